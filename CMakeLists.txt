@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(fhc VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FHC_BUILD_COMPILER "Build the compiler (needs MLIR 22), not the runtime alone" ON)
+option(FHC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FHC_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Conventions.cmake)
+
+add_subdirectory(runtime)
+if(FHC_BUILD_COMPILER)
+  include(cmake/Mlir.cmake)
+  add_subdirectory(dsl)
+  add_subdirectory(compiler)
+  add_subdirectory(codegen)
+endif()
+if(FHC_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

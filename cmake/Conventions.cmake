@@ -1,0 +1,33 @@
+# What every target of the project shares.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree is laid out like an installation: fhc finds ../include and ../lib from its own path.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_program(FHC_CCACHE ccache)
+if(FHC_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Without this sloppiness ccache passes over every file that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${FHC_CCACHE}
+      sloppiness=pch_defines,time_macros,include_file_mtime,include_file_ctime)
+endif()
+
+add_library(fhc_conventions INTERFACE)
+target_include_directories(fhc_conventions INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(fhc_conventions INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+  # Messages of failed assertions name files relative to the checkout.
+  -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=
+  $<$<BOOL:${FHC_WERROR}>:-Werror>
+  "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+
+function(fhc_add_library name)
+  add_library(${name} STATIC ${ARGN})
+  target_link_libraries(${name} PUBLIC fhc_conventions)
+endfunction()

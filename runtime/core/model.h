@@ -1,0 +1,144 @@
+/* What the compiler hands to the runtime: the tables that describe a compiled model, and the
+ * convention by which its code is called. Every field is 8 bytes wide, so the compiler lays the
+ * tables out without knowing a C ABI's padding rules. */
+#ifndef FH_RUNTIME_CORE_MODEL_H
+#define FH_RUNTIME_CORE_MODEL_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+  FH_ABI_VERSION = 1,
+  FH_ALIGNMENT = 64 /* of the weights, the state, the arena and each worker's scratch */
+};
+
+/* A bool is one byte, 0 or 1. */
+typedef enum fh_dtype { FH_F64, FH_F32, FH_BF16, FH_F16, FH_I8, FH_I32, FH_I64, FH_BOOL } fh_dtype;
+
+/* A bounded run-time size, such as the number of tokens. */
+typedef struct fh_size {
+  const char* name;
+  int64_t min;
+  int64_t max;
+} fh_size;
+
+/* (sizes[size] + offset) / divisor, rounded down. The dividend is never negative. */
+typedef struct fh_factor {
+  int64_t size;
+  int64_t offset;
+  int64_t divisor;
+} fh_factor;
+
+typedef struct fh_term {
+  int64_t coefficient;
+  int64_t factor_count;
+  const fh_factor* factors;
+} fh_term;
+
+/* A polynomial in the run-time sizes: the constant plus the terms. */
+typedef struct fh_extent {
+  const char* text; /* for messages: "past + chunk" */
+  int64_t constant;
+  int64_t term_count;
+  const fh_term* terms;
+} fh_extent;
+
+/* A dense row-major tensor. */
+typedef struct fh_tensor {
+  const char* name;
+  int64_t dtype;
+  int64_t rank;
+  const fh_extent* shape;
+} fh_tensor;
+
+/* A call is refused unless needed <= available. */
+typedef struct fh_size_check {
+  fh_extent needed;
+  fh_extent available;
+} fh_size_check;
+
+/* A call is refused unless every element of an integer input lies in [0, limit). */
+typedef struct fh_index_check {
+  int64_t input;
+  fh_extent limit;
+} fh_index_check;
+
+/* The memory of one call, shared by all its workers. */
+typedef struct fh_frame {
+  const int64_t* sizes; /* indexed like fh_model::sizes */
+  const void* const* inputs;
+  void* const* outputs;
+  const void* weights;
+  void* state;
+  void* arena;
+} fh_frame;
+
+/* One thread's view of its team. Every worker of the team runs an entry's code from start to end.
+ * Between two barriers the code calls `claim` with one fixed count until it returns -1; each task
+ * in [0, count) goes to exactly one worker. A barrier follows the last kernel too. */
+typedef struct fh_worker {
+  void* scratch;
+  int64_t (*claim)(struct fh_worker* self, int64_t count);
+  void (*barrier)(struct fh_worker* self);
+} fh_worker;
+
+typedef struct fh_entry {
+  const char* name;
+  void (*code)(const fh_frame* frame, fh_worker* worker);
+  int64_t size_count;
+  const int64_t* sizes; /* the indices into fh_model::sizes of those that this entry reads */
+  int64_t input_count;
+  const fh_tensor* inputs; /* need no alignment */
+  int64_t output_count;
+  const fh_tensor* outputs; /* need no alignment; overlap no input */
+  int64_t size_check_count;
+  const fh_size_check* size_checks;
+  int64_t index_check_count;
+  const fh_index_check* index_checks;
+  int64_t arena_bytes;
+} fh_entry;
+
+/* How a parameter is filled when there is no checkpoint: `center` everywhere, uniform within
+ * `center` +- `spread`, or normal with the deviation `spread`. */
+typedef enum fh_fill { FH_FILL_CONSTANT, FH_FILL_UNIFORM, FH_FILL_NORMAL } fh_fill;
+
+typedef struct fh_parameter {
+  fh_tensor tensor; /* as a checkpoint holds it */
+  int64_t offset;   /* of its packed form within the weights */
+  int64_t bytes;
+  /* Takes the tensor as its one input and writes the packed form as its one output; reads no
+   * weights, state or sizes. Null where the packed form is the tensor itself. */
+  const fh_entry* packer;
+  int64_t fill;
+  double center;
+  double spread;
+} fh_parameter;
+
+typedef struct fh_model {
+  int64_t abi_version;
+  const char* cpu_features; /* that the code needs, by LLVM's names, between commas; may be empty */
+  const char* checkpoint;   /* the absolute path that it was built with, or empty */
+  uint64_t signature;       /* equal for models that can share packed weights */
+  int64_t size_count;
+  const fh_size* sizes;
+  int64_t parameter_count;
+  const fh_parameter* parameters;
+  int64_t entry_count;
+  const fh_entry* entries;
+  int64_t weight_bytes;
+  int64_t state_bytes;   /* state starts as zeros */
+  int64_t arena_bytes;   /* the most that an entry or a packer needs */
+  int64_t scratch_bytes; /* for each worker */
+} fh_model;
+
+/* Defined by the generated object file. */
+extern const fh_model fh_compiled_model;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
