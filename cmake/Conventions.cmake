@@ -14,8 +14,8 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 find_program(FHC_CCACHE ccache)
 if(FHC_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # Without this sloppiness ccache passes over every file that uses a precompiled header.
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${FHC_CCACHE}
-      sloppiness=pch_defines,time_macros,include_file_mtime,include_file_ctime)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${FHC_CCACHE})
 endif()
 
 add_library(fhc_conventions INTERFACE)
