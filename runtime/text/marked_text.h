@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fh::text {
+
+/// Text that remembers which of its bytes are plain: those can never become part of a control token.
+/// A rendered conversation is such a text, in which the messages' contents are plain.
+class MarkedText {
+public:
+  MarkedText() = default;
+  static MarkedText markup(std::string_view text) { return {text, false}; }
+  static MarkedText plain(std::string_view text) { return {text, true}; }
+
+  const std::string& str() const { return text_; }
+  std::size_t size() const { return text_.size(); }
+
+  /// Whether any of the bytes in [begin, end) is plain.
+  bool touches_plain(std::size_t begin, std::size_t end) const;
+
+  MarkedText slice(std::size_t begin, std::size_t end) const;
+  MarkedText& operator+=(const MarkedText& other);
+
+private:
+  struct Range {
+    std::size_t begin, end;
+  };
+
+  MarkedText(std::string_view text, bool plain);
+  std::vector<Range>::const_iterator first_range_past(std::size_t offset) const;
+
+  std::string text_;
+  std::vector<Range> plain_; // ascending, none empty
+};
+
+} // namespace fh::text

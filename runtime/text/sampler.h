@@ -1,0 +1,45 @@
+#pragma once
+
+#include "runtime/text/error.h"
+#include "runtime/text/token.h"
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace fh::text {
+
+/// Applied in this order, as in transformers.
+struct SamplingOptions {
+  double temperature = 1; ///< 0 takes the first greatest logit.
+  std::int64_t top_k = 0; ///< Keeps this many of the likeliest tokens; 0 keeps all.
+  double top_p = 1;       ///< Keeps the fewest likeliest tokens that hold this share; in (0, 1].
+  std::uint64_t seed = 0;
+};
+
+/// Picks the next token. The same seed and logits give the same tokens with any standard library.
+class Sampler {
+public:
+  /// An option out of range is an Error.
+  explicit Sampler(const SamplingOptions& options);
+
+  /// A logit of -infinity rules its token out. NaN, +infinity or no token left is an Error.
+  TokenId sample(std::span<const float> logits);
+
+private:
+  struct Candidate {
+    float logit;
+    TokenId id;
+    std::uint64_t weight;
+  };
+
+  void gather(std::span<const float> logits, float greatest);
+  void keep_nucleus();
+  TokenId draw();
+
+  SamplingOptions options_;
+  std::uint64_t random_state_;
+  std::vector<Candidate> candidates_, scratch_;
+};
+
+} // namespace fh::text
