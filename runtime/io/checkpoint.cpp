@@ -1,0 +1,130 @@
+#include "runtime/io/checkpoint.h"
+
+#include "runtime/io/json.h"
+#include "runtime/io/nearest.h"
+#include "runtime/io/text_file.h"
+
+#include <nlohmann/json.hpp>
+
+namespace fh::io {
+namespace fs = std::filesystem;
+namespace {
+
+/// True for a broken link too, so that opening it reports the real fault.
+bool is_listed(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+std::vector<std::string> names_ending_in(const fs::path& folder, std::string_view suffix) {
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    std::string name = entry.path().filename();
+    // Archives made on macOS hold a hidden "._NAME" for each file.
+    if (name.ends_with(suffix) && !name.starts_with('.')) names.push_back(std::move(name));
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+fs::path main_file_in(const fs::path& folder) {
+  for (const char* usual : {"model.safetensors", "model.safetensors.index.json"})
+    if (is_listed(folder / usual)) return folder / usual;
+
+  for (const char* suffix : {".safetensors.index.json", ".safetensors"}) {
+    const std::vector<std::string> names = names_ending_in(folder, suffix);
+    if (names.size() == 1) return folder / names[0];
+    if (names.size() > 1)
+      throw std::runtime_error(folder.string() + " has no model.safetensors.index.json to choose among its " +
+                               std::to_string(names.size()) + " files (" + names[0] + ", " + names[1] +
+                               (names.size() > 2 ? ", ..." : "") + "); restore the index, or name one file");
+  }
+
+  std::string message = folder.string() + " holds no .safetensors file";
+  if (is_listed(folder / "snapshots")) message += "; name one of the folders in its snapshots/";
+  if (is_listed(folder / "pytorch_model.bin")) message += "; pytorch_model.bin must be converted to one";
+  throw std::runtime_error(message);
+}
+
+std::vector<std::string> names_of(std::span<const TensorView> tensors) {
+  std::vector<std::string> names;
+  names.reserve(tensors.size());
+  for (const TensorView& tensor : tensors) names.push_back(tensor.name);
+  return names;
+}
+
+} // namespace
+
+Checkpoint::Checkpoint(const fs::path& path) : path_(path) {
+  // Links stay unresolved: in a Hugging Face cache each leads to a blob with no name and no siblings.
+  std::error_code reported_when_opened;
+  const fs::path main = fs::is_directory(path, reported_when_opened) ? main_file_in(path) : path;
+  files_.push_back(main);
+  if (main.extension() == ".json")
+    open_shards(main);
+  else
+    tensors_ = shards_.emplace_back(main).tensors();
+}
+
+void Checkpoint::open_shards(const fs::path& index) {
+  const nlohmann::json document = parse_json(read_file(index), index.string());
+  const auto weight_map = document.find("weight_map");
+  if (weight_map == document.end() || !weight_map->is_object())
+    throw std::runtime_error(index.string() + " is not an index of shards: it has no weight_map");
+
+  std::map<std::string, size_t> opened;
+  for (auto item = weight_map->begin(); item != weight_map->end(); ++item) {
+    const std::string& name = item.key();
+    if (!item->is_string())
+      throw std::runtime_error(index.string() + " names no file for tensor '" + name + "'");
+    const fs::path file = index.parent_path() / item->get<std::string>();
+    const auto [position, is_new] = opened.emplace(file, shards_.size());
+    if (is_new) {
+      if (!is_listed(file))
+        throw std::runtime_error("the shard " + file.string() + " is missing; " + index.filename().string() +
+                                 " lists it");
+      shards_.emplace_back(file);
+      files_.push_back(file);
+    }
+    const TensorView* tensor = shards_[position->second].find(name);
+    if (tensor == nullptr)
+      throw std::runtime_error(file.string() + " lacks tensor '" + name + "', which " +
+                               index.filename().string() + " places there");
+    tensors_.push_back(*tensor);
+  }
+}
+
+const TensorView& Checkpoint::require(std::string_view name, std::span<const int64_t> shape) const {
+  const auto has_shape = [&](const TensorView& tensor) {
+    return std::equal(shape.begin(), shape.end(), tensor.shape.begin(), tensor.shape.end());
+  };
+  const TensorView* tensor = find(name);
+  if (tensor != nullptr && has_shape(*tensor)) return *tensor;
+
+  const std::string quoted = "tensor '" + std::string(name) + "'";
+  if (tensor == nullptr)
+    throw std::runtime_error(path_.string() + " has no " + quoted + " (the model needs " + shape_text(shape) +
+                             ")" + suggest(name, names_of(tensors_)));
+  std::vector<TensorView> fitting;
+  std::copy_if(tensors_.begin(), tensors_.end(), std::back_inserter(fitting), has_shape);
+  const std::string suggestion = suggest(name, names_of(fitting));
+  throw std::runtime_error(path_.string() + ": " + quoted + " has the shape " + shape_text(tensor->shape) +
+                           ", but the model needs " + shape_text(shape) +
+                           (suggestion.empty() ? "" : suggestion + " among those of that shape"));
+}
+
+std::optional<fs::path> Checkpoint::side_file(std::string_view name) const {
+  fs::path file = files_.front().parent_path() / name;
+  return is_listed(file) ? std::optional(std::move(file)) : std::nullopt;
+}
+
+Settings Checkpoint::settings() const {
+  const std::optional<fs::path> config = side_file("config.json");
+  return config ? read_settings(*config) : Settings();
+}
+
+void Checkpoint::evict(Bytes part) const {
+  for (const SafetensorsFile& shard : shards_) shard.file().evict(part);
+}
+
+} // namespace fh::io

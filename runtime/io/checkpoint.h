@@ -1,0 +1,43 @@
+#pragma once
+
+#include "runtime/io/safetensors.h"
+#include "runtime/io/settings.h"
+
+namespace fh::io {
+
+/// A model's saved tensors and the files that come with them, whichever way they are stored.
+class Checkpoint {
+public:
+  /// Opens a safetensors file, an index of shards, or a folder. In a folder it looks for
+  /// model.safetensors, then model.safetensors.index.json, then a sole index, then a sole *.safetensors.
+  explicit Checkpoint(const std::filesystem::path& path);
+
+  /// As it was given.
+  const std::filesystem::path& path() const { return path_; }
+  /// The files that hold or index the tensors.
+  const std::vector<std::filesystem::path>& files() const { return files_; }
+
+  /// Sorted by name. Their bytes live as long as the checkpoint.
+  const std::vector<TensorView>& tensors() const { return tensors_; }
+  const TensorView* find(std::string_view name) const { return find_tensor(tensors_, name); }
+  /// Throws if the tensor is missing or has another shape, and names the nearest ones.
+  const TensorView& require(std::string_view name, std::span<const int64_t> shape) const;
+
+  /// The path of a file such as "tokenizer.json" beside the tensors, if it is there.
+  std::optional<std::filesystem::path> side_file(std::string_view name) const;
+  /// From config.json; empty without one.
+  Settings settings() const;
+
+  /// Takes some of a tensor's bytes out of the resident set. They stay readable.
+  void evict(Bytes part) const;
+
+private:
+  void open_shards(const std::filesystem::path& index);
+
+  std::filesystem::path path_;
+  std::vector<std::filesystem::path> files_;
+  std::vector<SafetensorsFile> shards_;
+  std::vector<TensorView> tensors_;
+};
+
+} // namespace fh::io

@@ -1,0 +1,47 @@
+#include "runtime/io/settings.h"
+
+#include "runtime/io/settings_builder.h"
+#include "runtime/io/text_file.h"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+namespace fh::io {
+
+std::string SettingsBuilder::join(const std::string& parent, std::string_view child) {
+  return (parent.empty() ? "" : parent + ".") + std::string(child);
+}
+
+void SettingsBuilder::clear(const std::string& key) {
+  settings_.erase(key);
+  static_assert('.' + 1 == '/');
+  settings_.erase(settings_.lower_bound(key + '.'), settings_.lower_bound(key + '/'));
+}
+
+void SettingsBuilder::set(const std::string& key, std::string value) {
+  clear(key);
+  if (!added_.emplace(key, std::move(value)).second)
+    throw std::runtime_error(source_ + ": the setting '" + key + "' is given twice");
+}
+
+void SettingsBuilder::set_real(const std::string& key, double value) {
+  // "1000000" and not the shorter "1e+06", so that it serves as an integer too.
+  const bool whole = std::abs(value) < 0x1p63 && value == std::trunc(value);
+  std::array<char, 32> digits;
+  char* end = whole ? std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed).ptr
+                    : std::to_chars(digits.begin(), digits.end(), value).ptr;
+  set(key, std::isnan(value) ? "nan" : std::string(digits.data(), end));
+}
+
+Settings SettingsBuilder::finish() && {
+  settings_.merge(added_);
+  return std::move(settings_);
+}
+
+Settings read_settings(const std::filesystem::path& path, Settings base) {
+  const auto parse = path.extension() == ".json" ? parse_json_settings : parse_toml_settings;
+  return parse(read_file(path), path.string(), std::move(base));
+}
+
+} // namespace fh::io

@@ -1,0 +1,37 @@
+#include "runtime/io/json.h"
+#include "runtime/io/settings_builder.h"
+
+#include <nlohmann/json.hpp>
+
+namespace fh::io {
+namespace {
+
+using nlohmann::json;
+
+void flatten(const json& value, const std::string& key, SettingsBuilder& builder) {
+  if (value.is_array() || value.is_null()) builder.clear(key);
+  if (value.is_structured()) {
+    for (const auto& item : value.items())
+      flatten(item.value(), SettingsBuilder::join(key, item.key()), builder);
+  } else if (value.is_string()) {
+    builder.set(key, value.get<std::string>());
+  } else if (value.is_number_float()) {
+    builder.set_real(key, value.get<double>());
+  } else if (!value.is_null()) {
+    builder.set(key, value.dump());
+  }
+}
+
+} // namespace
+
+Settings parse_json_settings(std::string_view text, std::string_view name, Settings base) {
+  const json document = parse_json(text, name);
+  if (!document.is_object())
+    throw std::runtime_error(std::string(name) + ": expected an object of settings, not a JSON " +
+                             document.type_name());
+  SettingsBuilder builder(name, std::move(base));
+  flatten(document, "", builder);
+  return std::move(builder).finish();
+}
+
+} // namespace fh::io

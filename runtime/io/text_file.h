@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace fh::io {
+
+/// The exact bytes of a file or a pipe, up to 1 GiB.
+std::string read_file(const std::filesystem::path& path);
+
+/// Text as an editor saved it, in UTF-8: a byte order mark is dropped, and UTF-16 that begins with one
+/// is converted. `name` is for messages.
+std::string decode_text(std::string_view bytes, std::string_view name);
+
+} // namespace fh::io
