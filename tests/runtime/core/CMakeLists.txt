@@ -1,0 +1,11 @@
+fhc_add_test(core_test SOURCES call_test.cpp platform_test.cpp team_test.cpp LIBRARIES fh_core)
+
+find_program(FHC_QEMU_X86_64 qemu-x86_64)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  foreach(cpu Nehalem Haswell)
+    add_test(NAME core_test_on_${cpu} COMMAND ${FHC_QEMU_X86_64} -cpu ${cpu} $<TARGET_FILE:core_test> [cpu])
+    if(NOT FHC_QEMU_X86_64)
+      set_tests_properties(core_test_on_${cpu} PROPERTIES DISABLED ON)
+    endif()
+  endforeach()
+endif()

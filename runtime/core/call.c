@@ -1,0 +1,56 @@
+#include "runtime/core/internal.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Cache lines are prefetched in pairs, so two workers' scratch stays a pair apart. */
+static int64_t scratch_stride(const fh_model* model) {
+  const int64_t pair = 2 * (int64_t)FH_ALIGNMENT;
+  return (model->scratch_bytes + pair - 1) / pair * pair;
+}
+
+int64_t fh_scratch_bytes(const fh_model* model, int threads) { return scratch_stride(model) * threads; }
+
+static fh_status check_part(const char* name, const void* address, int64_t bytes, fh_message* message) {
+  if (address == NULL && bytes > 0)
+    return fh_fail(message, FH_BAD_ARGUMENT, "no memory was given for the %s", name);
+  if ((uintptr_t)address % FH_ALIGNMENT != 0)
+    return fh_fail(message, FH_BAD_ARGUMENT, "the memory for the %s is not aligned to %d bytes", name,
+                   FH_ALIGNMENT);
+  return FH_OK;
+}
+
+fh_status fh_context_init(fh_context* context, const fh_model* model, const fh_memory* memory, fh_team* team,
+                          fh_message* message) {
+  fh_status status = fh_check_model(model, message);
+  if (status == FH_OK) status = check_part("weights", memory->weights, 0, message);
+  if (status == FH_OK) status = check_part("state", memory->state, model->state_bytes, message);
+  if (status == FH_OK) status = check_part("arena", memory->arena, model->arena_bytes, message);
+  if (status == FH_OK) status = check_part("scratch", memory->scratch, model->scratch_bytes, message);
+  if (status == FH_OK) *context = (fh_context){.model = model, .memory = *memory, .team = team};
+  return status;
+}
+
+static bool is_packer(const fh_model* model, const fh_entry* entry) {
+  for (int64_t i = 0; i < model->parameter_count; ++i)
+    if (model->parameters[i].packer == entry) return true;
+  return false;
+}
+
+fh_status fh_call(const fh_context* context, const fh_entry* entry, const int64_t* sizes,
+                  const void* const* inputs, void* const* outputs, fh_message* message) {
+  const fh_model* model = context->model;
+  const fh_frame frame = {.sizes = sizes,
+                          .inputs = inputs,
+                          .outputs = outputs,
+                          .weights = context->memory.weights,
+                          .state = context->memory.state,
+                          .arena = context->memory.arena};
+  if (frame.weights == NULL && model->weight_bytes > 0 && !is_packer(model, entry))
+    return fh_fail(message, FH_BAD_ARGUMENT, "entry '%s' was called with no weights", entry->name);
+
+  const fh_status status = fh_check_call(model, entry, &frame, message);
+  if (status == FH_OK)
+    fh_team_run(context->team, entry, &frame, context->memory.scratch, scratch_stride(model));
+  return status;
+}

@@ -1,0 +1,130 @@
+/* Generated code checks nothing, so everything that it relies on is checked here first. */
+#include "runtime/core/internal.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+int64_t fh_evaluate(const fh_extent* extent, const int64_t* sizes) {
+  int64_t sum = extent->constant;
+  for (int64_t t = 0; t < extent->term_count; ++t) {
+    const fh_term* term = &extent->terms[t];
+    int64_t product = term->coefficient;
+    for (int64_t f = 0; f < term->factor_count; ++f) {
+      const fh_factor* factor = &term->factors[f];
+      product *= (sizes[factor->size] + factor->offset) / factor->divisor;
+    }
+    sum += product;
+  }
+  return sum;
+}
+
+fh_status fh_check_model(const fh_model* model, fh_message* message) {
+  if (model->abi_version != FH_ABI_VERSION)
+    return fh_fail(message, FH_UNSUPPORTED,
+                   "the model was compiled for ABI version %" PRId64 ", but this runtime has version %d",
+                   model->abi_version, FH_ABI_VERSION);
+  return fh_check_cpu_features(model->cpu_features, message);
+}
+
+static fh_status check_extents(const char* role, const fh_tensor* tensors, int64_t count,
+                               const int64_t* sizes, fh_message* message) {
+  for (int64_t i = 0; i < count; ++i)
+    for (int64_t axis = 0; axis < tensors[i].rank; ++axis) {
+      const fh_extent* extent = &tensors[i].shape[axis];
+      const int64_t value = fh_evaluate(extent, sizes);
+      if (value < 0)
+        return fh_fail(message, FH_REFUSED, "%s '%s' would have a negative extent: %s is %" PRId64, role,
+                       tensors[i].name, extent->text, value);
+    }
+  return FH_OK;
+}
+
+static fh_status check_fit(const fh_size_check* check, const int64_t* sizes, fh_message* message) {
+  const int64_t needed = fh_evaluate(&check->needed, sizes);
+  const int64_t available = fh_evaluate(&check->available, sizes);
+  if (needed <= available) return FH_OK;
+  if (check->available.term_count == 0)
+    return fh_fail(message, FH_REFUSED, "%s is %" PRId64 ", over the limit %" PRId64, check->needed.text,
+                   needed, available);
+  if (check->needed.term_count == 0)
+    return fh_fail(message, FH_REFUSED, "%s is %" PRId64 ", under the minimum %" PRId64,
+                   check->available.text, available, needed);
+  return fh_fail(message, FH_REFUSED, "%s is %" PRId64 ", over the limit %" PRId64 " set by %s",
+                 check->needed.text, needed, available, check->available.text);
+}
+
+fh_status fh_check_sizes(const fh_model* model, const fh_entry* entry, const int64_t* sizes,
+                         fh_message* message) {
+  if (sizes == NULL && entry->size_count > 0)
+    return fh_fail(message, FH_BAD_ARGUMENT, "entry '%s' was given no sizes", entry->name);
+  /* The bounds come first: within them no extent overflows. */
+  for (int64_t i = 0; i < entry->size_count; ++i) {
+    const fh_size* size = &model->sizes[entry->sizes[i]];
+    const int64_t value = sizes[entry->sizes[i]];
+    if (value < size->min || value > size->max)
+      return fh_fail(message, FH_REFUSED, "size '%s' is %" PRId64 ", outside %" PRId64 "..%" PRId64,
+                     size->name, value, size->min, size->max);
+  }
+
+  fh_status status = check_extents("input", entry->inputs, entry->input_count, sizes, message);
+  if (status == FH_OK) status = check_extents("output", entry->outputs, entry->output_count, sizes, message);
+  for (int64_t i = 0; status == FH_OK && i < entry->size_check_count; ++i)
+    status = check_fit(&entry->size_checks[i], sizes, message);
+  return status;
+}
+
+static int64_t element_count(const fh_tensor* tensor, const int64_t* sizes) {
+  int64_t count = 1;
+  for (int64_t axis = 0; axis < tensor->rank; ++axis) count *= fh_evaluate(&tensor->shape[axis], sizes);
+  return count;
+}
+
+static fh_status check_present(const char* role, const fh_tensor* tensors, int64_t count,
+                               const void* const* data, const int64_t* sizes, fh_message* message) {
+  for (int64_t i = 0; i < count; ++i)
+    if (data == NULL || (data[i] == NULL && element_count(&tensors[i], sizes) > 0))
+      return fh_fail(message, FH_BAD_ARGUMENT, "%s '%s' is a null pointer", role, tensors[i].name);
+  return FH_OK;
+}
+
+static int64_t integer_at(const char* data, int64_t dtype, int64_t position) {
+  if (dtype == FH_I64) {
+    int64_t value;
+    memcpy(&value, data + position * sizeof value, sizeof value);
+    return value;
+  }
+  if (dtype == FH_I32) {
+    int32_t value;
+    memcpy(&value, data + position * sizeof value, sizeof value);
+    return value;
+  }
+  return (int8_t)data[position];
+}
+
+static fh_status check_indices(const fh_entry* entry, const fh_index_check* check, const fh_frame* frame,
+                               fh_message* message) {
+  const fh_tensor* input = &entry->inputs[check->input];
+  const int64_t limit = fh_evaluate(&check->limit, frame->sizes);
+  const int64_t count = element_count(input, frame->sizes);
+  for (int64_t position = 0; position < count; ++position) {
+    const int64_t value = integer_at(frame->inputs[check->input], input->dtype, position);
+    if (value < 0 || value >= limit)
+      return fh_fail(message, FH_REFUSED,
+                     "input '%s' holds %" PRId64 " at position %" PRId64 ", outside 0..%" PRId64, input->name,
+                     value, position, limit - 1);
+  }
+  return FH_OK;
+}
+
+fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_frame* frame,
+                        fh_message* message) {
+  fh_status status = fh_check_sizes(model, entry, frame->sizes, message);
+  if (status == FH_OK)
+    status = check_present("input", entry->inputs, entry->input_count, frame->inputs, frame->sizes, message);
+  if (status == FH_OK)
+    status = check_present("output", entry->outputs, entry->output_count, (const void* const*)frame->outputs,
+                           frame->sizes, message);
+  for (int64_t i = 0; status == FH_OK && i < entry->index_check_count; ++i)
+    status = check_indices(entry, &entry->index_checks[i], frame, message);
+  return status;
+}

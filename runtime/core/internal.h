@@ -1,0 +1,33 @@
+/* What the files of the core share with each other and with their tests. */
+#ifndef FH_RUNTIME_CORE_INTERNAL_H
+#define FH_RUNTIME_CORE_INTERNAL_H
+
+#include "runtime/core/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Fills the message and returns `status`. */
+__attribute__((format(printf, 3, 4))) fh_status fh_fail(fh_message* message, fh_status status,
+                                                        const char* format, ...);
+
+fh_status fh_check_cpu_features(const char* features, fh_message* message);
+
+fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_frame* frame,
+                        fh_message* message);
+
+/* Worker i's scratch begins at i * scratch_stride. A null team is the calling thread alone. */
+void fh_team_run(fh_team* team, const fh_entry* entry, const fh_frame* frame, char* scratch,
+                 int64_t scratch_stride);
+
+/* How many threads can run at once, counting hyperthreads or only cores. `root` goes before /proc and
+ * /sys: it is empty but in tests. */
+int fh_usable_cpus(const char* root);
+int fh_usable_cores(const char* root);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,78 @@
+/* Calls a compiled model. Needs only libc; never prints or exits. Only the team and thread-count
+ * functions allocate, and only fh_team_create starts threads. */
+#ifndef FH_RUNTIME_CORE_RUNTIME_H
+#define FH_RUNTIME_CORE_RUNTIME_H
+
+#include "runtime/core/model.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum fh_status {
+  FH_OK,
+  FH_REFUSED,      /* a size or an input that the entry cannot take */
+  FH_BAD_ARGUMENT, /* missing or misaligned memory, or a thread count out of range */
+  FH_UNSUPPORTED,  /* a model for another ABI or another CPU */
+  FH_NO_RESOURCES  /* the system gave no memory or no thread */
+} fh_status;
+
+/* Why a status was not FH_OK. Wherever one is asked for, null will do. */
+typedef struct fh_message {
+  char text[256];
+} fh_message;
+
+/* `sizes` is always indexed like fh_model::sizes; only those that the entry reads need values. */
+int64_t fh_evaluate(const fh_extent* extent, const int64_t* sizes);
+
+/* Can this runtime, on this CPU, run the model? */
+fh_status fh_check_model(const fh_model* model, fh_message* message);
+
+/* Does the entry take these sizes? If so, the extents of its inputs and outputs are not negative. */
+fh_status fh_check_sizes(const fh_model* model, const fh_entry* entry, const int64_t* sizes,
+                         fh_message* message);
+
+/* Threads that run calls together. The calling thread is one of them, so a team of one starts none.
+ * A team may serve many contexts, but one call at a time. Between calls its threads soon sleep. */
+typedef struct fh_team fh_team;
+
+enum { FH_MAX_THREADS = 1024 };
+
+fh_status fh_team_create(int threads, fh_team** team, fh_message* message);
+void fh_team_destroy(fh_team* team);
+
+/* One for each physical core in the affinity mask, but no more than the cgroup's CPU quota. */
+int fh_default_threads(void);
+
+/* What one caller needs to call a model. Each part is aligned to FH_ALIGNMENT, and may be null if its
+ * size is zero. Only the weights may be shared with a context that is in use at the same time. */
+typedef struct fh_memory {
+  const void* weights; /* fh_model::weight_bytes; null in a context that only runs packers */
+  void* state;         /* fh_model::state_bytes; all zeros is the initial state */
+  void* arena;         /* fh_model::arena_bytes; carries nothing between calls */
+  void* scratch;       /* fh_scratch_bytes; carries nothing between calls */
+} fh_memory;
+
+int64_t fh_scratch_bytes(const fh_model* model, int threads);
+
+/* Owns nothing, so it needs no destruction. */
+typedef struct fh_context {
+  const fh_model* model;
+  fh_memory memory;
+  fh_team* team;
+} fh_context;
+
+/* Checks the model and the memory. With a null `team`, calls run on the calling thread alone. */
+fh_status fh_context_init(fh_context* context, const fh_model* model, const fh_memory* memory, fh_team* team,
+                          fh_message* message);
+
+/* Runs an entry or a packer. A call that fails has changed neither the state nor the outputs.
+ * The code runs with denormals flushed to zero; the caller's floating-point flags are left as they were. */
+fh_status fh_call(const fh_context* context, const fh_entry* entry, const int64_t* sizes,
+                  const void* const* inputs, void* const* outputs, fh_message* message);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
