@@ -1,0 +1,54 @@
+#include "runtime/text/added_token_finder.h"
+
+#include "runtime/text/unicode.h"
+
+#include <algorithm>
+#include <span>
+
+namespace fh::text {
+
+AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
+  std::erase_if(tokens_, [](const AddedToken& token) { return token.content.empty(); });
+  std::ranges::sort(tokens_, {}, &AddedToken::content);
+  for (const AddedToken& token : tokens_) {
+    if (token.content.size() > max_token_length)
+      throw Error("added token " + std::to_string(token.id) + " is longer than " +
+                  std::to_string(max_token_length) + " bytes");
+    first_bytes_.set(static_cast<unsigned char>(token.content[0]));
+  }
+}
+
+// The sorted tokens serve as a trie: each byte of the text narrows the range that shares its prefix.
+const AddedToken* AddedTokenFinder::longest_at(const MarkedText& text, std::size_t begin) const {
+  const AddedToken* longest = nullptr;
+  std::span<const AddedToken> range = tokens_;
+  for (std::size_t depth = 0; !range.empty() && begin + depth < text.size(); ++depth) {
+    const auto byte = static_cast<unsigned char>(text.str()[begin + depth]);
+    const auto byte_of = [&](const AddedToken& token) {
+      return static_cast<unsigned char>(token.content[depth]);
+    };
+    range = {std::ranges::lower_bound(range, byte, {}, byte_of),
+             std::ranges::upper_bound(range, byte, {}, byte_of)};
+    for (; !range.empty() && range[0].content.size() == depth + 1; range = range.subspan(1))
+      if (!range[0].control || !text.touches_plain(begin, begin + depth + 1)) longest = range.data();
+  }
+  return longest;
+}
+
+std::optional<AddedTokenFinder::Match> AddedTokenFinder::find(const MarkedText& text,
+                                                              std::size_t from) const {
+  const std::string_view bytes = text.str();
+  for (std::size_t begin = from; begin < bytes.size(); ++begin) {
+    if (!first_bytes_[static_cast<unsigned char>(bytes[begin])]) continue;
+    const AddedToken* token = longest_at(text, begin);
+    if (token == nullptr) continue;
+
+    Match match{token->id, begin, begin + token->content.size()};
+    if (token->strips_left) match.begin = from + trim_end(bytes.substr(from, begin - from), is_space).size();
+    if (token->strips_right) match.end = bytes.size() - trim_start(bytes.substr(match.end), is_space).size();
+    return match;
+  }
+  return std::nullopt;
+}
+
+} // namespace fh::text

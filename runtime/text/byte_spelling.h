@@ -1,0 +1,20 @@
+// The two ways in which vocabularies spell raw bytes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace fh::text {
+
+/// GPT-2's: one printable character for each byte, so that a space is `Ġ`.
+std::string to_byte_alphabet(std::string_view bytes);
+
+/// Nothing if `spelling` has a character outside that alphabet.
+std::optional<std::string> from_byte_alphabet(std::string_view spelling);
+
+/// SentencePiece's: a token such as `<0x0A>`.
+std::string to_byte_token(unsigned char byte);
+std::optional<char> from_byte_token(std::string_view spelling);
+
+} // namespace fh::text

@@ -1,0 +1,193 @@
+#include "runtime/text/jinja/lexer.h"
+
+#include "runtime/text/jinja/fault.h"
+#include "runtime/text/unicode.h"
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+namespace fh::text::jinja {
+namespace {
+
+using Kind = Token::Kind;
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_name_part(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || is_digit(c);
+}
+bool is_among(char c, std::string_view set) { return set.find(c) != std::string_view::npos; }
+
+class Lexer {
+public:
+  explicit Lexer(std::string_view source) : rest_(source) {}
+
+  std::vector<Token> run() && {
+    while (!rest_.empty()) {
+      read_text();
+      if (accept("{#"))
+        skip_comment();
+      else if (accept("{%"))
+        read_tag(Kind::statement_begin, "%}");
+      else if (accept("{{"))
+        read_tag(Kind::output_begin, "}}");
+    }
+    emit(Kind::end, "");
+    return std::move(tokens_);
+  }
+
+private:
+  char peek(std::size_t ahead = 0) const { return ahead < rest_.size() ? rest_[ahead] : '\0'; }
+  void emit(Kind kind, std::string_view text) { tokens_.push_back({kind, std::string(text), line_}); }
+
+  std::string_view take(std::size_t length) {
+    const std::string_view taken = rest_.substr(0, length);
+    rest_.remove_prefix(taken.size());
+    line_ += static_cast<int>(std::ranges::count(taken, '\n'));
+    if (!taken.empty()) at_line_start_ = taken.back() == '\n';
+    return taken;
+  }
+
+  bool accept(std::string_view text) {
+    if (!rest_.starts_with(text)) return false;
+    take(text.size());
+    return true;
+  }
+
+  void skip_spaces() { take(rest_.size() - trim_start(rest_, is_python_space).size()); }
+
+  void read_text() {
+    std::size_t length = 0;
+    while (length < rest_.size() && !(peek(length) == '{' && is_among(peek(length + 1), "{%#"))) ++length;
+    std::string_view text = rest_.substr(0, length);
+    const char control = peek(length + 2);
+    if (control == '-') {
+      text = trim_end(text, is_python_space);
+    } else if (control != '+' && is_among(peek(length + 1), "%#")) { // lstrip_blocks
+      const std::size_t last_line = text.rfind('\n') + 1;
+      if ((last_line > 0 || at_line_start_) && trim_start(text.substr(last_line), is_python_space).empty())
+        text = text.substr(0, last_line);
+    }
+    if (!text.empty()) emit(Kind::text, text);
+    take(length);
+  }
+
+  /// `control` is the character before the closing delimiter.
+  void trim_after_tag(char control, bool is_block) {
+    if (control == '-')
+      skip_spaces();
+    else if (is_block && control != '+') // trim_blocks
+      accept("\n");
+  }
+
+  void skip_comment() {
+    if (is_among(peek(), "-+")) take(1);
+    const std::size_t end = rest_.find("#}");
+    if (end == std::string_view::npos) throw Fault(line_, "the comment is never closed");
+    const char control = end > 0 ? rest_[end - 1] : ' ';
+    take(end + 2);
+    trim_after_tag(control, true);
+  }
+
+  void read_tag(Kind begin, std::string_view closer) {
+    const int first_line = line_;
+    const bool is_block = begin == Kind::statement_begin;
+    emit(begin, is_block ? "{%" : "{{");
+    if (is_among(peek(), "-+")) take(1);
+    for (int open_braces = 0;;) {
+      skip_spaces();
+      if (rest_.empty())
+        throw Fault(first_line, "the tag is never closed with '" + std::string(closer) + "'");
+      const char first = peek();
+      const std::size_t control_length = is_among(first, is_block ? "-+" : "-") ? 1 : 0;
+      if (open_braces == 0 && rest_.substr(control_length).starts_with(closer)) {
+        emit(Kind::tag_end, closer);
+        take(control_length + closer.size());
+        trim_after_tag(first, is_block);
+        return;
+      }
+      if (first == '{') ++open_braces;
+      if (first == '}' && open_braces > 0) --open_braces;
+      read_token();
+    }
+  }
+
+  void read_token() {
+    const char first = peek();
+    if (is_among(first, "'\"")) {
+      read_string();
+    } else if (is_name_part(first)) {
+      std::size_t length = 1;
+      while (is_name_part(peek(length)) ||
+             (is_digit(first) && peek(length) == '.' && is_digit(peek(length + 1))))
+        ++length;
+      emit(is_digit(first) ? Kind::number : Kind::name, take(length));
+    } else if ((is_among(first, "=!<>") && peek(1) == '=') || (is_among(first, "/*") && peek(1) == first)) {
+      emit(Kind::symbol, take(2));
+    } else if (is_among(first, "+-*/%~[](){}<>=.:|,")) {
+      emit(Kind::symbol, take(1));
+    } else {
+      throw Fault(line_, "unexpected character '" +
+                             std::string(rest_.substr(0, first_character(rest_).length)) + "'");
+    }
+  }
+
+  void read_string() {
+    const int first_line = line_;
+    const std::string_view quote = take(1);
+    std::string value;
+    while (!accept(quote)) {
+      if (rest_.empty()) throw Fault(first_line, "the string is never closed");
+      if (accept("\\"))
+        read_escape(value);
+      else
+        value += take(1);
+    }
+    tokens_.push_back({Kind::string, std::move(value), first_line});
+  }
+
+  // Python's escapes. As there, an unknown one keeps its backslash.
+  void read_escape(std::string& value) {
+    constexpr std::string_view letters = "abfnrtv\\'\"";
+    constexpr std::string_view meanings = "\a\b\f\n\r\t\v\\'\"";
+    if (const std::size_t index = letters.find(peek()); index != std::string_view::npos) {
+      take(1);
+      value += meanings[index];
+    } else if (is_among(peek(), "xuU")) {
+      const char letter = take(1)[0];
+      append_utf8(value, read_code(letter == 'x' ? 2 : letter == 'u' ? 4 : 8, 16));
+    } else if (is_among(peek(), "01234567")) {
+      append_utf8(value, read_code(std::min<std::size_t>(3, rest_.find_first_not_of("01234567")), 8));
+    } else if (peek() == 'N') {
+      throw Fault(line_, R"(the escape '\N' is not supported)");
+    } else if (!accept("\n")) {
+      value += '\\';
+    }
+  }
+
+  char32_t read_code(std::size_t length, int base) {
+    const std::string_view digits = take(length);
+    std::uint32_t code = 0;
+    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), code, base).ptr;
+    if (std::cmp_not_equal(end - digits.data(), length) || code > 0x10FFFF ||
+        (code >= 0xD800 && code <= 0xDFFF))
+      throw Fault(line_, "an escape in the string names no character");
+    return code;
+  }
+
+  std::string_view rest_;
+  std::vector<Token> tokens_;
+  int line_ = 1;
+  bool at_line_start_ = true;
+};
+
+} // namespace
+
+std::vector<Token> lex(std::string_view source) {
+  // Jinja reads every line end as "\n", and drops the last.
+  std::string text = replace_all(replace_all(source, "\r\n", "\n"), "\r", "\n");
+  if (text.ends_with('\n')) text.pop_back();
+  return Lexer(text).run();
+}
+
+} // namespace fh::text::jinja

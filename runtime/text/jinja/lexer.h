@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fh::text::jinja {
+
+struct Token {
+  enum class Kind : std::uint8_t {
+    text,
+    output_begin,
+    statement_begin,
+    tag_end,
+    name,
+    number,
+    string,
+    symbol,
+    end
+  };
+  Kind kind;
+  std::string text; ///< A string's is its value.
+  int line;
+};
+
+/// The last token is `end`. Comments are gone, and so is the white space that `-`, `trim_blocks` and
+/// `lstrip_blocks` remove.
+std::vector<Token> lex(std::string_view source);
+
+} // namespace fh::text::jinja

@@ -1,0 +1,37 @@
+#include "runtime/text/marked_text.h"
+
+#include <algorithm>
+
+namespace fh::text {
+
+MarkedText::MarkedText(std::string_view text, bool plain) : text_(text) {
+  if (plain && !text.empty()) plain_.push_back({0, text.size()});
+}
+
+std::vector<MarkedText::Range>::const_iterator MarkedText::first_range_past(std::size_t offset) const {
+  return std::ranges::upper_bound(plain_, offset, {}, &Range::end);
+}
+
+bool MarkedText::touches_plain(std::size_t begin, std::size_t end) const {
+  const auto range = first_range_past(begin);
+  return begin < end && range != plain_.end() && range->begin < end;
+}
+
+MarkedText MarkedText::slice(std::size_t begin, std::size_t end) const {
+  MarkedText part;
+  if (begin >= end) return part;
+  part.text_ = text_.substr(begin, end - begin);
+  for (auto range = first_range_past(begin); range != plain_.end() && range->begin < end; ++range)
+    part.plain_.push_back({std::max(range->begin, begin) - begin, std::min(range->end, end) - begin});
+  return part;
+}
+
+MarkedText& MarkedText::operator+=(const MarkedText& other) {
+  // By index, since `other` may be this text.
+  for (std::size_t i = 0, count = other.plain_.size(); i < count; ++i)
+    plain_.push_back({size() + other.plain_[i].begin, size() + other.plain_[i].end});
+  text_ += other.text_;
+  return *this;
+}
+
+} // namespace fh::text

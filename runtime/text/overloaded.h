@@ -1,0 +1,11 @@
+#pragma once
+
+namespace fh::text {
+
+/// Joins lambdas into one visitor for `std::visit`.
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+
+} // namespace fh::text

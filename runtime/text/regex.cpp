@@ -1,0 +1,90 @@
+#include "runtime/text/regex.h"
+
+#include "runtime/text/error.h"
+#include "runtime/text/unicode.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <new>
+
+namespace fh::text {
+namespace {
+
+template <typename T>
+auto owned(T* pointer, void (*release)(T*)) {
+  if (pointer == nullptr) throw std::bad_alloc();
+  return std::unique_ptr<T, void (*)(T*)>(pointer, release);
+}
+
+PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+
+std::string describe(int error) {
+  std::array<PCRE2_UCHAR, 256> message{};
+  const int length = pcre2_get_error_message(error, message.data(), message.size());
+  return {message.begin(), message.begin() + std::max(length, 0)};
+}
+
+// PCRE2's \s takes U+180E for a space, which Unicode and Oniguruma no longer do.
+std::string with_unicode_spaces(std::string_view pattern) {
+  std::string result;
+  while (!pattern.empty()) {
+    const std::string_view atom = pattern.substr(0, pattern[0] == '\\' ? 2 : 1);
+    result += atom == R"(\s)" ? R"(\p{White_Space})" : atom == R"(\S)" ? R"(\P{White_Space})" : atom;
+    pattern.remove_prefix(atom.size());
+  }
+  return result;
+}
+
+// Enough for a pattern that passes over a run a few times; one that backtracks without end is stopped.
+std::uint32_t step_limit(std::size_t text_size) {
+  return static_cast<std::uint32_t>(
+      std::min<std::uint64_t>(1'000'000 + 16 * std::uint64_t{text_size}, UINT32_MAX));
+}
+
+} // namespace
+
+Regex::Regex(std::string pattern) : pattern_(std::move(pattern)) {
+  const std::string translated = with_unicode_spaces(pattern_);
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  pcre2_code* code = pcre2_compile(units(translated), translated.size(),
+                                   PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &error,
+                                   &offset, nullptr);
+  if (code == nullptr) throw Error("the split pattern '" + pattern_ + "' is not valid: " + describe(error));
+  code_ = owned(code, pcre2_code_free);
+  // Where executable memory is forbidden this fails, and PCRE2 interprets the pattern instead.
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
+}
+
+void Regex::split(std::string_view text, const WordSink& sink) const {
+  const auto match = owned(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  const auto context = owned(pcre2_match_context_create(nullptr), pcre2_match_context_free);
+  pcre2_set_match_limit(context.get(), step_limit(text.size()));
+
+  std::size_t done = 0;
+  const auto cut_at = [&](std::size_t offset) {
+    if (offset <= done) return;
+    sink(text.substr(done, offset - done));
+    done = offset;
+  };
+  for (std::size_t from = 0; from < text.size();) {
+    // Checking the UTF-8 again for every match would take quadratic time.
+    const int status = pcre2_match(code_.get(), units(text), text.size(), from, PCRE2_NO_UTF_CHECK,
+                                   match.get(), context.get());
+    if (status == PCRE2_ERROR_NOMATCH) break;
+    if (status < 0)
+      throw Error("the split pattern '" + pattern_ + "' gave up on this text: " + describe(status));
+    const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
+    cut_at(bounds[0]);
+    cut_at(bounds[1]);
+    from = bounds[1];
+    if (bounds[0] == from && from < text.size()) from += first_character(text.substr(from)).length;
+  }
+  cut_at(text.size());
+}
+
+} // namespace fh::text

@@ -1,0 +1,71 @@
+#include "runtime/text/word_splitter.h"
+
+#include "runtime/text/byte_spelling.h"
+#include "runtime/text/overloaded.h"
+#include "runtime/text/unicode.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace fh::text {
+namespace {
+
+using pretokenize::Metaspace;
+
+void mark_spaces(const Metaspace& step, std::string_view word, bool opens_text, const WordSink& sink) {
+  std::string marked = replace_all(word, " ", step.marker);
+  const bool prefixed =
+      step.prefix == Metaspace::Prefix::always || (step.prefix == Metaspace::Prefix::first && opens_text);
+  if (prefixed && !marked.starts_with(step.marker)) marked.insert(0, step.marker);
+
+  for (std::string_view rest = marked; !rest.empty();) {
+    const std::size_t length = std::min(step.split ? rest.find(step.marker, 1) : rest.size(), rest.size());
+    sink(rest.substr(0, length));
+    rest.remove_prefix(length);
+  }
+}
+
+} // namespace
+
+std::string normalized(std::string_view text, std::span<const normalize::Step> steps) {
+  std::string result(text);
+  const Overloaded apply{
+      [&](const normalize::Nfc&) { return to_nfc(result); },
+      [&](const normalize::Prepend& step) { return result.empty() ? result : step.text + result; },
+      [&](const normalize::Replace& step) { return replace_all(result, step.from, step.to); },
+  };
+  for (const normalize::Step& step : steps) result = std::visit(apply, step);
+  return result;
+}
+
+WordSplitter::WordSplitter(std::span<const pretokenize::Step> steps) {
+  const Overloaded prepare{
+      [](const pretokenize::Split& step) -> Step { return Regex(step.pattern); },
+      [](const auto& step) -> Step { return step; },
+  };
+  for (const pretokenize::Step& step : steps) steps_.push_back(std::visit(prepare, step));
+}
+
+void WordSplitter::split(std::string_view text, bool opens_text, const WordSink& sink) const {
+  if (!text.empty()) split_from(0, text, opens_text, sink);
+}
+
+void WordSplitter::split_from(std::size_t step, std::string_view word, bool opens_text,
+                              const WordSink& sink) const {
+  if (step == steps_.size()) {
+    sink(word);
+    return;
+  }
+  const auto next = [&](std::string_view part) {
+    split_from(step + 1, part, std::exchange(opens_text, false), sink);
+  };
+  const Overloaded apply{
+      [&](const Regex& regex) { regex.split(word, next); },
+      [&](const pretokenize::PrefixSpace&) { next((word.starts_with(' ') ? "" : " ") + std::string(word)); },
+      [&](const pretokenize::ByteLevel&) { next(to_byte_alphabet(word)); },
+      [&](const Metaspace& metaspace) { mark_spaces(metaspace, word, opens_text, next); },
+  };
+  std::visit(apply, steps_[step]);
+}
+
+} // namespace fh::text

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "runtime/text/regex.h"
+#include "runtime/text/tokenizer_description.h"
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace fh::text {
+
+std::string normalized(std::string_view text, std::span<const normalize::Step> steps);
+
+/// Runs the pre-tokenizers: each one cuts or respells the words that the one before it gives.
+class WordSplitter {
+public:
+  explicit WordSplitter(std::span<const pretokenize::Step> steps);
+
+  /// `opens_text` says that nothing, not even an added token, came before `text`.
+  void split(std::string_view text, bool opens_text, const WordSink& sink) const;
+
+private:
+  using Step = std::variant<Regex, pretokenize::PrefixSpace, pretokenize::ByteLevel, pretokenize::Metaspace>;
+
+  void split_from(std::size_t step, std::string_view word, bool opens_text, const WordSink& sink) const;
+
+  std::vector<Step> steps_;
+};
+
+} // namespace fh::text

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "runtime/text/codec.h"
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fh::test {
+
+using Ids = std::vector<text::TokenId>;
+
+Ids to_ids(std::span<const text::TokenId> ids);
+std::string repeated(std::string_view unit, std::size_t count);
+std::vector<std::string> split(std::string_view text, std::string_view separator);
+
+/// A `tokenizer.json` with a JSON merge patch applied. Its tokens, from id 0: a, b, c, Ġ, ab, bc, Ġa, aa,
+/// the bytes E6, AD and AA that make 歪, and the control tokens <s> (11), </s> (12) and <|user|> (13).
+std::string tiny_tokenizer_json(std::string_view patch = "{}");
+
+text::Codec codec_of(const std::map<std::string, std::string>& files);
+text::Codec codec_in(const std::filesystem::path& folder);
+
+// These check against what the scripts tests/peers/text_*.py recorded.
+void replay_suite(const text::Codec& codec, std::string_view suite_json);
+void replay_suite_with_files(std::string_view suite_json);
+void replay_template(std::string_view case_json);
+
+} // namespace fh::test

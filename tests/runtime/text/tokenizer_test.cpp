@@ -1,0 +1,150 @@
+#include "runtime/text/stream_decoder.h"
+#include "runtime/text/tokenizer_json.h"
+#include "runtime/text/unicode.h"
+#include "tests/runtime/text/support.h"
+#include "tests/support/catch.h"
+#include "tests/support/files.h"
+
+using namespace fh::test;
+using namespace fh::text;
+
+namespace {
+
+Tokenizer load(std::string_view contents) {
+  return Tokenizer(read_tokenizer_json(contents, "tokenizer.json"));
+}
+Tokenizer tiny(std::string_view patch = "{}") { return load(tiny_tokenizer_json(patch)); }
+Ids encode(const Tokenizer& tokenizer, std::string_view text) {
+  return tokenizer.encode(text, ControlTokens::as_tokens);
+}
+
+} // namespace
+
+TEST_CASE("invented tokenizers of each family agree with tokenizers and transformers") {
+  const auto suites = split(read_file(source_file("tests/runtime/text/tokenizers.jsonl")), "\n");
+  REQUIRE(!suites.empty());
+  for (const std::string& suite : suites) replay_suite_with_files(suite);
+}
+
+TEST_CASE("merges go by rank, then from the left, in either spelling") {
+  const auto patch =
+      GENERATE("{}", R"({"model": {"merges": [["b", "c"], ["a", "b"], ["Ġ", "a"], ["a", "a"]]}})");
+  CHECK(encode(tiny(patch), "abc") == Ids{0, 5});
+  CHECK(encode(tiny(patch), "aaa a ab") == Ids{7, 0, 6, 3, 4});
+}
+
+TEST_CASE("ignore_merges looks a whole word up first") {
+  CHECK(encode(tiny(R"({"model": {"vocab": {"abc": 14}}})"), "abc") == Ids{0, 5});
+  CHECK(encode(tiny(R"({"model": {"vocab": {"abc": 14}, "ignore_merges": true}})"), "abc") == Ids{14});
+}
+
+TEST_CASE("a byte that the vocabulary lacks is dropped before merging") {
+  CHECK(encode(tiny(), "axb") == Ids{4});
+}
+
+// At this length a quadratic algorithm would not end before the test's time limit.
+TEST_CASE("long runs take neither deep recursion nor quadratic time") {
+  constexpr std::size_t length = 1'000'000;
+  const Tokenizer tokenizer = tiny();
+  CHECK((encode(tokenizer, repeated("a", length)) == Ids(length / 2, 7)));
+  CHECK((encode(tokenizer, repeated(" ", length)) == Ids(length, 3)));
+  CHECK((encode(tokenizer, repeated(" a", length)) == Ids(length, 6)));
+  CHECK((encode(tokenizer, repeated("<<s>", length)) == Ids(length, 11)));
+  CHECK((to_nfc("1" + repeated("\u0301\u0323", length)) ==
+         "1" + repeated("\u0323", length) + repeated("\u0301", length)));
+}
+
+TEST_CASE("NFC composes, reorders and loses nothing") {
+  CHECK(to_nfc("cafe\u0301 \u212B") == "caf\u00E9 \u00C5");
+  CHECK(to_nfc("d\u0307\u0323") == "\u1E0D\u0307");
+  CHECK(to_nfc("\u1100\u1161\u11A8 \uAC00\u11A7") == "\uAC01 \uAC00\u11A7");
+}
+
+TEST_CASE("a pattern that backtracks without end is stopped") {
+  const Tokenizer tokenizer = tiny(
+      R"({"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "(a|aa)+$"}}})");
+  CHECK_THROWS_WITH(encode(tokenizer, repeated("a", 100) + "b"), contains("'(a|aa)+$' gave up"));
+}
+
+TEST_CASE("text that is not UTF-8 is refused with its offset") {
+  const std::string bad =
+      GENERATE("\xE9 ", "\x80", "\xC0\x80", "\xE0\x80\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xE6\xAD");
+  CHECK_THROWS_WITH(encode(tiny(), "abc" + bad), contains("not valid UTF-8 at byte 3"));
+}
+
+TEST_CASE("a control token that touches plain text is not one") {
+  MarkedText text = MarkedText::markup("<s>a<");
+  text += MarkedText::plain("s>b</s");
+  text += MarkedText::markup("></s>");
+  CHECK(tiny().encode(text) == Ids{11, 0, 1, 12});
+}
+
+TEST_CASE("the stream decoder gives whole characters") {
+  StreamDecoder decoder(tiny(), {});
+  CHECK(decoder.push(8).empty());
+  CHECK(decoder.push(9).empty());
+  SECTION("completed") {
+    CHECK(decoder.push(10) == "歪");
+    CHECK(decoder.finish().empty());
+  }
+  SECTION("broken off") { CHECK(decoder.push(4) == "\uFFFDab"); }
+  SECTION("cut short") { CHECK(decoder.finish() == "\uFFFD"); }
+}
+
+TEST_CASE("the stream decoder hides control tokens and ids with no token") {
+  CHECK(StreamDecoder(tiny(), {}).push(11).empty());
+  CHECK(StreamDecoder(tiny(), {.shows_control_tokens = true}).push(11) == "<s>");
+  CHECK(StreamDecoder(tiny(), {}).push(500).empty());
+  CHECK_THROWS_WITH(StreamDecoder(tiny(), {}).push(-1), contains("-1 is negative"));
+}
+
+// tokenizers reads it in the byte alphabet, and gives U+FFFD for each é.
+TEST_CASE("an added token decodes to its own text") {
+  CHECK(tiny(R"({"added_tokens": [{"id": 11, "content": "été"}]})").decode(Ids{11}) == "été");
+}
+
+TEST_CASE("a continuation keeps the first space that a new text drops") {
+  const Tokenizer tokenizer = tiny(R"({"decoder": {"type": "Metaspace", "replacement": "Ġ"}})");
+  CHECK(tokenizer.decode(Ids{6, 6}) == "a a");
+  CHECK(StreamDecoder(tokenizer, {.continues_text = true}).push(6) == " a");
+}
+
+TEST_CASE("unsupported and malformed settings are refused by name") {
+  const auto [patch, message] = GENERATE(table<std::string, std::string>({
+      {R"({"model": {"type": "Unigram", "vocab": [["a", -1.5]]}})", "model.type is 'Unigram'"},
+      {R"({"model": {"dropout": 0.1}})", "model.dropout is not supported"},
+      {R"({"model": {"end_of_word_suffix": "</w>"}})", "model.end_of_word_suffix is '</w>'"},
+      {R"({"model": {"unk_token": "<unk>"}})", "the unknown token '<unk>' is not in"},
+      {R"({"model": {"ignore_merges": "yes"}})", R"(model.ignore_merges must be true or false, not "yes")"},
+      {R"({"model": null})", "model.vocab must be an object"},
+      {R"({"model": {"vocab": {"z": -1}}})", "model.vocab must give 'z' an id from 0"},
+      {R"({"model": {"vocab": {"z": 4000000000}}})", "model.vocab must give 'z' an id from 0"},
+      {R"({"model": {"vocab": {"z": 1}}})", "model.vocab gives the id 1 twice"},
+      {R"({"model": {"merges": ["a b", "ab"]}})", "model.merges must hold only"},
+      {R"({"model": {"merges": [["a"], ["b"]]}})", "model.merges must hold only"},
+      {R"({"model": {"merges": [["a", "b", "c"], ["a"]]}})", "model.merges must hold only"},
+      {R"({"model": {"merges": ["c a"]}})", "the merge of 'c' and 'a' needs the token 'ca'"},
+      {R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFKC"}]}})",
+       "normalizer.normalizers[0].type is 'NFKC'"},
+      {R"({"pre_tokenizer": {"type": "Whitespace"}})", "pre_tokenizer.type is 'Whitespace'"},
+      {R"({"pre_tokenizer": {"type": "Split", "behavior": "Removed"}})",
+       "pre_tokenizer.behavior is 'Removed'"},
+      {R"({"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "[a"}}})",
+       "the split pattern '[a' is not valid"},
+      {R"({"post_processor": {"type": "BertProcessing"}})", "post_processor.type is 'BertProcessing'"},
+      {R"({"decoder": {"type": "WordPiece"}})", "decoder.type is 'WordPiece'"},
+      {R"({"added_tokens": [{"id": 11, "content": "x", "single_word": true}]})",
+       "added_tokens[0].single_word is not supported"},
+      {R"({"added_tokens": [{"content": "x"}]})", "added_tokens[0].id is missing"},
+  }));
+  CHECK_THROWS_WITH(tiny(patch), contains("tokenizer.json: " + message));
+}
+
+TEST_CASE("a file that is not JSON is refused, and one with a byte order mark is read") {
+  const std::string good = tiny_tokenizer_json();
+  CHECK(load("\xEF\xBB\xBF" + good + "\r\n").size() == 14);
+  for (std::size_t length = 0; length < good.size(); ++length)
+    REQUIRE_THROWS_WITH(load(good.substr(0, length)), contains("tokenizer.json is not valid JSON"));
+  CHECK_THROWS_WITH(load("[]"), contains("must be an object"));
+  CHECK_THROWS_WITH(load(repeated("[", 100'000)), contains("nests deeper than"));
+}
