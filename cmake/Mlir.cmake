@@ -1,0 +1,23 @@
+# MLIR 22 and LLVM 22, as shared libraries.
+
+find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+list(APPEND CMAKE_MODULE_PATH ${LLVM_CMAKE_DIR} ${MLIR_CMAKE_DIR})
+
+add_library(fhc_mlir INTERFACE)
+target_include_directories(fhc_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS}
+                                                     ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(fhc_mlir INTERFACE MLIR LLVM fh_dsl)
+# The compiler's time goes to LLVM, so its own code is built for a quick rebuild, with assertions on.
+target_compile_options(fhc_mlir INTERFACE -O1 -UNDEBUG)
+
+# A library whose sources include MLIR. All of them share one precompiled header.
+function(fhc_add_mlir_library name)
+  fhc_add_library(${name} ${ARGN})
+  target_link_libraries(${name} PUBLIC fhc_mlir)
+  if(name STREQUAL "fhc_ir")
+    target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/compiler/ir/precompiled.h)
+  else()
+    target_link_libraries(${name} PUBLIC fhc_ir)
+    target_precompile_headers(${name} REUSE_FROM fhc_ir)
+  endif()
+endfunction()

@@ -1,0 +1,4 @@
+add_subdirectory(ir)
+add_subdirectory(passes)
+add_subdirectory(reference)
+add_subdirectory(driver)

@@ -1,0 +1,17 @@
+set(generated_dir ${PROJECT_BINARY_DIR}/generated/compiler/ir)
+file(MAKE_DIRECTORY ${generated_dir})
+find_program(FHC_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE include_flags)
+
+foreach(part dialect-decls dialect-defs typedef-decls typedef-defs attrdef-decls attrdef-defs op-decls op-defs)
+  add_custom_command(
+    OUTPUT ${generated_dir}/${part}.inc
+    COMMAND ${FHC_TBLGEN} -gen-${part} -dialect=fh -typedefs-dialect=fh -attrdefs-dialect=fh ${include_flags}
+            -I${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/ops.td -o ${generated_dir}/${part}.inc
+    DEPENDS dialect.td ops.td)
+  list(APPEND generated ${generated_dir}/${part}.inc)
+endforeach()
+add_custom_target(fhc_generated DEPENDS ${generated})
+
+fhc_add_mlir_library(fhc_ir dialect.cpp ops.cpp build.cpp properties.cpp tiling.cpp)
+add_dependencies(fhc_ir fhc_generated)

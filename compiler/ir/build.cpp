@@ -1,0 +1,102 @@
+#include "compiler/ir/build.h"
+
+#include "compiler/ir/properties.h"
+
+#include <mlir/IR/IRMapping.h>
+
+namespace fhc {
+namespace {
+
+fh::List<fh::Type> types_of(ArrayRef<Value> values) {
+  fh::List<fh::Type> types;
+  for (const Value value : values) types.push_back(type_of(value));
+  return types;
+}
+
+StringRef kind_of_kernel(ArrayRef<Operation*> ops) {
+  if (const auto* hero = llvm::find_if(ops, is_hero); hero != ops.end())
+    return (*hero)->getName().stripDialect();
+  if (llvm::any_of(ops, llvm::IsaPred<ReduceOp>)) return "reduce";
+  return ops.empty() ? "copy" : "loop";
+}
+
+} // namespace
+
+Value GraphBuilder::constant(mlir::Attribute number, DType dtype) {
+  return ConstantOp::create(builder_, location_, type({dtype, {}}), number);
+}
+
+Value GraphBuilder::zeros(const fh::Type& type) {
+  mlir::Attribute zero = builder_.getI64IntegerAttr(0);
+  if (is_float(type.dtype)) zero = builder_.getF64FloatAttr(0);
+  return broadcast(constant(zero, type.dtype), type.shape);
+}
+
+Value GraphBuilder::map(Function function, ArrayRef<Value> operands) {
+  return MapOp::create(builder_, location_, type(fh::rules::map(function, types_of(operands))), function,
+                       operands);
+}
+
+Value GraphBuilder::convert(Value input, DType dtype) {
+  if (type_of(input).dtype == dtype) return input;
+  return ConvertOp::create(builder_, location_, type({dtype, shape_of(input)}), input);
+}
+
+Value GraphBuilder::broadcast(Value input, const Shape& shape) {
+  if (shape_of(input) == shape) return input;
+  return BroadcastOp::create(builder_, location_, type(fh::rules::broadcast(type_of(input), shape)), input);
+}
+
+Value GraphBuilder::reshape(Value input, const Shape& shape) {
+  if (shape_of(input) == shape) return input;
+  return ReshapeOp::create(builder_, location_, type(fh::rules::reshape(type_of(input), shape)), input);
+}
+
+Value GraphBuilder::transpose(Value input, const Axes& permutation) {
+  if (llvm::is_sorted(permutation)) return input;
+  return TransposeOp::create(builder_, location_, type(fh::rules::transpose(type_of(input), permutation)),
+                             input, ArrayRef<int64_t>(permutation));
+}
+
+Value GraphBuilder::slice(Value input, int64_t axis, const Dim& start, const Dim& length, int64_t step) {
+  return SliceOp::create(builder_, location_, type(type_of(input).with_extent(axis, length)), input, axis,
+                         start, step);
+}
+
+Value GraphBuilder::concat(ArrayRef<Value> parts, int64_t axis) {
+  if (parts.size() == 1) return parts[0];
+  return ConcatOp::create(builder_, location_, type(fh::rules::concat(types_of(parts), axis)), parts, axis);
+}
+
+LaunchOp launch_as_kernel(OpBuilder& builder, mlir::SymbolTable& symbols, ArrayRef<Operation*> ops,
+                          ArrayRef<Value> results) {
+  const mlir::Location location = results.front().getLoc();
+  OpBuilder inside(builder.getContext());
+  auto kernel = KernelOp::create(inside, location, kind_of_kernel(ops));
+  symbols.insert(kernel);
+  mlir::Block& body = kernel.getRegion().emplaceBlock();
+  inside.setInsertionPointToEnd(&body);
+
+  mlir::IRMapping mapping;
+  SmallVector<Value> arguments;
+  const auto pass_in = [&](Value value) {
+    arguments.push_back(value);
+    return body.addArgument(value.getType(), value.getLoc());
+  };
+  const auto within = [&](Value value) {
+    if (!mapping.contains(value)) mapping.map(value, pass_in(value));
+    return mapping.lookup(value);
+  };
+  for (Operation* op : ops) {
+    SmallVector<Value> operands;
+    // What is changed in place gets an argument of its own, so that the planner can pass a copy for it.
+    for (mlir::OpOperand& operand : op->getOpOperands())
+      operands.push_back(is_changed_in_place(operand) ? pass_in(operand.get()) : within(operand.get()));
+    inside.clone(*op, mapping)->setOperands(operands);
+  }
+  YieldOp::create(inside, location, llvm::map_to_vector(results, within));
+  return LaunchOp::create(builder, location, mlir::ValueRange(results).getTypes(), kernel.getSymName(),
+                          arguments, mlir::ArrayAttr());
+}
+
+} // namespace fhc

@@ -1,0 +1,221 @@
+// The ops of the fh dialect. What each tensor op computes is stated with its rule in dsl/fh/rules.h.
+
+include "compiler/ir/dialect.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Fh_Op<string mnemonic, list<Trait> traits = []> : Op<Fh_Dialect, mnemonic, traits>;
+
+defvar InModule = HasParent<"::mlir::ModuleOp">;
+defvar InEntry = HasParent<"EntryOp">;
+defvar UsesSymbol = DeclareOpInterfaceMethods<SymbolUserOpInterface>;
+
+//===--- What a model consists of ---===//
+
+def Fh_ParameterOp : Fh_Op<"parameter", [Symbol, InModule]> {
+  let summary = "a weight, with the type that a checkpoint gives it";
+  let description = [{
+    Once it has a `packed` type it is read as that, and the entry named by `packer` makes it so.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Fh_Tensor>:$type,
+                       DefaultValuedStrAttr<StrAttr, "constant">:$fill, OptionalAttr<F64Attr>:$center,
+                       OptionalAttr<F64Attr>:$spread, OptionalAttr<TypeAttrOf<Fh_Tensor>>:$packed,
+                       OptionalAttr<StrAttr>:$packer, OptionalAttr<Fh_IntAttr>:$offset);
+  let assemblyFormat = "$sym_name `:` $type attr-dict";
+  let extraClassDeclaration = [{
+    ::mlir::Type getStoredType() { return getPacked().value_or(getType()); }
+  }];
+}
+
+def Fh_StateOp : Fh_Op<"state", [Symbol, InModule]> {
+  let summary = "a tensor that outlives calls";
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Fh_Tensor>:$type, OptionalAttr<Fh_IntAttr>:$offset);
+  let assemblyFormat = "$sym_name `:` $type attr-dict";
+}
+
+def Fh_EntryOp : Fh_Op<"entry", [InModule, IsolatedFromAbove, NoRegionArguments, NoTerminator, SingleBlock]> {
+  let summary = "a function of the inputs and the old state";
+  let description = [{
+    `sizes` lists its run-time sizes. A call is refused unless needed <= available for each pair in
+    `size_checks`, and the input's elements are below the limit for each pair in `index_checks`.
+
+    An entry with `ones` is a variant of the entry of that name, for calls in which those sizes are 1.
+    A `packer` is not offered to callers.
+  }];
+  let arguments = (ins StrAttr:$name, OptionalAttr<ArrayAttr>:$sizes, OptionalAttr<ArrayAttr>:$size_checks,
+                       OptionalAttr<ArrayAttr>:$index_checks, OptionalAttr<StrArrayAttr>:$ones, UnitAttr:$packer,
+                       OptionalAttr<Fh_IntAttr>:$arena_bytes);
+  let regions = (region SizedRegion<1>:$region);
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$name), [{
+    $_state.addAttribute("name", $_builder.getStringAttr(name));
+    $_state.addRegion()->emplaceBlock();
+  }]>];
+  let assemblyFormat = "$name attr-dict-with-keyword $region";
+}
+
+def Fh_InputOp : Fh_Op<"input", [InEntry]> {
+  let arguments = (ins StrAttr:$name, OptionalAttr<Fh_PlaceAttr>:$place);
+  let results = (outs Fh_Tensor:$result);
+  let assemblyFormat = "$name attr-dict `:` qualified(type($result))";
+}
+
+def Fh_OutputOp : Fh_Op<"output", [InEntry]> {
+  let arguments = (ins StrAttr:$name, Fh_Tensor:$value);
+  let assemblyFormat = "$name `,` $value attr-dict `:` qualified(type($value))";
+}
+
+def Fh_ReadOp : Fh_Op<"read", [Pure, InEntry, UsesSymbol]> {
+  let summary = "a parameter, or state as it was before the call";
+  let arguments = (ins FlatSymbolRefAttr:$variable, OptionalAttr<Fh_PlaceAttr>:$place);
+  let results = (outs Fh_Tensor:$result);
+  let assemblyFormat = "$variable attr-dict `:` qualified(type($result))";
+}
+
+def Fh_WriteOp : Fh_Op<"write", [InEntry, UsesSymbol]> {
+  let summary = "gives state its value for after the call";
+  let arguments = (ins FlatSymbolRefAttr:$variable, Fh_Tensor:$value);
+  let assemblyFormat = "$variable `,` $value attr-dict `:` qualified(type($value))";
+}
+
+//===--- Kernels, which fusion makes ---===//
+
+def Fh_KernelOp : Fh_Op<"kernel", [Symbol, InModule, IsolatedFromAbove, SingleBlock]> {
+  let summary = "ops that become one loop nest, and of which only the yielded are stored";
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
+  let extraClassDeclaration = [{
+    ::mlir::OperandRange getYielded() { return getBody()->getTerminator()->getOperands(); }
+  }];
+}
+
+def Fh_YieldOp : Fh_Op<"yield", [Pure, Terminator, HasParent<"KernelOp">]> {
+  let arguments = (ins Variadic<Fh_Tensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` qualified(type($values))";
+}
+
+def Fh_LaunchOp : Fh_Op<"launch", [InEntry, UsesSymbol]> {
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Fh_Tensor>:$arguments,
+                       OptionalAttr<TypedArrayAttrBase<Fh_PlaceAttr, "a place for each result">>:$places);
+  let results = (outs Variadic<Fh_Tensor>:$results);
+  let assemblyFormat = "$kernel `(` $arguments `)` attr-dict `:` functional-type($arguments, $results)";
+}
+
+//===--- Tensor ops ---===//
+
+// `rule` is an expression for the result's type, or throws why there is none.
+class Fh_TensorOp<string mnemonic, string rule> : Fh_Op<mnemonic, [Pure]> {
+  let results = (outs Fh_Tensor:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, $result)";
+  let hasVerifier = 1;
+  let extraClassDefinition = [{
+    ::llvm::LogicalResult $cppClass::verify() {
+      using namespace ::fh;
+      return verify_rule(*this, [&](const List<Type>& in, const Type& out) -> Type {
+        (void)in, (void)out;
+        return }] # rule # [{;
+      });
+    }
+  }];
+}
+
+def Fh_ConstantOp : Fh_TensorOp<"constant", "rules::constant(::llvm::isa<::mlir::FloatAttr>(getValue()), out.dtype)"> {
+  let summary = "a number, which is rounded to the result's type";
+  let arguments = (ins AnyAttrOf<[F64Attr, I64Attr]>:$value);
+  let assemblyFormat = "`(` $value `)` attr-dict `:` qualified(type($result))";
+}
+
+def Fh_SizeOp : Fh_TensorOp<"size", "{i64, {}}"> {
+  let summary = "a run-time size as a number";
+  let arguments = (ins Fh_DimAttr:$value);
+  let assemblyFormat = "`(` qualified($value) `)` attr-dict `:` qualified(type($result))";
+}
+
+def Fh_IotaOp : Fh_TensorOp<"iota", "{i32, {out.extent(0)}}"> {
+  let summary = "0, 1, 2, ...";
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def Fh_MapOp : Fh_TensorOp<"map", "rules::map(getFunction(), in)"> {
+  let summary = "an element-wise function";
+  let arguments = (ins Fh_FunctionAttr:$function, Variadic<Fh_Tensor>:$inputs);
+  let assemblyFormat = "$function $inputs attr-dict `:` functional-type($inputs, $result)";
+}
+
+def Fh_ConvertOp : Fh_TensorOp<"convert", "{out.dtype, in[0].shape}"> {
+  let arguments = (ins Fh_Tensor:$input);
+}
+
+def Fh_BroadcastOp : Fh_TensorOp<"broadcast", "rules::broadcast(in[0], out.shape)"> {
+  let arguments = (ins Fh_Tensor:$input);
+}
+
+def Fh_ReshapeOp : Fh_TensorOp<"reshape", "rules::reshape(in[0], out.shape)"> {
+  let arguments = (ins Fh_Tensor:$input);
+}
+
+def Fh_TransposeOp : Fh_TensorOp<"transpose", "rules::transpose(in[0], to_axes(getPermutation()))"> {
+  let arguments = (ins Fh_Tensor:$input, DenseI64ArrayAttr:$permutation);
+}
+
+def Fh_SliceOp : Fh_TensorOp<"slice", "rules::slice(in[0], getAxis(), getStart(), out.extent(getAxis()), getStep())"> {
+  let arguments = (ins Fh_Tensor:$input, Fh_IntAttr:$axis, Fh_DimAttr:$start, Fh_IntAttr:$step);
+}
+
+def Fh_WindowOp : Fh_TensorOp<"window", "rules::window(in[0], getAxis(), getSize(), getStride(), getDilation())"> {
+  let arguments = (ins Fh_Tensor:$input, Fh_IntAttr:$axis, Fh_IntAttr:$size, Fh_IntAttr:$stride,
+                       Fh_IntAttr:$dilation);
+}
+
+def Fh_UnpackOp : Fh_TensorOp<"unpack", "rules::unpack(in[0], out.extent(0))"> {
+  let summary = "the matrix that a packed parameter stands for";
+  let arguments = (ins Fh_Tensor:$input);
+}
+
+def Fh_ConcatOp : Fh_TensorOp<"concat", "rules::concat(in, getAxis())"> {
+  let arguments = (ins Variadic<Fh_Tensor>:$inputs, Fh_IntAttr:$axis);
+}
+
+def Fh_UpdateOp : Fh_TensorOp<"update", "rules::update(in[0], in[1], getAxis(), getStart())"> {
+  let arguments = (ins Fh_Tensor:$target, Fh_Tensor:$patch, Fh_IntAttr:$axis, Fh_DimAttr:$start);
+}
+
+def Fh_GatherOp : Fh_TensorOp<"gather", "rules::gather(in[0], in[1], getAxis(), getBatchRank())"> {
+  let summary = "elements at computed positions, which are clamped into range";
+  let arguments = (ins Fh_Tensor:$input, Fh_Tensor:$indices, Fh_IntAttr:$axis, Fh_IntAttr:$batch_rank);
+}
+
+def Fh_ScatterOp : Fh_TensorOp<"scatter",
+    "rules::scatter(in[0], in[1], in[2], getAxis(), getBatchRank(), getAccumulate())"> {
+  let summary = "writes or adds at computed positions, which are clamped into range, in row-major order";
+  let arguments = (ins Fh_Tensor:$target, Fh_Tensor:$indices, Fh_Tensor:$updates, Fh_IntAttr:$axis,
+                       Fh_IntAttr:$batch_rank, UnitAttr:$accumulate);
+}
+
+def Fh_ReduceOp : Fh_TensorOp<"reduce", "rules::reduce(getFunction(), in[0], to_axes(getAxes()))"> {
+  let summary = "a sum, maximum or minimum; of no elements it is 0, the lowest or the highest value";
+  let arguments = (ins Fh_FunctionAttr:$function, Fh_Tensor:$input, DenseI64ArrayAttr:$axes);
+  let assemblyFormat = "$function $input attr-dict `:` functional-type($input, $result)";
+}
+
+def Fh_CumsumOp : Fh_TensorOp<"cumsum", "rules::cumsum(in[0], getAxis())"> {
+  let arguments = (ins Fh_Tensor:$input, Fh_IntAttr:$axis);
+}
+
+def Fh_TopKOp : Fh_TensorOp<"top_k", "rules::top_k(in[0], out.extent(-1).value())"> {
+  let arguments = (ins Fh_Tensor:$input);
+}
+
+def Fh_ContractOp : Fh_TensorOp<"contract", "rules::contract(in[0], in[1])"> {
+  let arguments = (ins Fh_Tensor:$lhs, Fh_Tensor:$rhs);
+}
+
+def Fh_AttentionOp : Fh_TensorOp<"attention",
+    "rules::attention(in[0], in[1], in[2], getMask() ? &in[3] : nullptr, getCausal(), getWindow())"> {
+  let summary = "softmax(scale * Q K^T, masked) V; the scale is by default 1 / sqrt(D)";
+  let arguments = (ins Fh_Tensor:$queries, Fh_Tensor:$keys, Fh_Tensor:$values, Optional<Fh_Tensor>:$mask,
+                       UnitAttr:$causal, DefaultValuedAttr<Fh_IntAttr, "0">:$window, OptionalAttr<F64Attr>:$scale);
+  let assemblyFormat = [{
+    $queries `,` $keys `,` $values (`,` $mask^)? attr-dict `:` functional-type(operands, $result)
+  }];
+}

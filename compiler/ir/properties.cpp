@@ -1,0 +1,71 @@
+#include "compiler/ir/properties.h"
+
+namespace fhc {
+
+bool is_exact_conversion(DType from, DType to) {
+  if (from == to || from == DType::boolean) return true;
+  return byte_width(to) > byte_width(from) && (is_float(to) || !is_float(from));
+}
+
+mlir::Attribute splat_of(Value value) {
+  while (auto broadcast = value.getDefiningOp<BroadcastOp>()) value = broadcast.getInput();
+  auto constant = value.getDefiningOp<ConstantOp>();
+  return constant ? constant.getValue() : mlir::Attribute();
+}
+
+Shape extents(const Shape& shape, const Axes& axes) {
+  Shape result;
+  for (const int64_t axis : axes) result.push_back(shape[axis]);
+  return result;
+}
+
+Axes long_axes(const Shape& shape, int64_t begin, int64_t end) {
+  Axes axes;
+  for (int64_t axis = begin; axis < end; ++axis)
+    if (shape[axis] != 1) axes.push_back(axis);
+  return axes;
+}
+
+SmallVector<AxisGroup> axis_groups(const Shape& from, const Shape& to) {
+  const Axes before = long_axes(from, 0, std::ssize(from));
+  const Axes after = long_axes(to, 0, std::ssize(to));
+  if (element_count(from) == 0) return {{before, after}};
+
+  SmallVector<AxisGroup> groups;
+  AxisGroup open;
+  const int64_t* next = after.begin();
+  for (const int64_t axis : before) {
+    open.from.push_back(axis);
+    const Dim count = element_count(extents(from, open.from));
+    for (const int64_t* end = next + 1; end <= after.end(); ++end) {
+      if (element_count(extents(to, {next, end})) != count) continue;
+      groups.push_back({std::exchange(open.from, {}), {next, end}});
+      next = end;
+      break;
+    }
+  }
+  return groups;
+}
+
+void collect_symbols(const Dim& dim, SmallVector<fh::Symbol>& symbols) {
+  for (const Dim::Term& term : dim.terms())
+    for (const Dim::Factor& factor : term.factors)
+      if (!llvm::is_contained(symbols, factor.symbol)) symbols.push_back(factor.symbol);
+}
+
+SmallVector<fh::Symbol> symbols_under(Operation* root) {
+  SmallVector<fh::Symbol> symbols;
+  mlir::AttrTypeWalker walker;
+  walker.addWalk([&](DimAttr dim) { collect_symbols(dim.getValue(), symbols); });
+  walker.addWalk([&](TensorType type) {
+    for (const Dim& extent : type.getValue().shape) collect_symbols(extent, symbols);
+  });
+  root->walk([&](Operation* op) {
+    for (const mlir::Type type : op->getOperandTypes()) walker.walk(type);
+    for (const mlir::Type type : op->getResultTypes()) walker.walk(type);
+    walker.walk(op->getAttrDictionary());
+  });
+  return symbols;
+}
+
+} // namespace fhc

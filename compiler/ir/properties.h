@@ -1,0 +1,46 @@
+// What the passes and the code generators need to know about ops.
+#pragma once
+
+#include "compiler/ir/dialect.h"
+
+namespace fhc {
+
+/// Fixes the loop nest of its kernel; every other op is a function of an index.
+inline bool is_hero(Operation* op) { return isa<ContractOp, AttentionOp, ScatterOp, CumsumOp, TopKOp>(op); }
+
+/// Each element is one element of the operand, found by arithmetic on its index.
+inline bool is_view(Operation* op) {
+  return isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, WindowOp, UnpackOp>(op);
+}
+
+inline bool is_changed_in_place(mlir::OpOperand& operand) {
+  return isa<UpdateOp, ScatterOp>(operand.getOwner()) && operand.getOperandNumber() == 0;
+}
+
+/// Whether `to` holds every value of `from`.
+bool is_exact_conversion(DType from, DType to);
+
+/// The number that every element of `value` is, or null.
+mlir::Attribute splat_of(Value value);
+
+/// A run of axes before a reshape and the run after it that holds the same elements.
+struct AxisGroup {
+  Axes from;
+  Axes to;
+};
+
+/// The finest such runs. Axes of extent 1 belong to none.
+SmallVector<AxisGroup> axis_groups(const Shape& from, const Shape& to);
+
+Shape extents(const Shape& shape, const Axes& axes);
+
+/// The axes in [begin, end) whose extent is not 1.
+Axes long_axes(const Shape& shape, int64_t begin, int64_t end);
+
+/// Appends the symbols of `dim` that `symbols` lacks.
+void collect_symbols(const Dim& dim, SmallVector<fh::Symbol>& symbols);
+
+/// The run-time sizes in the types and attributes under `root`, in order of appearance.
+SmallVector<fh::Symbol> symbols_under(Operation* root);
+
+} // namespace fhc

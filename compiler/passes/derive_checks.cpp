@@ -1,0 +1,82 @@
+// Runs before any op is simplified away, so that which calls are refused does not depend on optimisation.
+#include "compiler/ir/properties.h"
+#include "compiler/passes/passes.h"
+
+#include <llvm/ADT/SetVector.h>
+
+namespace fhc {
+namespace {
+
+/// The input of which `indices` holds every element, unchanged.
+InputOp input_behind(Value indices) {
+  Operation* op = indices.getDefiningOp();
+  while (isa<ReshapeOp, TransposeOp, BroadcastOp>(op) ||
+         (isa<ConvertOp>(op) && is_integer(type_of(op->getOperand(0)).dtype)))
+    op = op->getOperand(0).getDefiningOp();
+  return dyn_cast<InputOp>(op);
+}
+
+class Checks {
+public:
+  explicit Checks(mlir::MLIRContext* context) : builder_(context) {}
+
+  void add_for(Operation* op) {
+    for (const Value result : op->getResults())
+      for (const Dim& extent : shape_of(result)) require_at_most(0, extent);
+    if (auto slice = dyn_cast<SliceOp>(op))
+      require_within(fh::rules::reach(slice.getStart(), shape_of(slice)[slice.getAxis()], slice.getStep()),
+                     shape_of(slice.getInput())[slice.getAxis()]);
+    if (auto update = dyn_cast<UpdateOp>(op))
+      require_within(fh::rules::reach(update.getStart(), shape_of(update.getPatch())[update.getAxis()], 1),
+                     shape_of(update)[update.getAxis()]);
+    if (auto top_k = dyn_cast<TopKOp>(op))
+      require_at_most(shape_of(top_k).back(), shape_of(top_k.getInput()).back());
+    if (auto gather = dyn_cast<GatherOp>(op))
+      require_indices(gather.getIndices(), shape_of(gather.getInput())[gather.getAxis()]);
+    if (auto scatter = dyn_cast<ScatterOp>(op))
+      require_indices(scatter.getIndices(), shape_of(scatter)[scatter.getAxis()]);
+  }
+
+  void attach_to(EntryOp entry) {
+    SmallVector<mlir::Attribute> sizes;
+    for (const fh::Symbol& symbol : symbols_under(entry)) sizes.push_back(attribute(Dim(symbol)));
+    entry.setSizesAttr(builder_.getArrayAttr(sizes));
+    entry.setSizeChecksAttr(builder_.getArrayAttr(size_checks_.getArrayRef()));
+    entry.setIndexChecksAttr(builder_.getArrayAttr(index_checks_.getArrayRef()));
+  }
+
+private:
+  DimAttr attribute(const Dim& dim) { return DimAttr::get(builder_.getContext(), dim); }
+
+  void require_at_most(const Dim& needed, const Dim& available) {
+    if ((available - needed).min() < 0)
+      size_checks_.insert(builder_.getArrayAttr({attribute(needed), attribute(available)}));
+  }
+
+  void require_within(const fh::rules::Reach& reach, const Dim& extent) {
+    require_at_most(0, reach.begin);
+    require_at_most(reach.end, extent);
+  }
+
+  void require_indices(Value indices, const Dim& limit) {
+    require_at_most(1, limit);
+    if (InputOp input = input_behind(indices))
+      index_checks_.insert(builder_.getArrayAttr({input.getNameAttr(), attribute(limit)}));
+  }
+
+  mlir::Builder builder_;
+  llvm::SetVector<mlir::Attribute> size_checks_;
+  llvm::SetVector<mlir::Attribute> index_checks_;
+};
+
+} // namespace
+
+void derive_checks(ModuleOp module) {
+  for (EntryOp entry : module.getOps<EntryOp>()) {
+    Checks checks(module.getContext());
+    for (Operation& op : *entry.getBody()) checks.add_for(&op);
+    checks.attach_to(entry);
+  }
+}
+
+} // namespace fhc

@@ -1,0 +1,107 @@
+// Fusion is around a hero: a contraction, attention or another op with a loop nest of its own. Its
+// neighbours become functions of an index, computed as its operands are packed or as its tiles finish.
+// What touches no hero forms plain loops, in which a reduction along a row is one more such function.
+//
+// Consumers are chosen first (fusion_epilogues.cpp), then producers (fusion_producers.cpp). This file
+// orders the groups and turns each into a kernel. All three steps are linear in the entry's size.
+#include "compiler/ir/build.h"
+#include "compiler/passes/fusion.h"
+#include "compiler/passes/passes.h"
+
+#include <llvm/ADT/SetVector.h>
+
+#include <queue>
+
+namespace fhc {
+namespace {
+
+SmallVector<Operation*> ops_in_order(const Group& group) {
+  SmallVector<Operation*> ops = group.members;
+  ops.append(group.inlined);
+  llvm::sort(ops, [](Operation* a, Operation* b) { return a->isBeforeInBlock(b); });
+  return ops;
+}
+
+/// Follows the model's own order where dependencies allow, which keeps tensors short-lived.
+SmallVector<Group*> schedule(FusionPlan& plan) {
+  DenseMap<Group*, SmallVector<Group*>> successors;
+  DenseMap<Group*, int> waiting;
+  const auto is_later = [](Group* a, Group* b) {
+    return b->members.front()->isBeforeInBlock(a->members.front());
+  };
+  std::priority_queue<Group*, SmallVector<Group*>, decltype(is_later)> ready;
+  for (Group& group : plan.groups) {
+    for (Operation* op : llvm::concat<Operation* const>(group.members, group.inlined)) {
+      for (const Value operand : op->getOperands()) {
+        Group* producer = plan.home.lookup(operand.getDefiningOp());
+        if (producer == nullptr || producer == &group) continue;
+        successors[producer].push_back(&group);
+        ++waiting[&group];
+      }
+    }
+    if (!waiting.contains(&group)) ready.push(&group);
+  }
+
+  SmallVector<Group*> order;
+  while (!ready.empty()) {
+    order.push_back(ready.top());
+    ready.pop();
+    for (Group* successor : successors[order.back()])
+      if (--waiting[successor] == 0) ready.push(successor);
+  }
+  assert(order.size() == plan.groups.size() && "fusion made a cycle");
+  return order;
+}
+
+/// The members that another kernel or the caller reads.
+llvm::DenseSet<Value> find_stored(mlir::Block& entry, const FusionPlan& plan) {
+  llvm::DenseSet<Value> stored;
+  for (Operation& op : entry)
+    if (isa<OutputOp, WriteOp>(op)) stored.insert(op.getOperand(0));
+  for (const Group& group : plan.groups)
+    for (Operation* op : llvm::concat<Operation* const>(group.members, group.inlined))
+      for (const Value operand : op->getOperands())
+        if (plan.home.lookup(operand.getDefiningOp()) != &group) stored.insert(operand);
+  return stored;
+}
+
+void fuse(mlir::Block& entry, mlir::SymbolTable& symbols) {
+  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(entry)))
+    if (mlir::isOpTriviallyDead(&op)) op.erase();
+
+  FusionPlan plan;
+  fuse_epilogues(entry, plan);
+  fuse_producers(entry, plan);
+  const llvm::DenseSet<Value> stored = find_stored(entry, plan);
+
+  // The launches are made aside, since a change to the entry would make its order costly to ask for.
+  mlir::Block launches;
+  OpBuilder builder(symbols.getOp()->getContext());
+  builder.setInsertionPointToEnd(&launches);
+  SmallVector<std::pair<Value, Value>> replacements;
+  for (const Group* group : schedule(plan)) {
+    SmallVector<Value> results;
+    for (Operation* member : group->members)
+      if (stored.contains(member->getResult(0))) results.push_back(member->getResult(0));
+    LaunchOp launch = launch_as_kernel(builder, symbols, ops_in_order(*group), results);
+    for (const auto [old, result] : llvm::zip(results, launch.getResults()))
+      replacements.emplace_back(old, result);
+  }
+  for (auto [old, result] : replacements) old.replaceAllUsesWith(result);
+
+  const auto old_ops = llvm::to_vector(llvm::make_pointer_range(entry));
+  entry.getOperations().splice(entry.end(), launches.getOperations());
+  for (Operation* op : old_ops)
+    if (isa<OutputOp, WriteOp>(op)) op->moveBefore(&entry, entry.end());
+  for (Operation* op : llvm::reverse(old_ops))
+    if (!isa<InputOp, ReadOp, OutputOp, WriteOp>(op)) op->erase();
+}
+
+} // namespace
+
+void fuse(ModuleOp module) {
+  mlir::SymbolTable symbols(module);
+  for (EntryOp entry : module.getOps<EntryOp>()) fuse(*entry.getBody(), symbols);
+}
+
+} // namespace fhc

@@ -1,0 +1,64 @@
+// What the three steps of fusion share. See fuse.cpp.
+#pragma once
+
+#include "compiler/ir/dialect.h"
+
+#include <deque>
+
+namespace fhc {
+
+/// The ops of one future kernel.
+struct Group {
+  SmallVector<Operation*> members; ///< computed here and nowhere else, and stored if used elsewhere
+  SmallVector<Operation*> inlined; ///< computed here wherever they are read, and never stored
+};
+
+struct FusionPlan {
+  std::deque<Group> groups;
+  DenseMap<Operation*, Group*> home; ///< of each member
+
+  Group& start_group(Operation* op) { return join(groups.emplace_back(), op); }
+  Group& join(Group& group, Operation* op) {
+    group.members.push_back(op);
+    return *(home[op] = &group);
+  }
+};
+
+/// Bounds the code of a fused expression. The generator recurses through its depth, and emits an op once
+/// for each distinct chain of index changes that leads to it, of which there can be exponentially many.
+class Complexity {
+public:
+  /// Of a kernel's root or hero.
+  static Complexity of_start() {
+    Complexity start;
+    start.paths_.emplace_back(0);
+    return start;
+  }
+
+  /// Takes in the paths that arrive from `other` across `edge`.
+  void extend(const Complexity& other, mlir::OpOperand& edge) {
+    depth_ = std::max(depth_, other.depth_ + 1);
+    for (llvm::hash_code path : other.paths_) {
+      if (!isa<MapOp, ConvertOp>(edge.getOwner())) path = llvm::hash_combine(path, &edge);
+      if (!is_too_branched() && !llvm::is_contained(paths_, path)) paths_.push_back(path);
+    }
+  }
+
+  bool is_too_deep() const { return depth_ > 48; }
+  bool is_too_branched() const { return paths_.size() > 6; }
+
+private:
+  int depth_ = 0;
+  SmallVector<llvm::hash_code, 2> paths_;
+};
+
+/// Costs nothing but index arithmetic, so every reader does it for itself.
+bool is_free(Operation* op);
+
+/// Starts a group for each hero, and gives contractions their siblings and their consumers.
+void fuse_epilogues(mlir::Block& entry, FusionPlan& plan);
+
+/// Inlines each remaining op into its readers, or starts a group for it.
+void fuse_producers(mlir::Block& entry, FusionPlan& plan);
+
+} // namespace fhc

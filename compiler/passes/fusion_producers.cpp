@@ -1,0 +1,135 @@
+// Backward through the entry: by the time an op is reached, it is known which kernels read it and how.
+// It is inlined into them if that repeats no real work. Otherwise it becomes the root of a loop kernel.
+#include "compiler/ir/properties.h"
+#include "compiler/passes/fusion.h"
+
+namespace fhc {
+namespace {
+
+/// A function of positions and constants alone, such as a mask, is recomputed up to this many ops.
+constexpr int max_generator_size = 16;
+
+/// How a kernel runs over a value's elements, from the best case to the worst.
+enum class Visit : uint8_t {
+  by_rows,  ///< once each, with the last axis innermost; what depends only on the row is hoisted
+  once,     ///< about once each, in another order
+  repeated, ///< many times each
+};
+
+struct Demand {
+  SmallVector<Group*, 2> readers;
+  Complexity complexity;
+  Visit visit = Visit::by_rows;
+  bool must_be_stored = false;
+};
+
+bool keeps_last_axis(const Shape& from, const Shape& to) {
+  return !from.empty() && !to.empty() && from.back() == to.back();
+}
+
+Visit visit_under_broadcast(const Shape& from, const Shape& to, Visit visit) {
+  if (element_count(from) == element_count(to)) return visit;
+  const bool spreads_along_rows =
+      (from.empty() || from.back() == 1) && element_count(from) * to.back() == element_count(to);
+  if (visit == Visit::by_rows && spreads_along_rows) return visit;
+  // One number is hoisted out of all loops.
+  return element_count(from) == 1 ? Visit::once : Visit::repeated;
+}
+
+/// How an operand is visited if its op's result is visited as given.
+Visit visit_of(mlir::OpOperand& operand, Visit visit) {
+  Operation* op = operand.getOwner();
+  const Shape& from = shape_of(operand.get());
+  const Shape& to = shape_of(op->getResult(0));
+  const Visit reordered = std::max(visit, Visit::once);
+  if (isa<MapOp, ConvertOp, SliceOp, UpdateOp>(op)) return visit;
+  if (isa<BroadcastOp>(op)) return visit_under_broadcast(from, to, visit);
+  if (isa<ReshapeOp>(op)) return keeps_last_axis(from, to) ? visit : reordered;
+  if (isa<WindowOp, GatherOp>(op)) return Visit::repeated;
+  if (isa<ContractOp>(op) && operand.getOperandNumber() == 0) return Visit::by_rows;
+  if (auto reduce = dyn_cast<ReduceOp>(op);
+      reduce && reduce.getAxes() == ArrayRef<int64_t>(std::ssize(from) - 1))
+    return visit;
+  return reordered;
+}
+
+class ProducerFusion {
+public:
+  ProducerFusion(mlir::Block& entry, FusionPlan& plan) : plan_(plan) {
+    for (Operation& op : entry) measure_generator(&op);
+  }
+
+  void visit(Operation* op) {
+    if (isa<InputOp, ReadOp>(op)) return;
+    if (isa<OutputOp, WriteOp>(op)) {
+      demands_[op->getOperand(0)].must_be_stored = true;
+      return;
+    }
+    Demand demand = demands_.lookup(op->getResult(0));
+    if (Group* group = plan_.home.lookup(op)) {
+      demand = {.readers = {group}, .complexity = Complexity::of_start(), .visit = Visit::once};
+    } else if (can_inline(op, demand)) {
+      for (Group* reader : demand.readers) reader->inlined.push_back(op);
+    } else if (demand.must_be_stored || !demand.readers.empty()) {
+      demand = {.readers = {&plan_.start_group(op)}, .complexity = Complexity::of_start()};
+    }
+    // A loop kernel runs over what its root reshapes, since both lie alike in memory.
+    const bool is_root_reshape = isa<ReshapeOp>(op) && plan_.home.contains(op);
+    for (mlir::OpOperand& operand : op->getOpOperands())
+      pass_on(demand, operand, is_root_reshape ? demand.visit : visit_of(operand, demand.visit));
+  }
+
+private:
+  void measure_generator(Operation* op) {
+    auto map = dyn_cast<MapOp>(op);
+    if (!is_free(op) && !isa<ConvertOp>(op) && (!map || info(map.getFunction()).is_costly)) return;
+    int size = 1;
+    for (const Value operand : op->getOperands()) {
+      const auto known = generator_sizes_.find(operand.getDefiningOp());
+      if (known == generator_sizes_.end()) return;
+      size += known->second;
+    }
+    if (size <= max_generator_size) generator_sizes_[op] = size;
+  }
+
+  bool can_inline(Operation* op, const Demand& demand) const {
+    if (demand.must_be_stored || isa<UpdateOp>(op)) return false;
+    if (generator_sizes_.contains(op)) return true;
+    if (demand.complexity.is_too_deep()) return false;
+    if (is_free(op)) return true;
+    const Visit worst_allowed = isa<ReduceOp>(op) ? Visit::by_rows : Visit::once;
+    return demand.readers.size() == 1 && !demand.complexity.is_too_branched() &&
+           demand.visit <= worst_allowed;
+  }
+
+  void pass_on(const Demand& demand, mlir::OpOperand& operand, Visit visit) {
+    Demand& inner = demands_[operand.get()];
+    if (is_changed_in_place(operand)) {
+      inner.must_be_stored = true;
+      return;
+    }
+    for (Group* reader : demand.readers)
+      if (!llvm::is_contained(inner.readers, reader)) inner.readers.push_back(reader);
+    inner.complexity.extend(demand.complexity, operand);
+    inner.visit = std::max(inner.visit, visit);
+  }
+
+  FusionPlan& plan_;
+  DenseMap<Value, Demand> demands_;
+  DenseMap<Operation*, int> generator_sizes_;
+};
+
+} // namespace
+
+bool is_free(Operation* op) {
+  if (auto convert = dyn_cast<ConvertOp>(op))
+    return is_exact_conversion(type_of(convert.getInput()).dtype, type_of(convert).dtype);
+  return is_view(op) || isa<ConstantOp, SizeOp, IotaOp>(op);
+}
+
+void fuse_producers(mlir::Block& entry, FusionPlan& plan) {
+  ProducerFusion fusion(entry, plan);
+  for (Operation& op : llvm::reverse(entry)) fusion.visit(&op);
+}
+
+} // namespace fhc

@@ -1,0 +1,42 @@
+// The layers of a model differ only in their weights, which are arguments. So 24 layers cost what one does.
+#include "compiler/passes/passes.h"
+
+namespace fhc {
+namespace {
+
+using Equivalence = mlir::OperationEquivalence;
+
+size_t fingerprint(KernelOp kernel) {
+  llvm::hash_code hash = llvm::hash_combine_range(kernel.getBody()->getArgumentTypes());
+  for (Operation& op : *kernel.getBody())
+    hash = llvm::hash_combine(hash, Equivalence::computeHash(&op, Equivalence::ignoreHashValue,
+                                                             Equivalence::ignoreHashValue,
+                                                             Equivalence::IgnoreLocations));
+  return hash;
+}
+
+} // namespace
+
+void merge_kernels(ModuleOp module) {
+  std::map<size_t, SmallVector<KernelOp>> kept;
+  DenseMap<mlir::StringAttr, mlir::StringAttr> twin_of;
+  for (KernelOp kernel : llvm::make_early_inc_range(module.getOps<KernelOp>())) {
+    SmallVector<KernelOp>& alike = kept[fingerprint(kernel)];
+    auto* twin = llvm::find_if(alike, [&](KernelOp other) {
+      return Equivalence::isRegionEquivalentTo(&kernel.getRegion(), &other.getRegion(),
+                                               Equivalence::IgnoreLocations);
+    });
+    if (twin == alike.end()) {
+      alike.push_back(kernel);
+    } else {
+      twin_of[kernel.getSymNameAttr()] = twin->getSymNameAttr();
+      kernel.erase();
+    }
+  }
+  module.walk([&](LaunchOp launch) {
+    if (const mlir::StringAttr twin = twin_of.lookup(launch.getKernelAttr().getAttr()))
+      launch.setKernel(twin);
+  });
+}
+
+} // namespace fhc

@@ -1,0 +1,88 @@
+// A contraction wants its weights so that one vector load fetches the same k of adjacent columns, and
+// the next k follows in memory. The parameter is stored like that, and every read of it goes through
+// `fh.unpack`, a view. So other readers, such as the lookup in a tied embedding, need no second copy.
+#include "compiler/ir/build.h"
+#include "compiler/passes/passes.h"
+
+namespace fhc {
+namespace {
+
+/// Whether the contraction reads the parameter as [K, N] rather than [N, K].
+using Transposed = bool;
+
+DenseMap<mlir::StringAttr, Transposed> find_weights(ModuleOp module) {
+  DenseMap<mlir::StringAttr, Transposed> weights;
+  module.walk([&](ContractOp contract) {
+    if (type_of(contract.getRhs()).rank() != 2) return;
+    Operation* source = contract.getRhs().getDefiningOp();
+    bool transposed = false;
+    for (; isa<ConvertOp, TransposeOp>(source); source = source->getOperand(0).getDefiningOp())
+      transposed ^= isa<TransposeOp>(source);
+    if (auto read = dyn_cast<ReadOp>(source))
+      weights.try_emplace(read.getVariableAttr().getAttr(), transposed);
+  });
+  return weights;
+}
+
+Value oriented(GraphBuilder& graph, Value matrix, Transposed transposed) {
+  return transposed ? graph.transpose(matrix, {1, 0}) : matrix;
+}
+
+EntryOp make_packer(ModuleOp module, ParameterOp parameter, Transposed transposed, int64_t panel_width,
+                    const std::string& name) {
+  OpBuilder builder = OpBuilder::atBlockEnd(module.getBody());
+  const mlir::Location location = parameter.getLoc();
+  auto entry = EntryOp::create(builder, location, name);
+  entry.setPacker(true);
+  builder.setInsertionPointToEnd(entry.getBody());
+  GraphBuilder graph(builder, location);
+
+  Value matrix = InputOp::create(builder, location, parameter.getType(), "plain", PlaceAttr());
+  matrix = oriented(graph, matrix, transposed);
+  const fh::Type& type = type_of(matrix);
+  const Dim panels = ceil_div(type.extent(0), panel_width);
+  if (const Dim padding = (panels * panel_width) - type.extent(0); padding != 0)
+    matrix = graph.concat({matrix, graph.zeros(type.with_extent(0, padding))}, 0);
+  OutputOp::create(builder, location, "packed",
+                   graph.transpose(graph.reshape(matrix, {panels, panel_width, type.extent(1)}), {0, 2, 1}));
+  return entry;
+}
+
+void read_through_unpack(ReadOp read, mlir::Type packed, Transposed transposed) {
+  OpBuilder builder(read);
+  GraphBuilder graph(builder, read.getLoc());
+  const fh::Type& plain = type_of(read);
+  const fh::Type matrix{plain.dtype, {plain.extent(transposed ? 1 : 0), plain.extent(transposed ? 0 : 1)}};
+  const Value panels = ReadOp::create(builder, read.getLoc(), packed, read.getVariable(), PlaceAttr());
+  read.replaceAllUsesWith(
+      oriented(graph, UnpackOp::create(builder, read.getLoc(), graph.type(matrix), panels), transposed));
+  read.erase();
+}
+
+} // namespace
+
+void pack_weights(ModuleOp module, int64_t panel_width) {
+  const DenseMap<mlir::StringAttr, Transposed> weights = find_weights(module);
+  DenseMap<std::pair<mlir::Type, int>, EntryOp> packers;
+  DenseMap<mlir::StringAttr, mlir::Type> packed_types;
+  for (ParameterOp parameter : llvm::to_vector(module.getOps<ParameterOp>())) {
+    const auto weight = weights.find(parameter.getSymNameAttr());
+    if (weight == weights.end()) continue;
+    EntryOp& packer = packers[{parameter.getType(), weight->second ? 1 : 0}];
+    if (!packer)
+      packer =
+          make_packer(module, parameter, weight->second, panel_width, "pack." + parameter.getSymName().str());
+    const TensorType packed = cast<OutputOp>(packer.getBody()->back()).getValue().getType();
+    parameter.setPacker(packer.getName());
+    parameter.setPacked(packed);
+    packed_types[weight->first] = packed;
+  }
+
+  module.walk([&](ReadOp read) {
+    const mlir::StringAttr name = read.getVariableAttr().getAttr();
+    if (const mlir::Type packed = packed_types.lookup(name))
+      read_through_unpack(read, packed, weights.at(name));
+  });
+}
+
+} // namespace fhc

@@ -1,0 +1,32 @@
+// The passes on the fh dialect, one to a file. compiler/driver/pipeline.cpp puts them in order.
+#pragma once
+
+#include "compiler/ir/dialect.h"
+
+namespace fhc {
+
+/// Records on each entry what a call must satisfy for no op to reach outside a tensor.
+void derive_checks(ModuleOp module);
+
+/// Adds variants of each entry for calls in which a size of its inputs is 1.
+void specialise(ModuleOp module);
+
+/// Removes dead, repeated and trivial ops. No result changes by a bit.
+void simplify(ModuleOp module);
+
+/// Moves slices toward the inputs, so that rows which nobody reads are not computed.
+void narrow(ModuleOp module);
+
+/// Stores the parameters that contractions read as panels of `panel_width` rows side by side.
+void pack_weights(ModuleOp module, int64_t panel_width);
+
+/// Replaces all tensor ops in entries by launches of kernels.
+void fuse(ModuleOp module);
+
+/// Gives every tensor of an entry a place, updating in place where no reader remains.
+void plan_memory(ModuleOp module);
+
+/// Keeps one of each set of equal kernels.
+void merge_kernels(ModuleOp module);
+
+} // namespace fhc

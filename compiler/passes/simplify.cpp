@@ -1,0 +1,175 @@
+// Each rule returns a simpler value that equals its op's result, or null.
+#include "compiler/ir/build.h"
+#include "compiler/ir/properties.h"
+#include "compiler/passes/passes.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/IR/Dominance.h>
+#include <mlir/Transforms/CSE.h>
+#include <mlir/Transforms/GreedyPatternRewriteDriver.h>
+
+namespace fhc {
+namespace {
+
+bool is_splat_of(Value value, double number) {
+  const mlir::Attribute splat = splat_of(value);
+  if (auto real = llvm::dyn_cast_if_present<mlir::FloatAttr>(splat))
+    return real.getValue().isExactlyValue(number);
+  return splat && static_cast<double>(cast<mlir::IntegerAttr>(splat).getInt()) == number;
+}
+
+Value simpler(GraphBuilder& graph, SizeOp op) {
+  if (!op.getValue().is_static()) return {};
+  return graph.constant(mlir::Builder(op).getI64IntegerAttr(op.getValue().constant()), DType::i64);
+}
+
+Value simpler(GraphBuilder& graph, ConvertOp op) {
+  const DType from = type_of(op.getInput()).dtype;
+  const DType to = type_of(op).dtype;
+  if (from == to) return op.getInput();
+  if (auto inner = op.getInput().getDefiningOp<ConvertOp>()) {
+    const DType first = type_of(inner.getInput()).dtype;
+    // A float becomes an integer by saturating, and an integer by wrapping.
+    if (is_exact_conversion(first, from) && is_float(first) == is_float(from))
+      return graph.convert(inner.getInput(), to);
+  }
+  if (auto broadcast = op.getInput().getDefiningOp<BroadcastOp>())
+    return graph.broadcast(graph.convert(broadcast.getInput(), to), shape_of(op));
+
+  auto integer = llvm::dyn_cast_if_present<mlir::IntegerAttr>(splat_of(op.getInput()));
+  if (!integer || !llvm::isInt<32>(integer.getInt())) return {};
+  if (is_float(to))
+    return graph.constant(mlir::Builder(op).getF64FloatAttr(static_cast<double>(integer.getInt())), to);
+  return to == DType::i32 || to == DType::i64 ? graph.constant(integer, to) : Value();
+}
+
+/// A function of repeated values is computed once and then repeated.
+Value map_before_broadcast(GraphBuilder& graph, MapOp op) {
+  const Shape& full = shape_of(op);
+  Shape needed(full.size(), 1);
+  int64_t rank = 0;
+  SmallVector<Value> operands;
+  for (const Value input : op.getInputs()) {
+    auto broadcast = input.getDefiningOp<BroadcastOp>();
+    if (!broadcast) return {};
+    const fh::Type& type = type_of(operands.emplace_back(broadcast.getInput()));
+    rank = std::max(rank, type.rank());
+    for (int64_t back = 1; back <= type.rank(); ++back)
+      if (type.extent(-back) != 1) needed[full.size() - back] = type.extent(-back);
+  }
+  needed = subshape(needed, std::ssize(full) - rank, std::ssize(full));
+  if (needed == full) return {};
+  for (Value& operand : operands) operand = graph.broadcast(operand, needed);
+  return graph.broadcast(graph.map(op.getFunction(), operands), full);
+}
+
+Value simpler(GraphBuilder& graph, MapOp op) {
+  const Value left = op.getInputs().front();
+  const Value right = op.getInputs().back();
+  const Function function = op.getFunction();
+  // For floats, -0 + 0 is not -0.
+  const bool exact_sum = function == Function::add && !is_float(type_of(op).dtype);
+  if ((function == Function::mul && is_splat_of(left, 1)) || (exact_sum && is_splat_of(left, 0)))
+    return right;
+  if ((function == Function::mul || function == Function::div || function == Function::pow) &&
+      is_splat_of(right, 1))
+    return left;
+  if ((exact_sum || function == Function::sub) && is_splat_of(right, 0)) return left;
+  if (function == Function::pow && is_splat_of(right, 2)) return graph.map(Function::mul, {left, left});
+  return map_before_broadcast(graph, op);
+}
+
+Value simpler(GraphBuilder& graph, BroadcastOp op) {
+  if (auto inner = op.getInput().getDefiningOp<BroadcastOp>())
+    return graph.broadcast(inner.getInput(), shape_of(op));
+  // A scalar stays a broadcast, so that it is still known as a splat.
+  if (type_of(op.getInput()).rank() > 0 &&
+      element_count(shape_of(op.getInput())) == element_count(shape_of(op)))
+    return graph.reshape(op.getInput(), shape_of(op));
+  return op.getInput().getType() == op.getType() ? op.getInput() : Value();
+}
+
+Value simpler(GraphBuilder& graph, ReshapeOp op) {
+  if (auto inner = op.getInput().getDefiningOp<ReshapeOp>())
+    return graph.reshape(inner.getInput(), shape_of(op));
+  return op.getInput().getType() == op.getType() ? op.getInput() : Value();
+}
+
+Value simpler(GraphBuilder& graph, TransposeOp op) {
+  Axes permutation = to_axes(op.getPermutation());
+  if (auto inner = op.getInput().getDefiningOp<TransposeOp>()) {
+    for (int64_t& axis : permutation) axis = inner.getPermutation()[axis];
+    return graph.transpose(inner.getInput(), permutation);
+  }
+  const auto is_long = [&](int64_t axis) { return shape_of(op.getInput())[axis] != 1; };
+  const bool moves_nothing = llvm::is_sorted(llvm::filter_to_vector(permutation, is_long));
+  return moves_nothing ? graph.reshape(op.getInput(), shape_of(op)) : Value();
+}
+
+Value simpler(GraphBuilder& graph, SliceOp op) {
+  if (op.getInput().getType() == op.getType() && op.getStart() == 0 && op.getStep() == 1)
+    return op.getInput();
+  auto inner = op.getInput().getDefiningOp<SliceOp>();
+  if (!inner || inner.getAxis() != op.getAxis()) return {};
+  return graph.slice(inner.getInput(), op.getAxis(), inner.getStart() + (op.getStart() * inner.getStep()),
+                     shape_of(op)[op.getAxis()], op.getStep() * inner.getStep());
+}
+
+Value simpler(GraphBuilder& graph, ConcatOp op) {
+  const SmallVector<Value> parts =
+      llvm::filter_to_vector(op.getInputs(), [&](Value part) { return shape_of(part)[op.getAxis()] != 0; });
+  if (parts.empty()) return op.getInputs().front();
+  return parts.size() == 1 || parts.size() < op.getInputs().size() ? graph.concat(parts, op.getAxis())
+                                                                   : Value();
+}
+
+Value simpler(GraphBuilder& /*unused*/, UpdateOp op) {
+  return op.getPatch().getType() == op.getType() ? op.getPatch() : Value();
+}
+
+Value simpler(GraphBuilder& /*unused*/, ReduceOp op) {
+  return op.getInput().getType() == op.getType() ? op.getInput() : Value();
+}
+
+/// Any view of one repeated number is that number repeated.
+Value simpler_view(GraphBuilder& graph, Operation* op) {
+  if (!is_view(op) || isa<BroadcastOp>(op)) return {};
+  Value source = op->getOperand(0);
+  if (auto broadcast = source.getDefiningOp<BroadcastOp>()) source = broadcast.getInput();
+  return type_of(source).rank() == 0 ? graph.broadcast(source, shape_of(op->getResult(0))) : Value();
+}
+
+struct Simplify : mlir::RewritePattern {
+  explicit Simplify(mlir::MLIRContext* context) : RewritePattern(MatchAnyOpTypeTag(), 1, context) {}
+
+  llvm::LogicalResult matchAndRewrite(Operation* op, mlir::PatternRewriter& rewriter) const override {
+    GraphBuilder graph(rewriter, op->getLoc());
+    Value replacement = simpler_view(graph, op);
+    if (!replacement)
+      replacement = llvm::TypeSwitch<Operation*, Value>(op)
+                        .Case<SizeOp, ConvertOp, MapOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp,
+                              ConcatOp, UpdateOp, ReduceOp>([&](auto typed) { return simpler(graph, typed); })
+                        .Default(Value());
+    if (!replacement) return mlir::failure();
+    rewriter.replaceOp(op, replacement);
+    return mlir::success();
+  }
+};
+
+} // namespace
+
+void simplify(ModuleOp module) {
+  mlir::RewritePatternSet rules(module.getContext());
+  rules.add<Simplify>(module.getContext());
+  const mlir::FrozenRewritePatternSet frozen(std::move(rules));
+  const auto config = mlir::GreedyRewriteConfig().setUseTopDownTraversal().enableFolding(false);
+  for (const EntryOp entry : module.getOps<EntryOp>()) {
+    // Stopping short of a fixed point would only leave the entry less simple.
+    (void)mlir::applyPatternsGreedily(entry, frozen, config);
+    mlir::IRRewriter rewriter(module.getContext());
+    mlir::DominanceInfo dominance;
+    mlir::eliminateCommonSubExpressions(rewriter, dominance, entry);
+  }
+}
+
+} // namespace fhc

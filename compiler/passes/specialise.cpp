@@ -1,0 +1,72 @@
+// One token or one sample wants other loops than many: a matrix-vector product is bound by memory.
+#include "compiler/ir/properties.h"
+#include "compiler/passes/passes.h"
+
+#include <mlir/IR/Diagnostics.h>
+#include <mlir/IR/Verifier.h>
+
+namespace fhc {
+namespace {
+
+/// Each further size doubles the code.
+constexpr size_t max_specialised_sizes = 2;
+
+SmallVector<fh::Symbol> candidates(EntryOp entry) {
+  SmallVector<fh::Symbol> symbols;
+  for (InputOp input : entry.getOps<InputOp>())
+    for (const Dim& extent : shape_of(input)) collect_symbols(extent, symbols);
+  llvm::erase_if(symbols, [](const fh::Symbol& symbol) { return symbol.min > 1 || symbol.max < 1; });
+  symbols.truncate(std::min(symbols.size(), max_specialised_sizes));
+  return symbols;
+}
+
+void set_to_one(EntryOp entry, ArrayRef<StringRef> names) {
+  const auto substitute = [&](Dim dim) {
+    for (const StringRef name : names) dim = dim.with(std::string_view(name), 1);
+    return dim;
+  };
+  mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement(
+      [&](DimAttr dim) { return DimAttr::get(dim.getContext(), substitute(dim.getValue())); });
+  replacer.addReplacement([&](TensorType tensor) {
+    fh::Type type = tensor.getValue();
+    for (Dim& extent : type.shape) extent = substitute(extent);
+    return TensorType::get(tensor.getContext(), type);
+  });
+  for (Operation& op : *entry.getBody())
+    replacer.replaceElementsIn(&op, /*replaceAttrs=*/true, /*replaceLocs=*/false, /*replaceTypes=*/true);
+}
+
+/// A size of 1 may be too small for the entry; such calls are refused and need no code.
+bool is_possible(EntryOp variant) {
+  const mlir::ScopedDiagnosticHandler silence(variant.getContext(), [](mlir::Diagnostic&) {});
+  const auto is_negative = [](const Dim& extent) { return extent.max() < 0; };
+  for (Operation& op : *variant.getBody())
+    if (op.getNumResults() == 1 && llvm::any_of(shape_of(op.getResult(0)), is_negative)) return false;
+  return succeeded(mlir::verify(variant));
+}
+
+} // namespace
+
+void specialise(ModuleOp module) {
+  OpBuilder builder(module.getContext());
+  for (EntryOp entry : llvm::to_vector(module.getOps<EntryOp>())) {
+    const SmallVector<fh::Symbol> symbols = candidates(entry);
+    // Each variant goes right after the entry, which leaves the most specific first.
+    for (unsigned subset = 1; subset < 1U << symbols.size(); ++subset) {
+      SmallVector<StringRef> names;
+      for (const auto [bit, symbol] : llvm::enumerate(symbols))
+        if ((subset >> bit & 1) != 0) names.push_back(symbol.name.view());
+
+      builder.setInsertionPointAfter(entry);
+      auto variant = EntryOp::create(builder, entry.getLoc(), entry.getName());
+      mlir::IRMapping mapping;
+      for (Operation& op : *entry.getBody()) variant.getBody()->push_back(op.clone(mapping));
+      variant.setOnesAttr(builder.getStrArrayAttr(names));
+      set_to_one(variant, names);
+      if (!is_possible(variant)) variant.erase();
+    }
+  }
+}
+
+} // namespace fhc

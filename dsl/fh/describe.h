@@ -1,0 +1,54 @@
+// The main function of a model's file. fhc compiles the file, and runs it to learn the graph.
+#pragma once
+
+#include "fh/print.h"
+
+#include <cstdio>
+#include <fstream>
+
+namespace fh {
+namespace detail {
+
+/// The file holds records of three fields, each ended by a zero byte: "setting", key and value; or
+/// "tensor", name and type.
+inline void read_settings(const char* path, Settings& settings) {
+  std::ifstream file(path, std::ios::binary);
+  require(file.is_open(), "cannot read ", path);
+  std::string kind;
+  std::string key;
+  std::string value;
+  while (std::getline(file, kind, '\0') && std::getline(file, key, '\0') && std::getline(file, value, '\0')) {
+    if (kind == "tensor")
+      settings.set_stored_type(Text(key), Text(value));
+    else
+      settings.set(Text(key), Text(value));
+  }
+}
+
+} // namespace detail
+
+/// Calls `define(model)` and writes the model for fhc, or reports its first error. Returns the exit status.
+template <typename Define>
+int describe(int argc, char** argv, Define define, Site main = Site::current()) {
+  if (argc != 3) {
+    std::fprintf(stderr, "This program describes a model. Compile it with: fhc build %s -o OUT\n",
+                 main.file_name());
+    return 2;
+  }
+  Model model;
+  try {
+    detail::read_settings(argv[1], model.settings());
+    define(model);
+    std::ofstream out(argv[2], std::ios::binary);
+    require(static_cast<bool>(out << to_mlir(model) << std::flush), "cannot write ", argv[2]);
+    return 0;
+  } catch (const std::exception& error) {
+    if (const std::optional<Site>& site = model.declarations().graph.site)
+      std::fprintf(stderr, "%s:%u: error: %s\n", site->file_name(), site->line(), error.what());
+    else
+      std::fprintf(stderr, "%s: error: %s\n", main.file_name(), error.what());
+    return 1;
+  }
+}
+
+} // namespace fh

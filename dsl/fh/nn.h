@@ -1,0 +1,135 @@
+// Layers, written from the primitives like any model's own. Parameters have PyTorch's names, layouts
+// and initial values, so its checkpoints load as they are.
+#pragma once
+
+#include "fh/contractions.h"
+#include "fh/model.h"
+
+#include <numbers>
+
+namespace fh {
+
+constexpr Tensor relu(const Operand& x) { return maximum(Argument(x, x.site), 0); }
+
+constexpr Tensor silu(const Operand& x) { return Argument(x, x.site) * sigmoid(x); }
+
+constexpr Tensor gelu(const Operand& x) {
+  const Attribution here(x);
+  return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
+}
+
+/// GELU in the tanh approximation, as GPT-2 has it.
+constexpr Tensor gelu_tanh(const Operand& x) {
+  const Attribution here(x);
+  constexpr double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return 0.5 * x * (1 + tanh(slope * (x + (0.044715 * x * square(x)))));
+}
+
+constexpr Tensor softplus(const Operand& x) {
+  const Attribution here(x);
+  return relu(x) + log1p(exp(-abs(x)));
+}
+
+constexpr Tensor elu(const Operand& x) {
+  const Attribution here(x);
+  return where(x > 0, x, expm1(minimum(x, 0)));
+}
+
+namespace detail {
+/// Newton's method, since std::sqrt is not constexpr.
+constexpr double square_root(double square) {
+  double root = std::max(square, 1.0);
+  for (double better = (root + (square / root)) / 2; better < root; better = (root + (square / root)) / 2)
+    root = better;
+  return root;
+}
+} // namespace detail
+
+namespace nn {
+
+struct Linear {
+  bool bias = false;
+};
+
+/// x times the transposed "weight" [width, inputs], plus "bias" if asked for.
+constexpr Tensor linear(const Scope& scope, const Operand& x, int64_t width, Linear options = {}) {
+  const Attribution here(x);
+  const int64_t inputs = x.extent(-1).value();
+  require(inputs > 0 && width > 0, "linear: cannot map ", x.type(), " to a width of ", width);
+  const double bound = 1 / detail::square_root(static_cast<double>(inputs));
+  const Fill fill = Fill::uniform(-bound, bound);
+  const DType dtype = widened(x.dtype());
+  const Tensor product = contract(x, scope.parameter("weight", {width, inputs}, fill, dtype));
+  return options.bias ? product + scope.parameter("bias", {width}, fill, dtype) : product;
+}
+
+/// The rows of "weight" [count, width] that `indices` name.
+constexpr Tensor embedding(const Scope& scope, const Operand& indices, int64_t count, int64_t width,
+                           const Fill& fill = Fill::normal(1)) {
+  const Attribution here(indices);
+  return gather(scope.parameter("weight", {count, width}, fill), indices);
+}
+
+constexpr Tensor rms_norm(const Scope& scope, const Operand& x, double epsilon) {
+  const Attribution here(x);
+  const Tensor wide = convert(x, widened(x.dtype()));
+  const Tensor weight = scope.parameter("weight", {x.extent(-1)}, Fill::constant(1), wide.dtype());
+  return wide * rsqrt(mean(square(wide), -1, keep_axes) + epsilon) * weight;
+}
+
+/// The variance is taken about the mean, in a second pass: one pass loses it when the mean is large.
+constexpr Tensor layer_norm(const Scope& scope, const Operand& x, double epsilon = 1e-5) {
+  const Attribution here(x);
+  const Tensor wide = convert(x, widened(x.dtype()));
+  const Tensor scaled = rms_norm(scope, wide - mean(wide, -1, keep_axes), epsilon);
+  return scaled + scope.parameter("bias", {x.extent(-1)}, Fill::constant(0), wide.dtype());
+}
+
+/// The angles of rotary position embedding, as [T, 1, D / 2].
+struct Rotation {
+  Tensor cos;
+  Tensor sin;
+};
+
+/// theta ^ (-2i / D) for each pair i of a head of width D.
+constexpr Tensor rope_frequencies(Model& model, int64_t head_width, double theta,
+                                  Site site = Site::current()) {
+  const Attribution here(model.root().graph(), site);
+  require(head_width % 2 == 0, "rope: a head's width must be even, but is ", head_width);
+  return 1 / pow(theta, convert(model.range(0, head_width / 2) * 2, f32) / head_width);
+}
+
+constexpr Rotation rotation(const Operand& positions, const Tensor& frequencies) {
+  const Attribution here(positions);
+  const Tensor angles = unsqueeze(unsqueeze(convert(positions, frequencies.dtype()), -1), -1) * frequencies;
+  return {cos(angles), sin(angles)};
+}
+
+/// Rotates the heads of x [..., T, heads, D], pairing element i with element i + D / 2.
+constexpr Tensor rope(const Operand& x, const Rotation& by) {
+  const Attribution here(x);
+  const List<Tensor> halves = split(x, -1, {by.cos.extent(-1), by.cos.extent(-1)});
+  return concat({(halves[0] * by.cos) - (halves[1] * by.sin), (halves[1] * by.cos) + (halves[0] * by.sin)},
+                -1);
+}
+
+struct Cache {
+  Entry entry;
+  Dim past; ///< the positions that earlier calls filled
+  int64_t capacity;
+  DType dtype = f32;
+};
+
+/// Appends keys or values [T, heads, D] to the state `name`, and returns all [past + T, heads, D] of them.
+constexpr Tensor remember(const Scope& scope, const Text& name, const Operand& x, const Cache& cache) {
+  const Attribution here(x);
+  require(x.rank() == 3, "remember: needs [T, heads, D], but got ", x.type());
+  // Head by head, so that attention reads each as one stream.
+  const State old = scope.state(name, cache.dtype, {x.extent(1), cache.capacity, x.extent(2)});
+  const Tensor extended = update(old, swap_axes(convert(x, cache.dtype), 0, 1), 1, cache.past);
+  cache.entry.write(old, extended);
+  return convert(swap_axes(slice(extended, 1, 0, cache.past + x.extent(0)), 0, 1), x.dtype());
+}
+
+} // namespace nn
+} // namespace fh

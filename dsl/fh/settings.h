@@ -1,0 +1,125 @@
+// What fhc tells a model: a flat table of settings, from the checkpoint's config.json, then --config,
+// then --set; and the element type of each tensor in the checkpoint.
+#pragma once
+
+#include "fh/type.h"
+
+#include <cerrno>
+#include <cstdlib>
+
+namespace fh {
+namespace detail {
+
+/// A sorted map that works in constant expressions.
+template <typename Value>
+class Table {
+public:
+  struct Row {
+    Text key;
+    Value value{};
+  };
+
+  constexpr const Value* find(const Text& key) const {
+    const auto row = place(key);
+    return row != rows_.end() && row->key == key ? &row->value : nullptr;
+  }
+
+  constexpr void set(const Text& key, const Value& value) {
+    if (find(key) != nullptr) rows_.erase(place(key));
+    rows_.insert(place(key), Row{key, value});
+  }
+
+  constexpr const List<Row>& rows() const { return rows_; }
+
+private:
+  constexpr auto place(const Text& key) const {
+    return std::partition_point(rows_.begin(), rows_.end(), [&](const Row& row) { return row.key < key; });
+  }
+
+  List<Row> rows_;
+};
+
+} // namespace detail
+
+/// Nested keys are joined with dots: "rope_scaling.factor", "layer_types.0". Without a default, a
+/// setting is required.
+class Settings {
+public:
+  constexpr void set(const Text& key, const Text& value) { values_.set(key, value); }
+  constexpr void set_stored_type(const Text& tensor, const Text& dtype) { stored_types_.set(tensor, dtype); }
+
+  constexpr bool has(const Text& key) {
+    asked_.set(key, true);
+    return values_.find(key) != nullptr;
+  }
+
+  constexpr Text string(const Text& key) {
+    require(has(key), "the setting '", key, "' is missing; give it with --weights, --config or --set");
+    return *values_.find(key);
+  }
+  constexpr Text string(const Text& key, const Text& otherwise) { return has(key) ? string(key) : otherwise; }
+
+  int64_t integer(const Text& key) {
+    return parse<int64_t>(key, "a whole number",
+                          [](const char* at, char** end) { return std::strtoll(at, end, 10); });
+  }
+  constexpr int64_t integer(const Text& key, int64_t otherwise) {
+    return has(key) ? integer(key) : otherwise;
+  }
+
+  /// An integer that is at least 1.
+  int64_t size(const Text& key) {
+    require(integer(key) > 0, "the setting '", key, "' must be at least 1, but is ", integer(key));
+    return integer(key);
+  }
+  constexpr int64_t size(const Text& key, int64_t otherwise) { return has(key) ? size(key) : otherwise; }
+
+  double real(const Text& key) {
+    return parse<double>(key, "a number", [](const char* at, char** end) { return std::strtod(at, end); });
+  }
+  constexpr double real(const Text& key, double otherwise) { return has(key) ? real(key) : otherwise; }
+
+  constexpr bool flag(const Text& key, bool otherwise) {
+    const Text value = string(key, otherwise ? "true" : "false");
+    require_that(value == "true" || value == "false", key, "true or false");
+    return value == "true";
+  }
+
+  /// Takes fhc's names and PyTorch's: "bf16" or "bfloat16".
+  constexpr DType float_type(const Text& key, DType otherwise) {
+    constexpr std::array<std::string_view, 4> pytorch_names = {"float64", "float32", "bfloat16", "float16"};
+    const Text value = string(key, name(otherwise));
+    size_t index = 0;
+    while (index < pytorch_names.size() && value != pytorch_names[index] && value != dtype_names[index])
+      ++index;
+    require_that(index < pytorch_names.size(), key, "f32, f16, bf16 or f64");
+    return static_cast<DType>(index);
+  }
+
+  /// The type of a tensor in the checkpoint, or null if it has none of that name.
+  constexpr const Text* stored_type(const Text& tensor) const { return stored_types_.find(tensor); }
+
+  /// The keys that the model asked for, by which fhc tells a misspelt one.
+  constexpr const auto& asked() const { return asked_.rows(); }
+
+private:
+  constexpr void require_that(bool valid, const Text& key, std::string_view expected) {
+    if (!valid) require(false, "the setting '", key, "' must be ", expected, ", but is '", string(key), "'");
+  }
+
+  template <typename Number, typename Parser>
+  Number parse(const Text& key, std::string_view expected, Parser parser) {
+    const std::string value(string(key).view());
+    char* end = nullptr;
+    errno = 0;
+    const Number number = parser(value.c_str(), &end);
+    require_that(!value.empty() && *end == '\0' && errno == 0, key, expected);
+    return number;
+  }
+
+  detail::Table<Text> values_;
+  detail::Table<Text> stored_types_;
+  detail::Table<bool> asked_;
+};
+
+} // namespace fh
