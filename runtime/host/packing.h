@@ -1,0 +1,33 @@
+// From parameters as a checkpoint holds them to the weights as the code reads them.
+#pragma once
+
+#include "runtime/host/session.h"
+#include "runtime/io/checkpoint.h"
+
+#include <functional>
+
+namespace fh::host {
+
+/// Gives each parameter's plain bytes, which must last until the next is asked for.
+using ReadParameter = std::function<io::Bytes(const fh_parameter&)>;
+
+struct ParameterSource {
+  ReadParameter read;
+  /// Told of bytes that will not be read again, so that they can leave the resident set.
+  std::function<void(io::Bytes)> release = [](io::Bytes) {};
+};
+
+/// Checks every parameter's name, shape and type at once. The checkpoint must outlive the result.
+ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoint& checkpoint);
+
+/// Each parameter's initial values, seeded by its name.
+ParameterSource seeded_parameters(int threads = 1);
+
+Weights pack_weights(const fh_model& model, const ParameterSource& source, int threads = 1);
+Weights pack_weights(const fh_model& model, const ReadParameter& read, int threads = 1);
+
+/// Holds one parameter at a time, and hands each packed form to `write`.
+void pack_each(const fh_model& model, const ParameterSource& source, int threads,
+               const std::function<void(const fh_parameter&, io::Bytes packed)>& write);
+
+} // namespace fh::host

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+namespace fh::host {
+
+/// Zeroed, page-aligned memory, of which only the pages that have been touched are resident.
+class Pages {
+public:
+  Pages() = default;
+  /// `purpose` is for the message if there is no room: "the state".
+  Pages(size_t bytes, std::string_view purpose);
+  Pages(Pages&& other) noexcept;
+  Pages& operator=(Pages&& other) noexcept;
+  ~Pages();
+
+  std::byte* data() const { return bytes_.data(); }
+  std::span<std::byte> bytes() const { return bytes_; }
+
+  /// For memory that will all be touched: fewer faults, and fewer TLB misses afterwards.
+  void prefer_huge_pages();
+  /// Zeroes everything.
+  void clear();
+  /// Gives back the pages that lie wholly within `part`, which then read as zeros.
+  void discard(std::span<const std::byte> part);
+
+private:
+  std::span<std::byte> bytes_;
+};
+
+} // namespace fh::host

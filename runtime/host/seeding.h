@@ -1,0 +1,23 @@
+// Pseudo-random values, for parameters that have no checkpoint and for the inputs of a benchmark.
+#pragma once
+
+#include "runtime/core/model.h"
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+namespace fh::host {
+
+struct Distribution {
+  fh_fill kind = FH_FILL_CONSTANT;
+  double center = 0;
+  double spread = 0;
+};
+
+/// An element's value depends only on the name, its position and the distribution, and is rounded to the
+/// nearest of the type. Normal values stay within four deviations.
+void fill_seeded(std::span<std::byte> elements, fh_dtype dtype, const Distribution& distribution,
+                 std::string_view name, int threads = 1);
+
+} // namespace fh::host

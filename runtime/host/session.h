@@ -1,0 +1,62 @@
+#pragma once
+
+#include "runtime/host/pages.h"
+#include "runtime/host/sizes.h"
+
+#include <memory>
+
+namespace fh::host {
+
+/// A model's packed weights, wherever they lie. Sessions may share them.
+using Weights = std::shared_ptr<const std::byte>;
+
+/// A tensor that owns its bytes.
+struct Tensor {
+  /// Zeros, in the shape that `declared` has with these sizes.
+  Tensor(const fh_tensor& declared, const Sizes& sizes);
+
+  template <class T>
+  std::span<const T> values() const {
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+  io::TensorView view() const { return {name, std::string(io::type_name(dtype)), shape, bytes}; }
+
+  std::string name;
+  fh_dtype dtype;
+  io::Shape shape;
+  std::vector<std::byte> bytes;
+};
+
+/// Throws, with the nearest names, if there is none.
+const fh_entry& require_entry(const fh_model& model, std::string_view name);
+
+/// A model with its own state, working memory and threads. A refused call throws and changes nothing.
+class Session {
+public:
+  /// `weights` may be null if the model has none, or if only its packers will be called.
+  Session(const fh_model& model, Weights weights, int threads = 1);
+
+  const fh_model& model() const { return *context_.model; }
+
+  /// Matches the inputs by name, and infers from their shapes what `sizes` leaves out.
+  /// The outputs come in the entry's order.
+  std::vector<Tensor> call(std::string_view entry, const std::vector<io::TensorView>& inputs,
+                           const NamedSizes& sizes = {});
+
+  /// Allocates nothing. The pointers come in the entry's order.
+  void call(const fh_entry& entry, const Sizes& sizes, std::span<const void* const> inputs,
+            std::span<void* const> outputs);
+
+  void reset_state() { state_.clear(); }
+  std::span<std::byte> state() { return state_.bytes(); }
+
+private:
+  Weights weights_;
+  std::unique_ptr<fh_team, decltype(&fh_team_destroy)> team_;
+  Pages state_;
+  Pages arena_;
+  Pages scratch_;
+  fh_context context_{};
+};
+
+} // namespace fh::host
