@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <strings.h>
 
 namespace fh::io {
 
@@ -40,7 +41,8 @@ Settings SettingsBuilder::finish() && {
 }
 
 Settings read_settings(const std::filesystem::path& path, Settings base) {
-  const auto parse = path.extension() == ".json" ? parse_json_settings : parse_toml_settings;
+  const auto parse =
+      strcasecmp(path.extension().c_str(), ".json") == 0 ? parse_json_settings : parse_toml_settings;
   return parse(read_file(path), path.string(), std::move(base));
 }
 

@@ -47,7 +47,7 @@ TEST_CASE("every spelling of a non-finite number loads") {
 TEST_CASE("settings load as Windows saves them") {
   const test::TemporaryDirectory folder;
   const Settings expected{{"a", "1"}};
-  CHECK(read_settings(folder.write("c.json", "\xEF\xBB\xBF{\r\n\"a\": 1\r\n}\r\n")) == expected);
+  CHECK(read_settings(folder.write("C.JSON", "\xEF\xBB\xBF{\r\n\"a\": 1\r\n}\r\n")) == expected);
   CHECK(read_settings(folder.write("c.toml", "\xEF\xBB\xBF# note\r\na = 1\r\n")) == expected);
   CHECK(read_settings(folder.write("wide.toml", {"\xFF\xFE\x61\0=\0\x31\0", 8})) == expected);
 }
