@@ -61,7 +61,9 @@ void WordSplitter::split_from(std::size_t step, std::string_view word, bool open
   };
   const Overloaded apply{
       [&](const Regex& regex) { regex.split(word, next); },
-      [&](const pretokenize::PrefixSpace&) { next((word.starts_with(' ') ? "" : " ") + std::string(word)); },
+      [&](const pretokenize::PrefixSpace&) {
+        next(std::string(word.starts_with(' ') ? "" : " ").append(word));
+      },
       [&](const pretokenize::ByteLevel&) { next(to_byte_alphabet(word)); },
       [&](const Metaspace& metaspace) { mark_spaces(metaspace, word, opens_text, next); },
   };

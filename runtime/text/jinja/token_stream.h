@@ -42,7 +42,7 @@ public:
   }
 
   void expect(std::string_view word) {
-    if (!accept(word)) fail("'" + std::string(word) + "'");
+    if (!accept(word)) fail(std::string("'").append(word) + "'");
   }
 
   const std::string& expect(Token::Kind kind, const std::string& wanted) {
