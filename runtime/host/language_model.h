@@ -1,0 +1,49 @@
+// The protocol by which the commands drive any language model. docs/commands.md describes it.
+#pragma once
+
+#include "runtime/host/session.h"
+#include "runtime/text/token.h"
+
+namespace fh::host {
+
+using Tokens = std::vector<text::TokenId>;
+
+/// An entry from `tokens` i32[N] to `logits` f32[vocabulary] or f32[N, vocabulary].
+struct TokenEntry {
+  /// These throw, saying what is amiss, if the model does not keep to the protocol.
+  static TokenEntry next_of(const fh_model& model);
+  static TokenEntry logits_of(const fh_model& model);
+
+  const fh_entry* entry = nullptr;
+  int64_t count_size = 0; // indices into the model's sizes
+  std::optional<int64_t> past_size;
+  int64_t max_count = 0;
+  int64_t vocabulary = 0;
+  int64_t context = INT64_MAX;
+};
+
+/// Feeds tokens to `next`, and remembers which of them the session's state holds.
+class LanguageModel {
+public:
+  explicit LanguageModel(Session session);
+
+  const TokenEntry& next() const { return next_; }
+  int64_t room() const { return next_.context - std::ssize(seen_); }
+
+  /// The logits that follow `tokens`, which is not empty. Feeds only what lies past the longest prefix
+  /// that the state holds. The result lasts until the next call.
+  std::span<const float> predict(std::span<const text::TokenId> tokens);
+  /// The logits after `tokens` more.
+  std::span<const float> append(std::span<const text::TokenId> tokens);
+  /// Forgets all but the first `count` tokens.
+  void rewind(size_t count);
+
+private:
+  Session session_;
+  TokenEntry next_;
+  Sizes sizes_;
+  Tokens seen_;
+  std::vector<float> logits_;
+};
+
+} // namespace fh::host

@@ -1,0 +1,252 @@
+#include "runtime/host/program.h"
+
+#include "runtime/host/commands.h"
+#include "runtime/io/nearest.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+namespace fh::host {
+namespace {
+
+enum ExitStatus : uint8_t { success, bad_input, wrong_call };
+
+/// Counts that size a buffer stay below this.
+constexpr int64_t max_count = 100'000'000;
+
+/// CLI11 would read "010" as octal, and let a number overflow.
+template <class Integer>
+Integer parse_integer(const std::string& flag, std::string_view text, Integer min, Integer max) {
+  Integer value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc() && end == text.data() + text.size() && value >= min && value <= max) return value;
+  const std::string range =
+      max == std::numeric_limits<Integer>::max() && error != std::errc::result_out_of_range
+          ? "of at least " + std::to_string(min)
+          : "from " + std::to_string(min) + " to " + std::to_string(max);
+  throw UsageError(flag + " takes a whole number " + range + ", not '" + std::string(text) + "'");
+}
+
+/// An option that hands its text to `take`.
+CLI::Option* add_text(CLI::App* command, const std::string& flag, const char* type, const std::string& help,
+                      const std::function<void(const std::string&)>& take) {
+  const auto take_each = [take](const CLI::results_t& values) {
+    for (const std::string& value : values) take(value);
+    return true;
+  };
+  return command->add_option(flag, take_each, help)->type_name(type);
+}
+
+/// `target` is a string or a path, and may be optional.
+CLI::Option* add_string(CLI::App* command, const std::string& flag, const char* type, auto& target,
+                        const std::string& help) {
+  return add_text(command, flag, type, help, [&target](const std::string& text) { target = text; });
+}
+
+template <class Integer = int64_t>
+void add_integer(CLI::App* command, const std::string& flag, auto& target, std::type_identity_t<Integer> min,
+                 std::type_identity_t<Integer> max, const std::string& help) {
+  add_text(command, flag, "N", help,
+           [=, &target](const std::string& text) { target = parse_integer(flag, text, min, max); });
+}
+
+void add_real(CLI::App* command, const std::string& flag, double& target, const std::string& help) {
+  add_text(command, flag, "X", help, [flag, &target](const std::string& text) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), target);
+    if (error != std::errc() || end != text.data() + text.size())
+      throw UsageError(flag + " takes a number, not '" + text + "'");
+  });
+}
+
+std::string describe_entries(const fh_model& model) {
+  const auto list = [](std::span<const fh_tensor> tensors) {
+    std::string text;
+    for (const fh_tensor& tensor : tensors)
+      text += (text.empty() ? "" : ", ") + std::string(tensor.name) + ": " + type_text(tensor);
+    return "(" + text + ")";
+  };
+  std::string text = "Entries:";
+  for (const fh_entry& entry : entries_of(model))
+    text += "\n  " + std::string(entry.name) + list(inputs_of(entry)) + " -> " + list(outputs_of(entry));
+  if (model.size_count > 0) text += "\nSizes:";
+  for (const fh_size& size : table(model.sizes, model.size_count))
+    text +=
+        "\n  " + std::string(size.name) + " " + std::to_string(size.min) + ".." + std::to_string(size.max);
+  return text;
+}
+
+class CommandLine {
+public:
+  explicit CommandLine(Invocation& invocation)
+      : invocation_(invocation), app_("A neural network, compiled by fhc.", invocation.name) {
+    app_.require_subcommand(1);
+    app_.footer(describe_entries(invocation.model));
+    add_generate();
+    add_chat();
+    add_run();
+    add_bench();
+    add_text_commands();
+    add_pack();
+  }
+
+  void execute(const std::vector<std::string>& arguments) {
+    if (arguments.empty()) {
+      invocation_.console.err << app_.help();
+      throw UsageError("a command is required");
+    }
+    if (const std::string& name = arguments[0];
+        !name.starts_with('-') && std::count(names_.begin(), names_.end(), name) == 0)
+      throw UsageError("there is no command '" + name + "'" + io::suggest(name, names_));
+    try {
+      app_.parse(std::vector(arguments.rbegin(), arguments.rend()));
+    } catch (const CLI::CallForHelp&) {
+      return invocation_.print(app_.help());
+    } catch (const CLI::ParseError& error) {
+      throw UsageError(error.what());
+    }
+
+    fh_message message;
+    if (fh_check_model(&invocation_.model, &message) != FH_OK) throw std::runtime_error(message.text);
+    action_();
+  }
+
+private:
+  CLI::App* add_command(const std::string& name, const std::string& help,
+                        const std::function<void()>& action) {
+    names_.push_back(name);
+    CLI::App* command =
+        app_.add_subcommand(name, help)->footer("")->callback([this, action] { action_ = action; });
+    add_string(command, "--weights", "PATH", invocation_.weights,
+               "A checkpoint or a .fhw file, in place of the weights that the program was built with");
+    add_integer<int>(command, "--threads", invocation_.threads, 1, FH_MAX_THREADS,
+                     "Default: one for each usable core (" + std::to_string(invocation_.threads) + ")");
+    return command;
+  }
+
+  CLI::Option* add_reply_options(CLI::App* command) {
+    add_integer(command, "--max-tokens", reply_.max_tokens, 0, INT64_MAX,
+                "The longest reply. Default: until an end token or a full context");
+    add_real(command, "--temperature", reply_.sampling.temperature,
+             "Default: 0, which takes the likeliest token");
+    add_integer(command, "--top-k", reply_.sampling.top_k, 0, INT64_MAX,
+                "Sample among the N likeliest tokens. Default: 0, for all");
+    add_real(command, "--top-p", reply_.sampling.top_p,
+             "Sample among the likeliest tokens that hold this share. Default: 1");
+    add_integer<uint64_t>(command, "--seed", reply_.sampling.seed, 0, UINT64_MAX, "For sampling. Default: 0");
+    command->add_flag("--ids", reply_.ids, "Print token ids, not text");
+    return add_string(command, "--system", "TEXT", reply_.system,
+                      "The system prompt. Default: the chat template's");
+  }
+
+  void add_generate() {
+    CLI::App* command = add_command("generate", "Continue a text, or answer one message",
+                                    [this] { generate(invocation_, generate_, reply_); });
+    add_string(command, "--prompt", "TEXT", generate_.prompt, "The text or the message")->required();
+    CLI::Option* as_chat =
+        command->add_flag("--chat", generate_.chat, "Put the prompt into the checkpoint's chat template");
+    add_reply_options(command)->needs(as_chat);
+  }
+
+  void add_chat() {
+    add_reply_options(add_command("chat", "Hold a conversation, one message for each line of stdin",
+                                  [this] { chat(invocation_, reply_); }));
+  }
+
+  void add_run() {
+    CLI::App* command =
+        add_command("run", "Call an entry on tensors from a file", [this] { run(invocation_, run_); });
+    command->footer(app_.get_footer());
+    add_string(command, "ENTRY", "", run_.entry, "One of those below")->required();
+    add_string(command, "--inputs", "FILE", run_.inputs, "A safetensors file with a tensor for each input");
+    add_string(command, "--outputs", "FILE", run_.outputs, "The safetensors file to write")->required();
+    const auto take_size = [this](const std::string& text) {
+      const size_t equals = text.rfind('=');
+      if (equals == std::string::npos) throw UsageError("--size takes NAME=N, not '" + text + "'");
+      const std::string name = text.substr(0, equals);
+      run_.sizes[name] = parse_integer<int64_t>("--size " + name, text.substr(equals + 1), 0, INT64_MAX);
+    };
+    add_text(command, "--size", "NAME=N", "A size that no input shows. Default: its minimum", take_size)
+        ->take_all();
+  }
+
+  void add_bench() {
+    CLI::App* command = add_command("bench", "Measure the speed", [this] { bench(invocation_, bench_); });
+    add_integer(command, "--prompt-tokens", bench_.prompt_tokens, 0, max_count,
+                "Tokens of prefill. Default: 512, or what fits");
+    add_integer(command, "--new-tokens", bench_.new_tokens, 0, max_count,
+                "Tokens of decode. Default: 64, or what fits");
+    add_integer(command, "--depth", bench_.depth, 0, max_count,
+                "Tokens in the cache before each. Default: 0");
+    add_integer(command, "--repeat", bench_.repeat, 1, max_count,
+                "Timed runs, after a warm-up. Default: 5, or more for a quick entry");
+    command->add_flag("--json", bench_.json, "Print one JSON object");
+  }
+
+  void add_text_commands() {
+    CLI::App* command =
+        add_command("tokenize", "Print a file's token ids", [this] { tokenize(invocation_, text_file_); });
+    add_string(command, "--file", "FILE", text_file_, "UTF-8 text")->required();
+
+    command = add_command("perplexity", "Score a text as llama-perplexity does",
+                          [this] { perplexity(invocation_, text_file_, perplexity_); });
+    add_string(command, "--file", "FILE", text_file_, "UTF-8 text")->required();
+    add_integer(command, "--window", perplexity_.window, 3, max_count,
+                "Tokens in a window. Default: 512, or what fits");
+    add_integer(command, "--windows", perplexity_.windows, 1, INT64_MAX,
+                "Stop after this many. Default: all");
+  }
+
+  void add_pack() {
+    CLI::App* command = add_command("pack", "Write the packed weights, from which the program starts at once",
+                                    [this] { pack(invocation_, pack_); });
+    command->get_option("--weights")
+        ->description("A checkpoint, in place of the one that the program was built with");
+    add_string(command, "-o,--output", "FILE", pack_.output, "Default: " + invocation_.packed_file.string());
+  }
+
+  Invocation& invocation_;
+  CLI::App app_;
+  std::vector<std::string> names_;
+  std::function<void()> action_;
+
+  GenerateOptions generate_;
+  ReplyOptions reply_;
+  RunOptions run_;
+  BenchOptions bench_;
+  std::filesystem::path text_file_;
+  PerplexityOptions perplexity_;
+  PackOptions pack_;
+};
+
+} // namespace
+
+void Invocation::note(const std::string& message) const {
+  console.err << name + ": " + message + "\n" << std::flush;
+}
+
+void Invocation::print(std::string_view text) const {
+  if (!(console.out << text << std::flush)) throw std::runtime_error("cannot write to stdout");
+}
+
+int run_program(const fh_model& model, const std::filesystem::path& executable,
+                const std::vector<std::string>& arguments, const Console& console) {
+  Invocation invocation{.model = model,
+                        .console = console,
+                        .name = executable.filename(),
+                        .packed_file = executable.string() + ".fhw",
+                        .threads = fh_default_threads()};
+  try {
+    CommandLine(invocation).execute(arguments);
+    return success;
+  } catch (const UsageError& error) {
+    invocation.note(std::string("error: ") + error.what() + "\nRun with --help for more.");
+    return wrong_call;
+  } catch (const std::bad_alloc&) {
+    invocation.note("error: out of memory");
+  } catch (const std::exception& error) {
+    invocation.note(std::string("error: ") + error.what());
+  }
+  return bad_input;
+}
+
+} // namespace fh::host

@@ -1,0 +1,26 @@
+// A generated program: its command line and its commands. docs/commands.md describes them.
+#pragma once
+
+#include "runtime/core/model.h"
+
+#include <filesystem>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+namespace fh::host {
+
+struct Console {
+  std::istream& in;
+  std::ostream& out;
+  std::ostream& err;
+  bool in_is_terminal = false;
+  bool out_is_terminal = false;
+};
+
+/// Returns the exit status: 0, 1 for bad input, or 2 for a wrong call. The packed weights are looked for
+/// beside `executable`. `arguments` leaves out the program's name.
+int run_program(const fh_model& model, const std::filesystem::path& executable,
+                const std::vector<std::string>& arguments, const Console& console);
+
+} // namespace fh::host

@@ -1,0 +1,99 @@
+#include "runtime/host/weight_source.h"
+
+#include "runtime/io/text_file.h"
+
+#include <deque>
+#include <set>
+
+namespace fh::host {
+namespace fs = std::filesystem;
+namespace {
+
+/// A deeper model's checkpoint has every tensor that this one needs, and would run as nonsense.
+void mention_unused_tensors(const Invocation& invocation, const io::Checkpoint& checkpoint) {
+  std::set<std::string_view> unused;
+  for (const io::TensorView& tensor : checkpoint.tensors()) unused.insert(tensor.name);
+  for (const fh_parameter& parameter : parameters_of(invocation.model))
+    if (unused.erase(parameter.tensor.name) == 0) return; // an error is on its way
+  if (unused.empty()) return;
+  invocation.note("the model does not use " + std::to_string(unused.size()) + " of the tensors in " +
+                  checkpoint.path().string() + ", such as '" + std::string(*unused.begin()) + "'");
+}
+
+} // namespace
+
+std::optional<io::Checkpoint> open_checkpoint(const Invocation& invocation) {
+  if (invocation.weights) {
+    io::Checkpoint checkpoint(*invocation.weights);
+    mention_unused_tensors(invocation, checkpoint);
+    return checkpoint;
+  }
+  const fs::path built_with = invocation.model.checkpoint;
+  if (built_with.empty()) return std::nullopt;
+  if (!fs::exists(built_with))
+    throw std::runtime_error("the checkpoint that this program was built with, " + built_with.string() +
+                             ", is gone; name its new place with --weights");
+  return io::Checkpoint(built_with);
+}
+
+WeightSource::WeightSource(const Invocation& invocation) : invocation_(invocation) {
+  if (!invocation.weights)
+    open_default();
+  else if (PackedFile::recognises(*invocation.weights))
+    packed_.emplace(*invocation.weights, invocation.model);
+  else
+    checkpoint_ = open_checkpoint(invocation);
+}
+
+void WeightSource::open_default() {
+  const auto pass_over = [&](const std::string& reason) {
+    invocation_.note(reason + "; going on without it (`" + invocation_.name + " pack` renews it)");
+  };
+  const fs::path& own = invocation_.packed_file;
+  try {
+    if (fs::exists(own)) {
+      const PackedFile packed(own, invocation_.model);
+      if (packed.source().empty() && *invocation_.model.checkpoint != '\0')
+        throw std::runtime_error(own.string() + " holds seeded values, not the checkpoint");
+      packed_ = packed;
+    }
+  } catch (const std::runtime_error& error) {
+    pass_over(error.what());
+  }
+
+  if (!packed_) {
+    checkpoint_ = open_checkpoint(invocation_);
+  } else if (packed_->source_changed()) {
+    pass_over(own.string() + " is out of date, as " + packed_->source().string() + " has changed");
+    checkpoint_.emplace(packed_->source());
+    packed_.reset();
+  }
+}
+
+Session WeightSource::open_session() const {
+  const fh_model& model = invocation_.model;
+  const int threads = invocation_.threads;
+  if (packed_) return {model, packed_->weights(), threads};
+  const ParameterSource source =
+      checkpoint_ ? checkpoint_parameters(model, *checkpoint_) : seeded_parameters(threads);
+  return {model, pack_weights(model, source, threads), threads};
+}
+
+text::Codec WeightSource::read_codec() const {
+  if (packed_ && !packed_->source().empty())
+    return text::Codec::from_files([&](std::string_view name) { return packed_->text_file(name); },
+                                   packed_->path().string());
+  if (!checkpoint_)
+    throw std::runtime_error(
+        "there is no tokenizer, as the weights are seeded values; name a checkpoint with --weights");
+
+  std::deque<std::string> contents;
+  const auto read = [&](std::string_view name) -> std::optional<std::string_view> {
+    const std::optional<fs::path> file = checkpoint_->side_file(name);
+    if (!file) return std::nullopt;
+    return contents.emplace_back(io::read_file(*file));
+  };
+  return text::Codec::from_files(read, fs::absolute(checkpoint_->files().front()).parent_path().string());
+}
+
+} // namespace fh::host
