@@ -11,7 +11,7 @@ static bool is_named(const char* name, size_t length, const char* known) {
   return strlen(known) == length && memcmp(name, known, length) == 0;
 }
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 
 #include <cpuid.h>
 
@@ -49,13 +49,14 @@ static cpu this_cpu(void) {
   /* A leaf that the CPU lacks leaves its words zero. */
   cpu result = {{0}, 0};
   unsigned* words = result.words;
-  unsigned a = 0, b = 0, c = 0, d = 0, last_subleaf = 0;
-  __get_cpuid(1, &a, &b, &words[LEAF1_ECX], &words[LEAF1_EDX]);
-  __get_cpuid(0x80000001, &a, &b, &words[EXTENDED_ECX], &d);
+  unsigned unused = 0;
+  unsigned last_subleaf = 0;
+  __get_cpuid(1, &unused, &unused, &words[LEAF1_ECX], &words[LEAF1_EDX]);
+  __get_cpuid(0x80000001, &unused, &unused, &words[EXTENDED_ECX], &unused);
   __get_cpuid_count(7, 0, &last_subleaf, &words[LEAF7_EBX], &words[LEAF7_ECX], &words[LEAF7_EDX]);
-  if (last_subleaf >= 1) __get_cpuid_count(7, 1, &words[LEAF7_1_EAX], &b, &c, &d);
+  if (last_subleaf >= 1) __get_cpuid_count(7, 1, &words[LEAF7_1_EAX], &unused, &unused, &unused);
   if (words[LEAF1_ECX] & bit_OSXSAVE)
-    __asm__ volatile("xgetbv" : "=a"(result.saved_registers), "=d"(d) : "c"(0));
+    __asm__ volatile("xgetbv" : "=a"(result.saved_registers), "=d"(unused) : "c"(0));
   return result;
 }
 

@@ -33,7 +33,8 @@ static bool read_text(const char* folder, const char* name, char* text, size_t c
 /* The quota of one cgroup of either version, to the nearest whole CPU. */
 static int own_quota(const char* folder) {
   char text[64];
-  long long quota = 0, period = 0; /* no limit is written "max" or "-1" */
+  long long quota = 0; /* no limit is written "max" or "-1" */
+  long long period = 0;
   if (read_text(folder, "/cpu.max", text, sizeof text)) {
     char* rest = NULL;
     quota = strtoll(text, &rest, 10);
@@ -86,13 +87,15 @@ static int cgroup_quota(const char* root) {
 
 /* A core goes by the number of its first hyperthread. */
 static int core_of(const char* root, int cpu) {
-  char name[80], siblings[16];
+  char name[80];
+  char siblings[16];
   snprintf(name, sizeof name, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
   return read_text(root, name, siblings, sizeof siblings) ? (int)strtol(siblings, NULL, 10) : cpu;
 }
 
 static int usable(const char* root, bool whole_cores) {
-  cpu_mask allowed, counted;
+  cpu_mask allowed;
+  cpu_mask counted;
   if (sched_getaffinity(0, sizeof allowed, allowed.sets) != 0) return 1;
   CPU_ZERO_S(sizeof counted, counted.sets);
   for (int cpu = 0; cpu < MAX_CPUS; ++cpu) {

@@ -7,7 +7,7 @@
 /* FH_KERNEL_FLOAT_MODE rounds to nearest, traps nothing, and reads and writes denormals as zero. It is
  * set whole, not added to the caller's mode, so that every worker computes the same bits. */
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 
 #include <xmmintrin.h>
 

@@ -38,7 +38,7 @@ typedef struct fh_team fh_team;
 
 enum { FH_MAX_THREADS = 1024 };
 
-fh_status fh_team_create(int threads, fh_team** team, fh_message* message);
+fh_status fh_team_create(int threads, fh_team** result, fh_message* message);
 void fh_team_destroy(fh_team* team);
 
 /* One for each physical core in the affinity mask, but no more than the cgroup's CPU quota. */

@@ -45,6 +45,7 @@ typedef struct tally {
   alignas(PRIVATE_LINE) _Atomic uint64_t claims;
 } tally;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the padding keeps cache lines apart */
 typedef struct member {
   fh_worker worker; /* first, so that the code's pointer is the member's */
   fh_team* team;
@@ -229,7 +230,8 @@ static void disband(fh_team* team, int members_started) {
 
 /* The program's signals stay with the program's own threads; faults cannot be sent elsewhere. */
 static int start_thread(member* self) {
-  sigset_t blocked, before;
+  sigset_t blocked;
+  sigset_t before;
   sigfillset(&blocked);
   const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
   for (size_t i = 0; i < sizeof faults / sizeof *faults; ++i) sigdelset(&blocked, faults[i]);

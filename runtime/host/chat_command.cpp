@@ -20,7 +20,10 @@ public:
   }
 
   void take_turn(const std::string& message) {
-    if (const auto refusal = refusal_of(message)) return invocation_.note("skipped a message: " + *refusal);
+    if (const auto refusal = refusal_of(message)) {
+      invocation_.note("skipped a message: " + *refusal);
+      return;
+    }
     const auto shorten = [&](int64_t reply_tokens) { return drop_old_turns(message, reply_tokens); };
     Tokens prompt = encode(history_, message);
     if (std::ssize(prompt) > generator_.context()) prompt = shorten(0).value_or(prompt);

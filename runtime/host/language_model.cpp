@@ -1,6 +1,7 @@
 #include "runtime/host/language_model.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace fh::host {
@@ -80,8 +81,8 @@ std::span<const float> LanguageModel::append(std::span<const text::TokenId> toke
     const std::span<const text::TokenId> chunk = tokens.first(std::min(std::ssize(tokens), next_.max_count));
     sizes_[next_.count_size] = std::ssize(chunk);
     if (next_.past_size) sizes_[*next_.past_size] = std::ssize(seen_);
-    const void* const inputs[]{chunk.data()};
-    void* const outputs[]{logits_.data()};
+    const std::array<const void*, 1> inputs{chunk.data()};
+    const std::array<void*, 1> outputs{logits_.data()};
     session_.call(*next_.entry, sizes_, inputs, outputs);
     seen_.insert(seen_.end(), chunk.begin(), chunk.end());
     tokens = tokens.subspan(chunk.size());

@@ -69,7 +69,8 @@ std::string stamp_of(const fs::path& file) {
 }
 
 std::string records_of(const io::Checkpoint& checkpoint) {
-  std::string records, stamps;
+  std::string records;
+  std::string stamps;
   const auto stamp = [&](const fs::path& file) {
     append_pair(stamps, fs::absolute(file).string(), stamp_of(file));
   };
@@ -134,7 +135,8 @@ fs::path PackedFile::source() const { return text_file(source_record).value_or("
 
 bool PackedFile::source_changed() const {
   const Pairs stamps = read_pairs(text_file(stamps_record).value_or(""), path());
-  bool differs = false, lost_a_file = false;
+  bool differs = false;
+  bool lost_a_file = false;
   for (const auto& [file, stamp] : stamps) {
     const std::string now = stamp_of(file);
     if (now != stamp) (now.empty() ? lost_a_file : differs) = true;

@@ -3,6 +3,7 @@
 #include "runtime/host/seeding.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace fh::host {
@@ -13,7 +14,7 @@ namespace {
 std::vector<const fh_parameter*> largest_first(const fh_model& model) {
   std::vector<const fh_parameter*> order;
   for (const fh_parameter& parameter : parameters_of(model)) order.push_back(&parameter);
-  std::sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
+  std::ranges::sort(order, [](const auto* a, const auto* b) {
     return std::pair(-a->bytes, a->offset) < std::pair(-b->bytes, b->offset);
   });
   return order;
@@ -28,8 +29,8 @@ void pack_one(Session& session, const fh_parameter& parameter, const ParameterSo
                              type_text(parameter.tensor));
 
   if (parameter.packer != nullptr) {
-    const void* const inputs[]{plain.data()};
-    void* const outputs[]{packed};
+    const std::array<const void*, 1> inputs{plain.data()};
+    const std::array<void*, 1> outputs{packed};
     session.call(*parameter.packer, {}, inputs, outputs);
     source.release(plain);
     return;

@@ -36,7 +36,7 @@ void Pages::clear() {
   // Writing zeros is quicker than faulting the pages in again, but would make all of them resident.
   constexpr size_t small = size_t{1} << 20;
   if (bytes_.size() <= small || madvise(bytes_.data(), bytes_.size(), MADV_DONTNEED) != 0)
-    std::fill(bytes_.begin(), bytes_.end(), std::byte{0});
+    std::ranges::fill(bytes_, std::byte{0});
 }
 
 void Pages::discard(std::span<const std::byte> part) {

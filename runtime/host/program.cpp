@@ -100,7 +100,8 @@ public:
     try {
       app_.parse(std::vector(arguments.rbegin(), arguments.rend()));
     } catch (const CLI::CallForHelp&) {
-      return invocation_.print(app_.help());
+      invocation_.print(app_.help());
+      return;
     } catch (const CLI::ParseError& error) {
       throw UsageError(error.what());
     }

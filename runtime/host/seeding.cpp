@@ -71,7 +71,10 @@ private:
 };
 
 void draw(Block<double>& values, Distribution distribution, uint64_t seed, size_t block) {
-  if (distribution.kind == FH_FILL_CONSTANT) return values.fill(distribution.center);
+  if (distribution.kind == FH_FILL_CONSTANT) {
+    values.fill(distribution.center);
+    return;
+  }
   Block<uint32_t> bits;
   for (size_t i = 0; i < block_size; i += 2) {
     const uint64_t pair = random_bits(seed, (block * block_size + i) / 2);
@@ -122,14 +125,14 @@ void store(const Block<double>& values, fh_dtype dtype, std::span<std::byte> des
     std::memcpy(destination.data(), converted.data(), destination.size());
   };
   switch (dtype) {
-  case FH_F64: return store_as([](double x) { return x; });
-  case FH_F32: return store_as([](double x) { return static_cast<float>(x); });
-  case FH_BF16: return store_as([](double x) { return to_bf16(x); });
-  case FH_F16: return store_as([](double x) { return to_f16(x); });
-  case FH_I8: return store_as(to_integer<int8_t>);
-  case FH_I32: return store_as(to_integer<int32_t>);
-  case FH_I64: return store_as(to_integer<int64_t>);
-  case FH_BOOL: return store_as([](double x) { return std::abs(x) >= 0.5; });
+  case FH_F64: store_as([](double x) { return x; }); break;
+  case FH_F32: store_as([](double x) { return static_cast<float>(x); }); break;
+  case FH_BF16: store_as([](double x) { return to_bf16(x); }); break;
+  case FH_F16: store_as([](double x) { return to_f16(x); }); break;
+  case FH_I8: store_as(to_integer<int8_t>); break;
+  case FH_I32: store_as(to_integer<int32_t>); break;
+  case FH_I64: store_as(to_integer<int64_t>); break;
+  case FH_BOOL: store_as([](double x) { return std::abs(x) >= 0.5; }); break;
   }
 }
 

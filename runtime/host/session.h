@@ -38,10 +38,10 @@ public:
 
   const fh_model& model() const { return *context_.model; }
 
-  /// Matches the inputs by name, and infers from their shapes what `sizes` leaves out.
+  /// Matches the inputs by name, and infers from their shapes what `given_sizes` leaves out.
   /// The outputs come in the entry's order.
-  std::vector<Tensor> call(std::string_view entry, const std::vector<io::TensorView>& inputs,
-                           const NamedSizes& sizes = {});
+  std::vector<Tensor> call(std::string_view name, const std::vector<io::TensorView>& inputs,
+                           const NamedSizes& given_sizes = {});
 
   /// Allocates nothing. The pointers come in the entry's order.
   void call(const fh_entry& entry, const Sizes& sizes, std::span<const void* const> inputs,

@@ -48,7 +48,10 @@ public:
   void give(const std::string& name, int64_t value) {
     std::vector<std::string> names;
     for (const int64_t size : sizes_of(entry_)) {
-      if (name == model_.sizes[size].name) return set(size, value, "");
+      if (name == model_.sizes[size].name) {
+        set(size, value, "");
+        return;
+      }
       names.emplace_back(model_.sizes[size].name);
     }
     throw std::runtime_error("entry '" + std::string(entry_.name) + "' has no size '" + name + "'" +

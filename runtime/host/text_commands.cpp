@@ -4,6 +4,7 @@
 #include "runtime/io/text_file.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <iomanip>
 #include <sstream>
@@ -25,7 +26,7 @@ Tokens encode(const text::Tokenizer& tokenizer, std::string_view contents, text:
 }
 
 double negative_log_likelihood(std::span<const float> logits, text::TokenId token) {
-  const float greatest = *std::max_element(logits.begin(), logits.end());
+  const float greatest = *std::ranges::max_element(logits);
   double sum = 0;
   for (const float logit : logits) sum += std::exp(logit - greatest);
   return std::log(sum) - (logits[token] - greatest);
@@ -92,7 +93,7 @@ void perplexity(const Invocation& invocation, const std::filesystem::path& file,
     throw std::runtime_error(file.string() + " has " + to_string(corpus.size()) +
                              " tokens, and two windows take " + to_string(2 * window) +
                              "; give a longer text or a smaller --window");
-  if (const text::TokenId id = *std::max_element(corpus.begin(), corpus.end()); id >= scorer.vocabulary)
+  if (const text::TokenId id = *std::ranges::max_element(corpus); id >= scorer.vocabulary)
     throw std::runtime_error(file.string() + " has the token " + to_string(id) + ", outside the model's 0.." +
                              to_string(scorer.vocabulary - 1));
 
@@ -101,8 +102,8 @@ void perplexity(const Invocation& invocation, const std::filesystem::path& file,
   sizes[scorer.count_size] = window;
   Tokens tokens(window);
   std::vector<float> logits(window * scorer.vocabulary);
-  const void* const inputs[]{tokens.data()};
-  void* const outputs[]{logits.data()};
+  const std::array<const void*, 1> inputs{tokens.data()};
+  const std::array<void*, 1> outputs{logits.data()};
 
   Perplexity perplexity;
   const int64_t windows = std::min(options.windows, std::ssize(corpus) / window);

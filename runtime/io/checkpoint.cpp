@@ -23,7 +23,7 @@ std::vector<std::string> names_ending_in(const fs::path& folder, std::string_vie
     // Archives made on macOS hold a hidden "._NAME" for each file.
     if (name.ends_with(suffix) && !name.starts_with('.')) names.push_back(std::move(name));
   }
-  std::sort(names.begin(), names.end());
+  std::ranges::sort(names);
   return names;
 }
 
@@ -95,9 +95,7 @@ void Checkpoint::open_shards(const fs::path& index) {
 }
 
 const TensorView& Checkpoint::require(std::string_view name, std::span<const int64_t> shape) const {
-  const auto has_shape = [&](const TensorView& tensor) {
-    return std::equal(shape.begin(), shape.end(), tensor.shape.begin(), tensor.shape.end());
-  };
+  const auto has_shape = [&](const TensorView& tensor) { return std::ranges::equal(shape, tensor.shape); };
   const TensorView* tensor = find(name);
   if (tensor != nullptr && has_shape(*tensor)) return *tensor;
 
@@ -106,7 +104,7 @@ const TensorView& Checkpoint::require(std::string_view name, std::span<const int
     throw std::runtime_error(path_.string() + " has no " + quoted + " (the model needs " + shape_text(shape) +
                              ")" + suggest(name, names_of(tensors_)));
   std::vector<TensorView> fitting;
-  std::copy_if(tensors_.begin(), tensors_.end(), std::back_inserter(fitting), has_shape);
+  std::ranges::copy_if(tensors_, std::back_inserter(fitting), has_shape);
   const std::string suggestion = suggest(name, names_of(fitting));
   throw std::runtime_error(path_.string() + ": " + quoted + " has the shape " + shape_text(tensor->shape) +
                            ", but the model needs " + shape_text(shape) +

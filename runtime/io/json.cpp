@@ -81,7 +81,7 @@ private:
       if ((c == '[' || c == '{') && ++depth > max_nesting)
         fail(at, "nested deeper than the limit of " + std::to_string(max_nesting));
 
-      const auto* found = std::find_if(non_finite.begin(), non_finite.end(), [&](const auto& entry) {
+      const auto* found = std::ranges::find_if(non_finite, [&](const auto& entry) {
         return c == entry.first[0] && text.substr(at).starts_with(entry.first);
       });
       if (found == non_finite.end()) {
@@ -97,7 +97,7 @@ private:
   }
 
   size_t original_offset(size_t offset) const {
-    const size_t tags_before = std::lower_bound(tags_.begin(), tags_.end(), offset) - tags_.begin();
+    const size_t tags_before = std::ranges::lower_bound(tags_, offset) - tags_.begin();
     return offset - tags_before * (tag_open.size() + tag_close.size());
   }
 

@@ -44,7 +44,7 @@ std::vector<std::string> nearest_names(std::string_view name, std::span<const st
     const bool same_but_for_scope = adds_scope(candidate, name) || adds_scope(name, candidate);
     ranked.emplace_back(!same_but_for_scope, edit_distance(name, candidate), candidate);
   }
-  std::sort(ranked.begin(), ranked.end());
+  std::ranges::sort(ranked);
 
   std::vector<std::string> nearest(std::min(count, ranked.size()));
   for (size_t i = 0; i < nearest.size(); ++i) nearest[i] = std::get<std::string_view>(ranked[i]);

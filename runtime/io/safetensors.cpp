@@ -173,8 +173,7 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_(path
 const TensorView* SafetensorsFile::find(std::string_view name) const { return find_tensor(tensors_, name); }
 
 const TensorView* find_tensor(std::span<const TensorView> sorted, std::string_view name) {
-  const auto found = std::partition_point(sorted.begin(), sorted.end(),
-                                          [&](const TensorView& tensor) { return tensor.name < name; });
+  const auto found = std::ranges::lower_bound(sorted, name, std::less(), &TensorView::name);
   return found != sorted.end() && found->name == name ? &*found : nullptr;
 }
 

@@ -12,7 +12,7 @@ constexpr size_t max_file_bytes = size_t{1} << 30;
 
 void append_utf8(std::string& text, char32_t code) {
   constexpr std::array<char32_t, 4> lead{0x00, 0xC0, 0xE0, 0xF0};
-  const int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  const int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
   text += static_cast<char>(lead[following] | code >> (6 * following));
   for (int i = following - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
 }

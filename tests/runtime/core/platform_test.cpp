@@ -54,7 +54,7 @@ TEST_CASE("an unknown CPU feature is refused", "[cpu]") {
   CHECK_THAT(refusal_of("avx51"), contains("'avx51', which this runtime does not know"));
 }
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 TEST_CASE("CPU features are found as the compiler's own runtime finds them", "[cpu]") {
 #define FEATURE(name) {name, __builtin_cpu_supports(name) != 0}
   const std::map<std::string, bool> features{

@@ -3,6 +3,7 @@
 #include "runtime/host/packing.h"
 #include "tests/runtime/host/toy_program.h"
 
+#include <algorithm>
 #include <cmath>
 #include <iomanip>
 #include <sstream>
@@ -29,8 +30,9 @@ std::string tokenizer_json() {
 
 /// '<' and '>' stand for the control tokens.
 Tokens tokens_of(std::string_view text) {
-  Tokens tokens;
-  for (const char c : text) tokens.push_back(c == '<' ? begin_token : c == '>' ? end_token : c);
+  Tokens tokens(text.begin(), text.end());
+  std::ranges::replace(tokens, '<', begin_token);
+  std::ranges::replace(tokens, '>', end_token);
   return tokens;
 }
 
@@ -53,7 +55,7 @@ std::string greedy(const Floats& bigram, std::string_view prompt, int count) {
   Tokens tokens = tokens_of(prompt);
   for (int i = 0; i < count; ++i) {
     const Floats logits = toy_logits(bigram, tokens);
-    tokens.push_back(static_cast<int>(std::max_element(logits.begin(), logits.end()) - logits.begin()));
+    tokens.push_back(static_cast<int>(std::ranges::max_element(logits) - logits.begin()));
   }
   return {tokens.end() - count, tokens.end()};
 }
