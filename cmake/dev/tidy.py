@@ -1,0 +1,120 @@
+"""Runs clang-tidy on each source file, unless it has passed with the same contents before.
+
+usage: tidy.py BUILD_DIR CACHE_DIR SOURCE...
+"""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+TIDY = "clang-tidy-22"
+ROOT = Path(__file__).resolve().parents[2]
+# These include a peer's headers, which only the benchmark downloads.
+EXCLUDED = ROOT / "tests/peers"
+# The static analyzer doubles the time, so it is kept for the code that reads users' files.
+ANALYZED = ROOT / "runtime"
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+def read_dependencies(rule: Path) -> list[str]:
+    """The files that a Make rule depends on."""
+    words = re.findall(r"(?:\\.|[^\s\\])+", rule.read_text().split(": ", 1)[1])
+    return [re.sub(r"\\(.)", r"\1", word) for word in words]
+
+
+class Tidy:
+    def __init__(self, build: Path, results: Path) -> None:
+        self.build = build
+        self.results = results
+        self.version = subprocess.check_output([TIDY, "--version"], text=True)
+        self.commands = {
+            Path(entry["file"]): shlex.split(entry["command"])
+            for entry in json.loads((build / "compile_commands.json").read_text())
+        }
+        self.file_digest = cache(self.read_digest)
+
+    def portable(self, text: str) -> str:
+        """Leaves out where the checkout lies, so that clones share their results."""
+        return text.replace(str(self.build), "{build}").replace(str(ROOT), "{root}")
+
+    def read_digest(self, portable_path: str) -> str:
+        path = Path(portable_path.replace("{build}", str(self.build)).replace("{root}", str(ROOT)))
+        return digest(self.portable(path.read_text("latin-1"))) if path.is_file() else "absent"
+
+    def flags(self, source: Path) -> list[str]:
+        if source in self.commands:
+            words = self.commands[source]
+            return words[1 : words.index("-o")]
+        # Models and examples are compiled by fhc, not by CMake.
+        standard = "-std=c11" if source.suffix == ".c" else "-std=c++20"
+        return [standard, "-Wall", "-Wextra", "-Wno-missing-field-initializers", f"-I{ROOT}", f"-I{ROOT}/dsl"]
+
+    def command(self, source: Path) -> list[str]:
+        checks = [] if source.is_relative_to(ANALYZED) else ["--checks=-clang-analyzer-*"]
+        return [TIDY, "--quiet", *checks, str(source), "--", *self.flags(source)]
+
+    def record_of(self, source: Path) -> Path:
+        """The file that lists what the source's last clean run read, with the digest of each."""
+        configurations = [
+            self.file_digest(str(ROOT / up / ".clang-tidy")) for up in source.relative_to(ROOT).parents
+        ]
+        command = self.portable(" ".join(self.command(source)))
+        return self.results / digest(self.version, command, *configurations)
+
+    def has_passed(self, source: Path) -> bool:
+        try:
+            inputs = json.loads(self.record_of(source).read_text())
+        except (OSError, ValueError):
+            return False
+        return all(self.file_digest(path) == known for path, known in inputs.items())
+
+    def check(self, source: Path) -> str:
+        """The findings; empty if there are none."""
+        started = time.time()
+        with tempfile.NamedTemporaryFile() as rule:
+            # clang-tidy drops a plain -MD.
+            command = [*self.command(source), f"-Wp,-MD,{rule.name}"]
+            run = subprocess.run(command, cwd=self.build, capture_output=True, text=True, check=False)
+            if run.returncode != 0:
+                return run.stdout or run.stderr or f"{source}: {TIDY} ended with {run.returncode}\n"
+            read = [self.build / path for path in read_dependencies(Path(rule.name))]
+        # A precompiled header differs with the folder it was built in; its sources are listed too.
+        read = [path for path in read if path.suffix != ".pch"]
+        if all(path.stat().st_mtime < started for path in read):
+            names = [self.portable(str(path)) for path in read]
+            self.record_of(source).write_text(json.dumps({name: self.read_digest(name) for name in names}))
+        return ""
+
+
+def main(build: str, results: str, *names: str) -> int:
+    tidy = Tidy(Path(build).resolve(), Path(results))
+    tidy.results.mkdir(parents=True, exist_ok=True)
+    sources = [ROOT / name for name in names if not (ROOT / name).is_relative_to(EXCLUDED)]
+    changed = [source for source in sources if not tidy.has_passed(source)]
+    print(f"clang-tidy: checking {len(changed)} of {len(sources)} files; the rest have passed", flush=True)
+
+    # A header's finding comes back from every file that includes it.
+    shown: set[str] = set()
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for findings in pool.map(tidy.check, changed):
+            for finding in re.split(r"(?m)^(?=.*:\d+:\d+: error: )", findings):
+                if finding and finding not in shown:
+                    shown.add(finding)
+                    print(finding, end="", flush=True)
+    return 1 if shown else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
