@@ -88,7 +88,8 @@ constexpr Tensor map(Function function, std::initializer_list<Argument> list) {
     common = {operands.back().dtype(), common_shape(name, common, operands.back().type())};
   }
   for (Tensor& operand : operands) operand = broadcast(operand, common.shape);
-  return add_node(last.graph(), "map", rules::map(function, types_of(operands)), operands, {}, quoted(name));
+  return add_node(last.graph(), "map", rules::map(function, types_of(operands)), operands, {},
+                  detail::quoted(name));
 }
 
 constexpr Tensor map(Function function, const Operand& x) { return map(function, {Argument(x, x.site)}); }

@@ -7,14 +7,14 @@ namespace fh {
 namespace detail {
 
 inline Text location(const Site& site) {
-  return text(" loc(", quoted(site.file_name()), ':', site.line(), ':', site.column(), ")\n");
+  return text(" loc(", detail::quoted(site.file_name()), ':', site.line(), ':', site.column(), ")\n");
 }
 
 inline void print_variable(Text& out, const Variable& variable) {
   out << (variable.fill ? "  fh.parameter @" : "  fh.state @") << quoted(variable.name) << " : "
       << spell(variable.value.type());
   if (variable.fill)
-    out << " {fill = " << quoted(variable.fill->kind) << ", center = " << spell(variable.fill->center)
+    out << " {fill = " << detail::quoted(variable.fill->kind) << ", center = " << spell(variable.fill->center)
         << ", spread = " << spell(variable.fill->spread) << '}';
   out << location(variable.site);
 }

@@ -40,7 +40,7 @@ constexpr Tensor reduce(Function function, const Operand& x, const AxisSet& over
   const Axes axes = over.of(x);
   const Tensor input = summable(x);
   Tensor result = add_node(x.graph(), "reduce", rules::reduce(function, input.type(), axes), {input},
-                           detail::spell_all("axes = ", spell(axes)), quoted(info(function).name));
+                           detail::spell_all("axes = ", spell(axes)), detail::quoted(info(function).name));
   for (size_t i = axes.size(); reduced == Reduced::drop && i > 0; --i) result = squeeze(result, axes[i - 1]);
   return result;
 }
