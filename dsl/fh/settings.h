@@ -57,7 +57,10 @@ public:
     require(has(key), "the setting '", key, "' is missing; give it with --weights, --config or --set");
     return *values_.find(key);
   }
-  constexpr Text string(const Text& key, const Text& otherwise) { return has(key) ? string(key) : otherwise; }
+  constexpr Text string(const Text& key, const Text& otherwise) {
+    if (has(key)) return string(key);
+    return otherwise;
+  }
 
   int64_t integer(const Text& key) {
     return parse<int64_t>(key, "a whole number",
