@@ -8,7 +8,7 @@ target_include_directories(fhc_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR
                                                      ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(fhc_mlir INTERFACE MLIR LLVM fh_dsl)
 # The compiler's time goes to LLVM, so its own code is built for a quick rebuild, with assertions on.
-target_compile_options(fhc_mlir INTERFACE -O1 -UNDEBUG)
+target_compile_options(fhc_mlir INTERFACE -O0 -UNDEBUG)
 
 # A library whose sources include MLIR. All of them share one precompiled header.
 function(fhc_add_mlir_library name)

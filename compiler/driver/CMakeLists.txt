@@ -1,0 +1,18 @@
+find_package(CLI11 REQUIRED)
+
+fhc_add_mlir_library(fhc_pipeline pipeline.cpp)
+target_link_libraries(fhc_pipeline PUBLIC fhc_passes fhc_codegen)
+
+fhc_add_mlir_library(fhc_driver build.cpp model_source.cpp toolchain.cpp)
+target_link_libraries(fhc_driver PUBLIC fhc_pipeline fh_io)
+set_source_files_properties(toolchain.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_DEFINITIONS "FHC_PCRE2_LIBRARY=\"${FHC_PCRE2_LIBRARY}\";FHC_UTF8PROC_LIBRARY=\"${FHC_UTF8PROC_LIBRARY}\"")
+
+add_executable(fhc fhc.cpp)
+target_link_libraries(fhc PRIVATE fhc_driver CLI11::CLI11)
+target_compile_definitions(fhc PRIVATE FHC_VERSION="${PROJECT_VERSION}")
+# fhc links every program that it builds with the runtime.
+add_dependencies(fhc fh_main)
+
+add_executable(fh-opt fh_opt.cpp)
+target_link_libraries(fh-opt PRIVATE fhc_pipeline)

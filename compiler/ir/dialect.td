@@ -11,8 +11,7 @@ def Fh_Dialect : Dialect {
   let useDefaultAttributePrinterParser = 1;
 }
 
-class Fh_Parameter<string type> : AttrOrTypeParameter<"const " # type # "&", ""> {
-  let cppStorageType = type;
+class Fh_Parameter<string type> : AttrOrTypeParameter<type, ""> {
   let cppAccessorType = "const " # type # "&";
 }
 

@@ -63,15 +63,17 @@ void read_through_unpack(ReadOp read, mlir::Type packed, Transposed transposed) 
 
 void pack_weights(ModuleOp module, int64_t panel_width) {
   const DenseMap<mlir::StringAttr, Transposed> weights = find_weights(module);
-  DenseMap<std::pair<mlir::Type, int>, EntryOp> packers;
+  std::map<std::string, EntryOp> packers;
   DenseMap<mlir::StringAttr, mlir::Type> packed_types;
   for (ParameterOp parameter : llvm::to_vector(module.getOps<ParameterOp>())) {
     const auto weight = weights.find(parameter.getSymNameAttr());
     if (weight == weights.end()) continue;
-    EntryOp& packer = packers[{parameter.getType(), weight->second ? 1 : 0}];
-    if (!packer)
-      packer =
-          make_packer(module, parameter, weight->second, panel_width, "pack." + parameter.getSymName().str());
+    // The name says all that the packer does, since it enters the signature of the packed weights.
+    const std::string name(fh::text(type_of(parameter.getType()), weight->second ? " transposed" : "",
+                                    " to panels of ", panel_width)
+                               .view());
+    EntryOp& packer = packers[name];
+    if (!packer) packer = make_packer(module, parameter, weight->second, panel_width, name);
     const TensorType packed = cast<OutputOp>(packer.getBody()->back()).getValue().getType();
     parameter.setPacker(packer.getName());
     parameter.setPacked(packed);

@@ -1,0 +1,178 @@
+#include "codegen/common/elements.h"
+
+#include "codegen/common/numerics.h"
+#include "compiler/ir/properties.h"
+
+namespace fhc {
+
+Val Elements::at(Value tensor, Coordinates coordinates, Lanes lanes) {
+  Builder& code = indices_.code;
+  const Shape& shape = shape_of(tensor);
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    if (shape[axis] == 1) coordinates[axis] = 0;
+
+  const OpBuilder::InsertionGuard guard(code.ops);
+  if (llvm::all_of(coordinates, [](const Index& index) { return index.is_uniform(); })) {
+    lanes = {};
+    SmallVector<Value> needed;
+    for (const Index& index : coordinates) needed.append(index.atoms());
+    code.hoist(needed);
+  }
+
+  for (const Known& known : known_[tensor])
+    if (known.mask == lanes.mask.value() && known.coordinates == coordinates &&
+        code.is_visible(known.value.value()) &&
+        (!known.value.is_vector() || known.value.lanes() == lanes.count))
+      return known.value;
+  const auto source = sources_.find(tensor);
+  const Val value = source != sources_.end() ? source->second(coordinates, lanes)
+                                             : compute(tensor.getDefiningOp(), coordinates, lanes);
+  known_[tensor].push_back({coordinates, lanes.mask.value(), value});
+  return value;
+}
+
+Val Elements::compute(Operation* op, const Coordinates& coordinates, const Lanes& lanes) {
+  Builder& code = indices_.code;
+  const DType dtype = type_of(op->getResult(0)).dtype;
+  if (is_view(op)) return at(op->getOperand(0), through_view(op, coordinates), lanes);
+  if (auto constant = dyn_cast<ConstantOp>(op)) return constant_of(code, constant.getValue(), dtype);
+  if (auto size = dyn_cast<SizeOp>(op)) return indices_.value(indices_.of(size.getValue()));
+  if (isa<IotaOp>(op)) return convert(indices_.value(coordinates[0]), DType::i64, dtype);
+  if (auto cast = dyn_cast<ConvertOp>(op))
+    return convert(at(cast.getInput(), coordinates, lanes), type_of(cast.getInput()).dtype, dtype);
+  if (auto concat = dyn_cast<ConcatOp>(op))
+    return concatenated(concat.getInputs(), concat.getAxis(), coordinates, lanes);
+  if (auto gather = dyn_cast<GatherOp>(op)) return gathered(gather, coordinates, lanes);
+  if (auto reduce = dyn_cast<ReduceOp>(op)) return reduced(reduce, coordinates, lanes);
+
+  auto map = cast<MapOp>(op);
+  Vals operands;
+  for (const Value input : map.getInputs()) operands.push_back(at(input, coordinates, lanes));
+  return apply(map.getFunction(), operands, dtype);
+}
+
+Coordinates Elements::through_view(Operation* view, const Coordinates& coordinates) {
+  const Shape& from = shape_of(view->getOperand(0));
+  Coordinates source(ArrayRef(coordinates).take_front(from.size()));
+  source.resize(from.size());
+
+  if (isa<BroadcastOp>(view)) {
+    source.assign(ArrayRef(coordinates).take_back(from.size()));
+  } else if (auto transpose = dyn_cast<TransposeOp>(view)) {
+    for (const auto [coordinate, axis] : llvm::zip(coordinates, transpose.getPermutation()))
+      source[axis] = coordinate;
+  } else if (auto slice = dyn_cast<SliceOp>(view)) {
+    source[slice.getAxis()] =
+        indices_.of(slice.getStart()) + (coordinates[slice.getAxis()] * slice.getStep());
+  } else if (auto window = dyn_cast<WindowOp>(view)) {
+    source[window.getAxis()] =
+        (coordinates[window.getAxis()] * window.getStride()) + (coordinates.back() * window.getDilation());
+  } else if (isa<UnpackOp>(view)) {
+    const Coordinates row = indices_.unflatten(coordinates[0], {from[0], from[2]});
+    source = {row[0], coordinates[1], row[1]};
+  } else {
+    const Shape& to = shape_of(cast<ReshapeOp>(view));
+    for (const AxisGroup& group : axis_groups(from, to)) {
+      const auto within = llvm::map_to_vector(group.to, [&](int64_t axis) { return coordinates[axis]; });
+      const Index flat = indices_.flatten(within, extents(to, group.to));
+      for (const auto [axis, coordinate] :
+           llvm::zip(group.from, indices_.unflatten(flat, extents(from, group.from))))
+        source[axis] = coordinate;
+    }
+  }
+  return source;
+}
+
+Val Elements::concatenated(mlir::OperandRange parts, int64_t axis, const Coordinates& coordinates,
+                           const Lanes& lanes) {
+  if (parts.size() == 1) return at(parts[0], coordinates, lanes).spread(lanes.count);
+  Builder& code = indices_.code;
+  const size_t half = parts.size() / 2;
+  Coordinates in_back = coordinates;
+  for (const Value part : parts.take_front(half))
+    in_back[axis] = in_back[axis] - indices_.of(shape_of(part)[axis]);
+  const auto front = [&](const Lanes& active) {
+    return Vals{concatenated(parts.take_front(half), axis, coordinates, active)};
+  };
+  const auto back = [&](const Lanes& active) {
+    return Vals{concatenated(parts.drop_front(half), axis, in_back, active)};
+  };
+
+  if (in_back[axis].has_one_sign()) {
+    const Index first = in_back[axis].first_lane();
+    if (const std::optional<int64_t> known = first.as_constant())
+      return *known < 0 ? front(lanes)[0] : back(lanes)[0];
+    return code.branch(
+        indices_.value(first) < 0, [&] { return front(lanes); }, [&] { return back(lanes); })[0];
+  }
+
+  const Val is_front = indices_.value(in_back[axis]) < 0;
+  const Val unused = code.constant(is_front.with_element(register_type(code, type_of(parts[0]).dtype)), 0);
+  const auto where = [&](Val mask, const auto& side) {
+    if (lanes.mask) mask = mask & lanes.mask;
+    return code.branch(
+        any_lane(mask), [&] { return side({lanes.count, mask}); }, [&] { return Vals{unused}; })[0];
+  };
+  const Val from_front = where(is_front, front);
+  return select(is_front, from_front, where(~is_front, back));
+}
+
+Index Elements::position(Value indices, const Coordinates& coordinates, const Lanes& lanes,
+                         const Dim& extent) {
+  const Val index = at(indices, coordinates, lanes);
+  const Index last = indices_.of(extent - 1);
+  SmallVector<Value> needed = last.atoms();
+  needed.push_back(index.value());
+  const OpBuilder::InsertionGuard guard(indices_.code.ops);
+  indices_.code.hoist(needed);
+  return indices_.of(min(max(convert(index, type_of(indices).dtype, DType::i64), 0), indices_.value(last)));
+}
+
+Val Elements::gathered(GatherOp op, const Coordinates& coordinates, const Lanes& lanes) {
+  const ArrayRef<Index> all = coordinates;
+  const int64_t axis = op.getAxis();
+  const int64_t added = type_of(op.getIndices()).rank() - op.getBatchRank();
+  Coordinates of_index(all.take_front(op.getBatchRank()));
+  llvm::append_range(of_index, all.slice(axis, added));
+  Coordinates source(all.take_front(axis));
+  source.push_back(position(op.getIndices(), of_index, lanes, shape_of(op.getInput())[axis]));
+  llvm::append_range(source, all.drop_front(axis + added));
+  return at(op.getInput(), source, lanes);
+}
+
+Val Elements::reduced(ReduceOp op, const Coordinates& coordinates, const Lanes& lanes) {
+  const fh::Type& input = type_of(op.getInput());
+  const Val identity = identity_of(indices_.code, op.getFunction(), input.dtype);
+  const auto combine = [&](Val a, Val b) { return apply(op.getFunction(), {a, b}, input.dtype); };
+
+  // Lanes that the caller does not use run along the innermost axis, if that is reduced.
+  Axes outer = to_axes(op.getAxes());
+  const Axes long_ones = long_axes(input.shape, 0, input.rank());
+  const bool across_lanes =
+      lanes.count == 1 && !long_ones.empty() && llvm::is_contained(outer, long_ones.back());
+  if (across_lanes) outer.erase(llvm::find(outer, long_ones.back()));
+
+  Coordinates source = coordinates;
+  const auto take_in = [&](const Vals& total) -> Vals {
+    if (!across_lanes) return {combine(total[0], at(op.getInput(), source, lanes))};
+    return indices_.fold_vectors(
+        indices_.of(input.shape[long_ones.back()]), reduction_lanes_, total,
+        [&](const Index& i, const Lanes& active, const Vals& partial) -> Vals {
+          source[long_ones.back()] = i;
+          const Val element = at(op.getInput(), source, active);
+          return {combine(partial[0], active.mask ? select(active.mask, element, identity) : element)};
+        });
+  };
+  const std::function<Vals(size_t, const Vals&)> nest = [&](size_t depth, const Vals& total) {
+    if (depth == outer.size()) return take_in(total);
+    return indices_.fold(indices_.of(input.shape[outer[depth]]), 1, total,
+                         [&](const Index& i, const Vals& partial) {
+                           source[outer[depth]] = i;
+                           return nest(depth + 1, partial);
+                         });
+  };
+  const Val total = nest(0, {identity.spread(across_lanes ? reduction_lanes_ : lanes.count)})[0];
+  return across_lanes ? fold_lanes(total, combine) : total;
+}
+
+} // namespace fhc

@@ -1,0 +1,47 @@
+// The element emitter: any tensor op that is not a hero, as a function of an index.
+//
+// Asking for an element emits the code for it and for what it needs, down to the values that are bound
+// to memory. A value on which all lanes agree is computed as a scalar, outside every loop that it does
+// not depend on, and is remembered. That alone fuses a norm: its sum depends on the row only, so it is
+// emitted as a loop of its own ahead of the loop over the row's columns.
+#pragma once
+
+#include "codegen/common/memory.h"
+
+namespace fhc {
+
+class Elements {
+public:
+  Elements(IndexBuilder& indices, int64_t reduction_lanes)
+      : indices_(indices), reduction_lanes_(reduction_lanes) {}
+
+  using Source = std::function<Val(const Coordinates&, const Lanes&)>;
+  void bind(Value tensor, Source source) { sources_[tensor] = std::move(source); }
+
+  /// A vector of `lanes`, or a scalar if they would all be equal. At least one lane must be active.
+  Val at(Value tensor, Coordinates coordinates, Lanes lanes = {});
+
+  /// The position that an element of a gather's or a scatter's indices names.
+  Index position(Value indices, const Coordinates& coordinates, const Lanes& lanes, const Dim& extent);
+
+private:
+  Val compute(Operation* op, const Coordinates& coordinates, const Lanes& lanes);
+  Coordinates through_view(Operation* view, const Coordinates& coordinates);
+  Val concatenated(mlir::OperandRange parts, int64_t axis, const Coordinates& coordinates,
+                   const Lanes& lanes);
+  Val gathered(GatherOp op, const Coordinates& coordinates, const Lanes& lanes);
+  Val reduced(ReduceOp op, const Coordinates& coordinates, const Lanes& lanes);
+
+  struct Known {
+    Coordinates coordinates;
+    Value mask;
+    Val value;
+  };
+
+  IndexBuilder& indices_;
+  int64_t reduction_lanes_;
+  DenseMap<Value, Source> sources_;
+  DenseMap<Value, SmallVector<Known, 0>> known_;
+};
+
+} // namespace fhc

@@ -1,0 +1,80 @@
+#include "codegen/common/memory.h"
+
+#include "codegen/common/numerics.h"
+
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
+namespace fhc {
+namespace {
+
+namespace LLVM = mlir::LLVM;
+
+/// Callers' tensors and mapped checkpoints may lie anywhere.
+constexpr unsigned any_alignment = 1;
+
+Value mask_of(Builder& code, const Lanes& lanes) {
+  return (lanes.mask ? lanes.mask : code.constant(Builder::vector_of(code.ops.getI1Type(), lanes.count), 1))
+      .value();
+}
+
+} // namespace
+
+Value Buffer::address(const Index& offset) const {
+  Builder& code = indices_->code;
+  const Val elements = indices_->value(offset);
+  return LLVM::GEPOp::create(code.ops, code.location, elements.with_element(pointer_.type()),
+                             memory_type(code, dtype_), pointer_.value(), elements.value());
+}
+
+Val Buffer::load(const Index& offset, const Lanes& lanes) const {
+  Builder& code = indices_->code;
+  const mlir::Type element = memory_type(code, dtype_);
+  if (offset.is_uniform())
+    return from_memory(code.emit<LLVM::LoadOp>(element, address(offset), any_alignment), dtype_);
+
+  const mlir::Type vector = Builder::vector_of(element, lanes.count);
+  if (offset.is_contiguous() && !lanes.mask)
+    return from_memory(code.emit<LLVM::LoadOp>(vector, address(offset.first_lane()), any_alignment), dtype_);
+  const Value mask = mask_of(code, lanes);
+  const Value zeros = code.constant(vector, 0).value();
+  if (offset.is_contiguous())
+    return from_memory(
+        code.emit<LLVM::MaskedLoadOp>(vector, address(offset.first_lane()), mask, zeros, any_alignment),
+        dtype_);
+  return from_memory(code.emit<LLVM::masked_gather>(vector, address(offset), mask, zeros, any_alignment),
+                     dtype_);
+}
+
+void Buffer::store(const Index& offset, Val value, const Lanes& lanes) const {
+  Builder& code = indices_->code;
+  const Value bits = to_memory(value, dtype_).spread(lanes.count).value();
+  if (lanes.count == 1 || (offset.is_contiguous() && !lanes.mask)) {
+    LLVM::StoreOp::create(code.ops, code.location, bits, address(offset.first_lane()), any_alignment);
+  } else if (offset.is_contiguous()) {
+    LLVM::MaskedStoreOp::create(code.ops, code.location, bits, address(offset.first_lane()),
+                                lanes.mask.value(), any_alignment);
+  } else {
+    const Value pointers = Val(code, address(offset)).spread(lanes.count).value();
+    LLVM::masked_scatter::create(code.ops, code.location, bits, pointers, mask_of(code, lanes),
+                                 any_alignment);
+  }
+}
+
+void Buffer::prefetch(const Index& offset, Cache cache) const {
+  Builder& code = indices_->code;
+  LLVM::Prefetch::create(code.ops, code.location, address(offset), /*rw=*/0,
+                         /*hint=*/cache == Cache::nearest ? 3 : 2,
+                         /*cache=*/1);
+}
+
+Val offset_pointer(Val pointer, int64_t bytes) {
+  Builder& code = pointer.builder();
+  return code.emit<LLVM::GEPOp>(pointer.type(), code.ops.getI8Type(), pointer.value(),
+                                code.i64(bytes).value());
+}
+
+Val load_word(Val table, int64_t index, mlir::Type type) {
+  return table.builder().emit<LLVM::LoadOp>(type, offset_pointer(table, 8 * index).value());
+}
+
+} // namespace fhc

@@ -1,0 +1,189 @@
+// Attention for one token. A group has too few queries to fill the lanes, and a model too few groups to
+// occupy the threads. So the keys are split into spans of a fixed length, each with a softmax of its own,
+// and a second phase merges the spans in order.
+#include "codegen/common/maths.h"
+#include "codegen/common/numerics.h"
+#include "codegen/cpu/attention.h"
+
+namespace fhc::cpu {
+namespace {
+
+constexpr int64_t span_keys = 64;
+
+/// Lane i of the result is the sum of the lanes of vector i.
+Val sum_each(Vals vectors) {
+  SmallVector<int64_t> even;
+  SmallVector<int64_t> odd;
+  for (int64_t lane = 0; lane < vectors[0].lanes(); ++lane) {
+    even.push_back(2 * lane);
+    odd.push_back((2 * lane) + 1);
+  }
+  for (size_t count = vectors.size() / 2; count > 0; count /= 2) {
+    for (size_t i = 0; i < count; ++i) {
+      const Val evens = pick_lanes(vectors[2 * i], vectors[(2 * i) + 1], even);
+      vectors[i] = evens + pick_lanes(vectors[2 * i], vectors[(2 * i) + 1], odd);
+    }
+  }
+  return vectors[0];
+}
+
+/// As many heads as fit at once, in equal shares, by as many vectors of a value as the registers then hold.
+RegisterTile mixing_tile(const Attention& a) {
+  const int64_t accumulators = a.kernel.target.accumulators();
+  const int64_t rows = llvm::divideCeilSigned(a.heads, llvm::divideCeilSigned(a.heads, accumulators / 2));
+  const int64_t per_value = llvm::divideCeilSigned(a.value_width, a.lanes);
+  int64_t vectors = std::min({accumulators / rows, per_value, accumulators / 4});
+  while (per_value % vectors != 0) --vectors;
+  return {rows, vectors, a.lanes};
+}
+
+class Step {
+public:
+  explicit Step(const Attention& attention)
+      : a_(attention), code_(attention.kernel.code), indices_(attention.kernel.indices),
+        tile_(mixing_tile(a_)), padded_heads_(round_up(a_.heads, tile_.rows)),
+        key_stride_(round_up(a_.key_width, a_.lanes)), value_stride_(round_up(a_.value_width, a_.lanes)),
+        queries_(a_.kernel.scratch(a_.dtype, a_.heads * key_stride_)),
+        rows_(a_.kernel.scratch(a_.dtype, span_keys * std::max(key_stride_, value_stride_))),
+        weights_(a_.kernel.scratch(a_.dtype, padded_heads_ * span_keys)) {
+    const int64_t slots =
+        a_.group_count().max() * llvm::divideCeilSigned(a_.keys.max(), span_keys) * padded_heads_;
+    results_ = a_.kernel.workspace(a_.dtype, slots * value_stride_);
+    maxima_ = a_.kernel.workspace(a_.dtype, slots);
+    totals_ = a_.kernel.workspace(a_.dtype, slots);
+  }
+
+  void emit() {
+    const Index first_visible = a_.first_visible(indices_.of(a_.keys - 1));
+    const Index visible = indices_.of(indices_.value(indices_.of(a_.keys) - first_visible));
+    const Index spans = ceil_div(visible, span_keys);
+    const Index groups = indices_.of(a_.group_count());
+
+    a_.kernel.for_each_task(groups * spans, [&](const Index& task) {
+      const Attention::Group group = a_.group(task / spans);
+      const Index offset = task % spans * span_keys;
+      const Index count = min(visible - offset, span_keys);
+      a_.stage(a_.op.getKeys(), group, first_visible + offset, count, rows_, key_stride_);
+      indices_.for_each(a_.heads, [&](const Index& head) {
+        score(group, head, first_visible + offset, count);
+        weigh(head, count, (task * padded_heads_) + head);
+      });
+      a_.stage(a_.op.getValues(), group, first_visible + offset, count, rows_, value_stride_);
+      mix(count, task * padded_heads_);
+    });
+    a_.kernel.barrier();
+    a_.kernel.for_each_task(groups, [&](const Index& group) {
+      indices_.for_each(a_.heads, [&](const Index& head) {
+        merge(a_.group(group), head, (group * spans * padded_heads_) + head, spans);
+      });
+    });
+  }
+
+private:
+  Val number(double value) const { return code_.constant(register_type(code_, a_.dtype), value); }
+
+  void score(const Attention::Group& group, const Index& head, const Index& first_key, const Index& count) {
+    indices_.for_each_vector(a_.key_width, a_.lanes, [&](const Index& d, const Lanes& lanes) {
+      const Val query = a_.query(group, 0, head, d, lanes);
+      queries_.store((head * key_stride_) + d, lanes.mask ? select(lanes.mask, query, 0) : query, {a_.lanes});
+    });
+    indices_.for_each(count, a_.lanes, [&](const Index& key) {
+      const Vals products = indices_.fold(
+          key_stride_, a_.lanes, Vals(a_.lanes, number(0).spread(a_.lanes)), [&](const Index& d, Vals sums) {
+            const Val query = queries_.load_vector((head * key_stride_) + d, a_.lanes);
+            for (int64_t i = 0; i < a_.lanes; ++i)
+              sums[i] = mul_add(query, rows_.load_vector(((key + i) * key_stride_) + d, a_.lanes), sums[i]);
+            return sums;
+          });
+      const Val exists = code_.lane_numbers(a_.lanes) < indices_.value(count - key);
+      Val scores = sum_each(products);
+      if (a_.op.getMask())
+        scores =
+            a_.masked(scores, group, 0, head, (first_key + key).along_lanes(a_.lanes), {a_.lanes, exists});
+      weights_.store_vector((head * span_keys) + key, select(exists, scores, minus_infinity));
+    });
+  }
+
+  void weigh(const Index& head, const Index& count, const Index& slot) {
+    const auto fold_scores = [&](double start, function_ref<Val(Val, Val, const Index&)> step) {
+      return indices_.fold(count, a_.lanes, {number(start).spread(a_.lanes)},
+                           [&](const Index& key, const Vals& so_far) {
+                             const Index place = (head * span_keys) + key;
+                             return Vals{step(so_far[0], weights_.load_vector(place, a_.lanes), place)};
+                           })[0];
+    };
+    const Val maximum =
+        fold_lanes(fold_scores(minus_infinity,
+                               [](Val best, Val scores, const Index&) { return quick_max(scores, best); }),
+                   quick_max);
+    const Val shift = softmax_shift(maximum);
+    const Val totals = fold_scores(0, [&](Val total, Val scores, const Index& place) {
+      const Val weights = maths::exp(scores - shift);
+      weights_.store_vector(place, weights);
+      return total + weights;
+    });
+    maxima_.store(slot, maximum);
+    totals_.store(slot, fold_lanes(totals, [](Val x, Val y) { return x + y; }));
+  }
+
+  void mix(const Index& count, const Index& first_slot) {
+    indices_.for_each(a_.heads, tile_.rows, [&](const Index& head) {
+      indices_.for_each(value_stride_, tile_.columns(), [&](const Index& e) {
+        const auto scalar = [&](int64_t row, const Index& key) {
+          return weights_.load(((head + row) * span_keys) + key);
+        };
+        const auto vector = [&](const Index& key, int64_t within) {
+          return rows_.load_vector((key * value_stride_) + e + within, a_.lanes);
+        };
+        RegisterTile::Factors factors{scalar, vector};
+        if (a_.op.getMask()) factors.accumulate = add_if_weighted;
+        const Vals sums = tile_.multiply(indices_, count, tile_.zeros(code_, a_.dtype), factors);
+        tile_.store(sums, results_, ((first_slot + head) * value_stride_) + e, value_stride_);
+      });
+    });
+  }
+
+  void merge(const Attention::Group& group, const Index& head, const Index& first_slot, const Index& spans) {
+    const auto fold_spans = [&](Val start, function_ref<Val(Val, const Index&)> step) {
+      return indices_.fold(spans, 1, {start}, [&](const Index& span, const Vals& so_far) {
+        return Vals{step(so_far[0], first_slot + (span * padded_heads_))};
+      })[0];
+    };
+    const Val shift = softmax_shift(fold_spans(number(minus_infinity), [&](Val best, const Index& slot) {
+      return quick_max(maxima_.load(slot), best);
+    }));
+    // Each span's maximum gives way to the factor that brings it to the common one.
+    const Val factor = reciprocal_or_zero(fold_spans(number(0), [&](Val total, const Index& slot) {
+      const Val decay = maths::exp(maxima_.load(slot) - shift);
+      maxima_.store(slot, decay);
+      return mul_add(decay, totals_.load(slot), total);
+    }));
+    indices_.for_each_vector(a_.value_width, a_.lanes, [&](const Index& e, const Lanes& lanes) {
+      const Val sum = fold_spans(number(0).spread(a_.lanes), [&](Val so_far, const Index& slot) {
+        return mul_add(maxima_.load(slot), results_.load((slot * value_stride_) + e, {a_.lanes}), so_far);
+      });
+      a_.store_result(group, 0, head, e, sum * factor, lanes);
+    });
+  }
+
+  const Attention& a_;
+  Builder& code_;
+  IndexBuilder& indices_;
+  RegisterTile tile_;
+  int64_t padded_heads_;
+  int64_t key_stride_;
+  int64_t value_stride_;
+  Buffer queries_; // [head, d]
+  Buffer rows_;    // [key, d], then [key, e]
+  Buffer weights_; // [head, key]
+  // For each slot, which is a group, a span and a head:
+  Buffer results_; // [slot, e]
+  Buffer maxima_;
+  Buffer totals_;
+};
+
+} // namespace
+
+void emit_attention_step(const Attention& attention) { Step(attention).emit(); }
+
+} // namespace fhc::cpu

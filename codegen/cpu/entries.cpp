@@ -1,0 +1,159 @@
+// The functions of a program. One team of threads runs a whole entry: its kernels in order, a barrier after
+// each.
+#include "codegen/cpu/kernel.h"
+#include "codegen/cpu/program.h"
+#include "compiler/ir/properties.h"
+#include "runtime/core/model.h"
+
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
+
+namespace fhc::cpu {
+namespace {
+
+namespace LLVM = mlir::LLVM;
+
+class Generator {
+public:
+  Generator(ModuleOp model, const Target& target)
+      : model_(model), target_(target), ops_(model.getContext()),
+        pointer_(LLVM::LLVMPointerType::get(model.getContext())) {
+    program_.code = ModuleOp::create(model.getLoc());
+    program_.sizes = symbols_under(model);
+  }
+
+  Program run() && {
+    for (const KernelOp kernel : model_.getOps<KernelOp>()) add_kernel(kernel);
+    for (EntryOp entry : model_.getOps<EntryOp>())
+      if (!entry.getOnes()) add_entry(entry);
+    return std::move(program_);
+  }
+
+private:
+  struct Callee {
+    LLVM::LLVMFuncOp function;
+    int64_t workspace_bytes;
+  };
+
+  LLVM::LLVMFuncOp define(const std::string& name, size_t pointers, mlir::Location location,
+                          function_ref<void(Builder&)> body) {
+    ops_.setInsertionPointToEnd(program_.code->getBody());
+    const auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(ops_.getContext()),
+                                                  SmallVector<mlir::Type>(pointers, pointer_));
+    auto function = LLVM::LLVMFuncOp::create(ops_, location, name, type, LLVM::Linkage::Internal);
+    function.setNoInline(true);
+    function.setNoUnwind(true);
+    function.setTuneCpu(target_.tuning);
+    ops_.setInsertionPointToEnd(function.addEntryBlock(ops_));
+    Builder code(ops_, location);
+    body(code);
+    LLVM::ReturnOp::create(ops_, location, mlir::ValueRange());
+    return function;
+  }
+
+  void add_kernel(KernelOp op) {
+    const size_t pointers = first_tensor_parameter + op.getBody()->getNumArguments() + op.getYielded().size();
+    MemoryNeeds needs;
+    const LLVM::LLVMFuncOp function =
+        define("kernel." + op.getSymName().str(), pointers, op.getLoc(), [&](Builder& code) {
+          Kernel kernel(op, code, target_, program_.sizes);
+          emit_kernel(kernel);
+          needs = kernel.needs();
+        });
+    kernels_[op.getSymName()] = {function, needs.workspace_bytes};
+    program_.scratch_bytes = std::max(program_.scratch_bytes, needs.scratch_bytes);
+  }
+
+  void add_entry(EntryOp entry) {
+    SmallVector<EntryOp> variants;
+    for (auto next = llvm::dyn_cast_if_present<EntryOp>(entry->getNextNode()); next && next.getOnes();
+         next = llvm::dyn_cast_if_present<EntryOp>(next->getNextNode()))
+      variants.push_back(next);
+    variants.push_back(entry);
+
+    const std::string name = "entry." + std::to_string(program_.entries.size());
+    program_.entries.push_back({entry, name, 0});
+    define(name, 2, entry.getLoc(), [&](Builder& code) {
+      frame_ = {code, ops_.getInsertionBlock()->getArgument(0)};
+      worker_ = {code, ops_.getInsertionBlock()->getArgument(1)};
+      choose(code, variants);
+    });
+  }
+
+  Val frame_field(size_t offset) const {
+    return load_word(frame_, static_cast<int64_t>(offset / 8), pointer_);
+  }
+
+  /// Runs the first variant that fits the call; the last fits all.
+  Vals choose(Builder& code, ArrayRef<EntryOp> variants) {
+    EntryOp first = variants.front();
+    if (variants.size() == 1) return launch_all(code, first);
+    Val fits = code.constant(ops_.getI1Type(), 1);
+    for (const StringRef name : first.getOnesAttr().getAsValueRange<mlir::StringAttr>()) {
+      const auto* symbol = llvm::find_if(
+          program_.sizes, [&](const fh::Symbol& size) { return StringRef(size.name.view()) == name; });
+      fits = fits & eq(load_word(frame_field(offsetof(fh_frame, sizes)), symbol - program_.sizes.begin(),
+                                 ops_.getI64Type()),
+                       1);
+    }
+    return code.branch(
+        fits, [&] { return launch_all(code, first); }, [&] { return choose(code, variants.drop_front()); });
+  }
+
+  Value address_of(PlaceAttr place) const {
+    const StringRef space = place.getSpace();
+    if (space == "input")
+      return load_word(frame_field(offsetof(fh_frame, inputs)), place.getAt(), pointer_).value();
+    if (space == "output")
+      return load_word(frame_field(offsetof(fh_frame, outputs)), place.getAt(), pointer_).value();
+    size_t field = offsetof(fh_frame, arena);
+    if (space == "weights") field = offsetof(fh_frame, weights);
+    if (space == "state") field = offsetof(fh_frame, state);
+    return offset_pointer(frame_field(field), place.getAt()).value();
+  }
+
+  static PlaceAttr place_of(Value tensor) {
+    if (auto launch = tensor.getDefiningOp<LaunchOp>())
+      return cast<PlaceAttr>(launch.getPlacesAttr()[cast<mlir::OpResult>(tensor).getResultNumber()]);
+    return tensor.getDefiningOp()->getAttrOfType<PlaceAttr>("place");
+  }
+
+  Vals launch_all(Builder& code, EntryOp variant) {
+    // Kernels run one at a time, so they all have their workspace just past the planned tensors.
+    const int64_t planned = variant.getArenaBytesAttr().getInt();
+    int64_t& arena_bytes = program_.entries.back().arena_bytes;
+    for (LaunchOp launch : variant.getOps<LaunchOp>()) {
+      const Callee& callee = kernels_.at(launch.getKernel());
+      arena_bytes = std::max(arena_bytes, planned + callee.workspace_bytes);
+      SmallVector<Value> arguments = {worker_.value(), frame_field(offsetof(fh_frame, sizes)).value(),
+                                      address_of(PlaceAttr::get(ops_.getContext(), "arena", planned))};
+      for (const Value tensor : launch.getOperands()) arguments.push_back(address_of(place_of(tensor)));
+      for (const Value tensor : launch.getResults()) arguments.push_back(address_of(place_of(tensor)));
+      LLVM::CallOp::create(ops_, code.location, callee.function, arguments);
+      call_barrier(worker_);
+    }
+    if (variant.getOps<LaunchOp>().empty()) call_barrier(worker_);
+    return {};
+  }
+
+  ModuleOp model_;
+  const Target& target_;
+  OpBuilder ops_;
+  mlir::Type pointer_;
+  Program program_;
+  llvm::StringMap<Callee> kernels_;
+  Val frame_;
+  Val worker_;
+};
+
+} // namespace
+
+Program generate(ModuleOp model, const Target& target) {
+  model.getContext()
+      ->loadDialect<mlir::arith::ArithDialect, mlir::scf::SCFDialect, mlir::vector::VectorDialect,
+                    LLVM::LLVMDialect>();
+  return Generator(model, target).run();
+}
+
+} // namespace fhc::cpu

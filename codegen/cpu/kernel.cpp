@@ -1,0 +1,108 @@
+#include "codegen/cpu/kernel.h"
+
+#include "compiler/ir/properties.h"
+#include "runtime/core/model.h"
+
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
+namespace fhc::cpu {
+namespace {
+
+namespace LLVM = mlir::LLVM;
+
+/// Calls one of the functions in an fh_worker.
+LLVM::CallOp call_worker(Val worker, size_t field_offset, mlir::Type result, mlir::ValueRange arguments) {
+  Builder& code = worker.builder();
+  SmallVector<Value> operands = {
+      load_word(worker, static_cast<int64_t>(field_offset / 8), worker.type()).value(), worker.value()};
+  llvm::append_range(operands, arguments);
+  const auto type = LLVM::LLVMFunctionType::get(
+      result, llvm::to_vector(mlir::ValueRange(operands).drop_front().getTypes()));
+  return LLVM::CallOp::create(code.ops, code.location, type, operands);
+}
+
+} // namespace
+
+Kernel::Kernel(KernelOp op, Builder& builder, const Target& target, ArrayRef<fh::Symbol> sizes)
+    : op(op), target(target), code(builder), indices(builder), elements(indices, target.lanes()),
+      parameters_(builder.ops.getInsertionBlock()->getArguments()) {
+  const Val worker = parameter(worker_parameter);
+  scratch_ = load_word(worker, offsetof(fh_worker, scratch) / 8, worker.type());
+  for (const fh::Symbol& symbol : symbols_under(op)) {
+    const int64_t number = llvm::find(sizes, symbol) - sizes.begin();
+    indices.define_size(symbol.name.view(),
+                        load_word(parameter(sizes_parameter), number, code.ops.getI64Type()));
+  }
+  for (const Value tensor : op.getBody()->getArguments())
+    elements.bind(tensor, [this, tensor](const Coordinates& coordinates, const Lanes& lanes) {
+      return argument(tensor).load(indices.flatten(coordinates, shape_of(tensor)), lanes);
+    });
+}
+
+Buffer Kernel::argument(Value tensor) {
+  return {indices, parameter(first_tensor_parameter + cast<mlir::BlockArgument>(tensor).getArgNumber()),
+          type_of(tensor).dtype};
+}
+
+Buffer Kernel::result(Value yielded) {
+  const size_t number = llvm::find(op.getYielded(), yielded) - op.getYielded().begin();
+  return {indices, parameter(first_tensor_parameter + op.getBody()->getNumArguments() + number),
+          type_of(yielded).dtype};
+}
+
+Buffer Kernel::carve(Val base, int64_t& used, DType dtype, int64_t count) {
+  const int64_t offset = std::exchange(used, used + round_up(count * byte_width(dtype), FH_ALIGNMENT));
+  return {indices, offset_pointer(base, offset), dtype};
+}
+
+Buffer Kernel::scratch(DType dtype, int64_t count) {
+  return carve(scratch_, needs_.scratch_bytes, dtype, count);
+}
+
+Buffer Kernel::workspace(DType dtype, int64_t count) {
+  return carve(parameter(workspace_parameter), needs_.workspace_bytes, dtype, count);
+}
+
+Value Kernel::computed_part(Value yielded) {
+  auto update = yielded.getDefiningOp<UpdateOp>();
+  return update ? update.getPatch() : yielded;
+}
+
+void Kernel::produce(Value yielded, const Coordinates& coordinates, const Lanes& lanes) {
+  const Val value = elements.at(computed_part(yielded), coordinates, lanes);
+  Coordinates place = coordinates;
+  if (auto update = yielded.getDefiningOp<UpdateOp>())
+    place[update.getAxis()] = place[update.getAxis()] + indices.of(update.getStart());
+  result(yielded).store(indices.flatten(place, shape_of(yielded)), value, lanes);
+}
+
+void Kernel::for_each_task(const Index& count, function_ref<void(Index)> body) {
+  const Value total = indices.value(count).value();
+  const auto claim = [&] {
+    return Val(code,
+               call_worker(parameter(worker_parameter), offsetof(fh_worker, claim), total.getType(), total)
+                   .getResult());
+  };
+  code.repeat(
+      claim, [](Val task) { return task >= 0; },
+      [&](Val task) { body(count == 1 ? indices.of(Dim(0)) : indices.of(task)); });
+}
+
+void Kernel::barrier() { call_barrier(parameter(worker_parameter)); }
+
+void call_barrier(Val worker) {
+  call_worker(worker, offsetof(fh_worker, barrier), LLVM::LLVMVoidType::get(worker.type().getContext()), {});
+}
+
+void emit_kernel(Kernel& kernel) {
+  for (Operation& op : *kernel.op.getBody()) {
+    if (isa<ContractOp>(op)) return emit_matmul(kernel);
+    if (auto attention = dyn_cast<AttentionOp>(op)) return emit_attention(kernel, attention);
+    if (auto scatter = dyn_cast<ScatterOp>(op)) return emit_scatter(kernel, scatter);
+    if (auto cumsum = dyn_cast<CumsumOp>(op)) return emit_cumsum(kernel, cumsum);
+    if (auto top_k = dyn_cast<TopKOp>(op)) return emit_top_k(kernel, top_k);
+  }
+  emit_loop(kernel);
+}
+
+} // namespace fhc::cpu

@@ -1,0 +1,78 @@
+// A kernel without a hero: rows of its one result, each a vector at a time.
+#include "codegen/cpu/kernel.h"
+#include "compiler/ir/properties.h"
+
+namespace fhc::cpu {
+namespace {
+
+/// About how many elements a task reads: enough to pay for claiming it, few enough to share out.
+constexpr int64_t task_elements = 4096;
+
+struct Reductions {
+  bool along_rows = false;
+  int64_t largest_input = 0;
+};
+
+Reductions find_reductions(KernelOp kernel) {
+  Reductions found;
+  for (ReduceOp reduce : kernel.getOps<ReduceOp>()) {
+    const Shape& shape = shape_of(reduce.getInput());
+    const Axes axes = long_axes(shape, 0, std::ssize(shape));
+    found.along_rows |= !axes.empty() && llvm::is_contained(reduce.getAxes(), axes.back());
+    found.largest_input = std::max(found.largest_input, element_count(shape).max());
+  }
+  return found;
+}
+
+} // namespace
+
+void emit_loop(Kernel& kernel) {
+  IndexBuilder& indices = kernel.indices;
+  const Value yielded = kernel.op.getYielded().front();
+  // A reshape's operand lies in memory as its result does, and has the axes that the work follows.
+  auto reshape = yielded.getDefiningOp<ReshapeOp>();
+  const Value root = reshape ? reshape.getInput() : Kernel::computed_part(yielded);
+  const Shape& shape = shape_of(root);
+  const int64_t rank = std::ssize(shape);
+  if (element_count(shape).max() == 0) return;
+
+  // Where the last axis has been reduced away, the lanes are left to the reduction.
+  const Reductions reductions = find_reductions(kernel.op);
+  const Axes long_ones = long_axes(shape, 0, rank);
+  const int64_t split =
+      reductions.along_rows || long_ones.empty() ? std::max<int64_t>(rank - 1, 0) : long_ones.back();
+  const Shape row_shape = subshape(shape, 0, split);
+  const Shape column_shape = subshape(shape, split, rank);
+  const int64_t widest = element_count(column_shape).max();
+  const int64_t lanes = widest == 1 ? 1 : kernel.target.lanes(type_of(root).dtype);
+
+  const int64_t cost = std::max<int64_t>(1, reductions.largest_input / element_count(shape).max());
+  const int64_t task_columns =
+      reductions.along_rows
+          ? widest
+          : std::min(widest, round_up(std::max<int64_t>(1, task_elements / cost), 4 * lanes));
+  const int64_t task_rows = std::max<int64_t>(1, task_elements / (task_columns * cost));
+  const Index rows = indices.of(element_count(row_shape));
+  const Index columns = indices.of(element_count(column_shape));
+  const bool whole_rows = task_columns == widest;
+  const Index column_tasks = whole_rows ? 1 : ceil_div(columns, task_columns);
+  const Index row_tasks =
+      columns.as_constant() ? ceil_div(rows, task_rows) : ceil_div(rows, task_rows) * min(columns, 1);
+
+  kernel.for_each_task(row_tasks * column_tasks, [&](const Index& task) {
+    const Index first_row = task / column_tasks * task_rows;
+    const Index first_column = task % column_tasks * task_columns;
+    const Index width = whole_rows ? columns : min(columns - first_column, task_columns);
+    indices.for_each(task_rows == 1 ? 1 : min(rows - first_row, task_rows), [&](const Index& row) {
+      indices.for_each_vector(width, lanes, [&](const Index& column, const Lanes& active) {
+        Coordinates coordinates = indices.unflatten(first_row + row, row_shape);
+        coordinates.append(indices.unflatten(first_column + column, column_shape));
+        if (!reshape) return kernel.produce(yielded, coordinates, active);
+        kernel.result(yielded).store(indices.flatten(coordinates, shape),
+                                     kernel.elements.at(root, coordinates, active), active);
+      });
+    });
+  });
+}
+
+} // namespace fhc::cpu

@@ -1,0 +1,171 @@
+#include "codegen/cpu/panel_product.h"
+
+#include "codegen/common/numerics.h"
+#include "compiler/ir/properties.h"
+
+namespace fhc::cpu {
+namespace {
+
+/// With this much of k, a block of staged rows fills at most half of the second-level cache.
+constexpr int64_t max_chunk_depth = 1024;
+constexpr int64_t cache_line_bytes = 64;
+
+int64_t tunable(const char* name, int64_t fallback) {
+  const char* v = getenv(name);
+  return v ? atoll(v) : fallback;
+}
+
+/// The panels that `right` is, but for widening.
+Value packed_source(Value right) {
+  bool transposed = false;
+  while (Operation* op = right.getDefiningOp()) {
+    const Value input = op->getNumOperands() == 1 ? op->getOperand(0) : Value();
+    if (isa<UnpackOp>(op)) return transposed || !isa<mlir::BlockArgument>(input) ? Value() : input;
+    const bool widens = isa<ConvertOp>(op) && is_exact_conversion(type_of(input).dtype, type_of(right).dtype);
+    if (!widens && !isa<TransposeOp>(op)) break;
+    transposed ^= !widens;
+    right = input;
+  }
+  return {};
+}
+
+int64_t even_chunk_depth(int64_t depth) {
+  const int64_t chunks = llvm::divideCeilSigned(depth, max_chunk_depth);
+  return chunks <= 1 ? std::max<int64_t>(depth, 1) : round_up(llvm::divideCeilSigned(depth, chunks), 16);
+}
+
+} // namespace
+
+PanelProduct::PanelProduct(Kernel& kernel, ContractOp op, const Dim& row_count)
+    : kernel_(kernel), indices_(kernel.indices), op_(op), dtype_(type_of(op).dtype),
+      lanes_(kernel.target.lanes(dtype_)), panel_width_(kernel.target.panel_width(dtype_)),
+      row_count_(row_count), depth_(shape_of(op.getRhs()).back()),
+      chunk_depth_(even_chunk_depth(depth_.max())), packed_(packed_source(op.getRhs())),
+      right_(packed_ ? kernel.argument(packed_) : kernel.scratch(dtype_, chunk_depth_ * panel_width_)) {}
+
+Index PanelProduct::packed_offset(const Index& column, const Index& k) {
+  const int64_t width = shape_of(packed_).back().value();
+  return indices_.flatten({column / width, k, column % width}, shape_of(packed_));
+}
+
+Val PanelProduct::load_packed(const Index& offset) {
+  return convert(right_.load_vector(offset, lanes_), right_.dtype(), dtype_);
+}
+
+void PanelProduct::emit(const Block& block, const Staged& left, const Staged& product) {
+  if (packed_ && row_count_ == 1) return multiply_row(block, left, product);
+  const Index depth = indices_.of(depth_);
+  const bool whole = depth_.max() <= chunk_depth_;
+  // Even a sum of nothing has to be written.
+  indices_.for_each(whole ? 1 : max(depth, 1), chunk_depth_, [&](const Index& first_k) {
+    indices_.for_each(block.columns, panel_width_, [&](const Index& column) {
+      const Chunk chunk{column, first_k, whole ? depth : min(depth - first_k, chunk_depth_)};
+      if (!packed_) stage_right(block, chunk);
+      multiply_chunk(block, chunk, left, product);
+    });
+  });
+}
+
+void PanelProduct::stage_right(const Block& block, const Chunk& chunk) {
+  const Index width = min(block.columns - chunk.column, panel_width_);
+  indices_.for_each_vector(width, lanes_, [&](const Index& column, const Lanes& lanes) {
+    indices_.for_each(chunk.depth, [&](const Index& k) {
+      Coordinates coordinates = block.batch;
+      coordinates.append({block.first_column + chunk.column + column, chunk.first_k + k});
+      right_.store((k * panel_width_) + column, kernel_.elements.at(op_.getRhs(), coordinates, lanes),
+                   {lanes_});
+    });
+  });
+}
+
+void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const Staged& left,
+                                  const Staged& product) {
+  Builder& code = kernel_.code;
+  const int64_t full_rows = tile_rows(kernel_.target);
+  const int64_t short_rows = short_tile_rows(kernel_.target);
+  const Index full_tiles = row_count_.max() < full_rows ? 0 : block.rows / full_rows;
+  const Index rest = block.rows - (full_tiles * full_rows);
+  const Index column = block.first_column + chunk.column;
+
+  // The weights of the next chunk arrive from memory while this one is multiplied, a share with each tile.
+  Index upcoming;
+  Index pace;
+  if (packed_) {
+    const Val is_last_panel = indices_.value(chunk.column + panel_width_) >= indices_.value(block.columns);
+    const Val goes_deeper = is_last_panel & (indices_.value(chunk.first_k + chunk.depth) < depth_.value());
+    const Val next_block = indices_.value(packed_offset(column + panel_width_, 0));
+    const Val same_block =
+        select(goes_deeper, indices_.value(packed_offset(block.first_column, chunk.first_k + chunk.depth)),
+               indices_.value(packed_offset(column + panel_width_, chunk.first_k)));
+    upcoming = indices_.of(select(is_last_panel & ~goes_deeper, next_block, same_block));
+    const Index tiles = full_tiles + ceil_div(rest, short_rows);
+    pace = (tiles + (panel_width_ - 1)) / tiles;
+  }
+
+  const auto multiply_tile = [&](int64_t rows, const Index& first_row, const Index& number) {
+    const RegisterTile tile{rows, panel_width_ / lanes_, lanes_};
+    const Index place = (first_row * product.row_stride) + chunk.column;
+    Vals sums = tile.zeros(code, dtype_);
+    if (chunk.first_k != 0)
+      sums = code.branch(
+          indices_.value(chunk.first_k) > 0,
+          [&] { return tile.load(product.buffer, place, product.row_stride); }, [&] { return sums; });
+    const auto scalar = [&](int64_t row, const Index& k) {
+      return left.buffer.load(((first_row + row) * left.row_stride) + chunk.first_k + k);
+    };
+    const auto vector = [&](const Index& k, int64_t within) {
+      if (packed_) return load_packed(packed_offset(column + within, chunk.first_k + k));
+      return right_.load_vector((k * panel_width_) + within, lanes_);
+    };
+    const auto prefetch = [&](const Index& k) {
+      if (packed_ && tunable("PF", 1))
+        right_.prefetch(upcoming + (((number * chunk.depth) + k) * pace), Buffer::Cache::second);
+    };
+    sums = tile.multiply(indices_, chunk.depth, sums,
+                         {.scalar = scalar, .vector = vector, .prefetch = prefetch});
+    tile.store(sums, product.buffer, place, product.row_stride);
+  };
+  indices_.for_each(full_tiles, [&](const Index& i) { multiply_tile(full_rows, i * full_rows, i); });
+  indices_.for_each(rest, short_rows, [&](const Index& row) {
+    multiply_tile(short_rows, (full_tiles * full_rows) + row, full_tiles + (row / short_rows));
+  });
+}
+
+// One row meets each weight once, so all that counts is how fast the weights stream in.
+void PanelProduct::multiply_row(const Block& block, const Staged& left, const Staged& product) {
+  const int64_t streams = tunable("STREAMS", 1);
+  const int64_t unroll = tunable("UNROLL", 4);
+  const int64_t ahead = tunable("AHEAD", 2048) / byte_width(right_.dtype());
+  const int64_t depth = depth_.value();
+  const int64_t length = depth / (streams * unroll) * unroll;
+  const RegisterTile tile{1, panel_width_ / lanes_, lanes_};
+  const int64_t line = cache_line_bytes / byte_width(right_.dtype());
+
+  indices_.for_each(block.columns, panel_width_, [&](const Index& column) {
+    const auto add_step = [&](const Index& k, llvm::MutableArrayRef<Val> sums) {
+      const Val scalar = left.buffer.load(k);
+      for (int64_t v = 0; v < tile.vectors; ++v)
+        sums[v] = mul_add(scalar, load_packed(packed_offset(block.first_column + column + (v * lanes_), k)),
+                          sums[v]);
+    };
+    const int64_t sets = 4;
+    Vals sums = RegisterTile{sets, tile.vectors, lanes_}.zeros(kernel_.code, dtype_);
+    sums = indices_.fold(length, unroll, sums, [&](const Index& first, Vals next) {
+      for (int64_t s = 0; s < streams; ++s) {
+        const Index k = first + (s * length);
+        for (int64_t at = 0; ahead > 0 && at < unroll * panel_width_; at += line)
+          right_.prefetch(packed_offset(block.first_column + column, k) + ahead + at,
+                          tunable("L2", 0) ? Buffer::Cache::second : Buffer::Cache::nearest);
+        for (int64_t u = 0; u < unroll; ++u)
+          add_step(k + u, llvm::MutableArrayRef(next).drop_front((s * unroll + u) % sets * tile.vectors));
+      }
+      return next;
+    });
+    for (int64_t k = streams * length; k < depth; ++k) add_step(k, sums);
+    for (int64_t i = tile.vectors; i < std::ssize(sums); ++i)
+      sums[i % tile.vectors] = sums[i % tile.vectors] + sums[i];
+    tile.store(sums, product.buffer, column, product.row_stride);
+  });
+}
+
+} // namespace fhc::cpu

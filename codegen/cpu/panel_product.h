@@ -1,0 +1,63 @@
+// The products of a matmul: a block of staged rows times one panel of columns of the right operand.
+#pragma once
+
+#include "codegen/cpu/kernel.h"
+#include "codegen/cpu/register_tile.h"
+
+namespace fhc::cpu {
+
+/// A row-major matrix in a worker's scratch.
+struct Staged {
+  Buffer buffer;
+  int64_t row_stride = 0;
+};
+
+/// The part of a matmul that one task computes.
+struct Block {
+  Coordinates batch;
+  Index rows; ///< how many
+  Index first_column;
+  Index columns;
+};
+
+class PanelProduct {
+public:
+  /// `row_count` is the contraction's, within one batch.
+  PanelProduct(Kernel& kernel, ContractOp op, const Dim& row_count);
+
+  /// The rows of the full register tile, and of the short one for what remains. The staged matrices need
+  /// room for a multiple of the short one.
+  static int64_t tile_rows(const Target& target) { return target.accumulators() / 2; }
+  static int64_t short_tile_rows(const Target& target) { return tile_rows(target) / 3; }
+
+  /// Fills the block of `product`, whose columns are padded to whole panels.
+  void emit(const Block& block, const Staged& left, const Staged& product);
+
+private:
+  /// A range of k within one panel.
+  struct Chunk {
+    Index column;
+    Index first_k;
+    Index depth;
+  };
+
+  void multiply_row(const Block& block, const Staged& left, const Staged& product);
+  void multiply_chunk(const Block& block, const Chunk& chunk, const Staged& left, const Staged& product);
+  void stage_right(const Block& block, const Chunk& chunk);
+  Index packed_offset(const Index& column, const Index& k);
+  Val load_packed(const Index& offset);
+
+  Kernel& kernel_;
+  IndexBuilder& indices_;
+  ContractOp op_;
+  DType dtype_;
+  int64_t lanes_;
+  int64_t panel_width_;
+  Dim row_count_;
+  Dim depth_;
+  int64_t chunk_depth_;
+  Value packed_; ///< the kernel's argument, if the right operand is a packed weight
+  Buffer right_; ///< that, or else where a chunk of the right operand is staged
+};
+
+} // namespace fhc::cpu

@@ -1,0 +1,44 @@
+#include "codegen/cpu/register_tile.h"
+
+#include "codegen/common/numerics.h"
+
+namespace fhc::cpu {
+
+Vals RegisterTile::multiply(IndexBuilder& indices, const Index& depth, const Vals& sums,
+                            const Factors& factors) const {
+  const int64_t unroll = depth.is_multiple_of(2) ? 2 : 1;
+  return indices.fold(depth, unroll, sums, [&](const Index& first, Vals next) {
+    if (factors.prefetch) factors.prefetch(first);
+    for (int64_t step = 0; step < unroll; ++step) {
+      Vals right;
+      for (int64_t v = 0; v < vectors; ++v) right.push_back(factors.vector(first + step, v * lanes));
+      for (int64_t row = 0; row < rows; ++row) {
+        const Val left = factors.scalar(row, first + step).spread(lanes);
+        for (int64_t v = 0; v < vectors; ++v) {
+          Val& sum = next[(row * vectors) + v];
+          sum = factors.accumulate ? factors.accumulate(left, right[v], sum) : mul_add(left, right[v], sum);
+        }
+      }
+    }
+    return next;
+  });
+}
+
+Vals RegisterTile::zeros(Builder& code, DType dtype) const {
+  return Vals(rows * vectors, code.constant(Builder::vector_of(register_type(code, dtype), lanes), 0));
+}
+
+Vals RegisterTile::load(const Buffer& buffer, const Index& offset, int64_t row_stride) const {
+  Vals sums;
+  for (int64_t i = 0; i < rows * vectors; ++i)
+    sums.push_back(buffer.load_vector(offset + (i / vectors * row_stride) + (i % vectors * lanes), lanes));
+  return sums;
+}
+
+void RegisterTile::store(const Vals& sums, const Buffer& buffer, const Index& offset,
+                         int64_t row_stride) const {
+  for (int64_t i = 0; i < rows * vectors; ++i)
+    buffer.store_vector(offset + (i / vectors * row_stride) + (i % vectors * lanes), sums[i]);
+}
+
+} // namespace fhc::cpu

@@ -1,0 +1,33 @@
+// The inner loop of every product of matrices: a tile of sums that stays in registers, to which each step
+// adds the outer product of a few scalars and a few vectors.
+#pragma once
+
+#include "codegen/common/memory.h"
+
+namespace fhc::cpu {
+
+struct RegisterTile {
+  int64_t rows;
+  int64_t vectors;
+  int64_t lanes;
+
+  int64_t columns() const { return vectors * lanes; }
+
+  struct Factors {
+    function_ref<Val(int64_t row, Index k)> scalar;
+    function_ref<Val(Index k, int64_t column)> vector;
+    /// If given, replaces sum + scalar * vector.
+    function_ref<Val(Val scalar, Val vector, Val sum)> accumulate = {};
+    /// Called once in each turn of the loop.
+    function_ref<void(Index k)> prefetch = {};
+  };
+
+  /// Adds the products for k in [0, depth) to `sums`, in that order.
+  Vals multiply(IndexBuilder& indices, const Index& depth, const Vals& sums, const Factors& factors) const;
+
+  Vals zeros(Builder& code, DType dtype) const;
+  Vals load(const Buffer& buffer, const Index& offset, int64_t row_stride) const;
+  void store(const Vals& sums, const Buffer& buffer, const Index& offset, int64_t row_stride) const;
+};
+
+} // namespace fhc::cpu

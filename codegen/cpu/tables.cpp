@@ -1,0 +1,172 @@
+// Writes the structures of runtime/core/model.h as constants. Each record lists its fields in that file's
+// order.
+#include "codegen/cpu/program.h"
+#include "runtime/core/model.h"
+
+#include <llvm/IR/Constants.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Support/xxhash.h>
+
+namespace fhc::cpu {
+namespace {
+
+using llvm::Constant;
+
+static_assert(static_cast<int>(DType::f64) == FH_F64 && static_cast<int>(DType::f16) == FH_F16 &&
+              static_cast<int>(DType::i32) == FH_I32 && static_cast<int>(DType::boolean) == FH_BOOL);
+
+const Dim& dim_of(mlir::Attribute attribute) { return cast<DimAttr>(attribute).getValue(); }
+
+ArrayRef<mlir::Attribute> items_of(mlir::ArrayAttr list) {
+  return list ? list.getValue() : ArrayRef<mlir::Attribute>();
+}
+
+/// Of all that decides the bytes of the packed weights.
+uint64_t signature_of(ModuleOp model) {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  for (ParameterOp op : model.getOps<ParameterOp>())
+    out << op.getSymNameAttr() << op.getType() << op.getPacker().value_or("") << op.getOffsetAttr();
+  return llvm::xxh3_64bits(text);
+}
+
+class Tables {
+public:
+  Tables(llvm::Module& module, const Program& program) : module_(module), program_(program) {}
+
+  void define(ModuleOp model, const Target& target, StringRef checkpoint) {
+    SmallVector<Constant*> entries;
+    int64_t arena_bytes = 0;
+    for (Program::Entry entry : program_.entries) {
+      arena_bytes = std::max(arena_bytes, entry.arena_bytes);
+      if (entry.op.getPacker())
+        packers_[entry.op.getName()] = global(describe(entry));
+      else
+        entries.push_back(describe(entry));
+    }
+    const auto sizes = llvm::map_to_vector(program_.sizes, [&](const fh::Symbol& size) {
+      return record<fh_size>({text(size.name.view()), word(size.min), word(size.max)});
+    });
+    const auto parameters =
+        llvm::map_to_vector(model.getOps<ParameterOp>(), [&](ParameterOp op) { return describe(op); });
+    const auto planned = [&](StringRef name) {
+      return word(model->getAttrOfType<mlir::IntegerAttr>(name).getInt());
+    };
+
+    llvm::GlobalVariable* root = global(record<fh_model>(
+        {word(FH_ABI_VERSION), text(target.features), text(checkpoint),
+         word(static_cast<int64_t>(signature_of(model))), count(sizes), array(sizes), count(parameters),
+         array(parameters), count(entries), array(entries), planned("fh.weight_bytes"),
+         planned("fh.state_bytes"), word(arena_bytes), word(program_.scratch_bytes)}));
+    root->setName("fh_compiled_model");
+    root->setLinkage(llvm::GlobalValue::ExternalLinkage);
+  }
+
+private:
+  llvm::GlobalVariable* global(Constant* value) {
+    auto* variable =
+        new llvm::GlobalVariable(module_, value->getType(), true, llvm::GlobalValue::PrivateLinkage, value);
+    variable->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
+    return variable;
+  }
+
+  Constant* word(int64_t value) {
+    return llvm::ConstantInt::getSigned(llvm::Type::getInt64Ty(module_.getContext()), value);
+  }
+  Constant* real(mlir::FloatAttr value) {
+    return llvm::ConstantFP::get(llvm::Type::getDoubleTy(module_.getContext()),
+                                 value ? value.getValueAsDouble() : 0);
+  }
+  Constant* text(StringRef value) {
+    return global(llvm::ConstantDataArray::getString(module_.getContext(), value));
+  }
+  Constant* null() {
+    return llvm::ConstantPointerNull::get(llvm::PointerType::getUnqual(module_.getContext()));
+  }
+  Constant* count(ArrayRef<Constant*> items) { return word(std::ssize(items)); }
+  Constant* array(ArrayRef<Constant*> items) {
+    return items.empty() ? null() : global(llvm::ConstantStruct::getAnon(items));
+  }
+
+  template <typename Struct>
+  Constant* record(ArrayRef<Constant*> fields) {
+    Constant* value = llvm::ConstantStruct::getAnon(fields);
+    assert(module_.getDataLayout().getTypeAllocSize(value->getType()) == sizeof(Struct));
+    return value;
+  }
+
+  Constant* number_of(const fh::Symbol& size) {
+    return word(llvm::find(program_.sizes, size) - program_.sizes.begin());
+  }
+
+  Constant* describe(const Dim& dim) {
+    const auto terms = llvm::map_to_vector(dim.terms(), [&](const Dim::Term& term) {
+      const auto factors = llvm::map_to_vector(term.factors, [&](const Dim::Factor& factor) {
+        return record<fh_factor>({number_of(factor.symbol), word(factor.offset), word(factor.divisor)});
+      });
+      return record<fh_term>({word(term.coefficient), count(factors), array(factors)});
+    });
+    return record<fh_extent>(
+        {text(dim.spelling(false).view()), word(dim.constant()), count(terms), array(terms)});
+  }
+
+  Constant* describe(StringRef name, const fh::Type& type) {
+    const auto shape = llvm::map_to_vector(type.shape, [&](const Dim& extent) { return describe(extent); });
+    return record<fh_tensor>(
+        {text(name), word(static_cast<int64_t>(type.dtype)), count(shape), array(shape)});
+  }
+
+  Constant* describe(ParameterOp op) {
+    const int64_t fill = llvm::StringSwitch<fh_fill>(op.getFill())
+                             .Case("uniform", FH_FILL_UNIFORM)
+                             .Case("normal", FH_FILL_NORMAL)
+                             .Default(FH_FILL_CONSTANT);
+    return record<fh_parameter>({describe(op.getSymName(), type_of(op.getType())),
+                                 word(op.getOffsetAttr().getInt()),
+                                 word(type_of(op.getStoredType()).max_bytes()),
+                                 op.getPackerAttr() ? packers_.at(op.getPackerAttr().getValue()) : null(),
+                                 word(fill), real(op.getCenterAttr()), real(op.getSpreadAttr())});
+  }
+
+  Constant* describe(Program::Entry entry) {
+    SmallVector<StringRef> input_names;
+    SmallVector<Constant*> inputs;
+    for (InputOp input : entry.op.getOps<InputOp>())
+      inputs.push_back(describe(input_names.emplace_back(input.getName()), type_of(input)));
+    const auto outputs = llvm::map_to_vector(entry.op.getOps<OutputOp>(), [&](OutputOp output) {
+      return describe(output.getName(), type_of(output.getValue()));
+    });
+    const auto sizes = llvm::map_to_vector(items_of(entry.op.getSizesAttr()), [&](mlir::Attribute size) {
+      return number_of(dim_of(size).terms()[0].factors[0].symbol);
+    });
+    const auto size_checks =
+        llvm::map_to_vector(items_of(entry.op.getSizeChecksAttr()), [&](mlir::Attribute check) {
+          const auto pair = cast<mlir::ArrayAttr>(check);
+          return record<fh_size_check>({describe(dim_of(pair[0])), describe(dim_of(pair[1]))});
+        });
+    const auto index_checks =
+        llvm::map_to_vector(items_of(entry.op.getIndexChecksAttr()), [&](mlir::Attribute check) {
+          const auto pair = cast<mlir::ArrayAttr>(check);
+          const int64_t input =
+              llvm::find(input_names, cast<mlir::StringAttr>(pair[0]).getValue()) - input_names.begin();
+          return record<fh_index_check>({word(input), describe(dim_of(pair[1]))});
+        });
+    return record<fh_entry>({text(entry.op.getName()), module_.getFunction(entry.function), count(sizes),
+                             array(sizes), count(inputs), array(inputs), count(outputs), array(outputs),
+                             count(size_checks), array(size_checks), count(index_checks), array(index_checks),
+                             word(entry.arena_bytes)});
+  }
+
+  llvm::Module& module_;
+  const Program& program_;
+  llvm::StringMap<Constant*> packers_;
+};
+
+} // namespace
+
+void add_tables(llvm::Module& module, ModuleOp model, const Program& program, const Target& target,
+                StringRef checkpoint) {
+  Tables(module, program).define(model, target, checkpoint);
+}
+
+} // namespace fhc::cpu

@@ -1,0 +1,36 @@
+#include "codegen/cpu/target.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/TargetParser/Host.h>
+
+namespace fhc::cpu {
+namespace {
+
+/// From the widest down.
+std::array<Target, 3> levels() {
+  const std::string v3 = "avx2,fma,f16c,bmi,bmi2,lzcnt,movbe";
+  return {{{"x86-64-v4", "generic", v3 + ",avx512f,avx512bw,avx512cd,avx512dq,avx512vl", 64, 32},
+           {"x86-64-v3", "generic", v3, 32, 16},
+           {"x86-64", "generic", "", 16, 16}}};
+}
+
+} // namespace
+
+bool runs_here(const Target& target) {
+  const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
+  return llvm::all_of(llvm::split(target.features, ','),
+                      [&](llvm::StringRef feature) { return feature.empty() || present.lookup(feature); });
+}
+
+std::optional<Target> find_target(std::string_view name) {
+  for (Target& target : levels()) {
+    if (name == target.cpu) return target;
+    if (name == "native" && runs_here(target)) {
+      target.tuning = llvm::sys::getHostCPUName();
+      return target;
+    }
+  }
+  return std::nullopt;
+}
+
+} // namespace fhc::cpu

@@ -1,0 +1,80 @@
+// fhc build
+#include "compiler/driver/model_source.h"
+#include "compiler/driver/pipeline.h"
+#include "compiler/driver/toolchain.h"
+#include "runtime/io/atomic_file.h"
+
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/Module.h>
+
+namespace fhc {
+namespace {
+
+namespace fs = std::filesystem;
+namespace io = fh::io;
+
+void refuse_to_overwrite_inputs(const BuildOptions& options) {
+  std::error_code absent;
+  for (const fs::path& input : {options.model.source, options.model.weights, options.model.config})
+    if (fs::equivalent(input, options.output, absent))
+      throw std::runtime_error("the output " + options.output.string() +
+                               " is also an input; choose another name");
+}
+
+/// As much of the way to an object file as `--emit` asks for.
+llvm::SmallString<0> translate(const BuildOptions& options, const cpu::Target& target) {
+  llvm::SmallString<0> result;
+  llvm::raw_svector_ostream out(result);
+  const std::unique_ptr<mlir::MLIRContext> context = make_context();
+  const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
+  lower(*model, target);
+  if (options.emit == "mlir") {
+    model.get().print(out);
+    return result;
+  }
+
+  llvm::LLVMContext llvm_context;
+  const fs::path checkpoint =
+      options.model.weights.empty() ? fs::path() : fs::absolute(options.model.weights);
+  const std::unique_ptr<llvm::Module> code = cpu::compile(*model, target, checkpoint.native(), llvm_context);
+  if (options.emit == "llvm")
+    out << *code;
+  else
+    write_machine_code(*code, target,
+                       options.emit == "asm" ? cpu::MachineCode::assembly : cpu::MachineCode::object, out);
+  return result;
+}
+
+} // namespace
+
+void build(const BuildOptions& options) {
+  const std::optional<cpu::Target> target = cpu::find_target(options.target);
+  if (!target) throw std::runtime_error("unknown target '" + options.target + "'");
+  refuse_to_overwrite_inputs(options);
+  // Opened first, so that a bad path is told before the work is done.
+  io::AtomicFile output(options.output);
+  const llvm::SmallString<0> translated = translate(options, *target);
+  if (options.emit != "exe") {
+    output.append(translated.str());
+    output.commit();
+    return;
+  }
+
+  const WorkDirectory work;
+  io::write_file(work / "model.o", translated.str());
+  link_program(work / "model.o", work / "program");
+  output.append(io::MappedFile(work / "program").bytes());
+  if (!options.model.weights.empty()) {
+    if (runs_here(*target))
+      run(work / "program", {"pack", "-o", fs::absolute(options.output).string() + ".fhw"},
+          "packing the weights");
+    else
+      llvm::errs() << "fhc: note: this machine cannot run the program, so its weights are not packed; run "
+                      "its 'pack' command where it runs\n";
+  }
+  output.commit();
+  if (fs::is_regular_file(options.output))
+    fs::permissions(options.output, fs::status(work / "program").permissions());
+}
+
+} // namespace fhc

@@ -1,0 +1,52 @@
+// Runs single passes on the fh dialect, for their tests and for looking at what they do.
+#include "compiler/driver/pipeline.h"
+#include "compiler/passes/passes.h"
+
+#include <mlir/Pass/Pass.h>
+#include <mlir/Tools/mlir-opt/MlirOptMain.h>
+
+namespace fhc {
+namespace {
+
+class NamedPass : public mlir::PassWrapper<NamedPass, mlir::OperationPass<ModuleOp>> {
+public:
+  NamedPass(StringRef flag, std::function<void(ModuleOp)> run) : flag_(flag), run_(std::move(run)) {}
+
+  StringRef getArgument() const override { return flag_; }
+  StringRef getDescription() const override { return "see compiler/passes/passes.h"; }
+  void runOnOperation() override { run_(getOperation()); }
+
+private:
+  StringRef flag_;
+  std::function<void(ModuleOp)> run_;
+};
+
+void offer(StringRef flag, const std::function<void(ModuleOp)>& run) {
+  mlir::registerPass([=] { return std::make_unique<NamedPass>(flag, run); });
+}
+
+} // namespace
+} // namespace fhc
+
+int main(int argc, char** argv) {
+  using namespace fhc;
+  llvm::cl::opt<std::string> target_name("target", llvm::cl::desc("As for fhc build"),
+                                         llvm::cl::init("x86-64-v3"));
+  const auto target = [&] {
+    if (const std::optional<cpu::Target> found = cpu::find_target(target_name)) return *found;
+    llvm::reportFatalUsageError("unknown target");
+  };
+  offer("fh-derive-checks", derive_checks);
+  offer("fh-simplify", simplify);
+  offer("fh-narrow", narrow);
+  offer("fh-pack-weights", [&](ModuleOp model) { pack_weights(model, target().panel_width()); });
+  offer("fh-specialise", specialise);
+  offer("fh-fuse", fuse);
+  offer("fh-plan-memory", plan_memory);
+  offer("fh-merge-kernels", merge_kernels);
+  offer("fh-lower", [&](ModuleOp model) { lower(model, target()); });
+
+  mlir::DialectRegistry registry;
+  registry.insert<FhDialect>();
+  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "The passes of fhc\n", registry));
+}

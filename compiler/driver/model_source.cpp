@@ -1,0 +1,96 @@
+#include "compiler/driver/model_source.h"
+
+#include "compiler/driver/pipeline.h"
+#include "compiler/driver/toolchain.h"
+#include "runtime/io/atomic_file.h"
+#include "runtime/io/checkpoint.h"
+#include "runtime/io/nearest.h"
+
+#include <llvm/ADT/StringSet.h>
+
+namespace fhc {
+namespace {
+
+namespace io = fh::io;
+
+/// The format is read by dsl/fh/describe.h.
+std::string settings_file(const io::Settings& settings, const std::optional<io::Checkpoint>& checkpoint) {
+  std::string records;
+  const auto add = [&](std::string_view kind, const std::string& key, const std::string& value) {
+    if ((key + value).find('\0') != std::string::npos)
+      throw std::runtime_error("the " + std::string(kind) + " '" + key.substr(0, key.find('\0')) +
+                               "' holds a zero byte");
+    records += std::string(kind) + '\0' + key + '\0' + value + '\0';
+  };
+  for (const auto& [key, value] : settings) add("setting", key, value);
+  if (checkpoint)
+    for (const io::TensorView& tensor : checkpoint->tensors()) add("tensor", tensor.name, tensor.type);
+  return records;
+}
+
+/// A message for each of the keys that the model never asked for.
+std::vector<std::string> unread(const io::Settings& given, ModuleOp model) {
+  std::vector<std::string> asked;
+  for (const StringRef key :
+       model->getAttrOfType<mlir::ArrayAttr>("fh.settings").getAsValueRange<mlir::StringAttr>())
+    asked.push_back(key.str());
+  std::vector<std::string> messages;
+  for (const auto& [key, value] : given)
+    if (!llvm::is_contained(asked, key))
+      messages.push_back("the model has no setting '" + key + "'" + io::suggest(key, asked));
+  return messages;
+}
+
+void match_parameters(ModuleOp model, const io::Checkpoint& checkpoint) {
+  llvm::StringSet<> used;
+  for (ParameterOp parameter : model.getOps<ParameterOp>()) {
+    const auto shape = llvm::map_to_vector(type_of(parameter.getType()).shape,
+                                           [](const Dim& extent) { return extent.value(); });
+    checkpoint.require(parameter.getSymName(), shape);
+    used.insert(parameter.getSymName());
+  }
+  const auto is_unused = [&](const io::TensorView& tensor) { return !used.contains(tensor.name); };
+  if (const auto first = llvm::find_if(checkpoint.tensors(), is_unused); first != checkpoint.tensors().end())
+    llvm::errs() << "fhc: warning: the model does not use " << llvm::count_if(checkpoint.tensors(), is_unused)
+                 << " of the checkpoint's tensors, such as '" << first->name << "'\n";
+}
+
+} // namespace
+
+mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRContext& context) {
+  std::optional<io::Checkpoint> checkpoint;
+  io::Settings settings;
+  io::Settings configured;
+  io::Settings assigned;
+  if (!options.weights.empty()) settings = checkpoint.emplace(options.weights).settings();
+  if (!options.config.empty()) {
+    configured = io::read_settings(options.config);
+    settings = io::read_settings(options.config, settings);
+  }
+  for (const std::string& assignment : options.assignments) {
+    assigned = io::parse_assignment(assignment, assigned);
+    settings = io::parse_assignment(assignment, settings);
+  }
+
+  const io::MappedFile readable(options.source);
+  const WorkDirectory work;
+  io::write_file(work / "settings", settings_file(settings, checkpoint));
+  compile_model_source(options.source, work / "describe");
+  run(work / "describe", {work / "settings", work / "model.mlir"},
+      "the program in " + options.source.string());
+  if (!exists(work / "model.mlir"))
+    throw std::runtime_error(options.source.string() +
+                             " describes no model: its main must return fh::describe(...)");
+  mlir::OwningOpRef<ModuleOp> model =
+      parse_model(std::string(io::as_text(io::MappedFile(work / "model.mlir").bytes())), context);
+
+  // A file may serve other readers too, but a flag is meant for this model.
+  for (const std::string& message : unread(configured, *model))
+    llvm::errs() << "fhc: warning: " << options.config << ": " << message << '\n';
+  if (const std::vector<std::string> messages = unread(assigned, *model); !messages.empty())
+    throw std::runtime_error(messages.front());
+  if (checkpoint) match_parameters(*model, *checkpoint);
+  return model;
+}
+
+} // namespace fhc
