@@ -139,13 +139,15 @@ public:
   }
 
   constexpr void output(const Text& name, const Operand& value) const {
-    const Attribution here(value);
+    const Attribution here(model_->graph, value.site);
+    require(&value.graph() == &model_->graph, "the output '", name, "' belongs to a different model");
     detail::add_named(body().outputs, {name, value, value.site}, "output");
   }
 
   /// Gives `state` its value for later calls. Within this call it still reads as before.
   constexpr void write(const State& state, const Operand& value) const {
-    const Attribution here(value);
+    const Attribution here(model_->graph, value.site);
+    require(&value.graph() == &model_->graph, "write: the new value belongs to a different model");
     require(state.type() == value.type(), "write: the state '", state.name, "' is ", state.type(),
             ", but its new value is ", value.type());
     detail::add_named(body().writes, {state.name, value, value.site}, "new value of");
