@@ -9,7 +9,11 @@ fail() {
 }
 
 show() {
-  echo "\$$(printf ' %q' "$@")" >&2
+  local word line=$
+  for word; do
+    [[ $word == *' '* ]] && line+=" \"$word\"" || line+=" $word"
+  done
+  echo "$line" >&2
   "$@"
 }
 

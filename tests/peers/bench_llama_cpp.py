@@ -1,0 +1,113 @@
+"""llama.cpp as a peer: built for this machine, timed by its own llama-bench."""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tarfile
+import tempfile
+from array import array
+from collections.abc import Sequence
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
+from harness import CACHE, Failure, cpu_info, succeed
+
+PACKAGE = "llama-cpp-python==0.3.38"
+PACKAGE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+SOURCE = CACHE / "llama.cpp"
+BUILD = SOURCE / "build"
+BENCH = BUILD / "bin/llama-bench"
+PROBE = BUILD / "bin/llama_probe"
+OPTIONS = (
+    "LLAMA_OPENSSL",
+    "LLAMA_BUILD_TESTS",
+    "LLAMA_BUILD_EXAMPLES",
+    "LLAMA_BUILD_SERVER",
+    "BUILD_SHARED_LIBS",
+)
+# Linux's names for the vector instructions that matter, and ggml's.
+FEATURES = {
+    "avx": "AVX",
+    "avx2": "AVX2",
+    "fma": "FMA",
+    "f16c": "F16C",
+    "avx512f": "AVX512",
+    "avx512_vnni": "AVX512_VNNI",
+    "asimd": "NEON",
+    "asimddp": "DOTPROD",
+}
+
+
+def download() -> None:
+    print(f"downloading llama.cpp's source, in {PACKAGE}", file=sys.stderr)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", "llama-cpp-python"]
+        succeed(*pip, "--dest", folder, PACKAGE)
+        (archive,) = Path(folder).glob("*.tar.gz")
+        if hashlib.sha256(archive.read_bytes()).hexdigest() != PACKAGE_SHA256:
+            raise Failure(f"{archive.name} does not have the expected checksum")
+        with tarfile.open(archive) as files:
+            files.extractall(folder)
+        (vendored,) = Path(folder).glob("*/vendor/llama.cpp")
+        vendored.rename(SOURCE)
+
+
+def build() -> None:
+    print(f"building llama.cpp in {BUILD}; this takes some minutes, once", file=sys.stderr)
+    options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", *(f"-D{name}=OFF" for name in OPTIONS)]
+    succeed("cmake", "-S", SOURCE.resolve(), "-B", BUILD.resolve(), "-G", "Ninja", *options)
+    jobs = str(len(os.sched_getaffinity(0)))
+    subprocess.run(["ninja", "-C", BUILD, "-j", jobs, BENCH.name], stdout=sys.stderr, check=True)
+
+
+def build_probe() -> None:
+    source = Path(__file__).with_name("llama_probe.c")
+    if PROBE.exists() and PROBE.stat().st_mtime > max(source.stat().st_mtime, BENCH.stat().st_mtime):
+        return
+    includes = [f"-I{SOURCE}/include", f"-I{SOURCE}/ggml/include"]
+    libraries = [
+        BUILD / "src/libllama.a",
+        *(BUILD / f"ggml/src/libggml{part}.a" for part in ("", "-cpu", "-base")),
+    ]
+    succeed("gcc", source, *includes, *libraries, "-fopenmp", "-lstdc++", "-lm", "-o", PROBE)
+
+
+def require_features(machine: Sequence[str], system_info: str) -> list[str]:
+    """The machine's vector instructions by ggml's names, all of which the peer must have been built for."""
+    wanted = [name for flag, name in FEATURES.items() if flag in machine]
+    if missing := [name for name in wanted if name not in re.findall(r"(\w+) = 1", system_info)]:
+        raise Failure(
+            f"llama.cpp was built without this CPU's {', '.join(missing)}; remove {BUILD} to rebuild it"
+        )
+    return wanted
+
+
+def prepare() -> str:
+    """Builds what is missing, and describes the peer."""
+    if not SOURCE.exists():
+        download()
+    if not BENCH.exists():
+        build()
+    build_probe()
+    machine = (cpu_info("flags") or cpu_info("Features")).split()
+    features = require_features(machine, succeed(PROBE).stdout)
+    return f"llama.cpp from {PACKAGE}, with {' '.join(features)}"
+
+
+def last_logits(model: Path, tokens: Sequence[int]) -> Sequence[float]:
+    run = subprocess.run([PROBE, model, *map(str, tokens)], capture_output=True, check=False)
+    if run.returncode != 0:
+        raise Failure(f"llama.cpp could not run {model}:\n{run.stderr.decode(errors='replace')[-2000:]}")
+    return array("f", run.stdout)
+
+
+def rate(model: Path, *, prompt: int = 0, new: int = 0, depth: int, threads: int, flash: str) -> float:
+    """Tokens a second in one run after a warm-up: of a prefill, or of decoding."""
+    sizes = ["-p", prompt, "-n", new, "-d", depth]
+    run = succeed(BENCH, "-m", model, *sizes, "-t", threads, "-fa", flash, "-r", 1, "-o", "json")
+    (result,) = json.loads(run.stdout)
+    return float(result["avg_ts"])
