@@ -8,18 +8,21 @@
 namespace fhc::cpu {
 namespace {
 
-constexpr int64_t tile_keys = 64;
-constexpr int64_t query_vectors = 3;
+/// Three vectors load less for each product than two, but with 16 registers they leave none to spare.
+RegisterTile product_tile(const Attention& attention) {
+  const int64_t vectors = attention.kernel.target.vector_registers > 16 ? 3 : 2;
+  return {attention.kernel.target.accumulators() / vectors, vectors, attention.lanes};
+}
 
 class Blocks {
 public:
   explicit Blocks(const Attention& attention)
       : a_(attention), code_(attention.kernel.code), indices_(attention.kernel.indices),
-        tile_{attention.kernel.target.accumulators() / query_vectors, query_vectors, attention.lanes},
-        block_(tile_.columns()), key_stride_(round_up(a_.key_width, a_.lanes)),
-        value_stride_(round_up(a_.value_width, std::max(a_.lanes, tile_.rows))),
-        queries_(scratch(a_.key_width * block_)), keys_(scratch(tile_keys * key_stride_)),
-        values_(scratch(tile_keys * value_stride_)), scores_(scratch(tile_keys * block_)),
+        tile_(product_tile(attention)), tile_keys_(8 * tile_.rows), block_(tile_.columns()),
+        key_stride_(round_up(a_.key_width, a_.lanes)),
+        value_stride_(round_up(round_up(a_.value_width, tile_.rows), a_.lanes)),
+        queries_(scratch(a_.key_width * block_)), keys_(scratch(tile_keys_ * key_stride_)),
+        values_(scratch(tile_keys_ * value_stride_)), scores_(scratch(tile_keys_ * block_)),
         results_(scratch(value_stride_ * block_)), maxima_(scratch(block_)), totals_(scratch(block_)),
         decays_(scratch(block_)), positions_(attention.kernel.scratch(DType::i32, block_)) {}
 
@@ -37,9 +40,9 @@ public:
       const Index end = a_.op.getCausal() ? indices_.of(max(indices_.value(position_of(count_ - 1) + 1), 0))
                                           : indices_.of(a_.keys);
       const Index visible = indices_.of(indices_.value(end - first_key));
-      indices_.for_each(visible, tile_keys, [&](const Index& offset) {
+      indices_.for_each(visible, tile_keys_, [&](const Index& offset) {
         const Index key = first_key + offset;
-        const Index count = min(visible - offset, tile_keys);
+        const Index count = min(visible - offset, tile_keys_);
         score(key, count);
         hide(key, count);
         weigh(count);
@@ -125,7 +128,7 @@ private:
 
   /// Turns scores into weights against the new maximum, and notes by how much the earlier sums decay.
   void weigh(const Index& count) {
-    const RegisterTile row{1, query_vectors, a_.lanes};
+    const RegisterTile row{1, tile_.vectors, a_.lanes};
     const Vals old_maxima = row.load(maxima_, 0, 0);
     const Vals maxima = indices_.fold(count, 1, old_maxima, [&](const Index& key, Vals so_far) {
       for (const auto [best, score] : llvm::zip(so_far, row.load(scores_, key * block_, 0)))
@@ -136,7 +139,7 @@ private:
 
     Vals shifts;
     Vals totals = row.load(totals_, 0, 0);
-    for (int64_t v = 0; v < query_vectors; ++v) {
+    for (int64_t v = 0; v < tile_.vectors; ++v) {
       shifts.push_back(softmax_shift(maxima[v]));
       const Val decay = maths::exp(old_maxima[v] - shifts[v]);
       decays_.store_vector(v * a_.lanes, decay);
@@ -144,7 +147,7 @@ private:
     }
     totals = indices_.fold(count, 1, totals, [&](const Index& key, Vals so_far) {
       Vals weights = row.load(scores_, key * block_, 0);
-      for (int64_t v = 0; v < query_vectors; ++v) {
+      for (int64_t v = 0; v < tile_.vectors; ++v) {
         weights[v] = maths::exp(weights[v] - shifts[v]);
         so_far[v] = so_far[v] + weights[v];
       }
@@ -160,7 +163,7 @@ private:
       indices_.for_each(a_.value_width, tile_.rows, [&](const Index& e) {
         Vals sums = tile_.load(results_, e * block_, block_);
         for (int64_t i = 0; i < std::ssize(sums); ++i)
-          sums[i] = sums[i] * decays_.load_vector(i % query_vectors * a_.lanes, a_.lanes);
+          sums[i] = sums[i] * decays_.load_vector(i % tile_.vectors * a_.lanes, a_.lanes);
         const auto scalar = [&](int64_t row, const Index& key) {
           return values_.load((key * value_stride_) + e + row);
         };
@@ -190,7 +193,8 @@ private:
   Builder& code_;
   IndexBuilder& indices_;
   RegisterTile tile_;
-  int64_t block_;
+  int64_t tile_keys_;
+  int64_t block_; // of queries
   int64_t key_stride_;
   int64_t value_stride_;
   Buffer queries_; // [d, query]

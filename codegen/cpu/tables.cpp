@@ -49,15 +49,22 @@ public:
     });
     const auto parameters =
         llvm::map_to_vector(model.getOps<ParameterOp>(), [&](ParameterOp op) { return describe(op); });
+    const auto settings = llvm::map_to_vector(
+        items_of(model->getAttrOfType<mlir::ArrayAttr>("fh.conventions")), [&](mlir::Attribute setting) {
+          const auto words =
+              llvm::to_vector(cast<mlir::ArrayAttr>(setting).getAsValueRange<mlir::StringAttr>());
+          return record<fh_setting>({text(words[0]), words.size() > 1 ? text(words[1]) : null()});
+        });
     const auto planned = [&](StringRef name) {
       return word(model->getAttrOfType<mlir::IntegerAttr>(name).getInt());
     };
 
-    llvm::GlobalVariable* root = global(record<fh_model>(
-        {word(FH_ABI_VERSION), text(target.features), text(checkpoint),
-         word(static_cast<int64_t>(signature_of(model))), count(sizes), array(sizes), count(parameters),
-         array(parameters), count(entries), array(entries), planned("fh.weight_bytes"),
-         planned("fh.state_bytes"), word(arena_bytes), word(program_.scratch_bytes)}));
+    llvm::GlobalVariable* root =
+        global(record<fh_model>({word(FH_ABI_VERSION), text(target.features), text(checkpoint),
+                                 word(static_cast<int64_t>(signature_of(model))), count(sizes), array(sizes),
+                                 count(parameters), array(parameters), count(entries), array(entries),
+                                 planned("fh.weight_bytes"), planned("fh.state_bytes"), word(arena_bytes),
+                                 word(program_.scratch_bytes), count(settings), array(settings)}));
     root->setName("fh_compiled_model");
     root->setLinkage(llvm::GlobalValue::ExternalLinkage);
   }

@@ -28,12 +28,31 @@ std::string settings_file(const io::Settings& settings, const std::optional<io::
   return records;
 }
 
-/// A message for each of the keys that the model never asked for.
-std::vector<std::string> unread(const io::Settings& given, ModuleOp model) {
+std::vector<std::string> asked_keys(ModuleOp model) {
   std::vector<std::string> asked;
   for (const StringRef key :
        model->getAttrOfType<mlir::ArrayAttr>("fh.settings").getAsValueRange<mlir::StringAttr>())
     asked.push_back(key.str());
+  return asked;
+}
+
+/// Notes the settings with which other weights must agree, each as its key and its value if it has one.
+void record_conventions(ModuleOp model, const io::Settings& settings,
+                        function_ref<bool(const std::string&)> is_binding) {
+  mlir::Builder builder(model);
+  SmallVector<mlir::Attribute> conventions;
+  for (const std::string& key : asked_keys(model)) {
+    if (!is_binding(key)) continue;
+    const auto given = settings.find(key);
+    conventions.push_back(given == settings.end() ? builder.getStrArrayAttr({key})
+                                                  : builder.getStrArrayAttr({key, given->second}));
+  }
+  model->setAttr("fh.conventions", builder.getArrayAttr(conventions));
+}
+
+/// A message for each of the keys that the model never asked for.
+std::vector<std::string> unread(const io::Settings& given, ModuleOp model) {
+  const std::vector<std::string> asked = asked_keys(model);
   std::vector<std::string> messages;
   for (const auto& [key, value] : given)
     if (!llvm::is_contained(asked, key))
@@ -90,6 +109,10 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
   if (const std::vector<std::string> messages = unread(assigned, *model); !messages.empty())
     throw std::runtime_error(messages.front());
   if (checkpoint) match_parameters(*model, *checkpoint);
+  // What the user overrode is their choice. Without a checkpoint, the file of settings stands for one.
+  record_conventions(*model, settings, [&](const std::string& key) {
+    return !assigned.contains(key) && configured.contains(key) != checkpoint.has_value();
+  });
   return model;
 }
 

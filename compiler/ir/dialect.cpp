@@ -33,7 +33,7 @@ ParseResult guarded(AsmParser& parser, function_ref<void()> compute) {
     compute();
     return mlir::success();
   } catch (const fh::ModelError& error) {
-    return parser.emitError(parser.getCurrentLocation(), error.what());
+    return parser.emitError(parser.getNameLoc(), error.what());
   }
 }
 

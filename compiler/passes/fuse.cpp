@@ -8,17 +8,22 @@
 #include "compiler/passes/fusion.h"
 #include "compiler/passes/passes.h"
 
-#include <llvm/ADT/SetVector.h>
-
 #include <queue>
 
 namespace fhc {
 namespace {
 
+/// In an order that depends on the group alone, so that equal groups give equal kernels.
 SmallVector<Operation*> ops_in_order(const Group& group) {
-  SmallVector<Operation*> ops = group.members;
-  ops.append(group.inlined);
-  llvm::sort(ops, [](Operation* a, Operation* b) { return a->isBeforeInBlock(b); });
+  llvm::DenseSet<Operation*> pending(llvm::from_range,
+                                     llvm::concat<Operation* const>(group.members, group.inlined));
+  SmallVector<Operation*> ops;
+  const std::function<void(Operation*)> add = [&](Operation* op) {
+    if (!pending.erase(op)) return;
+    for (const Value operand : op->getOperands()) add(operand.getDefiningOp());
+    ops.push_back(op);
+  };
+  llvm::for_each(group.members, add);
   return ops;
 }
 

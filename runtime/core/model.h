@@ -117,6 +117,12 @@ typedef struct fh_parameter {
   double spread;
 } fh_parameter;
 
+/* A setting that the code has built in, and with which a checkpoint must therefore agree. */
+typedef struct fh_setting {
+  const char* name;
+  const char* value; /* null if the model's default applies */
+} fh_setting;
+
 typedef struct fh_model {
   int64_t abi_version;
   const char* cpu_features; /* that the code needs, by LLVM's names, between commas; may be empty */
@@ -132,6 +138,8 @@ typedef struct fh_model {
   int64_t state_bytes;   /* state starts as zeros */
   int64_t arena_bytes;   /* the most that an entry or a packer needs */
   int64_t scratch_bytes; /* for each worker */
+  int64_t setting_count;
+  const fh_setting* settings;
 } fh_model;
 
 /* Defined by the generated object file. */

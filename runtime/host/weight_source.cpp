@@ -20,11 +20,42 @@ void mention_unused_tensors(const Invocation& invocation, const io::Checkpoint& 
                   checkpoint.path().string() + ", such as '" + std::string(*unused.begin()) + "'");
 }
 
+/// Settings such as a rotation's base change the result and no shape.
+void require_same_settings(const fh_model& model, const io::Settings& settings, const fs::path& origin) {
+  if (settings.empty()) return;
+  for (const fh_setting& built : table(model.settings, model.setting_count)) {
+    const auto given = settings.find(built.name);
+    const bool has_it = given != settings.end();
+    // A preset may spell a key otherwise than the checkpoints that it stands for.
+    if (!has_it && (built.value == nullptr || *model.checkpoint == '\0')) continue;
+    if (has_it && built.value != nullptr && given->second == built.value) continue;
+    const std::string name = built.name;
+    throw std::runtime_error(origin.string() + " has " +
+                             (has_it ? name + " = " + given->second : "no " + name) +
+                             ", but this program was built with " +
+                             (built.value != nullptr ? name + " = " + built.value : "none") +
+                             "; build it again with these weights");
+  }
+}
+
+io::Checkpoint open_matching(const fh_model& model, const fs::path& path) {
+  io::Checkpoint checkpoint(path);
+  require_same_settings(model, checkpoint.settings(), path);
+  return checkpoint;
+}
+
+PackedFile open_packed(const fh_model& model, const fs::path& path) {
+  PackedFile packed(path, model);
+  if (const std::optional<std::string_view> config = packed.text_file("config.json"))
+    require_same_settings(model, io::parse_json_settings(*config, path.string()), path);
+  return packed;
+}
+
 } // namespace
 
 std::optional<io::Checkpoint> open_checkpoint(const Invocation& invocation) {
   if (invocation.weights) {
-    io::Checkpoint checkpoint(*invocation.weights);
+    io::Checkpoint checkpoint = open_matching(invocation.model, *invocation.weights);
     mention_unused_tensors(invocation, checkpoint);
     return checkpoint;
   }
@@ -33,14 +64,14 @@ std::optional<io::Checkpoint> open_checkpoint(const Invocation& invocation) {
   if (!fs::exists(built_with))
     throw std::runtime_error("the checkpoint that this program was built with, " + built_with.string() +
                              ", is gone; name its new place with --weights");
-  return io::Checkpoint(built_with);
+  return open_matching(invocation.model, built_with);
 }
 
 WeightSource::WeightSource(const Invocation& invocation) : invocation_(invocation) {
   if (!invocation.weights)
     open_default();
   else if (PackedFile::recognises(*invocation.weights))
-    packed_.emplace(*invocation.weights, invocation.model);
+    packed_ = open_packed(invocation.model, *invocation.weights);
   else
     checkpoint_ = open_checkpoint(invocation);
 }
@@ -52,7 +83,7 @@ void WeightSource::open_default() {
   const fs::path& own = invocation_.packed_file;
   try {
     if (fs::exists(own)) {
-      const PackedFile packed(own, invocation_.model);
+      const PackedFile packed = open_packed(invocation_.model, own);
       if (packed.source().empty() && *invocation_.model.checkpoint != '\0')
         throw std::runtime_error(own.string() + " holds seeded values, not the checkpoint");
       packed_ = packed;
@@ -65,7 +96,7 @@ void WeightSource::open_default() {
     checkpoint_ = open_checkpoint(invocation_);
   } else if (packed_->source_changed()) {
     pass_over(own.string() + " is out of date, as " + packed_->source().string() + " has changed");
-    checkpoint_.emplace(packed_->source());
+    checkpoint_ = open_matching(invocation_.model, packed_->source());
     packed_.reset();
   }
 }

@@ -90,6 +90,25 @@ TEST_CASE_METHOD(Affine, "--weights takes another checkpoint or a packed file") 
   CHECK(y() == 32);
 }
 
+TEST_CASE_METHOD(Affine, "a checkpoint must agree with the settings that are compiled in") {
+  save_checkpoint("other/model.safetensors", 30);
+  folder.write("other/config.json", R"({"theta": 500, "comment": "not compiled in"})");
+  output({"pack", "--weights", path("other"), "-o", path("other.fhw")});
+  const auto refusal = [&](const fh_setting& built, const char* weights) {
+    model.setting_count = 1;
+    model.settings = &built;
+    return run(call({"--weights", path(weights)})).err;
+  };
+  for (const char* weights : {"other", "other.fhw"}) {
+    CHECK(refusal({"theta", "500"}, weights).empty());
+    CHECK(refusal({"scaling", nullptr}, weights).empty());
+    CHECK_THAT(refusal({"theta", "10"}, weights),
+               contains("has theta = 500, but this program was built with theta = 10"));
+    CHECK_THAT(refusal({"theta", nullptr}, weights), contains("was built with none"));
+    CHECK_THAT(refusal({"scaling", "2"}, weights), contains("has no scaling"));
+  }
+}
+
 TEST_CASE_METHOD(Affine, "an unusable packed file is refused if named, and passed over if not") {
   output({"pack"});
   std::string packed = read_file(path("toy.fhw"));

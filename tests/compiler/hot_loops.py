@@ -1,0 +1,41 @@
+"""Summarises the innermost loops of an assembly listing that hold many multiply-adds, for FileCheck."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+
+MIN_MULTIPLY_ADDS = 8
+
+
+def innermost_loops(lines: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each block that jumps back to its own label, with the name of its function."""
+    function, label, body = "", "", list[str]()
+    for line in lines:
+        if match := re.match(r"(\S+):", line):
+            label, body = match[1], []
+            function = function if label.startswith(".") else label
+        elif words := line.split("#")[0].split():
+            body.append(" ".join(words))
+            if words[0].startswith("j") and words[1] == label:
+                yield function, body
+
+
+def describe(instruction: str) -> str:
+    name = re.sub(r"(132|213|231)", "", instruction.split()[0])
+    register = re.search(r"%([xyz]mm)\d+$", instruction)
+    return f"{name}.{register[1]}" if register else name
+
+
+def main() -> None:
+    for function, body in innermost_loops(sys.stdin.readlines()):
+        if sum("fmadd" in instruction for instruction in body) < MIN_MULTIPLY_ADDS:
+            continue
+        counts = Counter(describe(instruction) for instruction in body if re.match("v|prefetch", instruction))
+        spills = sum("(%rsp" in instruction for instruction in body)
+        summary = " ".join(f"{name}={count}" for name, count in sorted(counts.items()))
+        print(f"{function}: spills={spills} {summary}")
+
+
+if __name__ == "__main__":
+    main()
