@@ -164,7 +164,10 @@ Val sigmoid(Val x) { return 1.0 / (exp(-x) + 1.0); }
 Val erf(Val x) {
   if (is_f64(x)) return libm("erf", {x});
   const Val tail = 1.0 - exp(polynomial(at_most(abs(x), 4.0) - 1.0, coefficients::erf_tail));
-  return select(abs(x) < 1.0, x * polynomial(x * x, coefficients::erf), with_sign_of(x, tail));
+  // Near the least normal number, the smaller term of the sum would be flushed to zero.
+  const Val middle = select(abs(x) < 0x1p-100, x * (2 * std::numbers::inv_sqrtpi),
+                            mul_add(x, polynomial(x * x, coefficients::erf), x));
+  return select(abs(x) < 1.0, middle, with_sign_of(x, tail));
 }
 
 Val sin(Val x) { return wave(x, Wave::sine); }

@@ -17,10 +17,10 @@ inline constexpr float log1p[] = {
     -0.49999988F, 0.33333325F, -0.2500161F, 0.20002013F, -0.1660843F, 0.14180596F, -0.132475F,
     0.12914729F, -0.0762317F};
 
-/// erf(x) = x P(x^2), for x^2 on [0, 1], to a relative error of 5.4e-08.
+/// erf(x) = x + x P(x^2), for x^2 on [0, 1], to a relative error of 1.4e-09.
 inline constexpr float erf[] = {
-    1.1283791F, -0.37612218F, 0.11278958F, -0.026660467F, 0.0048213666F, -0.00047893715F,
-    -2.7723618e-05F};
+    0.12837917F, -0.37612626F, 0.11283579F, -0.026853347F, 0.005187162F, -0.0007997853F,
+    7.806903e-05F};
 
 /// erf(x) = 1 - exp(P(x - 1)), for x - 1 on [0, 3], to a relative error of 9.4e-09.
 inline constexpr float erf_tail[] = {
