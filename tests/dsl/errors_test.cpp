@@ -1,0 +1,141 @@
+// An error names the op and the types that it got, and points at the model's own line.
+#include "tests/support/catch.h"
+
+#include <fh/fh.h>
+
+namespace fh::test {
+namespace {
+
+struct Fixture {
+  /// `build` must stand on the line of this call.
+  void refuses(const std::function<void()>& build, const std::vector<std::string>& mentions,
+               Site call = Site::current()) {
+    CAPTURE(call.line());
+    std::optional<Site>& site = m.declarations().graph.site;
+    std::string message;
+    try {
+      build();
+    } catch (const ModelError& error) {
+      message = error.what();
+    }
+    for (const std::string& mention : mentions) CHECK_THAT(message, contains(mention));
+    const Site reported = std::exchange(site, std::nullopt).value_or(Site());
+    CHECK(std::string(reported.file_name()) == call.file_name());
+    CHECK(reported.line() == call.line());
+  }
+
+  Model m;
+  Scope root = m.root();
+  Entry entry = m.entry("main");
+  Dim T = m.dim("T", {.max = 9});
+  Tensor x = entry.input("x", f32, {T, 4});
+  Tensor y = entry.input("y", f32, {3, 5});
+  Tensor i = entry.input("i", i32, {T, 4});
+  Tensor q = entry.input("q", f32, {T, 3, 4});
+  Tensor k = entry.input("k", f32, {T, 2, 4});
+};
+
+// clang-format off
+TEST_CASE_METHOD(Fixture, "errors of element-wise ops") {
+  refuses([&] { x + y; }, {"add", "f32[T, 4]", "f32[3, 5]"});
+  refuses([&] { x * i; }, {"mul", "f32[T, 4]", "i32[T, 4]", "convert"});
+  refuses([&] { where(x, x, x); }, {"select", "bool", "f32[T, 4]"});
+  refuses([&] { exp(i); }, {"exp", "i32[T, 4]"});
+  refuses([&] { x & x; }, {"and", "f32[T, 4]"});
+  refuses([&] { i * 0.5; }, {"floating-point", "i32"});
+  refuses([&] { 128 + convert(i, i8); }, {"128", "i8"});
+  refuses([&] { clamp(x, y, 1); }, {"max", "f32[T, 4]", "f32[3, 5]"});
+}
+
+TEST_CASE_METHOD(Fixture, "errors of views") {
+  refuses([&] { reshape(x, {T, 5}); }, {"reshape", "f32[T, 4]", "[T, 5]"});
+  refuses([&] { unflatten(x, 1, {3, 2}); }, {"reshape", "f32[T, 4]", "[T, 3, 2]"});
+  refuses([&] { broadcast(x, {T, 8}); }, {"broadcast", "f32[T, 4]", "[T, 8]"});
+  refuses([&] { transpose(x, {0, 0}); }, {"transpose", "[0, 0]", "f32[T, 4]"});
+  refuses([&] { swap_axes(x, 0, 2); }, {"f32[T, 4] has no axis 2"});
+  refuses([&] { squeeze(x, 0); }, {"squeeze", "f32[T, 4]"});
+  refuses([&] { slice(x, 1, 2, 5); }, {"slice", "from 2 to 5", "f32[T, 4]"});
+  refuses([&] { at(x, 0, 9); }, {"slice", "from 9 to 10", "f32[T, 4]"});
+  refuses([&] { split(x, 1, {1, 2}); }, {"split", "[1, 2]", "f32[T, 4]"});
+  refuses([&] { windows(x, 1, 3, 1, 2); }, {"window", "span of 5", "f32[T, 4]"});
+  refuses([&] { concat({x, y}, 0); }, {"concat", "f32[T, 4]", "f32[3, 5]"});
+  refuses([&] { stack({x, i}, 0); }, {"concat", "f32[1, T, 4]", "i32[1, T, 4]"});
+}
+
+TEST_CASE_METHOD(Fixture, "errors of indexing and reductions") {
+  refuses([&] { update(x, y, 0, 0); }, {"update", "f32[T, 4]", "f32[3, 5]"});
+  refuses([&] { update(y, y, 0, 1); }, {"update", "f32[3, 5]", "position 1"});
+  refuses([&] { gather(y, x); }, {"gather", "f32[T, 4]"});
+  refuses([&] { gather(y, i, 1, 1); }, {"gather", "f32[3, 5]", "i32[T, 4]"});
+  refuses([&] { scatter_add(y, i, x); }, {"scatter", "f32[T, 4, 5]", "f32[T, 4]"});
+  refuses([&] { dynamic_slice(y, 0, i, 2); }, {"start", "i32[T, 4]"});
+  refuses([&] { sum(x, {1, -1}); }, {"reduce", "[1, 1]"});
+  refuses([&] { softmax(x, 2); }, {"f32[T, 4] has no axis 2"});
+  refuses([&] { top_k(x, 5); }, {"top_k", "5", "f32[T, 4]"});
+  refuses([&] { random_normal(i, {2}); }, {"key", "i32[T, 4]"});
+}
+
+TEST_CASE_METHOD(Fixture, "errors of contractions") {
+  refuses([&] { matmul(x, y); }, {"matmul", "f32[T, 4]", "f32[3, 5]"});
+  refuses([&] { contract(x, y); }, {"contract", "f32[T, 4]", "f32[3, 5]"});
+  refuses([&] { contract(i, i); }, {"contract", "i32[T, 4]"});
+  refuses([&] { einsum("ij,kj->ik", x, y); }, {"einsum", "f32[T, 4]", "f32[3, 5]", "differ in j"});
+  refuses([&] { einsum("ij,kj", x, x); }, {"einsum", "ij,kj"});
+  refuses([&] { einsum("ii,kj->k", x, x); }, {"einsum", "distinct"});
+  refuses([&] { einsum("ij,kj->z", x, x); }, {"einsum", "no operand has z"});
+  refuses([&] { attention(q, k, k); }, {"attention", "f32[T, 3, 4]", "f32[T, 2, 4]"});
+  refuses([&] { attention(q, q, k); }, {"attention", "f32[T, 3, 4]", "f32[T, 2, 4]"});
+  refuses([&] { attention(q, q, q, {.window = 2}); }, {"attention", "window"});
+  refuses([&] { attention(q, q, q, {.mask = y}); }, {"f32[3, 5]", "[3, T, T]"});
+}
+
+TEST_CASE_METHOD(Fixture, "errors within layers point at the layer's caller") {
+  nn::linear(root / "a", x, 7);
+  const nn::Rotation by = nn::rotation(m.range(0, T), nn::rope_frequencies(m, 6, 100));
+  refuses([&] { nn::linear(root / "a", y, 7); }, {"'a.weight'", "f32[7, 5]", "f32[7, 4]"});
+  refuses([&] { nn::linear(root / "b", swap_axes(x, 0, 1), 7); }, {"T is not known"});
+  refuses([&] { nn::layer_norm(root / "c", swap_axes(x, 0, 1)); }, {"'c.weight'", "f32[T]"});
+  refuses([&] { nn::embedding(root / "d", x, 5, 2); }, {"gather", "f32[T, 4]"});
+  refuses([&] { nn::rope(q, by); }, {"f32[T, 3, 4]"});
+  refuses([&] { nn::rope_frequencies(m, 5, 100); }, {"rope", "even"});
+  refuses([&] { nn::remember(root, "keys", x, {entry, 0, 16}); }, {"remember", "f32[T, 4]"});
+  refuses([&] { silu(i); }, {"sigmoid", "i32[T, 4]"});
+  refuses([&] { gelu(i); }, {"i32"});
+}
+
+TEST_CASE_METHOD(Fixture, "errors of declarations") {
+  const State state = root.state("s", f32, {3, 5});
+  entry.write(state, y);
+  entry.output("out", x);
+  refuses([&] { entry.write(state, x); }, {"'s'", "f32[3, 5]", "f32[T, 4]"});
+  refuses([&] { entry.write(state, y); }, {"'s'", "twice"});
+  refuses([&] { entry.output("out", y); }, {"'out'", "twice"});
+  refuses([&] { entry.input("x", f32, {}); }, {"'x'", "twice"});
+  refuses([&] { m.entry("main"); }, {"'main'", "twice"});
+  refuses([&] { m.dim("T", {.max = 10}); }, {"'T'", "twice"});
+  refuses([&] { m.dim("2x", {.max = 10}); }, {"'2x'"});
+  refuses([&] { m.dim("n", {.min = 3, .max = 2}); }, {"'n'", "from 3 to 2"});
+  refuses([&] { root.parameter("s", {3, 5}, {}); }, {"'s'", "both"});
+  refuses([&] { m.full({1 << 20, 1 << 20}, 0); }, {"1 TiB"});
+  refuses([&] { m.full({1, 1, 1, 1, 1, 1, 1, 1, 1}, 0); }, {"more than 8 axes"});
+}
+
+TEST_CASE_METHOD(Fixture, "errors of a whole model") {
+  entry.output("out", x);
+  SECTION("an entry without outputs") {
+    refuses([&] { m.entry("idle"), to_mlir(m); }, {"'idle' has no output"});
+  }
+  SECTION("an input of another entry") {
+    refuses([&] { m.entry("other").output("out", entry.input("z", f32, {})), to_mlir(m); }, {"'other'", "\"z\""});
+  }
+  SECTION("a tensor of another model") {
+    Fixture other;
+    refuses([&] { concat({x, other.x}, 0); }, {"concat", "different models"});
+    refuses([&] { m.entry("other").output("out", other.x); }, {"different model"});
+  }
+  SECTION("a tensor without a value") { refuses([&] { matmul(x, Tensor()); }, {"before it is given a value"}); }
+}
+// clang-format on
+
+} // namespace
+} // namespace fh::test

@@ -1,0 +1,61 @@
+#include "tests/support/harness/jit.h"
+
+#include "compiler/driver/pipeline.h"
+
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Support/SmallVectorMemoryBuffer.h>
+
+namespace fh::test {
+namespace {
+
+namespace cpu = fhc::cpu;
+
+void succeed(llvm::Error error) {
+  if (error) throw std::runtime_error(llvm::toString(std::move(error)));
+}
+
+template <typename T>
+T succeed(llvm::Expected<T> result) {
+  succeed(result.takeError());
+  return std::move(*result);
+}
+
+cpu::Target target_named(const std::string& name) {
+  if (const std::optional<cpu::Target> target = cpu::find_target(name)) return *target;
+  throw std::runtime_error("unknown target " + name);
+}
+
+/// The very bytes that fhc would hand to the linker.
+std::unique_ptr<llvm::MemoryBuffer> object_file(const std::string& text, const cpu::Target& target) {
+  const std::unique_ptr<mlir::MLIRContext> context = fhc::make_context();
+  const mlir::OwningOpRef<mlir::ModuleOp> model = fhc::parse_model(text, *context);
+  fhc::lower(*model, target);
+  llvm::LLVMContext llvm_context;
+  const std::unique_ptr<llvm::Module> code = cpu::compile(*model, target, "", llvm_context);
+  require(!llvm::verifyModule(*code, &llvm::errs()), "the LLVM module is broken");
+
+  llvm::SmallVector<char> bytes;
+  llvm::raw_svector_ostream out(bytes);
+  cpu::write_machine_code(*code, target, cpu::MachineCode::object, out);
+  return std::make_unique<llvm::SmallVectorMemoryBuffer>(std::move(bytes), false);
+}
+
+} // namespace
+
+std::vector<std::string> runnable_targets() {
+  std::vector<std::string> names = {"x86-64", "x86-64-v3", "x86-64-v4"};
+  std::erase_if(names, [](const std::string& name) { return !cpu::runs_here(target_named(name)); });
+  require(!names.empty(), "this machine can run no target");
+  return names;
+}
+
+std::shared_ptr<const fh_model> compile_and_load(const std::string& text, const std::string& target) {
+  std::unique_ptr<llvm::MemoryBuffer> object = object_file(text, target_named(target));
+  const std::shared_ptr<llvm::orc::LLJIT> jit = succeed(llvm::orc::LLJITBuilder().create());
+  succeed(jit->addObjectFile(std::move(object)));
+  return {jit, succeed(jit->lookup("fh_compiled_model")).toPtr<const fh_model*>()};
+}
+
+} // namespace fh::test

@@ -1,0 +1,18 @@
+// Compiles a model with the real pipeline, and loads it into this process.
+#pragma once
+
+#include "runtime/core/model.h"
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace fh::test {
+
+/// The values of --target that this machine can run.
+std::vector<std::string> runnable_targets();
+
+/// `text` is a module in the fh dialect. The code lasts as long as the result.
+std::shared_ptr<const fh_model> compile_and_load(const std::string& text, const std::string& target);
+
+} // namespace fh::test
