@@ -20,10 +20,12 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr int fraction_bits = 23;
 
 // Each `high` part is short enough for its product with a count of periods to be exact.
+// NOLINTBEGIN(modernize-use-std-numbers)
 constexpr double ln2_high = 0x1.62e4p-1;
 constexpr double ln2_low = std::numbers::ln2 - ln2_high;
 constexpr double pi_high = 0x1.921fb54p+1;
 constexpr double pi_low = 0x1.10b4611a62633p-29;
+// NOLINTEND(modernize-use-std-numbers)
 
 bool is_f64(const Val& x) { return x.element().isF64(); }
 

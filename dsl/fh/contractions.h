@@ -35,7 +35,7 @@ namespace detail {
 /// A tensor whose axes are named by letters.
 struct Lettered {
   // As a const aggregate, GCC 12 would not build it in a constant expression.
-  constexpr Lettered(const Tensor& tensor, const Text& letters) : tensor(tensor), letters(letters) {}
+  constexpr Lettered(const Tensor& tensor, Text letters) : tensor(tensor), letters(std::move(letters)) {}
 
   Tensor tensor;
   Text letters;

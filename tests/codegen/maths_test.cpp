@@ -56,11 +56,12 @@ std::vector<float> run(host::Session& session, const Text& entry, std::span<cons
 /// Where the functions change their method or their results leave the range of f32, and the neighbours.
 std::vector<float> special_values() {
   std::vector<float> values;
+  constexpr float pi = std::numbers::pi_v<float>;
+  constexpr float root = std::numbers::sqrt2_v<float>;
   for (const float center :
-       {0.F,           FLT_MIN,     0x1p-25F, 0.34657359F, 0.70710678F, 1.F,       1.41421356F,
-        1.57079633F,   3.14159265F, 4.F,      10.F,        86.99F,      87.33655F, 87.5F,
-        88.37626F,     88.72284F,   88.9F,    252.89821F,  52516.434F,  1e6F,      0x1p24F,
-        7.7291789e28F, FLT_MAX,     INFINITY, NAN})
+       {0.F,        FLT_MIN, 0x1p-25F, 0.34657359F,   root / 2, 1.F,       root,      pi / 2, pi,
+        4.F,        10.F,    86.99F,   87.33655F,     87.5F,    88.37626F, 88.72284F, 88.9F,  252.89821F,
+        52516.434F, 1e6F,    0x1p24F,  7.7291789e28F, FLT_MAX,  INFINITY,  NAN})
     for (const float value : {center, std::nextafter(center, 0.F), std::nextafter(center, INFINITY)})
       values.insert(values.end(), {value, -value});
   return values;

@@ -61,7 +61,9 @@ void check(const Case& one) {
     CAPTURE(target);
     const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, target);
     const std::vector<RawOutputs> alone = run(*model, instance, 1, Placement::at_end);
-    CHECK(first_mismatch(alone, expected, instance, one.options.match) == "");
+    const std::string difference = first_mismatch(alone, expected, instance, one.options.match);
+    CAPTURE(difference);
+    CHECK(difference.empty());
     CHECK((run(*model, instance, 2, Placement::at_start) == alone));
     CHECK((run(*model, instance, 3, Placement::misaligned) == alone));
     CHECK((run(*model, instance, 7, Placement::at_end) == alone));

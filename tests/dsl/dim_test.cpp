@@ -53,12 +53,13 @@ void check_at_every_size(auto formula, bool bounds_are_exact = true) {
 }
 
 TEST_CASE("arithmetic on extents is that of integers, and bounds hold") {
-  check_at_every_size([](auto t, auto p) { return ((p + t) * t) + 3; });
-  check_at_every_size([](auto t, auto p) { return 7 - (2 * t) + p; });
-  check_at_every_size([](auto t, auto p) { return quotient(t - 5, 3) + p; });
-  check_at_every_size([](auto t, auto p) { return quotient(quotient(t + 1, 2) - 2 + (3 * p), 3); });
-  check_at_every_size([](auto t, auto p) { return quotient(t + 3, 4) * quotient(p, 2); });
-  check_at_every_size([](auto t, auto p) { return (quotient(t + 3, 4) * 4) - t + p; }, false);
+  check_at_every_size([](const auto& t, const auto& p) { return ((p + t) * t) + 3; });
+  check_at_every_size([](const auto& t, const auto& p) { return 7 - (2 * t) + p; });
+  check_at_every_size([](const auto& t, const auto& p) { return quotient(t - 5, 3) + p; });
+  check_at_every_size(
+      [](const auto& t, const auto& p) { return quotient(quotient(t + 1, 2) - 2 + (3 * p), 3); });
+  check_at_every_size([](const auto& t, const auto& p) { return quotient(t + 3, 4) * quotient(p, 2); });
+  check_at_every_size([](const auto& t, const auto& p) { return (quotient(t + 3, 4) * 4) - t + p; }, false);
 }
 
 TEST_CASE("what an extent cannot do is refused") {

@@ -1,5 +1,7 @@
-// Must not compile: the residual does not fit the layer's output.
+// Must not compile with MISTAKE defined: the residual then does not fit the layer's output.
 #include <fh/fh.h>
+
+namespace {
 
 using namespace fh;
 
@@ -9,4 +11,10 @@ constexpr void residual(Model& m, int64_t width) {
   entry.output("y", x + nn::linear(m.root(), x, width));
 }
 
+#ifdef MISTAKE
 static_assert(well_formed(residual, 5));
+#else
+static_assert(well_formed(residual, 4));
+#endif
+
+} // namespace

@@ -33,7 +33,7 @@ std::vector<Input> operator+(std::vector<Input> inputs, const Input& mask) {
 Cases attention_cases() {
   const Dim B = up_to("B", 3), T = up_to("T", 70), S = up_to("S", 150), past = up_to("past", 200, 0);
   const Options one_query{.calls = each_of("S", {1, 2, 3, 15, 16, 17, 63, 64, 65, 127, 128, 129, 255, 256, 257, 511, 512, 513, 1023, 1025, 1499, 1500})};
-  const Dim long_S = up_to("S", 1500);
+  const Dim many = up_to("S", 1500);
   // Of nine keys with two groups of 5, the fourth and the last are hidden.
   const auto hidden = [](int64_t position) { return position / 10 == 3 || position / 10 == 8; };
   const auto with_hidden = [&](const Dim& queries, double value) {
@@ -49,7 +49,7 @@ Cases attention_cases() {
     {"attention: f64", qkv(T, 37, {4, 2, 9, 5}, f64), attend({})},
     {"attention: no keys", qkv(3, up_to("S", 9, 0), {2, 1, 8, 8}), attend({})},
     {"attention: no queries", qkv(up_to("T", 9, 0), 3, {2, 1, 8, 8}), attend({})},
-    {"attention: one query, ragged", qkv(1, long_S, {7, 1, 10, 37}), attend({}), one_query},
+    {"attention: one query, ragged", qkv(1, many, {7, 1, 10, 37}), attend({}), one_query},
     {"attention: f16 that would overflow", {cycling({f16, {T, 1, 64}}, {40}), cycling({f16, {19, 1, 64}}, {40}), {f16, {19, 1, 64}}}, attend({})},
     // Whole numbers, so that the scores are exact in f32.
     {"attention: large logits", {cycling({f32, {T, 2, 16}}, {90, -70, 11}), cycling({f32, {S, 1, 16}}, {-80, 3, 95, 40, -7, 66, 1}), {f32, {S, 1, 8}}}, attend({})},
@@ -59,19 +59,19 @@ Cases attention_cases() {
     {"causal: wide heads", qkv(T, past + T, {2, 1, 256, 136}), attend({.causal = true})},
     {"causal: sixteen heads to a group", qkv(T, past + T, {16, 1, 10, 10}), attend({.causal = true})},
     {"causal: more queries than keys", qkv(T, up_to("S", 9), {2, 1, 8, 8}), attend({.causal = true})},
-    {"causal: one query", qkv(1, long_S, {9, 3, 64, 64}), attend({.causal = true}), one_query},
+    {"causal: one query", qkv(1, many, {9, 3, 64, 64}), attend({.causal = true}), one_query},
     {"causal: bf16", qkv(T, past + T, {4, 2, 32, 32}, bf16), attend({.causal = true})},
     {"causal: NaN in the last key", {{f32, {19, 2, 5}}, spoiled({f32, {19, 1, 5}}, not_a_number, [](int64_t i) { return i >= 90; }), {f32, {19, 1, 5}}}, attend({.causal = true})},
     {"causal: NaN in the last value", {{f32, {19, 2, 5}}, {f32, {19, 1, 5}}, spoiled({f32, {19, 1, 5}}, not_a_number, [](int64_t i) { return i >= 90; })}, attend({.causal = true})},
     {"a window of 37", qkv(T, past + T, {4, 2, 10, 10}), attend({.causal = true, .window = 37})},
     {"a window of 1", qkv(T, past + T, {2, 2, 8, 8}), attend({.causal = true, .window = 1})},
-    {"a window of 300: one query", qkv(1, long_S, {4, 2, 16, 16}), attend({.causal = true, .window = 300}), one_query},
+    {"a window of 300: one query", qkv(1, many, {4, 2, 16, 16}), attend({.causal = true, .window = 300}), one_query},
     {"a negative scale", qkv(T, T, {2, 1, 8, 8}), attend({.causal = true, .scale = -0.3})},
     {"a scale of 0", qkv(T, T, {2, 1, 8, 8}), attend({.causal = true, .scale = 0})},
     {"masked: by bool", qkv(T, S, {4, 2, 10, 6}) + Input(boolean, {4, T, S}), attend_with_mask()},
     {"masked: by float", qkv(T, S, {4, 2, 10, 6}) + Input(f32, {T, S}), attend_with_mask()},
     {"masked: padding in batches", qkv(T, 37, {2, 1, 8, 8}, f32, {B}) + Input(boolean, {B, 1, 1, 37}), attend_with_mask()},
-    {"masked: one query", qkv(1, long_S, {4, 2, 16, 16}) + spoiled({boolean, {long_S}}, 0, [](int64_t i) { return i < 600; }), attend_with_mask(), one_query},
+    {"masked: one query", qkv(1, many, {4, 2, 16, 16}) + spoiled({boolean, {many}}, 0, [](int64_t i) { return i < 600; }), attend_with_mask(), one_query},
     {"masked: whole rows by bool", qkv(T, 19, {2, 1, 8, 8}) + spoiled({boolean, {T, 19}}, 0, every_third_row), attend_with_mask()},
     {"masked: whole rows by float", qkv(T, 19, {2, 1, 8, 8}) + spoiled({f32, {T, 19}}, -infinity, every_third_row), attend_with_mask()},
     {"masked: NaN behind bool", with_hidden(T, not_a_number) + hiding, attend_with_mask()},

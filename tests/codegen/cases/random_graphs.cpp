@@ -12,7 +12,7 @@ const Dim T = up_to("T", 21);
 /// Grows a pool of matrices. Each step keeps values near 1 and is well conditioned, so one tolerance serves.
 class Generator {
 public:
-  Generator(const Net& net, int seed, const Tensors& inputs) : net_(net), random_(seed), pool_(inputs) {}
+  Generator(const Net& net, int seed, Tensors inputs) : net_(net), random_(seed), pool_(std::move(inputs)) {}
 
   Tensors program() {
     const std::array<State, 2> states = {net_.state("a", f32, {24, 24}), net_.state("b", f32, {24, 19})};
@@ -53,7 +53,7 @@ private:
 
   Tensor patched(Tensor x) {
     const int64_t axis = below(2);
-    const Dim room = x.extent(axis);
+    const Dim& room = x.extent(axis);
     const Dim length = (room - T).min() >= 0 ? T : Dim(1);
     const Tensor patch = any_as(x.type().with_extent(axis, length).shape);
     if (below(3) == 0) return scatter_add(x, net_.model.range(0, length) * 7 % 5, patch * 0.25, axis);

@@ -19,10 +19,21 @@ bool are_neighbours(double a, double b, DType dtype) {
   return std::isfinite(middle) && (middle == a || middle == b);
 }
 
+bool is_same(double got, double want, DType dtype, Match match) {
+  if (std::isnan(want)) return std::isnan(got);
+  if (got == want) return match != Match::exact || std::signbit(got) == std::signbit(want);
+  const double flushed = 2 * (dtype == f64 ? DBL_MIN : FLT_MIN);
+  return got == 0 && std::abs(want) < flushed;
+}
+
+double tolerance_for(DType dtype, Match match) {
+  if (match == Match::exact) return 0;
+  return dtype == f64 ? 1e-12 : 1e-5;
+}
+
 std::string float_mismatch(const Array& actual, const Array& expected, Match match) {
   const DType dtype = expected.dtype;
-  const double tolerance = match == Match::exact ? 0 : dtype == f64 ? 1e-12 : 1e-5;
-  const double flushed = 2 * (dtype == f64 ? DBL_MIN : FLT_MIN);
+  const double tolerance = tolerance_for(dtype, match);
   const auto wanted = [&](int64_t i) { return reference::rounded(expected.elements[i].real, dtype); };
 
   long double norm_squared = 0;
@@ -36,9 +47,7 @@ std::string float_mismatch(const Array& actual, const Array& expected, Match mat
   for (int64_t i = 0; i < expected.size(); ++i) {
     const double got = actual.elements[i].real;
     const double want = wanted(i);
-    if (std::isnan(got) && std::isnan(want)) continue;
-    if (got == want && (match != Match::exact || std::signbit(got) == std::signbit(want))) continue;
-    if (got == 0 && want != 0 && std::abs(want) < flushed) continue;
+    if (is_same(got, want, dtype, match)) continue;
     const long double error = std::abs(got - want);
     if (std::isfinite(want) && error < tolerance * (std::abs(want) + typical))
       error_squared += error * error;

@@ -47,8 +47,10 @@ struct Net : Scope {
 class Body {
 public:
   template <typename Lambda>
-  Body(Lambda lambda)
-      : call_([lambda](const Net& net, const Tensors& inputs) { return with_inputs(lambda, net, inputs); }) {}
+  Body(const Lambda& lambda)
+      : call_([lambda = lambda](const Net& net, const Tensors& inputs) {
+          return with_inputs(lambda, net, inputs);
+        }) {}
 
   Tensors operator()(const Net& net, const Tensors& inputs) const { return call_(net, inputs); }
 
