@@ -4,6 +4,7 @@
 #include "compiler/ir/dialect.h"
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/IR/TypeUtilities.h>
 
 namespace fhc {
 

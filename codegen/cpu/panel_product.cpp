@@ -9,11 +9,9 @@ namespace {
 /// With this much of k, a block of staged rows fills at most half of the second-level cache.
 constexpr int64_t max_chunk_depth = 1024;
 constexpr int64_t cache_line_bytes = 64;
-
-int64_t tunable(const char* name, int64_t fallback) {
-  const char* v = getenv(name);
-  return v ? atoll(v) : fallback;
-}
+/// How far ahead of a single row's loads the weights are fetched. Of 0 to 8 KiB, in one to four streams, this
+/// in one stream was the fastest on Zen 5.
+constexpr int64_t prefetch_bytes = 4096;
 
 /// The panels that `right` is, but for widening.
 Value packed_source(Value right) {
@@ -118,8 +116,7 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
       return right_.load_vector((k * panel_width_) + within, lanes_);
     };
     const auto prefetch = [&](const Index& k) {
-      if (packed_ && tunable("PF", 1))
-        right_.prefetch(upcoming + (((number * chunk.depth) + k) * pace), Buffer::Cache::second);
+      if (packed_) right_.prefetch(upcoming + (((number * chunk.depth) + k) * pace), Buffer::Cache::second);
     };
     sums = tile.multiply(indices_, chunk.depth, sums,
                          {.scalar = scalar, .vector = vector, .prefetch = prefetch});
@@ -133,38 +130,34 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
 
 // One row meets each weight once, so all that counts is how fast the weights stream in.
 void PanelProduct::multiply_row(const Block& block, const Staged& left, const Staged& product) {
-  const int64_t streams = tunable("STREAMS", 1);
-  const int64_t unroll = tunable("UNROLL", 4);
-  const int64_t ahead = tunable("AHEAD", 2048) / byte_width(right_.dtype());
+  // Consecutive steps add to different sums, or each would wait for the last.
+  const RegisterTile partial{4, panel_width_ / lanes_, lanes_};
   const int64_t depth = depth_.value();
-  const int64_t length = depth / (streams * unroll) * unroll;
-  const RegisterTile tile{1, panel_width_ / lanes_, lanes_};
-  const int64_t line = cache_line_bytes / byte_width(right_.dtype());
+  const int64_t whole = depth / partial.rows * partial.rows;
+  const int64_t element_bytes = byte_width(right_.dtype());
 
   indices_.for_each(block.columns, panel_width_, [&](const Index& column) {
-    const auto add_step = [&](const Index& k, llvm::MutableArrayRef<Val> sums) {
-      const Val scalar = left.buffer.load(k);
-      for (int64_t v = 0; v < tile.vectors; ++v)
-        sums[v] = mul_add(scalar, load_packed(packed_offset(block.first_column + column + (v * lanes_), k)),
-                          sums[v]);
-    };
-    const int64_t sets = 4;
-    Vals sums = RegisterTile{sets, tile.vectors, lanes_}.zeros(kernel_.code, dtype_);
-    sums = indices_.fold(length, unroll, sums, [&](const Index& first, Vals next) {
-      for (int64_t s = 0; s < streams; ++s) {
-        const Index k = first + (s * length);
-        for (int64_t at = 0; ahead > 0 && at < unroll * panel_width_; at += line)
-          right_.prefetch(packed_offset(block.first_column + column, k) + ahead + at,
-                          tunable("L2", 0) ? Buffer::Cache::second : Buffer::Cache::nearest);
-        for (int64_t u = 0; u < unroll; ++u)
-          add_step(k + u, llvm::MutableArrayRef(next).drop_front((s * unroll + u) % sets * tile.vectors));
+    const auto add_steps = [&](const Index& k, int64_t steps, Vals sums) {
+      for (int64_t i = 0; i < steps * partial.vectors; ++i) {
+        const Index step = k + (i / partial.vectors);
+        const Val weights =
+            load_packed(packed_offset(block.first_column + column + (i % partial.vectors * lanes_), step));
+        sums[i] = mul_add(left.buffer.load(step), weights, sums[i]);
       }
-      return next;
-    });
-    for (int64_t k = streams * length; k < depth; ++k) add_step(k, sums);
-    for (int64_t i = tile.vectors; i < std::ssize(sums); ++i)
-      sums[i % tile.vectors] = sums[i % tile.vectors] + sums[i];
-    tile.store(sums, product.buffer, column, product.row_stride);
+      return sums;
+    };
+    Vals sums = indices_.fold(
+        whole, partial.rows, partial.zeros(kernel_.code, dtype_), [&](const Index& k, const Vals& so_far) {
+          for (int64_t at = 0; at < partial.rows * panel_width_ * element_bytes; at += cache_line_bytes)
+            right_.prefetch(packed_offset(block.first_column + column, k) +
+                                ((prefetch_bytes + at) / element_bytes),
+                            Buffer::Cache::nearest);
+          return add_steps(k, partial.rows, so_far);
+        });
+    sums = add_steps(whole, depth - whole, sums);
+    for (int64_t i = partial.vectors; i < std::ssize(sums); ++i)
+      sums[i % partial.vectors] = sums[i % partial.vectors] + sums[i];
+    RegisterTile{1, partial.vectors, lanes_}.store(sums, product.buffer, column, product.row_stride);
   });
 }
 

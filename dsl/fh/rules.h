@@ -217,8 +217,9 @@ constexpr Type contract(const Type& lhs, const Type& rhs) {
 
 /// Queries [batch..., T, H, D] with keys [batch..., S, G, D] and values [batch..., S, G, E] give
 /// [batch..., T, H, E]; head h reads group h / (H / G). A mask is [batch..., H, T, S]: bool to choose
-/// the visible keys, or a float to add to the scores. If causal, query t sees the keys up to
-/// t + S - T, and of these only the last `window` if that is not 0. A query that sees no key gives zeros.
+/// the visible keys, or a float to add to the scores, where -infinity hides a key. If causal, query t sees
+/// the keys up to t + S - T, and of these only the last `window` if that is not 0. A query that sees no key
+/// gives zeros.
 constexpr Type attention(const Type& queries, const Type& keys, const Type& values, const Type* mask,
                          bool causal, int64_t window) {
   require_summable("attention", queries);

@@ -1,5 +1,7 @@
-# ruff: noqa: F821 - lit defines config and lit_config.
+# lit defines config and lit_config.
+# ruff: noqa: F821
 import os
+import sys
 
 import lit.formats
 
@@ -11,3 +13,4 @@ config.test_exec_root = lit_config.params["work"]
 config.environment["PATH"] = os.pathsep.join(
     [lit_config.params["bin"], lit_config.params["llvm"], os.environ["PATH"]]
 )
+config.substitutions.append(("%python", sys.executable))
