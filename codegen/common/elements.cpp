@@ -56,7 +56,7 @@ Coordinates Elements::through_view(Operation* view, const Coordinates& coordinat
   Coordinates source(ArrayRef(coordinates).take_front(from.size()));
   source.resize(from.size());
 
-  if (isa<BroadcastOp>(view)) {
+  if (isa<BroadcastOp, PinOp>(view)) {
     source.assign(ArrayRef(coordinates).take_back(from.size()));
   } else if (auto transpose = dyn_cast<TransposeOp>(view)) {
     for (const auto [coordinate, axis] : llvm::zip(coordinates, transpose.getPermutation()))

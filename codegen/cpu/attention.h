@@ -12,7 +12,14 @@ inline constexpr double minus_infinity = -std::numeric_limits<double>::infinity(
 
 class Attention {
 public:
-  Attention(Kernel& kernel, AttentionOp op);
+  /// Of an AttentionOp or an AttentionGradOp.
+  template <typename Op>
+  Attention(Kernel& kernel, Op op)
+      : Attention(kernel, {op.getQueries(), op.getKeys(), op.getValues(), op.getMask()}, op.getCausal(),
+                  op.getWindow(), op.getScaleAttr()) {}
+
+  Val number(double value) const;
+  Val filled(double value) const { return number(value).spread(lanes); }
 
   /// The keys and values that some heads share, in one element of the batch.
   struct Group {
@@ -22,11 +29,8 @@ public:
   Dim group_count() const { return element_count(batch_shape) * groups; }
   Group group(const Index& flat) const;
 
-  /// `head` counts within the group. A query comes already scaled.
-  Val query(const Group& group, const Index& token, const Index& head, const Index& d,
-            const Lanes& lanes) const;
-  void store_result(const Group& group, const Index& token, const Index& head, const Index& e, Val value,
-                    const Lanes& lanes) const;
+  /// Coordinates in a tensor that is shaped like the queries. `head` counts within the group.
+  Coordinates of_head(const Group& group, const Index& token, const Index& head, const Index& last) const;
   /// Scores along `key`, after the op's mask operand.
   Val masked(Val scores, const Group& group, const Index& token, const Index& head, const Index& key,
              const Lanes& lanes) const;
@@ -40,19 +44,26 @@ public:
   Index first_visible(const Index& position) const;
 
   Kernel& kernel;
-  mutable AttentionOp op;
+  Value queries;
+  Value keys;
+  Value values;
+  Value mask;
+  bool causal;
+  int64_t window;
   DType dtype;
   int64_t lanes;
   Shape batch_shape;
   Dim tokens;
-  Dim keys;
+  Dim key_count;
   int64_t groups;
   int64_t heads; ///< in each group
   int64_t key_width;
   int64_t value_width;
+  double scale;
 
 private:
-  Coordinates of_head(const Group& group, const Index& token, const Index& head, const Index& last) const;
+  Attention(Kernel& kernel, std::array<Value, 4> operands, bool causal, int64_t window,
+            mlir::FloatAttr given_scale);
 };
 
 /// Loses a NaN, which the exponential of the same score brings back.
@@ -67,8 +78,8 @@ inline Val add_if_weighted(Val weight, Val value, Val sum) {
 }
 
 /// For many tokens: lanes run across queries.
-void emit_attention_blocks(const Attention& attention);
+void emit_attention_blocks(const Attention& attention, Value result);
 /// For one token: lanes run along a head, and tasks split the keys.
-void emit_attention_step(const Attention& attention);
+void emit_attention_step(const Attention& attention, Value result);
 
 } // namespace fhc::cpu

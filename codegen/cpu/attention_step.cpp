@@ -39,23 +39,23 @@ RegisterTile mixing_tile(const Attention& a) {
 
 class Step {
 public:
-  explicit Step(const Attention& attention)
-      : a_(attention), code_(attention.kernel.code), indices_(attention.kernel.indices),
+  Step(const Attention& attention, Value result)
+      : a_(attention), result_(result), code_(attention.kernel.code), indices_(attention.kernel.indices),
         tile_(mixing_tile(a_)), padded_heads_(round_up(a_.heads, tile_.rows)),
         key_stride_(round_up(a_.key_width, a_.lanes)), value_stride_(round_up(a_.value_width, a_.lanes)),
         queries_(a_.kernel.scratch(a_.dtype, a_.heads * key_stride_)),
         rows_(a_.kernel.scratch(a_.dtype, span_keys * std::max(key_stride_, value_stride_))),
         weights_(a_.kernel.scratch(a_.dtype, padded_heads_ * span_keys)) {
     const int64_t slots =
-        a_.group_count().max() * llvm::divideCeilSigned(a_.keys.max(), span_keys) * padded_heads_;
+        a_.group_count().max() * llvm::divideCeilSigned(a_.key_count.max(), span_keys) * padded_heads_;
     results_ = a_.kernel.workspace(a_.dtype, slots * value_stride_);
     maxima_ = a_.kernel.workspace(a_.dtype, slots);
     totals_ = a_.kernel.workspace(a_.dtype, slots);
   }
 
   void emit() {
-    const Index first_visible = a_.first_visible(indices_.of(a_.keys - 1));
-    const Index visible = indices_.of(indices_.value(indices_.of(a_.keys) - first_visible));
+    const Index first_visible = a_.first_visible(indices_.of(a_.key_count - 1));
+    const Index visible = indices_.of(indices_.value(indices_.of(a_.key_count) - first_visible));
     const Index spans = ceil_div(visible, span_keys);
     const Index groups = indices_.of(a_.group_count());
 
@@ -63,12 +63,12 @@ public:
       const Attention::Group group = a_.group(task / spans);
       const Index offset = task % spans * span_keys;
       const Index count = min(visible - offset, span_keys);
-      a_.stage(a_.op.getKeys(), group, first_visible + offset, count, rows_, key_stride_);
+      a_.stage(a_.keys, group, first_visible + offset, count, rows_, key_stride_);
       indices_.for_each(a_.heads, [&](const Index& head) {
         score(group, head, first_visible + offset, count);
         weigh(head, count, (task * padded_heads_) + head);
       });
-      a_.stage(a_.op.getValues(), group, first_visible + offset, count, rows_, value_stride_);
+      a_.stage(a_.values, group, first_visible + offset, count, rows_, value_stride_);
       mix(count, task * padded_heads_);
     });
     a_.kernel.barrier();
@@ -80,16 +80,14 @@ public:
   }
 
 private:
-  Val number(double value) const { return code_.constant(register_type(code_, a_.dtype), value); }
-
   void score(const Attention::Group& group, const Index& head, const Index& first_key, const Index& count) {
     indices_.for_each_vector(a_.key_width, a_.lanes, [&](const Index& d, const Lanes& lanes) {
-      const Val query = a_.query(group, 0, head, d, lanes);
+      const Val query = a_.kernel.elements.at(a_.queries, a_.of_head(group, 0, head, d), lanes) * a_.scale;
       queries_.store((head * key_stride_) + d, lanes.mask ? select(lanes.mask, query, 0) : query, {a_.lanes});
     });
     indices_.for_each(count, a_.lanes, [&](const Index& key) {
-      const Vals products = indices_.fold(
-          key_stride_, a_.lanes, Vals(a_.lanes, number(0).spread(a_.lanes)), [&](const Index& d, Vals sums) {
+      const Vals products =
+          indices_.fold(key_stride_, a_.lanes, Vals(a_.lanes, a_.filled(0)), [&](const Index& d, Vals sums) {
             const Val query = queries_.load_vector((head * key_stride_) + d, a_.lanes);
             for (int64_t i = 0; i < a_.lanes; ++i)
               sums[i] = mul_add(query, rows_.load_vector(((key + i) * key_stride_) + d, a_.lanes), sums[i]);
@@ -97,7 +95,7 @@ private:
           });
       const Val exists = code_.lane_numbers(a_.lanes) < indices_.value(count - key);
       Val scores = sum_each(products);
-      if (a_.op.getMask())
+      if (a_.mask)
         scores =
             a_.masked(scores, group, 0, head, (first_key + key).along_lanes(a_.lanes), {a_.lanes, exists});
       weights_.store_vector((head * span_keys) + key, select(exists, scores, minus_infinity));
@@ -106,11 +104,10 @@ private:
 
   void weigh(const Index& head, const Index& count, const Index& slot) {
     const auto fold_scores = [&](double start, function_ref<Val(Val, Val, const Index&)> step) {
-      return indices_.fold(count, a_.lanes, {number(start).spread(a_.lanes)},
-                           [&](const Index& key, const Vals& so_far) {
-                             const Index place = (head * span_keys) + key;
-                             return Vals{step(so_far[0], weights_.load_vector(place, a_.lanes), place)};
-                           })[0];
+      return indices_.fold(count, a_.lanes, {a_.filled(start)}, [&](const Index& key, const Vals& so_far) {
+        const Index place = (head * span_keys) + key;
+        return Vals{step(so_far[0], weights_.load_vector(place, a_.lanes), place)};
+      })[0];
     };
     const Val maximum =
         fold_lanes(fold_scores(minus_infinity,
@@ -136,7 +133,7 @@ private:
           return rows_.load_vector((key * value_stride_) + e + within, a_.lanes);
         };
         RegisterTile::Factors factors{scalar, vector};
-        if (a_.op.getMask()) factors.accumulate = add_if_weighted;
+        if (a_.mask) factors.accumulate = add_if_weighted;
         const Vals sums = tile_.multiply(indices_, count, tile_.zeros(code_, a_.dtype), factors);
         tile_.store(sums, results_, ((first_slot + head) * value_stride_) + e, value_stride_);
       });
@@ -149,24 +146,25 @@ private:
         return Vals{step(so_far[0], first_slot + (span * padded_heads_))};
       })[0];
     };
-    const Val shift = softmax_shift(fold_spans(number(minus_infinity), [&](Val best, const Index& slot) {
+    const Val shift = softmax_shift(fold_spans(a_.number(minus_infinity), [&](Val best, const Index& slot) {
       return quick_max(maxima_.load(slot), best);
     }));
     // Each span's maximum gives way to the factor that brings it to the common one.
-    const Val factor = reciprocal_or_zero(fold_spans(number(0), [&](Val total, const Index& slot) {
+    const Val factor = reciprocal_or_zero(fold_spans(a_.number(0), [&](Val total, const Index& slot) {
       const Val decay = maths::exp(maxima_.load(slot) - shift);
       maxima_.store(slot, decay);
       return mul_add(decay, totals_.load(slot), total);
     }));
     indices_.for_each_vector(a_.value_width, a_.lanes, [&](const Index& e, const Lanes& lanes) {
-      const Val sum = fold_spans(number(0).spread(a_.lanes), [&](Val so_far, const Index& slot) {
+      const Val sum = fold_spans(a_.filled(0), [&](Val so_far, const Index& slot) {
         return mul_add(maxima_.load(slot), results_.load((slot * value_stride_) + e, {a_.lanes}), so_far);
       });
-      a_.store_result(group, 0, head, e, sum * factor, lanes);
+      a_.kernel.store(result_, a_.of_head(group, 0, head, e), sum * factor, lanes);
     });
   }
 
   const Attention& a_;
+  Value result_;
   Builder& code_;
   IndexBuilder& indices_;
   RegisterTile tile_;
@@ -184,6 +182,6 @@ private:
 
 } // namespace
 
-void emit_attention_step(const Attention& attention) { Step(attention).emit(); }
+void emit_attention_step(const Attention& attention, Value result) { Step(attention, result).emit(); }
 
 } // namespace fhc::cpu

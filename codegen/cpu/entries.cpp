@@ -77,6 +77,10 @@ private:
     define(name, 2, entry.getLoc(), [&](Builder& code) {
       frame_ = {code, ops_.getInsertionBlock()->getArgument(0)};
       worker_ = {code, ops_.getInsertionBlock()->getArgument(1)};
+      if (entry.getPacker())
+        sizes_ = frame_field(offsetof(fh_frame, sizes));
+      else
+        copy_sizes(code);
       choose(code, variants);
     });
   }
@@ -93,9 +97,7 @@ private:
     for (const StringRef name : first.getOnesAttr().getAsValueRange<mlir::StringAttr>()) {
       const auto* symbol = llvm::find_if(
           program_.sizes, [&](const fh::Symbol& size) { return StringRef(size.name.view()) == name; });
-      fits = fits & eq(load_word(frame_field(offsetof(fh_frame, sizes)), symbol - program_.sizes.begin(),
-                                 ops_.getI64Type()),
-                       1);
+      fits = fits & eq(load_word(sizes_, number_of(*symbol), ops_.getI64Type()), 1);
     }
     return code.branch(
         fits, [&] { return launch_all(code, first); }, [&] { return choose(code, variants.drop_front()); });
@@ -114,25 +116,60 @@ private:
   }
 
   static PlaceAttr place_of(Value tensor) {
-    if (auto launch = tensor.getDefiningOp<LaunchOp>())
-      return cast<PlaceAttr>(launch.getPlacesAttr()[cast<mlir::OpResult>(tensor).getResultNumber()]);
+    if (auto carried = dyn_cast<mlir::BlockArgument>(tensor))
+      tensor = carried.getOwner()->getParentOp()->getResult(carried.getArgNumber());
+    if (auto places = tensor.getDefiningOp()->getAttrOfType<mlir::ArrayAttr>("places"))
+      return cast<PlaceAttr>(places[cast<mlir::OpResult>(tensor).getResultNumber()]);
     return tensor.getDefiningOp()->getAttrOfType<PlaceAttr>("place");
   }
 
-  Vals launch_all(Builder& code, EntryOp variant) {
-    // Kernels run one at a time, so they all have their workspace just past the planned tensors.
-    const int64_t planned = variant.getArenaBytesAttr().getInt();
+  int64_t number_of(const fh::Symbol& size) const {
+    return llvm::find(program_.sizes, size) - program_.sizes.begin();
+  }
+
+  /// Each worker has its own copy of the sizes, to which loops add their counters.
+  void copy_sizes(Builder& code) {
+    sizes_ =
+        code.emit<LLVM::AllocaOp>(pointer_, ops_.getI64Type(), code.i64(std::ssize(program_.sizes)).value());
+    const Value bytes = code.i64(8 * std::ssize(program_.sizes)).value();
+    LLVM::MemcpyOp::create(ops_, code.location, sizes_.value(),
+                           frame_field(offsetof(fh_frame, sizes)).value(), bytes, false);
+  }
+
+  void run_loop(Builder& code, LoopOp loop, int64_t planned) {
+    IndexBuilder indices(code);
+    SmallVector<fh::Symbol> symbols;
+    collect_symbols(loop.getCount(), symbols);
+    for (const fh::Symbol& size : symbols)
+      indices.define_size(size.name.view(), load_word(sizes_, number_of(size), ops_.getI64Type()));
+    const Buffer sizes(indices, sizes_, DType::i64);
+    const fh::Symbol& counter = loop.getIndex().terms()[0].factors[0].symbol;
+    indices.for_each(indices.of(loop.getCount()), [&](const Index& turn) {
+      if (llvm::is_contained(program_.sizes, counter)) sizes.store(number_of(counter), indices.value(turn));
+      run_block(code, *loop.getBody(), planned);
+    });
+  }
+
+  /// Kernels run one at a time, so they all have their workspace just past the `planned` tensors.
+  void run_block(Builder& code, mlir::Block& block, int64_t planned) {
     int64_t& arena_bytes = program_.entries.back().arena_bytes;
-    for (LaunchOp launch : variant.getOps<LaunchOp>()) {
+    for (Operation& op : block) {
+      if (auto loop = dyn_cast<LoopOp>(op)) run_loop(code, loop, planned);
+      auto launch = dyn_cast<LaunchOp>(op);
+      if (!launch) continue;
       const Callee& callee = kernels_.at(launch.getKernel());
       arena_bytes = std::max(arena_bytes, planned + callee.workspace_bytes);
-      SmallVector<Value> arguments = {worker_.value(), frame_field(offsetof(fh_frame, sizes)).value(),
+      SmallVector<Value> arguments = {worker_.value(), sizes_.value(),
                                       address_of(PlaceAttr::get(ops_.getContext(), "arena", planned))};
       for (const Value tensor : launch.getOperands()) arguments.push_back(address_of(place_of(tensor)));
       for (const Value tensor : launch.getResults()) arguments.push_back(address_of(place_of(tensor)));
       LLVM::CallOp::create(ops_, code.location, callee.function, arguments);
       call_barrier(worker_);
     }
+  }
+
+  Vals launch_all(Builder& code, EntryOp variant) {
+    run_block(code, *variant.getBody(), variant.getArenaBytesAttr().getInt());
     if (variant.getOps<LaunchOp>().empty()) call_barrier(worker_);
     return {};
   }
@@ -145,6 +182,7 @@ private:
   llvm::StringMap<Callee> kernels_;
   Val frame_;
   Val worker_;
+  Val sizes_;
 };
 
 } // namespace

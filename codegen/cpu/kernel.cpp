@@ -69,7 +69,10 @@ Value Kernel::computed_part(Value yielded) {
 }
 
 void Kernel::produce(Value yielded, const Coordinates& coordinates, const Lanes& lanes) {
-  const Val value = elements.at(computed_part(yielded), coordinates, lanes);
+  store(yielded, coordinates, elements.at(computed_part(yielded), coordinates, lanes), lanes);
+}
+
+void Kernel::store(Value yielded, const Coordinates& coordinates, Val value, const Lanes& lanes) {
   Coordinates place = coordinates;
   if (auto update = yielded.getDefiningOp<UpdateOp>())
     place[update.getAxis()] = place[update.getAxis()] + indices.of(update.getStart());
@@ -98,6 +101,7 @@ void emit_kernel(Kernel& kernel) {
   for (Operation& op : *kernel.op.getBody()) {
     if (isa<ContractOp>(op)) return emit_matmul(kernel);
     if (auto attention = dyn_cast<AttentionOp>(op)) return emit_attention(kernel, attention);
+    if (auto gradient = dyn_cast<AttentionGradOp>(op)) return emit_attention_grad(kernel, gradient);
     if (auto scatter = dyn_cast<ScatterOp>(op)) return emit_scatter(kernel, scatter);
     if (auto cumsum = dyn_cast<CumsumOp>(op)) return emit_cumsum(kernel, cumsum);
     if (auto top_k = dyn_cast<TopKOp>(op)) return emit_top_k(kernel, top_k);

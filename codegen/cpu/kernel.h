@@ -34,7 +34,9 @@ public:
 
   /// What has to be computed to store `yielded`: for an update only the patch.
   static Value computed_part(Value yielded);
-  /// Computes elements of that part and stores them.
+  /// Stores elements of that part.
+  void store(Value yielded, const Coordinates& coordinates, Val value, const Lanes& lanes);
+  /// Computes them first.
   void produce(Value yielded, const Coordinates& coordinates, const Lanes& lanes);
 
   /// Shares the tasks among the workers. Results must not depend on which worker takes which.
@@ -65,6 +67,7 @@ void call_barrier(Val worker);
 void emit_loop(Kernel& kernel);
 void emit_matmul(Kernel& kernel);
 void emit_attention(Kernel& kernel, AttentionOp op);
+void emit_attention_grad(Kernel& kernel, AttentionGradOp op);
 void emit_scatter(Kernel& kernel, ScatterOp op);
 void emit_cumsum(Kernel& kernel, CumsumOp op);
 void emit_top_k(Kernel& kernel, TopKOp op);

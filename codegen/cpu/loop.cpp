@@ -1,4 +1,4 @@
-// A kernel without a hero: rows of its one result, each a vector at a time.
+// A kernel without a hero: rows of its results, which have one shape, each a vector at a time.
 #include "codegen/cpu/kernel.h"
 #include "compiler/ir/properties.h"
 
@@ -67,9 +67,15 @@ void emit_loop(Kernel& kernel) {
       indices.for_each_vector(width, lanes, [&](const Index& column, const Lanes& active) {
         Coordinates coordinates = indices.unflatten(first_row + row, row_shape);
         coordinates.append(indices.unflatten(first_column + column, column_shape));
-        if (!reshape) return kernel.produce(yielded, coordinates, active);
-        kernel.result(yielded).store(indices.flatten(coordinates, shape),
-                                     kernel.elements.at(root, coordinates, active), active);
+        if (reshape)
+          return kernel.result(yielded).store(indices.flatten(coordinates, shape),
+                                              kernel.elements.at(root, coordinates, active), active);
+        // All are computed before any is stored, since a result may lie where an argument does.
+        Vals values;
+        for (const Value result : kernel.op.getYielded())
+          values.push_back(kernel.elements.at(Kernel::computed_part(result), coordinates, active));
+        for (const auto [result, value] : llvm::zip(kernel.op.getYielded(), values))
+          kernel.store(result, coordinates, value, active);
       });
     });
   });

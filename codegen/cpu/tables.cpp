@@ -49,22 +49,33 @@ public:
     });
     const auto parameters =
         llvm::map_to_vector(model.getOps<ParameterOp>(), [&](ParameterOp op) { return describe(op); });
-    const auto settings = llvm::map_to_vector(
-        items_of(model->getAttrOfType<mlir::ArrayAttr>("fh.conventions")), [&](mlir::Attribute setting) {
-          const auto words =
-              llvm::to_vector(cast<mlir::ArrayAttr>(setting).getAsValueRange<mlir::StringAttr>());
-          return record<fh_setting>({text(words[0]), words.size() > 1 ? text(words[1]) : null()});
-        });
+    const SmallVector<Constant*> settings = describe_settings(model, "fh.conventions");
+    const SmallVector<Constant*> options = describe_settings(model, "fh.options");
+    const SmallVector<Constant*> variables = describe_variables(model);
     const auto planned = [&](StringRef name) {
       return word(model->getAttrOfType<mlir::IntegerAttr>(name).getInt());
     };
 
-    llvm::GlobalVariable* root =
-        global(record<fh_model>({word(FH_ABI_VERSION), text(target.features), text(checkpoint),
-                                 word(static_cast<int64_t>(signature_of(model))), count(sizes), array(sizes),
-                                 count(parameters), array(parameters), count(entries), array(entries),
-                                 planned("fh.weight_bytes"), planned("fh.state_bytes"), word(arena_bytes),
-                                 word(program_.scratch_bytes), count(settings), array(settings)}));
+    llvm::GlobalVariable* root = global(record<fh_model>({word(FH_ABI_VERSION),
+                                                          text(target.features),
+                                                          text(checkpoint),
+                                                          word(static_cast<int64_t>(signature_of(model))),
+                                                          count(sizes),
+                                                          array(sizes),
+                                                          count(parameters),
+                                                          array(parameters),
+                                                          count(entries),
+                                                          array(entries),
+                                                          planned("fh.weight_bytes"),
+                                                          planned("fh.state_bytes"),
+                                                          word(arena_bytes),
+                                                          word(program_.scratch_bytes),
+                                                          count(settings),
+                                                          array(settings),
+                                                          count(variables),
+                                                          array(variables),
+                                                          count(options),
+                                                          array(options)}));
     root->setName("fh_compiled_model");
     root->setLinkage(llvm::GlobalValue::ExternalLinkage);
   }
@@ -123,6 +134,28 @@ private:
         {text(name), word(static_cast<int64_t>(type.dtype)), count(shape), array(shape)});
   }
 
+  /// The module's attribute lists each setting as its key, and its value if it has one.
+  SmallVector<Constant*> describe_settings(ModuleOp model, StringRef attribute) {
+    return llvm::map_to_vector(
+        items_of(model->getAttrOfType<mlir::ArrayAttr>(attribute)), [&](mlir::Attribute setting) {
+          const auto words =
+              llvm::to_vector(cast<mlir::ArrayAttr>(setting).getAsValueRange<mlir::StringAttr>());
+          return record<fh_setting>({text(words[0]), words.size() > 1 ? text(words[1]) : null()});
+        });
+  }
+
+  SmallVector<Constant*> describe_variables(ModuleOp model) {
+    SmallVector<Constant*> variables;
+    const auto add = [&](auto op, mlir::IntegerAttr offset, int64_t initial) {
+      variables.push_back(record<fh_variable>(
+          {describe(op.getSymName(), type_of(op.getType())), word(offset.getInt()), word(initial)}));
+    };
+    for (ParameterOp op : model.getOps<ParameterOp>())
+      if (op.getStateOffsetAttr()) add(op, op.getStateOffsetAttr(), op.getOffsetAttr().getInt());
+    for (StateOp op : model.getOps<StateOp>()) add(op, op.getOffsetAttr(), -1);
+    return variables;
+  }
+
   Constant* describe(ParameterOp op) {
     const int64_t fill = llvm::StringSwitch<fh_fill>(op.getFill())
                              .Case("uniform", FH_FILL_UNIFORM)
@@ -161,7 +194,7 @@ private:
     return record<fh_entry>({text(entry.op.getName()), module_.getFunction(entry.function), count(sizes),
                              array(sizes), count(inputs), array(inputs), count(outputs), array(outputs),
                              count(size_checks), array(size_checks), count(index_checks), array(index_checks),
-                             word(entry.arena_bytes)});
+                             word(entry.arena_bytes), word(entry.op.getOps<WriteOp>().empty() ? 0 : 1)});
   }
 
   llvm::Module& module_;

@@ -37,6 +37,10 @@ int main(int argc, char** argv) {
     llvm::reportFatalUsageError("unknown target");
   };
   offer("fh-derive-checks", derive_checks);
+  // Its diagnostic tells of a failure, and --verify-diagnostics checks that.
+  offer("fh-differentiate", [](ModuleOp model) { (void)differentiate(model); });
+  offer("fh-decompose-attention", decompose_attention);
+  offer("fh-lower-scans", lower_scans);
   offer("fh-simplify", simplify);
   offer("fh-narrow", narrow);
   offer("fh-pack-weights", [&](ModuleOp model) { pack_weights(model, target().panel_width()); });

@@ -50,12 +50,25 @@ void record_conventions(ModuleOp model, const io::Settings& settings,
   model->setAttr("fh.conventions", builder.getArrayAttr(conventions));
 }
 
+/// Such settings are for the program's commands too, which check them.
+bool is_option(const std::string& key) { return key.starts_with("data.") || key.starts_with("train."); }
+
+void record_options(ModuleOp model, const io::Settings& settings) {
+  mlir::Builder builder(model);
+  SmallVector<mlir::Attribute> options;
+  for (const auto& [key, value] : settings)
+    if (is_option(key)) options.push_back(builder.getStrArrayAttr({key, value}));
+  for (const std::string& key : asked_keys(model))
+    if (is_option(key)) options.push_back(builder.getStrArrayAttr({"asked:" + key}));
+  model->setAttr("fh.options", builder.getArrayAttr(options));
+}
+
 /// A message for each of the keys that the model never asked for.
 std::vector<std::string> unread(const io::Settings& given, ModuleOp model) {
   const std::vector<std::string> asked = asked_keys(model);
   std::vector<std::string> messages;
   for (const auto& [key, value] : given)
-    if (!llvm::is_contained(asked, key))
+    if (!is_option(key) && !llvm::is_contained(asked, key))
       messages.push_back("the model has no setting '" + key + "'" + io::suggest(key, asked));
   return messages;
 }
@@ -68,7 +81,9 @@ void match_parameters(ModuleOp model, const io::Checkpoint& checkpoint) {
     checkpoint.require(parameter.getSymName(), shape);
     used.insert(parameter.getSymName());
   }
-  const auto is_unused = [&](const io::TensorView& tensor) { return !used.contains(tensor.name); };
+  const auto is_unused = [&](const io::TensorView& tensor) {
+    return !used.contains(tensor.name) && !tensor.name.starts_with("training.");
+  };
   if (const auto first = llvm::find_if(checkpoint.tensors(), is_unused); first != checkpoint.tensors().end())
     llvm::errs() << "fhc: warning: the model does not use " << llvm::count_if(checkpoint.tensors(), is_unused)
                  << " of the checkpoint's tensors, such as '" << first->name << "'\n";
@@ -111,8 +126,9 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
   if (checkpoint) match_parameters(*model, *checkpoint);
   // What the user overrode is their choice. Without a checkpoint, the file of settings stands for one.
   record_conventions(*model, settings, [&](const std::string& key) {
-    return !assigned.contains(key) && configured.contains(key) != checkpoint.has_value();
+    return !is_option(key) && !assigned.contains(key) && configured.contains(key) != checkpoint.has_value();
   });
+  record_options(*model, settings);
   return model;
 }
 

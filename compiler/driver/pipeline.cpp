@@ -2,6 +2,7 @@
 
 #include "compiler/passes/passes.h"
 
+#include <llvm/ADT/StringSet.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 
@@ -23,12 +24,29 @@ mlir::OwningOpRef<ModuleOp> parse_model(StringRef text, mlir::MLIRContext& conte
   return model;
 }
 
+void derive_gradients(ModuleOp model) {
+  std::string error;
+  llvm::StringSet<> warnings;
+  const mlir::ScopedDiagnosticHandler report(model.getContext(), [&](mlir::Diagnostic& diagnostic) {
+    std::string place;
+    if (auto line = dyn_cast<mlir::FileLineColLoc>(diagnostic.getLocation()))
+      place = line.getFilename().str() + ":" + std::to_string(line.getLine()) + ": ";
+    if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
+      error = place + diagnostic.str();
+    else if (warnings.insert(diagnostic.str()).second)
+      llvm::errs() << place << "warning: " << diagnostic << '\n';
+  });
+  if (failed(differentiate(model))) throw std::runtime_error(error);
+}
+
 void lower(ModuleOp model, const cpu::Target& target) {
   derive_checks(model);
+  derive_gradients(model);
   simplify(model);
   narrow(model);
   pack_weights(model, target.panel_width());
   specialise(model);
+  lower_scans(model);
   simplify(model);
   fuse(model);
   plan_memory(model);

@@ -7,12 +7,6 @@
 namespace fhc {
 namespace {
 
-fh::List<fh::Type> types_of(ArrayRef<Value> values) {
-  fh::List<fh::Type> types;
-  for (const Value value : values) types.push_back(type_of(value));
-  return types;
-}
-
 StringRef kind_of_kernel(ArrayRef<Operation*> ops) {
   if (const auto* hero = llvm::find_if(ops, is_hero); hero != ops.end())
     return (*hero)->getName().stripDialect();
@@ -26,10 +20,39 @@ Value GraphBuilder::constant(mlir::Attribute number, DType dtype) {
   return ConstantOp::create(builder_, location_, type({dtype, {}}), number);
 }
 
-Value GraphBuilder::zeros(const fh::Type& type) {
-  mlir::Attribute zero = builder_.getI64IntegerAttr(0);
-  if (is_float(type.dtype)) zero = builder_.getF64FloatAttr(0);
-  return broadcast(constant(zero, type.dtype), type.shape);
+Value GraphBuilder::full(const fh::Type& type, double number) {
+  mlir::Attribute value = builder_.getF64FloatAttr(number);
+  if (!is_float(type.dtype)) value = builder_.getI64IntegerAttr(static_cast<int64_t>(number));
+  return broadcast(constant(value, type.dtype), type.shape);
+}
+
+Value GraphBuilder::range(const Dim& start, const Dim& count, int64_t step) {
+  const fh::Type list{DType::i32, {count}};
+  const Value first = broadcast(convert(create<SizeOp>({DType::i64, {}}, start), DType::i32), list.shape);
+  return map(Function::add,
+             {first, map(Function::mul, {create<IotaOp>(list), full(list, static_cast<double>(step))})});
+}
+
+Value GraphBuilder::swap_axes(Value input, int64_t first, int64_t second) {
+  const fh::Type& type = type_of(input);
+  Axes permutation;
+  for (int64_t axis = 0; axis < type.rank(); ++axis) permutation.push_back(axis);
+  std::swap(permutation[type.axis(first)], permutation[type.axis(second)]);
+  return transpose(input, permutation);
+}
+
+Value GraphBuilder::reduce(Function function, Value input, const Axes& axes) {
+  if (axes.empty()) return input;
+  return create<ReduceOp>(fh::rules::reduce(function, type_of(input), axes), function, input,
+                          ArrayRef<int64_t>(axes));
+}
+
+Value GraphBuilder::contract(Value lhs, Value rhs) {
+  return create<ContractOp>(fh::rules::contract(type_of(lhs), type_of(rhs)), lhs, rhs);
+}
+
+Value GraphBuilder::update(Value target, Value patch, int64_t axis, const Dim& start) {
+  return create<UpdateOp>(type_of(target), target, patch, axis, start);
 }
 
 Value GraphBuilder::map(Function function, ArrayRef<Value> operands) {

@@ -11,8 +11,20 @@ public:
 
   TensorType type(const fh::Type& type) const { return TensorType::get(builder_.getContext(), type); }
 
+  template <typename Op, typename... Arguments>
+  Value create(const fh::Type& result, Arguments&&... arguments) {
+    return Op::create(builder_, location_, type(result), std::forward<Arguments>(arguments)...);
+  }
+
   Value constant(mlir::Attribute number, DType dtype);
-  Value zeros(const fh::Type& type);
+  Value full(const fh::Type& type, double number);
+  Value zeros(const fh::Type& type) { return full(type, 0); }
+  /// start, start + step, ... as i32.
+  Value range(const Dim& start, const Dim& count, int64_t step = 1);
+  Value swap_axes(Value input, int64_t first, int64_t second);
+  Value reduce(Function function, Value input, const Axes& axes);
+  Value contract(Value lhs, Value rhs);
+  Value update(Value target, Value patch, int64_t axis, const Dim& start);
   Value map(Function function, ArrayRef<Value> operands);
   Value convert(Value input, DType dtype);
   Value broadcast(Value input, const Shape& shape);

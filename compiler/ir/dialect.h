@@ -46,6 +46,11 @@ using mlir::Value;
 inline const fh::Type& type_of(mlir::Type type) { return cast<TensorType>(type).getValue(); }
 inline const fh::Type& type_of(Value value) { return type_of(value.getType()); }
 inline const Shape& shape_of(Value value) { return type_of(value).shape; }
+inline fh::List<fh::Type> types_of(mlir::ValueRange values) {
+  fh::List<fh::Type> types;
+  for (const Value value : values) types.push_back(type_of(value));
+  return types;
+}
 inline Axes to_axes(ArrayRef<int64_t> axes) { return {axes.begin(), axes.end()}; }
 
 } // namespace fhc

@@ -7,35 +7,78 @@ namespace {
 using llvm::LogicalResult;
 using Rule = function_ref<fh::Type(const fh::List<fh::Type>& operands, const fh::Type& declared)>;
 
-LogicalResult verify_rule(Operation* op, Rule rule) {
-  fh::List<fh::Type> operands;
-  for (const Value operand : op->getOperands()) operands.push_back(type_of(operand));
-  const fh::Type& declared = type_of(op->getResult(0));
+LogicalResult guarded(Operation* op, function_ref<void()> check) {
   try {
-    const fh::Type inferred = rule(operands, declared);
-    fh::require(inferred == declared, "the result must be ", inferred, ", but is declared as ", declared);
+    check();
     return mlir::success();
   } catch (const fh::ModelError& error) {
     return op->emitError(error.what());
   }
 }
 
-} // namespace
+template <typename Types>
+void require_declared(std::string_view what, const Types& inferred, const Types& declared) {
+  fh::require(inferred == declared, what, " must be ", inferred, ", but is declared as ", declared);
+}
 
-LogicalResult ReadOp::verifySymbolUses(mlir::SymbolTableCollection& symbols) {
-  Operation* variable = symbols.lookupNearestSymbolFrom(*this, getVariableAttr());
+LogicalResult verify_rule(Operation* op, Rule rule) {
+  const fh::Type& declared = type_of(op->getResult(0));
+  return guarded(
+      op, [&] { require_declared("the result", rule(types_of(op->getOperands()), declared), declared); });
+}
+
+LogicalResult verify_variable(Operation* op, mlir::SymbolTableCollection& symbols,
+                              mlir::FlatSymbolRefAttr name, mlir::Type type) {
+  Operation* variable = symbols.lookupNearestSymbolFrom(op, name);
   mlir::Type stored;
   if (auto parameter = llvm::dyn_cast_if_present<ParameterOp>(variable)) stored = parameter.getStoredType();
   if (auto state = llvm::dyn_cast_if_present<StateOp>(variable)) stored = state.getType();
-  if (stored != getType()) return emitOpError("names no parameter or state of the type ") << getType();
+  if (stored != type) return op->emitOpError("names no parameter or state of the type ") << type;
   return mlir::success();
 }
 
+} // namespace
+
+LogicalResult ReadOp::verifySymbolUses(mlir::SymbolTableCollection& symbols) {
+  return verify_variable(*this, symbols, getVariableAttr(), getType());
+}
+
 LogicalResult WriteOp::verifySymbolUses(mlir::SymbolTableCollection& symbols) {
-  auto state = symbols.lookupNearestSymbolFrom<StateOp>(*this, getVariableAttr());
-  if (!state || state.getType() != getValue().getType())
-    return emitOpError("names no state of the type ") << getValue().getType();
-  return mlir::success();
+  return verify_variable(*this, symbols, getVariableAttr(), getValue().getType());
+}
+
+LogicalResult GradOp::verify() {
+  return guarded(*this, [&] {
+    require_declared("the result", fh::rules::grad(types_of(getOperands())), types_of(getResults()));
+  });
+}
+
+LogicalResult ScanOp::verifyRegions() {
+  return guarded(*this, [&] {
+    const fh::List<fh::Type> operands = types_of(getInputs());
+    require_declared("the body's input", fh::rules::scan_arguments(operands, getCarried()),
+                     types_of(getBody()->getArguments()));
+    require_declared("the result", fh::rules::scan(operands, getCarried(), types_of(getYielded())),
+                     types_of(getResults()));
+  });
+}
+
+LogicalResult LoopOp::verifyRegions() {
+  return guarded(*this, [&] {
+    const fh::List<fh::Type> carried = types_of(getInputs().take_front(getNumResults()));
+    require_declared("the body's input", carried, types_of(getBody()->getArguments()));
+    require_declared("the body's result", carried, types_of(getYielded()));
+    require_declared("the result", carried, types_of(getResults()));
+  });
+}
+
+LogicalResult CustomGradientOp::verifyRegions() {
+  return guarded(*this, [&] {
+    const fh::List<fh::Type> result = {
+        fh::rules::custom_gradient(types_of(getInputs()), types_of(getYielded()))};
+    require_declared("the body's input", result, types_of(getBody()->getArguments()));
+    require_declared("the result", result, types_of(getResults()));
+  });
 }
 
 LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection& symbols) {

@@ -16,11 +16,13 @@ def Fh_ParameterOp : Fh_Op<"parameter", [Symbol, InModule]> {
   let summary = "a weight, with the type that a checkpoint gives it";
   let description = [{
     Once it has a `packed` type it is read as that, and the entry named by `packer` makes it so.
+    One that an entry writes is trained: it has a copy in the state, which starts from the weight.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Fh_Tensor>:$type,
                        DefaultValuedStrAttr<StrAttr, "constant">:$fill, OptionalAttr<F64Attr>:$center,
                        OptionalAttr<F64Attr>:$spread, OptionalAttr<TypeAttrOf<Fh_Tensor>>:$packed,
-                       OptionalAttr<StrAttr>:$packer, OptionalAttr<Fh_IntAttr>:$offset);
+                       OptionalAttr<StrAttr>:$packer, OptionalAttr<Fh_IntAttr>:$offset,
+                       OptionalAttr<Fh_IntAttr>:$state_offset);
   let assemblyFormat = "$sym_name `:` $type attr-dict";
   let extraClassDeclaration = [{
     ::mlir::Type getStoredType() { return getPacked().value_or(getType()); }
@@ -72,7 +74,7 @@ def Fh_ReadOp : Fh_Op<"read", [Pure, InEntry, UsesSymbol]> {
 }
 
 def Fh_WriteOp : Fh_Op<"write", [InEntry, UsesSymbol]> {
-  let summary = "gives state its value for after the call";
+  let summary = "gives state or a parameter its value for after the call";
   let arguments = (ins FlatSymbolRefAttr:$variable, Fh_Tensor:$value);
   let assemblyFormat = "$variable `,` $value attr-dict `:` qualified(type($value))";
 }
@@ -89,12 +91,12 @@ def Fh_KernelOp : Fh_Op<"kernel", [Symbol, InModule, IsolatedFromAbove, SingleBl
   }];
 }
 
-def Fh_YieldOp : Fh_Op<"yield", [Pure, Terminator, HasParent<"KernelOp">]> {
+def Fh_YieldOp : Fh_Op<"yield", [Pure, Terminator, ParentOneOf<["KernelOp", "ScanOp", "LoopOp", "CustomGradientOp"]>]> {
   let arguments = (ins Variadic<Fh_Tensor>:$values);
   let assemblyFormat = "$values attr-dict `:` qualified(type($values))";
 }
 
-def Fh_LaunchOp : Fh_Op<"launch", [InEntry, UsesSymbol]> {
+def Fh_LaunchOp : Fh_Op<"launch", [ParentOneOf<["EntryOp", "LoopOp"]>, UsesSymbol]> {
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Fh_Tensor>:$arguments,
                        OptionalAttr<TypedArrayAttrBase<Fh_PlaceAttr, "a place for each result">>:$places);
   let results = (outs Variadic<Fh_Tensor>:$results);
@@ -218,4 +220,70 @@ def Fh_AttentionOp : Fh_TensorOp<"attention",
   let assemblyFormat = [{
     $queries `,` $keys `,` $values (`,` $mask^)? attr-dict `:` functional-type(operands, $result)
   }];
+}
+
+def Fh_AttentionGradOp : Fh_Op<"attention_grad", [Pure, AllTypesMatch<["queries", "d_queries"]>,
+    AllTypesMatch<["keys", "d_keys"]>, AllTypesMatch<["values", "d_values"]>, AllTypesMatch<["output", "d_output"]>]> {
+  let summary = "the gradients of attention, from its output and that one's gradient";
+  let arguments = (ins Fh_Tensor:$queries, Fh_Tensor:$keys, Fh_Tensor:$values, Fh_Tensor:$output, Fh_Tensor:$d_output,
+                       Optional<Fh_Tensor>:$mask, UnitAttr:$causal, DefaultValuedAttr<Fh_IntAttr, "0">:$window,
+                       OptionalAttr<F64Attr>:$scale);
+  let results = (outs Fh_Tensor:$d_queries, Fh_Tensor:$d_keys, Fh_Tensor:$d_values);
+  let assemblyFormat = [{
+    $queries `,` $keys `,` $values `,` $output `,` $d_output (`,` $mask^)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Fh_PinOp : Fh_TensorOp<"pin", "in[0]"> {
+  let summary = "its operand, but what is computed from it is not shared with what is computed from that";
+  let arguments = (ins Fh_Tensor:$input);
+}
+
+//===--- Loops. Their bodies may use any value from outside. ---===//
+
+class Fh_OpWithBody<string mnemonic> : Fh_Op<mnemonic, [Pure, SingleBlock]> {
+  let results = (outs Variadic<Fh_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results) $region";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::OperandRange getYielded() { return getBody()->getTerminator()->getOperands(); }
+  }];
+}
+
+def Fh_ScanOp : Fh_OpWithBody<"scan"> {
+  let summary = "runs its body along the first axis of the operands that follow the carried ones";
+  let arguments = (ins Variadic<Fh_Tensor>:$inputs, Fh_IntAttr:$carried, UnitAttr:$reverse);
+}
+
+def Fh_LoopOp : Fh_OpWithBody<"loop"> {
+  let summary = "runs its body `count` times, with the size `index` counting from 0";
+  let description = [{
+    There is a result for each carried operand. Any further operands list what the body takes from outside.
+  }];
+  let arguments = (ins Variadic<Fh_Tensor>:$inputs, Fh_DimAttr:$count, Fh_DimAttr:$index,
+                       OptionalAttr<TypedArrayAttrBase<Fh_PlaceAttr, "a place for each result">>:$places);
+}
+
+//===--- Requests to the pass that differentiates, which leaves none of them ---===//
+
+def Fh_GradOp : Fh_Op<"grad", [Pure]> {
+  let arguments = (ins Fh_Tensor:$loss, Variadic<Fh_Tensor>:$variables);
+  let results = (outs Variadic<Fh_Tensor>:$results);
+  let assemblyFormat = "$loss `,` $variables attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def Fh_StopGradientOp : Fh_TensorOp<"stop_gradient", "in[0]"> {
+  let arguments = (ins Fh_Tensor:$input);
+}
+
+def Fh_RecomputeOp : Fh_TensorOp<"recompute", "in[0]"> {
+  let summary = "`output`, which a backward pass computes again from `input`";
+  let arguments = (ins Fh_Tensor:$output, Fh_Tensor:$input);
+}
+
+def Fh_CustomGradientOp : Fh_OpWithBody<"custom_gradient"> {
+  let summary = "its first operand; the body takes that one's gradient and yields those of the others";
+  let arguments = (ins Variadic<Fh_Tensor>:$inputs);
 }

@@ -1,6 +1,21 @@
 #include "compiler/ir/properties.h"
 
+#include <mlir/Transforms/RegionUtils.h>
+
 namespace fhc {
+
+SmallVector<Value> captures_of(Operation* op) {
+  llvm::SetVector<Value> captures;
+  mlir::getUsedValuesDefinedAbove(op->getRegions(), captures);
+  return llvm::to_vector(captures);
+}
+
+llvm::DenseSet<mlir::StringAttr> trained_parameters(ModuleOp module) {
+  llvm::DenseSet<mlir::StringAttr> written;
+  module.walk([&](WriteOp write) { written.insert(write.getVariableAttr().getAttr()); });
+  for (StateOp state : module.getOps<StateOp>()) written.erase(state.getSymNameAttr());
+  return written;
+}
 
 bool is_exact_conversion(DType from, DType to) {
   if (from == to || from == DType::boolean) return true;

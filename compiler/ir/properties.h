@@ -6,16 +6,27 @@
 namespace fhc {
 
 /// Fixes the loop nest of its kernel; every other op is a function of an index.
-inline bool is_hero(Operation* op) { return isa<ContractOp, AttentionOp, ScatterOp, CumsumOp, TopKOp>(op); }
+inline bool is_hero(Operation* op) {
+  return isa<ContractOp, AttentionOp, AttentionGradOp, ScatterOp, CumsumOp, TopKOp>(op);
+}
 
 /// Each element is one element of the operand, found by arithmetic on its index.
 inline bool is_view(Operation* op) {
-  return isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, WindowOp, UnpackOp>(op);
+  return isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, WindowOp, UnpackOp, PinOp>(op);
 }
 
 inline bool is_changed_in_place(mlir::OpOperand& operand) {
   return isa<UpdateOp, ScatterOp>(operand.getOwner()) && operand.getOperandNumber() == 0;
 }
+
+/// Hands values out of its block.
+inline bool is_exit(Operation* op) { return isa<OutputOp, WriteOp, YieldOp>(op); }
+
+/// The values from outside that the op's body uses.
+SmallVector<Value> captures_of(Operation* op);
+
+/// The parameters that an entry writes.
+llvm::DenseSet<mlir::StringAttr> trained_parameters(ModuleOp module);
 
 /// Whether `to` holds every value of `from`.
 bool is_exact_conversion(DType from, DType to);

@@ -9,11 +9,19 @@ namespace {
 
 /// The input of which `indices` holds every element, unchanged.
 InputOp input_behind(Value indices) {
-  Operation* op = indices.getDefiningOp();
-  while (isa<ReshapeOp, TransposeOp, BroadcastOp>(op) ||
-         (isa<ConvertOp>(op) && is_integer(type_of(op->getOperand(0)).dtype)))
-    op = op->getOperand(0).getDefiningOp();
-  return dyn_cast<InputOp>(op);
+  while (true) {
+    if (auto argument = dyn_cast<mlir::BlockArgument>(indices)) {
+      auto scan = dyn_cast<ScanOp>(argument.getOwner()->getParentOp());
+      if (!scan || argument.getArgNumber() < scan.getCarried()) return {};
+      indices = scan.getInputs()[argument.getArgNumber()];
+      continue;
+    }
+    Operation* op = indices.getDefiningOp();
+    if (!isa<ReshapeOp, TransposeOp, BroadcastOp>(op) &&
+        !(isa<ConvertOp>(op) && is_integer(type_of(op->getOperand(0)).dtype)))
+      return dyn_cast<InputOp>(op);
+    indices = op->getOperand(0);
+  }
 }
 
 class Checks {
@@ -74,7 +82,7 @@ private:
 void derive_checks(ModuleOp module) {
   for (EntryOp entry : module.getOps<EntryOp>()) {
     Checks checks(module.getContext());
-    for (Operation& op : *entry.getBody()) checks.add_for(&op);
+    entry.walk([&](Operation* op) { checks.add_for(op); });
     checks.attach_to(entry);
   }
 }

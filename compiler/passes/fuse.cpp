@@ -2,9 +2,11 @@
 // neighbours become functions of an index, computed as its operands are packed or as its tiles finish.
 // What touches no hero forms plain loops, in which a reduction along a row is one more such function.
 //
-// Consumers are chosen first (fusion_epilogues.cpp), then producers (fusion_producers.cpp). This file
-// orders the groups and turns each into a kernel. All three steps are linear in the entry's size.
+// Consumers are chosen first (fusion_epilogues.cpp), then producers (fusion_producers.cpp); then plain
+// loops join one another (fusion_loops.cpp). This file orders the groups and turns each into a kernel.
+// Every step is linear in the entry's size.
 #include "compiler/ir/build.h"
+#include "compiler/ir/properties.h"
 #include "compiler/passes/fusion.h"
 #include "compiler/passes/passes.h"
 
@@ -62,7 +64,7 @@ SmallVector<Group*> schedule(FusionPlan& plan) {
 llvm::DenseSet<Value> find_stored(mlir::Block& entry, const FusionPlan& plan) {
   llvm::DenseSet<Value> stored;
   for (Operation& op : entry)
-    if (isa<OutputOp, WriteOp>(op)) stored.insert(op.getOperand(0));
+    if (is_exit(&op)) stored.insert_range(op.getOperands());
   for (const Group& group : plan.groups)
     for (Operation* op : llvm::concat<Operation* const>(group.members, group.inlined))
       for (const Value operand : op->getOperands())
@@ -70,36 +72,60 @@ llvm::DenseSet<Value> find_stored(mlir::Block& entry, const FusionPlan& plan) {
   return stored;
 }
 
-void fuse(mlir::Block& entry, mlir::SymbolTable& symbols) {
-  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(entry)))
+/// Repeats in the loop's body what costs nothing, so that views fuse into its kernels.
+void sink_free_ops(LoopOp loop) {
+  OpBuilder builder = OpBuilder::atBlockBegin(loop.getBody());
+  for (SmallVector<Value> pending = captures_of(loop); !pending.empty();) {
+    Value value = pending.pop_back_val();
+    const auto is_inside = [&](mlir::OpOperand& use) { return loop->isProperAncestor(use.getOwner()); };
+    if (value.getDefiningOp() == nullptr || !is_free(value.getDefiningOp()) ||
+        llvm::none_of(value.getUses(), is_inside))
+      continue;
+    builder.setInsertionPointToStart(loop.getBody());
+    Operation* copy = builder.clone(*value.getDefiningOp());
+    value.replaceUsesWithIf(copy->getResult(0), is_inside);
+    llvm::append_range(pending, copy->getOperands());
+  }
+}
+
+void fuse(mlir::Block& block, mlir::SymbolTable& symbols) {
+  for (LoopOp loop : block.getOps<LoopOp>()) {
+    sink_free_ops(loop);
+    fuse(*loop.getBody(), symbols);
+    loop.getInputsMutable().append(captures_of(loop));
+  }
+  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (mlir::isOpTriviallyDead(&op)) op.erase();
 
   FusionPlan plan;
-  fuse_epilogues(entry, plan);
-  fuse_producers(entry, plan);
-  const llvm::DenseSet<Value> stored = find_stored(entry, plan);
+  fuse_epilogues(block, plan);
+  fuse_producers(block, plan);
+  SmallVector<Group*> order = schedule(plan);
+  fuse_loops(order, plan);
+  const llvm::DenseSet<Value> stored = find_stored(block, plan);
 
-  // The launches are made aside, since a change to the entry would make its order costly to ask for.
-  mlir::Block launches;
-  OpBuilder builder(symbols.getOp()->getContext());
-  builder.setInsertionPointToEnd(&launches);
+  const auto old_ops = llvm::to_vector(llvm::make_pointer_range(block));
+  OpBuilder builder = OpBuilder::atBlockEnd(&block);
   SmallVector<std::pair<Value, Value>> replacements;
-  for (const Group* group : schedule(plan)) {
+  for (const Group* group : order) {
+    if (isa<LoopOp>(group->members.front())) {
+      group->members.front()->moveBefore(&block, block.end());
+      continue;
+    }
     SmallVector<Value> results;
     for (Operation* member : group->members)
-      if (stored.contains(member->getResult(0))) results.push_back(member->getResult(0));
+      if (member->getNumResults() > 1 || stored.contains(member->getResult(0)))
+        llvm::append_range(results, member->getResults());
     LaunchOp launch = launch_as_kernel(builder, symbols, ops_in_order(*group), results);
     for (const auto [old, result] : llvm::zip(results, launch.getResults()))
       replacements.emplace_back(old, result);
   }
   for (auto [old, result] : replacements) old.replaceAllUsesWith(result);
 
-  const auto old_ops = llvm::to_vector(llvm::make_pointer_range(entry));
-  entry.getOperations().splice(entry.end(), launches.getOperations());
   for (Operation* op : old_ops)
-    if (isa<OutputOp, WriteOp>(op)) op->moveBefore(&entry, entry.end());
+    if (is_exit(op)) op->moveBefore(&block, block.end());
   for (Operation* op : llvm::reverse(old_ops))
-    if (!isa<InputOp, ReadOp, OutputOp, WriteOp>(op)) op->erase();
+    if (!is_exit(op) && !isa<InputOp, ReadOp, LoopOp>(op)) op->erase();
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-// What the three steps of fusion share. See fuse.cpp.
+// What the steps of fusion share. See fuse.cpp.
 #pragma once
 
 #include "compiler/ir/dialect.h"
@@ -60,5 +60,8 @@ void fuse_epilogues(mlir::Block& entry, FusionPlan& plan);
 
 /// Inlines each remaining op into its readers, or starts a group for it.
 void fuse_producers(mlir::Block& entry, FusionPlan& plan);
+
+/// Joins plain loops. The groups are in an order in which they can run, and remain so.
+void fuse_loops(SmallVector<Group*>& order, FusionPlan& plan);
 
 } // namespace fhc

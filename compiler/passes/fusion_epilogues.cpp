@@ -24,11 +24,11 @@ public:
     for (const Value operand : op->getOperands()) facts.stage = std::max(facts.stage, facts_[operand].stage);
     if (auto contract = dyn_cast<ContractOp>(op))
       place_contraction(contract, facts);
-    else if (is_hero(op))
+    else if (is_hero(op) || isa<LoopOp>(op))
       facts.stage = start_group(op);
     else if (facts.stage != no_stage)
       join_if_tiled(op, facts);
-    facts_[op->getResult(0)] = facts;
+    for (const Value result : op->getResults()) facts_[result] = facts;
   }
 
 private:
@@ -86,7 +86,7 @@ private:
 /// The square that begins a norm is the usual case: the residual that it squares is stored anyway.
 bool is_better_left_to_readers(Operation* op, const Group& group, const FusionPlan& plan) {
   const auto is_inside = [&](Operation* other) { return plan.home.lookup(other) == &group; };
-  const auto needs_it_here = [&](Operation* user) { return is_inside(user) || isa<OutputOp, WriteOp>(user); };
+  const auto needs_it_here = [&](Operation* user) { return is_inside(user) || is_exit(user); };
   if (llvm::any_of(op->getUsers(), needs_it_here)) return false;
   if (is_free(op)) return true;
 

@@ -61,8 +61,8 @@ public:
 
   void visit(Operation* op) {
     if (isa<InputOp, ReadOp>(op)) return;
-    if (isa<OutputOp, WriteOp>(op)) {
-      demands_[op->getOperand(0)].must_be_stored = true;
+    if (is_exit(op) || isa<LoopOp>(op)) {
+      for (const Value operand : op->getOperands()) demands_[operand].must_be_stored = true;
       return;
     }
     Demand demand = demands_.lookup(op->getResult(0));

@@ -8,7 +8,7 @@ namespace fhc {
 namespace {
 
 SliceOp common_slice(Operation* op) {
-  auto first = op->use_empty() ? SliceOp() : dyn_cast<SliceOp>(*op->user_begin());
+  auto first = op->use_empty() || op->getNumResults() != 1 ? SliceOp() : dyn_cast<SliceOp>(*op->user_begin());
   const auto is_same = [&](Operation* user) {
     auto slice = dyn_cast<SliceOp>(user);
     return slice && slice.getType() == first.getType() && slice.getProperties() == first.getProperties();

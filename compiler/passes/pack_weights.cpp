@@ -2,6 +2,7 @@
 // the next k follows in memory. The parameter is stored like that, and every read of it goes through
 // `fh.unpack`, a view. So other readers, such as the lookup in a tied embedding, need no second copy.
 #include "compiler/ir/build.h"
+#include "compiler/ir/properties.h"
 #include "compiler/passes/passes.h"
 
 namespace fhc {
@@ -16,11 +17,13 @@ DenseMap<mlir::StringAttr, Transposed> find_weights(ModuleOp module) {
     if (type_of(contract.getRhs()).rank() != 2) return;
     Operation* source = contract.getRhs().getDefiningOp();
     bool transposed = false;
-    for (; isa<ConvertOp, TransposeOp>(source); source = source->getOperand(0).getDefiningOp())
+    for (; llvm::isa_and_present<ConvertOp, TransposeOp>(source);
+         source = source->getOperand(0).getDefiningOp())
       transposed ^= isa<TransposeOp>(source);
-    if (auto read = dyn_cast<ReadOp>(source))
+    if (auto read = llvm::dyn_cast_if_present<ReadOp>(source))
       weights.try_emplace(read.getVariableAttr().getAttr(), transposed);
   });
+  for (const mlir::StringAttr name : trained_parameters(module)) weights.erase(name);
   return weights;
 }
 

@@ -8,6 +8,16 @@ namespace fhc {
 /// Records on each entry what a call must satisfy for no op to reach outside a tensor.
 void derive_checks(ModuleOp module);
 
+/// Replaces each request for a gradient by a backward graph. Warns of a parameter that a loss does not
+/// reach, and fails, with a diagnostic, at an op that has no rule.
+llvm::LogicalResult differentiate(ModuleOp module);
+
+/// Writes attention in simpler ops. The evaluator needs this before `differentiate`.
+void decompose_attention(ModuleOp module);
+
+/// Replaces each scan by a loop, or by its body if it takes one step.
+void lower_scans(ModuleOp module);
+
 /// Adds variants of each entry for calls in which a size of its inputs is 1.
 void specialise(ModuleOp module);
 

@@ -2,7 +2,8 @@
 // lets tensors share memory, and inserts a copy wherever sharing would be seen.
 //
 // A chain is a tensor with all that are made from it in place; it occupies one buffer. A chain lies in an
-// output or in state if it ends there, and otherwise in the arena for as long as it is live.
+// output or in a variable if it ends there, and otherwise in the arena for as long as it is live. What a
+// loop carries is to its body what state is to an entry, so both are planned as blocks with variables.
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/arena.h"
@@ -11,189 +12,269 @@
 namespace fhc {
 namespace {
 
-class Planner {
+/// What the blocks of one entry share.
+struct Plan {
+  mlir::SymbolTable& symbols;
+  Arena arena = {};
+  DenseMap<Value, Value> heads = DenseMap<Value, Value>();
+  DenseMap<Value, PlaceAttr> places = DenseMap<Value, PlaceAttr>(); ///< of each chain, by its head
+
+  PlaceAttr place(StringRef space, int64_t at) const {
+    return PlaceAttr::get(symbols.getOp()->getContext(), space, at);
+  }
+  Value head_of(Value value) const { return heads.lookup_or(value, value); }
+  KernelOp kernel_of(LaunchOp launch) const {
+    return symbols.lookup<KernelOp>(launch.getKernelAttr().getAttr());
+  }
+};
+
+/// Memory that holds one value before a block and one after it. The block may lack either.
+struct Variable {
+  PlaceAttr place;
+  Value old = {};
+  mlir::OpOperand* next = nullptr;
+};
+
+bool is_step(Operation& op) { return isa<LaunchOp, LoopOp>(op); }
+
+/// Whether the kernel is done with each element of an argument once it stores that element of a result.
+bool can_overwrite(KernelOp kernel, unsigned argument, unsigned result) {
+  llvm::SetVector<Value> reached;
+  reached.insert(kernel.getBody()->getArgument(argument));
+  // A plain loop computes all its results before it stores any.
+  const bool is_plain = llvm::none_of(llvm::make_pointer_range(*kernel.getBody()), is_hero);
+  for (size_t i = 0; i < reached.size(); ++i) {
+    for (mlir::OpOperand& use : reached[i].getUses()) {
+      if (isa<MapOp, ConvertOp>(use.getOwner()))
+        reached.insert(use.getOwner()->getResult(0));
+      else if (!isa<YieldOp>(use.getOwner()) || (!is_plain && use.getOperandNumber() != result))
+        return false;
+    }
+  }
+  return true;
+}
+
+class BlockPlanner {
 public:
-  Planner(EntryOp entry, mlir::SymbolTable& symbols)
-      : entry_(entry), body_(*entry.getBody()), symbols_(symbols) {}
+  BlockPlanner(Plan& plan, mlir::Block& block, SmallVector<Variable> variables)
+      : plan_(plan), block_(block), variables_(std::move(variables)) {
+    for (const Variable& variable : variables_)
+      if (variable.old) old_values_.insert(variable.old);
+  }
 
   void run() {
-    place_sources();
     form_chains();
-    place_outputs();
-    place_writes();
+    int64_t number = 0;
+    for (OutputOp output : block_.getOps<OutputOp>())
+      settle(output.getValueMutable(), plan_.place("output", number++), false);
+    place_new_values();
     place_in_arena();
   }
 
 private:
-  PlaceAttr place(StringRef space, int64_t at) { return PlaceAttr::get(entry_.getContext(), space, at); }
+  auto steps() const { return llvm::make_pointer_range(llvm::make_filter_range(block_, is_step)); }
 
-  Value head_of(Value value) const { return heads_.lookup_or(value, value); }
-
-  StateOp state_of(Value value) const {
-    auto read = value.getDefiningOp<ReadOp>();
-    return read ? symbols_.lookup<StateOp>(read.getVariableAttr().getAttr()) : StateOp();
+  /// A use within a loop does not count, since the loop lists the value among its operands too.
+  auto uses_here(Value value) const {
+    return llvm::make_filter_range(
+        value.getUses(), [this](mlir::OpOperand& use) { return use.getOwner()->getBlock() == &block_; });
   }
 
-  /// Makes `operand` read a fresh copy, made just before `before`.
-  Value copy(mlir::OpOperand& operand, Operation* before) {
+  bool is_made_here(Value value) const {
+    return value.getParentBlock() == &block_ && value.getDefiningOp() != nullptr &&
+           is_step(*value.getDefiningOp());
+  }
+
+  /// Makes `operand` read a fresh copy, made just before its op or, for an exit, after all else.
+  Value copy(mlir::OpOperand& operand) {
+    Operation* before = operand.getOwner();
+    while (is_exit(before) && before->getPrevNode() != nullptr && is_exit(before->getPrevNode()))
+      before = before->getPrevNode();
     OpBuilder builder(before);
-    operand.set(launch_as_kernel(builder, symbols_, {}, operand.get()).getResult(0));
+    operand.set(launch_as_kernel(builder, plan_.symbols, {}, operand.get()).getResult(0));
     return operand.get();
   }
 
-  Operation* first_result_op() { return &*llvm::find_if(body_, llvm::IsaPred<OutputOp, WriteOp>); }
-
-  void place_sources() {
-    int64_t number = 0;
-    for (InputOp input : body_.getOps<InputOp>())
-      input.setPlaceAttr(places_[input] = place("input", number++));
-    for (ReadOp read : llvm::make_early_inc_range(body_.getOps<ReadOp>())) {
-      const mlir::StringAttr name = read.getVariableAttr().getAttr();
-      if (const auto [first, is_new] = reads_.try_emplace(name, read); !is_new) {
-        read.replaceAllUsesWith(first->second);
-        read.erase();
-      } else if (StateOp state = state_of(read)) {
-        read.setPlaceAttr(places_[read] = place("state", state.getOffsetAttr().getInt()));
-      } else {
-        const int64_t offset = symbols_.lookup<ParameterOp>(name).getOffsetAttr().getInt();
-        read.setPlaceAttr(places_[read] = place("weights", offset));
-      }
-    }
-  }
-
-  /// The pairs of an argument and the result that its kernel makes of it in place.
-  SmallVector<std::pair<mlir::OpOperand*, Value>> in_place_pairs(LaunchOp launch) const {
+  /// The pairs of an operand and the result that is made of it in place.
+  SmallVector<std::pair<mlir::OpOperand*, Value>> in_place_pairs(Operation* step) const {
     SmallVector<std::pair<mlir::OpOperand*, Value>> pairs;
-    auto kernel = symbols_.lookup<KernelOp>(launch.getKernelAttr().getAttr());
-    for (const auto [yielded, result] : llvm::zip(kernel.getYielded(), launch.getResults()))
-      if (Operation* op = yielded.getDefiningOp(); llvm::isa_and_present<UpdateOp, ScatterOp>(op))
-        pairs.emplace_back(&launch->getOpOperand(cast<mlir::BlockArgument>(op->getOperand(0)).getArgNumber()),
+    for (const mlir::OpResult result : step->getResults()) {
+      if (isa<LoopOp>(step)) {
+        pairs.emplace_back(&step->getOpOperand(result.getResultNumber()), result);
+        continue;
+      }
+      Operation* op =
+          plan_.kernel_of(cast<LaunchOp>(step)).getYielded()[result.getResultNumber()].getDefiningOp();
+      if (llvm::isa_and_present<UpdateOp, ScatterOp>(op))
+        pairs.emplace_back(&step->getOpOperand(cast<mlir::BlockArgument>(op->getOperand(0)).getArgNumber()),
                            result);
+    }
     return pairs;
   }
 
-  static bool is_last_use(mlir::OpOperand& use) {
-    return llvm::all_of(use.get().getUses(), [&](mlir::OpOperand& other) {
-      return &other == &use || other.getOwner()->isBeforeInBlock(use.getOwner());
-    });
+  bool may_change(mlir::OpOperand& target) const {
+    const auto comes_first = [&](mlir::OpOperand& use) {
+      return &use == &target || use.getOwner()->isBeforeInBlock(target.getOwner());
+    };
+    return (is_made_here(target.get()) || old_values_.contains(target.get())) &&
+           llvm::all_of(uses_here(target.get()), comes_first);
   }
 
   void form_chains() {
     DenseMap<Value, mlir::OpOperand*> first_change; // of each chain, by its head
     DenseMap<Value, Value> tails;
     SmallVector<mlir::OpOperand*> to_copy;
-    for (const LaunchOp launch : body_.getOps<LaunchOp>()) {
-      for (const auto [target, result] : in_place_pairs(launch)) {
-        const Value old = target->get();
-        if (!is_last_use(*target) || (!old.getDefiningOp<LaunchOp>() && !state_of(old))) {
+    for (Operation* step : steps()) {
+      for (const auto [target, result] : in_place_pairs(step)) {
+        if (!may_change(*target)) {
           to_copy.push_back(target);
           continue;
         }
-        const Value head = head_of(old);
+        const Value head = plan_.head_of(target->get());
         first_change.try_emplace(head, target);
-        heads_[result] = head;
+        plan_.heads[result] = head;
         tails[head] = result;
       }
     }
-    // State may change in place only on the way to its new value.
-    for (ReadOp read : body_.getOps<ReadOp>()) {
-      const auto writes_back = [&](Operation* user) {
-        auto write = dyn_cast<WriteOp>(user);
-        return write && write.getVariableAttr() == read.getVariableAttr();
-      };
-      if (const Value tail = tails.lookup(read); tail && llvm::none_of(tail.getUsers(), writes_back))
-        to_copy.push_back(first_change[read]);
-    }
+    // A variable may change in place only on the way to its new value.
+    for (const Variable& variable : variables_)
+      if (const Value tail = tails.lookup(variable.old);
+          tail && (variable.next == nullptr || variable.next->get() != tail))
+        to_copy.push_back(first_change[variable.old]);
 
-    for (mlir::OpOperand* target : to_copy) copy(*target, target->getOwner());
-    for (const LaunchOp launch : body_.getOps<LaunchOp>())
-      for (const auto [target, result] : in_place_pairs(launch)) heads_[result] = head_of(target->get());
+    for (mlir::OpOperand* target : to_copy) copy(*target);
+    for (Operation* step : steps())
+      for (const auto [target, result] : in_place_pairs(step))
+        plan_.heads[result] = plan_.head_of(target->get());
   }
 
-  void place_outputs() {
-    int64_t number = 0;
-    for (OutputOp output : body_.getOps<OutputOp>()) {
-      Value head = head_of(output.getValue());
-      if (places_.contains(head)) head = copy(output.getValueMutable(), first_result_op());
-      places_[head] = place("output", number++);
-    }
+  /// Puts the chain that `exit` hands out at `place`, or else a copy of it.
+  void settle(mlir::OpOperand& exit, PlaceAttr place, bool must_copy) {
+    Value head = plan_.head_of(exit.get());
+    if (must_copy || plan_.places.contains(head)) head = copy(exit);
+    plan_.places[head] = place;
   }
 
-  void place_writes() {
-    const auto state_place = [&](WriteOp write) {
-      return place("state",
-                   symbols_.lookup<StateOp>(write.getVariableAttr().getAttr()).getOffsetAttr().getInt());
-    };
-    SmallVector<WriteOp> pending;
-    for (WriteOp write : body_.getOps<WriteOp>())
-      if (head_of(write.getValue()) != reads_.lookup(write.getVariableAttr().getAttr()))
-        pending.push_back(write);
+  /// Whether making `head` in the place of `old` would spoil a read of that.
+  bool is_read_too_late(Value old, Value head) const {
+    return old && is_made_here(head) && llvm::any_of(uses_here(old), [&](mlir::OpOperand& use) {
+             auto launch = dyn_cast<LaunchOp>(use.getOwner());
+             if (!launch || launch != head.getDefiningOp())
+               return !use.getOwner()->isBeforeInBlock(head.getDefiningOp());
+             return !can_overwrite(plan_.kernel_of(launch), use.getOperandNumber(),
+                                   cast<mlir::OpResult>(head).getResultNumber());
+           });
+  }
 
-    // What lies in other state is set aside first, since that state may be written too.
-    for (WriteOp write : pending)
-      if (state_of(head_of(write.getValue()))) copy(write.getValueMutable(), first_result_op());
+  void place_new_values() {
+    const auto pending = llvm::filter_to_vector(variables_, [&](const Variable& variable) {
+      return variable.next != nullptr && plan_.head_of(variable.next->get()) != variable.old;
+    });
+    // What lies in another variable is set aside first, since that one may be written too.
+    for (const Variable& variable : pending)
+      if (old_values_.contains(plan_.head_of(variable.next->get()))) copy(*variable.next);
+    for (const Variable& variable : pending)
+      settle(*variable.next, variable.place,
+             is_read_too_late(variable.old, plan_.head_of(variable.next->get())));
+  }
 
-    for (WriteOp write : pending) {
-      Value head = head_of(write.getValue());
-      const Value old = reads_.lookup(write.getVariableAttr().getAttr());
-      const auto reads_too_late = [&](Operation* user) {
-        return !user->isBeforeInBlock(head.getDefiningOp());
-      };
-      if (places_.contains(head) || (old && llvm::any_of(old.getUsers(), reads_too_late)))
-        head = copy(write.getValueMutable(), first_result_op());
-      places_[head] = state_place(write);
+  void plan_body(LoopOp loop) {
+    SmallVector<Variable> carried;
+    for (auto [result, old, next] : llvm::zip(loop.getResults(), loop.getBody()->getArguments(),
+                                              loop.getBody()->getTerminator()->getOpOperands())) {
+      const PlaceAttr place = plan_.places.at(plan_.head_of(result));
+      carried.push_back({plan_.places[old] = place, old, &next});
     }
+    BlockPlanner(plan_, *loop.getBody(), carried).run();
   }
 
   void place_in_arena() {
-    DenseMap<Value, Operation*> last_launch;
-    const auto touched = [&](LaunchOp launch) {
+    const auto touched = [&](Operation* step) {
       llvm::SetVector<Value> heads;
-      for (const Value value : launch.getOperands()) heads.insert(head_of(value));
-      for (const Value value : launch.getResults()) heads.insert(head_of(value));
+      for (const Value value : step->getOperands()) heads.insert(plan_.head_of(value));
+      for (const Value value : step->getResults()) heads.insert(plan_.head_of(value));
       return heads;
     };
-    for (const LaunchOp launch : body_.getOps<LaunchOp>())
-      for (const Value head : touched(launch)) last_launch[head] = launch;
+    DenseMap<Value, Operation*> last_step; // of the chains that need room in the arena
+    for (Operation* step : steps())
+      for (const Value head : touched(step))
+        if (!plan_.places.contains(head)) last_step[head] = step;
 
-    Arena arena;
-    for (LaunchOp launch : body_.getOps<LaunchOp>()) {
+    for (Operation* step : steps()) {
       SmallVector<mlir::Attribute> places;
-      for (const Value result : launch.getResults()) {
-        PlaceAttr& known = places_[head_of(result)];
-        if (!known) known = place("arena", arena.allocate(type_of(result).max_bytes()));
+      for (const Value result : step->getResults()) {
+        PlaceAttr& known = plan_.places[plan_.head_of(result)];
+        if (!known) known = plan_.place("arena", plan_.arena.allocate(type_of(result).max_bytes()));
         places.push_back(known);
       }
-      launch.setPlacesAttr(mlir::ArrayAttr::get(launch.getContext(), places));
-      for (const Value head : touched(launch))
-        if (last_launch[head] == launch && places_[head].getSpace() == "arena")
-          arena.release(places_[head].getAt());
+      step->setAttr("places", mlir::ArrayAttr::get(step->getContext(), places));
+      if (auto loop = dyn_cast<LoopOp>(step)) plan_body(loop);
+      for (const Value head : touched(step))
+        if (last_step.lookup(head) == step) plan_.arena.release(plan_.places[head].getAt());
     }
-    entry_.setArenaBytes(arena.peak());
   }
 
-  EntryOp entry_;
-  mlir::Block& body_;
-  mlir::SymbolTable& symbols_;
-  DenseMap<mlir::StringAttr, Value> reads_;
-  DenseMap<Value, Value> heads_;
-  DenseMap<Value, PlaceAttr> places_; ///< of each chain, by its head
+  Plan& plan_;
+  mlir::Block& block_;
+  SmallVector<Variable> variables_;
+  llvm::DenseSet<Value> old_values_;
 };
+
+PlaceAttr place_of_symbol(const Plan& plan, mlir::StringAttr name) {
+  if (auto state = plan.symbols.lookup<StateOp>(name))
+    return plan.place("state", state.getOffsetAttr().getInt());
+  auto parameter = plan.symbols.lookup<ParameterOp>(name);
+  if (const mlir::IntegerAttr offset = parameter.getStateOffsetAttr())
+    return plan.place("state", offset.getInt());
+  return plan.place("weights", parameter.getOffsetAttr().getInt());
+}
+
+void plan_entry(EntryOp entry, mlir::SymbolTable& symbols) {
+  Plan plan{symbols};
+  int64_t number = 0;
+  for (InputOp input : entry.getOps<InputOp>())
+    input.setPlaceAttr(plan.places[input] = plan.place("input", number++));
+
+  llvm::MapVector<mlir::StringAttr, Variable> variables;
+  const auto variable = [&](mlir::FlatSymbolRefAttr name) -> Variable& {
+    return variables.try_emplace(name.getAttr(), Variable{place_of_symbol(plan, name.getAttr())})
+        .first->second;
+  };
+  for (ReadOp read : llvm::make_early_inc_range(entry.getOps<ReadOp>())) {
+    Variable& known = variable(read.getVariableAttr());
+    if (known.old) {
+      read.replaceAllUsesWith(known.old);
+      read.erase();
+    } else {
+      known.old = read;
+      read.setPlaceAttr(plan.places[read] = known.place);
+    }
+  }
+  for (WriteOp write : entry.getOps<WriteOp>())
+    variable(write.getVariableAttr()).next = &write.getValueMutable();
+
+  BlockPlanner(plan, *entry.getBody(), llvm::to_vector(variables.values())).run();
+  entry.setArenaBytes(plan.arena.peak());
+}
 
 } // namespace
 
 void plan_memory(ModuleOp module) {
   Arena weights;
   Arena state;
-  for (ParameterOp op : module.getOps<ParameterOp>())
-    op.setOffset(weights.allocate(type_of(op.getStoredType()).max_bytes()));
+  const llvm::DenseSet<mlir::StringAttr> trained = trained_parameters(module);
+  for (ParameterOp op : module.getOps<ParameterOp>()) {
+    const int64_t bytes = type_of(op.getStoredType()).max_bytes();
+    op.setOffset(weights.allocate(bytes));
+    if (trained.contains(op.getSymNameAttr())) op.setStateOffset(state.allocate(bytes));
+  }
   for (StateOp op : module.getOps<StateOp>()) op.setOffset(state.allocate(type_of(op.getType()).max_bytes()));
   mlir::Builder builder(module);
   module->setAttr("fh.weight_bytes", builder.getI64IntegerAttr(weights.peak()));
   module->setAttr("fh.state_bytes", builder.getI64IntegerAttr(state.peak()));
 
   mlir::SymbolTable symbols(module);
-  for (const EntryOp entry : module.getOps<EntryOp>()) Planner(entry, symbols).run();
+  for (const EntryOp entry : module.getOps<EntryOp>()) plan_entry(entry, symbols);
 }
 
 } // namespace fhc

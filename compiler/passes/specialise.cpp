@@ -34,16 +34,19 @@ void set_to_one(EntryOp entry, ArrayRef<StringRef> names) {
     return TensorType::get(tensor.getContext(), type);
   });
   for (Operation& op : *entry.getBody())
-    replacer.replaceElementsIn(&op, /*replaceAttrs=*/true, /*replaceLocs=*/false, /*replaceTypes=*/true);
+    replacer.recursivelyReplaceElementsIn(&op, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                          /*replaceTypes=*/true);
 }
 
 /// A size of 1 may be too small for the entry; such calls are refused and need no code.
 bool is_possible(EntryOp variant) {
   const mlir::ScopedDiagnosticHandler silence(variant.getContext(), [](mlir::Diagnostic&) {});
   const auto is_negative = [](const Dim& extent) { return extent.max() < 0; };
-  for (Operation& op : *variant.getBody())
-    if (op.getNumResults() == 1 && llvm::any_of(shape_of(op.getResult(0)), is_negative)) return false;
-  return succeeded(mlir::verify(variant));
+  bool is_valid = true;
+  variant.walk([&](Operation* op) {
+    for (const Value result : op->getResults()) is_valid &= llvm::none_of(shape_of(result), is_negative);
+  });
+  return is_valid && succeeded(mlir::verify(variant));
 }
 
 } // namespace

@@ -33,40 +33,81 @@ void map(Array& out, Operands in, Function function) {
 
 class Evaluator {
 public:
-  Evaluator(ModuleOp module, const Call& call) : symbols_(module), call_(call) {}
+  Evaluator(ModuleOp module, const Call& call, Observer observe)
+      : symbols_(module), call_(call), observe_(observe), results_{{}, call.state} {}
 
-  Results run(EntryOp entry, Observer observe) {
-    Results results{{}, call_.state};
-    for (Operation& op : *entry.getBody()) {
-      const SmallVector<const Array*> in = llvm::map_to_vector(
-          op.getOperands(), [&](Value operand) -> const Array* { return &live_.at(operand).array; });
-      if (auto output = dyn_cast<OutputOp>(op)) {
-        results.outputs.insert_or_assign(output.getName().str(), *in[0]);
-      } else if (auto write = dyn_cast<WriteOp>(op)) {
-        results.state.insert_or_assign(write.getVariable().str(), *in[0]);
-      } else {
-        const Value result = op.getResult(0);
-        Array out(type_of(result).dtype, extents_of(shape_of(result), call_.sizes));
-        compute(&op, in, out);
-        if (observe) observe(result, out);
-        live_.try_emplace(result, Live{std::move(out), result.getNumUses()});
-      }
-      for (const Value operand : op.getOperands())
-        if (--live_.find(operand)->second.uses_left == 0) live_.erase(operand);
-    }
-    return results;
+  Results run(EntryOp entry) && {
+    run(*entry.getBody());
+    return std::move(results_);
   }
 
 private:
-  struct Live {
-    Array array;
-    unsigned uses_left;
-  };
+  /// Returns what the block yields.
+  std::vector<Array> run(mlir::Block& block) {
+    DenseMap<Value, Operation*> last_user;
+    for (Operation& op : block)
+      op.walk([&](Operation* user) {
+        for (Value operand : user->getOperands())
+          if (operand.getParentBlock() == &block) last_user[operand] = &op;
+      });
+    DenseMap<Operation*, SmallVector<Value>> dying;
+    for (const auto& [value, user] : last_user) dying[user].push_back(value);
+
+    std::vector<Array> yielded;
+    for (Operation& op : block) {
+      const SmallVector<const Array*> in = llvm::map_to_vector(
+          op.getOperands(), [&](Value operand) -> const Array* { return live_.at(operand).get(); });
+      if (auto output = dyn_cast<OutputOp>(op)) {
+        results_.outputs.insert_or_assign(output.getName().str(), *in[0]);
+      } else if (auto write = dyn_cast<WriteOp>(op)) {
+        results_.state.insert_or_assign(write.getVariable().str(), *in[0]);
+      } else if (isa<YieldOp>(op)) {
+        for (const Array* value : in) yielded.push_back(*value);
+      } else if (auto scan = dyn_cast<ScanOp>(op)) {
+        run(scan, in);
+      } else {
+        Array out = blank(op.getResult(0));
+        compute(&op, in, out);
+        define(op.getResult(0), std::move(out));
+      }
+      for (const Value value : dying.lookup(&op)) live_.erase(value);
+    }
+    return yielded;
+  }
+
+  void run(ScanOp scan, Operands in) {
+    const size_t carried = scan.getCarried();
+    std::vector<Array> results;
+    for (const mlir::OpResult result : scan.getResults())
+      results.push_back(result.getResultNumber() < carried ? *in[result.getResultNumber()] : blank(result));
+    const int64_t count = in[carried]->shape[0];
+    for (int64_t turn = 0; turn < count; ++turn) {
+      const int64_t position = scan.getReverse() ? count - 1 - turn : turn;
+      for (const auto [i, argument] : llvm::enumerate(scan.getBody()->getArguments())) {
+        Array given = i < carried ? results[i] : blank(argument);
+        if (i >= carried)
+          std::copy_n(in[i]->elements.begin() + (position * given.size()), given.size(),
+                      given.elements.begin());
+        define(argument, std::move(given));
+      }
+      for (const auto& [i, next] : llvm::enumerate(run(*scan.getBody())))
+        llvm::copy(next.elements, results[i].elements.begin() + (i < carried ? 0 : position * next.size()));
+    }
+    for (const auto& [result, array] : llvm::zip(scan.getResults(), results))
+      define(result, std::move(array));
+  }
+
+  Array blank(Value value) const { return {type_of(value).dtype, extents_of(shape_of(value), call_.sizes)}; }
+
+  void define(Value value, Array array) {
+    if (observe_) observe_(value, array);
+    live_[value] = std::make_unique<Array>(std::move(array));
+  }
 
   int64_t at_call(const Dim& dim) const { return value_of(dim, call_.sizes); }
 
   void read(Array& out, StringRef name) const {
-    if (symbols_.lookup<ParameterOp>(name))
+    if (symbols_.lookup<ParameterOp>(name) && !call_.state.contains(name.str()))
       copy_named(out, call_.parameters, name, "parameter");
     else if (call_.state.contains(name.str()))
       copy_named(out, call_.state, name, "state");
@@ -87,7 +128,8 @@ private:
             out.elements[i] = convert(in[0]->elements[i], in[0]->dtype, out.dtype);
         })
         .Case([&](BroadcastOp) { broadcast(out, *in[0]); })
-        .Case([&](ReshapeOp) { out.elements = in[0]->elements; })
+        .Case<ReshapeOp, PinOp, StopGradientOp, RecomputeOp, CustomGradientOp>(
+            [&](auto) { out.elements = in[0]->elements; })
         .Case([&](TransposeOp op) { transpose(out, *in[0], op.getPermutation()); })
         .Case([&](SliceOp op) { slice(out, *in[0], op.getAxis(), at_call(op.getStart()), op.getStep()); })
         .Case([&](WindowOp op) { window(out, *in[0], op.getAxis(), op.getStride(), op.getDilation()); })
@@ -114,7 +156,9 @@ private:
 
   mlir::SymbolTable symbols_;
   const Call& call_;
-  DenseMap<Value, Live> live_;
+  Observer observe_;
+  Results results_;
+  DenseMap<Value, std::unique_ptr<Array>> live_; // on the heap, so that operands outlast the map's growth
 };
 
 } // namespace
@@ -124,7 +168,7 @@ Results evaluate(ModuleOp module, StringRef entry, const Call& call, Observer ob
   const auto entries = module.getOps<EntryOp>();
   const auto found = llvm::find_if(entries, [&](EntryOp candidate) { return candidate.getName() == entry; });
   fh::require(found != entries.end(), "the model has no entry '", std::string_view(entry), "'");
-  return Evaluator(module, call).run(*found, observe);
+  return Evaluator(module, call, observe).run(*found);
 }
 
 } // namespace fhc::reference

@@ -24,7 +24,8 @@ struct Results {
 /// Is shown each value as soon as it is computed.
 using Observer = function_ref<void(Value, const Array&)>;
 
-/// Runs an entry of a module that no pass has optimised. Throws fh::ModelError if the call does not fit it.
+/// Runs an entry of a module that no pass has optimised; gradients need `decompose_attention` and
+/// `differentiate` first. Throws fh::ModelError if the call does not fit it.
 Results evaluate(ModuleOp module, StringRef entry, const Call& call, Observer observe = nullptr);
 
 } // namespace fhc::reference

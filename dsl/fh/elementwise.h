@@ -104,6 +104,12 @@ constexpr Tensor convert(const Operand& x, DType dtype) {
   return detail::add_node(x.graph(), "convert", {dtype, x.shape()}, {x});
 }
 
+/// `x`, as a constant to `grad`.
+constexpr Tensor stop_gradient(const Operand& x) {
+  const Attribution here(x);
+  return detail::add_node(x.graph(), "stop_gradient", x.type(), {x});
+}
+
 constexpr Tensor full_like(const Operand& x, const Literal& value) {
   const Attribution here(x);
   return broadcast(detail::constant(x.graph(), value, x.dtype()), x.shape());

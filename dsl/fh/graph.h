@@ -11,6 +11,8 @@ namespace fh {
 
 using Site = std::source_location;
 
+inline constexpr int64_t no_body = -1;
+
 /// One op of the dialect. Its attributes are already in the dialect's spelling.
 struct Node {
   std::string_view op;
@@ -19,6 +21,15 @@ struct Node {
   Text attributes;
   const Type* type = nullptr; ///< on the heap, so that references to it outlast the graph's growth
   Site site;
+  int64_t home = no_body;   ///< the body that it lies in
+  int64_t body = no_body;   ///< the body that it holds
+  int64_t result_count = 0; ///< if not 0, the nodes that follow stand for its results
+};
+
+/// A piece of graph within an op. One that is opened later has a higher number.
+struct Body {
+  List<int64_t> yields;
+  bool is_closed = false;
 };
 
 struct Graph {
@@ -31,7 +42,8 @@ struct Graph {
     for (const Node& node : nodes) delete node.type;
   }
 
-  List<Node> nodes;         ///< operands come before their users
+  List<Node> nodes; ///< operands come before their users
+  List<Body> bodies;
   std::optional<Site> site; ///< the call in the model's own code that is under way, or that failed
 };
 
@@ -60,6 +72,8 @@ private:
   Graph* graph_ = nullptr;
   int64_t id_ = 0;
 };
+
+using Tensors = List<Tensor>;
 
 /// A tensor as an argument. The conversion notes the caller's line, which an operator cannot ask for.
 struct Operand : Tensor {
@@ -90,6 +104,13 @@ private:
 
 namespace detail {
 
+constexpr void require_usable(const Graph& graph, const Tensor& value, std::string_view user) {
+  require(&value.graph() == &graph, user, ": the operands belong to different models");
+  const int64_t home = graph.nodes[value.id()].home;
+  require(home == no_body || !graph.bodies[home].is_closed, user,
+          ": a value from inside a scan or a gradient's rule is used outside it");
+}
+
 constexpr Tensor add_node(Graph& graph, std::string_view op, const Type& type,
                           const List<Tensor>& operands = {}, const Text& attributes = {},
                           const Text& subject = {}) {
@@ -98,7 +119,8 @@ constexpr Tensor add_node(Graph& graph, std::string_view op, const Type& type,
   if (!std::is_constant_evaluated()) rules::require_within_limits(type);
   Node node{op, subject, {}, attributes, nullptr, graph.site.value_or(Site())};
   for (const Tensor& operand : operands) {
-    require(&operand.graph() == &graph, op, ": the operands belong to different models");
+    require_usable(graph, operand, op);
+    node.home = std::max(node.home, graph.nodes[operand.id()].home);
     node.operands.push_back(operand.id());
   }
   node.type = new Type(type);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <initializer_list>
+#include <type_traits>
 
 namespace fh {
 
@@ -94,5 +95,11 @@ private:
   size_t size_ = 0;
   size_t capacity_ = 0;
 };
+
+template <typename Item>
+constexpr List<Item> joined(List<Item> front, const std::type_identity_t<List<Item>>& back) {
+  front.append(back.begin(), back.end());
+  return front;
+}
 
 } // namespace fh

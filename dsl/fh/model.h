@@ -30,6 +30,7 @@ struct Named {
 /// A parameter or a piece of state. `value` reads it as it is stored.
 struct Variable : Named {
   std::optional<Fill> fill; ///< state has none
+  bool is_frozen = false;
 };
 
 struct EntryBody {
@@ -44,6 +45,7 @@ struct Declarations {
   Graph graph;
   Settings settings;
   DType storage = f32;
+  bool widens_parameters = false;
   List<Symbol> symbols;
   List<Variable> variables;
   Table<size_t> variable_index;
@@ -64,6 +66,10 @@ constexpr void add_named(List<Item>& items, const Item& item, std::string_view w
 struct State : Tensor {
   Text name;
 };
+
+/// A parameter as it is stored.
+struct Parameter : State {};
+using Parameters = List<Parameter>;
 
 /// A prefix of names, such as "model.layers.3".
 class Scope {
@@ -91,7 +97,22 @@ public:
               ", which cannot be read as ", dtype);
       stored = known.value_or(stored);
     }
+    if (model_->widens_parameters && is_float(dtype) && byte_width(stored) < byte_width(dtype))
+      stored = dtype;
     return convert(variable(full, {stored, shape}, fill), dtype);
+  }
+
+  /// Leaves the parameters that this scope holds so far out of Model::parameters.
+  constexpr void freeze(Site site = Site::current()) const {
+    const Attribution here(graph(), site);
+    const Text prefix = full_name("");
+    bool found = false;
+    for (detail::Variable& variable : model_->variables) {
+      if (!variable.fill || (variable.name != path_ && !variable.name.view().starts_with(prefix.view())))
+        continue;
+      variable.is_frozen = found = true;
+    }
+    require(found, "freeze: no parameter is named '", path_, "' or lies under it");
   }
 
   constexpr State state(const Text& name, DType dtype, const Shape& shape,
@@ -141,16 +162,26 @@ public:
   constexpr void output(const Text& name, const Operand& value) const {
     const Attribution here(model_->graph, value.site);
     require(&value.graph() == &model_->graph, "the output '", name, "' belongs to a different model");
+    detail::require_usable(model_->graph, value, "output");
     detail::add_named(body().outputs, {name, value, value.site}, "output");
   }
 
-  /// Gives `state` its value for later calls. Within this call it still reads as before.
+  /// Gives state or a parameter its value for later calls. Within this call it still reads as before.
   constexpr void write(const State& state, const Operand& value) const {
     const Attribution here(model_->graph, value.site);
     require(&value.graph() == &model_->graph, "write: the new value belongs to a different model");
+    detail::require_usable(model_->graph, value, "write");
     require(state.type() == value.type(), "write: the state '", state.name, "' is ", state.type(),
             ", but its new value is ", value.type());
     detail::add_named(body().writes, {state.name, value, value.site}, "new value of");
+  }
+
+  /// Makes the entry a step of training: see fh/optimizers.h.
+  template <typename Optimizer, typename Gradients>
+  constexpr void apply(const Optimizer& optimizer, const Gradients& gradients,
+                       Site site = Site::current()) const {
+    const Attribution here(model_->graph, site);
+    optimizer.step(*this, Scope(*model_, "training"), gradients);
   }
 
 private:
@@ -172,6 +203,19 @@ public:
 
   /// The type in which f32 parameters are kept when no checkpoint says so.
   constexpr void store_parameters_as(DType dtype) { model_.storage = dtype; }
+
+  /// Keeps the parameters that follow in the type that they are read as, though a checkpoint has them in a
+  /// narrower one. Training needs this, since small steps are lost in 16 bits.
+  constexpr void widen_parameters() { model_.widens_parameters = true; }
+
+  /// The float parameters that are declared so far and not frozen, in order.
+  constexpr Parameters parameters() const {
+    Parameters found;
+    for (const detail::Variable& variable : model_.variables)
+      if (variable.fill && !variable.is_frozen && is_float(variable.value.dtype()))
+        found.push_back({{variable.value, variable.name}});
+    return found;
+  }
 
   /// A size that each call chooses. Memory is planned for `max`, so keep it modest.
   constexpr Dim dim(const Text& name, Bounds bounds, Site site = Site::current()) {
@@ -237,6 +281,8 @@ constexpr List<char> nodes_of(Declarations& model, const EntryBody& entry) {
     if (needed[id] == 0) continue;
     const Node& node = model.graph.nodes[id];
     for (const int64_t operand : node.operands) needed[operand] = 1;
+    if (node.body != no_body)
+      for (const int64_t value : model.graph.bodies[node.body].yields) needed[value] = 1;
     if (node.op != "input") continue;
     const Attribution here(model.graph, node.site);
     require(std::ranges::any_of(entry.inputs, [&](const Named& input) { return input.value.id() == id; }),

@@ -9,7 +9,10 @@
 
 namespace fh {
 
-constexpr Tensor relu(const Operand& x) { return maximum(Argument(x, x.site), 0); }
+constexpr Tensor relu(const Operand& x) {
+  const Attribution here(x);
+  return where(x <= 0, 0, x);
+}
 
 constexpr Tensor silu(const Operand& x) { return Argument(x, x.site) * sigmoid(x); }
 
@@ -27,7 +30,7 @@ constexpr Tensor gelu_tanh(const Operand& x) {
 
 constexpr Tensor softplus(const Operand& x) {
   const Attribution here(x);
-  return relu(x) + log1p(exp(-abs(x)));
+  return maximum(x, 0) + log1p(exp(-abs(x)));
 }
 
 constexpr Tensor elu(const Operand& x) {

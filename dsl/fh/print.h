@@ -19,32 +19,81 @@ inline void print_variable(Text& out, const Variable& variable) {
   out << location(variable.site);
 }
 
-inline void print_node(Text& out, const Graph& graph, size_t id) {
-  const Node& node = graph.nodes[id];
-  Text types;
-  out << "    %" << id << " = fh." << node.op << ' ' << node.subject;
-  for (size_t i = 0; i < node.operands.size(); ++i) {
-    out << (i == 0 ? " %" : ", %") << node.operands[i];
-    types << (i == 0 ? "" : ", ") << spell(*graph.nodes[node.operands[i]].type);
-  }
-  if (!node.attributes.empty()) out << " {" << node.attributes << '}';
-  out << " : " << (types.empty() ? Text() : text('(', types, ") -> ")) << spell(*node.type)
-      << location(node.site);
-}
+class EntryPrinter {
+public:
+  EntryPrinter(Text& out, Declarations& model, const EntryBody& entry)
+      : out_(out), graph_(model.graph), entry_(entry), needed_(nodes_of(model, entry)) {}
 
-inline void print_entry(Text& out, Declarations& model, const EntryBody& entry) {
-  const auto print_result = [&](std::string_view op, const Named& result) {
-    out << op << quoted(result.name) << ", %" << result.value.id() << " : " << spell(result.value.type())
-        << location(result.site);
-  };
-  out << "  fh.entry " << quoted(entry.name) << " {\n";
-  const List<char> needed = nodes_of(model, entry);
-  for (size_t id = 0; id < needed.size(); ++id)
-    if (needed[id] != 0) print_node(out, model.graph, id);
-  for (const Named& output : entry.outputs) print_result("    fh.output ", output);
-  for (const Named& write : entry.writes) print_result("    fh.write @", write);
-  out << "  }" << location(entry.site);
-}
+  void print() {
+    out_ << "  fh.entry " << quoted(entry_.name) << " {\n";
+    print_nodes(no_body, std::ssize(needed_));
+    for (const Named& output : entry_.outputs) print_result("    fh.output ", output);
+    for (const Named& write : entry_.writes) print_result("    fh.write @", write);
+    out_ << "  }" << location(entry_.site);
+  }
+
+private:
+  Text name(int64_t id) const {
+    const Node& node = graph_.nodes[id];
+    if (node.op == "result") return text('%', node.operands[0], '#', id - node.operands[0] - 1);
+    return text('%', id);
+  }
+  Text type(int64_t id) const { return spell(*graph_.nodes[id].type); }
+  Text argument(int64_t id) const { return text(name(id), ": ", type(id)); }
+
+  Text each(const List<int64_t>& ids, Text (EntryPrinter::*spelling)(int64_t) const) const {
+    Text joined;
+    for (const int64_t id : ids) joined << (joined.empty() ? "" : ", ") << (this->*spelling)(id);
+    return joined;
+  }
+
+  void print_result(std::string_view op, const Named& result) {
+    out_ << op << quoted(result.name) << ", " << name(result.value.id()) << " : " << type(result.value.id())
+         << location(result.site);
+  }
+
+  void print_nodes(int64_t home, int64_t end) {
+    for (int64_t id = 0; id < end; ++id) {
+      const Node& node = graph_.nodes[id];
+      if (needed_[id] != 0 && node.home == home && node.op != "argument" && node.op != "result")
+        print_node(id);
+    }
+  }
+
+  void print_node(int64_t id) {
+    const Node& node = graph_.nodes[id];
+    List<int64_t> results;
+    for (int64_t i = 1; i <= node.result_count; ++i) results.push_back(id + i);
+    if (results.empty()) results.push_back(id);
+
+    out_ << "    %" << id << ':' << results.size() << " = fh." << node.op << ' ' << node.subject << ' '
+         << each(node.operands, &EntryPrinter::name);
+    if (!node.attributes.empty()) out_ << " {" << node.attributes << '}';
+    if (node.operands.empty())
+      out_ << " : " << type(id);
+    else
+      out_ << " : (" << each(node.operands, &EntryPrinter::type) << ") -> ("
+           << each(results, &EntryPrinter::type) << ')';
+    if (node.body != no_body) print_body(node.body, id);
+    out_ << location(node.site);
+  }
+
+  void print_body(int64_t body, int64_t end) {
+    List<int64_t> arguments;
+    for (int64_t id = 0; id < end; ++id)
+      if (graph_.nodes[id].home == body && graph_.nodes[id].op == "argument") arguments.push_back(id);
+    out_ << " {\n    ^step(" << each(arguments, &EntryPrinter::argument) << "):\n";
+    print_nodes(body, end);
+    const List<int64_t>& yields = graph_.bodies[body].yields;
+    out_ << "    fh.yield " << each(yields, &EntryPrinter::name) << " : " << each(yields, &EntryPrinter::type)
+         << "\n    }";
+  }
+
+  Text& out_;
+  const Graph& graph_;
+  const EntryBody& entry_;
+  List<char> needed_;
+};
 
 } // namespace detail
 
@@ -56,7 +105,7 @@ inline std::string to_mlir(Model& model) {
 
   Text out = text("module attributes {fh.settings = ", keys, "} {\n");
   for (const detail::Variable& variable : declared.variables) detail::print_variable(out, variable);
-  for (const detail::EntryBody& entry : declared.entries) detail::print_entry(out, declared, entry);
+  for (const detail::EntryBody& entry : declared.entries) detail::EntryPrinter(out, declared, entry).print();
   out << "}\n";
   return std::string(out.view());
 }

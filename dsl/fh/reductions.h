@@ -97,14 +97,14 @@ constexpr TopK top_k(const Operand& x, int64_t k) {
 constexpr Tensor softmax(const Operand& x, int64_t axis = -1) {
   const Attribution here(x);
   const Tensor scores = detail::summable(x);
-  const Tensor weights = exp(scores - max(scores, axis, keep_axes));
+  const Tensor weights = exp(scores - stop_gradient(max(scores, axis, keep_axes)));
   return weights / sum(weights, axis, keep_axes);
 }
 
 constexpr Tensor log_softmax(const Operand& x, int64_t axis = -1) {
   const Attribution here(x);
   const Tensor scores = detail::summable(x);
-  const Tensor shifted = scores - max(scores, axis, keep_axes);
+  const Tensor shifted = scores - stop_gradient(max(scores, axis, keep_axes));
   return shifted - log(sum(exp(shifted), axis, keep_axes));
 }
 

@@ -245,4 +245,47 @@ constexpr Type attention(const Type& queries, const Type& keys, const Type& valu
   return queries.with_extent(-1, values.extent(-1));
 }
 
+/// What a scan's body takes: the carried operands as they are, and one position of each of the others.
+constexpr List<Type> scan_arguments(const List<Type>& operands, int64_t carried) {
+  require(carried >= 0 && carried < std::ssize(operands), "scan: needs a sequence");
+  List<Type> arguments(operands.begin(), operands.begin() + carried);
+  for (const Type* sequence = operands.begin() + carried; sequence != operands.end(); ++sequence) {
+    require(sequence->rank() > 0 && sequence->shape[0] == operands[carried].extent(0), "scan: the sequences ",
+            operands[carried], " and ", *sequence, " differ in length");
+    arguments.push_back({sequence->dtype, subshape(sequence->shape, 1, sequence->rank())});
+  }
+  return arguments;
+}
+
+/// The last carried values, and the body's other results stacked along a new first axis.
+constexpr List<Type> scan(const List<Type>& operands, int64_t carried, const List<Type>& yields) {
+  require(std::ssize(yields) >= carried, "scan: a step returns fewer values than it carries");
+  List<Type> results = yields;
+  for (int64_t i = 0; i < std::ssize(yields); ++i) {
+    if (i < carried)
+      require(yields[i] == operands[i], "scan: ", operands[i], " is carried, but a step returns ", yields[i]);
+    else
+      results[i].shape.insert(results[i].shape.begin(), operands[carried].extent(0));
+  }
+  return results;
+}
+
+/// The operands are a loss, and what to differentiate it by.
+constexpr List<Type> grad(const List<Type>& operands) {
+  require(operands.size() > 1, "grad: there is nothing to differentiate by");
+  require(operands[0].rank() == 0, "grad: the loss must be one number, but is ", operands[0]);
+  for (const Type& operand : operands)
+    require(is_float(operand.dtype), "grad: ", operand, " has no gradient");
+  return {operands.begin() + 1, operands.end()};
+}
+
+/// The operands are a result, and the inputs whose gradients the rule gives.
+constexpr Type custom_gradient(const List<Type>& operands, const List<Type>& gradients) {
+  require(operands.size() > 1, "custom_gradient: has no inputs");
+  const List<Type> inputs(operands.begin() + 1, operands.end());
+  require(gradients == inputs, "custom_gradient: the inputs are ", inputs, ", but the rule returns ",
+          gradients);
+  return operands[0];
+}
+
 } // namespace fh::rules

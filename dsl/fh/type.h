@@ -43,11 +43,6 @@ constexpr Shape subshape(const Shape& shape, int64_t begin, int64_t end) {
   return {shape.begin() + begin, shape.begin() + end};
 }
 
-constexpr Shape joined(Shape front, const Shape& back) {
-  for (const Dim& extent : back) front.push_back(extent);
-  return front;
-}
-
 constexpr Dim element_count(const Shape& shape) {
   Dim count = 1;
   for (const Dim& extent : shape) count = count * extent;

@@ -99,6 +99,8 @@ typedef struct fh_entry {
   int64_t index_check_count;
   const fh_index_check* index_checks;
   int64_t arena_bytes;
+  /* If not 0, a call is refused when a float input holds NaN or infinity, which would stay in the state. */
+  int64_t needs_finite_inputs;
 } fh_entry;
 
 /* How a parameter is filled when there is no checkpoint: `center` everywhere, uniform within
@@ -117,7 +119,15 @@ typedef struct fh_parameter {
   double spread;
 } fh_parameter;
 
-/* A setting that the code has built in, and with which a checkpoint must therefore agree. */
+/* A named tensor in the state. */
+typedef struct fh_variable {
+  fh_tensor tensor;
+  int64_t offset;
+  /* A trained parameter starts as the weights from this offset on. Other state has -1, and starts as zeros.
+   */
+  int64_t initial;
+} fh_variable;
+
 typedef struct fh_setting {
   const char* name;
   const char* value; /* null if the model's default applies */
@@ -135,11 +145,16 @@ typedef struct fh_model {
   int64_t entry_count;
   const fh_entry* entries;
   int64_t weight_bytes;
-  int64_t state_bytes;   /* state starts as zeros */
+  int64_t state_bytes;
   int64_t arena_bytes;   /* the most that an entry or a packer needs */
   int64_t scratch_bytes; /* for each worker */
   int64_t setting_count;
-  const fh_setting* settings;
+  const fh_setting* settings; /* that the code has built in, and with which a checkpoint must agree */
+  int64_t variable_count;
+  const fh_variable* variables;
+  int64_t option_count;
+  const fh_setting*
+      options; /* the settings under "data." and "train.", which are for the program's commands */
 } fh_model;
 
 /* Defined by the generated object file. */

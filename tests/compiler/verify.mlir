@@ -41,10 +41,10 @@ fh.entry "wrong kind of number" {
 // -----
 
 fh.parameter @w : !fh.tensor<f32[2]>
-fh.entry "parameters are frozen" {
+fh.entry "written to nowhere" {
   %w = fh.read @w : !fh.tensor<f32[2]>
-  // expected-error @+1 {{names no state}}
-  fh.write @w, %w : !fh.tensor<f32[2]>
+  // expected-error @+1 {{names no parameter or state}}
+  fh.write @v, %w : !fh.tensor<f32[2]>
 }
 
 // -----

@@ -13,7 +13,6 @@ using fhc::reference::Array;
 using fhc::reference::Arrays;
 using fhc::reference::Number;
 using fhc::reference::Sizes;
-using Tensors = List<Tensor>;
 
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 

@@ -1,0 +1,148 @@
+// The backward pass of attention, which stores no score matrix either. With the weights P, computed again
+// a tile at a time:
+//
+//   dV = P^T dO      dS = P * (dO V^T - the sum of dO * O)      dQ = scale dS K      dK = scale dS^T Q
+//
+// A task is a whole group, so that the sums for its keys and values have one writer and one order.
+#include "codegen/common/maths.h"
+#include "codegen/cpu/query_block.h"
+
+namespace fhc::cpu {
+namespace {
+
+class AttentionGrad {
+public:
+  AttentionGrad(Kernel& kernel, AttentionGradOp op)
+      : op_(op), a_(kernel, op), indices_(kernel.indices), block_(a_),
+        values_(block_.key_rows(a_.value_width)), queries_(block_.rows(block_.size(), a_.key_width)),
+        d_outputs_(block_.rows(block_.size(), a_.value_width)),
+        d_keys_(block_.rows(a_.key_count.max() + block_.tile().rows, a_.key_width)),
+        d_values_(block_.rows(a_.key_count.max() + block_.tile().rows, a_.value_width)),
+        d_outputs_transposed_(block_.per_element(a_.value_width)),
+        d_queries_(block_.per_element(a_.key_width)), d_scores_(block_.per_key()),
+        alignments_(kernel.scratch(a_.dtype, block_.size())) {}
+
+  void emit() {
+    const Index key_count = indices_.of(a_.key_count);
+    a_.kernel.for_each_task(indices_.of(a_.group_count()), [&](const Index& task) {
+      const Attention::Group group = a_.group(task);
+      for (const Rows& sums : {d_keys_, d_values_})
+        indices_.for_each(key_count * sums.stride, a_.lanes,
+                          [&](const Index& i) { sums.buffer.store_vector(i, a_.filled(0)); });
+      indices_.for_each(block_.block_count(), [&](const Index& number) { emit_block(group, number); });
+      store(d_keys_, group, op_.getDKeys());
+      store(d_values_, group, op_.getDValues());
+    });
+  }
+
+private:
+  void emit_block(const Attention::Group& group, const Index& number) {
+    block_.begin(group, number);
+    block_.transpose_in(op_.getDOutput(), 1, d_outputs_transposed_);
+    block_.clear(d_queries_, a_.key_width);
+    indices_.for_each(block_.count(), [&](const Index& query) { stage_query(query); });
+
+    block_.for_each_key_tile([&](const KeyTile& keys) {
+      block_.score(keys);
+      block_.weigh(keys);
+    });
+    block_.for_each_key_tile([&](const KeyTile& keys) {
+      const Val has_non_finite = block_.score(keys);
+      a_.stage(a_.values, group, keys.first, keys.count, values_.buffer, values_.stride);
+      block_.multiply_rows(values_, keys.count, d_outputs_transposed_, d_scores_);
+      differentiate_softmax(keys);
+      block_.add_weighted_rows(block_.keys, keys.count, has_non_finite, d_scores_, d_queries_,
+                               /*decay=*/false);
+      add_over_queries(keys, d_scores_, queries_, d_keys_);
+      add_over_queries(keys, block_.scores, d_outputs_, d_values_);
+    });
+    block_.transpose_out(d_queries_, [&](const Index&) { return a_.number(a_.scale); }, op_.getDQueries());
+  }
+
+  void stage_query(const Index& query) {
+    const auto at = [&](Value tensor, const Index& e, const Lanes& lanes) {
+      return a_.kernel.elements.at(tensor, block_.coordinates(query, e), lanes);
+    };
+    indices_.for_each_vector(a_.key_width, a_.lanes, [&](const Index& d, const Lanes& lanes) {
+      queries_.buffer.store((query * queries_.stride) + d, at(a_.queries, d, lanes) * a_.scale, {a_.lanes});
+    });
+    const Vals products = indices_.fold_vectors(
+        a_.value_width, a_.lanes, {a_.filled(0)},
+        [&](const Index& e, const Lanes& lanes, const Vals& so_far) {
+          const Val gradient = at(op_.getDOutput(), e, lanes);
+          d_outputs_.buffer.store((query * d_outputs_.stride) + e, gradient, {a_.lanes});
+          const Val sum = mul_add(gradient, at(op_.getOutput(), e, lanes), so_far[0]);
+          return Vals{lanes.mask ? select(lanes.mask, sum, so_far[0]) : sum};
+        });
+    alignments_.store(query, fold_lanes(products[0], [](Val x, Val y) { return x + y; }));
+  }
+
+  /// Leaves P in the scores and dS in its own place, both with zeros up to a whole register tile.
+  void differentiate_softmax(const KeyTile& keys) {
+    const int64_t rows = block_.tile().rows;
+    indices_.for_each(block_.size(), a_.lanes, [&](const Index& lane) {
+      const Val shift = softmax_shift(block_.maxima.load_vector(lane, a_.lanes));
+      const Val factor = reciprocal_or_zero(block_.totals.load_vector(lane, a_.lanes));
+      const Val alignment = alignments_.load_vector(lane, a_.lanes);
+      indices_.for_each(ceil_div(keys.count, rows) * rows, [&](const Index& key) {
+        const Index place = (key * block_.size()) + lane;
+        const Val weights =
+            select(indices_.value(key) < indices_.value(keys.count),
+                   maths::exp(block_.scores.load_vector(place, a_.lanes) - shift) * factor, 0);
+        block_.scores.store_vector(place, weights);
+        d_scores_.store_vector(
+            place, select(eq(weights, 0), 0, weights * (d_scores_.load_vector(place, a_.lanes) - alignment)));
+      });
+    });
+  }
+
+  /// sums[key, e] += the sum over queries of weights[key, query] * rows[query, e]
+  void add_over_queries(const KeyTile& keys, const Buffer& weights, const Rows& rows, const Rows& sums) {
+    RegisterTile tile = block_.tile();
+    while (llvm::divideCeilSigned(rows.width, a_.lanes) % tile.vectors != 0) --tile.vectors;
+    indices_.for_each(keys.count, tile.rows, [&](const Index& key) {
+      indices_.for_each(rows.width, tile.columns(), [&](const Index& e) {
+        const auto scalar = [&](int64_t row, const Index& query) {
+          return weights.load(((key + row) * block_.size()) + query);
+        };
+        const auto vector = [&](const Index& query, int64_t within) {
+          return rows.buffer.load_vector((query * rows.stride) + e + within, a_.lanes);
+        };
+        const Index place = ((keys.first + key) * sums.stride) + e;
+        tile.store(tile.multiply(indices_, block_.count(), tile.load(sums.buffer, place, sums.stride),
+                                 {scalar, vector}),
+                   sums.buffer, place, sums.stride);
+      });
+    });
+  }
+
+  void store(const Rows& sums, const Attention::Group& group, Value result) {
+    indices_.for_each(indices_.of(a_.key_count), [&](const Index& key) {
+      indices_.for_each_vector(sums.width, a_.lanes, [&](const Index& e, const Lanes& lanes) {
+        Coordinates coordinates = group.batch;
+        coordinates.append({key, group.number, e});
+        a_.kernel.store(result, coordinates, sums.buffer.load((key * sums.stride) + e, lanes), lanes);
+      });
+    });
+  }
+
+  AttentionGradOp op_;
+  Attention a_;
+  IndexBuilder& indices_;
+  QueryBlock block_;
+  Rows values_;
+  Rows queries_;
+  Rows d_outputs_;
+  Rows d_keys_;
+  Rows d_values_;
+  Buffer d_outputs_transposed_;
+  Buffer d_queries_;
+  Buffer d_scores_;
+  Buffer alignments_; // of each output with its gradient
+};
+
+} // namespace
+
+void emit_attention_grad(Kernel& kernel, AttentionGradOp op) { AttentionGrad(kernel, op).emit(); }
+
+} // namespace fhc::cpu

@@ -1,0 +1,189 @@
+#include "codegen/cpu/query_block.h"
+
+#include "codegen/common/maths.h"
+#include "codegen/common/numerics.h"
+
+namespace fhc::cpu {
+namespace {
+
+/// Three vectors load less for each product than two, but with 16 registers they leave none to spare.
+RegisterTile product_tile(const Attention& attention) {
+  const int64_t vectors = attention.kernel.target.vector_registers > 16 ? 3 : 2;
+  return {attention.kernel.target.accumulators() / vectors, vectors, attention.lanes};
+}
+
+} // namespace
+
+QueryBlock::QueryBlock(const Attention& attention)
+    : a_(attention), indices_(attention.kernel.indices), tile_(product_tile(attention)),
+      tile_keys_(8 * tile_.rows), keys(key_rows(a_.key_width)), scores(per_key()),
+      maxima(a_.kernel.scratch(a_.dtype, size())), totals(a_.kernel.scratch(a_.dtype, size())),
+      queries_(per_element(a_.key_width)), decays_(a_.kernel.scratch(a_.dtype, size())),
+      positions_(a_.kernel.scratch(DType::i32, size())) {}
+
+Rows QueryBlock::rows(int64_t count, int64_t width) const {
+  const int64_t stride = round_up(round_up(width, tile_.rows), a_.lanes);
+  return {a_.kernel.scratch(a_.dtype, count * stride), width, stride};
+}
+
+void QueryBlock::clear(const Buffer& buffer, int64_t width) const {
+  indices_.for_each(round_up(width, tile_.rows) * size(), a_.lanes,
+                    [&](const Index& i) { buffer.store_vector(i, a_.filled(0)); });
+}
+
+void QueryBlock::begin(const Attention::Group& group, const Index& number) {
+  group_ = group;
+  first_ = number * size();
+  count_ = min(indices_.of(a_.tokens * a_.heads) - first_, size());
+  transpose_in(a_.queries, a_.scale, queries_);
+  indices_.for_each(size(), [&](const Index& lane) {
+    positions_.store(lane,
+                     convert(indices_.value(position_of(min(lane, count_ - 1))), DType::i64, DType::i32));
+  });
+  for (int64_t lane = 0; lane < size(); lane += a_.lanes) {
+    maxima.store_vector(lane, a_.filled(minus_infinity));
+    totals.store_vector(lane, a_.filled(0));
+  }
+}
+
+Coordinates QueryBlock::coordinates(const Index& query, const Index& element) const {
+  return a_.of_head(group_, (first_ + query) / a_.heads, (first_ + query) % a_.heads, element);
+}
+
+void QueryBlock::transpose_in(Value tensor, double factor, const Buffer& into) const {
+  indices_.for_each(size(), [&](const Index& lane) {
+    indices_.for_each_vector(
+        indices_.of(shape_of(tensor).back()), a_.lanes, [&](const Index& e, const Lanes& lanes) {
+          into.store((e * size()) + lane,
+                     a_.kernel.elements.at(tensor, coordinates(min(lane, count_ - 1), e), lanes) * factor,
+                     lanes);
+        });
+  });
+}
+
+void QueryBlock::transpose_out(const Buffer& from, function_ref<Val(Index)> factor, Value result) const {
+  indices_.for_each(count_, [&](const Index& query) {
+    const Val times = factor(query);
+    indices_.for_each_vector(indices_.of(shape_of(result).back()), a_.lanes,
+                             [&](const Index& e, const Lanes& lanes) {
+                               a_.kernel.store(result, coordinates(query, e),
+                                               from.load((e * size()) + query, lanes) * times, lanes);
+                             });
+  });
+}
+
+void QueryBlock::for_each_key_tile(function_ref<void(const KeyTile&)> body) const {
+  const Index first = a_.first_visible(position_of(0));
+  const Index end = a_.causal ? indices_.of(max(indices_.value(position_of(count_ - 1) + 1), 0))
+                              : indices_.of(a_.key_count);
+  const Index visible = indices_.of(indices_.value(end - first));
+  indices_.for_each(visible, tile_keys_,
+                    [&](const Index& offset) { body({first + offset, min(visible - offset, tile_keys_)}); });
+}
+
+void QueryBlock::multiply_rows(const Rows& rows, const Index& count, const Buffer& transposed,
+                               const Buffer& result) const {
+  indices_.for_each(count, tile_.rows, [&](const Index& key) {
+    const auto scalar = [&](int64_t row, const Index& e) {
+      return rows.buffer.load(((key + row) * rows.stride) + e);
+    };
+    const auto vector = [&](const Index& e, int64_t lane) {
+      return transposed.load_vector((e * size()) + lane, a_.lanes);
+    };
+    const Vals sums =
+        tile_.multiply(indices_, rows.width, tile_.zeros(a_.kernel.code, a_.dtype), {scalar, vector});
+    tile_.store(sums, result, key * size(), size());
+  });
+}
+
+Val QueryBlock::score(const KeyTile& tile) const {
+  const Val has_non_finite = a_.stage(a_.keys, group_, tile.first, tile.count, keys.buffer, keys.stride);
+  multiply_rows(keys, tile.count, queries_, scores);
+  if (a_.mask) apply_mask(tile);
+  if (a_.causal) apply_causality(tile);
+  return has_non_finite;
+}
+
+void QueryBlock::apply_mask(const KeyTile& tile) const {
+  indices_.for_each(count_, [&](const Index& query) {
+    indices_.for_each_vector(tile.count, a_.lanes, [&](const Index& key, const Lanes& lanes) {
+      const Index place = (key * size()) + query;
+      const Index number = first_ + query;
+      scores.store(place,
+                   a_.masked(scores.load(place, lanes), group_, number / a_.heads, number % a_.heads,
+                             tile.first + key, lanes),
+                   lanes);
+    });
+  });
+}
+
+void QueryBlock::apply_causality(const KeyTile& tile) const {
+  const Val is_cut = (indices_.value(tile.first + tile.count - 1) > indices_.value(position_of(0))) |
+                     (indices_.value(tile.first) < indices_.value(a_.first_visible(position_of(count_ - 1))));
+  a_.kernel.code.when(is_cut, [&] {
+    indices_.for_each(tile.count, [&](const Index& key) {
+      for (int64_t lane = 0; lane < size(); lane += a_.lanes) {
+        const Val age = positions_.load_vector(lane, a_.lanes) -
+                        convert(indices_.value(tile.first + key), DType::i64, DType::i32);
+        const Val is_seen =
+            a_.window == 0 ? age >= 0 : (age >= 0) & (age < std::min(a_.window, fh::rules::max_extent));
+        const Index place = (key * size()) + lane;
+        scores.store_vector(place, select(is_seen, scores.load_vector(place, a_.lanes), minus_infinity));
+      }
+    });
+  });
+}
+
+void QueryBlock::weigh(const KeyTile& tile) const {
+  const RegisterTile row{1, tile_.vectors, a_.lanes};
+  const Vals old_maxima = row.load(maxima, 0, 0);
+  const Vals new_maxima = indices_.fold(tile.count, 1, old_maxima, [&](const Index& key, Vals so_far) {
+    for (const auto [best, score] : llvm::zip(so_far, row.load(scores, key * size(), 0)))
+      best = quick_max(score, best);
+    return so_far;
+  });
+  row.store(new_maxima, maxima, 0, 0);
+
+  Vals shifts;
+  Vals sums = row.load(totals, 0, 0);
+  for (int64_t v = 0; v < tile_.vectors; ++v) {
+    shifts.push_back(softmax_shift(new_maxima[v]));
+    const Val decay = maths::exp(old_maxima[v] - shifts[v]);
+    decays_.store_vector(v * a_.lanes, decay);
+    sums[v] = sums[v] * decay;
+  }
+  sums = indices_.fold(tile.count, 1, sums, [&](const Index& key, Vals so_far) {
+    Vals weights = row.load(scores, key * size(), 0);
+    for (int64_t v = 0; v < tile_.vectors; ++v) {
+      weights[v] = maths::exp(weights[v] - shifts[v]);
+      so_far[v] = so_far[v] + weights[v];
+    }
+    row.store(weights, scores, key * size(), 0);
+    return so_far;
+  });
+  row.store(sums, totals, 0, 0);
+}
+
+void QueryBlock::add_weighted_rows(const Rows& rows, const Index& count, Val has_non_finite,
+                                   const Buffer& weights, const Buffer& sums, bool decay) const {
+  const auto multiply = [&](decltype(RegisterTile::Factors::accumulate) accumulate) {
+    indices_.for_each(rows.width, tile_.rows, [&](const Index& e) {
+      Vals partial = tile_.load(sums, e * size(), size());
+      for (int64_t i = 0; decay && i < std::ssize(partial); ++i)
+        partial[i] = partial[i] * decays_.load_vector(i % tile_.vectors * a_.lanes, a_.lanes);
+      const auto scalar = [&](int64_t row, const Index& key) {
+        return rows.buffer.load((key * rows.stride) + e + row);
+      };
+      const auto vector = [&](const Index& key, int64_t lane) {
+        return weights.load_vector((key * size()) + lane, a_.lanes);
+      };
+      tile_.store(tile_.multiply(indices_, count, partial, {scalar, vector, accumulate}), sums, e * size(),
+                  size());
+    });
+    return Vals();
+  };
+  const auto carefully = [](Val value, Val weight, Val sum) { return add_if_weighted(weight, value, sum); };
+  a_.kernel.code.branch(has_non_finite, [&] { return multiply(carefully); }, [&] { return multiply({}); });
+}
+
+} // namespace fhc::cpu

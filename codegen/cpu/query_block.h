@@ -1,0 +1,94 @@
+// A block of the queries of one group, one query in each lane. Everything is kept transposed: scores are
+// [key, query]. Then products take their keys and values as scalars, just as those lie in memory, and the
+// softmax never crosses lanes.
+#pragma once
+
+#include "codegen/cpu/attention.h"
+
+namespace fhc::cpu {
+
+/// Rows in scratch, each of `width` elements.
+struct Rows {
+  Buffer buffer;
+  int64_t width;
+  int64_t stride;
+};
+
+struct KeyTile {
+  Index first;
+  Index count;
+};
+
+class QueryBlock {
+public:
+  explicit QueryBlock(const Attention& attention);
+
+  const RegisterTile& tile() const { return tile_; }
+  /// The number of lanes, and how many of them hold a query.
+  int64_t size() const { return tile_.columns(); }
+  const Index& count() const { return count_; }
+  Index block_count() const { return ceil_div(indices_.of(a_.tokens * a_.heads), size()); }
+
+  /// Room for a tile of keys or values.
+  Rows key_rows(int64_t width) const { return rows(tile_keys_, width); }
+  Rows rows(int64_t count, int64_t width) const;
+  /// Room for [key, query], and for [element, query].
+  Buffer per_key() const { return a_.kernel.scratch(a_.dtype, tile_keys_ * size()); }
+  Buffer per_element(int64_t width) const {
+    return a_.kernel.scratch(a_.dtype, round_up(width, tile_.rows) * size());
+  }
+  void clear(const Buffer& buffer, int64_t width) const;
+
+  /// Takes in the queries of block `number`, counted through the tokens and, within each, the group's heads.
+  void begin(const Attention::Group& group, const Index& number);
+  /// The coordinates of an element of a query in any tensor that is shaped like the queries.
+  Coordinates coordinates(const Index& query, const Index& element) const;
+  /// Fills [element, query] from such a tensor. Spare lanes repeat the last query.
+  void transpose_in(Value tensor, double factor, const Buffer& into) const;
+  /// Stores [element, query] as a result, each query times its factor.
+  void transpose_out(const Buffer& from, function_ref<Val(Index)> factor, Value result) const;
+
+  /// Skips the tiles that no query of the block sees.
+  void for_each_key_tile(function_ref<void(const KeyTile&)> body) const;
+  /// Stages the keys and fills `scores`, with -infinity where a key is hidden. Returns whether a key is not
+  /// finite.
+  Val score(const KeyTile& keys) const;
+  /// Turns scores into weights against the new maxima, and notes by how much the earlier sums decay.
+  void weigh(const KeyTile& keys) const;
+
+  /// result[key, query] = the sum over e of rows[key, e] * transposed[e, query]
+  void multiply_rows(const Rows& rows, const Index& count, const Buffer& transposed,
+                     const Buffer& result) const;
+  /// sums[e, query] += the sum over keys of rows[key, e] * weights[key, query], after decaying if asked to
+  void add_weighted_rows(const Rows& rows, const Index& count, Val has_non_finite, const Buffer& weights,
+                         const Buffer& sums, bool decay) const;
+
+private:
+  const Attention& a_;
+  IndexBuilder& indices_;
+  RegisterTile tile_;
+  int64_t tile_keys_;
+
+public:
+  Rows keys;
+  Buffer scores; ///< [key, query]
+  Buffer maxima; ///< [query]
+  Buffer totals; ///< [query]
+
+private:
+  /// Among the keys; negative if there are fewer keys than tokens.
+  Index position_of(const Index& query) const {
+    return ((first_ + query) / a_.heads) + indices_.of(a_.key_count - a_.tokens);
+  }
+  void apply_mask(const KeyTile& tile) const;
+  void apply_causality(const KeyTile& tile) const;
+
+  Buffer queries_; // [d, query]
+  Buffer decays_;
+  Buffer positions_;
+  Attention::Group group_;
+  Index first_;
+  Index count_;
+};
+
+} // namespace fhc::cpu

@@ -1,0 +1,77 @@
+// Joins plain loops over one shape that touch the same data, so that it passes through the cache once.
+// An optimizer's three results become one kernel like this.
+//
+// A group only ever moves later, and never past one of its readers, so the order stays valid.
+#include "compiler/ir/properties.h"
+#include "compiler/passes/fusion.h"
+
+namespace fhc {
+namespace {
+
+constexpr size_t max_distance = 12;
+constexpr size_t max_members = 8;
+constexpr size_t max_ops = 160;
+
+auto ops_of(const Group& group) { return llvm::concat<Operation* const>(group.members, group.inlined); }
+
+bool is_plain_loop(const Group& group) {
+  return llvm::none_of(group.members,
+                       [](Operation* op) { return is_hero(op) || isa<LoopOp, UpdateOp, ReshapeOp>(op); });
+}
+
+const Shape& shape_of(const Group& group) { return fhc::shape_of(group.members.front()->getResult(0)); }
+
+bool reads(const Group& reader, Value value) {
+  return llvm::any_of(ops_of(reader),
+                      [&](Operation* op) { return llvm::is_contained(op->getOperands(), value); });
+}
+
+/// Whether `reader` takes each element of `value` where it computes its own, or in a sum along that row.
+bool reads_in_step(const Group& reader, Value value) {
+  llvm::SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t i = 0; i < reached.size(); ++i) {
+    for (Operation* user : reached[i].getUsers()) {
+      if (!llvm::is_contained(ops_of(reader), user) || isa<ReduceOp>(user)) continue;
+      if (!isa<MapOp, ConvertOp>(user)) return false;
+      reached.insert(user->getResult(0));
+    }
+  }
+  return true;
+}
+
+bool share_data(const Group& first, const Group& second) {
+  const auto is_shared = [&](Value value) {
+    return fhc::shape_of(value) == shape_of(first) && !splat_of(value) && reads(second, value);
+  };
+  return llvm::any_of(ops_of(first), [&](Operation* op) {
+    return is_shared(op->getResult(0)) || llvm::any_of(op->getOperands(), is_shared);
+  });
+}
+
+bool can_join(const Group& first, const Group& second) {
+  return is_plain_loop(second) && shape_of(first) == shape_of(second) &&
+         first.members.size() + second.members.size() <= max_members &&
+         first.inlined.size() + second.inlined.size() <= max_ops && share_data(first, second) &&
+         llvm::all_of(first.members, [&](Operation* op) { return reads_in_step(second, op->getResult(0)); });
+}
+
+} // namespace
+
+void fuse_loops(SmallVector<Group*>& order, FusionPlan& plan) {
+  SmallVector<Group*> later; // the groups that stay, from the last one back
+  for (Group* group : llvm::reverse(order)) {
+    for (Group* other : llvm::reverse(ArrayRef(later).take_back(is_plain_loop(*group) ? max_distance : 0))) {
+      if (can_join(*group, *other)) {
+        for (Operation* member : std::exchange(group->members, {})) plan.join(*other, member);
+        other->inlined.append(std::exchange(group->inlined, {}));
+        break;
+      }
+      if (llvm::any_of(group->members, [&](Operation* op) { return reads(*other, op->getResult(0)); })) break;
+    }
+    if (!group->members.empty()) later.push_back(group);
+  }
+  order.assign(later.rbegin(), later.rend());
+}
+
+} // namespace fhc

@@ -1,0 +1,47 @@
+#include "compiler/passes/gradients/backward.h"
+#include "compiler/passes/gradients/expression.h"
+
+namespace fhc {
+
+Value decompose(GraphBuilder& graph, AttentionOp op) {
+  using namespace formula;
+  constexpr double hidden = -std::numeric_limits<double>::infinity();
+  const fh::Type& queries = type_of(op.getQueries());
+  const fh::Type& keys = type_of(op.getKeys());
+  const Shape batch = subshape(queries.shape, 0, queries.rank() - 3);
+  const Dim& tokens = queries.extent(-3);
+  const Shape by_head = joined(batch, {queries.extent(-2), tokens, keys.extent(-3)});
+  const auto of = [&](Value value) { return Expression{&graph, graph.broadcast(value, by_head)}; };
+  const auto heads_first = [&](Value x) { return graph.swap_axes(x, -3, -2); };
+  /// [heads, T, n] as [groups, heads in each * T, n], which contracts with a group's keys or values.
+  const auto by_group = [&](Value x) {
+    const Dim rows = queries.extent(-2) / keys.extent(-2).value() * tokens;
+    return graph.reshape(x, joined(batch, {keys.extent(-2), rows, shape_of(x).back()}));
+  };
+
+  const double scale = op.getScale() ? op.getScaleAttr().getValueAsDouble()
+                                     : 1 / std::sqrt(static_cast<double>(keys.extent(-1).value()));
+  const Value grouped = by_group(heads_first(op.getQueries()));
+  Expression scores = of(graph.reshape(graph.contract(grouped, heads_first(op.getKeys())), by_head)) * scale;
+  if (op.getMask())
+    scores = type_of(op.getMask()).dtype == DType::boolean ? where(of(op.getMask()), scores, hidden)
+                                                           : scores + of(op.getMask());
+  if (op.getCausal()) {
+    const Expression positions =
+        of(graph.reshape(graph.range(keys.extent(-3) - tokens, tokens), {tokens, 1}));
+    const Expression age = positions - of(graph.range(0, keys.extent(-3)));
+    scores = where(age < 0.0, hidden, scores);
+    if (op.getWindow() != 0) scores = where(age < static_cast<double>(op.getWindow()), scores, hidden);
+  }
+
+  const Axes last = {std::ssize(by_head) - 1};
+  const Value maxima = graph.reduce(Function::max, scores, last);
+  const Expression maximum = of(graph.create<StopGradientOp>(type_of(maxima), maxima));
+  const Expression weights = exp(scores - where(eq(maximum, hidden), 0.0, maximum));
+  const Expression total = of(graph.reduce(Function::add, weights, last));
+  const Value shares = by_group(weights / where(eq(total, 0.0), 1.0, total));
+  const Value mixed = graph.contract(shares, graph.swap_axes(heads_first(op.getValues()), -1, -2));
+  return heads_first(graph.reshape(mixed, joined(batch, {queries.extent(-2), tokens, shape_of(op).back()})));
+}
+
+} // namespace fhc
