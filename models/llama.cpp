@@ -32,6 +32,7 @@ struct Config {
   bool mlp_bias = false;
   DType storage = f32;
   DType cache = f32;
+  std::optional<TextTraining> training;
 };
 
 /// Memory is planned for the bounds, so prompts go in chunks and the context is modest unless asked for.
@@ -75,6 +76,7 @@ Config read_config(Settings& s) {
   c.mlp_bias = family == "llama" && s.flag("mlp_bias", false);
   c.storage = s.float_type("dtype", s.float_type("torch_dtype", f32));
   c.cache = s.float_type("kv_cache", f32);
+  c.training = read_text_training(s, c.context);
   return c;
 }
 
@@ -87,7 +89,7 @@ constexpr Tensor rope_frequencies(Model& m, const Config& c) {
   return ((1 - kept) * plain / factor) + (kept * plain);
 }
 
-// x: [T, width]
+// x: [..., T, width]
 constexpr Tensor self_attention(const Scope& s, Tensor x, const nn::Rotation& rotation,
                                 const std::optional<nn::Cache>& cache, const Config& c) {
   const auto project = [&](const Text& name, int64_t heads) {
@@ -110,18 +112,22 @@ constexpr Tensor feed_forward(const Scope& s, Tensor x, const Config& c) {
   return nn::linear(s / "down_proj", silu(gate) * up, c.width, {c.mlp_bias});
 }
 
-// tokens: [T]; the result: [T, width]
-constexpr Tensor decoder(Model& m, Tensor tokens, const std::optional<nn::Cache>& cache, const Config& c) {
+// tokens: [..., T]; the result: [..., T, width]
+constexpr Tensor decoder(Model& m, Tensor tokens, const std::optional<nn::Cache>& cache, const Config& c,
+                         const nn::Dropout& dropout = {}) {
   const Scope s = m.root() / "model";
   Dim past = 0;
   if (cache) past = cache->past;
-  const nn::Rotation rotation = nn::rotation(m.range(past, past + tokens.extent(0)), rope_frequencies(m, c));
+  const nn::Rotation rotation = nn::rotation(m.range(past, past + tokens.extent(-1)), rope_frequencies(m, c));
   Tensor x = nn::embedding(s / "embed_tokens", tokens, c.vocabulary, c.width, Fill::normal(0.02));
   for (int64_t i = 0; i < c.layers; ++i) {
     const Scope layer = s / "layers" / i;
     const Tensor normed = nn::rms_norm(layer / "input_layernorm", x, c.epsilon);
-    x = x + self_attention(layer / "self_attn", normed, rotation, cache, c);
-    x = x + feed_forward(layer / "mlp", nn::rms_norm(layer / "post_attention_layernorm", x, c.epsilon), c);
+    const Tensor attended = self_attention(layer / "self_attn", normed, rotation, cache, c);
+    x = x + nn::dropout(layer / "self_attn", attended, dropout);
+    const Tensor fed =
+        feed_forward(layer / "mlp", nn::rms_norm(layer / "post_attention_layernorm", x, c.epsilon), c);
+    x = x + nn::dropout(layer / "mlp", fed, dropout);
   }
   return x;
 }
@@ -133,6 +139,7 @@ constexpr Tensor to_logits(const Scope& root, Tensor x, const Config& c) {
 
 constexpr void llama(Model& m, const Config& c) {
   m.store_parameters_as(c.storage);
+  if (c.training) m.widen_parameters();
 
   const Entry next = m.entry("next");
   const Tensor chunk = next.input("tokens", i32, {m.dim("chunk", {.max = std::min(max_chunk, c.context)})});
@@ -142,6 +149,11 @@ constexpr void llama(Model& m, const Config& c) {
   const Entry logits = m.entry("logits");
   const Tensor tokens = logits.input("tokens", i32, {m.dim("length", {.max = c.context})});
   logits.output("logits", to_logits(m.root(), decoder(m, tokens, std::nullopt, c), c));
+
+  if (!c.training) return;
+  add_text_training(m, *c.training, [&](Tensor rows, const nn::Dropout& dropout) {
+    return to_logits(m.root(), decoder(m, rows, std::nullopt, c, dropout), c);
+  });
 }
 
 static_assert(well_formed(llama, Config{}));

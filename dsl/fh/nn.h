@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fh/contractions.h"
-#include "fh/model.h"
+#include "fh/initialisers.h"
 
 #include <numbers>
 
@@ -35,23 +35,15 @@ constexpr Tensor softplus(const Operand& x) {
 
 constexpr Tensor elu(const Operand& x) {
   const Attribution here(x);
-  return where(x > 0, x, expm1(minimum(x, 0)));
+  // Not minimum(x, 0), which would halve the gradient at 0.
+  return where(x > 0, x, expm1(where(x > 0, 0, x)));
 }
-
-namespace detail {
-/// Newton's method, since std::sqrt is not constexpr.
-constexpr double square_root(double square) {
-  double root = std::max(square, 1.0);
-  for (double better = (root + (square / root)) / 2; better < root; better = (root + (square / root)) / 2)
-    root = better;
-  return root;
-}
-} // namespace detail
 
 namespace nn {
 
 struct Linear {
   bool bias = false;
+  std::optional<Fill> fill = {}; ///< of the weight, if not PyTorch's
 };
 
 /// x times the transposed "weight" [width, inputs], plus "bias" if asked for.
@@ -59,18 +51,18 @@ constexpr Tensor linear(const Scope& scope, const Operand& x, int64_t width, Lin
   const Attribution here(x);
   const int64_t inputs = x.extent(-1).value();
   require(inputs > 0 && width > 0, "linear: cannot map ", x.type(), " to a width of ", width);
-  const double bound = 1 / detail::square_root(static_cast<double>(inputs));
-  const Fill fill = Fill::uniform(-bound, bound);
+  const Fill fill = fan_in_uniform(inputs);
   const DType dtype = widened(x.dtype());
-  const Tensor product = contract(x, scope.parameter("weight", {width, inputs}, fill, dtype));
+  const Tensor product =
+      contract(x, scope.parameter("weight", {width, inputs}, options.fill.value_or(fill), dtype));
   return options.bias ? product + scope.parameter("bias", {width}, fill, dtype) : product;
 }
 
 /// The rows of "weight" [count, width] that `indices` name.
 constexpr Tensor embedding(const Scope& scope, const Operand& indices, int64_t count, int64_t width,
-                           const Fill& fill = Fill::normal(1)) {
+                           const Fill& fill = Fill::normal(1), DType dtype = f32) {
   const Attribution here(indices);
-  return gather(scope.parameter("weight", {count, width}, fill), indices);
+  return gather(scope.parameter("weight", {count, width}, fill, dtype), indices);
 }
 
 constexpr Tensor rms_norm(const Scope& scope, const Operand& x, double epsilon) {

@@ -88,6 +88,14 @@ public:
     return value == "true";
   }
 
+  /// The keys of an array's elements: "key.0", "key.1", ... A lone value counts as an array of one.
+  constexpr List<Text> elements(const Text& key) {
+    if (has(key)) return {key};
+    List<Text> keys;
+    while (has(text(key, '.', keys.size()))) keys.push_back(text(key, '.', keys.size()));
+    return keys;
+  }
+
   /// Takes fhc's names and PyTorch's: "bf16" or "bfloat16".
   constexpr DType float_type(const Text& key, DType otherwise) {
     constexpr std::array<std::string_view, 4> pytorch_names = {"float64", "float32", "bfloat16", "float16"};
