@@ -1,0 +1,258 @@
+// Mamba-2, as a language model with the settings and tensor names of Hugging Face's Mamba2ForCausalLM, or,
+// with data.kind = "series", as a forecaster. One definition serves training, whole sequences and streams.
+#include <fh/fh.h>
+
+#include <cmath>
+
+namespace {
+
+using namespace fh;
+
+struct Backbone {
+  int64_t layers = 1;
+  int64_t width = 4;
+  int64_t heads = 2;
+  int64_t head_width = 4;
+  int64_t groups = 1;
+  int64_t state_size = 2;
+  int64_t conv_size = 2;
+  int64_t chunk = 2;
+  double epsilon = 1e-5;
+  double min_dt = 0;
+  double max_dt = infinity;
+  Fill dt_bias = Fill::constant(-3);
+  bool bias = false;
+  bool conv_bias = true;
+};
+
+struct LanguageModel {
+  Backbone backbone = {};
+  int64_t vocabulary = 11;
+  int64_t context = 4;
+  bool tied = false;
+  DType storage = f32;
+  std::optional<TextTraining> training = {};
+};
+
+struct Forecaster {
+  Backbone backbone = {};
+  Series series = {};
+  int64_t context = 4;
+  int64_t streams = 2;
+  int64_t level_span = 0; ///< if not 0, targets are taken relative to their mean over about so many steps
+};
+
+/// The work within a chunk grows with its square, so the 256 steps that suit a GPU are too many.
+constexpr int64_t max_scan_chunk = 64;
+constexpr int64_t max_prompt_chunk = 512;
+
+Backbone read_backbone(Settings& s) {
+  const Text family = s.string("model_type", "mamba2");
+  require(family == "mamba2", "the model_type '", family, "' is not 'mamba2'");
+  const Text activation = s.string("hidden_act", "silu");
+  require(activation == "silu" || activation == "swish", "the activation '", activation, "' is not 'silu'");
+
+  Backbone c;
+  c.layers = s.size("num_hidden_layers");
+  c.width = s.size("hidden_size");
+  c.heads = s.size("num_heads");
+  c.head_width = s.size("head_dim", 64);
+  c.groups = s.size("n_groups", 8);
+  c.state_size = s.size("state_size", 128);
+  c.conv_size = s.size("conv_kernel", 4);
+  c.chunk = std::min(max_scan_chunk, s.size("chunk_size", max_scan_chunk));
+  c.epsilon = s.real("layer_norm_epsilon", c.epsilon);
+  c.min_dt = s.real("time_step_limit.0", c.min_dt);
+  c.max_dt = s.real("time_step_limit.1", c.max_dt);
+  // Where dt is small, softplus is nearly exp.
+  c.dt_bias = Fill::uniform(std::log(s.real("time_step_min", 0.001)), std::log(s.real("time_step_max", 0.1)));
+  c.bias = s.flag("use_bias", c.bias);
+  c.conv_bias = s.flag("use_conv_bias", c.conv_bias);
+  require(std::isfinite(c.dt_bias.center), "time_step_min and time_step_max must be positive");
+  require(c.heads * c.head_width == s.size("expand", 2) * c.width, "num_heads * head_dim is ",
+          c.heads * c.head_width, ", but expand * hidden_size is ", s.size("expand", 2) * c.width);
+  require(c.heads % c.groups == 0, "num_heads is ", c.heads, ", which is no multiple of n_groups, ",
+          c.groups);
+  return c;
+}
+
+LanguageModel read_language_model(Settings& s) {
+  const int64_t context = s.size("context", 1024);
+  return {.backbone = read_backbone(s),
+          .vocabulary = s.size("vocab_size"),
+          .context = context,
+          .tied = s.flag("tie_word_embeddings", false),
+          .storage = s.float_type("dtype", s.float_type("torch_dtype", f32)),
+          .training = read_text_training(s, context)};
+}
+
+Forecaster read_forecaster(Settings& s) {
+  const Series series = read_series(s);
+  require(series.known.count() + series.statics.count() == 0 && series.observed.categories.empty(),
+          "Mamba-2 takes data.targets and data.observed alone; the TFT takes the other kinds of column");
+  return {.backbone = read_backbone(s),
+          .series = series,
+          .context = s.size("context", std::max<int64_t>(series.history, 512)),
+          .streams = s.size("streams", 1),
+          .level_span = s.size("level_span", 0)};
+}
+
+/// Normalises each group of channels by itself.
+constexpr Tensor group_norm(const Scope& s, Tensor x, const Backbone& c) {
+  const Tensor grouped = unflatten(x, -1, {c.groups, x.extent(-1) / c.groups});
+  const Tensor normed = grouped * rsqrt(mean(square(grouped), -1, keep_axes) + c.epsilon);
+  return flatten(normed, -2, -1) * s.parameter("weight", {x.extent(-1)}, Fill::constant(1), x.dtype());
+}
+
+// input: [batch, steps, width]
+constexpr Tensor mixer(const Scope& s, Tensor input, Streams& streams, const Backbone& c) {
+  const int64_t inner = c.heads * c.head_width;
+  const int64_t shared = c.groups * c.state_size;
+  const auto per_head = [&](const Text& name, const Fill& fill) {
+    return s.parameter(name, {c.heads}, fill, input.dtype());
+  };
+  const Tensors z_xbc_dt = split(nn::linear(s / "in_proj", input, (2 * (inner + shared)) + c.heads, {c.bias}),
+                                 -1, {inner, inner + (2 * shared), c.heads});
+
+  const Tensor recent =
+      streams.recall(s, "conv_state", input.dtype(), {c.conv_size - 1, inner + (2 * shared)});
+  const nn::Convolved convolved =
+      nn::causal_convolution(s / "conv1d", z_xbc_dt[1], c.conv_size, {c.conv_bias, recent});
+  streams.keep(s, "conv_state", convolved.recent);
+  const Tensors x_b_c = split(silu(convolved.output), -1, {inner, shared, shared});
+
+  Tensor dt = softplus(z_xbc_dt[2] + per_head("dt_bias", c.dt_bias));
+  if (c.min_dt > 0 || c.max_dt < infinity) dt = clamp(dt, c.min_dt, c.max_dt);
+  const Tensor x = unflatten(x_b_c[0], -1, {c.heads, c.head_width});
+  const nn::Scanned scanned = nn::state_space_scan(
+      x, {.dt = dt,
+          .a = -exp(per_head("A_log", Fill::uniform(0, 4 * std::numbers::ln2))),
+          .b = unflatten(x_b_c[1], -1, {c.groups, c.state_size}),
+          .c = unflatten(x_b_c[2], -1, {c.groups, c.state_size}),
+          .state = streams.recall(s, "ssm_state", input.dtype(), {c.heads, c.head_width, c.state_size}),
+          .chunk = c.chunk});
+  streams.keep(s, "ssm_state", scanned.state);
+
+  const Tensor y = flatten(scanned.output + (x * unsqueeze(per_head("D", Fill::constant(1)), -1)), -2, -1);
+  return nn::linear(s / "out_proj", group_norm(s / "norm", y * silu(z_xbc_dt[0]), c), c.width, {c.bias});
+}
+
+constexpr Tensor backbone(const Scope& s, Tensor x, Streams& streams, const Backbone& c,
+                          const nn::Dropout& dropout) {
+  for (int64_t i = 0; i < c.layers; ++i) {
+    const Scope layer = s / "layers" / i;
+    const Tensor mixed = mixer(layer / "mixer", nn::rms_norm(layer / "norm", x, c.epsilon), streams, c);
+    x = x + nn::dropout(layer, mixed, dropout);
+  }
+  return nn::rms_norm(s / "norm_f", x, c.epsilon);
+}
+
+constexpr void language_model(Model& m, const LanguageModel& c) {
+  m.store_parameters_as(c.storage);
+  if (c.training) m.widen_parameters();
+  const Scope s = m.root() / "backbone";
+  const auto hidden = [&](Tensor tokens, Streams streams, const Backbone& sizes, const nn::Dropout& dropout) {
+    const Tensor x = nn::embedding(s / "embeddings", tokens, c.vocabulary, sizes.width, Fill::normal(0.02),
+                                   widened(c.storage));
+    return backbone(s, x.rank() == 2 ? unsqueeze(x, 0) : x, streams, sizes, dropout);
+  };
+  const auto to_logits = [&](Tensor x) {
+    return nn::linear(m.root() / (c.tied ? "backbone.embeddings" : "lm_head"), x, c.vocabulary);
+  };
+
+  // Most calls bring one token, for which a whole chunk of the scan would be wasted.
+  Backbone stepwise = c.backbone;
+  stepwise.chunk = 1;
+  const Entry next = m.entry("next");
+  const Tensor chunk = next.input("tokens", i32, {m.dim("chunk", {.max = max_prompt_chunk})});
+  next.output("logits",
+              convert(to_logits(at(at(hidden(chunk, Streams(next, 1), stepwise, {}), 0, 0), 0, -1)), f32));
+
+  const Entry logits = m.entry("logits");
+  const Tensor tokens = logits.input("tokens", i32, {m.dim("length", {.max = c.context})});
+  logits.output("logits", convert(to_logits(at(hidden(tokens, {}, c.backbone, {}), 0, 0)), f32));
+
+  if (!c.training) return;
+  add_text_training(m, *c.training, [&](Tensor rows, const nn::Dropout& dropout) {
+    return to_logits(hidden(rows, {}, c.backbone, dropout));
+  });
+}
+
+/// The exponentially weighted mean of x [batch, steps, columns] up to each step.
+constexpr Tensor running_level(const Scope& s, Tensor x, Streams& streams, int64_t span) {
+  // A further column of ones sums the weights, so that a young stream's level is not drawn to zero.
+  const Tensor terms = swap_axes(pad(x, 2, 0, 1, 1), 0, 1);
+  Tensor sums = streams.recall(s, "sums", x.dtype(), {terms.extent(2)});
+  if (!sums.is_set()) sums = full_like(at(terms, 0, 0), 0);
+  const Step last = scan({sums}, {terms}, [&](const Tensors& old, const Tensors& now) {
+    const Tensor next = (old[0] * (1 - (1 / static_cast<double>(span)))) + now[0];
+    return Step{{next}, {next}};
+  });
+  streams.keep(s, "sums", last.carry[0]);
+  const Tensors parts = split(swap_axes(last.outputs[0], 0, 1), 2, {x.extent(2), 1});
+  return parts[0] / parts[1];
+}
+
+// x: scaled [batch, steps, targets + observed]; the result: [batch, steps, horizon, row shape...]
+constexpr Tensor forecast(const Scope& root, Tensor x, Streams& streams, const Forecaster& c,
+                          const nn::Dropout& dropout = {}) {
+  Tensor level;
+  if (c.level_span > 0) {
+    level = running_level(root / "level", slice(x, 2, 0, c.series.targets), streams, c.level_span);
+    x = x - pad(level, 2, 0, c.series.observed.numbers);
+  }
+  const Tensor embedded = nn::linear(root / "input_proj", x, c.backbone.width, {.bias = true});
+  const Tensor hidden = backbone(root / "backbone", embedded, streams, c.backbone, dropout);
+  const Shape shape = joined(Shape{c.series.horizon}, c.series.row_shape());
+  const Tensor y =
+      unflatten(nn::linear(root / "head", hidden, element_count(shape).value(), {.bias = true}), 2, shape);
+  if (!level.is_set()) return y;
+  if (!c.series.quantiles.empty()) level = unsqueeze(level, -1);
+  return y + unsqueeze(level, 2);
+}
+
+constexpr void forecaster(Model& m, const Forecaster& c) {
+  const Series& series = c.series;
+  add_forecasting(m, series, [&](const Window& window) {
+    Streams none;
+    return Forecast{forecast(m.root(), window.past, none, c, window.dropout)};
+  });
+
+  // These take and give the units of the data, and each step's forecast is one flat row.
+  const int64_t features = series.targets + series.observed.numbers;
+  const auto run = [&](Tensor x, Streams& streams) {
+    const Tensor y = forecast(m.root(), past_scaling(m.root(), series).scaled(x), streams, c);
+    return flatten(unscaled(m.root(), y, series), 2, -1);
+  };
+  const Dim steps = m.dim("steps", {.max = c.context});
+
+  const Entry sequence = m.entry("sequence");
+  Streams none;
+  sequence.output("y", run(sequence.input("x", series.dtype,
+                                          {m.dim("batch", {.max = series.training.batch}), steps, features}),
+                           none));
+
+  const Entry step = m.entry("step");
+  Streams all(step, c.streams);
+  step.output("y", squeeze(run(unsqueeze(step.input("x", series.dtype, {c.streams, features}), 1), all), 1));
+
+  const Entry warm_up = m.entry("warm_up");
+  Streams one(warm_up, c.streams, warm_up.input("stream", i32, {}));
+  warm_up.output("y",
+                 squeeze(run(unsqueeze(warm_up.input("x", series.dtype, {steps, features}), 0), one), 0));
+
+  const Entry reset = m.entry("reset");
+  all.reset(reset, reset.input("stream", i32, {}));
+}
+
+} // namespace
+
+int main(int argc, char** argv) {
+  return fh::describe(argc, argv, [](Model& m) {
+    Settings& s = m.settings();
+    if (s.string("data.kind", "text") == "series" || s.has("data.history"))
+      forecaster(m, read_forecaster(s));
+    else
+      language_model(m, read_language_model(s));
+  });
+}
