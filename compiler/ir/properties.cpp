@@ -1,12 +1,18 @@
 #include "compiler/ir/properties.h"
 
-#include <mlir/Transforms/RegionUtils.h>
+#include <llvm/ADT/SetVector.h>
 
 namespace fhc {
 
 SmallVector<Value> captures_of(Operation* op) {
   llvm::SetVector<Value> captures;
-  mlir::getUsedValuesDefinedAbove(op->getRegions(), captures);
+  // Looks at nothing around `op`, which may lie in a body that is still being built.
+  llvm::DenseSet<mlir::Block*> inside;
+  op->walk([&](mlir::Block* block) { inside.insert(block); });
+  op->walk([&](Operation* inner) {
+    for (Value operand : inner->getOperands())
+      if (inner != op && !inside.contains(operand.getParentBlock())) captures.insert(operand);
+  });
   return llvm::to_vector(captures);
 }
 
