@@ -1,4 +1,5 @@
 add_subdirectory(core)
 add_subdirectory(io)
 add_subdirectory(text)
+add_subdirectory(training)
 add_subdirectory(host)

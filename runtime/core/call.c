@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 /* Cache lines are prefetched in pairs, so two workers' scratch stays a pair apart. */
 static int64_t scratch_stride(const fh_model* model) {
@@ -27,8 +28,24 @@ fh_status fh_context_init(fh_context* context, const fh_model* model, const fh_m
   if (status == FH_OK) status = check_part("state", memory->state, model->state_bytes, message);
   if (status == FH_OK) status = check_part("arena", memory->arena, model->arena_bytes, message);
   if (status == FH_OK) status = check_part("scratch", memory->scratch, model->scratch_bytes, message);
-  if (status == FH_OK) *context = (fh_context){.model = model, .memory = *memory, .team = team};
-  return status;
+  if (status != FH_OK) return status;
+  *context = (fh_context){.model = model, .memory = *memory, .team = team};
+  fh_start_state(context);
+  return FH_OK;
+}
+
+void fh_start_state(const fh_context* context) {
+  const fh_memory* memory = &context->memory;
+  if (memory->weights == NULL) return;
+  for (int64_t i = 0; i < context->model->variable_count; ++i) {
+    const fh_variable* variable = &context->model->variables[i];
+    if (variable->initial < 0) continue;
+    const int64_t bytes =
+        fh_element_count(&variable->tensor, NULL) * fh_element_bytes(variable->tensor.dtype);
+    if (bytes > 0)
+      memcpy((char*)memory->state + variable->offset, (const char*)memory->weights + variable->initial,
+             bytes);
+  }
 }
 
 static bool is_packer(const fh_model* model, const fh_entry* entry) {

@@ -73,16 +73,10 @@ fh_status fh_check_sizes(const fh_model* model, const fh_entry* entry, const int
   return status;
 }
 
-static int64_t element_count(const fh_tensor* tensor, const int64_t* sizes) {
-  int64_t count = 1;
-  for (int64_t axis = 0; axis < tensor->rank; ++axis) count *= fh_evaluate(&tensor->shape[axis], sizes);
-  return count;
-}
-
 static fh_status check_present(const char* role, const fh_tensor* tensors, int64_t count,
                                const void* const* data, const int64_t* sizes, fh_message* message) {
   for (int64_t i = 0; i < count; ++i)
-    if (data == NULL || (data[i] == NULL && element_count(&tensors[i], sizes) > 0))
+    if (data == NULL || (data[i] == NULL && fh_element_count(&tensors[i], sizes) > 0))
       return fh_fail(message, FH_BAD_ARGUMENT, "%s '%s' is a null pointer", role, tensors[i].name);
   return FH_OK;
 }
@@ -105,7 +99,7 @@ static fh_status check_indices(const fh_entry* entry, const fh_index_check* chec
                                fh_message* message) {
   const fh_tensor* input = &entry->inputs[check->input];
   const int64_t limit = fh_evaluate(&check->limit, frame->sizes);
-  const int64_t count = element_count(input, frame->sizes);
+  const int64_t count = fh_element_count(input, frame->sizes);
   for (int64_t position = 0; position < count; ++position) {
     const int64_t value = integer_at(frame->inputs[check->input], input->dtype, position);
     if (value < 0 || value >= limit)
@@ -114,6 +108,14 @@ static fh_status check_indices(const fh_entry* entry, const fh_index_check* chec
                      value, position, limit - 1);
   }
   return FH_OK;
+}
+
+static fh_status check_finite(const fh_tensor* input, const void* data, const int64_t* sizes,
+                              fh_message* message) {
+  const int64_t position = fh_find_not_finite(data, input->dtype, fh_element_count(input, sizes));
+  if (position < 0) return FH_OK;
+  return fh_fail(message, FH_REFUSED, "input '%s' holds NaN or infinity at position %" PRId64, input->name,
+                 position);
 }
 
 fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_frame* frame,
@@ -126,5 +128,7 @@ fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_f
                            frame->sizes, message);
   for (int64_t i = 0; status == FH_OK && i < entry->index_check_count; ++i)
     status = check_indices(entry, &entry->index_checks[i], frame, message);
+  for (int64_t i = 0; status == FH_OK && entry->needs_finite_inputs && i < entry->input_count; ++i)
+    status = check_finite(&entry->inputs[i], frame->inputs[i], frame->sizes, message);
   return status;
 }

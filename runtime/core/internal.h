@@ -12,6 +12,9 @@ extern "C" {
 __attribute__((format(printf, 3, 4))) fh_status fh_fail(fh_message* message, fh_status status,
                                                         const char* format, ...);
 
+int64_t fh_element_count(const fh_tensor* tensor, const int64_t* sizes);
+int64_t fh_element_bytes(int64_t dtype);
+
 fh_status fh_check_cpu_features(const char* features, fh_message* message);
 
 fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_frame* frame,

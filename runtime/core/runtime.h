@@ -25,6 +25,9 @@ typedef struct fh_message {
 /* `sizes` is always indexed like fh_model::sizes; only those that the entry reads need values. */
 int64_t fh_evaluate(const fh_extent* extent, const int64_t* sizes);
 
+/* The position of the first NaN or infinity among `count` elements, or -1. */
+int64_t fh_find_not_finite(const void* elements, int64_t dtype, int64_t count);
+
 /* Can this runtime, on this CPU, run the model? */
 fh_status fh_check_model(const fh_model* model, fh_message* message);
 
@@ -48,7 +51,7 @@ int fh_default_threads(void);
  * size is zero. Only the weights may be shared with a context that is in use at the same time. */
 typedef struct fh_memory {
   const void* weights; /* fh_model::weight_bytes; null in a context that only runs packers */
-  void* state;         /* fh_model::state_bytes; all zeros is the initial state */
+  void* state;         /* fh_model::state_bytes; zeros, which fh_start_state completes */
   void* arena;         /* fh_model::arena_bytes; carries nothing between calls */
   void* scratch;       /* fh_scratch_bytes; carries nothing between calls */
 } fh_memory;
@@ -62,9 +65,14 @@ typedef struct fh_context {
   fh_team* team;
 } fh_context;
 
-/* Checks the model and the memory. With a null `team`, calls run on the calling thread alone. */
+/* Checks the model and the memory, and calls fh_start_state. With a null `team`, calls run on the calling
+ * thread alone. */
 fh_status fh_context_init(fh_context* context, const fh_model* model, const fh_memory* memory, fh_team* team,
                           fh_message* message);
+
+/* Makes a state of zeros the initial state, by copying the trained parameters from the weights. To reset a
+ * context, zero its state and call this again. Does nothing in a context with no weights. */
+void fh_start_state(const fh_context* context);
 
 /* Runs an entry or a packer. A call that fails has changed neither the state nor the outputs.
  * The code runs with denormals flushed to zero; the caller's floating-point flags are left as they were. */

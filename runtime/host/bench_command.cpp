@@ -156,7 +156,8 @@ Latency bench_entry(Session& session, const fh_entry& entry, std::optional<int64
 Report bench_entries(const Invocation& invocation, const BenchOptions& options) {
   Session session = WeightSource(invocation).open_session();
   Report report{.threads = invocation.threads};
-  for (const fh_entry& entry : entries_of(invocation.model))
+  for (const fh_entry& entry : options.entry ? table(&require_entry(invocation.model, *options.entry), 1)
+                                             : entries_of(invocation.model))
     report.latencies.push_back(bench_entry(session, entry, options.repeat));
   return report;
 }
@@ -202,9 +203,16 @@ std::optional<TokenEntry> next_if_language_model(const fh_model& model, const Be
 } // namespace
 
 void bench(const Invocation& invocation, const BenchOptions& options) {
-  const std::optional<TokenEntry> next = next_if_language_model(invocation.model, options);
-  const Report report =
+  if (options.entry && (options.prompt_tokens || options.new_tokens || options.depth))
+    throw UsageError("--entry does not go with --prompt-tokens, --new-tokens or --depth");
+  const std::optional<TokenEntry> next =
+      options.entry ? std::nullopt : next_if_language_model(invocation.model, options);
+  Report report =
       next ? bench_language_model(invocation, options, *next) : bench_entries(invocation, options);
+  if (const fh_entry* step = find_named(entries_of(invocation.model), "train"); next && step != nullptr) {
+    Session session = WeightSource(invocation).open_session();
+    report.latencies.push_back(bench_entry(session, *step, options.repeat));
+  }
   invocation.print(options.json ? as_json(report) : as_text(report));
 }
 

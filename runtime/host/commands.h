@@ -15,6 +15,12 @@ public:
   using std::runtime_error::runtime_error;
 };
 
+/// The user stopped the command, which has saved its work.
+class Interrupted : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
 /// What every command is given.
 struct Invocation {
   /// Tells the user something on stderr.
@@ -42,6 +48,7 @@ struct RunOptions {
 };
 
 struct BenchOptions {
+  std::optional<std::string> entry;
   std::optional<int64_t> prompt_tokens;
   std::optional<int64_t> new_tokens;
   std::optional<int64_t> depth;
@@ -67,6 +74,25 @@ struct PerplexityOptions {
   int64_t windows = INT64_MAX;
 };
 
+struct TrainOptions {
+  std::filesystem::path data;
+  std::filesystem::path out;
+  std::optional<std::filesystem::path> tokenizer;
+  std::optional<int64_t> steps;
+  bool resume = false;
+  bool overwrite = false;
+};
+
+struct PredictOptions {
+  std::filesystem::path data;
+  std::optional<std::filesystem::path> out;
+  std::optional<std::filesystem::path> tensors;
+  std::optional<std::filesystem::path> plot;
+  bool test = false;
+};
+
+void train(const Invocation& invocation, const TrainOptions& options);
+void predict(const Invocation& invocation, const PredictOptions& options);
 void pack(const Invocation& invocation, const PackOptions& options);
 void run(const Invocation& invocation, const RunOptions& options);
 void bench(const Invocation& invocation, const BenchOptions& options);

@@ -1,7 +1,6 @@
 #include "runtime/host/packed_file.h"
 
 #include "runtime/io/atomic_file.h"
-#include "runtime/io/text_file.h"
 #include "runtime/text/codec.h"
 
 #include <cstring>
@@ -77,7 +76,7 @@ std::string records_of(const io::Checkpoint& checkpoint) {
   for (const fs::path& file : checkpoint.files()) stamp(file);
   for (const std::string_view name : text::checkpoint_text_files) {
     stamp(checkpoint.files().front().parent_path() / name); // an absent one too, so that its arrival shows
-    if (const auto file = checkpoint.side_file(name)) append_pair(records, name, io::read_file(*file));
+    if (const auto contents = checkpoint.text_file(name)) append_pair(records, name, *contents);
   }
   append_pair(records, source_record, fs::absolute(checkpoint.path()).string());
   append_pair(records, stamps_record, stamps);

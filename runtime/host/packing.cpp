@@ -1,6 +1,7 @@
 #include "runtime/host/packing.h"
 
 #include "runtime/host/seeding.h"
+#include "runtime/io/reals.h"
 
 #include <algorithm>
 #include <array>
@@ -43,19 +44,33 @@ void pack_one(Session& session, const fh_parameter& parameter, const ParameterSo
   }
 }
 
+const io::TensorView& require_tensor(const io::Checkpoint& checkpoint, const fh_tensor& wanted) {
+  const io::TensorView& tensor = checkpoint.require(wanted.name, shape_of(wanted));
+  const std::optional<fh_dtype> dtype = io::find_dtype(tensor.type);
+  if (dtype && (*dtype == dtype_of(wanted) || io::widens(*dtype, dtype_of(wanted)))) return tensor;
+  const std::string path = checkpoint.path();
+  throw std::runtime_error(
+      path + ": tensor '" + tensor.name + "' is " + tensor.type + ", but this program was built for " +
+      std::string(io::type_name(dtype_of(wanted))) + "; rebuild it with --weights " + path);
+}
+
 } // namespace
 
-ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoint& checkpoint) {
-  const auto read = [&checkpoint](const fh_parameter& parameter) {
-    const io::TensorView& tensor = checkpoint.require(parameter.tensor.name, shape_of(parameter.tensor));
-    const std::string wanted(io::type_name(dtype_of(parameter.tensor)));
-    if (tensor.type == wanted) return tensor.bytes;
-    const std::string path = checkpoint.path();
-    throw std::runtime_error(path + ": tensor '" + tensor.name + "' is " + tensor.type +
-                             ", but this program was built for " + wanted + "; rebuild it with --weights " +
-                             path);
+ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoint& checkpoint,
+                                      const std::set<std::string>& except) {
+  for (const fh_parameter& parameter : parameters_of(model))
+    if (!except.contains(parameter.tensor.name)) require_tensor(checkpoint, parameter.tensor);
+
+  const auto widened = std::make_shared<Pages>();
+  const auto read = [&checkpoint, widened](const fh_parameter& parameter) -> io::Bytes {
+    const io::TensorView& tensor = require_tensor(checkpoint, parameter.tensor);
+    const fh_dtype from = *io::find_dtype(tensor.type), to = dtype_of(parameter.tensor);
+    if (from == to) return tensor.bytes;
+    *widened = Pages(bytes_of(parameter.tensor), "a widened parameter");
+    io::convert_reals(tensor.bytes, from, widened->bytes(), to);
+    checkpoint.evict(tensor.bytes);
+    return widened->bytes();
   };
-  for (const fh_parameter& parameter : parameters_of(model)) read(parameter);
   return {read, [&checkpoint](io::Bytes part) { checkpoint.evict(part); }};
 }
 

@@ -5,6 +5,7 @@
 #include "runtime/io/checkpoint.h"
 
 #include <functional>
+#include <set>
 
 namespace fh::host {
 
@@ -17,8 +18,10 @@ struct ParameterSource {
   std::function<void(io::Bytes)> release = [](io::Bytes) {};
 };
 
-/// Checks every parameter's name, shape and type at once. The checkpoint must outlive the result.
-ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoint& checkpoint);
+/// Checks every parameter's name, shape and type at once, but for those in `except`. A narrower float is
+/// widened. The checkpoint must outlive the result.
+ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoint& checkpoint,
+                                      const std::set<std::string>& except = {});
 
 /// Each parameter's initial values, seeded by its name.
 ParameterSource seeded_parameters(int threads = 1);

@@ -9,7 +9,7 @@
 namespace fh::host {
 namespace {
 
-enum ExitStatus : uint8_t { success, bad_input, wrong_call };
+enum ExitStatus : uint8_t { success, bad_input, wrong_call, interrupted = 130 };
 
 /// Counts that size a buffer stay below this.
 constexpr int64_t max_count = 100'000'000;
@@ -83,6 +83,8 @@ public:
     app_.footer(describe_entries(invocation.model));
     add_generate();
     add_chat();
+    add_train();
+    add_predict();
     add_run();
     add_bench();
     add_text_commands();
@@ -153,6 +155,36 @@ private:
                                   [this] { chat(invocation_, reply_); }));
   }
 
+  void add_train() {
+    CLI::App* command =
+        add_command("train", "Train the model on a file of data", [this] { train(invocation_, train_); });
+    command->get_option("--weights")
+        ->description("A checkpoint to start from, in place of the one that the program was built with");
+    add_string(command, "--data", "FILE", train_.data, "A CSV time series, a text, or safetensors")
+        ->required();
+    add_string(command, "--out", "CHECKPOINT", train_.out,
+               "The safetensors file to write; metrics and plots go beside it")
+        ->required();
+    add_integer(command, "--steps", train_.steps, 0, max_count,
+                "The step to stop at. Default: the setting train.steps");
+    add_string(command, "--tokenizer", "PATH", train_.tokenizer,
+               "A tokenizer.json or its folder. Default: the checkpoint's, or else bytes");
+    CLI::Option* resume = command->add_flag("--resume", train_.resume, "Go on from the checkpoint in --out");
+    command->add_flag("--overwrite", train_.overwrite, "Replace the checkpoint in --out")->excludes(resume);
+  }
+
+  void add_predict() {
+    CLI::App* command = add_command("predict", "Forecast a series, or predict for each row of a file",
+                                    [this] { predict(invocation_, predict_); });
+    add_string(command, "--data", "FILE", predict_.data, "Of the kind that the model trains on")->required();
+    add_string(command, "--out", "FILE", predict_.out,
+               "CSV for a series (default: stdout), otherwise safetensors");
+    command->add_flag("--test", predict_.test, "Predict for the test part of the data");
+    add_string(command, "--tensors", "FILE", predict_.tensors,
+               "For a series: also write all the entry's outputs, as safetensors");
+    add_string(command, "--plot", "FILE", predict_.plot, "For a series: draw the last forecast, as SVG");
+  }
+
   void add_run() {
     CLI::App* command =
         add_command("run", "Call an entry on tensors from a file", [this] { run(invocation_, run_); });
@@ -172,6 +204,7 @@ private:
 
   void add_bench() {
     CLI::App* command = add_command("bench", "Measure the speed", [this] { bench(invocation_, bench_); });
+    add_string(command, "--entry", "NAME", bench_.entry, "Time this entry alone");
     add_integer(command, "--prompt-tokens", bench_.prompt_tokens, 0, max_count,
                 "Tokens of prefill. Default: 512, or what fits");
     add_integer(command, "--new-tokens", bench_.new_tokens, 0, max_count,
@@ -212,6 +245,8 @@ private:
 
   GenerateOptions generate_;
   ReplyOptions reply_;
+  TrainOptions train_;
+  PredictOptions predict_;
   RunOptions run_;
   BenchOptions bench_;
   std::filesystem::path text_file_;
@@ -242,6 +277,9 @@ int run_program(const fh_model& model, const std::filesystem::path& executable,
   } catch (const UsageError& error) {
     invocation.note(std::string("error: ") + error.what() + "\nRun with --help for more.");
     return wrong_call;
+  } catch (const Interrupted& stop) {
+    invocation.note(stop.what());
+    return interrupted;
   } catch (const std::bad_alloc&) {
     invocation.note("error: out of memory");
   } catch (const std::exception& error) {

@@ -16,10 +16,11 @@ struct Console {
   std::ostream& err;
   bool in_is_terminal = false;
   bool out_is_terminal = false;
+  bool err_is_terminal = false;
 };
 
-/// Returns the exit status: 0, 1 for bad input, or 2 for a wrong call. The packed weights are looked for
-/// beside `executable`. `arguments` leaves out the program's name.
+/// Returns the exit status: 0, 1 for bad input, 2 for a wrong call, or 130 after Ctrl-C. The packed weights
+/// are looked for beside `executable`. `arguments` leaves out the program's name.
 int run_program(const fh_model& model, const std::filesystem::path& executable,
                 const std::vector<std::string>& arguments, const Console& console);
 

@@ -25,14 +25,6 @@ uint64_t seed_of(std::string_view name) {
   return hash;
 }
 
-/// The output of SplitMix64 at any position.
-uint64_t random_bits(uint64_t seed, uint64_t position) {
-  uint64_t x = seed + (position + 1) * 0x9E3779B97F4A7C15;
-  x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
-  x = (x ^ x >> 27) * 0x94D049BB133111EB;
-  return x ^ x >> 31;
-}
-
 /// The inverse of the normal distribution function, as straight pieces: a billion logarithms and sines
 /// would take longer than compiling the model.
 class NormalQuantiles {
@@ -137,6 +129,13 @@ void store(const Block<double>& values, fh_dtype dtype, std::span<std::byte> des
 }
 
 } // namespace
+
+uint64_t random_bits(uint64_t seed, uint64_t position) {
+  uint64_t x = seed + (position + 1) * 0x9E3779B97F4A7C15;
+  x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
+  x = (x ^ x >> 27) * 0x94D049BB133111EB;
+  return x ^ x >> 31;
+}
 
 void fill_seeded(std::span<std::byte> elements, fh_dtype dtype, const Distribution& distribution,
                  std::string_view name, int threads) {

@@ -9,6 +9,9 @@
 
 namespace fh::host {
 
+/// The output of SplitMix64 at any position.
+uint64_t random_bits(uint64_t seed, uint64_t position);
+
 struct Distribution {
   fh_fill kind = FH_FILL_CONSTANT;
   double center = 0;

@@ -53,6 +53,11 @@ Session::Session(const fh_model& model, Weights weights, int threads)
   throw_unless_ok(fh_context_init(&context_, &model, &memory, team_.get(), &message), message);
 }
 
+void Session::reset_state() {
+  state_.clear();
+  fh_start_state(&context_);
+}
+
 std::vector<Tensor> Session::call(std::string_view name, const std::vector<io::TensorView>& inputs,
                                   const NamedSizes& given_sizes) {
   const fh_entry& entry = require_entry(model(), name);

@@ -47,7 +47,7 @@ public:
   void call(const fh_entry& entry, const Sizes& sizes, std::span<const void* const> inputs,
             std::span<void* const> outputs);
 
-  void reset_state() { state_.clear(); }
+  void reset_state();
   std::span<std::byte> state() { return state_.bytes(); }
 
 private:

@@ -33,12 +33,6 @@ bool is_linear_in(const fh_extent& extent, int64_t size) {
   return true;
 }
 
-Sizes smallest_sizes(const fh_model& model) {
-  Sizes sizes;
-  for (const fh_size& size : table(model.sizes, model.size_count)) sizes.push_back(size.min);
-  return sizes;
-}
-
 class Inference {
 public:
   Inference(const fh_model& model, const fh_entry& entry, std::span<const io::Shape> shapes)
@@ -132,6 +126,12 @@ Sizes infer_sizes(const fh_model& model, const fh_entry& entry, std::span<const 
   Inference inference(model, entry, input_shapes);
   for (const auto& [name, value] : given) inference.give(name, value);
   return inference.solve();
+}
+
+Sizes smallest_sizes(const fh_model& model) {
+  Sizes sizes;
+  for (const fh_size& size : table(model.sizes, model.size_count)) sizes.push_back(size.min);
+  return sizes;
 }
 
 Sizes largest_sizes(const fh_model& model, const fh_entry& entry) {

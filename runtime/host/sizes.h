@@ -14,6 +14,8 @@ using NamedSizes = std::map<std::string, int64_t>;
 Sizes infer_sizes(const fh_model& model, const fh_entry& entry, std::span<const io::Shape> input_shapes,
                   const NamedSizes& given);
 
+Sizes smallest_sizes(const fh_model& model);
+
 /// Every size at its bound or, where the entry refuses that, as near as it allows. Sizes that inputs
 /// show have the first claim: with `past + chunk` limited, `past` gives way.
 Sizes largest_sizes(const fh_model& model, const fh_entry& entry);

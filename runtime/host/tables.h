@@ -20,6 +20,7 @@ std::span<const T> table(const T* rows, int64_t count) {
 
 inline auto entries_of(const fh_model& model) { return table(model.entries, model.entry_count); }
 inline auto parameters_of(const fh_model& model) { return table(model.parameters, model.parameter_count); }
+inline auto variables_of(const fh_model& model) { return table(model.variables, model.variable_count); }
 inline auto inputs_of(const fh_entry& entry) { return table(entry.inputs, entry.input_count); }
 inline auto outputs_of(const fh_entry& entry) { return table(entry.outputs, entry.output_count); }
 inline auto sizes_of(const fh_entry& entry) { return table(entry.sizes, entry.size_count); }

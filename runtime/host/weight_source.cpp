@@ -1,7 +1,5 @@
 #include "runtime/host/weight_source.h"
 
-#include "runtime/io/text_file.h"
-
 #include <deque>
 #include <set>
 
@@ -12,7 +10,8 @@ namespace {
 /// A deeper model's checkpoint has every tensor that this one needs, and would run as nonsense.
 void mention_unused_tensors(const Invocation& invocation, const io::Checkpoint& checkpoint) {
   std::set<std::string_view> unused;
-  for (const io::TensorView& tensor : checkpoint.tensors()) unused.insert(tensor.name);
+  for (const io::TensorView& tensor : checkpoint.tensors())
+    if (!tensor.name.starts_with(io::trained::prefix)) unused.insert(tensor.name);
   for (const fh_parameter& parameter : parameters_of(invocation.model))
     if (unused.erase(parameter.tensor.name) == 0) return; // an error is on its way
   if (unused.empty()) return;
@@ -110,19 +109,26 @@ Session WeightSource::open_session() const {
   return {model, pack_weights(model, source, threads), threads};
 }
 
+bool WeightSource::is_seeded() const { return packed_ ? packed_->source().empty() : !checkpoint_; }
+
+std::optional<std::string> WeightSource::text_file(std::string_view name) const {
+  if (checkpoint_) return checkpoint_->text_file(name);
+  return packed_ ? std::optional<std::string>(packed_->text_file(name)) : std::nullopt;
+}
+
 text::Codec WeightSource::read_codec() const {
-  if (packed_ && !packed_->source().empty())
-    return text::Codec::from_files([&](std::string_view name) { return packed_->text_file(name); },
-                                   packed_->path().string());
-  if (!checkpoint_)
+  if (is_seeded())
     throw std::runtime_error(
         "there is no tokenizer, as the weights are seeded values; name a checkpoint with --weights");
+  if (packed_)
+    return text::Codec::from_files([&](std::string_view name) { return packed_->text_file(name); },
+                                   packed_->path().string());
 
   std::deque<std::string> contents;
   const auto read = [&](std::string_view name) -> std::optional<std::string_view> {
-    const std::optional<fs::path> file = checkpoint_->side_file(name);
+    std::optional<std::string> file = checkpoint_->text_file(name);
     if (!file) return std::nullopt;
-    return contents.emplace_back(io::read_file(*file));
+    return contents.emplace_back(std::move(*file));
   };
   return text::Codec::from_files(read, fs::absolute(checkpoint_->files().front()).parent_path().string());
 }

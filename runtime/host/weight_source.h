@@ -15,6 +15,8 @@ public:
   explicit WeightSource(const Invocation& invocation);
 
   Session open_session() const;
+  bool is_seeded() const;
+  std::optional<std::string> text_file(std::string_view name) const;
   text::Codec read_codec() const;
 
 private:

@@ -64,6 +64,12 @@ Checkpoint::Checkpoint(const fs::path& path) : path_(path) {
     open_shards(main);
   else
     tensors_ = shards_.emplace_back(main).tensors();
+
+  const Metadata notes = metadata();
+  if (const auto found = notes.find(trained::version_key);
+      found != notes.end() && found->second != trained::version)
+    throw std::runtime_error(path.string() + " has the format version " + found->second +
+                             ", and this program reads version " + trained::version);
 }
 
 void Checkpoint::open_shards(const fs::path& index) {
@@ -116,9 +122,19 @@ std::optional<fs::path> Checkpoint::side_file(std::string_view name) const {
   return is_listed(file) ? std::optional(std::move(file)) : std::nullopt;
 }
 
+std::optional<std::string> Checkpoint::text_file(std::string_view name) const {
+  const std::string prefix(trained::file_prefix);
+  if (const TensorView* carried = find(prefix + std::string(name)))
+    return std::string(as_text(carried->bytes));
+  if (find(prefix + "tokenizer.json") != nullptr) return std::nullopt;
+  const std::optional<fs::path> file = side_file(name);
+  return file ? std::optional(read_file(*file)) : std::nullopt;
+}
+
 Settings Checkpoint::settings() const {
-  const std::optional<fs::path> config = side_file("config.json");
-  return config ? read_settings(*config) : Settings();
+  const std::optional<std::string> config = text_file("config.json");
+  return config ? parse_json_settings(*config, (files_.front().parent_path() / "config.json").string())
+                : Settings();
 }
 
 void Checkpoint::evict(Bytes part) const {

@@ -5,6 +5,15 @@
 
 namespace fh::io {
 
+/// What marks a checkpoint that `train` wrote. docs/training.md describes the format.
+namespace trained {
+inline constexpr const char* version_key = "fhc.version";
+inline constexpr const char* version = "1";
+/// Of the tensors that are not parameters.
+inline constexpr std::string_view prefix = "training.";
+inline constexpr std::string_view file_prefix = "training.file.";
+} // namespace trained
+
 /// A model's saved tensors and the files that come with them, whichever way they are stored.
 class Checkpoint {
 public:
@@ -25,6 +34,10 @@ public:
 
   /// The path of a file such as "tokenizer.json" beside the tensors, if it is there.
   std::optional<std::filesystem::path> side_file(std::string_view name) const;
+  /// The contents of such a file. A checkpoint that carries a tokenizer inside it has no others.
+  std::optional<std::string> text_file(std::string_view name) const;
+  /// Of the first file of tensors.
+  Metadata metadata() const { return shards_.empty() ? Metadata() : shards_.front().metadata(); }
   /// From config.json; empty without one.
   Settings settings() const;
 

@@ -3,6 +3,7 @@
 #include "runtime/io/descriptor.h"
 
 #include <array>
+#include <bit>
 #include <fcntl.h>
 
 namespace fh::io {
@@ -40,6 +41,16 @@ std::string from_utf16(std::string_view bytes, bool big_endian, std::string_view
   return text;
 }
 
+bool is_utf8(std::string_view text) {
+  int awaited = 0;
+  for (const char c : text) {
+    const int ones = std::countl_one(static_cast<unsigned char>(c));
+    if ((ones == 1) != (awaited > 0) || ones > 4) return false;
+    awaited = ones == 1 ? awaited - 1 : std::max(ones - 1, 0);
+  }
+  return awaited == 0;
+}
+
 } // namespace
 
 std::string read_file(const std::filesystem::path& path) {
@@ -68,6 +79,19 @@ std::string decode_text(std::string_view bytes, std::string_view name) {
   if (bytes.starts_with("\xFF\xFE")) return from_utf16(bytes.substr(2), false, name);
   if (bytes.starts_with("\xFE\xFF")) return from_utf16(bytes.substr(2), true, name);
   return std::string(bytes);
+}
+
+std::string as_utf8(std::string text) {
+  if (is_utf8(text)) return text;
+  // Where Windows-1252 differs from Latin-1.
+  constexpr std::u16string_view from_0x80 = u"€\uFFFD‚ƒ„…†‡ˆ‰Š‹Œ\uFFFDŽ\uFFFD\uFFFD‘’“”•–—˜™š›œ\uFFFDžŸ";
+  static_assert(from_0x80.size() == 32);
+  std::string converted;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    append_utf8(converted, byte >= 0x80 && byte < 0xA0 ? from_0x80[byte - 0x80] : byte);
+  }
+  return converted;
 }
 
 } // namespace fh::io

@@ -13,4 +13,7 @@ std::string read_file(const std::filesystem::path& path);
 /// is converted. `name` is for messages.
 std::string decode_text(std::string_view bytes, std::string_view name);
 
+/// Text that is not UTF-8 is taken for Windows-1252, in which Excel saves CSV.
+std::string as_utf8(std::string text);
+
 } // namespace fh::io

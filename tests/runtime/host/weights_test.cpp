@@ -152,8 +152,8 @@ TEST_CASE_METHOD(Affine, "a checkpoint that does not fit is refused, and no file
   CHECK_THAT(refusal(tensor("weights", "f32", {2, 3}, six)),
              contains("no tensor 'weight'") && contains("'weights'"));
   CHECK_THAT(refusal(tensor("weight", "f32", {3, 2}, six)), contains("[3, 2], but the model needs [2, 3]"));
-  CHECK_THAT(refusal(tensor("weight", "bf16", {2, 3}, Floats(3))),
-             contains("is bf16, but this program was built for f32; rebuild"));
+  CHECK_THAT(refusal(tensor("weight", "f64", {2, 3}, Floats(12))),
+             contains("is f64, but this program was built for f32; rebuild"));
   CHECK_THAT(error({"pack", "--weights", path("toy.fhw")}), contains("packed already"));
   CHECK_THAT(error({"pack", "-o", path("built/model.safetensors")}), contains("will not replace"));
   CHECK(read_file(path("toy.fhw")) == before);

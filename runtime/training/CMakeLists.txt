@@ -1,0 +1,5 @@
+# Data, checkpoints and reports for the commands `train` and `predict`.
+fhc_add_library(fh_training
+  batches.cpp chart.cpp dataset.cpp forecast.cpp history.cpp options.cpp run_state.cpp series.cpp
+  series_data.cpp series_layout.cpp tensor_data.cpp text_data.cpp)
+target_link_libraries(fh_training PUBLIC fh_session fh_text)

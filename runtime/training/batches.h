@@ -1,0 +1,50 @@
+#pragma once
+
+#include "runtime/host/session.h"
+#include "runtime/training/dataset.h"
+
+namespace fh::training {
+
+/// The example at `position` in an endless sequence that goes through all `count` of them again and again,
+/// each time in another order. It depends on nothing but the arguments.
+int64_t shuffled_example(uint64_t seed, int64_t position, int64_t count);
+
+/// Calls an entry on examples from a dataset, which must outlive this.
+class Batches {
+public:
+  /// Throws unless the data fits the entry.
+  Batches(const fh_model& model, const fh_entry& entry, const Dataset& data);
+
+  int64_t min_rows() const { return min_rows_; }
+  int64_t max_rows() const { return max_rows_; }
+
+  /// A batch that is too small for the entry is filled up with its first example.
+  void call(host::Session& session, Part part, std::span<const int64_t> examples);
+  /// An output of the last call, if the entry has it.
+  std::optional<double> scalar(std::string_view name) const;
+
+  /// The mean of `loss` over all the examples of a part.
+  double mean_loss(host::Session& session, Part part);
+  /// Each output for all the examples of a part; with `only`, just that one.
+  std::vector<host::Tensor> outputs_for(host::Session& session, Part part,
+                                        std::optional<std::string_view> only = {});
+
+private:
+  void resize(int64_t rows);
+  std::vector<int64_t> batch_from(Part part, int64_t first) const;
+
+  const fh_model& model_;
+  const fh_entry& entry_;
+  const Dataset& data_;
+  int64_t min_rows_ = 1;
+  int64_t max_rows_ = 1;
+  int64_t rows_ = 0;
+  host::Sizes sizes_;
+  std::vector<host::Tensor> inputs_;
+  std::vector<host::Tensor> outputs_;
+};
+
+/// Throws unless the entry has the output `loss`, a float of one element.
+void require_loss(const fh_model& model, const fh_entry& entry);
+
+} // namespace fh::training

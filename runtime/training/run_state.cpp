@@ -1,0 +1,228 @@
+#include "runtime/training/run_state.h"
+
+#include "runtime/io/reals.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace fh::training {
+namespace {
+
+using namespace host;
+
+constexpr const char* model_key = "fhc.model";
+constexpr const char* data_key = "fhc.data";
+constexpr std::string_view setting_prefix = "fhc.setting.";
+constexpr const char* history_name = "training.run.history";
+constexpr int64_t history_columns = sizeof(History::Step) / sizeof(double);
+
+bool is_trained(const fh_variable& variable) { return variable.initial >= 0; }
+std::string latest_name(const fh_variable& variable) {
+  return std::string("training.latest.") + variable.tensor.name;
+}
+std::string best_name(const fh_variable& variable) {
+  return std::string("training.best.") + variable.tensor.name;
+}
+
+bool is_optimizer_state(const fh_variable& variable) {
+  return std::string_view(variable.tensor.name).starts_with(io::trained::prefix);
+}
+
+/// For a variable that is not a parameter.
+std::string state_name(const fh_variable& variable) {
+  return std::string(is_optimizer_state(variable) ? "" : "training.state.") + variable.tensor.name;
+}
+
+io::TensorView view_of(std::string name, const fh_tensor& tensor, io::Bytes bytes) {
+  return {std::move(name), std::string(io::type_name(dtype_of(tensor))), shape_of(tensor), bytes};
+}
+
+io::Bytes require_exactly(const io::Checkpoint& checkpoint, const io::TensorView& wanted) {
+  const io::TensorView& tensor = checkpoint.require(wanted.name, wanted.shape);
+  if (tensor.type != wanted.type)
+    throw std::runtime_error(checkpoint.path().string() + ": tensor '" + tensor.name + "' is " + tensor.type +
+                             ", not " + wanted.type);
+  return tensor.bytes;
+}
+
+Tensor fitted(const fh_tensor& declared, const std::vector<double>& values) {
+  Tensor tensor(declared, {});
+  if (io::element_count(tensor.shape) != std::ssize(values))
+    throw std::runtime_error("parameter '" + tensor.name + "' is " + type_text(declared) +
+                             ", but the data has " + std::to_string(values.size()) + " columns for it");
+  io::convert_reals(std::as_bytes(std::span(values)), FH_F64, tensor.bytes, tensor.dtype);
+  return tensor;
+}
+
+/// Keeps the frozen parameters in `frozen`, since their packed form cannot be saved.
+Weights start_weights(const fh_model& model, int threads, const io::Checkpoint* start,
+                      const FitParameter& fit, std::vector<Tensor>& frozen) {
+  std::set<std::string> trained, to_fit;
+  for (const fh_variable& variable : variables_of(model))
+    if (is_trained(variable)) trained.insert(variable.tensor.name);
+  for (const fh_parameter& parameter : parameters_of(model))
+    if (const char* name = parameter.tensor.name;
+        fit(name) && (start == nullptr || start->find(name) == nullptr))
+      to_fit.insert(name);
+
+  const ParameterSource source =
+      start != nullptr ? checkpoint_parameters(model, *start, to_fit) : seeded_parameters(threads);
+  const ReadParameter read = [&](const fh_parameter& parameter) -> io::Bytes {
+    const fh_tensor& declared = parameter.tensor;
+    if (trained.contains(declared.name)) return source.read(parameter);
+    if (to_fit.contains(declared.name))
+      return frozen.emplace_back(fitted(declared, *fit(declared.name))).bytes;
+    Tensor& copy = frozen.emplace_back(declared, Sizes());
+    std::ranges::copy(source.read(parameter), copy.bytes.begin());
+    return copy.bytes;
+  };
+  return pack_weights(model, read, threads);
+}
+
+} // namespace
+
+io::Metadata identity_of(const fh_model& model, const Options& options, const Dataset& data) {
+  Hash structure;
+  for (const fh_parameter& parameter : parameters_of(model))
+    structure.add(parameter.tensor.name).add(type_text(parameter.tensor));
+  for (const fh_variable& variable : variables_of(model))
+    if (is_trained(variable) || is_optimizer_state(variable))
+      structure.add(variable.tensor.name).add(type_text(variable.tensor));
+  for (const fh_setting& setting : table(model.settings, model.setting_count))
+    if (setting.value != nullptr) structure.add(setting.name).add(setting.value);
+
+  io::Metadata identity{{model_key, structure.text()}, {data_key, data.fingerprint()}};
+  for (const auto& [key, value] : options.all())
+    if (key != "train.patience" && key != "train.save_every")
+      identity[std::string(setting_prefix) + key] = value;
+  return identity;
+}
+
+void require_identity(const io::Checkpoint& checkpoint, const io::Metadata& identity) {
+  const auto refuse = [&](const std::string& reason) {
+    throw std::runtime_error("cannot resume " + checkpoint.path().string() + ": " + reason +
+                             "; to start a new run from its parameters, give it as --weights");
+  };
+  const io::Metadata saved = checkpoint.metadata();
+  const auto value_in = [](const io::Metadata& metadata, const std::string& key) {
+    return metadata.contains(key) ? metadata.at(key) : "nothing";
+  };
+  const auto differs = [&](const std::string& key) {
+    return value_in(saved, key) != value_in(identity, key);
+  };
+  if (!saved.contains(io::trained::version_key)) refuse("`train` did not write it");
+  if (differs(model_key)) refuse("it is of another model");
+  for (const io::Metadata* side : {&saved, &identity})
+    for (const auto& [key, value] : *side)
+      if (key.starts_with(setting_prefix) && differs(key))
+        refuse("it was trained with " + key.substr(setting_prefix.size()) + " = " + value_in(saved, key) +
+               ", and this program has " + value_in(identity, key));
+  if (differs(data_key)) refuse("it was trained on other data");
+}
+
+RunState::RunState(const fh_model& model, int threads, const io::Checkpoint* start, const FitParameter& fit)
+    : model_(model), session_(model, start_weights(model, threads, start, fit, frozen_), threads) {}
+
+std::span<std::byte> RunState::bytes_of(const fh_variable& variable) {
+  return session_.state().subspan(variable.offset, host::bytes_of(variable.tensor));
+}
+
+void RunState::resume(const io::Checkpoint& checkpoint) {
+  const io::TensorView* saved = checkpoint.find(history_name);
+  const int64_t steps = saved != nullptr && !saved->shape.empty() ? saved->shape[0] : 0;
+  const io::Bytes figures = require_exactly(checkpoint, {history_name, "f64", {steps, history_columns}});
+  history_.steps.resize(steps);
+  std::ranges::copy(figures, std::as_writable_bytes(std::span(history_.steps)).begin());
+
+  const bool has_best = history_.best().has_value();
+  for (const fh_variable& variable : variables_of(model_)) {
+    const auto load = [&](const std::string& name) {
+      return require_exactly(checkpoint, view_of(name, variable.tensor, {}));
+    };
+    const auto load_or_plain = [&](const std::string& name) {
+      return load(checkpoint.find(name) != nullptr ? name : variable.tensor.name);
+    };
+    if (is_trained(variable)) {
+      std::ranges::copy(load_or_plain(latest_name(variable)), bytes_of(variable).begin());
+      const io::Bytes best = load_or_plain(best_name(variable));
+      if (has_best) best_[variable.tensor.name].assign(best.begin(), best.end());
+    } else if (is_optimizer_state(variable) || checkpoint.find(state_name(variable)) != nullptr) {
+      std::ranges::copy(load(state_name(variable)), bytes_of(variable).begin());
+    }
+  }
+}
+
+bool RunState::latest_is_best() const {
+  const std::optional<History::Best> best = history_.best();
+  return !best || best->step == history_.size();
+}
+
+void RunState::add_validation(double loss) {
+  history_.steps.back().validation_loss = loss;
+  if (!latest_is_best()) return;
+  for (const fh_variable& variable : variables_of(model_))
+    if (const io::Bytes bytes = bytes_of(variable); is_trained(variable))
+      best_[variable.tensor.name].assign(bytes.begin(), bytes.end());
+}
+
+void RunState::add_closing_validation(double loss) {
+  history_.steps.back().validation_loss = loss;
+  has_closing_validation_ = true;
+}
+
+std::optional<std::string> RunState::spoiled_parameter() {
+  for (const fh_variable& variable : variables_of(model_)) {
+    const int64_t elements = io::element_count(shape_of(variable.tensor));
+    if (is_trained(variable) &&
+        fh_find_not_finite(bytes_of(variable).data(), variable.tensor.dtype, elements) >= 0)
+      return variable.tensor.name;
+  }
+  return std::nullopt;
+}
+
+void RunState::save(const std::filesystem::path& path, io::Metadata identity, const TextFiles& files) {
+  std::vector<io::TensorView> tensors;
+  tensors.reserve(frozen_.size());
+  for (const Tensor& parameter : frozen_) tensors.push_back(parameter.view());
+
+  const bool latest_leads = latest_is_best();
+  for (const fh_variable& variable : variables_of(model_)) {
+    const auto add = [&](const std::string& name, io::Bytes bytes) {
+      tensors.push_back(view_of(name, variable.tensor, bytes));
+    };
+    const std::string name = variable.tensor.name;
+    const io::Bytes latest = bytes_of(variable);
+    if (!is_trained(variable)) {
+      // A cache that training never touches would only take up room.
+      if (is_optimizer_state(variable) || std::ranges::count(latest, std::byte{0}) < std::ssize(latest))
+        add(state_name(variable), latest);
+    } else if (latest_leads) {
+      add(name, latest);
+      if (has_closing_validation_ && !best_.empty()) add(best_name(variable), best_.at(name));
+    } else {
+      add(name, best_.at(name));
+      add(latest_name(variable), latest);
+    }
+  }
+
+  std::vector<History::Step> steps = history_.steps;
+  if (has_closing_validation_) steps.back().validation_loss = History::absent;
+  tensors.push_back(
+      {history_name, "f64", {history_.size(), history_columns}, std::as_bytes(std::span(steps))});
+  for (const auto& [name, contents] : files)
+    tensors.push_back(
+        {std::string(io::trained::file_prefix) + name, "u8", {std::ssize(contents)}, io::as_bytes(contents)});
+
+  identity["format"] = "pt"; // transformers asks for it
+  identity[io::trained::version_key] = io::trained::version;
+  identity["fhc.step"] = std::to_string(history_.size());
+  io::write_safetensors(path, tensors, identity);
+}
+
+void RunState::adopt_best() {
+  if (latest_is_best()) return;
+  for (const fh_variable& variable : variables_of(model_))
+    if (is_trained(variable)) std::ranges::copy(best_.at(variable.tensor.name), bytes_of(variable).begin());
+}
+
+} // namespace fh::training
