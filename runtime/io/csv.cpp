@@ -178,8 +178,9 @@ CsvTable::CsvTable(std::string_view bytes, std::string name, std::vector<std::st
     if (fields.size() < width || filled_width(fields) > header.headings.size())
       throw std::runtime_error(at(line) + ", column " + to_string(std::min(fields.size(), width) + 1) +
                                ": the row that begins " + excerpt(fields[0]) + " has " +
-                               to_string(fields.size()) + " cells, but the header on line " +
-                               to_string(header.line) + " has " + to_string(width));
+                               to_string(fields.size()) + (fields.size() == 1 ? " cell" : " cells") +
+                               ", but the header on line " + to_string(header.line) + " has " +
+                               to_string(width));
     lines_.push_back(line);
     for (const size_t place : places_) cell_starts_.push_back(cells_.append(fields[place]).size());
   }

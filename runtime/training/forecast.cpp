@@ -20,13 +20,14 @@ struct Season {
   int64_t length;
 };
 
-std::vector<Season> seasons_of(const SeriesFile& file) {
+/// Those that are several steps long, and no longer than the time for which there is data.
+std::vector<Season> seasons_of(const SeriesFile& file, int64_t longest) {
   std::vector<Season> seasons;
   if (file.clock.unit == io::Clock::Unit::month) seasons = {{"last year", 12}};
   if (file.clock.unit == io::Clock::Unit::microsecond)
     seasons = {{"last day", io::Clock::day}, {"last week", 7 * io::Clock::day}};
   std::erase_if(seasons, [&](const Season& season) {
-    return season.length <= file.step || season.length % file.step != 0;
+    return season.length <= file.step || season.length > longest || season.length % file.step != 0;
   });
   return seasons;
 }
@@ -185,7 +186,9 @@ std::string Forecasts::scores() const {
   add_row("last value", [&](size_t window, int64_t, size_t target, size_t) {
     return windows_[window].series->value(windows_[window].origin - 1, target);
   });
-  for (const Season& season : seasons_of(data_.file()))
+  const std::vector<Series::Row>& rows = windows_.front().series->rows;
+  for (const Season& season :
+       seasons_of(data_.file(), rows[windows_.front().origin].time - rows.front().time))
     add_row(season.name, [&](size_t window, int64_t ahead, size_t target, size_t) {
       return seasonal_value(windows_[window], ahead, target, season.length);
     });

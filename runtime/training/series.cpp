@@ -167,13 +167,22 @@ private:
     if (filled_rows_ > max_filled_per_row * static_cast<int64_t>(table_.rows()))
       table_.fail(row, time_column_,
                   gap + ", and filling the gaps would make over ten rows for each in the file");
-    const std::vector<double> last(series.values.end() - static_cast<int64_t>(series.columns),
-                                   series.values.end());
-    for (int64_t i = 1; i < steps; ++i) {
-      series.rows.push_back({.time = before + i * step_});
-      series.values.insert(series.values.end(), last.begin(), last.end());
-    }
+    for (int64_t i = 1; i < steps; ++i) add_filled_row(series, before + i * step_);
     return true;
+  }
+
+  /// A copy of the last row, but for a column that holds the hour.
+  void add_filled_row(Series& series, int64_t time) const {
+    constexpr int64_t day = io::Clock::day;
+    const int64_t hour = (time % day + day) % day / (day / 24);
+    for (size_t column = 0; column < series.columns; ++column) {
+      const SeriesLayout::Column& kind = layout_.columns[column];
+      const bool is_hour = layout_.time.size() == 2 && kind.name == layout_.time[1] && kind.labels.empty() &&
+                           (kind.categories == 0 || hour < kind.categories);
+      series.values.push_back(is_hour ? static_cast<double>(hour)
+                                      : series.value(std::ssize(series.rows) - 1, column));
+    }
+    series.rows.push_back({.time = time});
   }
 
   double in_place_of_empty_cell(const Series& series, size_t row, size_t column) {

@@ -60,6 +60,29 @@ TEST_CASE("an extent is a polynomial of floored quotients") {
   CHECK(fh_evaluate(&extent, std::array<int64_t, 2>{5, 9}.data()) == 42);
 }
 
+TEST_CASE("NaN and infinity are found in every type of float, at any position and alignment") {
+  const auto check = [](fh_dtype dtype, auto infinity) {
+    using Bits = decltype(infinity);
+    constexpr Bits sign = Bits{1} << (8 * sizeof(Bits) - 1);
+    std::array<Bits, 11> values{};
+    std::array<char, sizeof values + 1> unaligned{};
+    const auto find = [&] {
+      std::memcpy(&unaligned[1], values.data(), sizeof values);
+      return fh_find_not_finite(&unaligned[1], dtype, values.size());
+    };
+    values.fill((infinity - 1) | sign); // the lowest finite value
+    CHECK(find() == -1);
+    for (int64_t position = std::ssize(values) - 1; position >= 0; --position) {
+      values[position] = position % 2 == 0 ? infinity : static_cast<Bits>(-1);
+      CHECK(find() == position);
+    }
+  };
+  check(FH_F64, uint64_t{0x7FF} << 52);
+  check(FH_F32, uint32_t{0x7F800000});
+  check(FH_BF16, uint16_t{0x7F80});
+  check(FH_F16, uint16_t{0x7C00});
+}
+
 TEST_CASE_METHOD(Caller, "a size may be 1, odd or its bound, but no more") {
   const std::array<int32_t, 9> squares{1, 4, 9, 16, 25, 36, 49, 64, 81};
   const int64_t count = GENERATE(1, 5, 8);
