@@ -1,5 +1,5 @@
 // Mamba-2, as a language model with the settings and tensor names of Hugging Face's Mamba2ForCausalLM, or,
-// with data.kind = "series", as a forecaster. One definition serves training, whole sequences and streams.
+// given `data.targets`, as a forecaster. One definition serves training, whole sequences and streams.
 #include <fh/fh.h>
 
 #include <cmath>
@@ -178,6 +178,8 @@ constexpr void language_model(Model& m, const LanguageModel& c) {
   });
 }
 
+static_assert(well_formed(language_model, LanguageModel{}));
+
 /// The exponentially weighted mean of x [batch, steps, columns] up to each step.
 constexpr Tensor running_level(const Scope& s, Tensor x, Streams& streams, int64_t span) {
   // A further column of ones sums the weights, so that a young stream's level is not drawn to zero.
@@ -250,7 +252,7 @@ constexpr void forecaster(Model& m, const Forecaster& c) {
 int main(int argc, char** argv) {
   return fh::describe(argc, argv, [](Model& m) {
     Settings& s = m.settings();
-    if (s.string("data.kind", "text") == "series" || s.has("data.history"))
+    if (s.has("data.history") || !s.elements("data.targets").empty())
       forecaster(m, read_forecaster(s));
     else
       language_model(m, read_language_model(s));

@@ -74,8 +74,8 @@ inline Columns read_columns(Settings& s, const Text& role) {
 } // namespace detail
 
 inline Series read_series(Settings& s) {
-  require(s.string("data.kind", "") == "series",
-          "a forecaster needs data.kind = \"series\" and its columns; give them with --config");
+  require(!s.elements("data.targets").empty(),
+          "the setting 'data.targets' must name the columns to forecast; give it with --config");
   Series series{.history = s.size("data.history"),
                 .horizon = s.size("data.horizon"),
                 .targets = std::ssize(s.elements("data.targets")),
@@ -85,7 +85,6 @@ inline Series read_series(Settings& s) {
                 .dtype = s.float_type("dtype", f32),
                 .training = read_training(s),
                 .is_trained = s.flag("training", true)};
-  require(series.targets > 0, "the setting 'data.targets' must name at least one column");
   require(series.dtype == widened(series.dtype), "a forecaster's 'dtype' must be f32 or f64, but is ",
           series.dtype);
   for (const Text& key : s.elements("data.quantiles")) {
