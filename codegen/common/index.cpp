@@ -169,9 +169,14 @@ Val IndexBuilder::value(const Index& index) {
 }
 
 Index IndexBuilder::derive(Operator op, const Index& a, const Index& b) {
+  // A loop and a reduction within it may count the same lane numbers in vectors of different widths.
+  const auto same = [](const Index& x, const Index& y) {
+    return x == y && (x.stride_ == 0 || x.lanes_ == y.lanes_);
+  };
   for (const Derived& known : llvm::reverse(derived_)) {
-    const bool commuted = op != Operator::quotient && known.a == b && known.b == a;
-    if (known.op == op && ((known.a == a && known.b == b) || commuted) && code.is_visible(known.atom.value()))
+    const bool commuted = op != Operator::quotient && same(known.a, b) && same(known.b, a);
+    if (known.op == op && ((same(known.a, a) && same(known.b, b)) || commuted) &&
+        code.is_visible(known.atom.value()))
       return of(known.atom);
   }
   const OpBuilder::InsertionGuard guard(code.ops);
