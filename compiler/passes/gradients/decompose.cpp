@@ -21,26 +21,35 @@ Value decompose(GraphBuilder& graph, AttentionOp op) {
 
   const double scale = op.getScale() ? op.getScaleAttr().getValueAsDouble()
                                      : 1 / std::sqrt(static_cast<double>(keys.extent(-1).value()));
-  const Value grouped = by_group(heads_first(op.getQueries()));
-  Expression scores = of(graph.reshape(graph.contract(grouped, heads_first(op.getKeys())), by_head)) * scale;
+  Expression bias = of(graph.zeros({queries.dtype, {}}));
   if (op.getMask())
-    scores = type_of(op.getMask()).dtype == DType::boolean ? where(of(op.getMask()), scores, hidden)
-                                                           : scores + of(op.getMask());
+    bias = type_of(op.getMask()).dtype == DType::boolean ? where(of(op.getMask()), bias, hidden)
+                                                         : of(op.getMask());
   if (op.getCausal()) {
     const Expression positions =
         of(graph.reshape(graph.range(keys.extent(-3) - tokens, tokens), {tokens, 1}));
     const Expression age = positions - of(graph.range(0, keys.extent(-3)));
-    scores = where(age < 0.0, hidden, scores);
-    if (op.getWindow() != 0) scores = where(age < static_cast<double>(op.getWindow()), scores, hidden);
+    bias = where(age < 0.0, hidden, bias);
+    if (op.getWindow() != 0) bias = where(age < static_cast<double>(op.getWindow()), bias, hidden);
   }
 
   const Axes last = {std::ssize(by_head) - 1};
+  /// A key or value that no query sees may hold NaN, which a weight of 0 would not keep out of a product.
+  const auto seen_only = [&](Value x) {
+    const Expression rows{&graph, heads_first(x)};
+    if (!op.getMask()) return rows;
+    const Value best = graph.swap_axes(graph.reduce(Function::max, by_group(bias), {last[0] - 1}), -1, -2);
+    return where(eq(Expression{&graph, graph.broadcast(best, shape_of(rows))}, hidden), 0.0, rows);
+  };
+  const Value products = graph.contract(by_group(heads_first(op.getQueries())), seen_only(op.getKeys()));
+  const Expression scores =
+      where(eq(bias, hidden), hidden, of(graph.reshape(products, by_head)) * scale + bias);
   const Value maxima = graph.reduce(Function::max, scores, last);
   const Expression maximum = of(graph.create<StopGradientOp>(type_of(maxima), maxima));
   const Expression weights = exp(scores - where(eq(maximum, hidden), 0.0, maximum));
   const Expression total = of(graph.reduce(Function::add, weights, last));
   const Value shares = by_group(weights / where(eq(total, 0.0), 1.0, total));
-  const Value mixed = graph.contract(shares, graph.swap_axes(heads_first(op.getValues()), -1, -2));
+  const Value mixed = graph.contract(shares, graph.swap_axes(seen_only(op.getValues()), -1, -2));
   return heads_first(graph.reshape(mixed, joined(batch, {queries.extent(-2), tokens, shape_of(op).back()})));
 }
 
