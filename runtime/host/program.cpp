@@ -9,7 +9,7 @@
 namespace fh::host {
 namespace {
 
-enum ExitStatus : uint8_t { success, bad_input, wrong_call, interrupted = 130 };
+enum ExitStatus : uint8_t { success = 0, bad_input = 1, wrong_call = 2, interrupted = 130 };
 
 /// Counts that size a buffer stay below this.
 constexpr int64_t max_count = 100'000'000;

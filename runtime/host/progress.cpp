@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cmath>
+#include <ctime>
 #include <ostream>
 
 namespace fh::host {
@@ -11,7 +12,16 @@ namespace {
 
 using std::to_string;
 
-std::atomic<bool> stop_is_requested = false;
+std::atomic<std::time_t> time_of_request = 0;
+
+/// Wrappers such as timeout(1) send a signal twice, so only a later one insists.
+void request_stop(int signal) {
+  const std::time_t now = std::time(nullptr);
+  std::time_t first = 0;
+  if (time_of_request.compare_exchange_strong(first, now) || now - first < 2) return;
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
 
 std::string duration_text(double seconds) {
   const int64_t whole = std::llround(seconds);
@@ -54,10 +64,10 @@ void Progress::show(const training::History& history) {
 }
 
 StopRequests::StopRequests() {
-  stop_is_requested = false;
+  time_of_request = 0;
   struct sigaction action{};
-  action.sa_handler = [](int) { stop_is_requested = true; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  action.sa_handler = request_stop;
+  action.sa_flags = SA_RESTART;
   sigaction(SIGINT, &action, &before_interrupt_);
   sigaction(SIGTERM, &action, &before_terminate_);
 }
@@ -67,6 +77,6 @@ StopRequests::~StopRequests() {
   sigaction(SIGTERM, &before_terminate_, nullptr);
 }
 
-bool StopRequests::has_one() { return stop_is_requested; }
+bool StopRequests::has_one() { return time_of_request != 0; }
 
 } // namespace fh::host

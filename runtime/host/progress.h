@@ -40,7 +40,7 @@ private:
   bool line_is_open_ = false;
 };
 
-/// While one exists, the first SIGINT or SIGTERM only sets a flag.
+/// While one exists, SIGINT or SIGTERM only sets a flag. Another, two seconds later, kills.
 class StopRequests {
 public:
   StopRequests();

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <stdexcept>
 
 namespace fh::io {
@@ -115,16 +116,24 @@ struct Header {
   auto merit() const { return std::pair(matches, headings.size()); }
 };
 
+std::set<std::string> in_lower_case(const Fields& names) {
+  std::set<std::string> lowered;
+  for (const std::string& name : names) lowered.insert(lower_case(name));
+  return lowered;
+}
+
 Header likeliest_header(std::string_view text, const Fields& columns) {
+  const std::set<std::string> wanted = in_lower_case(columns);
   Header best;
   for (const char delimiter : {no_delimiter, ',', ';', '\t', '|'}) {
     for (RowReader reader(text, delimiter); !reader.done() && reader.line() <= max_header_line;
          reader.skip_line()) {
       Header row{.line = reader.line(), .delimiter = delimiter, .below = reader};
       if (!row.below.read(row.headings).empty()) continue;
-      row.matches = std::ranges::count_if(
-          columns, [&](const std::string& column) { return place_of(column, row.headings).has_value(); });
-      const bool has_all = row.matches == columns.size();
+      const std::set<std::string> present = in_lower_case(row.headings);
+      row.matches =
+          std::ranges::count_if(wanted, [&](const std::string& name) { return present.contains(name); });
+      const bool has_all = row.matches == wanted.size();
       if (row.merit() > best.merit()) best = std::move(row);
       if (has_all) break;
     }

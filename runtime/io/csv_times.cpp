@@ -82,7 +82,7 @@ std::optional<DateParts> scan_date(Scanner& scanner) {
   return parts;
 }
 
-std::optional<int64_t> midnight_of(DateParts parts, DateOrder order) {
+std::optional<int64_t> midnight_of(DateParts parts, DateStyle style) {
   std::vector<std::string_view>& numbers = parts.numbers;
   if (numbers.empty()) return std::nullopt;
   const bool year_first = numbers[0].size() == 4;
@@ -90,7 +90,7 @@ std::optional<int64_t> midnight_of(DateParts parts, DateOrder order) {
   const std::string_view year_digits = numbers.back();
   numbers.pop_back();
   // What is left is the day, if there is one, and then the month, if it has no name.
-  if (numbers.size() == 2 && !year_first && order == DateOrder::month_first)
+  if (numbers.size() == 2 && !year_first && style == DateStyle::month_first)
     std::swap(numbers[0], numbers[1]);
   int month = parts.named_month;
   if (month == 0 && !numbers.empty()) {
@@ -130,10 +130,10 @@ struct Moment {
   bool has_zone = false;
 };
 
-std::optional<Moment> parse_moment(std::string_view text, DateOrder order) {
+std::optional<Moment> parse_moment(std::string_view text, DateStyle style) {
   Scanner scanner(text);
   const std::optional<DateParts> parts = scan_date(scanner);
-  const std::optional<int64_t> midnight = parts ? midnight_of(*parts, order) : std::nullopt;
+  const std::optional<int64_t> midnight = parts ? midnight_of(*parts, style) : std::nullopt;
   if (!midnight) return std::nullopt;
   scanner.take_any(" ,t_");
   if (scanner.done()) return Moment{*midnight};
@@ -151,6 +151,14 @@ std::optional<Moment> parse_moment(std::string_view text, DateOrder order) {
     moment = {moment.time - (is_east ? 1 : -1) * (offset / 100 * hour + offset % 100 * minute), true};
   }
   return scanner.done() ? std::optional(moment) : std::nullopt;
+}
+
+/// To the nearest second, since a third of a day has no exact decimal.
+std::optional<Moment> parse_serial(std::string_view text) {
+  constexpr double days_to_1970 = 25'569, days_to_10000 = 2'958'466;
+  const std::optional<double> days = parse_number(text, text.find(',') == std::string_view::npos ? '.' : ',');
+  if (!days || *days < 0 || *days >= days_to_10000) return std::nullopt;
+  return Moment{std::llround((*days - days_to_1970) * 86'400) * Clock::second};
 }
 
 chrono::year_month_day date_of(int64_t time) {
@@ -192,13 +200,13 @@ Times read_counts(const CsvTable& table, size_t column) {
   return times;
 }
 
-DateOrder find_order(const CsvTable& table, size_t column) {
+DateStyle find_style(const CsvTable& table, size_t column) {
   int64_t lead_of_days = 0;
   std::optional<size_t> doubtful;
   for (size_t row = 0; row < table.rows(); ++row) {
     const std::string text = lower_case(table.cell(row, column));
-    const auto by_day = parse_moment(text, DateOrder::day_first),
-               by_month = parse_moment(text, DateOrder::month_first);
+    const auto by_day = parse_moment(text, DateStyle::day_first),
+               by_month = parse_moment(text, DateStyle::month_first);
     lead_of_days += (by_day ? 1 : 0) - (by_month ? 1 : 0);
     // Nobody writes the month first between dots.
     const bool has_dots = text.find('.') <= 2;
@@ -208,7 +216,7 @@ DateOrder find_order(const CsvTable& table, size_t column) {
     table.fail(*doubtful, column,
                excerpt(table.cell(*doubtful, column)) +
                    R"( may begin with the day or the month; set data.dates to "day-first" or "month-first")");
-  return lead_of_days < 0 ? DateOrder::month_first : DateOrder::day_first;
+  return lead_of_days < 0 ? DateStyle::month_first : DateStyle::day_first;
 }
 
 int64_t read_time_of_day(const CsvTable& table, size_t row, size_t column) {
@@ -243,17 +251,19 @@ std::string Clock::text(int64_t time) const {
   return (rest % second == 0 ? full.substr(0, full.find('.')) : full) + (is_utc ? "Z" : "");
 }
 
-Times read_times(const CsvTable& table, size_t column, std::optional<size_t> time_of_day, DateOrder order) {
+Times read_times(const CsvTable& table, size_t column, std::optional<size_t> time_of_day, DateStyle style) {
   const std::string_view first = table.cell(0, column);
-  const bool is_compact_date = first.size() == 8 && whole_number(first) && parse_moment(first, order);
-  if (!time_of_day && !is_compact_date && (parse_number(first, '.') || parse_number(first, ',')))
+  const bool is_compact_date = first.size() == 8 && whole_number(first) && parse_moment(first, style);
+  if (!time_of_day && !is_compact_date && style != DateStyle::serial &&
+      (parse_number(first, '.') || parse_number(first, ',')))
     return read_counts(table, column);
 
-  if (order == DateOrder::unknown) order = find_order(table, column);
+  if (style == DateStyle::unknown) style = find_style(table, column);
   Times times{.clock = {.unit = Clock::Unit::microsecond}};
   for (size_t row = 0; row < table.rows(); ++row) {
     const std::string_view cell = table.cell(row, column);
-    const std::optional<Moment> moment = parse_moment(lower_case(cell), order);
+    const std::optional<Moment> moment =
+        style == DateStyle::serial ? parse_serial(cell) : parse_moment(lower_case(cell), style);
     if (!moment)
       table.fail(row, column,
                  cell.empty() ? "the time is empty"

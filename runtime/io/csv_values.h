@@ -17,7 +17,8 @@ std::optional<double> parse_number(std::string_view text, char decimal_mark = '.
 /// The mark that these columns use.
 char find_decimal_mark(const CsvTable& table, std::span<const size_t> columns);
 
-enum class DateOrder : uint8_t { unknown, day_first, month_first };
+/// `serial` is a spreadsheet's count of days.
+enum class DateStyle : uint8_t { unknown, day_first, month_first, serial };
 
 /// How times, which are whole numbers of some unit, are written.
 struct Clock {
@@ -40,6 +41,6 @@ struct Times {
 };
 
 /// `time_of_day` is a second column, of hours or of times such as 13:30.
-Times read_times(const CsvTable& table, size_t column, std::optional<size_t> time_of_day, DateOrder order);
+Times read_times(const CsvTable& table, size_t column, std::optional<size_t> time_of_day, DateStyle style);
 
 } // namespace fh::io

@@ -54,7 +54,7 @@ public:
     if (!layout.time.empty())
       times_ = io::read_times(table_, time_column_,
                               layout.time.size() == 2 ? std::optional(time_column_ + 1) : std::nullopt,
-                              layout.date_order);
+                              layout.date_style);
   }
 
   void read_into(SeriesFile& file, const Note& note) {

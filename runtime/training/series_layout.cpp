@@ -35,29 +35,18 @@ SeriesLayout::SeriesLayout(const Options& options)
       id(options.text("data.series")),
       gaps(options.choice<Gaps>("data.gaps", {"skip", "refuse", "fill", "ignore"})),
       missing(options.choice<Missing>("data.missing", {"refuse", "skip", "fill"})),
-      date_order(options.choice<io::DateOrder>("data.dates", {"auto", "day-first", "month-first"})) {
+      date_style(
+          options.choice<io::DateStyle>("data.dates", {"auto", "day-first", "month-first", "serial"})) {
   if (const int mark = options.choice<int>("data.decimal", {"auto", "point", "comma"}); mark > 0)
     decimal_mark = mark == 1 ? '.' : ',';
   if (time.size() > 2) refuse_setting("data.time", "must be one column, or a date and a time of day");
   if (std::ranges::any_of(quantiles, [](double q) { return q <= 0 || q >= 1; }))
     refuse_setting("data.quantiles", "must lie between 0 and 1");
 
-  const auto add_input = [&](const std::string& name, const std::vector<std::string>& keys) {
-    const bool is_known = name.starts_with("known");
-    Input input{name, columns.size(), 0, -history, is_known ? history + horizon : history};
-    if (name.starts_with("static")) input = {name, columns.size(), 0, -1, 1, true};
-    for (const std::string& key : keys)
-      for (const std::string& heading : options.list("data." + key)) {
-        Column& column = columns.emplace_back(Column{heading, is_known});
-        if (name.ends_with("_categories")) read_categories(options, column);
-        ++input.columns;
-      }
-    if (input.columns > 0) inputs.push_back(input);
-  };
-  add_input("past", {"targets", "observed"});
-  add_input("past_categories", {"observed_categories"});
+  add_input(options, "past", {"targets", "observed"});
+  add_input(options, "past_categories", {"observed_categories"});
   for (const std::string name : {"known", "known_categories", "static", "static_categories"})
-    add_input(name, {name});
+    add_input(options, name, {name});
 
   targets = options.list("data.targets").size();
   if (targets == 0) refuse_setting("data.targets", "is missing");
@@ -67,6 +56,20 @@ SeriesLayout::SeriesLayout(const Options& options)
         std::ranges::count(std::span(columns).first(targets), column.name, &Column::name) > 0)
       refuse_setting("data.targets",
                      "names " + io::excerpt(column.name) + ", which cannot also be known ahead");
+}
+
+void SeriesLayout::add_input(const Options& options, const std::string& name,
+                             const std::vector<std::string>& keys) {
+  const bool is_known = name.starts_with("known");
+  Input input{name, columns.size(), 0, -history, is_known ? history + horizon : history};
+  if (name.starts_with("static")) input = {name, columns.size(), 0, -1, 1, true};
+  for (const std::string& key : keys)
+    for (const std::string& heading : options.list("data." + key)) {
+      Column& column = columns.emplace_back(Column{heading, is_known});
+      if (name.ends_with("_categories")) read_categories(options, column);
+      ++input.columns;
+    }
+  if (input.columns > 0) inputs.push_back(input);
 }
 
 const SeriesLayout::Input* SeriesLayout::find_input(std::string_view name) const {

@@ -44,8 +44,12 @@ struct SeriesLayout {
   std::optional<std::string> id;
   Gaps gaps;
   Missing missing;
-  io::DateOrder date_order;
+  io::DateStyle date_style;
   std::optional<char> decimal_mark;
+
+private:
+  /// From the columns that `keys` list.
+  void add_input(const Options& options, const std::string& name, const std::vector<std::string>& keys);
 };
 
 } // namespace fh::training

@@ -17,10 +17,10 @@ std::vector<double> prices_in(const std::string& text) {
   return values;
 }
 
-Strings times_in(const Strings& cells, io::DateOrder order = io::DateOrder::unknown) {
+Strings times_in(const Strings& cells, io::DateStyle style = io::DateStyle::unknown) {
   std::string text = "t;x\n";
   for (const std::string& cell : cells) text += cell + ";0\n";
-  const io::Times times = io::read_times(io::CsvTable(text, "f.csv", {"t"}), 0, std::nullopt, order);
+  const io::Times times = io::read_times(io::CsvTable(text, "f.csv", {"t"}), 0, std::nullopt, style);
   Strings written;
   for (const int64_t time : times.values) written.push_back(times.clock.text(time));
   return written;
@@ -85,13 +85,15 @@ TEST_CASE("times keep their kind") {
   CHECK(times_in({"Jan 2024", "2024-02"}) == Strings{"2024-01-01", "2024-02-01"});
   CHECK(times_in({"2024-01-31", "2024-02-29"}) == Strings{"2024-01-31", "2024-02-29"});
   CHECK(times_in({"1700000000000000001", "-5"}) == Strings{"1700000000000000001", "-5"});
+  CHECK(times_in({"42552", "42552,04166667"}, io::DateStyle::serial) ==
+        Strings{"2016-07-01 00:00:00", "2016-07-01 01:00:00"});
   CHECK(times_in({"0,25", "1"}) == Strings{"0.25", "1"});
 }
 
 TEST_CASE("a date that can be read in two ways is settled by the others, or refused") {
   CHECK(times_in({"01/02/2024", "13/02/2024"}) == Strings{"2024-02-01", "2024-02-13"});
   CHECK(times_in({"01/02/2024", "01/13/2024"}) == Strings{"2024-01-02", "2024-01-13"});
-  CHECK(times_in({"01/02/2024"}, io::DateOrder::month_first) == Strings{"2024-01-02"});
+  CHECK(times_in({"01/02/2024"}, io::DateStyle::month_first) == Strings{"2024-01-02"});
   CHECK_THROWS_WITH(times_in({"01/01/2024", "01/02/2024"}),
                     contains("line 3, column 1 ('t'): '01/02/2024' may begin"));
   CHECK_THROWS_WITH(times_in({"2023-02-28", "2023-02-29"}),

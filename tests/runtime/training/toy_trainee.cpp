@@ -96,7 +96,8 @@ void predict(const fh_frame* frame, fh_worker* worker) {
 
 void predict_band(const fh_frame* frame, fh_worker* worker) {
   for_each_task(worker, frame->sizes[batch_size] * 4, [&](int64_t i) {
-    const auto category = static_cast<float>(input<int32_t>(frame, 1)[i / 4 * 5 + 3 + i / 2 % 2]);
+    const int64_t row = i / 4 * 5 + 3 + i / 2 % 2;
+    const auto category = static_cast<float>(input<int32_t>(frame, 1)[row]);
     output(frame, 0)[i] = input(frame, 0)[i / 4 * 6 + 4] + (i % 2 == 0 ? -category : category);
   });
 }
