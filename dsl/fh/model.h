@@ -80,6 +80,8 @@ public:
   constexpr Scope operator/(int64_t number) const { return *this / text(number); }
 
   constexpr Graph& graph() const { return model_->graph; }
+  constexpr const Text& path() const { return path_; }
+  constexpr Scope root() const { return {*model_, {}}; }
 
   constexpr bool in_checkpoint(const Text& name) const {
     return model_->settings.stored_type(full_name(name)) != nullptr;
