@@ -40,8 +40,8 @@ fh.entry "a sum down the columns" {
 fh.entry "work that two kernels need is stored" {
   %x = fh.input "x" : !m
   %e = fh.map "exp" %x : (!m) -> !m
-  %a = fh.map "sin" %e : (!m) -> !m
-  %b = fh.map "cos" %e : (!m) -> !m
+  %a = fh.cumsum %e {axis = 0} : (!m) -> !m
+  %b = fh.cumsum %e {axis = 1} : (!m) -> !m
   fh.output "a", %a : !m
   fh.output "b", %b : !m
 }
@@ -55,8 +55,8 @@ fh.entry "views and widening are repeated" {
   %x = fh.input "x" : !half
   %w = fh.convert %x : (!half) -> !m
   %t = fh.transpose %w {permutation = array<i64: 1, 0>} : (!m) -> !m
-  %a = fh.map "sin" %t : (!m) -> !m
-  %b = fh.map "cos" %t : (!m) -> !m
+  %a = fh.cumsum %t {axis = 0} : (!m) -> !m
+  %b = fh.cumsum %t {axis = 1} : (!m) -> !m
   fh.output "a", %a : !m
   fh.output "b", %b : !m
 }
