@@ -28,8 +28,10 @@ struct Dropout {
 constexpr Tensor dropout(const Scope& scope, const Operand& x, const Dropout& options) {
   const Attribution here(x);
   require(options.rate >= 0 && options.rate < 1, "dropout: the rate must be at least 0 and below 1");
-  require(options.rate == 0 && &scope.graph() == &x.graph(), "dropout: is not supported yet");
-  return x;
+  if (options.rate == 0) return x;
+  const Tensor step = scope.root().state("training.step", i64, {});
+  const Tensor key = derive_key(derive_key(step, options.seed), detail::hash(scope.path()));
+  return where(random_uniform(key, x.shape()) < options.rate, 0, x * (1 / (1 - options.rate)));
 }
 
 } // namespace nn
