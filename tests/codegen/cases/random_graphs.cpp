@@ -71,10 +71,21 @@ private:
     return flatten(attention(queries, at(memory, 1, 0), at(memory, 1, 1), {.causal = below(2) == 0}), 1, 2);
   }
 
+  /// Over the rows, with a carry that starts from the pool, and a value from outside the body.
+  Tensor scanned(Tensor x) {
+    const Tensor start = at(any_as({1, x.extent(1)}), 0, 0);
+    const Tensor outside = at(any_as({1, x.extent(1)}), 0, 0);
+    const auto body = [&](const Tensors& carry, const Tensors& row) {
+      return Step{{tanh(row[0] + (reverse(carry[0], 0) * sigmoid(outside) * 0.5))}, {carry[0] - row[0]}};
+    };
+    const Step last = scan({start}, {x}, body, below(2) == 0 ? Direction::forward : Direction::backward);
+    return (last.outputs[0] + last.carry[0]) * 0.5;
+  }
+
   Tensor step(Tensor x) {
     const int64_t axis = below(2);
     const Dim length = extent();
-    switch (below(22)) {
+    switch (below(24)) {
     case 0: return tanh(x);
     case 1: return (x * 0.5) + any_as(x.shape());
     case 2: return x * sigmoid(any_as(x.shape()));
@@ -97,6 +108,8 @@ private:
       const Tensor gate = silu(linear(x, 32));
       return gate * linear(x, 32);
     }
+    case 19: return scanned(x);
+    case 20: return recompute(x, [&](Tensor input) { return step(step(input)); });
     default: return linear(x, length.is_static() ? length.value() : 40);
     }
   }

@@ -99,9 +99,9 @@ Cases state_cases() {
     {"a projection into a cache", {{f32, {chunk, 37}}}, [](const Net& n, Tensor x) {
        nn::remember(n, "half", unflatten(nn::linear(n / "a", x, 30), 1, {3, 10}), {n.entry, past, context, f16});
        return nn::remember(n, "full", unflatten(nn::linear(n / "b", x, 128), 1, {2, 64}), {n.entry, past, context}); }, {.calls = conversation()}},
-    // The first call leaves NaN in slots 10 to 19, and the others stop short of them.
-    {"NaN in unused cache slots", {{f32, {chunk, 4, 10}}, spoiled({f32, {chunk, 2, 10}}, not_a_number, [](int64_t i) { return i >= 200; })},
-     [](const Net& n, Tensor q, Tensor k) { return cached_attention(f32)(n, {q, k, k}); },
+    // The first call leaves NaN in slots 10 to 19, and the others stop short of them. An input may hold none.
+    {"NaN in unused cache slots", {{f32, {chunk, 4, 10}}, spoiled({f32, {chunk, 2, 10}}, 0, [](int64_t i) { return i >= 200; })},
+     [](const Net& n, Tensor q, Tensor x) { const Tensor k = x * (x / x); return cached_attention(f32)(n, {q, k, k}); },
      {.calls = {{{"past", 0}, {"T", 20}}, {{"past", 0}, {"T", 3}}, {{"past", 3}, {"T", 1}}, {{"past", 4}, {"T", 6}}}}},
     {"decoder: heads of 10", {between({i32, {chunk}}, 0, 101)}, decoder(10), {.calls = conversation()}},
     {"decoder: heads of 64", {between({i32, {chunk}}, 0, 101)}, decoder(64), {.storage = bf16, .calls = conversation()}},

@@ -3,13 +3,37 @@
 
 #include "tests/support/harness/op_case.h"
 
+#include <memory>
+#include <set>
+
 namespace fh::test {
+
+/// An instance's text, ready for the evaluator.
+class Reference {
+public:
+  explicit Reference(const std::string& text);
+
+  /// The outputs of "main", and in `state` what it leaves there.
+  Arrays call(const Instance::Call& call, const Arrays& parameters, Arrays& state) const;
+  /// What "state" returns.
+  Arrays whole_state(const Arrays& parameters, const Arrays& state) const;
+
+private:
+  struct Module;
+  std::shared_ptr<Module> module_;
+};
+
+/// Every op of the dialect by its name, with "map FUNCTION" and "reduce FUNCTION" for those two.
+std::set<std::string> all_ops();
+/// Those that lie between a float input or a variable and a float result.
+std::set<std::string> ops_with_gradients(const Instance& instance);
 
 /// The outputs of each call, together with the state after it.
 std::vector<Arrays> expected_results(const Instance& instance);
 
 /// Empty if `actual` is near enough. The tolerance is 1e-12 for f64 and otherwise 1e-5, for each element
 /// and for the norm. Infinities and NaN must be in the same places, and denormals may be flushed.
+/// A gradient gets 1e-4, or one unit of a 16-bit type. One that is zero throughout may keep 1e-5 of noise.
 std::string mismatch(const Array& actual, const Array& expected, Match match);
 
 } // namespace fh::test

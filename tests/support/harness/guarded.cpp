@@ -1,5 +1,6 @@
 #include "tests/support/harness/guarded.h"
 
+#include <cstring>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -26,7 +27,7 @@ Guarded::Guarded(size_t size, Placement placement, size_t alignment) {
   usable_ = pages_.bytes().subspan(page, room);
   protect(pages_.bytes().first(page), PROT_NONE);
   protect(pages_.bytes().last(page), PROT_NONE);
-  std::ranges::fill(usable_, pattern);
+  std::memset(usable_.data(), static_cast<int>(pattern), usable_.size());
 
   size_t offset = placement == Placement::misaligned ? alignment : 0;
   if (placement == Placement::at_end) offset = (room - size) / alignment * alignment;
@@ -40,7 +41,7 @@ Guarded::Guarded(std::span<const std::byte> contents, Placement placement, size_
 
 void Guarded::forbid_writes() { protect(usable_, PROT_READ); }
 
-void Guarded::poison() { std::ranges::fill(bytes_, pattern); }
+void Guarded::poison() { std::memset(data(), static_cast<int>(pattern), bytes_.size()); }
 
 bool Guarded::slack_is_intact() const {
   const auto intact = [](std::byte byte) { return byte == pattern; };

@@ -25,6 +25,7 @@ GuardedSession::GuardedSession(const fh_model& model, const fhc::reference::Arra
     std::ranges::copy(bytes, weights_.data() + parameter.offset);
   }
   weights_.forbid_writes();
+  fh_start_state(&context_);
 }
 
 RawOutputs GuardedSession::call(std::string_view name, const fhc::reference::Sizes& sizes,

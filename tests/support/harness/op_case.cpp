@@ -50,6 +50,41 @@ std::vector<Sizes> usual_calls(const std::vector<Input>& inputs) {
   return calls;
 }
 
+using NamedInputs = std::vector<std::pair<std::string, Input>>;
+
+/// Returns the names of the variables, and adds the weights to `inputs`.
+std::vector<std::string> output_gradients(const Net& net, const Tensors& outputs, NamedInputs& inputs) {
+  const detail::EntryBody entry = net.model.declarations().entries[0];
+  List<detail::Named> results = entry.writes;
+  for (size_t i = 0; i < outputs.size(); ++i) results.push_back({fh::text(i), outputs[i], {}});
+  Tensor loss;
+  for (const auto& [name, result, site] : results) {
+    if (!is_float(result.dtype())) continue;
+    const DType dtype = widened(result.dtype());
+    inputs.emplace_back(fh::text("weight.", name).view(), Input(dtype, result.shape()));
+    const Tensor weight = net.entry.input(fh::text("weight.", name), dtype, result.shape());
+    const Tensor term = convert(sum(convert(result, dtype) * weight), f64);
+    loss = loss.is_set() ? loss + term : term;
+  }
+
+  std::vector<std::string> names;
+  Tensors variables;
+  const auto add = [&](const Text& name, const Tensor& variable) {
+    names.emplace_back(name.view());
+    variables.push_back(variable);
+  };
+  for (const detail::Named& input : entry.inputs)
+    if (is_float(input.value.dtype())) add(input.name, input.value);
+  for (const Parameter& parameter : net.model.parameters()) add(parameter.name, parameter);
+  if (!loss.is_set() || names.empty()) {
+    net.entry.output("nothing", net.model.scalar(0));
+    return {};
+  }
+  const Tensors gradients = grad(loss, variables);
+  for (size_t i = 0; i < names.size(); ++i) net.entry.output(fh::text("d.", names[i]), gradients[i]);
+  return names;
+}
+
 } // namespace
 
 Input::Input(DType dtype, const Shape& shape) : type{dtype, shape} {
@@ -154,17 +189,24 @@ std::vector<Sizes> each_of(const std::string& size, const std::vector<int64_t>& 
   return calls;
 }
 
-Instance::Instance(const Case& source) {
+Instance::Instance(const Case& source, Form form) {
   Model model;
   model.store_parameters_as(source.options.storage);
   const Net net{model.root(), model, model.entry("main")};
+  NamedInputs named_inputs;
   Tensors inputs;
-  for (const Input& input : source.inputs)
+  for (const Input& input : source.inputs) {
+    named_inputs.emplace_back(std::to_string(inputs.size()), input);
     inputs.push_back(net.entry.input(fh::text(inputs.size()), input.type.dtype, input.type.shape));
+  }
   const Tensors outputs = source.body(net, inputs);
-  for (size_t i = 0; i < outputs.size(); ++i) net.entry.output(fh::text(i), outputs[i]);
+  if (form == Form::gradients)
+    variables = output_gradients(net, outputs, named_inputs);
+  else
+    for (size_t i = 0; i < outputs.size(); ++i) net.entry.output(fh::text(i), outputs[i]);
 
   Random random(1); // NOLINT(bugprone-random-generator-seed): every run has the same data
+  const List<detail::Named> writes = model.declarations().entries[0].writes;
   std::optional<Entry> state;
   for (const detail::Variable& variable : model.declarations().variables) {
     if (variable.fill) {
@@ -174,7 +216,8 @@ Instance::Instance(const Case& source) {
       const Input values =
           between({variable.value.dtype(), variable.value.shape()}, center - reach, center + reach);
       parameters.emplace(variable.name.view(), filled(values, {}, random));
-    } else {
+    }
+    if (!variable.fill || std::ranges::count(writes, variable.name, &detail::Named::name) > 0) {
       if (!state) state = model.entry("state");
       state->output(variable.name, variable.value);
     }
@@ -185,10 +228,26 @@ Instance::Instance(const Case& source) {
   for (const Sizes& sizes :
        source.options.calls.empty() ? usual_calls(source.inputs) : source.options.calls) {
     Arrays arrays;
-    for (const Input& input : source.inputs)
-      arrays.emplace(std::to_string(arrays.size()), filled(input, sizes, random));
+    for (const auto& [name, input] : named_inputs) arrays.emplace(name, filled(input, sizes, random));
     calls.push_back({sizes, std::move(arrays)});
   }
+}
+
+void replace_all(std::string& text, std::string_view old, std::string_view replacement) {
+  for (size_t at = text.find(old); at != std::string::npos; at = text.find(old, at + replacement.size()))
+    text.replace(at, old.size(), replacement);
+}
+
+Instance in_f64(Instance instance) {
+  for (const std::string_view narrow : {"<f32[", "<bf16[", "<f16["})
+    replace_all(instance.text, narrow, "<f64[");
+  const auto widen = [](Arrays& arrays) {
+    for (auto& [name, array] : arrays)
+      if (is_float(array.dtype)) array.dtype = f64;
+  };
+  widen(instance.parameters);
+  for (Instance::Call& call : instance.calls) widen(call.inputs);
+  return instance;
 }
 
 } // namespace fh::test

@@ -74,6 +74,7 @@ enum class Match : uint8_t {
   together, ///< each within the tolerance of its own size plus that of a typical element
   each,     ///< each within the tolerance of its own size
   exact,    ///< the reference rounded to the type, with the sign of a zero
+  gradient, ///< as `together`, for sums that cancel: see `mismatch`
 };
 
 struct Options {
@@ -94,10 +95,18 @@ struct Case {
 /// One call for each of these values of a size.
 std::vector<Sizes> each_of(const std::string& size, const std::vector<int64_t>& values);
 
+/// What the entry "main" returns.
+enum class Form : uint8_t {
+  results,
+  /// Of the sum of each float result or new state NAME times the further input "weight.NAME". There is a
+  /// "d.NAME" for each float input and parameter.
+  gradients,
+};
+
 /// A case as a model and its data. The entry "main" runs the body, and names inputs and outputs by their
 /// numbers. If there is state, the entry "state" returns all of it.
 struct Instance {
-  explicit Instance(const Case& source);
+  explicit Instance(const Case& source, Form form = Form::results);
 
   struct Call {
     Sizes sizes;
@@ -108,6 +117,12 @@ struct Instance {
   Arrays parameters;
   std::vector<Call> calls;
   bool has_state = false;
+  std::vector<std::string> variables; ///< whose gradients it returns
 };
+
+void replace_all(std::string& text, std::string_view old, std::string_view replacement);
+
+/// The same with every float in f64.
+Instance in_f64(Instance instance);
 
 } // namespace fh::test

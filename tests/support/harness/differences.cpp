@@ -1,0 +1,116 @@
+#include "tests/support/harness/differences.h"
+
+#include "tests/support/harness/expected.h"
+
+#include <llvm/Support/FormatVariadic.h>
+
+#include <cmath>
+#include <random>
+
+namespace fh::test {
+namespace {
+
+constexpr double tolerance = 1e-6;
+/// What rounding leaves of a slope of zero, relative to the terms of the loss.
+constexpr double noise = 1e-10;
+constexpr int directions = 2;
+/// A short step drowns in rounding and a long one may cross a kink, so one of these must do.
+constexpr std::array<double, 5> steps = {0x1p-20, 0x1p-18, 0x1p-14, 0x1p-24, 0x1p-9};
+
+/// A sum, and the size that it would have if its terms had random signs.
+struct Sum {
+  void add(double term) {
+    value += term;
+    size = std::hypot(size, term);
+  }
+
+  double value = 0;
+  double size = 0;
+};
+
+class Differences {
+public:
+  Differences(const Instance& forward, const Instance& backward)
+      : reference_(forward.text), call_(backward.calls.back()), parameters_(backward.parameters) {
+    for (size_t i = 0; backward.has_state && i + 1 < backward.calls.size(); ++i)
+      reference_.call(backward.calls[i], parameters_, state_);
+  }
+
+  Array& variable(const std::string& name) {
+    if (call_.inputs.contains(name)) return call_.inputs.at(name);
+    return state_.contains(name) ? state_.at(name) : parameters_.at(name);
+  }
+
+  /// The slope of the loss, and the size of the loss itself.
+  Sum slope(const std::string& name, const std::vector<double>& direction, double step) {
+    const Arrays above = results_at(name, direction, step);
+    const Arrays below = results_at(name, direction, -step);
+    Sum slope;
+    for (const auto& [result, high] : above) {
+      if (!is_float(high.dtype)) continue;
+      const Array& weights = call_.inputs.at("weight." + result);
+      const Array& low = below.at(result);
+      for (int64_t i = 0; i < high.size(); ++i) {
+        // An infinity that stays where it is adds nothing.
+        if (std::isinf(high.elements[i].real) && high.elements[i].real == low.elements[i].real) continue;
+        slope.value += weights.elements[i].real * (high.elements[i].real - low.elements[i].real) / (2 * step);
+        slope.size = std::hypot(slope.size, high.elements[i].real);
+      }
+    }
+    return slope;
+  }
+
+private:
+  Arrays results_at(const std::string& name, const std::vector<double>& direction, double step) {
+    Array& moved = variable(name);
+    const Array original = moved;
+    for (int64_t i = 0; i < moved.size(); ++i) moved.elements[i].real += step * direction[i];
+    Arrays state = state_;
+    Arrays results = reference_.call(call_, parameters_, state);
+    moved = original;
+    results.merge(state);
+    return results;
+  }
+
+  Reference reference_;
+  Instance::Call call_;
+  Arrays parameters_;
+  Arrays state_;
+};
+
+} // namespace
+
+std::string first_wrong_slope(const Instance& forward, const Instance& backward,
+                              const std::vector<Arrays>& claims) {
+  Differences differences(forward, backward);
+  std::mt19937_64 random(1); // NOLINT(bugprone-random-generator-seed): every run has the same data
+  for (const std::string& name : backward.variables) {
+    for (int turn = 0; turn < directions; ++turn) {
+      // Few bits, so that a step adds exactly.
+      std::vector<double> direction(differences.variable(name).size());
+      for (double& element : direction) element = (static_cast<double>(random() % 256) - 127.5) / 128;
+      std::vector<Sum> claimed(claims.size());
+      for (size_t claim = 0; claim < claims.size(); ++claim)
+        for (const auto [gradient, along] :
+             llvm::zip_equal(claims[claim].at("d." + name).elements, direction))
+          claimed[claim].add(gradient.real * along);
+
+      std::string measured;
+      const auto agrees_at = [&](double step) {
+        const Sum slope = differences.slope(name, direction, step);
+        measured += llvm::formatv(" {0:e9}", slope.value);
+        return std::ranges::all_of(claimed, [&](const Sum& claim) {
+          return std::isfinite(claim.size + slope.size) &&
+                 std::abs(claim.value - slope.value) <= (tolerance * claim.size) + (noise * slope.size);
+        });
+      };
+      if (std::ranges::any_of(steps, agrees_at)) continue;
+      std::string why = "along '" + name + "' the gradients give";
+      for (const Sum& claim : claimed) why += llvm::formatv(" {0:e9}", claim.value);
+      return why.append(", but the differences").append(measured);
+    }
+  }
+  return {};
+}
+
+} // namespace fh::test
