@@ -42,7 +42,7 @@ using Vals = SmallVector<Val>;
 struct Operand {
   Operand(const Val& value) : value(value) {}
   Operand(std::integral auto number) : integer(number), real(static_cast<double>(number)) {}
-  Operand(std::floating_point auto number) : integer(0), real(number) {}
+  Operand(std::floating_point auto number) : real(number) {}
 
   Val value;
   int64_t integer = 0;

@@ -93,8 +93,10 @@ Index operator+(Index a, const Index& b) {
     auto* same = llvm::find_if(a.terms_, [&](const Index::Term& other) { return other.atom == term.atom; });
     if (same == a.terms_.end())
       a.terms_.push_back(term);
-    else if ((same->coefficient += term.coefficient) == 0)
+    else if (same->coefficient == -term.coefficient)
       a.terms_.erase(same);
+    else
+      same->coefficient += term.coefficient;
   }
   a.constant_ += b.constant_;
   a.stride_ += b.stride_;
@@ -229,19 +231,22 @@ void IndexBuilder::for_each(const Index& count, int64_t step, function_ref<void(
   fold(count, step, {}, [&](const Index& i, const Vals&) { return body(i), Vals(); });
 }
 
+Lanes IndexBuilder::first_lanes(const Index& count, int64_t lanes) {
+  const mlir::Type i32 = code.ops.getI32Type();
+  return {lanes, cast_to<mlir::arith::TruncIOp>(i32, code.lane_numbers(lanes)) <
+                     cast_to<mlir::arith::TruncIOp>(i32, value(count))};
+}
+
 Vals IndexBuilder::fold_vectors(const Index& count, int64_t lanes, const Vals& carried,
                                 function_ref<Vals(Index, const Lanes&, const Vals&)> body) {
   const Index whole = count / lanes * lanes;
-  const Vals result = fold(whole, lanes, carried, [&](const Index& i, const Vals& values) {
+  Vals result = fold(whole, lanes, carried, [&](const Index& i, const Vals& values) {
     return body(i.along_lanes(lanes), {lanes}, values);
   });
   if (whole == count) return result;
 
   const auto remainder = [&] {
-    const mlir::Type i32 = code.ops.getI32Type();
-    const Val mask = cast_to<mlir::arith::TruncIOp>(i32, code.lane_numbers(lanes)) <
-                     cast_to<mlir::arith::TruncIOp>(i32, value(count - whole));
-    return body((of(Dim(0)) + whole).along_lanes(lanes), {lanes, mask}, result);
+    return body((of(Dim(0)) + whole).along_lanes(lanes), first_lanes(count - whole, lanes), result);
   };
   if (count.as_constant()) return remainder();
   return code.branch(value(whole) < value(count), remainder, [&] { return result; });

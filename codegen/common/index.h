@@ -104,6 +104,9 @@ public:
                     function_ref<Vals(Index, const Lanes&, const Vals&)> body);
   void for_each_vector(const Index& count, int64_t lanes, function_ref<void(Index, const Lanes&)> body);
 
+  /// The lanes below `count`.
+  Lanes first_lanes(const Index& count, int64_t lanes);
+
   enum class Operator : uint8_t { product, quotient, minimum };
   /// An atom for what is not linear. It is emitted once, outside all loops that it does not depend on.
   Index derive(Operator op, const Index& a, const Index& b);

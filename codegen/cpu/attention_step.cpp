@@ -93,7 +93,7 @@ private:
               sums[i] = mul_add(query, rows_.load_vector(((key + i) * key_stride_) + d, a_.lanes), sums[i]);
             return sums;
           });
-      const Val exists = code_.lane_numbers(a_.lanes) < indices_.value(count - key);
+      const Val exists = indices_.first_lanes(count - key, a_.lanes).mask;
       Val scores = sum_each(products);
       if (a_.mask)
         scores =

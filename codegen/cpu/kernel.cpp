@@ -1,5 +1,6 @@
 #include "codegen/cpu/kernel.h"
 
+#include "compiler/ir/memory_order.h"
 #include "compiler/ir/properties.h"
 #include "runtime/core/model.h"
 
@@ -25,7 +26,7 @@ LLVM::CallOp call_worker(Val worker, size_t field_offset, mlir::Type result, mli
 
 Kernel::Kernel(KernelOp op, Builder& builder, const Target& target, ArrayRef<fh::Symbol> sizes)
     : op(op), target(target), code(builder), indices(builder), elements(indices, target.lanes()),
-      parameters_(builder.ops.getInsertionBlock()->getArguments()) {
+      parameters_(builder.ops.getInsertionBlock()->getArguments()), adjacent_axes_(adjacent_axes(op)) {
   const Val worker = parameter(worker_parameter);
   scratch_ = load_word(worker, offsetof(fh_worker, scratch) / 8, worker.type());
   for (const fh::Symbol& symbol : symbols_under(op)) {
@@ -61,6 +62,11 @@ Buffer Kernel::scratch(DType dtype, int64_t count) {
 
 Buffer Kernel::workspace(DType dtype, int64_t count) {
   return carve(parameter(workspace_parameter), needs_.workspace_bytes, dtype, count);
+}
+
+std::optional<int64_t> Kernel::adjacent_axis(Value tensor) const {
+  const auto known = adjacent_axes_.find(tensor);
+  return known != adjacent_axes_.end() ? std::optional(known->second) : std::nullopt;
 }
 
 Value Kernel::computed_part(Value yielded) {

@@ -44,6 +44,9 @@ public:
   /// Needed between two loops over tasks.
   void barrier();
 
+  /// The axis along which `tensor` is cheapest to read, if any is.
+  std::optional<int64_t> adjacent_axis(Value tensor) const;
+
   const MemoryNeeds& needs() const { return needs_; }
 
   KernelOp op;
@@ -59,6 +62,7 @@ private:
   mlir::ValueRange parameters_;
   Val scratch_;
   MemoryNeeds needs_;
+  DenseMap<Value, int64_t> adjacent_axes_;
 };
 
 void call_barrier(Val worker);

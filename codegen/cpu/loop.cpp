@@ -24,6 +24,14 @@ Reductions find_reductions(KernelOp kernel) {
   return found;
 }
 
+/// Whether all is element-wise on whole tensors and single numbers, so that the rows can be run together.
+bool has_no_axes(KernelOp kernel, const Shape& shape) {
+  return llvm::all_of(kernel.getBody()->without_terminator(), [&](Operation& op) {
+    if (isa<BroadcastOp>(op)) return element_count(shape_of(op.getOperand(0))) == 1;
+    return isa<MapOp, ConvertOp, ConstantOp, SizeOp>(op) || (isa<ReshapeOp>(op) && element_count(shape) != 1);
+  });
+}
+
 } // namespace
 
 void emit_loop(Kernel& kernel) {
@@ -39,8 +47,9 @@ void emit_loop(Kernel& kernel) {
   // Where the last axis has been reduced away, the lanes are left to the reduction.
   const Reductions reductions = find_reductions(kernel.op);
   const Axes long_ones = long_axes(shape, 0, rank);
-  const int64_t split =
+  int64_t split =
       reductions.along_rows || long_ones.empty() ? std::max<int64_t>(rank - 1, 0) : long_ones.back();
+  if (has_no_axes(kernel.op, shape)) split = 0;
   const Shape row_shape = subshape(shape, 0, split);
   const Shape column_shape = subshape(shape, split, rank);
   const int64_t widest = element_count(column_shape).max();

@@ -7,6 +7,10 @@
 //
 // A worker takes consecutive tasks, which share their rows. So rows are staged about once, and without
 // a barrier; for one token each worker simply computes the norm for itself.
+//
+// A weight's gradient is another kind: few rows and columns, a long k, and a left operand that lies in
+// memory k by k. That is staged as it lies, and a chunk of k at a time.
+#include "codegen/cpu/matrix_copy.h"
 #include "codegen/cpu/panel_product.h"
 #include "compiler/ir/properties.h"
 #include "compiler/ir/tiling.h"
@@ -19,6 +23,9 @@ namespace {
 /// A weight is fetched from memory once for each block of this many register tiles.
 constexpr int64_t max_tiles_in_block = 12;
 constexpr int64_t panels_in_block = 2;
+/// Blocks shrink until there are this many tasks, or a task has only this many multiply-adds.
+constexpr int64_t enough_tasks = 8;
+constexpr int64_t small_task = int64_t{1} << 16;
 
 /// The contractions of one width. Their columns are computed side by side, since consumers may combine them.
 struct Strand {
@@ -39,6 +46,9 @@ public:
     dtype_ = left.dtype;
     batch_shape_ = subshape(left.shape, 0, batch_rank);
     row_shape_ = subshape(left.shape, batch_rank, left.rank() - 1);
+    const Axes long_rows = long_axes(left.shape, batch_rank, left.rank() - 1);
+    is_by_k_ = !long_rows.empty() && kernel.adjacent_axis(left_operand_) == long_rows.back();
+    is_chunked_ = is_by_k_ && left.shape.back().max() > LeftRows::chunk_depth;
     form_strands();
   }
 
@@ -46,7 +56,7 @@ public:
     const Dim row_count = element_count(row_shape_);
     const Index rows = indices_.of(row_count);
     const int64_t tile_rows = PanelProduct::tile_rows(kernel_.target);
-    const int64_t max_rows = tile_rows * max_tiles_in_block;
+    const int64_t max_rows = tile_rows * tiles_in_block();
     capacity_ = std::min(max_rows, round_up(row_count.max(), PanelProduct::short_tile_rows(kernel_.target)));
     // Blocks are about equal, so that the last is no sliver.
     const Index tiles = ceil_div(rows, tile_rows);
@@ -54,10 +64,7 @@ public:
     const Index block_rows =
         row_count.max() <= max_rows ? rows : (tiles + row_blocks - 1) / row_blocks * tile_rows;
 
-    // An odd number of cache lines apart, rows do not compete for the same sets.
-    const int64_t line = 64 / byte_width(dtype_);
-    const int64_t stride = round_up(shape_of(left_operand_).back().max(), 2 * line) + line;
-    const Staged left{kernel_.scratch(dtype_, capacity_ * stride), stride};
+    LeftRows left = room_for_left();
     const Buffer staged_block = kernel_.scratch(DType::i64, 1);
     staged_block.store(0, kernel_.code.i64(-1));
 
@@ -69,11 +76,16 @@ public:
       const Index first_row = number % row_blocks * block_rows;
       const Index batch = number / row_blocks;
       const Block block{indices_.unflatten(batch, batch_shape_),
-                        row_count == 1 ? 1 : min(rows - first_row, block_rows), 0, 0};
-      kernel_.code.when(ne(staged_block.load(0), indices_.value(number)), [&] {
-        stage_left(block, first_row, left);
-        staged_block.store(0, indices_.value(number));
-      });
+                        row_count.max() <= max_rows ? rows : min(rows - first_row, block_rows), 0, 0};
+      if (is_chunked_)
+        left.stage_chunk = [&](const Index& first_k, const Index& depth) {
+          stage_left(block, first_row, first_k, depth, left);
+        };
+      else
+        kernel_.code.when(ne(staged_block.load(0), indices_.value(number)), [&] {
+          stage_left(block, first_row, 0, indices_.of(shape_of(left_operand_).back()), left);
+          staged_block.store(0, indices_.value(number));
+        });
 
       Index within = task % column_tasks;
       for (const Strand& strand : strands_) {
@@ -101,27 +113,55 @@ private:
     }
     const int64_t panel = kernel_.target.panel_width(dtype_);
     for (Strand& strand : strands_)
-      strand.block_columns = round_up(panels_in_block * panel, std::lcm(strand.group_width, panel));
+      strand.block_columns =
+          round_up((is_chunked_ ? 2 : 1) * panels_in_block * panel, std::lcm(strand.group_width, panel));
   }
 
   Index tasks_of(const Strand& strand) { return ceil_div(indices_.of(strand.columns), strand.block_columns); }
 
-  void stage_left(const Block& block, const Index& first_row, const Staged& left) {
-    const Index depth = indices_.of(shape_of(left_operand_).back());
-    indices_.for_each(block.rows, [&](const Index& row) {
-      indices_.for_each_vector(depth, kernel_.target.lanes(dtype_), [&](const Index& k, const Lanes& lanes) {
-        Coordinates coordinates = block.batch;
-        coordinates.append(indices_.unflatten(first_row + row, row_shape_));
-        coordinates.push_back(k);
-        left.buffer.store((row * left.row_stride) + k, kernel_.elements.at(left_operand_, coordinates, lanes),
-                          {lanes.count});
-      });
-    });
+  int64_t tiles_in_block() const {
+    const int64_t tile_rows = PanelProduct::tile_rows(kernel_.target);
+    const int64_t rows = element_count(row_shape_).max();
+    int64_t other_tasks = 0;
+    for (const Strand& strand : strands_)
+      other_tasks += element_count(batch_shape_).max() *
+                     llvm::divideCeilSigned(strand.columns.max(), strand.block_columns);
+    const int64_t tile_work = tile_rows * strands_[0].block_columns * shape_of(left_operand_).back().max();
+    int64_t tiles = max_tiles_in_block;
+    while (tiles > 2 && tiles * tile_work > small_task &&
+           other_tasks * llvm::divideCeilSigned(rows, tiles * tile_rows) < enough_tasks)
+      --tiles;
+    return tiles;
+  }
+
+  LeftRows room_for_left() {
+    // An odd number of cache lines apart, rows do not compete for the same sets.
+    const int64_t line = 64 / byte_width(dtype_);
+    const auto stride_for = [&](int64_t count) { return (llvm::divideCeilSigned(count, line) | 1) * line; };
+    const int64_t depth = is_chunked_ ? LeftRows::chunk_depth : shape_of(left_operand_).back().max();
+    if (is_by_k_) return {{kernel_.scratch(dtype_, depth * stride_for(capacity_)), 1, stride_for(capacity_)}};
+    return {{kernel_.scratch(dtype_, capacity_ * stride_for(depth)), stride_for(depth), 1}};
+  }
+
+  void stage_left(const Block& block, const Index& first_row, const Index& first_k, const Index& depth,
+                  const Staged& left) {
+    const auto read = [&](const Index& outer, const Index& inner, const Lanes& lanes) {
+      Coordinates coordinates = block.batch;
+      coordinates.append(indices_.unflatten(first_row + (is_by_k_ ? inner : outer), row_shape_));
+      coordinates.push_back(first_k + (is_by_k_ ? outer : inner));
+      return kernel_.elements.at(left_operand_, coordinates, lanes);
+    };
+    const auto write = [&](const Index& outer, const Index& inner, Val value, const Lanes& lanes) {
+      left.buffer.store((outer * (is_by_k_ ? left.column_stride : left.row_stride)) + inner, value,
+                        {lanes.count});
+    };
+    copy_along_rows(kernel_,
+                    {is_by_k_ ? depth : block.rows, is_by_k_ ? block.rows : depth, dtype_, read, write});
   }
 
   /// `first_row` counts through all batches.
   void emit_strand(const Strand& strand, Block block, const Index& first_row, const Index& number,
-                   const Staged& left) {
+                   const LeftRows& left) {
     const int64_t width = strand.block_columns;
     const Index columns = indices_.of(strand.columns);
     block.first_column = number * width;
@@ -129,7 +169,7 @@ private:
 
     for (ContractOp hero : strand.heroes) {
       const Staged tile{kernel_.scratch(dtype_, capacity_ * width), width};
-      PanelProduct(kernel_, hero, element_count(row_shape_)).emit(block, left, tile);
+      PanelProduct(kernel_, hero, element_count(row_shape_), left).emit(block, tile);
       kernel_.elements.bind(hero, [=, this](const Coordinates& coordinates, const Lanes& lanes) {
         const Index row =
             indices_.flatten(ArrayRef(coordinates).drop_back(), joined(batch_shape_, row_shape_));
@@ -177,6 +217,8 @@ private:
   Shape batch_shape_;
   Shape row_shape_;
   SmallVector<Strand> strands_;
+  bool is_by_k_ = false;
+  bool is_chunked_ = false;
   int64_t capacity_ = 0; ///< the rows that the staged matrices have room for
 };
 

@@ -1,6 +1,7 @@
 #include "codegen/cpu/panel_product.h"
 
 #include "codegen/common/numerics.h"
+#include "codegen/cpu/matrix_copy.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::cpu {
@@ -34,11 +35,13 @@ int64_t even_chunk_depth(int64_t depth) {
 
 } // namespace
 
-PanelProduct::PanelProduct(Kernel& kernel, ContractOp op, const Dim& row_count)
-    : kernel_(kernel), indices_(kernel.indices), op_(op), dtype_(type_of(op).dtype),
-      lanes_(kernel.target.lanes(dtype_)), panel_width_(kernel.target.panel_width(dtype_)),
-      row_count_(row_count), depth_(shape_of(op.getRhs()).back()),
-      chunk_depth_(even_chunk_depth(depth_.max())), packed_(packed_source(op.getRhs())),
+PanelProduct::PanelProduct(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left)
+    : kernel_(kernel), indices_(kernel.indices), op_(op), left_(left), dtype_(type_of(op).dtype),
+      lanes_(kernel.target.lanes(dtype_)),
+      panel_width_(shape_of(op).back().max() <= lanes_ ? lanes_ : kernel.target.panel_width(dtype_)),
+      row_count_(std::move(row_count)), depth_(shape_of(op.getRhs()).back()),
+      chunk_depth_(left.stage_chunk ? LeftRows::chunk_depth : even_chunk_depth(depth_.max())),
+      packed_(packed_source(op.getRhs())),
       right_(packed_ ? kernel.argument(packed_) : kernel.scratch(dtype_, chunk_depth_ * panel_width_)) {}
 
 Index PanelProduct::packed_offset(const Index& column, const Index& k) {
@@ -50,34 +53,42 @@ Val PanelProduct::load_packed(const Index& offset) {
   return convert(right_.load_vector(offset, lanes_), right_.dtype(), dtype_);
 }
 
-void PanelProduct::emit(const Block& block, const Staged& left, const Staged& product) {
-  if (packed_ && row_count_ == 1) return multiply_row(block, left, product);
+void PanelProduct::emit(const Block& block, const Staged& product) {
+  if (packed_ && row_count_ == 1) return multiply_row(block, product);
   const Index depth = indices_.of(depth_);
   const bool whole = depth_.max() <= chunk_depth_;
   // Even a sum of nothing has to be written.
   indices_.for_each(whole ? 1 : max(depth, 1), chunk_depth_, [&](const Index& first_k) {
+    const Index chunk_depth = whole ? depth : min(depth - first_k, chunk_depth_);
+    if (left_.stage_chunk) left_.stage_chunk(first_k, chunk_depth);
     indices_.for_each(block.columns, panel_width_, [&](const Index& column) {
-      const Chunk chunk{column, first_k, whole ? depth : min(depth - first_k, chunk_depth_)};
+      const Chunk chunk{column, first_k, chunk_depth};
       if (!packed_) stage_right(block, chunk);
-      multiply_chunk(block, chunk, left, product);
+      multiply_chunk(block, chunk, product);
     });
   });
 }
 
 void PanelProduct::stage_right(const Block& block, const Chunk& chunk) {
-  const Index width = min(block.columns - chunk.column, panel_width_);
-  indices_.for_each_vector(width, lanes_, [&](const Index& column, const Lanes& lanes) {
-    indices_.for_each(chunk.depth, [&](const Index& k) {
-      Coordinates coordinates = block.batch;
-      coordinates.append({block.first_column + chunk.column + column, chunk.first_k + k});
-      right_.store((k * panel_width_) + column, kernel_.elements.at(op_.getRhs(), coordinates, lanes),
-                   {lanes_});
-    });
-  });
+  const auto read = [&](const Index& k, const Index& column, const Lanes& lanes) {
+    Coordinates coordinates = block.batch;
+    coordinates.append({block.first_column + chunk.column + column, chunk.first_k + k});
+    return kernel_.elements.at(op_.getRhs(), coordinates, lanes);
+  };
+  const auto write = [&](const Index& k, const Index& column, Val value, const Lanes&) {
+    right_.store((k * panel_width_) + column, value, {lanes_});
+  };
+  const Index width = block.columns.is_multiple_of(panel_width_)
+                          ? panel_width_
+                          : min(block.columns - chunk.column, panel_width_);
+  const MatrixCopy copy{chunk.depth, width, dtype_, read, write};
+  if (kernel_.adjacent_axis(op_.getRhs()) == type_of(op_.getRhs()).rank() - 1)
+    copy_transposing(kernel_, copy);
+  else
+    copy_along_rows(kernel_, copy);
 }
 
-void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const Staged& left,
-                                  const Staged& product) {
+void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const Staged& product) {
   Builder& code = kernel_.code;
   const int64_t full_rows = tile_rows(kernel_.target);
   const int64_t short_rows = short_tile_rows(kernel_.target);
@@ -109,7 +120,8 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
           indices_.value(chunk.first_k) > 0,
           [&] { return tile.load(product.buffer, place, product.row_stride); }, [&] { return sums; });
     const auto scalar = [&](int64_t row, const Index& k) {
-      return left.buffer.load(((first_row + row) * left.row_stride) + chunk.first_k + k);
+      return left_.buffer.load(((first_row + row) * left_.row_stride) +
+                               ((left_.stage_chunk ? k : chunk.first_k + k) * left_.column_stride));
     };
     const auto vector = [&](const Index& k, int64_t within) {
       if (packed_) return load_packed(packed_offset(column + within, chunk.first_k + k));
@@ -129,7 +141,7 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
 }
 
 // One row meets each weight once, so all that counts is how fast the weights stream in.
-void PanelProduct::multiply_row(const Block& block, const Staged& left, const Staged& product) {
+void PanelProduct::multiply_row(const Block& block, const Staged& product) {
   // Consecutive steps add to different sums, or each would wait for the last.
   const RegisterTile partial{4, panel_width_ / lanes_, lanes_};
   const int64_t depth = depth_.value();
@@ -142,7 +154,7 @@ void PanelProduct::multiply_row(const Block& block, const Staged& left, const St
         const Index step = k + (i / partial.vectors);
         const Val weights =
             load_packed(packed_offset(block.first_column + column + (i % partial.vectors * lanes_), step));
-        sums[i] = mul_add(left.buffer.load(step), weights, sums[i]);
+        sums[i] = mul_add(left_.buffer.load(step), weights, sums[i]);
       }
       return sums;
     };

@@ -6,10 +6,17 @@
 
 namespace fhc::cpu {
 
-/// A row-major matrix in a worker's scratch.
+/// A matrix in a worker's scratch.
 struct Staged {
   Buffer buffer;
   int64_t row_stride = 0;
+  int64_t column_stride = 1;
+};
+
+/// The left operand's rows: all of k, or else a chunk of k at a time that `stage_chunk` brings in.
+struct LeftRows : Staged {
+  static constexpr int64_t chunk_depth = 256;
+  std::function<void(const Index& first_k, const Index& depth)> stage_chunk = nullptr;
 };
 
 /// The part of a matmul that one task computes.
@@ -23,7 +30,7 @@ struct Block {
 class PanelProduct {
 public:
   /// `row_count` is the contraction's, within one batch.
-  PanelProduct(Kernel& kernel, ContractOp op, const Dim& row_count);
+  PanelProduct(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left);
 
   /// The rows of the full register tile, and of the short one for what remains. The staged matrices need
   /// room for a multiple of the short one.
@@ -31,7 +38,7 @@ public:
   static int64_t short_tile_rows(const Target& target) { return tile_rows(target) / 3; }
 
   /// Fills the block of `product`, whose columns are padded to whole panels.
-  void emit(const Block& block, const Staged& left, const Staged& product);
+  void emit(const Block& block, const Staged& product);
 
 private:
   /// A range of k within one panel.
@@ -41,8 +48,8 @@ private:
     Index depth;
   };
 
-  void multiply_row(const Block& block, const Staged& left, const Staged& product);
-  void multiply_chunk(const Block& block, const Chunk& chunk, const Staged& left, const Staged& product);
+  void multiply_row(const Block& block, const Staged& product);
+  void multiply_chunk(const Block& block, const Chunk& chunk, const Staged& product);
   void stage_right(const Block& block, const Chunk& chunk);
   Index packed_offset(const Index& column, const Index& k);
   Val load_packed(const Index& offset);
@@ -50,6 +57,7 @@ private:
   Kernel& kernel_;
   IndexBuilder& indices_;
   ContractOp op_;
+  const LeftRows& left_;
   DType dtype_;
   int64_t lanes_;
   int64_t panel_width_;

@@ -14,6 +14,8 @@ public:
 
   StringRef getArgument() const override { return flag_; }
   StringRef getDescription() const override { return "see compiler/passes/passes.h"; }
+
+protected:
   void runOnOperation() override { run_(getOperation()); }
 
 private:
@@ -45,6 +47,8 @@ int main(int argc, char** argv) {
   offer("fh-narrow", narrow);
   offer("fh-pack-weights", [&](ModuleOp model) { pack_weights(model, target().panel_width()); });
   offer("fh-specialise", specialise);
+  offer("fh-split-reductions", split_reductions);
+  offer("fh-shape-contractions", shape_contractions);
   offer("fh-fuse", fuse);
   offer("fh-plan-memory", plan_memory);
   offer("fh-merge-kernels", merge_kernels);

@@ -47,6 +47,9 @@ void lower(ModuleOp model, const cpu::Target& target) {
   pack_weights(model, target.panel_width());
   specialise(model);
   lower_scans(model);
+  split_reductions(model);
+  simplify(model);
+  shape_contractions(model);
   simplify(model);
   fuse(model);
   plan_memory(model);

@@ -67,6 +67,7 @@ void decompose_attention(ModuleOp module) { module.walk(decompose_in_place); }
 
 llvm::LogicalResult differentiate(ModuleOp module) {
   for (EntryOp entry : module.getOps<EntryOp>()) {
+    if (next_request(entry)) entry->setAttr("fh.differentiated", mlir::UnitAttr::get(module.getContext()));
     while (const GradOp request = next_request(entry))
       if (failed(answer(request))) return mlir::failure();
     entry.walk([](Operation* op) {

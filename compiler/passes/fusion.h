@@ -55,6 +55,21 @@ private:
 /// Costs nothing but index arithmetic, so every reader does it for itself.
 bool is_free(Operation* op);
 
+// Costs, in passes over a value in memory; see fusion_costs.cpp.
+double cost_of_op(Operation* op);
+double cost_of_reading(Value operand, Value result);
+double cost_of_storing(size_t readers);
+
+class RecomputeCosts {
+public:
+  /// The plan holds the heroes and their consumers.
+  RecomputeCosts(mlir::Block& block, const FusionPlan& plan);
+  bool is_cheaper_than_storing(Operation* op, size_t readers) const;
+
+private:
+  DenseMap<Operation*, double> costs_;
+};
+
 /// Starts a group for each hero, and gives contractions their siblings and their consumers.
 void fuse_epilogues(mlir::Block& entry, FusionPlan& plan);
 

@@ -13,6 +13,8 @@ namespace {
 
 /// Each sibling's code is emitted apart, and each needs a tile.
 constexpr int max_siblings = 8;
+/// Bounds the work of trimming a group, which is quadratic.
+constexpr size_t max_members = 256;
 
 class EpilogueFusion {
 public:
@@ -61,6 +63,7 @@ private:
   }
 
   void join_if_tiled(Operation* op, Facts& facts) {
+    if (plan_.groups[facts.stage].members.size() >= max_members) return;
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       const Facts& of_operand = facts_[operand.get()];
       if (of_operand.stage != facts.stage) continue;
@@ -82,20 +85,35 @@ private:
   DenseMap<std::pair<Value, int64_t>, std::pair<int, int>> siblings_; ///< the group, and its contractions
 };
 
-/// Whether the group would store `op` in vain, because its readers can as well compute it themselves.
-/// The square that begins a norm is the usual case: the residual that it squares is stored anyway.
+/// Whether the group would store `op` in vain, because its readers can compute it more cheaply from values
+/// that have other uses. The square that begins a norm is one case, and most factors of a gradient are
+/// others.
 bool is_better_left_to_readers(Operation* op, const Group& group, const FusionPlan& plan) {
   const auto is_inside = [&](Operation* other) { return plan.home.lookup(other) == &group; };
   const auto needs_it_here = [&](Operation* user) { return is_inside(user) || is_exit(user); };
   if (llvm::any_of(op->getUsers(), needs_it_here)) return false;
   if (is_free(op)) return true;
 
-  auto map = dyn_cast<MapOp>(op);
-  const auto is_at_hand = [&](Value operand) {
-    return splat_of(operand) ||
-           (is_inside(operand.getDefiningOp()) && !llvm::all_of(operand.getUsers(), is_inside));
-  };
-  return map && !info(map.getFunction()).is_costly && llvm::all_of(op->getOperands(), is_at_hand);
+  // What would go along with it, since nothing else uses it, and what that is computed from.
+  llvm::SmallPtrSet<Operation*, 8> cone;
+  llvm::SetVector<Value> sources;
+  double cost = 0;
+  for (Operation* member : llvm::reverse(group.members)) {
+    const auto is_in_cone = [&](Operation* user) { return cone.contains(user); };
+    if (member != op && (member->use_empty() || !llvm::all_of(member->getUsers(), is_in_cone))) continue;
+    if (!isa<MapOp>(member) && !is_free(member)) return false;
+    cone.insert(member);
+    cost += cost_of_op(member);
+    sources.remove(member->getResult(0));
+    sources.insert_range(member->getOperands());
+  }
+  int newly_stored = 0;
+  for (const Value source : sources) {
+    cost += cost_of_reading(source, op->getResult(0));
+    if (is_inside(source.getDefiningOp()) && llvm::all_of(source.getUsers(), is_inside)) ++newly_stored;
+  }
+  const size_t readers = llvm::DenseSet<Operation*>(op->user_begin(), op->user_end()).size();
+  return newly_stored <= 1 && static_cast<double>(readers) * cost <= cost_of_storing(readers);
 }
 
 } // namespace
@@ -105,9 +123,12 @@ void fuse_epilogues(mlir::Block& entry, FusionPlan& plan) {
   for (Operation& op : entry) fusion.visit(&op);
 
   for (Group& group : plan.groups) {
-    for (Operation* op : llvm::reverse(group.members))
-      if (is_better_left_to_readers(op, group, plan)) plan.home.erase(op);
-    llvm::erase_if(group.members, [&](Operation* op) { return !plan.home.contains(op); });
+    const SmallVector<Operation*> members = group.members;
+    for (Operation* op : llvm::reverse(members)) {
+      if (!is_better_left_to_readers(op, group, plan)) continue;
+      plan.home.erase(op);
+      llvm::erase(group.members, op);
+    }
   }
 }
 

@@ -42,7 +42,8 @@ bool reads_in_step(const Group& reader, Value value) {
 
 bool share_data(const Group& first, const Group& second) {
   const auto is_shared = [&](Value value) {
-    return fhc::shape_of(value) == shape_of(first) && !splat_of(value) && reads(second, value);
+    return element_count(fhc::shape_of(value)).max() >= element_count(shape_of(first)).max() &&
+           !splat_of(value) && reads(second, value);
   };
   return llvm::any_of(ops_of(first), [&](Operation* op) {
     return is_shared(op->getResult(0)) || llvm::any_of(op->getOperands(), is_shared);

@@ -1,5 +1,6 @@
 // Backward through the entry: by the time an op is reached, it is known which kernels read it and how.
-// It is inlined into them if that repeats no real work. Otherwise it becomes the root of a loop kernel.
+// It is inlined into them if that is cheaper than storing it. Otherwise it becomes the root of a loop kernel.
+#include "compiler/ir/memory_order.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/fusion.h"
 
@@ -13,6 +14,7 @@ constexpr int max_generator_size = 16;
 enum class Visit : uint8_t {
   by_rows,  ///< once each, with the last axis innermost; what depends only on the row is hoisted
   once,     ///< about once each, in another order
+  picked,   ///< here and there, any number of times
   repeated, ///< many times each
 };
 
@@ -43,9 +45,9 @@ Visit visit_of(mlir::OpOperand& operand, Visit visit) {
   const Shape& to = shape_of(op->getResult(0));
   const Visit reordered = std::max(visit, Visit::once);
   if (isa<MapOp, ConvertOp, SliceOp, UpdateOp>(op)) return visit;
-  if (isa<BroadcastOp>(op)) return visit_under_broadcast(from, to, visit);
+  if (isa<BroadcastOp>(op) && visit != Visit::picked) return visit_under_broadcast(from, to, visit);
   if (isa<ReshapeOp>(op)) return keeps_last_axis(from, to) ? visit : reordered;
-  if (isa<WindowOp, GatherOp>(op)) return Visit::repeated;
+  if (isa<WindowOp, GatherOp>(op)) return Visit::picked;
   if (isa<ContractOp>(op) && operand.getOperandNumber() == 0) return Visit::by_rows;
   if (auto reduce = dyn_cast<ReduceOp>(op);
       reduce && reduce.getAxes() == ArrayRef<int64_t>(std::ssize(from) - 1))
@@ -55,7 +57,7 @@ Visit visit_of(mlir::OpOperand& operand, Visit visit) {
 
 class ProducerFusion {
 public:
-  ProducerFusion(mlir::Block& entry, FusionPlan& plan) : plan_(plan) {
+  ProducerFusion(mlir::Block& entry, FusionPlan& plan) : plan_(plan), costs_(entry, plan) {
     for (Operation& op : entry) measure_generator(&op);
   }
 
@@ -96,10 +98,11 @@ private:
     if (demand.must_be_stored || isa<UpdateOp>(op)) return false;
     if (generator_sizes_.contains(op)) return true;
     if (demand.complexity.is_too_deep()) return false;
-    if (is_free(op)) return true;
+    // What is read again and again is worth laying out in the order of its readers.
+    if (is_free(op)) return demand.visit != Visit::repeated || !is_strided_view(op);
     const Visit worst_allowed = isa<ReduceOp>(op) ? Visit::by_rows : Visit::once;
-    return demand.readers.size() == 1 && !demand.complexity.is_too_branched() &&
-           demand.visit <= worst_allowed;
+    return costs_.is_cheaper_than_storing(op, demand.readers.size()) &&
+           !demand.complexity.is_too_branched() && demand.visit <= worst_allowed;
   }
 
   void pass_on(const Demand& demand, mlir::OpOperand& operand, Visit visit) {
@@ -115,6 +118,7 @@ private:
   }
 
   FusionPlan& plan_;
+  RecomputeCosts costs_;
   DenseMap<Value, Demand> demands_;
   DenseMap<Operation*, int> generator_sizes_;
 };

@@ -30,6 +30,12 @@ void narrow(ModuleOp module);
 /// Stores the parameters that contractions read as panels of `panel_width` rows side by side.
 void pack_weights(ModuleOp module, int64_t panel_width);
 
+/// Swaps a contraction's operands where that spares a transpose, and splits a long sum into a small result.
+void shape_contractions(ModuleOp module);
+
+/// Does a reduction of many elements into few in two stages, of which the first can use all threads.
+void split_reductions(ModuleOp module);
+
 /// Replaces all tensor ops in entries by launches of kernels.
 void fuse(ModuleOp module);
 

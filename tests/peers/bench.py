@@ -1,4 +1,4 @@
-"""Times generated programs and llama.cpp in turns, on the same weights. Only a ratio from one run counts."""
+"""Times generated programs and their peers in turns. Only a ratio from one run counts."""
 
 import argparse
 import json
@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import bench_llama_cpp as peer
+import bench_training
 import bench_weights
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
@@ -137,7 +138,8 @@ def print_table(heading: list[str], rows: list[list[str]]) -> None:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("filter", nargs="?", default="", help=f"part of a name: {', '.join(PRESETS)}")
+    names = ", ".join([*PRESETS, *bench_training.WORKLOADS])
+    parser.add_argument("filter", nargs="?", default="", help=f"part of a name: {names}")
     counts = {"rounds": 5, "threads": 2, "prompt-tokens": 512, "new-tokens": 64}
     for name, default in counts.items():
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help="default: %(default)s")
@@ -146,13 +148,28 @@ def parse_options() -> argparse.Namespace:
     if min(options.rounds, options.threads, options.prompt_tokens, options.new_tokens, options.depth + 1) < 1:
         parser.error("counts must be at least 1, and the depth at least 0")
     options.presets = [preset for preset in PRESETS if options.filter.lower() in preset]
-    if not options.presets:
-        parser.error(f"'{options.filter}' matches none of {', '.join(PRESETS)}")
+    options.workloads = [name for name in bench_training.WORKLOADS if options.filter.lower() in name]
+    if not options.presets and not options.workloads:
+        parser.error(f"'{options.filter}' matches none of {names}")
     return options
 
 
-def main() -> None:
-    options = parse_options()
+def compare_training(options: argparse.Namespace) -> None:
+    if reason := bench_training.why_not():
+        note(f"SKIPPED: {', '.join(options.workloads)}: {reason}")
+        return
+    rows = []
+    for name in options.workloads:
+        note(f"{name}: building, and compiling the peers")
+        for peer_name, ours, theirs in bench_training.measure(name, options.rounds):
+            ratios = [slow / fast for fast, slow in zip(ours, theirs, strict=True)]
+            digits = 4 if median(ours) < 1 else 1
+            rows.append([name, peer_name, summary(ours, digits), summary(theirs, digits), summary(ratios, 2)])
+    print(f"\nMilliseconds a step, as the median (least-most) of {options.rounds} alternating rounds")
+    print_table(["workload", "peer", "fhc", "the peer", "ratio"], rows)
+
+
+def compare_language_models(options: argparse.Namespace) -> None:
     peer_version = peer.prepare()
     speeds, costs = [], []
     for preset in options.presets:
@@ -169,6 +186,14 @@ def main() -> None:
         print("Fewer than 5 rounds are too few to quote.")
     print_table(["workload", "fhc", "llama.cpp", "its flash attention", "ratio"], speeds)
     print_table(["model", "fhc build", "peak memory", "target", "logit error", "other load"], costs)
+
+
+def main() -> None:
+    options = parse_options()
+    if options.presets:
+        compare_language_models(options)
+    if options.workloads:
+        compare_training(options)
 
 
 if __name__ == "__main__":

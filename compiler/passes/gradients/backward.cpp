@@ -88,12 +88,11 @@ Value Backward::gradient_or_zeros(Value value) {
 void Backward::recompute(RecomputeOp op) {
   llvm::DenseSet<Value> needed = {op.getOutput()};
   SmallVector<Operation*> between;
-  for (auto* earlier = llvm::find(ops_, op);
-       earlier-- != ops_.begin() && *earlier != op.getInput().getDefiningOp();) {
-    if (llvm::none_of((*earlier)->getResults(), [&](Value result) { return needed.contains(result); }))
-      continue;
-    needed.insert_range(inputs_of(*earlier));
-    between.push_back(*earlier);
+  for (Operation* earlier : llvm::reverse(ArrayRef(ops_.begin(), llvm::find(ops_, op)))) {
+    if (earlier == op.getInput().getDefiningOp()) break;
+    if (llvm::none_of(earlier->getResults(), [&](Value result) { return needed.contains(result); })) continue;
+    needed.insert_range(inputs_of(earlier));
+    between.push_back(earlier);
   }
   mlir::IRMapping copies;
   copies.map(op.getInput(),

@@ -50,6 +50,21 @@ ScanOp with_history(OpBuilder& builder, ScanOp op) {
                      });
 }
 
+/// The numbers of the inputs that get a gradient, in the order of the backward scan's results, and how many
+/// of these it carries.
+std::pair<SmallVector<size_t>, size_t> find_targets(ScanOp op, const Backward::Step& step) {
+  const size_t carried = op.getCarried();
+  SmallVector<size_t> targets;
+  for (size_t i = 0; i < carried; ++i)
+    if (is_float(type_of(op.getInputs()[i]).dtype)) targets.push_back(i);
+  for (size_t i = op.getNumOperands(); i < step.inputs.size(); ++i)
+    if (step.wants(i)) targets.push_back(i);
+  const size_t backward_carried = targets.size();
+  for (size_t i = carried; i < op.getNumOperands(); ++i)
+    if (step.wants(i)) targets.push_back(i);
+  return {targets, backward_carried};
+}
+
 } // namespace
 
 llvm::LogicalResult differentiate_scan(ScanOp op, Backward::Step& step) {
@@ -58,16 +73,7 @@ llvm::LogicalResult differentiate_scan(ScanOp op, Backward::Step& step) {
   SmallVector<Value> inputs(op.getInputs());
   inputs.append(captures_of(op));
 
-  // The numbers of the inputs that get a gradient, in the order of the backward scan's results.
-  SmallVector<size_t> targets;
-  for (size_t i = 0; i < carried; ++i)
-    if (is_float(type_of(inputs[i]).dtype)) targets.push_back(i);
-  for (size_t i = operand_count; i < inputs.size(); ++i)
-    if (step.wants(i)) targets.push_back(i);
-  const size_t backward_carried = targets.size();
-  for (size_t i = carried; i < operand_count; ++i)
-    if (step.wants(i)) targets.push_back(i);
-
+  const auto [targets, backward_carried] = find_targets(op, step);
   SmallVector<Value> operands;
   for (const size_t i : ArrayRef(targets).take_front(backward_carried))
     operands.push_back(i < carried && step.gradients[i] ? step.gradients[i]

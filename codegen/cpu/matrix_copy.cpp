@@ -1,0 +1,65 @@
+#include "codegen/cpu/matrix_copy.h"
+
+#include "codegen/common/numerics.h"
+#include "codegen/cpu/register_tile.h"
+
+namespace fhc::cpu {
+namespace {
+
+/// Each round swaps the off-diagonal blocks of one size, which is one bit of the row with that of the lane.
+Vals transposed(Vals vectors) {
+  const int64_t lanes = std::ssize(vectors);
+  for (int64_t bit = 1; bit < lanes; bit *= 2) {
+    SmallVector<int64_t> low;
+    SmallVector<int64_t> high;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      low.push_back((lane & bit) == 0 ? lane : lanes + lane - bit);
+      high.push_back(low.back() + bit);
+    }
+    for (int64_t row = 0; row < lanes; ++row) {
+      if ((row & bit) != 0) continue;
+      const Val first = pick_lanes(vectors[row], vectors[row + bit], low);
+      vectors[row + bit] = pick_lanes(vectors[row], vectors[row + bit], high);
+      vectors[row] = first;
+    }
+  }
+  return vectors;
+}
+
+} // namespace
+
+void copy_along_rows(Kernel& kernel, const MatrixCopy& copy) {
+  kernel.indices.for_each(copy.rows, [&](const Index& row) {
+    kernel.indices.for_each_vector(copy.columns, kernel.target.lanes(copy.dtype),
+                                   [&](const Index& column, const Lanes& lanes) {
+                                     copy.write(row, column, copy.read(row, column, lanes), lanes);
+                                   });
+  });
+}
+
+void copy_transposing(Kernel& kernel, const MatrixCopy& copy) {
+  IndexBuilder& indices = kernel.indices;
+  const int64_t lanes = kernel.target.lanes(copy.dtype);
+  // The tile passes through memory, so that `read` and `write` are emitted once and not for each lane.
+  const Buffer square = kernel.scratch(widened(copy.dtype), lanes * lanes);
+  const RegisterTile tile{lanes, 1, lanes};
+  const auto within = [&](const Index& count, const Index& first) {
+    return count.is_multiple_of(lanes) ? lanes : min(count - first, lanes);
+  };
+  indices.for_each(copy.columns, lanes, [&](const Index& first_column) {
+    const Index width = within(copy.columns, first_column);
+    indices.for_each_vector(copy.rows, lanes, [&](const Index& rows, const Lanes& down) {
+      indices.for_each(width, [&](const Index& column) {
+        square.store_vector(column * lanes, copy.read(rows, first_column + column, down).spread(lanes));
+      });
+      tile.store(transposed(tile.load(square, 0, lanes)), square, 0, lanes);
+      const Lanes across = width == lanes ? Lanes{lanes} : indices.first_lanes(width, lanes);
+      indices.for_each(down.mask ? copy.rows - rows.first_lane() : lanes, [&](const Index& row) {
+        copy.write(rows.first_lane() + row, first_column.along_lanes(lanes),
+                   square.load_vector(row * lanes, lanes), across);
+      });
+    });
+  });
+}
+
+} // namespace fhc::cpu
