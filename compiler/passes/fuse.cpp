@@ -99,6 +99,7 @@ void fuse(mlir::Block& block, mlir::SymbolTable& symbols) {
 
   FusionPlan plan;
   fuse_epilogues(block, plan);
+  trim_epilogues(plan);
   fuse_producers(block, plan);
   SmallVector<Group*> order = schedule(plan);
   fuse_loops(order, plan);

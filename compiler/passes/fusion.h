@@ -73,6 +73,9 @@ private:
 /// Starts a group for each hero, and gives contractions their siblings and their consumers.
 void fuse_epilogues(mlir::Block& entry, FusionPlan& plan);
 
+/// Gives back the consumers that are cheaper to compute where they are read.
+void trim_epilogues(FusionPlan& plan);
+
 /// Inlines each remaining op into its readers, or starts a group for it.
 void fuse_producers(mlir::Block& entry, FusionPlan& plan);
 

@@ -12,6 +12,7 @@ namespace {
 constexpr double load_cost = 1;
 constexpr double store_cost = 2;
 constexpr double strided_cost = 4;
+constexpr double branching_cost = 2; // parts meet within a row, perhaps within a vector
 constexpr double function_cost = 0.05;
 constexpr double costly_function_cost = 0.7;
 constexpr double never = 1e6;
@@ -25,6 +26,8 @@ double size_of(Value value) {
 double cost_of_op(Operation* op) {
   if (isa<GatherOp>(op)) return never;
   if (is_strided_view(op)) return strided_cost;
+  if (auto concat = dyn_cast<ConcatOp>(op); concat && concat.getAxis() == type_of(concat).rank() - 1)
+    return branching_cost;
   auto map = dyn_cast<MapOp>(op);
   if (!map) return 0;
   if (!info(map.getFunction()).is_costly) return function_cost;

@@ -85,51 +85,11 @@ private:
   DenseMap<std::pair<Value, int64_t>, std::pair<int, int>> siblings_; ///< the group, and its contractions
 };
 
-/// Whether the group would store `op` in vain, because its readers can compute it more cheaply from values
-/// that have other uses. The square that begins a norm is one case, and most factors of a gradient are
-/// others.
-bool is_better_left_to_readers(Operation* op, const Group& group, const FusionPlan& plan) {
-  const auto is_inside = [&](Operation* other) { return plan.home.lookup(other) == &group; };
-  const auto needs_it_here = [&](Operation* user) { return is_inside(user) || is_exit(user); };
-  if (llvm::any_of(op->getUsers(), needs_it_here)) return false;
-  if (is_free(op)) return true;
-
-  // What would go along with it, since nothing else uses it, and what that is computed from.
-  llvm::SmallPtrSet<Operation*, 8> cone;
-  llvm::SetVector<Value> sources;
-  double cost = 0;
-  for (Operation* member : llvm::reverse(group.members)) {
-    const auto is_in_cone = [&](Operation* user) { return cone.contains(user); };
-    if (member != op && (member->use_empty() || !llvm::all_of(member->getUsers(), is_in_cone))) continue;
-    if (!isa<MapOp>(member) && !is_free(member)) return false;
-    cone.insert(member);
-    cost += cost_of_op(member);
-    sources.remove(member->getResult(0));
-    sources.insert_range(member->getOperands());
-  }
-  int newly_stored = 0;
-  for (const Value source : sources) {
-    cost += cost_of_reading(source, op->getResult(0));
-    if (is_inside(source.getDefiningOp()) && llvm::all_of(source.getUsers(), is_inside)) ++newly_stored;
-  }
-  const size_t readers = llvm::DenseSet<Operation*>(op->user_begin(), op->user_end()).size();
-  return newly_stored <= 1 && static_cast<double>(readers) * cost <= cost_of_storing(readers);
-}
-
 } // namespace
 
 void fuse_epilogues(mlir::Block& entry, FusionPlan& plan) {
   EpilogueFusion fusion(plan);
   for (Operation& op : entry) fusion.visit(&op);
-
-  for (Group& group : plan.groups) {
-    const SmallVector<Operation*> members = group.members;
-    for (Operation* op : llvm::reverse(members)) {
-      if (!is_better_left_to_readers(op, group, plan)) continue;
-      plan.home.erase(op);
-      llvm::erase(group.members, op);
-    }
-  }
 }
 
 } // namespace fhc

@@ -48,6 +48,7 @@ Session::Session(const fh_model& model, Weights weights, int threads)
     : weights_(std::move(weights)), team_(start_team(threads), fh_team_destroy),
       state_(model.state_bytes, "the state"), arena_(model.arena_bytes, "the arena"),
       scratch_(fh_scratch_bytes(&model, threads), "the threads' scratch") {
+  arena_.prefer_huge_pages();
   const fh_memory memory{weights_.get(), state_.data(), arena_.data(), scratch_.data()};
   fh_message message;
   throw_unless_ok(fh_context_init(&context_, &model, &memory, team_.get(), &message), message);

@@ -102,3 +102,25 @@ fh.entry "a norm follows" {
   %y = fh.map "div" %p, %b : (!m, !m) -> !m
   fh.output "y", %y : !m
 }
+
+// -----
+
+// The sigmoid is needed here and there, but only what it is computed from is stored.
+// CHECK-LABEL: "a reader computes its own copy"
+// CHECK: fh.kernel @contract
+// CHECK: %[[P:.*]] = fh.contract
+// CHECK: %[[Y:.*]] = fh.map "mul"
+// CHECK-NEXT: fh.yield %[[P]], %[[Y]] :
+// CHECK: fh.kernel @cumsum
+// CHECK: fh.map "sigmoid"
+!m = !fh.tensor<f32[8, 8]>
+fh.entry "a reader computes its own copy" {
+  %x = fh.input "x" : !m
+  %p = fh.contract %x, %x : (!m, !m) -> !m
+  %s = fh.map "sigmoid" %p : (!m) -> !m
+  %y = fh.map "mul" %p, %s : (!m, !m) -> !m
+  %c = fh.cumsum %s {axis = 0} : (!m) -> !m
+  fh.output "p", %p : !m
+  fh.output "y", %y : !m
+  fh.output "c", %c : !m
+}

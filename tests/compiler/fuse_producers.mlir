@@ -32,12 +32,25 @@ fh.entry "a sum down the columns" {
   fh.output "y", %y : !m
 }
 
-// CHECK-LABEL: "work that two kernels need is stored"
-// CHECK-NEXT: fh.input
-// CHECK-NEXT: %[[E:.*]] = fh.launch
+// CHECK-LABEL: "much work that two kernels need is stored"
+// CHECK: %[[E:[0-9]*]] = fh.launch @loop
 // CHECK-NEXT: fh.launch @{{.*}}(%[[E]])
 // CHECK-NEXT: fh.launch @{{.*}}(%[[E]])
-fh.entry "work that two kernels need is stored" {
+fh.entry "much work that two kernels need is stored" {
+  %x = fh.input "x" : !m
+  %e = fh.map "pow" %x, %x : (!m, !m) -> !m
+  %a = fh.cumsum %e {axis = 0} : (!m) -> !m
+  %b = fh.cumsum %e {axis = 1} : (!m) -> !m
+  fh.output "a", %a : !m
+  fh.output "b", %b : !m
+}
+
+// CHECK-LABEL: "little work is repeated"
+// CHECK-NEXT: %[[X:.*]] = fh.input
+// CHECK-NEXT: fh.launch @{{.*}}(%[[X]])
+// CHECK-NEXT: fh.launch @{{.*}}(%[[X]])
+// CHECK-NEXT: fh.output
+fh.entry "little work is repeated" {
   %x = fh.input "x" : !m
   %e = fh.map "exp" %x : (!m) -> !m
   %a = fh.cumsum %e {axis = 0} : (!m) -> !m
