@@ -29,7 +29,7 @@ constexpr Convolved causal_convolution(const Scope& scope, const Operand& x, int
   require(recent.type() == before, "causal_convolution: the recent inputs must be ", before, ", but are ",
           recent.type());
 
-  const Dim steps = x.extent(1);
+  const Dim& steps = x.extent(1);
   const DType dtype = widened(x.dtype());
   const Tensor inputs = concat({recent, x}, 1);
   const Tensor weight =

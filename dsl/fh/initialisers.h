@@ -9,9 +9,11 @@ namespace detail {
 /// Newton's method, since std::sqrt is not constexpr.
 constexpr double square_root(double square) {
   double root = std::max(square, 1.0);
-  for (double better = (root + (square / root)) / 2; better < root; better = (root + (square / root)) / 2)
+  while (true) {
+    const double better = (root + (square / root)) / 2;
+    if (better >= root) return root;
     root = better;
-  return root;
+  }
 }
 
 constexpr double root_of_ratio(double numerator, int64_t fan) {
