@@ -64,9 +64,11 @@ void build(const BuildOptions& options) {
   io::write_file(work / "model.o", translated.str());
   link_program(work / "model.o", work / "program");
   output.append(io::MappedFile(work / "program").bytes());
-  if (!options.model.weights.empty()) {
+  // The packed weights of an earlier build would outrank this one's seeded values.
+  const fs::path packed = fs::absolute(options.output).string() + ".fhw";
+  if (!options.model.weights.empty() || fs::exists(packed)) {
     if (runs_here(*target))
-      run(work / "program", {"pack", "-o", fs::absolute(options.output).string() + ".fhw"},
+      run(work / "program", {"pack", "-o", packed},
           "packing the weights");
     else
       llvm::errs() << "fhc: note: this machine cannot run the program, so its weights are not packed; run "
