@@ -1,11 +1,17 @@
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
-add_executable(stepper stepper.cpp)
-target_link_libraries(stepper PRIVATE fh_session ${CMAKE_DL_LIBS})
-set_target_properties(stepper PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_executable(caller caller.cpp)
+target_link_libraries(caller PRIVATE fh_session ${CMAKE_DL_LIBS})
+set_target_properties(caller PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+function(add_model_test name script)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT
+    "FHC=$<TARGET_FILE:fhc>;FHC_CALLER=$<TARGET_FILE:caller>;FHC_ASSEMBLER=${CMAKE_C_COMPILER}")
+endfunction()
 
 foreach(name smollm2 logits settings errors kernels processors)
-  add_test(NAME llama_${name}_test COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
-  set_tests_properties(llama_${name}_test PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT
-    "FHC=$<TARGET_FILE:fhc>;FHC_STEPPER=$<TARGET_FILE:stepper>;FHC_ASSEMBLER=${CMAKE_C_COMPILER}")
+  add_model_test(llama_${name}_test ${name}_test.py)
 endforeach()
+add_model_test(models_training_test training_test.py)
+add_model_test(models_resume_test resume_test.py)

@@ -11,10 +11,11 @@ import unittest
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import tensors
-from tensors import Tensor
+from tensors import Tensor, Tensors, integers, stack
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("FHC_CACHE") or Path.home() / ".cache/fhc")
@@ -24,6 +25,7 @@ EXPECTED = ROOT / "tests/models/expected.safetensors"
 TOLERANCE = 1e-4
 
 Result = subprocess.CompletedProcess[str]
+Call = tuple[str, Tensors]
 
 
 class Failure(Exception):
@@ -82,7 +84,7 @@ def cpu_info(key: str) -> str:
 
 def token_file(tokens: Sequence[int]) -> Path:
     path = new_folder() / "tokens.safetensors"
-    tensors.save(path, {"tokens": Tensor.of("I32", [len(tokens)], tokens)})
+    tensors.save(path, {"tokens": integers(tokens)})
     return path
 
 
@@ -113,23 +115,49 @@ def emit(form: str, weights: Path, *options: object) -> Path:
     return build(weights, new_folder() / f"model.{form}", "--emit", form, *options).path
 
 
+class Library:
+    """A model for many calls on one state; see caller.cpp."""
+
+    def __init__(self, model: Path, *options: object) -> None:
+        assembly = new_folder() / "model.s"
+        self.path = assembly.with_suffix(".so")
+        self.warnings = succeed(FHC, "build", model, "--emit", "asm", "-o", assembly, *options).stderr
+        succeed(os.environ["FHC_ASSEMBLER"], "-shared", assembly, "-o", self.path, "-lm")
+
+    def try_calls(self, weights: Path, calls: Sequence[Call], threads: int = 1) -> tuple[list[Tensors], str]:
+        """The outputs of each call, and the messages of those that were refused."""
+        source, target = new_folder() / "inputs.safetensors", new_folder() / "outputs.safetensors"
+        numbered = {f"{i}/{name}": x for i, (_, inputs) in enumerate(calls) for name, x in inputs.items()}
+        tensors.save(source, numbered)
+        entries = [entry for entry, _ in calls]
+        result = succeed(os.environ["FHC_CALLER"], self.path, weights, source, target, threads, *entries)
+        outputs: list[Tensors] = [{} for _ in calls]
+        for key, tensor in tensors.load(target).items():
+            number, name = key.split("/")
+            outputs[int(number)][name] = tensor
+        return outputs, result.stdout
+
+    def calls(self, weights: Path, calls: Sequence[Call], threads: int = 1) -> list[Tensors]:
+        outputs, refusals = self.try_calls(weights, calls, threads)
+        if refusals:
+            raise Failure(refusals)
+        return outputs
+
+
 class Stepper:
-    """Calls `next` many times on one state, which a generated program does only to sample from it."""
+    """Calls Llama's `next` many times on one state."""
 
     def __init__(self, weights: Path, *options: object) -> None:
         self.weights = weights
-        assembly = emit("asm", weights, *options)
-        self.library = assembly.with_suffix(".so")
-        succeed(
-            os.environ["FHC_ASSEMBLER"], "-shared", "-x", "assembler", assembly, "-o", self.library, "-lm"
-        )
+        self.library = Library(MODEL, "--weights", weights, *options)
 
     def feed(self, tokens: Sequence[int], chunks: Sequence[int], threads: int = 1) -> Tensor:
         """A row of logits for the last token of each chunk."""
-        inputs = token_file(tokens)
-        outputs = inputs.with_name("logits.safetensors")
-        succeed(os.environ["FHC_STEPPER"], self.library, self.weights, inputs, outputs, threads, *chunks)
-        return tensors.load(outputs)["logits"]
+        calls = [
+            ("next", {"tokens": integers(tokens[past:end]), "past": Tensor.of("I32", [], [past])})
+            for past, end in pairwise(accumulate(chunks, initial=0))
+        ]
+        return stack([outputs["logits"] for outputs in self.library.calls(self.weights, calls, threads)])
 
 
 class TestCase(unittest.TestCase):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-CODES = {"F32": "f", "F16": "e", "I32": "i"}
+CODES = {"F64": "d", "F32": "f", "F16": "e", "I32": "i"}
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Tensor:
         return cls(dtype, tuple(shape), struct.pack(f"<{len(values)}{CODES[dtype]}", *values))
 
     def values(self) -> Sequence[float]:
-        assert self.dtype == "F32"
-        return array("f", self.data)
+        assert self.dtype in ("F32", "F64")
+        return array("f" if self.dtype == "F32" else "d", self.data)
 
     def integers(self) -> list[int]:
         assert self.dtype == "I32"
@@ -36,6 +36,17 @@ class Tensor:
         size = len(self.data) // self.shape[0]
         data = b"".join(self.data[index * size : (index + 1) * size] for index in indices)
         return type(self)(self.dtype, (len(indices), *self.shape[1:]), data)
+
+
+Tensors = dict[str, Tensor]
+
+
+def integers(values: Sequence[int]) -> Tensor:
+    return Tensor.of("I32", [len(values)], values)
+
+
+def stack(parts: Sequence[Tensor]) -> Tensor:
+    return Tensor(parts[0].dtype, (len(parts), *parts[0].shape), b"".join(part.data for part in parts))
 
 
 def save(path: Path, tensors: Mapping[str, Tensor]) -> None:
