@@ -39,6 +39,7 @@ const std::vector<std::pair<std::string_view, Kind>>& exceptions() {
       {"stop_gradient", no_slope},
       {"attention: large logits", steep},
       {"attention: all scores very low", steep},
+      {"random graph: 8", steep}, // attends to keys and values that are all but equal
   };
   return all;
 }
@@ -86,9 +87,12 @@ Arrays as_arrays(const RawOutputs& raw, const Arrays& like) {
 void check_against_differences(const Case& one, const Instance& backward, const std::string& target) {
   Instance wide = in_f64(backward);
   if (!wide.has_state) keep_calls(wide, {wide.calls.back()});
-  const Arrays evaluated = expected_results(wide).back();
-  const Arrays compiled = as_arrays(run(*compile_and_load(wide.text, target), wide).back(), evaluated);
-  const std::string difference = first_wrong_slope(in_f64(Instance(one)), wide, {evaluated, compiled});
+  const std::vector<Arrays> evaluated = expected_results(wide);
+  const std::vector<RawOutputs> compiled = run(*compile_and_load(wide.text, target), wide);
+  const std::string difference =
+      first_wrong_slope(in_f64(Instance(one)), wide,
+                        {evaluated.back(), as_arrays(compiled.back(), evaluated.back())}) +
+      first_mismatch(compiled, evaluated, wide, Match::gradient);
   CAPTURE(difference);
   CHECK(difference.empty());
 }

@@ -81,9 +81,9 @@ TEST_CASE("a masked row, and NaN in a masked key, give zeros") {
 }
 
 TEST_CASE("NaN in an unused cache slot reaches no gradient") {
-  const Dim T = up_to("T", 3), past = up_to("past", 2, 0);
+  const Dim steps = up_to("T", 3), past = up_to("past", 2, 0);
   // The first call leaves NaN in the last slot.
-  const Results results = results_of({given({T, 1, 1}, {2, 4, 0})}, [=](const Net& n, Tensor x) {
+  const Results results = results_of({given({steps, 1, 1}, {2, 4, 0})}, [=](const Net& n, Tensor x) {
     const Tensor values = nn::remember(n, "values", x * stop_gradient(x / x), {n.entry, past, 3});
     const Tensor y = attention(full_like(x, 0), values, values);
     return grad(sum(y), x); }, {{{"past", 0}, {"T", 3}}, {{"past", 1}, {"T", 1}}});
@@ -118,8 +118,8 @@ TEST_CASE("tied weights have one gradient, and step once") {
 
 TEST_CASE("a state passes the edges of chunks") {
   const int64_t chunk = GENERATE(2, 4);
-  const Dim T = up_to("T", 9);
-  const Results results = results_of({spoiled(given({1, T, 1, 1}, {0}), 1, [](int64_t i) { return i == 0; })}, [=](const Net& n, Tensor x) {
+  const Dim steps = up_to("T", 9);
+  const Results results = results_of({spoiled(given({1, steps, 1, 1}, {0}), 1, [](int64_t i) { return i == 0; })}, [=](const Net& n, Tensor x) {
     const Tensor ones = full_like(x, 1);
     const Tensor h = nn::state_space_scan(x, {.dt = squeeze(ones, 3), .a = n.model.full({1}, -std::numbers::ln2), .b = ones, .c = ones, .chunk = chunk}).output;
     return Tensors{h, reverse(grad(sum(at(h, 1, -1)), x), 1)}; }, each_of("T", {5, 1, 2, chunk - 1, chunk + 1, 2 * chunk + 1}));

@@ -47,6 +47,19 @@ TEST_CASE_METHOD(Fixture, "errors of element-wise ops") {
   refuses([&] { clamp(x, y, 1); }, {"max", "f32[T, 4]", "f32[3, 5]"});
 }
 
+TEST_CASE_METHOD(Fixture, "errors of scans and gradients") {
+  const auto same = [](const Tensors& carry, const Tensors&) { return Step{carry}; };
+  refuses([&] { scan({y}, {x, y}, same); }, {"scan", "f32[T, 4]", "f32[3, 5]", "length"});
+  refuses([&] { scan({y}, {x}, [](const Tensors&, const Tensors& row) { return Step{row}; }); }, {"scan", "f32[3, 5]", "f32[4]"});
+  refuses([&] { scan({y}, {x}, [](const Tensors&, const Tensors& row) { return Step{{}, row}; }); }, {"scan", "carries 1"});
+  Tensor leaked;
+  scan({y}, {x}, [&](const Tensors& carry, const Tensors& row) { leaked = row[0]; return Step{carry}; });
+  refuses([&] { leaked + 1; }, {"inside a scan", "outside"});
+  refuses([&] { grad(x, x); }, {"grad", "one number", "f32[T, 4]"});
+  refuses([&] { grad(sum(x), i); }, {"grad", "i32[T, 4]"});
+  refuses([&] { custom_gradient(x, {y}, [](Tensor g) { return Tensors{g}; }); }, {"custom_gradient", "f32[3, 5]", "f32[T, 4]"});
+}
+
 TEST_CASE_METHOD(Fixture, "errors of views") {
   refuses([&] { reshape(x, {T, 5}); }, {"reshape", "f32[T, 4]", "[T, 5]"});
   refuses([&] { unflatten(x, 1, {3, 2}); }, {"reshape", "f32[T, 4]", "[T, 3, 2]"});

@@ -29,7 +29,7 @@ Cases gradient_cases() {
        return stack({sqrt(x), log(x), log1p(x), -y, abs(y), floor(y), round(y), exp(y), expm1(y), tanh(y), sigmoid(y), erf(y), sin(y), cos(y)}, 0); }},
     {"smooth functions of two", {between({f32, {T}}, 0.5, 3), {f32, {T}}}, [](Tensor x, Tensor y) {
        return stack({x + y, x - y, x * y, y / x, pow(x, y), pow(y, 2), pow(x, 0), maximum(x, y), minimum(x, y), where(x < y, x, y * y)}, 0); }},
-    {"conversions between floats", {{f64, {T}}, {f32, {T}}}, [](Tensor x, Tensor y) { return convert(convert(x, f32) * y, f64) + convert(convert(y * 4, i32), f64); }},
+    {"conversions between floats", {{f64, {T}}, {f32, {T}}}, [](Tensor x, Tensor y) { return convert(x * convert(y, f64), f32) + convert(convert(y * 4, i32), f32); }},
     {"wide and overlapping windows", {{f32, {3, T + 40}}},
      [](Tensor x) { return Tensors{windows(x, 1, 17), windows(x, 1, 4, 1, 3), slice(x, 1, 2, 30) * slice(x, 1, 9, 37), slice(x, 0, 1, 3), at(x, 1, -2)}; }},
     {"a learned mask", {{f32, {B, T, 4, 6}}, {f32, {B, 9, 2, 6}}}, [](const Net& n, Tensor q, Tensor k) {

@@ -43,7 +43,8 @@ std::string float_mismatch(const Array& actual, const Array& expected, Match mat
   for (int64_t i = 0; i < expected.size(); ++i)
     if (const long double want = wanted(i); std::isfinite(want)) norm_squared += want * want;
   const long double typical = match == Match::each ? 0 : std::sqrt(norm_squared / expected.size());
-  const double noise = match == Match::gradient && typical < 1e-9 ? 1e-5 : 0;
+  const double noise_of_zero = dtype == f64 ? 1e-9 : 1e-5;
+  const double noise = match == Match::gradient && typical < 1e-4 * noise_of_zero ? noise_of_zero : 0;
 
   // An f32 that is right may still round to the other of two 16-bit neighbours, but seldom.
   int64_t flips_left = match != Match::exact && dtype != widened(dtype) ? 1 + (expected.size() / 500) : 0;

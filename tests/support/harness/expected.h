@@ -33,7 +33,8 @@ std::vector<Arrays> expected_results(const Instance& instance);
 
 /// Empty if `actual` is near enough. The tolerance is 1e-12 for f64 and otherwise 1e-5, for each element
 /// and for the norm. Infinities and NaN must be in the same places, and denormals may be flushed.
-/// A gradient gets 1e-4, or one unit of a 16-bit type. One that is zero throughout may keep 1e-5 of noise.
+/// A gradient gets 1e-4, or one unit of a 16-bit type. One that vanishes beside terms of about 1 may keep
+/// their noise: 1e-5, or 1e-9 in f64.
 std::string mismatch(const Array& actual, const Array& expected, Match match);
 
 } // namespace fh::test
