@@ -79,7 +79,7 @@ constexpr Tensor einsum(std::string_view equation, const Operand& a, const Tenso
   const size_t comma = equation.find(',');
   const size_t arrow = equation.find("->");
   require(comma < arrow && arrow != std::string_view::npos, "einsum: \"", equation,
-          "\" is not of the form \"ij,jk->ik\"");
+          R"(" is not of the form "ij,jk->ik")");
   const detail::Lettered left{a, equation.substr(0, comma)};
   const detail::Lettered right{b, equation.substr(comma + 1, arrow - comma - 1)};
   const detail::Lettered result{{}, equation.substr(arrow + 2)};

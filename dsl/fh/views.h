@@ -20,7 +20,7 @@ constexpr Tensor reshape(const Operand& x, const Shape& shape) {
 /// Merges the axes from `first` to `last`, both included.
 constexpr Tensor flatten(const Operand& x, int64_t first = 0, int64_t last = -1) {
   const Attribution here(x);
-  const Shape shape = x.shape();
+  const Shape& shape = x.shape();
   const int64_t begin = x.axis(first);
   const int64_t end = x.axis(last) + 1;
   require(begin < end, "flatten: axis ", first, " of ", x.type(), " comes after axis ", last);

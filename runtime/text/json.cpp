@@ -176,7 +176,7 @@ bool Json::boolean_or(bool fallback) const {
 
 std::int64_t Json::integer() const {
   require(value_->is_number_integer() &&
-              !(value_->is_number_unsigned() && value_->get<std::uint64_t>() > INT64_MAX),
+              (!value_->is_number_unsigned() || value_->get<std::uint64_t>() <= INT64_MAX),
           "an integer");
   return value_->get<std::int64_t>();
 }

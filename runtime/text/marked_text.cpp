@@ -27,9 +27,9 @@ MarkedText MarkedText::slice(std::size_t begin, std::size_t end) const {
 }
 
 MarkedText& MarkedText::operator+=(const MarkedText& other) {
-  // By index, since `other` may be this text.
-  for (std::size_t i = 0, count = other.plain_.size(); i < count; ++i)
-    plain_.push_back({size() + other.plain_[i].begin, size() + other.plain_[i].end});
+  // Over a copy, since `other` may be this text.
+  for (const auto& range : std::vector(other.plain_))
+    plain_.push_back({size() + range.begin, size() + range.end});
   text_ += other.text_;
   return *this;
 }

@@ -33,7 +33,12 @@ std::string with_unicode_spaces(std::string_view pattern) {
   std::string result;
   while (!pattern.empty()) {
     const std::string_view atom = pattern.substr(0, pattern[0] == '\\' ? 2 : 1);
-    result += atom == R"(\s)" ? R"(\p{White_Space})" : atom == R"(\S)" ? R"(\P{White_Space})" : atom;
+    if (atom == R"(\s)")
+      result += R"(\p{White_Space})";
+    else if (atom == R"(\S)")
+      result += R"(\P{White_Space})";
+    else
+      result += atom;
     pattern.remove_prefix(atom.size());
   }
   return result;

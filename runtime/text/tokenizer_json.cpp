@@ -75,10 +75,9 @@ pretokenize::Metaspace read_metaspace(const Json& step) {
       step["prepend_scheme"].string_or(step["add_prefix_space"].boolean_or(true) ? "always" : "never");
   if (scheme != "always" && scheme != "first" && scheme != "never") refuse(step["prepend_scheme"]);
   if (step["replacement"].string().empty()) refuse(step["replacement"]);
+  const auto unless_always = scheme == "first" ? first : never;
   return {.marker = step["replacement"].string(),
-          .prefix = scheme == "always"  ? always
-                    : scheme == "first" ? first
-                                        : never,
+          .prefix = scheme == "always" ? always : unless_always,
           .split = step["split"].boolean_or(true)};
 }
 

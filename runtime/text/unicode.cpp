@@ -2,6 +2,7 @@
 
 #include "runtime/text/error.h"
 
+#include <bit>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -66,10 +67,14 @@ Character first_character(std::string_view text) {
   if (lead < 0x80) return {valid, 1, lead};
   if (lead < 0xC2 || lead > 0xF4) return {invalid, 1, 0};
 
-  const std::size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  const std::size_t length = std::countl_one(lead);
   // The second byte's range rules out overlong forms, surrogates and codes past U+10FFFF.
-  unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  unsigned low = 0x80;
+  unsigned high = 0xBF;
+  if (lead == 0xE0) low = 0xA0;
+  if (lead == 0xF0) low = 0x90;
+  if (lead == 0xED) high = 0x9F;
+  if (lead == 0xF4) high = 0x8F;
   char32_t code = lead & (0x7FU >> length);
   for (std::size_t i = 1; i < length; ++i, low = 0x80, high = 0xBF) {
     if (i == text.size()) return {incomplete, i, 0};

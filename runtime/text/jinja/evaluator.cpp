@@ -177,8 +177,9 @@ private:
     if (name == "true" || name == "True") return true;
     if (name == "false" || name == "False") return false;
     if (name == "none" || name == "None") return Value::None{};
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope)
-      if (const auto found = scope->find(name); found != scope->end()) return found->second;
+    for (size_t depth = scopes_.size(); depth > 0; --depth)
+      if (const auto found = scopes_[depth - 1].find(name); found != scopes_[depth - 1].end())
+        return found->second;
     if (is_function(name)) return Value::Function{name};
     return Value::Undefined{name};
   }

@@ -36,7 +36,8 @@ public:
   Expression tuple() {
     Expression first = conditional();
     if (!tokens_.at(",")) return first;
-    Expression elements = node(Kind::list, first.line, "", std::move(first));
+    const auto line = first.line;
+    Expression elements = node(Kind::list, line, "", std::move(first));
     while (tokens_.accept(",") && !tokens_.at(")") && !tokens_.at(Token::Kind::tag_end))
       attach(elements, conditional());
     return elements;

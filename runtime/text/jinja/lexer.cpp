@@ -58,7 +58,7 @@ private:
 
   void read_text() {
     std::size_t length = 0;
-    while (length < rest_.size() && !(peek(length) == '{' && is_among(peek(length + 1), "{%#"))) ++length;
+    while (length < rest_.size() && (peek(length) != '{' || !is_among(peek(length + 1), "{%#"))) ++length;
     std::string_view text = rest_.substr(0, length);
     const char control = peek(length + 2);
     if (control == '-') {
@@ -154,8 +154,8 @@ private:
       take(1);
       value += meanings[index];
     } else if (is_among(peek(), "xuU")) {
-      const char letter = take(1)[0];
-      append_utf8(value, read_code(letter == 'x' ? 2 : letter == 'u' ? 4 : 8, 16));
+      const std::size_t digits = std::size_t{2} << std::string_view("xuU").find(take(1)[0]);
+      append_utf8(value, read_code(digits, 16));
     } else if (is_among(peek(), "01234567")) {
       append_utf8(value, read_code(std::min<std::size_t>(3, rest_.find_first_not_of("01234567")), 8));
     } else if (peek() == 'N') {
