@@ -10,9 +10,9 @@ from harness import emit, new_folder
 
 
 def graph(checkpoint: Checkpoint, *options: object) -> str:
-    """Without the list of the keys that the model asked for."""
+    """Without the lists of the keys that the model asked for, and of how the checkpoint spelled them."""
     text = emit("mlir", checkpoint.write(new_folder()), *options).read_text()
-    return re.sub(r"fh\.settings = \[.*?\]", "", text)
+    return re.sub(r"fh\.conventions = \[\[.*?\]\]|fh\.settings = \[.*?\]", "", text)
 
 
 @cache
