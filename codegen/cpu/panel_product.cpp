@@ -14,18 +14,11 @@ constexpr int64_t cache_line_bytes = 64;
 /// in one stream was the fastest on Zen 5.
 constexpr int64_t prefetch_bytes = 4096;
 
-/// The panels that `right` is, but for widening.
-Value packed_source(Value right) {
-  bool transposed = false;
-  while (Operation* op = right.getDefiningOp()) {
-    const Value input = op->getNumOperands() == 1 ? op->getOperand(0) : Value();
-    if (isa<UnpackOp>(op)) return transposed || !isa<mlir::BlockArgument>(input) ? Value() : input;
-    const bool widens = isa<ConvertOp>(op) && is_exact_conversion(type_of(input).dtype, type_of(right).dtype);
-    if (!widens && !isa<TransposeOp>(op)) break;
-    transposed ^= !widens;
-    right = input;
-  }
-  return {};
+/// The panels that the right operand is, but for widening.
+Value packed_source(ContractOp op) {
+  const RightSource source = right_source(op);
+  auto unpack = source.value.getDefiningOp<UnpackOp>();
+  return unpack && source.is_exact && !source.transposed ? unpack.getInput() : Value();
 }
 
 int64_t even_chunk_depth(int64_t depth) {
@@ -41,7 +34,7 @@ PanelProduct::PanelProduct(Kernel& kernel, ContractOp op, Dim row_count, const L
       panel_width_(shape_of(op).back().max() <= lanes_ ? lanes_ : kernel.target.panel_width(dtype_)),
       row_count_(std::move(row_count)), depth_(shape_of(op.getRhs()).back()),
       chunk_depth_(left.stage_chunk ? LeftRows::chunk_depth : even_chunk_depth(depth_.max())),
-      packed_(packed_source(op.getRhs())),
+      packed_(packed_source(op)),
       right_(packed_ ? kernel.argument(packed_) : kernel.scratch(dtype_, chunk_depth_ * panel_width_)) {}
 
 Index PanelProduct::packed_offset(const Index& column, const Index& k) {

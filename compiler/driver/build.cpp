@@ -68,8 +68,7 @@ void build(const BuildOptions& options) {
   const fs::path packed = fs::absolute(options.output).string() + ".fhw";
   if (!options.model.weights.empty() || fs::exists(packed)) {
     if (runs_here(*target))
-      run(work / "program", {"pack", "-o", packed},
-          "packing the weights");
+      run(work / "program", {"pack", "-o", packed}, "packing the weights");
     else
       llvm::errs() << "fhc: note: this machine cannot run the program, so its weights are not packed; run "
                       "its 'pack' command where it runs\n";

@@ -28,6 +28,17 @@ bool is_exact_conversion(DType from, DType to) {
   return byte_width(to) > byte_width(from) && (is_float(to) || !is_float(from));
 }
 
+RightSource right_source(ContractOp op) {
+  RightSource source{op.getRhs()};
+  for (Operation* step = source.value.getDefiningOp(); llvm::isa_and_present<ConvertOp, TransposeOp>(step);
+       step = source.value.getDefiningOp()) {
+    source.transposed ^= isa<TransposeOp>(step);
+    source.is_exact &= is_exact_conversion(type_of(step->getOperand(0)).dtype, type_of(source.value).dtype);
+    source.value = step->getOperand(0);
+  }
+  return source;
+}
+
 mlir::Attribute splat_of(Value value) {
   while (auto broadcast = value.getDefiningOp<BroadcastOp>()) value = broadcast.getInput();
   auto constant = value.getDefiningOp<ConstantOp>();

@@ -28,6 +28,14 @@ SmallVector<Value> captures_of(Operation* op);
 /// The parameters that an entry writes.
 llvm::DenseSet<mlir::StringAttr> trained_parameters(ModuleOp module);
 
+/// What a contraction's right operand is made from by conversions and transposes alone.
+struct RightSource {
+  Value value;
+  bool transposed = false; ///< an odd number of times
+  bool is_exact = true;    ///< no conversion rounds
+};
+RightSource right_source(ContractOp op);
+
 /// Whether `to` holds every value of `from`.
 bool is_exact_conversion(DType from, DType to);
 

@@ -84,7 +84,7 @@ void sink_free_ops(LoopOp loop) {
     builder.setInsertionPointToStart(loop.getBody());
     Operation* copy = builder.clone(*value.getDefiningOp());
     value.replaceUsesWithIf(copy->getResult(0), is_inside);
-    llvm::append_range(pending, copy->getOperands());
+    if (!isa<UnpackOp>(copy)) llvm::append_range(pending, copy->getOperands());
   }
 }
 

@@ -107,7 +107,7 @@ private:
 
   void pass_on(const Demand& demand, mlir::OpOperand& operand, Visit visit) {
     Demand& inner = demands_[operand.get()];
-    if (is_changed_in_place(operand)) {
+    if (is_changed_in_place(operand) || isa<UnpackOp>(operand.getOwner())) {
       inner.must_be_stored = true;
       return;
     }

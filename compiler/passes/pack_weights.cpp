@@ -15,13 +15,9 @@ DenseMap<mlir::StringAttr, Transposed> find_weights(ModuleOp module) {
   DenseMap<mlir::StringAttr, Transposed> weights;
   module.walk([&](ContractOp contract) {
     if (type_of(contract.getRhs()).rank() != 2) return;
-    Operation* source = contract.getRhs().getDefiningOp();
-    bool transposed = false;
-    for (; llvm::isa_and_present<ConvertOp, TransposeOp>(source);
-         source = source->getOperand(0).getDefiningOp())
-      transposed ^= isa<TransposeOp>(source);
-    if (auto read = llvm::dyn_cast_if_present<ReadOp>(source))
-      weights.try_emplace(read.getVariableAttr().getAttr(), transposed);
+    const RightSource source = right_source(contract);
+    if (auto read = source.value.getDefiningOp<ReadOp>())
+      weights.try_emplace(read.getVariableAttr().getAttr(), source.transposed);
   });
   for (const mlir::StringAttr name : trained_parameters(module)) weights.erase(name);
   return weights;
@@ -29,6 +25,29 @@ DenseMap<mlir::StringAttr, Transposed> find_weights(ModuleOp module) {
 
 Value oriented(GraphBuilder& graph, Value matrix, Transposed transposed) {
   return transposed ? graph.transpose(matrix, {1, 0}) : matrix;
+}
+
+Value to_panels(GraphBuilder& graph, Value matrix, int64_t panel_width) {
+  const fh::Type& type = type_of(matrix);
+  const Dim panels = ceil_div(type.extent(0), panel_width);
+  if (const Dim padding = (panels * panel_width) - type.extent(0); padding != 0)
+    matrix = graph.concat({matrix, graph.zeros(type.with_extent(0, padding))}, 0);
+  return graph.transpose(graph.reshape(matrix, {panels, panel_width, type.extent(1)}), {0, 2, 1});
+}
+
+/// A matrix that is not frozen, but that every step of a scan reads, is packed before the scan.
+void pack_for_scan(ContractOp op, int64_t panel_width) {
+  const fh::Type& right = type_of(op.getRhs());
+  if (right.rank() != 2 || !element_count(right.shape).is_static() || element_count(right.shape) == 0) return;
+  RightSource source = right_source(op);
+  Operation* scan = source.value.getParentBlock()->findAncestorOpInBlock(*op);
+  if (scan == op || !source.is_exact || source.value.getDefiningOp<UnpackOp>()) return;
+
+  OpBuilder builder(scan);
+  GraphBuilder graph(builder, op.getLoc());
+  const Value matrix = oriented(graph, source.value, source.transposed);
+  const Value unpacked = graph.create<UnpackOp>(type_of(matrix), to_panels(graph, matrix, panel_width));
+  op.getRhsMutable().set(graph.convert(unpacked, right.dtype));
 }
 
 EntryOp make_packer(ModuleOp module, ParameterOp parameter, Transposed transposed, int64_t panel_width,
@@ -40,14 +59,9 @@ EntryOp make_packer(ModuleOp module, ParameterOp parameter, Transposed transpose
   builder.setInsertionPointToEnd(entry.getBody());
   GraphBuilder graph(builder, location);
 
-  Value matrix = InputOp::create(builder, location, parameter.getType(), "plain", PlaceAttr());
-  matrix = oriented(graph, matrix, transposed);
-  const fh::Type& type = type_of(matrix);
-  const Dim panels = ceil_div(type.extent(0), panel_width);
-  if (const Dim padding = (panels * panel_width) - type.extent(0); padding != 0)
-    matrix = graph.concat({matrix, graph.zeros(type.with_extent(0, padding))}, 0);
+  const Value matrix = InputOp::create(builder, location, parameter.getType(), "plain", PlaceAttr());
   OutputOp::create(builder, location, "packed",
-                   graph.transpose(graph.reshape(matrix, {panels, panel_width, type.extent(1)}), {0, 2, 1}));
+                   to_panels(graph, oriented(graph, matrix, transposed), panel_width));
   return entry;
 }
 
@@ -88,6 +102,7 @@ void pack_weights(ModuleOp module, int64_t panel_width) {
     if (const mlir::Type packed = packed_types.lookup(name))
       read_through_unpack(read, packed, weights.at(name));
   });
+  module.walk([&](ContractOp op) { pack_for_scan(op, panel_width); });
 }
 
 } // namespace fhc

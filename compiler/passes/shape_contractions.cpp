@@ -22,12 +22,7 @@ void replace(ContractOp op, GraphBuilder& graph, Value equal) {
   op.erase();
 }
 
-bool reads_packed_weight(ContractOp op) {
-  Operation* source = op.getRhs().getDefiningOp();
-  while (llvm::isa_and_present<ConvertOp, TransposeOp>(source))
-    source = source->getOperand(0).getDefiningOp();
-  return llvm::isa_and_present<UnpackOp>(source);
-}
+bool reads_packed_weight(ContractOp op) { return right_source(op).value.getDefiningOp<UnpackOp>(); }
 
 /// Vectors run along a contraction's columns. If it is then transposed so that its rows come last, the
 /// operands change sides, and the vectors can be stored as they are.

@@ -43,6 +43,20 @@ fh.entry "others" {
   %g = fh.gather %table, %i {axis = 0, batch_rank = 0} : (!w, !ids) -> !x
 }
 
+// CHECK-LABEL: fh.entry "before a scan"
+// CHECK: %[[U:.*]] = fh.unpack {{.*}} : (!fh.tensor<f32[3, 8, 16]>)
+// CHECK-NEXT: fh.scan
+// CHECK: fh.contract %{{.*}}, %[[U]]
+fh.entry "before a scan" {
+  %w = fh.input "w" : !w
+  %x = fh.input "x" : !x
+  %y = fh.scan %x {carried = 0} : (!x) -> !y {
+  ^step(%row: !fh.tensor<f32[8]>):
+    %p = fh.contract %row, %w : (!fh.tensor<f32[8]>, !w) -> !fh.tensor<f32[40]>
+    fh.yield %p : !fh.tensor<f32[40]>
+  }
+}
+
 // CHECK-LABEL: fh.entry "f16[40, 8] to panels of 16" attributes {packer}
 // CHECK: fh.concat {{.*}} -> !fh.tensor<f16[48, 8]>
 // CHECK: fh.output "packed", {{.*}} : !fh.tensor<f16[3, 8, 16]>
