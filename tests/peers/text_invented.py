@@ -6,10 +6,11 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import text_suite as peers
-from text_suite import Json
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from transformers.utils.chat_template_utils import render_jinja_template
+
+import text_suite as peers
+from text_suite import Json
 
 CORPUS = ["the cat sat on the mat.\n\nThe cat's 1234567  aaaaaaa!? caf\xe9 \u6b6a", "Why is the sky blue?"]
 ADDED = ["<s>", "</s>", "<tool>", "<tool>s", "[l]", "[r]", "\u0439t", "\u0438\u0306t"]

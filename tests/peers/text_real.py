@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import gguf
+from tokenizers import AddedToken, Tokenizer, models, normalizers, processors
+
 import text_suite as peers
 from text_suite import Json
-from tokenizers import AddedToken, Tokenizer, models, normalizers, processors
 
 CACHE = Path(os.environ.get("FHC_CACHE", Path.home() / ".cache/fhc"))
 VOCABULARIES = CACHE / "llama.cpp/models"
