@@ -13,7 +13,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
 SCRIPT = ROOT.parent / "shared" / "train_peers.py"
@@ -81,7 +82,8 @@ def take_turns(workload: Workload, program: str, rounds: int) -> None:
         return "=" + json.dumps([ours, theirs])
 
     # All but the script's last statement, which would run it.
-    names: dict[str, Any] = {"__name__": "peers"}
+    # torch.compile looks the functions' module up by its name.
+    names = vars(sys.modules.setdefault("peers", ModuleType("peers")))
     source = SCRIPT.read_text()
     exec(source[: source.rindex("\nfor name in")], names)
     names["median"] = timer
