@@ -80,13 +80,27 @@ class Tidy:
             return False
         return all(self.file_digest(path) == known for path, known in inputs.items())
 
-    def check(self, source: Path) -> str:
+    def batches(self, sources: list[Path]) -> list[list[Path]]:
+        """A run pays for walking all of the precompiled header, so a folder's users of it share one run."""
+        batches: dict[object, list[Path]] = {}
+        for source in sources:
+            flags = self.flags(source)
+            key = (source.parent, *flags) if "-include-pch" in flags else source
+            batches.setdefault(key, []).append(source)
+        return sorted(batches.values(), key=len, reverse=True)
+
+    def check(self, batch: list[Path]) -> str:
         """The findings; empty if there are none."""
+        source = batch[0]
+        others = [word for other in batch[1:] for word in ("-Xclang", "-include", "-Xclang", str(other))]
         started = time.time()
         with tempfile.NamedTemporaryFile() as rule:
             # clang-tidy drops a plain -MD.
-            command = [*self.command(source), f"-Wp,-MD,{rule.name}"]
+            command = [*self.command(source), *others, f"-Wp,-MD,{rule.name}"]
             run = subprocess.run(command, cwd=self.build, capture_output=True, text=True, check=False)
+            if others and "[clang-diagnostic-" in run.stdout:
+                print(f"clang-tidy: the files of {source.parent} clash, and go one by one", flush=True)
+                return "".join(self.check([alone]) for alone in batch)
             if run.returncode != 0:
                 return run.stdout or run.stderr or f"{source}: {TIDY} ended with {run.returncode}\n"
             read = [self.build / path for path in read_dependencies(Path(rule.name))]
@@ -94,7 +108,9 @@ class Tidy:
         read = [path for path in read if path.suffix != ".pch"]
         if all(path.stat().st_mtime < started for path in read):
             names = [self.portable(str(path)) for path in read]
-            self.record_of(source).write_text(json.dumps({name: self.read_digest(name) for name in names}))
+            record = json.dumps({name: self.read_digest(name) for name in names})
+            for member in batch:
+                self.record_of(member).write_text(record)
         return ""
 
 
@@ -108,7 +124,7 @@ def main(build: str, results: str, *names: str) -> int:
     # A header's finding comes back from every file that includes it.
     shown: set[str] = set()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for findings in pool.map(tidy.check, changed):
+        for findings in pool.map(tidy.check, tidy.batches(changed)):
             for finding in re.split(r"(?m)^(?=.*:\d+:\d+: error: )", findings):
                 if finding and finding not in shown:
                     shown.add(finding)

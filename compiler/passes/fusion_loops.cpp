@@ -9,7 +9,7 @@ namespace fhc {
 namespace {
 
 constexpr size_t max_distance = 12;
-constexpr size_t max_members = 8;
+constexpr size_t max_results = 8;
 constexpr size_t max_ops = 160;
 
 auto ops_of(const Group& group) { return llvm::concat<Operation* const>(group.members, group.inlined); }
@@ -19,7 +19,7 @@ bool is_plain_loop(const Group& group) {
                        [](Operation* op) { return is_hero(op) || isa<LoopOp, UpdateOp, ReshapeOp>(op); });
 }
 
-const Shape& shape_of(const Group& group) { return fhc::shape_of(group.members.front()->getResult(0)); }
+const Shape& loop_shape(const Group& group) { return shape_of(group.members.front()->getResult(0)); }
 
 bool reads(const Group& reader, Value value) {
   return llvm::any_of(ops_of(reader),
@@ -42,7 +42,7 @@ bool reads_in_step(const Group& reader, Value value) {
 
 bool share_data(const Group& first, const Group& second) {
   const auto is_shared = [&](Value value) {
-    return element_count(fhc::shape_of(value)).max() >= element_count(shape_of(first)).max() &&
+    return element_count(shape_of(value)).max() >= element_count(loop_shape(first)).max() &&
            !splat_of(value) && reads(second, value);
   };
   return llvm::any_of(ops_of(first), [&](Operation* op) {
@@ -51,8 +51,8 @@ bool share_data(const Group& first, const Group& second) {
 }
 
 bool can_join(const Group& first, const Group& second) {
-  return is_plain_loop(second) && shape_of(first) == shape_of(second) &&
-         first.members.size() + second.members.size() <= max_members &&
+  return is_plain_loop(second) && loop_shape(first) == loop_shape(second) &&
+         first.members.size() + second.members.size() <= max_results &&
          first.inlined.size() + second.inlined.size() <= max_ops && share_data(first, second) &&
          llvm::all_of(first.members, [&](Operation* op) { return reads_in_step(second, op->getResult(0)); });
 }
