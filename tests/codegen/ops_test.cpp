@@ -22,10 +22,17 @@ void check_that_one_more_is_refused(const fh_model& model, const Instance& insta
   CHECK((state_of(session, instance) == before));
 }
 
-void check(const Case& one) {
+/// Compiling takes most of the time, so cases take the targets in turns; gradients_test gives each the other
+/// two.
+std::vector<std::string> targets_for(size_t turn) {
+  const std::vector<std::string> all = runnable_targets();
+  return std::getenv("FHC_EVERY_TARGET") != nullptr ? all : std::vector{all[(turn + 2) % all.size()]};
+}
+
+void check(const Case& one, size_t turn) {
   const Instance instance(one);
   const std::vector<Arrays> expected = expected_results(instance);
-  for (const std::string& target : runnable_targets()) {
+  for (const std::string& target : targets_for(turn)) {
     CAPTURE(target);
     const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, target);
     const std::vector<RawOutputs> alone = run(*model, instance);
@@ -39,8 +46,8 @@ void check(const Case& one) {
 
 TEST_CASE("generated code agrees with the reference, with the same bits on any number of threads") {
   static const Cases cases = all_cases();
-  for (const Case& one : cases) {
-    DYNAMIC_SECTION(one.name) { check(one); }
+  for (size_t i = 0; i < cases.size(); ++i) {
+    DYNAMIC_SECTION(cases[i].name) { check(cases[i], i); }
   }
 }
 
