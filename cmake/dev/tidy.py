@@ -20,8 +20,8 @@ TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parents[2]
 # These include a peer's headers, which only the benchmark downloads.
 EXCLUDED = ROOT / "tests/peers"
-# The static analyzer doubles the time, so it is kept for the code that reads users' files.
-ANALYZED = ROOT / "runtime"
+# The static analyzer doubles the time, so it is kept for the C code and the readers of binary files.
+ANALYZED = [ROOT / "runtime/core", ROOT / "runtime/io"]
 
 
 def digest(*parts: str) -> str:
@@ -62,7 +62,7 @@ class Tidy:
         return [standard, "-Wall", "-Wextra", "-Wno-missing-field-initializers", f"-I{ROOT}", f"-I{ROOT}/dsl"]
 
     def command(self, source: Path) -> list[str]:
-        checks = [] if source.is_relative_to(ANALYZED) else ["--checks=-clang-analyzer-*"]
+        checks = [] if source.parent in ANALYZED else ["--checks=-clang-analyzer-*"]
         return [TIDY, "--quiet", *checks, str(source), "--", *self.flags(source)]
 
     def record_of(self, source: Path) -> Path:
