@@ -3,7 +3,9 @@ find_package(CLI11 REQUIRED)
 fhc_add_mlir_library(fhc_pipeline pipeline.cpp)
 target_link_libraries(fhc_pipeline PUBLIC fhc_passes fhc_codegen)
 
-fhc_add_mlir_library(fhc_driver build.cpp gguf_spelling.cpp model_source.cpp quantize.cpp quantizing.cpp toolchain.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(REMOVE_ITEM sources fh_opt.cpp fhc.cpp pipeline.cpp)
+fhc_add_mlir_library(fhc_driver ${sources})
 target_link_libraries(fhc_driver PUBLIC fhc_pipeline fh_quantize)
 set_source_files_properties(toolchain.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS "FHC_PCRE2_LIBRARY=\"${FHC_PCRE2_LIBRARY}\";FHC_UTF8PROC_LIBRARY=\"${FHC_UTF8PROC_LIBRARY}\"")
