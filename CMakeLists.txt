@@ -6,8 +6,11 @@ option(FHC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FHC_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Conventions.cmake)
+include(cmake/Layout.cmake)
+include(cmake/Dependencies.cmake)
 
 add_subdirectory(runtime)
+fhc_gather_runtime(runtime)
 if(FHC_BUILD_COMPILER)
   include(cmake/Mlir.cmake)
   add_subdirectory(dsl)

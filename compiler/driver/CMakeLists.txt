@@ -7,14 +7,12 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 list(REMOVE_ITEM sources fh_opt.cpp fhc.cpp pipeline.cpp)
 fhc_add_mlir_library(fhc_driver ${sources})
 target_link_libraries(fhc_driver PUBLIC fhc_pipeline fh_quantize)
-set_source_files_properties(toolchain.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-  COMPILE_DEFINITIONS "FHC_PCRE2_LIBRARY=\"${FHC_PCRE2_LIBRARY}\";FHC_UTF8PROC_LIBRARY=\"${FHC_UTF8PROC_LIBRARY}\"")
 
 add_executable(fhc fhc.cpp)
 target_link_libraries(fhc PRIVATE fhc_driver CLI11::CLI11)
 target_compile_definitions(fhc PRIVATE FHC_VERSION="${PROJECT_VERSION}")
 # fhc links every program that it builds with the runtime.
-add_dependencies(fhc fh_main)
+add_dependencies(fhc fhc_runtime)
 
 add_executable(fh-opt fh_opt.cpp)
 target_link_libraries(fh-opt PRIVATE fhc_pipeline)

@@ -3,32 +3,58 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Program.h>
+#include <llvm/TargetParser/Host.h>
 
 namespace fhc {
 namespace fs = std::filesystem;
 namespace {
 
-/// The folder that holds bin, include and lib.
-fs::path installation() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+std::string processor_of(std::string_view triple) { return std::string(triple.substr(0, triple.find('-'))); }
 
-/// $CXX may be several words, such as "ccache g++".
-void run_cxx(const std::vector<std::string>& arguments) {
-  const char* chosen = std::getenv("CXX");
+bool is_host(std::string_view triple) { return processor_of(triple) == processor_of(host_triple()); }
+
+std::string debian_triple(std::string_view triple) { return processor_of(triple) + "-linux-gnu"; }
+
+struct Tool {
+  std::string what;
+  std::string variable;
+  std::vector<std::string> names;
+  std::string gnu_name; ///< which takes a triple as its prefix
+  std::string package;  ///< Debian's
+};
+
+Tool for_triple(const Tool& tool, std::string_view triple) {
+  if (is_host(triple)) return tool;
+  std::string suffix = debian_triple(triple);
+  llvm::replace(suffix, '_', '-');
+  return {.what = tool.what + " for " + processor_of(triple),
+          .variable = "FHC_" + llvm::StringRef(processor_of(triple)).upper() + "_" + tool.variable,
+          .names = {debian_triple(triple) + "-" + tool.gnu_name},
+          .package = tool.package + "-" + suffix};
+}
+
+/// The words of a variable. The path of a program is one word, even if it has spaces.
+llvm::SmallVector<llvm::StringRef> command_in(const std::string& variable) {
+  const llvm::StringRef value = std::getenv(variable.c_str());
+  if (value.contains('/') && llvm::sys::fs::can_execute(value)) return {value};
   llvm::SmallVector<llvm::StringRef> words;
-  llvm::SplitString(chosen != nullptr ? chosen : "", words);
-  std::vector<llvm::StringRef> candidates = {"c++", "g++", "clang++", "clang++-22"};
-  if (!words.empty()) candidates = {words.front()};
+  llvm::SplitString(value, words);
+  return words;
+}
 
-  for (const llvm::StringRef name : candidates) {
+void run_tool(const Tool& tool, const std::vector<std::string>& arguments) {
+  const llvm::SmallVector<llvm::StringRef> words = command_in(tool.variable);
+  const std::vector<std::string> candidates = words.empty() ? tool.names : std::vector{words.front().str()};
+  for (const std::string& name : candidates) {
     const llvm::ErrorOr<std::string> program = llvm::sys::findProgramByName(name);
     if (!program) continue;
     std::vector<std::string> all(words.begin() + (words.empty() ? 0 : 1), words.end());
     llvm::append_range(all, arguments);
-    run(*program, all, "the C++ compiler");
+    run(*program, all, tool.what);
     return;
   }
-  throw std::runtime_error("cannot find the C++ compiler '" + candidates.front().str() +
-                           "'; install g++ 12 or later, or name one in $CXX");
+  throw std::runtime_error("cannot find " + tool.what + " '" + candidates.front() + "'; install " +
+                           tool.package + ", or name one in $" + tool.variable);
 }
 
 /// So that the compiler cannot take it for an option.
@@ -48,20 +74,61 @@ void run(const fs::path& program, const std::vector<std::string>& arguments, con
   if (status != 0) throw AlreadyReported();
 }
 
+std::string host_triple() { return llvm::sys::getProcessTriple(); }
+
+fs::path installation() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+
+fs::path runtime_folder(std::string_view triple) {
+  return installation() / "lib/fhc" / debian_triple(triple);
+}
+
+fs::path runtime_archive(std::string_view part, std::string_view triple) {
+  const fs::path archive = runtime_folder(triple) / ("libfh_" + std::string(part) + ".a");
+  if (fs::exists(archive)) return archive;
+  if (is_host(triple)) throw std::runtime_error("this installation of fhc lacks " + archive.string());
+  throw std::runtime_error("the runtime for " + processor_of(triple) + " lacks " + archive.string() +
+                           "; install the package fhc-" + processor_of(triple) +
+                           ", or run `./dev cross` in fhc's checkout");
+}
+
+std::vector<std::string> runtime_dependencies(std::string_view triple) {
+  return {"-L" + runtime_folder(triple).string(), "-lpcre2-8", "-lutf8proc", "-lzstd", "-llz4", "-lxxhash"};
+}
+
+void run_cc(const std::vector<std::string>& arguments, std::string_view triple) {
+  run_tool(for_triple({"the C compiler", "CC", {"cc", "gcc", "clang", "clang-22"}, "gcc", "gcc"}, triple),
+           arguments);
+}
+
+void run_cxx(const std::vector<std::string>& arguments, std::string_view triple) {
+  run_tool(
+      for_triple({"the C++ compiler", "CXX", {"c++", "g++", "clang++", "clang++-22"}, "g++", "g++"}, triple),
+      arguments);
+}
+
+void run_binutil(const std::string& name, const std::vector<std::string>& arguments,
+                 std::string_view triple) {
+  run_tool(for_triple({"the tool", llvm::StringRef(name).upper(), {name}, name, "binutils"}, triple),
+           arguments);
+}
+
 void compile_model_source(const fs::path& source, const fs::path& executable) {
   // In two steps, so that ccache in $CXX can spare the first.
   const fs::path object = executable.string() + ".o";
   run_cxx({"-std=c++20", "-I" + (installation() / "include").string(), "-c", "-x", "c++", as_operand(source),
-           "-o", object});
-  run_cxx({object, "-o", executable});
+           "-o", object},
+          host_triple());
+  run_cxx({object, "-o", executable}, host_triple());
 }
 
-void link_program(const fs::path& object, const fs::path& executable) {
+void link_program(const fs::path& object, const fs::path& executable, std::string_view triple,
+                  const std::vector<std::string>& extras) {
   std::vector<std::string> arguments = {object, "-o", executable, "-pthread", "-Wl,--gc-sections"};
-  for (const std::string part : {"main", "host", "training", "session", "quantize", "text", "io", "core"})
-    arguments.push_back(installation() / "lib" / ("libfh_" + part + ".a"));
-  arguments.insert(arguments.end(), {FHC_PCRE2_LIBRARY, FHC_UTF8PROC_LIBRARY});
-  run_cxx(arguments);
+  llvm::append_range(arguments, extras);
+  for (const char* part : {"main", "host", "training", "session", "quantize", "text", "io", "core"})
+    arguments.push_back(runtime_archive(part, triple));
+  llvm::append_range(arguments, runtime_dependencies(triple));
+  run_cxx(arguments, triple);
 }
 
 WorkDirectory::WorkDirectory() {

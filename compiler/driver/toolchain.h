@@ -17,11 +17,35 @@ struct AlreadyReported : std::runtime_error {
 void run(const std::filesystem::path& program, const std::vector<std::string>& arguments,
          const std::string& what);
 
+/// This machine's. Of any triple, LLVM's or Debian's, only the processor counts below.
+std::string host_triple();
+
+/// The folder that holds bin, include, lib and share.
+std::filesystem::path installation();
+
+/// Where the runtime's archives for a triple are.
+std::filesystem::path runtime_folder(std::string_view triple);
+
+/// libfh_PART.a of that folder. If it is not there, the error says how to get it.
+std::filesystem::path runtime_archive(std::string_view part, std::string_view triple);
+
+/// The linker's options for the libraries that the runtime uses outside its core.
+std::vector<std::string> runtime_dependencies(std::string_view triple);
+
+/// The C and the C++ compiler: $CC and $CXX for this machine, and for another $FHC_AARCH64_CC and
+/// $FHC_AARCH64_CXX, or else aarch64-linux-gnu-gcc and -g++. A variable may be several words: "ccache g++".
+void run_cc(const std::vector<std::string>& arguments, std::string_view triple);
+void run_cxx(const std::vector<std::string>& arguments, std::string_view triple);
+
+/// Runs "ar", "objcopy" or another of the binutils, which $AR, $FHC_AARCH64_AR and the like may name.
+void run_binutil(const std::string& name, const std::vector<std::string>& arguments, std::string_view triple);
+
 /// Compiles and links a file written in the DSL.
 void compile_model_source(const std::filesystem::path& source, const std::filesystem::path& executable);
 
-/// Links generated code with the runtime.
-void link_program(const std::filesystem::path& object, const std::filesystem::path& executable);
+/// Links generated code with the runtime. The `extras` go to the linker before the runtime's archives.
+void link_program(const std::filesystem::path& object, const std::filesystem::path& executable,
+                  std::string_view triple = host_triple(), const std::vector<std::string>& extras = {});
 
 /// For intermediate files; removed with all that it holds.
 class WorkDirectory {

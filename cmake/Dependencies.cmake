@@ -1,0 +1,19 @@
+# The C libraries that the runtime uses, as the targets fhc::pcre2, fhc::utf8proc, fhc::zstd, fhc::lz4 and
+# fhc::xxhash. They are static, so that a generated program needs none of them where it runs, and fhc links the
+# copies that lie beside the runtime.
+
+function(fhc_find_archive name library header)
+  string(TOUPPER FHC_${name} prefix)
+  find_library(${prefix}_LIBRARY lib${library}.a REQUIRED)
+  find_path(${prefix}_INCLUDE ${header} REQUIRED)
+  add_library(fhc::${name} STATIC IMPORTED)
+  set_target_properties(fhc::${name} PROPERTIES
+    IMPORTED_LOCATION ${${prefix}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${prefix}_INCLUDE})
+  configure_file(${${prefix}_LIBRARY} ${FHC_RUNTIME_DIR}/lib${library}.a COPYONLY)
+endfunction()
+
+fhc_find_archive(pcre2 pcre2-8 pcre2.h)
+fhc_find_archive(utf8proc utf8proc utf8proc.h)
+fhc_find_archive(zstd zstd zstd.h)
+fhc_find_archive(lz4 lz4 lz4.h)
+fhc_find_archive(xxhash xxhash xxhash.h)
