@@ -81,6 +81,7 @@ public:
   mlir::Location location;
   /// There every buffer begins at a multiple of 16 bytes, and accesses say how they are aligned.
   bool is_for_gpu = false;
+  bool is_for_arm = false;
 };
 
 /// Gives all operands one number of lanes, and numbers the element type of the last Val.
@@ -126,6 +127,12 @@ Val cast_to(mlir::Type element, Val x) {
 inline Val bitcast(mlir::Type element, Val x) { return cast_to<mlir::arith::BitcastOp>(element, x); }
 /// The same bits, in as many lanes of `element` as they fill.
 Val reinterpret(mlir::Type element, Val x);
+
+/// The same value in a CPU's vector register, but LLVM neither sees through it nor reorders two of them.
+Val pinned(Val x);
+/// Repeats a scalar that is only multiplied with. NEON does that for free from a lane of a register, whereas
+/// its loads that repeat take an arithmetic unit.
+Val as_factor(Val x, int64_t lanes);
 
 /// A scalar stands for all its lanes.
 Val lane_of(Val x, int64_t lane);

@@ -21,7 +21,7 @@ BlockReader reader_of(Kernel& kernel, ContractOp op) {
 
 BlockProduct::BlockProduct(Kernel& kernel, ContractOp op, Dim row_count, const RoundedRows& left)
     : kernel_(kernel), indices_(kernel.indices), left_(left), row_count_(std::move(row_count)),
-      right_(reader_of(kernel, op)), dots_(kernel.target), plan_(right_.format, dots_.sums_in_halves()),
+      right_(reader_of(kernel, op)), dots_(kernel.target), plan_(right_.format, kernel.target.dots),
       lanes_(kernel.target.lanes()), vectors_(right_.panel_width / lanes_),
       code_slots_(std::ssize(plan_.runs) * plan_.runs[0].steps.count),
       term_slots_(std::ssize(plan_.runs) + llvm::count_if(plan_.runs, std::mem_fn(&Run::adds_offset))) {
@@ -40,6 +40,7 @@ Val BlockProduct::read_codes(const BlockReader::Place& place, size_t run, int64_
   const Run& of = plan_.runs[run];
   Val levels = right_.levels(place, indices_.of(Dim(of.steps.first + step)));
   if (!plan_.table.empty()) levels = dots_.look_up(levels, plan_.table);
+  if (plan_.flipped != 0) levels = levels ^ in_each_byte(plan_.flipped);
   return of.mask == 0 ? levels : shift_right_unsigned(levels, of.shift) & in_each_byte(of.mask);
 }
 

@@ -10,20 +10,15 @@ namespace {
 Val as_integers(unsigned bits, Val x) { return reinterpret(x.builder().ops.getIntegerType(bits), x); }
 
 /// The result has as many bits as an operand, in integers of `result_bits`.
-Val call_x86(StringRef name, unsigned result_bits, ArrayRef<Val> operands) {
+Val call(StringRef name, unsigned result_bits, ArrayRef<Val> operands) {
   Builder& code = operands[0].builder();
   const auto values = llvm::map_to_vector(operands, [](const Val& operand) { return operand.value(); });
   return code.emit<mlir::LLVM::CallIntrinsicOp>(as_integers(result_bits, operands[0]).type(),
-                                                code.ops.getStringAttr("llvm.x86." + name), values);
+                                                code.ops.getStringAttr("llvm." + name), values);
 }
 
 /// Left alone, LLVM regroups a long sum of integers into a tree, whose partial sums overflow the registers.
-Val in_this_order(Val x) {
-  Builder& code = x.builder();
-  return code.emit<mlir::LLVM::InlineAsmOp>(x.type(), x.value(), "", "=v,0", /*has_side_effects=*/true,
-                                            /*is_align_stack=*/false, mlir::LLVM::TailCallKind::None,
-                                            mlir::LLVM::AsmDialectAttr(), mlir::ArrayAttr());
-}
+Val in_this_order(Val x) { return pinned(x); }
 
 /// Each lane's two products of 16-bit halves, added; most instruction sets have this.
 Val multiply_halves(Val a, Val b) {
@@ -49,19 +44,21 @@ Val portable_products(Val codes, Val activations) {
 } // namespace
 
 Val ByteDots::add(Val sums, Val codes, Val activations) const {
-  activations = activations.spread(codes.lanes());
+  activations = as_factor(activations, codes.lanes());
   if (kind_ == Dots::portable) {
     const Val products = portable_products(codes, activations);
     return sums ? sums + products : products;
   }
   const Val left = as_integers(8, codes);
   const Val right = as_integers(8, activations);
-  if (kind_ == Dots::quads) {
+  if (!sums_in_halves()) {
     const Val start = sums ? sums.spread(codes.lanes()) : codes.builder().constant(codes.type(), 0);
+    if (kind_ == Dots::signed_quads)
+      return in_this_order(call("aarch64.neon.sdot", 32, {start, left, right}));
     return in_this_order(
-        call_x86(is_wide_ ? "avx512.vpdpbusd.512" : "avx512.vpdpbusd.256", 32, {start, left, right}));
+        call(is_wide_ ? "x86.avx512.vpdpbusd.512" : "x86.avx512.vpdpbusd.256", 32, {start, left, right}));
   }
-  const Val pairs = call_x86(is_wide_ ? "avx512.pmaddubs.w.512" : "avx2.pmadd.ub.sw", 16, {left, right});
+  const Val pairs = call(is_wide_ ? "x86.avx512.pmaddubs.w.512" : "x86.avx2.pmadd.ub.sw", 16, {left, right});
   return as_integers(
       32, in_this_order(sums ? as_integers(16, sums.spread(codes.lanes())) + in_this_order(pairs) : pairs));
 }
@@ -69,8 +66,8 @@ Val ByteDots::add(Val sums, Val codes, Val activations) const {
 Val ByteDots::total(Val sums) const {
   if (!sums_in_halves()) return sums;
   const Val halves = as_integers(16, sums);
-  return call_x86(is_wide_ ? "avx512.pmaddw.d.512" : "avx2.pmadd.wd", 32,
-                  {halves, sums.builder().constant(halves.type(), 1)});
+  return call(is_wide_ ? "x86.avx512.pmaddw.d.512" : "x86.avx2.pmadd.wd", 32,
+              {halves, sums.builder().constant(halves.type(), 1)});
 }
 
 Val ByteDots::look_up(Val bytes, ArrayRef<int64_t> table) const {
@@ -82,7 +79,9 @@ Val ByteDots::look_up(Val bytes, ArrayRef<int64_t> table) const {
     entries.push_back(static_cast<int8_t>(table[lane % table.size()]));
   const Val repeated = bytes.builder().emit<mlir::arith::ConstantOp>(
       mlir::DenseElementsAttr::get(cast<mlir::VectorType>(levels.type()), ArrayRef(entries)));
-  return as_integers(32, call_x86(is_wide_ ? "avx512.pshuf.b.512" : "avx2.pshuf.b", 8, {repeated, levels}));
+  if (kind_ == Dots::signed_quads) return as_integers(32, call("aarch64.neon.tbl1", 8, {repeated, levels}));
+  return as_integers(32,
+                     call(is_wide_ ? "x86.avx512.pshuf.b.512" : "x86.avx2.pshuf.b", 8, {repeated, levels}));
 }
 
 } // namespace fhc::cpu

@@ -15,7 +15,8 @@ public:
   /// others. They wrap, so only their final values have to fit; but each pair of products must fit too.
   bool sums_in_halves() const { return kind_ == Dots::pairs; }
 
-  /// Adds the products of unsigned `codes` and signed `activations` to `sums`, which may be null for zeros.
+  /// Adds the products of `codes` and signed `activations` to `sums`, which may be null for zeros. The codes
+  /// are unsigned, but for `sdot`.
   Val add(Val sums, Val codes, Val activations) const;
   /// Each lane's sum as an i32.
   Val total(Val sums) const;

@@ -42,9 +42,11 @@ private:
     auto function = LLVM::LLVMFuncOp::create(ops_, location, name, type, LLVM::Linkage::Internal);
     function.setNoInline(true);
     function.setNoUnwind(true);
+    function.setTargetCpu(target_.cpu);
     function.setTuneCpu(target_.tuning);
     ops_.setInsertionPointToEnd(function.addEntryBlock(ops_));
     Builder code(ops_, location);
+    code.is_for_arm = target_.is_arm();
     body(code);
     LLVM::ReturnOp::create(ops_, location, mlir::ValueRange());
     return function;

@@ -35,7 +35,7 @@ public:
     const Axes long_rows = long_axes(shape_of(left), std::ssize(batch_shape), type_of(left).rank() - 1);
     is_by_k_ = !rounds && !long_rows.empty() && kernel.adjacent_axis(left) == long_rows.back();
     is_chunked_ = is_by_k_ && depth().max() > LeftRows::chunk_depth;
-    const int64_t panel = kernel_.target.panel_width(dtype);
+    const int64_t panel = kernel_.target.tile_columns(dtype);
     for (Strand& strand : strands)
       strand.block_columns =
           round_up((is_chunked_ ? 2 : 1) * panels_in_block * panel, std::lcm(strand.group_width, panel));

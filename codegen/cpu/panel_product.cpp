@@ -31,7 +31,7 @@ int64_t even_chunk_depth(int64_t depth) {
 PanelProduct::PanelProduct(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left)
     : kernel_(kernel), indices_(kernel.indices), op_(op), left_(left), dtype_(type_of(op).dtype),
       lanes_(kernel.target.lanes(dtype_)),
-      panel_width_(shape_of(op).back().max() <= lanes_ ? lanes_ : kernel.target.panel_width(dtype_)),
+      panel_width_(shape_of(op).back().max() <= lanes_ ? lanes_ : kernel.target.tile_columns(dtype_)),
       row_count_(std::move(row_count)), depth_(shape_of(op.getRhs()).back()),
       chunk_depth_(left.stage_chunk ? LeftRows::chunk_depth : even_chunk_depth(depth_.max())),
       packed_(packed_source(op)),

@@ -34,7 +34,7 @@ public:
 
   /// The rows of the full register tile, and of the short one for what remains. The staged matrices need
   /// room for a multiple of the short one.
-  static int64_t tile_rows(const Target& target) { return target.accumulators() / 2; }
+  static int64_t tile_rows(const Target& target) { return target.accumulators() / target.tile_vectors; }
   static int64_t short_tile_rows(const Target& target) { return tile_rows(target) / 3; }
 
   /// Fills the block of `product`, whose columns are padded to whole panels.

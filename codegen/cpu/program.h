@@ -32,6 +32,10 @@ void add_tables(llvm::Module& module, ModuleOp model, const Program& program, co
 std::unique_ptr<llvm::Module> compile(ModuleOp model, const Target& target, StringRef checkpoint,
                                       llvm::LLVMContext& context, const DeviceTables* device = nullptr);
 
+/// The same tables, but with no entries other than the packers.
+std::unique_ptr<llvm::Module> compile_packers(ModuleOp model, const Target& target, StringRef checkpoint,
+                                              llvm::LLVMContext& context);
+
 void write_machine_code(llvm::Module& module, const Target& target, MachineCode kind,
                         llvm::raw_pwrite_stream& out);
 

@@ -13,7 +13,7 @@ Vals RegisterTile::multiply(IndexBuilder& indices, const Index& depth, const Val
       Vals right;
       for (int64_t v = 0; v < vectors; ++v) right.push_back(factors.vector(first + step, v * lanes));
       for (int64_t row = 0; row < rows; ++row) {
-        const Val left = factors.scalar(row, first + step).spread(lanes);
+        const Val left = as_factor(factors.scalar(row, first + step), lanes);
         for (int64_t v = 0; v < vectors; ++v) {
           Val& sum = next[(row * vectors) + v];
           sum = factors.accumulate ? factors.accumulate(left, right[v], sum) : mul_add(left, right[v], sum);

@@ -37,7 +37,7 @@ RoundedRows::RoundedRows(Kernel& kernel, int64_t capacity)
   };
   for (ContractOp hero : kernel.op.getOps<ContractOp>()) {
     const Format format = format_of(hero.getRhs().getDefiningOp<DequantizeOp>().getFormat());
-    const Runs plan(format, dots_.sums_in_halves());
+    const Runs plan(format, kernel.target.dots);
     for (const Run& run : plan.runs) {
       if (run.centre != 0) need({run.steps, run.centre});
       if (run.adds_offset) need({plan.groups[run.group], 0});

@@ -2,13 +2,13 @@
 
 namespace fhc::cpu {
 
-Runs::Runs(const Format& format, bool sums_in_halves) {
+Runs::Runs(const Format& format, Dots dots) {
   for (const int64_t number : format.codes.table) table.push_back(number + 128);
   const int64_t top = table.empty() ? format.codes.level_count() - 1 : 255;
   const int64_t zero = table.empty() ? format.codes.zero_level() : 128;
   const int64_t group_steps = std::min(format.group, Format::unit) / Interleaving::step_values;
   const auto fits = [&](int64_t steps, int64_t centre) {
-    return !sums_in_halves || 2 * steps * std::max(centre, top - centre) * max_activation <= INT16_MAX;
+    return dots != Dots::pairs || 2 * steps * std::max(centre, top - centre) * max_activation <= INT16_MAX;
   };
 
   const int64_t middle = (top + 1) / 2;
@@ -17,6 +17,7 @@ Runs::Runs(const Format& format, bool sums_in_halves) {
   int64_t centre = fits(steps, zero) ? zero : middle;
   if (has_digits) centre = zero / 16 * 16;
   excess = centre - zero;
+  if (dots == Dots::signed_quads && top > INT8_MAX) flipped = 128;
 
   for (int64_t first = 0; first < Interleaving::unit_steps; first += steps) {
     const int64_t group = first / group_steps;
@@ -27,7 +28,7 @@ Runs::Runs(const Format& format, bool sums_in_halves) {
       runs.append({{{first, steps}, group, 0, 15, 0, adds_offset},
                    {{first, steps}, group, 4, 15, centre / 16, false}});
     else
-      runs.push_back({{first, steps}, group, 0, 0, centre, adds_offset});
+      runs.push_back({{first, steps}, group, 0, 0, centre - flipped, adds_offset});
   }
 }
 

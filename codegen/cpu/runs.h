@@ -4,9 +4,11 @@
 // integers, to be scaled once. Its sums start from -centre times the sum of the activations, which takes off
 // the format's zero. Where sums have 16 bits that start also keeps them small: 8 steps fit for codes of up to
 // 5 bits, and 4 steps for 6 bits. Wider codes are cut into two digits of 4 bits, with runs of their own.
+// `sdot` wants signed levels instead, which only those of 8 bits are not as they stand.
 #pragma once
 
 #include "codegen/common/blocks.h"
+#include "codegen/cpu/target.h"
 
 namespace fhc::cpu {
 
@@ -26,11 +28,12 @@ struct Run {
 };
 
 struct Runs {
-  Runs(const Format& format, bool sums_in_halves);
+  Runs(const Format& format, Dots dots);
 
   SmallVector<Run> runs;
   SmallVector<Steps> groups;
   SmallVector<int64_t> table; ///< the format's, made unsigned
+  int64_t flipped = 0;        ///< the bit that takes itself off a level, as a signed byte
   int64_t excess = 0;         ///< by which the centres fall short of giving each code; it joins the offset
 };
 

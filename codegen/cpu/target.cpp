@@ -2,38 +2,64 @@
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/Triple.h>
 
 namespace fhc::cpu {
 namespace {
 
-/// From the widest down.
-std::array<std::pair<std::string_view, Target>, 5> levels() {
+/// From the worst up.
+std::vector<Target> x86_levels() {
+  const std::string x86(x86_triple);
   const std::string v3 = "avx2,fma,f16c,bmi,bmi2,lzcnt,movbe";
   const std::string v4 = v3 + ",avx512f,avx512bw,avx512cd,avx512dq,avx512vl";
-  return {{{"x86-64-v4+vnni", {"x86-64-v4", "generic", v4 + ",avx512vnni", 64, 32, Dots::quads}},
-           {"x86-64-v4", {"x86-64-v4", "generic", v4, 64, 32, Dots::pairs}},
-           {"x86-64-v3+vnni", {"x86-64-v3", "generic", v3 + ",avxvnni", 32, 16, Dots::quads}},
-           {"x86-64-v3", {"x86-64-v3", "generic", v3, 32, 16, Dots::pairs}},
-           {"x86-64", {"x86-64", "generic", "", 16, 16, Dots::portable}}}};
+  return {{"x86-64-v1", x86, "x86-64", "", 16, 16, 2, Dots::portable},
+          {"x86-64-v3", x86, "x86-64-v3", v3, 32, 16, 2, Dots::pairs},
+          {"x86-64-v3+vnni", x86, "x86-64-v3", v3 + ",avxvnni", 32, 16, 2, Dots::quads},
+          {"x86-64-v4", x86, "x86-64-v4", v4, 64, 32, 2, Dots::pairs},
+          {"x86-64-v4+vnni", x86, "x86-64-v4", v4 + ",avx512vnni", 64, 32, 2, Dots::quads}};
+}
+
+Target aarch64() {
+  return {"aarch64", std::string(arm_triple), "generic", "neon,dotprod", 16, 32, 4, Dots::signed_quads};
+}
+
+bool has_this_architecture(const Target& target) {
+  return llvm::Triple(target.triple).getArch() == llvm::Triple(llvm::sys::getProcessTriple()).getArch();
+}
+
+Target native() {
+  Target best = host_baseline();
+  for (const Target& level : x86_levels())
+    if (runs_here(level)) best = level;
+  best.tuning = llvm::sys::getHostCPUName();
+  return best;
 }
 
 } // namespace
 
-bool runs_here(const Target& target) {
-  const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
-  return llvm::all_of(llvm::split(target.features, ','),
-                      [&](llvm::StringRef feature) { return feature.empty() || present.lookup(feature); });
+std::string Target::enabled_features() const {
+  std::string list;
+  for (const llvm::StringRef feature : llvm::split(features, ','))
+    if (!feature.empty()) list += (list.empty() ? "+" : ",+") + feature.str();
+  return list;
 }
 
 std::optional<Target> find_target(std::string_view name) {
-  for (auto& [level, target] : levels()) {
-    if (name == level) return target;
-    if (name == "native" && runs_here(target)) {
-      target.tuning = llvm::sys::getHostCPUName();
-      return target;
-    }
-  }
-  return std::nullopt;
+  if (name == "native") return native();
+  if (name == "aarch64") return aarch64();
+  const std::vector<Target> levels = x86_levels();
+  if (name == "x86-64") return levels.front();
+  const auto found = std::ranges::find(levels, name, &Target::name);
+  return found == levels.end() ? std::nullopt : std::optional(*found);
+}
+
+Target host_baseline() { return has_this_architecture(aarch64()) ? aarch64() : x86_levels().front(); }
+
+bool runs_here(const Target& target) {
+  const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
+  return has_this_architecture(target) &&
+         llvm::all_of(llvm::split(target.features, ','),
+                      [&](llvm::StringRef feature) { return feature.empty() || present.lookup(feature); });
 }
 
 } // namespace fhc::cpu

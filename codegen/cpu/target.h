@@ -5,33 +5,48 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace fhc::cpu {
 
-/// The instructions for dot products of bytes: none, `vpmaddubsw`, or VNNI's `vpdpbusd`.
-enum class Dots : uint8_t { portable, pairs, quads };
+inline constexpr std::string_view x86_triple = "x86_64-unknown-linux-gnu";
+inline constexpr std::string_view arm_triple = "aarch64-unknown-linux-gnu";
+
+/// The instructions for dot products of bytes: none, `vpmaddubsw`, VNNI's `vpdpbusd`, or NEON's `sdot`.
+enum class Dots : uint8_t { portable, pairs, quads, signed_quads };
 
 struct Target {
+  std::string name; ///< as --target has it
+  std::string triple;
   std::string cpu;      ///< LLVM's name for the instruction set
-  std::string tuning;   ///< and for the processor to schedule for
   std::string features; ///< what a generated program checks for before it runs
   int64_t vector_bytes;
   int64_t vector_registers;
+  int64_t tile_vectors; ///< side by side in a matmul's register tile
   Dots dots;
+  std::string tuning = "generic"; ///< LLVM's name for the processor to schedule for
+  /// Instruction sets that get kernels too, from the worst up. A program runs the last that its CPU has.
+  std::vector<Target> upgrades = {};
 
+  bool is_arm() const { return triple == arm_triple; }
   int64_t lanes(fh::DType dtype = fh::f32) const {
     return vector_bytes / std::max<int64_t>(byte_width(dtype), 4);
   }
-  /// The columns of a matmul's register tile, and so of a packed weight's panel.
-  int64_t panel_width(fh::DType dtype = fh::f32) const { return 2 * lanes(dtype); }
+  int64_t tile_columns(fh::DType dtype = fh::f32) const { return tile_vectors * lanes(dtype); }
+  /// The columns of a packed weight's panel, which are those of a tile. With upgrades they are those of
+  /// AVX2's: the baseline takes half a panel at a time, and AVX-512 two panels.
+  int64_t panel_width() const { return (upgrades.empty() ? *this : upgrades.front()).tile_columns(); }
   /// Three quarters of the registers hold sums; the rest hold their operands.
   int64_t accumulators() const { return vector_registers * 3 / 4; }
+  /// `features`, spelled for LLVM.
+  std::string enabled_features() const;
 };
 
-inline constexpr const char* target_triple = "x86_64-unknown-linux-gnu";
-
-/// "native", "x86-64", "x86-64-v3" or "x86-64-v4". The last two may end in "+vnni".
+/// By the names of docs/targets.md.
 std::optional<Target> find_target(std::string_view name);
+
+/// The least that fhc generates code for on this machine's architecture.
+Target host_baseline();
 
 /// Whether this machine can run the target's code.
 bool runs_here(const Target& target);

@@ -5,6 +5,7 @@
 #include "compiler/passes/passes.h"
 
 #include <llvm/ADT/StringSet.h>
+#include <llvm/IR/Module.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 
@@ -14,7 +15,7 @@ std::optional<Target> find_target(std::string_view name) {
   std::optional<cuda::Target> gpu;
   if (name == "cuda" || name == "cuda:sm_80") gpu = cuda::Target{80};
   if (name == "cuda:sm_90") gpu = cuda::Target{90};
-  const std::optional<cpu::Target> host = cpu::find_target(gpu ? "x86-64" : name);
+  const std::optional<cpu::Target> host = gpu ? cpu::host_baseline() : cpu::find_target(name);
   return host ? std::optional(Target{*host, gpu}) : std::nullopt;
 }
 
@@ -73,6 +74,16 @@ std::unique_ptr<llvm::Module> compile(ModuleOp model, const Target& target, Stri
   const cuda::Program program = cuda::compile(model, *target.gpu);
   const DeviceTables tables = cuda::tables_of(model, program);
   return cpu::compile(model, target.host, checkpoint, context, &tables);
+}
+
+llvm::SmallString<0> packers_object(ModuleOp model, StringRef checkpoint) {
+  const cpu::Target here = cpu::host_baseline();
+  llvm::LLVMContext context;
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream out(object);
+  cpu::write_machine_code(*cpu::compile_packers(model, here, checkpoint, context), here, MachineCode::object,
+                          out);
+  return object;
 }
 
 } // namespace fhc

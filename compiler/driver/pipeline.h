@@ -29,4 +29,8 @@ void lower(ModuleOp model, const Target& target);
 std::unique_ptr<llvm::Module> compile(ModuleOp model, const Target& target, StringRef checkpoint,
                                       llvm::LLVMContext& context);
 
+/// An object file for this machine with just the packers of a lowered model. Linked as a program, its `pack`
+/// command writes the weights for the target of `lower`, even one that cannot run here.
+llvm::SmallString<0> packers_object(ModuleOp model, StringRef checkpoint);
+
 } // namespace fhc

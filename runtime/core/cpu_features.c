@@ -72,14 +72,17 @@ static availability look_up(const cpu* host, const char* name, size_t length) {
 
 #else
 
-typedef int cpu;
+#include <sys/auxv.h>
 
-static cpu this_cpu(void) { return 0; }
+/* The kernel's list, which libc holds from the start. */
+typedef unsigned long cpu;
 
-/* NEON is part of every AArch64. */
+static cpu this_cpu(void) { return getauxval(AT_HWCAP); }
+
 static availability look_up(const cpu* host, const char* name, size_t length) {
-  (void)host;
-  return is_named(name, length, "neon") ? PRESENT : UNKNOWN;
+  if (is_named(name, length, "neon")) return *host & HWCAP_ASIMD ? PRESENT : ABSENT;
+  if (is_named(name, length, "dotprod")) return *host & HWCAP_ASIMDDP ? PRESENT : ABSENT;
+  return UNKNOWN;
 }
 
 #endif

@@ -30,7 +30,8 @@ static inline uint64_t fh_float_mode(void) {
 static inline void fh_set_float_mode(uint64_t mode) {
   __asm__ volatile("msr fpcr, %0\n\tmsr fpsr, %1" : : "r"(mode & UINT32_MAX), "r"(mode >> 32) : "memory");
 }
-static inline void fh_spin_hint(void) { __asm__ volatile("yield"); }
+/* Most cores take `yield` for a no-op; this waits about as long as x86's `pause`. */
+static inline void fh_spin_hint(void) { __asm__ volatile("isb"); }
 
 #else
 #error "the runtime supports x86-64 and AArch64"
