@@ -69,8 +69,8 @@ void add_build(CLI::App& app, fhc::BuildOptions& options) {
   build.add_option("--target", options.target, "The instruction set")
       ->type_name("")
       ->capture_default_str()
-      ->check(CLI::IsMember({"native", "x86-64", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni",
-                             "cuda", "cuda:sm_80", "cuda:sm_90"}));
+      ->check(CLI::IsMember({"native", "x86-64", "x86-64-v1", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4",
+                             "x86-64-v4+vnni", "aarch64", "cuda", "cuda:sm_80", "cuda:sm_90"}));
   build.add_flag("--tf32", options.allows_tf32,
                  "Let a GPU's matmuls round to tf32, or to the 16 bits of their weights");
   build.add_option("--emit", options.emit, "A program, or an earlier stage as text")
