@@ -103,8 +103,16 @@ ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoin
   const auto is_new = [&checkpoint](const fh_parameter& parameter) {
     return parameter.is_adapter != 0 && checkpoint.lacks_adapter(parameter.tensor.name);
   };
-  for (const fh_parameter& parameter : parameters_of(model))
-    if (!except.contains(parameter.tensor.name) && !is_new(parameter)) require_tensor(checkpoint, parameter);
+  std::map<std::string, std::string> readers;
+  for (const fh_parameter& parameter : parameters_of(model)) {
+    if (except.contains(parameter.tensor.name) || is_new(parameter)) continue;
+    const auto [known, is_first] =
+        readers.emplace(require_tensor(checkpoint, parameter).name, parameter.tensor.name);
+    if (!is_first)
+      throw std::runtime_error(checkpoint.path().string() + ": tensor '" + known->first +
+                               "' could be either '" + known->second + "' or '" + parameter.tensor.name +
+                               "'");
+  }
 
   const auto bench = std::make_shared<Workbench>();
   const auto read = [=, &checkpoint,

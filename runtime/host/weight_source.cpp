@@ -12,8 +12,11 @@ void mention_unused_tensors(const Invocation& invocation, const io::Checkpoint& 
   std::set<std::string_view> unused;
   for (const io::TensorView& tensor : checkpoint.tensors())
     if (!tensor.name.starts_with(io::trained::prefix)) unused.insert(tensor.name);
-  for (const fh_parameter& parameter : parameters_of(invocation.model))
-    if (unused.erase(parameter.tensor.name) == 0) return; // an error is on its way
+  for (const fh_parameter& parameter : parameters_of(invocation.model)) {
+    const io::TensorView* tensor = checkpoint.find(parameter.tensor.name);
+    if (tensor == nullptr) return; // an error is on its way
+    unused.erase(tensor->name);
+  }
   if (unused.empty()) return;
   invocation.note("the model does not use " + std::to_string(unused.size()) + " of the tensors in " +
                   checkpoint.path().string() + ", such as '" + std::string(*unused.begin()) + "'");

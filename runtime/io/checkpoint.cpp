@@ -1,56 +1,16 @@
 #include "runtime/io/checkpoint.h"
 
+#include "runtime/io/checkpoint_folder.h"
 #include "runtime/io/json.h"
 #include "runtime/io/nearest.h"
 #include "runtime/io/text_file.h"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 namespace fh::io {
 namespace fs = std::filesystem;
 namespace {
-
-/// True for a broken link too, so that opening it reports the real fault.
-bool is_listed(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
-
-std::vector<std::string> names_ending_in(const fs::path& folder, std::string_view suffix) {
-  std::vector<std::string> names;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    std::string name = entry.path().filename();
-    // Archives made on macOS hold a hidden "._NAME" for each file.
-    if (name.ends_with(suffix) && !name.starts_with('.')) names.push_back(std::move(name));
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
-fs::path main_file_in(const fs::path& folder) {
-  for (const char* usual : {"model.safetensors", "model.safetensors.index.json"})
-    if (is_listed(folder / usual)) return folder / usual;
-
-  for (const char* suffix : {".safetensors.index.json", ".safetensors"}) {
-    const std::vector<std::string> names = names_ending_in(folder, suffix);
-    if (names.size() == 1) return folder / names[0];
-    if (names.size() > 1)
-      throw std::runtime_error(folder.string() + " has no model.safetensors.index.json to choose among its " +
-                               std::to_string(names.size()) + " files (" + names[0] + ", " + names[1] +
-                               (names.size() > 2 ? ", ..." : "") + "); restore the index, or name one file");
-  }
-
-  if (const std::vector<std::string> names = names_ending_in(folder, ".gguf"); !names.empty()) {
-    if (gguf_split_stem(names.front()) == gguf_split_stem(names.back())) return folder / names.front();
-    throw std::runtime_error(folder.string() + " holds several GGUF files, such as " + names.front() +
-                             " and " + names.back() + "; name one");
-  }
-
-  std::string message = folder.string() + " holds no .safetensors file and no .gguf file";
-  if (is_listed(folder / "snapshots")) message += "; name one of the folders in its snapshots/";
-  if (is_listed(folder / "pytorch_model.bin")) message += "; pytorch_model.bin must be converted to one";
-  throw std::runtime_error(message);
-}
 
 std::vector<std::string> names_of(std::span<const TensorView> tensors) {
   std::vector<std::string> names;
@@ -64,15 +24,21 @@ std::vector<std::string> names_of(std::span<const TensorView> tensors) {
 Checkpoint::Checkpoint(const fs::path& path, bool may_have_base) : path_(path) {
   // Links stay unresolved: in a Hugging Face cache each leads to a blob with no name and no siblings.
   std::error_code reported_when_opened;
-  const fs::path main = fs::is_directory(path, reported_when_opened) ? main_file_in(path) : path;
-  files_.push_back(main);
+  const bool is_folder = fs::is_directory(path, reported_when_opened);
+  const FolderContents contents = is_folder ? find_checkpoint_in(path) : FolderContents{{path}};
+  files_ = contents.files;
+  const fs::path& main = contents.files.front();
   if (main.extension() == ".json")
     open_shards(main);
+  else if (HctFile::recognises(main))
+    open_hct_files();
   else if (GgufFile::recognises(main))
     open_parts(main);
   else
     tensors_ = shards_.emplace_back(main).tensors();
   int8_.gather(tensors_, path);
+  place_ = is_folder && !hct_files_.empty() ? main.parent_path() : files_.front();
+  if (!contents.reference.empty()) files_.push_back(contents.reference);
 
   const Metadata notes = metadata();
   if (const auto found = notes.find(trained::version_key);
@@ -98,8 +64,10 @@ void Checkpoint::open_base(const fs::path& recorded) {
 
 void Checkpoint::show_base() {
   tensors_ = shards_.front().tensors();
+  std::set<const TensorView*> hidden;
+  for (const TensorView& tensor : tensors_) hidden.insert(base_->find(tensor.name));
   for (const TensorView& tensor : base_->tensors())
-    if (is_from_base(tensor.name) && !tensor.name.starts_with(trained::prefix)) tensors_.push_back(tensor);
+    if (!hidden.contains(&tensor) && !tensor.name.starts_with(trained::prefix)) tensors_.push_back(tensor);
   sort_tensors();
 }
 
@@ -141,6 +109,15 @@ void Checkpoint::open_parts(const fs::path& any) {
   sort_tensors();
 }
 
+void Checkpoint::open_hct_files() {
+  for (const fs::path& path : files_) {
+    HctFile file(path);
+    tensors_.push_back(file.tensor());
+    hct_files_.emplace(tensors_.back().name, std::move(file));
+  }
+  sort_tensors();
+}
+
 void Checkpoint::sort_tensors() {
   std::ranges::sort(tensors_, {}, &TensorView::name);
   if (const auto twin = std::ranges::adjacent_find(tensors_, {}, &TensorView::name); twin != tensors_.end())
@@ -161,18 +138,45 @@ void Checkpoint::rename(GgufNames names) {
   sort_tensors();
 }
 
+const TensorView* Checkpoint::find(std::string_view name) const {
+  const TensorView* tensor = find_tensor(tensors_, name);
+  return tensor != nullptr ? tensor : find_tensor(tensors_, hct_name(name));
+}
+
 Bytes Checkpoint::read(const TensorView& tensor) const {
   if (is_from_base(tensor.name)) return base_->read(*base_->find(tensor.name));
+  in_hand_ = std::vector<std::byte>();
+  if (const auto file = hct_files_.find(tensor.name); file != hct_files_.end()) {
+    in_hand_.reserve(file->second.size());
+    file->second.decode([&](Bytes piece) { in_hand_.insert(in_hand_.end(), piece.begin(), piece.end()); });
+    return in_hand_;
+  }
   if (int8_.holds(tensor)) {
-    reordered_ = int8_.rows_of(tensor);
+    in_hand_ = int8_.rows_of(tensor, 0, tensor.shape[0]);
     evict(tensor.bytes);
-    return reordered_;
+    return in_hand_;
   }
   const auto in_file = gguf_names_.find(tensor.name);
   if (in_file == gguf_names_.end() || in_file->second.paired_rows == 0) return tensor.bytes;
-  reordered_ = reorder_rows(tensor, in_file->second.paired_rows, RowOrder::model);
+  in_hand_ = reorder_rows(tensor, in_file->second.paired_rows, RowOrder::model);
   evict(tensor.bytes);
-  return reordered_;
+  return in_hand_;
+}
+
+void Checkpoint::read_in_pieces(const TensorView& tensor, const TakeBytes& take) const {
+  if (is_from_base(tensor.name)) return base_->read_in_pieces(*base_->find(tensor.name), take);
+  if (const auto file = hct_files_.find(tensor.name); file != hct_files_.end())
+    return file->second.decode(take);
+  if (gguf_names_.contains(tensor.name)) return take(read(tensor));
+
+  constexpr size_t piece_bytes = size_t{4} << 20;
+  const size_t row_bytes = int8_.holds(tensor) ? tensor.bytes.size() / tensor.shape[0] : 1;
+  const size_t step = std::max<size_t>(piece_bytes / row_bytes, 1) * row_bytes;
+  for (size_t done = 0; done < tensor.bytes.size(); done += step) {
+    const Bytes piece = tensor.bytes.subspan(done, std::min(step, tensor.bytes.size() - done));
+    take(int8_.holds(tensor) ? int8_.rows_of(tensor, done / row_bytes, piece.size() / row_bytes) : piece);
+    evict(piece);
+  }
 }
 
 const TensorView& Checkpoint::require(std::string_view name, std::span<const int64_t> shape) const {
@@ -184,6 +188,7 @@ const TensorView& Checkpoint::require(std::string_view name, std::span<const int
   if (const auto in_file = gguf_names_.find(name);
       in_file != gguf_names_.end() && in_file->second.name != name)
     quoted = "tensor '" + in_file->second.name + "' for '" + std::string(name) + "'";
+  if (tensor == nullptr && !hct_files_.empty()) quoted = hct_name(name) + ".hct for " + quoted;
   if (tensor == nullptr)
     throw std::runtime_error(path_.string() + " has no " + quoted + " (the model needs " + shape_text(shape) +
                              ")" + suggest(name, names_of(tensors_)));

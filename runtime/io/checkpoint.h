@@ -2,6 +2,7 @@
 
 #include "runtime/io/gguf.h"
 #include "runtime/io/gguf_names.h"
+#include "runtime/io/hct.h"
 #include "runtime/io/int8.h"
 #include "runtime/io/safetensors.h"
 #include "runtime/io/settings.h"
@@ -19,14 +20,15 @@ inline constexpr const char* base_key = "fhc.base";
 /// Of the tensors that are not parameters.
 inline constexpr std::string_view prefix = "training.";
 inline constexpr std::string_view file_prefix = "training.file.";
+/// Has NaN for each figure that a step lacks.
+inline constexpr const char* history_name = "training.run.history";
 } // namespace trained
 
 /// A model's saved tensors and the files that come with them, whichever way they are stored.
 class Checkpoint {
 public:
-  /// Opens a safetensors file, an index of shards, a GGUF file or any part of one, or a folder. In a folder
-  /// it looks for model.safetensors, then model.safetensors.index.json, then a sole index, *.safetensors or
-  /// *.gguf.
+  /// Opens a safetensors file, an index of shards, a GGUF file or any part of one, an HCT file, or a
+  /// folder, as checkpoint_folder.h describes.
   explicit Checkpoint(const std::filesystem::path& path) : Checkpoint(path, true) {}
 
   /// The checkpoint that this one was trained on top of, or null. It shows through wherever this one has
@@ -44,17 +46,27 @@ public:
 
   /// As it was given.
   const std::filesystem::path& path() const { return path_; }
+  /// Opens these very tensors again: their first file, or their folder of HCT files.
+  const std::filesystem::path& place() const { return place_; }
   /// The files that hold or index the tensors.
   const std::vector<std::filesystem::path>& files() const { return files_; }
 
-  /// Sorted by name. Their bytes live as long as the checkpoint.
+  /// Sorted by name. Their bytes live as long as the checkpoint, but those of HCT files have none: `read`
+  /// serves every kind.
   const std::vector<TensorView>& tensors() const { return tensors_; }
-  const TensorView* find(std::string_view name) const { return find_tensor(tensors_, name); }
+  /// Under that name, or else under its `hct_name`.
+  const TensorView* find(std::string_view name) const;
   /// Throws if the tensor is missing or has another shape, and names the nearest ones.
   const TensorView& require(std::string_view name, std::span<const int64_t> shape) const;
   /// A tensor's bytes, with its rows in the model's order, and INT8's as its format has them. They last at
   /// least until the next call.
   Bytes read(const TensorView& tensor) const;
+  /// The tensor with those bytes.
+  TensorView loaded(const TensorView& tensor) const {
+    return {tensor.name, tensor.type, tensor.shape, read(tensor)};
+  }
+  /// The same bytes in little memory, unless the tensor was renamed. A piece may end anywhere.
+  void read_in_pieces(const TensorView& tensor, const TakeBytes& take) const;
 
   /// The path of a file such as "tokenizer.json" beside the tensors, if it is there.
   std::optional<std::filesystem::path> side_file(std::string_view name) const;
@@ -77,15 +89,18 @@ private:
   void show_base();
   void open_shards(const std::filesystem::path& index);
   void open_parts(const std::filesystem::path& any);
+  void open_hct_files();
   void sort_tensors();
 
   std::filesystem::path path_;
+  std::filesystem::path place_;
   std::vector<std::filesystem::path> files_;
   std::vector<SafetensorsFile> shards_;
   std::vector<GgufFile> parts_;
+  std::map<std::string, HctFile> hct_files_;
   std::vector<TensorView> tensors_;
   GgufNames gguf_names_;
-  mutable std::vector<std::byte> reordered_;
+  mutable std::vector<std::byte> in_hand_; ///< the last tensor that `read` had to decode or reorder
   Int8Tensors int8_;
   std::shared_ptr<Checkpoint> base_;
 };

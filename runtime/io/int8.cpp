@@ -86,13 +86,13 @@ void Int8Tensors::gather(std::vector<TensorView>& tensors, const std::string& fi
   std::erase_if(tensors, [&](const TensorView& tensor) { return absorbed.contains(tensor.name); });
 }
 
-std::vector<std::byte> Int8Tensors::rows_of(const TensorView& tensor) const {
+std::vector<std::byte> Int8Tensors::rows_of(const TensorView& tensor, size_t first, size_t count) const {
   const Format& format = *formats::named(tensor.type);
   const std::vector<float>& numbers = numbers_.at(tensor.name);
   const int64_t length = format.row_length(tensor.shape), row_bytes = format.row_bytes(length);
-  std::vector<std::byte> rows(tensor.shape[0] * row_bytes);
-  for (int64_t row = 0; row < tensor.shape[0]; ++row) {
-    std::byte* const header = &rows[row * row_bytes];
+  std::vector<std::byte> rows(count * row_bytes);
+  for (size_t row = first; row < first + count; ++row) {
+    std::byte* const header = &rows[(row - first) * row_bytes];
     std::memcpy(header, &numbers[format.is_per_tensor ? 0 : 2 * row], format.header_bytes);
     std::memcpy(header + format.header_bytes, &tensor.bytes[row * length], length);
   }

@@ -20,8 +20,8 @@ public:
   bool holds(const TensorView& tensor) const {
     return numbers_.contains(tensor.name) && tensor.type != "f32";
   }
-  /// Such a tensor as the rows of its format.
-  std::vector<std::byte> rows_of(const TensorView& tensor) const;
+  /// Some channels of such a tensor, as the rows of its format.
+  std::vector<std::byte> rows_of(const TensorView& tensor, size_t first, size_t count) const;
 
 private:
   /// A scale and an offset for each channel or for all; or a vector's values.

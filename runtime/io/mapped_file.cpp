@@ -12,6 +12,9 @@ MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
   // O_NONBLOCK: a pipe with no writer is refused below rather than waited for.
   const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
+  if (!file && errno == ENOENT && lstat(path_.c_str(), &status) == 0)
+    throw std::runtime_error("cannot read " + path_.string() + ": No such file; it is a link to " +
+                             read_symlink(path_).string() + ", which is missing");
   if (!file || fstat(file.get(), &status) != 0) throw_file_error("read", path_);
   if (S_ISDIR(status.st_mode)) throw_file_error("read", path_, EISDIR);
   if (!S_ISREG(status.st_mode))

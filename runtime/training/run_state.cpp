@@ -9,11 +9,11 @@ namespace fh::training {
 namespace {
 
 using namespace host;
+using io::trained::history_name;
 
 constexpr const char* model_key = "fhc.model";
 constexpr const char* data_key = "fhc.data";
 constexpr std::string_view setting_prefix = "fhc.setting.";
-constexpr const char* history_name = "training.run.history";
 constexpr int64_t history_columns = sizeof(History::Step) / sizeof(double);
 
 bool is_trained(const fh_variable& variable) { return variable.initial >= 0; }
@@ -142,7 +142,10 @@ void require_identity(const io::Checkpoint& checkpoint, const io::Metadata& iden
 
 RunState::RunState(const fh_model& model, int threads, const io::Checkpoint* start, const FitParameter& fit)
     : model_(model), session_(model, start_weights(model, threads, start, fit, frozen_), threads) {
-  if (const io::Checkpoint* base = base_for(model, start)) base_files_ = base->files();
+  if (const io::Checkpoint* base = base_for(model, start)) {
+    base_place_ = base->place();
+    base_files_ = base->files();
+  }
 }
 
 std::span<std::byte> RunState::bytes_of(const fh_variable& variable) {
@@ -206,7 +209,7 @@ void RunState::save(const std::filesystem::path& path, io::Metadata identity, co
   for (const std::filesystem::path& file : base_files_)
     if (std::error_code absent; equivalent(file, path, absent))
       throw std::runtime_error(path.string() + " holds the frozen parameters; choose another --out");
-  if (!base_files_.empty()) identity[io::trained::base_key] = absolute(base_files_.front());
+  if (!base_files_.empty()) identity[io::trained::base_key] = absolute(base_place_);
 
   std::vector<io::TensorView> tensors;
   tensors.reserve(frozen_.size());

@@ -48,6 +48,7 @@ private:
 
   const fh_model& model_;
   std::vector<host::Tensor> frozen_;
+  std::filesystem::path base_place_;
   std::vector<std::filesystem::path> base_files_;
   host::Session session_;
   History history_;

@@ -85,7 +85,10 @@ TEST_CASE("a Hugging Face cache's links are followed") {
 
   CHECK(text_of(Checkpoint(snapshot), "w") == "1");
   CHECK(Checkpoint(snapshot / "model.safetensors").settings() == Settings{{"a", "1"}});
-  CHECK_THROWS_WITH(Checkpoint(cache.path()), contains("snapshots/"));
+  CHECK(Checkpoint(cache.path()).settings() == Settings{{"a", "1"}});
+  fs::create_directory(cache.path() / "refs");
+  cache.write("refs/main", "../blobs");
+  CHECK_THROWS_WITH(Checkpoint(cache.path()), contains("refs/main names a snapshot that is not in"));
   fs::remove(cache.path() / "blobs/91ab");
   CHECK_THROWS_WITH(Checkpoint(snapshot), contains("model.safetensors: No such file"));
 }

@@ -1,0 +1,89 @@
+#include "runtime/io/checkpoint_folder.h"
+
+#include "runtime/io/gguf.h"
+#include "runtime/io/hct.h"
+#include "runtime/io/text_file.h"
+
+#include <algorithm>
+
+namespace fh::io {
+namespace fs = std::filesystem;
+namespace {
+
+std::vector<std::string> names_ending_in(const fs::path& folder, std::string_view suffix) {
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    std::string name = entry.path().filename();
+    // Archives made on macOS hold a hidden "._NAME" for each file.
+    if (name.ends_with(suffix) && !name.starts_with('.')) names.push_back(std::move(name));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::vector<fs::path> tensor_files_in(const fs::path& folder) {
+  for (const char* usual : {"model.safetensors", "model.safetensors.index.json"})
+    if (is_listed(folder / usual)) return {folder / usual};
+
+  for (const char* suffix : {".safetensors.index.json", ".safetensors"}) {
+    const std::vector<std::string> names = names_ending_in(folder, suffix);
+    if (names.size() == 1) return {folder / names[0]};
+    if (names.size() > 1)
+      throw std::runtime_error(folder.string() + " has no model.safetensors.index.json to choose among its " +
+                               std::to_string(names.size()) + " files (" + names[0] + ", " + names[1] +
+                               (names.size() > 2 ? ", ..." : "") + "); restore the index, or name one file");
+  }
+
+  if (const std::vector<std::string> names = names_ending_in(folder, ".gguf"); !names.empty()) {
+    if (gguf_split_stem(names.front()) == gguf_split_stem(names.back())) return {folder / names.front()};
+    throw std::runtime_error(folder.string() + " holds several GGUF files, such as " + names.front() +
+                             " and " + names.back() + "; name one");
+  }
+
+  std::vector<fs::path> files;
+  for (const std::string& name : names_ending_in(folder, hct_extension)) files.push_back(folder / name);
+  return files;
+}
+
+[[noreturn]] void reject_folder(const fs::path& folder) {
+  std::string message = folder.string() + " holds no .safetensors file, no .gguf file and no .hct file";
+  if (is_listed(folder / "pytorch_model.bin")) message += "; pytorch_model.bin must be converted to one";
+  for (const std::string& name : names_ending_in(folder, ""))
+    if (name.starts_with("models--"))
+      throw std::runtime_error(message + "; name one of the models in this cache, such as " + name);
+  throw std::runtime_error(message);
+}
+
+/// A download of a given revision leaves no refs/main.
+fs::path current_snapshot(const fs::path& snapshots, const fs::path& reference) {
+  const std::vector<std::string> names = names_ending_in(snapshots, "");
+  if (!is_listed(reference)) {
+    if (names.size() == 1) return snapshots / names[0];
+    throw std::runtime_error(snapshots.string() + " holds " + std::to_string(names.size()) +
+                             " snapshots, and there is no refs/main to choose; name one of them");
+  }
+  std::string name = read_file(reference);
+  name.erase(name.find_last_not_of(" \r\n") + 1);
+  if (std::ranges::binary_search(names, name)) return snapshots / name;
+  throw std::runtime_error(reference.string() + " names a snapshot that is not in " + snapshots.string() +
+                           "; download the model again, or name a snapshot");
+}
+
+} // namespace
+
+bool is_listed(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+FolderContents find_checkpoint_in(const fs::path& folder) {
+  if (std::vector<fs::path> files = tensor_files_in(folder); !files.empty()) return {std::move(files)};
+  if (!fs::is_directory(folder / "snapshots")) reject_folder(folder);
+  const fs::path reference = folder / "refs/main";
+  const fs::path snapshot = current_snapshot(folder / "snapshots", reference);
+  std::vector<fs::path> files = tensor_files_in(snapshot);
+  if (files.empty()) reject_folder(snapshot);
+  return {std::move(files), is_listed(reference) ? reference : fs::path()};
+}
+
+} // namespace fh::io

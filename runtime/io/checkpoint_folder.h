@@ -1,0 +1,23 @@
+// Which files of a folder are the checkpoint.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace fh::io {
+
+/// True for a broken link too, so that opening it reports the real fault.
+bool is_listed(const std::filesystem::path& path);
+
+struct FolderContents {
+  /// A file that leads to all the tensors, or else every HCT file.
+  std::vector<std::filesystem::path> files;
+  /// In a Hugging Face cache, the file that names the snapshot; otherwise empty.
+  std::filesystem::path reference;
+};
+
+/// Looks for model.safetensors, then model.safetensors.index.json, then a sole index, *.safetensors or
+/// *.gguf, then *.hct, and last for the current snapshot of a Hugging Face cache. Throws rather than guess.
+FolderContents find_checkpoint_in(const std::filesystem::path& folder);
+
+} // namespace fh::io
