@@ -1,4 +1,5 @@
 // The command line of the compiler.
+#include "compiler/driver/inspect.h"
 #include "compiler/driver/options.h"
 #include "compiler/driver/toolchain.h"
 #include "fh/formats.h"
@@ -112,6 +113,23 @@ void add_quantize(CLI::App& app, fhc::QuantizeOptions& options) {
       ->check(CLI::Range(1, int{FH_MAX_THREADS}).description(""));
 }
 
+void add_inspect(CLI::App& app, fhc::InspectOptions& options) {
+  CLI::App& inspect =
+      *app.add_subcommand("inspect", "List a checkpoint's tensors, and flag the suspect ones");
+  inspect.footer("Example: fhc inspect SmolLM2-135M-Instruct --filter embed_tokens --row 42");
+  inspect.add_option("weights", options.weights, "A checkpoint")->required()->type_name("DIR|FILE");
+  inspect
+      .add_option("--filter", options.filters,
+                  "Only names that hold this text, or match it if it has a *; may be repeated")
+      ->type_name("TEXT")
+      ->allow_extra_args(false);
+  inspect.add_option("--row", options.row, "Only this index of the first axis, with its values")
+      ->type_name("N")
+      ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
+  inspect.add_flag("--json", options.json, "Print one JSON object");
+  inspect.add_flag("--strict", options.is_strict, "Exit with 1 on NaN, infinity or a matrix of zeros");
+}
+
 int run(int argc, char** argv) {
   CLI::App app("An ahead-of-time compiler for neural networks", "fhc");
   app.set_version_flag("--version", "fhc " FHC_VERSION);
@@ -120,12 +138,15 @@ int run(int argc, char** argv) {
   fhc::QuantizeOptions quantize;
   add_build(app, build);
   add_quantize(app, quantize);
+  fhc::InspectOptions inspect;
+  add_inspect(app, inspect);
 
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : wrong_call;
   }
+  if (app.got_subcommand("inspect")) return fhc::inspect(inspect) ? 0 : bad_input;
   if (app.got_subcommand("build"))
     fhc::build(build);
   else

@@ -83,8 +83,7 @@ void match_parameters(ModuleOp model, const io::Checkpoint& checkpoint) {
     const auto shape = llvm::map_to_vector(parameter.getListedType().shape,
                                            [](const Dim& extent) { return extent.value(); });
     if (!parameter->hasAttr("fh.adapter") || !checkpoint.lacks_adapter(parameter.getSymName()))
-      checkpoint.require(parameter.getSymName(), shape);
-    used.insert(parameter.getSymName());
+      used.insert(checkpoint.require(parameter.getSymName(), shape).name);
   }
   const auto is_unused = [&](const io::TensorView& tensor) {
     return !used.contains(tensor.name) && !tensor.name.starts_with("training.");

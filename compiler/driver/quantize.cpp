@@ -70,7 +70,7 @@ GgufContents as_spelled(const io::Checkpoint& checkpoint, const GgufSpelling& sp
       throw std::runtime_error("the model has the adapter '" + own_name + "', which GGUF has no place for");
     io::TensorView tensor = *checkpoint.find(own_name);
     tensor.name = in_file.name;
-    contents.tensors.push_back({tensor, in_file.paired_rows});
+    contents.tensors.push_back({tensor, in_file.paired_rows, checkpoint.find(own_name)});
     if (tensor.name != fh::quantize::gguf_embedding) continue;
     const fh::quantize::TextFiles files = fh::quantize::text_files_of(checkpoint);
     contents.metadata.merge(fh::quantize::gguf_vocabulary_of(files, tensor.shape.at(0), checkpoint.path()));
@@ -92,7 +92,7 @@ GgufContents as_it_is(const io::Checkpoint& checkpoint) {
     throw std::runtime_error("GGUF has its own names for the tensors and settings of " +
                              checkpoint.path().string() + "; name the model that knows them with --model");
   for (const io::TensorView& tensor : checkpoint.tensors())
-    if (!tensor.name.starts_with(io::trained::prefix)) contents.tensors.push_back({tensor});
+    if (!tensor.name.starts_with(io::trained::prefix)) contents.tensors.push_back({tensor, 0, &tensor});
   return contents;
 }
 

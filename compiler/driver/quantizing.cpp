@@ -33,8 +33,9 @@ PlainTensors find_plain_tensors(const fh::io::Checkpoint& checkpoint, const fh::
   if (wanted == settings.end()) return {};
   const fh::Format* format = fh::formats::named(wanted->second); // null if it is the model's own
   PlainTensors plain;
-  for (const fh::io::TensorView& tensor : checkpoint.tensors()) {
-    if (tensor.shape.size() != 2 || !fh::quantize::is_float(tensor)) continue;
+  for (const fh::io::TensorView& listed : checkpoint.tensors()) {
+    if (listed.shape.size() != 2 || !fh::quantize::is_float(listed)) continue;
+    const fh::io::TensorView tensor = checkpoint.loaded(listed);
     if (format != nullptr && fh::formats::fitting(*format, tensor.shape[1])) {
       if (const auto choice = fh::quantize::choose_format(tensor, *format); !choice.format)
         plain[tensor.name] = choice.reason;
@@ -57,8 +58,8 @@ void mention_other_formats(ModuleOp model, const fh::io::Settings& settings, con
     if (type.rank() != 2 || !is_float(type.dtype) ||
         parameter.getFormat().value_or("").split(' ').first == wanted->second)
       continue;
-    const auto flawed =
-        plain.find(plain.contains(name) || !in_gguf.contains(name) ? name : in_gguf.at(name).name);
+    auto flawed = plain.find(plain.contains(name) || !in_gguf.contains(name) ? name : in_gguf.at(name).name);
+    if (flawed == plain.end()) flawed = plain.find(fh::io::hct_name(name));
     if (flawed != plain.end())
       llvm::errs() << "fhc: warning: tensor '" << flawed->first << "' " << flawed->second
                    << ", so it is not quantized\n";

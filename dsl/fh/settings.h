@@ -131,7 +131,10 @@ public:
 
 private:
   constexpr Text stored_name(const Text& tensor) const {
-    if (gguf_.scopes.empty() || stored_types_.find(tensor) != nullptr) return tensor;
+    if (stored_types_.find(tensor) != nullptr) return tensor;
+    Text in_hct; // a file of HCT has `_` for each `.`
+    for (const char character : tensor.view()) in_hct << (character == '.' ? '_' : character);
+    if (gguf_.scopes.empty() || stored_types_.find(in_hct) != nullptr) return in_hct;
     return gguf_.place_of(tensor).gguf_scope;
   }
 

@@ -101,16 +101,20 @@ std::vector<Outcome> write_gguf_file(const std::filesystem::path& path, const Gg
   io::AtomicFile file(path);
   const std::string_view output = output_name(contents);
   std::vector<Plan> plans;
+  const auto loaded = [&](GgufTensor tensor) {
+    if (tensor.source != nullptr) tensor.view.bytes = origin.read(*tensor.source);
+    return tensor;
+  };
   for (const GgufTensor& tensor : contents.tensors) {
     plans.push_back(
-        plan_for(tensor.view, tensor.view.name == output ? options.output_format : options.format));
+        plan_for(loaded(tensor).view, tensor.view.name == output ? options.output_format : options.format));
     origin.evict(tensor.view.bytes);
   }
   file.append(header_of(metadata_for(contents.metadata, options.format), plans));
 
   std::vector<Outcome> outcomes;
   for (size_t i = 0; i < plans.size(); ++i) {
-    const std::vector<std::byte> bytes = bytes_for(contents.tensors[i], plans[i], options.threads);
+    const std::vector<std::byte> bytes = bytes_for(loaded(contents.tensors[i]), plans[i], options.threads);
     origin.evict(contents.tensors[i].view.bytes);
     file.append(bytes);
     file.append(std::string(padding_after(bytes.size()), '\0'));

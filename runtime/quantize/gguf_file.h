@@ -11,7 +11,8 @@ inline constexpr std::string_view gguf_output = "output.weight";
 /// A tensor under its name in the GGUF file.
 struct GgufTensor {
   io::TensorView view;
-  int64_t paired_rows = 0; ///< as in io::GgufName
+  int64_t paired_rows = 0;                ///< as in io::GgufName
+  const io::TensorView* source = nullptr; ///< if set, the bytes are those of this tensor of the checkpoint
 };
 
 struct GgufContents {

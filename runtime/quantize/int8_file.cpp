@@ -62,12 +62,16 @@ std::vector<Outcome> write_int8_file(const std::filesystem::path& path, const io
   std::vector<Outcome> outcomes;
   std::vector<io::TensorView> tensors;
   std::deque<Parts> quantized;
-  for (const io::TensorView& tensor : checkpoint.tensors()) {
-    if (tensor.name.starts_with(io::trained::prefix)) continue;
+  std::deque<std::vector<std::byte>> decoded;
+  for (const io::TensorView& listed : checkpoint.tensors()) {
+    if (listed.name.starts_with(io::trained::prefix)) continue;
+    const io::TensorView tensor = checkpoint.loaded(listed);
     const Choice choice = choose(tensor, checkpoint, format, options);
     Outcome& outcome = outcomes.emplace_back(outcome_of(tensor, choice.reason));
     if (!choice.format) {
-      tensors.push_back(tensor);
+      tensors.push_back(listed);
+      if (listed.bytes.empty())
+        tensors.back().bytes = decoded.emplace_back(tensor.bytes.begin(), tensor.bytes.end());
       continue;
     }
     const Parts& parts =
