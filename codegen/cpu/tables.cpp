@@ -1,5 +1,5 @@
 // The structures of runtime/core/model.h.
-#include "codegen/cpu/program.h"
+#include "codegen/cpu/launch_table.h"
 
 #include <llvm/Support/xxhash.h>
 
@@ -180,6 +180,7 @@ private:
 void add_tables(llvm::Module& module, ModuleOp model, const Program& program, const Target& target,
                 StringRef checkpoint, const DeviceTables* device) {
   Tables(module, program, device).define(model, target, checkpoint);
+  add_launch_table(module, model, program);
 }
 
 } // namespace fhc::cpu

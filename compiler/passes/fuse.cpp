@@ -7,6 +7,7 @@
 // Every step is linear in the entry's size.
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
+#include "compiler/ir/source_lines.h"
 #include "compiler/passes/fusion.h"
 #include "compiler/passes/passes.h"
 
@@ -121,7 +122,9 @@ void fuse(mlir::Block& block, mlir::SymbolTable& symbols) {
     for (Operation* member : group->members)
       if (member->getNumResults() > 1 || stored.contains(member->getResult(0)))
         llvm::append_range(results, member->getResults());
-    LaunchOp launch = launch_as_kernel(builder, symbols, ops_in_order(*group), results);
+    const SmallVector<Operation*> ops = ops_in_order(*group);
+    LaunchOp launch = launch_as_kernel(builder, symbols, ops, results);
+    launch->setLoc(fused_location(ops, launch.getLoc()));
     for (const auto [old, result] : llvm::zip(results, launch.getResults()))
       replacements.emplace_back(old, result);
   }

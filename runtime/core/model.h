@@ -83,6 +83,7 @@ typedef struct fh_worker {
   void* scratch;
   int64_t (*claim)(struct fh_worker* self, int64_t count);
   void (*barrier)(struct fh_worker* self);
+  int64_t finished; /* the code sets it before the barrier that ends a kernel; see launches.h */
 } fh_worker;
 
 typedef struct fh_entry {

@@ -1,6 +1,8 @@
 #include "runtime/host/language_model.h"
+#include "runtime/host/profile_report.h"
 #include "runtime/host/seeding.h"
 #include "runtime/host/weight_source.h"
+#include "runtime/io/atomic_file.h"
 
 #include <algorithm>
 #include <chrono>
@@ -60,7 +62,16 @@ struct Report {
   int64_t depth = 0;
   std::vector<Rate> rates;
   std::vector<Latency> latencies;
+  std::optional<Ceilings> ceilings;
+  std::vector<Profile> profiles;
 };
+
+/// Runs the timed calls of an entry, under a profiler if there is one.
+void observe(Profiler* profiler, const std::string& name, const fh_entry& entry,
+             const std::function<void()>& calls) {
+  if (profiler != nullptr) return profiler->record(name, entry, calls);
+  calls();
+}
 
 Distribution indices_below(int64_t limit) {
   return {FH_FILL_UNIFORM, static_cast<double>(limit - 1) / 2, static_cast<double>(limit) / 2};
@@ -79,8 +90,8 @@ int64_t fit(const char* flag, std::optional<int64_t> given, int64_t usual, int64
                            " does not fit the context of " + to_string(context));
 }
 
-Report bench_language_model(const Invocation& invocation, const BenchOptions& options,
-                            const TokenEntry& next) {
+Report bench_language_model(const Invocation& invocation, const BenchOptions& options, const TokenEntry& next,
+                            Profiler* profiler) {
   const int64_t depth = options.depth.value_or(0);
   if (depth >= next.context)
     throw std::runtime_error("--depth " + to_string(depth) + " leaves no room in the context of " +
@@ -94,26 +105,28 @@ Report bench_language_model(const Invocation& invocation, const BenchOptions& op
   LanguageModel model(WeightSource(invocation).open_session());
   model.append(random_tokens(depth, next, "depth"));
   Report report{.threads = invocation.threads, .depth = depth};
-  const auto tokens_per_second = [&](const Tokens& tokens, const auto& feed) {
+  const auto tokens_per_second = [&](const char* phase, const Tokens& tokens, const auto& feed) {
+    model.rewind(depth);
+    feed(); // the warm-up
     Seconds runs;
-    for (int64_t run = 0; run <= options.repeat.value_or(default_repeat); ++run) {
+    for (int64_t run = 0; run < options.repeat.value_or(default_repeat); ++run) {
       model.rewind(depth);
-      runs.push_back(seconds_of(feed));
+      observe(profiler, phase, *next.entry, [&] { runs.push_back(seconds_of(feed)); });
     }
-    runs.erase(runs.begin()); // the warm-up
     return static_cast<double>(tokens.size()) / quantile(runs, 0.5);
   };
 
   if (!prompt.empty())
     report.rates.push_back({"prefill", "prompt_tokens", std::ssize(prompt),
-                            tokens_per_second(prompt, [&] { model.append(prompt); })});
+                            tokens_per_second("prefill", prompt, [&] { model.append(prompt); })});
   if (!reply.empty()) {
     Seconds steps;
     const auto decode = [&] {
       for (const text::TokenId& token : reply)
         steps.push_back(seconds_of([&] { model.append({&token, 1}); }));
     };
-    report.rates.push_back({"decode", "new_tokens", std::ssize(reply), tokens_per_second(reply, decode)});
+    report.rates.push_back(
+        {"decode", "new_tokens", std::ssize(reply), tokens_per_second("decode", reply, decode)});
     report.latencies.emplace_back(next.entry->name, Seconds(steps.begin() + std::ssize(reply), steps.end()));
   }
   return report;
@@ -128,7 +141,8 @@ Distribution valid_values(const fh_entry& entry, int64_t input, const Sizes& siz
   return is_real ? Distribution{FH_FILL_UNIFORM, 0, 1} : indices_below(limit.value_or(2));
 }
 
-Latency bench_entry(Session& session, const fh_entry& entry, std::optional<int64_t> repeat) {
+Latency bench_entry(Session& session, const fh_entry& entry, std::optional<int64_t> repeat,
+                    Profiler* profiler) {
   const Sizes sizes = largest_sizes(session.model(), entry);
   std::vector<Tensor> tensors;
   tensors.reserve(entry.input_count + entry.output_count);
@@ -147,18 +161,20 @@ Latency bench_entry(Session& session, const fh_entry& entry, std::optional<int64
   call(); // the warm-up
   Seconds samples;
   double total = 0;
-  while (std::ssize(samples) < repeat.value_or(default_repeat) ||
-         (!repeat && total < seconds_per_entry && samples.size() < max_default_samples))
-    total += samples.emplace_back(seconds_of(call));
+  observe(profiler, entry.name, entry, [&] {
+    while (std::ssize(samples) < repeat.value_or(default_repeat) ||
+           (!repeat && total < seconds_per_entry && samples.size() < max_default_samples))
+      total += samples.emplace_back(seconds_of(call));
+  });
   return {entry.name, samples};
 }
 
-Report bench_entries(const Invocation& invocation, const BenchOptions& options) {
+Report bench_entries(const Invocation& invocation, const BenchOptions& options, Profiler* profiler) {
   Session session = WeightSource(invocation).open_session();
   Report report{.threads = invocation.threads};
   for (const fh_entry& entry : options.entry ? table(&require_entry(invocation.model, *options.entry), 1)
                                              : entries_of(invocation.model))
-    report.latencies.push_back(bench_entry(session, entry, options.repeat));
+    report.latencies.push_back(bench_entry(session, entry, options.repeat, profiler));
   return report;
 }
 
@@ -174,7 +190,11 @@ std::string as_json(const Report& report) {
     json << (&latency == report.latencies.data() ? "" : ", ") << std::quoted(latency.entry)
          << R"(: {"calls": )" << latency.calls << R"(, "median_us": )" << latency.median_us
          << R"(, "p999_us": )" << latency.p999_us << "}";
-  json << "}}\n";
+  json << "}";
+  if (report.ceilings) json << R"(, "ceilings": )" << as_json(*report.ceilings);
+  if (report.ceilings && !report.profiles.empty())
+    json << R"(, "profile": )" << as_json(report.profiles, *report.ceilings);
+  json << "}\n";
   return json.str();
 }
 
@@ -187,6 +207,9 @@ std::string as_text(const Report& report) {
   for (const Latency& latency : report.latencies)
     text << latency.entry << ": median " << latency.median_us << " us, p99.9 " << latency.p999_us << " us ("
          << latency.calls << " calls)\n";
+  if (!report.ceilings) return text.str();
+  text << as_text(*report.ceilings);
+  for (const Profile& profile : report.profiles) text << as_text(profile, *report.ceilings);
   return text.str();
 }
 
@@ -200,19 +223,56 @@ std::optional<TokenEntry> next_if_language_model(const fh_model& model, const Be
   }
 }
 
+Report measure(const Invocation& invocation, const BenchOptions& options, Profiler* profiler) {
+  const std::optional<TokenEntry> next =
+      options.entry ? std::nullopt : next_if_language_model(invocation.model, options);
+  if (!next) return bench_entries(invocation, options, profiler);
+  Report report = bench_language_model(invocation, options, *next, profiler);
+  if (const fh_entry* step = find_named(entries_of(invocation.model), "train")) {
+    Session session = WeightSource(invocation).open_session();
+    report.latencies.push_back(bench_entry(session, *step, options.repeat, profiler));
+  }
+  return report;
+}
+
+Report measure_with_profile(const Invocation& invocation, const BenchOptions& options) {
+  if (invocation.launches == nullptr) throw std::runtime_error("this program has no table of its kernels");
+  // Opened first, so that a bad path is told before the work is done.
+  std::optional<io::AtomicFile> trace;
+  if (options.profile_trace) trace.emplace(*options.profile_trace);
+
+  Profiler profiler(invocation.model, *invocation.launches, trace.has_value());
+  Report report = measure({profiler.model(), invocation.console, invocation.name, invocation.packed_file,
+                           invocation.weights, invocation.threads},
+                          options, &profiler);
+  report.profiles = profiler.finish();
+  if (!trace) return report;
+  trace->append(as_trace(report.profiles, *invocation.launches));
+  trace->commit();
+  for (const Profile& profile : report.profiles)
+    if (profile.traced_calls < profile.calls)
+      invocation.note("the trace of " + profile.name + " holds the first " + to_string(profile.traced_calls) +
+                      " of its " + to_string(profile.calls) + " calls");
+  return report;
+}
+
 } // namespace
 
 void bench(const Invocation& invocation, const BenchOptions& options) {
   if (options.entry && (options.prompt_tokens || options.new_tokens || options.depth))
     throw UsageError("--entry does not go with --prompt-tokens, --new-tokens or --depth");
-  const std::optional<TokenEntry> next =
-      options.entry ? std::nullopt : next_if_language_model(invocation.model, options);
-  Report report =
-      next ? bench_language_model(invocation, options, *next) : bench_entries(invocation, options);
-  if (const fh_entry* step = find_named(entries_of(invocation.model), "train"); next && step != nullptr) {
-    Session session = WeightSource(invocation).open_session();
-    report.latencies.push_back(bench_entry(session, *step, options.repeat));
-  }
+  const bool profiles = options.profile || options.profile_trace;
+  if ((profiles || options.ceilings) && invocation.model.device != nullptr)
+    throw std::runtime_error(
+        "--profile and --ceilings measure a CPU, but this program runs on a GPU; time its "
+        "kernels with NVIDIA's nsys, and see their work with `fhc explain`");
+  Report report{.threads = invocation.threads};
+  if (profiles)
+    report = measure_with_profile(invocation, options);
+  else if (!options.ceilings)
+    report = measure(invocation, options, nullptr);
+  if (profiles || options.ceilings)
+    report.ceilings = measure_ceilings(invocation.model.cpu_features, invocation.threads);
   invocation.print(options.json ? as_json(report) : as_text(report));
 }
 

@@ -214,6 +214,12 @@ private:
     add_integer(command, "--repeat", bench_.repeat, 1, max_count,
                 "Timed runs, after a warm-up. Default: 5, or more for a quick entry");
     command->add_flag("--json", bench_.json, "Print one JSON object");
+    CLI::Option* profile = command->add_flag(
+        "--profile", bench_.profile, "Also time each kernel, and set it against the machine's ceilings");
+    CLI::Option* trace = add_string(command, "--profile-trace", "FILE", bench_.profile_trace,
+                                    "Profile, and write what each thread did as a trace that Perfetto opens");
+    command->add_flag("--ceilings", bench_.ceilings, "Measure only the machine's arithmetic and memory")
+        ->excludes(profile, trace);
   }
 
   void add_text_commands() {
@@ -265,12 +271,14 @@ void Invocation::print(std::string_view text) const {
 }
 
 int run_program(const fh_model& model, const std::filesystem::path& executable,
-                const std::vector<std::string>& arguments, const Console& console) {
+                const std::vector<std::string>& arguments, const Console& console,
+                const fh_launch_table* launches) {
   Invocation invocation{.model = model,
                         .console = console,
                         .name = executable.filename(),
                         .packed_file = executable.string() + ".fhw",
-                        .threads = fh_default_threads()};
+                        .threads = fh_default_threads(),
+                        .launches = launches};
   try {
     CommandLine(invocation).execute(arguments);
     return success;

@@ -1,0 +1,46 @@
+#include "compiler/ir/source_lines.h"
+
+#include "compiler/ir/properties.h"
+
+#include <llvm/Support/Path.h>
+
+namespace fhc {
+
+mlir::Location fused_location(ArrayRef<Operation*> ops, mlir::Location otherwise) {
+  SmallVector<mlir::Location> locations;
+  for (Operation* op : ops)
+    if (op->getNumOperands() > 0 && !splat_of(op->getResult(0))) locations.push_back(op->getLoc());
+  return locations.empty() ? otherwise : mlir::FusedLoc::get(otherwise.getContext(), locations);
+}
+
+SmallVector<SourceLine> lines_of(mlir::Location location) {
+  SmallVector<SourceLine> lines;
+  location->walk([&](mlir::Location part) {
+    if (auto line = dyn_cast<mlir::FileLineColLoc>(part))
+      lines.push_back({line.getFilename().getValue(), line.getLine()});
+    return mlir::WalkResult::advance();
+  });
+  llvm::sort(lines, [](const SourceLine& a, const SourceLine& b) {
+    return std::pair(a.file, a.number) < std::pair(b.file, b.number);
+  });
+  lines.erase(llvm::unique(lines), lines.end());
+  return lines;
+}
+
+std::string abbreviate(ArrayRef<SourceLine> lines) {
+  std::string text;
+  for (size_t first = 0, end = 0; first < lines.size(); first = end) {
+    const auto [file, number] = lines[first];
+    while (end < lines.size() && lines[end] == SourceLine{file, number + static_cast<unsigned>(end - first)})
+      ++end;
+    if (first > 0 && lines[first - 1].file == file)
+      text += ",";
+    else
+      text += (first > 0 ? " " : "") + llvm::sys::path::filename(file).str() + ":";
+    text += std::to_string(number);
+    if (end - first > 1) text += "-" + std::to_string(lines[end - 1].number);
+  }
+  return text;
+}
+
+} // namespace fhc
