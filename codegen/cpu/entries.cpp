@@ -136,6 +136,12 @@ private:
     });
   }
 
+  void mark_finished(Builder& code, LaunchOp launch) {
+    LLVM::StoreOp::create(ops_, code.location, code.i64(std::ssize(program_.launches)).value(),
+                          offset_pointer(worker_, offsetof(fh_worker, finished)).value());
+    program_.launches.push_back(launch);
+  }
+
   /// Kernels run one at a time, so they all have their workspace just past the `planned` tensors.
   void run_block(Builder& code, mlir::Block& block, int64_t planned) {
     int64_t& arena_bytes = program_.entries.back().arena_bytes;
@@ -150,6 +156,7 @@ private:
       for (const Value tensor : launch.getOperands()) arguments.push_back(address_of(place_of(tensor)));
       for (const Value tensor : launch.getResults()) arguments.push_back(address_of(place_of(tensor)));
       LLVM::CallOp::create(ops_, code.location, callee.function, arguments);
+      if (!launch->getParentOfType<EntryOp>().getPacker()) mark_finished(code, launch);
       call_barrier(worker_);
     }
   }

@@ -18,7 +18,8 @@ struct Program {
     std::string function;
     int64_t arena_bytes;
   };
-  SmallVector<Entry> entries; ///< with the packers, and without the variants
+  SmallVector<Entry> entries;     ///< with the packers, and without the variants
+  SmallVector<LaunchOp> launches; ///< by the number that the code puts in fh_worker::finished
 };
 
 Program generate(ModuleOp model, const Target& target, function_ref<bool(EntryOp)> is_chosen);

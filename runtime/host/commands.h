@@ -34,6 +34,7 @@ struct Invocation {
   std::filesystem::path packed_file; // the program's own
   std::optional<std::filesystem::path> weights;
   int threads = 1;
+  const fh_launch_table* launches = nullptr;
 };
 
 struct PackOptions {
@@ -54,6 +55,9 @@ struct BenchOptions {
   std::optional<int64_t> depth;
   std::optional<int64_t> repeat;
   bool json = false;
+  bool profile = false;
+  bool ceilings = false;
+  std::optional<std::filesystem::path> profile_trace;
 };
 
 /// For `generate` and `chat`.
