@@ -7,13 +7,15 @@
 #include <llvm/Target/TargetMachine.h>
 #include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
 #include <mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h>
+#include <mlir/Conversion/LLVMCommon/ConversionTarget.h>
+#include <mlir/Conversion/LLVMCommon/TypeConverter.h>
 #include <mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h>
-#include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h>
+#include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
-#include <mlir/Pass/Pass.h>
-#include <mlir/Pass/PassManager.h>
+#include <mlir/IR/Verifier.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Export.h>
@@ -23,6 +25,22 @@ namespace {
 
 [[noreturn]] void internal_error(const llvm::Twine& what) {
   llvm::reportFatalInternalError("internal error in fhc: " + what);
+}
+
+/// In one conversion, which takes a third of the time of MLIR's four passes.
+void lower_to_llvm_dialect(ModuleOp code) {
+  mlir::MLIRContext& context = *code.getContext();
+  context.loadDialect<mlir::cf::ControlFlowDialect>();
+  const mlir::LLVMTypeConverter types(&context);
+  mlir::RewritePatternSet patterns(&context);
+  mlir::populateSCFToControlFlowConversionPatterns(patterns);
+  mlir::cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+  mlir::populateVectorToLLVMConversionPatterns(types, patterns);
+  mlir::arith::populateArithToLLVMConversionPatterns(types, patterns);
+  mlir::LLVMConversionTarget target(context);
+  if (failed(mlir::verify(code)) ||
+      failed(applyPartialConversion(code, target, std::move(patterns), {.allowPatternRollback = false})))
+    internal_error("the generated code could not be lowered");
 }
 
 } // namespace
@@ -42,12 +60,7 @@ std::unique_ptr<llvm::TargetMachine> machine_for(StringRef triple, StringRef pro
 
 std::unique_ptr<llvm::Module> to_llvm(ModuleOp code, const llvm::TargetMachine& machine,
                                       llvm::LLVMContext& context) {
-  mlir::PassManager passes(code.getContext());
-  passes.addPass(mlir::createSCFToControlFlowPass());
-  passes.addPass(mlir::createConvertVectorToLLVMPass());
-  passes.addPass(mlir::createArithToLLVMConversionPass());
-  passes.addPass(mlir::createConvertControlFlowToLLVMPass());
-  if (failed(passes.run(code))) internal_error("the generated code could not be lowered");
+  lower_to_llvm_dialect(code);
   mlir::registerBuiltinDialectTranslation(*code.getContext());
   mlir::registerLLVMDialectTranslation(*code.getContext());
   std::unique_ptr<llvm::Module> module = mlir::translateModuleToLLVMIR(code, context, "model");

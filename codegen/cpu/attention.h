@@ -16,6 +16,11 @@ public:
 
   Val filled(double value) const { return number(value).spread(lanes); }
 
+  /// Like `fold_vectors`, but unrolled for a head of ordinary width. Then the halves of a rotation and the
+  /// groups of a quantized cache are told apart at compile time.
+  Vals fold_head(int64_t width, const Vals& carried,
+                 function_ref<Vals(Index, const Lanes&, const Vals&)> body) const;
+
   /// Copies rows of the keys or the values, with zeros up to a whole vector. Returns whether any is not
   /// finite.
   Val stage(Value tensor, const Group& group, const Index& first, const Index& count, const Buffer& into,

@@ -1,26 +1,56 @@
-// Attention for many tokens: a task is a block of queries.
+// Attention for many tokens. A task is a few blocks of queries, which share the staging of each tile of keys
+// and values: for a quantized cache that costs half as much as one block's products.
 #include "codegen/cpu/query_block.h"
 
 namespace fhc::cpu {
+namespace {
+
+constexpr int64_t max_blocks_in_task = 6;
+constexpr int64_t enough_tasks = 16;
+
+} // namespace
 
 void emit_attention_blocks(const Attention& a, Value result) {
-  QueryBlock block(a);
+  IndexBuilder& indices = a.kernel.indices;
+  QueryBlock block(a, max_blocks_in_task);
   const Rows values = block.key_rows(a.value_width);
-  const Buffer sums = block.per_element(a.value_width);
+  const int64_t sums_size = round_up(a.value_width, block.tile().rows) * block.size();
+  const Buffer all_sums = a.kernel.scratch(a.dtype, max_blocks_in_task * sums_size);
+
+  const Index groups = indices.of(a.group_count());
   const Index blocks = block.block_count();
-  a.kernel.for_each_task(a.kernel.indices.of(a.group_count()) * blocks, [&](const Index& task) {
-    const Attention::Group group = a.group(task / blocks);
-    block.begin(group, task % blocks);
-    block.clear(sums, a.value_width);
-    block.for_each_key_tile([&](const KeyTile& keys) {
-      block.score(keys);
-      block.weigh(keys);
-      const Val has_non_finite =
-          a.stage(a.values, group, keys.first, keys.count, values.buffer, values.stride);
-      block.add_weighted_rows(values, keys.count, has_non_finite, block.scores, sums, /*decay=*/true);
+  const Index share = min((groups * blocks / enough_tasks) + 1, max_blocks_in_task);
+  const Index tasks_in_group = (blocks + share - 1) / share;
+  a.kernel.for_each_task(groups * tasks_in_group, [&](const Index& task) {
+    const Attention::Group group = a.group(task / tasks_in_group);
+    const Index first = task % tasks_in_group * share;
+    const Index count = min(blocks - first, share);
+    const auto for_each_block = [&](function_ref<void(const Buffer& sums)> body) {
+      indices.for_each(count, [&](const Index& slot) {
+        block.turn_to(group, first + slot, slot);
+        body(all_sums.from(slot * sums_size, a.dtype));
+      });
+    };
+
+    for_each_block([&](const Buffer& sums) {
+      block.begin();
+      block.clear(sums, a.value_width);
     });
-    block.transpose_out(
-        sums, [&](const Index& query) { return reciprocal_or_zero(block.totals.load(query)); }, result);
+    block.for_each_key_tile(first, count, [&](const KeyTile& staged) {
+      block.stage_keys(group, staged);
+      const Val has_non_finite =
+          a.stage(a.values, group, staged.first, staged.count, values.buffer, values.stride);
+      for_each_block([&](const Buffer& sums) {
+        const KeyTile keys = block.visible_part(staged);
+        block.score(keys);
+        block.weigh(keys);
+        block.add_weighted_rows(values, keys.count, has_non_finite, block.scores, sums, /*decay=*/true);
+      });
+    });
+    for_each_block([&](const Buffer& sums) {
+      block.transpose_out(
+          sums, [&](const Index& query) { return reciprocal_or_zero(block.totals.load(query)); }, result);
+    });
   });
 }
 

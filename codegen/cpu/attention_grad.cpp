@@ -37,17 +37,20 @@ public:
 
 private:
   void emit_block(const Attention::Group& group, const Index& number) {
-    block_.begin(group, number);
+    block_.turn_to(group, number);
+    block_.begin();
     block_.transpose_in(op_.getDOutput(), 1, d_outputs_transposed_);
     block_.clear(d_queries_, a_.key_width);
     indices_.for_each(block_.count(), [&](const Index& query) { stage_query(query); });
 
-    block_.for_each_key_tile([&](const KeyTile& keys) {
+    block_.for_each_key_tile(number, 1, [&](const KeyTile& keys) {
+      block_.stage_keys(group, keys);
       block_.score(keys);
       block_.weigh(keys);
     });
-    block_.for_each_key_tile([&](const KeyTile& keys) {
-      const Val has_non_finite = block_.score(keys);
+    block_.for_each_key_tile(number, 1, [&](const KeyTile& keys) {
+      const Val has_non_finite = block_.stage_keys(group, keys);
+      block_.score(keys);
       a_.stage(a_.values, group, keys.first, keys.count, values_.buffer, values_.stride);
       block_.multiply_rows(values_, keys.count, d_outputs_transposed_, d_scores_);
       differentiate_softmax(keys);

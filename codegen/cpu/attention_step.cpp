@@ -10,18 +10,20 @@ namespace {
 
 constexpr int64_t span_keys = 64;
 
-/// Lane i of the result is the sum of the lanes of vector i.
+/// Lane i of the result is the sum of the lanes of vector i. It is a transposition that adds as it goes, and
+/// only its last rounds cross the halves of a register, which is slow.
 Val sum_each(Vals vectors) {
-  SmallVector<int64_t> even;
-  SmallVector<int64_t> odd;
-  for (int64_t lane = 0; lane < vectors[0].lanes(); ++lane) {
-    even.push_back(2 * lane);
-    odd.push_back((2 * lane) + 1);
-  }
-  for (size_t count = vectors.size() / 2; count > 0; count /= 2) {
-    for (size_t i = 0; i < count; ++i) {
-      const Val evens = pick_lanes(vectors[2 * i], vectors[(2 * i) + 1], even);
-      vectors[i] = evens + pick_lanes(vectors[2 * i], vectors[(2 * i) + 1], odd);
+  const int64_t lanes = std::ssize(vectors);
+  for (int64_t bit = 1; bit < lanes; bit *= 2) {
+    SmallVector<int64_t> own;
+    SmallVector<int64_t> crossed;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      own.push_back((lane & bit) == 0 ? lane : lanes + lane);
+      crossed.push_back(own.back() ^ bit);
+    }
+    for (int64_t i = 0; i < lanes; i += 2 * bit) {
+      const Val kept = pick_lanes(vectors[i], vectors[i + bit], own);
+      vectors[i] = kept + pick_lanes(vectors[i], vectors[i + bit], crossed);
     }
   }
   return vectors[0];
@@ -30,9 +32,9 @@ Val sum_each(Vals vectors) {
 /// As many heads as fit at once, in equal shares, by as many vectors of a value as the registers then hold.
 RegisterTile mixing_tile(const Attention& a) {
   const int64_t accumulators = a.kernel.target.accumulators();
-  const int64_t rows = llvm::divideCeilSigned(a.heads, llvm::divideCeilSigned(a.heads, accumulators / 2));
+  const int64_t rows = llvm::divideCeilSigned(a.heads, llvm::divideCeilSigned(a.heads, accumulators));
   const int64_t per_value = llvm::divideCeilSigned(a.value_width, a.lanes);
-  int64_t vectors = std::min({accumulators / rows, per_value, accumulators / 4});
+  int64_t vectors = std::min({accumulators / rows, per_value, accumulators / 3});
   while (per_value % vectors != 0) --vectors;
   return {rows, vectors, a.lanes};
 }
@@ -64,12 +66,9 @@ public:
       const Index offset = task % spans * span_keys;
       const Index count = min(visible - offset, span_keys);
       a_.stage(a_.keys, group, first_visible + offset, count, rows_, key_stride_);
-      indices_.for_each(a_.heads, [&](const Index& head) {
-        score(group, head, first_visible + offset, count);
-        weigh(head, count, (task * padded_heads_) + head);
-      });
-      a_.stage(a_.values, group, first_visible + offset, count, rows_, value_stride_);
-      mix(count, task * padded_heads_);
+      indices_.for_each(a_.heads, [&](const Index& head) { score(group, head, first_visible + offset, count); });
+      weigh(count, task * padded_heads_);
+      mix(group, first_visible + offset, count, task * padded_heads_);
     });
     a_.kernel.barrier();
     a_.kernel.for_each_task(groups, [&](const Index& group) {
@@ -87,10 +86,10 @@ private:
     });
     indices_.for_each(count, a_.lanes, [&](const Index& key) {
       const Vals products =
-          indices_.fold(key_stride_, a_.lanes, Vals(a_.lanes, a_.filled(0)), [&](const Index& d, Vals sums) {
-            const Val query = queries_.load_vector((head * key_stride_) + d, a_.lanes);
+          a_.fold_head(key_stride_, Vals(a_.lanes, a_.filled(0)), [&](const Index& d, const Lanes&, Vals sums) {
+            const Val query = queries_.load((head * key_stride_) + d, {a_.lanes});
             for (int64_t i = 0; i < a_.lanes; ++i)
-              sums[i] = mul_add(query, rows_.load_vector(((key + i) * key_stride_) + d, a_.lanes), sums[i]);
+              sums[i] = mul_add(query, rows_.load(((key + i) * key_stride_) + d, {a_.lanes}), sums[i]);
             return sums;
           });
       const Val exists = indices_.first_lanes(count - key, a_.lanes).mask;
@@ -102,35 +101,43 @@ private:
     });
   }
 
-  void weigh(const Index& head, const Index& count, const Index& slot) {
-    const auto fold_scores = [&](double start, function_ref<Val(Val, Val, const Index&)> step) {
+  /// In two passes over the heads, so that no exponential waits for the maximum just before it.
+  void weigh(const Index& count, const Index& first_slot) {
+    const auto fold_scores = [&](const Index& head, double start, function_ref<Val(Val, Val, const Index&)> step) {
       return indices_.fold(count, a_.lanes, {a_.filled(start)}, [&](const Index& key, const Vals& so_far) {
         const Index place = (head * span_keys) + key;
         return Vals{step(so_far[0], weights_.load_vector(place, a_.lanes), place)};
       })[0];
     };
-    const Val maximum =
-        fold_lanes(fold_scores(minus_infinity,
-                               [](Val best, Val scores, const Index&) { return quick_max(scores, best); }),
-                   quick_max);
-    const Val shift = softmax_shift(maximum);
-    const Val totals = fold_scores(0, [&](Val total, Val scores, const Index& place) {
-      const Val weights = maths::exp(scores - shift);
-      weights_.store_vector(place, weights);
-      return total + weights;
+    indices_.for_each(a_.heads, [&](const Index& head) {
+      const Val best = fold_scores(head, minus_infinity,
+                               [](Val so_far, Val scores, const Index&) { return quick_max(scores, so_far); });
+      maxima_.store(first_slot + head, fold_lanes(best, quick_max));
     });
-    maxima_.store(slot, maximum);
-    totals_.store(slot, fold_lanes(totals, [](Val x, Val y) { return x + y; }));
+    indices_.for_each(a_.heads, [&](const Index& head) {
+      const Val shift = softmax_shift(maxima_.load(first_slot + head));
+      const Val totals = fold_scores(head, 0, [&](Val total, Val scores, const Index& place) {
+        const Val weights = maths::exp(scores - shift);
+        weights_.store_vector(place, weights);
+        return total + weights;
+      });
+      totals_.store(first_slot + head, fold_lanes(totals, [](Val x, Val y) { return x + y; }));
+    });
   }
 
-  void mix(const Index& count, const Index& first_slot) {
+  void mix(const Attention::Group& group, const Index& first_key, const Index& count, const Index& first_slot) {
+    // If one tile holds all heads, each value is read once, and staging it would only add a store and a load.
+    const bool is_staged = a_.heads > tile_.rows || a_.value_width != value_stride_;
+    if (is_staged) a_.stage(a_.values, group, first_key, count, rows_, value_stride_);
     indices_.for_each(a_.heads, tile_.rows, [&](const Index& head) {
       indices_.for_each(value_stride_, tile_.columns(), [&](const Index& e) {
         const auto scalar = [&](int64_t row, const Index& key) {
           return weights_.load(((head + row) * span_keys) + key);
         };
         const auto vector = [&](const Index& key, int64_t within) {
-          return rows_.load_vector((key * value_stride_) + e + within, a_.lanes);
+          if (is_staged) return rows_.load_vector((key * value_stride_) + e + within, a_.lanes);
+          const Coordinates place = Attention::of_key(group, first_key + key, (e + within).along_lanes(a_.lanes));
+          return a_.kernel.elements.at(a_.values, place, {a_.lanes}).spread(a_.lanes);
         };
         RegisterTile::Factors factors{scalar, vector};
         if (a_.mask) factors.accumulate = add_if_weighted;

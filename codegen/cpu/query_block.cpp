@@ -14,12 +14,11 @@ RegisterTile product_tile(const Attention& attention) {
 
 } // namespace
 
-QueryBlock::QueryBlock(const Attention& attention)
+QueryBlock::QueryBlock(const Attention& attention, int64_t slots)
     : a_(attention), indices_(attention.kernel.indices), tile_(product_tile(attention)),
       tile_keys_(8 * tile_.rows), keys(key_rows(a_.key_width)), scores(per_key()),
-      maxima(a_.kernel.scratch(a_.dtype, size())), totals(a_.kernel.scratch(a_.dtype, size())),
-      queries_(per_element(a_.key_width)), decays_(a_.kernel.scratch(a_.dtype, size())),
-      positions_(a_.kernel.scratch(DType::i32, size())) {}
+      decays_(a_.kernel.scratch(a_.dtype, size())), slot_size_((3 + a_.key_width) * size()),
+      slots_(a_.kernel.scratch(a_.dtype, slots * slot_size_)) {}
 
 Rows QueryBlock::rows(int64_t count, int64_t width) const {
   const int64_t stride = round_up(round_up(width, tile_.rows), a_.lanes);
@@ -31,10 +30,18 @@ void QueryBlock::clear(const Buffer& buffer, int64_t width) const {
                     [&](const Index& i) { buffer.store_vector(i, a_.filled(0)); });
 }
 
-void QueryBlock::begin(const Attention::Group& group, const Index& number) {
+void QueryBlock::turn_to(const Attention::Group& group, const Index& number, const Index& slot) {
   group_ = group;
   first_ = number * size();
   count_ = min(indices_.of(a_.tokens * a_.heads) - first_, size());
+  const auto part = [&](int64_t row, DType dtype) { return slots_.from((slot * slot_size_) + (row * size()), dtype); };
+  maxima = part(0, a_.dtype);
+  totals = part(1, a_.dtype);
+  positions_ = part(2, DType::i32);
+  queries_ = part(3, a_.dtype);
+}
+
+void QueryBlock::begin() const {
   transpose_in(a_.queries, a_.scale, queries_);
   indices_.for_each(size(), [&](const Index& lane) {
     positions_.store(lane,
@@ -72,13 +79,23 @@ void QueryBlock::transpose_out(const Buffer& from, function_ref<Val(Index)> fact
   });
 }
 
-void QueryBlock::for_each_key_tile(function_ref<void(const KeyTile&)> body) const {
-  const Index first = a_.first_visible(position_of(0));
-  const Index end = a_.causal ? indices_.of(max(indices_.value(position_of(count_ - 1) + 1), 0))
-                              : indices_.of(a_.key_count);
-  const Index visible = indices_.of(indices_.value(end - first));
+Index QueryBlock::end_for(const Index& position) const {
+  return a_.causal ? indices_.of(max(indices_.value(position + 1), 0)) : indices_.of(a_.key_count);
+}
+
+void QueryBlock::for_each_key_tile(const Index& first_block, const Index& blocks,
+                                   function_ref<void(const KeyTile&)> body) const {
+  const Index last_query = min((first_block + blocks) * size(), indices_.of(a_.tokens * a_.heads)) - 1;
+  const Index first = a_.first_visible(position_in_group(first_block * size()));
+  const Index visible = indices_.of(indices_.value(end_for(position_in_group(last_query)) - first));
   indices_.for_each(visible, tile_keys_,
                     [&](const Index& offset) { body({first + offset, min(visible - offset, tile_keys_)}); });
+}
+
+KeyTile QueryBlock::visible_part(const KeyTile& tile) const {
+  if (!a_.causal) return tile;
+  const Val ahead = indices_.value(end_for(position_of(count_ - 1)) - tile.first);
+  return {tile.first, min(tile.count, indices_.of(max(ahead, 0)))};
 }
 
 void QueryBlock::multiply_rows(const Rows& rows, const Index& count, const Buffer& transposed,
@@ -96,12 +113,14 @@ void QueryBlock::multiply_rows(const Rows& rows, const Index& count, const Buffe
   });
 }
 
-Val QueryBlock::score(const KeyTile& tile) const {
-  const Val has_non_finite = a_.stage(a_.keys, group_, tile.first, tile.count, keys.buffer, keys.stride);
+Val QueryBlock::stage_keys(const Attention::Group& group, const KeyTile& tile) const {
+  return a_.stage(a_.keys, group, tile.first, tile.count, keys.buffer, keys.stride);
+}
+
+void QueryBlock::score(const KeyTile& tile) const {
   multiply_rows(keys, tile.count, queries_, scores);
   if (a_.mask) apply_mask(tile);
   if (a_.causal) apply_causality(tile);
-  return has_non_finite;
 }
 
 void QueryBlock::apply_mask(const KeyTile& tile) const {

@@ -21,7 +21,8 @@ struct KeyTile {
 
 class QueryBlock {
 public:
-  explicit QueryBlock(const Attention& attention);
+  /// With room for `slots` blocks at once, of which `turn_to` chooses one.
+  explicit QueryBlock(const Attention& attention, int64_t slots = 1);
 
   const RegisterTile& tile() const { return tile_; }
   /// The number of lanes, and how many of them hold a query.
@@ -39,8 +40,10 @@ public:
   }
   void clear(const Buffer& buffer, int64_t width) const;
 
-  /// Takes in the queries of block `number`, counted through the tokens and, within each, the group's heads.
-  void begin(const Attention::Group& group, const Index& number);
+  /// Blocks are counted through the tokens and, within each, the group's heads.
+  void turn_to(const Attention::Group& group, const Index& number, const Index& slot = 0);
+  /// Takes in its queries.
+  void begin() const;
   /// The coordinates of an element of a query in any tensor that is shaped like the queries.
   Coordinates coordinates(const Index& query, const Index& element) const;
   /// Fills [element, query] from such a tensor. Spare lanes repeat the last query.
@@ -48,11 +51,15 @@ public:
   /// Stores [element, query] as a result, each query times its factor.
   void transpose_out(const Buffer& from, function_ref<Val(Index)> factor, Value result) const;
 
-  /// Skips the tiles that no query of the block sees.
-  void for_each_key_tile(function_ref<void(const KeyTile&)> body) const;
-  /// Stages the keys and fills `scores`, with -infinity where a key is hidden. Returns whether a key is not
-  /// finite.
-  Val score(const KeyTile& keys) const;
+  /// Skips the tiles that no query of these blocks sees.
+  void for_each_key_tile(const Index& first_block, const Index& blocks,
+                         function_ref<void(const KeyTile&)> body) const;
+  /// Without the keys that come after all of the block's queries.
+  KeyTile visible_part(const KeyTile& keys) const;
+  /// Returns whether a key is not finite.
+  Val stage_keys(const Attention::Group& group, const KeyTile& keys) const;
+  /// Fills `scores` from the staged keys, with -infinity where one is hidden.
+  void score(const KeyTile& keys) const;
   /// Turns scores into weights against the new maxima, and notes by how much the earlier sums decay.
   void weigh(const KeyTile& keys) const;
 
@@ -77,15 +84,18 @@ public:
 
 private:
   /// Among the keys; negative if there are fewer keys than tokens.
-  Index position_of(const Index& query) const {
-    return ((first_ + query) / a_.heads) + indices_.of(a_.key_count - a_.tokens);
-  }
+  Index position_in_group(const Index& query) const { return (query / a_.heads) + indices_.of(a_.key_count - a_.tokens); }
+  Index position_of(const Index& query) const { return position_in_group(first_ + query); }
+  /// Past the last key that a query at this position sees.
+  Index end_for(const Index& position) const;
   void apply_mask(const KeyTile& tile) const;
   void apply_causality(const KeyTile& tile) const;
 
-  Buffer queries_; // [d, query]
   Buffer decays_;
+  int64_t slot_size_;
+  Buffer slots_; // each holds `maxima`, `totals`, and these:
   Buffer positions_;
+  Buffer queries_; // [d, query]
   Attention::Group group_;
   Index first_;
   Index count_;
