@@ -66,7 +66,8 @@ public:
       const Index offset = task % spans * span_keys;
       const Index count = min(visible - offset, span_keys);
       a_.stage(a_.keys, group, first_visible + offset, count, rows_, key_stride_);
-      indices_.for_each(a_.heads, [&](const Index& head) { score(group, head, first_visible + offset, count); });
+      indices_.for_each(a_.heads,
+                        [&](const Index& head) { score(group, head, first_visible + offset, count); });
       weigh(count, task * padded_heads_);
       mix(group, first_visible + offset, count, task * padded_heads_);
     });
@@ -85,8 +86,8 @@ private:
       queries_.store((head * key_stride_) + d, lanes.mask ? select(lanes.mask, query, 0) : query, {a_.lanes});
     });
     indices_.for_each(count, a_.lanes, [&](const Index& key) {
-      const Vals products =
-          a_.fold_head(key_stride_, Vals(a_.lanes, a_.filled(0)), [&](const Index& d, const Lanes&, Vals sums) {
+      const Vals products = a_.fold_head(
+          key_stride_, Vals(a_.lanes, a_.filled(0)), [&](const Index& d, const Lanes&, Vals sums) {
             const Val query = queries_.load((head * key_stride_) + d, {a_.lanes});
             for (int64_t i = 0; i < a_.lanes; ++i)
               sums[i] = mul_add(query, rows_.load(((key + i) * key_stride_) + d, {a_.lanes}), sums[i]);
@@ -103,15 +104,17 @@ private:
 
   /// In two passes over the heads, so that no exponential waits for the maximum just before it.
   void weigh(const Index& count, const Index& first_slot) {
-    const auto fold_scores = [&](const Index& head, double start, function_ref<Val(Val, Val, const Index&)> step) {
+    const auto fold_scores = [&](const Index& head, double start,
+                                 function_ref<Val(Val, Val, const Index&)> step) {
       return indices_.fold(count, a_.lanes, {a_.filled(start)}, [&](const Index& key, const Vals& so_far) {
         const Index place = (head * span_keys) + key;
         return Vals{step(so_far[0], weights_.load_vector(place, a_.lanes), place)};
       })[0];
     };
     indices_.for_each(a_.heads, [&](const Index& head) {
-      const Val best = fold_scores(head, minus_infinity,
-                               [](Val so_far, Val scores, const Index&) { return quick_max(scores, so_far); });
+      const Val best = fold_scores(head, minus_infinity, [](Val so_far, Val scores, const Index&) {
+        return quick_max(scores, so_far);
+      });
       maxima_.store(first_slot + head, fold_lanes(best, quick_max));
     });
     indices_.for_each(a_.heads, [&](const Index& head) {
@@ -125,7 +128,8 @@ private:
     });
   }
 
-  void mix(const Attention::Group& group, const Index& first_key, const Index& count, const Index& first_slot) {
+  void mix(const Attention::Group& group, const Index& first_key, const Index& count,
+           const Index& first_slot) {
     // If one tile holds all heads, each value is read once, and staging it would only add a store and a load.
     const bool is_staged = a_.heads > tile_.rows || a_.value_width != value_stride_;
     if (is_staged) a_.stage(a_.values, group, first_key, count, rows_, value_stride_);
@@ -136,7 +140,8 @@ private:
         };
         const auto vector = [&](const Index& key, int64_t within) {
           if (is_staged) return rows_.load_vector((key * value_stride_) + e + within, a_.lanes);
-          const Coordinates place = Attention::of_key(group, first_key + key, (e + within).along_lanes(a_.lanes));
+          const Coordinates place =
+              Attention::of_key(group, first_key + key, (e + within).along_lanes(a_.lanes));
           return a_.kernel.elements.at(a_.values, place, {a_.lanes}).spread(a_.lanes);
         };
         RegisterTile::Factors factors{scalar, vector};

@@ -34,7 +34,9 @@ void QueryBlock::turn_to(const Attention::Group& group, const Index& number, con
   group_ = group;
   first_ = number * size();
   count_ = min(indices_.of(a_.tokens * a_.heads) - first_, size());
-  const auto part = [&](int64_t row, DType dtype) { return slots_.from((slot * slot_size_) + (row * size()), dtype); };
+  const auto part = [&](int64_t row, DType dtype) {
+    return slots_.from((slot * slot_size_) + (row * size()), dtype);
+  };
   maxima = part(0, a_.dtype);
   totals = part(1, a_.dtype);
   positions_ = part(2, DType::i32);

@@ -84,7 +84,9 @@ public:
 
 private:
   /// Among the keys; negative if there are fewer keys than tokens.
-  Index position_in_group(const Index& query) const { return (query / a_.heads) + indices_.of(a_.key_count - a_.tokens); }
+  Index position_in_group(const Index& query) const {
+    return (query / a_.heads) + indices_.of(a_.key_count - a_.tokens);
+  }
   Index position_of(const Index& query) const { return position_in_group(first_ + query); }
   /// Past the last key that a query at this position sees.
   Index end_for(const Index& position) const;

@@ -84,6 +84,8 @@ typedef struct fh_worker {
   int64_t (*claim)(struct fh_worker* self, int64_t count);
   void (*barrier)(struct fh_worker* self);
   int64_t finished; /* the code sets it before the barrier that ends a kernel; see launches.h */
+  /* A team of this thread alone, with the same scratch, for a task that is itself a series of kernels. */
+  struct fh_worker* alone;
 } fh_worker;
 
 typedef struct fh_entry {

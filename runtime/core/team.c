@@ -190,6 +190,8 @@ static void barrier_alone(fh_worker* worker) { ((loner*)worker)->next_task = 0; 
 static void take_part(member* self) {
   const job* current = &self->team->current;
   self->worker.scratch = current->scratch ? current->scratch + self->index * current->scratch_stride : NULL;
+  loner alone = {.worker = {self->worker.scratch, claim_alone, barrier_alone}};
+  self->worker.alone = &alone.worker;
   current->entry->code(current->frame, &self->worker);
 }
 
@@ -209,7 +211,9 @@ void fh_team_run(fh_team* team, const fh_entry* entry, const fh_frame* frame, ch
   const uint64_t callers_mode = fh_float_mode();
   fh_set_float_mode(FH_KERNEL_FLOAT_MODE);
   if (team == NULL || team->size == 1) {
-    loner self = {.worker = {scratch, claim_alone, barrier_alone}};
+    loner alone = {.worker = {scratch, claim_alone, barrier_alone}};
+    loner self = alone;
+    self.worker.alone = &alone.worker;
     entry->code(frame, &self.worker);
   } else {
     team->current = (job){entry, frame, scratch, scratch_stride};

@@ -27,6 +27,8 @@ struct alignas(128) Lane {
   std::vector<double> waiting_seconds;
   std::map<Sizes, std::vector<int64_t>> runs;
   std::vector<Stretch> track;
+  size_t settled = 0; ///< the stretches whose site is known
+  double start = 0;   ///< of the next one
   int64_t calls = 0;
   int64_t traced_calls = 0;
 };
@@ -36,11 +38,9 @@ struct TimedWorker {
   fh_worker worker; // first, so that the code's pointer is to this
   fh_worker* real;
   Lane* lane;
-  int64_t* runs;
+  int64_t* runs; ///< null if another thread counts them
   bool is_traced;
   double origin;
-  size_t settled = lane->track.size(); ///< the stretches whose site is known
-  double start = seconds_now() - origin;
 
   static int64_t claim(fh_worker* worker, int64_t count) {
     fh_worker* real = reinterpret_cast<TimedWorker*>(worker)->real;
@@ -53,17 +53,17 @@ struct TimedWorker {
     const double arrival = seconds_now() - origin;
     real->barrier(real);
     const double release = seconds_now() - origin;
-    lane->track.push_back({-1, std::exchange(start, release), arrival, release});
+    lane->track.push_back({-1, std::exchange(lane->start, release), arrival, release});
     const int64_t site = std::exchange(worker.finished, -1);
     if (site < 0) return; // a barrier within a kernel
-    ++runs[site];
-    for (Stretch& stretch : std::span(lane->track).subspan(settled)) {
+    if (runs != nullptr) ++runs[site];
+    for (Stretch& stretch : std::span(lane->track).subspan(lane->settled)) {
       stretch.site = site;
       lane->seconds[site] += stretch.release - stretch.start;
       lane->waiting_seconds[site] += stretch.release - stretch.arrival;
     }
-    if (is_traced) settled = lane->track.size();
-    lane->track.resize(settled);
+    if (is_traced) lane->settled = lane->track.size();
+    lane->track.resize(lane->settled);
   }
 };
 
@@ -121,19 +121,29 @@ private:
 
   void take_part(const fh_frame& frame, fh_worker* real) {
     Lane& lane = own_lane();
-    Sizes sizes(owner_.model_.size_count);
+    Sizes sizes; // those that the code sets itself count at their bounds
+    for (const fh_size& size : table(owner_.model_.sizes, owner_.model_.size_count))
+      sizes.push_back(size.max);
     for (const int64_t size : sizes_of(entry_)) sizes[size] = frame.sizes[size];
     std::vector<int64_t>& runs = lane.runs.try_emplace(sizes, sites_.size()).first->second;
     const bool is_traced = owner_.keeps_tracks_ && lane.track.size() < full_track;
     ++lane.calls;
     lane.traced_calls += is_traced ? 1 : 0;
 
-    TimedWorker timed{*real, real, &lane, runs.data(), is_traced, owner_.origin_};
-    timed.worker.claim = TimedWorker::claim;
-    timed.worker.barrier = TimedWorker::barrier;
-    timed.worker.finished = -1;
-    entry_.code(&frame, &timed.worker);
-    lane.track.resize(timed.settled);
+    const auto timed = [&](fh_worker* worker, bool counts_runs) {
+      return TimedWorker{{worker->scratch, TimedWorker::claim, TimedWorker::barrier, -1},
+                         worker,
+                         &lane,
+                         counts_runs ? runs.data() : nullptr,
+                         is_traced,
+                         owner_.origin_};
+    };
+    TimedWorker alone = timed(real->alone, true);
+    TimedWorker in_team = timed(real, lane.thread == caller_);
+    in_team.worker.alone = &alone.worker;
+    lane.start = seconds_now() - owner_.origin_;
+    entry_.code(&frame, &in_team.worker);
+    lane.track.resize(lane.settled);
   }
 
   void add_site(size_t site, KernelTime& row) const {
@@ -142,21 +152,23 @@ private:
     row.lines = sites_[site].lines;
     // The other threads may wake late, so only the caller's times add up to the call's.
     row.seconds += lanes_[0].seconds[site];
-    for (const Lane& lane : lanes_)
+    for (const Lane& lane : lanes_) {
       row.waiting_seconds += lane.waiting_seconds[site] / static_cast<double>(lanes_.size());
-    for (const auto& [sizes, runs] : lanes_[0].runs) {
-      if (runs[site] == 0) continue;
-      const auto times = static_cast<double>(runs[site]);
-      row.calls += runs[site];
-      row.float_operations += times * evaluate(kernel.float_operations, sizes);
-      row.int8_operations += times * evaluate(kernel.int8_operations, sizes);
-      row.bytes += times * evaluate(kernel.bytes, sizes);
+      for (const auto& [sizes, runs] : lane.runs) {
+        if (runs[site] == 0) continue;
+        const auto times = static_cast<double>(runs[site]);
+        row.calls += runs[site];
+        row.float_operations += times * evaluate(kernel.float_operations, sizes);
+        row.int8_operations += times * evaluate(kernel.int8_operations, sizes);
+        row.bytes += times * evaluate(kernel.bytes, sizes);
+      }
     }
   }
 
   fh_entry entry_; ///< as it was
   const Profiler& owner_;
   std::span<const fh_launch_site> sites_;
+  std::thread::id caller_ = std::this_thread::get_id();
   std::mutex mutex_;
   std::deque<Lane> lanes_; ///< the caller's first
 };
