@@ -1,5 +1,6 @@
 // fhc build
 #include "codegen/cuda/program.h"
+#include "compiler/driver/library/library.h"
 #include "compiler/driver/model_source.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/driver/toolchain.h"
@@ -55,6 +56,10 @@ void build(const BuildOptions& options) {
     target->gpu->allows_tf32 = options.allows_tf32;
   else if (options.emit == "ptx" || options.allows_tf32)
     throw std::runtime_error("--emit ptx and --tf32 need a GPU as the --target");
+  if (options.emit == "static" || options.emit == "shared") return library::build_library(options, *target);
+  if (const LibraryOptions& library = options.library;
+      !library.name.empty() || !library.entries.empty() || library.embeds_weights || library.has_text)
+    throw std::runtime_error("--name, --entry, --embed-weights and --text need --emit static or shared");
   refuse_to_overwrite({options.model.source, options.model.weights, options.model.config}, options.output);
   // Opened first, so that a bad path is told before the work is done.
   io::AtomicFile output(options.output);

@@ -73,6 +73,9 @@ fh_status fh_call(const fh_context* context, const fh_entry* entry, const int64_
   const fh_status status = fh_check_call(model, entry, &frame, message);
   if (status != FH_OK) return status;
   if (on_device) return context->runner->run(context->runner, entry, &frame, message);
-  fh_team_run(context->team, entry, &frame, context->memory.scratch, scratch_stride(model));
+  if (context->pool != NULL)
+    fh_pool_run(context->pool, entry, &frame, context->memory.scratch, scratch_stride(model));
+  else
+    fh_team_run(context->team, entry, &frame, context->memory.scratch, scratch_stride(model));
   return FH_OK;
 }

@@ -30,6 +30,8 @@ fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_f
 /* Worker i's scratch begins at i * scratch_stride. A null team is the calling thread alone. */
 void fh_team_run(fh_team* team, const fh_entry* entry, const fh_frame* frame, char* scratch,
                  int64_t scratch_stride);
+void fh_pool_run(const fh_pool* pool, const fh_entry* entry, const fh_frame* frame, char* scratch,
+                 int64_t scratch_stride);
 
 /* How many threads can run at once, counting hyperthreads or only cores. `root` goes before /proc and
  * /sys: it is empty but in tests. */

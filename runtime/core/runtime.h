@@ -45,6 +45,14 @@ enum { FH_MAX_THREADS = 1024 };
 fh_status fh_team_create(int threads, fh_team** result, fh_message* message);
 void fh_team_destroy(fh_team* team);
 
+/* The caller's own threads, in place of a team. `parallel_for` runs task(call, i) once for each i below
+ * `count`, together or not, and returns when all have returned. */
+typedef struct fh_pool {
+  int threads;
+  void (*parallel_for)(void* data, int count, void (*task)(void* call, int index), void* call);
+  void* data;
+} fh_pool;
+
 /* One for each physical core in the affinity mask, but no more than the cgroup's CPU quota. */
 int fh_default_threads(void);
 
@@ -66,6 +74,7 @@ typedef struct fh_context {
   fh_memory memory;
   fh_team* team;
   struct fh_runner* runner; /* set by fh_device_attach */
+  const fh_pool* pool;      /* may be set after fh_context_init, with scratch for its threads */
 } fh_context;
 
 /* Checks the model and the memory, and calls fh_start_state. With a null `team`, calls run on the calling

@@ -1,0 +1,33 @@
+// Turns the code of a program into that of a library.
+#pragma once
+
+#include "compiler/driver/library/checkpoint_layout.h"
+#include "compiler/driver/library/interface.h"
+
+namespace llvm {
+class Module;
+}
+
+namespace fhc::library {
+
+/// Parts of a packed file.
+struct Embedded {
+  StringRef weights;
+  StringRef records;
+};
+
+/// The constants of the C header.
+struct Footprint {
+  int64_t context_bytes;
+  int64_t arena_bytes;
+  int64_t thread_bytes;
+  int64_t saved_state_bytes;
+  bool has_embedded_weights;
+};
+
+/// Drops the packers and the tables that only commands read, and adds the structure of
+/// runtime/library/tables.h and each entry's function, with the runtime's prefix.
+Footprint adapt(llvm::Module& code, ModuleOp model, const Interface& interface,
+                const CheckpointLayout& layout, const std::optional<Embedded>& embedded);
+
+} // namespace fhc::library

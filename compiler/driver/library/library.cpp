@@ -1,0 +1,128 @@
+#include "compiler/driver/library/library.h"
+
+#include "compiler/driver/library/headers.h"
+#include "compiler/driver/library/linking.h"
+#include "compiler/driver/library/outputs.h"
+#include "compiler/driver/model_source.h"
+#include "compiler/driver/toolchain.h"
+#include "runtime/io/nearest.h"
+
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Support/Endian.h>
+
+namespace fhc::library {
+namespace {
+
+namespace fs = std::filesystem;
+namespace io = fh::io;
+
+/// Code reaches its data by offsets of 32 bits, and the program has data of its own.
+constexpr int64_t max_embedded_bytes = int64_t{1} << 30;
+
+void require_entries(ModuleOp model, const std::vector<std::string>& wanted) {
+  std::vector<std::string> names;
+  for (EntryOp entry : model.getOps<EntryOp>()) names.push_back(entry.getName().str());
+  for (const std::string& name : wanted)
+    if (!llvm::is_contained(names, name))
+      throw std::runtime_error("the model has no entry '" + name + "'" + io::suggest(name, names));
+}
+
+/// After the passes, so that the weights and the state are laid out as for the whole model.
+void keep_entries(ModuleOp model, const std::vector<std::string>& names) {
+  for (EntryOp entry : llvm::make_early_inc_range(model.getOps<EntryOp>()))
+    if (!entry.getPacker() && !llvm::is_contained(names, entry.getName())) entry.erase();
+}
+
+void require_room_to_embed(ModuleOp model) {
+  const int64_t bytes = model->getAttrOfType<mlir::IntegerAttr>("fh.weight_bytes").getInt();
+  if (bytes > max_embedded_bytes)
+    throw std::runtime_error("the weights have " + std::to_string(bytes) +
+                             " bytes, and --embed-weights takes at most 1 GiB; load them from their file");
+}
+
+std::string object_of(llvm::Module& code, const cpu::Target& target) {
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream out(object);
+  write_machine_code(code, target, MachineCode::object, out);
+  return object.str().str();
+}
+
+/// With a program that has the packers alone, and runs here whatever the target is.
+void pack(ModuleOp model, const BuildOptions& options, const fs::path& packed) {
+  const WorkDirectory work;
+  const fs::path& weights = options.model.weights;
+  io::write_file(work / "packers.o",
+                 packers_object(model, weights.empty() ? "" : fs::absolute(weights).native()).str());
+  link_program(work / "packers.o", work / "fhc"); // it begins its messages with its name
+  run(work / "fhc", {"pack", "-o", fs::absolute(packed)}, "packing the weights");
+}
+
+/// docs/commands.md gives the layout. Only the text library reads the records.
+Embedded parts_of(const io::MappedFile& packed, bool has_text) {
+  const StringRef contents = io::as_text(packed.bytes());
+  const auto word_at = [&](size_t offset) {
+    return llvm::support::endian::read64le(contents.data() + offset);
+  };
+  return {.weights = contents.substr(word_at(32)),
+          .records = contents.substr(48, has_text ? word_at(24) : 0)};
+}
+
+Footprint write_object(ModuleOp model, const Target& target, const Interface& interface,
+                       const BuildOptions& options, const WorkDirectory& work) {
+  std::optional<io::MappedFile> packed;
+  std::optional<Embedded> embedded;
+  if (options.library.embeds_weights) {
+    require_room_to_embed(model);
+    pack(model, options, work / "weights.fhw");
+    embedded = parts_of(packed.emplace(work / "weights.fhw"), options.library.has_text);
+  }
+  llvm::LLVMContext context;
+  const std::unique_ptr<llvm::Module> code = compile(model, target, "", context);
+  const Footprint footprint =
+      adapt(*code, model, interface, checkpoint_layout(model, options.model.weights), embedded);
+  io::write_file(work / "model.o", object_of(*code, target.host));
+  return footprint;
+}
+
+Link model_link(const BuildOptions& options, const Interface& interface, const std::string& triple,
+                const fs::path& object) {
+  Link link{.triple = triple,
+            .prefix = interface.prefix,
+            .is_shared = options.emit == "shared",
+            .inputs = {object, runtime_archive("library", triple), runtime_archive("core", triple)},
+            .exports = functions_in(c_pattern)};
+  for (const Function& function : interface.functions) link.exports.push_back(function.identifier);
+  return link;
+}
+
+} // namespace
+
+void build_library(const BuildOptions& options, const Target& target) {
+  Outputs outputs(options);
+  const std::unique_ptr<mlir::MLIRContext> context = make_context();
+  const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
+  const std::vector<std::string>& chosen = options.library.entries;
+  require_entries(*model, chosen);
+  lower(*model, target);
+  if (!chosen.empty()) keep_entries(*model, chosen);
+
+  const WorkDirectory work;
+  const Interface interface = interface_of(*model, outputs.prefix);
+  const Footprint footprint = write_object(*model, target, interface, options, work);
+  const auto link_as = [&](const Link& link, const fs::path& output) {
+    fs::path linked = work / output.filename().native();
+    link_library(link, linked);
+    outputs.write(output, io::as_text(io::MappedFile(linked).bytes()));
+    return linked;
+  };
+  link_as(model_link(options, interface, target.host.triple, work / "model.o"), outputs.library);
+  outputs.write(outputs.c_header, c_header(interface, footprint));
+  outputs.write(outputs.cpp_header, cpp_header(interface, outputs.c_header.filename().native()));
+  if (options.library.has_text) throw std::runtime_error("--text is not available");
+
+  if (!options.library.embeds_weights) pack(*model, options, outputs.packed);
+  outputs.commit();
+}
+
+} // namespace fhc::library

@@ -1,0 +1,30 @@
+// The files of a library, which appear together once all are made.
+#pragma once
+
+#include "compiler/driver/options.h"
+#include "runtime/io/atomic_file.h"
+
+#include <map>
+
+namespace fhc::library {
+
+class Outputs {
+public:
+  /// Takes the names from -o and --name, and opens the files, so that a bad one is told before the work is
+  /// done.
+  explicit Outputs(const BuildOptions& options);
+
+  void write(const std::filesystem::path& path, std::string_view contents) {
+    files_.at(path).append(contents);
+  }
+  void commit();
+
+  std::string prefix;
+  std::filesystem::path library, c_header, cpp_header, text_library, text_header;
+  std::filesystem::path packed; ///< which the packer writes by itself
+
+private:
+  std::map<std::filesystem::path, fh::io::AtomicFile> files_;
+};
+
+} // namespace fhc::library

@@ -1,0 +1,88 @@
+/* Runs a call on the caller's own threads. A pool may start its workers late, or one after another, so a
+ * barrier cannot wait for workers. It waits for the phase's tasks, which only running workers ever hold.
+ *
+ * Tasks are numbered through the whole call. Every worker learns each phase's count as it runs the code, so
+ * one that starts late finds the early phases claimed and finished, and passes through them to the others. */
+#include "runtime/core/internal.h"
+#include "runtime/core/processor.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <time.h>
+
+enum { SPINS = 2000, NAP_NANOSECONDS = 20 * 1000 };
+
+typedef struct pooled_call {
+  alignas(128) _Atomic int64_t claimed;
+  alignas(128) _Atomic int64_t finished;
+  alignas(128) atomic_bool is_over;
+  int threads;
+  const fh_entry* entry;
+  const fh_frame* frame;
+  char* scratch;
+  int64_t scratch_stride;
+} pooled_call;
+
+typedef struct guest {
+  fh_worker worker; /* first, so that the code's pointer is the guest's */
+  pooled_call* call;
+  int64_t phase_begin, phase_end;
+  int64_t next, run_end; /* the tasks in hand */
+  int64_t taken;         /* in this phase */
+} guest;
+
+/* Takes runs of adjacent tasks, which get shorter toward the end of the phase. */
+static int64_t claim_in_pool(fh_worker* worker, int64_t count) {
+  guest* self = (guest*)worker;
+  self->phase_end = self->phase_begin + count;
+  while (self->next == self->run_end) {
+    int64_t first = atomic_load_explicit(&self->call->claimed, memory_order_relaxed);
+    if (first >= self->phase_end) return -1;
+    const int64_t length = 1 + (self->phase_end - first - 1) / (2 * self->call->threads);
+    if (!atomic_compare_exchange_weak_explicit(&self->call->claimed, &first, first + length,
+                                               memory_order_relaxed, memory_order_relaxed))
+      continue;
+    self->next = first;
+    self->run_end = first + length;
+    self->taken += length;
+  }
+  return self->next++ - self->phase_begin;
+}
+
+static void barrier_in_pool(fh_worker* worker) {
+  guest* self = (guest*)worker;
+  if (self->taken > 0) atomic_fetch_add_explicit(&self->call->finished, self->taken, memory_order_release);
+  self->taken = 0;
+  self->phase_begin = self->phase_end;
+  for (int64_t tries = 0; atomic_load_explicit(&self->call->finished, memory_order_acquire) < self->phase_end;
+       ++tries) {
+    /* The worker that holds the last task may need this very CPU. */
+    if (tries < SPINS)
+      fh_spin_hint();
+    else
+      nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+  }
+}
+
+static void join_call(void* data, int index) {
+  pooled_call* call = data;
+  if (atomic_load_explicit(&call->is_over, memory_order_relaxed)) return;
+  const uint64_t callers_mode = fh_float_mode();
+  fh_set_float_mode(FH_KERNEL_FLOAT_MODE);
+  char* scratch = call->scratch ? call->scratch + index * call->scratch_stride : NULL;
+  guest self = {.worker = {scratch, claim_in_pool, barrier_in_pool}, .call = call};
+  call->entry->code(call->frame, &self.worker);
+  atomic_store_explicit(&call->is_over, true, memory_order_relaxed);
+  fh_set_float_mode(callers_mode);
+}
+
+void fh_pool_run(const fh_pool* pool, const fh_entry* entry, const fh_frame* frame, char* scratch,
+                 int64_t scratch_stride) {
+  pooled_call call = {.threads = pool->threads,
+                      .entry = entry,
+                      .frame = frame,
+                      .scratch = scratch,
+                      .scratch_stride = scratch_stride};
+  pool->parallel_for(pool->data, pool->threads, join_call, &call);
+}
