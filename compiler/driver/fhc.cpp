@@ -60,8 +60,25 @@ void add_model_options(CLI::App& command, fhc::ModelOptions& model) {
       "Multiply quantized weights by activations as they are, not rounded to 8 bits");
 }
 
+void add_library_options(CLI::App& build, fhc::LibraryOptions& library) {
+  const std::string group = "For --emit static and shared";
+  build.add_option("--name", library.name, "The prefix of the symbols; by default the output's name")
+      ->type_name("NAME")
+      ->group(group);
+  build.add_option("--entry", library.entries, "An entry to keep; may be repeated. By default, all")
+      ->type_name("NAME")
+      ->allow_extra_args(false)
+      ->group(group);
+  build
+      .add_flag("--embed-weights", library.embeds_weights,
+                "Put the weights into the library, not into a file")
+      ->group(group);
+  build.add_flag("--text", library.has_text, "Also write a library with the tokenizer, sampling and chat")
+      ->group(group);
+}
+
 void add_build(CLI::App& app, fhc::BuildOptions& options) {
-  CLI::App& build = *app.add_subcommand("build", "Compile a model into a program");
+  CLI::App& build = *app.add_subcommand("build", "Compile a model into a program or a library");
   build.footer("Example: fhc build models/llama.cpp --weights SmolLM2-135M-Instruct -o smol");
   add_model_options(build, options.model);
   build.add_option("-o,--output", options.output, "The program; its packed weights go to OUT.fhw")
@@ -74,10 +91,13 @@ void add_build(CLI::App& app, fhc::BuildOptions& options) {
                              "x86-64-v4+vnni", "aarch64", "cuda", "cuda:sm_80", "cuda:sm_90"}));
   build.add_flag("--tf32", options.allows_tf32,
                  "Let a GPU's matmuls round to tf32, or to the 16 bits of their weights");
-  build.add_option("--emit", options.emit, "A program, or an earlier stage as text")
+  build
+      .add_option("--emit", options.emit,
+                  "A program, a library with its headers, or an earlier stage as text")
       ->type_name("")
       ->capture_default_str()
-      ->check(CLI::IsMember({"exe", "mlir", "llvm", "asm", "ptx"}));
+      ->check(CLI::IsMember({"exe", "static", "shared", "mlir", "llvm", "asm", "ptx"}));
+  add_library_options(build, options.library);
 }
 
 void add_quantize(CLI::App& app, fhc::QuantizeOptions& options) {

@@ -15,12 +15,21 @@ struct ModelOptions {
   std::vector<std::string> assignments; ///< KEY=VALUE
 };
 
+/// For --emit static and shared.
+struct LibraryOptions {
+  std::string name;                 ///< the prefix; if empty, the output's name
+  std::vector<std::string> entries; ///< to keep; if empty, all
+  bool embeds_weights = false;
+  bool has_text = false;
+};
+
 struct BuildOptions {
   ModelOptions model;
   std::filesystem::path output;
   std::string target = "native";
   std::string emit = "exe";
   bool allows_tf32 = false;
+  LibraryOptions library;
 };
 
 struct QuantizeOptions {
