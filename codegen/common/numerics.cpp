@@ -44,15 +44,51 @@ Val convert_unseen(mlir::Type element, Val x, StringRef instruction, StringRef r
   });
 }
 
+/// The first x86-64 has no instructions for f16, and LLVM would call a library for each lane.
+bool lacks_halves(Builder& code) {
+  return code.ops.getInsertionBlock()->getParent()->getParentOfType<LLVM::LLVMFuncOp>().getTargetCpu() ==
+         "x86-64";
+}
+
+/// The exponents of f32 and f16 are biased this far apart, in f32's place.
+constexpr int64_t half_rebias = (127 - 15) << 23;
+constexpr double least_normal_half = 0x1p-14;
+
+/// No f32 on the way is a denormal, which would be flushed.
+Val from_half_by_bits(Val half) {
+  OpBuilder& ops = half.builder().ops;
+  const Val bits = cast_to<arith::ExtUIOp>(ops.getI32Type(), half);
+  const Val magnitude = bits & 0x7FFF;
+  const Val normal = (magnitude << 13) + half_rebias;
+  const Val denormal = cast_to<arith::SIToFPOp>(ops.getF32Type(), magnitude) * 0x1p-24;
+  const Val positive = select(magnitude < 0x400, bitcast(ops.getI32Type(), denormal),
+                              select(magnitude < 0x7C00, normal, normal + half_rebias));
+  return bitcast(ops.getF32Type(), positive | ((bits & 0x8000) << 16));
+}
+
+Val to_half_by_bits(Val x) {
+  OpBuilder& ops = x.builder().ops;
+  const Val size = abs(x);
+  const Val bits = bitcast(ops.getI32Type(), size);
+  const Val normal = (bits - half_rebias + 0xFFF + ((bits >> 13) & 1)) >> 13;
+  // The last place of a half's denormals is that of an f32 near 0.5.
+  const Val denormal = bitcast(ops.getI32Type(), size + 0.5) & 0x7FF;
+  const Val finite = select(size < least_normal_half, denormal, min(normal, 0x7C00));
+  const Val sign = (bitcast(ops.getI32Type(), x) >> 16) & 0x8000;
+  return cast_to<arith::TruncIOp>(ops.getI16Type(), select(ne(x, x), 0x7E00, finite) | sign);
+}
+
 Val from_half(Val bits) {
   OpBuilder& ops = bits.builder().ops;
   if (bits.builder().is_for_gpu) return convert_unseen(ops.getF32Type(), bits, "cvt.f32.f16 $0, $1;", "=f,h");
+  if (lacks_halves(bits.builder())) return from_half_by_bits(bits);
   return cast_to<arith::ExtFOp>(ops.getF32Type(), bitcast(ops.getF16Type(), bits));
 }
 
 Val to_half(Val x) {
   OpBuilder& ops = x.builder().ops;
   if (x.builder().is_for_gpu) return convert_unseen(ops.getI16Type(), x, "cvt.rn.f16.f32 $0, $1;", "=h,f");
+  if (lacks_halves(x.builder())) return to_half_by_bits(x);
   return bitcast(ops.getI16Type(), cast_to<arith::TruncFOp>(ops.getF16Type(), x));
 }
 

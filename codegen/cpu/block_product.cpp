@@ -22,18 +22,21 @@ BlockReader reader_of(Kernel& kernel, ContractOp op) {
 BlockProduct::BlockProduct(Kernel& kernel, ContractOp op, Dim row_count, const RoundedRows& left)
     : kernel_(kernel), indices_(kernel.indices), left_(left), row_count_(std::move(row_count)),
       right_(reader_of(kernel, op)), dots_(kernel.target), plan_(right_.format, kernel.target.dots),
-      lanes_(kernel.target.lanes()), vectors_(right_.panel_width / lanes_),
+      lanes_(kernel.target.lanes()), vectors_(kernel.target.tile_vectors),
+      panels_(llvm::divideCeilSigned(shape_of(op).back().value(), right_.panel_width)),
       code_slots_(std::ssize(plan_.runs) * plan_.runs[0].steps.count),
       term_slots_(std::ssize(plan_.runs) + llvm::count_if(plan_.runs, std::mem_fn(&Run::adds_offset))) {
   if (row_count_ == 1) return;
-  const int64_t unit_words = (code_slots_ + term_slots_) * right_.panel_width;
+  const int64_t unit_words = (code_slots_ + term_slots_) * tile_columns();
   const int64_t chunks = llvm::divideCeilSigned(left_.units * unit_words * 4, chunk_bytes);
   chunk_units_ = llvm::divideCeilSigned(left_.units, chunks);
   expanded_ = kernel.scratch(DType::i32, chunk_units_ * unit_words);
 }
 
 BlockReader::Place BlockProduct::place(const Index& column, const Index& unit) const {
-  return {column.along_lanes(lanes_), unit, {lanes_}};
+  return {kept_in_panels(column, panels_, right_.panel_width, tile_columns()).along_lanes(lanes_),
+          unit,
+          {lanes_}};
 }
 
 Val BlockProduct::read_codes(const BlockReader::Place& place, size_t run, int64_t step) const {
@@ -62,7 +65,7 @@ void BlockProduct::multiply_unit(ArrayRef<Index> records, const Factors& factors
       for (int64_t v = 0; v < factors.vectors; ++v) codes.push_back(factors.codes(number, step, v));
       for (const auto [record, of_row] : llvm::zip(records, sums)) {
         if (step == 0) of_row.assign(factors.vectors, left_.start(record, run));
-        const Val activations = left_.codes(record, run.steps.first + step);
+        const Val activations = as_factor(left_.codes(record, run.steps.first + step), lanes_);
         for (int64_t v = 0; v < factors.vectors; ++v) of_row[v] = dots_.add(of_row[v], codes[v], activations);
       }
     }
@@ -94,7 +97,7 @@ void BlockProduct::emit(const Block& block, const Staged& product) {
   const Val zeros = kernel_.code.constant(Builder::vector_of(kernel_.code.ops.getF32Type(), lanes_), 0);
   indices_.for_each(ceil_div(block.rows, short_tile_rows) * short_tile_rows * product.row_stride, lanes_,
                     [&](const Index& i) { product.buffer.store_vector(i, zeros); });
-  indices_.for_each(block.columns, right_.panel_width, [&](const Index& column) {
+  indices_.for_each(block.columns, tile_columns(), [&](const Index& column) {
     indices_.for_each(left_.units, chunk_units_,
                       [&](const Index& first_unit) { multiply_chunk(block, column, first_unit, product); });
   });
@@ -102,7 +105,7 @@ void BlockProduct::emit(const Block& block, const Staged& product) {
 
 Index BlockProduct::codes_at(const Index& unit, size_t run, int64_t step, int64_t vector) const {
   const Index slot = (unit * (code_slots_ + term_slots_)) + (run * plan_.runs[0].steps.count) + step;
-  return (slot * right_.panel_width) + (vector * lanes_);
+  return (slot * tile_columns()) + (vector * lanes_);
 }
 
 Index BlockProduct::term_at(const Index& unit, size_t term, int64_t vector) const {
@@ -111,7 +114,7 @@ Index BlockProduct::term_at(const Index& unit, size_t term, int64_t vector) cons
 
 void BlockProduct::expand(const Index& column, const Index& first_unit, const Index& units) const {
   indices_.for_each(units, [&](const Index& unit) {
-    indices_.for_each(right_.panel_width, lanes_, [&](const Index& lane) {
+    indices_.for_each(tile_columns(), lanes_, [&](const Index& lane) {
       const BlockReader::Place from = place(column + lane, first_unit + unit);
       for (const auto [number, run] : llvm::enumerate(plan_.runs))
         for (int64_t step = 0; step < run.steps.count; ++step)
@@ -131,11 +134,20 @@ void BlockProduct::multiply_chunk(const Block& block, const Index& column, const
   constexpr int64_t full_rows = RoundedRows::tile_rows;
   const Index full_tiles = row_count_.max() < full_rows ? 0 : block.rows / full_rows;
   // The next chunk follows this one in memory, and arrives while it is multiplied, a line with each unit.
-  const Index upcoming = right_.position(block.first_column + column, first_unit + units - 1);
+  const Index last_unit = first_unit + units - 1;
+  SmallVector<Index> upcoming;
+  for (int64_t at = 0; at < tile_columns(); at += right_.panel_width) {
+    Index panel = block.first_column + column + at;
+    // Of two panels side by side, each is followed by the one after next.
+    if (tile_columns() > right_.panel_width)
+      panel = panel + ((last_unit + 1) / left_.units * right_.panel_width);
+    upcoming.push_back(right_.position(panel, last_unit));
+  }
 
   const auto multiply_tile = [&](int64_t rows, const Index& tile, const Index& first_row) {
     indices_.for_each(units, [&](const Index& unit) {
-      right_.panels.prefetch(upcoming + (((tile * units) + unit) * line_bytes), Buffer::Cache::second);
+      for (const Index& next : upcoming)
+        right_.panels.prefetch(next + (((tile * units) + unit) * line_bytes), Buffer::Cache::second);
       SmallVector<Index> records;
       for (int64_t row = 0; row < rows; ++row)
         records.push_back(left_.record(tile, first_row + row, first_unit + unit));
@@ -160,7 +172,7 @@ void BlockProduct::multiply_chunk(const Block& block, const Index& column, const
 
 // One row meets each weight once, so all that counts is how fast the weights stream in.
 void BlockProduct::multiply_row(const Block& block, const Staged& product) const {
-  const RegisterTile tile{1, vectors_, lanes_};
+  const RegisterTile tile{1, right_.panel_width / lanes_, lanes_};
   indices_.for_each(block.columns, right_.panel_width, [&](const Index& within) {
     const Index column = block.first_column + within;
     const Vals sums = indices_.fold(
@@ -173,7 +185,7 @@ void BlockProduct::multiply_row(const Block& block, const Staged& product) const
           const auto term = [&](size_t number, int64_t v) {
             return read_term(place(column + (v * lanes_), unit), number);
           };
-          multiply_unit({left_.record(0, 0, unit)}, {vectors_, codes, term},
+          multiply_unit({left_.record(0, 0, unit)}, {tile.vectors, codes, term},
                         [&](size_t, ArrayRef<Addend> addends) { so_far = added(so_far, addends); });
           return so_far;
         });

@@ -39,6 +39,7 @@ private:
   void multiply_chunk(const Block& block, const Index& column, const Index& first_unit,
                       const Staged& product) const;
 
+  int64_t tile_columns() const { return vectors_ * lanes_; }
   BlockReader::Place place(const Index& column, const Index& unit) const;
   Val read_codes(const BlockReader::Place& place, size_t run, int64_t step) const;
   Val read_term(const BlockReader::Place& place, size_t term) const;
@@ -56,8 +57,9 @@ private:
   ByteDots dots_;
   Runs plan_;
   int64_t lanes_;
-  int64_t vectors_;    ///< in a panel
-  int64_t code_slots_; ///< in an expanded unit; each is a word for every column of the panel
+  int64_t vectors_; ///< in a register tile
+  int64_t panels_;
+  int64_t code_slots_; ///< in an expanded unit; each is a word for every column of a tile
   int64_t term_slots_; ///< likewise
   int64_t chunk_units_ = 0;
   Buffer expanded_;

@@ -44,7 +44,6 @@ Val portable_products(Val codes, Val activations) {
 } // namespace
 
 Val ByteDots::add(Val sums, Val codes, Val activations) const {
-  activations = as_factor(activations, codes.lanes());
   if (kind_ == Dots::portable) {
     const Val products = portable_products(codes, activations);
     return sums ? sums + products : products;

@@ -23,6 +23,10 @@ public:
 
   Program run(function_ref<bool(EntryOp)> is_chosen) && {
     for (const KernelOp kernel : kernels_of(model_, is_chosen)) add_kernel(kernel);
+    // Packers only move bytes, which the baseline does as well.
+    for (const KernelOp kernel :
+         kernels_of(model_, [&](EntryOp entry) { return is_chosen(entry) && !entry.getPacker(); }))
+      add_upgrades(kernel);
     for (EntryOp entry : model_.getOps<EntryOp>())
       if (!entry.getOnes() && is_chosen(entry)) add_entry(entry);
     return std::move(program_);
@@ -31,46 +35,71 @@ public:
 private:
   struct Callee {
     LLVM::LLVMFuncOp function;
-    int64_t workspace_bytes;
+    /// By their numbers in fh_model::instruction_sets. Each serves until the next.
+    SmallVector<std::pair<int64_t, LLVM::LLVMFuncOp>> upgrades;
+    int64_t workspace_bytes = 0;
   };
 
-  LLVM::LLVMFuncOp define(const std::string& name, size_t pointers, mlir::Location location,
-                          function_ref<void(Builder&)> body) {
+  LLVM::LLVMFuncOp define(const std::string& name, const Target& target, size_t pointers,
+                          mlir::Location location, function_ref<void(Builder&)> body) {
     ops_.setInsertionPointToEnd(program_.code->getBody());
     const auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(ops_.getContext()),
                                                   SmallVector<mlir::Type>(pointers, pointer_));
     auto function = LLVM::LLVMFuncOp::create(ops_, location, name, type, LLVM::Linkage::Internal);
     function.setNoInline(true);
     function.setNoUnwind(true);
-    function.setTargetCpu(target_.cpu);
-    function.setTuneCpu(target_.tuning);
+    function.setTargetCpu(target.cpu);
+    if (!target.features.empty())
+      function.setTargetFeaturesAttr(
+          LLVM::TargetFeaturesAttr::get(ops_.getContext(), target.enabled_features()));
+    function.setTuneCpu(target.tuning);
     ops_.setInsertionPointToEnd(function.addEntryBlock(ops_));
     Builder code(ops_, location);
-    code.is_for_arm = target_.is_arm();
+    code.is_for_arm = target.is_arm();
     body(code);
     LLVM::ReturnOp::create(ops_, location, mlir::ValueRange());
     return function;
   }
 
-  void add_kernel(KernelOp op) {
+  LLVM::LLVMFuncOp define_kernel(KernelOp op, const Target& target, const std::string& suffix) {
     const size_t pointers = first_tensor_parameter + op.getBody()->getNumArguments() + op.getYielded().size();
-    MemoryNeeds needs;
-    const LLVM::LLVMFuncOp function =
-        define("kernel." + op.getSymName().str(), pointers, op.getLoc(), [&](Builder& code) {
-          Kernel kernel(op, code, target_, program_.sizes);
-          emit_kernel(kernel);
-          needs = kernel.needs();
-        });
-    kernels_[op.getSymName()] = {function, needs.workspace_bytes};
-    program_.scratch_bytes = std::max(program_.scratch_bytes, needs.scratch_bytes);
+    int64_t& workspace_bytes = kernels_[op.getSymName()].workspace_bytes;
+    return define("kernel." + op.getSymName().str() + suffix, target, pointers, op.getLoc(),
+                  [&](Builder& code) {
+                    Kernel kernel(op, code, target, program_.sizes);
+                    emit_kernel(kernel);
+                    workspace_bytes = std::max(workspace_bytes, kernel.needs().workspace_bytes);
+                    program_.scratch_bytes = std::max(program_.scratch_bytes, kernel.needs().scratch_bytes);
+                  });
+  }
+
+  void add_kernel(KernelOp op) { kernels_[op.getSymName()].function = define_kernel(op, target_, ""); }
+
+  void add_upgrades(KernelOp op) {
+    const bool has_byte_dots =
+        llvm::any_of(op.getOps<ContractOp>(), [](ContractOp hero) { return hero.getRounds(); });
+    for (const auto [number, upgrade] : llvm::enumerate(target_.upgrades))
+      if (has_byte_dots || upgrade.dots != Dots::quads)
+        kernels_[op.getSymName()].upgrades.emplace_back(number + 1,
+                                                        define_kernel(op, upgrade, "." + upgrade.name));
+  }
+
+  void call(Builder& code, Callee callee, SmallVector<Value> arguments) {
+    const auto address = [&](LLVM::LLVMFuncOp function) { return code.emit<LLVM::AddressOfOp>(function); };
+    Val chosen = address(callee.function);
+    for (const auto& [number, function] : callee.upgrades)
+      chosen = select(instruction_set_ >= number, address(function), chosen);
+    arguments.insert(arguments.begin(), chosen.value());
+    LLVM::CallOp::create(ops_, code.location, callee.function.getFunctionType(), arguments);
   }
 
   void add_entry(EntryOp entry) {
     const std::string name = "entry." + std::to_string(program_.entries.size());
     program_.entries.push_back({entry, name, 0});
-    define(name, 2, entry.getLoc(), [&](Builder& code) {
+    define(name, target_, 2, entry.getLoc(), [&](Builder& code) {
       frame_ = {code, ops_.getInsertionBlock()->getArgument(0)};
       worker_ = {code, ops_.getInsertionBlock()->getArgument(1)};
+      instruction_set_ = load_word(frame_, offsetof(fh_frame, instruction_set) / 8, ops_.getI64Type());
       if (entry.getPacker())
         sizes_ = frame_field(offsetof(fh_frame, sizes));
       else
@@ -155,7 +184,7 @@ private:
                                       address_of(PlaceAttr::get(ops_.getContext(), "arena", planned))};
       for (const Value tensor : launch.getOperands()) arguments.push_back(address_of(place_of(tensor)));
       for (const Value tensor : launch.getResults()) arguments.push_back(address_of(place_of(tensor)));
-      LLVM::CallOp::create(ops_, code.location, callee.function, arguments);
+      call(code, callee, arguments);
       if (!launch->getParentOfType<EntryOp>().getPacker()) mark_finished(code, launch);
       call_barrier(worker_);
     }
@@ -176,6 +205,7 @@ private:
   Val frame_;
   Val worker_;
   Val sizes_;
+  Val instruction_set_;
 };
 
 } // namespace

@@ -28,18 +28,23 @@ int64_t even_chunk_depth(int64_t depth) {
 
 } // namespace
 
+Index kept_in_panels(const Index& column, int64_t panels, int64_t panel_width, int64_t tile_columns) {
+  if (panels * panel_width % tile_columns == 0 || tile_columns <= panel_width) return column;
+  return min(column / panel_width, panels - 1) * panel_width;
+}
+
 PanelProduct::PanelProduct(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left)
     : kernel_(kernel), indices_(kernel.indices), op_(op), left_(left), dtype_(type_of(op).dtype),
       lanes_(kernel.target.lanes(dtype_)),
-      panel_width_(shape_of(op).back().max() <= lanes_ ? lanes_ : kernel.target.tile_columns(dtype_)),
+      tile_columns_(shape_of(op).back().max() <= lanes_ ? lanes_ : kernel.target.tile_columns(dtype_)),
       row_count_(std::move(row_count)), depth_(shape_of(op.getRhs()).back()),
       chunk_depth_(left.stage_chunk ? LeftRows::chunk_depth : even_chunk_depth(depth_.max())),
       packed_(packed_source(op)),
-      right_(packed_ ? kernel.argument(packed_) : kernel.scratch(dtype_, chunk_depth_ * panel_width_)) {}
+      right_(packed_ ? kernel.argument(packed_) : kernel.scratch(dtype_, chunk_depth_ * tile_columns_)) {}
 
 Index PanelProduct::packed_offset(const Index& column, const Index& k) {
-  const int64_t width = shape_of(packed_).back().value();
-  return indices_.flatten({column / width, k, column % width}, shape_of(packed_));
+  const Index within = kept_in_panels(column, shape_of(packed_)[0].value(), panel_width(), tile_columns_);
+  return indices_.flatten({within / panel_width(), k, within % panel_width()}, shape_of(packed_));
 }
 
 Val PanelProduct::load_packed(const Index& offset) {
@@ -54,7 +59,7 @@ void PanelProduct::emit(const Block& block, const Staged& product) {
   indices_.for_each(whole ? 1 : max(depth, 1), chunk_depth_, [&](const Index& first_k) {
     const Index chunk_depth = whole ? depth : min(depth - first_k, chunk_depth_);
     if (left_.stage_chunk) left_.stage_chunk(first_k, chunk_depth);
-    indices_.for_each(block.columns, panel_width_, [&](const Index& column) {
+    indices_.for_each(block.columns, tile_columns_, [&](const Index& column) {
       const Chunk chunk{column, first_k, chunk_depth};
       if (!packed_) stage_right(block, chunk);
       multiply_chunk(block, chunk, product);
@@ -69,11 +74,11 @@ void PanelProduct::stage_right(const Block& block, const Chunk& chunk) {
     return kernel_.elements.at(op_.getRhs(), coordinates, lanes);
   };
   const auto write = [&](const Index& k, const Index& column, Val value, const Lanes&) {
-    right_.store((k * panel_width_) + column, value, {lanes_});
+    right_.store((k * tile_columns_) + column, value, {lanes_});
   };
-  const Index width = block.columns.is_multiple_of(panel_width_)
-                          ? panel_width_
-                          : min(block.columns - chunk.column, panel_width_);
+  const Index width = block.columns.is_multiple_of(tile_columns_)
+                          ? tile_columns_
+                          : min(block.columns - chunk.column, tile_columns_);
   const MatrixCopy copy{chunk.depth, width, dtype_, read, write};
   if (kernel_.adjacent_axis(op_.getRhs()) == type_of(op_.getRhs()).rank() - 1)
     copy_transposing(kernel_, copy);
@@ -93,19 +98,19 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
   Index upcoming;
   Index pace;
   if (packed_) {
-    const Val is_last_panel = indices_.value(chunk.column + panel_width_) >= indices_.value(block.columns);
+    const Val is_last_panel = indices_.value(chunk.column + tile_columns_) >= indices_.value(block.columns);
     const Val goes_deeper = is_last_panel & (indices_.value(chunk.first_k + chunk.depth) < depth_.value());
-    const Val next_block = indices_.value(packed_offset(column + panel_width_, 0));
+    const Val next_block = indices_.value(packed_offset(column + tile_columns_, 0));
     const Val same_block =
         select(goes_deeper, indices_.value(packed_offset(block.first_column, chunk.first_k + chunk.depth)),
-               indices_.value(packed_offset(column + panel_width_, chunk.first_k)));
+               indices_.value(packed_offset(column + tile_columns_, chunk.first_k)));
     upcoming = indices_.of(select(is_last_panel & ~goes_deeper, next_block, same_block));
     const Index tiles = full_tiles + ceil_div(rest, short_rows);
-    pace = (tiles + (panel_width_ - 1)) / tiles;
+    pace = (tiles + (panel_width() - 1)) / tiles;
   }
 
   const auto multiply_tile = [&](int64_t rows, const Index& first_row, const Index& number) {
-    const RegisterTile tile{rows, panel_width_ / lanes_, lanes_};
+    const RegisterTile tile{rows, tile_columns_ / lanes_, lanes_};
     const Index place = (first_row * product.row_stride) + chunk.column;
     Vals sums = tile.zeros(code, dtype_);
     if (chunk.first_k != 0)
@@ -118,10 +123,13 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
     };
     const auto vector = [&](const Index& k, int64_t within) {
       if (packed_) return load_packed(packed_offset(column + within, chunk.first_k + k));
-      return right_.load_vector((k * panel_width_) + within, lanes_);
+      return right_.load_vector((k * tile_columns_) + within, lanes_);
     };
     const auto prefetch = [&](const Index& k) {
-      if (packed_) right_.prefetch(upcoming + (((number * chunk.depth) + k) * pace), Buffer::Cache::second);
+      for (int64_t panel = 0; packed_ && panel * panel_width() < tile_columns_; ++panel)
+        right_.prefetch(upcoming + (panel * panel_width() * depth_.value()) +
+                            (((number * chunk.depth) + k) * pace),
+                        Buffer::Cache::second);
     };
     sums = tile.multiply(indices_, chunk.depth, sums,
                          {.scalar = scalar, .vector = vector, .prefetch = prefetch});
@@ -133,15 +141,17 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
   });
 }
 
-// One row meets each weight once, so all that counts is how fast the weights stream in.
+// One row meets each weight once, so all that counts is how fast the weights stream in. It takes one whole
+// panel at a time, in the order of memory.
 void PanelProduct::multiply_row(const Block& block, const Staged& product) {
+  const int64_t width = tile_columns_ == lanes_ ? lanes_ : std::min(panel_width(), 2 * tile_columns_);
   // Consecutive steps add to different sums, or each would wait for the last.
-  const RegisterTile partial{4, panel_width_ / lanes_, lanes_};
+  const RegisterTile partial{std::min<int64_t>(4, 8 * lanes_ / width), width / lanes_, lanes_};
   const int64_t depth = depth_.value();
   const int64_t whole = depth / partial.rows * partial.rows;
   const int64_t element_bytes = byte_width(right_.dtype());
 
-  indices_.for_each(block.columns, panel_width_, [&](const Index& column) {
+  indices_.for_each(block.columns, width, [&](const Index& column) {
     const auto add_steps = [&](const Index& k, int64_t steps, Vals sums) {
       for (int64_t i = 0; i < steps * partial.vectors; ++i) {
         const Index step = k + (i / partial.vectors);
@@ -153,7 +163,7 @@ void PanelProduct::multiply_row(const Block& block, const Staged& product) {
     };
     Vals sums = indices_.fold(
         whole, partial.rows, partial.zeros(kernel_.code, dtype_), [&](const Index& k, const Vals& so_far) {
-          for (int64_t at = 0; at < partial.rows * panel_width_ * element_bytes; at += cache_line_bytes)
+          for (int64_t at = 0; at < partial.rows * width * element_bytes; at += cache_line_bytes)
             right_.prefetch(packed_offset(block.first_column + column, k) +
                                 ((prefetch_bytes + at) / element_bytes),
                             Buffer::Cache::nearest);

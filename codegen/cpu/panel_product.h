@@ -1,4 +1,5 @@
-// The products of a matmul: a block of staged rows times one panel of columns of the right operand.
+// The products of a matmul: a block of staged rows times the columns of the right operand, a tile's at a
+// time.
 #pragma once
 
 #include "codegen/cpu/kernel.h"
@@ -27,6 +28,9 @@ struct Block {
   Index columns;
 };
 
+/// For the first column of a vector. A tile of two panels may reach past the last, and then reads it again.
+Index kept_in_panels(const Index& column, int64_t panels, int64_t panel_width, int64_t tile_columns);
+
 class PanelProduct {
 public:
   /// `row_count` is the contraction's, within one batch.
@@ -41,7 +45,7 @@ public:
   void emit(const Block& block, const Staged& product);
 
 private:
-  /// A range of k within one panel.
+  /// A range of k within a tile's columns.
   struct Chunk {
     Index column;
     Index first_k;
@@ -51,6 +55,7 @@ private:
   void multiply_row(const Block& block, const Staged& product);
   void multiply_chunk(const Block& block, const Chunk& chunk, const Staged& product);
   void stage_right(const Block& block, const Chunk& chunk);
+  int64_t panel_width() const { return shape_of(packed_).back().value(); }
   Index packed_offset(const Index& column, const Index& k);
   Val load_packed(const Index& offset);
 
@@ -60,7 +65,7 @@ private:
   const LeftRows& left_;
   DType dtype_;
   int64_t lanes_;
-  int64_t panel_width_;
+  int64_t tile_columns_;
   Dim row_count_;
   Dim depth_;
   int64_t chunk_depth_;

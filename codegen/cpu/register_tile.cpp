@@ -17,6 +17,8 @@ Vals RegisterTile::multiply(IndexBuilder& indices, const Index& depth, const Val
         for (int64_t v = 0; v < vectors; ++v) {
           Val& sum = next[(row * vectors) + v];
           sum = factors.accumulate ? factors.accumulate(left, right[v], sum) : mul_add(left, right[v], sum);
+          // Or LLVM would load the next step's factors early, into registers that hold sums.
+          if (indices.code.is_for_arm) sum = pinned(sum);
         }
       }
     }

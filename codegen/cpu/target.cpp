@@ -48,7 +48,11 @@ std::optional<Target> find_target(std::string_view name) {
   if (name == "native") return native();
   if (name == "aarch64") return aarch64();
   const std::vector<Target> levels = x86_levels();
-  if (name == "x86-64") return levels.front();
+  if (name == "x86-64") {
+    Target every = levels.front();
+    every.upgrades.assign(levels.begin() + 1, levels.end());
+    return every;
+  }
   const auto found = std::ranges::find(levels, name, &Target::name);
   return found == levels.end() ? std::nullopt : std::optional(*found);
 }

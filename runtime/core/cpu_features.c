@@ -1,8 +1,9 @@
-/* Does this CPU, with this kernel, have the features that the code was compiled for? */
+/* Which of the features that the code was compiled for does this CPU have, with this kernel? */
 #include "runtime/core/internal.h"
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef enum availability { UNKNOWN, ABSENT, PRESENT } availability;
@@ -11,9 +12,16 @@ static bool is_named(const char* name, size_t length, const char* known) {
   return strlen(known) == length && memcmp(name, known, length) == 0;
 }
 
+static void append(char* list, size_t capacity, const char* name, size_t length) {
+  const size_t used = strlen(list);
+  snprintf(list + used, capacity - used, "%s%.*s", used > 0 ? ", " : "", (int)length, name);
+}
+
 #ifdef __x86_64__
 
 #include <cpuid.h>
+
+#define REMEDY "; build it here, or with --target x86-64"
 
 /* The words that CPUID returns, by leaf and register. */
 enum { LEAF1_ECX, LEAF1_EDX, LEAF7_EBX, LEAF7_ECX, LEAF7_EDX, LEAF7_1_EAX, EXTENDED_ECX, WORD_COUNT };
@@ -74,6 +82,8 @@ static availability look_up(const cpu* host, const char* name, size_t length) {
 
 #include <sys/auxv.h>
 
+#define REMEDY "; fhc has no --target for an AArch64 before Armv8.2"
+
 /* The kernel's list, which libc holds from the start. */
 typedef unsigned long cpu;
 
@@ -87,26 +97,48 @@ static availability look_up(const cpu* host, const char* name, size_t length) {
 
 #endif
 
-fh_status fh_check_cpu_features(const char* features, fh_message* message) {
-  if (features == NULL || *features == '\0') return FH_OK;
-  const cpu host = this_cpu();
+/* The `advice` ends a refusal. */
+static fh_status check_features(const cpu* host, const char* features, const char* advice,
+                                fh_message* message) {
   char missing[160] = "";
   for (const char* name = features; *name != '\0'; name += strspn(name, ",")) {
     const size_t length = strcspn(name, ",");
-    const availability found = look_up(&host, name, length);
+    const availability found = look_up(host, name, length);
     if (found == UNKNOWN)
       return fh_fail(message, FH_UNSUPPORTED,
                      "the model needs the CPU feature '%.*s', which this runtime does not know", (int)length,
                      name);
-    if (found == ABSENT) {
-      const size_t used = strlen(missing);
-      snprintf(missing + used, sizeof missing - used, "%s%.*s", used > 0 ? ", " : "", (int)length, name);
-    }
+    if (found == ABSENT) append(missing, sizeof missing, name, length);
     name += length;
   }
   if (missing[0] == '\0') return FH_OK;
-  return fh_fail(
-      message, FH_UNSUPPORTED,
-      "this CPU lacks %s, which the model was compiled for; build it here, or for an older --target",
-      missing);
+  return fh_fail(message, FH_UNSUPPORTED, "this CPU lacks %s, which %s", missing, advice);
+}
+
+fh_status fh_check_cpu_features(const char* features, fh_message* message) {
+  if (features == NULL || *features == '\0') return FH_OK;
+  const cpu host = this_cpu();
+  return check_features(&host, features, "the model was compiled for" REMEDY, message);
+}
+
+fh_status fh_choose_instruction_set(const fh_model* model, int64_t* chosen, fh_message* message) {
+  *chosen = 0;
+  const int64_t count = model->instruction_set_count;
+  if (count <= 1) return FH_OK;
+  const fh_instruction_set* sets = model->instruction_sets;
+  const cpu host = this_cpu();
+  const char* wanted = getenv("FHC_INSTRUCTION_SET");
+  if (wanted == NULL || *wanted == '\0') {
+    for (int64_t i = 1; i < count; ++i)
+      if (check_features(&host, sets[i].features, "", NULL) == FH_OK) *chosen = i;
+    return FH_OK;
+  }
+  char names[128] = "";
+  for (int64_t i = 0; i < count; ++i) {
+    append(names, sizeof names, sets[i].name, strlen(sets[i].name));
+    if (strcmp(sets[i].name, wanted) != 0) continue;
+    *chosen = i;
+    return check_features(&host, sets[i].features, "FHC_INSTRUCTION_SET asks for", message);
+  }
+  return fh_fail(message, FH_BAD_ARGUMENT, "FHC_INSTRUCTION_SET is '%.64s', not one of %s", wanted, names);
 }
