@@ -5,6 +5,7 @@
 #include "tests/support/harness/op_case.h"
 
 #include <cfenv>
+#include <ctime>
 
 namespace fh::test {
 namespace {
@@ -67,6 +68,27 @@ TEST_CASE("every thread flushes denormals and rounds to nearest, and the caller 
   for (int64_t i = 0; i < squares.size(); ++i)
     if (squares.elements[i].real != (i % 3 == 2 ? 0x1p30 + 0x1p8 : 0)) ++wrong;
   CHECK(wrong == 0);
+}
+
+TEST_CASE("a recurrent state takes a steady time through a long run of zeros") {
+  // So slow a decay would stop among the denormals, and stay there.
+  const Body decay = [](Tensor start, Tensor x) {
+    return scan({start}, {x},
+                [](const Tensors& h, const Tensors& step) { return Step{{(h[0] * 0.99) + step[0]}, {}}; })
+        .carry;
+  };
+  const auto time_from = [&](double start, bool vanishes) {
+    Loaded loaded({"", {cycling({f32, {1024}}, {start}), cycling({f32, {4000, 1}}, {0})}, decay});
+    std::clock_t least = std::numeric_limits<std::clock_t>::max();
+    for (int round = 0; round < 10; ++round) {
+      const std::clock_t before = std::clock();
+      const RawOutputs outputs = loaded.session.call("main", {}, loaded.instance.calls[0].inputs);
+      least = std::min(least, std::clock() - before);
+      CHECK((Array(f32, {1024}, outputs.at("0")).elements[0].real == 0) == vanishes);
+    }
+    return least;
+  };
+  CHECK(time_from(1e-37, true) < 3 * time_from(1, false));
 }
 
 } // namespace

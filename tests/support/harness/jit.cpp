@@ -4,16 +4,19 @@
 #include "runtime/core/device_model.h"
 #include "runtime/io/atomic_file.h"
 #include "tests/support/harness/foreign.h"
+#include "tests/support/harness/qemu.h"
 
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Support/SmallVectorMemoryBuffer.h>
+#include <llvm/Transforms/Utils/Cloning.h>
 
 namespace fh::test {
 namespace {
 
 namespace cpu = fhc::cpu;
+using llvm::StringRef;
 
 void succeed(llvm::Error error) {
   if (error) throw std::runtime_error(llvm::toString(std::move(error)));
@@ -25,65 +28,97 @@ T succeed(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
-fhc::Target target_named(const std::string& name) {
+fhc::Target target_named(StringRef name) {
   if (name == tf32_target) {
     fhc::Target target = target_named("cuda:sm_80");
     if (target.gpu) target.gpu->allows_tf32 = true;
     return target;
   }
   if (const std::optional<fhc::Target> target = fhc::find_target(name)) return *target;
-  throw std::runtime_error("unknown target " + name);
+  throw std::runtime_error("unknown target " + name.str());
+}
+
+/// Compiles for the target, but lays out the weights as for `layout`.
+std::unique_ptr<llvm::Module> compile(const std::string& text, const fhc::Target& layout,
+                                      const fhc::Target& target, llvm::LLVMContext& llvm_context) {
+  const std::unique_ptr<mlir::MLIRContext> context = fhc::make_context();
+  const mlir::OwningOpRef<mlir::ModuleOp> model = fhc::parse_model(text, *context);
+  fhc::lower(*model, layout);
+  return fhc::compile(*model, target, "", llvm_context);
 }
 
 /// The very bytes that fhc would hand to the linker.
-std::unique_ptr<llvm::MemoryBuffer> object_file(const std::string& text, fhc::Target target) {
+std::unique_ptr<llvm::MemoryBuffer> object_file(llvm::Module& code, const cpu::Target& target) {
+  require(!llvm::verifyModule(code, &llvm::errs()), "the LLVM module is broken");
+  llvm::SmallVector<char> bytes;
+  llvm::raw_svector_ostream out(bytes);
+  cpu::write_machine_code(code, target, fhc::MachineCode::object, out);
+  return std::make_unique<llvm::SmallVectorMemoryBuffer>(std::move(bytes), false);
+}
+
+std::shared_ptr<const fh_model> load(llvm::Module& code, const cpu::Target& target) {
+  // This also registers this machine's back end, which the JIT asks for.
+  std::unique_ptr<llvm::MemoryBuffer> object = object_file(code, target);
+  const std::shared_ptr<llvm::orc::LLJIT> jit = succeed(llvm::orc::LLJITBuilder().create());
+  succeed(jit->addObjectFile(std::move(object)));
+  return {jit, succeed(jit->lookup("fh_compiled_model")).toPtr<const fh_model*>()};
+}
+
+std::shared_ptr<const fh_model> load_here(const std::string& text, const fhc::Target& layout,
+                                          fhc::Target target) {
   const bool is_foreign = !cpu::runs_here(target.host);
   if (is_foreign) {
     const cpu::Target here = target_named("native").host;
+    require(target.host.triple == here.triple, target.host.name,
+            " needs a processor for qemu: TARGET@PROCESSOR");
     target.host.cpu = here.cpu;
     target.host.features = here.features;
   }
-  const std::unique_ptr<mlir::MLIRContext> context = fhc::make_context();
-  const mlir::OwningOpRef<mlir::ModuleOp> model = fhc::parse_model(text, *context);
-  fhc::lower(*model, target);
-  llvm::LLVMContext llvm_context;
-  const std::unique_ptr<llvm::Module> code = fhc::compile(*model, target, "", llvm_context);
+  llvm::LLVMContext context;
+  const std::unique_ptr<llvm::Module> code = compile(text, layout, target, context);
   if (is_foreign) emulate_intrinsics(*code);
-  require(!llvm::verifyModule(*code, &llvm::errs()), "the LLVM module is broken");
+  return load(*code, target.host);
+}
 
-  llvm::SmallVector<char> bytes;
-  llvm::raw_svector_ostream out(bytes);
-  cpu::write_machine_code(*code, target.host, fhc::MachineCode::object, out);
-  return std::make_unique<llvm::SmallVectorMemoryBuffer>(std::move(bytes), false);
+std::shared_ptr<const fh_model> load_under_qemu(const std::string& text, const fhc::Target& target,
+                                                const std::string& processor) {
+  llvm::LLVMContext context;
+  const std::unique_ptr<llvm::Module> code = compile(text, target, target, context);
+  const std::unique_ptr<llvm::Module> tables = llvm::CloneModule(*code);
+  const auto qemu =
+      std::make_shared<Qemu>(object_file(*code, target.host)->getBuffer(), target.host, processor);
+  qemu->replace_code(*tables);
+  return {qemu, qemu->adopt(load(*tables, cpu::host_baseline()))};
 }
 
 } // namespace
 
 std::vector<std::string> all_targets() {
   if (const char* chosen = std::getenv("FHC_TARGET")) return {chosen};
-  return {"x86-64", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni"};
+  return {"x86-64-v1", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni"};
 }
 
 std::vector<std::string> runnable_targets() {
   if (const char* chosen = std::getenv("FHC_TARGET")) return {chosen};
-  std::vector<std::string> names = {"x86-64", "x86-64-v3", "x86-64-v4"};
+  std::vector<std::string> names = {"x86-64-v1", "x86-64-v3", "x86-64-v4"};
   std::erase_if(names, [](const std::string& name) { return !cpu::runs_here(target_named(name).host); });
   require(!names.empty(), "this machine can run no target");
   return names;
 }
 
 std::shared_ptr<const fh_model> compile_and_load(const std::string& text, const std::string& target) {
-  std::unique_ptr<llvm::MemoryBuffer> object = object_file(text, target_named(target));
-  const std::shared_ptr<llvm::orc::LLJIT> jit = succeed(llvm::orc::LLJITBuilder().create());
-  succeed(jit->addObjectFile(std::move(object)));
-  const auto* model = succeed(jit->lookup("fh_compiled_model")).toPtr<const fh_model*>();
+  if (const auto [name, processor] = StringRef(target).split('@'); !processor.empty())
+    return load_under_qemu(text, target_named(name), processor.str());
+  const auto [whole, part] = StringRef(target).split('/');
+  std::shared_ptr<const fh_model> model =
+      load_here(text, target_named(whole), target_named(part.empty() ? whole : part));
   if (const char* folder = std::getenv("FHC_PTX_FOLDER"); folder != nullptr && model->device != nullptr) {
     const std::string_view ptx = model->device->ptx;
     std::filesystem::create_directories(folder);
     io::write_file(
         std::filesystem::path(folder) / (std::to_string(std::hash<std::string_view>()(ptx)) + ".ptx"), ptx);
   }
-  return {jit, model};
+  return model;
 }
 
 } // namespace fh::test
