@@ -53,39 +53,46 @@ public:
     const SmallVector<Constant*> options = describe_settings(model, "fh.options");
     const SmallVector<Constant*> variables = describe_variables(model);
     const SmallVector<Constant*> gguf_names = describe_gguf_names(model);
+    SmallVector<Constant*> instruction_sets = {describe(target)};
+    for (const Target& upgrade : target.upgrades) instruction_sets.push_back(describe(upgrade));
     const auto planned = [&](StringRef name) {
       return word(model->getAttrOfType<mlir::IntegerAttr>(name).getInt());
     };
 
-    llvm::GlobalVariable* root =
-        global(record<fh_model>({word(FH_ABI_VERSION),
-                                 text(target.features),
-                                 text(checkpoint),
-                                 word(static_cast<int64_t>(signature_of(model))),
-                                 count(sizes),
-                                 array(sizes),
-                                 count(parameters),
-                                 array(parameters),
-                                 count(entries),
-                                 array(entries),
-                                 planned("fh.weight_bytes"),
-                                 planned("fh.state_bytes"),
-                                 word(arena_bytes),
-                                 word(program_.scratch_bytes),
-                                 count(settings),
-                                 array(settings),
-                                 count(variables),
-                                 array(variables),
-                                 count(options),
-                                 array(options),
-                                 count(gguf_names),
-                                 array(gguf_names),
-                                 device_ != nullptr ? device_->model(*this) : null()}));
+    llvm::GlobalVariable* root = global(record<fh_model>({word(FH_ABI_VERSION),
+                                                          text(target.features),
+                                                          text(checkpoint),
+                                                          word(static_cast<int64_t>(signature_of(model))),
+                                                          count(sizes),
+                                                          array(sizes),
+                                                          count(parameters),
+                                                          array(parameters),
+                                                          count(entries),
+                                                          array(entries),
+                                                          planned("fh.weight_bytes"),
+                                                          planned("fh.state_bytes"),
+                                                          word(arena_bytes),
+                                                          word(program_.scratch_bytes),
+                                                          count(settings),
+                                                          array(settings),
+                                                          count(variables),
+                                                          array(variables),
+                                                          count(options),
+                                                          array(options),
+                                                          count(gguf_names),
+                                                          array(gguf_names),
+                                                          device_ != nullptr ? device_->model(*this) : null(),
+                                                          count(instruction_sets),
+                                                          array(instruction_sets)}));
     root->setName("fh_compiled_model");
     root->setLinkage(llvm::GlobalValue::ExternalLinkage);
   }
 
 private:
+  Constant* describe(const Target& target) {
+    return record<fh_instruction_set>({text(target.name), text(target.features)});
+  }
+
   Constant* describe(StringRef name, const fh::Type& type) {
     const auto shape = llvm::map_to_vector(type.shape, [&](const Dim& dim) { return extent(dim); });
     return record<fh_tensor>(

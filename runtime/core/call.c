@@ -23,14 +23,17 @@ static fh_status check_part(const char* name, const void* address, int64_t bytes
 
 fh_status fh_context_init(fh_context* context, const fh_model* model, const fh_memory* memory, fh_team* team,
                           fh_message* message) {
+  int64_t instruction_set = 0;
   fh_status status = fh_check_model(model, message);
+  if (status == FH_OK) status = fh_choose_instruction_set(model, &instruction_set, message);
   if (status == FH_OK) status = check_part("weights", memory->weights, 0, message);
   if (status == FH_OK && model->device == NULL)
     status = check_part("state", memory->state, model->state_bytes, message);
   if (status == FH_OK) status = check_part("arena", memory->arena, model->arena_bytes, message);
   if (status == FH_OK) status = check_part("scratch", memory->scratch, model->scratch_bytes, message);
   if (status != FH_OK) return status;
-  *context = (fh_context){.model = model, .memory = *memory, .team = team};
+  *context =
+      (fh_context){.model = model, .memory = *memory, .team = team, .instruction_set = instruction_set};
   fh_start_state(context);
   return FH_OK;
 }
@@ -62,7 +65,8 @@ fh_status fh_call(const fh_context* context, const fh_entry* entry, const int64_
                           .outputs = outputs,
                           .weights = context->memory.weights,
                           .state = context->memory.state,
-                          .arena = context->memory.arena};
+                          .arena = context->memory.arena,
+                          .instruction_set = context->instruction_set};
   const bool on_device = entry->variant_count > 0;
   if (on_device && context->runner == NULL)
     return fh_fail(message, FH_BAD_ARGUMENT,

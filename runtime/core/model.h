@@ -74,6 +74,7 @@ typedef struct fh_frame {
   const void* weights;
   void* state;
   void* arena;
+  int64_t instruction_set; /* whose kernels run: an index into fh_model::instruction_sets */
 } fh_frame;
 
 /* One thread's view of its team. Every worker of the team runs an entry's code from start to end.
@@ -150,6 +151,11 @@ typedef struct fh_gguf_name {
   int64_t paired_rows;
 } fh_gguf_name;
 
+typedef struct fh_instruction_set {
+  const char* name;     /* as --target has it */
+  const char* features; /* spelled like fh_model::cpu_features */
+} fh_instruction_set;
+
 typedef struct fh_model {
   int64_t abi_version;
   const char* cpu_features; /* that the code needs, by LLVM's names, between commas; may be empty */
@@ -175,6 +181,8 @@ typedef struct fh_model {
   int64_t gguf_name_count;
   const fh_gguf_name* gguf_names;
   const struct fh_device_model* device; /* null in a model for the CPU */
+  int64_t instruction_set_count;
+  const fh_instruction_set* instruction_sets; /* that it has kernels for, from the worst up */
 } fh_model;
 
 /* Defined by the generated object file. */

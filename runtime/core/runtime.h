@@ -32,6 +32,10 @@ int64_t fh_find_not_finite(const void* elements, int64_t dtype, int64_t count);
 /* Can this runtime, on this CPU, run the model? */
 fh_status fh_check_model(const fh_model* model, fh_message* message);
 
+/* Which of fh_model::instruction_sets runs: the best that this CPU has, or the one that the environment
+ * variable FHC_INSTRUCTION_SET names. A model with just one ignores the variable. */
+fh_status fh_choose_instruction_set(const fh_model* model, int64_t* chosen, fh_message* message);
+
 /* Does the entry take these sizes? If so, the extents of its inputs and outputs are not negative. */
 fh_status fh_check_sizes(const fh_model* model, const fh_entry* entry, const int64_t* sizes,
                          fh_message* message);
@@ -73,6 +77,7 @@ typedef struct fh_context {
   const fh_model* model;
   fh_memory memory;
   fh_team* team;
+  int64_t instruction_set;  /* as fh_choose_instruction_set has it */
   struct fh_runner* runner; /* set by fh_device_attach */
   const fh_pool* pool;      /* may be set after fh_context_init, with scratch for its threads */
 } fh_context;

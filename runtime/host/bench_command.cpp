@@ -59,6 +59,7 @@ struct Latency {
 
 struct Report {
   int threads = 1;
+  std::string instruction_set; ///< empty with a GPU
   int64_t depth = 0;
   std::vector<Rate> rates;
   std::vector<Latency> latencies;
@@ -181,6 +182,8 @@ Report bench_entries(const Invocation& invocation, const BenchOptions& options, 
 std::string as_json(const Report& report) {
   std::ostringstream json;
   json << R"({"threads": )" << report.threads;
+  if (!report.instruction_set.empty())
+    json << R"(, "instruction_set": )" << std::quoted(report.instruction_set);
   if (!report.rates.empty()) json << R"(, "depth": )" << report.depth;
   for (const Rate& rate : report.rates)
     json << ", " << std::quoted(rate.count_key) << ": " << rate.tokens << ", "
@@ -201,6 +204,7 @@ std::string as_json(const Report& report) {
 std::string as_text(const Report& report) {
   std::ostringstream text;
   text << std::fixed << std::setprecision(1) << "threads: " << report.threads << "\n";
+  if (!report.instruction_set.empty()) text << "instruction set: " << report.instruction_set << "\n";
   for (const Rate& rate : report.rates)
     text << rate.phase << ": " << rate.tokens_per_second << " tokens/s (" << rate.tokens
          << " tokens at depth " << report.depth << ")\n";
@@ -256,6 +260,14 @@ Report measure_with_profile(const Invocation& invocation, const BenchOptions& op
   return report;
 }
 
+fh_instruction_set instruction_set_of(const fh_model& model) {
+  if (model.device != nullptr || model.instruction_set_count == 0) return {"", model.cpu_features};
+  int64_t chosen = 0;
+  fh_message message;
+  if (fh_choose_instruction_set(&model, &chosen, &message) != FH_OK) throw std::runtime_error(message.text);
+  return model.instruction_sets[chosen];
+}
+
 } // namespace
 
 void bench(const Invocation& invocation, const BenchOptions& options) {
@@ -271,8 +283,9 @@ void bench(const Invocation& invocation, const BenchOptions& options) {
     report = measure_with_profile(invocation, options);
   else if (!options.ceilings)
     report = measure(invocation, options, nullptr);
-  if (profiles || options.ceilings)
-    report.ceilings = measure_ceilings(invocation.model.cpu_features, invocation.threads);
+  const fh_instruction_set running = instruction_set_of(invocation.model);
+  report.instruction_set = running.name;
+  if (profiles || options.ceilings) report.ceilings = measure_ceilings(running.features, invocation.threads);
   invocation.print(options.json ? as_json(report) : as_text(report));
 }
 

@@ -12,14 +12,14 @@ namespace {
 
 bool skipped = false;
 
+} // namespace
+
 std::optional<fs::path> present_or_skip(const fs::path& path) {
   if (fs::exists(path)) return path;
   std::cout << "SKIPPED: " << path.string() << " is absent\n";
   skipped = true;
   return std::nullopt;
 }
-
-} // namespace
 
 fs::path source_file(std::string_view relative) { return fs::path(FHC_SOURCE_DIR) / relative; }
 

@@ -10,6 +10,9 @@ namespace fh::test {
 
 std::filesystem::path source_file(std::string_view relative);
 
+/// If the file is absent, records a skip; the caller returns.
+std::optional<std::filesystem::path> present_or_skip(const std::filesystem::path& path);
+
 /// A file under `../shared`. If it is absent, records a skip; the caller returns.
 std::optional<std::filesystem::path> shared_file(std::string_view relative);
 
