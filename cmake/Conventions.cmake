@@ -22,6 +22,14 @@ target_compile_options(fhc_conventions INTERFACE
   -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=
   $<$<BOOL:${FHC_WERROR}>:-Werror>
   "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 sees an overlap in "text" + std::string, where there is none.
+  target_compile_options(fhc_conventions INTERFACE -Wno-restrict)
+endif()
+cmake_path(IS_PREFIX PROJECT_SOURCE_DIR ${PROJECT_BINARY_DIR} builds_in_checkout)
+if(NOT builds_in_checkout)
+  target_compile_options(fhc_conventions INTERFACE -fmacro-prefix-map=${PROJECT_BINARY_DIR}/=)
+endif()
 
 function(fhc_add_library name)
   add_library(${name} STATIC ${ARGN})

@@ -1,15 +1,18 @@
 # The C libraries that the runtime uses, as the targets fhc::pcre2, fhc::utf8proc, fhc::zstd, fhc::lz4 and
 # fhc::xxhash. They are static, so that a generated program needs none of them where it runs, and fhc links the
-# copies that lie beside the runtime.
+# copies that lie beside the runtime. Where a system has only the shared library, programs need that.
 
 function(fhc_find_archive name library header)
   string(TOUPPER FHC_${name} prefix)
-  find_library(${prefix}_LIBRARY lib${library}.a REQUIRED)
+  find_library(${prefix}_LIBRARY NAMES lib${library}.a ${library} REQUIRED)
   find_path(${prefix}_INCLUDE ${header} REQUIRED)
-  add_library(fhc::${name} STATIC IMPORTED)
+  add_library(fhc::${name} UNKNOWN IMPORTED)
   set_target_properties(fhc::${name} PROPERTIES
     IMPORTED_LOCATION ${${prefix}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${prefix}_INCLUDE})
-  configure_file(${${prefix}_LIBRARY} ${FHC_RUNTIME_DIR}/lib${library}.a COPYONLY)
+  if(${prefix}_LIBRARY MATCHES "\\.a$")
+    configure_file(${${prefix}_LIBRARY} ${FHC_RUNTIME_DIR}/lib${library}.a COPYONLY)
+  endif()
+  set(FHC_ARCHIVES ${FHC_ARCHIVES} lib${library}.a PARENT_SCOPE)
 endfunction()
 
 fhc_find_archive(pcre2 pcre2-8 pcre2.h)

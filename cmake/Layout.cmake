@@ -5,8 +5,9 @@
 #   lib/fhc/TRIPLE/     the runtime's archives for one processor, and those of the libraries that it uses
 #   share/fhc/models/
 
-set(FHC_TRIPLE ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
-set(FHC_RUNTIME_DIR ${PROJECT_BINARY_DIR}/lib/fhc/${FHC_TRIPLE})
+if(NOT FHC_RUNTIME_DIR)
+  set(FHC_RUNTIME_DIR ${PROJECT_BINARY_DIR}/lib/fhc/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 

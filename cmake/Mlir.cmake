@@ -2,7 +2,6 @@
 
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 
-
 add_library(fhc_mlir INTERFACE)
 target_include_directories(fhc_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS}
                                                      ${PROJECT_BINARY_DIR}/generated)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# How ./dev gets what it lacks: Debian packages, Python packages and a model.
+# How ./dev gets what it lacks: Debian packages, Python packages, a model and libraries for AArch64.
 
 say() { echo "dev: $*" >&2; }
 
@@ -73,4 +73,24 @@ download_model() (
   chmod a+rx "$partial"
   # Another run may have finished first.
   mv -T "$partial" "$folder" || [[ -d $folder ]]
+)
+
+# unpack_arm64 FOLDER PACKAGE... With lists of its own, apt changes nothing of this machine, and needs no root.
+# The folder appears only once it is whole.
+unpack_arm64() (
+  folder=$1
+  [[ -d $folder ]] && return
+  is_debian_12 || return
+  mkdir -p "${folder%/*}" && partial=$(mktemp -d "$folder.partial-XXXXXX") || return
+  trap 'rm -rf "$partial"' EXIT
+  say "unpacking for arm64: ${*:2}"
+  cd "$partial" && mkdir -p lists/partial root && touch status || return
+  apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Acquire::Languages=none
+    -o "APT::Sandbox::User=$(id -un)" -o "Dir::State::Lists=$partial/lists" -o "Dir::State::status=$partial/status"
+    -o "Dir::Cache=$partial")
+  "${apt[@]}" update >&2 || say "apt-get update failed; trying the lists that came"
+  "${apt[@]}" download "${@:2}" >&2 || return
+  for package in *.deb; do dpkg-deb --extract "$package" root || return; done
+  # Another run may have finished first.
+  mv -T root "$folder" || [[ -d $folder ]]
 )
