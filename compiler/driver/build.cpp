@@ -15,23 +15,22 @@ namespace {
 namespace fs = std::filesystem;
 namespace io = fh::io;
 
+std::string checkpoint_of(const BuildOptions& options) {
+  return options.model.weights.empty() ? fs::path() : fs::absolute(options.model.weights);
+}
+
 /// As much of the way to an object file as `--emit` asks for.
-llvm::SmallString<0> translate(const BuildOptions& options, const Target& target) {
+llvm::SmallString<0> translate(ModuleOp model, const BuildOptions& options, const Target& target) {
   llvm::SmallString<0> result;
   llvm::raw_svector_ostream out(result);
-  const std::unique_ptr<mlir::MLIRContext> context = make_context();
-  const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
-  lower(*model, target);
   if (options.emit == "mlir") {
-    model.get().print(out);
+    model.print(out);
     return result;
   }
-  if (target.gpu && options.emit == "ptx") return StringRef(cuda::compile(*model, *target.gpu).ptx);
+  if (target.gpu && options.emit == "ptx") return StringRef(cuda::compile(model, *target.gpu).ptx);
 
   llvm::LLVMContext llvm_context;
-  const fs::path checkpoint =
-      options.model.weights.empty() ? fs::path() : fs::absolute(options.model.weights);
-  const std::unique_ptr<llvm::Module> code = compile(*model, target, checkpoint.native(), llvm_context);
+  const std::unique_ptr<llvm::Module> code = compile(model, target, checkpoint_of(options), llvm_context);
   if (options.emit == "llvm")
     out << *code;
   else
@@ -63,7 +62,10 @@ void build(const BuildOptions& options) {
   refuse_to_overwrite({options.model.source, options.model.weights, options.model.config}, options.output);
   // Opened first, so that a bad path is told before the work is done.
   io::AtomicFile output(options.output);
-  const llvm::SmallString<0> translated = translate(options, *target);
+  const std::unique_ptr<mlir::MLIRContext> context = make_context();
+  const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
+  lower(*model, *target);
+  const llvm::SmallString<0> translated = translate(*model, options, *target);
   if (options.emit != "exe") {
     output.append(translated.str());
     output.commit();
@@ -73,16 +75,16 @@ void build(const BuildOptions& options) {
   const WorkDirectory work;
   const fs::path program = work / "fhc"; // it begins its messages with its name
   io::write_file(work / "model.o", translated.str());
-  link_program(work / "model.o", program);
+  link_program(work / "model.o", program, target->host.triple);
   output.append(io::MappedFile(program).bytes());
   // The packed weights of an earlier build would outrank this one's seeded values.
   const fs::path packed = fs::absolute(options.output).string() + ".fhw";
   if (!options.model.weights.empty() || fs::exists(packed)) {
-    if (runs_here(target->host))
-      run(program, {"pack", "-o", packed}, "packing the weights");
-    else
-      llvm::errs() << "fhc: note: this machine cannot run the program, so its weights are not packed; run "
-                      "its 'pack' command where it runs\n";
+    if (!runs_here(target->host)) {
+      io::write_file(work / "packers.o", packers_object(*model, checkpoint_of(options)).str());
+      link_program(work / "packers.o", program);
+    }
+    run(program, {"pack", "-o", packed}, "packing the weights");
   }
   output.commit();
   if (fs::is_regular_file(options.output)) fs::permissions(options.output, fs::status(program).permissions());
