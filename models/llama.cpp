@@ -162,13 +162,13 @@ constexpr Tensor self_attention(const Scope& s, Tensor x, const Rotations& by,
   }
   const Tensor values = history("values", project("v_proj", c.kv_heads, c.qkv_bias));
   const Tensor mixed = attention(queries, keys, values, {.causal = true});
-  return nn::linear(s / "o_proj", flatten(mixed, -2, -1), c.width, {c.output_bias});
+  return named(s, nn::linear(s / "o_proj", flatten(mixed, -2, -1), c.width, {c.output_bias}));
 }
 
 constexpr Tensor feed_forward(const Scope& s, Tensor x, const Config& c) {
   const Tensor gate = nn::linear(s / "gate_proj", x, c.feed_forward, {c.mlp_bias});
   const Tensor up = nn::linear(s / "up_proj", x, c.feed_forward, {c.mlp_bias});
-  return nn::linear(s / "down_proj", silu(gate) * up, c.width, {c.mlp_bias});
+  return named(s, nn::linear(s / "down_proj", named(s / "act_fn", silu(gate)) * up, c.width, {c.mlp_bias}));
 }
 
 // tokens: [..., T]; the result: [..., T, width]
@@ -189,14 +189,15 @@ constexpr Tensor decoder(Model& m, Tensor tokens, const std::optional<nn::Cache>
     x = x + nn::dropout(layer / "self_attn", attended, dropout);
     const Tensor fed =
         feed_forward(layer / "mlp", nn::rms_norm(layer / "post_attention_layernorm", x, c.epsilon), c);
-    x = x + nn::dropout(layer / "mlp", fed, dropout);
+    x = named(layer, x + nn::dropout(layer / "mlp", fed, dropout));
   }
   return x;
 }
 
 constexpr Tensor to_logits(const Scope& root, Tensor x, const Config& c) {
   const Scope head = root / (c.tied ? "model.embed_tokens" : "lm_head");
-  return nn::linear(head, nn::rms_norm(root / "model" / "norm", x, c.epsilon), c.vocabulary);
+  return named("lm_head",
+               nn::linear(head, nn::rms_norm(root / "model" / "norm", x, c.epsilon), c.vocabulary));
 }
 
 constexpr void llama(Model& m, const Config& c) {

@@ -101,7 +101,8 @@ Forecaster read_forecaster(Settings& s) {
 constexpr Tensor group_norm(const Scope& s, Tensor x, const Backbone& c) {
   const Tensor grouped = unflatten(x, -1, {c.groups, x.extent(-1) / c.groups});
   const Tensor normed = grouped * rsqrt(mean(square(grouped), -1, keep_axes) + c.epsilon);
-  return flatten(normed, -2, -1) * s.parameter("weight", {x.extent(-1)}, Fill::constant(1), x.dtype());
+  return named(s,
+               flatten(normed, -2, -1) * s.parameter("weight", {x.extent(-1)}, Fill::constant(1), x.dtype()));
 }
 
 // input: [batch, steps, width]
@@ -142,7 +143,7 @@ constexpr Tensor backbone(const Scope& s, Tensor x, Streams& streams, const Back
   for (int64_t i = 0; i < c.layers; ++i) {
     const Scope layer = s / "layers" / i;
     const Tensor mixed = mixer(layer / "mixer", nn::rms_norm(layer / "norm", x, c.epsilon), streams, c);
-    x = x + nn::dropout(layer, mixed, dropout);
+    x = named(layer, x + nn::dropout(layer, named(layer / "mixer", mixed), dropout));
   }
   return nn::rms_norm(s / "norm_f", x, c.epsilon);
 }
@@ -157,7 +158,8 @@ constexpr void language_model(Model& m, const LanguageModel& c) {
     return backbone(s, x.rank() == 2 ? unsqueeze(x, 0) : x, streams, sizes, dropout);
   };
   const auto to_logits = [&](Tensor x) {
-    return nn::linear(m.root() / (c.tied ? "backbone.embeddings" : "lm_head"), x, c.vocabulary);
+    return named("lm_head",
+                 nn::linear(m.root() / (c.tied ? "backbone.embeddings" : "lm_head"), x, c.vocabulary));
   };
 
   // Most calls bring one token, for which a whole chunk of the scan would be wasted.

@@ -36,7 +36,7 @@ constexpr Tensor dense(const Scope& s, Tensor x, int64_t width) {
 
 constexpr Tensor glu(const Scope& s, Tensor x, int64_t width) {
   const Tensors halves = split(dense(s / "lin", x, 2 * width), -1, {width, width});
-  return halves[0] * sigmoid(halves[1]);
+  return named(s, halves[0] * sigmoid(halves[1]));
 }
 
 constexpr Tensor gated_skip(const Scope& gate, const Scope& norm, Tensor x, Tensor skip) {
@@ -55,11 +55,11 @@ constexpr Tensor grn(const Scope& s, Tensor x, const Config& c, const Residual& 
     hidden = hidden + unsqueeze(nn::linear(s / "lin_c", options.context, c.width), 1);
   hidden = dense(s / "lin_i", elu(hidden), c.width);
   if (options.outputs == 0)
-    return gated_skip(s / "glu", s / "layer_norm.ln", nn::dropout(s, hidden, c.dropout), x);
+    return named(s, gated_skip(s / "glu", s / "layer_norm.ln", nn::dropout(s, hidden, c.dropout), x));
   const Tensor skip = dense(s / "out_proj", x, options.outputs);
   // The norm of a single number would be a constant.
-  if (options.outputs == 1) return glu(s / "glu", hidden, 1) + skip;
-  return gated_skip(s / "glu", s / "layer_norm.ln", hidden, skip);
+  if (options.outputs == 1) return named(s, glu(s / "glu", hidden, 1) + skip);
+  return named(s, gated_skip(s / "glu", s / "layer_norm.ln", hidden, skip));
 }
 
 /// A vector [..., width] for each column: first those of `numbers`, then those of `categories`.
@@ -124,7 +124,7 @@ constexpr Selection select(const Scope& s, const Tensors& variables, Tensor cont
   };
   Tensor features = share(0);
   for (int64_t i = 1; i < count; ++i) features = features + share(i);
-  return {features, weights};
+  return {named(s, features), weights};
 }
 
 /// What the static variables tell the other parts. Without any, no tensor is set.
@@ -179,7 +179,7 @@ constexpr Tensor attend(const Scope& s, Tensor x, const Config& c) {
   const Tensor keys = unflatten(contract(x, weights[1]), -1, {c.heads, head_width});
   const Tensor values = broadcast(unsqueeze(contract(x, weights[2]), 2), keys.shape());
   const Tensor mixed = mean(attention(queries, keys, values, {.causal = true}), 2);
-  return nn::dropout(s, nn::linear(s / "out_proj", mixed, c.width), c.dropout);
+  return named(s, nn::dropout(s, nn::linear(s / "out_proj", mixed, c.width), c.dropout));
 }
 
 // The result: [batch, horizon, width]

@@ -1,4 +1,5 @@
 // Replaces each fh.grad by a backward graph of ordinary ops. The rules are in gradients/.
+#include "compiler/ir/names.h"
 #include "compiler/passes/gradients/backward.h"
 #include "compiler/passes/passes.h"
 
@@ -67,6 +68,7 @@ void decompose_attention(ModuleOp module) { module.walk(decompose_in_place); }
 
 llvm::LogicalResult differentiate(ModuleOp module) {
   for (EntryOp entry : module.getOps<EntryOp>()) {
+    for (PinOp marker : names_in(entry)) marker.erase();
     if (next_request(entry)) entry->setAttr("fh.differentiated", mlir::UnitAttr::get(module.getContext()));
     while (const GradOp request = next_request(entry))
       if (failed(answer(request))) return mlir::failure();

@@ -109,7 +109,9 @@ private:
   int64_t at_call(const Dim& dim) const { return value_of(dim, call_.sizes); }
 
   void read(Array& out, StringRef name) const {
-    if (symbols_.lookup<ParameterOp>(name) && !call_.state.contains(name.str()))
+    if (call_.load && !call_.state.contains(name.str()) && !call_.parameters.contains(name.str()))
+      out = call_.load(name);
+    else if (symbols_.lookup<ParameterOp>(name) && !call_.state.contains(name.str()))
       copy_named(out, call_.parameters, name, "parameter");
     else if (call_.state.contains(name.str()))
       copy_named(out, call_.state, name, "state");

@@ -14,6 +14,8 @@ struct Call {
   const Arrays& inputs;
   const Arrays& parameters; ///< of the types that a checkpoint gives them
   const Arrays& state;      ///< what is missing is zeros
+  /// Is asked at each read for a parameter or state that those lack, so that they need not all be in memory.
+  function_ref<Array(StringRef name)> load = nullptr;
 };
 
 struct Results {
@@ -21,8 +23,8 @@ struct Results {
   Arrays state; ///< that of the call, with what the entry writes replaced
 };
 
-/// Is shown each value as soon as it is computed.
-using Observer = function_ref<void(Value, const Array&)>;
+/// Is shown each value as soon as it is computed, and may change its elements.
+using Observer = function_ref<void(Value, Array&)>;
 
 /// Runs an entry of a module that no pass has optimised; gradients need `decompose_attention` and
 /// `differentiate` first. Throws fh::ModelError if the call does not fit it.

@@ -40,7 +40,7 @@ constexpr Convolved causal_convolution(const Scope& scope, const Operand& x, int
   Tensor output = tap(0);
   for (int64_t k = 1; k < size; ++k) output = output + tap(k);
   if (options.bias) output = output + scope.parameter("bias", {x.extent(2)}, fan_in_uniform(size), dtype);
-  return {output, slice(inputs, 1, steps, inputs.extent(1))};
+  return {named(scope, output), slice(inputs, 1, steps, inputs.extent(1))};
 }
 
 } // namespace fh::nn

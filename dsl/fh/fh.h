@@ -8,6 +8,7 @@
 #include "fh/gguf.h"
 #include "fh/grad.h"
 #include "fh/losses.h"
+#include "fh/names.h"
 #include "fh/nn.h"
 #include "fh/optimizers.h"
 #include "fh/random.h"

@@ -32,6 +32,13 @@ struct Body {
   bool is_closed = false;
 };
 
+/// See fh/names.h.
+struct NodeName {
+  Text name;
+  int64_t node = 0;
+  Site site;
+};
+
 struct Graph {
   static constexpr int64_t max_nodes = 1'000'000;
 
@@ -44,6 +51,7 @@ struct Graph {
 
   List<Node> nodes; ///< operands come before their users
   List<Body> bodies;
+  List<NodeName> names;
   std::optional<Site> site; ///< the call in the model's own code that is under way, or that failed
   bool rounds_activations = true;
 };

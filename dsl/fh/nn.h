@@ -1,10 +1,11 @@
 // Layers, written from the primitives like any model's own. Parameters have PyTorch's names, layouts
-// and initial values, so its checkpoints load as they are.
+// and initial values, so its checkpoints load as they are. A layer names its result by its scope.
 #pragma once
 
 #include "fh/cache.h"
 #include "fh/contractions.h"
 #include "fh/initialisers.h"
+#include "fh/names.h"
 
 #include <numbers>
 
@@ -40,6 +41,15 @@ constexpr Tensor elu(const Operand& x) {
   return where(x > 0, x, expm1(where(x > 0, 0, x)));
 }
 
+namespace detail {
+
+constexpr Tensor normalised(const Scope& scope, const Tensor& x, double epsilon) {
+  const Tensor weight = scope.parameter("weight", {x.extent(-1)}, Fill::constant(1), x.dtype());
+  return x * rsqrt(mean(square(x), -1, keep_axes) + epsilon) * weight;
+}
+
+} // namespace detail
+
 namespace nn {
 
 struct Linear {
@@ -65,29 +75,27 @@ constexpr Tensor linear(const Scope& scope, const Operand& x, int64_t width, Lin
     (scope.root() / "lora_scale").freeze();
     product = product + contract(contract(x, down) * convert(scale, dtype), up);
   }
-  return options.bias ? product + scope.parameter("bias", {width}, fill, dtype) : product;
+  return named(scope, options.bias ? product + scope.parameter("bias", {width}, fill, dtype) : product);
 }
 
 /// The rows of "weight" [count, width] that `indices` name.
 constexpr Tensor embedding(const Scope& scope, const Operand& indices, int64_t count, int64_t width,
                            const Fill& fill = Fill::normal(1), DType dtype = f32) {
   const Attribution here(indices);
-  return gather(scope.parameter("weight", {count, width}, fill, dtype), indices);
+  return named(scope, gather(scope.parameter("weight", {count, width}, fill, dtype), indices));
 }
 
 constexpr Tensor rms_norm(const Scope& scope, const Operand& x, double epsilon) {
   const Attribution here(x);
-  const Tensor wide = convert(x, widened(x.dtype()));
-  const Tensor weight = scope.parameter("weight", {x.extent(-1)}, Fill::constant(1), wide.dtype());
-  return wide * rsqrt(mean(square(wide), -1, keep_axes) + epsilon) * weight;
+  return named(scope, detail::normalised(scope, convert(x, widened(x.dtype())), epsilon));
 }
 
 /// The variance is taken about the mean, in a second pass: one pass loses it when the mean is large.
 constexpr Tensor layer_norm(const Scope& scope, const Operand& x, double epsilon = 1e-5) {
   const Attribution here(x);
   const Tensor wide = convert(x, widened(x.dtype()));
-  const Tensor scaled = rms_norm(scope, wide - mean(wide, -1, keep_axes), epsilon);
-  return scaled + scope.parameter("bias", {x.extent(-1)}, Fill::constant(0), wide.dtype());
+  const Tensor scaled = detail::normalised(scope, wide - mean(wide, -1, keep_axes), epsilon);
+  return named(scope, scaled + scope.parameter("bias", {x.extent(-1)}, Fill::constant(0), wide.dtype()));
 }
 
 /// The angles of rotary position embedding, as [T, 1, D / 2].

@@ -55,7 +55,10 @@ inline Text gguf_attributes(Declarations& model) {
 class EntryPrinter {
 public:
   EntryPrinter(Text& out, Declarations& model, const EntryBody& entry)
-      : out_(out), graph_(model.graph), entry_(entry), needed_(nodes_of(model, entry)) {}
+      : out_(out), graph_(model.graph), entry_(entry), needed_(nodes_of(model, entry)),
+        names_(needed_.size(), {}) {
+    for (const NodeName& given : graph_.names) names_[given.node].push_back(&given);
+  }
 
   void print() {
     out_ << "  fh.entry " << quoted(entry_.name) << " {\n";
@@ -88,9 +91,17 @@ private:
   void print_nodes(int64_t home, int64_t end) {
     for (int64_t id = 0; id < end; ++id) {
       const Node& node = graph_.nodes[id];
-      if (needed_[id] != 0 && node.home == home && node.op != "argument" && node.op != "result")
-        print_node(id);
+      if (needed_[id] == 0 || node.home != home) continue;
+      if (node.op != "argument" && node.op != "result") print_node(id);
+      print_names(id);
     }
+  }
+
+  /// Each is a pin that nothing uses; see compiler/ir/names.h.
+  void print_names(int64_t id) {
+    for (const NodeName* given : names_[id])
+      out_ << "    fh.pin " << name(id) << " {fh.name = " << quoted(given->name) << "} : (" << type(id)
+           << ") -> " << type(id) << location(given->site);
   }
 
   void print_node(int64_t id) {
@@ -126,6 +137,7 @@ private:
   const Graph& graph_;
   const EntryBody& entry_;
   List<char> needed_;
+  List<List<const NodeName*>> names_; ///< of each node
 };
 
 } // namespace detail

@@ -70,7 +70,7 @@ constexpr Unrolled lstm(const Scope& scope, const Operand& x, int64_t width, con
         const Tensor hidden = sigmoid(gate[3]) * tanh(cell);
         return Step{{hidden, cell}, {hidden}};
       });
-  return {swap_axes(last.outputs[0], 0, 1), {last.carry[0], last.carry[1]}};
+  return {named(scope, swap_axes(last.outputs[0], 0, 1)), {last.carry[0], last.carry[1]}};
 }
 
 constexpr Unrolled gru(const Scope& scope, const Operand& x, int64_t width, const Recurrent& options = {}) {
@@ -86,7 +86,7 @@ constexpr Unrolled gru(const Scope& scope, const Operand& x, int64_t width, cons
     const Tensor hidden = candidate + (sigmoid(input[1] + recalled[1]) * (old[0] - candidate));
     return Step{{hidden}, {hidden}};
   });
-  return {swap_axes(last.outputs[0], 0, 1), {last.carry[0]}};
+  return {named(scope, swap_axes(last.outputs[0], 0, 1)), {last.carry[0]}};
 }
 
 } // namespace fh::nn

@@ -33,6 +33,7 @@ void check_booleans(const io::TensorView& input) {
 } // namespace
 
 void run(const Invocation& invocation, const RunOptions& options) {
+  if (options.outputs.empty() && !invocation.tracer) throw UsageError("--outputs is required");
   const fh_entry& entry = require_entry(invocation.model, options.entry);
   std::optional<io::SafetensorsFile> file;
   std::vector<io::TensorView> inputs;
@@ -53,6 +54,7 @@ void run(const Invocation& invocation, const RunOptions& options) {
 
   const std::vector<Tensor> outputs =
       WeightSource(invocation).open_session().call(options.entry, inputs, options.sizes);
+  if (options.outputs.empty()) return;
   std::vector<io::TensorView> views;
   views.reserve(outputs.size());
   for (const Tensor& output : outputs) views.push_back(output.view());

@@ -40,10 +40,10 @@ const fh_entry& require_entry(const fh_model& model, std::string_view name) {
                            io::suggest(name, names_of(entries_of(model))));
 }
 
-Session::Session(const fh_model& model, Weights weights, int threads)
+Session::Session(const fh_model& model, Weights weights, int threads, Watcher watcher)
     : weights_(std::move(weights)), team_(start_team(threads), fh_team_destroy),
       state_(model.state_bytes, "the state"), arena_(model.arena_bytes, "the arena"),
-      scratch_(fh_scratch_bytes(&model, threads), "the threads' scratch") {
+      scratch_(fh_scratch_bytes(&model, threads), "the threads' scratch"), watcher_(std::move(watcher)) {
   arena_.prefer_huge_pages();
   const fh_memory memory{weights_.get(), state_.data(), arena_.data(), scratch_.data()};
   fh_message message;
@@ -96,14 +96,17 @@ std::vector<Tensor> Session::call(std::string_view name, const std::vector<io::T
     shapes.push_back(input.shape);
     input_data.push_back(input.bytes.data());
   }
-  const Sizes sizes = infer_sizes(model(), entry, shapes, given_sizes);
+  return call(entry, infer_sizes(model(), entry, shapes, given_sizes), input_data);
+}
 
+std::vector<Tensor> Session::call(const fh_entry& entry, const Sizes& sizes,
+                                  std::span<const void* const> inputs) {
   std::vector<Tensor> outputs;
   std::vector<void*> output_data;
   outputs.reserve(entry.output_count);
   for (const fh_tensor& declared : outputs_of(entry))
     output_data.push_back(outputs.emplace_back(declared, sizes).bytes.data());
-  call(entry, sizes, input_data, output_data);
+  call(entry, sizes, inputs, output_data);
   return outputs;
 }
 
@@ -112,6 +115,7 @@ void Session::call(const fh_entry& entry, const Sizes& sizes, std::span<const vo
   if (std::ssize(inputs) != entry.input_count || std::ssize(outputs) != entry.output_count ||
       (entry.size_count > 0 && std::ssize(sizes) != model().size_count))
     throw std::logic_error("entry '" + std::string(entry.name) + "' was given too few or too many arguments");
+  if (watcher_) watcher_(*this, entry, sizes, inputs);
   if (entry.variant_count > 0) prepare_device();
   fh_message message;
   throw_unless_ok(fh_call(&context_, &entry, sizes.data(), inputs.data(), outputs.data(), &message), message);

@@ -4,6 +4,7 @@
 #include "runtime/host/pages.h"
 #include "runtime/host/sizes.h"
 
+#include <functional>
 #include <memory>
 
 namespace fh::host {
@@ -34,8 +35,12 @@ const fh_entry& require_entry(const fh_model& model, std::string_view name);
 /// A model with its own state, working memory and threads. A refused call throws and changes nothing.
 class Session {
 public:
+  /// Is told of each call before it is made, and may make calls of its own.
+  using Watcher =
+      std::function<void(Session&, const fh_entry&, const Sizes&, std::span<const void* const> inputs)>;
+
   /// `weights` may be null if the model has none, or if only its packers will be called. Packers need no GPU.
-  Session(const fh_model& model, Weights weights, int threads = 1);
+  Session(const fh_model& model, Weights weights, int threads = 1, Watcher watcher = {});
 
   const fh_model& model() const { return *context_.model; }
 
@@ -44,9 +49,14 @@ public:
   std::vector<Tensor> call(std::string_view name, const std::vector<io::TensorView>& inputs,
                            const NamedSizes& given_sizes = {});
 
+  /// The pointers come in the entry's order.
+  std::vector<Tensor> call(const fh_entry& entry, const Sizes& sizes, std::span<const void* const> inputs);
+
   /// Allocates nothing on the CPU. The pointers come in the entry's order.
   void call(const fh_entry& entry, const Sizes& sizes, std::span<const void* const> inputs,
             std::span<void* const> outputs);
+
+  void watch(Watcher watcher) { watcher_ = std::move(watcher); }
 
   void reset_state();
   /// May be read and written until the next call. A GPU's state is copied here now, and back before that
@@ -63,6 +73,7 @@ private:
   Pages scratch_;
   fh_context context_{};
   std::unique_ptr<Attachment> attachment_;
+  Watcher watcher_;
   bool state_is_on_loan_ = false; ///< `state_` is newer than the GPU's
 };
 
