@@ -61,7 +61,7 @@ void hoist(PinOp marker, ScanOp scan) {
   scan.erase();
   marker->moveAfter(wider);
   marker.getInputMutable().set(wider.getResults().back());
-  marker.getResult().setType(types.back());
+  marker->getResult(0).setType(types.back());
 }
 
 /// Calls `visit` on `value` and each that it depends on, and goes on past it if that returns true.

@@ -55,6 +55,22 @@ std::string blame(const Observation& fault, const SourceVerdicts& sources) {
                  : "; it arises here, from finite parameters and inputs";
 }
 
+std::vector<const Observation*> first_faults(std::span<const Observation> values) {
+  std::vector<const Observation*> faults;
+  std::set<Verdict> seen = {Verdict::ordinary};
+  for (const Observation& value : values)
+    if (seen.insert(value.verdict()).second) faults.push_back(&value);
+  return faults;
+}
+
+std::string call_text(const fh_model& model, const fh_entry& entry, const Sizes& sizes) {
+  std::string text;
+  for (const int64_t size : sizes_of(entry))
+    text += (text.empty() ? " with " : ", ") + std::string(model.sizes[size].name) + " = " +
+            std::to_string(sizes[size]);
+  return "entry '" + io::printable(entry.name) + "'" + text;
+}
+
 } // namespace
 
 Label Label::parse(std::string_view spelling) {
@@ -84,14 +100,6 @@ Verdict Observation::verdict() const {
   return plain == Verdict::all_zero && (dtype > FH_F16 || statistics.count == 1) ? Verdict::ordinary : plain;
 }
 
-std::vector<const Observation*> first_faults(std::span<const Observation> values) {
-  std::vector<const Observation*> faults;
-  std::set<Verdict> seen = {Verdict::ordinary};
-  for (const Observation& value : values)
-    if (seen.insert(value.verdict()).second) faults.push_back(&value);
-  return faults;
-}
-
 std::string fault_text(const Observation& fault, const SourceVerdicts& sources) {
   const io::Statistics& numbers = fault.statistics;
   std::string text = "'" + fault.label.name + "' is the first value that " + holding(fault.verdict());
@@ -112,7 +120,7 @@ Trace::Trace(Session& session, const fh_entry& entry, const Sizes& sizes, std::s
     sources = examine_sources(session, entry, sizes, inputs);
 }
 
-std::string Trace::report() const {
+std::string Trace::table() const {
   const std::vector<const Observation*> faults = first_faults(values);
   std::vector<io::StatisticsRow> rows;
   for (const Observation& value : values) {
@@ -122,7 +130,12 @@ std::string Trace::report() const {
     rows.push_back(
         {value.label.name, std::string(io::type_name(value.dtype)), value.shape, value.statistics, note});
   }
-  std::string text = io::statistics_table(rows, "value");
+  return io::statistics_table(rows, "value");
+}
+
+std::string Trace::report() const {
+  const std::vector<const Observation*> faults = first_faults(values);
+  std::string text = table();
   for (const Observation* fault : faults)
     text += fault->label.place + ": " + fault_text(*fault, sources) + "\n";
   return faults.empty() ? text + "No value is all zero, infinite or NaN.\n" : text;
@@ -133,14 +146,6 @@ void Trace::save(const std::filesystem::path& file) const {
   views.reserve(tensors.size());
   for (const Tensor& tensor : tensors) views.push_back(tensor.view());
   io::write_safetensors(file, views);
-}
-
-std::string call_text(const fh_model& model, const fh_entry& entry, const Sizes& sizes) {
-  std::string text;
-  for (const int64_t size : sizes_of(entry))
-    text += (text.empty() ? " with " : ", ") + std::string(model.sizes[size].name) + " = " +
-            std::to_string(sizes[size]);
-  return "entry '" + io::printable(entry.name) + "'" + text;
 }
 
 Session::Watcher tracer(const fh_model& model, std::function<void(const std::string&)> print,

@@ -40,9 +40,6 @@ struct Observation {
   io::Statistics statistics;
 };
 
-/// The first value that is all zero, the first that is infinite and the first with NaN, in their order.
-std::vector<const Observation*> first_faults(std::span<const Observation> values);
-
 /// "'NAME' is the first value that holds NaN ...", with the sources that are to blame.
 std::string fault_text(const Observation& fault, const SourceVerdicts& sources);
 
@@ -50,7 +47,9 @@ std::string fault_text(const Observation& fault, const SourceVerdicts& sources);
 struct Trace {
   Trace(Session& session, const fh_entry& entry, const Sizes& sizes, std::span<const void* const> inputs);
 
-  /// A table, and a line for each of the first faults.
+  /// Points out the first value that is all zero, the first that is infinite and the first with NaN.
+  std::string table() const;
+  /// The table, and a line on each of those.
   std::string report() const;
   void save(const std::filesystem::path& file) const;
 
@@ -58,9 +57,6 @@ struct Trace {
   std::vector<Observation> values; ///< one for each tensor
   SourceVerdicts sources;          ///< empty unless a value is alarming
 };
-
-/// "entry 'next' with chunk = 5, past = 0"
-std::string call_text(const fh_model& model, const fh_entry& entry, const Sizes& sizes);
 
 /// Prints the trace of each entry's first call, and of any later call that is worse than all before it. Each
 /// of these is also saved in `file`. Throws if the model has no twins.

@@ -1,0 +1,60 @@
+#include "compiler/driver/check/expectation.h"
+
+#include "compiler/driver/tracing.h"
+#include "compiler/ir/properties.h"
+
+namespace fhc::checking {
+namespace {
+
+io::Statistics statistics_of(const Array& array) {
+  return io::statistics_of(
+      {"", is_float(array.dtype) ? "f64" : "i64", {}, std::as_bytes(std::span(array.elements))});
+}
+
+} // namespace
+
+mlir::OwningOpRef<ModuleOp> Expectation::with_keys(mlir::OwningOpRef<ModuleOp> model) {
+  EntryOp entry = sole_entry(*model);
+  const auto exits = llvm::filter_to_vector(llvm::make_pointer_range(*entry.getBody()), is_exit);
+  const auto replace = [&](Operation* exit, const std::string& key) {
+    OpBuilder builder(exit);
+    OutputOp::create(builder, exit->getLoc(), key, exit->getOperand(0));
+    places_[key] = place_text(exit->getLoc());
+    exit->erase();
+  };
+  for (OutputOp output : expose_names(entry))
+    replace(output, value_key(labels_.emplace_back(host::Label::parse(output.getName())).name));
+  for (Operation* exit : exits) {
+    auto write = dyn_cast<WriteOp>(exit);
+    replace(exit, write ? state_key(write.getVariable()) : output_key(cast<OutputOp>(exit).getName()));
+  }
+  return model;
+}
+
+void Expectation::require_affordable(const Sizes& sizes) const {
+  if (const std::string excess = oracle_.excess(sizes); !excess.empty())
+    throw std::runtime_error("for entry '" + oracle_.entry().getName().str() + "' the evaluator would need " +
+                             excess +
+                             ". Check a smaller model (--set, --context), another --entry or smaller sizes "
+                             "(--size), or use --against or --trace, which have no such limit");
+}
+
+Expectation::Run Expectation::run(const Call& call, Oracle::Load load) const {
+  require_affordable(call.sizes);
+  Run run;
+  mlir::SymbolTableCollection symbols;
+  run.results = oracle_.run(call, load, [&](Value value, const Array& array) {
+    if (const std::string source = source_read_by(value.getDefiningOp(), symbols); !source.empty())
+      run.sources[source] = statistics_of(array).verdict();
+  });
+  for (const host::Label& label : labels_) {
+    const Array& array = run.results.at(value_key(label.name));
+    // In its own type, in which it may overflow.
+    const auto dtype = static_cast<fh_dtype>(array.dtype);
+    run.values.push_back({label, dtype, array.shape,
+                          io::statistics_of({"", std::string(io::type_name(dtype)), {}, array.bytes()})});
+  }
+  return run;
+}
+
+} // namespace fhc::checking

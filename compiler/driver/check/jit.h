@@ -1,0 +1,18 @@
+// Loads generated code into this process.
+#pragma once
+
+#include "codegen/cpu/target.h"
+#include "runtime/core/model.h"
+
+#include <memory>
+
+namespace llvm {
+class Module;
+}
+
+namespace fhc {
+
+/// Runs the very bytes that fhc would hand to the linker. They last as long as the result.
+std::shared_ptr<const fh_model> load_code(llvm::Module& code, const cpu::Target& target);
+
+} // namespace fhc
