@@ -6,7 +6,7 @@ target_link_libraries(fhc_pipeline PUBLIC fhc_passes fhc_codegen)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM sources fh_opt.cpp fhc.cpp pipeline.cpp)
 fhc_add_mlir_library(fhc_driver ${sources})
-target_link_libraries(fhc_driver PUBLIC fhc_pipeline fh_quantize)
+target_link_libraries(fhc_driver PUBLIC fhc_pipeline fhc_reference fh_quantize fh_session)
 
 add_executable(fhc fhc.cpp)
 target_link_libraries(fhc PRIVATE fhc_driver CLI11::CLI11)

@@ -4,6 +4,7 @@
 #include "compiler/driver/model_source.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/driver/toolchain.h"
+#include "compiler/driver/tracing.h"
 #include "runtime/io/atomic_file.h"
 
 #include <llvm/IR/LLVMContext.h>
@@ -55,6 +56,8 @@ void build(const BuildOptions& options) {
     target->gpu->allows_tf32 = options.allows_tf32;
   else if (options.emit == "ptx" || options.allows_tf32)
     throw std::runtime_error("--emit ptx and --tf32 need a GPU as the --target");
+  if (options.traces && (options.emit == "static" || options.emit == "shared"))
+    throw std::runtime_error("--trace needs a program, not a library");
   if (options.emit == "static" || options.emit == "shared") return library::build_library(options, *target);
   if (const LibraryOptions& library = options.library;
       !library.name.empty() || !library.entries.empty() || library.embeds_weights || library.has_text)
@@ -64,6 +67,7 @@ void build(const BuildOptions& options) {
   io::AtomicFile output(options.output);
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
   const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
+  if (options.traces) add_twins(*model);
   lower(*model, *target);
   const llvm::SmallString<0> translated = translate(*model, options, *target);
   if (options.emit != "exe") {

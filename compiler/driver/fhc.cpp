@@ -1,4 +1,5 @@
 // The command line of the compiler.
+#include "compiler/driver/check/check.h"
 #include "compiler/driver/inspect.h"
 #include "compiler/driver/options.h"
 #include "compiler/driver/toolchain.h"
@@ -77,6 +78,16 @@ void add_library_options(CLI::App& build, fhc::LibraryOptions& library) {
       ->group(group);
 }
 
+void add_target_options(CLI::App& command, std::string& target, bool& allows_tf32) {
+  command.add_option("--target", target, "The instruction set")
+      ->type_name("")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"native", "x86-64", "x86-64-v1", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4",
+                             "x86-64-v4+vnni", "aarch64", "cuda", "cuda:sm_80", "cuda:sm_90"}));
+  command.add_flag("--tf32", allows_tf32,
+                   "Let a GPU's matmuls round to tf32, or to the 16 bits of their weights");
+}
+
 void add_build(CLI::App& app, fhc::BuildOptions& options) {
   CLI::App& build = *app.add_subcommand("build", "Compile a model into a program or a library");
   build.footer("Example: fhc build models/llama.cpp --weights SmolLM2-135M-Instruct -o smol");
@@ -84,13 +95,8 @@ void add_build(CLI::App& app, fhc::BuildOptions& options) {
   build.add_option("-o,--output", options.output, "The program; its packed weights go to OUT.fhw")
       ->required()
       ->type_name("OUT");
-  build.add_option("--target", options.target, "The instruction set")
-      ->type_name("")
-      ->capture_default_str()
-      ->check(CLI::IsMember({"native", "x86-64", "x86-64-v1", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4",
-                             "x86-64-v4+vnni", "aarch64", "cuda", "cuda:sm_80", "cuda:sm_90"}));
-  build.add_flag("--tf32", options.allows_tf32,
-                 "Let a GPU's matmuls round to tf32, or to the 16 bits of their weights");
+  add_target_options(build, options.target, options.allows_tf32);
+  build.add_flag("--trace", options.traces, "Make a program whose commands take --trace");
   build
       .add_option("--emit", options.emit,
                   "A program, a library with its headers, or an earlier stage as text")
@@ -98,6 +104,46 @@ void add_build(CLI::App& app, fhc::BuildOptions& options) {
       ->capture_default_str()
       ->check(CLI::IsMember({"exe", "static", "shared", "mlir", "llvm", "asm", "ptx"}));
   add_library_options(build, options.library);
+}
+
+void add_check(CLI::App& app, fhc::CheckOptions& options) {
+  CLI::App& check = *app.add_subcommand("check", "Find the first value of a model that is wrong");
+  check.footer("Examples:\n"
+               "  fhc check models/llama.cpp --weights SmolLM2-135M-Instruct --entry logits --trace\n"
+               "  fhc check models/llama.cpp --weights SmolLM2-135M-Instruct --against dump.safetensors\n"
+               "  fhc check models/tft.cpp --config models/tft.toml --target cuda --against native");
+  add_model_options(check, options.model);
+  add_target_options(check, options.target, options.allows_tf32);
+  check.add_option("--entry", options.entry, "One entry, not all")->type_name("NAME");
+  check.add_option("--inputs", options.inputs, "A safetensors file, in place of seeded inputs")
+      ->type_name("FILE");
+  const auto take_sizes = [&options](const std::vector<std::string>& texts) {
+    for (const llvm::StringRef text : texts)
+      if (const auto [name, number] = text.rsplit('='); number.getAsInteger(10, options.sizes[name.str()]))
+        throw CLI::ValidationError("--size", "'" + text.str() + "' is not NAME=N");
+  };
+  check
+      .add_option_function<std::vector<std::string>>("--size", take_sizes,
+                                                     "Fix a run-time size; may be repeated")
+      ->type_name("NAME=N")
+      ->allow_extra_args(false);
+  check
+      .add_option("--against", options.against,
+                  "Another target, or named values in safetensors; by default the f64 evaluator")
+      ->type_name("TARGET|FILE");
+  check.add_flag("--trace", options.traces, "Print statistics of each named value and gradient");
+  check.add_option("--trace-file", options.trace_file, "Trace, and save those values as safetensors")
+      ->type_name("FILE")
+      ->each([&options](const std::string&) { options.traces = true; });
+  check.add_flag("--kernels", options.checks_kernels, "Check each kernel, even if the results agree");
+  check.add_flag("--no-gradients", options.skips_gradients, "Skip the finite differences");
+  check.add_flag("--allow-zeros", options.allows_zeros, "Let named values be all zero");
+  check.add_flag("--allow-infinities", options.allows_infinities, "Let named values hold infinities");
+  check
+      .add_option("--tolerance", options.tolerance,
+                  "The relative error in norm; by default it follows the types")
+      ->type_name("X")
+      ->check(CLI::NonNegativeNumber.description(""));
 }
 
 void add_quantize(CLI::App& app, fhc::QuantizeOptions& options) {
@@ -157,6 +203,8 @@ int run(int argc, char** argv) {
   fhc::BuildOptions build;
   fhc::QuantizeOptions quantize;
   add_build(app, build);
+  fhc::CheckOptions check;
+  add_check(app, check);
   add_quantize(app, quantize);
   fhc::InspectOptions inspect;
   add_inspect(app, inspect);
@@ -167,6 +215,7 @@ int run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : wrong_call;
   }
   if (app.got_subcommand("inspect")) return fhc::inspect(inspect) ? 0 : bad_input;
+  if (app.got_subcommand("check")) return fhc::check(check) ? 0 : bad_input;
   if (app.got_subcommand("build"))
     fhc::build(build);
   else

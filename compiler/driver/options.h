@@ -30,6 +30,7 @@ struct BuildOptions {
   std::string emit = "exe";
   bool allows_tf32 = false;
   LibraryOptions library;
+  bool traces = false;
 };
 
 struct QuantizeOptions {

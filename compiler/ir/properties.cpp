@@ -42,7 +42,7 @@ SmallVector<KernelOp> kernels_of(ModuleOp module, function_ref<bool(EntryOp)> is
 }
 
 std::string source_line(mlir::Location location) {
-  auto line = dyn_cast<mlir::FileLineColLoc>(location);
+  auto line = location->findInstanceOf<mlir::FileLineColLoc>();
   return line ? line.getFilename().str() + ":" + std::to_string(line.getLine()) + ": " : "";
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/host/program.h"
-#include "runtime/host/sizes.h"
+#include "runtime/host/session.h"
 #include "runtime/text/sampler.h"
 
 #include <optional>
@@ -35,6 +35,7 @@ struct Invocation {
   std::optional<std::filesystem::path> weights;
   int threads = 1;
   const fh_launch_table* launches = nullptr;
+  Session::Watcher tracer = {}; // set by --trace
 };
 
 struct PackOptions {

@@ -1,6 +1,7 @@
 #include "runtime/host/program.h"
 
 #include "runtime/host/commands.h"
+#include "runtime/host/trace.h"
 #include "runtime/io/nearest.h"
 
 #include <CLI/CLI.hpp>
@@ -110,6 +111,11 @@ public:
 
     fh_message message;
     if (fh_check_model(&invocation_.model, &message) != FH_OK) throw std::runtime_error(message.text);
+    const auto print_trace = [this](const std::string& text) {
+      if (app_.got_subcommand("run")) return invocation_.print(text);
+      invocation_.console.err << text << std::flush;
+    };
+    if (traces_ || trace_file_) invocation_.tracer = tracer(invocation_.model, print_trace, trace_file_);
     action_();
   }
 
@@ -126,7 +132,14 @@ private:
     return command;
   }
 
+  void add_trace_options(CLI::App* command) {
+    command->add_flag("--trace", traces_,
+                      "Print statistics of each named value and gradient; needs `fhc build --trace`");
+    add_string(command, "--trace-file", "FILE", trace_file_, "Trace, and save those values as safetensors");
+  }
+
   CLI::Option* add_reply_options(CLI::App* command) {
+    add_trace_options(command);
     add_integer(command, "--max-tokens", reply_.max_tokens, 0, INT64_MAX,
                 "The longest reply. Default: until an end token or a full context");
     add_real(command, "--temperature", reply_.sampling.temperature,
@@ -171,6 +184,7 @@ private:
                "A tokenizer.json or its folder. Default: the checkpoint's, or else bytes");
     CLI::Option* resume = command->add_flag("--resume", train_.resume, "Go on from the checkpoint in --out");
     command->add_flag("--overwrite", train_.overwrite, "Replace the checkpoint in --out")->excludes(resume);
+    add_trace_options(command);
   }
 
   void add_predict() {
@@ -183,6 +197,7 @@ private:
     add_string(command, "--tensors", "FILE", predict_.tensors,
                "For a series: also write all the entry's outputs, as safetensors");
     add_string(command, "--plot", "FILE", predict_.plot, "For a series: draw the last forecast, as SVG");
+    add_trace_options(command);
   }
 
   void add_run() {
@@ -191,7 +206,9 @@ private:
     command->footer(app_.get_footer());
     add_string(command, "ENTRY", "", run_.entry, "One of those below")->required();
     add_string(command, "--inputs", "FILE", run_.inputs, "A safetensors file with a tensor for each input");
-    add_string(command, "--outputs", "FILE", run_.outputs, "The safetensors file to write")->required();
+    add_string(command, "--outputs", "FILE", run_.outputs,
+               "The safetensors file to write; optional with --trace");
+    add_trace_options(command);
     const auto take_size = [this](const std::string& text) {
       const size_t equals = text.rfind('=');
       if (equals == std::string::npos) throw UsageError("--size takes NAME=N, not '" + text + "'");
@@ -258,6 +275,8 @@ private:
   std::filesystem::path text_file_;
   PerplexityOptions perplexity_;
   PackOptions pack_;
+  bool traces_ = false;
+  std::optional<std::filesystem::path> trace_file_;
 };
 
 } // namespace

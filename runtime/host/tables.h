@@ -18,7 +18,14 @@ std::span<const T> table(const T* rows, int64_t count) {
   return {rows, static_cast<size_t>(count)};
 }
 
-inline auto entries_of(const fh_model& model) { return table(model.entries, model.entry_count); }
+/// Begins the names of the entries that `fhc build --trace` puts after the model's own; see trace.h.
+inline constexpr std::string_view twin_prefix = "(traced) ";
+
+inline auto entries_of(const fh_model& model) {
+  int64_t own = model.entry_count;
+  while (own > 0 && std::string_view(model.entries[own - 1].name).starts_with(twin_prefix)) --own;
+  return table(model.entries, own);
+}
 inline auto parameters_of(const fh_model& model) { return table(model.parameters, model.parameter_count); }
 inline auto variables_of(const fh_model& model) { return table(model.variables, model.variable_count); }
 inline auto inputs_of(const fh_entry& entry) { return table(entry.inputs, entry.input_count); }

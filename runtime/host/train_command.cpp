@@ -58,6 +58,7 @@ public:
       return series_ != nullptr ? series_->scaling_values(name) : std::nullopt;
     };
     state_.emplace(model_, invocation.threads, start ? &*start : nullptr, fit);
+    state_->session().watch(invocation.tracer);
     if (!resumes) return;
 
     state_->resume(*start);

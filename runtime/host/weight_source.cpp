@@ -107,13 +107,13 @@ void WeightSource::open_default() {
 Session WeightSource::open_session() const {
   const fh_model& model = invocation_.model;
   const int threads = invocation_.threads;
-  if (packed_) return {model, packed_->weights(), threads};
+  if (packed_) return {model, packed_->weights(), threads, invocation_.tracer};
   // Packing can take minutes, so a missing GPU is reported first.
   if (fh_message message; model.device != nullptr)
     throw_unless_ok(fh_check_device(&model, &message), message);
   const ParameterSource source =
       checkpoint_ ? checkpoint_parameters(model, *checkpoint_, {}, threads) : seeded_parameters(threads);
-  return {model, pack_weights(model, source, threads), threads};
+  return {model, pack_weights(model, source, threads), threads, invocation_.tracer};
 }
 
 bool WeightSource::is_seeded() const { return packed_ ? packed_->source().empty() : !checkpoint_; }

@@ -4,6 +4,14 @@ add_executable(caller caller.cpp)
 target_link_libraries(caller PRIVATE fh_session ${CMAKE_DL_LIBS})
 set_target_properties(caller PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
+# fhc with a fault in its back end. It lies two levels down, as fhc does, and so finds the runtime.
+set(compile_symbol _ZN3fhc7compileEN4mlir8ModuleOpERKNS_6TargetEN4llvm9StringRefERNS5_11LLVMContextE)
+fhc_add_mlir_library(fhc_miscompile miscompile.cpp)
+target_compile_options(fhc_miscompile PRIVATE -DFHC_COMPILE_SYMBOL="${compile_symbol}")
+add_executable(miscompiling_fhc $<TARGET_OBJECTS:fhc> $<TARGET_OBJECTS:fhc_miscompile>)
+target_link_libraries(miscompiling_fhc PRIVATE fhc_driver -Wl,--wrap=${compile_symbol})
+set_target_properties(miscompiling_fhc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
 function(add_model_test name script)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT

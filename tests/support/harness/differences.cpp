@@ -1,5 +1,6 @@
 #include "tests/support/harness/differences.h"
 
+#include "compiler/reference/comparison.h"
 #include "tests/support/harness/expected.h"
 
 #include <llvm/Support/FormatVariadic.h>
@@ -10,23 +11,9 @@
 namespace fh::test {
 namespace {
 
-constexpr double tolerance = 1e-6;
-/// What rounding leaves of a slope of zero, relative to the terms of the loss.
-constexpr double noise = 1e-10;
+using fhc::reference::Sum;
+
 constexpr int directions = 2;
-/// A short step drowns in rounding and a long one may cross a kink, so one of these must do.
-constexpr std::array<double, 5> steps = {0x1p-20, 0x1p-18, 0x1p-14, 0x1p-24, 0x1p-9};
-
-/// A sum, and the size that it would have if its terms had random signs.
-struct Sum {
-  void add(double term) {
-    value += term;
-    size = std::hypot(size, term);
-  }
-
-  double value = 0;
-  double size = 0;
-};
 
 class Differences {
 public:
@@ -86,28 +73,22 @@ std::string first_wrong_slope(const Instance& forward, const Instance& backward,
   std::mt19937_64 random(1); // NOLINT(bugprone-random-generator-seed): every run has the same data
   for (const std::string& name : backward.variables) {
     for (int turn = 0; turn < directions; ++turn) {
-      // Few bits, so that a step adds exactly.
       std::vector<double> direction(differences.variable(name).size());
-      for (double& element : direction) element = (static_cast<double>(random() % 256) - 127.5) / 128;
+      for (double& element : direction) element = fhc::reference::direction_from(random());
       std::vector<Sum> claimed(claims.size());
       for (size_t claim = 0; claim < claims.size(); ++claim)
         for (const auto [gradient, along] :
              llvm::zip_equal(claims[claim].at("d." + name).elements, direction))
           claimed[claim].add(gradient.real * along);
 
-      std::string measured;
-      const auto agrees_at = [&](double step) {
-        const Sum slope = differences.slope(name, direction, step);
-        measured += llvm::formatv(" {0:e9}", slope.value);
-        return std::ranges::all_of(claimed, [&](const Sum& claim) {
-          return std::isfinite(claim.size + slope.size) &&
-                 std::abs(claim.value - slope.value) <= (tolerance * claim.size) + (noise * slope.size);
-        });
-      };
-      if (std::ranges::any_of(steps, agrees_at)) continue;
+      const std::vector<double> measured = fhc::reference::contradicting_slopes(
+          claimed, [&](double step) { return differences.slope(name, direction, step); });
+      if (measured.empty()) continue;
       std::string why = "along '" + name + "' the gradients give";
       for (const Sum& claim : claimed) why += llvm::formatv(" {0:e9}", claim.value);
-      return why.append(", but the differences").append(measured);
+      why += ", but the differences";
+      for (const double slope : measured) why += llvm::formatv(" {0:e9}", slope);
+      return why;
     }
   }
   return {};

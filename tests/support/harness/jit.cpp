@@ -1,12 +1,12 @@
 #include "tests/support/harness/jit.h"
 
+#include "compiler/driver/check/jit.h"
 #include "compiler/driver/pipeline.h"
 #include "runtime/core/device_model.h"
 #include "runtime/io/atomic_file.h"
 #include "tests/support/harness/foreign.h"
 #include "tests/support/harness/qemu.h"
 
-#include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Support/SmallVectorMemoryBuffer.h>
@@ -17,16 +17,6 @@ namespace {
 
 namespace cpu = fhc::cpu;
 using llvm::StringRef;
-
-void succeed(llvm::Error error) {
-  if (error) throw std::runtime_error(llvm::toString(std::move(error)));
-}
-
-template <typename T>
-T succeed(llvm::Expected<T> result) {
-  succeed(result.takeError());
-  return std::move(*result);
-}
 
 fhc::Target target_named(StringRef name) {
   if (name == tf32_target) {
@@ -57,11 +47,8 @@ std::unique_ptr<llvm::MemoryBuffer> object_file(llvm::Module& code, const cpu::T
 }
 
 std::shared_ptr<const fh_model> load(llvm::Module& code, const cpu::Target& target) {
-  // This also registers this machine's back end, which the JIT asks for.
-  std::unique_ptr<llvm::MemoryBuffer> object = object_file(code, target);
-  const std::shared_ptr<llvm::orc::LLJIT> jit = succeed(llvm::orc::LLJITBuilder().create());
-  succeed(jit->addObjectFile(std::move(object)));
-  return {jit, succeed(jit->lookup("fh_compiled_model")).toPtr<const fh_model*>()};
+  require(!llvm::verifyModule(code, &llvm::errs()), "the LLVM module is broken");
+  return fhc::load_code(code, target);
 }
 
 std::shared_ptr<const fh_model> load_here(const std::string& text, const fhc::Target& layout,
