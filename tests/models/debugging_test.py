@@ -239,7 +239,7 @@ class Refusals(TestCase):
         self.assert_refused(result, "the evaluator would need", "--against")
 
     def test_a_dump_with_no_matching_name(self) -> None:
-        result = run(FHC, "check", OWN, "--against", steps_file([1, 2, 3, 4]))
+        result = run(FHC, "check", OWN, "--against", steps_file(range(8)))
         self.assertEqual(result.returncode, 1)
         self.assertIn("no tensor in the file has the name and the shape", result.stderr)
 
