@@ -75,6 +75,9 @@ public:
       if (options_.traces) calls.resize(1);
       for (Call& call : calls) {
         call.state = state;
+        // In a later call, such as one step of a scan from zeros, a right model may have values that are
+        // zero.
+        allows_zeros_ = options_.allows_zeros || &call != &calls.front();
         check(call, expectation);
         if (options_.checks_kernels)
           report(call, std::to_string(check_kernels(*program_, call)) + " launches agree with the evaluator");
@@ -135,7 +138,7 @@ private:
   }
 
   bool is_fault(const host::Observation& value) const {
-    return value.is_alarming() && !(options_.allows_zeros && value.verdict() == io::Verdict::all_zero) &&
+    return value.is_alarming() && !(allows_zeros_ && value.verdict() == io::Verdict::all_zero) &&
            !(options_.allows_infinities && value.verdict() == io::Verdict::infinite);
   }
 
@@ -232,6 +235,7 @@ private:
   std::vector<std::string> entries_;
   std::unique_ptr<Program> program_;
   std::unique_ptr<Program> other_;
+  bool allows_zeros_ = false;
 };
 
 } // namespace

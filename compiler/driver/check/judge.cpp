@@ -52,6 +52,8 @@ std::string Judge::mismatch(const std::string& key, const Array& actual, const A
 }
 
 std::string Judge::summary(StringRef thing) const {
+  if (noisy_count_ > 0 && noisy_count_ == count_)
+    return llvm::formatv("{0} {1}{2} within the noise of rounding", count_, thing, count_ == 1 ? "" : "s");
   std::string text =
       llvm::formatv("{0} {1}{2} within {3:e1} (the tolerance is {4:e0})", count_ - noisy_count_, thing,
                     count_ - noisy_count_ == 1 ? "" : "s", largest_error_, tolerance_);
