@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 MIN_MULTIPLY_ADDS = 8
+COUNTED = "v|prefetch|prfm|fmla|sdot|fcvtl|ld1r|dup|mov v"
 
 
 def innermost_loops(lines: list[str]) -> Iterator[tuple[str, list[str]]]:
@@ -15,14 +16,16 @@ def innermost_loops(lines: list[str]) -> Iterator[tuple[str, list[str]]]:
         if match := re.match(r"(\S+):", line):
             label, body = match[1], []
             function = function if label.startswith(".") else label
-        elif words := line.split("#")[0].split():
+        elif words := re.split(r"# |//", line)[0].split():
             body.append(" ".join(words))
-            if words[0].startswith("j") and words[1] == label:
+            if re.match(r"j|b\.|[ct]bn?z", words[0]) and words[-1] == label:
                 yield function, body
 
 
 def describe(instruction: str) -> str:
     name = re.sub(r"(132|213|231)", "", instruction.split()[0])
+    if instruction.endswith("]") and name in ("fmla", "sdot"):
+        return f"{name}.lane"
     register = re.search(r"%([xyz]mm)\d+$", instruction)
     return f"{name}.{register[1]}" if register else name
 
@@ -30,12 +33,12 @@ def describe(instruction: str) -> str:
 def main() -> None:
     for function, body in innermost_loops(sys.stdin.readlines()):
         if (
-            sum(bool(re.search("fmadd|pmaddubsw|pdpbusd", instruction)) for instruction in body)
+            sum(bool(re.search("fmadd|pmaddubsw|pdpbusd|fmla|sdot", instruction)) for instruction in body)
             < MIN_MULTIPLY_ADDS
         ):
             continue
-        counts = Counter(describe(instruction) for instruction in body if re.match("v|prefetch", instruction))
-        spills = sum("(%rsp" in instruction for instruction in body)
+        counts = Counter(describe(instruction) for instruction in body if re.match(COUNTED, instruction))
+        spills = sum("(%rsp" in instruction or "[sp" in instruction for instruction in body)
         summary = " ".join(f"{name}={count}" for name, count in sorted(counts.items()))
         print(f"{function}: spills={spills} {summary}")
 
