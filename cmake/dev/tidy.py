@@ -18,8 +18,14 @@ from pathlib import Path
 
 TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parents[2]
-# These include a peer's headers, which only the benchmark downloads.
-EXCLUDED = ROOT / "tests/peers"
+# These include a peer's headers, which only the benchmark downloads, or those that fhc writes for a library.
+EXCLUDED = (
+    "tests/peers/",
+    "tests/install/probe/",
+    "tests/models/embedding/",
+    "examples/cmake_project/",
+    "examples/embedding/",
+)
 # The static analyzer doubles the time, so it is kept for the C code and the readers of binary files.
 ANALYZED = [ROOT / "runtime/core", ROOT / "runtime/io"]
 
@@ -117,7 +123,7 @@ class Tidy:
 def main(build: str, results: str, *names: str) -> int:
     tidy = Tidy(Path(build).resolve(), Path(results))
     tidy.results.mkdir(parents=True, exist_ok=True)
-    sources = [ROOT / name for name in names if not (ROOT / name).is_relative_to(EXCLUDED)]
+    sources = [ROOT / name for name in names if not os.path.relpath(ROOT / name, ROOT).startswith(EXCLUDED)]
     changed = [source for source in sources if not tidy.has_passed(source)]
     print(f"clang-tidy: checking {len(changed)} of {len(sources)} files; the rest have passed", flush=True)
 

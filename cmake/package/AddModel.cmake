@@ -39,11 +39,9 @@ function(fhc_add_model name)
     DEPFILE ${folder}/inputs.d
     COMMENT "Compiling the model ${name}"
     VERBATIM)
-  if(ARG_EXCLUDE_FROM_ALL)
-    add_custom_target(${name}_build DEPENDS ${outputs})
-  else()
-    add_custom_target(${name}_build ALL DEPENDS ${outputs})
-  endif()
+  # Not DEPENDS, which would take a program's file for the target of the same name.
+  add_custom_target(${name}_build SOURCES ${outputs})
+  set_target_properties(${name}_build PROPERTIES EXCLUDE_FROM_ALL ${ARG_EXCLUDE_FROM_ALL})
   add_dependencies(${name}_build fhc::fhc)
   if(ARG_TARGET MATCHES "^aarch64" AND TARGET fhc_build_aarch64)
     add_dependencies(${name}_build fhc_build_aarch64)

@@ -1,5 +1,6 @@
 #include "compiler/driver/model_source.h"
 
+#include "compiler/driver/depfile.h"
 #include "compiler/driver/gguf_spelling.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/driver/quantizing.h"
@@ -7,12 +8,14 @@
 #include "runtime/io/atomic_file.h"
 #include "runtime/io/checkpoint.h"
 #include "runtime/io/nearest.h"
+#include "runtime/quantize/checkpoint_text.h"
 
 #include <llvm/ADT/StringSet.h>
 
 namespace fhc {
 namespace {
 
+namespace fs = std::filesystem;
 namespace io = fh::io;
 
 /// The format is read by dsl/fh/describe.h.
@@ -93,6 +96,19 @@ void match_parameters(ModuleOp model, const io::Checkpoint& checkpoint) {
                  << " of the checkpoint's tensors, such as '" << first->name << "'\n";
 }
 
+/// Names, beside the `inputs` of the C++ compiler, the settings, the weights and fhc with its runtime.
+void write_depfile(const ModelOptions& options, const io::Checkpoint* checkpoint,
+                   std::vector<fs::path> inputs) {
+  if (!options.config.empty()) inputs.push_back(options.config);
+  if (checkpoint) llvm::append_range(inputs, checkpoint->files());
+  for (; checkpoint != nullptr; checkpoint = checkpoint->base())
+    for (const auto& [name, contents] : fh::quantize::text_files_of(*checkpoint))
+      if (const std::optional<fs::path> file = checkpoint->side_file(name)) inputs.push_back(*file);
+  refuse_to_overwrite(inputs, options.depfile);
+  llvm::append_range(inputs, installed_files());
+  io::write_file(options.depfile, format_depfile(options.depfile_target, inputs));
+}
+
 } // namespace
 
 mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRContext& context) {
@@ -114,7 +130,9 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
   const WorkDirectory work;
   const PlainTensors plain = checkpoint ? find_plain_tensors(*checkpoint, settings) : PlainTensors();
   io::write_file(work / "settings", settings_file(settings, checkpoint, plain));
-  compile_model_source(options.source, work / "describe");
+  const std::vector<fs::path> sources =
+      compile_model_source(options.source, options.include_folders, work / "describe");
+  if (!options.depfile.empty()) write_depfile(options, checkpoint ? &*checkpoint : nullptr, sources);
   run(work / "describe", {work / "settings", work / "model.mlir"},
       "the program in " + options.source.string());
   if (!exists(work / "model.mlir"))

@@ -1,5 +1,8 @@
 #include "compiler/driver/toolchain.h"
 
+#include "compiler/driver/depfile.h"
+#include "runtime/io/mapped_file.h"
+
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Program.h>
@@ -78,6 +81,15 @@ std::string host_triple() { return llvm::sys::getProcessTriple(); }
 
 fs::path installation() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
 
+std::vector<fs::path> installed_files() {
+  std::vector<fs::path> files = {fs::read_symlink("/proc/self/exe")};
+  std::error_code absent;
+  for (const fs::directory_entry& entry :
+       fs::recursive_directory_iterator(installation() / "lib/fhc", absent))
+    if (entry.path().extension() == ".a") files.push_back(entry.path());
+  return files;
+}
+
 fs::path runtime_folder(std::string_view triple) {
   return installation() / "lib/fhc" / debian_triple(triple);
 }
@@ -106,19 +118,19 @@ void run_cxx(const std::vector<std::string>& arguments, std::string_view triple)
       arguments);
 }
 
-void run_binutil(const std::string& name, const std::vector<std::string>& arguments,
-                 std::string_view triple) {
-  run_tool(for_triple({"the tool", llvm::StringRef(name).upper(), {name}, name, "binutils"}, triple),
-           arguments);
-}
-
-void compile_model_source(const fs::path& source, const fs::path& executable) {
+std::vector<fs::path> compile_model_source(const fs::path& source,
+                                           const std::vector<fs::path>& include_folders,
+                                           const fs::path& executable) {
   // In two steps, so that ccache in $CXX can spare the first.
   const fs::path object = executable.string() + ".o";
-  run_cxx({"-std=c++20", "-I" + (installation() / "include").string(), "-c", "-x", "c++", as_operand(source),
-           "-o", object},
-          host_triple());
+  const fs::path rule = executable.string() + ".d";
+  std::vector<std::string> arguments = {"-std=c++20", "-I" + (installation() / "include").string()};
+  for (const fs::path& folder : include_folders) arguments.push_back("-I" + ("." / folder).string());
+  arguments.insert(arguments.end(),
+                   {"-MD", "-MT", "model", "-MF", rule, "-c", "-x", "c++", as_operand(source), "-o", object});
+  run_cxx(arguments, host_triple());
   run_cxx({object, "-o", executable}, host_triple());
+  return parse_depfile(fh::io::as_text(fh::io::MappedFile(rule).bytes()));
 }
 
 void link_program(const fs::path& object, const fs::path& executable, std::string_view triple,

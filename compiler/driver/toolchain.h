@@ -23,6 +23,9 @@ std::string host_triple();
 /// The folder that holds bin, include, lib and share.
 std::filesystem::path installation();
 
+/// fhc itself and the archives that it links, for every processor.
+std::vector<std::filesystem::path> installed_files();
+
 /// Where the runtime's archives for a triple are.
 std::filesystem::path runtime_folder(std::string_view triple);
 
@@ -37,11 +40,11 @@ std::vector<std::string> runtime_dependencies(std::string_view triple);
 void run_cc(const std::vector<std::string>& arguments, std::string_view triple);
 void run_cxx(const std::vector<std::string>& arguments, std::string_view triple);
 
-/// Runs "ar", "objcopy" or another of the binutils, which $AR, $FHC_AARCH64_AR and the like may name.
-void run_binutil(const std::string& name, const std::vector<std::string>& arguments, std::string_view triple);
-
-/// Compiles and links a file written in the DSL.
-void compile_model_source(const std::filesystem::path& source, const std::filesystem::path& executable);
+/// Compiles and links a file written in the DSL, and lists what the compiler read.
+std::vector<std::filesystem::path>
+compile_model_source(const std::filesystem::path& source,
+                     const std::vector<std::filesystem::path>& include_folders,
+                     const std::filesystem::path& executable);
 
 /// Links generated code with the runtime. The `extras` go to the linker before the runtime's archives.
 void link_program(const std::filesystem::path& object, const std::filesystem::path& executable,
