@@ -30,6 +30,9 @@ void add_setting_options(CLI::App& command, fhc::ModelOptions& model) {
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false)
       ->check(is_assignment);
+  command.add_option("-I", model.include_folders, "A folder of the model's headers; may be repeated")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
 }
 
 void add_model_options(CLI::App& command, fhc::ModelOptions& model) {
@@ -95,6 +98,9 @@ void add_build(CLI::App& app, fhc::BuildOptions& options) {
   build.add_option("-o,--output", options.output, "The program; its packed weights go to OUT.fhw")
       ->required()
       ->type_name("OUT");
+  build.add_option("--depfile", options.model.depfile, "Write what OUT depends on, for Make or Ninja")
+      ->type_name("FILE");
+  build.callback([&options] { options.model.depfile_target = options.output; });
   add_target_options(build, options.target, options.allows_tf32);
   build.add_flag("--trace", options.traces, "Make a program whose commands take --trace");
   build

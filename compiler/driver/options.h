@@ -13,6 +13,9 @@ struct ModelOptions {
   std::filesystem::path weights;
   std::filesystem::path config;
   std::vector<std::string> assignments; ///< KEY=VALUE
+  std::vector<std::filesystem::path> include_folders;
+  std::filesystem::path depfile; ///< gets a rule for Make: `depfile_target` depends on all that is read
+  std::filesystem::path depfile_target;
 };
 
 /// For --emit static and shared.

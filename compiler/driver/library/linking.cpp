@@ -27,6 +27,11 @@ T linking_result(llvm::Expected<T> result) {
 
 std::string runtime_symbol(const std::string& name) { return runtime_prefix.str() + "_" + name; }
 
+/// A library in C needs no C++ compiler for its target.
+void run_linker(const Link& link, const std::vector<std::string>& arguments) {
+  (link.model_library.empty() ? run_cc : run_cxx)(arguments, link.triple);
+}
+
 /// One object with all that the exports need. Its groups are dissolved, since a linker would otherwise drop
 /// the then local copy of an inline function for the program's own.
 void merge(const Link& link, const std::filesystem::path& object) {
@@ -34,7 +39,7 @@ void merge(const Link& link, const std::filesystem::path& object) {
       "-r", "-nostdlib", "-Wl,--gc-sections", "-Wl,--force-group-allocation", "-o", object};
   for (const std::string& name : link.exports) arguments.push_back("-Wl,-u," + runtime_symbol(name));
   llvm::append_range(arguments, link.inputs);
-  run_cxx(arguments, link.triple);
+  run_linker(link, arguments);
 }
 
 /// Gives the library's prefix to the symbols that have the runtime's, and makes all others local.
@@ -66,7 +71,7 @@ void link_shared(const Link& link, const std::filesystem::path& object, const st
                                         object};
   if (!link.model_library.empty())
     arguments.insert(arguments.end(), {link.model_library, "-Wl,-rpath,$ORIGIN"});
-  run_cxx(arguments, link.triple);
+  run_linker(link, arguments);
 }
 
 } // namespace
