@@ -5,9 +5,11 @@
 #include "runtime/training/batches.h"
 #include "runtime/training/forecast.h"
 #include "runtime/training/run_state.h"
+#include "runtime/training/shared_step.h"
 #include "runtime/training/tensor_data.h"
 
 #include <cmath>
+#include <ostream>
 
 namespace fh::host {
 namespace fs = std::filesystem;
@@ -35,9 +37,9 @@ fs::path checkpoint_path(const TrainOptions& options) {
 
 class Trainer {
 public:
-  Trainer(const Invocation& invocation, const TrainOptions& command)
-      : invocation_(invocation), model_(invocation.model), entry_(require_entry(model_, "train")),
-        options_(model_), path_(checkpoint_path(command)),
+  Trainer(const Invocation& invocation, const TrainOptions& command, Ranks& ranks)
+      : invocation_(invocation), ranks_(ranks), model_(invocation.model),
+        entry_(require_entry(model_, "train")), options_(model_), path_(checkpoint_path(command)),
         last_step_(
             command.steps.value_or(options_.integer("train.steps", 0, max_steps).value_or(default_steps))),
         seed_(options_.integer("train.seed", 0).value_or(0)),
@@ -71,18 +73,21 @@ public:
 
   void run() {
     const StopRequests requests;
+    if (ranks_.count() > 1) begin_sharing();
     // Saving at once shows a path that cannot be written before any time is spent.
-    if (path_.has_parent_path()) fs::create_directories(path_.parent_path());
+    if (ranks_.is_first() && path_.has_parent_path()) fs::create_directories(path_.parent_path());
     if (!saved_step_) save();
     try {
       take_steps();
       if (!is_finished()) {
         save();
+        ranks_.leave();
         throw Interrupted("stopped after step " + to_string(step()) + "; --resume goes on from " +
                           path_.string());
       }
       if (validates() && step() % validate_every_ != 0) state_->add_closing_validation(validation_loss());
       save();
+      ranks_.leave();
     } catch (const Interrupted&) {
       throw;
     } catch (const std::runtime_error& error) {
@@ -174,6 +179,24 @@ private:
     }
   }
 
+  /// No rank writes before all have read what they start from.
+  void begin_sharing() {
+    Hash run;
+    for (const auto& [key, value] : identity_) run.add(key).add(value);
+    for (const int64_t number : {last_step_, patience_}) run.add(to_string(number));
+    ranks_.require_same(run.value(), "their model, settings, data or --steps");
+    Hash start = Hash().add(to_string(saved_step_.value_or(-1))).add(state_->session().state());
+    ranks_.require_same(start.value(), "the checkpoint that they start from; each must be able to read it");
+
+    shared_step_.emplace(model_, ranks_, *training_, batch_);
+    invocation_.note(to_string(ranks_.count()) + " ranks share each batch of " + to_string(batch_) +
+                     "; threads in this one: " + to_string(invocation_.threads));
+    if (!shared_step_->keeps_loss(state_->session(), next_batch()))
+      invocation_.note(
+          "warning: the loss is not a mean over the rows of a batch, so the run will differ from "
+          "that of one process");
+  }
+
   bool is_finished() const { return step() == last_step_ || is_out_of_patience_; }
 
   void update_patience() {
@@ -184,7 +207,7 @@ private:
   void take_steps() {
     Progress progress(invocation_.console, step(), last_step_);
     update_patience();
-    while (!is_finished() && !StopRequests::has_one()) {
+    while (!is_finished() && !ranks_.any(StopRequests::has_one())) {
       take_step();
       if (validates() && step() % validate_every_ == 0) {
         state_->add_validation(validation_loss());
@@ -195,26 +218,33 @@ private:
       const bool is_due = save_every_
                               ? step() % *save_every_ == 0
                               : step() % validate_every_ == 0 && since_save_.seconds() >= 20 * save_seconds_;
-      if (is_due && !is_finished()) save();
+      if (ranks_.any(is_due && ranks_.is_first()) && !is_finished()) save();
     }
   }
 
-  void take_step() {
+  std::vector<int64_t> next_batch() const {
     std::vector<int64_t> examples(batch_);
     for (int64_t row = 0; row < batch_; ++row)
       examples[row] = shuffled_example(seed_, step() * batch_ + row, data_->count(Part::training));
-    training_->call(state_->session(), Part::training, examples);
+    return examples;
+  }
 
-    const double loss = *training_->scalar("loss");
-    const std::optional<double> norm = training_->scalar("gradient_norm");
+  StepFigures descend() {
+    if (shared_step_) return shared_step_->take(state_->session(), next_batch());
+    training_->call(state_->session(), Part::training, next_batch());
+    return training_->figures();
+  }
+
+  void take_step() {
+    const auto [loss, rate, norm] = descend();
     require_finite("the loss", loss, step() + 1);
     require_finite("the gradient's norm", norm.value_or(0), step() + 1);
-    state_->add_step(
-        {loss, training_->scalar("rate").value_or(History::absent), norm.value_or(History::absent)});
+    state_->add_step({loss, rate.value_or(History::absent), norm.value_or(History::absent)});
   }
 
   double validation_loss() {
-    const double loss = evaluation_->mean_loss(state_->session(), Part::validation);
+    const double loss = ranks_.sum(
+        evaluation_->mean_loss(state_->session(), Part::validation, ranks_.rank(), ranks_.count()));
     require_finite("the validation loss", loss, step());
     return loss;
   }
@@ -230,15 +260,19 @@ private:
       throw std::runtime_error("parameter '" + *name + "' holds NaN or infinity at step " +
                                to_string(step()));
     const Stopwatch saving;
-    state_->save(path_, identity_, tokenizer_);
+    if (ranks_.is_first()) state_->save(path_, identity_, tokenizer_);
     saved_step_ = step();
-    io::write_file(beside(".metrics.csv"), state_->history().csv());
-    io::write_file(beside(".loss.svg"), state_->history().svg());
+    if (ranks_.is_first()) {
+      io::write_file(beside(".metrics.csv"), state_->history().csv());
+      io::write_file(beside(".loss.svg"), state_->history().svg());
+    }
+    ranks_.wait(); // as a rank that ends would take the first one with it
     save_seconds_ = saving.seconds();
     since_save_ = {};
   }
 
   const Invocation& invocation_;
+  Ranks& ranks_;
   const fh_model& model_;
   const fh_entry& entry_;
   Options options_;
@@ -255,6 +289,7 @@ private:
   TextFiles tokenizer_;
   io::Metadata identity_;
   std::optional<Batches> training_;
+  std::optional<SharedStep> shared_step_;
   std::optional<Batches> evaluation_;
   std::optional<Batches> prediction_;
 
@@ -268,9 +303,18 @@ private:
 } // namespace
 
 void train(const Invocation& invocation, const TrainOptions& options) {
-  Trainer trainer(invocation, options);
+  Ranks ranks;
+  std::ostream nowhere(nullptr);
+  const Invocation own{
+      .model = invocation.model,
+      .console = ranks.is_first() ? invocation.console : Console{invocation.console.in, nowhere, nowhere},
+      .name = invocation.name,
+      .weights = invocation.weights,
+      .threads = options.has_threads ? invocation.threads : ranks.share_of(invocation.threads),
+      .tracer = invocation.tracer};
+  Trainer trainer(own, options, ranks);
   trainer.run();
-  trainer.report();
+  if (ranks.is_first()) trainer.report();
 }
 
 } // namespace fh::host

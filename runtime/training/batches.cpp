@@ -33,6 +33,22 @@ void require_loss(const fh_model& model, const fh_entry& entry) {
                              "' must have the output 'loss', a single float");
 }
 
+StepFigures figures_among(std::span<const Tensor> outputs) {
+  const auto scalar = [&](std::string_view name) -> std::optional<double> {
+    const Tensor* output = find_named(outputs, name);
+    if (output == nullptr || output->bytes.empty()) return std::nullopt;
+    return io::load_real(output->bytes, output->dtype);
+  };
+  return {*scalar("loss"), scalar("rate"), scalar("gradient_norm")};
+}
+
+std::vector<void*> places_of(std::span<Tensor> outputs) {
+  std::vector<void*> places;
+  places.reserve(outputs.size());
+  for (Tensor& output : outputs) places.push_back(output.bytes.data());
+  return places;
+}
+
 Batches::Batches(const fh_model& model, const fh_entry& entry, const Dataset& data)
     : model_(model), entry_(entry), data_(data) {
   if (entry.input_count == 0)
@@ -65,7 +81,12 @@ void Batches::resize(int64_t rows) {
   for (const fh_tensor& output : outputs_of(entry_)) outputs_.emplace_back(output, sizes_);
 }
 
-void Batches::call(Session& session, Part part, std::span<const int64_t> examples) {
+const Sizes& Batches::sizes_for(int64_t rows) {
+  resize(rows);
+  return sizes_;
+}
+
+std::vector<const void*> Batches::fill(Part part, std::span<const int64_t> examples) {
   resize(std::max(std::ssize(examples), min_rows_));
   std::vector<const void*> inputs;
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -76,16 +97,12 @@ void Batches::call(Session& session, Part part, std::span<const int64_t> example
                   bytes.subspan(row * row_bytes, row_bytes));
     inputs.push_back(bytes.data());
   }
-  std::vector<void*> outputs;
-  outputs.reserve(outputs_.size());
-  for (Tensor& output : outputs_) outputs.push_back(output.bytes.data());
-  session.call(entry_, sizes_, inputs, outputs);
+  return inputs;
 }
 
-std::optional<double> Batches::scalar(std::string_view name) const {
-  const Tensor* output = find_named(std::span(outputs_), name);
-  if (output == nullptr || output->bytes.empty()) return std::nullopt;
-  return io::load_real(output->bytes, output->dtype);
+void Batches::call(Session& session, Part part, std::span<const int64_t> examples) {
+  const std::vector<const void*> inputs = fill(part, examples);
+  session.call(entry_, sizes_, inputs, places_of(outputs_));
 }
 
 std::vector<int64_t> Batches::batch_from(Part part, int64_t first) const {
@@ -94,15 +111,15 @@ std::vector<int64_t> Batches::batch_from(Part part, int64_t first) const {
   return examples;
 }
 
-double Batches::mean_loss(Session& session, Part part) {
+double Batches::mean_loss(Session& session, Part part, int share, int shares) {
   double sum = 0;
-  for (int64_t first = 0; first < data_.count(part); first += max_rows_) {
+  for (int64_t first = share * max_rows_; first < data_.count(part); first += shares * max_rows_) {
     const std::vector<int64_t> examples = batch_from(part, first);
     call(session, part, examples);
-    sum += *scalar("loss") * static_cast<double>(rows_);
+    sum += figures().loss * static_cast<double>(rows_);
     if (const int64_t fillers = rows_ - std::ssize(examples); fillers > 0) {
       call(session, part, {&first, 1});
-      sum -= *scalar("loss") * static_cast<double>(fillers);
+      sum -= figures().loss * static_cast<double>(fillers);
     }
   }
   return sum / static_cast<double>(data_.count(part));

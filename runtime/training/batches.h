@@ -9,6 +9,16 @@ namespace fh::training {
 /// each time in another order. It depends on nothing but the arguments.
 int64_t shuffled_example(uint64_t seed, int64_t position, int64_t count);
 
+/// The outputs of a step of training, of which a model may lack the last two.
+struct StepFigures {
+  double loss = 0;
+  std::optional<double> rate;
+  std::optional<double> gradient_norm;
+};
+StepFigures figures_among(std::span<const host::Tensor> outputs);
+
+std::vector<void*> places_of(std::span<host::Tensor> outputs);
+
 /// Calls an entry on examples from a dataset, which must outlive this.
 class Batches {
 public:
@@ -20,11 +30,14 @@ public:
 
   /// A batch that is too small for the entry is filled up with its first example.
   void call(host::Session& session, Part part, std::span<const int64_t> examples);
-  /// An output of the last call, if the entry has it.
-  std::optional<double> scalar(std::string_view name) const;
+  /// Of the last call.
+  StepFigures figures() const { return figures_among(outputs_); }
+  /// The inputs of such a call, which last until the batch has another size.
+  std::vector<const void*> fill(Part part, std::span<const int64_t> examples);
+  const host::Sizes& sizes_for(int64_t rows);
 
-  /// The mean of `loss` over all the examples of a part.
-  double mean_loss(host::Session& session, Part part);
+  /// The mean of `loss` over all the examples of a part; or one of `shares` terms that add up to that.
+  double mean_loss(host::Session& session, Part part, int share = 0, int shares = 1);
   /// Each output for all the examples of a part; with `only`, just that one.
   std::vector<host::Tensor> outputs_for(host::Session& session, Part part,
                                         std::optional<std::string_view> only = {});

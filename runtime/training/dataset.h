@@ -58,6 +58,7 @@ class Hash {
 public:
   Hash& add(io::Bytes bytes);
   Hash& add(std::string_view text) { return add(io::as_bytes(text)).add(io::as_bytes("\n")); }
+  uint64_t value() const { return value_; }
   std::string text() const { return std::to_string(value_); }
 
 private:

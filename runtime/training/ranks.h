@@ -1,0 +1,44 @@
+// The processes of one training run: those that mpirun started, or else this one alone.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace fh::training {
+
+/// Every rank must make the same calls in the same order, and each call waits for them all. One that ends
+/// without `leave`, as after an error, makes mpirun end the others.
+class Ranks {
+public:
+  /// Throws if there are several, and the program was built without MPI.
+  Ranks();
+  Ranks(const Ranks&) = delete;
+  Ranks& operator=(const Ranks&) = delete;
+
+  int rank() const { return rank_; }
+  int count() const { return count_; }
+  /// The one that writes and prints.
+  bool is_first() const { return rank_ == 0; }
+  /// This rank's share of the threads that it would start if it were alone.
+  int share_of(int threads) const { return std::max(threads / rivals_, 1); }
+
+  void sum(std::span<float> values) const;
+  void sum(std::span<double> values) const;
+  double sum(double value) const;
+  bool any(bool condition) const { return sum(condition ? 1 : 0) > 0; }
+  void wait() const { sum(0); }
+  /// Throws unless all have the same hash. `what` is for the message.
+  void require_same(uint64_t hash, const std::string& what) const;
+
+  /// Only `rank` and `is_first` may follow.
+  void leave();
+
+private:
+  int rank_ = 0;
+  int count_ = 1;
+  int rivals_ = 1;
+};
+
+} // namespace fh::training
