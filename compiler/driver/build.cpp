@@ -2,9 +2,11 @@
 #include "codegen/cuda/program.h"
 #include "compiler/driver/library/library.h"
 #include "compiler/driver/model_source.h"
+#include "compiler/driver/mpi.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/driver/toolchain.h"
 #include "compiler/driver/tracing.h"
+#include "compiler/passes/split_step.h"
 #include "runtime/io/atomic_file.h"
 
 #include <llvm/IR/LLVMContext.h>
@@ -56,8 +58,9 @@ void build(const BuildOptions& options) {
     target->gpu->allows_tf32 = options.allows_tf32;
   else if (options.emit == "ptx" || options.allows_tf32)
     throw std::runtime_error("--emit ptx and --tf32 need a GPU as the --target");
-  if (options.traces && (options.emit == "static" || options.emit == "shared"))
-    throw std::runtime_error("--trace needs a program, not a library");
+  if ((options.traces || options.uses_mpi) && (options.emit == "static" || options.emit == "shared"))
+    throw std::runtime_error(std::string(options.traces ? "--trace" : "--mpi") +
+                             " needs a program, not a library");
   if (options.emit == "static" || options.emit == "shared") return library::build_library(options, *target);
   if (const LibraryOptions& library = options.library;
       !library.name.empty() || !library.entries.empty() || library.embeds_weights || library.has_text)
@@ -68,6 +71,7 @@ void build(const BuildOptions& options) {
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
   const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
   if (options.traces) add_twins(*model);
+  if (options.uses_mpi) split_step(*model);
   lower(*model, *target);
   const llvm::SmallString<0> translated = translate(*model, options, *target);
   if (options.emit != "exe") {
@@ -79,7 +83,8 @@ void build(const BuildOptions& options) {
   const WorkDirectory work;
   const fs::path program = work / "fhc"; // it begins its messages with its name
   io::write_file(work / "model.o", translated.str());
-  link_program(work / "model.o", program, target->host.triple);
+  link_program(work / "model.o", program, target->host.triple,
+               options.uses_mpi ? compile_mpi_calls(work, target->host.triple) : std::vector<std::string>());
   output.append(io::MappedFile(program).bytes());
   // The packed weights of an earlier build would outrank this one's seeded values.
   const fs::path packed = fs::absolute(options.output).string() + ".fhw";

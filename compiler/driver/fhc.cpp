@@ -104,6 +104,10 @@ void add_build(CLI::App& app, fhc::BuildOptions& options) {
   add_target_options(build, options.target, options.allows_tf32);
   build.add_flag("--trace", options.traces, "Make a program whose commands take --trace");
   build
+      .add_flag("--mpi", options.uses_mpi,
+                "Link Open MPI, so that `mpirun -n N OUT train` shares each batch out")
+      ->excludes("--trace");
+  build
       .add_option("--emit", options.emit,
                   "A program, a library with its headers, or an earlier stage as text")
       ->type_name("")

@@ -34,6 +34,7 @@ struct BuildOptions {
   bool allows_tf32 = false;
   LibraryOptions library;
   bool traces = false;
+  bool uses_mpi = false;
 };
 
 struct QuantizeOptions {

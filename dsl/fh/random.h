@@ -30,7 +30,10 @@ constexpr Tensor derive_key(const Operand& key, Argument stream) {
 /// 64 random bits for each element, as i64.
 constexpr Tensor random_bits(const Operand& key, const Shape& shape) {
   const Attribution here(key);
-  const Tensor counters = convert(detail::iota(key.graph(), element_count(shape)), i64) + 1;
+  // Marked, so that a process that has some rows of a batch can count from the first of them.
+  const Tensor positions =
+      detail::add_node(key.graph(), "iota", {i32, {element_count(shape)}}, {}, "fh.counts_draws");
+  const Tensor counters = convert(positions, i64) + 1;
   return reshape(detail::mix(derive_key(key, 0) + (counters * detail::golden_gamma)), shape);
 }
 

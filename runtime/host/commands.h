@@ -86,6 +86,7 @@ struct TrainOptions {
   std::optional<int64_t> steps;
   bool resume = false;
   bool overwrite = false;
+  bool has_threads = false; ///< --threads was given
 };
 
 struct PredictOptions {

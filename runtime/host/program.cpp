@@ -173,6 +173,7 @@ private:
         add_command("train", "Train the model on a file of data", [this] { train(invocation_, train_); });
     command->get_option("--weights")
         ->description("A checkpoint to start from, in place of the one that the program was built with");
+    command->get_option("--threads")->each([this](const std::string&) { train_.has_threads = true; });
     add_string(command, "--data", "FILE", train_.data, "A CSV time series, a text, or safetensors")
         ->required();
     add_string(command, "--out", "CHECKPOINT", train_.out,
