@@ -19,7 +19,9 @@ std::vector<std::string> compile_mpi_calls(const WorkDirectory& work, std::strin
                                           {std::nullopt, llvm::StringRef(options), std::nullopt}) != 0)
     throw std::runtime_error("--mpi needs Open MPI's compiler, and '" + name +
                              "' is missing or another; install libopenmpi-dev, or name it in $MPICC");
-  run(*mpicc, {"-O2", "-fPIC", "-c", runtime_folder(host_triple()) / "mpi_calls.c", "-o", object}, name);
+  run(*mpicc,
+      {"-O2", "-D_GNU_SOURCE", "-fPIC", "-c", runtime_folder(host_triple()) / "mpi_calls.c", "-o", object},
+      name);
 
   llvm::BumpPtrAllocator memory;
   llvm::StringSaver saver(memory);

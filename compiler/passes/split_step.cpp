@@ -122,7 +122,7 @@ private:
   }
 
   /// Gives each row the random numbers that it has in the whole batch.
-  void skip_draws(IotaOp counters, Value first_row) {
+  void skip_draws(IotaOp counters, Value first_row) const {
     const Dim count = shape_of(counters)[0], per_row = count.with(batch_.name, 1);
     if (per_row == count) return;
     OpBuilder builder(counters);

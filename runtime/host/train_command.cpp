@@ -37,7 +37,7 @@ fs::path checkpoint_path(const TrainOptions& options) {
 
 class Trainer {
 public:
-  Trainer(const Invocation& invocation, const TrainOptions& command, Ranks& ranks)
+  Trainer(const Invocation& invocation, const TrainOptions& command, const Ranks& ranks)
       : invocation_(invocation), ranks_(ranks), model_(invocation.model),
         entry_(require_entry(model_, "train")), options_(model_), path_(checkpoint_path(command)),
         last_step_(
@@ -272,7 +272,7 @@ private:
   }
 
   const Invocation& invocation_;
-  Ranks& ranks_;
+  const Ranks& ranks_;
   const fh_model& model_;
   const fh_entry& entry_;
   Options options_;
@@ -303,7 +303,7 @@ private:
 } // namespace
 
 void train(const Invocation& invocation, const TrainOptions& options) {
-  Ranks ranks;
+  const Ranks ranks;
   std::ostream nowhere(nullptr);
   const Invocation own{
       .model = invocation.model,

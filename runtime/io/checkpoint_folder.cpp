@@ -50,7 +50,8 @@ std::vector<fs::path> tensor_files_in(const fs::path& folder) {
   if (is_listed(folder / "pytorch_model.bin")) message += "; pytorch_model.bin must be converted to one";
   for (const std::string& name : names_ending_in(folder, ""))
     if (name.starts_with("models--"))
-      throw std::runtime_error(message + "; name one of the models in this cache, such as " + name);
+      throw std::runtime_error(
+          message.append("; name one of the models in this cache, such as ").append(name));
   throw std::runtime_error(message);
 }
 

@@ -12,7 +12,8 @@ namespace {
 using std::to_string;
 
 constexpr std::string_view blocks_magic = "HCTN", fragments_magic = "HTNS", lossy_magic = "3TCH";
-constexpr uint64_t hashes_header = 1, hashes_parts = 2;
+constexpr uint64_t hashes_header = 1, hashes_parts = 2, has_quantization_record = 4;
+constexpr uint64_t blocks_header_bytes = 64;
 
 } // namespace
 
@@ -45,11 +46,10 @@ HctFile::HctFile(const std::filesystem::path& path) : file_(path), tensor_{.name
 }
 
 void HctFile::open_blocks() {
-  constexpr uint64_t has_quantization_record = 4, known_flags = 7, header_bytes = 64;
-  bytes_at(0, header_bytes);
+  constexpr uint64_t known_flags = hashes_header | hashes_parts | has_quantization_record;
+  bytes_at(0, blocks_header_bytes);
   const uint64_t version = number_at(4, 4), codec = number_at(8, 1), type = number_at(9, 1);
-  const uint64_t flags = number_at(10, 2), size = number_at(12, 8);
-  const uint64_t block_size = number_at(28, 4), block_count = number_at(32, 4), rank = number_at(36, 1);
+  const uint64_t flags = number_at(10, 2), size = number_at(12, 8), rank = number_at(36, 1);
   if (version != 1 && version != 2) fail("has the version " + to_string(version) + ", but 1 and 2 are read");
   if (version == 2 && (flags & hashes_header) != 0) require_header_hash(56);
   if (flags > known_flags) fail("has the flags " + to_string(flags) + ", of which only 1, 2 and 4 are read");
@@ -67,19 +67,24 @@ void HctFile::open_blocks() {
   if (size != size_)
     fail("is corrupt: it claims " + to_string(size) + " bytes, but " + tensor_.type +
          shape_text(tensor_.shape) + " takes " + to_string(size_));
-  if (size > 0 && (block_size == 0 || (size - 1) / block_size + 1 != block_count))
-    fail("is corrupt: " + to_string(block_count) + " blocks of " + to_string(block_size) +
-         " bytes do not make " + to_string(size));
-
   codec_ = codec == 0 ? Codec::lz4 : Codec::zstd;
-  const uint64_t index = header_bytes + ((flags & has_quantization_record) != 0 ? 8 : 0);
+  read_block_index(version, flags);
+}
+
+void HctFile::read_block_index(uint64_t version, uint64_t flags) {
+  const uint64_t block_size = number_at(28, 4), block_count = number_at(32, 4);
+  if (size_ > 0 && (block_size == 0 || (size_ - 1) / block_size + 1 != block_count))
+    fail("is corrupt: " + to_string(block_count) + " blocks of " + to_string(block_size) +
+         " bytes do not make " + to_string(size_));
+
+  const uint64_t index = blocks_header_bytes + ((flags & has_quantization_record) != 0 ? 8 : 0);
   const uint64_t entry_bytes = 8 * version, first_block = index + block_count * entry_bytes;
   bytes_at(0, first_block);
   uint64_t stored_bytes = 0;
-  for (uint64_t entry = index, done = 0; done < size; entry += entry_bytes, done += block_size) {
+  for (uint64_t entry = index, done = 0; done < size_; entry += entry_bytes, done += block_size) {
     const uint64_t hash = version == 2 && (flags & hashes_parts) != 0 ? number_at(entry + 8, 8) : 0;
     parts_.push_back({bytes_at(first_block + number_at(entry, 4), number_at(entry + 4, 4)),
-                      hash != 0 ? std::optional(hash) : std::nullopt, std::min(block_size, size - done)});
+                      hash != 0 ? std::optional(hash) : std::nullopt, std::min(block_size, size_ - done)});
     require_possible_size(parts_.size() - 1);
     stored_bytes += parts_.back().stored.size();
   }

@@ -40,6 +40,7 @@ private:
   };
 
   void open_blocks();
+  void read_block_index(uint64_t version, uint64_t flags);
   void open_fragment();
   void find_values_in_fragment();
   void set_shape(const std::vector<uint64_t>& extents, fh_dtype dtype);

@@ -58,6 +58,16 @@ public:
     return room.first(output.pos);
   }
 
+  /// False at a fault.
+  bool read_all(std::span<std::byte> room, const TakeBytes& take) {
+    while (!has_ended()) {
+      const Bytes piece = read(room);
+      if (piece.size() < room.size() && !has_ended()) return false;
+      take(piece);
+    }
+    return true;
+  }
+
   bool has_ended() const { return status_ == 0; }
   std::string fault() const {
     return std::string("is not a standard zstd frame (") +
@@ -146,18 +156,14 @@ void HctFile::decode(const TakeBytes& take) const {
     if (codec_ == Codec::none) {
       trail.walk(part.stored, pass_on);
     } else if (codec_ == Codec::lz4) {
-      const int size =
-          LZ4_decompress_safe(as_text(part.stored).data(), reinterpret_cast<char*>(room.data()),
-                              static_cast<int>(part.stored.size()), static_cast<int>(room_bytes));
+      const int size = LZ4_decompress_safe(
+          reinterpret_cast<const char*>(part.stored.data()), reinterpret_cast<char*>(room.data()),
+          static_cast<int>(part.stored.size()), static_cast<int>(room_bytes));
       if (size < 0) fail("is corrupt: " + part_name(i) + " is not an LZ4 block");
       pass_on(Bytes(room).first(size));
     } else {
-      for (zstd.open(part.stored); !zstd.has_ended();) {
-        const Bytes piece = zstd.read(room);
-        if (piece.size() < room_bytes && !zstd.has_ended())
-          fail("is corrupt: " + part_name(i) + " " + zstd.fault());
-        pass_on(piece);
-      }
+      zstd.open(part.stored);
+      if (!zstd.read_all(room, pass_on)) fail("is corrupt: " + part_name(i) + " " + zstd.fault());
     }
     if (done != part.size) wrong_size();
   }

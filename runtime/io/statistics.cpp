@@ -22,7 +22,7 @@ constexpr PlainType stored_as{sizeof(Stored), [](Bytes elements, double* values)
                                 for (size_t i = 0; i < elements.size() / sizeof(Stored); ++i) {
                                   Stored element;
                                   std::memcpy(&element, &elements[i * sizeof element], sizeof element);
-                                  values[i] = static_cast<double>(value_of(element));
+                                  values[i] = value_of(element);
                                 }
                               }};
 

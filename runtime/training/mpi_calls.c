@@ -1,4 +1,3 @@
-#define _GNU_SOURCE
 #include "mpi_calls.h"
 
 #include <mpi.h>

@@ -53,7 +53,7 @@ void Ranks::require_same(uint64_t hash, const std::string& what) const {
       throw std::runtime_error("ranks 0 and " + std::to_string(other) + " differ in " + what);
 }
 
-void Ranks::leave() {
+void Ranks::leave() const {
   if (count_ > 1) fh_mpi_leave();
 }
 

@@ -33,7 +33,7 @@ public:
   void require_same(uint64_t hash, const std::string& what) const;
 
   /// Only `rank` and `is_first` may follow.
-  void leave();
+  void leave() const;
 
 private:
   int rank_ = 0;

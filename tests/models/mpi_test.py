@@ -146,7 +146,7 @@ class Ranks(harness.TestCase):
         with endless_job(out) as (job, ranks):
             os.kill(ranks[1], signal.SIGKILL)
             self.assertNotEqual(job.wait(60), 0)
-        step, copy = saved_step(out), shutil.copy(out, new_checkpoint())
+        step, copy = saved_step(out), Path(shutil.copy(out, new_checkpoint()))
         result = checked(launch(3, training(out, step + 10)))
         self.assertIn(f"resuming after step {step}", result.stderr)
         self.assertEqual(saved_step(out), step + 10)
