@@ -33,7 +33,7 @@ function(fhc_add_model name)
   list(GET outputs 0 output)
   add_custom_command(
     OUTPUT ${outputs}
-    COMMAND ${CMAKE_COMMAND} -E env ${environment} $<TARGET_FILE:fhc::fhc> build ${options}
+    COMMAND ${CMAKE_COMMAND} -E env ${environment} -- $<TARGET_FILE:fhc::fhc> build ${options}
             --depfile ${folder}/inputs.d -o ${output}
     DEPENDS $<TARGET_FILE:fhc::fhc> ${inputs} ${ARG_DEPENDS}
     DEPFILE ${folder}/inputs.d
@@ -161,7 +161,7 @@ function(_fhc_choose_compilers environment_variable)
     endif()
     # fhc splits a command of several words at its spaces.
     set(words ${CMAKE_${language}_COMPILER_LAUNCHER} ${command})
-    if(CMAKE_${language}_COMPILER_TARGET)
+    if(CMAKE_${language}_COMPILER_TARGET AND CMAKE_${language}_COMPILER_ID STREQUAL "Clang")
       list(APPEND words --target=${CMAKE_${language}_COMPILER_TARGET})
     endif()
     if(CMAKE_CROSSCOMPILING AND CMAKE_SYSROOT)
