@@ -16,5 +16,7 @@ dependencies:
   - pcre2-static
   - libutf8proc
   - zstd-static
+  - lz4-c
   - lz4-c-static
   - xxhash
+  - zlib
