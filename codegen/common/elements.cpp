@@ -54,7 +54,7 @@ Val Elements::compute(Operation* op, const Coordinates& coordinates, const Lanes
 
 Coordinates Elements::through_view(Operation* view, const Coordinates& coordinates) {
   const Shape& from = shape_of(view->getOperand(0));
-  Coordinates source(ArrayRef(coordinates).take_front(from.size()));
+  Coordinates source = coordinates;
   source.resize(from.size());
 
   if (isa<BroadcastOp, PinOp>(view)) {

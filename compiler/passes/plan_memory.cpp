@@ -125,7 +125,7 @@ private:
     DenseMap<Value, Value> tails;
     SmallVector<mlir::OpOperand*> to_copy;
     for (Operation* step : steps()) {
-      for (const auto [target, result] : in_place_pairs(step)) {
+      for (const auto& [target, result] : in_place_pairs(step)) {
         if (!may_change(*target)) {
           to_copy.push_back(target);
           continue;
@@ -144,7 +144,7 @@ private:
 
     for (mlir::OpOperand* target : to_copy) copy(*target);
     for (Operation* step : steps())
-      for (const auto [target, result] : in_place_pairs(step))
+      for (const auto& [target, result] : in_place_pairs(step))
         plan_.heads[result] = plan_.head_of(target->get());
   }
 

@@ -118,7 +118,7 @@ llvm::LogicalResult Backward::run() {
 }
 
 void Backward::finish() {
-  for (const auto [old, replacement] : replacements_) {
+  for (const auto& [old, replacement] : replacements_) {
     old->replaceAllUsesWith(replacement->getResults().take_front(old->getNumResults()));
     old->erase();
   }
