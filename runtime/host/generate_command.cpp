@@ -13,9 +13,7 @@ void generate(const Invocation& invocation, const GenerateOptions& options, cons
   const Tokens prompt = options.chat
                             ? generator.codec().encode_conversation(messages)
                             : generator.codec().encode_prompt(options.prompt, text::ControlTokens::as_tokens);
-  if (prompt.empty()) throw std::runtime_error("the prompt is empty: the tokenizer has no tokens for it");
-  if (const auto refusal = generator.refusal("the prompt", prompt)) throw std::runtime_error(*refusal);
-  generator.reply(prompt, !options.chat);
+  generator.reply(checked_prompt(prompt, !options.chat, generator.context()));
 }
 
 } // namespace fh::host

@@ -1,7 +1,6 @@
 #include "runtime/host/language_model.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 namespace fh::host {
@@ -55,6 +54,14 @@ TokenEntry token_entry(const fh_model& model, const std::string& name, bool for_
   return result;
 }
 
+TokenConsumer consumer_of(const std::shared_ptr<Session>& session) {
+  return {&session->model(),
+          [session](const fh_entry& entry, const Sizes& sizes, const void* tokens, void* logits) {
+            session->call(entry, sizes, {&tokens, 1}, {&logits, 1});
+          },
+          [session] { session->reset_state(); }};
+}
+
 } // namespace
 
 TokenEntry TokenEntry::next_of(const fh_model& model) {
@@ -65,9 +72,12 @@ TokenEntry TokenEntry::next_of(const fh_model& model) {
 
 TokenEntry TokenEntry::logits_of(const fh_model& model) { return token_entry(model, "logits", true); }
 
+LanguageModel::LanguageModel(TokenConsumer consumer)
+    : consumer_(std::move(consumer)), next_(TokenEntry::next_of(*consumer_.model)),
+      sizes_(consumer_.model->size_count), logits_(next_.vocabulary) {}
+
 LanguageModel::LanguageModel(Session session)
-    : session_(std::move(session)), next_(TokenEntry::next_of(session_.model())),
-      sizes_(session_.model().size_count), logits_(next_.vocabulary) {}
+    : LanguageModel(consumer_of(std::make_shared<Session>(std::move(session)))) {}
 
 std::span<const float> LanguageModel::predict(std::span<const text::TokenId> tokens) {
   // The last token is always fed, since only its logits are kept.
@@ -81,9 +91,7 @@ std::span<const float> LanguageModel::append(std::span<const text::TokenId> toke
     const std::span<const text::TokenId> chunk = tokens.first(std::min(std::ssize(tokens), next_.max_count));
     sizes_[next_.count_size] = std::ssize(chunk);
     if (next_.past_size) sizes_[*next_.past_size] = std::ssize(seen_);
-    const std::array<const void*, 1> inputs{chunk.data()};
-    const std::array<void*, 1> outputs{logits_.data()};
-    session_.call(*next_.entry, sizes_, inputs, outputs);
+    consumer_.call(*next_.entry, sizes_, chunk.data(), logits_.data());
     seen_.insert(seen_.end(), chunk.begin(), chunk.end());
     tokens = tokens.subspan(chunk.size());
   }
@@ -94,7 +102,7 @@ void LanguageModel::rewind(size_t count) {
   if (count >= seen_.size()) return;
   seen_.resize(count);
   if (next_.past_size) return;
-  session_.reset_state();
+  consumer_.reset_state();
   const Tokens replayed = std::exchange(seen_, {});
   append(replayed);
 }

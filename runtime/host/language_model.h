@@ -4,6 +4,8 @@
 #include "runtime/host/session.h"
 #include "runtime/text/token.h"
 
+#include <functional>
+
 namespace fh::host {
 
 using Tokens = std::vector<text::TokenId>;
@@ -22,9 +24,17 @@ struct TokenEntry {
   int64_t context = INT64_MAX;
 };
 
-/// Feeds tokens to `next`, and remembers which of them the session's state holds.
+/// A model with its state: a session, or a library's context. Both functions throw if they fail.
+struct TokenConsumer {
+  const fh_model* model;
+  std::function<void(const fh_entry&, const Sizes&, const void* tokens, void* logits)> call;
+  std::function<void()> reset_state;
+};
+
+/// Feeds tokens to `next`, and remembers which of them the state holds.
 class LanguageModel {
 public:
+  explicit LanguageModel(TokenConsumer consumer);
   explicit LanguageModel(Session session);
 
   const TokenEntry& next() const { return next_; }
@@ -39,7 +49,7 @@ public:
   void rewind(size_t count);
 
 private:
-  Session session_;
+  TokenConsumer consumer_;
   TokenEntry next_;
   Sizes sizes_;
   Tokens seen_;

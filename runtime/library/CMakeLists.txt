@@ -1,7 +1,11 @@
 # What `fhc build --emit static` and `shared` link with a model.
-fhc_add_library(fh_library call.c context.c gpu.c packed.c save.c state.c weights.c)
+fhc_add_library(fh_library call.c context.c gpu.c packed.c save.c state.c text_support.c weights.c)
 target_compile_definitions(fh_library PRIVATE _GNU_SOURCE)
 target_link_libraries(fh_library PUBLIC fh_core)
+
+# What --text adds.
+fhc_add_library(fh_library_text text.cpp)
+target_link_libraries(fh_library_text PUBLIC fh_host)
 
 # The public headers are also the patterns of the generated ones, so fhc holds them as strings.
 foreach(header api.h api.hpp text.h)

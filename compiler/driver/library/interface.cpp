@@ -36,7 +36,8 @@ Scope function_scope() {
   Scope scope;
   for (const StringRef pattern : {c_pattern, text_pattern})
     for (const std::string& name : names_in(pattern, runtime_prefix.str() + "_")) scope.reserve(name);
-  for (const StringRef name : {"create", "create_on", "handle", "internal"}) scope.reserve(name);
+  for (const StringRef name : {"create", "create_on", "handle"}) scope.reserve(name);
+  for (const StringRef name : text_support) scope.reserve(name);
   return scope;
 }
 

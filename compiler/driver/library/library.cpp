@@ -93,6 +93,17 @@ Link model_link(const BuildOptions& options, const Interface& interface, const s
             .inputs = {object, runtime_archive("library", triple), runtime_archive("core", triple)},
             .exports = functions_in(c_pattern)};
   for (const Function& function : interface.functions) link.exports.push_back(function.identifier);
+  if (options.library.has_text) llvm::append_range(link.exports, text_support);
+  return link;
+}
+
+Link text_link(Link link, const fs::path& model_library) {
+  link.inputs.clear();
+  for (const char* part : {"library_text", "host", "text", "io"})
+    link.inputs.push_back(runtime_archive(part, link.triple));
+  llvm::append_range(link.inputs, runtime_dependencies(link.triple));
+  link.exports = functions_in(text_pattern);
+  link.model_library = model_library;
   return link;
 }
 
@@ -116,10 +127,15 @@ void build_library(const BuildOptions& options, const Target& target) {
     outputs.write(output, io::as_text(io::MappedFile(linked).bytes()));
     return linked;
   };
-  link_as(model_link(options, interface, target.host.triple, work / "model.o"), outputs.library);
+  const Link link = model_link(options, interface, target.host.triple, work / "model.o");
+  const fs::path linked = link_as(link, outputs.library);
+  const std::string c_header_name = outputs.c_header.filename();
   outputs.write(outputs.c_header, c_header(interface, footprint));
-  outputs.write(outputs.cpp_header, cpp_header(interface, outputs.c_header.filename().native()));
-  if (options.library.has_text) throw std::runtime_error("--text is not available");
+  outputs.write(outputs.cpp_header, cpp_header(interface, c_header_name));
+  if (options.library.has_text) {
+    link_as(text_link(link, linked), outputs.text_library);
+    outputs.write(outputs.text_header, text_header(interface, c_header_name));
+  }
 
   if (!options.library.embeds_weights) pack(*model, options, outputs.packed);
   outputs.commit();
