@@ -4,6 +4,7 @@
  * Tasks are numbered through the whole call. Every worker learns each phase's count as it runs the code, so
  * one that starts late finds the early phases claimed and finished, and passes through them to the others. */
 #include "runtime/core/internal.h"
+#include "runtime/core/loner.h"
 #include "runtime/core/processor.h"
 
 #include <stdalign.h>
@@ -71,7 +72,8 @@ static void join_call(void* data, int index) {
   const uint64_t callers_mode = fh_float_mode();
   fh_set_float_mode(FH_KERNEL_FLOAT_MODE);
   char* scratch = call->scratch ? call->scratch + index * call->scratch_stride : NULL;
-  guest self = {.worker = {scratch, claim_in_pool, barrier_in_pool}, .call = call};
+  fh_loner alone = fh_loner_with(scratch);
+  guest self = {.worker = {scratch, claim_in_pool, barrier_in_pool, .alone = &alone.worker}, .call = call};
   call->entry->code(call->frame, &self.worker);
   atomic_store_explicit(&call->is_over, true, memory_order_relaxed);
   fh_set_float_mode(callers_mode);

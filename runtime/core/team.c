@@ -10,6 +10,7 @@
  * awaited worker needs the very CPU, or the quota, that the spinner is burning. So a waiter spins for
  * long only if the team fits the machine and no teammate was last seen on its CPU; then it sleeps. */
 #include "runtime/core/internal.h"
+#include "runtime/core/loner.h"
 #include "runtime/core/processor.h"
 
 #include <limits.h>
@@ -173,24 +174,12 @@ static void barrier_in_team(fh_worker* worker) {
   if (!arrive(self)) await_change(self, &self->team->released, self->phase - 1);
 }
 
-typedef struct loner {
-  fh_worker worker;
-  int64_t next_task;
-} loner;
-
-static int64_t claim_alone(fh_worker* worker, int64_t count) {
-  loner* self = (loner*)worker;
-  return self->next_task < count ? self->next_task++ : -1;
-}
-
-static void barrier_alone(fh_worker* worker) { ((loner*)worker)->next_task = 0; }
-
 /* ---- Dispatch ---- */
 
 static void take_part(member* self) {
   const job* current = &self->team->current;
   self->worker.scratch = current->scratch ? current->scratch + self->index * current->scratch_stride : NULL;
-  loner alone = {.worker = {self->worker.scratch, claim_alone, barrier_alone}};
+  fh_loner alone = fh_loner_with(self->worker.scratch);
   self->worker.alone = &alone.worker;
   current->entry->code(current->frame, &self->worker);
 }
@@ -211,8 +200,8 @@ void fh_team_run(fh_team* team, const fh_entry* entry, const fh_frame* frame, ch
   const uint64_t callers_mode = fh_float_mode();
   fh_set_float_mode(FH_KERNEL_FLOAT_MODE);
   if (team == NULL || team->size == 1) {
-    loner alone = {.worker = {scratch, claim_alone, barrier_alone}};
-    loner self = alone;
+    fh_loner alone = fh_loner_with(scratch);
+    fh_loner self = alone;
     self.worker.alone = &alone.worker;
     entry->code(frame, &self.worker);
   } else {

@@ -77,18 +77,25 @@ typedef struct fhlib_context fhlib_context;
  * order and in any threads, together or one after another. */
 typedef void (*fhlib_parallel_for)(void* pool, int count, void (*task)(void* data, int index), void* data);
 
+/* Lets C++ leave a field out of an initialiser without a warning. */
+#if defined(__cplusplus) && __cplusplus >= 201402L
+#define FHLIB_OR_ZERO = {}
+#else
+#define FHLIB_OR_ZERO
+#endif
+
 /* Zero is the default of each field. */
 typedef struct fhlib_options {
   /* How many share a call; by default 1. Without `parallel_for`, the context starts all but one of them. */
-  int threads;
-  fhlib_parallel_for parallel_for;
-  void* pool; /* for `parallel_for` */
+  int threads FHLIB_OR_ZERO;
+  fhlib_parallel_for parallel_for FHLIB_OR_ZERO;
+  void* pool FHLIB_OR_ZERO; /* for `parallel_for` */
   /* FHLIB_CONTEXT_BYTES for the context and its state, at any alignment. By default they are allocated. */
-  void* memory;
-  size_t memory_bytes;
+  void* memory FHLIB_OR_ZERO;
+  size_t memory_bytes FHLIB_OR_ZERO;
   /* Likewise FHLIB_ARENA_BYTES(threads) of working memory. Contexts that never run at once may share it. */
-  void* arena;
-  size_t arena_bytes;
+  void* arena FHLIB_OR_ZERO;
+  size_t arena_bytes FHLIB_OR_ZERO;
 } fhlib_options;
 
 /* `options` may be null. So may `weights`, if they are embedded or the model has none. */

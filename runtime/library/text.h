@@ -35,12 +35,12 @@ fhlib_status fhlib_tokenizer_decode(const fhlib_tokenizer* tokenizer, const int3
 
 /* Zero is the default of each field. */
 typedef struct fhlib_chat_options {
-  const char* system; /* by default the template's */
-  double temperature; /* 0 takes the likeliest token */
-  int64_t top_k;      /* samples among so many of the likeliest tokens */
-  double top_p;       /* and among the fewest that hold this share */
-  uint64_t seed;
-  int64_t max_tokens; /* of each reply */
+  const char* system FHLIB_OR_ZERO; /* by default the template's */
+  double temperature FHLIB_OR_ZERO; /* 0 takes the likeliest token */
+  int64_t top_k FHLIB_OR_ZERO;      /* samples among so many of the likeliest tokens */
+  double top_p FHLIB_OR_ZERO;       /* and among the fewest that hold this share */
+  uint64_t seed FHLIB_OR_ZERO;
+  int64_t max_tokens FHLIB_OR_ZERO; /* of each reply */
 } fhlib_chat_options;
 
 /* Gets a reply as it grows, in whole characters with no zero byte after them. Any result but 0 ends it. */

@@ -1,0 +1,18 @@
+/* LLVM calls these where a processor has no instruction to round, as the first x86-64 has none. With its own,
+ * a library needs no libm. They rely on the mode in which kernels run, which rounds to nearest. */
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and a suffix */
+#define DEFINE_ROUNDING(real, suffix, least_without_fraction)                                                \
+  real roundeven##suffix(real x) {                                                                           \
+    const real size = __builtin_fabs##suffix(x);                                                             \
+    if (!(size < least_without_fraction)) return x;                                                          \
+    return __builtin_copysign##suffix((size + least_without_fraction) - least_without_fraction, x);          \
+  }                                                                                                          \
+  real floor##suffix(real x) {                                                                               \
+    const real nearest = roundeven##suffix(x);                                                               \
+    return nearest > x ? nearest - 1 : nearest;                                                              \
+  }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+DEFINE_ROUNDING(float, f, 0x1p23F)
+DEFINE_ROUNDING(double, , 0x1p52)
