@@ -21,8 +21,10 @@ public:
     llvm::GlobalVariable* root = global(record<fh_launch_table>({count(sites), array(sites)}));
     root->setName("fh_compiled_launches");
     root->setLinkage(llvm::GlobalValue::ExternalLinkage);
-    for (llvm::GlobalVariable& variable : llvm::drop_begin(module_.globals(), earlier_globals))
+    for (llvm::GlobalVariable& variable : llvm::drop_begin(module_.globals(), earlier_globals)) {
       variable.setSection(launch_section);
+      variable.setConstant(false); // or texts would make a second section of this name, with other rights
+    }
   }
 
 private:
