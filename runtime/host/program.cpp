@@ -2,9 +2,8 @@
 
 #include "runtime/host/commands.h"
 #include "runtime/host/trace.h"
-#include "runtime/io/nearest.h"
+#include "runtime/io/command_line.h"
 
-#include <CLI/CLI.hpp>
 #include <charconv>
 
 namespace fh::host {
@@ -97,16 +96,13 @@ public:
       invocation_.console.err << app_.help();
       throw UsageError("a command is required");
     }
-    if (const std::string& name = arguments[0];
-        !name.starts_with('-') && std::count(names_.begin(), names_.end(), name) == 0)
-      throw UsageError("there is no command '" + name + "'" + io::suggest(name, names_));
     try {
       app_.parse(std::vector(arguments.rbegin(), arguments.rend()));
     } catch (const CLI::CallForHelp&) {
       invocation_.print(app_.help());
       return;
     } catch (const CLI::ParseError& error) {
-      throw UsageError(error.what());
+      throw UsageError(io::describe_wrong_call(app_, error));
     }
 
     fh_message message;
@@ -121,10 +117,12 @@ public:
 
 private:
   CLI::App* add_command(const std::string& name, const std::string& help,
-                        const std::function<void()>& action) {
-    names_.push_back(name);
+                        const std::vector<std::string>& examples, const std::function<void()>& action) {
+    std::string footer = examples.size() == 1 ? "Example:" : "Examples:";
+    for (const std::string& example : examples)
+      footer += "\n  ./" + invocation_.name + " " + name + " " + example;
     CLI::App* command =
-        app_.add_subcommand(name, help)->footer("")->callback([this, action] { action_ = action; });
+        app_.add_subcommand(name, help)->footer(footer)->callback([this, action] { action_ = action; });
     add_string(command, "--weights", "PATH", invocation_.weights,
                "A checkpoint or a .fhw file, in place of the weights that the program was built with");
     add_integer<int>(command, "--threads", invocation_.threads, 1, FH_MAX_THREADS,
@@ -156,6 +154,8 @@ private:
 
   void add_generate() {
     CLI::App* command = add_command("generate", "Continue a text, or answer one message",
+                                    {"--prompt 'Once upon a time' --max-tokens 64 --temperature 0.8",
+                                     "--chat --prompt 'Why is the sky blue?'"},
                                     [this] { generate(invocation_, generate_, reply_); });
     add_string(command, "--prompt", "TEXT", generate_.prompt, "The text or the message")->required();
     CLI::Option* as_chat =
@@ -165,12 +165,15 @@ private:
 
   void add_chat() {
     add_reply_options(add_command("chat", "Hold a conversation, one message for each line of stdin",
+                                  {"--system 'Answer in one sentence.'"},
                                   [this] { chat(invocation_, reply_); }));
   }
 
   void add_train() {
-    CLI::App* command =
-        add_command("train", "Train the model on a file of data", [this] { train(invocation_, train_); });
+    CLI::App* command = add_command("train", "Train the model on a file of data",
+                                    {"--data hour.csv --out bike.safetensors --steps 500",
+                                     "--data hour.csv --out bike.safetensors --steps 1000 --resume"},
+                                    [this] { train(invocation_, train_); });
     command->get_option("--weights")
         ->description("A checkpoint to start from, in place of the one that the program was built with");
     command->get_option("--threads")->each([this](const std::string&) { train_.has_threads = true; });
@@ -190,6 +193,7 @@ private:
 
   void add_predict() {
     CLI::App* command = add_command("predict", "Forecast a series, or predict for each row of a file",
+                                    {"--data hour.csv --weights bike.safetensors --plot forecast.svg"},
                                     [this] { predict(invocation_, predict_); });
     add_string(command, "--data", "FILE", predict_.data, "Of the kind that the model trains on")->required();
     add_string(command, "--out", "FILE", predict_.out,
@@ -202,9 +206,11 @@ private:
   }
 
   void add_run() {
-    CLI::App* command =
-        add_command("run", "Call an entry on tensors from a file", [this] { run(invocation_, run_); });
-    command->footer(app_.get_footer());
+    const std::string entry = invocation_.model.entry_count > 0 ? invocation_.model.entries[0].name : "ENTRY";
+    CLI::App* command = add_command("run", "Call an entry on tensors from a file",
+                                    {entry + " --inputs in.safetensors --outputs out.safetensors"},
+                                    [this] { run(invocation_, run_); });
+    command->footer(command->get_footer() + "\n" + app_.get_footer());
     add_string(command, "ENTRY", "", run_.entry, "One of those below")->required();
     add_string(command, "--inputs", "FILE", run_.inputs, "A safetensors file with a tensor for each input");
     add_string(command, "--outputs", "FILE", run_.outputs,
@@ -221,7 +227,9 @@ private:
   }
 
   void add_bench() {
-    CLI::App* command = add_command("bench", "Measure the speed", [this] { bench(invocation_, bench_); });
+    CLI::App* command = add_command("bench", "Measure the speed",
+                                    {"--threads 2 --json", "--profile --profile-trace trace.json"},
+                                    [this] { bench(invocation_, bench_); });
     add_string(command, "--entry", "NAME", bench_.entry, "Time this entry alone");
     add_integer(command, "--prompt-tokens", bench_.prompt_tokens, 0, max_count,
                 "Tokens of prefill. Default: 512, or what fits");
@@ -241,11 +249,12 @@ private:
   }
 
   void add_text_commands() {
-    CLI::App* command =
-        add_command("tokenize", "Print a file's token ids", [this] { tokenize(invocation_, text_file_); });
+    CLI::App* command = add_command("tokenize", "Print a file's token ids", {"--file story.txt"},
+                                    [this] { tokenize(invocation_, text_file_); });
     add_string(command, "--file", "FILE", text_file_, "UTF-8 text")->required();
 
     command = add_command("perplexity", "Score a text as llama-perplexity does",
+                          {"--file wiki.test.raw --windows 20"},
                           [this] { perplexity(invocation_, text_file_, perplexity_); });
     add_string(command, "--file", "FILE", text_file_, "UTF-8 text")->required();
     add_integer(command, "--window", perplexity_.window, 3, max_count,
@@ -255,8 +264,9 @@ private:
   }
 
   void add_pack() {
-    CLI::App* command = add_command("pack", "Write the packed weights, from which the program starts at once",
-                                    [this] { pack(invocation_, pack_); });
+    CLI::App* command =
+        add_command("pack", "Write the packed weights, from which the program starts at once",
+                    {"--weights tuned.safetensors -o tuned.fhw"}, [this] { pack(invocation_, pack_); });
     command->get_option("--weights")
         ->description("A checkpoint, in place of the one that the program was built with");
     add_string(command, "-o,--output", "FILE", pack_.output, "Default: " + invocation_.packed_file.string());
@@ -264,7 +274,6 @@ private:
 
   Invocation& invocation_;
   CLI::App app_;
-  std::vector<std::string> names_;
   std::function<void()> action_;
 
   GenerateOptions generate_;
