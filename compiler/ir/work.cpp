@@ -169,7 +169,7 @@ std::string label_of(KernelOp kernel) {
     if (isa<AttentionOp, AttentionGradOp>(op))
       return name + spelled(shape_of(op.getOperand(0))) + " on " +
              as_factor(spelled(type_of(op.getOperand(1)).extent(-3))) + " keys";
-    if (is_hero(&op)) return name + spelled(type_of(op.getOperands().back()));
+    if (is_hero(&op)) return name + spelled(type_of(op.getResult(0)));
   }
 
   Value result = kernel.getYielded().front();

@@ -10,6 +10,7 @@
 #include "compiler/ir/source_lines.h"
 #include "compiler/passes/fusion.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/reasons.h"
 
 #include <queue>
 
@@ -103,6 +104,7 @@ void fuse(mlir::Block& block, mlir::SymbolTable& symbols) {
     if (mlir::isOpTriviallyDead(&op)) op.erase();
 
   FusionPlan plan;
+  if (wants_reasons(symbols.getOp())) plan.refusals.emplace();
   fuse_epilogues(block, plan);
   trim_epilogues(plan);
   fuse_producers(block, plan);
@@ -125,6 +127,7 @@ void fuse(mlir::Block& block, mlir::SymbolTable& symbols) {
     const SmallVector<Operation*> ops = ops_in_order(*group);
     LaunchOp launch = launch_as_kernel(builder, symbols, ops, results);
     launch->setLoc(fused_location(ops, launch.getLoc()));
+    if (plan.refusals) attach_reasons(launch, *group, plan);
     for (const auto [old, result] : llvm::zip(results, launch.getResults()))
       replacements.emplace_back(old, result);
   }

@@ -15,7 +15,21 @@ struct Group {
   auto ops() const { return llvm::concat<Operation* const>(members, inlined); }
 };
 
+/// Why ops were kept apart, in words that fusion_reasons.cpp completes.
+struct Refusals {
+  struct ByStage {
+    const Group* stage; ///< the only group that the op could have joined
+    Operation* culprit; ///< the op itself, or the one before it that left the tiles
+    const char* why;    ///< null if it did join
+  };
+  DenseMap<Operation*, ByStage> as_consumer;
+  DenseMap<Operation*, const char*> as_sibling;
+  DenseMap<Operation*, const char*> as_producer;
+  DenseMap<std::pair<Operation*, Operation*>, const char*> as_loop; ///< by a member of each
+};
+
 struct FusionPlan {
+  std::optional<Refusals> refusals; ///< only if they were asked for
   std::deque<Group> groups;
   DenseMap<Operation*, Group*> home; ///< of each member
 
@@ -83,5 +97,8 @@ void fuse_producers(mlir::Block& entry, FusionPlan& plan);
 
 /// Joins plain loops. The groups are in an order in which they can run, and remain so.
 void fuse_loops(SmallVector<Group*>& order, FusionPlan& plan);
+
+/// Says on the group's launch why its neighbours are other kernels. The plan must hold its refusals.
+void attach_reasons(LaunchOp launch, const Group& group, const FusionPlan& plan);
 
 } // namespace fhc

@@ -29,7 +29,7 @@ public:
     else if (is_hero(op) || isa<LoopOp>(op))
       facts.stage = start_group(op);
     else if (facts.stage != no_stage)
-      join_if_tiled(op, facts);
+      place_consumer(op, facts);
     for (const Value result : op->getResults()) facts_[result] = facts;
   }
 
@@ -56,28 +56,58 @@ private:
       plan_.join(plan_.groups[group], op);
       ++count;
     } else {
+      if (count > 0 && plan_.refusals)
+        plan_.refusals->as_sibling[op] = count < max_siblings
+                                             ? "this one's right operand is not ready by then"
+                                             : "its kernel has no room for another";
       group = start_group(op);
       count = 1;
     }
     facts.stage = group;
   }
 
-  void join_if_tiled(Operation* op, Facts& facts) {
-    if (plan_.groups[facts.stage].members.size() >= max_members) return;
+  void place_consumer(Operation* op, Facts& facts) {
+    const char* refusal = join_if_tiled(op, facts);
+    if (!plan_.refusals) return;
+    auto& noted = plan_.refusals->as_consumer;
+    Refusals::ByStage note{&plan_.groups[facts.stage], op, refusal};
+    if (refusal == nullptr && isa<UpdateOp>(op))
+      note.why = "covers more than the matmul's tiles, so nothing can follow it";
+    for (const Value operand : op->getOperands())
+      if (const auto before = noted.lookup(operand.getDefiningOp());
+          before.stage == note.stage && before.why != nullptr)
+        note = before;
+    noted[op] = note;
+  }
+
+  static const char* why_not_tiled(Operation* op) {
+    if (isa<ReduceOp>(op)) return "combines elements from several tiles of the matmul";
+    if (isa<BroadcastOp, WindowOp, GatherOp>(op)) return "reads the matmul's elements again in other places";
+    if (isa<MapOp>(op)) return "has operands that lie differently in the matmul's tiles";
+    if (isa<ReshapeOp>(op)) return "mixes the matmul's rows with its columns";
+    return "moves elements between the matmul's tiles";
+  }
+
+  /// Returns why not, or null.
+  const char* join_if_tiled(Operation* op, Facts& facts) {
+    if (plan_.groups[facts.stage].members.size() >= max_members) return "finds the matmul's kernel full";
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       const Facts& of_operand = facts_[operand.get()];
       if (of_operand.stage != facts.stage) continue;
-      if (!of_operand.tiling) return;
+      if (!of_operand.tiling) return "also needs a value that is not computed in the matmul's tiles";
       facts.complexity.extend(of_operand.complexity, operand);
     }
     const std::optional<Tiling> tiling = tiling_of(op, [&](Value operand) {
       const Facts& of_operand = facts_[operand];
       return of_operand.stage == facts.stage && of_operand.tiling ? &*of_operand.tiling : nullptr;
     });
-    if (!tiling || facts.complexity.is_too_deep() || facts.complexity.is_too_branched()) return;
+    if (!tiling) return why_not_tiled(op);
+    if (facts.complexity.is_too_deep() || facts.complexity.is_too_branched())
+      return "would make the fused expression too large";
     plan_.join(plan_.groups[facts.stage], op);
     // An update covers more than the tiles, so nothing can follow it.
     if (!isa<UpdateOp>(op)) facts.tiling = tiling;
+    return nullptr;
   }
 
   FusionPlan& plan_;

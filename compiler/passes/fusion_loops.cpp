@@ -48,11 +48,17 @@ bool share_data(const Group& first, const Group& second) {
   });
 }
 
-bool can_join(const Group& first, const Group& second) {
-  return is_plain_loop(second) && loop_shape(first) == loop_shape(second) &&
-         first.members.size() + second.members.size() <= max_results &&
-         first.inlined.size() + second.inlined.size() <= max_ops && share_data(first, second) &&
-         llvm::all_of(first.members, [&](Operation* op) { return reads_in_step(second, op->getResult(0)); });
+/// Null if they can be.
+const char* why_not_joined(const Group& first, const Group& second) {
+  if (!is_plain_loop(second)) return "are not both plain";
+  if (loop_shape(first) != loop_shape(second)) return "run over different shapes";
+  if (first.members.size() + second.members.size() > max_results ||
+      first.inlined.size() + second.inlined.size() > max_ops)
+    return "are too large to join";
+  if (!share_data(first, second)) return "share too little data";
+  if (!llvm::all_of(first.members, [&](Operation* op) { return reads_in_step(second, op->getResult(0)); }))
+    return "go through it in different orders";
+  return nullptr;
 }
 
 } // namespace
@@ -61,11 +67,15 @@ void fuse_loops(SmallVector<Group*>& order, FusionPlan& plan) {
   SmallVector<Group*> later; // the groups that stay, from the last one back
   for (Group* group : llvm::reverse(order)) {
     for (Group* other : llvm::reverse(ArrayRef(later).take_back(is_plain_loop(*group) ? max_distance : 0))) {
-      if (can_join(*group, *other)) {
+      const char* refusal = why_not_joined(*group, *other);
+      if (refusal == nullptr) {
         for (Operation* member : std::exchange(group->members, {})) plan.join(*other, member);
         other->inlined.append(std::exchange(group->inlined, {}));
         break;
       }
+      if (plan.refusals && is_plain_loop(*other))
+        for (Operation* member : group->members)
+          plan.refusals->as_loop[{member, other->members.front()}] = refusal;
       if (llvm::any_of(group->members, [&](Operation* op) { return reads(*other, op->getResult(0)); })) break;
     }
     if (!group->members.empty()) later.push_back(group);

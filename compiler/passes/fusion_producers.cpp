@@ -22,7 +22,7 @@ struct Demand {
   SmallVector<Group*, 2> readers;
   Complexity complexity;
   Visit visit = Visit::by_rows;
-  bool must_be_stored = false;
+  const char* why_stored = nullptr; ///< if it must be
 };
 
 bool keeps_last_axis(const Shape& from, const Shape& to) {
@@ -64,15 +64,18 @@ public:
   void visit(Operation* op) {
     if (isa<InputOp, ReadOp>(op)) return;
     if (is_exit(op) || isa<LoopOp>(op)) {
-      for (const Value operand : op->getOperands()) demands_[operand].must_be_stored = true;
+      for (const Value operand : op->getOperands())
+        demands_[operand].why_stored =
+            isa<LoopOp, YieldOp>(op) ? "it is stored for a loop" : "it is stored as an output or as state";
       return;
     }
     Demand demand = demands_.lookup(op->getResult(0));
     if (Group* group = plan_.home.lookup(op)) {
       demand = {.readers = {group}, .complexity = Complexity::of_start(), .visit = Visit::once};
-    } else if (can_inline(op, demand)) {
+    } else if (const char* refusal = why_not_inlined(op, demand); refusal == nullptr) {
       for (Group* reader : demand.readers) reader->inlined.push_back(op);
-    } else if (demand.must_be_stored || !demand.readers.empty()) {
+    } else if (demand.why_stored != nullptr || !demand.readers.empty()) {
+      if (plan_.refusals) plan_.refusals->as_producer[op] = refusal;
       demand = {.readers = {&plan_.start_group(op)}, .complexity = Complexity::of_start()};
     }
     // A loop kernel runs over what its root reshapes, since both lie alike in memory.
@@ -94,22 +97,32 @@ private:
     if (size <= max_generator_size) generator_sizes_[op] = size;
   }
 
-  bool can_inline(Operation* op, const Demand& demand) const {
-    if (demand.must_be_stored || isa<UpdateOp>(op)) return false;
-    if (generator_sizes_.contains(op) || isa<DequantizeOp>(op)) return true;
-    if (demand.complexity.is_too_deep()) return false;
-    // What is read again and again is worth laying out in the order of its readers.
-    if (is_free(op)) return demand.visit != Visit::repeated || !is_strided_view(op);
-    const Visit worst_allowed = isa<ReduceOp>(op) ? Visit::by_rows : Visit::once;
-    return costs_.is_cheaper_than_storing(op, demand.readers.size()) &&
-           !demand.complexity.is_too_branched() && demand.visit <= worst_allowed;
+  /// Null if it can be.
+  const char* why_not_inlined(Operation* op, const Demand& demand) const {
+    if (demand.why_stored != nullptr) return demand.why_stored;
+    if (isa<UpdateOp>(op)) return "an update is done in memory";
+    if (generator_sizes_.contains(op) || isa<DequantizeOp>(op)) return nullptr;
+    if (demand.complexity.is_too_deep()) return "the fused expression would be too deep";
+    if (is_free(op))
+      return demand.visit == Visit::repeated && is_strided_view(op)
+                 ? "it is read again and again, so it is worth laying out in its readers' order"
+                 : nullptr;
+    if (demand.visit == Visit::repeated) return "a reader would compute each element many times";
+    if (demand.visit == Visit::picked) return "a gather or a window reads it, any number of times";
+    if (isa<ReduceOp>(op) && demand.visit != Visit::by_rows)
+      return "it is a reduction, and a reader does not go through it row by row";
+    if (demand.complexity.is_too_branched()) return "its readers reach it by too many different indices";
+    if (!costs_.is_cheaper_than_storing(op, demand.readers.size()))
+      return "several kernels read it, and storing it is cheaper than computing it in each";
+    return nullptr;
   }
 
   void pass_on(const Demand& demand, mlir::OpOperand& operand, Visit visit) {
     Demand& inner = demands_[operand.get()];
     if (is_changed_in_place(operand) || reads_panels(operand.getOwner()) ||
         isa<InterleaveOp>(operand.getOwner())) {
-      inner.must_be_stored = true;
+      inner.why_stored =
+          is_changed_in_place(operand) ? "it is then changed in place" : "it is read as panels, from memory";
       return;
     }
     for (Group* reader : demand.readers)

@@ -8,6 +8,7 @@
 #include "compiler/ir/properties.h"
 #include "compiler/passes/arena.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/reasons.h"
 
 namespace fhc {
 namespace {
@@ -86,12 +87,15 @@ private:
   }
 
   /// Makes `operand` read a fresh copy, made just before its op or, for an exit, after all else.
-  Value copy(mlir::OpOperand& operand) {
+  Value copy(mlir::OpOperand& operand, const char* why) {
     Operation* before = operand.getOwner();
     while (is_exit(before) && before->getPrevNode() != nullptr && is_exit(before->getPrevNode()))
       before = before->getPrevNode();
     OpBuilder builder(before);
-    operand.set(launch_as_kernel(builder, plan_.symbols, {}, operand.get()).getResult(0));
+    LaunchOp launch = launch_as_kernel(builder, plan_.symbols, {}, operand.get());
+    if (wants_reasons(plan_.symbols.getOp()))
+      set_note(launch, llvm::Twine("the memory plan needs this copy, because ") + why);
+    operand.set(launch.getResult(0));
     return operand.get();
   }
 
@@ -142,7 +146,7 @@ private:
           tail && (variable.next == nullptr || variable.next->get() != tail))
         to_copy.push_back(first_change[variable.old]);
 
-    for (mlir::OpOperand* target : to_copy) copy(*target);
+    for (mlir::OpOperand* target : to_copy) copy(*target, "an update must not change the original");
     for (Operation* step : steps())
       for (const auto& [target, result] : in_place_pairs(step))
         plan_.heads[result] = plan_.head_of(target->get());
@@ -151,7 +155,9 @@ private:
   /// Puts the chain that `exit` hands out at `place`, or else a copy of it.
   void settle(mlir::OpOperand& exit, PlaceAttr place, bool must_copy) {
     Value head = plan_.head_of(exit.get());
-    if (must_copy || plan_.places.contains(head)) head = copy(exit);
+    if (must_copy || plan_.places.contains(head))
+      head = copy(exit, must_copy ? "the old value is still read when the new one is made"
+                                  : "the value already lies in another place");
     plan_.places[head] = place;
   }
 
@@ -172,7 +178,8 @@ private:
     });
     // What lies in another variable is set aside first, since that one may be written too.
     for (const Variable& variable : pending)
-      if (old_values_.contains(plan_.head_of(variable.next->get()))) copy(*variable.next);
+      if (old_values_.contains(plan_.head_of(variable.next->get())))
+        copy(*variable.next, "its place may be written before it is read");
     for (const Variable& variable : pending)
       settle(*variable.next, variable.place,
              is_read_too_late(variable.old, plan_.head_of(variable.next->get())));

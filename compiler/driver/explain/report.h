@@ -1,0 +1,111 @@
+// What `fhc explain` finds out about a model, before it is put into words or pictures.
+#pragma once
+
+#include "codegen/cuda/program.h"
+#include "compiler/ir/source_lines.h"
+
+#include <map>
+
+namespace fhc::explanation {
+
+using Sizes = std::map<std::string, int64_t>;
+
+/// A tensor that a kernel reads or writes.
+struct Access {
+  std::string type;
+  std::string space; ///< as in the dialect's places
+  std::string name;  ///< outside an arena
+  int64_t offset = 0;
+  std::optional<size_t> producer; ///< of one that is read: the step, if any
+  std::string why_apart;          ///< from the producer
+  bool in_place = false;          ///< of one that is written: over what the step reads
+};
+
+/// A launch of a kernel.
+struct Step {
+  std::string kernel;
+  std::string label;
+  SmallVector<SourceLine> lines;
+  std::string ops; ///< "3 contract, 4 mul"
+  double float_operations = 0;
+  double int8_operations = 0;
+  double bytes = 0;
+  int64_t turns = 1; ///< of the loops around it; the figures above are for one
+  std::string note;
+  std::string grids; ///< on a GPU
+  std::vector<Access> reads;
+  std::vector<Access> writes;
+};
+
+/// `length` steps from `first` on, which come `times` times in a row with other operands.
+struct Run {
+  size_t first;
+  size_t length;
+  size_t times;
+};
+
+/// Room in an arena, from the step that fills it to the last that reads it.
+struct Buffer {
+  std::string type;
+  int64_t offset;
+  int64_t bytes;
+  size_t first;
+  size_t last;
+  int64_t updates = 0; ///< in place
+};
+
+struct Arena {
+  std::vector<Buffer> buffers;
+  int64_t bytes = 0;
+  int64_t peak_bytes = 0; ///< the most that is live at a time
+  size_t peak_step = 0;
+};
+
+struct Entry {
+  std::string name;
+  std::string variant; ///< "T = 1"
+  Sizes sizes;
+  std::vector<Step> steps;
+  std::vector<Run> runs;               ///< cover the steps
+  std::map<std::string, Arena> arenas; ///< by their spaces
+};
+
+/// Parameters or state of one type whose names differ only in their numbers.
+struct Family {
+  std::string name; ///< "layers.*.weight"
+  std::string type;
+  int64_t bytes; ///< of each
+  std::vector<int64_t> offsets;
+};
+
+struct Space {
+  int64_t bytes = 0;
+  std::vector<Family> families;
+};
+
+struct Report {
+  std::string model;
+  std::string target;
+  Space weights;
+  Space state;
+  std::vector<Entry> entries;
+  std::map<std::string, std::vector<std::string>, std::less<>> sources; ///< the lines of each file
+
+  /// Without its indentation; empty if the file cannot be read.
+  StringRef text_of(const SourceLine& line) const;
+};
+
+/// The given sizes, and each other as large as the entry takes it; those of its inputs come first. Throws if
+/// it takes none.
+Sizes choose_sizes(EntryOp entry, const Sizes& given);
+int64_t evaluate(const Dim& dim, const Sizes& sizes);
+
+/// The steps, the runs and the buffers of an entry or a variant. `gpu` is null for the CPU.
+Entry survey(EntryOp entry, const Sizes& sizes, const cuda::Program* gpu);
+
+std::string as_text(const Report& report);
+/// Holds no `<`, so it can stand in a page.
+std::string as_json(const Report& report);
+std::string as_page(const Report& report);
+
+} // namespace fhc::explanation
