@@ -1,12 +1,13 @@
 // The command line of the compiler.
 #include "compiler/driver/check/check.h"
+#include "compiler/driver/explain/explain.h"
 #include "compiler/driver/inspect.h"
 #include "compiler/driver/options.h"
 #include "compiler/driver/toolchain.h"
 #include "fh/formats.h"
 #include "runtime/core/runtime.h"
+#include "runtime/io/command_line.h"
 
-#include <CLI/CLI.hpp>
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Support/Signals.h>
 
@@ -91,6 +92,19 @@ void add_target_options(CLI::App& command, std::string& target, bool& allows_tf3
                    "Let a GPU's matmuls round to tf32, or to the 16 bits of their weights");
 }
 
+void add_size_option(CLI::App& command, std::map<std::string, int64_t>& sizes) {
+  const auto take_sizes = [&sizes](const std::vector<std::string>& texts) {
+    for (const llvm::StringRef text : texts)
+      if (const auto [name, number] = text.rsplit('='); number.getAsInteger(10, sizes[name.str()]))
+        throw CLI::ValidationError("--size", "'" + text.str() + "' is not NAME=N");
+  };
+  command
+      .add_option_function<std::vector<std::string>>("--size", take_sizes,
+                                                     "Fix a run-time size; may be repeated")
+      ->type_name("NAME=N")
+      ->allow_extra_args(false);
+}
+
 void add_build(CLI::App& app, fhc::BuildOptions& options) {
   CLI::App& build = *app.add_subcommand("build", "Compile a model into a program or a library");
   build.footer("Example: fhc build models/llama.cpp --weights SmolLM2-135M-Instruct -o smol");
@@ -127,16 +141,7 @@ void add_check(CLI::App& app, fhc::CheckOptions& options) {
   check.add_option("--entry", options.entry, "One entry, not all")->type_name("NAME");
   check.add_option("--inputs", options.inputs, "A safetensors file, in place of seeded inputs")
       ->type_name("FILE");
-  const auto take_sizes = [&options](const std::vector<std::string>& texts) {
-    for (const llvm::StringRef text : texts)
-      if (const auto [name, number] = text.rsplit('='); number.getAsInteger(10, options.sizes[name.str()]))
-        throw CLI::ValidationError("--size", "'" + text.str() + "' is not NAME=N");
-  };
-  check
-      .add_option_function<std::vector<std::string>>("--size", take_sizes,
-                                                     "Fix a run-time size; may be repeated")
-      ->type_name("NAME=N")
-      ->allow_extra_args(false);
+  add_size_option(check, options.sizes);
   check
       .add_option("--against", options.against,
                   "Another target, or named values in safetensors; by default the f64 evaluator")
@@ -154,6 +159,22 @@ void add_check(CLI::App& app, fhc::CheckOptions& options) {
                   "The relative error in norm; by default it follows the types")
       ->type_name("X")
       ->check(CLI::NonNegativeNumber.description(""));
+}
+
+void add_explain(CLI::App& app, fhc::ExplainOptions& options) {
+  CLI::App& explain =
+      *app.add_subcommand("explain", "Show a model's kernels, their work and the memory plan");
+  explain.footer(
+      "Examples:\n"
+      "  fhc explain models/llama.cpp --config models/qwen2.5-0.5b.toml --entry next --size chunk=1\n"
+      "  fhc explain models/tft.cpp --config models/tft.toml --html tft.html");
+  add_model_options(explain, options.model);
+  add_target_options(explain, options.target, options.allows_tf32);
+  explain.add_option("--entry", options.entry, "One entry, not all")->type_name("NAME");
+  add_size_option(explain, options.sizes);
+  explain.add_option("--html", options.html, "Write a page with the graph, in place of the text")
+      ->type_name("FILE");
+  explain.add_flag("--json", options.json, "Print one JSON object, in place of the text");
 }
 
 void add_quantize(CLI::App& app, fhc::QuantizeOptions& options) {
@@ -215,6 +236,8 @@ int run(int argc, char** argv) {
   add_build(app, build);
   fhc::CheckOptions check;
   add_check(app, check);
+  fhc::ExplainOptions explain;
+  add_explain(app, explain);
   add_quantize(app, quantize);
   fhc::InspectOptions inspect;
   add_inspect(app, inspect);
@@ -222,12 +245,16 @@ int run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : wrong_call;
+    if (error.get_exit_code() == 0) return app.exit(error);
+    std::cerr << "fhc: error: " << fh::io::describe_wrong_call(app, error) << "\nRun with --help for more.\n";
+    return wrong_call;
   }
   if (app.got_subcommand("inspect")) return fhc::inspect(inspect) ? 0 : bad_input;
   if (app.got_subcommand("check")) return fhc::check(check) ? 0 : bad_input;
   if (app.got_subcommand("build"))
     fhc::build(build);
+  else if (app.got_subcommand("explain"))
+    fhc::explain(explain);
   else
     fhc::quantize(quantize);
   return 0;
