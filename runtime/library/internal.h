@@ -12,7 +12,7 @@
 #include <stdbool.h>
 
 /* The public status and message are the core's, with two more codes. */
-_Static_assert((int)FHLIB_DEVICE_FAILED == (int)FH_DEVICE_FAILED &&
+_Static_assert((long)FHLIB_DEVICE_FAILED == (long)FH_DEVICE_FAILED &&
                    sizeof(fhlib_message) == sizeof(fh_message),
                "the interface follows the core");
 #define FH_CORE(message) ((fh_message*)(message))
@@ -21,6 +21,7 @@ _Static_assert((int)FHLIB_DEVICE_FAILED == (int)FH_DEVICE_FAILED &&
 
 /* The functions of runtime/core/device.h. */
 typedef struct fh_gpu_calls {
+  /* NOLINTBEGIN(readability-redundant-parentheses): __typeof__ needs them */
   __typeof__(fh_device_open)* open;
   __typeof__(fh_device_close)* close;
   __typeof__(fh_device_attach)* attach;
@@ -28,7 +29,10 @@ typedef struct fh_gpu_calls {
   __typeof__(fh_device_reset_state)* reset_state;
   __typeof__(fh_device_read_state)* read_state;
   __typeof__(fh_device_write_state)* write_state;
+  /* NOLINTEND(readability-redundant-parentheses) */
 } fh_gpu_calls;
+
+extern const fh_gpu_calls fh_library_gpu;
 
 /* ---- Packed files; docs/commands.md gives their layout ---- */
 

@@ -14,5 +14,7 @@
   }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* NOLINTBEGIN(misc-use-internal-linkage): generated code calls them */
 DEFINE_ROUNDING(float, f, 0x1p23F)
 DEFINE_ROUNDING(double, , 0x1p52)
+/* NOLINTEND(misc-use-internal-linkage) */

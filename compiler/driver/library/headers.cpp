@@ -12,14 +12,14 @@ namespace {
 using llvm::formatv;
 using Lines = std::vector<std::string>;
 
-constexpr StringRef memory_pattern = R"(/* ---- Memory, in bytes ---- */
+constexpr const char* memory_pattern = R"(/* ---- Memory, in bytes ---- */
 
 #define {0}_CONTEXT_BYTES ((size_t){1})
 #define {0}_ARENA_BYTES(threads) ((size_t){2} + (size_t){3} * (size_t)(threads))
 #define {0}_SAVED_STATE_BYTES ((size_t){4})
 #define {0}_HAS_EMBEDDED_WEIGHTS {5})";
 
-constexpr StringRef method_pattern = R"(/// {0}
+constexpr const char* method_pattern = R"(/// {0}
   Status {1}({2}) {{
     const std::int64_t sizes[] = {{{3}};
     const void* const inputs[] = {{{4}};
@@ -175,7 +175,7 @@ std::string method_of(const Function& function, size_t number, StringRef prefix)
   for (const TensorArgument& output : function.outputs) add(output, "", outputs);
   // An array may not be empty.
   const auto elements = [](const Lines& items) { return items.empty() ? "{}" : llvm::join(items, ", "); };
-  return formatv(method_pattern.data(), shapes.empty() ? "Has no tensors" : llvm::join(shapes, "; "),
+  return formatv(method_pattern, shapes.empty() ? "Has no tensors" : llvm::join(shapes, "; "),
                  function.identifier, llvm::join(parameters, ", "), elements(sizes), elements(inputs),
                  elements(outputs), elements(lengths), prefix, number);
 }
@@ -187,7 +187,7 @@ std::pair<const StringRef, std::string> inclusion(StringRef pattern_name, String
 } // namespace
 
 std::string c_header(const Interface& interface, const Footprint& footprint) {
-  const std::string memory = formatv(memory_pattern.data(), StringRef(interface.prefix).upper(),
+  const std::string memory = formatv(memory_pattern, StringRef(interface.prefix).upper(),
                                      footprint.context_bytes, footprint.arena_bytes, footprint.thread_bytes,
                                      footprint.saved_state_bytes, footprint.has_embedded_weights ? 1 : 0);
   return fill(c_pattern, interface.prefix,

@@ -6,13 +6,13 @@
 
 namespace fhc::library {
 
-const StringRef c_pattern =
+constexpr StringRef c_pattern =
 #include "runtime/library/api.h.inc"
     ;
-const StringRef cpp_pattern =
+constexpr StringRef cpp_pattern =
 #include "runtime/library/api.hpp.inc"
     ;
-const StringRef text_pattern =
+constexpr StringRef text_pattern =
 #include "runtime/library/text.h.inc"
     ;
 
@@ -43,9 +43,9 @@ Scope function_scope() {
 
 Function function_of(EntryOp entry, std::string identifier, const std::string& prefix) {
   Scope scope;
-  for (const std::string name : {"context", "message", "call", "sizes", "inputs", "outputs", "lengths"}) {
+  for (const StringRef name : {"context", "message", "call", "sizes", "inputs", "outputs", "lengths"}) {
     scope.reserve(name);
-    scope.reserve(prefix + "_" + name);
+    scope.reserve((prefix + "_" + name).str());
   }
   Function function{entry, std::move(identifier)};
   if (const mlir::ArrayAttr sizes = entry.getSizesAttr())
