@@ -87,16 +87,16 @@ class Guarantees(harness.TestCase):
 
 
 def instrumented_library() -> Path:
-    """$CXX puts the runtime's instrumented objects before its archives, where fhc merges the library."""
+    """$CC puts the runtime's instrumented objects before its archives, where fhc merges the library."""
     folder = new_folder()
     core = ("call", "check", "cpu_features", "cpu_limits", "elements", "message", "pool", "team")
     sources = [*(ROOT / f"runtime/core/{name}.c" for name in core), *ROOT.glob("runtime/library/*.c")]
     flags = ("-fsanitize=thread", "-fPIC", "-ffunction-sections", "-fdata-sections", "-D_GNU_SOURCE", "-g1")
     succeed(*C11, *flags, f"-I{ROOT}", "-r", *sources, "-o", folder / "runtime.o")
-    compiler, runtime = os.environ.get("CXX", "c++"), shlex.quote(str(folder / "runtime.o"))
-    (folder / "cxx").write_text(f'#!/bin/sh\n[ "$1" = -r ] && set -- {runtime} "$@"\nexec {compiler} "$@"\n')
-    (folder / "cxx").chmod(0o755)
-    with patch.dict(os.environ, CXX=str(folder / "cxx")):
+    compiler, runtime = os.environ.get("CC", "cc"), shlex.quote(str(folder / "runtime.o"))
+    (folder / "cc").write_text(f'#!/bin/sh\n[ "$1" = -r ] && set -- {runtime} "$@"\nexec {compiler} "$@"\n')
+    (folder / "cc").chmod(0o755)
+    with patch.dict(os.environ, CC=str(folder / "cc")):
         succeed(FHC, "build", SUBJECT, "--emit", "static", "-o", folder / "one", *SETTINGS["one"])
     return folder / "libone.a"
 
