@@ -4,61 +4,138 @@ The peers' models are in a script outside the project, which this file runs unde
 with the script's timer replaced by one that takes turns with fhc's program.
 """
 
+import argparse
 import json
-import os
+import resource
+import shutil
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 from types import ModuleType
 from typing import NamedTuple
 
-ROOT = Path(__file__).parents[2]
+import bench_ceilings
+from bench_report import OtherLoad, Report, Speed, note, summary
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
+from harness import CACHE, FHC, ROOT, new_folder, succeed, with_peak_memory
+
 SCRIPT = ROOT.parent / "shared" / "train_peers.py"
-PYTHON = Path(os.environ.get("FHC_CACHE", Path.home() / ".cache/fhc")) / "peers/bin/python"
+PEERS = CACHE / "peers"
+PACKAGES = [
+    "python=3.12",
+    "pytorch-cpu",
+    "transformers",
+    "jax",
+    "jaxlib=*=cpu*",
+    "onnx",
+    "onnxruntime=*=*cpu*",
+]
 
 
 class Workload(NamedTuple):
     peer: str
-    build: str
+    model: str
+    preset: str
+    target: float
     entry: str = "train"
     threads: int = 2
 
 
 WORKLOADS = {
-    "mamba2-train": Workload("mamba2", "models/mamba2.cpp --config models/mamba2-hft.toml"),
-    "tft-train": Workload("tft", "models/tft.cpp --config models/tft.toml"),
-    "llama-train": Workload("llama", "models/llama.cpp --config models/llama-tiny.toml"),
-    "mamba2-stream": Workload(
-        "stream", "models/mamba2.cpp --config models/mamba2-hft.toml --set training=false", "step", 1
-    ),
+    "mamba2-train": Workload("mamba2", "mamba2.cpp", "mamba2-hft.toml", 3.5),
+    "tft-train": Workload("tft", "tft.cpp", "tft.toml", 1.8),
+    "llama-train": Workload("llama", "llama.cpp", "llama-tiny.toml", 1.2),
+    "mamba2-stream": Workload("stream", "mamba2.cpp", "mamba2-hft.toml", 10, "step", 1),
 }
 
 
-def why_not() -> str:
+def prepare_peers() -> str:
+    """Installs what is missing, or says why it cannot."""
     if not SCRIPT.exists():
         return f"{SCRIPT} is absent"
-    if not PYTHON.exists():
-        return f"install pytorch-cpu, transformers, jax, onnx and onnxruntime from conda-forge as {PYTHON}"
+    if all(any(PEERS.glob(f"conda-meta/{package.split('=')[0]}-[0-9]*")) for package in PACKAGES):
+        return ""
+    if shutil.which("micromamba") is None:
+        return f"install micromamba, or {' '.join(PACKAGES)} from conda-forge in {PEERS}"
+    note(f"installing the peers in {PEERS}")
+    succeed(
+        "micromamba",
+        "install" if PEERS.exists() else "create",
+        "-y",
+        "-p",
+        PEERS,
+        "-c",
+        "conda-forge",
+        *PACKAGES,
+    )
     return ""
 
 
-def measure(name: str, rounds: int) -> Iterator[tuple[str, list[float], list[float]]]:
-    """For each peer its name, and the milliseconds that fhc and it took in each round."""
-    with tempfile.TemporaryDirectory() as scratch:
-        program = Path(scratch) / name
-        build = [os.environ["FHC"], "build", *WORKLOADS[name].build.split(), "-o", str(program)]
-        subprocess.run(build, cwd=ROOT, check=True)
-        turns = [str(PYTHON), "-B", __file__, name, str(program), str(rounds)]
-        lines = subprocess.run(turns, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    for line in lines:
+def jitter(program: Path, options: list[object], rounds: int) -> list[str]:
+    loop = new_folder() / "bare_loop"
+    succeed("gcc", "-O2", Path(__file__).with_name("bare_loop.c"), "-o", loop)
+    ours, bare = [], []
+    for _ in range(rounds):
+        (found,) = json.loads(succeed(program, "bench", *options, "--json").stdout)["entries"].values()
+        ours.append(found["p999_us"] / found["median_us"])
+        bare.append(float(succeed(loop, found["median_us"]).stdout))
+    return [summary(ours), summary(bare)]
+
+
+def measure(name: str, options: argparse.Namespace, report: Report) -> None:
+    if reason := prepare_peers():
+        note(f"SKIPPED: {name}: {reason}")
+        return
+    note(f"{name}: building, and compiling the peers")
+    work, program, models = WORKLOADS[name], new_folder() / name, ROOT / "models"
+    trains = work.entry == "train"
+    started = time.monotonic()
+    succeed(
+        FHC,
+        "build",
+        models / work.model,
+        "--config",
+        models / work.preset,
+        *([] if trains else ["--set", "training=false"]),
+        "-o",
+        program,
+    )
+    build_seconds = time.monotonic() - started
+
+    load = OtherLoad()
+    turns = [str(PEERS / "bin/python"), "-B", __file__, name, str(program), str(options.rounds)]
+    speeds, peer_peaks = [], []
+    for line in subprocess.run(turns, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines():
         if line.startswith(name):
             label, _, times = line.removeprefix(name).partition("=")
-            ours, theirs = json.loads(times)
-            yield " ".join(label.split()), ours, theirs
+            ours, theirs, peak, report.facts["other peers"] = json.loads(times)
+            ours, theirs = ([each * (1 if trains else 1e3) for each in side] for side in (ours, theirs))
+            speeds.append(
+                Speed("ms" if trains else "µs", " ".join(label.split()), work.target, "f32", ours, theirs)
+            )
+            note(f"{name}: {summary(ours)} against {summary(theirs)} of {speeds[-1].peer}")
+            peer_peaks.append(peak)
+
+    best = report.speeds[name] = min(speeds, key=lambda speed: median(speed.ratios))
+    best.other_load = load.cores()
+    settings: list[object] = ["--entry", work.entry, "--threads", work.threads]
+    operations = bench_ceilings.work(program, *settings)[work.entry]["f32"]
+    least_seconds = operations / bench_ceilings.ceilings(program, work.threads)["f32"]
+    best.shares = [least_seconds * (1e3 if trains else 1e6) / each for each in best.ours]
+    if trains:
+        peak = with_peak_memory(program, "bench", *settings)[1]
+        report.rows["training"][name] = [
+            f"{build_seconds:.1f} s",
+            f"{peak / 1e6:.0f} MB",
+            f"{peer_peaks[0] / 1e6:.0f} MB",
+        ]
+    else:
+        report.rows["jitter"][name] = jitter(program, settings, options.rounds)
 
 
 def take_turns(workload: Workload, program: str, rounds: int) -> None:
@@ -79,7 +156,9 @@ def take_turns(workload: Workload, program: str, rounds: int) -> None:
             samples = [time_once(step) for _ in range(2 + repeats // 3)]
             theirs.append(median(samples[2:]))
             ours.append(time_ours(repeats // 3))
-        return "=" + json.dumps([ours, theirs])
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        versions = ", ".join(f"{package} {version(package)}" for package in ("torch", "jax", "onnxruntime"))
+        return "=" + json.dumps([ours, theirs, peak, versions])
 
     # All but the script's last statement, which would run it.
     # torch.compile looks the functions' module up by its name.
