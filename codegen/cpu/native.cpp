@@ -4,10 +4,12 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include <mutex>
+
 namespace fhc::cpu {
 namespace {
 
-std::unique_ptr<llvm::TargetMachine> machine_of(const Target& target) {
+void register_back_ends() {
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
@@ -16,6 +18,11 @@ std::unique_ptr<llvm::TargetMachine> machine_of(const Target& target) {
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
+}
+
+std::unique_ptr<llvm::TargetMachine> machine_of(const Target& target) {
+  static std::once_flag once;
+  std::call_once(once, register_back_ends);
   return machine_for(target.triple, target.cpu, target.enabled_features());
 }
 

@@ -40,4 +40,8 @@ std::unique_ptr<llvm::Module> compile_packers(ModuleOp model, const Target& targ
 void write_machine_code(llvm::Module& module, const Target& target, MachineCode kind,
                         llvm::raw_pwrite_stream& out);
 
+/// The same code as several object files, which threads write side by side. They link into one program only,
+/// since they name their kernels.
+std::vector<llvm::SmallString<0>> write_objects(llvm::Module& module, const Target& target);
+
 } // namespace fhc::cpu

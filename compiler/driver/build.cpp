@@ -22,7 +22,7 @@ std::string checkpoint_of(const BuildOptions& options) {
   return options.model.weights.empty() ? fs::path() : fs::absolute(options.model.weights);
 }
 
-/// As much of the way to an object file as `--emit` asks for.
+/// The stage that `--emit` asks for, as text.
 llvm::SmallString<0> translate(ModuleOp model, const BuildOptions& options, const Target& target) {
   llvm::SmallString<0> result;
   llvm::raw_svector_ostream out(result);
@@ -37,9 +37,18 @@ llvm::SmallString<0> translate(ModuleOp model, const BuildOptions& options, cons
   if (options.emit == "llvm")
     out << *code;
   else
-    write_machine_code(*code, target.host,
-                       options.emit == "asm" ? MachineCode::assembly : MachineCode::object, out);
+    write_machine_code(*code, target.host, MachineCode::assembly, out);
   return result;
+}
+
+std::vector<std::string> write_objects(ModuleOp model, const BuildOptions& options, const Target& target,
+                                       const WorkDirectory& work) {
+  llvm::LLVMContext context;
+  std::vector<std::string> paths;
+  for (const auto& object :
+       cpu::write_objects(*compile(model, target, checkpoint_of(options), context), target.host))
+    io::write_file(paths.emplace_back(work / ("model" + std::to_string(paths.size()) + ".o")), object.str());
+  return paths;
 }
 
 } // namespace
@@ -73,18 +82,17 @@ void build(const BuildOptions& options) {
   if (options.traces) add_twins(*model);
   if (options.uses_mpi) split_step(*model);
   lower(*model, *target);
-  const llvm::SmallString<0> translated = translate(*model, options, *target);
   if (options.emit != "exe") {
-    output.append(translated.str());
+    output.append(translate(*model, options, *target).str());
     output.commit();
     return;
   }
 
   const WorkDirectory work;
   const fs::path program = work / "fhc"; // it begins its messages with its name
-  io::write_file(work / "model.o", translated.str());
-  link_program(work / "model.o", program, target->host.triple,
-               options.uses_mpi ? compile_mpi_calls(work, target->host.triple) : std::vector<std::string>());
+  std::vector<std::string> inputs = write_objects(*model, options, *target, work);
+  if (options.uses_mpi) llvm::append_range(inputs, compile_mpi_calls(work, target->host.triple));
+  link_program(inputs[0], program, target->host.triple, {inputs.begin() + 1, inputs.end()});
   output.append(io::MappedFile(program).bytes());
   // The packed weights of an earlier build would outrank this one's seeded values.
   const fs::path packed = fs::absolute(options.output).string() + ".fhw";
