@@ -6,7 +6,7 @@ namespace fhc::cpu {
 namespace {
 
 constexpr int64_t max_blocks_in_task = 6;
-constexpr int64_t enough_tasks = 16;
+constexpr int64_t tasks_to_share = 16;
 
 } // namespace
 
@@ -19,7 +19,7 @@ void emit_attention_blocks(const Attention& a, Value result) {
 
   const Index groups = indices.of(a.group_count());
   const Index blocks = block.block_count();
-  const Index share = min((groups * blocks / enough_tasks) + 1, max_blocks_in_task);
+  const Index share = min((groups * blocks / tasks_to_share) + 1, max_blocks_in_task);
   const Index tasks_in_group = (blocks + share - 1) / share;
   a.kernel.for_each_task(groups * tasks_in_group, [&](const Index& task) {
     const Attention::Group group = a.group(task / tasks_in_group);

@@ -27,6 +27,7 @@ public:
     for (const KernelOp kernel :
          kernels_of(model_, [&](EntryOp entry) { return is_chosen(entry) && !entry.getPacker(); }))
       add_upgrades(kernel);
+    kernel_scratch_bytes_ = program_.scratch_bytes;
     for (EntryOp entry : model_.getOps<EntryOp>())
       if (!entry.getOnes() && is_chosen(entry)) add_entry(entry);
     return std::move(program_);
@@ -132,6 +133,10 @@ private:
       return load_word(frame_field(offsetof(fh_frame, inputs)), place.getAt(), pointer_).value();
     if (space == "output")
       return load_word(frame_field(offsetof(fh_frame, outputs)), place.getAt(), pointer_).value();
+    if (space == "private") {
+      const Val scratch = load_word(worker_, offsetof(fh_worker, scratch) / 8, pointer_);
+      return offset_pointer(scratch, kernel_scratch_bytes_ + place.getAt()).value();
+    }
     size_t field = offsetof(fh_frame, arena);
     if (space == "weights") field = offsetof(fh_frame, weights);
     if (space == "state") field = offsetof(fh_frame, state);
@@ -151,18 +156,34 @@ private:
                            frame_field(offsetof(fh_frame, sizes)).value(), bytes, false);
   }
 
-  void run_loop(Builder& code, LoopOp loop, int64_t planned) {
+  void run_loop(Builder& code, LoopOp loop, PlaceAttr workspace) {
     IndexBuilder indices(code);
     SmallVector<fh::Symbol> symbols;
     collect_symbols(loop.getCount(), symbols);
     for (const fh::Symbol& size : symbols)
       indices.define_size(size.name.view(), load_word(sizes_, number_of(size), ops_.getI64Type()));
-    const Buffer sizes(indices, sizes_, DType::i64);
-    const fh::Symbol& counter = loop.getIndex().terms()[0].factors[0].symbol;
-    indices.for_each(indices.of(loop.getCount()), [&](const Index& turn) {
-      if (llvm::is_contained(program_.sizes, counter)) sizes.store(number_of(counter), indices.value(turn));
-      run_block(code, *loop.getBody(), planned);
+    const auto set = [&](const Dim& size, const Index& value) {
+      if (size.is_static()) return;
+      const Buffer sizes(indices, sizes_, DType::i64);
+      sizes.store(number_of(size.terms()[0].factors[0].symbol), indices.value(value));
+    };
+    const auto run_turn = [&](const Index& turn) {
+      set(loop.getIndex(), turn);
+      run_block(code, *loop.getBody(), workspace);
+    };
+    const Index count = indices.of(loop.getCount());
+    if (!loop.getBatch()) return indices.for_each(count, run_turn);
+
+    const Val team = worker_;
+    workspace = PlaceAttr::get(ops_.getContext(), "private", loop.getPrivateBytesAttr().getInt());
+    for_each_task(team, indices, count, [&](const Index& turn) {
+      const Dim& block = loop.getBlockAttr().getValue();
+      set(block, min(indices.of(loop.getBatchAttr().getValue()) - (turn * block.max()), block.max()));
+      worker_ = load_word(team, offsetof(fh_worker, alone) / 8, pointer_);
+      run_turn(turn);
     });
+    worker_ = team;
+    call_barrier(worker_);
   }
 
   void mark_finished(Builder& code, LaunchOp launch) {
@@ -171,17 +192,19 @@ private:
     program_.launches.push_back(launch);
   }
 
-  /// Kernels run one at a time, so they all have their workspace just past the `planned` tensors.
-  void run_block(Builder& code, mlir::Block& block, int64_t planned) {
-    int64_t& arena_bytes = program_.entries.back().arena_bytes;
+  /// Kernels run one at a time, so they all have one workspace, just past the planned tensors.
+  void run_block(Builder& code, mlir::Block& block, PlaceAttr workspace) {
     for (Operation& op : block) {
-      if (auto loop = dyn_cast<LoopOp>(op)) run_loop(code, loop, planned);
+      if (auto loop = dyn_cast<LoopOp>(op)) run_loop(code, loop, workspace);
       auto launch = dyn_cast<LaunchOp>(op);
-      if (!launch) continue;
+      if (!launch || !kernels_.contains(launch.getKernel())) continue;
       const Callee& callee = kernels_.at(launch.getKernel());
-      arena_bytes = std::max(arena_bytes, planned + callee.workspace_bytes);
-      SmallVector<Value> arguments = {worker_.value(), sizes_.value(),
-                                      address_of(PlaceAttr::get(ops_.getContext(), "arena", planned))};
+      const int64_t end = workspace.getAt() + callee.workspace_bytes;
+      if (workspace.getSpace() == "private")
+        program_.scratch_bytes = std::max(program_.scratch_bytes, kernel_scratch_bytes_ + end);
+      else
+        program_.entries.back().arena_bytes = std::max(program_.entries.back().arena_bytes, end);
+      SmallVector<Value> arguments = {worker_.value(), sizes_.value(), address_of(workspace)};
       for (const Value tensor : launch.getOperands()) arguments.push_back(address_of(place_of(tensor)));
       for (const Value tensor : launch.getResults()) arguments.push_back(address_of(place_of(tensor)));
       call(code, callee, arguments);
@@ -191,7 +214,8 @@ private:
   }
 
   Vals launch_all(Builder& code, EntryOp variant) {
-    run_block(code, *variant.getBody(), variant.getArenaBytesAttr().getInt());
+    run_block(code, *variant.getBody(),
+              PlaceAttr::get(ops_.getContext(), "arena", variant.getArenaBytesAttr().getInt()));
     if (variant.getOps<LaunchOp>().empty()) call_barrier(worker_);
     return {};
   }
@@ -202,6 +226,7 @@ private:
   mlir::Type pointer_;
   Program program_;
   llvm::StringMap<Callee> kernels_;
+  int64_t kernel_scratch_bytes_ = 0; ///< past which a worker keeps its private tensors
   Val frame_;
   Val worker_;
   Val sizes_;

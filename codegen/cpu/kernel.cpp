@@ -51,13 +51,16 @@ Buffer Kernel::workspace(DType dtype, int64_t count) {
 }
 
 void Kernel::for_each_task(const Index& count, function_ref<void(Index)> body) {
+  cpu::for_each_task(parameter(worker_parameter), indices, count, body);
+}
+
+void for_each_task(Val worker, IndexBuilder& indices, const Index& count, function_ref<void(Index)> body) {
   const Value total = indices.value(count).value();
   const auto claim = [&] {
-    return Val(code,
-               call_worker(parameter(worker_parameter), offsetof(fh_worker, claim), total.getType(), total)
-                   .getResult());
+    return Val(indices.code,
+               call_worker(worker, offsetof(fh_worker, claim), total.getType(), total).getResult());
   };
-  code.repeat(
+  indices.code.repeat(
       claim, [](Val task) { return task >= 0; },
       [&](Val task) { body(count == 1 ? indices.of(Dim(0)) : indices.of(task)); });
 }

@@ -47,6 +47,7 @@ private:
   MemoryNeeds needs_;
 };
 
+void for_each_task(Val worker, IndexBuilder& indices, const Index& count, function_ref<void(Index)> body);
 void call_barrier(Val worker);
 
 // The generators: one for each hero, and one for kernels without any.

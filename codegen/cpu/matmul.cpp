@@ -43,15 +43,14 @@ public:
 
   void emit() {
     const Index rows = indices_.of(row_count());
-    const int64_t tile_rows = PanelProduct::tile_rows(kernel_.target);
-    const int64_t max_rows = tile_rows * tiles_in_block();
+    const int64_t unit = row_unit();
+    const int64_t max_rows = round_up(PanelProduct::tile_rows(kernel_.target) * tiles_in_block(), unit);
     capacity_ =
         std::min(max_rows, round_up(row_count().max(), PanelProduct::short_tile_rows(kernel_.target)));
     // Blocks are about equal, so that the last is no sliver.
-    const Index tiles = ceil_div(rows, tile_rows);
     const Index row_blocks = row_count().max() <= max_rows ? min(rows, 1) : ceil_div(rows, max_rows);
     const Index block_rows =
-        row_count().max() <= max_rows ? rows : (tiles + row_blocks - 1) / row_blocks * tile_rows;
+        row_count().max() <= max_rows ? rows : (ceil_div(rows, unit) + row_blocks - 1) / row_blocks * unit;
 
     if (rounds) rounded_.emplace(kernel_, capacity_);
     LeftRows staged = rounds ? LeftRows() : room_for_left();
@@ -91,7 +90,18 @@ public:
 private:
   Index tasks_of(const Strand& strand) { return ceil_div(indices_.of(strand.columns), strand.block_columns); }
 
+  /// Where lanes run along rows of several axes, blocks begin at whole vectors, so that none straddles two.
+  int64_t row_unit() const {
+    const int64_t tile_rows = PanelProduct::tile_rows(kernel_.target);
+    const bool has_axes = long_axes(row_shape, 0, std::ssize(row_shape)).size() > 1;
+    return is_by_k_ && has_axes ? std::lcm(tile_rows, kernel_.target.lanes(dtype)) : tile_rows;
+  }
+
   int64_t tiles_in_block() const {
+    // One thread has no use for more tasks, and each block of rows stages the right operand again.
+    if (kernel_.op->hasAttr("fh.alone") &&
+        (is_chunked_ || Contractions::depth().max() <= LeftRows::chunk_depth))
+      return 2 * max_tiles_in_block;
     const int64_t tile_rows = PanelProduct::tile_rows(kernel_.target);
     const int64_t rows = row_count().max();
     int64_t other_tasks = 0;

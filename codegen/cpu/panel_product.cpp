@@ -105,7 +105,7 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
         select(goes_deeper, indices_.value(packed_offset(block.first_column, chunk.first_k + chunk.depth)),
                indices_.value(packed_offset(column + tile_columns_, chunk.first_k)));
     upcoming = indices_.of(select(is_last_panel & ~goes_deeper, next_block, same_block));
-    const Index tiles = full_tiles + ceil_div(rest, short_rows);
+    const Index tiles = row_count_.max() < full_rows ? 1 : full_tiles + ceil_div(rest, short_rows);
     pace = (tiles + (panel_width() - 1)) / tiles;
   }
 
@@ -135,6 +135,7 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
                          {.scalar = scalar, .vector = vector, .prefetch = prefetch});
     tile.store(sums, product.buffer, place, product.row_stride);
   };
+  if (row_count_.max() < full_rows) return multiply_tile(round_up(row_count_.max(), short_rows), 0, 0);
   indices_.for_each(full_tiles, [&](const Index& i) { multiply_tile(full_rows, i * full_rows, i); });
   indices_.for_each(rest, short_rows, [&](const Index& row) {
     multiply_tile(short_rows, (full_tiles * full_rows) + row, full_tiles + (row / short_rows));

@@ -42,6 +42,8 @@ int main(int argc, char** argv) {
   // Its diagnostic tells of a failure, and --verify-diagnostics checks that.
   offer("fh-differentiate", [](ModuleOp model) { (void)differentiate(model); });
   offer("fh-decompose-attention", decompose_attention);
+  offer("fh-hoist-sums", hoist_sums);
+  offer("fh-block-samples", block_samples);
   offer("fh-lower-scans", lower_scans);
   offer("fh-simplify", simplify);
   offer("fh-narrow", narrow);

@@ -53,6 +53,9 @@ void lower(ModuleOp model, const Target& target) {
   derive_gradients(model);
   simplify(model);
   narrow(model);
+  hoist_sums(model);
+  simplify(model);
+  if (!target.gpu) block_samples(model);
   pack_weights(model, target.gpu ? 1 : target.host.panel_width());
   interleave_blocks(model, target.gpu ? cuda::Target::panel_width : target.host.panel_width());
   specialise(model);

@@ -118,8 +118,10 @@ LaunchOp launch_as_kernel(OpBuilder& builder, mlir::SymbolTable& symbols, ArrayR
     inside.clone(*op, mapping)->setOperands(operands);
   }
   YieldOp::create(inside, location, llvm::map_to_vector(results, within));
-  return LaunchOp::create(builder, location, mlir::ValueRange(results).getTypes(), kernel.getSymName(),
-                          arguments, mlir::ArrayAttr());
+  auto launch = LaunchOp::create(builder, location, mlir::ValueRange(results).getTypes(), kernel.getSymName(),
+                                 arguments, mlir::ArrayAttr());
+  if (runs_alone(launch)) kernel->setAttr("fh.alone", builder.getUnitAttr());
+  return launch;
 }
 
 } // namespace fhc

@@ -41,6 +41,7 @@ def Fh_PlaceAttr : AttrDef<Fh_Dialect, "Place"> {
   let summary = "where a tensor lies";
   let description = [{
     A byte offset in the "arena", the "state" or the "weights", or the number of an "input" or an "output".
+    Within a loop over blocks of samples, it may be an offset in the "private" arena of each thread.
   }];
   let parameters = (ins StringRefParameter<>:$space, "int64_t":$at);
   let assemblyFormat = "`<` $space `,` $at `>`";

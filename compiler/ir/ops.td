@@ -274,13 +274,32 @@ def Fh_ScanOp : Fh_OpWithBody<"scan"> {
   let arguments = (ins Variadic<Fh_Tensor>:$inputs, Fh_IntAttr:$carried, UnitAttr:$reverse);
 }
 
+// OptionalAttr would hand out an optional reference.
+def Fh_OptionalDimAttr : Attr<Fh_DimAttr.predicate, "an extent"> {
+  let storageType = Fh_DimAttr.storageType;
+  let returnType = storageType;
+  let convertFromStorage = "$_self";
+  let isOptional = 1;
+}
+
 def Fh_LoopOp : Fh_OpWithBody<"loop"> {
   let summary = "runs its body `count` times, with the size `index` counting from 0";
   let description = [{
     There is a result for each carried operand. Any further operands list what the body takes from outside.
+
+    With a `batch`, each turn takes a `block` of its samples: the most that this size can be, or what remains.
+    A turn only updates its own part of what is carried, so threads may run turns side by side.
   }];
   let arguments = (ins Variadic<Fh_Tensor>:$inputs, Fh_DimAttr:$count, Fh_DimAttr:$index,
-                       OptionalAttr<TypedArrayAttrBase<Fh_PlaceAttr, "a place for each result">>:$places);
+                       OptionalAttr<TypedArrayAttrBase<Fh_PlaceAttr, "a place for each result">>:$places,
+                       Fh_OptionalDimAttr:$batch, Fh_OptionalDimAttr:$block,
+                       OptionalAttr<Fh_IntAttr>:$private_bytes);
+}
+
+def Fh_UndefinedOp : Fh_Op<"undefined"> {
+  let summary = "room for a tensor that a loop will fill";
+  let results = (outs Res<Fh_Tensor, "", [MemAlloc]>:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
 }
 
 //===--- Requests to the pass that differentiates, which leaves none of them ---===//

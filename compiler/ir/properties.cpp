@@ -4,6 +4,12 @@
 
 namespace fhc {
 
+bool runs_alone(Operation* op) {
+  for (auto loop = op->getParentOfType<LoopOp>(); loop; loop = loop->getParentOfType<LoopOp>())
+    if (loop.getBatch()) return true;
+  return false;
+}
+
 SmallVector<Value> captures_of(Operation* op) {
   llvm::SetVector<Value> captures;
   // Looks at nothing around `op`, which may lie in a body that is still being built.
@@ -37,8 +43,9 @@ SmallVector<KernelOp> kernels_of(ModuleOp module, function_ref<bool(EntryOp)> is
   llvm::DenseSet<StringRef> launched;
   for (const EntryOp entry : module.getOps<EntryOp>())
     if (is_chosen(entry)) entry->walk([&](LaunchOp launch) { launched.insert(launch.getKernel()); });
-  return llvm::filter_to_vector(module.getOps<KernelOp>(),
-                                [&](KernelOp kernel) { return launched.contains(kernel.getSymName()); });
+  return llvm::filter_to_vector(module.getOps<KernelOp>(), [&](KernelOp kernel) {
+    return launched.contains(kernel.getSymName()) && !only_reserves(kernel);
+  });
 }
 
 std::string source_line(mlir::Location location) {

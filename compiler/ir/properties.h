@@ -7,7 +7,8 @@ namespace fhc {
 
 /// Fixes the loop nest of its kernel; every other op is a function of an index.
 inline bool is_hero(Operation* op) {
-  return isa<ContractOp, AttentionOp, AttentionGradOp, ScatterOp, CumsumOp, TopKOp, InterleaveOp>(op);
+  return isa<ContractOp, AttentionOp, AttentionGradOp, ScatterOp, CumsumOp, TopKOp, InterleaveOp,
+             UndefinedOp>(op);
 }
 
 /// Reads its operand by a layout of its own, and so only from memory.
@@ -25,6 +26,10 @@ inline bool is_changed_in_place(mlir::OpOperand& operand) {
 /// Hands values out of its block.
 inline bool is_exit(Operation* op) { return isa<OutputOp, WriteOp, YieldOp>(op); }
 
+/// Whether it lies in a loop over blocks of samples, so that one thread runs it alone.
+/// A kernel that is made for such a place has the attribute `fh.alone`.
+bool runs_alone(Operation* op);
+
 /// The values from outside that the op's body uses.
 SmallVector<Value> captures_of(Operation* op);
 
@@ -34,7 +39,10 @@ PlaceAttr place_of(Value tensor);
 /// The entry's variants, the most specific first, and then itself.
 SmallVector<EntryOp> variants_of(EntryOp entry);
 
-/// The kernels that the chosen entries launch, in the module's order.
+/// Such a kernel has no code.
+inline bool only_reserves(KernelOp kernel) { return isa<UndefinedOp>(kernel.getBody()->front()); }
+
+/// The kernels that the chosen entries launch, in the module's order, but for those that only reserve memory.
 SmallVector<KernelOp> kernels_of(ModuleOp module, function_ref<bool(EntryOp)> is_chosen);
 
 /// "FILE:LINE: ", or nothing if that is not known.

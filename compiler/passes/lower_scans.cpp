@@ -61,7 +61,7 @@ void lower(ScanOp scan) {
   } else if (count.max() > 0 && !values.empty()) {
     const Dim counter = counter_of(scan, count);
     auto loop = LoopOp::create(builder, scan.getLoc(), mlir::ValueRange(values).getTypes(), values, count,
-                               counter, mlir::ArrayAttr());
+                               counter, {}, {}, {}, {});
     mlir::Block* body = builder.createBlock(&loop.getRegion());
     for (const Value value : values) body->addArgument(value.getType(), value.getLoc());
     const Dim position = scan.getReverse() ? count - 1 - counter : counter;

@@ -15,6 +15,12 @@ llvm::LogicalResult differentiate(ModuleOp module);
 /// Writes attention in simpler ops. The evaluator needs this before `differentiate`.
 void decompose_attention(ModuleOp module);
 
+/// Moves the sums that a scan only adds to, such as a weight's gradient, to one op after it.
+void hoist_sums(ModuleOp module);
+
+/// Puts a forward and a backward pass into a loop over blocks of samples, whose turns are independent.
+void block_samples(ModuleOp module);
+
 /// Replaces each scan by a loop, or by its body if it takes one step.
 void lower_scans(ModuleOp module);
 

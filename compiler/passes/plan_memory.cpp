@@ -17,6 +17,7 @@ namespace {
 struct Plan {
   mlir::SymbolTable& symbols;
   Arena arena = {};
+  StringRef space = "arena"; ///< of that
   DenseMap<Value, Value> heads = DenseMap<Value, Value>();
   DenseMap<Value, PlaceAttr> places = DenseMap<Value, PlaceAttr>(); ///< of each chain, by its head
 
@@ -192,7 +193,15 @@ private:
       const PlaceAttr place = plan_.places.at(plan_.head_of(result));
       carried.push_back({plan_.places[old] = place, old, &next});
     }
+    if (!loop.getBatch()) return BlockPlanner(plan_, *loop.getBody(), carried).run();
+    // Turns run side by side, so each thread has an arena of its own for what lives within one.
+    Arena shared = std::exchange(plan_.arena, {});
+    const StringRef shared_space = std::exchange(plan_.space, "private");
     BlockPlanner(plan_, *loop.getBody(), carried).run();
+    loop.setPrivateBytes(std::exchange(plan_.arena, std::move(shared)).peak());
+    plan_.space = shared_space;
+    for (const Variable& stack : carried)
+      assert(plan_.head_of(stack.next->get()) == stack.old && "a turn would copy what others write");
   }
 
   void place_in_arena() {
@@ -211,7 +220,7 @@ private:
       SmallVector<mlir::Attribute> places;
       for (const Value result : step->getResults()) {
         PlaceAttr& known = plan_.places[plan_.head_of(result)];
-        if (!known) known = plan_.place("arena", plan_.arena.allocate(type_of(result).max_bytes()));
+        if (!known) known = plan_.place(plan_.space, plan_.arena.allocate(type_of(result).max_bytes()));
         places.push_back(known);
       }
       step->setAttr("places", mlir::ArrayAttr::get(step->getContext(), places));

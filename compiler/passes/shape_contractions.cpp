@@ -51,7 +51,8 @@ void orient(ContractOp op) {
 void split_depth(ContractOp op) {
   const fh::Type& right = type_of(op.getRhs());
   const Dim& depth = right.shape.back();
-  if (right.rank() != 2 || depth.max() < 3 * max_part_depth || reads_packed_weight(op)) return;
+  if (right.rank() != 2 || depth.max() < 3 * max_part_depth || reads_packed_weight(op) || runs_alone(op))
+    return;
   // The depth is `unit` times what can be rounded: a number, or one run-time size.
   const int64_t unit = depth.is_static() ? 1 : depth.terms()[0].coefficient;
   if (!depth.is_static() &&

@@ -19,7 +19,7 @@ void split(ReduceOp op) {
   for (const int64_t axis : op.getAxes())
     if (shape[axis] != 1) axes.push_back(axis);
   // With a long axis outside the reduced ones, there are tasks enough.
-  if (axes.empty() || element_count(shape).max() < min_elements ||
+  if (axes.empty() || runs_alone(op) || element_count(shape).max() < min_elements ||
       element_count(subshape(shape, 0, axes[0])) != 1)
     return;
 

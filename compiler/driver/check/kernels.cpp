@@ -151,19 +151,29 @@ private:
 
   void run(LoopOp loop) {
     pass(loop.getInputs(), loop.getResults());
-    const std::string counter(loop.getIndex().terms()[0].factors[0].symbol.name.view());
+    const Sizes outer = sizes_;
+    const auto set = [&](const Dim& size, int64_t value) {
+      if (!size.is_static()) sizes_[std::string(size.terms()[0].factors[0].symbol.name.view())] = value;
+    };
     for (int64_t turn = 0; turn < reference::value_of(loop.getCount(), sizes_); ++turn) {
-      sizes_[counter] = turn;
+      set(loop.getIndex(), turn);
+      if (loop.getBatch()) {
+        const Dim& block = loop.getBlock().getValue();
+        set(block, std::min(block.max(),
+                            reference::value_of(loop.getBatch().getValue(), sizes_) - (turn * block.max())));
+      }
       pass(loop.getResults(), loop.getBody()->getArguments());
       run(*loop.getBody());
       pass(loop.getYielded(), loop.getResults());
     }
-    sizes_.erase(counter);
+    sizes_ = outer;
   }
 
   void run(LaunchOp launch) {
-    ++launches_;
     auto kernel = kernels_.lookup<KernelOp>(launch.getKernel());
+    if (only_reserves(kernel))
+      return keep(launch.getResult(0), Bytes(type_of(launch.getResult(0)).max_bytes()));
+    ++launches_;
     Call alone{call_.entry, sizes_, {}};
     std::vector<const void*> addresses;
     for (const auto [i, argument] : llvm::enumerate(launch.getArguments())) {
