@@ -63,6 +63,14 @@ class Training(harness.TestCase):
                 for name, error in errors.items():
                     self.assertLess(error, TOLERANCES[subject.dtype], name)
 
+    def test_gradients_in_blocks_of_samples(self) -> None:
+        subject = FORECASTER
+        roomy = Library(*subject.build_arguments(), "--set", "train.batch=512")
+        (ours,) = roomy.calls(weights(subject), [("gradients", subject.batch(0))], threads=2)
+        self.assertNotEqual(ours, calls(subject, [("gradients", subject.batch(0))])[0], "the sums' order")
+        for name, x in recorded_gradients(subject).items():
+            self.assertLess(relative_error(ours[name].values(), x.values()), TOLERANCES[subject.dtype], name)
+
     def test_ten_steps(self) -> None:
         for subject in SUBJECTS:
             steps = calls(subject, training(subject, STEPS))
