@@ -18,14 +18,8 @@ from pathlib import Path
 
 TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parents[2]
-# These include a peer's headers, which only the benchmark downloads, or those that fhc writes for a library.
-EXCLUDED = (
-    "tests/peers/",
-    "tests/install/probe/",
-    "tests/models/embedding/",
-    "examples/cmake_project/",
-    "examples/embedding/",
-)
+# It includes a peer's header, which only the benchmark downloads.
+EXCLUDED = "tests/peers/llama_probe.c"
 # The static analyzer doubles the time, so it is kept for the C code and the readers of binary files.
 ANALYZED = [ROOT / "runtime/core", ROOT / "runtime/io"]
 
@@ -65,7 +59,9 @@ class Tidy:
             return words[1 : words.index("-o")]
         # Models and examples are compiled by fhc, not by CMake.
         standard = "-std=c11" if source.suffix == ".c" else "-std=c++20"
-        return [standard, "-Wall", "-Wextra", "-Wno-missing-field-initializers", f"-I{ROOT}", f"-I{ROOT}/dsl"]
+        warnings = ["-Wall", "-Wextra", "-Wno-missing-field-initializers"]
+        folders = [f"-I{folder}" for folder in (ROOT, ROOT / "dsl", source.parent / "include")]
+        return [standard, *warnings, *folders, f"-isystem{self.build}/lint-headers"]
 
     def command(self, source: Path) -> list[str]:
         checks = [] if source.parent in ANALYZED else ["--checks=-clang-analyzer-*"]
@@ -123,7 +119,7 @@ class Tidy:
 def main(build: str, results: str, *names: str) -> int:
     tidy = Tidy(Path(build).resolve(), Path(results))
     tidy.results.mkdir(parents=True, exist_ok=True)
-    sources = [ROOT / name for name in names if not os.path.relpath(ROOT / name, ROOT).startswith(EXCLUDED)]
+    sources = [ROOT / name for name in names if ROOT / name != ROOT / EXCLUDED]
     changed = [source for source in sources if not tidy.has_passed(source)]
     print(f"clang-tidy: checking {len(changed)} of {len(sources)} files; the rest have passed", flush=True)
 

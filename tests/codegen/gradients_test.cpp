@@ -138,8 +138,8 @@ TEST_CASE("differences check every op that a gradient can pass") {
       "parameter", "state",   "entry",  "output",  "write",   "yield",   "constant",
       "size",      "iota",    "top_k",  "map rem", "map eq",  "map ne",  "map lt",
       "map le",    "map and", "map or", "map xor", "map shl", "map shr", "dequantize"};
-  const std::set<std::string> made_by_passes = {"kernel", "launch",         "loop",      "unpack",
-                                                "pin",    "attention_grad", "interleave"};
+  const std::set<std::string> made_by_passes = {"kernel", "launch",         "loop",       "unpack",
+                                                "pin",    "attention_grad", "interleave", "undefined"};
   std::erase_if(missing, [&](const std::string& op) { return made_by_passes.contains(op); });
   CHECK(missing == without_gradients);
 

@@ -11,7 +11,9 @@ MB = 10**6
 def train_entry(model: str, preset: str, *options: str) -> str:
     output = new_folder() / "model.mlir"
     config = MODEL.with_name(f"{preset}.toml")
-    succeed(FHC, "build", MODEL.with_name(model), "--config", config, *options, "--emit", "mlir", "-o", output)
+    succeed(
+        FHC, "build", MODEL.with_name(model), "--config", config, *options, "--emit", "mlir", "-o", output
+    )
     (entry,) = re.findall(r'^  fh\.entry "train".*?^  }', output.read_text(), re.DOTALL | re.MULTILINE)
     return entry
 
