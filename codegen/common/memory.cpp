@@ -36,6 +36,11 @@ Buffer Buffer::from(const Index& offset, DType dtype) const {
   return {*indices_, offset == 0 ? pointer_ : Val(indices_->code, address(offset)), dtype};
 }
 
+/// A narrow CPU has no quick gather, and LLVM would compute a vector of addresses only to take it apart.
+std::optional<int64_t> Buffer::spacing_for_scalars(const Index& offset, const Lanes& lanes) const {
+  return indices_->code.is_for_gpu || lanes.mask || lanes.count > 8 ? std::nullopt : offset.spacing();
+}
+
 Val Buffer::load(const Index& offset, const Lanes& lanes) const {
   Builder& code = indices_->code;
   const mlir::Type element = memory_type(code, dtype_);
@@ -46,6 +51,13 @@ Val Buffer::load(const Index& offset, const Lanes& lanes) const {
   if (offset.is_contiguous() && !lanes.mask)
     return from_memory(
         code.emit<LLVM::LoadOp>(vector, address(offset.first_lane()), alignment(offset, lanes)), dtype_);
+  if (const std::optional<int64_t> spacing = spacing_for_scalars(offset, lanes)) {
+    const Buffer first = from(offset.first_lane(), dtype_);
+    const auto scalar = [&](int64_t lane) {
+      return code.emit<LLVM::LoadOp>(element, first.address(lane * *spacing), 1);
+    };
+    return from_memory(each_lane(lanes.count, scalar), dtype_);
+  }
   const Value mask = mask_of(code, lanes);
   const Value zeros = code.constant(vector, 0).value();
   if (offset.is_contiguous())
@@ -65,6 +77,11 @@ void Buffer::store(const Index& offset, Val value, const Lanes& lanes) const {
   } else if (offset.is_contiguous()) {
     LLVM::MaskedStoreOp::create(code.ops, code.location, bits, address(offset.first_lane()),
                                 lanes.mask.value(), alignment(offset, lanes));
+  } else if (const std::optional<int64_t> spacing = spacing_for_scalars(offset, lanes)) {
+    const Buffer first = from(offset.first_lane(), dtype_);
+    for (int64_t lane = 0; lane < lanes.count; ++lane)
+      LLVM::StoreOp::create(code.ops, code.location, lane_of({code, bits}, lane).value(),
+                            first.address(lane * *spacing), 1);
   } else {
     const Value pointers = Val(code, address(offset)).spread(lanes.count).value();
     LLVM::masked_scatter::create(code.ops, code.location, bits, pointers, mask_of(code, lanes),

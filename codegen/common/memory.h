@@ -36,6 +36,7 @@ public:
   Value address(const Index& offset) const;
 
 private:
+  std::optional<int64_t> spacing_for_scalars(const Index& offset, const Lanes& lanes) const;
   unsigned alignment(const Index& offset, const Lanes& lanes) const;
 
   IndexBuilder* indices_ = nullptr;

@@ -132,7 +132,8 @@ void BlockProduct::multiply_chunk(const Block& block, const Index& column, const
   expand(block.first_column + column, first_unit, units);
 
   constexpr int64_t full_rows = RoundedRows::tile_rows;
-  const Index full_tiles = row_count_.max() < full_rows ? 0 : block.rows / full_rows;
+  const Index padded_rows = ceil_div(block.rows, short_tile_rows) * short_tile_rows;
+  const Index full_tiles = row_count_.max() < full_rows ? 0 : padded_rows / full_rows;
   // The next chunk follows this one in memory, and arrives while it is multiplied, a line with each unit.
   const Index last_unit = first_unit + units - 1;
   SmallVector<Index> upcoming;
@@ -166,7 +167,7 @@ void BlockProduct::multiply_chunk(const Block& block, const Index& column, const
     });
   };
   indices_.for_each(full_tiles, [&](const Index& tile) { multiply_tile(full_rows, tile, 0); });
-  indices_.for_each(block.rows - (full_tiles * full_rows), short_tile_rows,
+  indices_.for_each(padded_rows - (full_tiles * full_rows), short_tile_rows,
                     [&](const Index& row) { multiply_tile(short_tile_rows, full_tiles, row); });
 }
 

@@ -25,6 +25,7 @@ namespace {
 /// A weight is fetched from memory once for each block of this many register tiles.
 constexpr int64_t max_tiles_in_block = 12;
 constexpr int64_t panels_in_block = 2;
+constexpr int64_t max_chunked_columns = 320;
 /// Blocks shrink until there are this many tasks, or a task has only this many multiply-adds.
 constexpr int64_t enough_tasks = 8;
 constexpr int64_t small_task = int64_t{1} << 16;
@@ -36,9 +37,14 @@ public:
     is_by_k_ = !rounds && !long_rows.empty() && kernel.adjacent_axis(left) == long_rows.back();
     is_chunked_ = is_by_k_ && depth().max() > LeftRows::chunk_depth;
     const int64_t panel = kernel_.target.tile_columns(dtype);
-    for (Strand& strand : strands)
+    for (Strand& strand : strands) {
+      // Each block of columns stages the chunks again, so those blocks are wide, and about equal.
+      const int64_t columns = std::max<int64_t>(strand.columns.max(), 1);
+      const int64_t wide =
+          llvm::divideCeilSigned(columns, llvm::divideCeilSigned(columns, max_chunked_columns));
       strand.block_columns =
-          round_up((is_chunked_ ? 2 : 1) * panels_in_block * panel, std::lcm(strand.group_width, panel));
+          round_up(is_chunked_ ? wide : panels_in_block * panel, std::lcm(strand.group_width, panel));
+    }
   }
 
   void emit() {
@@ -108,7 +114,7 @@ private:
     for (const Strand& strand : strands)
       other_tasks += batch_count().max() * llvm::divideCeilSigned(strand.columns.max(), strand.block_columns);
     const int64_t tile_work = tile_rows * strands[0].block_columns * Contractions::depth().max();
-    int64_t tiles = max_tiles_in_block;
+    int64_t tiles = (is_chunked_ && tile_rows <= 6 ? 2 : 1) * max_tiles_in_block;
     while (tiles > 2 && tiles * tile_work > small_task &&
            other_tasks * llvm::divideCeilSigned(rows, tiles * tile_rows) < enough_tasks)
       --tiles;
@@ -160,11 +166,18 @@ private:
         return tile.buffer.load(((row - first_row) * width) + coordinates.back() - block.first_column, lanes);
       });
     }
-    for (const Value yielded : results_of(strand)) finish(yielded, strand, block, first_row);
+    // Results of one width are computed together, since they often share their costly parts.
+    for (auto pending = llvm::to_vector(results_of(strand)); !pending.empty();) {
+      const Dim width_of_first = own_columns(pending.front());
+      const auto is_alike = [&](Value yielded) { return own_columns(yielded) == width_of_first; };
+      finish(llvm::filter_to_vector(pending, is_alike), strand, block, first_row);
+      llvm::erase_if(pending, is_alike);
+    }
   }
 
-  /// Stores the part of `yielded` that the block's tiles determine.
-  void finish(Value yielded, const Strand& strand, const Block& block, const Index& first_row) {
+  /// Stores the part of each result that the block's tiles determine.
+  void finish(ArrayRef<Value> results, const Strand& strand, const Block& block, const Index& first_row) {
+    const Value yielded = results.front();
     const auto own = [&](const Index& hero_columns) { return own_columns(yielded, strand, hero_columns); };
     const Index first_column = own(block.first_column);
     // If it has one column for many of the contraction's, the lanes are left to the reduction.
@@ -174,8 +187,9 @@ private:
 
     indices_.for_each(block.rows, [&](const Index& row) {
       indices_.for_each_vector(own(block.columns), lanes, [&](const Index& column, const Lanes& active) {
-        kernel_.produce(yielded, coordinates(indices_, yielded, first_row + row, first_column + column),
-                        active);
+        for (const Value result : results)
+          kernel_.produce(result, coordinates(indices_, result, first_row + row, first_column + column),
+                          active);
       });
     });
   }

@@ -90,8 +90,9 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
   Builder& code = kernel_.code;
   const int64_t full_rows = tile_rows(kernel_.target);
   const int64_t short_rows = short_tile_rows(kernel_.target);
-  const Index full_tiles = row_count_.max() < full_rows ? 0 : block.rows / full_rows;
-  const Index rest = block.rows - (full_tiles * full_rows);
+  const Index padded_rows = ceil_div(block.rows, short_rows) * short_rows;
+  const Index full_tiles = padded_rows / full_rows;
+  const Index rest = padded_rows - (full_tiles * full_rows);
   const Index column = block.first_column + chunk.column;
 
   // The weights of the next chunk arrive from memory while this one is multiplied, a share with each tile.

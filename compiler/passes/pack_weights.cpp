@@ -35,17 +35,23 @@ Value to_panels(GraphBuilder& graph, Value matrix, int64_t panel_width) {
   return graph.transpose(graph.reshape(matrix, {panels, panel_width, type.extent(1)}), {0, 2, 1});
 }
 
-/// A matrix that is not frozen, but that every step of a scan reads, is packed before the scan.
-void pack_for_scan(ContractOp op, int64_t panel_width) {
+/// Each block of a matmul's rows would stage the right operand again.
+constexpr int64_t many_rows = 256;
+
+/// A matrix that is not frozen is packed in each call, if every turn of a loop reads it, or if it is a
+/// trained parameter that meets many rows.
+void pack_in_call(ContractOp op, int64_t panel_width) {
   const fh::Type& right = type_of(op.getRhs());
   if (right.rank() != 2 || !element_count(right.shape).is_static() || element_count(right.shape) == 0) return;
   RightSource source = right_source(op);
-  Operation* scan = source.value.getParentBlock()->findAncestorOpInBlock(*op);
-  if (scan == op || !source.is_exact ||
+  Operation* reader = source.value.getParentBlock()->findAncestorOpInBlock(*op);
+  const bool meets_many_rows = panel_width > 1 && source.value.getDefiningOp<ReadOp>() &&
+                               element_count(shape_of(op)).max() >= many_rows * right.extent(0).value();
+  if ((reader == op && !meets_many_rows) || !source.is_exact ||
       llvm::isa_and_present<UnpackOp, DequantizeOp>(source.value.getDefiningOp()))
     return;
 
-  OpBuilder builder(scan);
+  OpBuilder builder(reader);
   GraphBuilder graph(builder, op.getLoc());
   const Value matrix = oriented(graph, source.value, source.transposed);
   const Value unpacked = graph.create<UnpackOp>(type_of(matrix), to_panels(graph, matrix, panel_width));
@@ -84,7 +90,7 @@ void pack_weights(ModuleOp module, int64_t panel_width) {
     if (const mlir::Type packed = packed_types.lookup(name))
       read_through_unpack(read, packed, weights.at(name));
   });
-  module.walk([&](ContractOp op) { pack_for_scan(op, panel_width); });
+  module.walk([&](ContractOp op) { pack_in_call(op, panel_width); });
 }
 
 } // namespace fhc

@@ -139,9 +139,9 @@ def measure(name: str, options: argparse.Namespace, report: Report) -> None:
 
 
 def take_turns(workload: Workload, program: str, rounds: int) -> None:
-    def time_ours(repeats: int) -> float:
+    def time_ours() -> float:
         time.sleep(0.5)  # for the peer's threads to stop spinning
-        options = f"--entry {workload.entry} --threads {workload.threads} --repeat {repeats} --json"
+        options = f"--entry {workload.entry} --threads {workload.threads} --json"
         output = subprocess.run([program, "bench", *options.split()], check=True, stdout=subprocess.PIPE)
         return float(json.loads(output.stdout)["entries"][workload.entry]["median_us"]) / 1e3
 
@@ -155,7 +155,7 @@ def take_turns(workload: Workload, program: str, rounds: int) -> None:
         for _ in range(rounds):
             samples = [time_once(step) for _ in range(2 + repeats // 3)]
             theirs.append(median(samples[2:]))
-            ours.append(time_ours(repeats // 3))
+            ours.append(time_ours())
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         versions = ", ".join(f"{package} {version(package)}" for package in ("torch", "jax", "onnxruntime"))
         return "=" + json.dumps([ours, theirs, peak, versions])
