@@ -58,10 +58,10 @@ class Tidy:
             words = self.commands[source]
             return words[1 : words.index("-o")]
         # Models and examples are compiled by fhc, not by CMake.
-        standard = "-std=c11" if source.suffix == ".c" else "-std=c++20"
+        language = ["-std=c11", "-D_GNU_SOURCE="] if source.suffix == ".c" else ["-std=c++20"]
         warnings = ["-Wall", "-Wextra", "-Wno-missing-field-initializers"]
         folders = [f"-I{folder}" for folder in (ROOT, ROOT / "dsl", source.parent / "include")]
-        return [standard, *warnings, *folders, f"-isystem{self.build}/lint-headers"]
+        return [*language, *warnings, *folders, f"-isystem{self.build}/lint-headers"]
 
     def command(self, source: Path) -> list[str]:
         checks = [] if source.parent in ANALYZED else ["--checks=-clang-analyzer-*"]
@@ -83,11 +83,13 @@ class Tidy:
         return all(self.file_digest(path) == known for path, known in inputs.items())
 
     def batches(self, sources: list[Path]) -> list[list[Path]]:
-        """A run pays for walking all of the precompiled header, so a folder's users of it share one run."""
+        """A run pays for walking all of its headers, so the C++ files of one folder and target share one."""
         batches: dict[object, list[Path]] = {}
         for source in sources:
-            flags = self.flags(source)
-            key = (source.parent, *flags) if "-include-pch" in flags else source
+            key: object = source
+            if source in self.commands and source.suffix == ".cpp" and source.parent not in ANALYZED:
+                words = self.commands[source]
+                key = (source.parent, Path(words[words.index("-o") + 1]).parent, *self.flags(source))
             batches.setdefault(key, []).append(source)
         return sorted(batches.values(), key=len, reverse=True)
 

@@ -67,6 +67,7 @@ std::vector<llvm::SmallString<0>> write_objects(llvm::Module& module, const Targ
     return object;
   };
   std::vector<std::future<llvm::SmallString<0>>> pending;
+  pending.reserve(parts);
   for (size_t part = 0; part < parts; ++part)
     pending.push_back(std::async(std::launch::async, translate, extract(module, part, homes)));
   std::vector<llvm::SmallString<0>> objects;

@@ -73,6 +73,14 @@ llvm::DenseSet<Value> find_stored(mlir::Block& entry, const FusionPlan& plan) {
   return stored;
 }
 
+SmallVector<Value> results_of(const Group& group, const llvm::DenseSet<Value>& stored) {
+  SmallVector<Value> results;
+  for (Operation* member : group.members)
+    if (member->getNumResults() > 1 || stored.contains(member->getResult(0)))
+      llvm::append_range(results, member->getResults());
+  return results;
+}
+
 /// Repeats in the loop's body what costs nothing, so that views fuse into its kernels.
 void sink_free_ops(LoopOp loop) {
   OpBuilder builder = OpBuilder::atBlockBegin(loop.getBody());
@@ -120,10 +128,7 @@ void fuse(mlir::Block& block, mlir::SymbolTable& symbols) {
       group->members.front()->moveBefore(&block, block.end());
       continue;
     }
-    SmallVector<Value> results;
-    for (Operation* member : group->members)
-      if (member->getNumResults() > 1 || stored.contains(member->getResult(0)))
-        llvm::append_range(results, member->getResults());
+    const SmallVector<Value> results = results_of(*group, stored);
     const SmallVector<Operation*> ops = ops_in_order(*group);
     LaunchOp launch = launch_as_kernel(builder, symbols, ops, results);
     launch->setLoc(fused_location(ops, launch.getLoc()));

@@ -48,25 +48,40 @@ public:
 
   void run() {
     const int64_t limit = max_growth * bytes_of(scan_.getBody()->getArguments().drop_front(carried_));
-    SmallVector<Operation*> addends;
+    llvm::BitVector hoisted(scan_.getInputs().size());
     for (size_t i = 0; i < carried_; ++i) {
       Operation* addend = addend_of(scan_, i);
-      addends.push_back(addend != nullptr && bytes_of(addend->getOperands()) <= limit ? addend : nullptr);
+      if (addend == nullptr || bytes_of(addend->getOperands()) > limit) continue;
+      addends_[i] = addend;
+      hoisted.set(i);
     }
-    if (llvm::count(addends, nullptr) == std::ssize(addends)) return;
+    if (hoisted.none()) return;
 
-    SmallVector<Value> inputs;
-    llvm::BitVector dropped(scan_.getInputs().size());
-    for (const auto [i, input] : llvm::enumerate(scan_.getInputs())) {
-      dropped[i] = i < carried_ && addends[i] != nullptr;
-      if (!dropped[i]) inputs.push_back(input);
+    create_leaner_scan();
+    size_t next = 0;
+    for (auto [i, result] : llvm::enumerate(scan_.getResults())) {
+      Operation* addend = addends_.lookup(i);
+      result.replaceAllUsesWith(addend != nullptr ? total(scan_.getInputs()[i], addend)
+                                                  : leaner_.getResult(next++));
     }
-    const auto is_kept = [&](size_t result) { return result >= carried_ || !dropped[result]; };
+    leaner_.getRegion().takeBody(scan_.getRegion());
+    leaner_.getBody()->getTerminator()->setOperands(yields_);
+    for (const unsigned i : hoisted.set_bits()) leaner_.getBody()->getArgument(i).user_begin()->erase();
+    leaner_.getBody()->eraseArguments(hoisted);
+    scan_.erase();
+  }
+
+private:
+  /// It lacks the sums, and stacks their factors instead. It has no body yet.
+  void create_leaner_scan() {
+    SmallVector<Value> inputs;
+    for (const auto [i, input] : llvm::enumerate(scan_.getInputs()))
+      if (!addends_.contains(i)) inputs.push_back(input);
     for (const auto [i, yielded] : llvm::enumerate(scan_.getYielded()))
-      if (is_kept(i)) yields_.push_back(yielded);
-    still_carried_ = carried_ - dropped.count();
-    for (Operation* addend : addends)
-      for (const Value operand : addend != nullptr ? addend->getOperands() : mlir::ValueRange())
+      if (!addends_.contains(i)) yields_.push_back(yielded);
+    still_carried_ = carried_ - addends_.size();
+    for (const auto& [number, addend] : addends_)
+      for (const Value operand : addend->getOperands())
         if (!find_stack(source_of(operand))) yields_.push_back(source_of(operand));
 
     const GraphBuilder graph(builder_, scan_.getLoc());
@@ -74,19 +89,8 @@ public:
     for (const fh::Type& type : fh::rules::scan(types_of(inputs), still_carried_, types_of(yields_)))
       types.push_back(graph.type(type));
     leaner_ = ScanOp::create(builder_, scan_.getLoc(), types, inputs, still_carried_, scan_.getReverse());
-    size_t next = 0;
-    for (auto [i, result] : llvm::enumerate(scan_.getResults()))
-      result.replaceAllUsesWith(is_kept(i) ? leaner_.getResult(next++)
-                                           : total(scan_.getInputs()[i], addends[i]));
-
-    leaner_.getRegion().takeBody(scan_.getRegion());
-    leaner_.getBody()->getTerminator()->setOperands(yields_);
-    for (const unsigned i : dropped.set_bits()) leaner_.getBody()->getArgument(i).user_begin()->erase();
-    leaner_.getBody()->eraseArguments(dropped);
-    scan_.erase();
   }
 
-private:
   /// Where a value of each step is found: the number of an input or, failing that, of a result.
   std::optional<std::pair<bool, size_t>> find_stack(Value value) {
     if (auto argument = dyn_cast<mlir::BlockArgument>(value);
@@ -130,6 +134,7 @@ private:
   OpBuilder builder_;
   size_t carried_;
   size_t still_carried_ = 0;
+  llvm::MapVector<size_t, Operation*> addends_; ///< by the number of the carried value
   SmallVector<Value> yields_;
 };
 

@@ -49,7 +49,7 @@ int main(int argc, char** argv) {
   check(weights.load_file(argv[1]));
   check(model.create(weights));
 
-  std::mt19937 random(1);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): runs are to repeat
   const float before = follow(model, 1, random);
   const float after = follow(model, -1, random);
   check(model.save_checkpoint(argv[2]));

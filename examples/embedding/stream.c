@@ -8,14 +8,22 @@
  * Add --weights to the first command for a trained model. */
 #include "ticker.h"
 
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 static char memory[TICKER_CONTEXT_BYTES];
 static char arena[TICKER_ARENA_BYTES(1)];
 
+/* A word that is no number becomes NaN, for which the model refuses the row. */
 static int read_row(float* row) {
-  for (int i = 0; i < TICKER_STEP_X_COUNT; ++i)
-    if (scanf("%f", &row[i]) != 1) return 0;
+  for (int i = 0; i < TICKER_STEP_X_COUNT; ++i) {
+    char word[64];
+    char* end;
+    if (scanf("%63s", word) != 1) return 0;
+    row[i] = strtof(word, &end);
+    if (*end != 0) row[i] = NAN;
+  }
   return 1;
 }
 

@@ -58,7 +58,7 @@ std::string percent(double part, double whole, int decimals = 0) {
   return fixed_point(100 * ratio(part, whole), decimals) + "%";
 }
 
-std::string duration_text(double seconds) {
+std::string time_text(double seconds) {
   return seconds < 1e-3 ? fixed_point(seconds / micro, 2) + " us" : fixed_point(seconds * 1e3, 2) + " ms";
 }
 
@@ -114,14 +114,14 @@ std::string as_text(const Profile& profile, const Ceilings& ceilings) {
     const Roofline roofline(kernel, ceilings);
     const double runs = static_cast<double>(kernel.calls) / calls;
     rows.push_back(
-        {duration_text(kernel.seconds / calls), percent(kernel.seconds, totals.seconds, 1),
+        {time_text(kernel.seconds / calls), percent(kernel.seconds, totals.seconds, 1),
          fixed_point(runs, kernel.calls % profile.calls == 0 ? 0 : 2),
          percent(kernel.waiting_seconds, kernel.seconds),
          fixed_point(ratio(kernel.float_operations + kernel.int8_operations, kernel.seconds) / giga, 1),
          fixed_point(ratio(kernel.bytes, kernel.seconds) / giga, 1),
          percent(roofline.seconds, kernel.seconds), roofline.bound, kernel.label, kernel.lines});
   }
-  return "\n" + profile.name + ": " + duration_text(totals.seconds / calls) + " a call (mean of " +
+  return "\n" + profile.name + ": " + time_text(totals.seconds / calls) + " a call (mean of " +
          std::to_string(profile.calls) + "), " + percent(totals.least_seconds, totals.seconds) +
          " of the ceilings, " + percent(totals.waiting_seconds, totals.seconds, 1) +
          " waiting at barriers\n" + columns(rows, 7);

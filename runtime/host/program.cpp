@@ -119,8 +119,8 @@ private:
   CLI::App* add_command(const std::string& name, const std::string& help,
                         const std::vector<std::string>& examples, const std::function<void()>& action) {
     std::string footer = examples.size() == 1 ? "Example:" : "Examples:";
-    for (const std::string& example : examples)
-      footer += "\n  ./" + invocation_.name + " " + name + " " + example;
+    const std::string start = "\n  ./" + invocation_.name + " " + name + " ";
+    for (const std::string& example : examples) footer += start + example;
     CLI::App* command =
         app_.add_subcommand(name, help)->footer(footer)->callback([this, action] { action_ = action; });
     add_string(command, "--weights", "PATH", invocation_.weights,

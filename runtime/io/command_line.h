@@ -28,7 +28,7 @@ inline std::string describe_wrong_call(const CLI::App& app, const CLI::ParseErro
   if (chosen.empty()) return "a command is required";
 
   // CLI11 tells an option's choices only in its message: "--emit: lvm not in {exe,llvm}".
-  const std::string message = error.what();
+  std::string message = error.what();
   constexpr std::string_view not_in = " not in {";
   const size_t value = message.find(": ");
   const size_t choices = message.rfind(not_in);

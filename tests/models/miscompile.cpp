@@ -9,6 +9,7 @@ namespace fhc {
 
 using Compile = decltype(compile);
 Compile real_compile asm("__real_" FHC_COMPILE_SYMBOL);
+// NOLINTNEXTLINE(misc-use-internal-linkage): the linker calls it
 Compile faulty_compile asm("__wrap_" FHC_COMPILE_SYMBOL);
 
 std::unique_ptr<llvm::Module> faulty_compile(ModuleOp model, const Target& target, StringRef checkpoint,

@@ -15,7 +15,7 @@ def train_entry(model: str, preset: str, *options: str) -> str:
         FHC, "build", MODEL.with_name(model), "--config", config, *options, "--emit", "mlir", "-o", output
     )
     (entry,) = re.findall(r'^  fh\.entry "train".*?^  }', output.read_text(), re.DOTALL | re.MULTILINE)
-    return entry
+    return str(entry)
 
 
 def number(entry: str, attribute: str) -> int:

@@ -26,7 +26,7 @@ std::optional<Failure> first_difference(std::span<const host::Tensor> results,
                                         Judge& judge, const std::string& what) {
   for (const auto [i, result] : llvm::enumerate(results))
     if (const std::string how = judge.mismatch(result.name, array_of(result), expected(i)); !how.empty())
-      return Failure(expectation.place_of(result.name), result.name + what + "\n  " + how);
+      return Failure(expectation.place_of(result.name), llvm::join_items("", result.name, what, "\n  ", how));
   return std::nullopt;
 }
 
@@ -138,8 +138,9 @@ private:
   }
 
   bool is_fault(const host::Observation& value) const {
-    return value.is_alarming() && !(allows_zeros_ && value.verdict() == io::Verdict::all_zero) &&
-           !(options_.allows_infinities && value.verdict() == io::Verdict::infinite);
+    const bool is_allowed = (allows_zeros_ && value.verdict() == io::Verdict::all_zero) ||
+                            (options_.allows_infinities && value.verdict() == io::Verdict::infinite);
+    return value.is_alarming() && !is_allowed;
   }
 
   void require_healthy(const Call& call, std::span<const host::Observation> values,

@@ -44,8 +44,8 @@ std::string Judge::mismatch(const std::string& key, const Array& actual, const A
     return {};
   }
 
-  const std::string element = (expected.rank() == 0 ? "it" : "element " + index_text(expected, worst)) +
-                              " is " + element_text(actual, worst) + ", not " + element_text(expected, worst);
+  std::string element = (expected.rank() == 0 ? "it" : "element " + index_text(expected, worst)) + " is " +
+                        element_text(actual, worst) + ", not " + element_text(expected, worst);
   if (!std::isfinite(last_error_)) return element;
   return llvm::formatv("the relative error is {0:e1}, where {1:e1} is allowed; {2}", last_error_,
                        allowed / size, element);

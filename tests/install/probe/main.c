@@ -2,6 +2,10 @@
 
 #include <stdio.h>
 
+#ifndef WEIGHTS
+#define WEIGHTS "affine.fhw"
+#endif
+
 int main(void) {
   static affine_weights weights;
   affine_context* context = NULL;

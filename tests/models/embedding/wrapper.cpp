@@ -14,7 +14,7 @@ bool says(const one::Status& status, one_status code, std::string_view message) 
 
 } // namespace
 
-int main(int, char** argv) {
+int main(int /*argc*/, char** argv) {
   std::array<float, 16> x, y{};
   fill_rows(x.data(), x.size());
   const std::span row = std::span(x).first(8);

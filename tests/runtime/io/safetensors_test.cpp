@@ -15,7 +15,7 @@ std::string with_header(const std::string& header, std::string_view data) {
   return std::string(as_text(std::as_bytes(std::span(&length, 1)))).append(header).append(data);
 }
 
-std::string error_for(const std::string& contents) {
+std::string error_on_opening(const std::string& contents) {
   const TemporaryDirectory folder;
   try {
     const SafetensorsFile file(folder.write("w.safetensors", contents));
@@ -83,16 +83,16 @@ TEST_CASE("a file cut anywhere is called truncated") {
   const std::string whole = with_header(R"({"a":{"dtype":"I8","shape":[2],"data_offsets":[0,2]},)"
                                         R"("b":{"dtype":"I8","shape":[2],"data_offsets":[2,4]}})",
                                         "1234");
-  CHECK(error_for(whole) == "accepted");
+  CHECK(error_on_opening(whole) == "accepted");
   for (size_t size = 0; size < whole.size(); ++size)
-    CHECK_THAT(error_for(whole.substr(0, size)), contains("w.safetensors is truncated"));
-  CHECK_THAT(error_for(whole.substr(0, whole.size() - 1)), contains("ends in tensor 'b'"));
-  CHECK_THAT(error_for(whole + "xyz"), contains("3 bytes after its last tensor"));
+    CHECK_THAT(error_on_opening(whole.substr(0, size)), contains("w.safetensors is truncated"));
+  CHECK_THAT(error_on_opening(whole.substr(0, whole.size() - 1)), contains("ends in tensor 'b'"));
+  CHECK_THAT(error_on_opening(whole + "xyz"), contains("3 bytes after its last tensor"));
 }
 
 TEST_CASE("a corrupt header is refused, naming the tensor") {
   const auto error_with = [](const std::string& b) {
-    return error_for(
+    return error_on_opening(
         with_header(R"({"a":{"dtype":"I8","shape":[2],"data_offsets":[0,2]},"b":)" + b + "}", "1234"));
   };
   const auto b_with = [&](const std::string& shape, const std::string& offsets) {
@@ -111,11 +111,11 @@ TEST_CASE("a corrupt header is refused, naming the tensor") {
 }
 
 TEST_CASE("other kinds of file are recognised") {
-  CHECK_THAT(error_for("version https://git-lfs.github.com/spec/v1\n"), contains("git lfs pull"));
-  CHECK_THAT(error_for("GGUF\3 and so on"), contains("GGUF"));
-  CHECK_THAT(error_for("PK\3\4 and so on"), contains("torch.save"));
-  CHECK_THAT(error_for("plain words, and many"), contains("is not a safetensors file"));
-  CHECK_THAT(error_for("12345678{}"), contains("over the limit of 100 MB"));
+  CHECK_THAT(error_on_opening("version https://git-lfs.github.com/spec/v1\n"), contains("git lfs pull"));
+  CHECK_THAT(error_on_opening("GGUF\3 and so on"), contains("GGUF"));
+  CHECK_THAT(error_on_opening("PK\3\4 and so on"), contains("torch.save"));
+  CHECK_THAT(error_on_opening("plain words, and many"), contains("is not a safetensors file"));
+  CHECK_THAT(error_on_opening("12345678{}"), contains("over the limit of 100 MB"));
 }
 
 } // namespace

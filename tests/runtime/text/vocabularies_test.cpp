@@ -29,7 +29,7 @@ std::optional<Codec> reference(const std::string& name) {
   return codec_in(suite->parent_path());
 }
 
-Ids encode(const Codec& codec, std::string_view text) {
+Ids ids_of(const Codec& codec, std::string_view text) {
   return codec.tokenizer().encode(text, ControlTokens::as_text);
 }
 
@@ -79,7 +79,7 @@ void check_vectors(const Codec& codec, const std::string& stem) {
     INFO(stem << ": " << texts[i]);
     std::istringstream line(lines[i]);
     const Ids ids(std::istream_iterator<TokenId>(line), {});
-    CHECK(encode(codec, texts[i]) == ids);
+    CHECK(ids_of(codec, texts[i]) == ids);
     CHECK(codec.tokenizer().decode(ids) == texts[i]);
   }
 }
@@ -142,8 +142,8 @@ TEST_CASE("llama.cpp's vectors pass with the GGUF vocabularies in its source") {
 
 TEST_CASE("Qwen2 splits digits and composes accents") {
   for (const Codec& codec : both_forms("qwen2", "qwen2")) {
-    CHECK(encode(codec, "3333") == Ids{18, 18, 18, 18});
-    CHECK(encode(codec, "e\u0301") == Ids{963});
+    CHECK(ids_of(codec, "3333") == Ids{18, 18, 18, 18});
+    CHECK(ids_of(codec, "e\u0301") == Ids{963});
   }
 }
 
