@@ -39,13 +39,14 @@ Value to_panels(GraphBuilder& graph, Value matrix, int64_t panel_width) {
 constexpr int64_t many_rows = 256;
 
 /// A matrix that is not frozen is packed in each call, if every turn of a loop reads it, or if it is a
-/// trained parameter that meets many rows.
+/// trained parameter that meets many rows in a step of training.
 void pack_in_call(ContractOp op, int64_t panel_width) {
   const fh::Type& right = type_of(op.getRhs());
   if (right.rank() != 2 || !element_count(right.shape).is_static() || element_count(right.shape) == 0) return;
   RightSource source = right_source(op);
   Operation* reader = source.value.getParentBlock()->findAncestorOpInBlock(*op);
   const bool meets_many_rows = panel_width > 1 && source.value.getDefiningOp<ReadOp>() &&
+                               op->getParentOfType<EntryOp>()->hasAttr("fh.differentiated") &&
                                element_count(shape_of(op)).max() >= many_rows * right.extent(0).value();
   if ((reader == op && !meets_many_rows) || !source.is_exact ||
       llvm::isa_and_present<UnpackOp, DequantizeOp>(source.value.getDefiningOp()))
