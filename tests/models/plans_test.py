@@ -44,6 +44,12 @@ class Plans(harness.TestCase):
         scans = re.findall(r"^      \S+ = fh\.loop .*?^      }", entry, re.DOTALL | re.MULTILINE)
         self.assertEqual([scan.count("@contract") for scan in scans], [1, 1, 2, 2])
 
+    def test_the_kernels_of_a_block_can_be_checked_one_by_one(self) -> None:
+        model = (MODEL.with_name("mamba2.cpp"), "--config", MODEL.with_name("mamba2-hft.toml"))
+        small = ("--set", "num_hidden_layers=1", "--set", "data.history=64", "--size", "batch=3")
+        result = succeed(FHC, "check", *model, *small, "--entry", "train", "--kernels", "--no-gradients")
+        self.assertIn("launches", result.stdout + result.stderr)
+
 
 if __name__ == "__main__":
     harness.main()

@@ -171,8 +171,11 @@ private:
 
   void run(LaunchOp launch) {
     auto kernel = kernels_.lookup<KernelOp>(launch.getKernel());
-    if (only_reserves(kernel))
-      return keep(launch.getResult(0), Bytes(type_of(launch.getResult(0)).max_bytes()));
+    if (only_reserves(kernel)) {
+      const fh::Type& type = type_of(launch.getResult(0));
+      const int64_t count = reference::value_of(element_count(type.shape), sizes_);
+      return keep(launch.getResult(0), Bytes(count * byte_width(type.dtype)));
+    }
     ++launches_;
     Call alone{call_.entry, sizes_, {}};
     std::vector<const void*> addresses;
