@@ -27,7 +27,7 @@ TileShape TileShape::choose(const Needs& needs) {
     return llvm::sum_of(llvm::map_range(widths, stride_of)) * byte_width(needs.dtype);
   };
   constexpr TileShape least{4, 8};
-  constexpr int64_t room = Target::max_shared_bytes - 1024; // The rest is for flags and alignment.
+  constexpr int64_t room = Target::portable_shared_bytes - 1024; // The rest is for flags and alignment.
   TileShape shape{covering(needs.most_rows, least.rows), covering(needs.most_columns, least.columns)};
   while (shape.rows > 16 &&
          shape.rows * llvm::sum_of(needs.sum_widths) * byte_width(needs.dtype) > most_sum_bytes)

@@ -10,7 +10,7 @@ class FloatRow final : public Product {
 public:
   FloatRow(Kernel& kernel, const Contractions& matmul)
       : kernel_(kernel), indices_(kernel.indices), matmul_(matmul), depth_(indices_.of(matmul.depth())),
-        is_staged_(matmul.depth().max() * byte_width(matmul.dtype) <= Target::max_shared_bytes * 3 / 4) {
+        is_staged_(matmul.depth().max() * byte_width(matmul.dtype) <= Target::portable_shared_bytes * 3 / 4) {
     if (is_staged_) row_ = kernel.shared(matmul.dtype, matmul.depth().max());
   }
 

@@ -47,6 +47,9 @@ Kernel::Kernel(KernelOp op, Builder& builder, const Target& target, int64_t thre
   thread = indices.of(id);
   lane = indices.of(id & (warp_size - 1));
   warp = indices.of(warp_id);
+  if (target.is_hopper())
+    NVVM::GriddepcontrolOp::create(code.ops, code.location, NVVM::GridDepActionKind::launch_dependents);
+  wait_for_earlier();
 }
 
 Buffer Kernel::shared(DType dtype, int64_t count) {
@@ -93,6 +96,12 @@ void Kernel::for_each_by_warp(const Index& count, int64_t most, function_ref<voi
 
 void Kernel::for_each_by_thread(const Index& count, int64_t most, function_ref<void(Index)> body) {
   stride_by_grid(count, most, threads, thread, body);
+}
+
+void Kernel::wait_for_earlier() {
+  if (wait_) wait_->erase();
+  // LLVM takes its own intrinsic to touch no memory, and would move loads ahead of it.
+  if (target.is_hopper()) wait_ = emit_ordered(code, "griddepcontrol.wait;");
 }
 
 void Kernel::barrier() { NVVM::Barrier0Op::create(code.ops, code.location); }
@@ -156,6 +165,13 @@ Val Kernel::fold(const Index& count, Val identity, function_ref<Val(Index, const
   const Val total = combine_lanes(fold_lanes(own, combine), combine);
   uniform_[total.value()] = true;
   return total;
+}
+
+Operation* emit_ordered(Builder& code, StringRef instruction) {
+  return LLVM::InlineAsmOp::create(code.ops, code.location, mlir::TypeRange(), mlir::ValueRange(),
+                                   instruction, "~{memory}",
+                                   /*has_side_effects=*/true, /*is_align_stack=*/false,
+                                   LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), mlir::ArrayAttr());
 }
 
 int64_t lanes_along(const Dim& extent) {

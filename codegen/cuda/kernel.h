@@ -45,6 +45,10 @@ public:
                  function_ref<Vals(Index, const Vals&)> body);
   void for_each_from(const Index& first, const Index& count, int64_t step, function_ref<void(Index)> body);
 
+  /// On Hopper a launch starts while earlier ones still run, and until it has waited for them it may read
+  /// only frozen weights and write only shared memory. It waits at its start, unless this moves the wait to
+  /// here. Every thread must pass it, even one without work, since later launches rely on that.
+  void wait_for_earlier();
   void barrier();
   /// The value in the lane whose number differs in these bits. The whole warp must be here.
   Val from_other_lane(Val x, int64_t flipped);
@@ -59,6 +63,9 @@ public:
   Index thread; ///< within the block
   Index lane;
   Index warp;
+  /// How many blocks a multiprocessor must hold at once, which limits a thread's registers. With one, ptxas
+  /// never spills to make room for a second.
+  int64_t resident_blocks = 1;
 
 private:
   bool is_together(const Coordinates& coordinates) override;
@@ -73,6 +80,7 @@ private:
 
   Val workspace_;
   Val shared_;
+  Operation* wait_ = nullptr;
   int64_t shared_bytes_ = 0;
   int64_t most_blocks_ = 1;
   DenseMap<Value, bool> uniform_; ///< within a warp
@@ -96,6 +104,9 @@ public:
 
 /// The name of the array that stands for a block's shared memory.
 inline constexpr const char* shared_symbol = "fh_shared";
+
+/// Emits an instruction without results, across which no access to memory is moved.
+Operation* emit_ordered(Builder& code, StringRef instruction);
 
 /// `vector_lanes` if they divide the extent, and otherwise 1.
 int64_t lanes_along(const Dim& extent);

@@ -65,8 +65,6 @@ public:
     function->setAttr(mlir::NVVM::NVVMDialect::getKernelFuncAttrName(), ops_.getUnitAttr());
     function->setAttr(mlir::NVVM::NVVMDialect::getReqntidAttrName(),
                       ops_.getDenseI32ArrayAttr({static_cast<int32_t>(threads)}));
-    // Told that one block on a multiprocessor is enough, ptxas does not spill to make room for a second.
-    function->setAttr(mlir::NVVM::NVVMDialect::getMinctasmAttrName(), ops_.getI32IntegerAttr(1));
     function.setDenormalFpMathF32("preserve-sign,preserve-sign");
     function.setConvergent(true);
     ops_.setInsertionPointToEnd(function.addEntryBlock(ops_));
@@ -74,11 +72,13 @@ public:
     Kernel kernel(op, code, target, threads, sizes_, callee_->counters);
     body(kernel);
     LLVM::ReturnOp::create(ops_, op.getLoc(), mlir::ValueRange());
+    function->setAttr(mlir::NVVM::NVVMDialect::getMinctasmAttrName(),
+                      ops_.getI32IntegerAttr(static_cast<int32_t>(kernel.resident_blocks)));
 
-    if (kernel.shared_bytes() > Target::max_shared_bytes)
+    if (kernel.shared_bytes() > target.max_shared_bytes())
       throw std::runtime_error(
           source_line(op.getLoc()) + "the kernel for this op needs " + std::to_string(kernel.shared_bytes()) +
-          " bytes of a GPU's shared memory, and the limit is " + std::to_string(Target::max_shared_bytes));
+          " bytes of a GPU's shared memory, and the limit is " + std::to_string(target.max_shared_bytes()));
     callee_->functions.push_back(std::ssize(program_.functions));
     program_.functions.push_back({name, threads, kernel.most_blocks(), kernel.shared_bytes()});
   }
@@ -99,7 +99,7 @@ std::string to_ptx(ModuleOp code, const Target& target) {
   LLVMInitializeNVPTXAsmPrinter();
   mlir::registerNVVMDialectTranslation(*code.getContext());
   const std::unique_ptr<llvm::TargetMachine> machine =
-      machine_for("nvptx64-nvidia-cuda", "sm_" + std::to_string(target.compute_capability), ptx_feature);
+      machine_for("nvptx64-nvidia-cuda", target.is_hopper() ? "sm_90a" : "sm_80", ptx_feature);
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> module = to_llvm(code, *machine, context);
   optimise(*module, *machine);

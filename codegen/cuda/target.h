@@ -10,8 +10,13 @@ struct Target {
   /// Whether matmuls may round their operands to tf32, or to the 16-bit type of their weights.
   bool allows_tf32 = false;
 
-  /// What a block can have on every GPU since Ampere.
-  static constexpr int64_t max_shared_bytes = 99 << 10;
+  /// Code for Hopper uses its own instructions and runs there alone. Other code runs on all GPUs since
+  /// Ampere.
+  bool is_hopper() const { return compute_capability == 90; }
+  /// What a block can have.
+  int64_t max_shared_bytes() const { return is_hopper() ? 227 << 10 : portable_shared_bytes; }
+
+  static constexpr int64_t portable_shared_bytes = 99 << 10;
   /// The rows in a panel of a quantized matrix: so many that even a byte of each fills a sector.
   static constexpr int64_t panel_width = 32;
 };

@@ -150,7 +150,7 @@ std::optional<Choice> weigh(const Contractions& matmul, TileSize shape, const Ta
         std::max(most_tiles, std::ssize(strand.heroes) * llvm::divideCeilSigned(columns, shape.columns));
   }
   if (round_up(choice.shared_bytes, 128) + RowReductions::shared_bytes(matmul, shape.rows) >
-      Target::max_shared_bytes)
+      Target::portable_shared_bytes)
     return std::nullopt;
 
   // The waves over a large GPU, times a tile's products and loads. The left operand has producers to compute.
