@@ -2,18 +2,21 @@
 add_library(ptxsim SHARED
   error.cpp
   syntax/lexer.cpp syntax/names.cpp syntax/parser.cpp
-  machine/access.cpp machine/barriers.cpp machine/block.cpp machine/global_memory.cpp machine/races.cpp
+  machine/access.cpp machine/barriers.cpp machine/block.cpp machine/footprint.cpp machine/global_memory.cpp
+  machine/mbarriers.cpp machine/overlap.cpp machine/products.cpp machine/proxy.cpp machine/races.cpp
   machine/region.cpp machine/traffic.cpp machine/warp.cpp
   lower/builder.cpp lower/form.cpp lower/function.cpp lower/instruction.cpp lower/module.cpp lower/scope.cpp
-  isa/atomics.cpp isa/bits.cpp isa/collectives.cpp isa/comparisons.cpp isa/control.cpp isa/conversions.cpp
-  isa/formats.cpp isa/integers.cpp isa/matrices.cpp isa/memory.cpp isa/reals.cpp
+  isa/atomics.cpp isa/bits.cpp isa/bulk_copies.cpp isa/collectives.cpp isa/comparisons.cpp isa/control.cpp
+  isa/conversions.cpp isa/formats.cpp isa/integers.cpp isa/matrices.cpp isa/mbarriers.cpp isa/memory.cpp
+  isa/reals.cpp isa/warpgroup_products.cpp
   driver/context_calls.cpp driver/copy_calls.cpp driver/device.cpp driver/driver.cpp driver/extra_calls.cpp
-  driver/kernel_calls.cpp driver/memory_calls.cpp driver/statistics.cpp driver/stream_calls.cpp)
+  driver/kernel_calls.cpp driver/launch_calls.cpp driver/memory_calls.cpp driver/statistics.cpp
+  driver/stream_calls.cpp driver/tensor_map_calls.cpp)
 target_link_libraries(ptxsim PRIVATE fhc_conventions)
 target_link_options(ptxsim PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,defs)
 set_target_properties(ptxsim PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 target_precompile_headers(ptxsim PRIVATE
-  <algorithm> <array> <charconv> <chrono> <cmath> <functional> <map> <memory> <mutex> <optional> <span> <string>
+  <algorithm> <array> <charconv> <chrono> <cmath> <deque> <functional> <map> <memory> <mutex> <optional> <span> <string>
   <thread> <unordered_map> <vector>)
 
 # Each operation must round exactly once. Whatever the build type, the lanes' loops must be vectorised.
@@ -35,11 +38,13 @@ function(add_ptxsim_test name script)
 endfunction()
 
 add_ptxsim_test(faults faults)
+add_ptxsim_test(hopper hopper)
+add_ptxsim_test(overlap overlap)
 add_ptxsim_test(calls calls)
 add_ptxsim_test(extras extras)
 add_ptxsim_test(programs programs Written)
 add_ptxsim_test(llvm programs Compiled)
-add_ptxsim_test(recorded_kernels recorded replay.py "^(?!hopper/)")
+add_ptxsim_test(recorded_kernels recorded replay.py)
 add_ptxsim_test(recorded_calls recorded driver.py)
 if(NOT PTXSIM_CLANG)
   set_tests_properties(ptxsim_llvm_test PROPERTIES DISABLED TRUE)

@@ -37,7 +37,10 @@ void submit_copy(Driver& driver, const void* stream, uint64_t address, uint64_t 
   Stream& queue = driver.stream(stream);
   if (bytes == 0) return;
   driver.memory.holder(address, bytes);
-  driver.submit(queue, std::move(command));
+  driver.submit(queue, [&driver, command = std::move(command)] {
+    driver.block.overlap.settle();
+    command();
+  });
 }
 
 void upload(Driver& d, uint64_t to, const void* from, size_t bytes, const void* stream, bool waits) {

@@ -6,6 +6,7 @@ namespace ptxsim {
 namespace {
 
 constexpr Device h200{"ptxsim sm_90", 90, 132, 60 << 20, 227 << 10, uint64_t{139} << 30};
+constexpr Device b200{"ptxsim sm_100", 100, 148, 126 << 20, 227 << 10, uint64_t{178} << 30};
 constexpr Device a100{"ptxsim sm_80", 80, 108, 40 << 20, 163 << 10, uint64_t{40} << 30};
 
 std::string_view setting(const char* name, const char* otherwise) {
@@ -33,11 +34,12 @@ Device Device::from_environment() {
   const std::string_view model = setting("PTXSIM_DEVICE", "sm_90"),
                          order = setting("PTXSIM_ORDER", "forward");
   if (model == "none") fail(Status::no_device);
-  if (model != "sm_80" && model != "sm_90")
-    fail(Status::invalid_value, {"PTXSIM_DEVICE must be sm_80, sm_90 or none, not '", model, "'"});
+  if (model != "sm_80" && model != "sm_90" && model != "sm_100")
+    fail(Status::invalid_value, {"PTXSIM_DEVICE must be sm_80, sm_90, sm_100 or none, not '", model, "'"});
   if (order != "forward" && order != "reverse")
     fail(Status::invalid_value, {"PTXSIM_ORDER must be forward or reverse, not '", order, "'"});
   Device device = model == "sm_80" ? a100 : h200;
+  if (model == "sm_100") device = b200;
   device.multiprocessors = number_setting("PTXSIM_MULTIPROCESSORS", device.multiprocessors);
   device.memory_bytes = number_setting("PTXSIM_MEMORY", device.memory_bytes);
   device.driver_version = driver_version_from_environment();
@@ -77,7 +79,7 @@ int Device::attribute(int number) const {
       {82, 65536},                                // registers of a multiprocessor
       {95, 0},                                    // cooperative launch
       {97, shared_bytes},
-      {106, 32}, // blocks on a multiprocessor
+      {106, max_resident_blocks},
       {111, reserved_shared_bytes},
   };
   for (const auto& [known, value] : attributes)

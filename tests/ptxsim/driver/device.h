@@ -17,7 +17,7 @@ struct Device {
   Schedule schedule;
 
   static constexpr uint32_t max_threads = 1024, max_resident_threads = 2048, default_shared_bytes = 49152;
-  static constexpr int reserved_shared_bytes = 1024;
+  static constexpr int reserved_shared_bytes = 1024, max_resident_blocks = 32;
   static constexpr Dim3 max_block{1024, 1024, 64}, max_grid{0x7fffffff, 65535, 65535};
 
   static Device from_environment();

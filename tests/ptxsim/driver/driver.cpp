@@ -74,6 +74,7 @@ void Driver::submit(Stream& stream, Command command) {
 }
 
 void Driver::synchronise() {
+  block.overlap.settle();
   try {
     for (const Command& command : std::exchange(queue_, {})) command();
   } catch (const Error& error) {
@@ -102,6 +103,7 @@ void Driver::reset() {
   functions = {};
   modules = {};
   memory.clear();
+  block.overlap = {};
   sticky = Status::success;
 }
 

@@ -46,6 +46,11 @@ struct LoadedFunction {
   std::shared_ptr<const Kernel> kernel;
   const Module* module;
   int64_t max_dynamic_shared_bytes;
+
+  uint64_t thread_limit() const {
+    return volume(
+        kernel->required_threads.value_or(kernel->max_threads.value_or(Dim3{Device::max_threads, 1, 1})));
+  }
 };
 
 /// The objects of one kind that the caller has handles to. A handle is checked before it is followed.

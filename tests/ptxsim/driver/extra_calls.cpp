@@ -23,7 +23,7 @@ extern "C" int ptxsimRetire(uint64_t address, size_t bytes, void* stream) {
 extern "C" int ptxsimGetCounters(const char* kernel, PtxsimCounters* counters) {
   const auto body = [&](Driver& d) {
     if (kernel != nullptr && !d.statistics.kernels.contains(kernel)) fail(Status::not_found);
-    out(counters) = kernel != nullptr ? d.statistics.kernels[kernel] : d.statistics.total();
+    out(counters) = kernel != nullptr ? d.statistics.kernels[kernel].counters : d.statistics.total();
   };
   return call(body, Needs::nothing);
 }

@@ -1,4 +1,4 @@
-// The driver's calls that load modules and launch their kernels.
+// The driver's calls that load modules and describe their kernels.
 #include "tests/ptxsim/driver/driver.h"
 #include "tests/ptxsim/isa/isa.h"
 
@@ -42,36 +42,6 @@ Module* load_module(Driver& driver, const char* text) {
     driver.functions.add(
         {kernel, module, Device::default_shared_bytes - static_cast<int64_t>(kernel->static_shared_bytes)});
   return module;
-}
-
-uint64_t thread_limit(const Kernel& kernel) {
-  return volume(
-      kernel.required_threads.value_or(kernel.max_threads.value_or(Dim3{Device::max_threads, 1, 1})));
-}
-
-void check_shape(const Launch& launch, const LoadedFunction& function) {
-  const Kernel& kernel = *launch.kernel;
-  for (int axis = 0; axis < 3; ++axis)
-    if (launch.grid[axis] - 1 >= Device::max_grid[axis] || launch.block[axis] - 1 >= Device::max_block[axis])
-      fail(Status::invalid_value, {kernel.name, ": on axis ", axis, " the grid cannot be ", launch.grid[axis],
-                                   " with blocks of ", launch.block[axis]});
-  if (volume(launch.block) > std::min<uint64_t>(thread_limit(kernel), Device::max_threads) ||
-      kernel.required_threads.value_or(launch.block) != launch.block)
-    fail(Status::invalid_value,
-         {kernel.name, " cannot run in this block of ", volume(launch.block), " threads"});
-  if (launch.dynamic_shared_bytes > function.max_dynamic_shared_bytes)
-    fail(Status::invalid_value, {kernel.name, " may have ", function.max_dynamic_shared_bytes,
-                                 " bytes of dynamic shared memory, not ", launch.dynamic_shared_bytes});
-}
-
-std::vector<std::byte> copy_arguments(const Kernel& kernel, void** pointers) {
-  std::vector<std::byte> bytes(kernel.parameter_bytes);
-  for (size_t i = 0; i < kernel.parameters.size(); ++i) {
-    if (pointers == nullptr || pointers[i] == nullptr)
-      fail(Status::invalid_value, {"argument ", i, " is missing"});
-    std::memcpy(bytes.data() + kernel.parameters[i].offset, pointers[i], kernel.parameters[i].bytes);
-  }
-  return bytes;
 }
 
 /// CUfunction_attribute
@@ -149,30 +119,12 @@ extern "C" int cuFuncGetAttribute(int* value, int attribute, void* handle) {
   return call([&](Driver& d) {
     const LoadedFunction& function = d.functions.at(handle);
     switch (attribute) {
-    case threads: out(value) = thread_limit(*function.kernel); break;
+    case threads: out(value) = function.thread_limit(); break;
     case static_shared: out(value) = function.kernel->static_shared_bytes; break;
     case local: out(value) = function.kernel->local_bytes; break;
     case dynamic_shared: out(value) = function.max_dynamic_shared_bytes; break;
     default: fail(Status::invalid_value, {"function attribute ", attribute, " is not simulated"});
     }
-  });
-}
-
-extern "C" int cuLaunchKernel(void* handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                              unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                              void* stream, void** arguments, void** extra) {
-  return call([&](Driver& d) {
-    if (extra != nullptr) fail(Status::not_supported, {"pass the arguments one by one"});
-    const LoadedFunction& function = d.functions.at(handle);
-    const Launch launch{function.kernel,
-                        {grid_x, grid_y, grid_z},
-                        {block_x, block_y, block_z},
-                        shared_bytes,
-                        copy_arguments(*function.kernel, arguments)};
-    check_shape(launch, function);
-    d.submit(d.stream(stream), [&d, launch] {
-      d.block.run(launch, d.device->schedule, d.statistics.kernels[launch.kernel->name]);
-    });
   });
 }
 

@@ -31,26 +31,35 @@ std::string as_json(const PtxsimCounters& counters) {
   return text + "}";
 }
 
+void append_item(std::string& list, Message item) { list += (list.empty() ? "\n  " : ",\n  ") + join(item); }
+
 } // namespace
 
 PtxsimCounters Statistics::total() const {
   PtxsimCounters sum = other;
-  for (const auto& [kernel, counters] : kernels)
-    for (const auto& [name, field] : fields) sum.*field += counters.*field;
+  for (const auto& [kernel, record] : kernels)
+    for (const auto& [name, field] : fields) sum.*field += record.counters.*field;
   return sum;
 }
 
 void Statistics::write(const char* path) const {
   // The name of a kernel has nothing that JSON would escape.
-  std::string entries;
-  for (const auto& [kernel, counters] : kernels)
-    entries += join({entries.empty() ? "" : ",", "\n  \"", kernel, "\": ", as_json(counters)});
-  std::string freed;
+  std::string counted, conflicts, launches, freed;
+  for (const auto& [kernel, record] : kernels) {
+    append_item(counted, {"\"", kernel, "\": ", as_json(record.counters)});
+    for (const auto& [line, count] : record.conflicts)
+      append_item(conflicts,
+                  {R"({"kernel": ")", kernel, R"(", "line": )", line, R"(, "count": )", count, "}"});
+  }
+  for (const Grid& grid : grids)
+    append_item(launches, {R"({"kernel": ")", grid.kernel, R"(", "blocks": )", grid.blocks,
+                           R"(, "threads": )", grid.threads, R"(, "shared_bytes": )", grid.shared_bytes,
+                           R"(, "overlaps": )", grid.overlaps ? "true}" : "false}"});
   for (const auto& [bytes, sectors] : allocations)
-    freed +=
-        join({freed.empty() ? "" : ",", "\n  {\"bytes\": ", bytes, ", \"sectors_loaded\": ", sectors, "}"});
-  const std::string text = join({"{\"total\": ", as_json(total()), ",\n \"kernels\": {", entries,
-                                 "},\n \"allocations\": [", freed, "]}\n"});
+    append_item(freed, {R"({"bytes": )", bytes, R"(, "sectors_loaded": )", sectors, "}"});
+  const std::string text =
+      join({"{\"total\": ", as_json(total()), ",\n \"kernels\": {", counted, "},\n \"bank_conflicts\": [",
+            conflicts, "],\n \"launches\": [", launches, "],\n \"allocations\": [", freed, "]}\n"});
   std::FILE* file = std::fopen(path, "w");
   const bool written = file != nullptr && std::fputs(text.c_str(), file) >= 0;
   if ((file != nullptr && std::fclose(file) != 0) || !written)

@@ -1,7 +1,7 @@
 // The counters: for each kernel's name, and for what belongs to no kernel.
 #pragma once
 
-#include "tests/ptxsim/ptxsim.h"
+#include "tests/ptxsim/machine/block.h"
 
 #include <map>
 #include <string>
@@ -10,7 +10,14 @@
 namespace ptxsim {
 
 struct Statistics {
-  std::map<std::string, PtxsimCounters> kernels;
+  std::map<std::string, KernelRecord> kernels;
+  struct Grid {
+    std::string kernel;
+    uint64_t blocks, threads, shared_bytes;
+    bool overlaps;
+  };
+  /// Of each launch, in their order.
+  std::vector<Grid> grids;
   PtxsimCounters other{};
   struct Freed {
     uint64_t bytes, sectors_loaded;
@@ -18,7 +25,7 @@ struct Statistics {
   std::vector<Freed> allocations;
 
   PtxsimCounters total() const;
-  /// As JSON: {"total": {...}, "kernels": {NAME: {...}}, "allocations": [{...}]}.
+  /// As JSON, which README.md describes.
   void write(const char* path) const;
 };
 

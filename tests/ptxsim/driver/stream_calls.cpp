@@ -147,7 +147,9 @@ extern "C" int cuGraphLaunch(void* executable, void* handle) {
     if (stream.capture) spoil(*stream.capture, Status::capture_unsupported, "the stream is being captured");
     d.submit(stream, [&d, commands = d.executable_graphs.at(executable)] {
       ++d.statistics.other.graph_launches;
+      d.block.overlap.settle();
       for (const Command& command : commands) command();
+      d.block.overlap.settle();
     });
   });
 }

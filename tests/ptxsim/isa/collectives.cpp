@@ -46,6 +46,23 @@ void lower_synchronise(Instruction& in) {
   emit_collective(in, synchronise, {}, {});
 }
 
+/// Chooses the first member.
+void elect(const Step& step, Warp& warp) {
+  Row leaders{}, chosen{};
+  for (const unsigned lane : Lanes{warp.active()}) {
+    leaders[lane] = first_lane(members_of(step, warp, lane));
+    set_lane(&chosen, lane, leaders[lane] == lane);
+  }
+  warp.write(step.out[0], leaders);
+  warp.write(step.out[1], chosen);
+}
+
+void lower_elect(Instruction& in) {
+  in.expect_operands(2);
+  const std::span<const Operand> results = in.items(0, 2);
+  emit_collective(in, elect, {in.destination(results[0], b32), in.destination(results[1], pred)}, {});
+}
+
 enum class Shuffle : uint8_t { up, down, butterfly, index };
 
 /// What a lane takes from outside the members is undefined.
@@ -170,8 +187,16 @@ void await_warp(Builder& build) {
   build.emit(run, {}, {});
 }
 
+void join_warp(Warp& warp) {
+  if (warp.active() != all_lanes)
+    warp.fail(first_lane(warp.active()), Status::launch_failed,
+              {"divergent barrier: only lanes ", Hex{warp.active()}, " of the warp take part"});
+  warp.block().races.ordering.order_warp(warp.index());
+}
+
 void add_collective_forms(Forms& forms) {
   forms.add({{"bar warp", lower_synchronise},
+             {"elect", lower_elect, hopper_async},
              {"shfl up b32", lower_shuffle<Shuffle::up>},
              {"shfl down b32", lower_shuffle<Shuffle::down>},
              {"shfl bfly b32", lower_shuffle<Shuffle::butterfly>},

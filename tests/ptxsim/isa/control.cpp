@@ -1,4 +1,5 @@
-// Branches and the barriers of a block. Guards and calls are lowered with the function around them.
+// Branches, and waits within a block and between kernels.
+// Guards and calls are lowered with the function around them.
 #include "tests/ptxsim/isa/isa.h"
 #include "tests/ptxsim/machine/block.h"
 
@@ -70,24 +71,27 @@ void lower_barrier(Instruction& in) {
   if (reduces) in.build.emit(read_tally, {in.destination(0, in.type())}, {}, in.which({"popc", "and", "or"}));
 }
 
-/// Memory is sequentially consistent here, has no caches, and a kernel starts after the last has ended.
+void wait_for_earlier(const Step& /*step*/, Warp& warp) { warp.block().overlap.wait(warp); }
+void launch_dependents(const Step& /*step*/, Warp& warp) { warp.block().overlap.launch_dependents(warp); }
+
+} // namespace
+
 void lower_nothing(Instruction& in) {
   in.build.emit([](const Step&, Warp&) {}, {}, {});
 }
-
-} // namespace
 
 void add_control_forms(Forms& forms) {
   forms.add({{"bra uni?", lower_branch},
              {"brx idx uni?", lower_indexed_branch},
              {"ret uni?", lower_return},
              {"exit", lower_return},
-             {"trap", [](Instruction& in) { in.build.emit(trap, {}, {}); }},
+             {"trap", lower_step<trap>},
              {"membar cta|gl|sys", lower_nothing},
              {"fence sc|acq_rel? cta|gpu|sys", lower_nothing},
              {"prefetch global|local? L1|L2|L2::evict_last|L2::evict_normal", lower_nothing},
              {"nanosleep u32", lower_nothing},
-             {"griddepcontrol wait|launch_dependents", lower_nothing, hopper}});
+             {"griddepcontrol wait", lower_step<wait_for_earlier>, hopper},
+             {"griddepcontrol launch_dependents", lower_step<launch_dependents>, hopper}});
   for (const char* kind : {"sync|arrive", "red popc u32", "red and|or pred"})
     forms.add({{"bar cta?", lower_barrier}, {"barrier cta? aligned?", lower_barrier}}, kind);
 }

@@ -1,4 +1,4 @@
-// Matrices that are spread over a warp: ldmatrix, movmatrix and mma.
+// Matrices that are spread over a warp: ldmatrix, stmatrix, movmatrix and mma.
 // In every layout, lane 4 g + t holds elements of row or column g, and t picks among them.
 #include "tests/ptxsim/isa/formats.h"
 #include "tests/ptxsim/machine/access.h"
@@ -8,14 +8,6 @@
 
 namespace ptxsim {
 namespace {
-
-/// These instructions need all 32 lanes, and order their accesses.
-void join_warp(Warp& warp) {
-  if (warp.active() != all_lanes)
-    warp.fail(first_lane(warp.active()), Status::launch_failed,
-              {"divergent barrier: only lanes ", Hex{warp.active()}, " of the warp take part"});
-  warp.block().races.ordering.order_warp(warp.index());
-}
 
 /// An 8 x 8 matrix of halves has the same bytes in a row of registers as in eight rows of memory.
 Row transposed(const Row& matrix) {
@@ -47,6 +39,31 @@ void lower_ldmatrix(Instruction& in) {
   await_warp(in.build);
   emit_access(in.build, in.has("trans") ? load_matrices<true> : load_matrices<false>,
               in.address(1, in.space()), outputs, {});
+}
+
+template <bool Transpose>
+void store_matrices(const Step& step, Warp& warp) {
+  join_warp(warp);
+  const unsigned count = step.inputs - 2;
+  Access access(step.space, Use::write, 16, all_lanes >> (warp_size - (8 * count)));
+  read_addresses(step, warp, access);
+  for (size_t i = 0; i < count; ++i) {
+    warp.require(step.in[2 + i], "the stored value");
+    const Row matrix = Transpose ? transposed(*warp.rows(step.in[2 + i])) : *warp.rows(step.in[2 + i]);
+    std::memcpy(access.data[8 * i].data(), matrix.data(), sizeof matrix);
+  }
+  perform(warp, access);
+  join_warp(warp);
+}
+
+void lower_stmatrix(Instruction& in) {
+  in.expect_operands(2);
+  Values inputs;
+  for (const Operand& item : in.items(1, 1U << in.which({"x1", "x2", "x4"})))
+    inputs.push_back(in.source(item, b32));
+  await_warp(in.build);
+  emit_access(in.build, in.has("trans") ? store_matrices<true> : store_matrices<false>,
+              in.address(0, in.space()), {}, inputs);
 }
 
 void move_matrix(const Step& step, Warp& warp) {
@@ -186,6 +203,7 @@ void add_matrix_forms(Forms& forms) {
              {"mma m16n8k16 row col s32 s8|u8 s8|u8 s32", lower_mma<16, 16>},
              {"mma m16n8k32 row col s32 s8|u8 s8|u8 s32", lower_mma<16, 32>},
              {"ldmatrix m8n8 x1|x2|x4 trans? shared|shared::cta? b16", lower_ldmatrix},
+             {"stmatrix m8n8 x1|x2|x4 trans? shared|shared::cta? b16", lower_stmatrix, hopper},
              {"movmatrix m8n8 trans b16", lower_movmatrix, {80, 78}}},
             "sync aligned");
 }

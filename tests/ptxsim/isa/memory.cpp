@@ -82,6 +82,7 @@ void lower_load(Instruction& in) {
   for (const Value destination : destinations) append_rows(rows, destination, type);
   emit_access(in.build, loads[type.kind == Type::signed_int][std::countr_zero(type.bytes())], address, rows,
               {});
+  in.build.kernel.steps.back().non_coherent = in.has("nc");
   in.build.excuse_gaps(in.used_bytes(), std::min(type.bytes(), 4U));
   for (const Value destination : destinations)
     if (destination.bits == 64 && type.bits < 64) extend_into(in.build, destination, destination.low(), type);

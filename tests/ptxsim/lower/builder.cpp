@@ -2,12 +2,14 @@
 
 #include "tests/ptxsim/lower/lanewise.h"
 
+#include <algorithm>
+
 namespace ptxsim {
 namespace {
 
 /// Closed bytes before each shared variable, which an overrun of its neighbour meets. It keeps the banks.
 constexpr uint64_t red_zone = 128;
-constexpr uint64_t max_parameter_bytes = 4096, max_local_bytes = 512 * 1024;
+constexpr uint64_t max_parameter_bytes = 32764, max_local_bytes = 512 * 1024;
 constexpr size_t max_steps = size_t{1} << 22;
 
 template <class T>
@@ -134,7 +136,8 @@ Value Builder::apply(const Operation& operation, const Values& inputs) {
 
 void Builder::move(Value to, Value from) {
   if (fresh_ != from.row || (to.bits > 32) != (from.bits > 32))
-    apply(to.bits > 32 ? lanewise<identity<uint64_t>> : lanewise<identity<uint32_t>>, {from});
+    apply(to.bits > 32 ? lanewise<identity<uint64_t>> : lanewise<identity<uint32_t>>.defined(Flow::copied),
+          {from});
   kernel.steps.back().out[0] = to.row;
   fresh_.reset();
 }
@@ -151,6 +154,31 @@ void Builder::drop_unread_elements(Step& load, unsigned bytes_per_output) const 
   for (unsigned i = 0; i < load.outputs; ++i)
     if (is_read_[load.out[i]]) read |= bytes_in_line(i * bytes_per_output, bytes_per_output);
   if (read != 0) load.used_bytes &= read;
+}
+
+int64_t Builder::add_product(GroupProduct product) {
+  for (const RowId row : product.sums) is_read_[row] = true;
+  for (const RowId row : product.a_registers) is_read_[row] = true;
+  kernel.products.push_back(std::move(product));
+  return std::ssize(kernel.products) - 1;
+}
+
+void Builder::watch_registers_of_products() {
+  std::vector<bool> watched(kernel.undefined.size());
+  for (const GroupProduct& product : kernel.products) {
+    for (const RowId row : product.sums) watched[row] = true;
+    for (const RowId row : product.a_registers) watched[row] = true;
+  }
+  for (bool grown = true; std::exchange(grown, false);)
+    for (const Step& step : kernel.steps) {
+      const bool joins = step.flow == Flow::copied && kernel.undefined[step.in[0]] != 0;
+      if (joins && watched[step.in[0]] != watched[step.out[0]])
+        watched[step.in[0]] = watched[step.out[0]] = grown = true;
+    }
+  const auto is_watched = [&](RowId row) -> bool { return watched[row]; };
+  for (Step& step : kernel.steps)
+    step.watched = std::any_of(step.in.begin(), step.in.begin() + step.inputs, is_watched) ||
+                   std::any_of(step.out.begin(), step.out.begin() + step.outputs, is_watched);
 }
 
 Label Builder::new_label() {
@@ -178,6 +206,7 @@ void Builder::finish() {
   exit();
   for (const uint32_t jump : jumps_) kernel.steps[jump].immediate = labels_[kernel.steps[jump].immediate];
   for (const auto& [load, bytes] : loads_) drop_unread_elements(kernel.steps[load], bytes);
+  if (!kernel.products.empty()) watch_registers_of_products();
   kernel.dynamic_shared_offset = next_shared(kernel, dynamic_alignment_);
   if (dynamic_shared_) fill(*dynamic_shared_, kernel.dynamic_shared_offset);
 }

@@ -58,6 +58,9 @@ public:
   /// bytes outside a mask, and the elements whose registers no step reads.
   void excuse_gaps(uint16_t used_bytes, unsigned bytes_per_output);
 
+  /// Returns its place in the kernel's list.
+  int64_t add_product(GroupProduct product);
+
   Label new_label();
   void place(Label label);
   void jump(Label target);
@@ -73,6 +76,7 @@ private:
   Value add_rows(unsigned bits, Mask undefined);
   void fill(Value rows, uint64_t value);
   void drop_unread_elements(Step& load, unsigned bytes_per_output) const;
+  void watch_registers_of_products();
 
   uint32_t line_ = 0;
   std::map<std::pair<uint64_t, bool>, RowId> constants_;

@@ -123,7 +123,8 @@ private:
 Kernel lower_kernel(const Function& entry, Unit& unit) {
   Kernel kernel{.name = std::string(entry.name),
                 .max_threads = entry.max_threads,
-                .required_threads = entry.required_threads};
+                .required_threads = entry.required_threads,
+                .resident_blocks = entry.resident_blocks};
   Walker(kernel, unit).entry(entry);
   return kernel;
 }

@@ -51,7 +51,8 @@ Space Instruction::space() const {
 }
 
 void Instruction::need(Level level) const {
-  if (level_.sm < level.sm) reject({"needs .target sm_", level.sm});
+  if (level_.sm < level.sm || (level.specific && !level_.specific))
+    reject({"needs .target sm_", level.sm, level.specific ? "a" : ""});
   if (level_.version < level.version)
     reject({"needs .version ", level.version / 10, ".", level.version % 10});
 }

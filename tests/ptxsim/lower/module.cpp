@@ -11,18 +11,18 @@ namespace {
 /// The version of PTX that introduced each target.
 int first_version(const Tree& tree) {
   constexpr Level targets[] = {{90, 78}, {89, 78}, {87, 74}, {86, 71}, {80, 70}};
-  if (tree.specific) return 80;
+  if (tree.level.specific) return 80;
   for (const Level& target : targets)
     if (tree.level.sm >= target.sm) return target.version;
   fail(Status::invalid_ptx, {"targets before sm_80 are not simulated"});
 }
 
 void check_target(const Tree& tree, Level device) {
-  const auto [sm, version] = tree.level;
+  const auto [sm, version, specific] = tree.level;
   if (version > device.version)
     fail(Status::unsupported_ptx_version,
          {"PTX ", version / 10, ".", version % 10, " is too new for this driver"});
-  if (sm > device.sm || (tree.specific && sm != device.sm))
+  if (sm > device.sm || (specific && sm != device.sm))
     fail(Status::invalid_ptx, {"a module for sm_", sm, " does not run on sm_", device.sm});
   if (version < first_version(tree))
     fail(Status::invalid_ptx, {"PTX ", version / 10, ".", version % 10, " does not know this target"});

@@ -8,8 +8,6 @@
 namespace ptxsim {
 namespace {
 
-const char* verb(Use use) { return std::array{"read", "write", "atomic update"}[static_cast<int>(use)]; }
-
 [[noreturn]] void refuse(const Warp& warp, const Access& access, Space space, unsigned lane, Status status,
                          const char* fault, const std::string& detail = "") {
   constexpr std::array spaces{"generic", "global", "const", "shared", "local", "param"};
@@ -59,7 +57,15 @@ struct Transfer {
     if (use != Use::read) stored += amount;
   }
 
+  void check_overlap() const {
+    const bool non_coherent = warp.step().non_coherent;
+    const unsigned first = std::countr_zero(used), bytes = std::bit_width(used) - first;
+    for (const unsigned lane : Lanes{lanes & block.overlap.exposed(warp, non_coherent)})
+      block.overlap.check(warp, lane, access.address[lane] + first, bytes, use, non_coherent);
+  }
+
   void global() const {
+    check_overlap();
     for (Mask rest = lanes; rest != 0;) {
       const unsigned first = first_lane(rest);
       Allocation* allocation = block.global.find(access.address[first]);
@@ -83,6 +89,8 @@ struct Transfer {
       }
       rest &= ~inside;
       if (constant) continue;
+      if (Marks* marks = block.overlap.marks_for(*allocation, use))
+        for (const unsigned lane : Lanes{inside}) marks->mark(access.address[lane] - base, used);
       const unsigned sectors = count_sectors(access, inside);
       if (use != Use::write) allocation->sectors_loaded += sectors;
       count(sectors, counters.sectors_loaded, counters.sectors_stored);
@@ -95,8 +103,9 @@ struct Transfer {
     for (const unsigned lane : Lanes{lanes}) {
       const uint64_t offset = access.address[lane];
       admit(block.shared, offset, lane);
-      if (block.races.in_flight(offset) & used << offset % line_bytes)
-        refuse(warp, access, space, lane, Status::launch_failed, "cp.async not waited for");
+      if (block.races.in_flight(offset) & used << offset % line_bytes ||
+          (use != Use::read && block.races.readers(offset)))
+        refuse(warp, access, space, lane, Status::launch_failed, missing_wait(block, offset));
       std::byte* memory = block.shared.data() + offset;
       const bool same = use == Use::write && std::memcmp(memory, access.data[lane].data(), Size) == 0;
       current.thread = warp.thread(lane);
@@ -107,7 +116,8 @@ struct Transfer {
       move(memory, lane);
     }
     count(Size * std::popcount(lanes), counters.shared_bytes_loaded, counters.shared_bytes_stored);
-    counters.bank_conflicts += count_bank_conflicts(access, lanes);
+    block.count_conflicts(current.line, count_bank_conflicts(access, lanes));
+    block.races.ordering.note_access(warp.index(), lanes, use != Use::read);
   }
 
   [[gnu::always_inline]] void check_race(uint32_t offset, unsigned size, Races::Witness current,
@@ -118,8 +128,7 @@ struct Transfer {
 
   [[noreturn]] void report(const Races::Witness& other, unsigned lane) const {
     refuse(warp, access, space, lane, Status::launch_failed, "race",
-           join({", with no barrier since the ", verb(other.use), " by ", block.describe_thread(other.thread),
-                 " at line ", other.line}));
+           ", with no barrier since " + describe(block, other));
   }
 
   /// Each lane has `bytes` of the region, and the lanes lie `stride` apart.
@@ -183,6 +192,35 @@ void perform(Warp& warp, Access& access) {
   transfer(warp, access, Space::global, rest);
 }
 
+std::byte* reach_global(const Warp& warp, unsigned lane, uint64_t address, uint64_t bytes, Use use) {
+  Block& block = warp.block();
+  if (block.overlap.exposed(warp, false) & lane_bit(lane))
+    block.overlap.check(warp, lane, address, bytes, use, false);
+  Allocation* allocation = block.global.find(address);
+  const uint64_t offset = allocation ? address - allocation->base : 0;
+  const Region::State least = allocation ? allocation->region.least(offset, bytes) : Region::State::closed;
+  const bool outside = least == Region::State::closed;
+  if (outside || (use == Use::read && least != Region::State::written))
+    warp.fail(lane, outside ? Status::illegal_address : Status::launch_failed,
+              {outside ? "out of bounds: " : "uninitialised memory: ", verb(use), " of ", bytes,
+               " bytes at global address ", Hex{address}, ", ", block.global.describe(address)});
+  if (Marks* marks = block.overlap.marks_for(*allocation, use))
+    for (uint64_t at = offset, part = 0; at < offset + bytes; at += part) {
+      part = std::min(offset + bytes - at, line_bytes - (at % line_bytes));
+      marks->mark(at, bytes_in_line(0, part));
+    }
+
+  PtxsimCounters& counters = block.counters();
+  const uint64_t sectors = ((address + bytes + 31) / 32) - (address / 32);
+  (use == Use::read ? counters.sectors_loaded : counters.sectors_stored) += sectors;
+  (use == Use::read ? counters.global_bytes_loaded : counters.global_bytes_stored) += bytes;
+  if (use == Use::read)
+    allocation->sectors_loaded += sectors;
+  else
+    allocation->region.set(offset, bytes, Region::State::written);
+  return allocation->region.data() + offset;
+}
+
 void begin_copies(Warp& warp, const Access& write) {
   for (const unsigned lane : Lanes{write.lanes}) {
     const uint32_t offset = write.address[lane];
@@ -197,12 +235,24 @@ void finish_copies(Warp& warp, uint32_t spared) {
   std::erase_if(warp.copies, [&](const Warp::PendingCopy& copy) {
     if (!(warp.active() & lane_bit(copy.lane)) || warp.committed[copy.lane] - copy.group <= spared)
       return false;
-    races.in_flight(copy.offset) &= ~bytes_in_line(copy.offset, copy.size);
-    // For the other threads, the write happens now.
     const auto thread = static_cast<uint16_t>(warp.thread(copy.lane));
-    races.access(copy.offset, copy.size, {races.ordering.now(), warp.step().line, thread, Use::write}, true);
+    races.deliver(copy.offset, copy.size, {races.ordering.now(), warp.step().line, thread, Use::write},
+                  false);
+    races.ordering.note_access(warp.index(), lane_bit(copy.lane), true);
     return true;
   });
+}
+
+const char* verb(Use use) { return std::array{"read", "write", "atomic update"}[static_cast<int>(use)]; }
+
+std::string describe(const Block& block, const Races::Witness& access) {
+  return join(
+      {"the ", verb(access.use), " by ", block.describe_thread(access.thread), " at line ", access.line});
+}
+
+const char* missing_wait(Block& block, uint32_t offset) {
+  if (block.races.readers(offset) != 0) return "wgmma or bulk copy not waited for";
+  return block.mbarriers.delivers(offset) ? "mbarrier not waited for" : "cp.async not waited for";
 }
 
 } // namespace ptxsim

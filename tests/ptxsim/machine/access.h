@@ -1,6 +1,7 @@
 // The one way in which kernels reach memory: checked, counted, and a warp at a time.
 #pragma once
 
+#include "tests/ptxsim/machine/races.h"
 #include "tests/ptxsim/machine/warp.h"
 
 namespace ptxsim {
@@ -27,6 +28,9 @@ struct Access {
 /// Moves `data` to or from memory, or fails.
 void perform(Warp& warp, Access& access);
 
+/// Checks and counts one lane's access to a range of global memory, and returns its bytes.
+std::byte* reach_global(const Warp& warp, unsigned lane, uint64_t address, uint64_t bytes, Use use);
+
 void check_alignment(const Warp& warp, const Access& access);
 
 /// Makes shared memory that was just written untouchable, until `finish_copies`.
@@ -34,5 +38,10 @@ void begin_copies(Warp& warp, const Access& write);
 
 /// Delivers the active lanes' copies, except those in their newest `spared` groups or in no group.
 void finish_copies(Warp& warp, uint32_t spared);
+
+/// Parts of messages. The last names the fault of touching a line that asynchronous work still uses.
+const char* verb(Use use);
+std::string describe(const Block& block, const Races::Witness& access);
+const char* missing_wait(Block& block, uint32_t offset);
 
 } // namespace ptxsim

@@ -33,7 +33,10 @@ void Barriers::arrive(Warp& warp, const Arrival& arrival) {
   barrier.arrived |= lane_bit(warp.index());
   barrier.threads += std::popcount(warp.active());
   barrier.votes += arrival.votes;
-  if (arrival.threads != 0) ordering_->release(warp.index(), barrier.clock);
+  if (arrival.threads != 0) {
+    ordering_->order_warp(warp.index());
+    ordering_->release(warp.index(), all_lanes, barrier.clock);
+  }
   if (arrival.waits) {
     barrier.waiting |= lane_bit(warp.index());
     warp.at_barrier = true;

@@ -40,12 +40,13 @@ Frame take_last(std::vector<Frame>& frames) {
 
 } // namespace
 
-void Block::run(const Launch& launch, const Schedule& schedule, PtxsimCounters& counters) {
+void Block::run(const Launch& launch, const Schedule& schedule, KernelRecord& record) {
   const DefaultFloatingPoint environment;
   launch_ = &launch;
   schedule_ = schedule;
-  counters_ = &counters;
-  ++counters.launches;
+  record_ = &record;
+  ++counters().launches;
+  overlap.start_kernel(launch);
 
   while (!ready_.empty()) stale_.push_back(take_last(ready_));
   for (Warp& warp : warps_) warp.frame = {}; // A fault leaves them behind.
@@ -62,6 +63,7 @@ void Block::run(const Launch& launch, const Schedule& schedule, PtxsimCounters& 
     index_ = unflatten(schedule.reversed ? blocks - 1 - i : i, launch.grid);
     run_block();
   }
+  overlap.finish_kernel();
 }
 
 void Block::prepare_shared() {
@@ -78,6 +80,9 @@ void Block::run_block() {
     warps[i].start(*this, i, all_lanes >> (warp_size - std::min(warp_size, threads - i * warp_size)));
   prepare_shared();
   barriers.start_block(warps, threads, races.ordering);
+  mbarriers.start_block();
+  warpgroups.start_block();
+  overlap.start_block();
   iterations_ = 0;
 
   for (bool progress = true; std::exchange(progress, false);) {
@@ -96,6 +101,9 @@ void Block::run_block() {
     if (warp.alive() != 0)
       warp.fail(first_lane(warp.alive()), Status::launch_failed,
                 {"divergent barrier: the other threads never arrive"});
+  mbarriers.finish_block(warps.front());
+  warpgroups.finish_block(warps);
+  overlap.finish_block();
 }
 
 void Block::equip(Warp& warp) {
@@ -132,7 +140,14 @@ bool Block::count_iteration(const Warp& warp) {
   return iterations_ % iterations_per_turn == 0;
 }
 
+void Block::count_conflicts(uint32_t line, unsigned conflicts) {
+  if (conflicts == 0) return;
+  counters().bank_conflicts += conflicts;
+  record_->conflicts[line] += conflicts;
+}
+
 std::string Block::describe_thread(unsigned thread) const {
+  if (thread >= warp_size * warp_size) return "a copy for an mbarrier";
   return "thread " + spell(thread_indices_[thread]);
 }
 

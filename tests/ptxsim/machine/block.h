@@ -2,8 +2,8 @@
 #pragma once
 
 #include "tests/ptxsim/machine/barriers.h"
-#include "tests/ptxsim/machine/global_memory.h"
-#include "tests/ptxsim/machine/races.h"
+#include "tests/ptxsim/machine/mbarriers.h"
+#include "tests/ptxsim/machine/overlap.h"
 #include "tests/ptxsim/machine/warp.h"
 #include "tests/ptxsim/ptxsim.h"
 
@@ -16,15 +16,23 @@ struct Schedule {
   uint64_t max_iterations = 100'000'000;
 };
 
+/// What the launches of the kernels with one name have done.
+struct KernelRecord {
+  PtxsimCounters counters{};
+  /// The bank conflicts by their line in the PTX.
+  std::map<uint32_t, uint64_t> conflicts;
+};
+
 /// One object serves every block of every launch, so that its storage is allocated once.
 class Block {
 public:
   explicit Block(GlobalMemory& global) : global(global) {}
 
-  void run(const Launch& launch, const Schedule& schedule, PtxsimCounters& counters);
+  void run(const Launch& launch, const Schedule& schedule, KernelRecord& record);
 
   const Kernel& kernel() const { return *launch_->kernel; }
-  PtxsimCounters& counters() const { return *counters_; }
+  PtxsimCounters& counters() const { return record_->counters; }
+  void count_conflicts(uint32_t line, unsigned conflicts);
   /// True when the warp should let the others run, since it may be waiting for one of them.
   bool count_iteration(const Warp& warp);
   /// Where a fault happened, for its message.
@@ -35,6 +43,9 @@ public:
   Region shared, parameters;
   Races races;
   Barriers barriers;
+  MemoryBarriers mbarriers;
+  Warpgroups warpgroups;
+  Overlap overlap;
 
 private:
   void run_block();
@@ -43,7 +54,7 @@ private:
   void fill_uniform_rows(Frame& frame) const;
 
   const Launch* launch_ = nullptr;
-  PtxsimCounters* counters_ = nullptr;
+  KernelRecord* record_ = nullptr;
   Schedule schedule_;
   Dim3 index_{};
   uint64_t iterations_ = 0;

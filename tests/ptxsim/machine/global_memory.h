@@ -1,8 +1,7 @@
 // The device's address space.
 #pragma once
 
-#include "tests/ptxsim/machine/region.h"
-#include "tests/ptxsim/syntax/tree.h"
+#include "tests/ptxsim/machine/footprint.h"
 
 #include <map>
 #include <string>
@@ -29,6 +28,7 @@ struct Allocation {
   /// An arena's live buffers: the end of each by its start, as offsets.
   std::map<uint64_t, uint64_t> buffers;
   uint64_t sectors_loaded = 0;
+  Marks reads, writes;
 
   bool holds(uint64_t address, uint64_t bytes) const {
     return address - base <= region.size() && bytes <= region.size() - (address - base);

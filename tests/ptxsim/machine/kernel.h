@@ -41,6 +41,7 @@ enum class Flow : uint8_t {
   never,
   if_any,      // it may ignore an operand, as `and` does
   if_selected, // selp
+  copied,      // never, and the step is a plain move
 };
 
 /// An instruction becomes one step, or a few.
@@ -52,6 +53,10 @@ struct Step {
   /// The bytes of a load that matter.
   uint16_t used_bytes = 0xffff;
   bool ends_instruction = false;
+  /// It touches a register of some wgmma.
+  bool watched = false;
+  /// It is a load with `.nc`.
+  bool non_coherent = false;
   Flow flow = Flow::never;
   Space space = Space::generic;
   uint8_t outputs = 0, inputs = 0;
@@ -74,6 +79,16 @@ struct Extent {
   uint64_t offset = 0, bytes = 0;
 };
 
+/// A wgmma, whose registers are too many for a step.
+struct GroupProduct {
+  uint16_t columns;
+  Type a, b;
+  bool transposes_a = false, transposes_b = false, negates = false;
+  /// There are none for an A in shared memory.
+  std::vector<RowId> a_registers;
+  std::vector<RowId> sums;
+};
+
 struct Kernel {
   /// Rows that are filled before the first step.
   struct Constant {
@@ -92,6 +107,7 @@ struct Kernel {
   std::string name;
   std::shared_ptr<const std::string> text;
   std::vector<Step> steps;
+  std::vector<GroupProduct> products;
 
   /// For each row, the lanes that start undefined: all of a register's, and none of the others'.
   std::vector<Mask> undefined;
@@ -102,6 +118,7 @@ struct Kernel {
   std::vector<Extent> parameters, shared_variables;
   uint64_t parameter_bytes = 0, local_bytes = 0, static_shared_bytes = 0, dynamic_shared_offset = 0;
   std::optional<Dim3> max_threads, required_threads;
+  uint32_t resident_blocks = 0;
 };
 
 struct Launch {
@@ -109,6 +126,9 @@ struct Launch {
   Dim3 grid, block;
   uint32_t dynamic_shared_bytes;
   std::vector<std::byte> arguments;
+  const void* stream;
+  /// It may start before the last kernel in its stream has ended.
+  bool overlaps;
 };
 
 } // namespace ptxsim

@@ -11,24 +11,53 @@ namespace ptxsim {
 class Ordering {
 public:
   using Time = uint64_t;
-  /// For each warp or lane: what it did before this time is visible.
-  using Clock = std::array<Time, warp_size>;
+  /// After the warps come as many couriers. One writes what the copies of an mbarrier deliver.
+  static constexpr unsigned agents = 2 * warp_size;
+  /// For each agent: what it did before these times is visible to ordinary accesses, and to the asynchronous
+  /// proxy.
+  struct Clock {
+    std::array<Time, agents> seen, fenced;
+  };
 
   Time now() const { return now_; }
   /// All that came before this is visible to every thread.
   Time epoch() const { return epoch_; }
 
   bool visible(Time time, unsigned by, unsigned to) const {
-    if (time < epoch_ || by == to || time < warps_[to / warp_size][by / warp_size]) return true;
+    if (time < epoch_ || by == to || time < warps_[to / warp_size].seen[by / warp_size]) return true;
     return by / warp_size == to / warp_size && time < threads_[to][by % warp_size];
   }
+  /// Whether a proxy fence lies between a write and what a thread does now, or what any does.
+  bool fenced(Time time, unsigned by, unsigned to) const {
+    return fenced_for_all(time, by) || time < warps_[to / warp_size].fenced[by / warp_size];
+  }
+  bool fenced_for_all(Time time, unsigned by) const { return time < fenced_for_all_[by / warp_size]; }
 
-  void order_block() { epoch_ = ++now_; }
-  void order_warp(unsigned warp) { warps_[warp][warp] = ++now_; }
+  void note_access(unsigned warp, Mask lanes, bool writes) {
+    loose_[warp].accesses |= lanes;
+    if (writes) loose_[warp].writes |= lanes;
+  }
+
+  void start_block() {
+    order_block();
+    fenced_for_all_.fill(epoch_);
+  }
+
+  void order_block() {
+    epoch_ = ++now_;
+    loose_ = {};
+    for (const unsigned warp : Lanes{fencing_warps_}) merge(fenced_for_all_, warps_[warp].fenced);
+    fencing_warps_ = 0;
+  }
+
+  void order_warp(unsigned warp) {
+    warps_[warp].seen[warp] = ++now_;
+    loose_[warp] = {};
+  }
 
   void order_lanes(unsigned warp, Mask lanes) {
-    Clock* threads = &threads_[warp * warp_size];
-    Clock joint{};
+    LaneTimes* threads = &threads_[warp * warp_size];
+    LaneTimes joint{};
     ++now_;
     for (const unsigned lane : Lanes{lanes}) {
       merge(joint, threads[lane]);
@@ -37,21 +66,45 @@ public:
     for (const unsigned lane : Lanes{lanes}) threads[lane] = joint;
   }
 
-  /// The two halves of a barrier among some warps.
-  void release(unsigned warp, Clock& barrier) {
-    order_warp(warp);
-    merge(barrier, warps_[warp]);
+  /// Covers the writes that some lanes can see. Their own count once no other lane has any left uncovered.
+  void fence_proxy(unsigned warp, Mask lanes) {
+    Clock& clock = warps_[warp];
+    for (unsigned i = 0; i < agents; ++i)
+      clock.fenced[i] = std::max({clock.fenced[i], clock.seen[i], epoch_});
+    if ((loose_[warp].writes &= ~lanes) == 0) clock.fenced[warp] = ++now_;
+    fencing_warps_ |= lane_bit(warp);
   }
+
+  /// The two halves of a barrier among some warps. The lanes' own accesses count as they do for a fence.
+  void release(unsigned warp, Mask lanes, Clock& barrier) {
+    merge(barrier, warps_[warp]);
+    if ((loose_[warp].accesses &= ~lanes) == 0) barrier.seen[warp] = ++now_;
+  }
+  void release_courier(unsigned agent, Clock& barrier) { barrier.seen[agent] = ++now_; }
   void acquire(unsigned warp, const Clock& barrier) { merge(warps_[warp], barrier); }
 
 private:
+  using LaneTimes = std::array<Time, warp_size>;
+  /// The lanes that have touched shared memory since their warp was last ordered.
+  struct Loose {
+    Mask accesses, writes;
+  };
+
+  template <size_t Count>
+  static void merge(std::array<Time, Count>& into, const std::array<Time, Count>& other) {
+    for (unsigned i = 0; i < Count; ++i) into[i] = std::max(into[i], other[i]);
+  }
   static void merge(Clock& into, const Clock& other) {
-    for (unsigned i = 0; i < warp_size; ++i) into[i] = std::max(into[i], other[i]);
+    merge(into.seen, other.seen);
+    merge(into.fenced, other.fenced);
   }
 
   Time now_ = 1, epoch_ = 1;
   std::array<Clock, warp_size> warps_{};
-  std::vector<Clock> threads_ = std::vector<Clock>(warp_size * warp_size);
+  std::vector<LaneTimes> threads_ = std::vector<LaneTimes>(warp_size * warp_size);
+  std::array<Loose, warp_size> loose_{};
+  std::array<Time, agents> fenced_for_all_{};
+  Mask fencing_warps_ = 0;
 };
 
 } // namespace ptxsim

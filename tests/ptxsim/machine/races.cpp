@@ -3,7 +3,7 @@
 namespace ptxsim {
 
 void Races::start_block(uint64_t bytes) {
-  ordering.order_block();
+  ordering.start_block();
   lines_.assign(bytes / line_bytes + 1, {});
   if (bytes <= capacity_) return;
   for (unsigned table = 0; table < tables_.size(); ++table)
@@ -19,6 +19,32 @@ const Races::Witness* Races::search(Tables suspects, uint32_t offset, unsigned s
         if (!ordering.visible(other.time, other.thread, thread)) return &other;
   }
   return nullptr;
+}
+
+const Races::Witness* Races::search_unfenced(uint32_t offset, unsigned thread) {
+  Tables& unfenced = lines_[offset / line_bytes].unfenced;
+  bool for_all = true;
+  for (const unsigned table : Lanes{unfenced}) {
+    const unsigned scale = table % sizes;
+    for (uint32_t i = offset >> scale; i < (offset + line_bytes) >> scale; ++i)
+      for (const Witness& write : tables_[table][i]) {
+        if (ordering.fenced_for_all(write.time, write.thread)) continue;
+        if (!ordering.fenced(write.time, write.thread, thread)) return &write;
+        for_all = false;
+      }
+  }
+  if (for_all) unfenced = 0;
+  return nullptr;
+}
+
+void Races::deliver(uint32_t offset, unsigned size, const Witness& current, bool through_proxy) {
+  Line& line = recent(offset);
+  line.in_flight &= ~bytes_in_line(offset, size);
+  // The copy was checked against all earlier writes when it began.
+  const unsigned scale = std::countr_zero(size), table = (static_cast<int>(Use::write) * sizes) + scale;
+  tables_[table][offset >> scale] = {current, {}};
+  line.tables |= 1U << table;
+  line.unfenced = through_proxy ? 0 : line.unfenced | 1U << table;
 }
 
 } // namespace ptxsim

@@ -24,21 +24,38 @@ public:
   /// Records an access, and returns an earlier one that races with it. Two writes of one value do not race.
   [[gnu::always_inline]] const Witness* access(uint32_t offset, unsigned size, const Witness& current,
                                                bool changes_nothing) {
-    Line& line = lines_[offset / line_bytes];
-    if (line.epoch != ordering.epoch()) line = {ordering.epoch(), 0, line.in_flight};
-    Tables suspects = line.tables & conflicting[static_cast<int>(current.use)];
+    Tables suspects = recent(offset).tables & conflicting[static_cast<int>(current.use)];
     if (changes_nothing) suspects &= ~writes;
     if (suspects)
       if (const Witness* other = search(suspects, offset, size, current.thread)) return other;
-
-    const unsigned scale = std::countr_zero(size), table = static_cast<int>(current.use) * sizes + scale;
-    line.tables |= 1U << table;
-    remember(tables_[table][offset >> scale], current);
+    record(offset, size, current);
     return nullptr;
+  }
+
+  [[gnu::always_inline]] void record(uint32_t offset, unsigned size, const Witness& current) {
+    const unsigned scale = std::countr_zero(size), table = static_cast<int>(current.use) * sizes + scale;
+    Line& line = recent(offset);
+    line.tables |= 1U << table;
+    if (current.use != Use::read) line.unfenced |= 1U << table;
+    remember(tables_[table][offset >> scale], current);
+  }
+
+  /// Ends an asynchronous copy, whose write happens only now for those who did not wait for it.
+  void deliver(uint32_t offset, unsigned size, const Witness& current, bool through_proxy);
+
+  /// These two ask about an access to a whole line through the asynchronous proxy.
+  const Witness* conflict(uint32_t offset, Use use, unsigned thread) {
+    const Tables suspects = recent(offset).tables & conflicting[static_cast<int>(use)];
+    return suspects ? search(suspects, offset, line_bytes, thread) : nullptr;
+  }
+  const Witness* unfenced_write(uint32_t offset, unsigned thread) {
+    return lines_[offset / line_bytes].unfenced ? search_unfenced(offset, thread) : nullptr;
   }
 
   /// The bytes of a line that an asynchronous copy has yet to deliver.
   uint16_t& in_flight(uint32_t offset) { return lines_[offset / line_bytes].in_flight; }
+  /// How many asynchronous reads of a line have not been waited for.
+  uint16_t& readers(uint32_t offset) { return lines_[offset / line_bytes].readers; }
 
 private:
   static constexpr unsigned sizes = 5;
@@ -48,9 +65,20 @@ private:
   struct Line {
     Ordering::Time epoch = 0;
     Tables tables = 0;
-    uint16_t in_flight = 0;
+    /// Those with writes that may lack a proxy fence, however old.
+    Tables unfenced = 0;
+    uint16_t in_flight = 0, readers = 0;
   };
   using Entry = std::array<Witness, 2>;
+
+  Line& recent(uint32_t offset) {
+    Line& line = lines_[offset / line_bytes];
+    if (line.epoch != ordering.epoch()) {
+      line.epoch = ordering.epoch();
+      line.tables = 0;
+    }
+    return line;
+  }
 
   /// Two unordered witnesses, from two warps if possible: no later thread is, or shares a warp with, both.
   void remember(Entry& entry, const Witness& current) const {
@@ -63,6 +91,7 @@ private:
   }
 
   const Witness* search(Tables suspects, uint32_t offset, unsigned size, unsigned thread) const;
+  const Witness* search_unfenced(uint32_t offset, unsigned thread);
 
   std::vector<Line> lines_;
   std::array<Zeroed<Entry>, 3 * sizes> tables_;

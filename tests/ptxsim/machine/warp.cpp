@@ -26,7 +26,9 @@ void Warp::start(Block& block, unsigned index, Mask lanes) {
   at_barrier = false;
   others_.clear();
   copies.clear();
-  committed = {};
+  stores.clear();
+  committed = committed_stores = {};
+  products.start(block.kernel());
 }
 
 void Warp::run() {
@@ -36,19 +38,42 @@ void Warp::run() {
     while (pc_ < stop_) {
       const Step& step = steps_[pc_++];
       instructions += step.ends_instruction ? std::popcount(active_) : 0;
+      if (step.watched) products.observe(step, *this);
       step.run(step, *this);
     }
   }
   block_->counters().instructions += instructions;
+  if (alive_ == 0) finish();
+}
+
+void Warp::finish() const {
+  products.finish(*this);
+  if (!stores.empty())
+    fail(stores.front().lane, Status::launch_failed,
+         {"bulk copy not waited for: the thread exits while that of line ", stores.front().line,
+          " reads shared memory"});
+}
+
+bool Warp::wake(Path::State state) {
+  bool any = false;
+  for (Path& path : others_)
+    if (path.state == state) {
+      path.state = Path::ready;
+      any = true;
+    }
+  return any;
 }
 
 void Warp::choose_path() {
   stop_ = nowhere;
   if (others_.empty()) return;
-  if (active_) others_.push_back({pc_, active_, false});
+  if (active_) others_.push_back({pc_, active_, Path::ready});
+  active_ = 0;
+  const auto is_ready = [](const Path& path) { return path.state == Path::ready; };
+  if (std::none_of(others_.begin(), others_.end(), is_ready) && wake(Path::yielding)) return suspend();
   pc_ = nowhere;
   for (const Path& path : others_)
-    if (!path.waiting) pc_ = std::min(pc_, path.pc);
+    if (is_ready(path)) pc_ = std::min(pc_, path.pc);
   if (pc_ == nowhere) {
     const Path &stuck = others_.front(), &other = others_.back();
     pc_ = stuck.pc + 1;
@@ -56,9 +81,8 @@ void Warp::choose_path() {
          {"divergent barrier: lanes ", Hex{stuck.lanes}, " of the warp wait here, and lanes ",
           Hex{other.lanes}, " at line ", steps_[other.pc].line});
   }
-  active_ = 0;
   std::erase_if(others_, [&](const Path& path) {
-    if (path.waiting) return false;
+    if (!is_ready(path)) return false;
     if (path.pc == pc_)
       active_ |= path.lanes;
     else
@@ -74,7 +98,7 @@ void Warp::branch(Mask lanes, uint32_t target) {
     pc_ = target;
     return;
   }
-  others_.push_back({target, lanes, false});
+  others_.push_back({target, lanes, Path::ready});
   active_ &= ~lanes;
   stop_ = 0;
 }
@@ -83,7 +107,7 @@ void Warp::exit() {
   alive_ &= ~active_;
   active_ = stop_ = 0;
   // Nobody waits for a lane that has exited.
-  for (Path& path : others_) path.waiting = false;
+  wake(Path::waiting);
 }
 
 void Warp::collect() {
@@ -95,8 +119,15 @@ void Warp::collect() {
 
 void Warp::await(Mask members) {
   if ((members & alive_ & ~active_) == 0) return;
-  others_.push_back({pc_ - 1, active_, true});
+  others_.push_back({pc_ - 1, active_, Path::waiting});
   active_ = stop_ = 0;
+}
+
+void Warp::yield(Mask lanes) {
+  if (lanes == 0) return;
+  others_.push_back({pc_, lanes, Path::yielding});
+  active_ &= ~lanes;
+  stop_ = 0;
 }
 
 void Warp::suspend() {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tests/ptxsim/error.h"
-#include "tests/ptxsim/machine/kernel.h"
+#include "tests/ptxsim/machine/products.h"
 #include "tests/ptxsim/machine/region.h"
 
 namespace ptxsim {
@@ -24,6 +24,12 @@ public:
   struct PendingCopy {
     uint32_t offset, group;
     uint8_t size, lane;
+  };
+  /// A bulk copy out of shared memory.
+  struct PendingStore {
+    Lines lines;
+    uint32_t group, line;
+    unsigned lane;
   };
 
   void start(Block& block, unsigned index, Mask lanes);
@@ -63,6 +69,8 @@ public:
   void collect();
   /// Makes the active lanes wait at this step, unless all the living members are among them.
   void await(Mask members);
+  /// Lets all other lanes and warps run before these lanes go on, since they wait for one of them.
+  void yield(Mask lanes);
   void suspend();
 
   [[noreturn]] void fail(unsigned lane, Status status, Message message) const;
@@ -75,15 +83,20 @@ public:
   std::vector<PendingCopy> copies;
   /// For each lane, how many groups of copies it has committed.
   Row committed{};
+  std::vector<PendingStore> stores;
+  Row committed_stores{};
+  Products products;
 
 private:
   struct Path {
     uint32_t pc;
     Mask lanes;
-    bool waiting;
+    enum State : uint8_t { ready, waiting, yielding } state;
   };
 
   void choose_path();
+  bool wake(Path::State state);
+  void finish() const;
   void write_some(RowId row, const Row& values, Mask undefined);
 
   Block* block_ = nullptr;

@@ -36,7 +36,7 @@ std::optional<Space> space_named(std::string_view word) {
       {"global", Space::global}, {"const", Space::constant},
       {"shared", Space::shared}, {"shared::cta", Space::shared},
       {"local", Space::local},   {"param", Space::param},
-      {"reg", Space::reg}};
+      {"reg", Space::reg},       {"shared::cluster", Space::shared}};
   for (const auto& [name, space] : spaces)
     if (name == word) return space;
   return std::nullopt;

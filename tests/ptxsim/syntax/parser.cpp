@@ -41,7 +41,7 @@ private:
     expect(".target");
     if (!peek().starts_with("sm_")) expected("a target such as sm_80");
     const std::string_view sm = take().substr(3);
-    tree.specific = std::from_chars(sm.begin(), sm.end(), tree.level.sm).ptr != sm.end();
+    tree.level.specific = std::from_chars(sm.begin(), sm.end(), tree.level.sm).ptr != sm.end();
     while (accept(",")) name();
     expect(".address_size");
     expect("64");
@@ -148,7 +148,9 @@ private:
         f.max_threads = extents();
       else if (accept(".reqntid"))
         f.required_threads = extents();
-      else if (accept(".minnctapersm") || accept(".maxnreg"))
+      else if (accept(".minnctapersm"))
+        f.resident_blocks = integer();
+      else if (accept(".maxnreg"))
         integer();
       else if (!accept(".noreturn") && !skip_annotation())
         expected("a function's body");
@@ -204,6 +206,7 @@ private:
     if (accept("[")) {
       Operand address{.kind = Operand::address, .name = at_name() ? take() : ""};
       address.value = address.name.empty() ? integer() : offset();
+      if (accept(",")) address.items = operand(depth + 1).items;
       expect("]");
       return address;
     }

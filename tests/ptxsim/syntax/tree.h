@@ -35,7 +35,7 @@ struct Operand {
     integer,  // value
     f32_bits, // value
     f64_bits, // value
-    address,  // [name + value], where the name may be empty
+    address,  // [name + value], where the name may be empty, or [name, {items}]
     list,     // {items} or (items)
     pair,     // items[0] | items[1]
   };
@@ -89,6 +89,8 @@ struct Function {
   bool is_entry = false;
   std::vector<Variable> results, parameters;
   std::optional<Dim3> max_threads, required_threads;
+  /// From `.minnctapersm`, or 0.
+  uint32_t resident_blocks = 0;
   Body body;
 };
 
@@ -96,12 +98,12 @@ struct Function {
 struct Level {
   int sm = 0;
   int version = 0;
+  /// As in sm_90a, which runs on that architecture alone.
+  bool specific = false;
 };
 
 struct Tree {
   Level level;
-  /// As in sm_90a, which runs on that architecture alone.
-  bool specific = false;
   std::vector<Variable> variables;
   /// Those with a body.
   std::vector<Function> functions;

@@ -102,9 +102,9 @@ class Counters(Case):
             written = json.loads(path.read_text())
         gpu = Gpu()
         gpu.run(WRITE, blocks=2)
-        self.assertEqual(
-            written, {"total": gpu.counters(), "kernels": {"k": gpu.counters("k")}, "allocations": []}
-        )
+        launch = {"kernel": "k", "blocks": 2, "threads": 32, "shared_bytes": 1024, "overlaps": False}
+        counted = {"total": gpu.counters(), "kernels": {"k": gpu.counters("k")}}
+        self.assertEqual(written, counted | {"bank_conflicts": [], "launches": [launch], "allocations": []})
         self.assertEqual(written["kernels"]["k"]["global_bytes_stored"], 256)
 
 

@@ -3,7 +3,6 @@
 In a body, `<wrong~right>` marks where the two differ.
 """
 
-import re
 import unittest
 
 from standin import (
@@ -18,7 +17,6 @@ from standin import (
     kernel,
 )
 
-DIFFERENCE = re.compile(r"<([^<>~]*)~([^<>~]*)>")
 PUT = "st.shared.u32 [%mine], %t;"
 LOCAL = ".local .align 4 .b8 depot[8];"
 LOW_LANES = "setp.lt.u32 %p0, %t, 16;"
@@ -33,13 +31,6 @@ def read_neighbour(distance: int | str) -> str:
 
 
 class Faults(Case):
-    def planted(self, status: int, text: str, *bodies: str, **shape: int) -> None:
-        for body in bodies:
-            for order in ("forward", "reverse"):
-                with self.subTest(body=body, order=order):
-                    self.fails(status, text, Gpu(order=order).run, DIFFERENCE.sub(r"\1", body), **shape)
-                    Gpu(order=order).run(DIFFERENCE.sub(r"\2", body), **shape)
-
     def test_unknown_instructions(self) -> None:
         self.planted(
             INVALID_PTX,

@@ -2,6 +2,7 @@
 
 import ctypes as c
 import os
+import re
 import struct
 import tempfile
 import unittest
@@ -14,6 +15,7 @@ LIBRARY = Path(os.environ.get("PTXSIM") or ROOT / "build/tests/ptxsim/libcuda.so
 
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_PTX = 1, 2, 218
 ILLEGAL_ADDRESS, TIMEOUT, MISALIGNED, LAUNCH_FAILED = 700, 702, 716, 719
+PROGRAMMATIC_STREAM_SERIALIZATION = 6
 
 COUNTERS = (
     *("launches", "graph_launches", "instructions", "global_bytes_loaded", "global_bytes_stored"),
@@ -31,6 +33,8 @@ PROLOGUE = """.version {version}
   ld.param.u64 %base, [p]; mov.u32 %t, %tid.x; mad.wide.u32 %at, %t, 4, %base;
   mov.u32 %s, tile; mad.lo.u32 %mine, %t, 4, %s;
 """
+# In a body with a planted fault, `<wrong~right>` marks where it differs from its twin.
+DIFFERENCE = re.compile(r"<([^<>~]*)~([^<>~]*)>")
 BODY_LINE = PROLOGUE.count("\n") + 1
 
 
@@ -111,15 +115,25 @@ class Gpu:
         blocks: int = 1,
         shared: int = 0,
         stream: int = 0,
+        overlaps: bool = False,
     ) -> None:
         values = [c.c_uint64(a) if isinstance(a, int) else a for a in arguments]
         pointers = (c.c_void_p * len(values))(*map(c.addressof, values))
-        self.call("cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, shared, stream, pointers, None)
+        if not overlaps:
+            self.call("cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, shared, stream, pointers, None)
+            return
+        attribute = c.create_string_buffer(struct.pack("i4xi60x", PROGRAMMATIC_STREAM_SERIALIZATION, 1))
+        config = struct.pack(
+            "7IPPI4x", blocks, 1, 1, threads, 1, 1, shared, stream, c.addressof(attribute), 1
+        )
+        self.call("cuLaunchKernelEx", config, function, pointers, None)
 
-    def run(self, body: str, address: int = 0, **shape: int) -> int:
+    def run(self, body: str, address: int = 0, target: str = "sm_80", **shape: Any) -> int:
         """Runs a body, by default on 256 words that hold their indices, and returns the buffer."""
         address = address or self.upload(words(range(256)))
-        self.launch(self.function(kernel(body)), address, **shape)
+        self.launch(
+            self.function(kernel(body, target, "7.0" if target == "sm_80" else "8.0")), address, **shape
+        )
         self.call("cuCtxSynchronize")
         return address
 
@@ -137,6 +151,13 @@ class Gpu:
 
 
 class Case(unittest.TestCase):
+    def planted(self, status: int, text: str, *bodies: str, **shape: Any) -> None:
+        for body in bodies:
+            for order in ("forward", "reverse"):
+                with self.subTest(body=body, order=order):
+                    self.fails(status, text, Gpu(order=order).run, DIFFERENCE.sub(r"\1", body), **shape)
+                    Gpu(order=order).run(DIFFERENCE.sub(r"\2", body), **shape)
+
     def fails(self, status: int, text: str, action: Any, *arguments: Any, **options: Any) -> DriverError:
         with self.assertRaises(DriverError) as caught:
             action(*arguments, **options)
