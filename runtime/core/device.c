@@ -4,17 +4,30 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static void check_capability(fh_attempt* attempt, const fh_device* device) {
+enum { BLOCKS_PER_MULTIPROCESSOR = 8 };
+
+static bool runs_on(const fh_device_model* kernels, int capability) {
+  return kernels->compute_capability == FH_HOPPER ? capability == FH_HOPPER
+                                                  : capability >= kernels->compute_capability;
+}
+
+static void choose_kernels(fh_attempt* attempt, fh_device* device) {
   int major = 0, minor = 0;
   char name[96] = "";
   FH_TRY(attempt, cuDeviceGetName, name, sizeof name, device->gpu);
   FH_TRY(attempt, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device->gpu);
   FH_TRY(attempt, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device->gpu);
-  const int64_t least = device->model->device->compute_capability;
-  if (attempt->status == FH_OK && 10 * major + minor < least)
-    attempt->status = fh_fail(attempt->message, FH_UNSUPPORTED,
-                              "the GPU is too old: %s is sm_%d%d, and the model was compiled for sm_%" PRId64,
-                              name, major, minor, least);
+  const int capability = (10 * major) + minor;
+  device->kernels = device->model->device;
+  for (; !runs_on(device->kernels, capability) && device->kernels->fallback != NULL; ++device->set)
+    device->kernels = device->kernels->fallback;
+  if (attempt->status != FH_OK || runs_on(device->kernels, capability)) return;
+  const int64_t wanted = device->kernels->compute_capability;
+  attempt->status =
+      fh_fail(attempt->message, FH_UNSUPPORTED,
+              "the GPU is too %s: %s is sm_%d, and the model was compiled for sm_%" PRId64 "%s",
+              capability < wanted ? "old" : "new", name, capability, wanted,
+              wanted == FH_HOPPER ? " alone; --target cuda serves every GPU from sm_80 on" : "");
 }
 
 /* Leaves the primary context retained in `device`, if it gets that far. */
@@ -27,7 +40,7 @@ static fh_status find_gpu(fh_device* device, fh_message* message) {
 
   attempt.status = fh_driver_open(&device->driver, model->device->driver_version, message);
   FH_TRY(&attempt, cuDeviceGet, &device->gpu, 0);
-  check_capability(&attempt, device);
+  choose_kernels(&attempt, device);
   FH_TRY(&attempt, cuDeviceGetAttribute, &device->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
          device->gpu);
   void* context = NULL;
@@ -36,7 +49,7 @@ static fh_status find_gpu(fh_device* device, fh_message* message) {
   device->context = context;
 
   attempt = fh_enter(&device->driver, context, message);
-  fh_require_room(&attempt, model->weight_bytes + model->state_bytes + model->device->arena_bytes,
+  fh_require_room(&attempt, model->weight_bytes + model->state_bytes + device->kernels->arena_bytes,
                   "the weights, the state and the arena");
   return fh_leave(&attempt);
 }
@@ -48,8 +61,7 @@ static void load_module(fh_attempt* attempt, fh_device* device) {
   void* values[] = {log,
                     (void*)(sizeof log - 1)}; // NOLINT(performance-no-int-to-ptr): the driver's convention
   void* module = NULL;
-  const int result =
-      device->driver.cuModuleLoadDataEx(&module, device->model->device->ptx, 2, options, values);
+  const int result = device->driver.cuModuleLoadDataEx(&module, device->kernels->ptx, 2, options, values);
   if (result == 0)
     device->module = module;
   else
@@ -72,14 +84,27 @@ static void find_kernel(fh_attempt* attempt, const fh_device* device, const fh_k
                 kernel->shared_bytes, fh_result_name(&device->driver, result), result);
 }
 
+/* Overlapping launches pay only if each takes every place for a block, and no more: the next one starts when
+ * all blocks of this one have. Other launches leave the GPU some blocks to balance with. */
+static void count_filling_blocks(fh_attempt* attempt, const fh_device* device, const fh_kernel* kernel,
+                                 fh_function* function) {
+  int resident = BLOCKS_PER_MULTIPROCESSOR;
+  if (device->kernels->compute_capability == FH_HOPPER)
+    FH_TRY(attempt, cuOccupancyMaxActiveBlocksPerMultiprocessor, &resident, function->handle,
+           (int)kernel->threads, kernel->shared_bytes);
+  function->filling_blocks = (int64_t)resident * device->multiprocessors;
+}
+
 static fh_status load(fh_device* device, const void* weights, fh_message* message) {
   const fh_model* model = device->model;
-  const fh_device_model* tables = model->device;
+  const fh_device_model* tables = device->kernels;
   fh_attempt attempt = fh_enter(&device->driver, device->context, message);
-  device->functions = (void**)fh_allocate_zeros(&attempt, tables->kernel_count, sizeof(void*));
+  device->functions = fh_allocate_zeros(&attempt, tables->kernel_count, sizeof(fh_function));
   if (tables->kernel_count > 0) load_module(&attempt, device);
-  for (int64_t i = 0; attempt.status == FH_OK && i < tables->kernel_count; ++i)
-    find_kernel(&attempt, device, &tables->kernels[i], &device->functions[i]);
+  for (int64_t i = 0; attempt.status == FH_OK && i < tables->kernel_count; ++i) {
+    find_kernel(&attempt, device, &tables->kernels[i], &device->functions[i].handle);
+    count_filling_blocks(&attempt, device, &tables->kernels[i], &device->functions[i]);
+  }
 
   device->weights = fh_allocate(&attempt, model->weight_bytes, "the weights");
   if (device->weights != 0) {
@@ -96,7 +121,7 @@ static void unload(fh_device* device) {
   if (device->module != NULL) FH_FINALLY(&attempt, cuModuleUnload, device->module);
   fh_leave(&attempt);
   FH_FINALLY(&attempt, cuDevicePrimaryCtxRelease_v2, device->gpu);
-  free((void*)device->functions);
+  free(device->functions);
 }
 
 fh_status fh_check_device(const fh_model* model, fh_message* message) {

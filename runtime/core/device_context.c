@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCKS_PER_MULTIPROCESSOR = 8 };
-
 static fh_attempt enter(const fh_device_context* self, fh_message* message) {
   return fh_enter(&self->device->driver, self->device->context, message);
 }
@@ -50,12 +48,11 @@ fh_status fh_device_attach(fh_context* context, fh_device* device, int max_block
   context->runner = &self->runner;
   self->runner.run = run;
   self->device = device;
-  self->max_blocks =
-      max_blocks > 0 ? max_blocks : (int64_t)device->multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+  self->max_blocks = max_blocks;
   self->sizes = fh_allocate_zeros(&attempt, model->size_count, sizeof *self->sizes);
   self->entries = fh_allocate_zeros(&attempt, model->entry_count, sizeof *self->entries);
   self->state = fh_allocate(&attempt, model->state_bytes, "the state");
-  self->arena = fh_allocate(&attempt, model->device->arena_bytes, "the arena");
+  self->arena = fh_allocate(&attempt, device->kernels->arena_bytes, "the arena");
   FH_TRY(&attempt, cuStreamCreate, &self->stream, CU_STREAM_NON_BLOCKING);
 
   fh_status status = fh_leave(&attempt);

@@ -10,6 +10,7 @@ typedef struct capture {
   const fh_device_context* context;
   const fh_exchange* exchange;
   const fh_entry* entry;
+  bool has_launched;
 } capture;
 
 /* The loops around a step, from the innermost. */
@@ -36,23 +37,41 @@ static uint64_t value_of(const capture* self, const fh_argument* argument, const
   return 0;
 }
 
-static void launch(const capture* self, const fh_step* step, const loop* around) {
+static unsigned blocks_for(const fh_device_context* context, int64_t number) {
+  const fh_kernel* kernel = &context->device->kernels->kernels[number];
+  const int64_t limit =
+      context->max_blocks > 0 ? context->max_blocks : context->device->functions[number].filling_blocks;
+  const int64_t blocks = kernel->blocks < limit ? kernel->blocks : limit;
+  return blocks > kernel->least_blocks ? blocks : kernel->least_blocks;
+}
+
+static void launch(capture* self, const fh_step* step, const loop* around) {
   const fh_device_context* context = self->context;
-  const fh_kernel* kernel = &context->device->model->device->kernels[step->kernel];
+  const fh_device_model* set = context->device->kernels;
+  const fh_kernel* kernel = &set->kernels[step->kernel];
   uint64_t* values = fh_allocate_zeros(self->attempt, step->argument_count, sizeof *values);
   void** pointers = (void**)fh_allocate_zeros(self->attempt, step->argument_count, sizeof *pointers);
   for (int64_t i = 0; values != NULL && pointers != NULL && i < step->argument_count; ++i) {
     values[i] = value_of(self, &step->arguments[i], around);
     pointers[i] = &values[i];
   }
-  const int64_t blocks = kernel->blocks < context->max_blocks ? kernel->blocks : context->max_blocks;
-  FH_TRY(self->attempt, cuLaunchKernel, context->device->functions[step->kernel], blocks, 1, 1,
-         kernel->threads, 1, 1, kernel->shared_bytes, context->stream, pointers, NULL);
+  /* The first launch overlaps nothing, so the sizes, which go up before the graph, are there for all. */
+  fh_launch_attribute overlap = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {.flag = 1}};
+  const fh_launch_config config = {.grid = {blocks_for(context, step->kernel), 1, 1},
+                                   .block = {kernel->threads, 1, 1},
+                                   .shared_bytes = kernel->shared_bytes,
+                                   .stream = context->stream,
+                                   .attributes = &overlap,
+                                   .attribute_count =
+                                       set->compute_capability == FH_HOPPER && self->has_launched};
+  FH_TRY(self->attempt, cuLaunchKernelEx, &config, context->device->functions[step->kernel].handle, pointers,
+         NULL);
+  self->has_launched = true;
   free((void*)pointers);
   free(values);
 }
 
-static void record(const capture* self, const fh_step* steps, int64_t count, const loop* around) {
+static void record(capture* self, const fh_step* steps, int64_t count, const loop* around) {
   const fh_device_context* context = self->context;
   for (const fh_step* step = steps; count-- > 0; ++step) {
     for (int64_t i = 0; i < step->born_count; ++i)
@@ -70,12 +89,12 @@ static void record(const capture* self, const fh_step* steps, int64_t count, con
 }
 
 /* Returns null after a failure. */
-static void* instantiate(const capture* self, const fh_variant* variant) {
+static void* instantiate(capture* self, const fh_variant* variant) {
   fh_attempt* attempt = self->attempt;
   const fh_device_context* context = self->context;
   FH_TRY(attempt, cuStreamBeginCapture_v2, context->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   if (attempt->status != FH_OK) return NULL;
-  fh_retire(attempt, context->arena, context->device->model->device->arena_bytes, context->stream);
+  fh_retire(attempt, context->arena, context->device->kernels->arena_bytes, context->stream);
   record(self, variant->steps, variant->step_count, NULL);
 
   void *graph = NULL, *executable = NULL;
@@ -119,7 +138,7 @@ void* fh_graph_for(fh_attempt* attempt, const fh_device_context* self, fh_device
                    const fh_entry* entry) {
   if (attempt->status != FH_OK) return NULL;
   const fh_variant* variant = entry->variants;
-  while (!applies(variant, self->sizes)) ++variant;
+  while (variant->set != self->device->set || !applies(variant, self->sizes)) ++variant;
 
   int place = 0;
   while (place < FH_GRAPHS_PER_ENTRY - 1 && !serves(&held->graphs[place], variant, self->sizes)) ++place;
@@ -130,7 +149,7 @@ void* fh_graph_for(fh_attempt* attempt, const fh_device_context* self, fh_device
     graph.variant = variant;
     graph.sizes = fh_allocate_zeros(attempt, size_count, sizeof *graph.sizes);
     if (graph.sizes != NULL) memcpy(graph.sizes, self->sizes, size_count * sizeof *graph.sizes);
-    graph.executable = instantiate(&(capture){attempt, self, &held->exchange, entry}, variant);
+    graph.executable = instantiate(&(capture){attempt, self, &held->exchange, entry, false}, variant);
   }
   memmove(held->graphs + 1, held->graphs, place * sizeof graph);
   held->graphs[0] = graph;

@@ -6,14 +6,21 @@
 #include "runtime/core/device_model.h"
 #include "runtime/core/driver.h"
 
+typedef struct fh_function {
+  void* handle;
+  int64_t filling_blocks; /* how many fill the GPU */
+} fh_function;
+
 struct fh_device {
   const fh_model* model;
+  const fh_device_model* kernels; /* the set that suits the GPU */
+  int64_t set;                    /* its number, as in fh_variant */
   fh_driver driver;
   int gpu;
   int multiprocessors;
   void* context; /* the GPU's primary one */
   void* module;
-  void** functions; /* for each kernel */
+  fh_function* functions; /* for each kernel */
   fh_address weights;
 };
 
@@ -54,7 +61,7 @@ typedef struct fh_device_entry {
 typedef struct fh_device_context {
   fh_runner runner;
   const fh_device* device;
-  int64_t max_blocks;
+  int64_t max_blocks; /* or 0 */
   void* stream;
   fh_address state;
   fh_address arena;

@@ -15,6 +15,7 @@ typedef struct fh_kernel {
   const char* name;     /* of its .entry */
   int64_t threads;      /* in a block, along x */
   int64_t blocks;       /* the most that can have work, at least 1; fewer give the same bits */
+  int64_t least_blocks; /* that it needs to do all of its work */
   int64_t shared_bytes; /* dynamic */
 } fh_kernel;
 
@@ -56,14 +57,21 @@ typedef struct fh_step {
   const fh_range* dying;
 } fh_step;
 
-/* A call takes the first of its entry's variants in which all of `ones` are 1. The last has none. */
+/* Of its entry's variants for the set of kernels in use, a call takes the first in which all of `ones` are 1.
+ * The last has none. */
 typedef struct fh_variant {
   int64_t one_count;
   const int64_t* ones; /* indices into fh_model::sizes */
   int64_t step_count;
   const fh_step* steps;
+  int64_t set; /* how many fallbacks lead to its kernels */
 } fh_variant;
 
+/* Kernels for this compute capability run on no other, and their launches overlap: each may start before
+ * the earlier ones end, and waits for them before it touches anything but the sizes and the weights. */
+enum { FH_HOPPER = 90 };
+
+/* A set of kernels. All sets of a model share its weights and its state. */
 typedef struct fh_device_model {
   const char* ptx;
   int64_t compute_capability; /* the least that can run it: 80 for sm_80 */
@@ -71,6 +79,7 @@ typedef struct fh_device_model {
   int64_t kernel_count;
   const fh_kernel* kernels;
   int64_t arena_bytes; /* on the device; fh_model::arena_bytes is then for the packers alone */
+  const struct fh_device_model* fallback; /* for the GPUs that cannot run this set, or null */
 } fh_device_model;
 
 #ifdef __cplusplus

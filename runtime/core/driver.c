@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GRAPHS_VERSION = 11040 }; /* the first with cuGraphInstantiateWithFlags */
+enum { OLDEST_VERSION = 11080 }; /* the first with cuLaunchKernelEx */
 
 const char* fh_result_name(const fh_driver* driver, int result) {
   const char* name = NULL;
@@ -30,7 +30,7 @@ static bool look_up(void* library, const char* name, void* function) {
 static const char* look_up_all(void* library, fh_driver* driver) {
 #define FH_NAME(name, ...) {#name, offsetof(fh_driver, name)},
   static const struct {
-    char name[32];
+    char name[48];
     uint16_t offset;
   } calls[] = {FH_DRIVER_CALLS(FH_NAME)};
 #undef FH_NAME
@@ -51,7 +51,7 @@ fh_status fh_driver_open(fh_driver* driver, int64_t least_version, fh_message* m
                    dlerror());
   const char* missing = look_up_all(library, driver);
 
-  const int least = least_version > GRAPHS_VERSION ? (int)least_version : GRAPHS_VERSION;
+  const int least = least_version > OLDEST_VERSION ? (int)least_version : OLDEST_VERSION;
   int version = 0;
   if (driver->cuDriverGetVersion != NULL && driver->cuDriverGetVersion(&version) == 0 && version < least)
     return fh_fail(message, FH_UNSUPPORTED,

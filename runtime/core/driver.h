@@ -18,9 +18,28 @@ enum {
   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
   CU_JIT_ERROR_LOG_BUFFER = 5,
   CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6,
+  CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
   CU_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1,
   CU_STREAM_NON_BLOCKING = 1
 };
+
+/* CUlaunchAttribute, whose value is a union of 64 bytes. */
+typedef struct fh_launch_attribute {
+  int id;
+  union {
+    int flag;
+    uint64_t padding[8];
+  } value;
+} fh_launch_attribute;
+
+/* CUlaunchConfig */
+typedef struct fh_launch_config {
+  unsigned grid[3], block[3];
+  unsigned shared_bytes;
+  void* stream;
+  fh_launch_attribute* attributes;
+  unsigned attribute_count;
+} fh_launch_config;
 
 /* Handles are pointers, and devices and enumerations are ints. Where a name ends in _v2, the plain one is an
  * older call with other types. */
@@ -48,8 +67,8 @@ enum {
   X(cuModuleUnload, void* module)                                                                            \
   X(cuModuleGetFunction, void** function, void* module, const char* name)                                    \
   X(cuFuncSetAttribute, void* function, int attribute, int value)                                            \
-  X(cuLaunchKernel, void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,     \
-    unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream, void** arguments, void** extra) \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int* blocks, void* function, int threads, size_t shared)    \
+  X(cuLaunchKernelEx, const fh_launch_config* config, void* function, void** arguments, void** extra)        \
   X(cuStreamCreate, void** stream, unsigned flags)                                                           \
   X(cuStreamDestroy_v2, void* stream)                                                                        \
   X(cuStreamSynchronize, void* stream)                                                                       \
