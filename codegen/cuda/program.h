@@ -35,7 +35,8 @@ struct Program {
 /// Of every kernel that an entry other than a packer launches. Throws if one is past the GPU's limits.
 Program compile(ModuleOp model, const Target& target);
 
-/// The structures of runtime/core/device_model.h. The program must outlive them.
-DeviceTables tables_of(ModuleOp model, const Program& program);
+/// The structures of runtime/core/device_model.h. A GPU runs the first program that suits it. They must
+/// outlive the tables.
+DeviceTables tables_of(ModuleOp model, ArrayRef<Program> programs);
 
 } // namespace fhc::cuda

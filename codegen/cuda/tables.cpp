@@ -132,20 +132,22 @@ int64_t device_arena_bytes(ModuleOp model, const Program& program) {
   return bytes;
 }
 
-} // namespace
+Constant* describe_sets(TableWriter& t, ModuleOp model, ArrayRef<Program> programs) {
+  if (programs.empty()) return t.null();
+  const Program& program = programs.front();
+  const Constants kernels = llvm::map_to_vector(program.functions, [&](const Program::Function& function) {
+    return t.record<fh_kernel>({t.text(function.name), t.word(function.threads), t.word(function.blocks),
+                                t.word(1), t.word(function.shared_bytes)});
+  });
+  return t.global(t.record<fh_device_model>({t.text(program.ptx), t.word(program.target.compute_capability),
+                                             t.word(least_driver_version), t.count(kernels), t.array(kernels),
+                                             t.word(device_arena_bytes(model, program)),
+                                             describe_sets(t, model, programs.drop_front())}));
+}
 
-DeviceTables tables_of(ModuleOp model, const Program& program) {
-  const auto describe_model = [model, &program](TableWriter& t) -> Constant* {
-    const Constants kernels = llvm::map_to_vector(program.functions, [&](const Program::Function& function) {
-      return t.record<fh_kernel>({t.text(function.name), t.word(function.threads), t.word(function.blocks),
-                                  t.word(function.shared_bytes)});
-    });
-    return t.global(t.record<fh_device_model>(
-        {t.text(program.ptx), t.word(program.target.compute_capability), t.word(least_driver_version),
-         t.count(kernels), t.array(kernels), t.word(device_arena_bytes(model, program))}));
-  };
-  const auto describe_variants = [&program](TableWriter& t, EntryOp entry) {
-    Constants variants;
+Constants describe_variants(TableWriter& t, EntryOp entry, ArrayRef<Program> programs) {
+  Constants variants;
+  for (const auto [set, program] : llvm::enumerate(programs))
     for (EntryOp variant : variants_of(entry)) {
       Constants ones;
       if (const mlir::ArrayAttr names = variant.getOnesAttr())
@@ -153,12 +155,17 @@ DeviceTables tables_of(ModuleOp model, const Program& program) {
           ones.push_back(t.number_of(name));
       const Constants steps =
           StepWriter(t, program, variant.getArenaBytesAttr().getInt()).steps_of(*variant.getBody());
-      variants.push_back(
-          t.record<fh_variant>({t.count(ones), t.array(ones), t.count(steps), t.array(steps)}));
+      variants.push_back(t.record<fh_variant>(
+          {t.count(ones), t.array(ones), t.count(steps), t.array(steps), t.word(static_cast<int64_t>(set))}));
     }
-    return variants;
-  };
-  return {describe_model, describe_variants};
+  return variants;
+}
+
+} // namespace
+
+DeviceTables tables_of(ModuleOp model, ArrayRef<Program> programs) {
+  return {[=](TableWriter& t) { return describe_sets(t, model, programs); },
+          [=](TableWriter& t, EntryOp entry) { return describe_variants(t, entry, programs); }};
 }
 
 } // namespace fhc::cuda

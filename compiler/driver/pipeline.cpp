@@ -13,10 +13,10 @@ namespace fhc {
 
 std::optional<Target> find_target(std::string_view name) {
   std::optional<cuda::Target> gpu;
-  if (name == "cuda" || name == "cuda:sm_80") gpu = cuda::Target{80};
-  if (name == "cuda:sm_90") gpu = cuda::Target{90};
+  if (name == "cuda:sm_80") gpu = cuda::Target{80};
+  if (name == "cuda" || name == "cuda:sm_90") gpu = cuda::Target{90};
   const std::optional<cpu::Target> host = gpu ? cpu::host_baseline() : cpu::find_target(name);
-  return host ? std::optional(Target{*host, gpu}) : std::nullopt;
+  return host ? std::optional(Target{*host, gpu, name == "cuda"}) : std::nullopt;
 }
 
 std::unique_ptr<mlir::MLIRContext> make_context() {
@@ -74,8 +74,14 @@ void lower(ModuleOp model, const Target& target) {
 std::unique_ptr<llvm::Module> compile(ModuleOp model, const Target& target, StringRef checkpoint,
                                       llvm::LLVMContext& context) {
   if (!target.gpu) return cpu::compile(model, target.host, checkpoint, context);
-  const cuda::Program program = cuda::compile(model, *target.gpu);
-  const DeviceTables tables = cuda::tables_of(model, program);
+  std::vector<cuda::Program> programs;
+  programs.push_back(cuda::compile(model, *target.gpu));
+  if (target.adds_portable_kernels) {
+    cuda::Target portable = *target.gpu;
+    portable.compute_capability = 80;
+    programs.push_back(cuda::compile(model, portable));
+  }
+  const DeviceTables tables = cuda::tables_of(model, programs);
   return cpu::compile(model, target.host, checkpoint, context, &tables);
 }
 

@@ -9,6 +9,7 @@ namespace fhc {
 struct Target {
   cpu::Target host; ///< with a GPU, it runs only the packers
   std::optional<cuda::Target> gpu;
+  bool adds_portable_kernels = false; ///< those of sm_80, for the GPUs that cannot run `gpu`'s
 };
 
 /// By the names that --target takes.

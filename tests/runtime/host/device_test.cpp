@@ -136,8 +136,8 @@ TEST_CASE("contexts share a device, each with its own state and limit of blocks"
   REQUIRE(fh_device_open(&gpu_toy, test::gpu_toy_weights, &device, nullptr) == FH_OK);
   take_counters();
   const fh_memory no_memory{};
-  std::array<fh_context, 3> contexts{};
-  const std::array limits{0, 7, 9000}, grids{40, 7, 5000};
+  std::array<fh_context, 4> contexts{};
+  const std::array limits{0, 7, 9000, 1}, grids{40, 7, 5000, 3};
   for (size_t i = 0; i < contexts.size(); ++i) {
     int32_t blocks = 0;
     void* output = &blocks;
@@ -158,6 +158,37 @@ TEST_CASE("contexts share a device, each with its own state and limit of blocks"
   CHECK(state == std::array{70, 0});
   for (fh_context& context : contexts) fh_device_detach(&context);
   fh_device_close(device);
+}
+
+TEST_CASE("Hopper alone takes its own kernels, with as many blocks as it holds") {
+  fh_device_model hopper = *gpu_toy.device;
+  hopper.compute_capability = FH_HOPPER;
+  hopper.fallback = gpu_toy.device;
+  fh_entry entry = require_entry(gpu_toy, "grid");
+  std::array variants{*entry.variants, *entry.variants};
+  variants[1].set = 1;
+  entry.variant_count = 2;
+  entry.variants = variants.data();
+  fh_model model = gpu_toy;
+  model.entry_count = 1;
+  model.entries = &entry;
+  model.device = &hopper;
+
+  const Switch multiprocessors("PTXSIM_MULTIPROCESSORS", "5");
+  for (const auto& [name, blocks] : {std::pair{"sm_80", 5 * 8}, {"sm_90", 5 * 3}, {"sm_100", 5 * 8}}) {
+    const Switch device("PTXSIM_DEVICE", name);
+    CHECK(Session(model, toy_weights()).call("grid", {}).at(0).values<int32_t>()[0] == blocks);
+  }
+}
+
+TEST_CASE("Hopper's launches overlap, so one that does not wait fails") {
+  fh_device_model hopper = *gpu_toy.device;
+  hopper.compute_capability = FH_HOPPER;
+  fh_model model = gpu_toy;
+  model.device = &hopper;
+  Session session(model, toy_weights());
+  CHECK(call(session, "shift", {5}) == Integers{75});
+  CHECK_THROWS_WITH(call(session, "shift", {5, 6}), contains("CUDA_ERROR_LAUNCH_FAILED (719)"));
 }
 
 TEST_CASE("a refused call does not reach the GPU") {
@@ -201,13 +232,19 @@ TEST_CASE("a GPU that will not do is explained") {
     device.compute_capability = 90;
     refuses("is sm_80, and the model was compiled for sm_90");
   }
+  SECTION("a GPU after Hopper") {
+    const Switch next("PTXSIM_DEVICE", "sm_100");
+    CHECK_NOTHROW(Session(model, toy_weights()));
+    device.compute_capability = FH_HOPPER;
+    refuses("too new: ptxsim sm_100 is sm_100, and the model was compiled for sm_90 alone");
+  }
   SECTION("bad PTX") {
     device.ptx = ".version 7.0\n.target sm_80\n.address_size 64\n.entry add() { frobnicate; }";
     refuses("kernels do not load: CUDA_ERROR_INVALID_PTX (218): ");
     refuses("frobnicate");
   }
   SECTION("too little shared memory") {
-    const fh_kernel greedy{"grid", 1, 1, 1 << 20};
+    const fh_kernel greedy{"grid", 1, 1, 1, 1 << 20};
     device.kernel_count = 1;
     device.kernels = &greedy;
     refuses("cannot give kernel 'grid' 1048576 bytes of shared memory");

@@ -67,7 +67,7 @@ again:
 )";
 
 enum : uint8_t { add, mix, grid };
-constexpr fh_kernel kernels[] = {{"add", 32, 3, 0}, {"mix", 1, 1, 0}, {"grid", 1, 5000, 64 << 10}};
+constexpr fh_kernel kernels[] = {{"add", 32, 3, 1, 0}, {"mix", 1, 1, 1, 0}, {"grid", 1, 5000, 3, 64 << 10}};
 constexpr fh_device_model device{ptx, 80, 11000, std::size(kernels), kernels, gpu_toy_arena_bytes};
 
 constexpr fh_size sizes[] = {{"n", 0, gpu_toy_arena_bytes / 4}, {"turns", 0, 100}};
