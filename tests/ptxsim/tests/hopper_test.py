@@ -134,7 +134,8 @@ class Hopper(Case):
         self.caught("race", f"{first} <{arrive}{GET}~{GET}{arrive}> {again}")
 
     def test_cp_async_arrives_at_an_mbarrier(self) -> None:
-        copy = "cp.async.ca.shared.global [%mine], [%at], 4; cp.async.mbarrier.arrive.noinc.shared.b64 [tile+1016];"
+        copy = "cp.async.ca.shared.global [%mine], [%at], 4;"
+        copy += "cp.async.mbarrier.arrive.noinc.shared.b64 [tile+1016];"
         self.caught("not waited for", f"{barrier(128)} {BAR} {copy} <~{wait()}> {GET}")
 
     def test_lanes_that_wait_let_the_others_of_their_warp_run(self) -> None:

@@ -49,9 +49,8 @@ for name, loop in LOOPS.items():
     start = time.process_time()
     gpu.call("cuCtxSynchronize")
     seconds = time.process_time() - start
-    print(
-        f"{name:14} {gpu.counters()['instructions'] / seconds / 1e6:6.0f} million thread-instructions a second"
-    )
+    rate = gpu.counters()["instructions"] / seconds
+    print(f"{name:14} {rate / 1e6:6.0f} million thread-instructions a second")
     if name in MULTIPLY_ADDS:
         rate = MULTIPLY_ADDS[name] * TRIPS * BLOCKS * THREADS / 32 / seconds
         print(f"{'':14} {rate / 1e6:6.0f} million multiply-adds a second")
