@@ -104,6 +104,7 @@ Report bench_language_model(const Invocation& invocation, const BenchOptions& op
       fit("--new-tokens", options.new_tokens, default_new_tokens, depth, next.context), next, "reply");
 
   LanguageModel model(WeightSource(invocation).open_session());
+  model.keep_likeliest(1); // as `generate` does by default
   model.append(random_tokens(depth, next, "depth"));
   Report report{.threads = invocation.threads, .depth = depth};
   const auto tokens_per_second = [&](const char* phase, const Tokens& tokens, const auto& feed) {

@@ -74,10 +74,33 @@ TokenEntry TokenEntry::logits_of(const fh_model& model) { return token_entry(mod
 
 LanguageModel::LanguageModel(TokenConsumer consumer)
     : consumer_(std::move(consumer)), next_(TokenEntry::next_of(*consumer_.model)),
-      sizes_(consumer_.model->size_count), logits_(next_.vocabulary) {}
+      sizes_(consumer_.model->size_count), logits_(next_.vocabulary),
+      shortlist_(find_named(table(consumer_.model->entries, consumer_.model->entry_count), shortlist_entry)) {
+}
 
 LanguageModel::LanguageModel(Session session)
     : LanguageModel(consumer_of(std::make_shared<Session>(std::move(session)))) {}
+
+void LanguageModel::keep_likeliest(int64_t count) {
+  if (shortlist_ == nullptr) return;
+  const int64_t size = bare_size(shortlist_->outputs[0].shape[0]).value_or(0);
+  sizes_[size] = count <= consumer_.model->sizes[size].max ? count : 0;
+  kept_tokens_.resize(sizes_[size]);
+  logits_.resize(kept_tokens_.empty() ? next_.vocabulary : count);
+}
+
+void LanguageModel::call_for_shortlist(std::span<const text::TokenId> tokens) {
+  struct Listed {
+    float token, logit;
+  };
+  std::vector<Listed> list(kept_tokens_.size());
+  consumer_.call(*shortlist_, sizes_, tokens.data(), list.data());
+  std::ranges::sort(list, {}, &Listed::token);
+  for (size_t i = 0; i < list.size(); ++i) {
+    kept_tokens_[i] = static_cast<text::TokenId>(list[i].token);
+    logits_[i] = list[i].logit;
+  }
+}
 
 std::span<const float> LanguageModel::predict(std::span<const text::TokenId> tokens) {
   // The last token is always fed, since only its logits are kept.
@@ -91,7 +114,10 @@ std::span<const float> LanguageModel::append(std::span<const text::TokenId> toke
     const std::span<const text::TokenId> chunk = tokens.first(std::min(std::ssize(tokens), next_.max_count));
     sizes_[next_.count_size] = std::ssize(chunk);
     if (next_.past_size) sizes_[*next_.past_size] = std::ssize(seen_);
-    consumer_.call(*next_.entry, sizes_, chunk.data(), logits_.data());
+    if (kept_tokens_.empty())
+      consumer_.call(*next_.entry, sizes_, chunk.data(), logits_.data());
+    else
+      call_for_shortlist(chunk);
     seen_.insert(seen_.end(), chunk.begin(), chunk.end());
     tokens = tokens.subspan(chunk.size());
   }

@@ -40,6 +40,12 @@ public:
   const TokenEntry& next() const { return next_; }
   int64_t room() const { return next_.context - std::ssize(seen_); }
 
+  /// Allows the results from now on to hold only the `count` greatest logits, which spares a GPU the copy of
+  /// the rest. 0 asks for all.
+  void keep_likeliest(int64_t count);
+  /// The tokens of the last result's logits, rising. Empty if it has those of all.
+  std::span<const text::TokenId> kept_tokens() const { return kept_tokens_; }
+
   /// The logits that follow `tokens`, which is not empty. Feeds only what lies past the longest prefix
   /// that the state holds. The result lasts until the next call.
   std::span<const float> predict(std::span<const text::TokenId> tokens);
@@ -49,11 +55,15 @@ public:
   void rewind(size_t count);
 
 private:
+  void call_for_shortlist(std::span<const text::TokenId> tokens);
+
   TokenConsumer consumer_;
   TokenEntry next_;
   Sizes sizes_;
   Tokens seen_;
   std::vector<float> logits_;
+  const fh_entry* shortlist_; // may be null
+  Tokens kept_tokens_;
 };
 
 } // namespace fh::host

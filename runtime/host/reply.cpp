@@ -21,6 +21,7 @@ Reply sample_reply(LanguageModel& model, const text::Codec& codec, text::Sampler
   text::StreamDecoder decoder(codec.tokenizer(), {.continues_text = prompt.continues_text});
   Tokens sampled;
   Reply reply;
+  model.keep_likeliest(sampler.needed_logits());
 
   // Gives nothing if the context is full for good.
   const auto next_logits = [&]() -> std::span<const float> {
@@ -35,7 +36,7 @@ Reply sample_reply(LanguageModel& model, const text::Codec& codec, text::Sampler
     if (std::ssize(sampled) >= max_tokens) return Ending::max_tokens;
     const std::span<const float> logits = next_logits();
     if (logits.empty()) return Ending::full_context;
-    const text::TokenId token = sampler.sample(logits);
+    const text::TokenId token = sampler.sample(logits, model.kept_tokens());
     if (codec.is_end_token(token)) return Ending::end_token;
     const std::string piece = decoder.push(token);
     sampled.push_back(token);

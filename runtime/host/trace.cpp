@@ -150,7 +150,10 @@ void Trace::save(const std::filesystem::path& file) const {
 
 Session::Watcher tracer(const fh_model& model, std::function<void(const std::string&)> print,
                         std::optional<std::filesystem::path> file) {
-  if (std::ssize(entries_of(model)) == model.entry_count)
+  const auto is_traced = [](const fh_entry& entry) {
+    return std::string_view(entry.name).starts_with(twin_prefix);
+  };
+  if (std::ranges::none_of(table(model.entries, model.entry_count), is_traced))
     throw std::runtime_error(
         "this program cannot trace; add --trace to the `fhc build` command that made it");
   return [print = std::move(print), file = std::move(file), calls = std::map<std::string, int64_t>(),

@@ -33,7 +33,11 @@ void require_option(bool valid, const char* rule, double value) {
   throw Error(message.str());
 }
 
-TokenId first_greatest(std::span<const float> logits) {
+TokenId token_at(std::span<const TokenId> tokens, std::size_t place) {
+  return tokens.empty() ? static_cast<TokenId>(place) : tokens[place];
+}
+
+std::size_t first_greatest(std::span<const float> logits, std::span<const TokenId> tokens) {
   if (logits.empty() || logits.size() > max_vocabulary_size)
     throw Error("cannot sample from " + std::to_string(logits.size()) + " logits");
   std::size_t best = 0;
@@ -41,13 +45,13 @@ TokenId first_greatest(std::span<const float> logits) {
   for (std::size_t id = 0; id < logits.size(); ++id) {
     if (logits[id] <= greatest) continue; // false for NaN
     if (!std::isfinite(logits[id]))
-      throw Error("the logit of token " + std::to_string(id) + " is " +
+      throw Error("the logit of token " + std::to_string(token_at(tokens, id)) + " is " +
                   (std::isnan(logits[id]) ? "NaN" : "+infinity"));
     best = id;
     greatest = logits[id];
   }
   if (std::isinf(greatest)) throw Error("every logit is -infinity");
-  return static_cast<TokenId>(best);
+  return best;
 }
 
 constexpr auto likelier = [](const auto& a, const auto& b) {
@@ -69,12 +73,12 @@ Sampler::Sampler(const SamplingOptions& options) : options_(options), random_sta
                  options.top_p);
 }
 
-TokenId Sampler::sample(std::span<const float> logits) {
-  const TokenId best = first_greatest(logits);
-  if (options_.temperature == 0) return best;
+TokenId Sampler::sample(std::span<const float> logits, std::span<const TokenId> tokens) {
+  const std::size_t best = first_greatest(logits, tokens);
+  if (options_.temperature == 0) return token_at(tokens, best);
   gather(logits, logits[best]);
   if (options_.top_p < 1) keep_nucleus();
-  return draw();
+  return token_at(tokens, draw());
 }
 
 // Leaves the top k tokens that have any weight, in the order of their ids.

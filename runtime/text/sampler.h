@@ -23,8 +23,12 @@ public:
   /// An option out of range is an Error.
   explicit Sampler(const SamplingOptions& options);
 
-  /// A logit of -infinity rules its token out. NaN, +infinity or no token left is an Error.
-  TokenId sample(std::span<const float> logits);
+  /// How many of the greatest logits decide the choice, where of equal ones the first counts; 0 for all.
+  std::int64_t needed_logits() const { return options_.temperature == 0 ? 1 : options_.top_k; }
+
+  /// A logit of -infinity rules its token out. NaN, +infinity or no token left is an Error. If only the
+  /// needed logits are given, `tokens` says whose they are, in rising order.
+  TokenId sample(std::span<const float> logits, std::span<const TokenId> tokens = {});
 
 private:
   struct Candidate {
