@@ -2,6 +2,7 @@
 #include "codegen/common/lines.h"
 #include "codegen/common/numerics.h"
 #include "codegen/cuda/kernel.h"
+#include "codegen/cuda/long_top_k.h"
 
 namespace fhc::cuda {
 namespace {
@@ -59,6 +60,7 @@ void emit_cumsum(Launches& launches, CumsumOp op) {
 
 // A warp takes a row, and in each of k passes finds the best element that comes after the last one found.
 void emit_top_k(Launches& launches, TopKOp op) {
+  if (has_few_long_rows(op)) return emit_long_top_k(launches, op);
   const fh::Type& input = type_of(op.getInput());
   const Shape row_shape = subshape(input.shape, 0, input.rank() - 1);
   const Dim rows = element_count(row_shape);

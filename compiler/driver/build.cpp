@@ -4,6 +4,7 @@
 #include "compiler/driver/model_source.h"
 #include "compiler/driver/mpi.h"
 #include "compiler/driver/pipeline.h"
+#include "compiler/driver/shortlist.h"
 #include "compiler/driver/toolchain.h"
 #include "compiler/driver/tracing.h"
 #include "compiler/passes/split_step.h"
@@ -79,7 +80,10 @@ void build(const BuildOptions& options) {
   io::AtomicFile output(options.output);
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
   const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
-  if (options.traces) add_twins(*model);
+  if (options.traces)
+    add_twins(*model);
+  else if (target->gpu)
+    add_shortlist(*model);
   if (options.uses_mpi) split_step(*model);
   lower(*model, *target);
   if (options.emit != "exe") {

@@ -1,6 +1,7 @@
 #include "compiler/driver/library/interface.h"
 
 #include "compiler/driver/library/identifiers.h"
+#include "runtime/host/tables.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -73,7 +74,7 @@ Interface interface_of(ModuleOp model, const std::string& prefix) {
   Interface result{prefix};
   Scope scope = function_scope();
   for (EntryOp entry : model.getOps<EntryOp>())
-    if (!entry.getPacker() && !entry.getOnes())
+    if (!entry.getPacker() && !entry.getOnes() && entry.getName() != StringRef(fh::host::shortlist_entry))
       result.functions.push_back(function_of(entry, scope.claim(entry.getName(), "entry"), prefix));
   return result;
 }

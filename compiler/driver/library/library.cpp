@@ -4,7 +4,9 @@
 #include "compiler/driver/library/linking.h"
 #include "compiler/driver/library/outputs.h"
 #include "compiler/driver/model_source.h"
+#include "compiler/driver/shortlist.h"
 #include "compiler/driver/toolchain.h"
+#include "runtime/host/tables.h"
 #include "runtime/io/nearest.h"
 
 #include <llvm/IR/LLVMContext.h>
@@ -113,8 +115,10 @@ void build_library(const BuildOptions& options, const Target& target) {
   Outputs outputs(options);
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
   const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
-  const std::vector<std::string>& chosen = options.library.entries;
+  std::vector<std::string> chosen = options.library.entries;
   require_entries(*model, chosen);
+  if (target.gpu && options.library.has_text) add_shortlist(*model);
+  if (llvm::is_contained(chosen, "next")) chosen.emplace_back(fh::host::shortlist_entry);
   lower(*model, target);
   if (!chosen.empty()) keep_entries(*model, chosen);
 

@@ -53,6 +53,11 @@ Cases reduction_cases() {
     {"cumsum", {{f32, {B, T}}}, cumsums},
     {"cumsum: many tasks", {{f32, {130, 515}}}, cumsums},
     {"cumsum: empty", {{f32, {N, 3}}}, cumsums},
+    {"top k: long rows", {spoiled(spoiled({f32, {2, up_to("V", 5000) + 64}}, not_a_number, every(1999)), -infinity, every(17))},
+     [](Tensor x) { return top_k(x, 64).indices; }},
+    {"top k: many of a short row", {{f32, {B, 300}}}, [](Tensor x) { return top_k(x, 40).indices; }},
+    {"top k: long row of ties", {between({i32, {140'000}}, -900, 900)}, [](Tensor x) { return top_k(x, 5).indices; }},
+    {"top k: long row of zeros", {cycling({f16, {4100}}, {-0.0, 0.0, -1})}, [](Tensor x) { return top_k(x, 100).indices; }},
   };
   for (const DType dtype : {f64, bf16, f16, i8, i32, i64, boolean})
     cases.push_back({named("every sum: ", dtype), {{dtype, {T, 37}}},
