@@ -1,8 +1,5 @@
 #include "codegen/cuda/attention_block.h"
 
-#include "codegen/common/maths.h"
-#include "codegen/common/numerics.h"
-
 namespace fhc::cuda {
 
 Softmax Softmax::take(Vals& carried, const Tiles& tiles) {
@@ -23,36 +20,57 @@ Vals Softmax::advance(Fragment& scores, const Tiles& tiles) {
   Vals decays;
   for (const auto [row, maximum, total] : llvm::zip_equal(scores, maxima, totals)) {
     const Val old = maximum;
-    for (const Val score : row) maximum = quick_max(score, maximum);
-    maximum = tiles.across_row(maximum, quick_max);
+    for (const Val score : row) maximum = larger_number(score, maximum);
+    maximum = tiles.across_row(maximum, larger_number);
     const Val shift = softmax_shift(maximum);
-    decays.push_back(maths::exp(old - shift));
+    decays.push_back(tiles.exp(old - shift));
     total = total * decays.back();
     for (Val& score : row) {
-      score = maths::exp(score - shift);
+      score = tiles.exp(score - shift);
       total = total + score;
     }
   }
   return decays;
 }
 
-Softmax AttentionBlock::empty_softmax() const {
-  return {Vals(tiles.own_rows(), number(minus_infinity)), Vals(tiles.own_rows(), number(0))};
+Vals Softmax::finish(const Tiles& tiles, Vals sums) {
+  if (tiles.shape.warps_across > 1) {
+    Vals decays = std::exchange(maxima, tiles.across_warps(maxima, larger_number));
+    for (const auto [decay, maximum] : llvm::zip_equal(decays, maxima))
+      decay = tiles.exp(decay - softmax_shift(maximum));
+    totals = tiles.scale_rows(totals, decays);
+    sums = tiles.scale_rows(sums, decays);
+  }
+  for (Val& total : totals) total = tiles.across_row(total, std::plus<>());
+  const Fragment own = {totals, sums};
+  const Fragment whole = shaped_like(own, tiles.across_warps(flattened(own), std::plus<>()));
+  totals = whole[0];
+  return whole[1];
 }
 
-void AttentionBlock::for_each_task(const Dim& rows, const Index& parts, int64_t most_parts,
-                                   function_ref<void(const Range&, const Index&)> body) {
-  const int64_t size = tiles.shape.rows;
-  const Index count = kernel.indices.of(rows);
+Softmax AttentionBlock::empty_softmax() const {
+  return {Vals(tiles().own_rows(), number(minus_infinity)), Vals(tiles().own_rows(), number(0))};
+}
+
+void AttentionBlock::enter_group(const Index& flat) {
+  flat_group_ = flat;
+  group_ = group(flat);
+}
+
+void AttentionBlock::for_each_task(Rows kind, function_ref<void(const Range&)> body) {
+  IndexBuilder& indices = kernel.indices;
+  const Dim rows = kind == Rows::queries ? queries_in_group(*this) : key_count;
+  const int64_t size = tiles().shape.rows;
+  const Index count = indices.of(rows);
   const Index blocks = ceil_div(count, size);
-  const Index all_groups = kernel.indices.of(group_count());
-  const int64_t most = group_count().max() * llvm::divideCeilSigned(rows.max(), size) * most_parts;
-  kernel.for_each_task(all_groups * blocks * parts, most, [&](const Index& task) {
-    flat_group_ = task % all_groups;
-    group_ = group(flat_group_);
-    const Index in_group = task / all_groups;
-    const Index first = rows.max() <= size ? 0 : in_group / parts * size;
-    body({first, min(count - first, size)}, in_group % parts);
+  const Index all_groups = indices.of(group_count());
+  const int64_t most = group_count().max() * llvm::divideCeilSigned(rows.max(), size);
+  kernel.for_each_task(all_groups * blocks, most, [&](const Index& task) {
+    enter_group(task % all_groups);
+    Index block = task / all_groups;
+    if (kind == Rows::queries) block = indices.of(indices.value(blocks - 1 - block));
+    const Index first = rows.max() <= size ? 0 : block * size;
+    body({first, min(count - first, size)});
   });
 }
 
@@ -65,32 +83,31 @@ Coordinates AttentionBlock::query_at(const Index& query, const Index& along) con
   return of_head(group_, parts[0], parts[1], along);
 }
 
-void AttentionBlock::stage_by_query(const SharedTile& tile, const Range& range, Value tensor,
-                                    double factor) const {
-  tiles.stage(tile, range, [&](const Index& query, const Index& along, const Lanes& lanes) {
+Tiles::Source AttentionBlock::by_query(Value tensor, double factor) const {
+  return [=, this](const Index& query, const Index& along, const Lanes& lanes) {
     const Val value = kernel.elements.at(tensor, query_at(query, along), lanes);
     return factor == 1 ? value : value * factor;
-  });
+  };
 }
 
-void AttentionBlock::stage_by_key(const SharedTile& tile, const Range& range, Value tensor) const {
-  tiles.stage(tile, range, [&](const Index& key, const Index& along, const Lanes& lanes) {
+Tiles::Source AttentionBlock::by_key(Value tensor) const {
+  return [=, this](const Index& key, const Index& along, const Lanes& lanes) {
     return kernel.elements.at(tensor, key_at(key, along), lanes);
-  });
+  };
 }
 
 void AttentionBlock::store_by_query(Value result, const Range& rows, ArrayRef<Val> sums) const {
-  tiles.write_sums(sums, shape_of(result).back().value(), rows,
-                   [&](const Index& query, const Index& along, Val value, const Lanes& lanes) {
-                     kernel.store(result, query_at(query, along), value, lanes);
-                   });
+  tiles().write_sums(sums, shape_of(result).back().value(), rows,
+                     [&](int64_t, const Index& query, const Index& along, Val value, const Lanes& lanes) {
+                       kernel.store(result, query_at(query, along), value, lanes);
+                     });
 }
 
 void AttentionBlock::store_by_key(Value result, const Range& rows, ArrayRef<Val> sums) const {
-  tiles.write_sums(sums, shape_of(result).back().value(), rows,
-                   [&](const Index& key, const Index& along, Val value, const Lanes& lanes) {
-                     kernel.store(result, key_at(key, along), value, lanes);
-                   });
+  tiles().write_sums(sums, shape_of(result).back().value(), rows,
+                     [&](int64_t, const Index& key, const Index& along, Val value, const Lanes& lanes) {
+                       kernel.store(result, key_at(key, along), value, lanes);
+                     });
 }
 
 Index AttentionBlock::position_of(const Index& query) const {
@@ -117,28 +134,35 @@ Range AttentionBlock::queries_that_see(const Range& some_keys) const {
   return between(max(indices.value(some_keys.first - past), 0) * heads, end * heads);
 }
 
+Val AttentionBlock::with_mask(Val product, const Index& query, const Index& key) const {
+  const Coordinates parts = kernel.indices.unflatten(query, {tokens, heads});
+  return masked(product, group_, parts[0], parts[1], key, {});
+}
+
 Fragment AttentionBlock::scores(Fragment products, Rows kind, const Range& rows, const Range& columns) const {
-  const auto narrow = [&](const Index& index) {
-    return convert(kernel.indices.value(index), DType::i64, DType::i32);
+  const Tiles& own = tiles();
+  // What a row sees is one stretch. Counted from this thread's first column, its others are constants.
+  const auto from_first = [&](const Index& column) {
+    return narrow_position(kernel, column - columns.first - own.column(0));
   };
-  for (int64_t j = 0; j < tiles.own_columns(); ++j) {
-    const Val exists = narrow(tiles.column(j)) < narrow(columns.count);
-    for (int64_t i = 0; i < tiles.own_rows(); ++i) {
-      Index query = rows.at(tiles.row(i));
-      Index key = columns.at(tiles.column(j));
-      if (kind == Rows::keys) std::swap(query, key);
-      Val& score = products[i][j];
-      if (mask) {
-        const Coordinates parts = kernel.indices.unflatten(query, {tokens, heads});
-        score = masked(score, group_, parts[0], parts[1], key, {});
-      }
-      Val is_seen = exists;
-      if (causal) {
-        const Val age = narrow(position_of(query)) - narrow(key);
-        is_seen = is_seen & (window == 0 ? age >= 0 : (age >= 0) & (age < window));
-      }
-      score = select(is_seen, score, minus_infinity);
+  const auto offset = [&](int64_t j) { return (own.column(j) - own.column(0)).as_constant().value_or(0); };
+  const bool may_begin_late = causal && (kind == Rows::keys || window != 0);
+  for (const auto [i, row] : llvm::enumerate(products)) {
+    const Index number = rows.at(own.row(static_cast<int64_t>(i)));
+    for (int64_t j = 0; mask && j < own.own_columns(); ++j) {
+      const Index column = columns.at(own.column(j));
+      row[j] = kind == Rows::queries ? with_mask(row[j], number, column) : with_mask(row[j], column, number);
     }
+    const Range seen = kind == Rows::queries ? keys_seen_by({number, 1}) : queries_that_see({number, 1});
+    const Val begin = may_begin_late ? from_first(seen.first) : narrow_position(kernel, 0);
+    const Val end = min(from_first(seen.first + seen.count), from_first(columns.first + columns.count));
+    const Vals all = row;
+    const auto hide = [&] {
+      return llvm::map_to_vector(llvm::seq(own.own_columns()), [&](int64_t j) {
+        return select((begin <= offset(j)) & (end > offset(j)), all[j], minus_infinity);
+      });
+    };
+    row = kernel.code.branch((begin <= 0) & (end > offset(own.own_columns() - 1)), [&] { return all; }, hide);
   }
   return products;
 }

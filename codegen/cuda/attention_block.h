@@ -9,7 +9,7 @@ namespace fhc::cuda {
 
 inline Dim queries_in_group(const AttentionGeometry& a) { return a.tokens * a.heads; }
 
-/// The running softmax of a thread's rows. Each total covers the thread's own columns alone.
+/// The running softmax of a thread's rows. Each total covers the thread's own columns alone, until `finish`.
 struct Softmax {
   Vals maxima;
   Vals totals;
@@ -20,16 +20,22 @@ struct Softmax {
 
   /// Turns scores into weights. Returns, for each row, the factor by which the earlier weights shrink.
   Vals advance(Fragment& scores, const Tiles& tiles);
+  /// Makes it that of whole rows, and returns their sums.
+  Vals finish(const Tiles& tiles, Vals sums = {});
 };
 
 class AttentionBlock : public Attention {
 public:
   AttentionBlock(Kernel& kernel, const AttentionGeometry& geometry, const TileShape& shape)
-      : Attention(kernel, geometry), kernel(kernel), tiles(kernel, dtype, shape) {}
+      : Attention(kernel, geometry), kernel(kernel), cores_(Tiles::make(kernel, dtype, shape)) {}
 
-  /// A task is a group, a tile of its `rows` and one of `parts`. `body` works on that group.
-  void for_each_task(const Dim& rows, const Index& parts, int64_t most_parts,
-                     function_ref<void(const Range& rows, const Index& part)> body);
+  const Tiles& tiles() const { return *cores_; }
+
+  /// All that follows works on this group.
+  void enter_group(const Index& flat);
+  enum class Rows : uint8_t { queries, keys };
+  /// A task is a group and a tile of its rows. Those with the most to see come first.
+  void for_each_task(Rows kind, function_ref<void(const Range& rows)> body);
 
   /// Numbers a query among those of all groups.
   Index slot_of(const Index& query) const;
@@ -37,8 +43,8 @@ public:
   Coordinates key_at(const Index& key, const Index& along) const { return of_key(group_, key, along); }
 
   /// Of tensors that are shaped like the queries, and like the keys.
-  void stage_by_query(const SharedTile& tile, const Range& range, Value tensor, double factor = 1) const;
-  void stage_by_key(const SharedTile& tile, const Range& range, Value tensor) const;
+  Tiles::Source by_query(Value tensor, double factor = 1) const;
+  Tiles::Source by_key(Value tensor) const;
   void store_by_query(Value result, const Range& rows, ArrayRef<Val> sums) const;
   void store_by_key(Value result, const Range& rows, ArrayRef<Val> sums) const;
 
@@ -46,19 +52,19 @@ public:
   Range keys_seen_by(const Range& some_queries) const;
   Range queries_that_see(const Range& some_keys) const;
 
-  enum class Rows : uint8_t { queries, keys };
   /// The scores of a tile, from its products: minus infinity where a key is hidden, and past the last column.
   Fragment scores(Fragment products, Rows kind, const Range& rows, const Range& columns) const;
   Softmax empty_softmax() const;
 
   Kernel& kernel;
-  const Tiles tiles;
 
 private:
   /// Among the keys. It is negative for a query that comes before them all.
   Index position_of(const Index& query) const;
   Range between(Val first, Val end) const;
+  Val with_mask(Val product, const Index& query, const Index& key) const;
 
+  std::unique_ptr<Tiles> cores_;
   Index flat_group_;
   Group group_;
 };
