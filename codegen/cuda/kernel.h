@@ -66,6 +66,8 @@ public:
   /// How many blocks a multiprocessor must hold at once, which limits a thread's registers. With one, ptxas
   /// never spills to make room for a second.
   int64_t resident_blocks = 1;
+  /// 0 at sizes for which the launch does nothing, and else 1. Graphs may then leave it out.
+  Dim is_needed = 1;
 
 private:
   bool is_together(const Coordinates& coordinates) override;

@@ -80,7 +80,9 @@ public:
           source_line(op.getLoc()) + "the kernel for this op needs " + std::to_string(kernel.shared_bytes()) +
           " bytes of a GPU's shared memory, and the limit is " + std::to_string(target.max_shared_bytes()));
     callee_->functions.push_back(std::ssize(program_.functions));
-    program_.functions.push_back({name, threads, kernel.most_blocks(), kernel.shared_bytes()});
+    // The runtime knows a call's sizes, but not a loop's counter.
+    const Dim is_needed = callee_->counters.empty() ? kernel.is_needed : 1;
+    program_.functions.push_back({name, threads, kernel.most_blocks(), kernel.shared_bytes(), is_needed});
   }
 
 private:

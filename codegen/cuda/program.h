@@ -18,6 +18,7 @@ struct Program {
     int64_t threads;
     int64_t blocks;
     int64_t shared_bytes;
+    Dim is_needed;
   };
   /// What a kernel of the dialect has become.
   struct Callee {

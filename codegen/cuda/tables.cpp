@@ -111,7 +111,10 @@ private:
       Lives own;
       if (function == callee.functions.front()) own.born = lives.born;
       if (function == callee.functions.back()) own.dying = lives.dying;
-      steps.push_back(step(function, arguments, 0, {}, own));
+      if (const Dim& turns = program_.functions[function].is_needed; turns != 1)
+        steps.push_back(step(-1, {}, turns, {step(function, arguments, 0, {}, {})}, own));
+      else
+        steps.push_back(step(function, arguments, 0, {}, own));
     }
   }
 

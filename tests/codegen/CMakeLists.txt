@@ -12,6 +12,8 @@ fhc_add_test(quantized_test SOURCES quantized_test.cpp LIBRARIES fhc_test_cases 
 fhc_add_test(targets_test SOURCES targets_test.cpp LIBRARIES fhc_test_cases fhc_test_jit)
 fhc_add_test(tf32_test SOURCES tf32_test.cpp LIBRARIES fhc_test_jit)
 fhc_use_ptxsim(tf32_test)
+fhc_add_test(gpu_attention_test SOURCES gpu_attention_test.cpp LIBRARIES fhc_test_cases fhc_test_jit)
+fhc_use_ptxsim(gpu_attention_test)
 
 # The same cases as PTX, in the interpreter. A last test then reads the PTX that they leave.
 set(ptx_folder ${CMAKE_CURRENT_BINARY_DIR}/ptx)
