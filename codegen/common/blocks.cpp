@@ -20,9 +20,33 @@ Index BlockReader::position(const Index& row, const Index& unit) const {
   return ((row / panel_width * row_bytes_) + unit_at(unit)) * panel_width;
 }
 
+SmallVector<std::pair<Index, DType>> BlockReader::slots_of(const Index& unit) const {
+  SmallVector<std::pair<Index, DType>> slots = {{scale_at(unit), format.scale.dtype}};
+  if (format.offset.exists()) slots.emplace_back(scale_at(unit) + layout.offset_at(), format.offset.dtype);
+  for (int64_t at = 0; at < layout.unit_bytes(); at += byte_width(slots.back().second))
+    slots.emplace_back(unit_at(unit) + at, at < layout.planes.front().at ? DType::i8 : DType::i32);
+  return slots;
+}
+
+Index BlockReader::slot_offset(const Index& row, const Index& at, DType dtype) const {
+  return (((row / panel_width * row_bytes_) + at) * (panel_width / byte_width(dtype))) + (row % panel_width);
+}
+
+Vals BlockReader::fetch(const Index& first_row, const Index& unit) const {
+  Vals words;
+  for (const auto& [at, dtype] : slots_of(unit))
+    words.push_back(
+        panels.from(0, DType::i32)
+            .load_vector(slot_offset(first_row, at, dtype) * byte_width(dtype) / 4, byte_width(dtype)));
+  return words;
+}
+
 Val BlockReader::load_slot(const Place& place, const Index& at, DType dtype) const {
-  const Index first = ((place.row / panel_width * row_bytes_) + at) * (panel_width / byte_width(dtype));
-  return panels.from(0, dtype).load(first + (place.row % panel_width), place.lanes);
+  if (place.fetched.empty())
+    return panels.from(0, dtype).load(slot_offset(place.row, at, dtype), place.lanes);
+  const auto slots = slots_of(place.unit);
+  const Val words = place.fetched[llvm::find(slots, std::pair(at, dtype)) - slots.begin()];
+  return from_memory(reinterpret(memory_type(indices_.code, dtype), words), dtype);
 }
 
 Val BlockReader::levels(const Place& place, const Index& step) const {
@@ -49,12 +73,12 @@ Val BlockReader::times_field(Val factor, const fh::Field& field, Interleaving::P
 }
 
 Val BlockReader::scale(const Place& place, const Index& group) const {
-  const Val real = load_slot(place, format.has_header() ? 0 : block_at(place.unit), format.scale.dtype);
+  const Val real = load_slot(place, scale_at(place.unit), format.scale.dtype);
   return times_field(real, format.group_scales, layout.group_scale, place, group);
 }
 
 Val BlockReader::offset(const Place& place, const Index& group) const {
-  const Index at = (format.has_header() ? 0 : block_at(place.unit)) + layout.offset_at();
+  const Index at = scale_at(place.unit) + layout.offset_at();
   return times_field(load_slot(place, at, format.offset.dtype), format.group_offsets, layout.group_offset,
                      place, group);
 }

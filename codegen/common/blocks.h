@@ -16,7 +16,11 @@ public:
     Index row;
     Index unit;
     Lanes lanes;
+    ArrayRef<Val> fetched = {}; ///< if they are loaded already
   };
+
+  /// All that a unit of four adjacent rows needs, as words that nothing has looked at yet.
+  Vals fetch(const Index& first_row, const Index& unit) const;
 
   /// One element, bit for bit as the format defines it.
   Val value(const Index& row, const Index& column, const Lanes& lanes) const;
@@ -39,8 +43,11 @@ public:
 
 private:
   /// `at` counts the bytes of one row.
+  SmallVector<std::pair<Index, DType>> slots_of(const Index& unit) const;
+  Index slot_offset(const Index& row, const Index& at, DType dtype) const;
   Val load_slot(const Place& place, const Index& at, DType dtype) const;
   Index block_at(const Index& unit) const;
+  Index scale_at(const Index& unit) const { return format.has_header() ? 0 : block_at(unit); }
   Index unit_at(const Index& unit) const;
   Val times_field(Val factor, const fh::Field& field, Interleaving::Place where, const Place& place,
                   const Index& group) const;

@@ -9,7 +9,15 @@ namespace {
 
 namespace NVVM = mlir::NVVM;
 
-/// Each of the four low nibbles of `choices` picks a byte of the two words.
+/// From a reciprocal, one correction gives the quotient, exact wherever f32 holds it, in a third of a
+/// division's instructions.
+Val divided(Val x, Operand divisor, Operand reciprocal) {
+  const Val estimate = x * reciprocal;
+  return mul_add(mul_add(-estimate, divisor, x), reciprocal, estimate);
+}
+
+} // namespace
+
 Val permute_bytes(Operand low, Operand high, Operand choices) {
   Builder* code = nullptr;
   const SmallVector<Value> words = unify({low, high, choices}, code);
@@ -28,27 +36,37 @@ Val look_up_bytes(Val levels, ArrayRef<int64_t> table) {
   return low | (permute_bytes(words[2], words[3], choices) & is_high);
 }
 
-} // namespace
-
-RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t depth,
-                       function_ref<Val(Index, const Lanes&)> read) {
+Val read_step(IndexBuilder& indices, const Index& first, const Index& depth, Val filler, RowReader read) {
   constexpr int64_t width = Interleaving::step_values;
-  const Index first = (unit * Format::unit) + (kernel.lane % unit_steps * width);
   const auto within_row = [&](const Index& k, int64_t lanes) {
-    if (depth % Format::unit == 0) return read(k.along_lanes(lanes), {lanes});
-    return select(kernel.indices.value(k) < depth, read(min(k, depth - lanes).along_lanes(lanes), {lanes}),
-                  0);
+    if (!filler) return read(k.along_lanes(lanes), {lanes});
+    return select(indices.value(k) < indices.value(depth),
+                  read(min(k, depth - lanes).along_lanes(lanes), {lanes}), filler);
   };
-  const Val values = depth % width == 0
-                         ? within_row(first, width)
-                         : each_lane(width, [&](int64_t i) { return within_row(first + i, 1); });
+  return depth.is_multiple_of(width) ? within_row(first, width)
+                                     : each_lane(width, [&](int64_t i) { return within_row(first + i, 1); });
+}
 
-  const auto larger = [](Val a, Val b) { return max(a, b); };
-  const Val largest = kernel.combine_lanes(fold_lanes(magnitude_bits(values), larger), larger, 1, unit_steps);
-  const ByteScale scale(largest);
+/// As `ByteScale` does it.
+RoundedStep round_values(Kernel& kernel, Val values) {
+  // Adding this leaves the nearest integer in the low bits.
+  constexpr double integer_place = 0x1.8p23;
   OpBuilder& ops = kernel.code.ops;
-  return {reinterpret(ops.getI32Type(), cast_to<mlir::arith::TruncIOp>(ops.getI8Type(), scale.codes(values))),
-          scale.step};
+  const auto larger = [](Val a, Val b) { return max(a, b); };
+  const Val largest = kernel.combine_lanes(fold_lanes(abs(values), larger), larger, 1, unit_steps);
+  // The correction makes NaN of infinity.
+  const Val scale = divided(largest, 1.0 * max_activation, 1.0 / max_activation);
+  const Val reciprocal = kernel.code.emit<NVVM::RcpApproxFtzF32Op>(scale.type(), scale.value());
+  const Val codes = divided(values, scale, select(scale > 0, reciprocal, 0)) + integer_place;
+  return {reinterpret(ops.getI32Type(),
+                      cast_to<mlir::arith::TruncIOp>(ops.getI8Type(), bitcast(ops.getI32Type(), codes))),
+          scale};
+}
+
+RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t depth, RowReader read) {
+  const Index first = (unit * Format::unit) + (kernel.lane % unit_steps * Interleaving::step_values);
+  const Val filler = depth % Format::unit == 0 ? Val() : identity_of(kernel.code, Function::add, DType::f32);
+  return round_values(kernel, read_step(kernel.indices, first, depth, filler, read));
 }
 
 Val unsigned_codes(const BlockReader& reader, const BlockReader::Place& place, const Index& step) {

@@ -14,9 +14,21 @@ struct RoundedStep {
   Val scale;
 };
 
-/// `read` gives elements of a row of `depth`, after which there are zeros. The whole warp must be here.
-RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t depth,
-                       function_ref<Val(Index k, const Lanes&)> read);
+/// Each of the four low nibbles of `choices` picks a byte of the two words.
+Val permute_bytes(Operand low, Operand high, Operand choices);
+/// For each byte of `levels`, 128 more than its entry in a table of up to 16.
+Val look_up_bytes(Val levels, ArrayRef<int64_t> table);
+
+using RowReader = function_ref<Val(Index k, const Lanes&)>;
+
+/// The four values from `first` on, in a row of `depth` after which there is `filler`. Without one, they must
+/// lie within the row.
+Val read_step(IndexBuilder& indices, const Index& first, const Index& depth, Val filler, RowReader read);
+
+/// The whole warp must be here.
+RoundedStep round_values(Kernel& kernel, Val values);
+/// Reads and rounds the lane's step of a unit, with zeros after the row.
+RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t depth, RowReader read);
 
 /// A step's codes as unsigned bytes, from which `zero_byte` has yet to be taken.
 Val unsigned_codes(const BlockReader& reader, const BlockReader::Place& place, const Index& step);

@@ -1,63 +1,101 @@
-// One row times floats. The block computes the row for itself, into shared memory; a warp then takes a
-// column, and its lanes run along k, 16 bytes of 16-bit weights at a time.
+// A few rows times floats. A unit is 16 bytes of each column, where the depth allows.
 #include "codegen/common/numerics.h"
-#include "codegen/cuda/product.h"
+#include "codegen/cuda/row_product.h"
 
 namespace fhc::cuda {
 namespace {
 
-class FloatRow final : public Product {
+class FloatRow final : public RowProduct {
 public:
-  FloatRow(Kernel& kernel, const Contractions& matmul)
-      : kernel_(kernel), indices_(kernel.indices), matmul_(matmul), depth_(indices_.of(matmul.depth())),
-        is_staged_(matmul.depth().max() * byte_width(matmul.dtype) <= Target::portable_shared_bytes * 3 / 4) {
-    if (is_staged_) row_ = kernel.shared(matmul.dtype, matmul.depth().max());
+  FloatRow(Kernel& kernel, const Contractions& matmul, const RowPlan& plan)
+      : kernel_(kernel), indices_(kernel.indices), matmul_(matmul) {
+    int64_t widest = vector_lanes;
+    for (const RowPlan::Part& part : plan.parts)
+      for (const Stream& stream : part.streams) widest = std::max(widest, stream.unit);
+    if (plan.is_staged)
+      staged_.emplace(kernel, matmul.dtype, plan.rows, deposited_steps(matmul), widest / vector_lanes);
   }
 
-  void prepare(const RowBlock& rows) override {
-    if (!is_staged_) return;
-    const int64_t lanes = lanes_along(matmul_.depth());
-    kernel_.for_each_from(kernel_.thread, depth_ / lanes, kernel_.threads, [&](const Index& i) {
-      row_.store_vector(i * lanes,
-                        read_left(kernel_, matmul_, rows, 0, (i * lanes).along_lanes(lanes), {lanes}));
-    });
-    kernel_.barrier();
+  void deposit(const Index& row, const Index& step, Val values) override {
+    staged_->store(row, step * vector_lanes, values);
   }
 
-  Tile multiply(ContractOp op, const RowBlock& rows, const ColumnBlock& columns) override {
-    const Buffer tile = kernel_.shared(matmul_.dtype, columns.capacity);
-    const int64_t lanes =
-        depth_.is_multiple_of(2 * vector_lanes) ? 2 * vector_lanes : lanes_along(matmul_.depth());
-    const Val zeros = identity_of(kernel_.code, Function::add, matmul_.dtype).spread(lanes);
-    kernel_.for_each_from(kernel_.warp, columns.count, kernel_.warps(), [&](const Index& column) {
-      const Val sums = kernel_.fold_from(
-          kernel_.lane, depth_ / lanes, warp_size, {zeros}, [&](const Index& i, const Vals& so_far) {
-            const Index k = (i * lanes).along_lanes(lanes);
-            Coordinates place = rows.batch;
-            place.append({columns.first + column, k});
-            const Val left =
-                is_staged_ ? row_.load(k, {lanes}) : read_left(kernel_, matmul_, rows, 0, k, {lanes});
-            return Vals{mul_add(left, kernel_.elements.at(op.getRhs(), place, {lanes}), so_far[0])};
-          })[0];
-      const Val total = kernel_.combine_lanes(fold_lanes(sums, std::plus<>()), std::plus<>());
-      kernel_.code.when(eq(indices_.value(kernel_.lane), 0), [&] { tile.store(column, total); });
+  Vals fetch(const Stream& stream, const Buffer& matrix, const Place& place) override {
+    ContractOp op = stream.heroes[0];
+    return llvm::map_to_vector(llvm::seq(vector_lanes), [&](int64_t column) {
+      const Index first =
+          indices_.flatten(right_at(op, place, column, place.unit * stream.unit), shape_of(op.getRhs()));
+      return holds_pairs(stream) ? matrix.from(0, DType::i32).load_vector(first / 2, stream.unit / 2)
+                                 : matrix.load_vector(first, stream.unit);
     });
-    return [=](const Index&, const Index& column, const Lanes& active) { return tile.load(column, active); };
+  }
+
+  Vals multiply(const Stream& stream, const Place& place, ArrayRef<Val> fetched, Vals sums) override {
+    const int64_t lanes = std::min(stream.unit, vector_lanes);
+    const Vals right = weights(stream, place, fetched);
+    for (int64_t first = 0; first < stream.unit; first += lanes) {
+      const Index k = (place.unit * stream.unit) + first;
+      for (auto [row, sum] : llvm::enumerate(sums)) {
+        const Val left = staged_ ? staged_->load(row, k, lanes)
+                                 : read_left(kernel_, matmul_, place.rows, 0, k.along_lanes(lanes), {lanes});
+        for (int64_t i = 0; i < lanes; ++i) sum = mul_add(lane_of(left, i), right[first + i], sum);
+      }
+    }
+    return sums;
   }
 
 private:
+  static bool holds_pairs(const Stream& stream) {
+    return byte_width(type_of(stream.stored[0]).dtype) == 2 && stream.unit > 1;
+  }
+
+  /// Columns past the end repeat the last.
+  Coordinates right_at(ContractOp op, const Place& place, int64_t column, const Index& k) const {
+    const Index all = indices_.of(shape_of(op).back());
+    Coordinates at = place.rows.batch;
+    at.append(
+        {all.is_multiple_of(vector_lanes) ? place.column + column : min(place.column + column, all - 1), k});
+    return at;
+  }
+
+  /// For each k of the unit, a vector of the columns.
+  Vals weights(const Stream& stream, const Place& place, ArrayRef<Val> fetched) const {
+    ContractOp op = stream.heroes[0];
+    const Index first = place.unit * stream.unit;
+    if (stream.is_along_columns)
+      return llvm::map_to_vector(llvm::seq(stream.unit), [&](int64_t k) {
+        Coordinates at = place.rows.batch;
+        at.append({place.column.along_lanes(vector_lanes), first + k});
+        return kernel_.elements.at(op.getRhs(), at, {vector_lanes}).spread(vector_lanes);
+      });
+
+    const Vals columns = llvm::map_to_vector(llvm::seq(vector_lanes), [&](int64_t column) {
+      if (fetched.empty())
+        return kernel_.elements.at(op.getRhs(), right_at(op, place, column, first.along_lanes(stream.unit)),
+                                   {stream.unit});
+      const DType dtype = type_of(stream.stored[0]).dtype;
+      const Val values =
+          holds_pairs(stream)
+              ? from_memory(reinterpret(memory_type(kernel_.code, dtype), fetched[column]), dtype)
+              : fetched[column];
+      return convert(values, dtype, matmul_.dtype);
+    });
+    return llvm::map_to_vector(llvm::seq(stream.unit), [&](int64_t k) {
+      return each_lane(vector_lanes, [&](int64_t column) { return lane_of(columns[column], k); });
+    });
+  }
+
   Kernel& kernel_;
   IndexBuilder& indices_;
   const Contractions& matmul_;
-  Index depth_;
-  bool is_staged_;
-  Buffer row_;
+  std::optional<StagedRows> staged_;
 };
 
 } // namespace
 
-Product::Plan float_row_product(const Contractions& matmul) {
-  return {256, 1, 8, 8, [&matmul](Kernel& kernel) { return std::make_unique<FloatRow>(kernel, matmul); }};
+std::unique_ptr<RowProduct> float_row_product(Kernel& kernel, const Contractions& matmul,
+                                              const RowPlan& plan) {
+  return std::make_unique<FloatRow>(kernel, matmul, plan);
 }
 
 } // namespace fhc::cuda
