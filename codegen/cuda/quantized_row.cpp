@@ -14,17 +14,17 @@ public:
   QuantizedRow(Kernel& kernel, const Contractions& matmul, const RowPlan& plan)
       : kernel_(kernel), units_(deposited_steps(matmul) / unit_steps),
         codes_(kernel, DType::i32, plan.rows, 2 * units_, 2),
-        scales_(kernel.shared(DType::f32, plan.rows * units_)),
-        half_sums_(kernel.shared(DType::i32, 2 * plan.rows * units_)) {}
+        notes_(kernel.shared(DType::i32, plan.rows * units_ * vector_lanes)) {}
 
   void deposit(const Index& row, const Index& step, Val values) override {
     const RoundedStep rounded = round_values(kernel_, values);
     const auto number = [&](int64_t value) { return kernel_.code.constant(rounded.codes.type(), value); };
     const Val sum = dp4a(number(in_each_byte(1)), rounded.codes, number(0));
     codes_.store(row, step, rounded.codes);
-    scales_.store((row * units_) + (step / unit_steps), rounded.scale);
-    half_sums_.store((2 * row * units_) + (step / half_steps),
-                     kernel_.combine_lanes(sum, std::plus<>(), 1, half_steps));
+    const Index unit = step / unit_steps;
+    notes_.store(note_at(row, unit) + (step / half_steps % 2),
+                 kernel_.combine_lanes(sum, std::plus<>(), 1, half_steps));
+    notes_.from(0, DType::f32).store(note_at(row, unit) + 2, rounded.scale);
   }
 
   Vals fetch(const Stream& stream, const Buffer& matrix, const Place& place) override {
@@ -44,13 +44,14 @@ private:
     return {kernel_.indices, ContractOp(stream.heroes[0]).getRhs().getDefiningOp<DequantizeOp>(), matrix};
   }
 
+  Index note_at(const Index& row, const Index& unit) const { return ((row * units_) + unit) * vector_lanes; }
+
   Val add_unit(const BlockReader& reader, const BlockReader::Place& place, int64_t row, Val sums) const {
-    const Index unit = place.unit + (row * units_);
-    const Val scale = scales_.load(unit);
-    const Val half_sums = half_sums_.load_vector(2 * unit, 2);
+    const Val note = notes_.load_vector(note_at(row, place.unit), vector_lanes);
+    const Val scale = bitcast(sums.element(), lane_of(note, 2));
     const int64_t halves = 2 / reader.layout.groups_in_unit();
     for (int64_t group = 0; group < reader.layout.groups_in_unit(); ++group) {
-      const Val sum = halves == 1 ? lane_of(half_sums, group) : fold_lanes(half_sums, std::plus<>());
+      const Val sum = halves == 1 ? lane_of(note, group) : lane_of(note, 0) + lane_of(note, 1);
       Val total = sum * -zero_byte(reader.format);
       for (int64_t first = group * half_steps; first < (group + halves) * half_steps; first += half_steps) {
         const Val activations = codes_.load(row, (place.unit * unit_steps) + first, half_steps);
@@ -67,8 +68,7 @@ private:
   Kernel& kernel_;
   int64_t units_;
   StagedRows codes_;
-  Buffer scales_;
-  Buffer half_sums_;
+  Buffer notes_; ///< 16 bytes for a unit: the sums of its halves, and its scale
 };
 
 } // namespace

@@ -3,8 +3,8 @@
 // computes the consumers from the sums in shared memory.
 #include "codegen/common/numerics.h"
 #include "codegen/cuda/share.h"
-#include "compiler/ir/properties.h"
 
+#include <llvm/ADT/SetOperations.h>
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 
 namespace fhc::cuda {
@@ -12,18 +12,6 @@ namespace {
 
 /// A lane has registers for two fetches of this size.
 constexpr int64_t most_doubled_bytes = 72;
-
-/// Whether each launch of the kernel passes frozen weights for these arguments.
-bool are_frozen(KernelOp kernel, ArrayRef<Value> arguments) {
-  bool result = true;
-  kernel->getParentOp()->walk([&](LaunchOp launch) {
-    if (launch.getKernel() != kernel.getSymName()) return;
-    for (const Value argument : arguments)
-      result &= place_of(launch.getOperand(cast<mlir::BlockArgument>(argument).getArgNumber())).getSpace() ==
-                "weights";
-  });
-  return result;
-}
 
 /// A warp's way through a stream: its turns of one strip, then those of the next. The weights of a turn are
 /// asked for during the one before it, even across strips.
@@ -35,11 +23,12 @@ public:
         share_(share), rows_(rows), hero_(stream.heroes[0]), cut_(bundle.cut_of(hero_)) {
     const int64_t heroes = std::ssize(stream.heroes);
     const int64_t warps = kernel.warps() / heroes;
-    hero_number_ = kernel.warp % heroes;
-    split_ = kernel.warp / heroes % stream.splits;
+    const Index warp = kernel.thread / warp_size;
+    hero_number_ = warp % heroes;
+    split_ = warp / heroes % stream.splits;
     quads_ = narrow(indices_, ceil_div(share.count(hero_), vector_lanes));
     quad_step_ = warps / stream.splits * stream.across;
-    first_quad_ = narrow(indices_, kernel.warp / heroes / stream.splits * stream.across);
+    first_quad_ = narrow(indices_, warp / heroes / stream.splits * stream.across);
     if (kernel.warps() % heroes != 0) first_quad_ = select(first_quad_ < quad_step_, first_quad_, quads_);
     units_ = narrow(indices_, ceil_div(indices_.of(shape_of(hero_.getRhs()).back()), stream.unit));
     first_unit_ = narrow(indices_, split_ * stream.along());
@@ -52,7 +41,7 @@ public:
     }
   }
 
-  Vals fetch_first() { return fetch(column_of(first_quad_), first_unit_); }
+  Vals fetch_first() { return fetch(first_quad_, first_unit_); }
 
   /// Leaves the sums of each split in shared memory, and binds the contractions to them.
   void multiply(const Vals& first, int64_t rows) {
@@ -88,39 +77,33 @@ private:
   Val i32(int64_t number) const { return code_.constant(code_.ops.getI32Type(), number); }
   /// A quad is the four columns of a lane, counted within the share.
   Val own_quad(Val first) const { return first + narrow(indices_, kernel_.lane % stream_.across); }
-  /// Over four; negative past the end of the share.
-  Val column_of(Val first_quad) const {
-    const Val quad = own_quad(first_quad);
-    const Index column = cut_.column(share_.first(hero_) + (widen(indices_, quad) * vector_lanes));
-    return select(quad < quads_, narrow(indices_, column / vector_lanes), -1);
-  }
 
   /// Runs `body` in the lanes that have something to do in a turn.
-  Vals in_turn(Val column, Val first_unit, function_ref<Vals(const RowProduct::Place&)> body,
+  Vals in_turn(Val first_quad, Val first_unit, function_ref<Vals(const RowProduct::Place&)> body,
                function_ref<Vals()> otherwise) const {
+    const Val quad = own_quad(first_quad);
     const Val unit = first_unit + narrow(indices_, kernel_.lane / stream_.across);
-    return code_.branch(
-        (column >= 0) & (unit < units_),
-        [&] { return body({rows_, widen(indices_, column) * vector_lanes, widen(indices_, unit)}); },
-        otherwise);
+    const auto at_place = [&] {
+      const Index column = cut_.column(share_.first(hero_) + (widen(indices_, quad) * vector_lanes));
+      return body({rows_, widen(indices_, narrow(indices_, column / vector_lanes)) * vector_lanes,
+                   widen(indices_, unit)});
+    };
+    return code_.branch((quad < quads_) & (unit < units_), at_place, otherwise);
   }
 
-  Vals fetch(Val column, Val first_unit) const {
+  Vals fetch(Val first_quad, Val first_unit) const {
     if (stream_.stored.empty()) return {};
     Vals words;
     return in_turn(
-        column, first_unit,
+        first_quad, first_unit,
         [&](const RowProduct::Place& place) { return words = product_.fetch(stream_, matrix_, place); },
         [&] {
-          return llvm::map_to_vector(
-              words, [&](const Val& word) { return code_.constant(word.type(), 0); });
+          return llvm::map_to_vector(words, [&](const Val& word) { return code_.constant(word.type(), 0); });
         });
   }
 
   /// Gives the sums, and then what is fetched of the next strip.
   Vals multiply_strip(Val quad, const Vals& zeros, const Vals& first) const {
-    const Val column = column_of(quad);
-    const Val next_column = column_of(quad + quad_step_);
     const Val step = i32(stream_.splits * stream_.along());
     int64_t bits = 0;
     for (const Val& words : first) bits += words.lanes() * words.element().getIntOrFloatBitWidth();
@@ -130,12 +113,12 @@ private:
     return code_.loop(first_unit_, units_, step, carried, [&](Val unit, const Vals& so_far) {
       const auto fetch_next = [&] {
         const Val is_last = unit + step >= units_;
-        return fetch(select(is_last, next_column, column), select(is_last, first_unit_, unit + step));
+        return fetch(select(is_last, quad + quad_step_, quad), select(is_last, first_unit_, unit + step));
       };
       const Vals early = bits <= 8 * most_doubled_bytes ? fetch_next() : Vals();
       const Vals sums(ArrayRef(so_far).take_front(zeros.size()));
       Vals next = in_turn(
-          column, unit,
+          quad, unit,
           [&](const RowProduct::Place& place) {
             return product_.multiply(stream_, place, ArrayRef(so_far).drop_front(sums.size()), sums);
           },
@@ -167,7 +150,7 @@ private:
 class RowMatmul {
 public:
   RowMatmul(Kernel& kernel, const Contractions& matmul, const RowPlan& plan)
-      : kernel_(kernel), indices_(kernel.indices), matmul_(matmul), plan_(plan),
+      : kernel_(kernel), indices_(kernel.indices), matmul_(matmul), plan_(plan), thread_(kernel.thread),
         product_((matmul.rounds ? quantized_row_product : float_row_product)(kernel, matmul, plan)) {}
 
   void emit() {
@@ -204,23 +187,45 @@ public:
   }
 
 private:
+  /// LLVM would compute all that follows from a thread's number once, at the start, and then run out of
+  /// registers to keep it in.
+  void renew_thread() {
+    Builder& code = kernel_.code;
+    const Val number = code.emit<mlir::LLVM::InlineAsmOp>(
+        code.ops.getI32Type(), narrow(indices_, thread_).value(), "mov.u32 $0, $1;", "=r,r",
+        /*has_side_effects=*/true, /*is_align_stack=*/false, mlir::LLVM::TailCallKind::None,
+        mlir::LLVM::AsmDialectAttr(), mlir::ArrayAttr());
+    kernel_.thread = widen(indices_, number & (kernel_.threads - 1));
+    kernel_.lane = widen(indices_, number & (warp_size - 1));
+  }
+
   void emit_task(const RowPlan::Part& part, const RowBlock& rows, Val number, Val tasks) {
+    renew_thread();
     Share share(kernel_, matmul_, plan_, part, rows, number, tasks);
+    const auto walk = [&](const Stream& stream) {
+      return Walk(kernel_, *product_, stream, part.bundle, share, rows);
+    };
+    const Stream& first = part.streams.front();
+    const bool is_frozen = llvm::set_is_subset(first.stored, plan_.frozen);
+    Vals fetched = is_frozen ? walk(first).fetch_first() : Vals();
+    share.fetch_sides(/*frozen=*/true);
+    if (plan_.rows == 1) read_ahead(kernel_, matmul_, rows, plan_.frozen);
+
+    kernel_.wait_for_earlier();
+    if (!is_frozen) fetched = walk(first).fetch_first();
+    share.fetch_sides(/*frozen=*/false);
+    const auto deposit = std::bind_front(&RowProduct::deposit, product_.get());
+    stage_rows(kernel_, matmul_, plan_.rows, rows, plan_.is_staged ? Deposit(deposit) : Deposit());
+    share.deposit_sides();
+    kernel_.barrier();
+
     for (const Stream& stream : part.streams) {
-      const bool is_first = &stream == part.streams.begin();
-      const bool is_early = is_first && are_frozen(kernel_.op, stream.stored);
-      Walk walk(kernel_, *product_, stream, part.bundle, share, rows);
-      Vals fetched = is_early ? walk.fetch_first() : Vals();
-      if (is_first) kernel_.wait_for_earlier();
-      if (!is_early) fetched = walk.fetch_first();
-      if (is_first) {
-        share.fetch_sides();
-        const auto deposit = std::bind_front(&RowProduct::deposit, product_.get());
-        stage_rows(kernel_, matmul_, plan_.rows, rows, plan_.is_staged ? Deposit(deposit) : Deposit());
-        kernel_.barrier();
-      }
-      walk.multiply(fetched, plan_.rows);
+      renew_thread();
+      Walk own = walk(stream);
+      own.multiply(&stream == &first ? fetched : own.fetch_first(), plan_.rows);
     }
+    kernel_.barrier();
+    renew_thread();
     share.finish();
   }
 
@@ -228,6 +233,7 @@ private:
   IndexBuilder& indices_;
   const Contractions& matmul_;
   const RowPlan& plan_;
+  Index thread_;
   std::unique_ptr<RowProduct> product_;
 };
 

@@ -20,6 +20,19 @@ constexpr int64_t resident_warps = 32;
 constexpr int64_t room_for_sums = 24 << 10;
 constexpr int64_t room_beside_rows = room_for_sums + (6 << 10);
 
+llvm::DenseSet<Value> frozen_values(KernelOp kernel) {
+  llvm::DenseSet<Value> frozen(llvm::from_range, kernel.getBody()->getArguments());
+  kernel->getParentOp()->walk([&](LaunchOp launch) {
+    if (launch.getKernel() != kernel.getSymName()) return;
+    for (const auto [tensor, argument] : llvm::zip(launch.getOperands(), kernel.getBody()->getArguments()))
+      if (place_of(tensor).getSpace() != "weights") frozen.erase(argument);
+  });
+  for (Operation& op : *kernel.getBody())
+    if (llvm::all_of(op.getOperands(), [&](Value operand) { return frozen.contains(operand); }))
+      frozen.insert_range(op.getResults());
+  return frozen;
+}
+
 /// The argument that holds the right operand as [..., N, K], or as panels if it is quantized.
 Value stored_right(ContractOp op) {
   if (op.getRounds()) return op.getRhs().getDefiningOp<DequantizeOp>().getInput();
@@ -139,15 +152,16 @@ int64_t best_splits(int64_t warps, int64_t strips, int64_t turns, int64_t most) 
 
 } // namespace
 
-RowPlan::RowPlan(KernelOp kernel, const Contractions& matmul, const Target& target) {
+RowPlan::RowPlan(KernelOp kernel, const Contractions& matmul, const Target& target)
+    : frozen(frozen_values(kernel)) {
   for (Bundle& bundle : Bundle::all_in(kernel)) parts.push_back(part_of(std::move(bundle), matmul));
   const int64_t depth = matmul.depth().max();
   const int64_t sums_of_hero =
       room_for_sums / byte_width(matmul.dtype) / llvm::range_size(kernel.getOps<ContractOp>());
 
-  // A rounded unit has a scale and two sums.
+  // A rounded unit has 16 bytes beside its codes.
   const int64_t row_bytes =
-      matmul.rounds ? depth * (Format::unit + 12) / Format::unit : depth * byte_width(matmul.dtype);
+      matmul.rounds ? depth * (Format::unit + 16) / Format::unit : depth * byte_width(matmul.dtype);
   const int64_t rows_that_fit = (target.max_shared_bytes() - room_beside_rows) / (row_bytes + 1024);
   is_staged = matmul.rounds || rows_that_fit > 0;
   rows = std::min({most_rows, matmul.row_count().max(), rows_that_fit});

@@ -41,8 +41,9 @@ struct RowPlan {
   };
 
   SmallVector<Part, 0> parts;
-  int64_t rows = 1;      ///< in a block
-  bool is_staged = true; ///< whether they fit into shared memory
+  llvm::DenseSet<Value> frozen; ///< the values that depend on no earlier launch
+  int64_t rows = 1;             ///< in a block
+  bool is_staged = true;        ///< whether they fit into shared memory
   int64_t warps = 1;
   int64_t resident_blocks = 1;
   int64_t blocks = 1; ///< of the largest grid

@@ -8,7 +8,8 @@
 namespace fhc::cuda {
 namespace {
 
-constexpr int64_t most_steps_at_once = 4;
+/// A wide block has few registers for each thread.
+int64_t most_steps_at_once(int64_t threads) { return threads > 256 ? 2 : 4; }
 
 class RowStaging {
 public:
@@ -17,19 +18,24 @@ public:
         depth_(indices_.of(matmul.depth())) {
     const int64_t steps =
         std::max<int64_t>(llvm::divideCeilSigned(deposited_steps(matmul), kernel.threads), 1);
-    at_once_ = llvm::divideCeilSigned(steps, llvm::divideCeilSigned(steps, most_steps_at_once));
+    at_once_ =
+        llvm::divideCeilSigned(steps, llvm::divideCeilSigned(steps, most_steps_at_once(kernel.threads)));
     find_reductions(matmul.left);
+  }
+
+  /// Loads the chosen inputs, which would otherwise be asked for only after the reductions.
+  void begin_row(const RowBlock& rows, const Index& row, function_ref<bool(Value)> is_chosen) {
+    row_ = rows.batch;
+    row_.append(indices_.unflatten(rows.first + (rows.count == block_rows_ ? row : min(row, rows.count - 1)),
+                                   matmul_.row_shape));
+    if (ceil_div(depth_, values_at_once()) != 1) return;
+    for (const Value input : inputs_)
+      if (type_of(input).dtype == matmul_.dtype && is_chosen(input)) read(input, 0, zero());
   }
 
   void emit(const RowBlock& rows, Deposit deposit) {
     indices_.for_each(indices_.of(Dim(block_rows_)), [&](const Index& row) {
-      // Rows past the end repeat the last.
-      row_ = rows.batch;
-      row_.append(indices_.unflatten(
-          rows.first + (rows.count == block_rows_ ? row : min(row, rows.count - 1)), matmul_.row_shape));
-      if (!reductions_.empty() && ceil_div(depth_, values_at_once()) == 1)
-        for (const Value input : inputs_)
-          if (type_of(input).dtype == matmul_.dtype) read(input, 0, zero());
+      begin_row(rows, row, [](Value) { return true; });
       for (const ReduceOp op : reductions_) reduce(op, row);
       if (deposit) hand_over(row, deposit);
     });
@@ -124,6 +130,11 @@ private:
 };
 
 } // namespace
+
+void read_ahead(Kernel& kernel, const Contractions& matmul, const RowBlock& rows,
+                const llvm::DenseSet<Value>& chosen) {
+  RowStaging(kernel, matmul, 1).begin_row(rows, 0, [&](Value input) { return chosen.contains(input); });
+}
 
 void stage_rows(Kernel& kernel, const Contractions& matmul, int64_t block_rows, const RowBlock& rows,
                 Deposit deposit) {

@@ -19,4 +19,8 @@ inline int64_t deposited_steps(const Contractions& matmul) {
 void stage_rows(Kernel& kernel, const Contractions& matmul, int64_t block_rows, const RowBlock& rows,
                 Deposit deposit);
 
+/// Loads now what `stage_rows` will need of the chosen values for a single row, such as a norm's weights.
+void read_ahead(Kernel& kernel, const Contractions& matmul, const RowBlock& rows,
+                const llvm::DenseSet<Value>& chosen);
+
 } // namespace fhc::cuda

@@ -11,7 +11,8 @@ Share::Share(Kernel& kernel, const Contractions& matmul, const RowPlan& plan, co
       bundle_(part.bundle),
       first_row_((indices_.flatten(rows.batch, matmul.batch_shape) * indices_.of(matmul.row_count())) +
                  rows.first),
-      rows_(rows.count) {
+      rows_(rows.count), free_threads_(kernel.threads),
+      held_(identity_of(kernel.code, Function::add, DType::f32)) {
   const Val all = narrow(indices_, ceil_div(indices_.of(bundle_.columns()), bundle_.width()));
   const Val each = divide_unsigned(all, tasks);
   const Val longer = all - (each * tasks);
@@ -60,19 +61,18 @@ void Share::for_each_element(Value value, const Index& first, int64_t step,
 }
 
 /// The last warps take them, since they have the least else to do.
-void Share::fetch_sides() {
-  held_ = identity_of(kernel_.code, Function::add, DType::f32);
-  int64_t first_thread = kernel_.threads;
+void Share::fetch_sides(bool frozen) {
   for (const Value consumer : bundle_.values) {
     if (!consumer.getDefiningOp<MapOp>()) continue;
     for (mlir::OpOperand& side : consumer.getDefiningOp()->getOpOperands()) {
       const int64_t threads = round_up(size(consumer), warp_size);
       if (bundle_.contains(side.get()) || !kernel_.adjacent_axis(side.get()) ||
-          type_of(side.get()).dtype != DType::f32 || threads > first_thread)
+          type_of(side.get()).dtype != DType::f32 || plan_.frozen.contains(side.get()) != frozen ||
+          threads > free_threads_)
         continue;
-      first_thread_[&side] = first_thread -= threads;
+      first_thread_[&side] = free_threads_ -= threads;
       // A thread before the first is past the end.
-      const Index offset = widen(indices_, narrow(indices_, kernel_.thread - first_thread));
+      const Index offset = widen(indices_, narrow(indices_, kernel_.thread - free_threads_));
       held_ = at_offset(consumer, offset, {held_},
                         [&](const Coordinates& at) { return Vals{kernel_.elements.at(side.get(), at)}; })[0];
     }
@@ -110,8 +110,6 @@ void Share::reduce(Value reduction) {
 }
 
 void Share::finish() {
-  deposit_sides();
-  kernel_.barrier();
   for (const Value value : bundle_.values)
     if (value.getDefiningOp<ReduceOp>()) reduce(value);
   for (const Value yielded : kernel_.op.getYielded())

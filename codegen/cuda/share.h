@@ -20,8 +20,9 @@ public:
   Index offset(Value value, const Coordinates& at) const;
 
   /// Starts to load what the consumers read from memory, such as a residual, so that they need not wait.
-  void fetch_sides();
-  /// Computes and stores the results, once each thread has stored its sums and the contractions are bound.
+  void fetch_sides(bool frozen);
+  void deposit_sides();
+  /// Computes and stores the results, once the contractions are bound.
   void finish();
 
 private:
@@ -30,7 +31,6 @@ private:
                  function_ref<Vals(const Coordinates&)> body) const;
   void for_each_element(Value value, const Index& first, int64_t step,
                         function_ref<void(Index, const Coordinates&)> body) const;
-  void deposit_sides();
   void reduce(Value reduction);
 
   Kernel& kernel_;
@@ -45,6 +45,7 @@ private:
   Index pieces_;
   /// Each thread holds one element of one side, which is an operand of a consumer.
   DenseMap<mlir::OpOperand*, int64_t> first_thread_;
+  int64_t free_threads_;
   Val held_;
 };
 

@@ -45,8 +45,10 @@ Cases row_cases() {
     {"few rows: three alike", {{f32, {up_to("T", 4, 2), 520}}}, &three_alike, {.storage = f16, .calls = each_of("T", {3})}},
     {"quantized: a long norm of few rows", {{f32, {2, 8448}}}, quantized("q4_k", [](const Net& n, Tensor x) {
        return nn::linear(n / "a", nn::rms_norm(n / "norm", x, 1e-6), 20); })},
-    {"few rows: too long for shared memory", {{f32, {1, 52'000}}}, [](const Net& n, Tensor x) {
-       return nn::linear(n / "a", nn::layer_norm(n / "norm", x), 2); }, {.storage = bf16}},
+    {"few rows: too long for shared memory", {{f64, {1, 26'000}}}, [](const Net& n, Tensor x) {
+       return nn::linear(n / "a", nn::layer_norm(n / "norm", x), 2); }},
+    {"few rows: a norm for each head", {{f32, {1, 6, 64}}}, [](const Net& n, Tensor x) {
+       return nn::linear(n / "a", flatten(nn::rms_norm(n / "norm", x, 1e-6), 1, 2), 9); }},
     {"few rows: weights that the launch before makes", {{f32, {3, 64}}, {f32, {64, 64}}}, [](const Net& n, Tensor x, Tensor y) {
        const Tensor w = nn::linear(n, y, 64);
        return Tensors{contract(x, w) + matmul(x, w), w}; }},
