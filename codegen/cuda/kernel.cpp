@@ -49,7 +49,7 @@ Kernel::Kernel(KernelOp op, Builder& builder, const Target& target, int64_t thre
   warp = indices.of(warp_id);
   if (target.is_hopper())
     NVVM::GriddepcontrolOp::create(code.ops, code.location, NVVM::GridDepActionKind::launch_dependents);
-  wait_for_earlier();
+  if (target.is_hopper()) first_wait_ = emit_ordered(code, "griddepcontrol.wait;");
 }
 
 Buffer Kernel::shared(DType dtype, int64_t count) {
@@ -99,9 +99,9 @@ void Kernel::for_each_by_thread(const Index& count, int64_t most, function_ref<v
 }
 
 void Kernel::wait_for_earlier() {
-  if (wait_) wait_->erase();
+  if (first_wait_) std::exchange(first_wait_, nullptr)->erase();
   // LLVM takes its own intrinsic to touch no memory, and would move loads ahead of it.
-  if (target.is_hopper()) wait_ = emit_ordered(code, "griddepcontrol.wait;");
+  if (target.is_hopper()) emit_ordered(code, "griddepcontrol.wait;");
 }
 
 void Kernel::barrier() { NVVM::Barrier0Op::create(code.ops, code.location); }

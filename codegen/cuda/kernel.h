@@ -47,7 +47,8 @@ public:
 
   /// On Hopper a launch starts while earlier ones still run, and until it has waited for them it may read
   /// only frozen weights and write only shared memory. It waits at its start, unless this moves the wait to
-  /// here. Every thread must pass it, even one without work, since later launches rely on that.
+  /// here, or to several places. Every thread must pass one, even one without work, since later launches rely
+  /// on that.
   void wait_for_earlier();
   void barrier();
   /// The value in the lane whose number differs in these bits. The whole warp must be here.
@@ -82,7 +83,7 @@ private:
 
   Val workspace_;
   Val shared_;
-  Operation* wait_ = nullptr;
+  Operation* first_wait_ = nullptr;
   int64_t shared_bytes_ = 0;
   int64_t most_blocks_ = 1;
   DenseMap<Value, bool> uniform_; ///< within a warp
@@ -116,6 +117,7 @@ int64_t lanes_along(const Dim& extent);
 // The generators: one for each hero, and one for kernels without any.
 void emit_loop(Launches& launches);
 void emit_matmul(Launches& launches);
+void emit_row_matmul(Launches& launches);
 void emit_attention(Launches& launches, AttentionOp op);
 void emit_attention_grad(Launches& launches, AttentionGradOp op);
 void emit_scatter(Launches& launches, ScatterOp op);

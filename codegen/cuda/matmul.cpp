@@ -6,13 +6,6 @@
 namespace fhc::cuda {
 namespace {
 
-Product::Plan choose_product(const Contractions& matmul, const Target& target) {
-  constexpr int64_t few_rows = 4;
-  if (matmul.row_count().max() > few_rows)
-    if (std::optional<Product::Plan> plan = tiled_product(matmul, target)) return *plan;
-  return matmul.rounds ? quantized_row_product(matmul) : float_row_product(matmul);
-}
-
 class Matmul {
 public:
   Matmul(Kernel& kernel, const Contractions& matmul, const Product::Plan& plan)
@@ -113,8 +106,12 @@ Val read_left(Kernel& kernel, const Contractions& matmul, const RowBlock& rows, 
 }
 
 void emit_matmul(Launches& launches) {
+  constexpr int64_t few_rows = 4;
   Contractions matmul(launches.op);
-  const Product::Plan plan = choose_product(matmul, launches.target);
+  const std::optional<Product::Plan> tiled =
+      matmul.row_count().max() > few_rows ? tiled_product(matmul, launches.target) : std::nullopt;
+  if (!tiled) return emit_row_matmul(launches);
+  const Product::Plan& plan = *tiled;
   for (Strand& strand : matmul.strands) strand.block_columns = plan.block_columns(strand);
   launches.add(plan.threads, [&](Kernel& kernel) { Matmul(kernel, matmul, plan).emit(); });
 }

@@ -49,9 +49,6 @@ public:
   virtual Tile multiply(ContractOp op, const RowBlock& rows, const ColumnBlock& columns) = 0;
 };
 
-/// A row at a time, for which all that counts is how fast the weights stream in.
-Product::Plan float_row_product(const Contractions& matmul);
-Product::Plan quantized_row_product(const Contractions& matmul);
 /// Many rows at a time; nothing if even the smallest tile needs too much shared memory.
 std::optional<Product::Plan> tiled_product(const Contractions& matmul, const Target& target);
 

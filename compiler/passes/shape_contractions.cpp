@@ -67,6 +67,8 @@ void split_depth(ContractOp op) {
   const int64_t columns = right.shape[0].max();
   const int64_t results = element_count(shape_of(op)).max();
   if (results == 0 || 4 * results > part_depth * (columns + (results / columns))) return;
+  // A few rows stream a weight once, as they do a packed one, and a GPU's warps share the depth.
+  if (right_source(op).value.getDefiningOp<ReadOp>() && results <= 4 * columns) return;
 
   OpBuilder builder(op);
   GraphBuilder graph(builder, op.getLoc());

@@ -1,7 +1,8 @@
 fhc_add_library(fhc_test_cases
   cases/attention.cpp cases/contractions.cpp cases/elementwise.cpp cases/gradients.cpp cases/indexing.cpp
   cases/layers.cpp cases/quantized.cpp cases/random_graphs.cpp
-  cases/reductions.cpp cases/samples.cpp cases/scans.cpp cases/state.cpp cases/tiles.cpp cases/views.cpp)
+  cases/reductions.cpp cases/rows.cpp
+  cases/samples.cpp cases/scans.cpp cases/state.cpp cases/tiles.cpp cases/views.cpp)
 target_compile_options(fhc_test_cases PRIVATE -O0)
 target_link_libraries(fhc_test_cases PUBLIC fh_dsl INTERFACE $<LINK_ONLY:fhc_test_reference>)
 
