@@ -18,7 +18,7 @@ constexpr int64_t most_warps = 16;
 constexpr int64_t resident_warps = 32;
 /// The shared memory for the sums of all contractions, and that for all else but the rows.
 constexpr int64_t room_for_sums = 24 << 10;
-constexpr int64_t room_beside_rows = room_for_sums + (6 << 10);
+constexpr int64_t room_beside_rows = room_for_sums + (16 << 10);
 
 llvm::DenseSet<Value> frozen_values(KernelOp kernel) {
   llvm::DenseSet<Value> frozen(llvm::from_range, kernel.getBody()->getArguments());
@@ -172,7 +172,7 @@ RowPlan::RowPlan(KernelOp kernel, const Contractions& matmul, const Target& targ
   const int64_t blocks_that_fit = rows == 1 && matmul.dtype != DType::f64 ? resident_warps / most_warps : 1;
   const int64_t row_blocks =
       std::max<int64_t>(matmul.batch_count().max() * divideCeilSigned(matmul.row_count().max(), rows), 1);
-  const int64_t slots = blocks_that_fit * Target::multiprocessors / row_blocks;
+  const int64_t slots = blocks_that_fit * target.multiprocessors() / row_blocks;
   cut_all(parts, slots, depth);
   share_out(parts, slots);
 

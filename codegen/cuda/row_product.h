@@ -16,7 +16,7 @@ public:
 
   virtual ~RowProduct() = default;
 
-  /// A `Deposit` into shared memory.
+  /// A `StepSink` into shared memory.
   virtual void deposit(const Index& row, const Index& step, Val values) = 0;
   /// Starts to load a stored matrix. Nothing waits for the words until they are multiplied.
   virtual Vals fetch(const Stream& stream, const Buffer& matrix, const Place& place) = 0;

@@ -33,7 +33,7 @@ public:
       if (type_of(input).dtype == matmul_.dtype && is_chosen(input)) read(input, 0, zero());
   }
 
-  void emit(const RowBlock& rows, Deposit deposit) {
+  void emit(const RowBlock& rows, StepSink deposit) {
     indices_.for_each(indices_.of(Dim(block_rows_)), [&](const Index& row) {
       begin_row(rows, row, [](Value) { return true; });
       for (const ReduceOp op : reductions_) reduce(op, row);
@@ -103,7 +103,7 @@ private:
     });
   }
 
-  void hand_over(const Index& row, Deposit deposit) {
+  void hand_over(const Index& row, StepSink deposit) {
     indices_.for_each(depth_, values_at_once(), [&](const Index& first) {
       for (const auto [turn, values] : llvm::enumerate(read(matmul_.left, first, zero()))) {
         const Index step = step_of(first, static_cast<int64_t>(turn));
@@ -137,7 +137,7 @@ void read_ahead(Kernel& kernel, const Contractions& matmul, const RowBlock& rows
 }
 
 void stage_rows(Kernel& kernel, const Contractions& matmul, int64_t block_rows, const RowBlock& rows,
-                Deposit deposit) {
+                StepSink deposit) {
   RowStaging(kernel, matmul, block_rows).emit(rows, deposit);
 }
 

@@ -7,7 +7,7 @@ namespace fhc::cuda {
 
 /// Takes the four values from k = 4 `step` on, which are zeros after the row. A whole warp is here, with
 /// adjacent steps.
-using Deposit = function_ref<void(const Index& row, const Index& step, Val values)>;
+using StepSink = function_ref<void(const Index& row, const Index& step, Val values)>;
 
 /// The most that a row has: those of whole warps.
 inline int64_t deposited_steps(const Contractions& matmul) {
@@ -17,7 +17,7 @@ inline int64_t deposited_steps(const Contractions& matmul) {
 /// Deposits `block_rows` rows, of which those past the block's end repeat its last. No barrier follows.
 /// Without a deposit it only computes the reductions of a single row, for `read_left`.
 void stage_rows(Kernel& kernel, const Contractions& matmul, int64_t block_rows, const RowBlock& rows,
-                Deposit deposit);
+                StepSink deposit);
 
 /// Loads now what `stage_rows` will need of the chosen values for a single row, such as a norm's weights.
 void read_ahead(Kernel& kernel, const Contractions& matmul, const RowBlock& rows,

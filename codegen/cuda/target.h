@@ -15,10 +15,10 @@ struct Target {
   bool is_hopper() const { return compute_capability == 90; }
   /// What a block can have.
   int64_t max_shared_bytes() const { return is_hopper() ? 227 << 10 : portable_shared_bytes; }
+  /// Of an H100 or an A100. Work is cut for so many, and is right on any number.
+  int64_t multiprocessors() const { return is_hopper() ? 132 : 108; }
 
   static constexpr int64_t portable_shared_bytes = 99 << 10;
-  /// Of the largest GPUs. Work is cut for so many, and is right on any number.
-  static constexpr int64_t multiprocessors = 132;
   /// The rows in a panel of a quantized matrix: so many that even a byte of each fills a sector.
   static constexpr int64_t panel_width = 32;
 };
