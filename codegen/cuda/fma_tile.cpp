@@ -68,8 +68,16 @@ void emit_fma_tile(TileJob& job, DType dtype) {
 } // namespace
 
 TileMethod fma_method(DType dtype, TileSize shape) {
+  // Each element of shared memory is read by a whole side of the square.
+  const auto bytes = static_cast<double>(byte_width(dtype));
+  const Effort::Element element{bytes, computing_instructions + square_side};
   return {StagedTile::bytes(dtype, shape.rows, fma_depth, deposit_stages) +
               StagedTile::bytes(dtype, shape.columns, fma_depth, deposit_stages),
+          {.cores = Cores::ordinary,
+           .instructions = bytes / 4,
+           .left = element,
+           .right = element,
+           .waits_after = fma_depth},
           [=](TileJob& job) { emit_fma_tile(job, dtype); }};
 }
 

@@ -1,11 +1,10 @@
-// How a block of threads multiplies some rows of a matmul with some of its columns. matmul.cpp shares out the
-// blocks and computes their consumers; each kind of product loads and multiplies tiles in its own way.
+// A matmul of many rows is cut into tasks: a block of rows by a block of one strand's columns. A task's
+// products end in shared memory, from where the consumers are computed.
 #pragma once
 
 #include "codegen/common/contractions.h"
+#include "codegen/cuda/cost.h"
 #include "codegen/cuda/kernel.h"
-
-#include <numeric>
 
 namespace fhc::cuda {
 
@@ -15,42 +14,64 @@ struct RowBlock {
   Index count;
 };
 
-struct ColumnBlock {
-  Index first;
-  Index count;
-  int64_t capacity; ///< the strand's `block_columns`
+struct Task {
+  const Strand& strand;
+  RowBlock rows;
+  Index row_block; ///< counts through all batches
+  Index first_row; ///< and so does this
+  Index first_column;
+  Index columns;
+  Index part; ///< of k
 };
 
-class Product {
+/// Reads a contraction's finished block, by a row and a column within it.
+using Tile = std::function<Val(const Index& row, const Index& column, const Lanes&)>;
+
+class Blocking {
 public:
-  /// Reads the finished block from shared memory, by a row and a column within it.
-  using Tile = std::function<Val(const Index& row, const Index& column, const Lanes&)>;
+  /// A strand's blocks have the columns that it `wants`, or the nearest that are whole groups and multiples
+  /// of `step`.
+  Blocking(const Contractions& matmul, int64_t rows, function_ref<int64_t(const Strand&)> wants,
+           int64_t step);
 
-  /// What matmul.cpp has to know before there is a kernel.
-  struct Plan {
-    int64_t threads;
-    int64_t rows;        ///< in a block, at most
-    int64_t columns;     ///< in a block, unless whole groups need fewer or more
-    int64_t column_step; ///< divides a block's columns
-    std::function<std::unique_ptr<Product>(Kernel&)> make = nullptr;
+  int64_t row_blocks(SizeOf size_of) const;
+  int64_t tasks(SizeOf size_of) const;
+  Index row_blocks(IndexBuilder& indices) const;
+  RowBlock row_block(IndexBuilder& indices, const Index& number) const;
 
-    int64_t block_columns(const Strand& strand) const {
-      const int64_t least = std::lcm(strand.group_width, column_step);
-      return std::max(columns / least * least, least);
-    }
-  };
+  /// `prepare` does what all strands need. A barrier follows each task.
+  void for_each_task(Kernel& kernel, function_ref<void(const Task&)> body,
+                     function_ref<void(const RowBlock&)> prepare = nullptr) const;
+  /// Stores the results that follow from the tiles, of which each of the strand's contractions has one.
+  void finish(Kernel& kernel, const Task& task, ArrayRef<Tile> tiles) const;
 
-  virtual ~Product() = default;
+  const Contractions* matmul;
+  SmallVector<Strand> strands;
+  int64_t rows;
+  int64_t parts = 1;
 
-  /// Does what all contractions and columns share. If there is only one block of rows, that is once for all
-  /// tasks.
-  virtual void prepare(const RowBlock& rows) = 0;
-  /// A barrier comes before the tile is read, and another after that.
-  virtual Tile multiply(ContractOp op, const RowBlock& rows, const ColumnBlock& columns) = 0;
+private:
+  void produce(Kernel& kernel, const Task& task, Value yielded) const;
 };
 
-/// Many rows at a time; nothing if even the smallest tile needs too much shared memory.
-std::optional<Product::Plan> tiled_product(const Contractions& matmul, const Target& target);
+/// One way to do a whole kernel. It lasts as long as the contractions that it was made for.
+struct MatmulPlan {
+  std::function<double(SizeOf)> seconds;
+  std::function<void(Launches&)> emit;
+};
+
+/// In one launch, whose blocks compute their operands for themselves.
+SmallVector<MatmulPlan> tiled_plans(const Contractions& matmul, const Target& target);
+/// On Hopper, with a launch before that computes the left operand once.
+SmallVector<MatmulPlan> streamed_plans(const Contractions& matmul, const Target& target);
+
+/// Plans are chosen for the largest call.
+inline int64_t at_bound(const Dim& extent) { return extent.max(); }
+/// Whether `divisor` divides the extent in every call.
+bool is_multiple(const Dim& extent, int64_t divisor);
+/// What the right operands take, if `element_bytes` are those of one contraction's elements.
+double right_bytes(const Contractions& matmul, SizeOf size_of,
+                   function_ref<double(ContractOp)> element_bytes);
 
 /// Elements of the left operand. `row` counts within the block.
 Val read_left(Kernel& kernel, const Contractions& matmul, const RowBlock& rows, const Index& row,

@@ -249,7 +249,16 @@ TileMethod quantized_method(ContractOp op, TileSize shape) {
   for (const int64_t lines : {shape.rows, shape.columns})
     bytes += StagedTile::bytes(DType::i32, lines, chunk_words, deposit_stages) +
              (2 * GroupNumbers::count(lines) * byte_width(DType::f32));
-  return {bytes, [](TileJob& job) { QuantizedTile(job).emit(); }};
+  // Each group's sums are converted and scaled twice, and each row is rounded again for every tile.
+  const Effort effort{
+      .cores = Cores::mma,
+      .products = 0.5,
+      .instructions = 4.0 * static_cast<double>(layout.groups_in_unit()) / Format::unit,
+      .left = {4, 4 * computing_instructions},
+      .right = {static_cast<double>(layout.block_bytes()) / static_cast<double>(layout.format.values),
+                unpacking_instructions},
+      .waits_after = mma_steps * Format::unit};
+  return {bytes, effort, [](TileJob& job) { QuantizedTile(job).emit(); }};
 }
 
 } // namespace fhc::cuda

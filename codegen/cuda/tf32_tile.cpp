@@ -1,5 +1,6 @@
 // f32 times f32 on tensor cores, with both rounded to tf32 on their way into shared memory.
 #include "codegen/cuda/warp_tile.h"
+#include "codegen/cuda/warpgroup_tile.h"
 
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 
@@ -9,6 +10,7 @@ namespace {
 namespace NVVM = mlir::NVVM;
 
 constexpr int64_t tf32_depth = mma_chunk_bytes / 4;
+constexpr int64_t warpgroup_tf32_depth = 32;
 
 Val round_to_tf32(Val x) {
   Builder& code = x.builder();
@@ -25,7 +27,7 @@ Loader rounding_loader(const TileJob& job, const Side& side, const StagedTile& t
   });
 }
 
-void emit_tf32_tile(TileJob& job) {
+void emit_tf32_by_warps(TileJob& job) {
   const WarpTile warp(job);
   const StagedTile left(job, DType::f32, job.left.capacity, tf32_depth, job.left.along_depth, deposit_stages);
   const StagedTile right(job, DType::f32, job.right.capacity, tf32_depth, job.right.along_depth,
@@ -50,12 +52,28 @@ void emit_tf32_tile(TileJob& job) {
                          warp.zeros(), add_chunk));
 }
 
+/// `wgmma` cannot transpose tf32, so the loaders do.
+void emit_tf32_by_warpgroups(TileJob& job) {
+  const WarpgroupTile group(job);
+  const StagedTile left(job, DType::f32, job.left.capacity, warpgroup_tf32_depth, true, deposit_stages);
+  const StagedTile right(job, DType::f32, job.right.capacity, warpgroup_tf32_depth, true, deposit_stages);
+  group.store(fold_chunks(job, warpgroup_tf32_depth,
+                          {turning_loader(job, job.left, left, round_to_tf32),
+                           turning_loader(job, job.right, right, round_to_tf32)},
+                          group.zeros(), [&](const Index& chunk, Vals sums) {
+                            return group.multiply(left, right, chunk, std::move(sums));
+                          }));
+}
+
 } // namespace
 
-TileMethod tf32_method(TileSize shape) {
-  return {StagedTile::bytes(DType::f32, shape.rows, tf32_depth, deposit_stages) +
-              StagedTile::bytes(DType::f32, shape.columns, tf32_depth, deposit_stages),
-          emit_tf32_tile};
+TileMethod tf32_method(TileSize shape, Cores cores) {
+  const int64_t depth = cores == Cores::wgmma ? warpgroup_tf32_depth : tf32_depth;
+  const Effort::Element element{4, computing_instructions};
+  return {StagedTile::bytes(DType::f32, shape.rows, depth, deposit_stages) +
+              StagedTile::bytes(DType::f32, shape.columns, depth, deposit_stages),
+          {.cores = cores, .products = 2, .left = element, .right = element, .waits_after = depth},
+          cores == Cores::wgmma ? emit_tf32_by_warpgroups : emit_tf32_by_warps};
 }
 
 } // namespace fhc::cuda

@@ -1,5 +1,7 @@
 #include "codegen/cuda/tile.h"
 
+#include "codegen/cuda/wgmma.h"
+
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
@@ -23,19 +25,53 @@ Vals fetch_if(Builder& code, Val exists, function_ref<Vals()> fetch) {
 }
 
 /// The line and the k at which a tile's vector begins, counting along the memory.
-std::pair<Index, Index> place_of_item(const StagedTile& tile, int64_t lanes, const Index& item) {
+std::pair<Index, Index> place_of_item(const StagedTile& tile, bool along_depth, int64_t lanes,
+                                      const Index& item) {
+  if (along_depth != tile.along_depth) {
+    // A warp reads a sector of eight lines at each of some k, and the swizzle spreads them over all banks.
+    const int64_t in_sector = 8 / lanes;
+    const int64_t run = warp_size / in_sector;
+    const Index warp = item / warp_size;
+    return {(warp % (tile.lines / 8) * 8) + (item % in_sector * lanes),
+            (warp / (tile.lines / 8) * run) + (item / in_sector % run)};
+  }
   const int64_t run = (tile.along_depth ? tile.depth : tile.lines) / lanes;
   const Index within = item % run * lanes;
   return tile.along_depth ? std::pair(item / run, within) : std::pair(within, item / run);
 }
 
-/// ptxas unrolls a small tile's loop until its registers spill.
-void forbid_unrolling(Operation* loop) {
-  mlir::MLIRContext* context = loop->getContext();
-  const auto never =
-      mlir::LLVM::LoopUnrollAttr::get(context, mlir::BoolAttr::get(context, true), {}, {}, {}, {}, {}, {});
-  loop->setAttr("loop_annotation", mlir::LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, never, {}, {}, {},
-                                                                       {}, {}, {}, {}, {}, {}, {}, {}));
+/// Vectors run along k, or else along the lines.
+Loader vector_loader(const TileJob& job, const Side& side, const StagedTile& tile, bool along_depth,
+                     const TileDeposit& deposit) {
+  Kernel& kernel = job.kernel;
+  const int64_t widest = std::min(vector_lanes, tile.piece());
+  const int64_t lanes = (along_depth ? job.depth : side.count).is_multiple_of(widest) ? widest : 1;
+  const int64_t items = tile.lines * tile.depth / lanes;
+  const bool is_whole = job.depth.is_multiple_of(tile.depth);
+
+  const auto fetch = [=, &kernel, &job, &side](const Index& chunk) {
+    const int64_t line_lanes = along_depth ? 1 : lanes;
+    const int64_t k_lanes = lanes / line_lanes;
+    Vals values;
+    for (int64_t first = 0; first < items; first += kernel.threads) {
+      auto [line, k] = place_of_item(tile, along_depth, lanes,
+                                     items < kernel.threads ? kernel.thread % items : kernel.thread + first);
+      k = k + (chunk * tile.depth);
+      if (side.count != side.capacity) line = min(line, side.count - line_lanes);
+      if (!is_whole) k = min(k, job.depth - k_lanes);
+      values.push_back(side.read(line.along_lanes(line_lanes), k.along_lanes(k_lanes), {lanes}));
+    }
+    return values;
+  };
+  const auto deposit_all = [=, &kernel, &job](const Index& chunk, const Vals& values) {
+    for_own_items(kernel, items, [&](const Index& item, int64_t turn) {
+      const auto [line, k] = place_of_item(tile, along_depth, lanes, item);
+      Val x = values[turn];
+      if (!is_whole) x = select(kernel.indices.value(k + (chunk * tile.depth) - job.depth) < 0, x, 0);
+      deposit(chunk, line, k, x);
+    });
+  };
+  return {deposit_turns, fetch, deposit_all};
 }
 
 } // namespace
@@ -58,13 +94,17 @@ int64_t StagedTile::bytes(DType dtype, int64_t lines, int64_t depth, int64_t sta
 }
 
 Index StagedTile::offset(const Index& chunk, const Index& line, const Index& k) const {
-  const Index stage = stage_of(*indices_, chunk, stages_);
-  if (!along_depth) return (((stage * depth) + k) * (lines + line_padding)) + line;
+  if (!along_depth)
+    return (((stage_of(*indices_, chunk, stages_) * depth) + k) * (lines + line_padding)) + line;
   // The pieces of a line are swizzled, so that the same piece of eight lines covers all banks.
   const int64_t pieces = depth / piece();
   const Index swizzle = line / (bank_bytes / piece_bytes / pieces) % pieces;
   const Index place = indices_->of(indices_->value(k / piece()) ^ indices_->value(swizzle));
-  return (((stage * lines) + line) * depth) + (place * piece()) + (k % piece());
+  return line_start(chunk, line) + (place * piece()) + (k % piece());
+}
+
+Index StagedTile::line_start(const Index& chunk, const Index& line) const {
+  return ((stage_of(*indices_, chunk, stages_) * lines) + line) * depth;
 }
 
 Index stage_of(IndexBuilder& indices, const Index& chunk, int64_t stages) {
@@ -92,39 +132,31 @@ void for_own_items(Kernel& kernel, int64_t count, function_ref<void(const Index&
   }
 }
 
-Loader computing_loader(const TileJob& job, const Side& side, const StagedTile& tile, Deposit deposit) {
-  Kernel& kernel = job.kernel;
-  const int64_t widest = std::min(vector_lanes, tile.piece());
-  const int64_t lanes = (tile.along_depth ? job.depth : side.count).is_multiple_of(widest) ? widest : 1;
-  const int64_t items = tile.lines * tile.depth / lanes;
-  const bool is_whole = job.depth.is_multiple_of(tile.depth);
+Loader computing_loader(const TileJob& job, const Side& side, const StagedTile& tile, TileDeposit deposit) {
+  if (!deposit)
+    deposit = [=](const Index& chunk, const Index& line, const Index& k, Val x) {
+      tile.buffer.store_vector(tile.offset(chunk, line, k), x);
+    };
+  return vector_loader(job, side, tile, tile.along_depth, deposit);
+}
 
-  const auto fetch = [=, &kernel, &job, &side](const Index& chunk) {
-    const int64_t line_lanes = tile.along_depth ? 1 : lanes;
-    const int64_t k_lanes = lanes / line_lanes;
-    Vals values;
-    for (int64_t first = 0; first < items; first += kernel.threads) {
-      auto [line, k] =
-          place_of_item(tile, lanes, items < kernel.threads ? kernel.thread % items : kernel.thread + first);
-      k = k + (chunk * tile.depth);
-      if (side.count != side.capacity) line = min(line, side.count - line_lanes);
-      if (!is_whole) k = min(k, job.depth - k_lanes);
-      values.push_back(side.read(line.along_lanes(line_lanes), k.along_lanes(k_lanes), {lanes}));
-    }
-    return values;
+Loader turning_loader(const TileJob& job, const Side& side, const StagedTile& tile, Val (*change)(Val)) {
+  const bool along_depth = side.along_depth;
+  const auto deposit = [=](const Index& chunk, const Index& line, const Index& k, Val x) {
+    x = change(x);
+    if (along_depth) return tile.buffer.store_vector(tile.offset(chunk, line, k), x);
+    for (int64_t lane = 0; lane < x.lanes(); ++lane)
+      tile.buffer.store(tile.offset(chunk, line + lane, k), lane_of(x, lane));
   };
-  const auto deposit_all = [=, &kernel, &job](const Index& chunk, const Vals& values) {
-    for_own_items(kernel, items, [&](const Index& item, int64_t turn) {
-      const auto [line, k] = place_of_item(tile, lanes, item);
-      Val x = values[turn];
-      if (!is_whole) x = select(kernel.indices.value(k + (chunk * tile.depth) - job.depth) < 0, x, 0);
-      if (deposit)
-        deposit(chunk, line, k, x);
-      else
-        tile.buffer.store_vector(tile.offset(chunk, line, k), x);
-    });
-  };
-  return {deposit_turns, fetch, deposit_all};
+  return vector_loader(job, side, tile, along_depth, deposit);
+}
+
+void forbid_unrolling(Operation* loop) {
+  mlir::MLIRContext* context = loop->getContext();
+  const auto never =
+      mlir::LLVM::LoopUnrollAttr::get(context, mlir::BoolAttr::get(context, true), {}, {}, {}, {}, {}, {});
+  loop->setAttr("loop_annotation", mlir::LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, never, {}, {}, {},
+                                                                       {}, {}, {}, {}, {}, {}, {}, {}));
 }
 
 void copy_piece(Builder& code, Value to, Value from, Val is_wanted) {
@@ -161,6 +193,7 @@ Vals fold_chunks(const TileJob& job, int64_t chunk_depth, ArrayRef<Loader> loade
         code.when(exists(chunk), [&] { loaders[i].deposit(indices.of(chunk), fetched[i]); });
     }
     if (copies) NVVM::CpAsyncWaitGroupOp::create(code.ops, code.location, copy_turns - 1);
+    if (job.cores == Cores::wgmma) fence_for_async(code);
     job.kernel.barrier();
     return next;
   });

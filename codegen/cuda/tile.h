@@ -2,6 +2,7 @@
 // memory, some turns before a method multiplies it into sums that stay in registers.
 #pragma once
 
+#include "codegen/cuda/halves.h"
 #include "codegen/cuda/product.h"
 
 namespace fhc::cuda {
@@ -9,11 +10,6 @@ namespace fhc::cuda {
 inline constexpr int64_t tile_threads = 256;
 /// What one lane moves at most, and a row of a matrix for `ldmatrix`.
 inline constexpr int64_t piece_bytes = 16;
-
-struct TileSize {
-  int64_t rows;
-  int64_t columns;
-};
 
 /// An operand's part in a tile. Its lines are the tile's rows or its columns.
 struct Side {
@@ -30,6 +26,7 @@ struct TileJob {
 
   Kernel& kernel;
   ContractOp op;
+  Cores cores;
   Coordinates batch;
   Index first_column;
   Index depth;
@@ -45,14 +42,15 @@ struct TileJob {
 /// How tiles are multiplied.
 struct TileMethod {
   int64_t staging_bytes;
+  Effort effort;
   std::function<void(TileJob&)> emit;
 };
 
 /// On the ordinary cores, in f32 or f64.
 TileMethod fma_method(DType dtype, TileSize shape);
-/// On tensor cores, with a right operand whose values are all of the 16-bit type `dtype`.
-TileMethod half_method(DType dtype, TileSize shape, bool may_round);
-TileMethod tf32_method(TileSize shape);
+/// On tensor cores, with a right operand whose values are all of the terms' type.
+TileMethod half_method(HalfTerms terms, TileSize shape, Cores cores);
+TileMethod tf32_method(TileSize shape, Cores cores);
 TileMethod quantized_method(ContractOp op, TileSize shape);
 
 /// Some consecutive chunks of an operand in shared memory, laid out so that no access has a bank conflict.
@@ -63,6 +61,8 @@ public:
 
   /// A vector from here on runs along the memory, and must stay within its piece.
   Index offset(const Index& chunk, const Index& line, const Index& k) const;
+  /// In a tile that lies along k.
+  Index line_start(const Index& chunk, const Index& line) const;
   int64_t piece() const { return piece_bytes / byte_width(buffer.dtype()); }
 
   Buffer buffer;
@@ -92,13 +92,16 @@ inline constexpr int64_t copy_turns = 2;
 inline constexpr int64_t deposit_stages = deposit_turns + 1;
 inline constexpr int64_t copy_stages = copy_turns + 1;
 
-using Deposit = std::function<void(const Index& chunk, const Index& line, const Index& k, Val values)>;
+using TileDeposit = std::function<void(const Index& chunk, const Index& line, const Index& k, Val values)>;
 
 /// Computes an operand, with all its producers, for a tile laid out as `tile` is. Adjacent threads get
 /// adjacent vectors. Past the depth there are zeros, and the last line repeats. Without `deposit`, stores
 /// them in `tile`.
 Loader computing_loader(const TileJob& job, const Side& side, const StagedTile& tile,
-                        Deposit deposit = nullptr);
+                        TileDeposit deposit = nullptr);
+/// The same for a tile of f32 that lies along k, whichever way the operand does. `change` comes before the
+/// stores.
+Loader turning_loader(const TileJob& job, const Side& side, const StagedTile& tile, Val (*change)(Val));
 
 /// Starts a copy of a piece from global to shared memory; or of zeros, if `is_wanted` is given and false.
 void copy_piece(Builder& code, Value to, Value from, Val is_wanted = {});
@@ -106,6 +109,9 @@ void copy_piece(Builder& code, Value to, Value from, Val is_wanted = {});
 /// Threads `sums` through `multiply` for each chunk. After that the staging memory is free.
 Vals fold_chunks(const TileJob& job, int64_t chunk_depth, ArrayRef<Loader> loaders, const Vals& sums,
                  function_ref<Vals(const Index& chunk, Vals sums)> multiply);
+
+/// ptxas unrolls a small tile's loop until its registers spill.
+void forbid_unrolling(Operation* loop);
 
 /// A single scalar stays one.
 Val vector_from(ArrayRef<Val> lanes);

@@ -1,42 +1,40 @@
-// Chooses the tile, and a method for each contraction, and lays out a block's shared memory for them.
+// A matmul in one launch: a method for each contraction, and a block's shared memory laid out for them.
+#include "codegen/cuda/halves.h"
 #include "codegen/cuda/row_reductions.h"
-#include "codegen/cuda/tile.h"
+#include "codegen/cuda/warpgroup_tile.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::cuda {
 namespace {
 
-constexpr std::array<TileSize, 8> shapes = {
-    {{128, 128}, {64, 128}, {64, 64}, {32, 128}, {32, 64}, {32, 32}, {16, 64}, {16, 16}}};
-/// Each of the eight warps needs 16 x 8 sums for `mma`.
-constexpr int64_t least_for_tensor_cores = int64_t{16} * 64;
+constexpr std::array<TileSize, 10> shapes = {
+    {{128, 128}, {64, 128}, {64, 64}, {32, 128}, {64, 32}, {32, 64}, {64, 16}, {32, 32}, {16, 64}, {16, 16}}};
 /// Elements after each row of finished sums, which keep a warp's stores in different banks.
 constexpr int64_t sums_padding = 8;
 
 /// Nothing if the contraction's method has no tile of this shape.
 std::optional<TileMethod> method_for(ContractOp op, TileSize shape, const Target& target) {
   const DType dtype = type_of(op.getLhs()).dtype;
-  const RightSource right = right_source(op);
-  const DType stored = type_of(right.value).dtype;
-  const bool is_half = right.is_exact && (stored == DType::f16 || stored == DType::bf16);
+  const std::optional<DType> half = half_type_of(op);
   // The largest tile leaves no registers for wider sums, each unit's scales, or the addresses of scalar
   // loads.
   const bool is_ragged = lanes_along(shape_of(op.getLhs()).back()) == 1;
   if ((dtype == DType::f64 || op.getRounds() || is_ragged) && shape.rows > 64) return std::nullopt;
-  if (dtype != DType::f32 || !(op.getRounds() || is_half || target.allows_tf32))
-    return fma_method(dtype, shape);
-  if (shape.rows * shape.columns < least_for_tensor_cores) return std::nullopt;
+  if (dtype != DType::f32 || !(op.getRounds() || half || target.allows_tf32)) return fma_method(dtype, shape);
+  const std::optional<Cores> cores = WarpgroupTile::cores_for(shape, op.getRounds() ? Target() : target);
+  if (!cores) return std::nullopt;
   if (op.getRounds()) return quantized_method(op, shape);
-  return is_half ? half_method(stored, shape, target.allows_tf32) : tf32_method(shape);
+  return half ? half_method({*half, target.allows_tf32}, shape, *cores) : tf32_method(shape, *cores);
 }
 
 /// A strand's finished sums come first, and then the staging memory. Strands take turns in the same memory.
 struct Layout {
-  Layout(const Contractions& matmul, const Strand& strand, TileSize shape, int64_t block_columns)
-      : row_stride(round_up(block_columns, shape.columns) + sums_padding),
-        sums_bytes(shape.rows * row_stride * byte_width(matmul.dtype)),
+  Layout(const Contractions& matmul, const Strand& strand, TileSize shape)
+      : row_stride(round_up(strand.block_columns, shape.columns) + sums_padding),
+        sums_bytes(round_up(shape.rows * row_stride * byte_width(matmul.dtype), swizzle_period)),
         // The last sums can replace their own operands, unless more columns are still to come.
-        staging_at((std::ssize(strand.heroes) - (block_columns <= shape.columns ? 1 : 0)) * sums_bytes) {}
+        staging_at((std::ssize(strand.heroes) - (strand.block_columns <= shape.columns ? 1 : 0)) *
+                   sums_bytes) {}
 
   int64_t row_stride;
   int64_t sums_bytes;
@@ -44,26 +42,47 @@ struct Layout {
 };
 
 struct Choice {
-  TileSize shape = {};
-  DenseMap<Operation*, TileMethod> methods;
+  double seconds(SizeOf size_of) const {
+    double longest = 0;
+    for (const Strand& strand : blocking.strands) {
+      double task = 0;
+      for (const ContractOp hero : strand.heroes)
+        task += tile_seconds(methods.at(hero).effort, shape, size_of(blocking.matmul->depth()));
+      const int64_t tiles = llvm::divideCeilSigned(strand.block_columns, shape.columns);
+      longest = std::max(longest, task * static_cast<double>(tiles));
+    }
+    const auto element_bytes = [&](ContractOp hero) { return methods.at(hero).effort.right.bytes; };
+    return launch_seconds(longest, blocking.tasks(size_of),
+                          right_bytes(*blocking.matmul, size_of, element_bytes));
+  }
+
+  Blocking blocking;
+  TileSize shape;
+  DenseMap<Operation*, TileMethod> methods = DenseMap<Operation*, TileMethod>();
   int64_t shared_bytes = 0; ///< without those of the row reductions
-  int64_t cost = 0;
 };
 
-class TiledProduct final : public Product {
+class TiledProduct {
 public:
-  TiledProduct(Kernel& kernel, const Contractions& matmul, const Choice& choice)
-      : kernel_(kernel), matmul_(matmul), choice_(choice),
-        memory_(kernel.shared(DType::i8, choice.shared_bytes)),
-        reductions_(kernel, matmul, choice.shape.rows) {}
+  TiledProduct(Kernel& kernel, const Choice& choice)
+      : kernel_(kernel), matmul_(*choice.blocking.matmul), choice_(choice),
+        memory_(shared_for_matrices(kernel, choice.shared_bytes)),
+        reductions_(kernel, matmul_, choice.shape.rows) {}
 
-  void prepare(const RowBlock& rows) override { reductions_.compute(rows); }
+  void emit() {
+    const auto run = [&](const Task& task) {
+      SmallVector<Tile> tiles;
+      for (const ContractOp hero : task.strand.heroes)
+        tiles.push_back(multiply(hero, task, std::ssize(tiles)));
+      kernel_.barrier();
+      choice_.blocking.finish(kernel_, task, tiles);
+    };
+    choice_.blocking.for_each_task(kernel_, run, [&](const RowBlock& rows) { reductions_.compute(rows); });
+  }
 
-  Tile multiply(ContractOp op, const RowBlock& rows, const ColumnBlock& columns) override {
-    const Strand& strand = *llvm::find_if(
-        matmul_.strands, [&](const Strand& one) { return llvm::is_contained(one.heroes, op); });
-    const Layout layout(matmul_, strand, choice_.shape, columns.capacity);
-    const int64_t number = llvm::find(strand.heroes, op) - strand.heroes.begin();
+private:
+  Tile multiply(ContractOp op, const Task& task, int64_t number) {
+    const Layout layout(matmul_, task.strand, choice_.shape);
     const Buffer sums = memory_.from(number * layout.sums_bytes, matmul_.dtype);
     const TileMethod& method = choice_.methods.at(op);
     const int64_t width = choice_.shape.columns;
@@ -71,29 +90,29 @@ public:
     const auto emit_tile = [&](const Index& first, const Index& count) {
       TileJob job{.kernel = kernel_,
                   .op = op,
-                  .batch = rows.batch,
-                  .first_column = columns.first + first,
+                  .cores = method.effort.cores,
+                  .batch = task.rows.batch,
+                  .first_column = task.first_column + first,
                   .depth = kernel_.indices.of(matmul_.depth()),
-                  .left = left_side(rows),
-                  .right = right_side(op, rows.batch, columns.first + first, count),
+                  .left = left_side(task.rows),
+                  .right = right_side(op, task.rows.batch, task.first_column + first, count),
                   .store = [&](const Index& row, const Index& column,
                                Val x) { sums.store_vector((row * layout.row_stride) + first + column, x); },
                   .staging = memory_.from(layout.staging_at, DType::i8),
                   .staging_bytes = method.staging_bytes};
       method.emit(job);
     };
-    if (columns.capacity <= width)
-      emit_tile(0, columns.count);
+    if (task.strand.block_columns <= width)
+      emit_tile(0, task.columns);
     else
-      kernel_.indices.for_each(columns.count, width, [&](const Index& first) {
-        emit_tile(first, columns.count.is_multiple_of(width) ? width : min(columns.count - first, width));
+      kernel_.indices.for_each(task.columns, width, [&](const Index& first) {
+        emit_tile(first, task.columns.is_multiple_of(width) ? width : min(task.columns - first, width));
       });
     return [=](const Index& row, const Index& column, const Lanes& lanes) {
       return sums.load((row * layout.row_stride) + column, lanes);
     };
   }
 
-private:
   bool lies_along_depth(Value operand) const {
     const int64_t depth_axis = type_of(operand).rank() - 1;
     return kernel_.adjacent_axis(operand).value_or(depth_axis) == depth_axis;
@@ -125,56 +144,35 @@ private:
   RowReductions reductions_;
 };
 
-Product::Plan plan_for(const Contractions& matmul, TileSize shape) {
-  return {tile_threads, shape.rows, shape.columns, matmul.rounds ? Target::panel_width : vector_lanes};
-}
-
 /// Nothing if the shape does not fit.
-std::optional<Choice> weigh(const Contractions& matmul, TileSize shape, const Target& target) {
-  Choice choice;
-  choice.shape = shape;
-  int64_t tasks_in_row = 0;
-  int64_t most_tiles = 0;
-  for (const Strand& strand : matmul.strands) {
-    const int64_t columns = plan_for(matmul, shape).block_columns(strand);
-    const Layout layout(matmul, strand, shape, columns);
-    for (ContractOp hero : strand.heroes) {
+std::optional<Choice> choice_for(const Contractions& matmul, TileSize shape, const Target& target) {
+  const int64_t step = matmul.rounds ? Target::panel_width : vector_lanes;
+  Choice choice{Blocking(matmul, shape.rows, [&](const Strand&) { return shape.columns; }, step), shape};
+  for (const Strand& strand : choice.blocking.strands) {
+    const Layout layout(matmul, strand, shape);
+    for (const ContractOp hero : strand.heroes) {
       const std::optional<TileMethod> method = method_for(hero, shape, target);
       if (!method) return std::nullopt;
       choice.methods[hero] = *method;
       choice.shared_bytes = std::max({choice.shared_bytes, std::ssize(strand.heroes) * layout.sums_bytes,
                                       layout.staging_at + method->staging_bytes});
     }
-    tasks_in_row += llvm::divideCeilSigned(strand.columns.max(), columns);
-    most_tiles =
-        std::max(most_tiles, std::ssize(strand.heroes) * llvm::divideCeilSigned(columns, shape.columns));
   }
-  if (round_up(choice.shared_bytes, 128) + RowReductions::shared_bytes(matmul, shape.rows) >
-      Target::portable_shared_bytes)
-    return std::nullopt;
-
-  // The waves over a large GPU, times a tile's products and loads. The left operand has producers to compute.
-  constexpr int64_t multiprocessors = 132;
-  const int64_t tasks = matmul.batch_count().max() *
-                        llvm::divideCeilSigned(matmul.row_count().max(), shape.rows) * tasks_in_row;
-  choice.cost = std::max<int64_t>(llvm::divideCeilSigned(tasks, multiprocessors), 1) * most_tiles *
-                ((shape.rows * shape.columns) + (64 * shape.rows) + (32 * shape.columns));
-  return choice;
+  const int64_t bytes = round_up(choice.shared_bytes, 128) + RowReductions::shared_bytes(matmul, shape.rows);
+  return bytes <= target.max_shared_bytes() ? std::optional(choice) : std::nullopt;
 }
 
 } // namespace
 
-std::optional<Product::Plan> tiled_product(const Contractions& matmul, const Target& target) {
-  std::optional<Choice> best;
+SmallVector<MatmulPlan> tiled_plans(const Contractions& matmul, const Target& target) {
+  SmallVector<MatmulPlan> plans;
   for (const TileSize shape : shapes)
-    if (auto choice = weigh(matmul, shape, target); choice && (!best || choice->cost < best->cost))
-      best = std::move(choice);
-  if (!best) return std::nullopt;
-  Product::Plan plan = plan_for(matmul, best->shape);
-  plan.make = [&matmul, choice = *best](Kernel& kernel) {
-    return std::make_unique<TiledProduct>(kernel, matmul, choice);
-  };
-  return plan;
+    if (const std::optional<Choice> choice = choice_for(matmul, shape, target))
+      plans.push_back({std::bind_front(&Choice::seconds, *choice), [choice = *choice](Launches& launches) {
+                         launches.add(tile_threads,
+                                      [&](Kernel& kernel) { TiledProduct(kernel, choice).emit(); });
+                       }});
+  return plans;
 }
 
 } // namespace fhc::cuda

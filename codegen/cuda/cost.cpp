@@ -1,0 +1,38 @@
+#include "codegen/cuda/cost.h"
+
+namespace fhc::cuda {
+namespace {
+
+// Of one multiprocessor.
+constexpr double wgmma_products_per_second = 3e12;
+constexpr double mma_products_per_second = 1.5e12;
+constexpr double instructions_per_second = 128 * 1.75e9;
+constexpr double loaded_bytes_per_second = 75e9;
+/// From asking for a load until the block has its values.
+constexpr double wait_seconds = 0.35e-6;
+/// What a finished sum is worth, with the filling and draining of its tile's pipeline.
+constexpr double finishing_instructions = 25;
+
+} // namespace
+
+double tile_seconds(const Effort& effort, TileSize tile, int64_t depth) {
+  const auto rows = static_cast<double>(tile.rows);
+  const auto columns = static_cast<double>(tile.columns);
+  const double rate = effort.cores == Cores::wgmma ? wgmma_products_per_second : mma_products_per_second;
+  const double instructions = (rows * columns * effort.instructions) + (rows * effort.left.instructions) +
+                              (columns * effort.right.instructions);
+  const double bytes = (rows * effort.left.bytes) + (columns * effort.right.bytes);
+  // For each k. The tensor cores work during a wait, but the ordinary ones need what it is for.
+  const double waiting = effort.waits_after == 0 ? 0 : wait_seconds / static_cast<double>(effort.waits_after);
+  const double computing =
+      std::max(rows * columns * effort.products / rate, waiting) + (instructions / instructions_per_second);
+  return (static_cast<double>(depth) * std::max(computing, bytes / loaded_bytes_per_second)) +
+         (rows * columns * finishing_instructions / instructions_per_second);
+}
+
+double launch_seconds(double task_seconds, int64_t tasks, double bytes) {
+  const auto waves = static_cast<double>(llvm::divideCeilSigned(tasks, multiprocessors));
+  return stage_seconds + std::max(waves * task_seconds, bytes / memory_bytes_per_second);
+}
+
+} // namespace fhc::cuda

@@ -1,0 +1,51 @@
+// Stages in shared memory, which loading threads fill and multiplying warps empty, each side at its own pace.
+// Step s of a pass has stage s % stages, with one `mbarrier` that says when it is full and one when it is
+// free.
+#pragma once
+
+#include "codegen/cuda/kernel.h"
+
+namespace fhc::cuda {
+
+class Ring {
+public:
+  Ring(Kernel& kernel, Buffer memory, int64_t stages, int64_t stage_bytes, Buffer barriers)
+      : kernel_(kernel), memory_(memory), barriers_(barriers), stages_(stages), stage_bytes_(stage_bytes) {}
+
+  static constexpr int64_t barriers_in_stage = 2;
+
+  /// The whole block begins and ends a pass, and meets at a barrier in each. A stage is full after `loaders`
+  /// calls of `expect` or `deliver`, and free when `warps` have released it.
+  void open(int64_t loaders, int64_t warps) const;
+  void close() const;
+
+  /// A step is an i32.
+  Buffer stage(Val step) const { return memory_.from(place(step) * stage_bytes_, DType::i8); }
+
+  void await_free(Val step) const;
+  /// Announces the bytes of all the step's bulk copies.
+  void expect(Val step, int64_t bytes) const;
+  void copy(Val step, Value to, Value from, int64_t bytes) const;
+  /// Takes effect when this thread's `cp.async` so far are done.
+  void deliver(Val step) const;
+
+  void await_full(Val step) const;
+  /// For a whole warp, whose lanes have met since they last read the stage.
+  void release(Val step) const;
+
+private:
+  Index place(Val step) const;
+  Value full(const Index& place) const { return barriers_.address(place * barriers_in_stage); }
+  Value free(const Index& place) const { return barriers_.address((place * barriers_in_stage) + 1); }
+  Val lap(Val step) const { return divide_unsigned(step, stages_); }
+  void await(Value barrier, Val lap) const;
+
+  Kernel& kernel_;
+  Builder& code_ = kernel_.code;
+  Buffer memory_;
+  Buffer barriers_;
+  int64_t stages_;
+  int64_t stage_bytes_;
+};
+
+} // namespace fhc::cuda
