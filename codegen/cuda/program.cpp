@@ -38,7 +38,7 @@ public:
     model.walk([&](LoopOp loop) { collect_symbols(loop.getIndex(), counters_); });
     ops_.setInsertionPointToEnd(code.getBody());
     LLVM::GlobalOp::create(ops_, code.getLoc(), LLVM::LLVMArrayType::get(ops_.getI8Type(), 0), false,
-                           LLVM::Linkage::External, shared_symbol, mlir::Attribute(), 128, shared_space);
+                           LLVM::Linkage::External, shared_symbol, mlir::Attribute(), 1024, shared_space);
   }
 
   void write(KernelOp kernel) {

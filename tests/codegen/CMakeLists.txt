@@ -13,6 +13,8 @@ fhc_add_test(quantized_test SOURCES quantized_test.cpp LIBRARIES fhc_test_cases 
 fhc_add_test(targets_test SOURCES targets_test.cpp LIBRARIES fhc_test_cases fhc_test_jit)
 fhc_add_test(tf32_test SOURCES tf32_test.cpp LIBRARIES fhc_test_jit)
 fhc_use_ptxsim(tf32_test)
+fhc_add_test(wgmma_test SOURCES wgmma_test.cpp cost_test.cpp LIBRARIES fhc_test_cases fhc_test_jit)
+fhc_use_ptxsim(wgmma_test)
 fhc_add_test(gpu_attention_test SOURCES gpu_attention_test.cpp LIBRARIES fhc_test_cases fhc_test_jit)
 fhc_use_ptxsim(gpu_attention_test)
 

@@ -1,9 +1,8 @@
+#include "tests/codegen/cases/blocks.h"
 #include "tests/codegen/cases/cases.h"
 
 namespace fh::test {
-namespace {
 
-/// Every bit is random, but that the scales and offsets are of a moderate size.
 Input random_blocks(const Format& format, int64_t rows, int64_t row_length) {
   const int64_t row_bytes = format.row_bytes(row_length);
   Input bytes(i8, {rows, row_bytes});
@@ -17,6 +16,20 @@ Input random_blocks(const Format& format, int64_t rows, int64_t row_length) {
   };
   return bytes;
 }
+
+// clang-format off
+List<Format> invented_formats() {
+  using formats::dense;
+  return {
+    {.name = "one_bit", .values = 64, .bytes = 12, .codes = {.parts = {dense(0, 1, 64)}, .table = {-1, 1}}, .scale = {8, f32}},
+    {.name = "seven_bits", .values = 128, .bytes = 117, .codes = {{dense(5, 7, 128)}, 37}, .scale = {1, bf16}, .offset = {3}, .group = 64,
+     .group_scales = {.parts = {dense(0, 3, 2)}, .is_signed = true}},
+    {.name = "six_bits", .bytes = 26, .codes = {{dense(2, 6, 32)}, 3}, .scale = {0}},
+  };
+}
+// clang-format on
+
+namespace {
 
 /// With these bytes wherever they are not a scale or an offset.
 Input extreme_blocks(const Format& format, int64_t row_length) {
@@ -33,17 +46,6 @@ Input extreme_blocks(const Format& format, int64_t row_length) {
 }
 
 // clang-format off
-/// What no checkpoint has: odd widths, a zero off the middle, and groups longer than a unit.
-List<Format> invented_formats() {
-  using formats::dense;
-  return {
-    {.name = "one_bit", .values = 64, .bytes = 12, .codes = {.parts = {dense(0, 1, 64)}, .table = {-1, 1}}, .scale = {8, f32}},
-    {.name = "seven_bits", .values = 128, .bytes = 117, .codes = {{dense(5, 7, 128)}, 37}, .scale = {1, bf16}, .offset = {3}, .group = 64,
-     .group_scales = {.parts = {dense(0, 3, 2)}, .is_signed = true}},
-    {.name = "six_bits", .bytes = 26, .codes = {{dense(2, 6, 32)}, 3}, .scale = {0}},
-  };
-}
-
 Body product(const Format& format) {
   return [=](Tensor x, Tensor rows) { return contract(x, dequantize(rows, format, x.extent(-1).value())); };
 }

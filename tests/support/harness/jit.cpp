@@ -19,8 +19,8 @@ namespace cpu = fhc::cpu;
 using llvm::StringRef;
 
 fhc::Target target_named(StringRef name) {
-  if (name == tf32_target) {
-    fhc::Target target = target_named("cuda:sm_80");
+  if (name.consume_back("+tf32")) {
+    fhc::Target target = target_named(name);
     if (target.gpu) target.gpu->allows_tf32 = true;
     return target;
   }
