@@ -7,13 +7,15 @@ namespace fhc::cuda {
 namespace {
 
 TileNeeds forward_needs(const AttentionGeometry& a) {
-  const auto kept_as = [&](const Cached& cached) { return cached.is_16_bit() ? cached.dtype() : a.dtype; };
+  const auto streamed = [&](const Cached& cached, bool are_keys) {
+    return Streamed{cached.is_16_bit() ? cached.dtype() : a.dtype, cached.width(), are_keys, !are_keys,
+                    cached.is_in_memory()};
+  };
   return {a.dtype,
           a.group_count().max(),
           queries_in_group(a).max(),
           a.key_count.max(),
-          {{kept_as(Cached(a.keys)), a.key_width, true, false},
-           {kept_as(Cached(a.values)), a.value_width, false, true}}};
+          {streamed(Cached(a.keys), true), streamed(Cached(a.values), false)}};
 }
 
 Tiles::Stream stream_of(const AttentionBlock& a, Value tensor, const Streamed& streamed) {
@@ -71,7 +73,7 @@ void emit_attention(Launches& launches, AttentionOp op) {
   const TileShape shape = TileShape::choose(forward_needs(a), launches.target);
   if (a.tokens != 1)
     return launches.add(shape.threads(), [&](Kernel& kernel) { emit_by_tiles({kernel, a, shape}, op); });
-  const Spans spans(launches, op, shape.rows);
+  const Spans spans(launches, op, shape.rows, 2);
   launches.add(shape.threads(), [&](Kernel& kernel) { emit_by_spans({kernel, a, shape}, spans); });
   spans.add_merge(launches);
 }

@@ -70,7 +70,7 @@ Coordinates Cached::place_in_source(Kernel& kernel, const Coordinates& at, const
 
 Val Cached::bits(Kernel& kernel, const Coordinates& at, const Lanes& lanes) const {
   if (dtype_ == DType::i8) return kernel.elements.at(codes_, place_in_source(kernel, at, lanes), lanes);
-  if (is_16_bit() && isa<mlir::BlockArgument>(source_)) {
+  if (is_16_bit() && is_in_memory()) {
     const Index offset = kernel.indices.flatten(place_in_source(kernel, at, lanes), shape_of(source_));
     if (offset.is_contiguous() && offset.first_lane().is_multiple_of(2)) {
       const Buffer words = kernel.argument(source_).from(0, DType::i32);

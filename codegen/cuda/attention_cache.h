@@ -15,6 +15,7 @@ public:
   /// f16 or bf16 if the tensor only widens such values, i8 if it is bytes times scales, and else its own.
   DType dtype() const { return dtype_; }
   bool is_16_bit() const { return byte_width(dtype_) == 2; }
+  bool is_in_memory() const { return isa<mlir::BlockArgument>(source_); }
   int64_t width() const { return shape_of(tensor_).back().value(); }
 
   /// Elements in the form that memory gives to `dtype`.

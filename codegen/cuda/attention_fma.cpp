@@ -18,7 +18,7 @@ public:
 
   SharedTile for_columns(const Streamed& streamed) const override {
     SharedTile tile = allocate(shape.columns, streamed.width);
-    if (streamed.is_summed) tile.poison = kernel_.shared(dtype_, kernel_.warps());
+    if (streamed.is_summed) tile.poison = kernel_.shared(DType::i32, kernel_.warps());
     return tile;
   }
 
@@ -138,7 +138,7 @@ private:
       }
       return poison;
     };
-    note_poison(tile, indices_.fold(turns, together, {zero()}, stage_some)[0]);
+    note_poison(tile, ne(indices_.fold(turns, together, {zero()}, stage_some)[0], 0));
   }
 
   Index down_;

@@ -90,6 +90,16 @@ Val as_vector(ArrayRef<Val> scalars) {
   return each_lane(std::ssize(scalars), [&](int64_t i) { return scalars[i]; });
 }
 
+Vals interleaved(Val a, Val b, bool are_bytes) {
+  Builder& code = a.builder();
+  const auto pick = [&](int64_t bytes) {
+    return code.emit<mlir::NVVM::PermuteOp>(a.type(), a.value(), b.value(),
+                                            code.constant(a.type(), bytes).value(),
+                                            mlir::NVVM::PermuteMode::DEFAULT);
+  };
+  return {pick(are_bytes ? 0x5140 : 0x5410), pick(are_bytes ? 0x7362 : 0x7632)};
+}
+
 Fragment split_into_terms(DType dtype, Vals values, int64_t terms) {
   Builder& code = values[0].builder();
   const int64_t count = per_word(dtype);

@@ -36,6 +36,8 @@ Vals lanes_in(Val vector);
 Val as_vector(ArrayRef<Val> scalars);
 inline Vals words_in(Val vector) { return lanes_in(reinterpret(vector.builder().ops.getI32Type(), vector)); }
 inline int64_t per_word(DType dtype) { return 4 / byte_width(dtype); }
+/// The bytes, or else the halves, of two words in turns.
+Vals interleaved(Val a, Val b, bool are_bytes = false);
 
 /// How many terms of this type sum to an f32, as nearly as attention needs.
 inline int64_t exact_terms(DType dtype) { return dtype == DType::bf16 ? 3 : 2; }

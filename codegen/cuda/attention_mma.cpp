@@ -2,25 +2,15 @@
 // tiles of sums, once rounded, are the first operand of the next `mma`.
 //
 // 16-bit columns are exact, and meet rows and weights as sums of terms of their type. f32 is rounded to tf32.
-#include "codegen/cuda/attention_tiles.h"
+#include "codegen/cuda/attention_lines.h"
 #include "codegen/cuda/warp_tile.h"
-
-#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
-
-#include <numeric>
 
 namespace fhc::cuda {
 namespace {
 
 constexpr int64_t warps_in_block = 4;
-/// Rows, columns and channels all come in multiples of this.
-constexpr int64_t tile_side = 16;
 
 int64_t terms_for(DType dtype, const Target& target) { return target.allows_tf32 ? 1 : exact_terms(dtype); }
-int64_t elements_in_piece(DType dtype) { return 4 * per_word(dtype); }
-int64_t pieces_in_line(DType dtype, int64_t width) {
-  return round_up(width, tile_side) / elements_in_piece(dtype);
-}
 
 class MmaTiles final : public Tiles {
 public:
@@ -38,16 +28,16 @@ public:
 
   SharedTile for_columns(const Streamed& streamed) const override {
     const DType dtype = streamed.kept_as;
-    SharedTile tile{kernel_.shared(dtype, shape.columns * stride(dtype, streamed.width)), shape.columns,
-                    streamed.width};
-    if (streamed.is_summed) tile.poison = kernel_.shared(DType::f32, kernel_.warps());
+    SharedTile tile{kernel_.shared(dtype, shape.columns * StagedLines::stride(dtype, streamed.width)),
+                    shape.columns, streamed.width};
+    if (streamed.is_summed) tile.poison = kernel_.shared(DType::i32, kernel_.warps());
     return tile;
   }
 
   /// Each thread keeps its own fragments, by step and then by term.
   SharedTile hold(const Range& rows, const SharedTile& columns, const Source& source) const override {
     const DType dtype = columns.buffer.dtype();
-    const int64_t pieces = pieces_in_line(dtype, columns.width);
+    const int64_t pieces = StagedLines::pieces_in_line(dtype, columns.width);
     const int64_t terms = terms_for(dtype, kernel_.target);
     const int64_t count = per_word(dtype);
     SharedTile tile{kernel_.shared(DType::i32, pieces * 2 * terms * kernel_.threads), shape.rows,
@@ -77,7 +67,8 @@ public:
     return code.loop(-min(turns, 1), turns, 1, carried, [&](Val turn, const Vals& so_far) {
       const Index ahead = columns.first + (indices_.of(turn + 1) * shape.columns);
       Fragment fetched;
-      for (const Stream& stream : streams) fetched.push_back(fetch(stream, ahead, columns.last()));
+      for (const Stream& stream : streams)
+        fetched.push_back(StagedLines(kernel_, stream.tile).fetch(stream.source, ahead, columns.last()));
       const auto multiply = [&] {
         const Index offset = indices_.of(turn) * shape.columns;
         const Vals next = body({columns.first + offset, min(columns.count - offset, shape.columns)}, so_far);
@@ -86,7 +77,8 @@ public:
       };
       const Vals next = code.branch(turn >= 0, multiply, [&] { return so_far; });
       code.when(turn + 1 < turns, [&] {
-        for (const auto [stream, pieces] : llvm::zip_equal(streams, fetched)) deposit(stream.tile, pieces);
+        for (const auto [stream, pieces] : llvm::zip_equal(streams, fetched))
+          note_poison(stream.tile, StagedLines(kernel_, stream.tile).deposit(pieces));
         kernel_.barrier();
       });
       return next;
@@ -97,12 +89,13 @@ public:
     const DType dtype = columns.buffer.dtype();
     const int64_t terms = terms_for(dtype, kernel_.target);
     Fragment sums(own_columns() / 2, Vals(4, zero()));
-    for (int64_t step = 0; step < pieces_in_line(dtype, columns.width) / 2; ++step) {
+    for (int64_t step = 0; step < StagedLines::pieces_in_line(dtype, columns.width) / 2; ++step) {
       Fragment left;
       for (int64_t term = 0; term < terms; ++term)
         left.push_back(lanes_in(rows.buffer.load_vector(own_slot((step * terms) + term), 4)));
       for (int64_t j = 0; j < std::ssize(sums); j += 2)
-        multiply_pair(dtype, left, load_square(columns, j * 8, 2 * step, false), &sums[j]);
+        multiply_pair(dtype, left, StagedLines(kernel_, columns).for_dots(first_column_ + (j * 8), step),
+                      &sums[j]);
     }
     Fragment result(own_rows());
     for (const Vals& tile : sums)
@@ -138,110 +131,26 @@ public:
   }
 
 private:
-  /// An odd number of pieces, so that the same piece of eight lines covers all banks.
-  static int64_t stride(DType dtype, int64_t width) {
-    return (pieces_in_line(dtype, width) + 1) * elements_in_piece(dtype);
-  }
-
-  static Index place(const SharedTile& tile, const Index& line, const Index& along) {
-    return (line * stride(tile.buffer.dtype(), tile.width)) + along;
-  }
-
   Index own_slot(int64_t number) const { return (kernel_.thread + (number * kernel_.threads)) * 4; }
-
-  /// Eight threads store at once. They take `across` neighbouring pieces from lines that are as far apart.
-  void for_own_pieces(const SharedTile& tile, function_ref<void(const Index& line, const Run&)> body) const {
-    const int64_t count = elements_in_piece(tile.buffer.dtype());
-    const int64_t pieces = pieces_in_line(tile.buffer.dtype(), tile.width);
-    const int64_t across = std::gcd<int64_t>(pieces, 8);
-    const int64_t lines = std::min(tile.rows, kernel_.threads / across);
-    const auto digit = std::bind_front(digit_of, std::ref(kernel_), kernel_.thread);
-    const Index line =
-        (digit(across, 8 / across) * across) + digit(8, across) + (digit(8 * across, lines / 8) * 8);
-    const Index piece = digit(1, across);
-    for (int64_t first = 0; first < tile.rows; first += lines)
-      for (int64_t i = 0; i < pieces; i += across)
-        body(line + first, {(piece + i) * count, (across - 1 + i) * count, count});
-  }
-
-  Vals fetch(const Stream& stream, const Index& first, const Index& last) const {
-    Vals pieces;
-    for_own_pieces(stream.tile, [&](const Index& line, const Run& run) {
-      const Index number = clamp_position(kernel_, first + line, last);
-      pieces.push_back(read_run(kernel_, run, stream.tile.width, std::bind_front(stream.source, number)));
-    });
-    return pieces;
-  }
-
-  void deposit(const SharedTile& tile, ArrayRef<Val> pieces) const {
-    OpBuilder& ops = kernel_.code.ops;
-    const DType dtype = tile.buffer.dtype();
-    mlir::Type number = ops.getF32Type();
-    if (dtype != DType::f32) number = dtype == DType::f16 ? mlir::Type(ops.getF16Type()) : ops.getBF16Type();
-    Val poison = reinterpret(number, zero());
-    for_own_pieces(tile, [&](const Index& line, const Run& run) {
-      const Val piece = pieces.consume_front();
-      const Vals words =
-          dtype == DType::f32 ? split_into_terms(dtype, lanes_in(piece), 1)[0] : words_in(piece);
-      tile.buffer.from(0, DType::i32)
-          .store_vector(place(tile, line, run.first) / per_word(dtype), as_vector(words));
-      for (const Val word : words) poison = mul_add(reinterpret(number, word), 0, poison);
-    });
-    const Val has_any = ne(reinterpret(ops.getI32Type(), poison), 0);
-    note_poison(tile, select(has_any, std::numeric_limits<double>::quiet_NaN(), zero()));
-  }
-
-  /// 16 of the warp's lines by two pieces, as the second operands of two `mma`.
-  Vals load_square(const SharedTile& tile, int64_t line, const Index& piece, bool sums_lines) const {
-    namespace NVVM = mlir::NVVM;
-    Builder& code = kernel_.code;
-    const auto digit = std::bind_front(digit_of, std::ref(kernel_), kernel_.lane);
-    const Index own = place(tile, first_column_ + line + digit(1, 8) + (digit(sums_lines ? 8 : 16, 2) * 8),
-                            (piece + digit(sums_lines ? 16 : 8, 2)) * elements_in_piece(tile.buffer.dtype()));
-    const mlir::Type i32 = code.ops.getI32Type();
-    const Val all = code.emit<NVVM::LdMatrixOp>(
-        mlir::LLVM::LLVMStructType::getLiteral(i32.getContext(), {i32, i32, i32, i32}),
-        tile.buffer.address(own), 4U, sums_lines ? NVVM::MMALayout::col : NVVM::MMALayout::row,
-        NVVM::LdStMatrixShapeAttr::get(i32.getContext(), 8, 8), NVVM::LdStMatrixEltType::B16);
-    return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t i) {
-      return code.emit<mlir::LLVM::ExtractValueOp>(all.value(), i);
-    });
-  }
-
-  /// One step of lines by 16 channels. `ldmatrix` cannot turn 32-bit elements over, so there one `mma` gets
-  /// the even channels and the other the odd ones, and a lane takes the two lines for which it has the
-  /// weights.
-  Vals load_summed(const SharedTile& tile, int64_t step, const Index& channel) const {
-    if (tile.buffer.dtype() != DType::f32) return load_square(tile, step * tile_side, channel / 8, true);
-    const auto line = [&](int64_t i) {
-      return words_in(tile.buffer.load_vector(place(tile, column((2 * step) + i), (g_ * 2) + channel), 2));
-    };
-    const Vals upper = line(0);
-    return left_fragment(upper, line(1), 0);
-  }
 
   static void multiply_pair(DType dtype, const Fragment& terms, ArrayRef<Val> right, Vals* sums) {
     for (const Vals& left : llvm::reverse(terms))
       for (const size_t n : {0, 1}) sums[n] = multiply_fragments(dtype, left, right.slice(2 * n, 2), sums[n]);
   }
 
-  /// Where element `e` of the first or the second `mma` lies among a row's four sums for 16 channels.
-  static int64_t sum_number(DType dtype, int64_t which, int64_t e) {
-    return dtype == DType::f32 ? (e % 2 * 2) + which : (which * 2) + (e % 2);
-  }
-
   /// Tensor cores truncate as they add, so for exact results they sum only this tile.
   Vals add_products(Vals sums, ArrayRef<Fragment> left, double unit, const SharedTile& columns) const {
     const DType dtype = columns.buffer.dtype();
+    const StagedLines lines(kernel_, columns);
     const bool is_apart = !kernel_.target.allows_tf32;
     for (int64_t channel = 0; channel < columns.width; channel += tile_side) {
       const auto sum = [&](int64_t i) -> Val& {
-        return sums[(i % 4 / 2 * std::ssize(sums) / 2) + (channel / 4) + sum_number(dtype, i / 4, i % 4)];
+        return sums[(i % 4 / 2 * std::ssize(sums) / 2) + (channel / 4) + lines.sum_number(i / 4, i % 4)];
       };
       Fragment parts(2);
       for (int64_t i = 0; i < 8; ++i) parts[i / 4].push_back(is_apart ? zero() : sum(i));
       for (int64_t step = 0; step < std::ssize(left); ++step)
-        multiply_pair(dtype, left[step], load_summed(columns, step, channel), parts.data());
+        multiply_pair(dtype, left[step], lines.for_sums(first_column_, step, channel), parts.data());
       for (int64_t i = 0; i < 8; ++i)
         sum(i) = is_apart ? mul_add(parts[i / 4][i % 4], unit, sum(i)) : parts[i / 4][i % 4];
     }
@@ -252,17 +161,18 @@ private:
   /// That is rare, so the code is short rather than quick.
   Vals settle_poison(Vals sums, ArrayRef<Fragment> left, const SharedTile& columns) const {
     const DType dtype = columns.buffer.dtype();
+    const StagedLines lines(kernel_, columns);
     Builder& code = kernel_.code;
     // A bit for each sum of the two rows.
     const Vals reached =
         indices_.fold(columns.width, tile_side, Vals(2, code.i64(0)), [&](const Index& channel, Vals bits) {
           Fragment seen(2, Vals(4, zero()));
           for (int64_t step = 0; step < std::ssize(left); ++step) {
-            Vals right = load_summed(columns, step, channel);
+            Vals right = lines.for_sums(first_column_, step, channel);
             multiply_pair(dtype, {left[step][0]}, take_poison(dtype, right), seen.data());
           }
           for (int64_t i = 0; i < 8; ++i) {
-            const Val bit = code.i64(1) << indices_.value((channel / 4) + sum_number(dtype, i / 4, i % 4));
+            const Val bit = code.i64(1) << indices_.value((channel / 4) + lines.sum_number(i / 4, i % 4));
             bits[i % 4 / 2] = bits[i % 4 / 2] | select(ne(seen[i / 4][i % 4], 0), bit, 0);
           }
           return bits;
@@ -270,17 +180,7 @@ private:
     const size_t per_row = sums.size() / 2;
     for (const auto [i, sum] : llvm::enumerate(sums))
       sum = poisoned_by((reached[i / per_row] >> (i % per_row)) & 1, sum);
-
-    kernel_.barrier();
-    const Buffer words = columns.buffer.from(0, DType::i32);
-    const int64_t pieces = columns.rows * pieces_in_line(dtype, columns.width);
-    kernel_.for_each_from(kernel_.thread, pieces, kernel_.threads, [&](const Index& item) {
-      const Index at = (place(columns, item % columns.rows, 0) / per_word(dtype)) + (item / columns.rows * 4);
-      Vals piece = {words.load_vector(at, 4)};
-      take_poison(dtype, piece);
-      words.store_vector(at, piece[0]);
-    });
-    kernel_.barrier();
+    lines.make_finite();
     return sums;
   }
 
@@ -297,10 +197,11 @@ bool has_room_for(const TileShape& shape, const TileNeeds& needs, const Target& 
   int64_t registers = own_scores * (dotted == 1 ? terms_for(needs.streams.back().kept_as, target) : 4);
   int64_t words = 16; // of shared memory, for each thread
   for (const Streamed& stream : needs.streams) {
-    const int64_t pieces = pieces_in_line(stream.kept_as, stream.width);
+    const int64_t pieces = StagedLines::pieces_in_line(stream.kept_as, stream.width);
     const int64_t sums = stream.is_summed ? round_up(stream.width, tile_side) / 2 : 0;
     if (sums > 2 * 64) return false; // `settle_poison` has a word for each row.
-    registers += sums + (shape.columns * pieces * 4 / shape.threads());
+    const int64_t fetched = stream.comes_as_kept ? pieces * 4 : round_up(stream.width, tile_side);
+    registers += sums + (shape.columns * fetched / shape.threads());
     words += (shape.columns * (pieces + 1) * 4 / shape.threads()) + (shape.warps_across > 1 ? sums : 0);
     if (stream.is_dotted) words += pieces * 2 * terms_for(stream.kept_as, target);
   }
@@ -310,13 +211,12 @@ bool has_room_for(const TileShape& shape, const TileNeeds& needs, const Target& 
 } // namespace
 
 std::optional<TileShape> mma_tile_shape(const TileNeeds& needs, const Target& target) {
-  constexpr int64_t enough_tasks = 128;
   // Where there are few rows, warps share out the columns instead.
   int64_t down = warps_in_block;
   const auto tasks = [&] {
     return needs.most_groups * llvm::divideCeilSigned(needs.most_rows, down * tile_side);
   };
-  while (down > 1 && (tasks() < enough_tasks || needs.most_rows <= down / 2 * tile_side)) down /= 2;
+  while (down > 1 && (tasks() < wave_of_tasks || needs.most_rows <= down / 2 * tile_side)) down /= 2;
   for (; down <= warps_in_block; down *= 2) {
     const int64_t across = warps_in_block / down;
     for (int64_t columns = 64 * across; columns >= tile_side * across; columns /= 2) {

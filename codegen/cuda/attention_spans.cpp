@@ -5,8 +5,6 @@
 namespace fhc::cuda {
 namespace {
 
-/// Two blocks for nearly each multiprocessor of a large GPU.
-constexpr int64_t enough_span_tasks = 256;
 constexpr int64_t most_spans = 64;
 constexpr int64_t least_span_keys = 128;
 constexpr int64_t span_step = 16;
@@ -24,16 +22,17 @@ Dim whether_over(const Dim& size, int64_t limit) {
 
 } // namespace
 
-Spans::Spans(Launches& launches, AttentionOp op, int64_t heads_in_task)
+Spans::Spans(Launches& launches, AttentionOp op, int64_t heads_in_task, int64_t resident_blocks)
     : op_(op), geometry_(AttentionGeometry::of(op)), heads_in_task_(heads_in_task),
+      enough_tasks_(wave_of_tasks * resident_blocks),
       tasks_in_span_(geometry_.group_count() * llvm::divideCeilSigned(geometry_.heads, heads_in_task)),
       may_split_(most_keys_of_a_query(geometry_) > most_unsplit_keys &&
-                 2 * tasks_in_span_.min() <= enough_span_tasks),
+                 2 * tasks_in_span_.min() <= enough_tasks_),
       most_tasks_(tasks_in_span_.max()), softmaxes_(), sums_() {
   if (!may_split_) return;
   const int64_t spans =
       std::min(most_spans, llvm::divideCeilSigned(most_keys_of_a_query(geometry_), least_span_keys));
-  most_tasks_ = std::clamp(enough_span_tasks, most_tasks_, most_tasks_ * spans);
+  most_tasks_ = std::clamp(enough_tasks_, most_tasks_, most_tasks_ * spans);
   softmaxes_ = launches.workspace(geometry_.dtype, most_tasks_ * heads_in_task * 2);
   sums_ = launches.workspace(geometry_.dtype, most_tasks_ * heads_in_task * geometry_.value_width);
 }
@@ -50,7 +49,7 @@ Spans::Cut Spans::cut(Kernel& kernel) const {
   const auto whole = [&] { return Vals{keys, kernel.code.i64(1)}; };
   const auto split = [&] {
     const Val tasks = max(indices.value(indices.of(tasks_in_span_)), 1);
-    const Val spans = min(max(divide_unsigned(enough_span_tasks, tasks), 1), most_spans);
+    const Val spans = min(max(divide_unsigned(enough_tasks_, tasks), 1), most_spans);
     const auto parts_of = [&](Val size) { return divide_unsigned(keys + size - 1, size); };
     const Val length = max(parts_of(spans * span_step) * span_step, least_span_keys);
     return Vals{length, parts_of(length)};

@@ -12,7 +12,7 @@ public:
   /// Up to so many keys, a second launch costs more than it saves.
   static constexpr int64_t most_unsplit_keys = 512;
 
-  Spans(Launches& launches, AttentionOp op, int64_t heads_in_task);
+  Spans(Launches& launches, AttentionOp op, int64_t heads_in_task, int64_t resident_blocks);
 
   struct Task {
     Index group; ///< among those of the whole batch
@@ -50,6 +50,7 @@ private:
   Value op_;
   AttentionGeometry geometry_;
   int64_t heads_in_task_;
+  int64_t enough_tasks_;
   Dim tasks_in_span_;
   bool may_split_;
   int64_t most_tasks_;

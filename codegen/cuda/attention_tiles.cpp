@@ -3,6 +3,8 @@
 #include "codegen/common/maths.h"
 #include "codegen/common/numerics.h"
 
+#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
+
 namespace fhc::cuda {
 
 TileShape TileShape::choose(const TileNeeds& needs, const Target& target) {
@@ -27,16 +29,18 @@ Val Tiles::zero() const { return kernel_.code.constant(register_type(kernel_.cod
 
 Val Tiles::exp(Val x) const { return shape.is_for_tensor_cores ? quick_exp(x) : maths::exp(x); }
 
-void Tiles::note_poison(const SharedTile& tile, Val own) const {
+void Tiles::note_poison(const SharedTile& tile, Val has_any) const {
   if (!tile.poison) return;
-  const Val of_warp = kernel_.combine_lanes(own, std::plus<>());
-  kernel_.code.when(is_below(kernel_.lane, 1), [&] { tile.poison->store(kernel_.warp, of_warp); });
+  Builder& code = kernel_.code;
+  const mlir::Type i32 = code.ops.getI32Type();
+  const Val lanes = code.emit<mlir::NVVM::VoteSyncOp>(i32, code.constant(i32, -1).value(), has_any.value(),
+                                                      mlir::NVVM::VoteSyncKind::ballot);
+  code.when(is_below(kernel_.lane, 1), [&] { tile.poison->store(kernel_.warp, lanes); });
 }
 
 Val Tiles::is_poisoned(const SharedTile& tile) const {
   assert(tile.poison);
-  const Val poison = fold_lanes(tile.poison->load_vector(0, kernel_.warps()), std::plus<>());
-  return ne(poison, poison);
+  return ne(fold_lanes(tile.poison->load_vector(0, kernel_.warps()), std::bit_or<>()), 0);
 }
 
 Val Tiles::across_row(Val x, function_ref<Val(Val, Val)> combine) const {
@@ -51,14 +55,15 @@ Vals Tiles::across_warps(Vals values, function_ref<Val(Val, Val)> combine) const
     posted.back().store_vector(kernel_.thread * value.lanes(), value);
   }
   kernel_.barrier();
-  for (size_t i = 0; i < values.size(); ++i) {
+  const auto of_warp = [&](size_t i, const Index& warp) {
     const int64_t lanes = values[i].lanes();
-    const auto of_warp = [&](int64_t warp) {
-      return posted[i].load_vector((kernel_.thread + ((warp - warp_across_) * warp_size)) * lanes, lanes);
-    };
-    values[i] = of_warp(0);
-    for (int64_t warp = 1; warp < shape.warps_across; ++warp) values[i] = combine(values[i], of_warp(warp));
-  }
+    return posted[i].load_vector((kernel_.thread + ((warp - warp_across_) * warp_size)) * lanes, lanes);
+  };
+  for (size_t i = 0; i < values.size(); ++i) values[i] = of_warp(i, 0);
+  values = indices_.fold(shape.warps_across - 1, 1, values, [&](const Index& earlier, Vals so_far) {
+    for (size_t i = 0; i < so_far.size(); ++i) so_far[i] = combine(so_far[i], of_warp(i, earlier + 1));
+    return so_far;
+  });
   kernel_.barrier();
   return values;
 }

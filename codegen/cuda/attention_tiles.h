@@ -10,12 +10,16 @@
 
 namespace fhc::cuda {
 
+/// One for nearly each multiprocessor of a large GPU.
+inline constexpr int64_t wave_of_tasks = 128;
+
 /// A tensor whose tiles stream past the rows.
 struct Streamed {
   DType kept_as;
   int64_t width;
-  bool is_dotted; ///< with rows of the same width
-  bool is_summed; ///< with a weight for each row and column
+  bool is_dotted;             ///< with rows of the same width
+  bool is_summed;             ///< with a weight for each row and column
+  bool comes_as_kept = false; ///< or else it is computed, in f32
 };
 
 struct TileNeeds {
@@ -55,7 +59,7 @@ struct SharedTile {
   Buffer buffer;
   int64_t rows = 0;
   int64_t width = 0;
-  /// For each warp, NaN if it staged anything that is not finite. Only a tile that is summed has it.
+  /// For each warp, the lanes that staged anything that is not finite. Only a tile that is summed has it.
   std::optional<Buffer> poison = {};
   /// What each of the thread's rows was divided by, if any was.
   Vals units = {};
@@ -120,8 +124,7 @@ protected:
   Val is_below(const Index& a, const Index& b) const { return indices_.value(a) < indices_.value(b); }
   /// Narrow rows take shorter vectors, so that all their threads have some.
   int64_t lanes_for(int64_t width) const;
-  /// `own` is NaN if this thread staged anything that is not finite, and else 0.
-  void note_poison(const SharedTile& tile, Val own) const;
+  void note_poison(const SharedTile& tile, Val has_any) const;
   Val is_poisoned(const SharedTile& tile) const;
 
   Kernel& kernel_;

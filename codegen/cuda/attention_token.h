@@ -25,6 +25,9 @@ struct TokenOperand : Cached {
   Run run_in(int64_t chunk, const Index& lane_across) const {
     return {(lane_across * run) + (chunk * chunk_width()), ((chunk + 1) * chunk_width()) - run, run};
   }
+  Vals in_chunk(ArrayRef<Val> all, int64_t chunk) const {
+    return Vals(all.slice(chunk * all.size() / chunks(), all.size() / chunks()));
+  }
 
   int64_t lanes_across;
   int64_t run;    ///< a lane's channels in a chunk
@@ -46,11 +49,17 @@ class TokenWarp : private Seat {
 public:
   static constexpr int64_t heads = 4;
   static constexpr int64_t keys_at_once = 16;
+  static constexpr int64_t lanes_on_a_key = 4;
+  static constexpr int64_t lanes_on_a_value = 8;
 
   TokenWarp(Kernel& kernel, const AttentionGeometry& geometry, const Spans::Task& task);
 
-  /// Those that a lane keeps through the loop.
-  static int64_t registers(const AttentionGeometry& a, const Target& target);
+  /// What the registers allow.
+  struct Budget {
+    int64_t resident_blocks; ///< none if the heads are too wide
+    bool values_lead;        ///< whether they are loaded a turn ahead, as the keys are
+  };
+  static Budget budget(const AttentionGeometry& a, const Target& target);
 
   /// The warps of the block take the task's keys in turns. The sums are this lane's channels, in order.
   Spans::Partial attend() const;

@@ -5,9 +5,6 @@ namespace fhc::cuda {
 namespace {
 
 constexpr int64_t token_threads = 256;
-/// Of the registers that a lane keeps. Some 32 more pass through its hands.
-constexpr int64_t most_for_two_blocks = 96;
-constexpr int64_t most_for_one_block = 192;
 
 /// Each lane of one warp combines a vector of sums from the same lanes of all.
 void merge_warps(Kernel& kernel, const Seat& at, const Spans::Partial& own,
@@ -51,14 +48,12 @@ void merge_warps(Kernel& kernel, const Seat& at, const Spans::Partial& own,
 bool try_token_attention(Launches& launches, AttentionOp op) {
   const AttentionGeometry a = AttentionGeometry::of(op);
   if (a.dtype != DType::f32) return false;
-  const int64_t registers = TokenWarp::registers(a, launches.target);
-  if (registers > most_for_one_block) return false;
+  const TokenWarp::Budget budget = TokenWarp::budget(a, launches.target);
+  if (budget.resident_blocks == 0) return false;
 
-  const Spans spans(launches, op, TokenWarp::heads);
+  const Spans spans(launches, op, TokenWarp::heads, budget.resident_blocks);
   launches.add(token_threads, [&](Kernel& kernel) {
-    // Computing an operand, or splitting it into terms, takes registers that nothing counts.
-    const bool is_lean = Cached(a.keys).dtype() != a.dtype && Cached(a.values).dtype() != a.dtype && !a.mask;
-    if (is_lean && registers <= most_for_two_blocks) kernel.resident_blocks = 2;
+    kernel.resident_blocks = budget.resident_blocks;
     spans.for_each_task(kernel, [&](const Spans::Task& task) {
       const TokenWarp warp(kernel, a, task);
       const Spans::Partial own = warp.attend();

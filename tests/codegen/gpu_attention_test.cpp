@@ -92,6 +92,12 @@ Cases kept_cases() {
                   {{{"B", 2}, {"S", 9000}}, {{"B", 70}, {"S", 513}}, {{"B", 3}, {"S", 20}}}));
   cases.push_back(Kept{f16, f16, 1, keys, {2, 1, 272, 16}}.as_case("one token: a wide head", each_of("S", {5, 513})));
   cases.push_back(Kept{f16, f16, up_to("T", 40, 2), 100, {2, 1, 32, 32}}.as_case("many tokens: few rows", each_of("T", {2, 40})));
+  // With one token and with several. The keys are computed, and the values lie the other way.
+  const Dim few = up_to("T", 19);
+  cases.push_back({"producers and a mask of floats", {{f32, {few, 4, 16}}, {f16, {37, 2, 16}}, {f16, {24, 2, 37}}, {f32, {few, 37}}},
+                   [](const Net& n, Tensor q, Tensor k, Tensor v, Tensor mask) {
+                     return attention(nn::rms_norm(n, q, 1e-6), -k, swap_axes(v, 0, 2), {.causal = true, .mask = mask}); },
+                   {.calls = each_of("T", {1, 19})}});
   return cases;
 }
 
