@@ -56,6 +56,7 @@ bool try_token_attention(Launches& launches, AttentionOp op) {
     kernel.resident_blocks = budget.resident_blocks;
     spans.for_each_task(kernel, [&](const Spans::Task& task) {
       const TokenWarp warp(kernel, a, task);
+      kernel.wait_for_earlier();
       const Spans::Partial own = warp.attend();
       const Seat seat(kernel);
       merge_warps(kernel, seat, own, [&](const Index& first_sum, const Spans::Partial& whole) {
@@ -67,6 +68,7 @@ bool try_token_attention(Launches& launches, AttentionOp op) {
         });
       });
     });
+    kernel.wait_for_earlier(); // for blocks without a task
   });
   spans.add_merge(launches);
   return true;
