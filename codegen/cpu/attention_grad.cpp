@@ -1,5 +1,5 @@
 // The backward pass of attention, which stores no score matrix either. With the weights P, computed again
-// a tile at a time:
+// for one block of queries at a time:
 //
 //   dV = P^T dO      dS = P * (dO V^T - the sum of dO * O)      dQ = scale dS K      dK = scale dS^T Q
 //
@@ -13,12 +13,12 @@ namespace {
 class AttentionGrad {
 public:
   AttentionGrad(Kernel& kernel, AttentionGradOp op)
-      : op_(op), a_(kernel, op), indices_(kernel.indices), block_(a_),
-        values_(block_.key_rows(a_.value_width)), queries_(block_.rows(block_.size(), a_.key_width)),
-        d_outputs_(block_.rows(block_.size(), a_.value_width)),
-        d_keys_(block_.rows(a_.key_count.max() + block_.tile().rows, a_.key_width)),
-        d_values_(block_.rows(a_.key_count.max() + block_.tile().rows, a_.value_width)),
-        d_outputs_transposed_(block_.per_element(a_.value_width)),
+      : op_(op), a_(kernel, op), indices_(kernel.indices), block_(a_), keys_(for_each_key(a_.key_width)),
+        values_(for_each_key(a_.value_width)), weights_(for_each_key(block_.size()).buffer),
+        tile_maxima_(block_.rows((a_.key_count.max() / block_.tile_keys()) + 1, block_.size())),
+        queries_(block_.rows(block_.size(), a_.key_width)),
+        d_outputs_(block_.rows(block_.size(), a_.value_width)), d_keys_(for_each_key(a_.key_width)),
+        d_values_(for_each_key(a_.value_width)), d_outputs_transposed_(block_.per_element(a_.value_width)),
         d_queries_(block_.per_element(a_.key_width)), d_scores_(block_.per_key()),
         alignments_(kernel.scratch(a_.dtype, block_.size())) {}
 
@@ -29,14 +29,28 @@ public:
       for (const Rows& sums : {d_keys_, d_values_})
         indices_.for_each(key_count * sums.stride, a_.lanes,
                           [&](const Index& i) { sums.buffer.store_vector(i, a_.filled(0)); });
-      indices_.for_each(block_.block_count(), [&](const Index& number) { emit_block(group, number); });
+      const Val has_non_finite = a_.stage(a_.keys, group, 0, key_count, keys_.buffer, keys_.stride);
+      a_.stage(a_.values, group, 0, key_count, values_.buffer, values_.stride);
+      indices_.for_each(block_.block_count(),
+                        [&](const Index& number) { emit_block(group, number, has_non_finite); });
       store(d_keys_, group, op_.getDKeys());
       store(d_values_, group, op_.getDValues());
     });
   }
 
 private:
-  void emit_block(const Attention::Group& group, const Index& number) {
+  Rows for_each_key(int64_t width) const {
+    return block_.rows(a_.key_count.max() + block_.tile().rows, width);
+  }
+
+  /// Makes the block work on this tile's keys and weights. Returns the place of its maxima.
+  Buffer turn_to(const KeyTile& keys) {
+    block_.keys = keys_.from(keys.first);
+    block_.scores = weights_.from(keys.first * block_.size(), a_.dtype);
+    return tile_maxima_.from(keys.first / block_.tile_keys()).buffer;
+  }
+
+  void emit_block(const Attention::Group& group, const Index& number, Val has_non_finite) {
     block_.turn_to(group, number);
     block_.begin();
     block_.transpose_in(op_.getDOutput(), 1, d_outputs_transposed_);
@@ -44,16 +58,16 @@ private:
     indices_.for_each(block_.count(), [&](const Index& query) { stage_query(query); });
 
     block_.for_each_key_tile(number, 1, [&](const KeyTile& keys) {
-      block_.stage_keys(group, keys);
+      const Buffer maxima = turn_to(keys);
       block_.score(keys);
       block_.weigh(keys);
+      const RegisterTile row{1, block_.tile().vectors, a_.lanes};
+      row.store(row.load(block_.maxima, 0, 0), maxima, 0, 0);
     });
     block_.for_each_key_tile(number, 1, [&](const KeyTile& keys) {
-      const Val has_non_finite = block_.stage_keys(group, keys);
-      block_.score(keys);
-      a_.stage(a_.values, group, keys.first, keys.count, values_.buffer, values_.stride);
-      block_.multiply_rows(values_, keys.count, d_outputs_transposed_, d_scores_);
-      differentiate_softmax(keys);
+      const Buffer maxima = turn_to(keys);
+      block_.multiply_rows(values_.from(keys.first), keys.count, d_outputs_transposed_, d_scores_);
+      differentiate_softmax(keys, maxima);
       block_.add_weighted_rows(block_.keys, keys.count, has_non_finite, d_scores_, d_queries_,
                                /*decay=*/false);
       add_over_queries(keys, d_scores_, queries_, d_keys_);
@@ -81,17 +95,17 @@ private:
   }
 
   /// Leaves P in the scores and dS in its own place, both with zeros up to a whole register tile.
-  void differentiate_softmax(const KeyTile& keys) {
+  void differentiate_softmax(const KeyTile& keys, const Buffer& maxima_then) {
     const int64_t rows = block_.tile().rows;
     indices_.for_each(block_.size(), a_.lanes, [&](const Index& lane) {
       const Val shift = softmax_shift(block_.maxima.load_vector(lane, a_.lanes));
-      const Val factor = reciprocal_or_zero(block_.totals.load_vector(lane, a_.lanes));
+      const Val factor = maths::exp(maxima_then.load_vector(lane, a_.lanes) - shift) *
+                         reciprocal_or_zero(block_.totals.load_vector(lane, a_.lanes));
       const Val alignment = alignments_.load_vector(lane, a_.lanes);
       indices_.for_each(ceil_div(keys.count, rows) * rows, [&](const Index& key) {
         const Index place = (key * block_.size()) + lane;
-        const Val weights =
-            select(indices_.value(key) < indices_.value(keys.count),
-                   maths::exp(block_.scores.load_vector(place, a_.lanes) - shift) * factor, 0);
+        const Val weights = select(indices_.value(key) < indices_.value(keys.count),
+                                   block_.scores.load_vector(place, a_.lanes) * factor, 0);
         block_.scores.store_vector(place, weights);
         d_scores_.store_vector(place,
                                score_gradient(weights, d_scores_.load_vector(place, a_.lanes), alignment));
@@ -132,7 +146,10 @@ private:
   Attention a_;
   IndexBuilder& indices_;
   QueryBlock block_;
+  Rows keys_;
   Rows values_;
+  Buffer weights_; // [key, query], each tile's against the maxima up to it
+  Rows tile_maxima_;
   Rows queries_;
   Rows d_outputs_;
   Rows d_keys_;

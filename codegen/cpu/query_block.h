@@ -9,6 +9,8 @@ namespace fhc::cpu {
 
 /// Rows in scratch, each of `width` elements.
 struct Rows {
+  Rows from(const Index& row) const { return {buffer.from(row * stride, buffer.dtype()), width, stride}; }
+
   Buffer buffer;
   int64_t width;
   int64_t stride;
@@ -25,6 +27,7 @@ public:
   explicit QueryBlock(const Attention& attention, int64_t slots = 1);
 
   const RegisterTile& tile() const { return tile_; }
+  int64_t tile_keys() const { return tile_keys_; }
   /// The number of lanes, and how many of them hold a query.
   int64_t size() const { return tile_.columns(); }
   const Index& count() const { return count_; }
