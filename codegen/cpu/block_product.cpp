@@ -8,9 +8,6 @@ namespace {
 /// An expanded chunk takes about half of the first-level cache.
 constexpr int64_t chunk_bytes = 18 << 10;
 constexpr int64_t short_tile_rows = 2;
-constexpr int64_t line_bytes = 64;
-/// How far ahead of a single row's loads the weights are fetched.
-constexpr int64_t bytes_ahead = 4096;
 
 BlockReader reader_of(Kernel& kernel, ContractOp op) {
   auto matrix = op.getRhs().getDefiningOp<DequantizeOp>();
@@ -21,10 +18,10 @@ BlockReader reader_of(Kernel& kernel, ContractOp op) {
 
 BlockProduct::BlockProduct(Kernel& kernel, ContractOp op, Dim row_count, const RoundedRows& left)
     : kernel_(kernel), indices_(kernel.indices), left_(left), row_count_(std::move(row_count)),
-      right_(reader_of(kernel, op)), dots_(kernel.target), plan_(right_.format, kernel.target.dots),
-      lanes_(kernel.target.lanes()), vectors_(kernel.target.tile_vectors),
+      right_(reader_of(kernel, op)), plan_(right_.format, kernel.target.dots),
+      dots_(kernel.target, plan_.dots), lanes_(kernel.target.lanes()), vectors_(kernel.target.tile_vectors),
       panels_(llvm::divideCeilSigned(shape_of(op).back().value(), right_.panel_width)),
-      code_slots_(std::ssize(plan_.runs) * plan_.runs[0].steps.count),
+      code_slots_(dots_.parts() * Interleaving::unit_steps),
       term_slots_(std::ssize(plan_.runs) + llvm::count_if(plan_.runs, std::mem_fn(&Run::adds_offset))) {
   if (row_count_ == 1) return;
   const int64_t unit_words = (code_slots_ + term_slots_) * tile_columns();
@@ -39,17 +36,15 @@ BlockReader::Place BlockProduct::place(const Index& column, const Index& unit) c
           {lanes_}};
 }
 
-Val BlockProduct::read_codes(const BlockReader::Place& place, size_t run, int64_t step) const {
-  const Run& of = plan_.runs[run];
-  Val levels = right_.levels(place, indices_.of(Dim(of.steps.first + step)));
+Val BlockProduct::read_codes(const BlockReader::Place& place, int64_t part) const {
+  Val levels = right_.levels(place, indices_.of(Dim(part / dots_.parts())));
   if (!plan_.table.empty()) levels = dots_.look_up(levels, plan_.table);
   if (plan_.flipped != 0) levels = levels ^ in_each_byte(plan_.flipped);
-  return of.mask == 0 ? levels : shift_right_unsigned(levels, of.shift) & in_each_byte(of.mask);
+  return dots_.part_of(levels, part % dots_.parts());
 }
 
 Val BlockProduct::read_term(const BlockReader::Place& place, size_t term) const {
-  if (term < plan_.runs.size())
-    return right_.scale(place, plan_.runs[term].group) * (1 << plan_.runs[term].shift);
+  if (term < plan_.runs.size()) return right_.scale(place, plan_.runs[term].group);
   const size_t group = term - plan_.runs.size();
   if (plan_.excess == 0) return right_.offset(place, group);
   const Val excess = right_.scale(place, group) * plan_.excess;
@@ -60,12 +55,13 @@ void BlockProduct::multiply_unit(ArrayRef<Index> records, const Factors& factors
                                  Accumulate accumulate) const {
   for (const auto [number, run] : llvm::enumerate(plan_.runs)) {
     SmallVector<Vals> sums(records.size());
-    for (int64_t step = 0; step < run.steps.count; ++step) {
+    const int64_t first = run.steps.first * dots_.parts();
+    for (int64_t part = first; part < first + (run.steps.count * dots_.parts()); ++part) {
       Vals codes;
-      for (int64_t v = 0; v < factors.vectors; ++v) codes.push_back(factors.codes(number, step, v));
+      for (int64_t v = 0; v < factors.vectors; ++v) codes.push_back(factors.codes(part, v));
       for (const auto [record, of_row] : llvm::zip(records, sums)) {
-        if (step == 0) of_row.assign(factors.vectors, left_.start(record, run));
-        const Val activations = as_factor(left_.codes(record, run.steps.first + step), lanes_);
+        if (part == first) of_row.assign(factors.vectors, left_.start(record, plan_.dots, run));
+        const Val activations = as_factor(left_.codes(record, plan_.dots, part), lanes_);
         for (int64_t v = 0; v < factors.vectors; ++v) of_row[v] = dots_.add(of_row[v], codes[v], activations);
       }
     }
@@ -103,22 +99,21 @@ void BlockProduct::emit(const Block& block, const Staged& product) {
   });
 }
 
-Index BlockProduct::codes_at(const Index& unit, size_t run, int64_t step, int64_t vector) const {
-  const Index slot = (unit * (code_slots_ + term_slots_)) + (run * plan_.runs[0].steps.count) + step;
+Index BlockProduct::codes_at(const Index& unit, int64_t part, int64_t vector) const {
+  const Index slot = (unit * (code_slots_ + term_slots_)) + part;
   return (slot * tile_columns()) + (vector * lanes_);
 }
 
 Index BlockProduct::term_at(const Index& unit, size_t term, int64_t vector) const {
-  return codes_at(unit, plan_.runs.size(), static_cast<int64_t>(term), vector);
+  return codes_at(unit, code_slots_ + static_cast<int64_t>(term), vector);
 }
 
 void BlockProduct::expand(const Index& column, const Index& first_unit, const Index& units) const {
   indices_.for_each(units, [&](const Index& unit) {
     indices_.for_each(tile_columns(), lanes_, [&](const Index& lane) {
       const BlockReader::Place from = place(column + lane, first_unit + unit);
-      for (const auto [number, run] : llvm::enumerate(plan_.runs))
-        for (int64_t step = 0; step < run.steps.count; ++step)
-          expanded_.store_vector(codes_at(unit, number, step, 0) + lane, read_codes(from, number, step));
+      for (int64_t part = 0; part < code_slots_; ++part)
+        expanded_.store_vector(codes_at(unit, part, 0) + lane, read_codes(from, part));
       for (int64_t term = 0; term < term_slots_; ++term)
         expanded_.from(0, DType::f32).store_vector(term_at(unit, term, 0) + lane, read_term(from, term));
     });
@@ -148,12 +143,12 @@ void BlockProduct::multiply_chunk(const Block& block, const Index& column, const
   const auto multiply_tile = [&](int64_t rows, const Index& tile, const Index& first_row) {
     indices_.for_each(units, [&](const Index& unit) {
       for (const Index& next : upcoming)
-        right_.panels.prefetch(next + (((tile * units) + unit) * line_bytes), Buffer::Cache::second);
+        right_.panels.prefetch(next + (((tile * units) + unit) * cache_line_bytes), Buffer::Cache::second);
       SmallVector<Index> records;
       for (int64_t row = 0; row < rows; ++row)
         records.push_back(left_.record(tile, first_row + row, first_unit + unit));
-      const auto codes = [&](size_t run, int64_t step, int64_t v) {
-        return expanded_.load_vector(codes_at(unit, run, step, v), lanes_);
+      const auto codes = [&](int64_t part, int64_t v) {
+        return expanded_.load_vector(codes_at(unit, part, v), lanes_);
       };
       const auto term = [&](size_t number, int64_t v) {
         return expanded_.from(0, DType::f32).load_vector(term_at(unit, number, v), lanes_);
@@ -178,10 +173,11 @@ void BlockProduct::multiply_row(const Block& block, const Staged& product) const
     const Index column = block.first_column + within;
     const Vals sums = indices_.fold(
         left_.units, 1, tile.zeros(kernel_.code, DType::f32), [&](const Index& unit, Vals so_far) {
-          for (int64_t at = 0; at < right_.unit_bytes(); at += line_bytes)
-            right_.panels.prefetch(right_.position(column, unit) + bytes_ahead + at, Buffer::Cache::nearest);
-          const auto codes = [&](size_t run, int64_t step, int64_t v) {
-            return read_codes(place(column + (v * lanes_), unit), run, step);
+          for (int64_t at = 0; at < right_.unit_bytes(); at += cache_line_bytes)
+            right_.panels.prefetch(right_.position(column, unit) + kernel_.target.stream_lead_bytes() + at,
+                                   Buffer::Cache::nearest);
+          const auto codes = [&](int64_t part, int64_t v) {
+            return read_codes(place(column + (v * lanes_), unit), part);
           };
           const auto term = [&](size_t number, int64_t v) {
             return read_term(place(column + (v * lanes_), unit), number);

@@ -1,11 +1,12 @@
 // The products of a quantized matmul: rounded rows times the panels of a quantized matrix, on integers.
 //
 // A lane is one column of the result, and meets four bytes of a row at a time. For many rows, a chunk of a
-// panel is first expanded to a byte for each code, so every format has the same inner loop and is unpacked
-// once for a whole block of rows. A single row reads the panels as they lie.
+// panel is first expanded to a byte, or a half, for each code, so every format has the same inner loop and is
+// unpacked once for a whole block of rows. A single row reads the panels as they lie.
 #pragma once
 
 #include "codegen/common/blocks.h"
+#include "codegen/cpu/byte_dots.h"
 #include "codegen/cpu/panel_product.h"
 #include "codegen/cpu/rounded_rows.h"
 
@@ -23,7 +24,7 @@ private:
   /// What a unit of some vectors of columns is multiplied by. Terms are the runs' scales, then the offsets.
   struct Factors {
     int64_t vectors;
-    function_ref<Val(size_t run, int64_t step, int64_t vector)> codes;
+    function_ref<Val(int64_t part, int64_t vector)> codes;
     function_ref<Val(size_t term, int64_t vector)> term;
   };
   /// What a row's sums gain: a vector for each of them, times one number.
@@ -41,11 +42,11 @@ private:
 
   int64_t tile_columns() const { return vectors_ * lanes_; }
   BlockReader::Place place(const Index& column, const Index& unit) const;
-  Val read_codes(const BlockReader::Place& place, size_t run, int64_t step) const;
+  Val read_codes(const BlockReader::Place& place, int64_t part) const;
   Val read_term(const BlockReader::Place& place, size_t term) const;
 
   /// In the expanded chunk. `unit` counts within it.
-  Index codes_at(const Index& unit, size_t run, int64_t step, int64_t vector) const;
+  Index codes_at(const Index& unit, int64_t part, int64_t vector) const;
   Index term_at(const Index& unit, size_t term, int64_t vector) const;
   void expand(const Index& column, const Index& first_unit, const Index& units) const;
 
@@ -54,8 +55,8 @@ private:
   const RoundedRows& left_;
   Dim row_count_;
   BlockReader right_;
-  ByteDots dots_;
   Runs plan_;
+  ByteDots dots_;
   int64_t lanes_;
   int64_t vectors_; ///< in a register tile
   int64_t panels_;

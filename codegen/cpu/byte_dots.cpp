@@ -20,33 +20,24 @@ Val call(StringRef name, unsigned result_bits, ArrayRef<Val> operands) {
 /// Left alone, LLVM regroups a long sum of integers into a tree, whose partial sums overflow the registers.
 Val in_this_order(Val x) { return pinned(x); }
 
-/// Each lane's two products of 16-bit halves, added; most instruction sets have this.
-Val multiply_halves(Val a, Val b) {
-  const auto wide = [](Val x) { return cast_to<mlir::arith::ExtSIOp>(x.builder().ops.getI32Type(), x); };
-  const Val left = wide(a);
-  const Val products = left * wide(b);
-  const auto every_other = [&](int64_t first) {
-    SmallVector<int64_t> lanes;
-    for (int64_t lane = first; lane < products.lanes(); lane += 2) lanes.push_back(lane);
-    return pick_lanes(products, products, lanes);
-  };
-  const Val even = every_other(0);
-  return even + every_other(1);
-}
-
-Val portable_products(Val codes, Val activations) {
-  const Val c = as_integers(16, codes);
-  const Val a = as_integers(16, activations);
-  const Val even = multiply_halves(c & 0xFF, (a << 8) >> 8);
-  return even + multiply_halves(shift_right_unsigned(c, 8), a >> 8);
-}
-
 } // namespace
 
+/// Each lane's two products, added.
+Val ByteDots::multiply_halves(Val a, Val b) const {
+  const char* narrow = vector_bytes_ == 32 ? "x86.avx2.pmadd.wd" : "x86.sse2.pmadd.wd";
+  return call(is_wide() ? "x86.avx512.pmaddw.d.512" : narrow, 32, {as_integers(16, a), as_integers(16, b)});
+}
+
+Val ByteDots::part_of(Val codes, int64_t part) const {
+  if (parts() == 1) return codes;
+  const Val halves = as_integers(16, codes);
+  return as_integers(32, part == 0 ? halves & 0xFF : shift_right_unsigned(halves, 8));
+}
+
 Val ByteDots::add(Val sums, Val codes, Val activations) const {
-  if (kind_ == Dots::portable) {
-    const Val products = portable_products(codes, activations);
-    return sums ? sums + products : products;
+  if (kind_ == Dots::halves) {
+    const Val products = in_this_order(multiply_halves(codes, activations));
+    return sums ? in_this_order(sums + products) : products;
   }
   const Val left = as_integers(8, codes);
   const Val right = as_integers(8, activations);
@@ -55,23 +46,22 @@ Val ByteDots::add(Val sums, Val codes, Val activations) const {
     if (kind_ == Dots::signed_quads)
       return in_this_order(call("aarch64.neon.sdot", 32, {start, left, right}));
     return in_this_order(
-        call(is_wide_ ? "x86.avx512.vpdpbusd.512" : "x86.avx512.vpdpbusd.256", 32, {start, left, right}));
+        call(is_wide() ? "x86.avx512.vpdpbusd.512" : "x86.avx512.vpdpbusd.256", 32, {start, left, right}));
   }
-  const Val pairs = call(is_wide_ ? "x86.avx512.pmaddubs.w.512" : "x86.avx2.pmadd.ub.sw", 16, {left, right});
+  const Val pairs = call(is_wide() ? "x86.avx512.pmaddubs.w.512" : "x86.avx2.pmadd.ub.sw", 16, {left, right});
   return as_integers(
       32, in_this_order(sums ? as_integers(16, sums.spread(codes.lanes())) + in_this_order(pairs) : pairs));
 }
 
 Val ByteDots::total(Val sums) const {
   if (!sums_in_halves()) return sums;
-  const Val halves = as_integers(16, sums);
-  return call(is_wide_ ? "x86.avx512.pmaddw.d.512" : "x86.avx2.pmadd.wd", 32,
-              {halves, sums.builder().constant(halves.type(), 1)});
+  return multiply_halves(sums, sums.builder().constant(as_integers(16, sums).type(), 1));
 }
 
 Val ByteDots::look_up(Val bytes, ArrayRef<int64_t> table) const {
   const Val levels = as_integers(8, bytes);
-  if (kind_ == Dots::portable) return as_integers(32, fhc::look_up(levels, table));
+  // SSE2 has no such instruction.
+  if (kind_ == Dots::halves && vector_bytes_ == 16) return as_integers(32, fhc::look_up(levels, table));
   // The instruction looks within each 16 bytes.
   SmallVector<int8_t> entries;
   for (int64_t lane = 0; lane < levels.lanes(); ++lane)
@@ -80,7 +70,7 @@ Val ByteDots::look_up(Val bytes, ArrayRef<int64_t> table) const {
       mlir::DenseElementsAttr::get(cast<mlir::VectorType>(levels.type()), ArrayRef(entries)));
   if (kind_ == Dots::signed_quads) return as_integers(32, call("aarch64.neon.tbl1", 8, {repeated, levels}));
   return as_integers(32,
-                     call(is_wide_ ? "x86.avx512.pshuf.b.512" : "x86.avx2.pshuf.b", 8, {repeated, levels}));
+                     call(is_wide() ? "x86.avx512.pshuf.b.512" : "x86.avx2.pshuf.b", 8, {repeated, levels}));
 }
 
 } // namespace fhc::cpu

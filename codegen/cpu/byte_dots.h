@@ -9,7 +9,11 @@ namespace fhc::cpu {
 
 class ByteDots {
 public:
-  explicit ByteDots(const Target& target) : kind_(target.dots), is_wide_(target.vector_bytes == 64) {}
+  ByteDots(const Target& target, Dots kind) : kind_(kind), vector_bytes_(target.vector_bytes) {}
+
+  /// A step's four bytes are multiplied at once, or as two parts: the even and then the odd ones, as halves.
+  int64_t parts() const { return kind_ == Dots::halves ? 2 : 1; }
+  Val part_of(Val codes, int64_t part) const;
 
   /// Whether a lane keeps two sums of 16 bits: one for the products of its first two bytes, one for the
   /// others. They wrap, so only their final values have to fit; but each pair of products must fit too.
@@ -24,8 +28,11 @@ public:
   Val look_up(Val bytes, ArrayRef<int64_t> table) const;
 
 private:
+  bool is_wide() const { return vector_bytes_ == 64; }
+  Val multiply_halves(Val a, Val b) const;
+
   Dots kind_;
-  bool is_wide_;
+  int64_t vector_bytes_;
 };
 
 } // namespace fhc::cpu

@@ -58,7 +58,7 @@ public:
     const Index block_rows =
         row_count().max() <= max_rows ? rows : (ceil_div(rows, unit) + row_blocks - 1) / row_blocks * unit;
 
-    if (rounds) rounded_.emplace(kernel_, capacity_);
+    if (rounds) rounded_.emplace(kernel_, capacity_, depth().value());
     LeftRows staged = rounds ? LeftRows() : room_for_left();
     const Buffer staged_block = kernel_.scratch(DType::i64, 1);
     staged_block.store(0, kernel_.code.i64(-1));
@@ -123,7 +123,7 @@ private:
 
   LeftRows room_for_left() {
     // An odd number of cache lines apart, rows do not compete for the same sets.
-    const int64_t line = 64 / byte_width(dtype);
+    const int64_t line = cache_line_bytes / byte_width(dtype);
     const auto stride_for = [&](int64_t count) { return (llvm::divideCeilSigned(count, line) | 1) * line; };
     const int64_t depth = is_chunked_ ? LeftRows::chunk_depth : Contractions::depth().max();
     if (is_by_k_) return {{kernel_.scratch(dtype, depth * stride_for(capacity_)), 1, stride_for(capacity_)}};

@@ -9,10 +9,6 @@ namespace {
 
 /// With this much of k, a block of staged rows fills at most half of the second-level cache.
 constexpr int64_t max_chunk_depth = 1024;
-constexpr int64_t cache_line_bytes = 64;
-/// How far ahead of a single row's loads the weights are fetched. Of 0 to 8 KiB, in one to four streams, this
-/// in one stream was the fastest on Zen 5.
-constexpr int64_t prefetch_bytes = 4096;
 
 /// The panels that the right operand is, but for widening.
 Value packed_source(ContractOp op) {
@@ -167,7 +163,7 @@ void PanelProduct::multiply_row(const Block& block, const Staged& product) {
         whole, partial.rows, partial.zeros(kernel_.code, dtype_), [&](const Index& k, const Vals& so_far) {
           for (int64_t at = 0; at < partial.rows * width * element_bytes; at += cache_line_bytes)
             right_.prefetch(packed_offset(block.first_column + column, k) +
-                                ((prefetch_bytes + at) / element_bytes),
+                                ((kernel_.target.stream_lead_bytes() + at) / element_bytes),
                             Buffer::Cache::nearest);
           return add_steps(k, partial.rows, so_far);
         });

@@ -5,10 +5,6 @@
 namespace fhc::cpu {
 namespace {
 
-int64_t depth_of(KernelOp kernel) {
-  return shape_of((*kernel.getOps<ContractOp>().begin()).getLhs()).back().value();
-}
-
 Val lane_range(Val x, int64_t first, int64_t count) {
   return pick_lanes(x, x, llvm::to_vector(llvm::seq(first, first + count)));
 }
@@ -29,21 +25,23 @@ Val folded_to(int64_t lanes, Val x) {
 
 } // namespace
 
-RoundedRows::RoundedRows(Kernel& kernel, int64_t capacity)
-    : depth(depth_of(kernel.op)), units(llvm::divideCeilSigned(depth, Format::unit)), kernel_(kernel),
-      dots_(kernel.target) {
+RoundedRows::RoundedRows(Kernel& kernel, int64_t capacity, int64_t depth)
+    : depth(depth), units(llvm::divideCeilSigned(depth, Format::unit)), kernel_(kernel) {
   const auto need = [&](const Sum& sum) {
     if (!llvm::is_contained(sums_, sum)) sums_.push_back(sum);
   };
   for (ContractOp hero : kernel.op.getOps<ContractOp>()) {
     const Format format = format_of(hero.getRhs().getDefiningOp<DequantizeOp>().getFormat());
     const Runs plan(format, kernel.target.dots);
+    const bool as_halves = plan.dots == Dots::halves;
+    if (std::optional<int64_t>& at = as_halves ? halves_at_ : bytes_at_; !at)
+      at = std::exchange(record_words_, record_words_ + ((as_halves ? 2 : 1) * Interleaving::unit_steps));
     for (const Run& run : plan.runs) {
-      if (run.centre != 0) need({run.steps, run.centre});
-      if (run.adds_offset) need({plan.groups[run.group], 0});
+      if (run.centre != 0) need({run.steps, run.centre, plan.dots == Dots::pairs});
+      if (run.adds_offset) need({plan.groups[run.group]});
     }
   }
-  record_words_ = scale_word + 1 + std::ssize(sums_);
+  record_words_ += std::ssize(sums_);
   words_ = kernel.scratch(DType::i32, round_up(capacity, tile_rows) * units * record_words_);
   reals_ = words_.from(0, DType::f32);
 }
@@ -53,15 +51,15 @@ Index RoundedRows::record(const Index& tile, const Index& row, const Index& unit
 }
 
 Index RoundedRows::word_of(const Index& record, const Sum& sum) const {
-  return record + scale_word + 1 + (llvm::find(sums_, sum) - sums_.begin());
+  return record + record_words_ - (sums_.end() - llvm::find(sums_, sum));
 }
 
-Val RoundedRows::start(const Index& record, const Run& run) const {
-  return run.centre == 0 ? Val() : words_.load(word_of(record, {run.steps, run.centre}));
+Val RoundedRows::start(const Index& record, Dots dots, const Run& run) const {
+  return run.centre == 0 ? Val() : words_.load(word_of(record, {run.steps, run.centre, dots == Dots::pairs}));
 }
 
 Val RoundedRows::sum(const Index& record, const Steps& group) const {
-  return reals_.load(word_of(record, {group, 0}));
+  return reals_.load(word_of(record, {group}));
 }
 
 void RoundedRows::stage(const Index& rows, Read read) const {
@@ -92,9 +90,18 @@ void RoundedRows::round_unit(const Index& record, const Vals& values) const {
   const Val unit = joined(values);
   const ByteScale rounding(fold_lanes(magnitude_bits(unit), larger));
   const Val scale = rounding.step;
-  reals_.store(record + scale_word, scale);
+  reals_.store(record, scale);
   const Val codes = cast_to<mlir::arith::TruncIOp>(ops.getI16Type(), rounding.codes(unit));
-  words_.from(record, DType::i8).store_vector(0, cast_to<mlir::arith::TruncIOp>(ops.getI8Type(), codes));
+  if (bytes_at_)
+    words_.from(record + *bytes_at_, DType::i8)
+        .store_vector(0, cast_to<mlir::arith::TruncIOp>(ops.getI8Type(), codes));
+  if (halves_at_) {
+    SmallVector<int64_t> even_first;
+    for (int64_t i = 0; i < Format::unit; i += Interleaving::step_values)
+      even_first.append({i, i + 2, i + 1, i + 3});
+    words_.store_vector(record + *halves_at_,
+                        reinterpret(ops.getI32Type(), pick_lanes(codes, codes, even_first)));
+  }
 
   for (const Sum& sum : sums_) {
     constexpr int64_t width = Interleaving::step_values;
@@ -106,9 +113,8 @@ void RoundedRows::round_unit(const Index& record, const Vals& values) const {
     if (sum.centre == 0)
       reals_.store(word_of(record, sum), convert(total, DType::i32, DType::f32) * scale);
     else
-      words_.store(word_of(record, sum), dots_.sums_in_halves()
-                                             ? reinterpret(ops.getI32Type(), halves * -sum.centre)
-                                             : total * -sum.centre);
+      words_.store(word_of(record, sum),
+                   sum.in_halves ? reinterpret(ops.getI32Type(), halves * -sum.centre) : total * -sum.centre);
   }
 }
 

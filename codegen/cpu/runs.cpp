@@ -2,7 +2,7 @@
 
 namespace fhc::cpu {
 
-Runs::Runs(const Format& format, Dots dots) {
+Runs::Runs(const Format& format, Dots best) : dots(best) {
   for (const int64_t number : format.codes.table) table.push_back(number + 128);
   const int64_t top = table.empty() ? format.codes.level_count() - 1 : 255;
   const int64_t zero = table.empty() ? format.codes.zero_level() : 128;
@@ -12,10 +12,9 @@ Runs::Runs(const Format& format, Dots dots) {
   };
 
   const int64_t middle = (top + 1) / 2;
-  const bool has_digits = !fits(Interleaving::unit_steps / 2, middle);
-  const int64_t steps = has_digits || fits(group_steps, middle) ? group_steps : group_steps / 2;
-  int64_t centre = fits(steps, zero) ? zero : middle;
-  if (has_digits) centre = zero / 16 * 16;
+  if (!fits(Interleaving::unit_steps / 2, middle)) dots = Dots::halves;
+  const int64_t steps = fits(group_steps, middle) ? group_steps : group_steps / 2;
+  const int64_t centre = fits(steps, zero) ? zero : middle;
   excess = centre - zero;
   if (dots == Dots::signed_quads && top > INT8_MAX) flipped = 128;
 
@@ -24,11 +23,7 @@ Runs::Runs(const Format& format, Dots dots) {
     const bool opens_group = first % group_steps == 0;
     const bool adds_offset = opens_group && (format.offset.exists() || excess != 0);
     if (opens_group) groups.push_back({first, group_steps});
-    if (has_digits)
-      runs.append({{{first, steps}, group, 0, 15, 0, adds_offset},
-                   {{first, steps}, group, 4, 15, centre / 16, false}});
-    else
-      runs.push_back({{first, steps}, group, 0, 0, centre - flipped, adds_offset});
+    runs.push_back({{first, steps}, group, centre - flipped, adds_offset});
   }
 }
 

@@ -3,7 +3,7 @@
 // Levels are unsigned, as the instructions want them. A run is some steps over which their products add up as
 // integers, to be scaled once. Its sums start from -centre times the sum of the activations, which takes off
 // the format's zero. Where sums have 16 bits that start also keeps them small: 8 steps fit for codes of up to
-// 5 bits, and 4 steps for 6 bits. Wider codes are cut into two digits of 4 bits, with runs of their own.
+// 5 bits, and 4 steps for 6 bits. Wider codes would saturate, and are multiplied as halves.
 // `sdot` wants signed levels instead, which only those of 8 bits are not as they stand.
 #pragma once
 
@@ -20,16 +20,15 @@ struct Steps {
 
 struct Run {
   Steps steps;
-  int64_t group;    ///< within the unit
-  int64_t shift;    ///< of the digit
-  int64_t mask;     ///< of the digit, or 0 if it is the whole level
-  int64_t centre;   ///< of the digit
+  int64_t group; ///< within the unit
+  int64_t centre;
   bool adds_offset; ///< times the sum of the group's activations; one run of a group does
 };
 
 struct Runs {
-  Runs(const Format& format, Dots dots);
+  Runs(const Format& format, Dots best);
 
+  Dots dots;
   SmallVector<Run> runs;
   SmallVector<Steps> groups;
   SmallVector<int64_t> table; ///< the format's, made unsigned

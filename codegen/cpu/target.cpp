@@ -12,7 +12,7 @@ std::vector<Target> x86_levels() {
   const std::string x86(x86_triple);
   const std::string v3 = "avx2,fma,f16c,bmi,bmi2,lzcnt,movbe";
   const std::string v4 = v3 + ",avx512f,avx512bw,avx512cd,avx512dq,avx512vl";
-  return {{"x86-64-v1", x86, "x86-64", "", 16, 16, 2, Dots::portable},
+  return {{"x86-64-v1", x86, "x86-64", "", 16, 16, 2, Dots::halves},
           {"x86-64-v3", x86, "x86-64-v3", v3, 32, 16, 2, Dots::pairs},
           {"x86-64-v3+vnni", x86, "x86-64-v3", v3 + ",avxvnni", 32, 16, 2, Dots::quads},
           {"x86-64-v4", x86, "x86-64-v4", v4, 64, 32, 2, Dots::pairs},

@@ -12,8 +12,11 @@ namespace fhc::cpu {
 inline constexpr std::string_view x86_triple = "x86_64-unknown-linux-gnu";
 inline constexpr std::string_view arm_triple = "aarch64-unknown-linux-gnu";
 
-/// The instructions for dot products of bytes: none, `vpmaddubsw`, VNNI's `vpdpbusd`, or NEON's `sdot`.
-enum class Dots : uint8_t { portable, pairs, quads, signed_quads };
+inline constexpr int64_t cache_line_bytes = 64;
+
+/// The instructions for dot products of bytes: `pmaddwd` on bytes widened to halves, `vpmaddubsw`, VNNI's
+/// `vpdpbusd`, or NEON's `sdot`.
+enum class Dots : uint8_t { halves, pairs, quads, signed_quads };
 
 struct Target {
   std::string name; ///< as --target has it
@@ -38,6 +41,9 @@ struct Target {
   int64_t panel_width() const { return (upgrades.empty() ? *this : upgrades.front()).tile_columns(); }
   /// Three quarters of the registers hold sums; the rest hold their operands.
   int64_t accumulators() const { return vector_registers * 3 / 4; }
+  /// How far ahead of a single row's loads the weights are fetched. These were the fastest leads on Zen 5 and
+  /// on Zen 3; more streams than one gained nothing on either.
+  int64_t stream_lead_bytes() const { return vector_bytes == 64 ? 4096 : 1280; }
   /// `features`, spelled for LLVM.
   std::string enabled_features() const;
 };

@@ -58,7 +58,7 @@ llvm::Value* emulated(llvm::CallInst& call) {
     return emit.CreateAdd(operand(0), dot(emit, operand(1), false, operand(2), 4));
   if (name.contains("pmaddubs"))
     return saturated(emit, dot(emit, operand(0), false, operand(1), 2), call.getType());
-  if (name.contains("pmaddw")) return dot(emit, operand(0), true, operand(1), 2);
+  if (name.contains("pmaddw") || name.contains("pmadd.wd")) return dot(emit, operand(0), true, operand(1), 2);
   if (name.contains("pshuf.b")) return shuffled(emit, operand(0), operand(1));
   throw std::runtime_error("cannot emulate " + name.str());
 }
