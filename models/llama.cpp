@@ -1,5 +1,5 @@
 // The Llama family of decoders, with the settings and tensor names of Hugging Face checkpoints and of GGUF
-// files: Llama 2, Llama 3, SmolLM2 and Qwen2.
+// files: Llama 2, Llama 3, SmolLM2, Qwen2 and Qwen3.
 #include <cmath>
 #include <fh/fh.h>
 
@@ -36,6 +36,7 @@ struct Config {
   double rope_theta = 10'000;
   std::optional<RopeScaling> rope_scaling;
   bool tied = false;
+  bool qk_norm = false;
   bool qkv_bias = false;
   bool output_bias = false;
   bool mlp_bias = false;
@@ -69,6 +70,8 @@ void name_in_gguf(Gguf& g, const Config& c) {
           {"model.layers.#.input_layernorm", "blk.#.attn_norm"},
           {"model.layers.#.self_attn.q_proj", "blk.#.attn_q", paired_rows},
           {"model.layers.#.self_attn.k_proj", "blk.#.attn_k", paired_rows},
+          {"model.layers.#.self_attn.q_norm", "blk.#.attn_q_norm"},
+          {"model.layers.#.self_attn.k_norm", "blk.#.attn_k_norm"},
           {"model.layers.#.self_attn.v_proj", "blk.#.attn_v"},
           {"model.layers.#.self_attn.o_proj", "blk.#.attn_output"},
           {"model.layers.#.post_attention_layernorm", "blk.#.ffn_norm"},
@@ -89,8 +92,9 @@ void name_in_gguf(Gguf& g, const Config& c) {
 Config read_config(Settings& s) {
   Gguf g(s, "model_type", "llama");
   const Text& family = g.architecture();
-  require(family == "llama" || family == "qwen2", "the ", g.is_source() ? "architecture" : "model_type", " '",
-          family, "' is not 'llama' or 'qwen2'");
+  require(family == "llama" || family == "qwen2" || family == "qwen3", "the ",
+          g.is_source() ? "architecture" : "model_type", " '", family,
+          "' is not 'llama', 'qwen2' or 'qwen3'");
   const Text activation = s.string("hidden_act", "silu");
   require(activation == "silu" || activation == "swish", "the activation '", activation, "' is not 'silu'");
   require(!s.flag("use_sliding_window", false), "use_sliding_window is not supported");
@@ -113,7 +117,8 @@ Config read_config(Settings& s) {
   c.rope_scaling = read_rope_scaling(s, g);
   name_in_gguf(g, c);
   c.tied = s.flag("tie_word_embeddings", g.is_source() && !g.holds("lm_head.weight"));
-  const bool attention_bias = family == "llama" && s.flag("attention_bias", false);
+  c.qk_norm = family == "qwen3";
+  const bool attention_bias = family != "qwen2" && s.flag("attention_bias", false);
   c.output_bias = attention_bias || g.holds("model.layers.0.self_attn.o_proj.bias");
   c.qkv_bias = family == "qwen2" || attention_bias || g.holds("model.layers.0.self_attn.q_proj.bias");
   c.mlp_bias = family == "llama" && s.flag("mlp_bias", g.holds("model.layers.0.mlp.up_proj.bias"));
@@ -143,7 +148,9 @@ struct Rotations {
 constexpr Tensor self_attention(const Scope& s, Tensor x, const Rotations& by,
                                 const std::optional<nn::Cache>& cache, const Config& c) {
   const auto project = [&](const Text& name, int64_t heads, bool bias) {
-    return unflatten(nn::linear(s / name, x, heads * c.head_width, {bias}), -1, {heads, c.head_width});
+    const Tensor y = unflatten(nn::linear(s / text(name, "_proj"), x, heads * c.head_width, {bias}), -1,
+                               {heads, c.head_width});
+    return c.qk_norm && name != "v" ? nn::rms_norm(s / text(name, "_norm"), y, c.epsilon) : y;
   };
   // Without a cache, keys and values still pass through its type, so that both entries agree.
   const auto history = [&](const Text& name, Tensor latest) {
@@ -151,16 +158,15 @@ constexpr Tensor self_attention(const Scope& s, Tensor x, const Rotations& by,
   };
   // Qwen2's keys have biases in the hundreds, beside which 8 bits lose all else. So such a cache holds the
   // keys without them, and they are rotated and added as it is read.
-  const bool bias_is_apart = c.qkv_bias && (c.cache == i8 || c.cache == bf16);
-  const Tensor queries = nn::rope(project("q_proj", c.heads, c.qkv_bias), by.latest);
-  Tensor keys =
-      history("keys", nn::rope(project("k_proj", c.kv_heads, c.qkv_bias && !bias_is_apart), by.latest));
+  const bool bias_is_apart = c.qkv_bias && !c.qk_norm && (c.cache == i8 || c.cache == bf16);
+  const Tensor queries = nn::rope(project("q", c.heads, c.qkv_bias), by.latest);
+  Tensor keys = history("keys", nn::rope(project("k", c.kv_heads, c.qkv_bias && !bias_is_apart), by.latest));
   if (bias_is_apart) {
     const Tensor bias =
         (s / "k_proj").parameter("bias", {c.kv_heads * c.head_width}, fan_in_uniform(c.width));
     keys = keys + nn::rope(reshape(bias, {c.kv_heads, c.head_width}), by.all);
   }
-  const Tensor values = history("values", project("v_proj", c.kv_heads, c.qkv_bias));
+  const Tensor values = history("values", project("v", c.kv_heads, c.qkv_bias));
   const Tensor mixed = attention(queries, keys, values, {.causal = true});
   return named(s, nn::linear(s / "o_proj", flatten(mixed, -2, -1), c.width, {c.output_bias}));
 }

@@ -46,6 +46,9 @@ def tensor_shapes(config: Config) -> dict[str, tuple[int, ...]]:
         shapes[f"{layer}.input_layernorm.weight"] = shapes[f"{layer}.post_attention_layernorm.weight"] = (
             width,
         )
+        if config["model_type"] == "qwen3":
+            for norm in ("q_norm", "k_norm"):
+                shapes[f"{layer}.self_attn.{norm}.weight"] = (head_width(config),)
         for name, (outputs, inputs, has_bias) in projections.items():
             shapes[f"{layer}.{name}.weight"] = (outputs, inputs)
             if has_bias:
@@ -162,6 +165,9 @@ QWEN2 = Checkpoint(
     "F16",
     length=601,
     kept=97,
+)
+QWEN3 = replace(QWEN2, name="qwen3", length=37, kept=9).with_config(
+    model_type="qwen3", head_dim=18, num_hidden_layers=2
 )
 
 # Llama 3.2's RoPE. Its scaling changes only the slow rotations, so it takes a long text to show.

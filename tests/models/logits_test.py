@@ -8,7 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 
 import harness
-from checkpoints import LLAMA, LLAMA3, OTHER_LLAMA, QWEN2, Checkpoint
+from checkpoints import LLAMA, LLAMA3, OTHER_LLAMA, QWEN2, QWEN3, Checkpoint
 from harness import Program, Stepper, build, expected, new_folder, relative_error, succeed
 
 THREADS = (2, 3, 7)
@@ -44,6 +44,11 @@ class Logits(harness.TestCase):
 
     def test_qwen2_in_f16_with_a_tied_head(self) -> None:
         self.assert_matches(qwen2(), QWEN2)
+
+    def test_qwen3_with_its_norms_of_queries_and_keys(self) -> None:
+        program = build(QWEN3.write(new_folder()), new_folder() / "qwen3")
+        self.assert_matches(program, QWEN3)
+        self.assert_close(program.call("next", QWEN3.tokens()), expected("qwen3").rows([QWEN3.kept - 1]))
 
     def test_llama3_in_sharded_bf16_at_position_20000(self) -> None:
         weights = LLAMA3.write(new_folder())

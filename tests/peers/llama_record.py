@@ -19,7 +19,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
 import smollm2
 import tensors
-from checkpoints import LLAMA, LLAMA3, OTHER_LLAMA, QWEN2, Checkpoint
+from checkpoints import LLAMA, LLAMA3, OTHER_LLAMA, QWEN2, QWEN3, Checkpoint
 from harness import EXPECTED, TOLERANCE, build, new_folder, relative_error
 from tensors import Tensor
 
@@ -52,7 +52,9 @@ def tiny_logits(checkpoint: Checkpoint, attention: str = "sdpa") -> Tensor:
 
 
 def record_tiny() -> dict[str, Tensor]:
-    results = {checkpoint.name: tiny_logits(checkpoint) for checkpoint in (LLAMA, OTHER_LLAMA, QWEN2, LLAMA3)}
+    results = {
+        checkpoint.name: tiny_logits(checkpoint) for checkpoint in (LLAMA, OTHER_LLAMA, QWEN2, QWEN3, LLAMA3)
+    }
     results["qwen2 with an f16 cache"] = tiny_logits(QWEN2, "f16_cache")
     results["qwen2, first token"] = logits(load(QWEN2.write(new_folder())), QWEN2.tokens()[:1], 1)
 
