@@ -5,26 +5,63 @@
 #include "compiler/passes/packers.h"
 #include "compiler/passes/passes.h"
 
+#include <llvm/Support/InterleavedRange.h>
+
 namespace fhc {
 namespace {
 
-/// Whether the contraction reads the parameter as [K, N] rather than [N, K].
-using Transposed = bool;
+/// How a contraction makes its [N, K] of a parameter: the axes in this order, reshaped.
+struct Arrangement {
+  Axes order;
+  Shape matrix;
 
-DenseMap<mlir::StringAttr, Transposed> find_weights(ModuleOp module) {
-  DenseMap<mlir::StringAttr, Transposed> weights;
+  bool keeps_order() const { return llvm::is_sorted(order); }
+  Value applied(GraphBuilder& graph, Value plain) const {
+    return graph.reshape(graph.transpose(plain, order), matrix);
+  }
+  Value undone(GraphBuilder& graph, Value arranged, const Shape& plain) const {
+    Axes inverse = order;
+    for (const auto [place, axis] : llvm::enumerate(order)) inverse[axis] = static_cast<int64_t>(place);
+    return graph.transpose(graph.reshape(arranged, extents(plain, order)), inverse);
+  }
+};
+
+/// The parameter behind a right operand of two axes, if there is one.
+std::optional<std::pair<ReadOp, Arrangement>> weight_of(ContractOp op) {
+  const RightSource right = right_source(op);
+  const Shape& matrix = shape_of(op.getRhs());
+  if (auto read = right.value.getDefiningOp<ReadOp>())
+    return {{read, {right.transposed ? Axes{1, 0} : Axes{0, 1}, matrix}}};
+
+  // A convolution's filters have more axes.
+  auto reshape = right.value.getDefiningOp<ReshapeOp>();
+  if (!reshape || right.transposed || !right.is_exact || type_of(reshape.getInput()).rank() <= 2)
+    return std::nullopt;
+  auto transpose = reshape.getInput().getDefiningOp<TransposeOp>();
+  Value source = transpose ? transpose.getInput() : reshape.getInput();
+  if (auto convert = source.getDefiningOp<ConvertOp>();
+      convert && is_exact_conversion(type_of(convert.getInput()).dtype, type_of(source).dtype))
+    source = convert.getInput();
+  auto read = source.getDefiningOp<ReadOp>();
+  if (!read || !element_count(matrix).is_static()) return std::nullopt;
+  const auto in_order = llvm::to_vector(llvm::seq(type_of(source).rank()));
+  const Arrangement arrangement{to_axes(transpose ? transpose.getPermutation() : ArrayRef(in_order)), matrix};
+  // Widened last, so that these views meet those that undo them.
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op.getLoc());
+  op.getRhsMutable().set(graph.convert(arrangement.applied(graph, source), type_of(op.getRhs()).dtype));
+  return {{read, arrangement}};
+}
+
+DenseMap<mlir::StringAttr, Arrangement> find_weights(ModuleOp module) {
+  DenseMap<mlir::StringAttr, Arrangement> weights;
   module.walk([&](ContractOp contract) {
     if (type_of(contract.getRhs()).rank() != 2) return;
-    const RightSource source = right_source(contract);
-    if (auto read = source.value.getDefiningOp<ReadOp>())
-      weights.try_emplace(read.getVariableAttr().getAttr(), source.transposed);
+    if (auto weight = weight_of(contract))
+      weights.try_emplace(weight->first.getVariableAttr().getAttr(), weight->second);
   });
   for (const mlir::StringAttr name : trained_parameters(module)) weights.erase(name);
   return weights;
-}
-
-Value oriented(GraphBuilder& graph, Value matrix, Transposed transposed) {
-  return transposed ? graph.transpose(matrix, {1, 0}) : matrix;
 }
 
 Value to_panels(GraphBuilder& graph, Value matrix, int64_t panel_width) {
@@ -54,36 +91,41 @@ void pack_in_call(ContractOp op, int64_t panel_width) {
 
   OpBuilder builder(reader);
   GraphBuilder graph(builder, op.getLoc());
-  const Value matrix = oriented(graph, source.value, source.transposed);
+  const Value matrix = source.transposed ? graph.transpose(source.value, {1, 0}) : source.value;
   const Value unpacked = graph.create<UnpackOp>(type_of(matrix), to_panels(graph, matrix, panel_width));
   op.getRhsMutable().set(graph.convert(unpacked, right.dtype));
 }
 
-void read_through_unpack(ReadOp read, mlir::Type packed, Transposed transposed) {
+void read_through_unpack(ReadOp read, mlir::Type packed, const Arrangement& arrangement) {
   OpBuilder builder(read);
   GraphBuilder graph(builder, read.getLoc());
   const fh::Type& plain = type_of(read);
-  const fh::Type matrix{plain.dtype, {plain.extent(transposed ? 1 : 0), plain.extent(transposed ? 0 : 1)}};
+  const fh::Type matrix{plain.dtype, arrangement.matrix};
   const Value panels = ReadOp::create(builder, read.getLoc(), packed, read.getVariable(), PlaceAttr());
-  read.replaceAllUsesWith(
-      oriented(graph, UnpackOp::create(builder, read.getLoc(), graph.type(matrix), panels), transposed));
+  read.replaceAllUsesWith(arrangement.undone(
+      graph, UnpackOp::create(builder, read.getLoc(), graph.type(matrix), panels), plain.shape));
   read.erase();
 }
 
 } // namespace
 
 void pack_weights(ModuleOp module, int64_t panel_width) {
-  const DenseMap<mlir::StringAttr, Transposed> weights = find_weights(module);
+  const DenseMap<mlir::StringAttr, Arrangement> weights = find_weights(module);
   Packers packers(module);
   DenseMap<mlir::StringAttr, mlir::Type> packed_types;
   for (ParameterOp parameter : llvm::to_vector(module.getOps<ParameterOp>())) {
     const auto weight = weights.find(parameter.getSymNameAttr());
     // Panels of one row are the matrix as it is.
-    if (weight == weights.end() || (panel_width == 1 && !weight->second)) continue;
-    const fh::Text job = fh::text(weight->second ? "transposed " : "", "to panels of ", panel_width);
-    packed_types[weight->first] = packers.pack(parameter, job, [&](GraphBuilder& graph, Value matrix) {
-      return to_panels(graph, oriented(graph, matrix, weight->second), panel_width);
-    });
+    if (weight == weights.end() || (panel_width == 1 && weight->second.keeps_order())) continue;
+    const Arrangement& arrangement = weight->second;
+    fh::Text job = arrangement.keeps_order() ? "" : "transposed ";
+    if (arrangement.order.size() > 2)
+      job =
+          fh::text("by ", llvm::interleaved_array(arrangement.order).str(), " as ", arrangement.matrix, " ");
+    packed_types[weight->first] = packers.pack(
+        parameter, fh::text(job, "to panels of ", panel_width), [&](GraphBuilder& graph, Value plain) {
+          return to_panels(graph, arrangement.applied(graph, plain), panel_width);
+        });
   }
 
   module.walk([&](ReadOp read) {

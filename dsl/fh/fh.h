@@ -7,6 +7,7 @@
 #include "fh/dropout.h"
 #include "fh/gguf.h"
 #include "fh/grad.h"
+#include "fh/images.h"
 #include "fh/losses.h"
 #include "fh/names.h"
 #include "fh/nn.h"

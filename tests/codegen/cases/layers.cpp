@@ -35,6 +35,9 @@ Cases layer_cases() {
          h = sigmoid(gates[3]) * tanh(c);
        }
        return h; }},
+    {"images", {{f32, {B, 7, 6, 3}}}, [](const Net& n, Tensor x) {
+       const Tensor y = nn::conv2d(n / "filters", x, 5, {3, 2, 1}, {true});
+       return Tensors{average_pool2d(y, {2, 1, 1}), max_pool2d(x, {3, 2, 1}), nn::conv2d(n / "pixels", y, 4, {1})}; }, {.storage = f16}},
   };
 }
 // clang-format on

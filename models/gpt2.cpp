@@ -1,0 +1,123 @@
+// GPT-2, with the settings and tensor names of Hugging Face checkpoints.
+#include <fh/fh.h>
+
+namespace {
+
+using namespace fh;
+
+struct Config {
+  int64_t vocabulary = 11;
+  int64_t layers = 1;
+  int64_t width = 8;
+  int64_t feed_forward = 12;
+  int64_t heads = 2;
+  int64_t positions = 16;
+  int64_t context = 16;
+  double epsilon = 1e-5;
+  DType cache = f32;
+  std::optional<TextTraining> training;
+};
+
+constexpr int64_t max_chunk = 512;
+
+Config read_config(Settings& s) {
+  const Text family = s.string("model_type", "gpt2");
+  require(family == "gpt2", "the model_type '", family, "' is not 'gpt2'");
+  const Text activation = s.string("activation_function", "gelu_new");
+  require(activation == "gelu_new" || activation == "gelu_pytorch_tanh", "the activation '", activation,
+          "' is not 'gelu_new'");
+  require(s.flag("scale_attn_weights", true) && !s.flag("scale_attn_by_inverse_layer_idx", false),
+          "attention must be scaled by the width of a head alone");
+  require(s.flag("tie_word_embeddings", true), "the output must be tied to the embedding");
+
+  Config c;
+  c.vocabulary = s.size("vocab_size");
+  c.layers = s.size("n_layer");
+  c.width = s.size("n_embd");
+  c.feed_forward = s.size("n_inner", 4 * c.width);
+  c.heads = s.size("n_head");
+  require(c.width % c.heads == 0, "n_head, ", c.heads, ", does not divide n_embd, ", c.width);
+  c.positions = s.size("n_positions");
+  c.context = s.size("context", c.positions);
+  require(c.context <= c.positions, "the context is ", c.context, ", but n_positions is only ", c.positions);
+  c.epsilon = s.real("layer_norm_epsilon", c.epsilon);
+  c.cache = nn::cache_type(s);
+  c.training = read_text_training(s, c.context);
+  return c;
+}
+
+/// The first checkpoints hold the transformer alone, without its prefix.
+constexpr Scope transformer(Model& m) {
+  if (m.root().in_checkpoint("wte.weight")) return m.root();
+  return m.root() / "transformer";
+}
+
+/// A linear layer whose weight is [inputs, width].
+constexpr Tensor project(const Scope& s, Tensor x, int64_t width) {
+  const Tensor weight = s.parameter("weight", {x.extent(-1), width}, Fill::normal(0.02));
+  return named(s, matmul(x, weight) + s.parameter("bias", {width}, Fill::constant(0)));
+}
+
+// x: [..., T, width]
+constexpr Tensor self_attention(const Scope& s, Tensor x, const std::optional<nn::Cache>& cache,
+                                const Config& c) {
+  const Tensor all = unflatten(project(s / "c_attn", x, 3 * c.width), -1, {3, c.heads, c.width / c.heads});
+  const auto history = [&](const Text& name, Tensor latest) {
+    return cache ? nn::remember(s, name, latest, *cache) : nn::as_cached(latest, c.cache);
+  };
+  const Tensor keys = history("keys", at(all, -3, 1));
+  const Tensor values = history("values", at(all, -3, 2));
+  const Tensor mixed = attention(at(all, -3, 0), keys, values, {.causal = true});
+  return project(s / "c_proj", flatten(mixed, -2, -1), c.width);
+}
+
+// tokens: [..., T]; the result: [..., T, width]
+constexpr Tensor decoder(Model& m, Tensor tokens, const std::optional<nn::Cache>& cache, const Config& c,
+                         const nn::Dropout& dropout = {}) {
+  const Scope s = transformer(m);
+  Dim past = 0;
+  if (cache) past = cache->past;
+  Tensor x = nn::embedding(s / "wte", tokens, c.vocabulary, c.width, Fill::normal(0.02));
+  x = x + nn::embedding(s / "wpe", m.range(past, past + tokens.extent(-1)), c.positions, c.width,
+                        Fill::normal(0.02));
+  for (int64_t i = 0; i < c.layers; ++i) {
+    const Scope layer = s / "h" / i;
+    const Tensor attended =
+        self_attention(layer / "attn", nn::layer_norm(layer / "ln_1", x, c.epsilon), cache, c);
+    x = x + nn::dropout(layer / "attn", attended, dropout);
+    const Scope mlp = layer / "mlp";
+    const Tensor wide = project(mlp / "c_fc", nn::layer_norm(layer / "ln_2", x, c.epsilon), c.feed_forward);
+    x = named(layer, x + nn::dropout(mlp, project(mlp / "c_proj", gelu_tanh(wide), c.width), dropout));
+  }
+  return x;
+}
+
+constexpr Tensor to_logits(const Scope& s, Tensor x, const Config& c) {
+  return named("lm_head", nn::linear(s / "wte", nn::layer_norm(s / "ln_f", x, c.epsilon), c.vocabulary));
+}
+
+constexpr void gpt2(Model& m, const Config& c) {
+  if (c.training) m.widen_parameters();
+
+  const Entry next = m.entry("next");
+  const Tensor chunk = next.input("tokens", i32, {m.dim("chunk", {.max = std::min(max_chunk, c.context)})});
+  const nn::Cache cache{next, m.dim("past", {.min = 0, .max = c.context - 1}), c.context, c.cache};
+  next.output("logits", to_logits(transformer(m), at(decoder(m, chunk, cache, c), 0, -1), c));
+
+  const Entry logits = m.entry("logits");
+  const Tensor tokens = logits.input("tokens", i32, {m.dim("length", {.max = c.context})});
+  logits.output("logits", to_logits(transformer(m), decoder(m, tokens, std::nullopt, c), c));
+
+  if (!c.training) return;
+  add_text_training(m, *c.training, [&](Tensor rows, const nn::Dropout& dropout) {
+    return to_logits(transformer(m), decoder(m, rows, std::nullopt, c, dropout), c);
+  });
+}
+
+static_assert(well_formed(gpt2, Config{}));
+
+} // namespace
+
+int main(int argc, char** argv) {
+  return fh::describe(argc, argv, [](Model& m) { gpt2(m, read_config(m.settings())); });
+}

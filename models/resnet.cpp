@@ -1,0 +1,79 @@
+// ResNet-18 to ResNet-152, with the settings of timm's checkpoints, and the tensor names that torchvision's
+// have too.
+#include <fh/fh.h>
+
+namespace {
+
+using namespace fh;
+
+struct Architecture {
+  std::string_view name;
+  std::array<int64_t, 4> blocks; ///< in each stage
+  bool has_bottlenecks = false;
+};
+
+constexpr std::array architectures = {
+    Architecture{"resnet18", {2, 2, 2, 2}}, Architecture{"resnet34", {3, 4, 6, 3}},
+    Architecture{"resnet50", {3, 4, 6, 3}, true}, Architecture{"resnet101", {3, 4, 23, 3}, true},
+    Architecture{"resnet152", {3, 8, 36, 3}, true}};
+
+struct Config {
+  Architecture architecture = {"", {1, 1, 0, 0}};
+  int64_t width = 2; ///< of the first stage
+  int64_t classes = 5;
+  int64_t batch = 8;
+  std::array<int64_t, 3> image = {3, 16, 16}; ///< channels, rows, columns
+};
+
+Config read_config(Settings& s) {
+  const Text name = s.string("architecture");
+  const auto* found = std::ranges::find(architectures, name.view(), &Architecture::name);
+  require(found != architectures.end(), "the architecture '", name, "' is not resnet18, 34, 50, 101 or 152");
+  Config c{*found, s.size("width", 64), s.size("num_classes", 1000)};
+  c.batch = s.size("batch", c.batch);
+  c.image = {s.size("pretrained_cfg.input_size.0", 3),
+             s.size("rows", s.size("pretrained_cfg.input_size.1", 224)),
+             s.size("columns", s.size("pretrained_cfg.input_size.2", 224))};
+  return c;
+}
+
+// Images are [batch, rows, columns, channels].
+constexpr Tensor filter(const Scope& convolution, const Scope& norm, Tensor x, int64_t channels, int64_t size,
+                        int64_t stride = 1) {
+  return nn::frozen_batch_norm(norm, nn::conv2d(convolution, x, channels, {size, stride, size / 2}));
+}
+
+constexpr Tensor block(const Scope& s, Tensor x, int64_t width, int64_t stride, bool is_bottleneck) {
+  const auto step = [&](int64_t number, Tensor y, int64_t channels, int64_t size, int64_t by = 1) {
+    return filter(s / text("conv", number), s / text("bn", number), y, channels, size, by);
+  };
+  const int64_t channels = is_bottleneck ? 4 * width : width;
+  const Tensor change =
+      is_bottleneck ? step(3, relu(step(2, relu(step(1, x, width, 1)), width, 3, stride)), channels, 1)
+                    : step(2, relu(step(1, x, width, 3, stride)), channels, 3);
+  if (stride != 1 || x.extent(-1) != channels)
+    x = filter(s / "downsample.0", s / "downsample.1", x, channels, 1, stride);
+  return named(s, relu(x + change));
+}
+
+constexpr void resnet(Model& m, const Config& c) {
+  const Scope s = m.root();
+  const Entry classify = m.entry("classify");
+  const Tensor images =
+      classify.input("images", f32, {m.dim("batch", {.max = c.batch}), c.image[0], c.image[1], c.image[2]});
+  Tensor x = relu(filter(s / "conv1", s / "bn1", transpose(images, {0, 2, 3, 1}), c.width, 7, 2));
+  x = max_pool2d(x, {3, 2, 1});
+  for (int64_t stage = 0; stage < 4; ++stage)
+    for (int64_t i = 0; i < c.architecture.blocks.at(stage); ++i)
+      x = block(s / text("layer", stage + 1) / i, x, c.width << stage, stage > 0 && i == 0 ? 2 : 1,
+                c.architecture.has_bottlenecks);
+  classify.output("logits", nn::linear(s / "fc", mean(flatten(x, 1, 2), 1), c.classes, {true}));
+}
+
+static_assert(well_formed(resnet, Config{}));
+
+} // namespace
+
+int main(int argc, char** argv) {
+  return fh::describe(argc, argv, [](Model& m) { resnet(m, read_config(m.settings())); });
+}
