@@ -1,7 +1,6 @@
 #include "codegen/cuda/kernel.h"
 
-#include "compiler/ir/properties.h"
-
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
@@ -12,44 +11,26 @@ namespace arith = mlir::arith;
 namespace LLVM = mlir::LLVM;
 namespace NVVM = mlir::NVVM;
 
-constexpr size_t first_tensor_parameter = 2;
-
-mlir::ValueRange parameters_of(Builder& code) { return code.ops.getInsertionBlock()->getArguments(); }
-
-template <typename Op>
-Val read_register(Builder& code) {
-  return cast_to<arith::ExtUIOp>(code.ops.getI64Type(), code.emit<Op>(code.ops.getI32Type()));
-}
+constexpr unsigned shared_address_space = 3;
+constexpr const char* shared_symbol = "fh_shared";
 
 } // namespace
 
-Kernel::Kernel(KernelOp op, Builder& builder, const Target& target, int64_t threads,
-               ArrayRef<fh::Symbol> sizes, ArrayRef<fh::Symbol> counters)
-    : fhc::Kernel(op, builder, parameters_of(builder).drop_front(first_tensor_parameter), 1), target(target),
-      threads(threads), workspace_(builder, parameters_of(builder)[1]) {
+Kernel::Kernel(KernelOp op, Builder& builder, const Frame& frame)
+    : fhc::Kernel(op, builder, frame.tensors, 1), target(frame.target), threads(frame.threads),
+      block(indices.of(frame.block)), blocks(indices.of(frame.blocks)), workspace_(frame.workspace),
+      shared_(shared_memory(builder)), first_wait_(frame.wait), shared_bytes_(frame.taken_shared_bytes) {
   code.is_for_gpu = true;
   elements.share_reductions(*this);
-  const mlir::ValueRange parameters = parameters_of(builder);
-  for (const fh::Symbol& symbol : symbols_under(op)) {
-    const auto* counter = llvm::find(counters, symbol);
-    indices.define_size(symbol.name.view(),
-                        counter != counters.end()
-                            ? Val(code, parameters.take_back(counters.size())[counter - counters.begin()])
-                            : load_word({code, parameters[0]}, llvm::find(sizes, symbol) - sizes.begin(),
-                                        code.ops.getI64Type()));
-  }
-  shared_ = code.emit<LLVM::AddressOfOp>(LLVM::LLVMPointerType::get(code.ops.getContext(), 3), shared_symbol);
+  for (const auto& [name, size] : frame.sizes) indices.define_size(name, size);
 
-  const Val id = read_register<NVVM::ThreadIdXOp>(code);
+  const Val id = thread_number(code);
   const Val warp_id = id >> 5;
   uniform_[id.value()] = false;
   uniform_[warp_id.value()] = true;
   thread = indices.of(id);
   lane = indices.of(id & (warp_size - 1));
   warp = indices.of(warp_id);
-  if (target.is_hopper())
-    NVVM::GriddepcontrolOp::create(code.ops, code.location, NVVM::GridDepActionKind::launch_dependents);
-  if (target.is_hopper()) first_wait_ = emit_ordered(code, "griddepcontrol.wait;");
 }
 
 Buffer Kernel::shared(DType dtype, int64_t count) {
@@ -76,14 +57,13 @@ void Kernel::for_each_from(const Index& first, const Index& count, int64_t step,
 void Kernel::stride_by_grid(const Index& count, int64_t most, int64_t in_block, const Index& own,
                             function_ref<void(Index)> body) {
   most_blocks_ = std::max(most_blocks_, llvm::divideCeilSigned(most, in_block));
-  const Val first = (read_register<NVVM::BlockIdXOp>(code) * in_block) + indices.value(own);
-  code.loop(first, indices.value(count), read_register<NVVM::GridDimXOp>(code) * in_block, {},
-            [&](Val i, const Vals&) {
-              // Hoisting stops at a branch, so idle threads compute nothing.
-              code.when(code.constant(code.ops.getI1Type(), 1),
-                        [&] { body(count == 1 ? indices.of(Dim(0)) : indices.of(i)); });
-              return Vals();
-            });
+  const Val first = (indices.value(block) * in_block) + indices.value(own);
+  code.loop(first, indices.value(count), indices.value(blocks) * in_block, {}, [&](Val i, const Vals&) {
+    // Hoisting stops at a branch, so idle threads compute nothing.
+    code.when(code.constant(code.ops.getI1Type(), 1),
+              [&] { body(count == 1 ? indices.of(Dim(0)) : indices.of(i)); });
+    return Vals();
+  });
 }
 
 void Kernel::for_each_task(const Index& count, int64_t most, function_ref<void(Index)> body) {
@@ -98,13 +78,20 @@ void Kernel::for_each_by_thread(const Index& count, int64_t most, function_ref<v
   stride_by_grid(count, most, threads, thread, body);
 }
 
-void Kernel::wait_for_earlier() {
-  if (first_wait_) std::exchange(first_wait_, nullptr)->erase();
-  // LLVM takes its own intrinsic to touch no memory, and would move loads ahead of it.
-  if (target.is_hopper()) emit_ordered(code, "griddepcontrol.wait;");
+void Kernel::for_each_by_team(int64_t size, const Index& count, int64_t most,
+                              function_ref<void(Index)> body) {
+  const Val team = indices.value(thread) >> llvm::Log2_64(size);
+  uniform_[team.value()] = true;
+  const llvm::SaveAndRestore within(team_size_, size);
+  stride_by_grid(count, most, threads / size, indices.of(team), body);
 }
 
-void Kernel::barrier() { NVVM::Barrier0Op::create(code.ops, code.location); }
+void Kernel::wait_for_earlier() {
+  if (first_wait_ != nullptr) std::exchange(first_wait_, nullptr)->erase();
+  emit_wait(code, target);
+}
+
+void Kernel::barrier() { emit_barrier(code, threads); }
 
 Val Kernel::from_other_lane(Val x, int64_t flipped) {
   const mlir::Type i32 = code.ops.getI32Type();
@@ -115,7 +102,12 @@ Val Kernel::from_other_lane(Val x, int64_t flipped) {
   if (bits < 32)
     return cast_to<arith::TruncIOp>(x.element(), from_other_lane(cast_to<arith::ExtUIOp>(i32, x), flipped));
   const auto word = [&](int64_t number) { return code.constant(i32, number).value(); };
-  return code.emit<NVVM::ShflOp>(x.type(), word(-1), x.value(), word(flipped), word(warp_size - 1),
+  const Value team = team_size_ == warp_size
+                         ? word(-1)
+                         : (code.constant(i32, (1 << team_size_) - 1)
+                            << cast_to<arith::TruncIOp>(i32, indices.value(lane) & -team_size_))
+                               .value();
+  return code.emit<NVVM::ShflOp>(x.type(), team, x.value(), word(flipped), word(warp_size - 1),
                                  NVVM::ShflKind::bfly, mlir::UnitAttr());
 }
 
@@ -158,13 +150,42 @@ bool Kernel::is_together(const Coordinates& coordinates) {
 Val Kernel::fold(const Index& count, Val identity, function_ref<Val(Index, const Lanes&)> element,
                  function_ref<Val(Val, Val)> combine) {
   const int64_t lanes = count.is_multiple_of(vector_lanes) ? vector_lanes : 1;
-  const Val own = fold_from(
-      lane, count / lanes, warp_size, {identity.spread(lanes)}, [&](const Index& i, const Vals& so_far) {
-        return Vals{combine(so_far[0], element((i * lanes).along_lanes(lanes), {lanes}))};
-      })[0];
-  const Val total = combine_lanes(fold_lanes(own, combine), combine);
+  const Val own =
+      fold_from(team_size_ == warp_size ? lane : lane % team_size_, count / lanes, team_size_,
+                {identity.spread(lanes)}, [&](const Index& i, const Vals& so_far) {
+                  return Vals{combine(so_far[0], element((i * lanes).along_lanes(lanes), {lanes}))};
+                })[0];
+  const Val total = combine_lanes(fold_lanes(own, combine), combine, 1, team_size_);
   uniform_[total.value()] = true;
   return total;
+}
+
+void declare_shared_memory(ModuleOp code) {
+  OpBuilder ops = OpBuilder::atBlockEnd(code.getBody());
+  LLVM::GlobalOp::create(ops, code.getLoc(), LLVM::LLVMArrayType::get(ops.getI8Type(), 0), false,
+                         LLVM::Linkage::External, shared_symbol, mlir::Attribute(), 1024,
+                         shared_address_space);
+}
+
+Val thread_number(Builder& code) {
+  return cast_to<arith::ExtUIOp>(code.ops.getI64Type(), code.emit<NVVM::ThreadIdXOp>(code.ops.getI32Type()));
+}
+
+Val shared_memory(Builder& code) {
+  return code.emit<LLVM::AddressOfOp>(LLVM::LLVMPointerType::get(code.ops.getContext(), shared_address_space),
+                                      shared_symbol);
+}
+
+void emit_barrier(Builder& code, int64_t threads) {
+  const auto word = [&](int64_t number) { return code.constant(code.ops.getI32Type(), number).value(); };
+  LLVM::CallIntrinsicOp::create(code.ops, code.location,
+                                code.ops.getStringAttr("llvm.nvvm.barrier.cta.sync.aligned.count"),
+                                mlir::ValueRange{word(0), word(threads)});
+}
+
+Operation* emit_wait(Builder& code, const Target& target) {
+  // LLVM takes its own intrinsic to touch no memory, and would move loads ahead of it.
+  return target.is_hopper() ? emit_ordered(code, "griddepcontrol.wait;") : nullptr;
 }
 
 Operation* emit_ordered(Builder& code, StringRef instruction) {

@@ -19,13 +19,26 @@ struct Workspace {
   DType dtype;
 };
 
+/// What a kernel finds in the function that it is emitted into.
+struct Frame {
+  const Target& target;
+  int64_t threads;
+  /// This block's number among those that share the kernel's work, and their count. They may be the whole
+  /// grid, a range of it, or this block alone.
+  Val block = {};
+  Val blocks = {};
+  Val workspace = {};
+  llvm::StringMap<Val> sizes = {};
+  SmallVector<Value> tensors = {}; ///< the arguments, and then the results
+  int64_t taken_shared_bytes = 0;
+  Operation* wait = nullptr; ///< for earlier launches
+};
+
 /// One launch. Buffers are aligned to 16 bytes, and `Buffer::from` must keep them so.
 class Kernel final : public fhc::Kernel, private Elements::Team {
 public:
-  /// `builder` stands in the entry block of a function that takes the sizes, the workspace, the tensors and
-  /// then `counters`. `sizes` are the whole model's.
-  Kernel(KernelOp op, Builder& builder, const Target& target, int64_t threads, ArrayRef<fh::Symbol> sizes,
-         ArrayRef<fh::Symbol> counters);
+  /// The frame must outlive it.
+  Kernel(KernelOp op, Builder& builder, const Frame& frame);
 
   /// A block's own memory. It holds nothing at first.
   Buffer shared(DType dtype, int64_t count);
@@ -38,6 +51,9 @@ public:
   /// Each item goes to one warp of the grid, or to one thread.
   void for_each_by_warp(const Index& count, int64_t most, function_ref<void(Index)> body);
   void for_each_by_thread(const Index& count, int64_t most, function_ref<void(Index)> body);
+  /// Or to a team of `size` adjacent lanes, a power of two, which within `body` stands for the warp in
+  /// shuffles and shared reductions.
+  void for_each_by_team(int64_t size, const Index& count, int64_t most, function_ref<void(Index)> body);
 
   /// Runs `body` for first, first + step, ... below `count`. With `thread` and `threads` that shares a loop
   /// among a block, and with `lane` and `warp_size` among a warp.
@@ -61,6 +77,8 @@ public:
 
   const Target& target;
   const int64_t threads;
+  Index block; ///< as in the frame
+  Index blocks;
   Index thread; ///< within the block
   Index lane;
   Index warp;
@@ -83,10 +101,11 @@ private:
 
   Val workspace_;
   Val shared_;
-  Operation* first_wait_ = nullptr;
-  int64_t shared_bytes_ = 0;
+  Operation* first_wait_;
+  int64_t shared_bytes_;
   int64_t most_blocks_ = 1;
-  DenseMap<Value, bool> uniform_; ///< within a warp
+  int64_t team_size_ = warp_size;
+  DenseMap<Value, bool> uniform_; ///< within a team
 };
 
 /// The launches of one kernel, in order.
@@ -105,8 +124,17 @@ public:
   int64_t workspace_bytes = 0;
 };
 
-/// The name of the array that stands for a block's shared memory.
-inline constexpr const char* shared_symbol = "fh_shared";
+/// Adds the array that stands for a block's shared memory, which is aligned to 1,024 bytes.
+void declare_shared_memory(ModuleOp code);
+Val shared_memory(Builder& code);
+/// Within the block, as an i64.
+Val thread_number(Builder& code);
+
+/// Of the block's first `threads`, which are all that a kernel has even if it shares a launch with wider
+/// ones.
+void emit_barrier(Builder& code, int64_t threads);
+/// For earlier launches. Gives null if the target's launches do not overlap.
+Operation* emit_wait(Builder& code, const Target& target);
 
 /// Emits an instruction without results, across which no access to memory is moved.
 Operation* emit_ordered(Builder& code, StringRef instruction);

@@ -1,41 +1,120 @@
-// A kernel without a hero. A thread takes 16 bytes at a time; with a reduction along its rows, a warp takes a
-// row.
-#include "codegen/cuda/kernel.h"
+// A kernel without a hero. A thread takes 16 bytes at a time; with a reduction along its rows, a warp or a
+// part of one takes a row.
+#include "codegen/cuda/loop.h"
+
+#include "compiler/ir/division.h"
 #include "compiler/ir/memory_order.h"
+#include "compiler/ir/properties.h"
 
 namespace fhc::cuda {
+namespace {
 
-void emit_loop(Launches& launches) {
-  const Shape& shape = shape_of(loop_root(launches.op));
-  const Dim count = element_count(shape);
-  if (count.max() == 0) return;
+/// The reductions that go into some values.
+struct Needed {
+  explicit Needed(ArrayRef<Value> values) {
+    llvm::SetVector<std::pair<Operation*, int>> reached; // with whether all ops on the way are element-wise
+    const auto reach = [&](mlir::ValueRange operands, bool is_in_step) {
+      for (const Value operand : operands)
+        if (Operation* op = operand.getDefiningOp(); op != nullptr && !is_hero(op))
+          reached.insert({op, is_in_step ? 1 : 0});
+    };
+    reach(values, true);
+    for (size_t i = 0; i < reached.size(); ++i) {
+      const auto [op, is_in_step] = reached[i];
+      if (auto reduce = dyn_cast<ReduceOp>(op)) (is_in_step != 0 ? in_step : others).push_back(reduce);
+      reach(op->getOperands(), is_in_step != 0 && isa<MapOp, ConvertOp, ReshapeOp>(op));
+    }
+  }
 
-  if (!find_reductions(launches.op).along_rows) {
-    const std::optional<int64_t> last = last_long_axis(shape);
-    const int64_t lanes = last ? lanes_along(shape[*last]) : 1;
-    return launches.add(256, [&](Kernel& kernel) {
-      kernel.for_each_by_thread(kernel.indices.of(count) / lanes, count.max() / lanes, [&](const Index& i) {
-        kernel.produce_all(kernel.indices.unflatten((i * lanes).along_lanes(lanes), shape), {lanes});
-      });
+  /// 0 if there is no reduction along rows.
+  int64_t vectors_in_longest_row() const {
+    int64_t longest = 0;
+    for (ReduceOp reduce : llvm::concat<const ReduceOp>(in_step, others)) {
+      if (!is_along_rows(reduce)) continue;
+      const Shape& shape = shape_of(reduce.getInput());
+      const Dim& extent = shape[last_long_axis(shape).value_or(0)];
+      longest = std::max({longest, int64_t{1}, extent.max() / lanes_along(extent)});
+    }
+    return longest;
+  }
+
+  /// Whether teams of threads that meet at barriers can do all the reductions that are worth sharing.
+  bool suits_teams() const {
+    return !in_step.empty() && llvm::none_of(others, [&](ReduceOp reduce) {
+      return is_along_rows(reduce) || llvm::is_contained(in_step, reduce);
     });
   }
 
-  const int64_t split = std::max<int64_t>(std::ssize(shape) - 1, 0);
-  const Shape row_shape = subshape(shape, 0, split);
-  const Shape column_shape = subshape(shape, split, std::ssize(shape));
-  const Dim rows = element_count(row_shape);
-  const int64_t lanes = lanes_along(element_count(column_shape));
-  launches.add(128, [&](Kernel& kernel) {
-    IndexBuilder& indices = kernel.indices;
-    const Index vectors = indices.of(element_count(column_shape)) / lanes;
-    kernel.for_each_by_warp(indices.of(rows) * min(vectors, 1), rows.max(), [&](const Index& row) {
-      kernel.for_each_from(kernel.lane, vectors, warp_size, [&](const Index& i) {
-        Coordinates coordinates = indices.unflatten(row, row_shape);
-        coordinates.append(indices.unflatten((i * lanes).along_lanes(lanes), column_shape));
-        kernel.produce_all(coordinates, {lanes});
-      });
+  SmallVector<ReduceOp> in_step; ///< one element of it for each element of the values
+  SmallVector<ReduceOp> others;
+};
+
+void for_each_by_rows(Kernel& kernel, const Piece& piece, int64_t longest, ElementBody body) {
+  IndexBuilder& indices = kernel.indices;
+  const Dim width = piece.shape.empty() ? Dim(1) : piece.shape.back();
+  Piece starts = piece;
+  if (!starts.shape.empty()) starts.shape.back() = 1;
+  const Dim rows = element_count(starts.shape);
+  const int64_t lanes = lanes_along(width);
+  const auto team = std::min<int64_t>(warp_size, llvm::PowerOf2Ceil(std::max(longest, width.max() / lanes)));
+  const Index vectors = indices.of(width) / lanes;
+  kernel.for_each_by_team(team, indices.of(rows) * min(vectors, 1), rows.max(), [&](const Index& row) {
+    kernel.for_each_from(kernel.lane % team, vectors, team, [&](const Index& i) {
+      Coordinates coordinates = starts.at(indices, row);
+      if (width != 1) coordinates.back() = (coordinates.back() + (i * lanes)).along_lanes(lanes);
+      body(coordinates, {lanes});
     });
   });
+}
+
+} // namespace
+
+Coordinates Piece::at(IndexBuilder& indices, const Index& number) const {
+  Coordinates coordinates = indices.unflatten(number, shape);
+  for (const auto [coordinate, first] : llvm::zip_equal(coordinates, origin)) coordinate = coordinate + first;
+  return coordinates;
+}
+
+int64_t Piece::ample_threads() const {
+  return loop_threads * (is_for_one_block ? 1 : typical_multiprocessors);
+}
+
+bool is_along_rows(ReduceOp op) {
+  const std::optional<int64_t> last = last_long_axis(shape_of(op.getInput()));
+  return last && llvm::is_contained(op.getAxes(), *last);
+}
+
+int64_t lanes_in(const Piece& piece, const Shape& whole) {
+  const std::optional<int64_t> last = last_long_axis(whole);
+  // A block that waits for one turn of a few threads is done sooner if more threads each have less to do.
+  const bool is_small = piece.is_for_one_block && element_count(piece.shape).max() <= loop_threads;
+  return last && !is_small ? lanes_along(piece.shape[*last]) : 1;
+}
+
+void for_each_element(Kernel& kernel, ArrayRef<Value> values, const Piece& piece, ElementBody body) {
+  const Needed reductions(values);
+  if (reductions.suits_teams()) return for_each_total(kernel, values, reductions.in_step, piece, body);
+  if (const int64_t longest = reductions.vectors_in_longest_row(); longest > 0)
+    return for_each_by_rows(kernel, piece, longest, body);
+  const Dim count = element_count(piece.shape);
+  const int64_t lanes = lanes_in(piece, shape_of(values.front()));
+  kernel.for_each_by_thread(kernel.indices.of(count) / lanes, count.max() / lanes, [&](const Index& i) {
+    body(piece.at(kernel.indices, (i * lanes).along_lanes(lanes)), {lanes});
+  });
+}
+
+void emit_loop(Kernel& kernel, const Piece& piece) {
+  SmallVector<Value> values = {loop_root(kernel.op)};
+  for (const Value yielded : kernel.op.getYielded().drop_front())
+    values.push_back(Kernel::computed_part(yielded));
+  for_each_element(kernel, values, piece,
+                   [&](const Coordinates& at, const Lanes& lanes) { kernel.produce_all(at, lanes); });
+}
+
+void emit_loop(Launches& launches) {
+  const Piece whole = Piece::whole(loop_root(launches.op));
+  if (element_count(whole.shape).max() > 0)
+    launches.add(loop_threads, [&](Kernel& kernel) { emit_loop(kernel, whole); });
 }
 
 } // namespace fhc::cuda

@@ -1,98 +1,95 @@
 #include "codegen/cuda/program.h"
 
 #include "codegen/common/lowering.h"
-#include "codegen/cuda/kernel.h"
+#include "codegen/cuda/side_by_side.h"
 #include "compiler/ir/properties.h"
 
+#include <llvm/IR/Module.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/Cloning.h>
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
 
 namespace fhc::cuda {
 namespace {
 
-namespace LLVM = mlir::LLVM;
-
-constexpr unsigned global_space = 1;
-constexpr unsigned shared_space = 3;
-
-void emit_kernel(Launches& launches) {
-  for (Operation& op : *launches.op.getBody()) {
-    if (isa<ContractOp>(op)) return emit_matmul(launches);
-    if (auto attention = dyn_cast<AttentionOp>(op)) return emit_attention(launches, attention);
-    if (auto gradient = dyn_cast<AttentionGradOp>(op)) return emit_attention_grad(launches, gradient);
-    if (auto scatter = dyn_cast<ScatterOp>(op)) return emit_scatter(launches, scatter);
-    if (auto cumsum = dyn_cast<CumsumOp>(op)) return emit_cumsum(launches, cumsum);
-    if (auto top_k = dyn_cast<TopKOp>(op)) return emit_top_k(launches, top_k);
-    if (auto interleave = dyn_cast<InterleaveOp>(op)) return emit_interleave(launches, interleave);
-  }
-  emit_loop(launches);
+fh_argument argument_at(PlaceAttr place) {
+  return {llvm::StringSwitch<fh_argument_kind>(place.getSpace())
+              .Case("input", FH_ARGUMENT_INPUT)
+              .Case("output", FH_ARGUMENT_OUTPUT)
+              .Case("weights", FH_ARGUMENT_WEIGHTS)
+              .Case("state", FH_ARGUMENT_STATE)
+              .Default(FH_ARGUMENT_ARENA),
+          place.getAt()};
 }
 
-class FunctionWriter final : public Launches {
+class Launcher {
 public:
-  FunctionWriter(ModuleOp model, ModuleOp code, Program& program)
-      : ops_(model.getContext()), code_(code), program_(program), sizes_(symbols_under(model)) {
-    target = program.target;
-    model.walk([&](LoopOp loop) { collect_symbols(loop.getIndex(), counters_); });
-    ops_.setInsertionPointToEnd(code.getBody());
-    LLVM::GlobalOp::create(ops_, code.getLoc(), LLVM::LLVMArrayType::get(ops_.getI8Type(), 0), false,
-                           LLVM::Linkage::External, shared_symbol, mlir::Attribute(), 1024, shared_space);
-  }
+  Launcher(ModuleOp model, ModuleOp code, Program& program)
+      : program_(program), routines_(model, code, program.target), entries_(code, program) {}
 
-  void write(KernelOp kernel) {
-    op = kernel;
-    workspace_bytes = 0;
-    callee_ = &program_.callees[kernel.getSymName()];
-    callee_->counters = llvm::filter_to_vector(
-        symbols_under(kernel), [&](const fh::Symbol& size) { return llvm::is_contained(counters_, size); });
-    emit_kernel(*this);
-    callee_->workspace_bytes = workspace_bytes;
-  }
-
-  void add(int64_t threads, function_ref<void(Kernel&)> body) override {
-    std::string name = "fh_" + op.getSymName().str();
-    if (!callee_->functions.empty()) name += "_part" + std::to_string(callee_->functions.size() + 1);
-    SmallVector<mlir::Type> parameters(2 + op.getBody()->getNumArguments() + op.getYielded().size(),
-                                       LLVM::LLVMPointerType::get(ops_.getContext(), global_space));
-    parameters.append(callee_->counters.size(), ops_.getI64Type());
-
-    ops_.setInsertionPointToEnd(code_.getBody());
-    auto function = LLVM::LLVMFuncOp::create(
-        ops_, op.getLoc(), name,
-        LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(ops_.getContext()), parameters));
-    function->setAttr(mlir::NVVM::NVVMDialect::getKernelFuncAttrName(), ops_.getUnitAttr());
-    function->setAttr(mlir::NVVM::NVVMDialect::getReqntidAttrName(),
-                      ops_.getDenseI32ArrayAttr({static_cast<int32_t>(threads)}));
-    function.setDenormalFpMathF32("preserve-sign,preserve-sign");
-    function.setConvergent(true);
-    ops_.setInsertionPointToEnd(function.addEntryBlock(ops_));
-    Builder code(ops_, op.getLoc());
-    Kernel kernel(op, code, target, threads, sizes_, callee_->counters);
-    body(kernel);
-    LLVM::ReturnOp::create(ops_, op.getLoc(), mlir::ValueRange());
-    function->setAttr(mlir::NVVM::NVVMDialect::getMinctasmAttrName(),
-                      ops_.getI32IntegerAttr(static_cast<int32_t>(kernel.resident_blocks)));
-
-    if (kernel.shared_bytes() > target.max_shared_bytes())
-      throw std::runtime_error(
-          source_line(op.getLoc()) + "the kernel for this op needs " + std::to_string(kernel.shared_bytes()) +
-          " bytes of a GPU's shared memory, and the limit is " + std::to_string(target.max_shared_bytes()));
-    callee_->functions.push_back(std::ssize(program_.functions));
-    // The runtime knows a call's sizes, but not a loop's counter.
-    const Dim is_needed = callee_->counters.empty() ? kernel.is_needed : 1;
-    program_.functions.push_back({name, threads, kernel.most_blocks(), kernel.shared_bytes(), is_needed});
+  void add(EntryOp entry) {
+    planned_ = entry.getArenaBytesAttr().getInt();
+    add(*entry.getBody());
   }
 
 private:
-  OpBuilder ops_;
-  ModuleOp code_;
+  void add(mlir::Block& block) {
+    std::vector<Program::LaunchedStage>& launched = program_.stages[&block];
+    for (const Stage& stage : stages_of(block)) {
+      launched.push_back(launch(stage));
+      program_.arena_bytes = std::max(program_.arena_bytes, planned_ + launched.back().workspace_bytes);
+      for (const Job& job : llvm::make_filter_range(stage, is_loop_of_launches)) {
+        auto loop = cast<LoopOp>(job.front());
+        counters_.push_back(loop.getIndex().terms()[0].factors[0].symbol);
+        add(*loop.getBody());
+        counters_.pop_back();
+      }
+    }
+  }
+
+  /// The first parts of all jobs run side by side, then the second parts, and so on.
+  Program::LaunchedStage launch(const Stage& stage) {
+    Program::LaunchedStage launched{stage};
+    SmallVector<SmallVector<Member, 0>> rounds;
+    for (const Job& job : stage) {
+      if (is_loop_of_launches(job)) continue;
+      const auto [callee, tensors] = routines_.call_for(job);
+      SmallVector<fh_argument> arguments = {{FH_ARGUMENT_SIZES, 0}, {FH_ARGUMENT_SIZES, 0}};
+      if (callee->workspace_bytes > 0)
+        arguments.back() = {FH_ARGUMENT_ARENA, planned_ + launched.workspace_bytes};
+      launched.workspace_bytes += callee->workspace_bytes;
+      llvm::append_range(arguments, llvm::map_range(tensors, argument_at));
+      for (const fh::Symbol& counter : callee->counters)
+        arguments.push_back({FH_ARGUMENT_COUNTER, llvm::find(counters_, counter) - counters_.begin()});
+      rounds.resize(std::max(rounds.size(), callee->parts.size()));
+      for (const auto [part, routine] : llvm::enumerate(callee->parts))
+        rounds[part].push_back({&routine, {job, static_cast<int64_t>(part)}, arguments});
+    }
+    for (SmallVector<Member, 0>& round : rounds)
+      launched.launches.append(entries_.launches_for(std::move(round)));
+    return launched;
+  }
+
   Program& program_;
-  SmallVector<fh::Symbol> sizes_;
+  Routines routines_;
+  Entries entries_;
+  int64_t planned_ = 0; ///< the bytes of the entry's tensors in the arena
   SmallVector<fh::Symbol> counters_;
-  Program::Callee* callee_ = nullptr;
 };
+
+/// A call would cost registers and a stack frame, and keep `wgmma` from running asynchronously.
+void inline_routines(llvm::Module& module) {
+  for (llvm::Function& routine : llvm::make_early_inc_range(module)) {
+    if (!routine.hasInternalLinkage()) continue;
+    for (llvm::User* call : llvm::make_early_inc_range(routine.users())) {
+      llvm::InlineFunctionInfo info;
+      llvm::InlineFunction(*cast<llvm::CallBase>(call), info);
+    }
+    routine.eraseFromParent();
+  }
+}
 
 std::string to_ptx(ModuleOp code, const Target& target) {
   LLVMInitializeNVPTXTargetInfo();
@@ -105,23 +102,34 @@ std::string to_ptx(ModuleOp code, const Target& target) {
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> module = to_llvm(code, *machine, context);
   optimise(*module, *machine);
+  inline_routines(*module);
   llvm::SmallString<0> ptx;
   llvm::raw_svector_ostream out(ptx);
   write_code(*module, *machine, MachineCode::assembly, out);
   return std::string(ptx);
 }
 
-} // namespace
-
-Program compile(ModuleOp model, const Target& target) {
+mlir::OwningOpRef<ModuleOp> generate(ModuleOp model, Program& program) {
   load_code_dialects(*model.getContext());
   model.getContext()->loadDialect<mlir::NVVM::NVVMDialect>();
-  const mlir::OwningOpRef<ModuleOp> code = ModuleOp::create(model.getLoc());
+  mlir::OwningOpRef<ModuleOp> code = ModuleOp::create(model.getLoc());
+  Launcher launcher(model, *code, program);
+  for (EntryOp entry : model.getOps<EntryOp>())
+    if (!entry.getPacker()) launcher.add(entry);
+  return code;
+}
+
+} // namespace
+
+Program plan_launches(ModuleOp model, const Target& target) {
   Program program{target};
-  FunctionWriter writer(model, *code, program);
-  for (const KernelOp kernel : kernels_of(model, [](EntryOp entry) { return !entry.getPacker(); }))
-    writer.write(kernel);
-  program.ptx = to_ptx(*code, target);
+  generate(model, program);
+  return program;
+}
+
+Program compile(ModuleOp model, const Target& target) {
+  Program program{target};
+  program.ptx = to_ptx(*generate(model, program), target);
   return program;
 }
 

@@ -3,8 +3,10 @@
 
 #include "codegen/common/table_writer.h"
 #include "codegen/cuda/target.h"
+#include "compiler/ir/stages.h"
+#include "runtime/core/device_model.h"
 
-#include <llvm/ADT/StringMap.h>
+#include <map>
 
 namespace fhc::cuda {
 
@@ -13,31 +15,52 @@ inline constexpr const char* ptx_feature = "+ptx83";
 inline constexpr int64_t least_driver_version = 12030;
 
 struct Program {
+  /// An entry of the PTX.
   struct Function {
     std::string name;
     int64_t threads;
-    int64_t blocks;
+    int64_t blocks;       ///< the most that can have work
+    int64_t least_blocks; ///< as many, if routines share it, and else 1
     int64_t shared_bytes;
-    Dim is_needed;
+    int64_t resident_blocks;
+    Dim is_needed; ///< 0 at the sizes for which it is left out
   };
-  /// What a kernel of the dialect has become.
-  struct Callee {
-    SmallVector<int64_t> functions;
-    SmallVector<fh::Symbol> counters; ///< of the loops around it, which its functions take last
-    int64_t workspace_bytes = 0;
+  /// A job's range of the blocks of a launch.
+  struct Share {
+    Job job;
+    int64_t part = 0; ///< which of the launches that the job's kernel takes
+    int64_t blocks = 0;
+  };
+  struct Launch {
+    int64_t function = 0;
+    SmallVector<Share, 1> shares;
+    SmallVector<fh_argument> arguments;
+  };
+  /// A stage's loops of launches come after its own.
+  struct LaunchedStage {
+    Stage jobs;
+    SmallVector<Launch, 1> launches = {};
+    int64_t workspace_bytes = 0; ///< which lie just past the tensors of the arena
   };
 
   Target target;
-  std::string ptx;
-  SmallVector<Function> functions;
-  llvm::StringMap<Callee> callees;
+  std::string ptx = {};
+  std::vector<Function> functions = {};
+  /// For the body of each entry, and of each loop of launches.
+  std::map<mlir::Block*, std::vector<LaunchedStage>> stages = {};
+  int64_t arena_bytes = 0;
 };
 
-/// Of every kernel that an entry other than a packer launches. Throws if one is past the GPU's limits.
+/// Of every entry but the packers. Throws if a kernel is past the GPU's limits.
 Program compile(ModuleOp model, const Target& target);
+/// The same without the PTX, in a fraction of the time.
+Program plan_launches(ModuleOp model, const Target& target);
+
+/// A line for each launch of each entry, with the kernels that it runs.
+void list_launches(ModuleOp model, const Program& program, llvm::raw_ostream& out);
 
 /// The structures of runtime/core/device_model.h. A GPU runs the first program that suits it. They must
 /// outlive the tables.
-DeviceTables tables_of(ModuleOp model, ArrayRef<Program> programs);
+DeviceTables tables_of(ArrayRef<Program> programs);
 
 } // namespace fhc::cuda

@@ -2,6 +2,7 @@
 
 #include "codegen/cuda/program.h"
 #include "compiler/ir/properties.h"
+#include "compiler/passes/for_gpu.h"
 #include "compiler/passes/passes.h"
 
 #include <llvm/ADT/StringSet.h>
@@ -49,6 +50,7 @@ void derive_gradients(ModuleOp model) {
 }
 
 void lower(ModuleOp model, const Target& target) {
+  if (target.gpu) mark_for_gpu(model);
   derive_checks(model);
   derive_gradients(model);
   simplify(model);
@@ -67,6 +69,7 @@ void lower(ModuleOp model, const Target& target) {
   fuse(model);
   plan_memory(model);
   merge_kernels(model);
+  if (target.gpu) plan_stages(model, target.gpu->allows_tf32);
   if (failed(mlir::verify(model)))
     llvm::reportFatalInternalError("internal error in fhc: a pass broke the model");
 }
@@ -81,7 +84,7 @@ std::unique_ptr<llvm::Module> compile(ModuleOp model, const Target& target, Stri
     portable.compute_capability = 80;
     programs.push_back(cuda::compile(model, portable));
   }
-  const DeviceTables tables = cuda::tables_of(model, programs);
+  const DeviceTables tables = cuda::tables_of(programs);
   return cpu::compile(model, target.host, checkpoint, context, &tables);
 }
 

@@ -8,6 +8,7 @@
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/ir/source_lines.h"
+#include "compiler/passes/for_gpu.h"
 #include "compiler/passes/fusion.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/reasons.h"
@@ -102,6 +103,12 @@ void give_own_matrix(ContractOp op) {
   if (op.getRounds()) op.getRhsMutable().set(OpBuilder(op).clone(*op.getRhs().getDefiningOp())->getResult(0));
 }
 
+/// Or else every kernel that uses the same number would wait for it to be stored, and load it.
+void give_own_constant(OutputOp op) {
+  if (auto constant = op.getValue().getDefiningOp<ConstantOp>(); constant && is_for_gpu(op))
+    op.getValueMutable().set(OpBuilder(constant).clone(*constant)->getResult(0));
+}
+
 void fuse(mlir::Block& block, mlir::SymbolTable& symbols) {
   for (LoopOp loop : block.getOps<LoopOp>()) {
     sink_free_ops(loop);
@@ -149,6 +156,7 @@ void fuse(mlir::Block& block, mlir::SymbolTable& symbols) {
 void fuse(ModuleOp module) {
   mlir::SymbolTable symbols(module);
   module.walk(give_own_matrix);
+  module.walk(give_own_constant);
   for (EntryOp entry : module.getOps<EntryOp>()) fuse(*entry.getBody(), symbols);
 }
 

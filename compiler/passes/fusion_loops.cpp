@@ -3,6 +3,7 @@
 //
 // A group only ever moves later, and never past one of its readers, so the order stays valid.
 #include "compiler/ir/properties.h"
+#include "compiler/passes/for_gpu.h"
 #include "compiler/passes/fusion.h"
 
 namespace fhc {
@@ -39,7 +40,11 @@ bool reads_in_step(const Group& reader, Value value) {
 }
 
 bool share_data(const Group& first, const Group& second) {
+  // A repeated number would join the updates of different parameters, and part those of one. On a GPU, where
+  // they run side by side anyway, that only adds kernels to compile and copies to launch.
+  const bool ignores_repeats = is_for_gpu(first.members.front());
   const auto is_shared = [&](Value value) {
+    if (ignores_repeats && value.getDefiningOp<BroadcastOp>()) return false;
     return element_count(shape_of(value)).max() >= element_count(loop_shape(first)).max() &&
            !splat_of(value) && reads(second, value);
   };

@@ -1,6 +1,7 @@
 // A scan becomes a loop whose counter is a run-time size. Its elements are then slices and its outputs
 // updates, which fuse like any others: a step reads its sequences and writes its outputs in place.
 #include "compiler/ir/build.h"
+#include "compiler/passes/for_gpu.h"
 #include "compiler/passes/passes.h"
 
 namespace fhc {
@@ -53,7 +54,9 @@ void lower(ScanOp scan) {
     if (result.use_empty()) continue;
     kept.push_back(result.getResultNumber());
     replaced.push_back(result);
-    values.push_back(graph.zeros(type_of(result)));
+    // On a GPU, filling what the loop will overwrite would take a stage.
+    values.push_back(is_for_gpu(scan) && count.max() > 1 ? graph.create<UndefinedOp>(type_of(result))
+                                                         : graph.zeros(type_of(result)));
   }
 
   if (count == 1) {

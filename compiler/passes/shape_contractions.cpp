@@ -2,12 +2,21 @@
 #include "compiler/ir/build.h"
 #include "compiler/ir/memory_order.h"
 #include "compiler/ir/properties.h"
+#include "compiler/passes/for_gpu.h"
 #include "compiler/passes/passes.h"
 
 namespace fhc {
 namespace {
 
-constexpr int64_t max_part_depth = 512;
+/// When a long sum is done in parts.
+struct Parting {
+  int64_t max_depth;
+  int64_t min_parts;
+  int64_t operand_share; ///< a part's operands are at least this many times as large as its results
+};
+constexpr Parting for_threads{512, 3, 4};
+/// A GPU needs far more tasks, and in a step of training it adds the parts beside other kernels.
+constexpr Parting for_multiprocessors{128, 4, 1};
 
 /// The left operand as [batch..., rows, K].
 Value with_flat_rows(GraphBuilder& graph, ContractOp op) {
@@ -51,7 +60,12 @@ void orient(ContractOp op) {
 void split_depth(ContractOp op) {
   const fh::Type& right = type_of(op.getRhs());
   const Dim& depth = right.shape.back();
-  if (right.rank() != 2 || depth.max() < 3 * max_part_depth || reads_packed_weight(op) || runs_alone(op))
+  const bool is_gpu_step = is_for_gpu(op) && op->getParentOfType<EntryOp>()->hasAttr("fh.differentiated");
+  const Parting rule = is_gpu_step ? for_multiprocessors : for_threads;
+  // A GPU's weights are not packed, and its kernels share out their depth themselves.
+  const bool streams_weight = is_for_gpu(op) && right_source(op).value.getDefiningOp<ReadOp>();
+  if (right.rank() != 2 || depth.max() < rule.min_parts * rule.max_depth || reads_packed_weight(op) ||
+      streams_weight || runs_alone(op))
     return;
   // The depth is `unit` times what can be rounded: a number, or one run-time size.
   const int64_t unit = depth.is_static() ? 1 : depth.terms()[0].coefficient;
@@ -59,16 +73,14 @@ void split_depth(ContractOp op) {
       (depth.terms().size() > 1 || depth.terms()[0].factors.size() > 1 || depth.constant() != 0 || unit < 1))
     return;
   const auto units_in_part =
-      static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(1, max_part_depth / unit)));
+      static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(1, rule.max_depth / unit)));
   const int64_t part_depth = unit * units_in_part;
   const Dim parts = ceil_div(depth / unit, units_in_part);
 
   // The partial results must be few beside the operands.
   const int64_t columns = right.shape[0].max();
   const int64_t results = element_count(shape_of(op)).max();
-  if (results == 0 || 4 * results > part_depth * (columns + (results / columns))) return;
-  // A few rows stream a weight once, as they do a packed one, and a GPU's warps share the depth.
-  if (right_source(op).value.getDefiningOp<ReadOp>() && results <= 4 * columns) return;
+  if (results == 0 || rule.operand_share * results > part_depth * (columns + (results / columns))) return;
 
   OpBuilder builder(op);
   GraphBuilder graph(builder, op.getLoc());

@@ -1,0 +1,77 @@
+// Backward passes with so many samples that a GPU's blocks take them through chains and loops piece by piece.
+// Only the bounds are large: the calls are small.
+#include "tests/support/catch.h"
+#include "tests/support/harness/expected.h"
+#include "tests/support/harness/jit.h"
+#include "tests/support/harness/runs.h"
+
+namespace fh::test {
+namespace {
+
+/// Neither the rows of a piece, nor the widths, fill the fragments of `mma`.
+Tensor gated_layers(const Net& n, Tensor x) {
+  const Tensor hidden = nn::linear(n / "b", tanh(nn::linear(n / "a", x, 36, {true})), 14, {true});
+  const Tensors halves = split(hidden, -1, {7, 7});
+  return nn::linear(n / "c", nn::layer_norm(n / "norm", halves[0] * sigmoid(halves[1]), 1e-3), 64);
+}
+
+/// Products with a batch, a cumulative sum, and a loop that is divided by samples and heads.
+Tensor chunked_scan(const Net& n, Tensor x) {
+  const auto projected = [&](const char* name, const Shape& shape) {
+    return unflatten(nn::linear(n / name, x, element_count(shape).value()), -1, shape);
+  };
+  const nn::StateSpace in{.dt = softplus(projected("dt", {4})),
+                          .a = -exp(n.parameter("a", {4}, Fill::constant(-2), f32)),
+                          .b = projected("b", {1, 8}),
+                          .c = projected("c", {1, 8}),
+                          .chunk = 16};
+  return nn::state_space_scan(projected("x", {4, 8}), in).output;
+}
+
+Body recurrent(int64_t width) {
+  return [=](const Net& n, Tensor x) { return nn::lstm(n / "lstm", x, width).output; };
+}
+
+Instance backward(const Shape& sample, const Body& body) {
+  const Input input{f32, joined(Shape{up_to("B", 32, 2)}, sample)};
+  return Instance({"stages", {input}, body, {.calls = each_of("B", {2})}}, Form::gradients);
+}
+
+/// The largest of any gradient, relative to its norm.
+double largest_error(const Arrays& expected, const RawOutputs& actual) {
+  double largest = 0;
+  for (const auto& [name, exact] : expected) {
+    const Array computed(exact.dtype, exact.shape, actual.at(name));
+    double error = 0;
+    double norm = 0;
+    for (int64_t i = 0; i < exact.size(); ++i) {
+      error += std::pow(computed.elements[i].real - exact.elements[i].real, 2);
+      norm += std::pow(exact.elements[i].real, 2);
+    }
+    if (std::isnan(error)) return error;
+    largest = std::max(largest, std::sqrt(error / norm));
+  }
+  return largest;
+}
+
+TEST_CASE("chains on tensor cores round no more than tf32 explains") {
+  const Instance instance = GENERATE(backward({84, 20}, gated_layers), backward({64, 12}, chunked_scan));
+  const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, tf32_target);
+  const std::vector<RawOutputs> results = run(*model, instance);
+  // Each of some ten products on the way rounds both its operands by up to 2^-11.
+  CHECK(largest_error(expected_results(instance)[0], results[0]) < 10 * 0x2p-11);
+  CHECK(is_the_same_on_more_threads(*model, instance, results));
+}
+
+TEST_CASE("chains and recurrences on the ordinary cores are as exact as single kernels") {
+  // The weights of the first LSTM stay in registers, and those of the second do not fit there.
+  const Instance instance = GENERATE(backward({84, 20}, gated_layers), backward({3, 5}, recurrent(64)),
+                                     backward({3, 5}, recurrent(70)));
+  const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, "cuda:sm_90");
+  const std::vector<RawOutputs> results = run(*model, instance);
+  CHECK(first_mismatch(results, expected_results(instance), instance, Match::gradient) == "");
+  CHECK(is_the_same_on_more_threads(*model, instance, results));
+}
+
+} // namespace
+} // namespace fh::test

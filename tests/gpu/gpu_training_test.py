@@ -1,0 +1,49 @@
+"""A step of training on a GPU is few, wide launches."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+import harness
+from gpu_cases import preset
+from harness import FHC, new_folder, succeed
+
+MAX_LAUNCHES = {"mamba2-hft": 120, "tft": 200, "llama-tiny": 200}
+TARGET = ["--target", "cuda:sm_90", "--tf32"]
+
+
+@dataclass(frozen=True)
+class Launch:
+    blocks: int
+    jobs: list[str]
+
+
+@cache
+def step_of(name: str) -> list[Launch]:
+    """From the tables. A loop of launches does not parse, and so fails the test."""
+    lowered = new_folder() / "model.mlir"
+    succeed(FHC, "build", *preset(name), *TARGET, "--emit", "mlir", "-o", lowered)
+    listing = succeed(FHC.with_name("fh-opt"), lowered, *TARGET, "--fh-list-launches", "-o", "/dev/null").stdout
+    lines = listing.split("entry train\n")[1].split("entry ")[0].splitlines()
+    found = [re.findall(r"^  stage \d+: \w+, (\d+) blocks of \d+: (.*)", line)[0] for line in lines]
+    return [Launch(int(blocks), jobs.split(" | ")) for blocks, jobs in found]
+
+
+class Step(harness.TestCase):
+    def test_it_is_few_launches(self) -> None:
+        for name, limit in MAX_LAUNCHES.items():
+            print(f"{name}: {len(step_of(name))} launches")
+            self.assertLessEqual(len(step_of(name)), limit)
+
+    def test_the_typical_launch_fills_the_gpu(self) -> None:
+        for name in MAX_LAUNCHES:
+            blocks = sorted(launch.blocks for launch in step_of(name))
+            self.assertGreaterEqual(blocks[len(blocks) // 4], 96, name)
+
+    def test_the_last_launch_updates_every_parameter(self) -> None:
+        # The embedding, 9 tensors in each of 6 layers, and the last norm.
+        self.assertGreaterEqual(len(step_of("llama-tiny")[-1].jobs), 1 + 9 * 6 + 1)
+
+
+if __name__ == "__main__":
+    harness.main()
