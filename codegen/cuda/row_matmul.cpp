@@ -4,8 +4,6 @@
 #include "codegen/cuda/walk.h"
 
 #include <llvm/ADT/SetOperations.h>
-#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
-
 namespace fhc::cuda {
 namespace {
 
@@ -18,7 +16,7 @@ public:
   void emit() {
     Builder& code = kernel_.code;
     // A smaller grid has fewer and larger shares, so that it still needs one round.
-    const Index grid = widen(indices_, code.emit<mlir::NVVM::GridDimXOp>(code.ops.getI32Type()));
+    const Index grid = kernel_.blocks;
     SmallVector<Index> tasks;
     Index all_tasks = 0;
     for (const RowPlan::Part& part : plan_.parts) {

@@ -1,4 +1,5 @@
 // Runs single passes on the fh dialect, for their tests and for looking at what they do.
+#include "codegen/cuda/program.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/passes/passes.h"
 
@@ -34,9 +35,12 @@ int main(int argc, char** argv) {
   using namespace fhc;
   llvm::cl::opt<std::string> target_name("target", llvm::cl::desc("As for fhc build"),
                                          llvm::cl::init("x86-64-v3"));
+  llvm::cl::opt<bool> allows_tf32("tf32", llvm::cl::desc("As for fhc build"));
   const auto target = [&] {
-    if (const std::optional<Target> found = find_target(target_name)) return *found;
-    llvm::reportFatalUsageError("unknown target");
+    std::optional<Target> found = find_target(target_name);
+    if (!found) llvm::reportFatalUsageError("unknown target");
+    if (found->gpu) found->gpu->allows_tf32 = allows_tf32;
+    return *found;
   };
   offer("fh-derive-checks", derive_checks);
   // Its diagnostic tells of a failure, and --verify-diagnostics checks that.
@@ -56,7 +60,13 @@ int main(int argc, char** argv) {
   offer("fh-fuse", fuse);
   offer("fh-plan-memory", plan_memory);
   offer("fh-merge-kernels", merge_kernels);
+  offer("fh-plan-stages", [&](ModuleOp model) { plan_stages(model, allows_tf32); });
   offer("fh-lower", [&](ModuleOp model) { lower(model, target()); });
+  offer("fh-list-launches", [&](ModuleOp model) {
+    if (!target().gpu) llvm::reportFatalUsageError("--fh-list-launches needs a GPU as the --target");
+    cuda::list_launches(model, cuda::plan_launches(model, target().gpu.value_or(cuda::Target())),
+                        llvm::outs());
+  });
 
   mlir::DialectRegistry registry;
   registry.insert<FhDialect>();

@@ -17,6 +17,8 @@ fhc_add_test(wgmma_test SOURCES wgmma_test.cpp cost_test.cpp LIBRARIES fhc_test_
 fhc_use_ptxsim(wgmma_test)
 fhc_add_test(gpu_attention_test SOURCES gpu_attention_test.cpp LIBRARIES fhc_test_cases fhc_test_jit)
 fhc_use_ptxsim(gpu_attention_test)
+fhc_add_test(stages_test SOURCES stages_test.cpp LIBRARIES fhc_test_jit)
+fhc_use_ptxsim(stages_test)
 
 # The same cases as PTX, in the interpreter. A last test then reads the PTX that they leave.
 set(ptx_folder ${CMAKE_CURRENT_BINARY_DIR}/ptx)

@@ -112,7 +112,7 @@ Report make_report(ModuleOp model, const Target& target, const ExplainOptions& o
   const SmallVector<EntryOp> entries = choose_entries(model, options.entry);
   refuse_unknown_sizes(options.sizes, entries);
   const std::optional<cuda::Program> gpu =
-      target.gpu ? std::optional(cuda::compile(model, *target.gpu)) : std::nullopt;
+      target.gpu ? std::optional(cuda::plan_launches(model, *target.gpu)) : std::nullopt;
 
   Report report{.model = options.model.source, .target = options.target};
   add_variables(report, model);

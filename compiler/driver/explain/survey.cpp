@@ -24,14 +24,21 @@ std::string list_ops(KernelOp kernel) {
   return llvm::join(items, ", ");
 }
 
-std::string list_grids(const cuda::Program& gpu, StringRef kernel) {
+std::string list_grids(const cuda::Program& gpu, LaunchOp launch) {
+  Operation* step = launch;
+  while (!gpu.stages.contains(step->getBlock())) step = step->getParentOp();
   SmallVector<std::string> grids;
-  for (const int64_t number : gpu.callees.at(kernel).functions) {
-    const cuda::Program::Function& function = gpu.functions[number];
-    grids.push_back(
-        std::to_string(function.blocks) + " blocks of " + std::to_string(function.threads) + " threads" +
-        (function.shared_bytes > 0 ? " with " + std::to_string(function.shared_bytes) + " shared bytes"
-                                   : ""));
+  for (const cuda::Program::LaunchedStage& stage : gpu.stages.at(step->getBlock())) {
+    for (const cuda::Program::Launch& one : stage.launches) {
+      const auto* share =
+          llvm::find_if(one.shares, [&](const auto& any) { return llvm::is_contained(any.job, step); });
+      if (share == one.shares.end()) continue;
+      const cuda::Program::Function& function = gpu.functions[one.function];
+      grids.push_back(
+          std::to_string(share->blocks) + " blocks of " + std::to_string(function.threads) + " threads" +
+          (function.shared_bytes > 0 ? " with " + std::to_string(function.shared_bytes) + " shared bytes"
+                                     : ""));
+    }
   }
   return llvm::join(grids, ", then ");
 }
@@ -119,17 +126,16 @@ private:
     auto kernel = symbols_.lookup<KernelOp>(launch.getKernel());
     const Work work = work_of(kernel);
     const auto size_of = [&](const Dim& dim) { return evaluate(dim, entry_.sizes); };
-    Step& step = entry_.steps.emplace_back(
-        Step{.kernel = launch.getKernel().str(),
-             .label = label_of(kernel),
-             .lines = lines_of(launch.getLoc()),
-             .ops = list_ops(kernel),
-             .float_operations = work.float_operations.at(size_of),
-             .int8_operations = work.int8_operations.at(size_of),
-             .bytes = work.bytes.at(size_of),
-             .turns = turns,
-             .note = note_on(launch).str(),
-             .grids = gpu_ != nullptr ? list_grids(*gpu_, launch.getKernel()) : ""});
+    Step& step = entry_.steps.emplace_back(Step{.kernel = launch.getKernel().str(),
+                                                .label = label_of(kernel),
+                                                .lines = lines_of(launch.getLoc()),
+                                                .ops = list_ops(kernel),
+                                                .float_operations = work.float_operations.at(size_of),
+                                                .int8_operations = work.int8_operations.at(size_of),
+                                                .bytes = work.bytes.at(size_of),
+                                                .turns = turns,
+                                                .note = note_on(launch).str(),
+                                                .grids = gpu_ != nullptr ? list_grids(*gpu_, launch) : ""});
     for (const auto [number, operand] : llvm::enumerate(launch.getOperands())) {
       Access& read = step.reads.emplace_back(access(operand));
       keep_alive(operand);
