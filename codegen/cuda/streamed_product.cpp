@@ -9,6 +9,8 @@ namespace {
 constexpr std::array<int64_t, 7> row_counts = {256, 192, 128, 96, 64, 32, 16};
 /// A thread has registers for twice these rows' sums: those so far, and those of one step.
 constexpr int64_t most_rows_with_two_sums = 128;
+/// Codes also need the scales of each row, and ptxas overlaps two groups of them.
+constexpr int64_t most_rows_with_codes = 64;
 constexpr int64_t most_parts = 8;
 constexpr int64_t most_stages = 6;
 /// For the barriers, and the rows' scales.
@@ -24,7 +26,8 @@ std::optional<Streaming> methods_for(const Contractions& matmul, const Target& t
   RowImage image =
       matmul.rounds ? image_for_quantized(heroes, target.allows_tf32) : RowImage{{*half, target.allows_tf32}};
   image.rows = rows;
-  if ((image.keeps_codes() || !target.allows_tf32) && rows > most_rows_with_two_sums) return std::nullopt;
+  if (!target.allows_tf32 && rows > most_rows_with_two_sums) return std::nullopt;
+  if (image.keeps_codes() && rows > most_rows_with_codes) return std::nullopt;
 
   const auto wanted = [](const Strand& strand) {
     return slab_columns * (strand.heroes.size() == 1 ? slabs_in_pass : 1);

@@ -136,7 +136,6 @@ private:
   const Task& task_;
   const Ring& ring_;
   Index first_step_;
-
   Val steps_;
   SmallVector<Slab, slabs_in_pass> slabs_;
 };
@@ -169,7 +168,6 @@ void stream_tasks(Kernel& kernel, const Streaming& streaming, const PackedRows& 
           if (pass == 0 && image.is_scaled()) load_scales();
         });
       });
-
     kernel.barrier();
 
     const int64_t stride = streaming.row_stride(task.strand);

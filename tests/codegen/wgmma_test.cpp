@@ -101,8 +101,10 @@ TEST_CASE("the largest tiles keep their producers and consumers, with no bank co
   };
   check({"f16", {{f32, {many, 1000}}}, gated, with_rows({5}, f16)}, {{streamed, "m64n128k16.f32.f16"}, {streamed, "m64n256k16.f32.f16", f16_error}});
   const Format q4_0 = formats::q4_0();
-  check({"q4_0", {{f32, {many, 448}}, random_blocks(q4_0, 128, 448)}, [=](Tensor x, Tensor w) { return times_blocks(x, w, q4_0); }, with_rows({259})},
-        {{streamed, "m64n128k16"}, {streamed, "m64n256k16", f16_error}});
+  const Body product = [=](Tensor x, Tensor w) { return times_blocks(x, w, q4_0); };
+  check({"q4_0", {{f32, {many, 448}}, random_blocks(q4_0, 128, 448)}, product, with_rows({259})}, {{streamed, "m64n256k16", f16_error}});
+  check({"q4_0", {{f32, {many, 448}}, random_blocks(q4_0, 384, 448)}, product, with_rows({11})}, {{streamed, "m64n64k16"}});
+  
   CHECK(bank_conflicts() == conflicts);
 }
 
