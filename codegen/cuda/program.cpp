@@ -11,6 +11,8 @@
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
 
+#include <future>
+
 namespace fhc::cuda {
 namespace {
 
@@ -91,22 +93,27 @@ void inline_routines(llvm::Module& module) {
   }
 }
 
-std::string to_ptx(ModuleOp code, const Target& target) {
+/// MLIR's context serves one thread. LLVM's part takes longer, and goes on in another until it is asked for.
+std::future<std::string> start_ptx(ModuleOp code, const Target& target) {
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
   mlir::registerNVVMDialectTranslation(*code.getContext());
-  const std::unique_ptr<llvm::TargetMachine> machine =
+  std::unique_ptr<llvm::TargetMachine> machine =
       machine_for("nvptx64-nvidia-cuda", target.is_hopper() ? "sm_90a" : "sm_80", ptx_feature);
-  llvm::LLVMContext context;
-  const std::unique_ptr<llvm::Module> module = to_llvm(code, *machine, context);
-  optimise(*module, *machine);
-  inline_routines(*module);
-  llvm::SmallString<0> ptx;
-  llvm::raw_svector_ostream out(ptx);
-  write_code(*module, *machine, MachineCode::assembly, out);
-  return std::string(ptx);
+  auto context = std::make_unique<llvm::LLVMContext>();
+  // The context owns the module, and deletes it at its own end.
+  llvm::Module* module = to_llvm(code, *machine, *context).release();
+  return std::async(std::launch::async | std::launch::deferred,
+                    [module, context = std::move(context), machine = std::move(machine)] {
+                      optimise(*module, *machine);
+                      inline_routines(*module);
+                      llvm::SmallString<0> ptx;
+                      llvm::raw_svector_ostream out(ptx);
+                      write_code(*module, *machine, MachineCode::assembly, out);
+                      return std::string(ptx);
+                    });
 }
 
 mlir::OwningOpRef<ModuleOp> generate(ModuleOp model, Program& program) {
@@ -127,10 +134,17 @@ Program plan_launches(ModuleOp model, const Target& target) {
   return program;
 }
 
+std::vector<Program> compile(ModuleOp model, ArrayRef<Target> targets) {
+  std::vector<Program> programs;
+  std::vector<std::future<std::string>> texts;
+  for (const Target& target : targets)
+    texts.push_back(start_ptx(*generate(model, programs.emplace_back(Program{target})), target));
+  for (const auto [program, text] : llvm::zip_equal(programs, texts)) program.ptx = text.get();
+  return programs;
+}
+
 Program compile(ModuleOp model, const Target& target) {
-  Program program{target};
-  program.ptx = to_ptx(*generate(model, program), target);
-  return program;
+  return std::move(compile(model, ArrayRef(target)).front());
 }
 
 } // namespace fhc::cuda

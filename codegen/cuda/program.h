@@ -53,7 +53,9 @@ struct Program {
 
 /// Of every entry but the packers. Throws if a kernel is past the GPU's limits.
 Program compile(ModuleOp model, const Target& target);
-/// The same without the PTX, in a fraction of the time.
+/// The same for each target, side by side.
+std::vector<Program> compile(ModuleOp model, ArrayRef<Target> targets);
+/// Without the PTX, in a fraction of the time.
 Program plan_launches(ModuleOp model, const Target& target);
 
 /// A line for each launch of each entry, with the kernels that it runs.

@@ -77,13 +77,9 @@ void lower(ModuleOp model, const Target& target) {
 std::unique_ptr<llvm::Module> compile(ModuleOp model, const Target& target, StringRef checkpoint,
                                       llvm::LLVMContext& context) {
   if (!target.gpu) return cpu::compile(model, target.host, checkpoint, context);
-  std::vector<cuda::Program> programs;
-  programs.push_back(cuda::compile(model, *target.gpu));
-  if (target.adds_portable_kernels) {
-    cuda::Target portable = *target.gpu;
-    portable.compute_capability = 80;
-    programs.push_back(cuda::compile(model, portable));
-  }
+  SmallVector<cuda::Target> sets(target.adds_portable_kernels ? 2 : 1, *target.gpu);
+  if (target.adds_portable_kernels) sets.back().compute_capability = 80;
+  const std::vector<cuda::Program> programs = cuda::compile(model, sets);
   const DeviceTables tables = cuda::tables_of(programs);
   return cpu::compile(model, target.host, checkpoint, context, &tables);
 }
