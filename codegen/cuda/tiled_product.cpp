@@ -75,7 +75,7 @@ public:
       for (const ContractOp hero : task.strand.heroes)
         tiles.push_back(multiply(hero, task, std::ssize(tiles)));
       kernel_.barrier();
-      choice_.blocking.finish(kernel_, task, tiles);
+      with_thread_anew(kernel_, [&] { choice_.blocking.finish(kernel_, task, tiles); });
     };
     choice_.blocking.for_each_task(kernel_, run, [&](const RowBlock& rows) { reductions_.compute(rows); });
   }
@@ -100,7 +100,7 @@ private:
                                Val x) { sums.store_vector((row * layout.row_stride) + first + column, x); },
                   .staging = memory_.from(layout.staging_at, DType::i8),
                   .staging_bytes = method.staging_bytes};
-      method.emit(job);
+      with_thread_anew(kernel_, [&] { method.emit(job); });
     };
     if (task.strand.block_columns <= width)
       emit_tile(0, task.columns);

@@ -58,8 +58,10 @@ Index thread_bits(Kernel& kernel, int64_t low, int64_t high) {
 
 void with_thread_anew(Kernel& kernel, function_ref<void()> body) {
   constexpr int64_t most_threads = 1024;
-  const Val held = held_here({narrow(kernel.indices, kernel.thread)})[0];
-  const llvm::SaveAndRestore anew(kernel.thread, widen(kernel.indices, held & (most_threads - 1)));
+  const Val id = held_here({narrow(kernel.indices, kernel.thread)})[0] & (most_threads - 1);
+  const llvm::SaveAndRestore thread(kernel.thread, widen(kernel.indices, id));
+  const llvm::SaveAndRestore lane(kernel.lane, widen(kernel.indices, id & (warp_size - 1)));
+  const llvm::SaveAndRestore warp(kernel.warp, widen(kernel.indices, divide_unsigned(id, warp_size)));
 
   body();
 }
