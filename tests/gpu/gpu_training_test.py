@@ -9,6 +9,7 @@ from gpu_cases import preset
 from harness import FHC, new_folder, succeed
 
 MAX_LAUNCHES = {"mamba2-hft": 120, "tft": 200, "llama-tiny": 200}
+MULTIPROCESSORS = 132
 TARGET = ["--target", "cuda:sm_90", "--tf32"]
 
 
@@ -23,7 +24,9 @@ def step_of(name: str) -> list[Launch]:
     """From the tables. A loop of launches does not parse, and so fails the test."""
     lowered = new_folder() / "model.mlir"
     succeed(FHC, "build", *preset(name), *TARGET, "--emit", "mlir", "-o", lowered)
-    listing = succeed(FHC.with_name("fh-opt"), lowered, *TARGET, "--fh-list-launches", "-o", "/dev/null").stdout
+    listing = succeed(
+        FHC.with_name("fh-opt"), lowered, *TARGET, "--fh-list-launches", "-o", "/dev/null"
+    ).stdout
     lines = listing.split("entry train\n")[1].split("entry ")[0].splitlines()
     found = [re.findall(r"^  stage \d+: \w+, (\d+) blocks of \d+: (.*)", line)[0] for line in lines]
     return [Launch(int(blocks), jobs.split(" | ")) for blocks, jobs in found]
@@ -35,10 +38,11 @@ class Step(harness.TestCase):
             print(f"{name}: {len(step_of(name))} launches")
             self.assertLessEqual(len(step_of(name)), limit)
 
-    def test_the_typical_launch_fills_the_gpu(self) -> None:
+    def test_few_launches_leave_half_the_gpu_idle(self) -> None:
+        """Those are the sums that end in one number, and a recurrence over the 32 samples."""
         for name in MAX_LAUNCHES:
-            blocks = sorted(launch.blocks for launch in step_of(name))
-            self.assertGreaterEqual(blocks[len(blocks) // 4], 96, name)
+            narrow = [launch for launch in step_of(name) if 2 * launch.blocks < MULTIPROCESSORS]
+            self.assertLessEqual(len(narrow), 4, narrow)
 
     def test_the_last_launch_updates_every_parameter(self) -> None:
         # The embedding, 9 tensors in each of 6 layers, and the last norm.
