@@ -20,13 +20,13 @@ constexpr int64_t min_blocks = 8;
 constexpr int64_t min_own_share = 2;
 
 /// The ops of the loop, and those that must wait for it. Both are in order.
-struct Division {
+struct Stretch {
   llvm::SetVector<Operation*> inside;
   SmallVector<Operation*> after;
 };
 
 /// Takes the last stretch in which samples stay apart. All that leads to it stays before the loop.
-Division divide(mlir::Block& entry, const Samples& samples) {
+Stretch find_stretch(mlir::Block& entry, const Samples& samples) {
   llvm::DenseSet<Operation*> before;
   llvm::DenseSet<Operation*> inside;
   for (Operation& op : llvm::reverse(entry)) {
@@ -40,21 +40,21 @@ Division divide(mlir::Block& entry, const Samples& samples) {
     else if (role == Role::separate || role == Role::summed)
       inside.insert(&op);
   }
-  Division division;
+  Stretch stretch;
   for (Operation& op : entry) {
     if (inside.contains(&op))
-      division.inside.insert(&op);
+      stretch.inside.insert(&op);
     else if (!before.contains(&op))
-      division.after.push_back(&op);
+      stretch.after.push_back(&op);
   }
-  return division;
+  return stretch;
 }
 
 /// The fewest samples in a block that make it worth its weights and its sums.
-std::optional<int64_t> choose_block(const Division& division, const Samples& samples) {
+std::optional<int64_t> choose_block(const Stretch& stretch, const Samples& samples) {
   int64_t own_bytes = 0; // of one sample
   int64_t shared_bytes = 0;
-  for (Operation* op : division.inside) {
+  for (Operation* op : stretch.inside) {
     if (samples.role_of(op) == Role::summed)
       shared_bytes += type_of(op->getResult(0)).max_bytes();
     else if (is_hero(op) || isa<ScanOp>(op))
@@ -77,13 +77,13 @@ public:
         index_(fh::Symbol{fh::text("block.", count_.max()), 0, count_.max() - 1}), first_(index_ * block),
         length_(block == 1 ? Dim(1) : Dim(fh::Symbol{fh::text("samples.", block), 1, block})) {}
 
-  void build(const Division& division) {
+  void build(const Stretch& stretch) {
     SmallVector<Value> leaving;
     SmallVector<Value> stacks;
     const auto is_outside = [&](mlir::OpOperand& use) {
-      return !division.inside.contains(entry_.getBody()->findAncestorOpInBlock(*use.getOwner()));
+      return !stretch.inside.contains(entry_.getBody()->findAncestorOpInBlock(*use.getOwner()));
     };
-    for (Operation* op : division.inside) {
+    for (Operation* op : stretch.inside) {
       for (const Value result : op->getResults()) {
         if (llvm::none_of(result.getUses(), is_outside)) continue;
         leaving.push_back(result);
@@ -94,7 +94,7 @@ public:
     auto loop = LoopOp::create(builder_, entry_.getLoc(), mlir::ValueRange(stacks).getTypes(), stacks, count_,
                                index_, {}, dim(Dim(samples_.batch)), dim(length_), {});
     mlir::Block* body = builder_.createBlock(&loop.getRegion());
-    for (Operation* op : division.inside) copy_for_block(op, division);
+    for (Operation* op : stretch.inside) copy_for_block(op, stretch);
     for (auto [value, stack] : llvm::zip(leaving, stacks))
       stack = put(copies_.lookup(value), value, body->addArgument(stack.getType(), stack.getLoc()));
     YieldOp::create(builder_, entry_.getLoc(), stacks);
@@ -105,8 +105,8 @@ public:
       const Value whole = samples_.layout_of(value) ? stack : graph.reduce(Function::add, stack, {0});
       value.replaceUsesWithIf(graph.reshape(whole, shape_of(value)), is_outside);
     }
-    for (Operation* op : division.after) op->moveBefore(entry_.getBody(), entry_.getBody()->end());
-    for (Operation* op : llvm::reverse(division.inside)) op->erase();
+    for (Operation* op : stretch.after) op->moveBefore(entry_.getBody(), entry_.getBody()->end());
+    for (Operation* op : llvm::reverse(stretch.inside)) op->erase();
   }
 
 private:
@@ -149,11 +149,11 @@ private:
     return graph.update(stack, graph.reshape(part, shape), axis, first_);
   }
 
-  void copy_for_block(Operation* op, const Division& division) {
+  void copy_for_block(Operation* op, const Stretch& stretch) {
     SmallVector<Value> operands(op->getOperands());
     operands.append(captures_of(op));
     for (const Value operand : operands)
-      if (!division.inside.contains(operand.getDefiningOp()) && samples_.layout_of(operand) &&
+      if (!stretch.inside.contains(operand.getDefiningOp()) && samples_.layout_of(operand) &&
           !copies_.contains(operand))
         copies_.map(operand, take(operand));
     builder_.clone(*op, copies_);
@@ -185,9 +185,9 @@ void block_samples(ModuleOp module) {
       if (type_of(input).rank() > 0) collect_symbols(shape_of(input)[0], leading);
     for (const fh::Symbol& batch : leading) {
       const Samples samples(*entry.getBody(), batch);
-      const Division division = divide(*entry.getBody(), samples);
-      if (const std::optional<int64_t> block = choose_block(division, samples)) {
-        LoopBuilder(entry, samples, *block).build(division);
+      const Stretch stretch = find_stretch(*entry.getBody(), samples);
+      if (const std::optional<int64_t> block = choose_block(stretch, samples)) {
+        LoopBuilder(entry, samples, *block).build(stretch);
         break;
       }
     }

@@ -13,7 +13,7 @@ constexpr double element_cycles_in_launch = 0.1;
 constexpr double weight_cycles = 0.1;
 /// A kernel with fewer elements in each block has no use for more blocks.
 constexpr double ample_elements = 2048;
-constexpr double never = std::numeric_limits<double>::infinity();
+constexpr double ruled_out = std::numeric_limits<double>::infinity();
 
 struct Rates {
   double in_piece; ///< multiply-adds of a multiprocessor in a cycle
@@ -42,7 +42,7 @@ double JobCosts::launched(const Job& job) {
 
 double JobCosts::in_pieces(const Job& job) {
   const std::optional<Division> division = divider_.divide(job);
-  if (!division) return never;
+  if (!division) return ruled_out;
   const double pieces = count_of(division->counts);
   const bool is_narrow_chain = job.size() > 1 && 2 * pieces <= typical_multiprocessors;
   double cycles = 0;
@@ -50,7 +50,7 @@ double JobCosts::in_pieces(const Job& job) {
     KernelOp kernel = divider_.kernel_of(launch);
     if (only_reserves(kernel)) continue;
     const double elements = static_cast<double>(Divider::visited_elements(kernel)) / pieces;
-    if (is_narrow_chain && elements > ample_elements) return never;
+    if (is_narrow_chain && elements > ample_elements) return ruled_out;
     cycles += phase_cycles + (elements * element_cycles_in_piece);
     for (ContractOp hero : kernel.getOps<ContractOp>()) {
       const Shape piece = division->piece_of(shape_of(hero), division->axes_of(launch, hero));
