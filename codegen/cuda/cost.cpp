@@ -3,11 +3,6 @@
 namespace fhc::cuda {
 namespace {
 
-// Of one multiprocessor.
-constexpr double wgmma_products_per_second = 3e12;
-constexpr double mma_products_per_second = 1.5e12;
-constexpr double instructions_per_second = 128 * 1.75e9;
-constexpr double loaded_bytes_per_second = 75e9;
 /// From asking for a load until the block has its values.
 constexpr double wait_seconds = 0.35e-6;
 /// What a finished sum is worth, with the filling and draining of its tile's pipeline.

@@ -13,6 +13,13 @@ inline constexpr int64_t multiprocessors = 132;
 inline constexpr double stage_seconds = 3.1e-6;
 inline constexpr double memory_bytes_per_second = 4.4e12;
 
+// Of one multiprocessor.
+inline constexpr double cycles_per_second = 1.75e9;
+inline constexpr double instructions_per_second = 128 * cycles_per_second;
+inline constexpr double wgmma_products_per_second = 3e12;
+inline constexpr double mma_products_per_second = 1.5e12;
+inline constexpr double loaded_bytes_per_second = 75e9;
+
 /// For each value that is computed on its way into shared memory, and each that is unpacked in registers.
 inline constexpr double computing_instructions = 8;
 inline constexpr double unpacking_instructions = 3;

@@ -19,8 +19,8 @@ struct Needed {
           reached.insert({op, is_in_step ? 1 : 0});
     };
     reach(values, true);
-    for (size_t i = 0; i < reached.size(); ++i) {
-      const auto [op, is_in_step] = reached[i];
+    for (size_t visited = 0; visited < reached.size();) {
+      const auto [op, is_in_step] = reached[visited++];
       if (auto reduce = dyn_cast<ReduceOp>(op)) (is_in_step != 0 ? in_step : others).push_back(reduce);
       reach(op->getOperands(), is_in_step != 0 && isa<MapOp, ConvertOp, ReshapeOp>(op));
     }

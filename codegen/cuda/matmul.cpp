@@ -1,7 +1,7 @@
 // A kernel of contractions that share their left operand, with all that is fused before and after them. With
 // many rows it is done in the way that the cost model finds quickest.
-#include "codegen/cuda/bundle.h"
-#include "codegen/cuda/product.h"
+#include "codegen/cuda/few_rows/bundle.h"
+#include "codegen/cuda/tiles/product.h"
 
 namespace fhc::cuda {
 namespace {

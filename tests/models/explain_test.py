@@ -129,6 +129,7 @@ class Explain(harness.TestCase):
         ):
             self.assertIn(part, text)
         self.assertRegex(text, r"grid +\d+ blocks of \d+ threads")
+        self.assertRegex(text, r"time +[\d.]+ us on an H200 \(an estimate\)")
         self.assertNotIn("\x1b", text)
 
     def test_bad_input_is_named(self) -> None:

@@ -44,6 +44,7 @@ json::Value step_json(const Step& step, const Report& report) {
                       {"turns", step.turns},
                       {"note", step.note},
                       {"grids", step.grids},
+                      {"estimated_seconds", step.estimated_seconds},
                       {"reads", each(step.reads, access_json)},
                       {"writes", each(step.writes, access_json)}};
 }
@@ -68,6 +69,8 @@ json::Value entry_json(const Entry& entry, const Report& report) {
       {"name", utf8(entry.name)},
       {"variant", utf8(entry.variant)},
       {"sizes", std::move(sizes)},
+      {"launches", entry.launches},
+      {"estimated_seconds", entry.estimated_seconds},
       {"kernels", each(entry.steps, [&](const Step& step) { return step_json(step, report); })},
       {"runs", each(entry.runs, run_json)},
       {"arenas", std::move(arenas)}};

@@ -20,6 +20,7 @@ function scaled(number, unit) {
 }
 const bytes = (number) => scaled(number, "B");
 const clipped = (text, length) => (text.length > length ? text.slice(0, length - 1) + "…" : text);
+const estimate = (of) => of.estimated_seconds !== null && `${(of.estimated_seconds * 1e6).toFixed(1)} µs`;
 const operations = (kernel) => kernel.float_operations + kernel.int8_operations;
 const total = (kernels, measure) => kernels.reduce((sum, kernel) => sum + measure(kernel) * kernel.turns, 0);
 const kinds = ["matmul", "attention", "reduce", "copy"];
@@ -118,7 +119,8 @@ function describeAccess(access, ...more) {
 function describeKernel(entry, number) {
   const kernel = entry.kernels[number];
   const work = [kernel.int8_operations > 0 && scaled(kernel.int8_operations, "OP in int8"),
-                scaled(kernel.float_operations, "FLOP"), `${bytes(kernel.bytes)} moved`];
+                scaled(kernel.float_operations, "FLOP"), `${bytes(kernel.bytes)} moved`,
+                estimate(kernel) && `an estimated ${estimate(kernel)} on an H200`];
   const section = (title, items) => items.length > 0 && [html("h3", {}, title), items];
   const readers = entry.kernels.flatMap((reader, i) => {
     const reasons = new Set(reader.reads.filter((read) => read.producer === number).map((read) => read.not_fused));
@@ -242,6 +244,7 @@ function summarise(entry) {
   return [
     ["kernels", `${entry.kernels.length}`], sizes && ["at the sizes", sizes],
     ["arithmetic", scaled(total(entry.kernels, operations), "OP")], ["moved", bytes(total(entry.kernels, movedBytes))],
+    estimate(entry) && ["launches", `${entry.launches}`], estimate(entry) && ["estimated on an H200", estimate(entry)],
     ["weights", bytes(report.weights.bytes)], ["state", bytes(report.state.bytes)], ["arena", bytes(entry.arenas.arena.bytes)],
   ].filter(Boolean).map(([name, value]) => html("div", {}, name, html("b", {}, value)));
 }

@@ -32,7 +32,8 @@ struct Step {
   double bytes = 0;
   int64_t turns = 1; ///< of the loops around it; the figures above are for one
   std::string note;
-  std::string grids; ///< on a GPU
+  std::string grids;                                      ///< on a GPU
+  std::optional<double> estimated_seconds = std::nullopt; ///< likewise
   std::vector<Access> reads;
   std::vector<Access> writes;
 };
@@ -68,6 +69,9 @@ struct Entry {
   std::vector<Step> steps;
   std::vector<Run> runs;               ///< cover the steps
   std::map<std::string, Arena> arenas; ///< by their spaces
+  // On a GPU:
+  std::optional<int64_t> launches = std::nullopt;
+  std::optional<double> estimated_seconds = std::nullopt;
 };
 
 /// Parameters or state of one type whose names differ only in their numbers.

@@ -1,4 +1,5 @@
 // Reads a fused and planned entry, with the reasons that the passes have left on its launches.
+#include "compiler/driver/explain/estimates.h"
 #include "compiler/driver/explain/report.h"
 #include "compiler/ir/properties.h"
 #include "compiler/ir/work.h"
@@ -76,6 +77,11 @@ public:
     if (op_.getOnesAttr())
       entry_.variant = llvm::join(op_.getOnesAttr().getAsValueRange<mlir::StringAttr>(), " = ") + " = 1";
     entry_.arenas["arena"].bytes = op_.getArenaBytesAttr().getInt();
+    if (gpu_ != nullptr) {
+      estimates_ = estimate(op_, *gpu_, [&](const Dim& dim) { return evaluate(dim, entry_.sizes); });
+      entry_.launches = estimates_.launches;
+      entry_.estimated_seconds = estimates_.seconds;
+    }
     add_block(*op_.getBody(), 1);
     entry_.runs = find_runs(entry_.steps);
     for (auto& [space, arena] : entry_.arenas) find_peak(arena);
@@ -136,6 +142,7 @@ private:
                                                 .turns = turns,
                                                 .note = note_on(launch).str(),
                                                 .grids = gpu_ != nullptr ? list_grids(*gpu_, launch) : ""});
+    if (gpu_ != nullptr) step.estimated_seconds = estimates_.kernel_seconds.lookup(launch);
     for (const auto [number, operand] : llvm::enumerate(launch.getOperands())) {
       Access& read = step.reads.emplace_back(access(operand));
       keep_alive(operand);
@@ -183,6 +190,7 @@ private:
   mlir::SymbolTable symbols_;
   const cuda::Program* gpu_;
   Entry entry_;
+  Estimates estimates_;
   DenseMap<PlaceAttr, StringRef> names_;
   DenseMap<Value, size_t> producers_;
   DenseMap<PlaceAttr, size_t> latest_buffers_;

@@ -19,6 +19,12 @@ std::string scaled(double number) {
 
 std::string bytes_text(auto bytes) { return scaled(static_cast<double>(bytes)) + "B"; }
 
+std::string estimate_text(double seconds) {
+  std::string text;
+  llvm::raw_string_ostream(text) << llvm::format("%.1f us on an H200 (an estimate)", seconds * 1e6);
+  return text;
+}
+
 std::string work_text(double float_operations, double int8_operations, double bytes) {
   return (int8_operations > 0 ? scaled(int8_operations) + "OP in int8, " : "") + scaled(float_operations) +
          "FLOP, " + bytes_text(bytes) + " moved";
@@ -64,6 +70,8 @@ private:
          << llvm::join(sizes, ", ") << ": "
          << work_text(total(&Step::float_operations), total(&Step::int8_operations), total(&Step::bytes))
          << "\n";
+    if (entry.launches && entry.estimated_seconds)
+      out_ << "  " << *entry.launches << " launches: " << estimate_text(*entry.estimated_seconds) << "\n";
 
     for (const Run& run : entry.runs) {
       if (run.times > 1)
@@ -90,6 +98,7 @@ private:
           work_text(step.float_operations, step.int8_operations, step.bytes) +
               (step.turns != 1 ? ", in each of " + std::to_string(step.turns) + " turns of a loop" : ""));
     field("grid", step.grids);
+    if (step.estimated_seconds) field("time", estimate_text(*step.estimated_seconds));
     field("note", step.note);
     for (const Access& read : step.reads) {
       field(&read == step.reads.data() ? "reads" : "",

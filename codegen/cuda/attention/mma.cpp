@@ -1,0 +1,236 @@
+// The products of attention on tensor cores. A warp has 16 rows, and its scores stay in registers: adjacent
+// tiles of sums, once rounded, are the first operand of the next `mma`.
+//
+// 16-bit columns are exact, and meet rows and weights as sums of terms of their type. f32 is rounded to tf32.
+#include "codegen/cuda/attention/lines.h"
+#include "codegen/cuda/tiles/warp_tile.h"
+
+namespace fhc::cuda {
+namespace {
+
+constexpr int64_t warps_in_block = 4;
+
+int64_t terms_for(DType dtype, const Target& target) { return target.allows_tf32 ? 1 : exact_terms(dtype); }
+
+class MmaTiles final : public Tiles {
+public:
+  MmaTiles(Kernel& kernel, const TileShape& shape)
+      : Tiles(kernel, DType::f32, shape), g_(digit_of(kernel, kernel.lane, 4, 8)),
+        first_row_(digit_of(kernel, kernel.warp, shape.warps_across, shape.rows / tile_side) * tile_side),
+        first_column_(warp_across_ * (shape.columns / shape.warps_across)) {
+    kernel.resident_blocks = 2; // Two such blocks can still have all the registers that a thread can name.
+  }
+
+  Index row(int64_t own) const override { return first_row_ + g_ + (own * 8); }
+  Index column(int64_t own) const override {
+    return first_column_ + (own / 2 * 8) + (across_ * 2) + (own % 2);
+  }
+
+  SharedTile for_columns(const Streamed& streamed) const override {
+    const DType dtype = streamed.kept_as;
+    SharedTile tile{kernel_.shared(dtype, shape.columns * StagedLines::stride(dtype, streamed.width)),
+                    shape.columns, streamed.width};
+    if (streamed.is_summed) tile.poison = kernel_.shared(DType::i32, kernel_.warps());
+    return tile;
+  }
+
+  /// Each thread keeps its own fragments, by step and then by term.
+  SharedTile hold(const Range& rows, const SharedTile& columns, const Source& source) const override {
+    const DType dtype = columns.buffer.dtype();
+    const int64_t pieces = StagedLines::pieces_in_line(dtype, columns.width);
+    const int64_t terms = terms_for(dtype, kernel_.target);
+    const int64_t count = per_word(dtype);
+    SharedTile tile{kernel_.shared(DType::i32, pieces * 2 * terms * kernel_.threads), shape.rows,
+                    columns.width};
+    SmallVector<Fragment, 2> words;
+    for (int64_t i = 0; i < own_rows(); ++i) {
+      Vals values;
+      for (int64_t piece = 0; piece < pieces; ++piece) {
+        const Run run{(across_ + (4 * piece)) * count, (3 + (4 * piece)) * count, count};
+        values.append(lanes_in(read_run(kernel_, run, tile.width, std::bind_front(source, rows.at(row(i))))));
+      }
+      if (dtype == DType::f16) tile.units.push_back(fit_to_half(kernel_, values, 1, shape.threads_across));
+      words.push_back(split_into_terms(dtype, values, terms));
+    }
+    for (int64_t step = 0; step < pieces / 2; ++step)
+      for (int64_t term = 0; term < terms; ++term)
+        tile.buffer.store_vector(own_slot((step * terms) + term),
+                                 as_vector(left_fragment(words[0][term], words[1][term], step)));
+    return tile;
+  }
+
+  /// The next tile waits in registers while this one is multiplied. The first turn only loads.
+  Vals fold_columns(const Range& columns, ArrayRef<Stream> streams, const Vals& carried,
+                    Step body) const override {
+    Builder& code = kernel_.code;
+    const Val turns = indices_.value(ceil_div(columns.count, shape.columns));
+    return code.loop(-min(turns, 1), turns, 1, carried, [&](Val turn, const Vals& so_far) {
+      const Index ahead = columns.first + (indices_.of(turn + 1) * shape.columns);
+      Fragment fetched;
+      for (const Stream& stream : streams)
+        fetched.push_back(StagedLines(kernel_, stream.tile).fetch(stream.source, ahead, columns.last()));
+      const auto multiply = [&] {
+        const Index offset = indices_.of(turn) * shape.columns;
+        const Vals next = body({columns.first + offset, min(columns.count - offset, shape.columns)}, so_far);
+        kernel_.barrier();
+        return next;
+      };
+      const Vals next = code.branch(turn >= 0, multiply, [&] { return so_far; });
+      code.when(turn + 1 < turns, [&] {
+        for (const auto [stream, pieces] : llvm::zip_equal(streams, fetched))
+          note_poison(stream.tile, StagedLines(kernel_, stream.tile).deposit(pieces));
+        kernel_.barrier();
+      });
+      return next;
+    });
+  }
+
+  Fragment dots(const SharedTile& rows, const SharedTile& columns) const override {
+    const DType dtype = columns.buffer.dtype();
+    const int64_t terms = terms_for(dtype, kernel_.target);
+    Fragment sums(own_columns() / 2, Vals(4, zero()));
+    for (int64_t step = 0; step < StagedLines::pieces_in_line(dtype, columns.width) / 2; ++step) {
+      Fragment left;
+      for (int64_t term = 0; term < terms; ++term)
+        left.push_back(lanes_in(rows.buffer.load_vector(own_slot((step * terms) + term), 4)));
+      for (int64_t j = 0; j < std::ssize(sums); j += 2)
+        multiply_pair(dtype, left, StagedLines(kernel_, columns).for_dots(first_column_ + (j * 8), step),
+                      &sums[j]);
+    }
+    Fragment result(own_rows());
+    for (const Vals& tile : sums)
+      for (const auto [e, sum] : llvm::enumerate(tile))
+        result[e / 2].push_back(rows.units.empty() ? sum : sum * rows.units[e / 2]);
+    return result;
+  }
+
+  Vals zero_sums(const SharedTile& columns) const override {
+    const int64_t lanes = columns.buffer.dtype() == DType::f32 ? 4 : 2;
+    return Vals(own_rows() * round_up(columns.width, tile_side) / shape.threads_across / lanes,
+                zero().spread(lanes));
+  }
+
+  Vals add_weighted(const Vals& sums, const Fragment& weights, const SharedTile& columns,
+                    const Index& /*count*/) const override {
+    const DType dtype = columns.buffer.dtype();
+    const int64_t terms = terms_for(dtype, kernel_.target);
+    const double unit = dtype == DType::f16 && terms > 1 ? std::ldexp(1.0, -half_top) : 1;
+    SmallVector<Fragment, 2> words;
+    for (const Vals& row : weights)
+      words.push_back(
+          split_into_terms(dtype, llvm::map_to_vector(row, [&](Val x) { return x / unit; }), terms));
+    SmallVector<Fragment, 2> left(words[0][0].size() / 2);
+    for (const auto [step, of_step] : llvm::enumerate(left))
+      for (int64_t term = 0; term < terms; ++term)
+        of_step.push_back(left_fragment(words[0][term], words[1][term], step));
+    const Fragment lanes = llvm::map_to_vector<4>(sums, lanes_in);
+    const Vals clean = kernel_.code.branch(
+        is_poisoned(columns), [&] { return settle_poison(flattened(lanes), left, columns); },
+        [&] { return flattened(lanes); });
+    return llvm::map_to_vector(shaped_like(lanes, add_products(clean, left, unit, columns)), as_vector);
+  }
+
+private:
+  Index own_slot(int64_t number) const { return (kernel_.thread + (number * kernel_.threads)) * 4; }
+
+  static void multiply_pair(DType dtype, const Fragment& terms, ArrayRef<Val> right, Vals* sums) {
+    for (const Vals& left : llvm::reverse(terms))
+      for (const size_t n : {0, 1}) sums[n] = multiply_fragments(dtype, left, right.slice(2 * n, 2), sums[n]);
+  }
+
+  /// Tensor cores truncate as they add, so for exact results they sum only this tile.
+  Vals add_products(Vals sums, ArrayRef<Fragment> left, double unit, const SharedTile& columns) const {
+    const DType dtype = columns.buffer.dtype();
+    const StagedLines lines(kernel_, columns);
+    const bool is_apart = !kernel_.target.allows_tf32;
+    for (int64_t channel = 0; channel < columns.width; channel += tile_side) {
+      const auto sum = [&](int64_t i) -> Val& {
+        return sums[(i % 4 / 2 * std::ssize(sums) / 2) + (channel / 4) + lines.sum_number(i / 4, i % 4)];
+      };
+      Fragment parts(2);
+      for (int64_t i = 0; i < 8; ++i) parts[i / 4].push_back(is_apart ? zero() : sum(i));
+      for (int64_t step = 0; step < std::ssize(left); ++step)
+        multiply_pair(dtype, left[step], lines.for_sums(first_column_, step, channel), parts.data());
+      for (int64_t i = 0; i < 8; ++i)
+        sum(i) = is_apart ? mul_add(parts[i / 4][i % 4], unit, sum(i)) : parts[i / 4][i % 4];
+    }
+    return sums;
+  }
+
+  /// Makes NaN of the sums that an element which is not finite reaches, and then makes such elements finite.
+  /// That is rare, so the code is short rather than quick.
+  Vals settle_poison(Vals sums, ArrayRef<Fragment> left, const SharedTile& columns) const {
+    const DType dtype = columns.buffer.dtype();
+    const StagedLines lines(kernel_, columns);
+    Builder& code = kernel_.code;
+    // A bit for each sum of the two rows.
+    const Vals reached =
+        indices_.fold(columns.width, tile_side, Vals(2, code.i64(0)), [&](const Index& channel, Vals bits) {
+          Fragment seen(2, Vals(4, zero()));
+          for (int64_t step = 0; step < std::ssize(left); ++step) {
+            Vals right = lines.for_sums(first_column_, step, channel);
+            multiply_pair(dtype, {left[step][0]}, take_poison(dtype, right), seen.data());
+          }
+          for (int64_t i = 0; i < 8; ++i) {
+            const Val bit = code.i64(1) << indices_.value((channel / 4) + lines.sum_number(i / 4, i % 4));
+            bits[i % 4 / 2] = bits[i % 4 / 2] | select(ne(seen[i / 4][i % 4], 0), bit, 0);
+          }
+          return bits;
+        });
+    const size_t per_row = sums.size() / 2;
+    for (const auto [i, sum] : llvm::enumerate(sums))
+      sum = poisoned_by((reached[i / per_row] >> (i % per_row)) & 1, sum);
+    lines.make_finite();
+    return sums;
+  }
+
+  Index g_;
+  Index first_row_; ///< of this warp
+  Index first_column_;
+};
+
+bool has_room_for(const TileShape& shape, const TileNeeds& needs, const Target& target) {
+  // The rest are for fragments and addresses, of which streams of two types need two kinds.
+  const int64_t most_registers = needs.streams.front().kept_as == needs.streams.back().kept_as ? 176 : 108;
+  const int64_t own_scores = shape.columns / shape.warps_across / 2;
+  const auto dotted = llvm::count_if(needs.streams, [](const Streamed& stream) { return stream.is_dotted; });
+  // Beside a gradient's two products lies what is known of each query.
+  int64_t registers = own_scores * (dotted == 1 ? terms_for(needs.streams.back().kept_as, target) : 4);
+  int64_t words = 16; // of shared memory, for each thread
+  for (const Streamed& stream : needs.streams) {
+    const int64_t pieces = StagedLines::pieces_in_line(stream.kept_as, stream.width);
+    const int64_t sums = stream.is_summed ? round_up(stream.width, tile_side) / 2 : 0;
+    if (sums > 2 * 64) return false; // `settle_poison` has a word for each row.
+    const int64_t fetched = stream.comes_as_kept ? pieces * 4 : round_up(stream.width, tile_side);
+    registers += sums + (shape.columns * fetched / shape.threads());
+    words += (shape.columns * (pieces + 1) * 4 / shape.threads()) + (shape.warps_across > 1 ? sums : 0);
+    if (stream.is_dotted) words += pieces * 2 * terms_for(stream.kept_as, target);
+  }
+  return registers <= most_registers && words * 4 * shape.threads() <= Target::portable_shared_bytes;
+}
+
+} // namespace
+
+std::optional<TileShape> mma_tile_shape(const TileNeeds& needs, const Target& target) {
+  // Where there are few rows, warps share out the columns instead.
+  int64_t down = warps_in_block;
+  const auto tasks = [&] {
+    return needs.most_groups * llvm::divideCeilSigned(needs.most_rows, down * tile_side);
+  };
+  while (down > 1 && (tasks() < wave_of_tasks || needs.most_rows <= down / 2 * tile_side)) down /= 2;
+  for (; down <= warps_in_block; down *= 2) {
+    const int64_t across = warps_in_block / down;
+    for (int64_t columns = 64 * across; columns >= tile_side * across; columns /= 2) {
+      const TileShape shape{down * tile_side, columns, down * 8, 4, across, true};
+      const bool is_filled = columns == tile_side * across || needs.most_columns > columns / 2;
+      if (is_filled && has_room_for(shape, needs, target)) return shape;
+    }
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<Tiles> mma_tiles(Kernel& kernel, const TileShape& shape) {
+  return std::make_unique<MmaTiles>(kernel, shape);
+}
+
+} // namespace fhc::cuda
