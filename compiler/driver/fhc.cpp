@@ -89,7 +89,7 @@ void add_target_options(CLI::App& command, std::string& target, bool& allows_tf3
       ->check(CLI::IsMember({"native", "x86-64", "x86-64-v1", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4",
                              "x86-64-v4+vnni", "aarch64", "cuda", "cuda:sm_80", "cuda:sm_90"}));
   command.add_flag("--tf32", allows_tf32,
-                   "Let a GPU's matmuls round to tf32, or to the 16 bits of their weights");
+                   "Let a GPU's matmuls and attention round to tf32, or to the 16 bits of their weights");
 }
 
 void add_size_option(CLI::App& command, std::map<std::string, int64_t>& sizes) {

@@ -29,7 +29,7 @@ foreach(suite ops gradients)
   add_dependencies(${suite}_test ptxsim)
   fhc_use_ptxsim(${suite}_cuda_test)
   set_tests_properties(${suite}_cuda_test PROPERTIES TIMEOUT 900 COST 1000
-    ENVIRONMENT "FHC_TARGET=cuda:sm_80;FHC_PTX_FOLDER=${ptx_folder}"
+    ENVIRONMENT "FHC_TARGET=cuda:sm_90,cuda:sm_80;FHC_PTX_FOLDER=${ptx_folder}"
     FIXTURES_REQUIRED empty_ptx_folder FIXTURES_SETUP full_ptx_folder)
 endforeach()
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)

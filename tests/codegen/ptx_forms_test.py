@@ -26,7 +26,7 @@ def main() -> int:
         print(f"SKIPPED: {RECORDINGS} is absent")
         return 77
     with zipfile.ZipFile(RECORDINGS) as archive:
-        names = [name for name in archive.namelist() if name.endswith(".ptx") and "hopper/" not in name]
+        names = [name for name in archive.namelist() if name.endswith(".ptx")]
         recorded = forms_in(archive.read(name).decode() for name in names)
     emitted = forms_in(path.read_text() for path in Path(sys.argv[1]).glob("*.ptx"))
     section = (

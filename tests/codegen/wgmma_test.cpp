@@ -43,7 +43,7 @@ void check(const Case& one, const std::vector<Way>& ways) {
     const std::vector<RawOutputs> results = run(*model, instance);
     CHECK(is_the_same_on_more_threads(*model, instance, results));
     if (way.error == 0) {
-      CHECK(first_mismatch(results, expected, instance, Match::together) == "");
+      CHECK(first_mismatch(results, expected, instance, Match::together).empty());
       continue;
     }
     for (size_t call = 0; call < expected.size(); ++call) {
@@ -109,19 +109,19 @@ TEST_CASE("the largest tiles keep their producers and consumers, with no bank co
 }
 
 TEST_CASE("16-bit weights may lie either way, in batches") {
-  const Dim T = up_to("T", 40, 2), B = up_to("B", 2, 2);
+  const Dim tokens = up_to("T", 40, 2), batch = up_to("B", 2, 2);
   const Body product = [](Tensor x, Tensor w) { return matmul(swap_axes(x, 1, 2), convert(w, f32)); };
-  check({"bf16", {{f32, {B, 1021, T}}, {bf16, {B, 1021, 24}}}, product, {.calls = {{{"B", 2}, {"T", 19}}}}},
+  check({"bf16", {{f32, {batch, 1021, tokens}}, {bf16, {batch, 1021, 24}}}, product, {.calls = {{{"B", 2}, {"T", 19}}}}},
         {{in_parts, "m64n16k16.f32.bf16"}, {in_parts, "m64n16k16.f32.bf16", bf16_error}});
 }
 
 TEST_CASE("packed rows have the range of f32") {
-  const Dim T = up_to("T", 16, 2);
+  const Dim tokens = up_to("T", 16, 2);
   const Body linear = [](const Net& n, Tensor x) { return nn::linear(n, x, 9); };
   const auto at = [](int64_t position) { return [=](int64_t i) { return i == position; }; };
   const std::vector<Way> both = {{streamed, "m64n16k16"}, {streamed, "m64n16k16", f16_error}};
-  check({"large", {spoiled(spoiled(between({f32, {T, 512}}, -1e30, 1e30), not_a_number, at(600)), infinity, at(1100))}, linear, with_rows({4}, f16)}, both);
-  check({"tiny", {between({f32, {T, 512}}, -1e-30, 1e-30)}, linear, with_rows({4}, f16)}, {both[0]});
+  check({"large", {spoiled(spoiled(between({f32, {tokens, 512}}, -1e30, 1e30), not_a_number, at(600)), infinity, at(1100))}, linear, with_rows({4}, f16)}, both);
+  check({"tiny", {between({f32, {tokens, 512}}, -1e-30, 1e-30)}, linear, with_rows({4}, f16)}, {both[0]});
 }
 
 TEST_CASE("siblings of several formats take several passes, and heads stay whole") {
@@ -137,8 +137,8 @@ TEST_CASE("siblings of several formats take several passes, and heads stay whole
 TEST_CASE("a deep matmul of few tiles takes k in parts") {
   const Format q8_0 = formats::q8_0();
   const Body residual = [=](Tensor x, Tensor w, Tensor y) { return y + times_blocks(x, w, q8_0); };
-  const Dim T = up_to("T", 20, 2);
-  check({"parts", {{f32, {T, 4320}}, random_blocks(q8_0, 21, 4320), {f32, {T, 21}}}, residual, with_rows({19})},
+  const Dim tokens = up_to("T", 20, 2);
+  check({"parts", {{f32, {tokens, 4320}}, random_blocks(q8_0, 21, 4320), {f32, {tokens, 21}}}, residual, with_rows({19})},
         {{in_parts, "m64n16k16"}, {in_parts, "m64n16k16", f16_error}});
 }
 
@@ -151,8 +151,8 @@ TEST_CASE("a shallow matmul is one launch") {
 
 TEST_CASE("tf32 operands may lie either way, with any depth") {
   const Body products = [](Tensor x, Tensor w, Tensor y, Tensor v) { return Tensors{contract(x, w), matmul(swap_axes(y, 0, 1), v)}; };
-  const Dim T = up_to("T", 16'384, 2), few = up_to("T", 4'200, 2);
-  check({"whole vectors", {{f32, {T, 72}}, {f32, {124, 72}}, {f32, {72, 4 * T}}, {f32, {72, 124}}}, products, with_rows({35})}, {{tiled, "m64n128k8.f32.tf32", f16_error}});
+  const Dim tokens = up_to("T", 16'384, 2), few = up_to("T", 4'200, 2);
+  check({"whole vectors", {{f32, {tokens, 72}}, {f32, {124, 72}}, {f32, {72, 4 * tokens}}, {f32, {72, 124}}}, products, with_rows({35})}, {{tiled, "m64n128k8.f32.tf32", f16_error}});
   check({"ragged", {{f32, {few, 37}}, {f32, {21, 37}}, {f32, {37, few}}, {f32, {37, 21}}}, products, with_rows({67})}, {{tiled, "m64n8k8.f32.tf32", f16_error}});
 }
 // clang-format on

@@ -26,7 +26,7 @@ STEPS = 2  # `bench` warms up once
 def decode_counters(storage: str) -> Any:
     program, counters = new_folder() / "qwen", new_folder() / "counters.json"
     options = ["--kv-cache", "f16"] if storage == "f16" else ["--kv-cache", "int8", "--quantize", storage]
-    succeed(FHC, "build", *preset("qwen2.5-0.5b", **SHAPE), *options, "--target", "cuda", "-o", program)
+    succeed(FHC, "build", *preset("qwen2.5-0.5b", **SHAPE), *options, "--target", "cuda:sm_90", "-o", program)
     decode = ["--prompt-tokens", 0, "--new-tokens", 1, "--repeat", 1]
     succeed("env", f"PTXSIM_COUNTERS={counters}", program, "bench", *decode)
     return json.loads(counters.read_text())
@@ -57,23 +57,30 @@ class Decode(harness.TestCase):
 
 
 class Assembler(harness.TestCase):
-    def check(self, *arguments: object) -> None:
+    def check(self, *arguments: object, gpu: str = "sm_90a") -> None:
         ptxas = shutil.which("ptxas") or shutil.which("/usr/local/cuda/bin/ptxas")
         if ptxas is None:
             raise unittest.SkipTest("ptxas is not installed")
         ptx = new_folder() / "model.ptx"
-        succeed(FHC, "build", *arguments, "--target", "cuda:sm_80", "--emit", "ptx", "-o", ptx)
-        log = succeed(ptxas, "-v", "-arch=sm_80", ptx, "-o", ptx.with_suffix(".cubin")).stderr
+        succeed(FHC, "build", *arguments, "--target", f"cuda:{gpu[:5]}", "--emit", "ptx", "-o", ptx)
+        log = succeed(ptxas, "-v", f"-arch={gpu}", ptx, "-o", ptx.with_suffix(".cubin")).stderr
         frames = dict(re.findall(r"Function properties for (\w+)\s+(.*)", log))
         self.assertEqual(len(frames), ptx.read_text().count(".entry "))
         clean = "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
         self.assertEqual({name: frame for name, frame in frames.items() if frame != clean}, {})
+        self.assertNotRegex(log, r"C75\d\d|serialized")
 
     def test_qwen(self) -> None:
         self.check(*preset("qwen2.5-0.5b", num_hidden_layers=2), "--kv-cache", "f16", "--tf32")
 
     def test_llama_quantized(self) -> None:
-        self.check(*preset("llama-3-8b", num_hidden_layers=2), "--kv-cache", "int8", "--quantize", "q4_0")
+        self.check(
+            *preset("llama-3-8b", num_hidden_layers=2), "--kv-cache", "int8", "--quantize", "q4_0", "--tf32"
+        )
+
+    def test_llama_quantized_before_hopper(self) -> None:
+        options = ["--kv-cache", "int8", "--quantize", "q4_0"]
+        self.check(*preset("llama-3-8b", num_hidden_layers=2), *options, gpu="sm_80")
 
     def test_llama_training(self) -> None:
         self.check(*preset("llama-tiny", num_hidden_layers=2), "--tf32")

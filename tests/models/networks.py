@@ -1,4 +1,4 @@
-"""Small GPT-2, BERT and ResNet checkpoints from a formula, and the calls that are compared with transformers'."""
+"""Small GPT-2, BERT and ResNet checkpoints from a formula, with a call of each."""
 
 import json
 import math

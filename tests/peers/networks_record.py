@@ -1,7 +1,7 @@
 """Records what transformers makes, in f32, of the small checkpoints of tests/models/networks.py.
 
     python tests/peers/networks_record.py                     rewrites the recordings in tests/models
-    python tests/peers/networks_record.py --compare FOLDER... builds each real checkpoint with $FHC, and compares
+    python tests/peers/networks_record.py --compare FOLDER... compares $FHC on real checkpoints
 
 It needs torch and transformers.
 """

@@ -24,7 +24,8 @@ void locate(const Warp& warp, uint64_t descriptor, unsigned rows, bool transpose
   for (uint32_t group = 0; group < rows / 8; ++group) {
     const uint32_t along = group * line_bytes;
     const uint32_t base = transposed && !plain ? (along / width * leading) + (along % width) : group * stride;
-    const uint32_t half = plain ? leading : (transposed ? stride : line_bytes);
+    const uint32_t swizzled_half = transposed ? stride : line_bytes;
+    const uint32_t half = plain ? leading : swizzled_half;
     uint32_t* line = &lines[first + (group * lines_in_group)];
     for (uint32_t i = 0; i < lines_in_group; ++i) {
       const uint32_t offset =

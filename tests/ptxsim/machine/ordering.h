@@ -71,14 +71,16 @@ public:
     Clock& clock = warps_[warp];
     for (unsigned i = 0; i < agents; ++i)
       clock.fenced[i] = std::max({clock.fenced[i], clock.seen[i], epoch_});
-    if ((loose_[warp].writes &= ~lanes) == 0) clock.fenced[warp] = ++now_;
+    loose_[warp].writes &= ~lanes;
+    if (loose_[warp].writes == 0) clock.fenced[warp] = ++now_;
     fencing_warps_ |= lane_bit(warp);
   }
 
   /// The two halves of a barrier among some warps. The lanes' own accesses count as they do for a fence.
   void release(unsigned warp, Mask lanes, Clock& barrier) {
     merge(barrier, warps_[warp]);
-    if ((loose_[warp].accesses &= ~lanes) == 0) barrier.seen[warp] = ++now_;
+    loose_[warp].accesses &= ~lanes;
+    if (loose_[warp].accesses == 0) barrier.seen[warp] = ++now_;
   }
   void release_courier(unsigned agent, Clock& barrier) { barrier.seen[agent] = ++now_; }
   void acquire(unsigned warp, const Clock& barrier) { merge(warps_[warp], barrier); }

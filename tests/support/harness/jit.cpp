@@ -78,15 +78,20 @@ std::shared_ptr<const fh_model> load_under_qemu(const std::string& text, const f
   return {qemu, qemu->adopt(load(*tables, cpu::host_baseline()))};
 }
 
+std::vector<std::string> between_commas(StringRef list) {
+  const auto names = llvm::split(list, ',');
+  return {names.begin(), names.end()};
+}
+
 } // namespace
 
 std::vector<std::string> all_targets() {
-  if (const char* chosen = std::getenv("FHC_TARGET")) return {chosen};
+  if (const char* chosen = std::getenv("FHC_TARGET")) return between_commas(chosen);
   return {"x86-64-v1", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni"};
 }
 
 std::vector<std::string> runnable_targets() {
-  if (const char* chosen = std::getenv("FHC_TARGET")) return {chosen};
+  if (const char* chosen = std::getenv("FHC_TARGET")) return between_commas(chosen);
   std::vector<std::string> names = {"x86-64-v1", "x86-64-v3", "x86-64-v4"};
   std::erase_if(names, [](const std::string& name) { return !cpu::runs_here(target_named(name).host); });
   require(!names.empty(), "this machine can run no target");

@@ -9,8 +9,8 @@
 
 namespace fh::test {
 
-/// The values of --target for a CPU, or else $FHC_TARGET alone. Those that this machine cannot run are
-/// emulated.
+/// The values of --target for a CPU, or else those between the commas of $FHC_TARGET. Those that this machine
+/// cannot run are emulated.
 std::vector<std::string> all_targets();
 /// Those that it can.
 std::vector<std::string> runnable_targets();
