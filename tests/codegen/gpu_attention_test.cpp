@@ -65,9 +65,8 @@ struct Kept {
 };
 
 // clang-format off
-const Dim keys = up_to("S", 9000, 0), tokens = up_to("T", 2000, 2), after_past = up_to("past", 200, 0) + tokens;
-
 Cases kept_cases() {
+  const Dim keys = up_to("S", 9000, 0), tokens = up_to("T", 2000, 2), after_past = up_to("past", 200, 0) + tokens;
   const auto lengths = each_of("S", {0, 1, 17, 129, 530});
   const std::vector<Sizes> chunks = {{{"past", 0}, {"T", 3}}, {{"past", 130}, {"T", 19}}};
   Cases cases;
@@ -103,6 +102,7 @@ Cases kept_cases() {
 
 /// Those of the common list that take different ways through tiles of tf32.
 Cases float_cases() {
+  const Dim tokens = up_to("T", 2000, 2);
   const std::set<std::string> chosen = {"attention: odd heads", "attention: no keys", "causal: more queries than keys",
       "a window of 37", "masked: whole rows by float", "masked: NaN behind bool", "causal: NaN in the last value"};
   Cases cases = attention_cases();
@@ -167,7 +167,7 @@ TEST_CASE("attention reads 16-bit and 8-bit keys and values on tensor cores") {
     DYNAMIC_SECTION(one.name) {
       const Instance instance(one);
       const std::vector<Arrays> expected = expected_results(instance);
-      CHECK(first_mismatch(results_on("cuda:sm_90", instance), expected, instance, Match::together) == "");
+      CHECK(first_mismatch(results_on("cuda:sm_90", instance), expected, instance, Match::together).empty());
       check_rounded(instance, expected);
     }
   }
@@ -190,7 +190,8 @@ TEST_CASE("with --tf32 so do f32 attention and its gradient") {
 
 TEST_CASE("one token takes a second launch only past 512 keys") {
   const auto [length, launches] = GENERATE(table<int64_t, uint64_t>({{128, 1}, {512, 1}, {513, 2}}));
-  const Instance instance(Kept{f16, f16, 1, keys, {1, 1, 8, 8}}.as_case("", each_of("S", {length})));
+  const Instance instance(
+      Kept{f16, f16, 1, up_to("S", 9000, 0), {1, 1, 8, 8}}.as_case("", each_of("S", {length})));
   const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, "cuda:sm_80");
   take_counters();
   run(*model, instance);

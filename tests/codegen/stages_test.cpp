@@ -69,7 +69,7 @@ TEST_CASE("chains and recurrences on the ordinary cores are as exact as single k
                                      backward({3, 5}, recurrent(70)));
   const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, "cuda:sm_90");
   const std::vector<RawOutputs> results = run(*model, instance);
-  CHECK(first_mismatch(results, expected_results(instance), instance, Match::gradient) == "");
+  CHECK(first_mismatch(results, expected_results(instance), instance, Match::gradient).empty());
   CHECK(is_the_same_on_more_threads(*model, instance, results));
 }
 

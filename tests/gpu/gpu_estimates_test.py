@@ -1,4 +1,4 @@
-"""What `fhc explain` estimates for decode, against a program of the same structure that was timed on an H200."""
+"""What `fhc explain` estimates for decode, against a trial of the same structure that ran on an H200."""
 
 import json
 from functools import cache

@@ -109,7 +109,8 @@ def compare(folder: Path) -> bool:
 
 
 def record() -> None:
-    shapes, outputs = {}, {}
+    shapes = {}
+    outputs: Tensors = {}
     for network in NETWORKS:
         shapes[network.name] = {
             name: list(x.shape) for name, x in own_tensors(empty_model(network.config)).items()

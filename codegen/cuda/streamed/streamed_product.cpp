@@ -68,7 +68,7 @@ double streamed_seconds(const Streaming& plan, SizeOf size_of) {
       const double pass =
           tile_seconds(plan.methods.at(hero).effort, {blocking.rows, slabs_in_pass * slab_columns},
                        plan.steps_in_part() * step_depth);
-      longest = std::max(longest, pass * static_cast<double>(plan.passes(strand)));
+      longest = std::max(longest, pass * static_cast<double>(Streaming::passes(strand)));
     }
   }
   const auto element_bytes = [&](ContractOp hero) { return plan.methods.at(hero).effort.right.bytes; };

@@ -21,7 +21,7 @@ public:
       const int64_t hero = slab / in_hero;
       const int64_t column = slab % in_hero * slab_columns;
       slabs_.push_back({&plan.methods.at(task.strand.heroes[hero]), column,
-                        (hero * plan.image.rows * plan.row_stride(task.strand)) + column});
+                        (hero * plan.image.rows * Streaming::row_stride(task.strand)) + column});
     }
     const int64_t all = steps_of(*plan.blocking.matmul);
     const Index steps =
@@ -114,7 +114,7 @@ private:
 
   /// Sum `i` is of row `i / 4 * 8 + i % 2` from the thread's first, and of its column `i / 2 % 2`.
   void store(const Vals& sums, const Buffer& finished) const {
-    const int64_t stride = plan_.row_stride(task_.strand);
+    const int64_t stride = Streaming::row_stride(task_.strand);
     const bool are_adjacent = plan_.any_method().has_adjacent_columns;
     const Index first = slabs_[0].sums_at + (warpgroup() * (slabs_[1].sums_at - slabs_[0].sums_at)) +
                         (thread_bits(kernel_, 1, 4) * 2 * stride) +
@@ -162,7 +162,7 @@ void stream_tasks(Kernel& kernel, const Streaming& streaming, const PackedRows& 
         scales.store(kernel.thread, rows.scales(kernel, task.row_block).load(kernel.thread));
       });
     };
-    for (int64_t pass = 0; pass < streaming.passes(task.strand); ++pass)
+    for (int64_t pass = 0; pass < Streaming::passes(task.strand); ++pass)
       with_thread_anew(kernel, [&] {
         Pass(kernel, streaming, task, ring, pass).emit(rows, sums, [&] {
           if (pass == 0 && image.is_scaled()) load_scales();
@@ -170,7 +170,7 @@ void stream_tasks(Kernel& kernel, const Streaming& streaming, const PackedRows& 
       });
     kernel.barrier();
 
-    const int64_t stride = streaming.row_stride(task.strand);
+    const int64_t stride = Streaming::row_stride(task.strand);
     SmallVector<Tile> tiles;
     for (int64_t hero = 0; hero < std::ssize(task.strand.heroes); ++hero)
       tiles.emplace_back([=](const Index& row, const Index& column, const Lanes& lanes) {

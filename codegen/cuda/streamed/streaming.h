@@ -12,12 +12,12 @@ struct Streaming {
   static int64_t slabs_in_hero(const Strand& strand) {
     return llvm::divideCeilSigned(strand.block_columns, slab_columns);
   }
-  int64_t passes(const Strand& strand) const {
+  static int64_t passes(const Strand& strand) {
     return llvm::divideCeilSigned(std::ssize(strand.heroes) * slabs_in_hero(strand), slabs_in_pass);
   }
   int64_t steps_in_part() const { return llvm::divideCeilSigned(steps_of(*blocking.matmul), blocking.parts); }
   /// Of a contraction's finished sums. The gap keeps a warp's stores in different banks.
-  int64_t row_stride(const Strand& strand) const { return (slabs_in_hero(strand) * slab_columns) + 4; }
+  static int64_t row_stride(const Strand& strand) { return (slabs_in_hero(strand) * slab_columns) + 4; }
   int64_t sums_bytes(const Strand& strand) const {
     return std::ssize(strand.heroes) * image.rows * row_stride(strand) * byte_width(DType::f32);
   }
