@@ -42,7 +42,8 @@ set(CPACK_DEBIAN_COMPILER_PACKAGE_NAME fhc)
 set(CPACK_DEBIAN_COMPILER_DESCRIPTION
   "fhc turns a model written in a small C++ DSL into a native program or library\nthat runs it or trains it.")
 set(CPACK_DEBIAN_COMPILER_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS "g++ (>= 4:12), binutils")
+# dpkg-shlibdeps finds libLLVM under two names, and in some runs then leaves it out.
+set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS "g++ (>= 4:12), binutils, libllvm22")
 set(CPACK_DEBIAN_COMPILER_PACKAGE_RECOMMENDS "cmake (>= 3.25)")
 set(CPACK_DEBIAN_COMPILER_PACKAGE_SUGGESTS "fhc-aarch64, libopenmpi-dev")
 
