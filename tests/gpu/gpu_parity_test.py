@@ -17,14 +17,14 @@ PACKER = Path(__file__).with_name("gpu_pack.py")
 @cache
 def pack(name: str) -> Path:
     """It is moved, as it would be to another machine."""
-    succeed(sys.executable, "-B", PACKER, made := new_folder(), "--target", "cuda:sm_80", "--only", name)
+    succeed(sys.executable, "-B", PACKER, made := new_folder(), "--target", "cuda", "--only", name)
     return made.rename(new_folder() / "moved")
 
 
 def check(name: str, *environment: str) -> Result:
     script = pack(name) / "check.py"
     return run(
-        "env", "-u", "PYTHONPATH", "PTXSIM_DEVICE=sm_80", *environment, sys.executable, script, "parity"
+        "env", "-u", "PYTHONPATH", "PTXSIM_DEVICE=sm_90", *environment, sys.executable, script, "parity"
     )
 
 
