@@ -4,11 +4,11 @@
 #pragma once
 
 #include "codegen/cuda/target.h"
-#include "compiler/ir/dialect.h"
+#include "compiler/ir/division.h"
 
 namespace fhc::cuda {
 
-inline constexpr int64_t multiprocessors = 132;
+inline constexpr int64_t multiprocessors = typical_multiprocessors;
 /// What a launch takes if it has to wait for the one before it, whatever it does.
 inline constexpr double stage_seconds = 3.1e-6;
 inline constexpr double memory_bytes_per_second = 4.4e12;

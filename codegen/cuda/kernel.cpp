@@ -195,9 +195,11 @@ Operation* emit_ordered(Builder& code, StringRef instruction) {
                                    LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), mlir::ArrayAttr());
 }
 
-int64_t lanes_along(const Dim& extent) {
-  const auto divides = [](const Dim::Term& term) { return term.coefficient % vector_lanes == 0; };
-  return extent.constant() % vector_lanes == 0 && llvm::all_of(extent.terms(), divides) ? vector_lanes : 1;
+bool is_multiple(const Dim& extent, int64_t divisor) {
+  const auto divides = [&](const Dim::Term& term) { return term.coefficient % divisor == 0; };
+  return extent.constant() % divisor == 0 && llvm::all_of(extent.terms(), divides);
 }
+
+int64_t lanes_along(const Dim& extent) { return is_multiple(extent, vector_lanes) ? vector_lanes : 1; }
 
 } // namespace fhc::cuda

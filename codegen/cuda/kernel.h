@@ -139,6 +139,16 @@ Operation* emit_wait(Builder& code, const Target& target);
 /// Emits an instruction without results, across which no access to memory is moved.
 Operation* emit_ordered(Builder& code, StringRef instruction);
 
+/// Counts that fit into an i32 take half the registers and instructions as one.
+inline Val narrow(IndexBuilder& indices, const Index& index) {
+  return cast_to<mlir::arith::TruncIOp>(indices.code.ops.getI32Type(), indices.value(index));
+}
+inline Index widen(IndexBuilder& indices, Val count) {
+  return indices.of(cast_to<mlir::arith::ExtUIOp>(indices.code.ops.getI64Type(), count));
+}
+
+/// Whether `divisor` divides the extent in every call.
+bool is_multiple(const Dim& extent, int64_t divisor);
 /// `vector_lanes` if they divide the extent, and otherwise 1.
 int64_t lanes_along(const Dim& extent);
 

@@ -27,11 +27,6 @@ std::optional<MatmulPlan> quickest_plan(const Contractions& matmul, const Target
 
 } // namespace
 
-bool is_multiple(const Dim& extent, int64_t divisor) {
-  const auto divides = [&](const Dim::Term& term) { return term.coefficient % divisor == 0; };
-  return extent.constant() % divisor == 0 && llvm::all_of(extent.terms(), divides);
-}
-
 double right_bytes(const Contractions& matmul, SizeOf size_of,
                    function_ref<double(ContractOp)> element_bytes) {
   double bytes = 0;

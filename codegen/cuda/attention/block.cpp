@@ -143,7 +143,7 @@ Fragment AttentionBlock::scores(Fragment products, Rows kind, const Range& rows,
   const Tiles& own = tiles();
   // What a row sees is one stretch. Counted from this thread's first column, its others are constants.
   const auto from_first = [&](const Index& column) {
-    return narrow_position(kernel, column - columns.first - own.column(0));
+    return narrow(kernel.indices, column - columns.first - own.column(0));
   };
   const auto offset = [&](int64_t j) { return (own.column(j) - own.column(0)).as_constant().value_or(0); };
   const bool may_begin_late = causal && (kind == Rows::keys || window != 0);
@@ -154,7 +154,7 @@ Fragment AttentionBlock::scores(Fragment products, Rows kind, const Range& rows,
       row[j] = kind == Rows::queries ? with_mask(row[j], number, column) : with_mask(row[j], column, number);
     }
     const Range seen = kind == Rows::queries ? keys_seen_by({number, 1}) : queries_that_see({number, 1});
-    const Val begin = may_begin_late ? from_first(seen.first) : narrow_position(kernel, 0);
+    const Val begin = may_begin_late ? from_first(seen.first) : narrow(kernel.indices, 0);
     const Val end = min(from_first(seen.first + seen.count), from_first(columns.first + columns.count));
     const Vals& all = row;
     const auto hide = [&] {

@@ -1,6 +1,7 @@
 #include "codegen/cuda/attention/fragments.h"
 
 #include "codegen/common/numerics.h"
+#include "codegen/cuda/bytes.h"
 
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 
@@ -49,13 +50,8 @@ Index digit_of(Kernel& kernel, const Index& x, int64_t unit, int64_t count) {
   return count == 1 ? 0 : indices.of(divide_unsigned(indices.value(x), unit) & (count - 1));
 }
 
-Val narrow_position(Kernel& kernel, const Index& position) {
-  return convert(kernel.indices.value(position), DType::i64, DType::i32);
-}
-
 Index clamp_position(Kernel& kernel, const Index& position, const Index& last) {
-  const Val clamped = min(narrow_position(kernel, position), narrow_position(kernel, last));
-  return kernel.indices.of(cast_to<mlir::arith::ExtUIOp>(kernel.code.ops.getI64Type(), clamped));
+  return widen(kernel.indices, min(narrow(kernel.indices, position), narrow(kernel.indices, last)));
 }
 
 Val read_run(Kernel& kernel, const Run& run, int64_t width,
@@ -91,13 +87,7 @@ Val as_vector(ArrayRef<Val> scalars) {
 }
 
 Vals interleaved(Val a, Val b, bool are_bytes) {
-  Builder& code = a.builder();
-  const auto pick = [&](int64_t bytes) {
-    return code.emit<mlir::NVVM::PermuteOp>(a.type(), a.value(), b.value(),
-                                            code.constant(a.type(), bytes).value(),
-                                            mlir::NVVM::PermuteMode::DEFAULT);
-  };
-  return {pick(are_bytes ? 0x5140 : 0x5410), pick(are_bytes ? 0x7362 : 0x7632)};
+  return {permute_bytes(a, b, are_bytes ? 0x5140 : 0x5410), permute_bytes(a, b, are_bytes ? 0x7362 : 0x7632)};
 }
 
 Fragment split_into_terms(DType dtype, Vals values, int64_t terms) {

@@ -15,8 +15,6 @@ Fragment shaped_like(ArrayRef<Vals> rows, ArrayRef<Val> flat);
 
 /// x / unit % count for powers of two, such that LLVM knows its range.
 Index digit_of(Kernel& kernel, const Index& x, int64_t unit, int64_t count);
-/// A position among keys or queries, in the 32 bits that a GPU computes with.
-Val narrow_position(Kernel& kernel, const Index& position);
 Index clamp_position(Kernel& kernel, const Index& position, const Index& last);
 
 /// `count` adjacent channels of a head.

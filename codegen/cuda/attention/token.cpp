@@ -18,7 +18,7 @@ Vals widened_bytes(ArrayRef<Val> words) {
 
 Index number_in_lane(Kernel& kernel, const Index& number, const Index& from) {
   Builder& code = kernel.code;
-  const auto word = [&](const Index& x) { return narrow_position(kernel, x).value(); };
+  const auto word = [&](const Index& x) { return narrow(kernel.indices, x).value(); };
   const Val copy =
       code.emit<mlir::NVVM::ShflOp>(code.ops.getI32Type(), word(-1), word(number), word(from),
                                     word(warp_size - 1), mlir::NVVM::ShflKind::idx, mlir::UnitAttr());

@@ -80,7 +80,7 @@ Vals TokenWarp::scores(const Query& query, ArrayRef<Vals> keys, const Index& fir
     if (a_.mask)
       score = a_.masked(score, group_, 0, task_.heads.at(t), clamp_position(kernel_, key, last), {});
     result[half] =
-        select(narrow_position(kernel_, key) <= narrow_position(kernel_, last), score, minus_infinity);
+        select(narrow(kernel_.indices, key) <= narrow(kernel_.indices, last), score, minus_infinity);
   }
   return result;
 }

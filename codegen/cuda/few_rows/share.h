@@ -49,12 +49,4 @@ private:
   Val held_;
 };
 
-/// Counts that fit into an i32 take half the registers and instructions as one.
-inline Val narrow(IndexBuilder& indices, const Index& index) {
-  return cast_to<mlir::arith::TruncIOp>(indices.code.ops.getI32Type(), indices.value(index));
-}
-inline Index widen(IndexBuilder& indices, Val count) {
-  return indices.of(cast_to<mlir::arith::ExtUIOp>(indices.code.ops.getI64Type(), count));
-}
-
 } // namespace fhc::cuda

@@ -4,7 +4,6 @@
 // If the weights may be rounded, scales and offsets are applied to the fragments. Otherwise codes meet codes,
 // whose sums are exact, and the ordinary cores scale each group's.
 #include "codegen/cuda/bytes.h"
-#include "codegen/cuda/few_rows/share.h"
 #include "codegen/cuda/streamed/slab.h"
 
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>

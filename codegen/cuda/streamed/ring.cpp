@@ -1,6 +1,5 @@
 #include "codegen/cuda/streamed/ring.h"
 
-#include "codegen/cuda/few_rows/share.h"
 #include "codegen/cuda/tiles/wgmma.h"
 
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>

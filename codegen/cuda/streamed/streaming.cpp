@@ -1,6 +1,5 @@
 #include "codegen/cuda/streamed/streaming.h"
 
-#include "codegen/cuda/few_rows/share.h"
 #include "codegen/cuda/tiles/tile.h"
 
 namespace fhc::cuda {

@@ -1,4 +1,3 @@
-#include "codegen/cuda/few_rows/share.h"
 #include "codegen/cuda/tiles/product.h"
 
 #include <numeric>

@@ -67,8 +67,6 @@ SmallVector<MatmulPlan> streamed_plans(const Contractions& matmul, const Target&
 
 /// Plans are chosen for the largest call.
 inline int64_t at_bound(const Dim& extent) { return extent.max(); }
-/// Whether `divisor` divides the extent in every call.
-bool is_multiple(const Dim& extent, int64_t divisor);
 /// What the right operands take, if `element_bytes` are those of one contraction's elements.
 double right_bytes(const Contractions& matmul, SizeOf size_of,
                    function_ref<double(ContractOp)> element_bytes);

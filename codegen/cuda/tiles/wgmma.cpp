@@ -1,8 +1,6 @@
 // The product is inline PTX, since nvvm's op takes no operand from registers.
 #include "codegen/cuda/tiles/wgmma.h"
 
-#include "codegen/cuda/few_rows/share.h"
-
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 
