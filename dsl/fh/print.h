@@ -23,7 +23,7 @@ inline void print_variable(Text& out, const Variable& variable) {
   out << location(variable.site);
 }
 
-/// compiler/driver/gguf_spelling.h shows and reads these attributes.
+/// The driver's gguf_spelling.h shows and reads these attributes.
 inline Text gguf_attributes(Declarations& model) {
   const GgufSpelling& gguf = model.settings.gguf();
   if (gguf.metadata.empty()) return {};
