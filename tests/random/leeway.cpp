@@ -1,0 +1,182 @@
+#include "tests/random/leeway.h"
+
+#include "compiler/driver/pipeline.h"
+#include "compiler/ir/build.h"
+#include "compiler/passes/passes.h"
+#include "compiler/reference/evaluate.h"
+#include "tests/support/harness/expected.h"
+
+#include <llvm/Support/FormatVariadic.h>
+
+#include <cfloat>
+#include <cmath>
+#include <random>
+
+namespace fh::test {
+namespace {
+
+using fhc::type_of;
+
+/// What a kernel can flip, a run flips about every second time.
+constexpr int most_runs = 48;
+constexpr double margin = 4;
+/// The largest errors of the runs in turn, in units of the last place. Small ones make the ties that a kernel
+/// makes.
+constexpr std::array<double, 6> roughness = {16, 16, 0, 1, 16, 4};
+
+double last_place(DType dtype) { return dtype == f64 ? DBL_EPSILON : FLT_EPSILON; }
+
+/// How many terms each result of the op adds up, or 0.
+int64_t terms_of(mlir::Operation* op) {
+  const auto most = [](mlir::Value value) { return std::max<int64_t>(type_of(value).max_bytes(), 1); };
+  if (isa<fhc::ContractOp>(op)) return type_of(op->getOperand(0)).extent(-1).max();
+  if (isa<fhc::AttentionOp>(op)) return type_of(op->getOperand(1)).extent(-3).max() + 1;
+  if (auto sums = dyn_cast<fhc::CumsumOp>(op)) return type_of(sums).extent(sums.getAxis()).max();
+  if (auto sums = dyn_cast<fhc::ReduceOp>(op); sums && sums.getFunction() == Function::add)
+    return most(op->getOperand(0)) / most(sums);
+  if (auto sums = dyn_cast<fhc::ScatterOp>(op); sums && sums.getAccumulate())
+    return most(sums.getIndices()) / byte_width(type_of(sums.getIndices()).dtype);
+  return 0;
+}
+
+/// Infinite if the two are not both finite, unless they are the same.
+double distance_between(Number a, Number b, DType dtype) {
+  if (!is_float(dtype)) return a.integer == b.integer ? 0 : infinity;
+  if (a.real == b.real || (std::isnan(a.real) && std::isnan(b.real))) return 0;
+  return std::isfinite(a.real - b.real) ? std::abs(a.real - b.real) : infinity;
+}
+
+} // namespace
+
+class Leeway::RoughEvaluator {
+public:
+  RoughEvaluator(const std::string& text, bool is_coarse) : module_(fhc::parse_model(text, *context_)) {
+    if (text.find("fh.grad ") != std::string::npos) fhc::decompose_attention(*module_);
+    fhc::derive_gradients(*module_);
+    module_->walk([&](mlir::Operation* op) {
+      if (op->getNumResults() != 1 || !is_float(type_of(op->getResult(0)).dtype)) return;
+      if (auto map = dyn_cast<fhc::MapOp>(op)) roughen(map);
+      if (isa<fhc::DequantizeOp>(op)) errors_[op->getResult(0)] = {1.0 / 16, false};
+      if (const int64_t terms = terms_of(op); terms > 0)
+        roughen_sum(op, static_cast<double>(terms), is_coarse);
+    });
+  }
+
+  std::vector<Arrays> run(const Instance& instance, int number) {
+    std::mt19937_64 random(number);
+    const auto disturb = [&](mlir::Value value, Array& array) {
+      if (array.dtype != f32 && array.dtype != f64) return;
+      const Error error = errors_.lookup(value);
+      const double reach = error.scale * roughness[number % roughness.size()] * last_place(array.dtype);
+      for (Number& element : array.elements) {
+        double& x = element.real;
+        if (reach != 0 && (!error.spares_exact || static_cast<float>(x) != x))
+          x *= 1 + (reach * std::ldexp(static_cast<double>(static_cast<int64_t>(random())), -63));
+        if (array.dtype == f32) x = std::abs(x) < FLT_MIN && number % 2 == 0 ? x * 0 : static_cast<float>(x);
+      }
+    };
+    std::vector<Arrays> all;
+    Arrays state;
+    for (const Instance::Call& call : instance.calls) {
+      fhc::reference::Results results = fhc::reference::evaluate(
+          *module_, "main", {call.sizes, call.inputs, instance.parameters, state}, disturb);
+      state = std::move(results.state);
+      all.push_back(std::move(results.outputs));
+      if (instance.has_state)
+        all.back().merge(
+            fhc::reference::evaluate(*module_, "state", {{}, {}, instance.parameters, state}).outputs);
+    }
+    return all;
+  }
+
+private:
+  struct Error {
+    double scale = 0;
+    bool spares_exact = false; ///< the op rounds correctly, so a result that fits in f32 is exact
+  };
+
+  /// A 16-bit function is computed in f32, and errs before it is rounded.
+  void roughen(fhc::MapOp op) {
+    using enum Function;
+    const Function function = op.getFunction();
+    const bool rounds_correctly = llvm::is_contained({add, sub, mul, div, sqrt}, function);
+    if (!rounds_correctly && !info(function).is_costly) return;
+    const DType dtype = type_of(op).dtype;
+    mlir::Value result = op;
+    if (dtype != widened(dtype)) {
+      mlir::OpBuilder builder(op);
+      fhc::GraphBuilder graph(builder, op.getLoc());
+      result = graph.map(function, llvm::map_to_vector(op.getInputs(),
+                                                       [&](mlir::Value x) { return graph.convert(x, f32); }));
+      op.replaceAllUsesWith(graph.convert(result, dtype));
+      op.erase();
+    }
+    errors_[result] = {1, rounds_correctly};
+  }
+
+  /// A sum errs in proportion to its terms, however they cancel, and a long one by more.
+  void roughen_sum(mlir::Operation* op, double terms, bool is_coarse) {
+    const bool is_rounded =
+        is_coarse && isa<fhc::ContractOp, fhc::AttentionOp>(op) && type_of(op->getResult(0)).dtype == f32;
+    mlir::OpBuilder builder(op);
+    for (mlir::OpOperand& operand : op->getOpOperands()) {
+      const Type& type = type_of(operand.get());
+      operand.set(fhc::GraphBuilder(builder, op->getLoc()).create<fhc::PinOp>(type, operand.get()));
+      errors_[operand.get()] = {is_rounded ? 0x1p11 : std::max(1.0, std::sqrt(terms) / 16), false};
+    }
+    errors_[op->getResult(0)] = {std::max(1.0, terms / 128), false};
+  }
+
+  std::unique_ptr<mlir::MLIRContext> context_ = fhc::make_context();
+  mlir::OwningOpRef<mlir::ModuleOp> module_;
+  llvm::DenseMap<mlir::Value, Error> errors_;
+};
+
+Leeway::Leeway(const Instance& instance, bool is_coarse)
+    : instance_(instance), expected_(expected_results(instance)), moved_(expected_.size()),
+      rough_(std::make_unique<RoughEvaluator>(instance.text, is_coarse)) {
+  for (size_t call = 0; call < expected_.size(); ++call)
+    for (const auto& [name, array] : expected_[call]) moved_[call][name].resize(array.size());
+}
+
+Leeway::~Leeway() = default;
+
+void Leeway::widen() {
+  const std::vector<Arrays> results = rough_->run(instance_, runs_++);
+  for (size_t call = 0; call < expected_.size(); ++call)
+    for (const auto& [name, want] : expected_[call])
+      for (auto [moved, a, b] :
+           llvm::zip_equal(moved_[call][name], results[call].at(name).elements, want.elements))
+        moved = std::max(moved, distance_between(a, b, want.dtype));
+}
+
+std::string Leeway::mismatch(const std::vector<RawOutputs>& results) {
+  for (size_t call = 0; call < expected_.size(); ++call) {
+    for (const auto& [name, wanted] : expected_[call]) {
+      const DType dtype = wanted.dtype;
+      const Array actual(dtype, wanted.shape, results[call].at(name));
+      const std::vector<double>& moved = moved_[call][name];
+      for (int64_t i = 0; i < wanted.size(); ++i) {
+        const Number got = actual.elements[i];
+        const Number want = wanted.elements[i];
+        const double least =
+            is_float(dtype) && std::isfinite(want.real)
+                ? 2 * ((last_place(dtype) * std::abs(want.real)) + (dtype == f64 ? DBL_MIN : FLT_MIN))
+                : 0;
+        const auto is_outside = [&] {
+          return distance_between(got, want, dtype) > least + (margin * moved[i]);
+        };
+        while (is_outside() && runs_ < most_runs) widen();
+        if (!is_outside()) continue;
+        const std::string place =
+            llvm::formatv("call {0}, result {1}, element {2} of {3}", call, name, i, wanted.size());
+        if (!is_float(dtype)) return llvm::formatv("{0} is {1}, not {2}", place, got.integer, want.integer);
+        return llvm::formatv("{0} is {1:e8}, not {2:e8} within {3:e1}", place, got.real, want.real,
+                             least + (margin * moved[i]));
+      }
+    }
+  }
+  return {};
+}
+
+} // namespace fh::test

@@ -1,0 +1,23 @@
+// The kinds of move. Each takes a value of the pool, and throws ModelError if that does not suit it.
+// They keep floats finite and near 1, so that an error anywhere shows in the results.
+#pragma once
+
+#include "tests/random/draft.h"
+
+namespace fh::test {
+
+struct KindOfMove {
+  int weight; ///< how often it is drawn
+  Tensor (*make)(Draft& draft, Tensor x);
+};
+using KindsOfMove = std::vector<KindOfMove>;
+
+KindsOfMove element_moves();
+KindsOfMove view_moves();
+KindsOfMove sum_moves();
+KindsOfMove flow_moves();
+
+/// The last asks for gradients.
+const KindsOfMove& kinds_of_move();
+
+} // namespace fh::test

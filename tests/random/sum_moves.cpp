@@ -1,0 +1,183 @@
+// Reductions, contractions and attention.
+#include "tests/codegen/cases/blocks.h"
+#include "tests/random/moves.h"
+
+#include <cmath>
+
+namespace fh::test {
+namespace {
+
+/// A sum of so many terms, brought back to about 1.
+Tensor scaled(const Tensor& total, const Dim& terms) {
+  if (!is_float(total.dtype()) || terms.max() < 8) return total;
+  return total * std::exp2(-std::floor(std::log2(terms.max()) / 2));
+}
+
+Shape rows_of(const Tensor& x) { return subshape(x.shape(), 0, x.rank() - 1); }
+
+Tensor reduced(Draft& draft, Tensor x) {
+  x = draft.with_rank(x, 1);
+  const int64_t first = draft.axis_of(x);
+  const int64_t second = draft.one_in(3) ? draft.axis_of(x) : first;
+  const AxisSet some = first == second ? AxisSet(first) : AxisSet{first, second};
+  const AxisSet axes = draft.one_in(6) ? AxisSet() : some;
+  Dim terms = 1;
+  for (const int64_t axis : axes.of(x)) terms = terms * x.extent(axis);
+  const int64_t way = terms.min() > 0 ? draft.below(5) : 0;
+  const int64_t use = draft.below(3);
+  const Tensor result =
+      std::array{sum, sum, mean, max, min}[way](x, axes, use == 0 ? Reduced::drop : keep_axes);
+  const Tensor near_one = way < 2 ? scaled(result, terms) : result;
+  return use == 2 ? Draft::as(x, result.dtype()) - near_one : near_one;
+}
+
+Tensor normalised(Draft& draft, Tensor x) {
+  x = draft.with_rank(draft.as_wide_float(x), 1);
+  const int64_t axis = draft.axis_of(x);
+  require(x.extent(axis).min() > 0, "the axis may be empty");
+  switch (draft.below(5)) {
+  case 0: return x * rsqrt(mean(square(x), axis, keep_axes) + 0.1);
+  case 1: return softmax(x, axis) * 4;
+  case 2: return log_softmax(x, axis) * 0.25;
+  case 3: return nn::layer_norm(draft.net / draft.fresh_name(), draft.with_fixed_extent(x, -1), 0.1);
+  default: return nn::from_bytes(nn::to_bytes(draft.with_fixed_extent(x, -1)));
+  }
+}
+
+Tensor accumulated(Draft& draft, Tensor x) {
+  x = draft.with_rank(x, 1);
+  const int64_t axis = draft.axis_of(x);
+  return scaled(cumsum(x, axis), x.extent(axis));
+}
+
+Tensor ranked(Draft& draft, Tensor x) {
+  x = draft.with_rank(x.dtype() == boolean ? convert(x, i8) : x, 1);
+  require(element_count(x.shape()).min() > 0, "the tensor may be empty");
+  if (draft.one_in(3)) return argmax(x, draft.axis_of(x));
+  const TopK top = top_k(x, 1 + draft.below(std::min<int64_t>(x.extent(-1).min(), 70)));
+  return draft.one_in(3) ? top.indices : top.values;
+}
+
+Tensor contracted(Draft& draft, Tensor x) {
+  x = draft.with_rank(draft.as_wide_float(x), 1);
+  if (draft.one_in(3)) x = transpose(x, draft.order_of(x.rank()));
+  const Shape batch = subshape(x.shape(), 0, draft.one_in(2) ? draft.below(x.rank()) : 0);
+  const Shape rows = rows_of(x);
+  const Shape others = joined(batch, {x.extent(-1)});
+  const Dim columns = draft.extent(element_count(rows).max() > element_count(others).max() ? rows : others);
+  const Tensor y = draft.one_in(2)
+                       ? swap_axes(draft.operand({x.dtype(), joined(batch, {x.extent(-1), columns})}), -1, -2)
+                       : draft.operand({x.dtype(), joined(batch, {columns, x.extent(-1)})});
+  const bool is_on_the_right = x.rank() == y.rank() && draft.one_in(3);
+  return scaled(is_on_the_right ? contract(y, x) : contract(x, y), x.extent(-1));
+}
+
+/// One product with a matrix of the same width, or two that share their left operand.
+template <typename Matrix>
+Tensor layer(Draft& draft, const Tensor& x, Matrix matrix) {
+  const int64_t width =
+      std::min<int64_t>(draft.fixed_extent(rows_of(x)), 1 + (20000 / (1 + x.extent(-1).max())));
+  const Tensor product = scaled(contract(x, matrix(width)), x.extent(-1));
+  switch (draft.below(6)) {
+  case 1:
+  case 2: return product + draft.parameter({x.dtype(), {width}});
+  case 3: return silu(product) * scaled(contract(x, matrix(width)), x.extent(-1));
+  case 4: draft.show(contract(x, matrix(1 + draft.below(40)))); [[fallthrough]];
+  default: return product;
+  }
+}
+
+Tensor linear(Draft& draft, Tensor x) {
+  x = draft.with_fixed_extent(draft.with_rank(draft.as_wide_float(x), 1), -1);
+  return layer(draft, x, [&](int64_t width) {
+    if (draft.one_in(6)) return swap_axes(draft.parameter({x.dtype(), {x.extent(-1), width}}), 0, 1);
+    return draft.parameter({x.dtype(), {width, x.extent(-1)}});
+  });
+}
+
+const Format& any_format(Draft& draft, int64_t most_values) {
+  const Format& format = formats::all()[draft.below(std::ssize(formats::all()))];
+  return format.values <= most_values ? format : formats::all()[0];
+}
+
+Tensor quantized_matrix(Draft& draft, const Format& format, int64_t rows, int64_t depth) {
+  if (draft.one_in(2)) {
+    const Text spelling =
+        text("random_blocks(*formats::named(\"", format.name, "\"), ", rows, ", ", depth, ')');
+    return dequantize(draft.input(random_blocks(format, rows, depth), std::string(spelling.view())), format,
+                      depth);
+  }
+  // Bytes that make a moderate scale, wherever they fall.
+  const Fill fill = format.scale.dtype == f16 ? Fill::uniform(16, 40) : Fill::uniform(58, 61);
+  return dequantize(draft.net.parameter(draft.fresh_name(), {rows, format.row_bytes(depth)}, fill, i8),
+                    format, depth);
+}
+
+Tensor quantized(Draft& draft, Tensor x) {
+  x = draft.with_rank(Draft::as(x, f32), 1);
+  const Format& format = any_format(draft, element_count(rows_of(x)).max() < 80 ? 256 : 32);
+  const int64_t have = std::max<int64_t>(x.extent(-1).max(), 1);
+  const int64_t depth = format.has_header() ? have : format.blocks_in(have) * format.values;
+  const auto matrix = [&](int64_t width) {
+    const Format& other = any_format(draft, 256);
+    return quantized_matrix(draft, other.divides(depth) && draft.one_in(3) ? other : format, width, depth);
+  };
+  // Values of the widest formats reach the hundreds.
+  const double scale = format.values > Format::unit ? 0x1p-4 : 1;
+  switch (draft.below(8)) {
+  case 6: return matmul(draft.with_fixed_extent(x, -1), matrix(x.extent(-1).max())) * scale;
+  case 7: {
+    const Tensor table = matrix(1 + draft.below(40));
+    const Tensor rows = gather(table, draft.indices(rows_of(x), table.extent(0))) * scale;
+    return draft.one_in(2) ? contract(tanh(rows), table) * scale : rows;
+  }
+  default: return layer(draft, draft.resized(x, -1, depth) * scale, matrix);
+  }
+}
+
+Tensor attended(Draft& draft, Tensor x) {
+  x = draft.with_rank(draft.as_wide_float(x), 3);
+  const Shape batch = subshape(x.shape(), 0, x.rank() - 3);
+  const Dim queries = x.extent(-3).max() > 200 ? draft.tokens : x.extent(-3);
+  const int64_t heads = std::clamp<int64_t>(x.extent(-2).max(), 1, 6);
+  const int64_t depth =
+      draft.one_in(3) ? draft.one_of({8, 16, 32, 64}) : std::clamp<int64_t>(x.extent(-1).max(), 1, 130);
+  x = draft.fitted(x, {x.dtype(), joined(batch, {queries, heads, depth})});
+  const int64_t sharing = draft.one_of<int64_t>({1, 2, 3, heads});
+  const int64_t groups = heads % sharing == 0 ? heads / sharing : heads;
+  const int64_t width = draft.one_in(4) ? 1 + draft.below(40) : depth;
+
+  const bool is_cached = batch.empty() && draft.one_in(3);
+  const Dim count = is_cached || !draft.one_in(2) ? queries : draft.extent(joined(batch, {queries, heads}));
+  const DType stored = draft.one_in(3) && x.dtype() == f32 ? draft.one_of({f16, bf16}) : x.dtype();
+  Tensor keys = draft.operand({stored, joined(batch, {count, groups, depth})});
+  Tensor values = draft.operand({stored, joined(batch, {count, groups, width})});
+  if (is_cached) {
+    draft.require_outermost();
+    const nn::Cache cache{draft.net.entry, draft.past, (draft.past + count).max(),
+                          draft.one_of({stored, f16, i8})};
+    keys = nn::remember(draft.net, draft.fresh_name(), keys, cache);
+    values = nn::remember(draft.net, draft.fresh_name(), values, cache);
+  }
+
+  Attention options{.causal = draft.one_in(2)};
+  if (options.causal && draft.one_in(3)) options.window = 1 + draft.below(20);
+  if (draft.one_in(4)) options.scale = 0.3;
+  if (draft.one_in(3)) {
+    const Shape scores = joined(batch, {heads, queries, keys.extent(-3)});
+    const Shape shape = subshape(scores, draft.below(std::ssize(scores)), std::ssize(scores));
+    options.mask = draft.operand({draft.one_of({boolean, x.dtype()}), shape});
+    if (options.mask.dtype() != boolean && draft.one_in(2))
+      options.mask = where(options.mask > 1, -infinity, options.mask);
+  }
+  return attention(x, keys, values, options);
+}
+
+} // namespace
+
+KindsOfMove sum_moves() {
+  return {{7, reduced},    {3, normalised}, {2, accumulated}, {2, ranked},
+          {7, contracted}, {9, linear},     {4, quantized},   {4, attended}};
+}
+
+} // namespace fh::test
