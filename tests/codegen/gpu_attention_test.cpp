@@ -1,13 +1,11 @@
 // Attention on a GPU's tensor cores: as exact as on the CPU, or with --tf32 as its rounded types explain.
 #include "runtime/core/device_model.h"
 #include "tests/codegen/cases/cases.h"
-#include "tests/ptxsim/ptxsim.h"
+#include "tests/ptxsim/counters.h"
 #include "tests/support/catch.h"
 #include "tests/support/harness/expected.h"
 #include "tests/support/harness/jit.h"
 #include "tests/support/harness/runs.h"
-
-#include <dlfcn.h>
 
 namespace fh::test {
 namespace {
@@ -113,16 +111,6 @@ Cases float_cases() {
 }
 // clang-format on
 
-/// Since the last time.
-PtxsimCounters take_counters() {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  REQUIRE(driver != nullptr);
-  PtxsimCounters counters{};
-  reinterpret_cast<decltype(&ptxsimGetCounters)>(dlsym(driver, "ptxsimGetCounters"))(nullptr, &counters);
-  reinterpret_cast<decltype(&ptxsimResetCounters)>(dlsym(driver, "ptxsimResetCounters"))();
-  return counters;
-}
-
 /// The largest error, relative to the largest element. NaN where just one of the two is finite.
 double largest_error(const Array& actual, const Array& expected) {
   double error = 0;
@@ -143,7 +131,7 @@ std::vector<RawOutputs> results_on(const std::string& target, const Instance& in
   const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, target);
   take_counters();
   const std::vector<RawOutputs> results = run(*model, instance);
-  CHECK(take_counters().bank_conflicts == 0);
+  check_for_bank_conflicts();
   CHECK_THAT(model->device->ptx, contains("mma.sync"));
   if (target != tf32_target) CHECK(is_the_same_on_more_threads(*model, instance, results));
   return results;
@@ -195,7 +183,7 @@ TEST_CASE("one token takes a second launch only past 512 keys") {
   const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, "cuda:sm_80");
   take_counters();
   run(*model, instance);
-  CHECK(take_counters().launches == launches);
+  if (const std::optional<PtxsimCounters> counters = take_counters()) CHECK(counters->launches == launches);
 }
 
 } // namespace

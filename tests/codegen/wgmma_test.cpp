@@ -4,13 +4,11 @@
 #include "runtime/core/device_model.h"
 #include "tests/codegen/cases/blocks.h"
 #include "tests/codegen/cases/cases.h"
-#include "tests/ptxsim/ptxsim.h"
+#include "tests/ptxsim/counters.h"
 #include "tests/support/catch.h"
 #include "tests/support/harness/expected.h"
 #include "tests/support/harness/jit.h"
 #include "tests/support/harness/runs.h"
-
-#include <dlfcn.h>
 
 namespace fh::test {
 namespace {
@@ -56,15 +54,6 @@ void check(const Case& one, const std::vector<Way>& ways) {
   }
 }
 
-/// Of all kernels so far.
-uint64_t bank_conflicts() {
-  void* const symbol = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "ptxsimGetCounters");
-  REQUIRE(symbol != nullptr);
-  PtxsimCounters counters{};
-  reinterpret_cast<decltype(&ptxsimGetCounters)>(symbol)(nullptr, &counters);
-  return counters.bank_conflicts;
-}
-
 constexpr double f16_error = 0x1p-10;
 constexpr double bf16_error = 0x1p-8;
 
@@ -78,7 +67,7 @@ Tensor times_blocks(Tensor x, Tensor blocks, const Format& format) {
 
 // clang-format off
 TEST_CASE("every format streams past packed rows, with no bank conflict") {
-  const uint64_t conflicts = bank_conflicts();
+  take_counters();
   // Three units in a block, and a step that ends after one.
   const Format threes{.name = "threes", .values = 96, .bytes = 50, .codes = {{formats::dense(2, 4, 96)}, 8}, .scale = {0}};
   for (const Format& format : joined(joined(formats::all(), invented_formats()), {threes})) {
@@ -89,11 +78,11 @@ TEST_CASE("every format streams past packed rows, with no bank conflict") {
     check({named(format.name), {{f32, {up_to("T", 16, 2), depth}}, random_blocks(format, 70, depth)}, product, with_rows({3})},
           {{streamed, "m64n16k16"}, {streamed, "m64n16k16", f16_error}});
   }
-  CHECK(bank_conflicts() == conflicts);
+  check_for_bank_conflicts();
 }
 
 TEST_CASE("the largest tiles keep their producers and consumers, with no bank conflict") {
-  const uint64_t conflicts = bank_conflicts();
+  take_counters();
   const Dim many = up_to("T", 33'792, 2);
   const Body gated = [](const Net& n, Tensor x) {
     const Tensor h = nn::rms_norm(n / "norm", x, 1e-6);
@@ -104,8 +93,7 @@ TEST_CASE("the largest tiles keep their producers and consumers, with no bank co
   const Body product = [=](Tensor x, Tensor w) { return times_blocks(x, w, q4_0); };
   check({"q4_0", {{f32, {many, 448}}, random_blocks(q4_0, 128, 448)}, product, with_rows({259})}, {{streamed, "m64n256k16", f16_error}});
   check({"q4_0", {{f32, {many, 448}}, random_blocks(q4_0, 384, 448)}, product, with_rows({11})}, {{streamed, "m64n64k16"}});
-  
-  CHECK(bank_conflicts() == conflicts);
+  check_for_bank_conflicts();
 }
 
 TEST_CASE("16-bit weights may lie either way, in batches") {
@@ -141,8 +129,6 @@ TEST_CASE("a deep matmul of few tiles takes k in parts") {
   check({"parts", {{f32, {tokens, 4320}}, random_blocks(q8_0, 21, 4320), {f32, {tokens, 21}}}, residual, with_rows({19})},
         {{in_parts, "m64n16k16"}, {in_parts, "m64n16k16", f16_error}});
 }
-
-
 
 TEST_CASE("a shallow matmul is one launch") {
   const Body linear = [](const Net& n, Tensor x) { return nn::linear(n / "a", nn::layer_norm(n / "norm", x), 123); };
