@@ -18,7 +18,7 @@ Val rounded_word(DType dtype, ArrayRef<Val> values) {
   const mlir::Type i32 = code.ops.getI32Type();
   const Value low = values.front().value();
   const Value high = values.back().value();
-  if (dtype == DType::f32) return code.emit<NVVM::ConvertFloatToTF32Op>(i32, low, NVVM::FPRoundingMode::RNA);
+  if (dtype == DType::f32) return tf32_word(values.front());
   if (dtype == DType::f16)
     return reinterpret(i32,
                        code.emit<NVVM::ConvertF32x2ToF16x2Op>(Builder::vector_of(code.ops.getF16Type(), 2),
@@ -45,11 +45,6 @@ Fragment shaped_like(ArrayRef<Vals> rows, ArrayRef<Val> flat) {
   return result;
 }
 
-Index digit_of(Kernel& kernel, const Index& x, int64_t unit, int64_t count) {
-  IndexBuilder& indices = kernel.indices;
-  return count == 1 ? 0 : indices.of(divide_unsigned(indices.value(x), unit) & (count - 1));
-}
-
 Index clamp_position(Kernel& kernel, const Index& position, const Index& last) {
   return widen(kernel.indices, min(narrow(kernel.indices, position), narrow(kernel.indices, last)));
 }
@@ -73,17 +68,9 @@ void write_run(Kernel& kernel, const Index& first, Val values, int64_t width,
   const int64_t lanes = std::gcd(width, values.lanes());
   for (int64_t i = 0; i < values.lanes(); i += lanes)
     kernel.code.when(kernel.indices.value(first + i) < width, [&] {
-      write((first + i).along_lanes(lanes), as_vector(ArrayRef<Val>(lanes_in(values)).slice(i, lanes)),
+      write((first + i).along_lanes(lanes), vector_from(ArrayRef<Val>(lanes_in(values)).slice(i, lanes)),
             {lanes});
     });
-}
-
-Vals lanes_in(Val vector) {
-  return llvm::map_to_vector(llvm::seq(vector.lanes()), [&](int64_t i) { return lane_of(vector, i); });
-}
-
-Val as_vector(ArrayRef<Val> scalars) {
-  return each_lane(std::ssize(scalars), [&](int64_t i) { return scalars[i]; });
 }
 
 Vals interleaved(Val a, Val b, bool are_bytes) {

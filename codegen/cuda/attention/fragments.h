@@ -2,7 +2,7 @@
 // one tf32, for which the type is f32. Lane 4 g + t of a warp has parts of the rows g and g + 8.
 #pragma once
 
-#include "codegen/cuda/kernel.h"
+#include "codegen/cuda/registers.h"
 
 namespace fhc::cuda {
 
@@ -13,8 +13,6 @@ using Fragment = SmallVector<Vals, 4>;
 Vals flattened(ArrayRef<Vals> rows);
 Fragment shaped_like(ArrayRef<Vals> rows, ArrayRef<Val> flat);
 
-/// x / unit % count for powers of two, such that LLVM knows its range.
-Index digit_of(Kernel& kernel, const Index& x, int64_t unit, int64_t count);
 Index clamp_position(Kernel& kernel, const Index& position, const Index& last);
 
 /// `count` adjacent channels of a head.
@@ -30,8 +28,6 @@ Val read_run(Kernel& kernel, const Run& run, int64_t width,
 void write_run(Kernel& kernel, const Index& first, Val values, int64_t width,
                function_ref<void(const Index&, Val, const Lanes&)> write);
 
-Vals lanes_in(Val vector);
-Val as_vector(ArrayRef<Val> scalars);
 inline Vals words_in(Val vector) { return lanes_in(reinterpret(vector.builder().ops.getI32Type(), vector)); }
 inline int64_t per_word(DType dtype) { return 4 / byte_width(dtype); }
 /// The bytes, or else the halves, of two words in turns.

@@ -25,7 +25,7 @@ struct Summary {
     return {all[0], all[1], all[2]};
   }
   void store(const Buffer& to, const Index& slot) const {
-    to.store_vector(slot * size, as_vector({shift, factor, alignment, alignment}));
+    to.store_vector(slot * size, vector_from({shift, factor, alignment, alignment}));
   }
 };
 

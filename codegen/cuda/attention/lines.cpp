@@ -37,7 +37,7 @@ Val StagedLines::deposit(ArrayRef<Val> pieces) const {
   for_own_pieces([&](const Index& line, const Run& run) {
     const Val piece = pieces.consume_front();
     const Vals own = dtype_ == DType::f32 ? split_into_terms(dtype_, lanes_in(piece), 1)[0] : words_in(piece);
-    words().store_vector(place(line, run.first) / per_word(dtype_), as_vector(own));
+    words().store_vector(place(line, run.first) / per_word(dtype_), vector_from(own));
     for (const Val word : own) poison = mul_add(reinterpret(number, word), 0, poison);
   });
   return ne(reinterpret(ops.getI32Type(), poison), 0);

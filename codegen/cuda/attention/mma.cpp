@@ -55,7 +55,7 @@ public:
     for (int64_t step = 0; step < pieces / 2; ++step)
       for (int64_t term = 0; term < terms; ++term)
         tile.buffer.store_vector(own_slot((step * terms) + term),
-                                 as_vector(left_fragment(words[0][term], words[1][term], step)));
+                                 vector_from(left_fragment(words[0][term], words[1][term], step)));
     return tile;
   }
 
@@ -127,7 +127,7 @@ public:
     const Vals clean = kernel_.code.branch(
         is_poisoned(columns), [&] { return settle_poison(flattened(lanes), left, columns); },
         [&] { return flattened(lanes); });
-    return llvm::map_to_vector(shaped_like(lanes, add_products(clean, left, unit, columns)), as_vector);
+    return llvm::map_to_vector(shaped_like(lanes, add_products(clean, left, unit, columns)), vector_from);
   }
 
 private:

@@ -92,7 +92,7 @@ void Spans::store(Kernel& kernel, const Task& task, const Index& head, const Ind
     const Index slot = (((task.group * geometry_.heads) + head) * task.spans) + task.span;
     kernel.buffer(sums_).store((slot * geometry_.value_width) + along, partial.sums, {partial.sums.lanes()});
     kernel.code.when(eq(kernel.indices.value(along.first_lane()), 0), [&] {
-      kernel.buffer(softmaxes_).store_vector(slot * 2, as_vector({partial.maximum, partial.total}));
+      kernel.buffer(softmaxes_).store_vector(slot * 2, vector_from({partial.maximum, partial.total}));
     });
     return Vals();
   };

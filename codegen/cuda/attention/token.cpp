@@ -133,7 +133,7 @@ Spans::Partial TokenWarp::attend() const {
   const Val has_keys = kernel_.indices.value(task_.keys.count) > 0;
   const Fragment result =
       shaped_like(empty, kernel_.code.branch(has_keys, over_own_keys, [&] { return flattened(empty); }));
-  return {result[0][0], kernel_.combine_lanes(result[0][1], std::plus<>(), heads), as_vector(result[1])};
+  return {result[0][0], kernel_.combine_lanes(result[0][1], std::plus<>(), heads), vector_from(result[1])};
 }
 
 } // namespace fhc::cuda

@@ -17,10 +17,10 @@ void merge_warps(Kernel& kernel, const Seat& at, const Spans::Partial& own,
   const auto place = [&](const Index& vector, const Index& owner) {
     return ((vector * kernel.threads) + owner) * vector_lanes;
   };
-  softmaxes.store_vector(thread * 2, as_vector({own.maximum, own.total}));
+  softmaxes.store_vector(thread * 2, vector_from({own.maximum, own.total}));
   for (int64_t v = 0; v < vectors; ++v)
     all_sums.store_vector(place(v, thread),
-                          as_vector(ArrayRef(own_sums).slice(v * vector_lanes, vector_lanes)));
+                          vector_from(ArrayRef(own_sums).slice(v * vector_lanes, vector_lanes)));
   kernel.barrier();
 
   kernel.for_each_from(at.warp, vectors, kernel.warps(), [&](const Index& vector) {

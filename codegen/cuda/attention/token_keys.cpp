@@ -33,7 +33,7 @@ TokenWarp::Query TokenWarp::share_query() const {
       const Vals some(ArrayRef<Val>(values).slice(first / warp_size, vector_lanes));
       kernel_.code.when(indices.value(own + first) < width, [&] {
         for (const auto [term, parts] : llvm::enumerate(split_into_terms(dtype, some, terms)))
-          words.store_vector(place(warp, term, own + first), as_vector(parts));
+          words.store_vector(place(warp, term, own + first), vector_from(parts));
       });
     }
   });

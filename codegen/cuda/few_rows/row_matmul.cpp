@@ -2,15 +2,17 @@
 // waits for the launches before it, computes its rows, streams the rest of its weights past them, and
 // computes the consumers from the sums in shared memory.
 #include "codegen/cuda/few_rows/walk.h"
+#include "codegen/cuda/registers.h"
 
 #include <llvm/ADT/SetOperations.h>
+
 namespace fhc::cuda {
 namespace {
 
 class RowMatmul {
 public:
   RowMatmul(Kernel& kernel, const Contractions& matmul, const RowPlan& plan)
-      : kernel_(kernel), indices_(kernel.indices), matmul_(matmul), plan_(plan), thread_(kernel.thread),
+      : kernel_(kernel), indices_(kernel.indices), matmul_(matmul), plan_(plan),
         product_((matmul.rounds ? quantized_row_product : float_row_product)(kernel, matmul, plan)) {}
 
   void emit() {
@@ -38,7 +40,9 @@ public:
       Val within = narrow(indices_, task - (number * all_tasks));
       for (const auto [part, count] : llvm::zip(plan_.parts, tasks)) {
         const Val own = narrow(indices_, count);
-        code.when((within >= 0) & (within < own), [&, &part = part] { emit_task(part, block, within, own); });
+        code.when((within >= 0) & (within < own), [&, &part = part] {
+          with_thread_anew(kernel_, [&] { emit_task(part, block, within, own); });
+        });
         within = within - own;
       }
       kernel_.barrier();
@@ -47,20 +51,7 @@ public:
   }
 
 private:
-  /// LLVM would compute all that follows from a thread's number once, at the start, and then run out of
-  /// registers to keep it in.
-  void renew_thread() {
-    Builder& code = kernel_.code;
-    const Val number = code.emit<mlir::LLVM::InlineAsmOp>(
-        code.ops.getI32Type(), narrow(indices_, thread_).value(), "mov.u32 $0, $1;", "=r,r",
-        /*has_side_effects=*/true, /*is_align_stack=*/false, mlir::LLVM::TailCallKind::None,
-        mlir::LLVM::AsmDialectAttr(), mlir::ArrayAttr());
-    kernel_.thread = widen(indices_, number & (kernel_.threads - 1));
-    kernel_.lane = widen(indices_, number & (warp_size - 1));
-  }
-
   void emit_task(const RowPlan::Part& part, const RowBlock& rows, Val number, Val tasks) {
-    renew_thread();
     Share share(kernel_, matmul_, plan_, part, rows, number, tasks);
     const auto walk = [&](const Stream& stream) {
       return Walk(kernel_, *product_, stream, part.bundle, share, rows);
@@ -80,20 +71,19 @@ private:
     kernel_.barrier();
 
     for (const Stream& stream : part.streams) {
-      renew_thread();
-      const Walk own = walk(stream);
-      own.multiply(&stream == &first ? fetched : own.fetch_first(), plan_.rows);
+      with_thread_anew(kernel_, [&] {
+        const Walk own = walk(stream);
+        own.multiply(&stream == &first ? fetched : own.fetch_first(), plan_.rows);
+      });
     }
     kernel_.barrier();
-    renew_thread();
-    share.finish();
+    with_thread_anew(kernel_, [&] { share.finish(); });
   }
 
   Kernel& kernel_;
   IndexBuilder& indices_;
   const Contractions& matmul_;
   const RowPlan& plan_;
-  Index thread_;
   std::unique_ptr<RowProduct> product_;
 };
 

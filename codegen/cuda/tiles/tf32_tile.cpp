@@ -2,23 +2,14 @@
 #include "codegen/cuda/tiles/warp_tile.h"
 #include "codegen/cuda/tiles/warpgroup_tile.h"
 
-#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
-
 namespace fhc::cuda {
 namespace {
-
-namespace NVVM = mlir::NVVM;
 
 constexpr int64_t tf32_depth = mma_chunk_bytes / 4;
 constexpr int64_t warpgroup_tf32_depth = 32;
 
 Val round_to_tf32(Val x) {
-  Builder& code = x.builder();
-  Vals words;
-  for (int64_t lane = 0; lane < x.lanes(); ++lane)
-    words.push_back(code.emit<NVVM::ConvertFloatToTF32Op>(code.ops.getI32Type(), lane_of(x, lane).value(),
-                                                          NVVM::FPRoundingMode::RNA));
-  return bitcast(x.element(), vector_from(words));
+  return bitcast(x.element(), vector_from(llvm::map_to_vector(lanes_in(x), tf32_word)));
 }
 
 Loader rounding_loader(const TileJob& job, const Side& side, const StagedTile& tile) {

@@ -3,7 +3,6 @@
 #include "codegen/cuda/tiles/wgmma.h"
 
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
-#include <mlir/Dialect/Vector/IR/VectorOps.h>
 
 namespace fhc::cuda {
 namespace {
@@ -115,13 +114,6 @@ Index stage_of(IndexBuilder& indices, const Index& chunk, int64_t stages) {
   return indices.of(cast_to<arith::ExtUIOp>(code.ops.getI64Type(), stage));
 }
 
-Val vector_from(ArrayRef<Val> lanes) {
-  if (lanes.size() == 1) return lanes[0];
-  return lanes[0].builder().emit<mlir::vector::FromElementsOp>(
-      Builder::vector_of(lanes[0].type(), std::ssize(lanes)),
-      llvm::map_to_vector(lanes, [](const Val& x) { return x.value(); }));
-}
-
 void for_own_items(Kernel& kernel, int64_t count, function_ref<void(const Index&, int64_t)> body) {
   for (int64_t turn = 0; turn * kernel.threads < count; ++turn) {
     const Index item = kernel.thread + (turn * kernel.threads);
@@ -149,14 +141,6 @@ Loader turning_loader(const TileJob& job, const Side& side, const StagedTile& ti
       tile.buffer.store(tile.offset(chunk, line + lane, k), lane_of(x, lane));
   };
   return vector_loader(job, side, tile, along_depth, deposit);
-}
-
-void forbid_unrolling(Operation* loop) {
-  mlir::MLIRContext* context = loop->getContext();
-  const auto never =
-      mlir::LLVM::LoopUnrollAttr::get(context, mlir::BoolAttr::get(context, true), {}, {}, {}, {}, {}, {});
-  loop->setAttr("loop_annotation", mlir::LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, never, {}, {}, {},
-                                                                       {}, {}, {}, {}, {}, {}, {}, {}));
 }
 
 void copy_piece(Builder& code, Value to, Value from, Val is_wanted) {

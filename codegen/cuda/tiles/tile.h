@@ -2,6 +2,7 @@
 // memory, some turns before a method multiplies it into sums that stay in registers.
 #pragma once
 
+#include "codegen/cuda/registers.h"
 #include "codegen/cuda/tiles/halves.h"
 #include "codegen/cuda/tiles/product.h"
 
@@ -109,12 +110,6 @@ void copy_piece(Builder& code, Value to, Value from, Val is_wanted = {});
 /// Threads `sums` through `multiply` for each chunk. After that the staging memory is free.
 Vals fold_chunks(const TileJob& job, int64_t chunk_depth, ArrayRef<Loader> loaders, const Vals& sums,
                  function_ref<Vals(const Index& chunk, Vals sums)> multiply);
-
-/// ptxas unrolls a small tile's loop until its registers spill.
-void forbid_unrolling(Operation* loop);
-
-/// A single scalar stays one.
-Val vector_from(ArrayRef<Val> lanes);
 
 /// Runs `body` for each of this thread's share of `count` items, unrolled.
 void for_own_items(Kernel& kernel, int64_t count, function_ref<void(const Index& item, int64_t turn)> body);

@@ -1,7 +1,6 @@
 // The product is inline PTX, since nvvm's op takes no operand from registers.
 #include "codegen/cuda/tiles/wgmma.h"
 
-#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 
 namespace fhc::cuda {
@@ -12,36 +11,6 @@ namespace NVVM = mlir::NVVM;
 
 constexpr int64_t fragment_words = 4;
 
-const char* constraint_for(mlir::Type type) {
-  if (type.isF32()) return "f";
-  return type.isInteger(64) ? "l" : "r";
-}
-
-/// The first `tied` operands share their registers with the results.
-Vals inline_ptx(Builder& code, StringRef text, ArrayRef<mlir::Type> types, ArrayRef<Val> operands,
-                size_t tied, bool is_ordered) {
-  SmallVector<std::string> constraints;
-  for (const mlir::Type type : types) constraints.push_back(std::string("=") + constraint_for(type));
-  for (const auto [number, operand] : llvm::enumerate(operands))
-    constraints.push_back(number < tied ? std::to_string(number) : constraint_for(operand.type()));
-  if (is_ordered) constraints.emplace_back("~{memory}");
-  const Val all = code.emit<LLVM::InlineAsmOp>(
-      types.size() == 1 ? types[0] : LLVM::LLVMStructType::getLiteral(code.ops.getContext(), types),
-      llvm::map_to_vector(operands, [](const Val& x) { return x.value(); }), text,
-      llvm::join(constraints, ","), is_ordered, /*is_align_stack=*/false, LLVM::TailCallKind::None,
-      LLVM::AsmDialectAttr(), mlir::ArrayAttr());
-  if (types.size() == 1) return {all};
-  return llvm::map_to_vector(llvm::seq(std::ssize(types)),
-                             [&](int64_t i) { return code.emit<LLVM::ExtractValueOp>(all.value(), i); });
-}
-
-/// The same values, which are now computed before this place and used after it.
-Vals held_here(const Vals& values) {
-  if (values.empty()) return {};
-  return inline_ptx(values[0].builder(), "", SmallVector<mlir::Type>(values.size(), values[0].type()), values,
-                    values.size(), true);
-}
-
 std::string operand_list(int64_t first, int64_t count) {
   const auto name = [](int64_t i) { return "$" + std::to_string(i); };
   const std::string names = llvm::join(llvm::map_to_vector(llvm::seq(first, first + count), name), ", ");
@@ -49,20 +18,6 @@ std::string operand_list(int64_t first, int64_t count) {
 }
 
 } // namespace
-
-Index thread_bits(Kernel& kernel, int64_t low, int64_t high) {
-  return kernel.indices.of(divide_unsigned(kernel.indices.value(kernel.thread) & (high - 1), low));
-}
-
-void with_thread_anew(Kernel& kernel, function_ref<void()> body) {
-  constexpr int64_t most_threads = 1024;
-  const Val id = held_here({narrow(kernel.indices, kernel.thread)})[0] & (most_threads - 1);
-  const llvm::SaveAndRestore thread(kernel.thread, widen(kernel.indices, id));
-  const llvm::SaveAndRestore lane(kernel.lane, widen(kernel.indices, id & (warp_size - 1)));
-  const llvm::SaveAndRestore warp(kernel.warp, widen(kernel.indices, divide_unsigned(id, warp_size)));
-
-  body();
-}
 
 Buffer shared_for_matrices(Kernel& kernel, int64_t bytes) {
   kernel.shared(DType::i8, round_up(kernel.shared_bytes(), swizzle_period) - kernel.shared_bytes());
@@ -141,11 +96,6 @@ void fence_for_async(Builder& code) {
   NVVM::FenceProxyOp::create(
       code.ops, code.location, NVVM::ProxyKind::async_shared,
       NVVM::SharedSpaceAttr::get(code.ops.getContext(), NVVM::SharedSpace::shared_cta));
-}
-
-Val word_instruction(StringRef text, ArrayRef<Val> operands) {
-  Builder& code = operands[0].builder();
-  return inline_ptx(code, text, {code.ops.getI32Type()}, operands, 0, false)[0];
 }
 
 } // namespace fhc::cuda

@@ -3,7 +3,7 @@
 // side.
 #pragma once
 
-#include "codegen/cuda/kernel.h"
+#include "codegen/cuda/registers.h"
 
 namespace fhc::cuda {
 
@@ -14,12 +14,10 @@ inline constexpr int64_t wgmma_step_bytes = 32;
 /// Swizzles repeat after this many bytes, at a multiple of which every matrix must begin.
 inline constexpr int64_t swizzle_period = 1024;
 
-/// `thread % high / low` for powers of two, as one term, which takes one register.
-Index thread_bits(Kernel& kernel, int64_t low, int64_t high);
-
-/// Within `body`, nothing that follows from the thread's number is computed earlier, where it would take
-/// registers from the sums.
-void with_thread_anew(Kernel& kernel, function_ref<void()> body);
+/// `thread % high / low`
+inline Index thread_bits(Kernel& kernel, int64_t low, int64_t high) {
+  return digit_of(kernel, kernel.thread, low, high / low);
+}
 
 /// Shared memory that begins at a multiple of `swizzle_period`.
 Buffer shared_for_matrices(Kernel& kernel, int64_t bytes);
@@ -61,8 +59,5 @@ Vals finished_sums(const Vals& sums);
 
 /// Lets products and bulk copies that follow a barrier see what this thread has done to shared memory.
 void fence_for_async(Builder& code);
-
-/// One instruction on words, which LLVM may move or drop. `$0` is its result.
-Val word_instruction(StringRef text, ArrayRef<Val> operands);
 
 } // namespace fhc::cuda
