@@ -1,7 +1,7 @@
 // The command line of the compiler.
 #include "compiler/driver/check/check.h"
+#include "compiler/driver/checkpoints/inspect.h"
 #include "compiler/driver/explain/explain.h"
-#include "compiler/driver/inspect.h"
 #include "compiler/driver/options.h"
 #include "compiler/driver/toolchain.h"
 #include "fh/formats.h"

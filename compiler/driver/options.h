@@ -50,7 +50,4 @@ struct QuantizeOptions {
 void build(const BuildOptions& options);
 void quantize(const QuantizeOptions& options);
 
-void refuse_to_overwrite(const std::vector<std::filesystem::path>& inputs,
-                         const std::filesystem::path& output);
-
 } // namespace fhc

@@ -1,6 +1,6 @@
 #include "compiler/driver/toolchain.h"
 
-#include "compiler/driver/depfile.h"
+#include "compiler/driver/source/depfile.h"
 #include "runtime/io/mapped_file.h"
 
 #include <llvm/ADT/StringExtras.h>

@@ -1,14 +1,14 @@
 # Calling a model from C++, without the commands.
-set(session_sources packing.cpp pages.cpp seeding.cpp session.cpp sizes.cpp trace.cpp)
+set(session_sources packing.cpp pages.cpp seeding.cpp session.cpp sizes.cpp tensor_file.cpp trace.cpp)
 fhc_add_library(fh_session ${session_sources})
 target_link_libraries(fh_session PUBLIC fh_core fh_io PRIVATE fh_quantize)
 
 find_package(CLI11 REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-list(REMOVE_ITEM sources ${session_sources} main.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(REMOVE_ITEM sources ${session_sources} commands/main.cpp)
 fhc_add_library(fh_host ${sources})
 target_link_libraries(fh_host PUBLIC fh_session fh_text fh_training PRIVATE CLI11::CLI11)
 
 # A generated program is its object file, which defines fh_compiled_model, linked with this.
-fhc_add_library(fh_main main.cpp)
+fhc_add_library(fh_main commands/main.cpp)
 target_link_libraries(fh_main PUBLIC fh_host)

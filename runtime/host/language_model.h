@@ -1,4 +1,4 @@
-// The protocol by which the commands drive any language model. docs/commands.md describes it.
+// The protocol by which the commands drive any language model. docs/dsl.md describes it.
 #pragma once
 
 #include "runtime/host/session.h"

@@ -1,14 +1,18 @@
 // The .fhw file: a model's packed weights, ready to be mapped, and the text that goes with them.
-// docs/commands.md gives the layout.
 #pragma once
 
 #include "runtime/host/packing.h"
 
 namespace fh::host {
 
+/// Throws if a checkpoint's settings differ from those that are compiled in.
+void require_same_settings(const fh_model& model, const io::Settings& settings,
+                           const std::filesystem::path& origin);
+
 class PackedFile {
 public:
-  /// Throws unless the file is whole, has this version of the format, and was packed for `model`.
+  /// Throws unless the file is whole, has this version of the format, and was packed for `model` and its
+  /// settings.
   PackedFile(const std::filesystem::path& path, const fh_model& model);
 
   /// By its extension or its first bytes, whether or not it is usable.

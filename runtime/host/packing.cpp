@@ -98,14 +98,15 @@ struct Workbench {
 
 } // namespace
 
+bool is_new_adapter(const fh_parameter& parameter, const io::Checkpoint& checkpoint) {
+  return parameter.is_adapter != 0 && checkpoint.lacks_adapter(parameter.tensor.name);
+}
+
 ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoint& checkpoint,
                                       const std::set<std::string>& except, int threads) {
-  const auto is_new = [&checkpoint](const fh_parameter& parameter) {
-    return parameter.is_adapter != 0 && checkpoint.lacks_adapter(parameter.tensor.name);
-  };
   std::map<std::string, std::string> readers;
   for (const fh_parameter& parameter : parameters_of(model)) {
-    if (except.contains(parameter.tensor.name) || is_new(parameter)) continue;
+    if (except.contains(parameter.tensor.name) || is_new_adapter(parameter, checkpoint)) continue;
     const auto [known, is_first] =
         readers.emplace(require_tensor(checkpoint, parameter).name, parameter.tensor.name);
     if (!is_first)
@@ -117,7 +118,7 @@ ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoin
   const auto bench = std::make_shared<Workbench>();
   const auto read = [=, &checkpoint,
                      seeded = seeded_parameters(threads)](const fh_parameter& parameter) -> io::Bytes {
-    if (is_new(parameter)) return seeded.read(parameter);
+    if (is_new_adapter(parameter, checkpoint)) return seeded.read(parameter);
     const io::TensorView& tensor = require_tensor(checkpoint, parameter);
     const io::Bytes bytes = checkpoint.read(tensor);
     if (tensor.type == stored_type(parameter)) return bytes;

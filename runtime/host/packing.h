@@ -21,6 +21,9 @@ struct ParameterSource {
   std::function<std::string()> summary = [] { return std::string(); };
 };
 
+/// Whether it is an adapter that has yet to be trained, and so starts from its seeded values.
+bool is_new_adapter(const fh_parameter& parameter, const io::Checkpoint& checkpoint);
+
 /// Checks every parameter's name, shape and type at once, but for those in `except`. A narrower float is
 /// widened, and floats for a quantized parameter are encoded. The checkpoint must outlive the result.
 ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoint& checkpoint,

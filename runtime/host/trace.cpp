@@ -1,6 +1,6 @@
 #include "runtime/host/trace.h"
 
-#include "runtime/io/safetensors.h"
+#include "runtime/host/tensor_file.h"
 
 #include <algorithm>
 #include <set>
@@ -141,12 +141,7 @@ std::string Trace::report() const {
   return faults.empty() ? text + "No value is all zero, infinite or NaN.\n" : text;
 }
 
-void Trace::save(const std::filesystem::path& file) const {
-  std::vector<io::TensorView> views;
-  views.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) views.push_back(tensor.view());
-  io::write_safetensors(file, views);
-}
+void Trace::save(const std::filesystem::path& file) const { write_tensors(file, tensors); }
 
 Session::Watcher tracer(const fh_model& model, std::function<void(const std::string&)> print,
                         std::optional<std::filesystem::path> file) {

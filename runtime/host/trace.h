@@ -1,6 +1,6 @@
 // A program that is built with --trace has a twin of each entry, which writes no state and whose outputs are
 // the named values and their gradients. So the entries themselves keep their kernels and their results.
-// compiler/driver/tracing.h makes the twins.
+// compiler/driver/twins/tracing.h makes the twins.
 #pragma once
 
 #include "runtime/host/session.h"

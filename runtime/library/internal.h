@@ -5,6 +5,7 @@
 
 #include "runtime/core/device.h"
 #include "runtime/core/internal.h"
+#include "runtime/core/packed.h"
 #include "runtime/library/api.h"
 #include "runtime/library/tables.h"
 
@@ -34,16 +35,7 @@ typedef struct fh_gpu_calls {
 
 extern const fh_gpu_calls fh_library_gpu;
 
-/* ---- Packed files; docs/commands.md gives their layout ---- */
-
-typedef struct fh_packed_head {
-  char magic[8];
-  uint64_t version;
-  uint64_t signature;
-  uint64_t record_bytes;
-  uint64_t weights_offset;
-  uint64_t weight_bytes;
-} fh_packed_head;
+/* ---- Packed files ---- */
 
 typedef struct fh_weight_set {
   bool is_loaded;
@@ -55,7 +47,6 @@ typedef struct fh_weight_set {
   fh_device* device; /* if the model is for a GPU */
 } fh_weight_set;
 
-fh_packed_head fh_packed_head_for(size_t record_bytes);
 /* `name` is for messages. */
 fhlib_status fh_parse_packed(const char* bytes, size_t size, const char* name, fh_weight_set* set,
                              fhlib_message* message);

@@ -3,13 +3,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { FORMAT_VERSION = 1, WEIGHTS_ALIGNMENT = 1 << 16, LONGEST_NAME = 150 };
+enum { LONGEST_NAME = 120 };
 
 /* The end of a long path, so that a message has room for its cause. */
 static const char* shortened(const char* path) {
@@ -24,47 +23,24 @@ fhlib_status fh_file_error(fhlib_message* message, const char* verb, const char*
   return FH_FAIL(message, FHLIB_FILE_ERROR, "cannot %s %s: %s", verb, shortened(path), strerror(error));
 }
 
-fh_packed_head fh_packed_head_for(size_t record_bytes) {
-  const uint64_t records_end = sizeof(fh_packed_head) + record_bytes;
-  return (fh_packed_head){.magic = {'F', 'H', 'W', 'E', 'I', 'G', 'H', 'T'},
-                          .version = FORMAT_VERSION,
-                          .signature = fh_compiled_model.signature,
-                          .record_bytes = record_bytes,
-                          .weights_offset =
-                              (records_end + WEIGHTS_ALIGNMENT - 1) / WEIGHTS_ALIGNMENT * WEIGHTS_ALIGNMENT,
-                          .weight_bytes = fh_compiled_model.weight_bytes};
-}
-
 fhlib_status fh_parse_packed(const char* bytes, size_t size, const char* name, fh_weight_set* set,
                              fhlib_message* message) {
-  const fh_packed_head wanted = fh_packed_head_for(0);
-  fh_packed_head head = wanted;
-  if (size > 0 && memcmp(bytes, wanted.magic, size < sizeof head.magic ? size : sizeof head.magic) != 0)
-    return FH_FAIL(message, FHLIB_BAD_DATA, "%s is not a file of packed weights, such as fhc build writes",
-                   name);
-  if (size >= sizeof head) memcpy(&head, bytes, sizeof head);
+  const fh_model* model = &fh_compiled_model;
+  fh_packed_head head;
+  fh_message fault;
+  if (!fh_read_packed_head(model, (fh_bytes){bytes, size}, "library", &head, &fault))
+    return FH_FAIL(message, FHLIB_BAD_DATA, "%s %s", name, fault.text);
 
-  if (head.version != wanted.version)
-    return FH_FAIL(message, FHLIB_BAD_DATA,
-                   "%s has format version %" PRIu64 ", and this library reads version %d", name, head.version,
-                   FORMAT_VERSION);
-  if (head.signature != wanted.signature || head.weight_bytes != wanted.weight_bytes)
-    return FH_FAIL(message, FHLIB_BAD_DATA,
-                   "%s was packed for another model or target: its signature differs", name);
-  if (head.weights_offset % WEIGHTS_ALIGNMENT != 0 || head.weights_offset < sizeof head ||
-      head.weights_offset > INT64_MAX || head.record_bytes > head.weights_offset - sizeof head)
-    return FH_FAIL(message, FHLIB_BAD_DATA, "%s is corrupt: its header is inconsistent", name);
-  const uint64_t whole = head.weights_offset + head.weight_bytes;
-  if (size < whole)
-    return FH_FAIL(message, FHLIB_BAD_DATA, "%s is truncated: it has %zu of %" PRIu64 " bytes", name, size,
-                   whole);
-  if (size > whole)
-    return FH_FAIL(message, FHLIB_BAD_DATA, "%s is corrupt: it goes on after the weights", name);
+  const fh_bytes records = {bytes + sizeof head, head.record_bytes};
+  fh_bytes settings;
+  if (fh_find_pair(records, FH_SETTINGS_RECORD, strlen(FH_SETTINGS_RECORD), &settings) &&
+      !fh_settings_agree(model, fh_compiled_library.is_from_checkpoint != 0, settings, "library", &fault))
+    return FH_FAIL(message, FHLIB_BAD_DATA, "%s %s", name, fault.text);
 
   *set = (fh_weight_set){.is_loaded = true,
                          .weights = bytes + head.weights_offset,
-                         .records = bytes + sizeof head,
-                         .record_bytes = head.record_bytes};
+                         .records = records.data,
+                         .record_bytes = records.size};
   return FHLIB_OK;
 }
 

@@ -28,7 +28,7 @@ static void write_at(draft* self, uint64_t offset, const void* bytes, size_t siz
 
 static void write_weights(draft* self, const fh_weight_set* set, const char* state) {
   const fh_model* model = &fh_compiled_model;
-  const fh_packed_head head = fh_packed_head_for(set->record_bytes);
+  const fh_packed_head head = fh_packed_head_for(model, set->record_bytes);
   write_at(self, 0, &head, sizeof head);
   write_at(self, sizeof head, set->records, set->record_bytes);
   write_at(self, head.weights_offset, set->weights, head.weight_bytes);

@@ -23,6 +23,8 @@ typedef struct fh_piece {
 
 typedef struct fh_library {
   uint64_t state_signature; /* equal for models that lay out the same state in the same way */
+  int64_t
+      is_from_checkpoint; /* for fh_settings_agree; a library keeps no path of the machine that built it */
   int64_t context_bytes;
   /* The model's arena_bytes and scratch stride, with room to align the first. */
   int64_t arena_bytes;

@@ -1,12 +1,12 @@
 // The C interface to what the commands `generate` and `chat` use. No exception leaves it.
 #include "runtime/library/text.h"
 
+#include "runtime/core/packed.h"
 #include "runtime/host/conversation.h"
 #include "runtime/library/text_support.h"
 
 #include <algorithm>
 #include <cstdio>
-#include <cstring>
 
 namespace {
 
@@ -56,22 +56,10 @@ void call_or_throw(const auto& function, auto... arguments) {
     throw Failure(status, message.text);
 }
 
-/// Records are names and values in turn, each after its length.
-std::optional<std::string_view> find_record(std::string_view records, std::string_view wanted) {
-  const auto take = [&] {
-    uint64_t length = 0;
-    if (records.size() >= sizeof length) std::memcpy(&length, records.data(), sizeof length);
-    if (records.size() < sizeof length || length > records.size() - sizeof length)
-      throw std::runtime_error("the weights are corrupt: a record overruns its place");
-    const std::string_view taken = records.substr(sizeof length, length);
-    records.remove_prefix(sizeof length + length);
-    return taken;
-  };
-  while (!records.empty()) {
-    const std::string_view name = take();
-    if (const std::string_view value = take(); name == wanted) return value;
-  }
-  return std::nullopt;
+std::optional<std::string_view> find_record(fh_bytes records, std::string_view name) {
+  fh_bytes value{};
+  if (!fh_find_pair(records, name.data(), name.size(), &value)) return std::nullopt;
+  return std::string_view(value.data, value.size);
 }
 
 host::TokenConsumer consumer_of(fhlib_context* context) {
@@ -124,7 +112,7 @@ fhlib_status fhlib_tokenizer_create(fhlib_weights* weights, fhlib_tokenizer** to
                                     fhlib_message* message) {
   if (tokenizer == nullptr) return guarded(FHLIB_BAD_ARGUMENT, message, [] { require_pointers(false); });
   *tokenizer = nullptr;
-  auto read = [=](std::string_view records) {
+  auto read = [=](fh_bytes records) {
     return guarded(FHLIB_BAD_DATA, message, [&] {
       const auto find = [&](std::string_view name) { return find_record(records, name); };
       *tokenizer = new fhlib_tokenizer{text::Codec::from_files(find, "the packed file")};

@@ -1,6 +1,7 @@
 #include "runtime/training/run_state.h"
 
 #include "runtime/io/reals.h"
+#include "runtime/training/identity.h"
 
 #include <algorithm>
 #include <cstring>
@@ -11,21 +12,13 @@ namespace {
 using namespace host;
 using io::trained::history_name;
 
-constexpr const char* model_key = "fhc.model";
-constexpr const char* data_key = "fhc.data";
-constexpr std::string_view setting_prefix = "fhc.setting.";
 constexpr int64_t history_columns = sizeof(History::Step) / sizeof(double);
 
-bool is_trained(const fh_variable& variable) { return variable.initial >= 0; }
 std::string latest_name(const fh_variable& variable) {
   return std::string("training.latest.") + variable.tensor.name;
 }
 std::string best_name(const fh_variable& variable) {
   return std::string("training.best.") + variable.tensor.name;
-}
-
-bool is_optimizer_state(const fh_variable& variable) {
-  return std::string_view(variable.tensor.name).starts_with(io::trained::prefix);
 }
 
 /// For a variable that is not a parameter.
@@ -61,9 +54,7 @@ const io::Checkpoint* base_for(const fh_model& model, const io::Checkpoint* star
     throw std::runtime_error(
         "the model has quantized parameters, so `train` needs a checkpoint to start from");
   if (start == nullptr || start->base() != nullptr) return start != nullptr ? start->base() : nullptr;
-  const auto is_new = [&](const fh_parameter& parameter) {
-    return parameter.is_adapter != 0 && start->lacks_adapter(parameter.tensor.name);
-  };
+  const auto is_new = [&](const fh_parameter& parameter) { return is_new_adapter(parameter, *start); };
   return is_quantized || std::ranges::any_of(parameters_of(model), is_new) ? start : nullptr;
 }
 
@@ -100,45 +91,6 @@ Weights start_weights(const fh_model& model, int threads, const io::Checkpoint* 
 }
 
 } // namespace
-
-io::Metadata identity_of(const fh_model& model, const Options& options, const Dataset& data) {
-  Hash structure;
-  for (const fh_parameter& parameter : parameters_of(model))
-    structure.add(parameter.tensor.name).add(type_text(parameter.tensor));
-  for (const fh_variable& variable : variables_of(model))
-    if (is_trained(variable) || is_optimizer_state(variable))
-      structure.add(variable.tensor.name).add(type_text(variable.tensor));
-  for (const fh_setting& setting : table(model.settings, model.setting_count))
-    if (setting.value != nullptr) structure.add(setting.name).add(setting.value);
-
-  io::Metadata identity{{model_key, structure.text()}, {data_key, data.fingerprint()}};
-  for (const auto& [key, value] : options.all())
-    if (key != "train.patience" && key != "train.save_every")
-      identity[std::string(setting_prefix) + key] = value;
-  return identity;
-}
-
-void require_identity(const io::Checkpoint& checkpoint, const io::Metadata& identity) {
-  const auto refuse = [&](const std::string& reason) {
-    throw std::runtime_error("cannot resume " + checkpoint.path().string() + ": " + reason +
-                             "; to start a new run from its parameters, give it as --weights");
-  };
-  const io::Metadata saved = checkpoint.metadata();
-  const auto value_in = [](const io::Metadata& metadata, const std::string& key) {
-    return metadata.contains(key) ? metadata.at(key) : "nothing";
-  };
-  const auto differs = [&](const std::string& key) {
-    return value_in(saved, key) != value_in(identity, key);
-  };
-  if (!saved.contains(io::trained::version_key)) refuse("`train` did not write it");
-  if (differs(model_key)) refuse("it is of another model");
-  for (const io::Metadata* side : {&saved, &identity})
-    for (const auto& [key, value] : *side)
-      if (key.starts_with(setting_prefix) && differs(key))
-        refuse("it was trained with " + key.substr(setting_prefix.size()) + " = " + value_in(saved, key) +
-               ", and this program has " + value_in(identity, key));
-  if (differs(data_key)) refuse("it was trained on other data");
-}
 
 RunState::RunState(const fh_model& model, int threads, const io::Checkpoint* start, const FitParameter& fit)
     : model_(model), session_(model, start_weights(model, threads, start, fit, frozen_), threads) {

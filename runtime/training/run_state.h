@@ -10,11 +10,6 @@ namespace fh::training {
 /// The values to fit a parameter to, if the data has any for it.
 using FitParameter = std::function<std::optional<std::vector<double>>(std::string_view name)>;
 
-/// What a checkpoint must share with the run that resumes it.
-io::Metadata identity_of(const fh_model& model, const Options& options, const Dataset& data);
-/// Throws, naming the first difference, unless the checkpoint is of a run with this identity.
-void require_identity(const io::Checkpoint& checkpoint, const io::Metadata& identity);
-
 class RunState {
 public:
   /// At step 0, with the parameters of `start`, or with seeded ones if that is null. Those that `start`

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import harness
 import tensors
@@ -56,6 +57,28 @@ class WeightFiles(Case):
         with self.refused(Status.BAD_ARGUMENT, "--embed-weights"):
             model.call("weights_load_embedded", model.weights)
         self.assertEqual(model.predict(), before)
+
+    def test_weights_must_agree_with_the_settings_that_are_compiled_in(self) -> None:
+        shapes = {"first.weight": (96, 8), "first.bias": (96,), "second.weight": (8, 96)}
+        contents = {k: Tensor.of("F32", v, random_values("settings", k, v)) for k, v in shapes.items()}
+
+        def packed_with(config: str) -> Path:
+            folder = new_folder()
+            tensors.save(folder / "model.safetensors", contents)
+            (folder / "config.json").write_text(config)
+            succeed(program("one"), "pack", "--weights", folder, "-o", folder / "packed.fhw")
+            return folder / "packed.fhw"
+
+        same = packed_with('{"step": 0.5, "comment": "not compiled in"}')
+        model = Caller(library("one", "shared", "--weights", str(same.parent)), same)
+        with self.refused(Status.BAD_DATA, "has no step, but this library was built with step = 0.5"):
+            model.load(packed_with('{"comment": ""}'))
+        other = packed_with('{"step": 2}')
+        with self.refused(Status.BAD_DATA, "has step = 2, but this library was built with step = 0.5"):
+            model.load(other)
+        # An older file has no such record.
+        other.write_bytes(other.read_bytes().replace(b"\0settings", b"\0anything"))
+        model.load(other)
 
     def test_closed_weights_refuse_calls_until_a_load(self) -> None:
         model = one()

@@ -1,5 +1,6 @@
 """Tiny checkpoints give transformers' logits, however the tokens are fed and on any number of threads."""
 
+import json
 import re
 import shutil
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import harness
 from checkpoints import LLAMA, LLAMA3, OTHER_LLAMA, QWEN2, QWEN3, Checkpoint
-from harness import Program, Stepper, build, expected, new_folder, relative_error, succeed
+from harness import Program, Stepper, build, expected, new_folder, relative_error, succeed, with_peak_memory
 
 THREADS = (2, 3, 7)
 
@@ -112,6 +113,20 @@ class Threads(harness.TestCase):
         alone = qwen2_stepper().feed(QWEN2.tokens(), chunks)
         for threads in THREADS:
             self.assertTrue(qwen2_stepper().feed(QWEN2.tokens(), chunks, threads) == alone, threads)
+
+
+class Perplexity(harness.TestCase):
+    def test_a_long_window_is_scored_without_holding_its_logits(self) -> None:
+        sizes = {"vocab_size": 2**16, "hidden_size": 2, "head_dim": 2, "max_position_embeddings": 2100}
+        weights = LLAMA.with_config(**sizes, tie_word_embeddings=True).write(new_folder())
+        model = {"type": "BPE", "merges": [], "vocab": {"a": 0, "b": 1}}
+        (weights / "tokenizer.json").write_text(json.dumps({"decoder": {"type": "Fuse"}, "model": model}))
+        (weights / "text").write_text("abb" * 1400)
+        program = build(weights, new_folder() / "wide").path
+        options = ("--file", weights / "text", "--window", 2100, "--windows", 1, "--threads", 1)
+        printed, peak = with_peak_memory(program, "perplexity", *options)
+        self.assertIn("over 1049 tokens", printed)
+        self.assertLess(peak, 50e6)  # the logits would take 550e6
 
 
 class Deployment(harness.TestCase):

@@ -1,10 +1,11 @@
 #include "compiler/driver/check/check.h"
 
+#include "compiler/driver/arguments.h"
 #include "compiler/driver/check/calls.h"
 #include "compiler/driver/check/dump.h"
 #include "compiler/driver/check/gradients.h"
 #include "compiler/driver/check/kernels.h"
-#include "compiler/driver/model_source.h"
+#include "compiler/driver/source/model_source.h"
 #include "compiler/ir/properties.h"
 #include "runtime/io/nearest.h"
 
@@ -12,12 +13,10 @@ namespace fhc::checking {
 namespace {
 
 Target runnable_target(const std::string& name, bool allows_tf32) {
-  std::optional<Target> target = find_target(name);
-  if (!target) throw std::runtime_error("unknown target '" + name + "'");
-  if (!runs_here(target->host))
+  Target target = require_target(name, allows_tf32);
+  if (!runs_here(target.host))
     throw std::runtime_error("this machine cannot run code for the target '" + name + "'");
-  if (target->gpu) target->gpu->allows_tf32 = allows_tf32;
-  return *target;
+  return target;
 }
 
 /// Where the first of the results that `expected` contradicts is, and how it differs.
@@ -92,15 +91,11 @@ private:
   bool uses_evaluator() const { return options_.against.empty() && !options_.traces; }
 
   void choose_entries() {
-    std::vector<std::string> all;
-    for (EntryOp entry : source_->getOps<EntryOp>()) {
-      const std::string& name = all.emplace_back(entry.getName());
-      if (options_.entry.empty() ? !inputs_ || has_inputs(*inputs_, entry) : name == options_.entry)
-        entries_.push_back(name);
-    }
-    if (entries_.empty() && !options_.entry.empty())
-      throw std::runtime_error("the model has no entry '" + options_.entry + "'" +
-                               io::suggest(options_.entry, all));
+    if (!options_.entry.empty()) require_entry(*source_, options_.entry);
+    for (EntryOp entry : source_->getOps<EntryOp>())
+      if (options_.entry.empty() ? !inputs_ || has_inputs(*inputs_, entry)
+                                 : entry.getName() == options_.entry)
+        entries_.emplace_back(entry.getName());
     if (entries_.empty())
       throw std::runtime_error(
           "the file has the inputs of no entry; save them under their names, or give --inputs. "

@@ -1,6 +1,6 @@
 #include "compiler/driver/check/expectation.h"
 
-#include "compiler/driver/tracing.h"
+#include "compiler/driver/twins/named_values.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::checking {

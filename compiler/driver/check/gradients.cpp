@@ -1,6 +1,6 @@
 #include "compiler/driver/check/gradients.h"
 
-#include "compiler/driver/tracing.h"
+#include "compiler/driver/twins/named_values.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/reference/comparison.h"

@@ -1,7 +1,7 @@
 #include "compiler/driver/check/kernels.h"
 
 #include "compiler/driver/check/judge.h"
-#include "compiler/driver/tracing.h"
+#include "compiler/driver/twins/named_values.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/names.h"
 #include "compiler/ir/properties.h"

@@ -1,7 +1,7 @@
 #include "compiler/driver/check/program.h"
 
 #include "compiler/driver/check/jit.h"
-#include "compiler/driver/tracing.h"
+#include "compiler/driver/twins/tracing.h"
 
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/Module.h>

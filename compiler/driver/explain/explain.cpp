@@ -1,8 +1,8 @@
 #include "compiler/driver/explain/explain.h"
 
+#include "compiler/driver/arguments.h"
 #include "compiler/driver/explain/report.h"
-#include "compiler/driver/model_source.h"
-#include "compiler/driver/pipeline.h"
+#include "compiler/driver/source/model_source.h"
 #include "compiler/ir/interleaving.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/reasons.h"
@@ -133,12 +133,8 @@ StringRef Report::text_of(const SourceLine& line) const {
 } // namespace explanation
 
 void explain(const ExplainOptions& options) {
-  std::optional<Target> target = find_target(options.target);
-  if (!target) throw std::runtime_error("unknown target '" + options.target + "'");
-  if (target->gpu)
-    target->gpu->allows_tf32 = options.allows_tf32;
-  else if (options.allows_tf32)
-    throw std::runtime_error("--tf32 needs a GPU as the --target");
+  const Target target = require_target(options.target, options.allows_tf32);
+  if (!target.gpu && options.allows_tf32) throw std::runtime_error("--tf32 needs a GPU as the --target");
   // Opened first, so that a bad path is told before the work is done.
   std::optional<fh::io::AtomicFile> page;
   if (!options.html.empty()) {
@@ -149,8 +145,8 @@ void explain(const ExplainOptions& options) {
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
   const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
   ask_for_reasons(*model);
-  lower(*model, *target);
-  const explanation::Report report = explanation::make_report(*model, *target, options);
+  lower(*model, target);
+  const explanation::Report report = explanation::make_report(*model, target, options);
   if (page) {
     page->append(as_page(report));
     page->commit();

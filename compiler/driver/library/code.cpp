@@ -1,6 +1,7 @@
 #include "compiler/driver/library/code.h"
 
 #include "codegen/common/table_writer.h"
+#include "compiler/driver/library/checkpoint_layout.h"
 #include "compiler/driver/library/identifiers.h"
 #include "runtime/library/tables.h"
 
@@ -50,7 +51,6 @@ public:
     set(offsetof(fh_model, arena_bytes), word(arena_bytes));
     set(offsetof(fh_model, checkpoint), text(""));
     drop_table(offsetof(fh_model, parameter_count));
-    drop_table(offsetof(fh_model, setting_count));
     drop_table(offsetof(fh_model, option_count));
     drop_table(offsetof(fh_model, gguf_name_count));
     if (!trains) drop_table(offsetof(fh_model, variable_count));
@@ -75,17 +75,17 @@ public:
             .has_embedded_weights = has_embedded_weights};
   }
 
-  void add_table(uint64_t signature, const Footprint& footprint, const CheckpointLayout& layout,
-                 const Embedded& embedded) {
+  void add_table(uint64_t signature, bool is_from_checkpoint, const Footprint& footprint,
+                 const CheckpointLayout& layout, const Embedded& embedded) {
     const auto pieces = llvm::map_to_vector(layout.pieces, [&](const fh_piece& piece) {
       return record<fh_piece>({word(piece.offset), word(piece.bytes), word(piece.is_trained)});
     });
     const bool is_for_gpu = !model().field(offsetof(fh_model, device))->isNullValue();
     llvm::GlobalVariable* table = global(record<fh_library>(
-        {word(static_cast<int64_t>(signature)), word(footprint.context_bytes), word(footprint.arena_bytes),
-         word(footprint.thread_bytes), bytes(embedded.weights), word(std::ssize(embedded.records)),
-         bytes(embedded.records), word(std::ssize(layout.head)), bytes(layout.head), count(pieces),
-         array(pieces),
+        {word(static_cast<int64_t>(signature)), word(is_from_checkpoint ? 1 : 0),
+         word(footprint.context_bytes), word(footprint.arena_bytes), word(footprint.thread_bytes),
+         bytes(embedded.weights), word(std::ssize(embedded.records)), bytes(embedded.records),
+         word(std::ssize(layout.head)), bytes(layout.head), count(pieces), array(pieces),
          is_for_gpu ? module_.getOrInsertGlobal("fh_library_gpu", null()->getType()) : null()}));
     table->setName("fh_compiled_library");
     table->setLinkage(llvm::GlobalValue::ExternalLinkage);
@@ -150,11 +150,13 @@ private:
 } // namespace
 
 Footprint adapt(llvm::Module& code, ModuleOp model, const Interface& interface,
-                const CheckpointLayout& layout, const std::optional<Embedded>& embedded) {
+                const std::filesystem::path& weights, const std::optional<Embedded>& embedded) {
+  const CheckpointLayout layout = checkpoint_layout(model, weights);
   Adapter adapter(code);
   adapter.trim(!layout.pieces.empty());
   const Footprint footprint = adapter.footprint(embedded.has_value());
-  adapter.add_table(state_signature(model), footprint, layout, embedded.value_or(Embedded()));
+  adapter.add_table(state_signature(model), !weights.empty(), footprint, layout,
+                    embedded.value_or(Embedded()));
   for (const auto [number, function] : llvm::enumerate(interface.functions))
     adapter.add_function(function, number);
   return footprint;

@@ -1,8 +1,9 @@
 // Turns the code of a program into that of a library.
 #pragma once
 
-#include "compiler/driver/library/checkpoint_layout.h"
 #include "compiler/driver/library/interface.h"
+
+#include <filesystem>
 
 namespace llvm {
 class Module;
@@ -26,8 +27,9 @@ struct Footprint {
 };
 
 /// Drops the packers and the tables that only commands read, and adds the structure of
-/// runtime/library/tables.h and each entry's function, with the runtime's prefix.
+/// runtime/library/tables.h and each entry's function, with the runtime's prefix. `weights` is the
+/// checkpoint of the build, or empty.
 Footprint adapt(llvm::Module& code, ModuleOp model, const Interface& interface,
-                const CheckpointLayout& layout, const std::optional<Embedded>& embedded);
+                const std::filesystem::path& weights, const std::optional<Embedded>& embedded);
 
 } // namespace fhc::library

@@ -1,17 +1,18 @@
 #include "compiler/driver/library/library.h"
 
+#include "compiler/driver/arguments.h"
 #include "compiler/driver/library/headers.h"
 #include "compiler/driver/library/linking.h"
 #include "compiler/driver/library/outputs.h"
-#include "compiler/driver/model_source.h"
-#include "compiler/driver/shortlist.h"
+#include "compiler/driver/program/packer.h"
+#include "compiler/driver/source/model_source.h"
 #include "compiler/driver/toolchain.h"
+#include "compiler/driver/twins/shortlist.h"
+#include "runtime/core/packed.h"
 #include "runtime/host/tables.h"
-#include "runtime/io/nearest.h"
 
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/Module.h>
-#include <llvm/Support/Endian.h>
 
 namespace fhc::library {
 namespace {
@@ -21,14 +22,6 @@ namespace io = fh::io;
 
 /// Code reaches its data by offsets of 32 bits, and the program has data of its own.
 constexpr int64_t max_embedded_bytes = int64_t{1} << 30;
-
-void require_entries(ModuleOp model, const std::vector<std::string>& wanted) {
-  std::vector<std::string> names;
-  for (EntryOp entry : model.getOps<EntryOp>()) names.push_back(entry.getName().str());
-  for (const std::string& name : wanted)
-    if (!llvm::is_contained(names, name))
-      throw std::runtime_error("the model has no entry '" + name + "'" + io::suggest(name, names));
-}
 
 /// After the passes, so that the weights and the state are laid out as for the whole model.
 void keep_entries(ModuleOp model, const std::vector<std::string>& names) {
@@ -50,24 +43,13 @@ std::string object_of(llvm::Module& code, const cpu::Target& target) {
   return object.str().str();
 }
 
-/// With a program that has the packers alone, and runs here whatever the target is.
-void pack(ModuleOp model, const BuildOptions& options, const fs::path& packed) {
-  const WorkDirectory work;
-  const fs::path& weights = options.model.weights;
-  io::write_file(work / "packers.o",
-                 packers_object(model, weights.empty() ? "" : fs::absolute(weights).native()).str());
-  link_program(work / "packers.o", work / "fhc"); // it begins its messages with its name
-  run(work / "fhc", {"pack", "-o", fs::absolute(packed)}, "packing the weights");
-}
-
-/// docs/commands.md gives the layout. Only the text library reads the records.
+/// Only the text library reads the records.
 Embedded parts_of(const io::MappedFile& packed, bool has_text) {
   const StringRef contents = io::as_text(packed.bytes());
-  const auto word_at = [&](size_t offset) {
-    return llvm::support::endian::read64le(contents.data() + offset);
-  };
-  return {.weights = contents.substr(word_at(32)),
-          .records = contents.substr(48, has_text ? word_at(24) : 0)};
+  fh_packed_head head{};
+  std::memcpy(&head, contents.data(), sizeof head);
+  return {.weights = contents.substr(head.weights_offset),
+          .records = contents.substr(sizeof head, has_text ? head.record_bytes : 0)};
 }
 
 Footprint write_object(ModuleOp model, const Target& target, const Interface& interface,
@@ -76,13 +58,12 @@ Footprint write_object(ModuleOp model, const Target& target, const Interface& in
   std::optional<Embedded> embedded;
   if (options.library.embeds_weights) {
     require_room_to_embed(model);
-    pack(model, options, work / "weights.fhw");
+    pack_here(model, options.model.weights, work / "weights.fhw");
     embedded = parts_of(packed.emplace(work / "weights.fhw"), options.library.has_text);
   }
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> code = compile(model, target, "", context);
-  const Footprint footprint =
-      adapt(*code, model, interface, checkpoint_layout(model, options.model.weights), embedded);
+  const Footprint footprint = adapt(*code, model, interface, options.model.weights, embedded);
   io::write_file(work / "model.o", object_of(*code, target.host));
   return footprint;
 }
@@ -116,7 +97,7 @@ void build_library(const BuildOptions& options, const Target& target) {
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
   const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
   std::vector<std::string> chosen = options.library.entries;
-  require_entries(*model, chosen);
+  for (const std::string& name : chosen) require_entry(*model, name);
   if (target.gpu && options.library.has_text) add_shortlist(*model);
   if (llvm::is_contained(chosen, "next")) chosen.emplace_back(fh::host::shortlist_entry);
   lower(*model, target);
@@ -141,7 +122,7 @@ void build_library(const BuildOptions& options, const Target& target) {
     outputs.write(outputs.text_header, text_header(interface, c_header_name));
   }
 
-  if (!options.library.embeds_weights) pack(*model, options, outputs.packed);
+  if (!options.library.embeds_weights) pack_here(*model, options.model.weights, outputs.packed);
   outputs.commit();
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/driver/library/outputs.h"
 
+#include "compiler/driver/arguments.h"
 #include "compiler/driver/library/identifiers.h"
 
 #include <llvm/ADT/StringExtras.h>

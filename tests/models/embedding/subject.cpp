@@ -7,11 +7,12 @@ namespace {
 
 void subject(Model& m) {
   const int64_t width = m.settings().size("width", 96);
+  const double step = m.settings().real("step", 0.1);
   const Dim batch = m.dim("batch", {.max = 64});
   const auto network = [&](Tensor x) {
     // On the first x86-64 these are calls, which must not need libm.
     const Tensor wide = convert(x, f64);
-    x = x + 0.1 * (floor(x) - round(x)) + 0.01 * convert(floor(wide * 1.5) - round(wide * 1.5), f32);
+    x = x + step * (floor(x) - round(x)) + 0.01 * convert(floor(wide * 1.5) - round(wide * 1.5), f32);
     const Tensor hidden = tanh(nn::linear(m.root() / "first", x, width, {.bias = true}));
     return nn::linear(m.root() / "second", hidden, 8);
   };

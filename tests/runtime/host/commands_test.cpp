@@ -1,5 +1,5 @@
 // The command line itself, `run` and `bench`.
-#include "runtime/host/program.h"
+#include "runtime/host/commands/program.h"
 #include "runtime/io/settings.h"
 #include "tests/runtime/host/toy_program.h"
 

@@ -234,6 +234,8 @@ TEST_CASE("perplexity scores the second half of each whole window") {
   CHECK_THAT(all, contains("over 6 tokens\n"));
   CHECK(value_in(talker.output({"perplexity", "--file", file, "--window", "8", "--windows", "1"})) ==
         expected({"<abcdxfg"}));
+  for (const fh_model& model : {cached_language_model(), recurrent_language_model()})
+    CHECK(Talker(bigram, model).output({"perplexity", "--file", file, "--window", "8", "--stepwise"}) == all);
 
   CHECK_THAT(talker.error({"perplexity", "--file", file}),
              contains("has 23 tokens, and two windows take 192"));

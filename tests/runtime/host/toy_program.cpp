@@ -1,6 +1,6 @@
 #include "tests/runtime/host/toy_program.h"
 
-#include "runtime/host/program.h"
+#include "runtime/host/commands/program.h"
 #include "runtime/io/safetensors.h"
 
 #include <cstring>

@@ -1,0 +1,29 @@
+#include "compiler/driver/arguments.h"
+
+#include "runtime/io/nearest.h"
+
+namespace fhc {
+
+Target require_target(const std::string& name, bool allows_tf32) {
+  std::optional<Target> target = find_target(name);
+  if (!target) throw std::runtime_error("unknown target '" + name + "'");
+  if (target->gpu) target->gpu->allows_tf32 = allows_tf32;
+  return *target;
+}
+
+void require_entry(ModuleOp model, const std::string& name) {
+  std::vector<std::string> names;
+  for (EntryOp entry : model.getOps<EntryOp>()) names.push_back(entry.getName().str());
+  if (!llvm::is_contained(names, name))
+    throw std::runtime_error("the model has no entry '" + name + "'" + fh::io::suggest(name, names));
+}
+
+void refuse_to_overwrite(const std::vector<std::filesystem::path>& inputs,
+                         const std::filesystem::path& output) {
+  std::error_code absent;
+  for (const std::filesystem::path& input : inputs)
+    if (std::filesystem::equivalent(input, output, absent))
+      throw std::runtime_error("the output " + output.string() + " is also an input; choose another name");
+}
+
+} // namespace fhc

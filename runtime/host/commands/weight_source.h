@@ -1,0 +1,33 @@
+#pragma once
+
+#include "runtime/host/commands/commands.h"
+#include "runtime/host/packed_file.h"
+#include "runtime/text/codec.h"
+
+namespace fh::host {
+
+/// Where a command's weights and tokenizer come from. The first that applies: --weights; the program's own
+/// packed file, unless its checkpoint has changed; that checkpoint; the one that the program was built
+/// with; seeded values.
+class WeightSource {
+public:
+  /// Is quick: nothing is packed yet.
+  explicit WeightSource(const Invocation& invocation);
+
+  Session open_session() const;
+  bool is_seeded() const;
+  std::optional<std::string> text_file(std::string_view name) const;
+  text::Codec read_codec() const;
+
+private:
+  void open_default();
+
+  const Invocation& invocation_;
+  std::optional<PackedFile> packed_;
+  std::optional<io::Checkpoint> checkpoint_;
+};
+
+/// The checkpoint that --weights names, or else the one that the program was built with, if any.
+std::optional<io::Checkpoint> open_checkpoint(const Invocation& invocation);
+
+} // namespace fh::host
