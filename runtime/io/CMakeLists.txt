@@ -3,9 +3,9 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_path(FHC_TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
 fhc_add_library(fh_io
-  atomic_file.cpp checkpoint.cpp checkpoint_folder.cpp csv.cpp csv_numbers.cpp csv_times.cpp gguf.cpp gguf_names.cpp
-  gguf_value.cpp hct.cpp hct_decode.cpp int8.cpp json.cpp mapped_file.cpp nearest.cpp reals.cpp safetensors.cpp settings.cpp
-  settings_json.cpp settings_toml.cpp statistics.cpp tensor.cpp text_file.cpp)
+  atomic_file.cpp checkpoint.cpp checkpoint_folder.cpp csv.cpp csv_numbers.cpp csv_times.cpp excerpt.cpp gguf.cpp
+  gguf_names.cpp gguf_value.cpp hct.cpp hct_decode.cpp int8.cpp json.cpp mapped_file.cpp nearest.cpp reals.cpp
+  safetensors.cpp settings.cpp settings_json.cpp settings_toml.cpp statistics.cpp tensor.cpp text_file.cpp)
 # For the descriptions of quantized formats.
 target_include_directories(fh_io PUBLIC ${PROJECT_SOURCE_DIR}/dsl)
 target_include_directories(fh_io SYSTEM PRIVATE ${FHC_TOML_INCLUDE_DIR})

@@ -36,7 +36,7 @@ Checkpoint::Checkpoint(const fs::path& path, bool may_have_base) : path_(path) {
     open_parts(main);
   else
     tensors_ = shards_.emplace_back(main).tensors();
-  int8_.gather(tensors_, path);
+  if (!shards_.empty()) int8_.gather(tensors_, path);
   place_ = is_folder && !hct_files_.empty() ? main.parent_path() : files_.front();
   if (!contents.reference.empty()) files_.push_back(contents.reference);
 
@@ -59,11 +59,12 @@ void Checkpoint::open_base(const fs::path& recorded) {
                              ", which is gone; put it back, or in the same folder");
   base_ = std::make_shared<Checkpoint>(Checkpoint(has_moved ? beside : recorded, false));
   files_.insert(files_.end(), base_->files_.begin(), base_->files_.end());
+  own_tensors_ = tensors_;
   show_base();
 }
 
 void Checkpoint::show_base() {
-  tensors_ = shards_.front().tensors();
+  tensors_ = own_tensors_;
   std::set<const TensorView*> hidden;
   for (const TensorView& tensor : tensors_) hidden.insert(base_->find(tensor.name));
   for (const TensorView& tensor : base_->tensors())

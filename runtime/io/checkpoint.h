@@ -35,7 +35,7 @@ public:
   /// nothing.
   const Checkpoint* base() const { return base_.get(); }
   bool is_from_base(std::string_view tensor) const {
-    return base_ && shards_.front().find(tensor) == nullptr;
+    return base_ && find_tensor(own_tensors_, tensor) == nullptr;
   }
 
   /// Whether an adapter of this name has yet to be trained. A file of adapters has to have them all.
@@ -99,6 +99,7 @@ private:
   std::vector<GgufFile> parts_;
   std::map<std::string, HctFile> hct_files_;
   std::vector<TensorView> tensors_;
+  std::vector<TensorView> own_tensors_; ///< only if there is a base
   GgufNames gguf_names_;
   mutable std::vector<std::byte> in_hand_; ///< the last tensor that `read` had to decode or reorder
   Int8Tensors int8_;

@@ -34,6 +34,7 @@ public:
   RowReader(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
 
   bool done() const { return rest_.empty(); }
+  size_t bytes_left() const { return rest_.size(); }
   int64_t line() const { return line_; }
 
   /// Gives what is wrong with the last of `fields`, or nothing.
@@ -126,10 +127,15 @@ Header likeliest_header(std::string_view text, const Fields& columns) {
   const std::set<std::string> wanted = in_lower_case(columns);
   Header best;
   for (const char delimiter : {no_delimiter, ',', ';', '\t', '|'}) {
-    for (RowReader reader(text, delimiter); !reader.done() && reader.line() <= max_header_line;
+    // With stray quotes, the row that begins on each line may run to the end of the file.
+    size_t bytes_read = 0;
+    for (RowReader reader(text, delimiter);
+         !reader.done() && reader.line() <= max_header_line && bytes_read <= (4 * text.size()) + 65'536;
          reader.skip_line()) {
       Header row{.line = reader.line(), .delimiter = delimiter, .below = reader};
-      if (!row.below.read(row.headings).empty()) continue;
+      const bool is_sound = row.below.read(row.headings).empty();
+      bytes_read += reader.bytes_left() - row.below.bytes_left();
+      if (!is_sound) continue;
       const std::set<std::string> present = in_lower_case(row.headings);
       row.matches =
           std::ranges::count_if(wanted, [&](const std::string& name) { return present.contains(name); });
@@ -205,14 +211,6 @@ void CsvTable::fail(size_t row, size_t column, const std::string& problem) const
   throw std::runtime_error(name_ + ", line " + to_string(lines_[row]) + ", column " +
                            to_string(places_[column] + 1) + " (" + excerpt(columns_[column]) +
                            "): " + problem);
-}
-
-std::string excerpt(std::string_view text) {
-  size_t length = std::min<size_t>(text.size(), 60);
-  while (length < text.size() && (text[length] & 0xC0) == 0x80) ++length;
-  std::string shown(text.substr(0, length));
-  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' '; }, ' ');
-  return "'" + shown + (length < text.size() ? "...'" : "'");
 }
 
 std::string lower_case(std::string_view text) {

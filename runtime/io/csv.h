@@ -1,6 +1,8 @@
 // CSV as people save it. docs/training.md lists what is understood.
 #pragma once
 
+#include "runtime/io/excerpt.h"
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -36,8 +38,6 @@ private:
   std::vector<size_t> cell_starts_{0};
 };
 
-/// A user's text for a message: in quotes, on one line, and cut short if it is long.
-std::string excerpt(std::string_view text);
 std::string lower_case(std::string_view text);
 
 /// A field that any reader, a spreadsheet too, takes for text.

@@ -1,7 +1,8 @@
 #include "runtime/io/gguf.h"
 
 #include "fh/formats.h"
-#include "runtime/io/csv.h"
+#include "runtime/io/excerpt.h"
+#include "runtime/io/settings_builder.h"
 
 #include <array>
 #include <bit>
@@ -58,10 +59,8 @@ struct Record {
 };
 
 uint64_t stored_bytes(const TensorView& tensor, const GgufCursor& cursor, const std::string& file) {
-  int64_t count = 1;
-  for (const int64_t extent : tensor.shape)
-    if (extent < 0 || __builtin_mul_overflow(count, extent, &count) || count > INT64_MAX / 16)
-      cursor.fail("has the impossible shape " + shape_text(tensor.shape));
+  if (!is_possible(tensor.shape)) cursor.fail("has the impossible shape " + shape_text(tensor.shape));
+  const int64_t count = element_count(tensor.shape);
   if (const std::optional<fh_dtype> dtype = find_dtype(tensor.type)) return count * element_bytes(*dtype);
   if (tensor.type == "i16") return count * 2;
 
@@ -213,15 +212,16 @@ std::vector<GgufFile> open_gguf_parts(const fs::path& path) {
 }
 
 Settings gguf_settings(const GgufMetadata& metadata) {
-  Settings settings;
+  SettingsBuilder settings("the GGUF metadata", {});
   for (const auto& [key, value] : metadata) {
-    if (value.is_array()) settings[key + ".length"] = to_string(value.size());
+    if (value.is_array()) settings.set(settings.join(key, "length"), to_string(value.size()));
     if (key.starts_with("tokenizer.") || value.size() > max_listed_elements) continue;
     size_t index = 0;
     for (const std::string& text : value.texts())
-      settings[value.is_array() ? key + "." + to_string(index++) : key] = text.substr(0, text.find('\0'));
+      settings.set(value.is_array() ? settings.join(key, to_string(index++)) : key,
+                   text.substr(0, text.find('\0')));
   }
-  return settings;
+  return std::move(settings).finish();
 }
 
 std::string gguf_vocabulary(const GgufMetadata& metadata) {

@@ -10,7 +10,8 @@ std::vector<std::byte> reorder_rows(const TensorView& tensor, int64_t paired_row
     throw std::runtime_error("tensor '" + tensor.name + "' has " + std::to_string(rows) +
                              " rows, which cannot be paired in runs of " + std::to_string(paired_rows));
   std::vector<std::byte> moved(tensor.bytes.size());
-  const int64_t row_bytes = std::ssize(moved) / std::max<int64_t>(rows, 1);
+  if (moved.empty()) return moved;
+  const int64_t row_bytes = std::ssize(moved) / rows;
   for (int64_t in_gguf = 0; in_gguf < rows; ++in_gguf) {
     const int64_t place = in_gguf % paired_rows;
     const int64_t in_model = in_gguf - place + (place / 2) + (place % 2 * paired_rows / 2);

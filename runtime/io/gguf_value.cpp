@@ -1,6 +1,6 @@
 #include "runtime/io/gguf_value.h"
 
-#include "runtime/io/csv.h"
+#include "runtime/io/excerpt.h"
 
 #include <array>
 #include <charconv>
@@ -49,7 +49,8 @@ void skip(GgufCursor& cursor, Type type, uint64_t count, int depth) {
     cursor.take(count, with_number_type(type, [](auto zero) { return sizeof zero; }));
     return;
   }
-  if (depth > max_array_nesting) cursor.fail("nests arrays too deeply");
+  if (depth > max_array_nesting)
+    cursor.fail("nests arrays too deeply: the limit is " + std::to_string(max_array_nesting));
   cursor.require_room(count, length_bytes);
   for (uint64_t i = 0; i < count; ++i) {
     if (type == Type::string) {

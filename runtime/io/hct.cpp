@@ -120,14 +120,10 @@ void HctFile::open_fragment() {
 
 void HctFile::set_shape(const std::vector<uint64_t>& extents, fh_dtype dtype) {
   tensor_.type = type_name(dtype);
-  size_ = element_bytes(dtype);
-  bool overflows = false;
-  for (const uint64_t extent : extents) {
-    overflows |= __builtin_mul_overflow(size_, extent, &size_) || extent > INT64_MAX;
-    tensor_.shape.push_back(static_cast<int64_t>(extent));
-  }
+  tensor_.shape.assign(extents.begin(), extents.end());
+  size_ = is_possible(tensor_.shape) ? element_count(tensor_.shape) * element_bytes(dtype) : SIZE_MAX;
   const auto memory = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  if (overflows || size_ > memory)
+  if (size_ > memory)
     fail("claims the shape " + shape_text(tensor_.shape) +
          ", which is more than this machine's memory holds");
 }

@@ -1,5 +1,6 @@
 #include "runtime/io/safetensors.h"
 
+#include "fh/formats.h"
 #include "runtime/io/atomic_file.h"
 #include "runtime/io/json.h"
 
@@ -40,11 +41,9 @@ std::string with_case(std::string text, int (*convert)(int)) {
 }
 
 void check_size(const std::string& file, const TensorView& tensor, uint64_t bytes) {
-  const uint64_t bits = element_bits(tensor.type);
-  uint64_t total_bits = std::max<uint64_t>(bits, 1);
-  for (const int64_t extent : tensor.shape)
-    if (__builtin_mul_overflow(total_bits, extent, &total_bits))
-      reject(file, tensor, "has the impossibly large shape " + shape_text(tensor.shape));
+  if (!is_possible(tensor.shape))
+    reject(file, tensor, "has the impossibly large shape " + shape_text(tensor.shape));
+  const uint64_t bits = element_bits(tensor.type), total_bits = bits * element_count(tensor.shape);
   if (bits != 0 && (total_bits % 8 != 0 || total_bits / 8 != bytes))
     reject(file, tensor,
            "has " + to_string(bytes) + " bytes, but " + tensor.type + shape_text(tensor.shape) + " takes " +
@@ -102,6 +101,9 @@ Record read_record(const std::string& file, const std::string& name, const json&
   const auto type = description.find("dtype");
   if (type == description.end() || !type->is_string()) reject(file, tensor, "has no dtype");
   tensor.type = with_case(type->get<std::string>(), ::tolower);
+  // Its readers would take it for blocks, though its size has not been checked.
+  if (formats::named(tensor.type) != nullptr)
+    reject(file, tensor, "has the dtype " + tensor.type + ", which safetensors does not define");
 
   const std::optional<Shape> shape = counts_at(description, "shape");
   if (!shape) reject(file, tensor, "has no valid shape");

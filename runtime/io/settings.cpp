@@ -11,6 +11,9 @@
 namespace fh::io {
 
 std::string SettingsBuilder::join(const std::string& parent, std::string_view child) {
+  key_bytes_ += parent.size() + 1 + child.size();
+  if (key_bytes_ > size_t{8} << 20)
+    throw std::runtime_error(source_ + ": the settings' keys, written in full, are over the limit of 8 MiB");
   return (parent.empty() ? "" : parent + ".") + std::string(child);
 }
 

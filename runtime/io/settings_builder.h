@@ -9,7 +9,8 @@ class SettingsBuilder {
 public:
   SettingsBuilder(std::string_view source, Settings base) : source_(source), settings_(std::move(base)) {}
 
-  static std::string join(const std::string& parent, std::string_view child);
+  /// Throws once the keys made are too long together, as each repeats its parent's.
+  std::string join(const std::string& parent, std::string_view child);
 
   /// Drops what the base holds at and under `key`.
   void clear(const std::string& key);
@@ -22,6 +23,7 @@ private:
   std::string source_;
   Settings settings_;
   Settings added_;
+  size_t key_bytes_ = 0;
 };
 
 } // namespace fh::io

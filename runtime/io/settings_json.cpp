@@ -11,8 +11,7 @@ using nlohmann::json;
 void flatten(const json& value, const std::string& key, SettingsBuilder& builder) {
   if (value.is_array() || value.is_null()) builder.clear(key);
   if (value.is_structured()) {
-    for (const auto& item : value.items())
-      flatten(item.value(), SettingsBuilder::join(key, item.key()), builder);
+    for (const auto& item : value.items()) flatten(item.value(), builder.join(key, item.key()), builder);
   } else if (value.is_string()) {
     builder.set(key, value.get<std::string>());
   } else if (value.is_number_float()) {

@@ -31,6 +31,15 @@ int64_t element_count(std::span<const int64_t> shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
 
+bool is_possible(std::span<const int64_t> shape) {
+  int64_t room = (int64_t{1} << 56) - 1;
+  for (const int64_t extent : shape) {
+    if (extent < 0 || extent > room) return false;
+    if (extent > 0) room /= extent;
+  }
+  return true;
+}
+
 std::string shape_text(std::span<const int64_t> shape) {
   std::string text = "[";
   for (size_t i = 0; i < shape.size(); ++i) text += (i > 0 ? ", " : "") + std::to_string(shape[i]);

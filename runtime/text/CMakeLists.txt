@@ -1,10 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-# Static, so that a generated program needs neither library where it runs.
-find_library(FHC_PCRE2_LIBRARY libpcre2-8.a REQUIRED)
-find_library(FHC_UTF8PROC_LIBRARY libutf8proc.a REQUIRED)
-find_path(FHC_PCRE2_INCLUDE pcre2.h REQUIRED)
-find_path(FHC_UTF8PROC_INCLUDE utf8proc.h REQUIRED)
-
 fhc_add_library(fh_text
   added_token_finder.cpp
   bpe.cpp
@@ -30,5 +23,4 @@ fhc_add_library(fh_text
   jinja/operators.cpp
   jinja/parser.cpp
   jinja/value.cpp)
-target_include_directories(fh_text SYSTEM PRIVATE ${FHC_PCRE2_INCLUDE} ${FHC_UTF8PROC_INCLUDE})
-target_link_libraries(fh_text PRIVATE fh_io nlohmann_json::nlohmann_json ${FHC_PCRE2_LIBRARY} ${FHC_UTF8PROC_LIBRARY})
+target_link_libraries(fh_text PRIVATE fh_io fhc::pcre2 fhc::utf8proc)

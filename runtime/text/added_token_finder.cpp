@@ -8,7 +8,10 @@
 namespace fh::text {
 
 AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
-  std::erase_if(tokens_, [](const AddedToken& token) { return token.content.empty(); });
+  // Part of a character would leave the rest of it to the regular expressions, which trust their text.
+  std::erase_if(tokens_, [](const AddedToken& token) {
+    return token.content.empty() || valid_length(token.content) < token.content.size();
+  });
   std::ranges::sort(tokens_, {}, &AddedToken::content);
   for (const AddedToken& token : tokens_) {
     if (token.content.size() > max_token_length)

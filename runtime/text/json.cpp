@@ -13,6 +13,12 @@ namespace {
 
 using Tree = nlohmann::json;
 
+/// Is cut short, since each member has a copy of its parent's.
+std::string member_path(const std::string& parent, const std::string& key) {
+  constexpr std::size_t max_length = 200;
+  return ((parent.empty() ? "" : parent + ".") + key.substr(0, max_length)).substr(0, max_length);
+}
+
 /// Receives the parser's events, and builds the tree of all that is not diverted.
 class TreeBuilder {
 public:
@@ -76,7 +82,7 @@ private:
       diverted_.push_back(0);
       return true;
     }
-    std::string path = open_.size() > 1 ? open_.back().path + "." + key_ : key_;
+    std::string path = open_.empty() ? "" : member_path(open_.back().path, key_);
     Tree& value = next_slot() = Tree(kind);
     diversion_ = diversions_.find(path);
     if (diversion_ != diversions_.end())
@@ -149,7 +155,7 @@ Json Json::operator[](const std::string& key) const {
   static const Tree absent;
   require(is_object() || is_null(), "an object");
   const auto member = value_->find(key);
-  return child(member == value_->end() ? absent : *member, path_.empty() ? key : path_ + "." + key);
+  return child(member == value_->end() ? absent : *member, member_path(path_, key));
 }
 
 std::vector<Json> Json::elements() const {

@@ -17,6 +17,8 @@ public:
 
   const std::string& str() const { return text_; }
   std::size_t size() const { return text_.size(); }
+  /// With the marks, which may outweigh the text.
+  std::size_t bytes_held() const { return text_.size() + (plain_.size() * sizeof(Range)); }
 
   /// Whether any of the bytes in [begin, end) is plain.
   bool touches_plain(std::size_t begin, std::size_t end) const;

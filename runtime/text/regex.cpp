@@ -14,6 +14,8 @@
 namespace fh::text {
 namespace {
 
+constexpr std::uint32_t max_heap_kibibytes = 64 << 10;
+
 template <typename T>
 auto owned(T* pointer, void (*release)(T*)) {
   if (pointer == nullptr) throw std::bad_alloc();
@@ -69,6 +71,7 @@ void Regex::split(std::string_view text, const WordSink& sink) const {
   const auto match = owned(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   const auto context = owned(pcre2_match_context_create(nullptr), pcre2_match_context_free);
   pcre2_set_match_limit(context.get(), step_limit(text.size()));
+  pcre2_set_heap_limit(context.get(), max_heap_kibibytes);
 
   std::size_t done = 0;
   const auto cut_at = [&](std::size_t offset) {

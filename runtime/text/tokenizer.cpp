@@ -80,6 +80,7 @@ public:
 
 Tokenizer::Tokenizer(TokenizerDescription description) {
   try {
+    require_modest_growth(description.normalizers, description.pretokenizers);
     tables_ = std::make_shared<const Tables>(description);
   } catch (const Error& error) {
     throw Error(description.name + ": " + error.what());

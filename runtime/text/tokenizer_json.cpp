@@ -10,6 +10,7 @@ namespace fh::text {
 namespace {
 
 constexpr std::size_t max_steps = 16;
+constexpr std::size_t max_prefix_tokens = 64;
 
 [[noreturn]] void refuse(const Json& setting) {
   setting.fail(setting.is_string() ? "is '" + setting.string() + "', which is not supported"
@@ -142,6 +143,8 @@ std::vector<TokenId> read_prompt_prefix(const Json& stage) {
       const Json listed = step["special_tokens"][piece["SpecialToken"]["id"].string()]["ids"];
       if (listed.is_null()) listed.fail("is missing");
       for (const Json& id : listed.elements()) ids.push_back(token_id(id));
+      if (prefix.size() + ids.size() > max_prefix_tokens)
+        stage.fail("puts more than " + std::to_string(max_prefix_tokens) + " tokens before a text");
     }
     prefix.insert(prefix.begin(), ids.begin(), ids.end());
   }

@@ -91,14 +91,20 @@ void append_utf8(std::string& text, char32_t code) {
   text.append(bytes.begin(), bytes.begin() + length);
 }
 
-void require_utf8(std::string_view text, std::string_view subject) {
-  for (std::size_t offset = 0; offset < text.size();) {
+std::size_t valid_length(std::string_view text) {
+  std::size_t offset = 0;
+  while (offset < text.size()) {
     const Character character = first_character(text.substr(offset));
-    if (character.state != Character::State::valid)
-      throw Error(std::string(subject) + " is not valid UTF-8 at byte " + std::to_string(offset) +
-                  "; convert it to UTF-8");
+    if (character.state != Character::State::valid) break;
     offset += character.length;
   }
+  return offset;
+}
+
+void require_utf8(std::string_view text, std::string_view subject) {
+  if (const std::size_t offset = valid_length(text); offset < text.size())
+    throw Error(std::string(subject) + " is not valid UTF-8 at byte " + std::to_string(offset) +
+                "; convert it to UTF-8");
 }
 
 bool is_space(char32_t code) {

@@ -21,6 +21,9 @@ Character first_character(std::string_view text);
 
 void append_utf8(std::string& text, char32_t code);
 
+/// The bytes before the first that is not UTF-8.
+std::size_t valid_length(std::string_view text);
+
 /// Throws an Error that begins with `subject` and gives the offset of the first bad byte.
 void require_utf8(std::string_view text, std::string_view subject);
 

@@ -38,6 +38,32 @@ std::string normalized(std::string_view text, std::span<const normalize::Step> s
   return result;
 }
 
+void require_modest_growth(std::span<const normalize::Step> normalizers,
+                           std::span<const pretokenize::Step> pretokenizers) {
+  constexpr std::size_t max_growth = 256;
+  // The most bytes that a step makes of one.
+  const Overloaded growth_of{
+      [](const normalize::Nfc&) -> std::size_t { return 3; },
+      [](const normalize::Prepend& step) { return 1 + step.text.size(); },
+      [](const normalize::Replace& step) {
+        return step.from.empty() || step.to.empty() ? 1 : 1 + ((step.to.size() - 1) / step.from.size());
+      },
+      [](const pretokenize::Split&) -> std::size_t { return 1; },
+      [](const pretokenize::PrefixSpace&) -> std::size_t { return 2; },
+      [](const pretokenize::ByteLevel&) -> std::size_t { return 2; },
+      [](const Metaspace& step) { return 1 + step.marker.size(); },
+  };
+  std::size_t growth = 1;
+  const auto include = [&](const auto& step) {
+    growth *= std::visit(growth_of, step);
+    if (growth > max_growth)
+      throw Error("the normalizers and pre-tokenizers could make a text more than " +
+                  std::to_string(max_growth) + " times as long");
+  };
+  std::ranges::for_each(normalizers, include);
+  std::ranges::for_each(pretokenizers, include);
+}
+
 WordSplitter::WordSplitter(std::span<const pretokenize::Step> steps) {
   const Overloaded prepare{
       [](const pretokenize::Split& step) -> Step { return Regex(step.pattern); },

@@ -13,6 +13,10 @@ namespace fh::text {
 
 std::string normalized(std::string_view text, std::span<const normalize::Step> steps);
 
+/// Throws if the steps, each of which may multiply a text's length, could together fill the memory.
+void require_modest_growth(std::span<const normalize::Step> normalizers,
+                           std::span<const pretokenize::Step> pretokenizers);
+
 /// Runs the pre-tokenizers: each one cuts or respells the words that the one before it gives.
 class WordSplitter {
 public:

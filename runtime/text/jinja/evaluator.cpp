@@ -3,15 +3,20 @@
 #include "runtime/text/jinja/fault.h"
 #include "runtime/text/jinja/operations.h"
 
+#include <algorithm>
 #include <charconv>
 
 namespace fh::text::jinja {
 namespace {
 
-// One step is a statement, an operation, an element copied or 32 bytes of text. So this bounds both
-// the time and the memory of a template that would go on for ever.
-constexpr std::size_t max_steps = std::size_t{1} << 23;
+// One step is a statement, an operation, an element copied or compared, or 32 bytes of text. So this
+// bounds both the time and the memory of a template that would go on for ever.
+constexpr std::size_t max_steps = std::size_t{1} << 21;
 constexpr std::size_t bytes_per_step = 32;
+
+std::size_t steps_for(const Value& value) {
+  return 1 + (value.is<MarkedText>() ? value.text().bytes_held() / bytes_per_step : 0);
+}
 
 /// Gives an Error the line of the innermost construct that it came from.
 auto at_line(int line, const auto& action) {
@@ -62,6 +67,16 @@ private:
       throw Error("the template takes more than " + std::to_string(max_steps) + " steps");
   }
 
+  void spend_on_members(const Value& value) {
+    const auto spend_on = [&](const Value& member) {
+      spend(steps_for(member));
+      spend_on_members(member);
+    };
+    if (const auto* list = value.get<Value::List>()) std::ranges::for_each(*list, spend_on);
+    if (const auto* dictionary = value.get<Value::Dictionary>())
+      for (const auto& [key, member] : *dictionary) spend_on(member);
+  }
+
   void run(const Block& block) {
     for (const Statement& statement : block) at_line(statement.line, [&] { run(statement); });
   }
@@ -95,7 +110,7 @@ private:
     if (list == nullptr) unsupported("a loop over " + sequence.description());
     for (Value::Integer index = 0; index < std::ssize(*list); ++index) {
       const Value state = loop_state(*list, index);
-      spend(state.get<Value::Dictionary>()->size());
+      spend(state.get<Value::Dictionary>()->size() + (loop.text.size() / bytes_per_step));
       scopes_.push_back({{loop.text, (*list)[index]}, {"loop", state}});
       run(loop.blocks[0]);
       scopes_.pop_back();
@@ -105,7 +120,7 @@ private:
   Value value_of(const Expression& expression) {
     return at_line(expression.line, [&] {
       Value value = compute(expression);
-      spend(1 + (value.is<MarkedText>() ? value.text().size() / bytes_per_step : 0));
+      spend(steps_for(value) + (expression.text.size() / bytes_per_step));
       return value;
     });
   }
@@ -153,8 +168,9 @@ private:
       return apply_binary(text, left, operand(1));
     }
     case Kind::comparison: {
-      const Value left = operand(0);
-      return compare(text, left, operand(1));
+      const Value left = operand(0), right = operand(1);
+      spend_on_members(right);
+      return compare(text, left, right);
     }
     case Kind::conditional:
       if (operand(1).truthy()) return operand(0);

@@ -2,6 +2,7 @@
 #include "runtime/text/jinja/operations.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace fh::text::jinja {
 namespace {
@@ -45,7 +46,9 @@ bool contains(const Value& container, const Value& member) {
   if (const auto* dictionary = container.get<Value::Dictionary>())
     return member.is<MarkedText>() && dictionary->contains(member.text().str());
   if (!container.is<MarkedText>() || !member.is<MarkedText>()) refuse("in", member, container);
-  return container.text().str().find(member.text().str()) != std::string::npos;
+  // std::string::find may take the product of the lengths.
+  const std::string &whole = container.text().str(), &part = member.text().str();
+  return memmem(whole.data(), whole.size(), part.data(), part.size()) != nullptr;
 }
 
 Integer slice_bound(const Value& bound, Integer size, Integer fallback) {

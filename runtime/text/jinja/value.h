@@ -25,7 +25,8 @@ public:
   using List = std::vector<Value>;
   using Dictionary = std::map<std::string, Value>;
 
-  Value(Undefined value) : data_(std::move(value)) {}
+  /// The name is only for messages, and is cut short so that a copy stays cheap.
+  Value(const Undefined& value) : data_(Undefined{value.name.substr(0, 100)}) {}
   Value(None value) : data_(value) {}
   Value(Function value) : data_(std::move(value)) {}
   Value(bool value) : data_(value) {}

@@ -110,5 +110,20 @@ TEST_CASE("a missing or misshapen tensor is named, with the nearest names") {
   CHECK_THROWS_WITH(checkpoint.require("norm", Shape{1, 1}), contains("[1], but the model needs [1, 1]"));
 }
 
+TEST_CASE("an INT8 tensor reads the same on top of a base") {
+  const TemporaryDirectory folder;
+  const fs::path base = folder.path() / "base", alone = folder.path() / "alone", top = folder.path() / "top";
+  const std::vector<TensorView> tensors{{"w", "i8", {2, 2}, as_bytes("1234")},
+                                        {"w_scale", "f32", {}, as_bytes("AAAA")}};
+  save(base, {{"other", "1"}});
+  write_safetensors(alone, tensors);
+  write_safetensors(top, tensors, {{trained::base_key, base}});
+  const auto rows_in = [](const Checkpoint& file) {
+    return std::string(as_text(file.read(*file.find("w"))));
+  };
+  CHECK(rows_in(Checkpoint(top)) == rows_in(Checkpoint(alone)));
+  CHECK(text_of(Checkpoint(top), "other") == "1");
+}
+
 } // namespace
 } // namespace fh::io

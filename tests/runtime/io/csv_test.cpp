@@ -1,6 +1,8 @@
 #include "runtime/io/csv_values.h"
 #include "tests/support/catch.h"
 
+#include <ctime>
+
 namespace fh::test {
 namespace {
 
@@ -98,6 +100,14 @@ TEST_CASE("a date that can be read in two ways is settled by the others, or refu
                     contains("line 3, column 1 ('t'): '01/02/2024' may begin"));
   CHECK_THROWS_WITH(times_in({"2023-02-28", "2023-02-29"}),
                     contains("line 3, column 1 ('t'): '2023-02-29' is not a date"));
+}
+
+TEST_CASE("stray quotes do not make the search for the header slow") {
+  std::string text;
+  for (int line = 0; line < 50'000; ++line) text += "\",\"\n";
+  const std::clock_t start = std::clock();
+  CHECK_THROWS_WITH(prices_in(text + "\""), contains("the header has no column"));
+  CHECK(std::clock() - start < 5 * CLOCKS_PER_SEC);
 }
 
 } // namespace

@@ -194,6 +194,7 @@ TEST_CASE("a damaged list of tensors is refused with the tensor's name") {
   CHECK_THAT(error_with(tensor("a", {1}, i8_type, 64)), contains("'a' is given twice"));
   CHECK_THAT(error_with(tensor("b", {16, 2}, q8_0_type, 64)), contains("rows of 16 values"));
   CHECK_THAT(error_with(tensor("b", {1ULL << 32, 1ULL << 32}, i8_type, 64)), contains("impossible shape"));
+  CHECK_THAT(error_with(tensor("b", {huge, huge, 0}, i8_type, 64)), contains("impossible shape"));
   CHECK_THAT(error_with(tensor("b", {1, 1, 1, 1, 1}, i8_type, 64)), contains("5 axes"));
 }
 
@@ -203,6 +204,21 @@ TEST_CASE("a GGUF file that is cut anywhere is refused") {
   CHECK(error_for(whole) == "no error");
   for (size_t length = 0; length < whole.size(); ++length)
     CHECK_THAT(error_for(whole.substr(0, length)), contains("truncated"));
+}
+
+TEST_CASE("a small GGUF file cannot stand for endless work") {
+  File file;
+  for (const char letter : {'a', 'b'})
+    file.keys.push_back(key(std::string(60'000, letter), 9, u32(0) + u64(1000) + std::string(1000, 'x')));
+  const TemporaryDirectory folder;
+  CHECK_THROWS_WITH(Checkpoint(folder.write("m.gguf", file.bytes())).settings(), contains("limit of 8 MiB"));
+  CHECK(reorder_rows({"q", "f32", {int64_t{1} << 50, 0}}, 2, RowOrder::model).empty());
+}
+
+TEST_CASE("a GGUF file has no INT8 tensors with scales beside them") {
+  const TemporaryDirectory folder;
+  const File file{.tensors = {tensor("w", {2, 2}, i8_type, 0), tensor("w_scale", {1}, 0, 32)}};
+  CHECK(Checkpoint(folder.write("m.gguf", file.bytes())).find("w")->type == "i8");
 }
 
 } // namespace

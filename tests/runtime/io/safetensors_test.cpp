@@ -104,6 +104,7 @@ TEST_CASE("a corrupt header is refused, naming the tensor") {
   CHECK_THAT(b_with("[-2]", "[2,4]"), contains("'b' has no valid shape"));
   CHECK_THAT(b_with("[2.5]", "[2,4]"), contains("'b' has no valid shape"));
   CHECK_THAT(b_with("[4294967296,4294967296]", "[2,2]"), contains("impossibly large"));
+  CHECK_THAT(b_with("[0,4294967296,4294967296]", "[2,2]"), contains("impossibly large"));
   CHECK_THAT(b_with("[2]", "[4,2]"), contains("'b' has no valid data_offsets"));
   CHECK_THAT(b_with("[2]", "[2]"), contains("'b' has no valid data_offsets"));
   CHECK_THAT(error_with("7"), contains("'b' has no dtype"));
@@ -116,6 +117,12 @@ TEST_CASE("other kinds of file are recognised") {
   CHECK_THAT(error_on_opening("PK\3\4 and so on"), contains("torch.save"));
   CHECK_THAT(error_on_opening("plain words, and many"), contains("is not a safetensors file"));
   CHECK_THAT(error_on_opening("12345678{}"), contains("over the limit of 100 MB"));
+}
+
+TEST_CASE("an unchecked type cannot pass for a quantized format") {
+  CHECK_THAT(
+      error_on_opening(with_header(R"({"a":{"dtype":"Q8_0","shape":[64,64],"data_offsets":[0,1]}})", "x")),
+      contains("'a' has the dtype q8_0, which safetensors does not define"));
 }
 
 } // namespace

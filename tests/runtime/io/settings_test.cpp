@@ -74,6 +74,20 @@ TEST_CASE("deep nesting is refused") {
   CHECK_THROWS_WITH(from_toml(key + "a = 1"), contains("over 1024 parts"));
 }
 
+TEST_CASE("a long key over many values is refused") {
+  const std::string key(100'000, 'k');
+  std::string values = "[0";
+  for (int i = 0; i < 100'000; ++i) values += ",0";
+  CHECK_THROWS_WITH(from_json("{\"" + key + "\":" + values + "]}"), contains("over the limit of 8 MiB"));
+  CHECK_THROWS_WITH(from_toml(key + "=" + values + "]"), contains("over the limit of 8 MiB"));
+}
+
+TEST_CASE("an accented letter where TOML expects a space is an error") {
+  for (const char* text : {"a = é", "é = 1", "a = 1 я", "a = 1979-05-27é"})
+    CHECK_THROWS_WITH(from_toml(text), contains("c.toml:1:"));
+  CHECK(from_toml("a = \"\"\"\\\n é\"\"\"") == Settings{{"a", "é"}});
+}
+
 TEST_CASE("an assignment keeps its text unless it is structured") {
   CHECK(parse_assignment("rope.theta = 1e4") == Settings{{"rope.theta", "1e4"}});
   CHECK(parse_assignment("name=a=007") == Settings{{"name", "a=007"}});

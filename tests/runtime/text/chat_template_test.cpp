@@ -93,6 +93,19 @@ TEST_CASE("a template cannot exhaust the stack, the memory or the clock") {
                     contains("steps"));
 }
 
+TEST_CASE("a template pays for all that it copies and compares") {
+  const std::string list = "{% set l = [" + repeated("0, ", 2000) + "] %}";
+  const auto many_times = [&](const std::string& body) {
+    return list + "{% for i in l %}" + body + "{% endfor %}";
+  };
+  CHECK_THROWS_WITH(render(many_times("{{ 1 in l }}")), contains("steps"));
+  CHECK_THROWS_WITH(render(many_times("{{ l == l }}")), contains("steps"));
+  CHECK_THROWS_WITH(render(many_times("{{ " + repeated("n", 100'000) + " }}")), contains("steps"));
+  const std::string doubled = repeated("{% set s = s + s %}", 22);
+  CHECK_THROWS_WITH(render("{% set s = messages[0].content %}" + doubled, "a"), contains("steps"));
+  CHECK(render("{% set s = 'a' %}" + doubled + "{{ (s + 'b') in (s + s) }}").str() == "False");
+}
+
 TEST_CASE("a conversation must have messages, in UTF-8") {
   CHECK_THROWS_WITH(ChatTemplate("a", "chat.jinja", {}).render({}), contains("at least one message"));
   CHECK_THROWS_WITH(render("a", "caf\xE9"), contains("message 1 is not valid UTF-8 at byte 3"));

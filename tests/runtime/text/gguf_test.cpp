@@ -107,3 +107,10 @@ TEST_CASE("a faulty vocabulary is refused by its key") {
                     contains("scores has 1 values for 13 tokens"));
   CHECK_THROWS_WITH(byte_level({{"ggml.merges", GgufValue::of_strings({"12"})}}), contains("no pair"));
 }
+
+TEST_CASE("an added token that is part of a character never cuts one") {
+  const Codec codec =
+      byte_level({{"ggml.tokens", GgufValue::of_strings({"1", "2", "12", "\xE6", "\xAA", "æ", "Ń", "ª"})},
+                  {"ggml.token_type", GgufValue::of_numbers(Type::i32, {1, 1, 1, 4, 4, 1, 1, 1})}});
+  CHECK(encode(codec, "歪") == Ids{5, 6, 7});
+}

@@ -148,3 +148,33 @@ TEST_CASE("a file that is not JSON is refused, and one with a byte order mark is
   CHECK_THROWS_WITH(load("[]"), contains("must be an object"));
   CHECK_THROWS_WITH(load(repeated("[", 100'000)), contains("nests deeper than"));
 }
+
+TEST_CASE("a small tokenizer cannot fill the memory") {
+  const auto sequence = [](const std::string& stage, const std::string& list, const std::string& step) {
+    return tiny("{\"" + stage + R"(": {"type": "Sequence", ")" + list + "\": [" + repeated(step + ",", 15) +
+                step + "]}}");
+  };
+  CHECK_THROWS_WITH(sequence("normalizer", "normalizers",
+                             R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"})"),
+                    contains("more than 256 times as long"));
+  CHECK_THROWS_WITH(
+      sequence("pre_tokenizer", "pretokenizers", R"({"type": "Metaspace", "replacement": "a  "})"),
+      contains("more than 256 times as long"));
+  CHECK_THROWS_WITH(sequence("post_processor", "processors",
+                             R"({"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "s"}}],
+                                 "special_tokens": {"s": {"ids": [1, 1, 1, 1, 1]}}})"),
+                    contains("more than 64 tokens before a text"));
+
+  const std::string greedy = "(*NO_JIT)(?:" + repeated("(a?)", 500) + "b)*c";
+  const Tokenizer tokenizer =
+      tiny(R"({"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": ")" + greedy +
+           "\"}}}");
+  CHECK_THROWS_WITH(encode(tokenizer, repeated("b", 100) + "c"), contains("heap limit"));
+}
+
+TEST_CASE("the members of a long key do not each copy it") {
+  const std::string unused = "{\"" + repeated("k", 2'000'000) + "\": [" + repeated("[],", 50'000) + "[]],";
+  const std::clock_t start = std::clock();
+  CHECK(load(unused + tiny_tokenizer_json().substr(1)).size() == 14);
+  CHECK(std::clock() - start < 2 * CLOCKS_PER_SEC);
+}
