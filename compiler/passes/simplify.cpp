@@ -89,7 +89,19 @@ Value simpler(GraphBuilder& graph, BroadcastOp op) {
   return op.getInput().getType() == op.getType() ? op.getInput() : Value();
 }
 
+/// A variable is widened after it is rearranged, so that those views can meet the ones that packing adds.
+ConvertOp widened_variable(Value value) {
+  auto convert = value.getDefiningOp<ConvertOp>();
+  if (!convert || !is_exact_conversion(type_of(convert.getInput()).dtype, type_of(convert).dtype)) return {};
+  Operation* source = convert.getInput().getDefiningOp();
+  while (llvm::isa_and_present<ReshapeOp, TransposeOp>(source))
+    source = source->getOperand(0).getDefiningOp();
+  return llvm::isa_and_present<ReadOp>(source) ? convert : ConvertOp();
+}
+
 Value simpler(GraphBuilder& graph, ReshapeOp op) {
+  if (ConvertOp inner = widened_variable(op.getInput()))
+    return graph.convert(graph.reshape(inner.getInput(), shape_of(op)), type_of(op).dtype);
   if (auto inner = op.getInput().getDefiningOp<ReshapeOp>())
     return graph.reshape(inner.getInput(), shape_of(op));
   return op.getInput().getType() == op.getType() ? op.getInput() : Value();
@@ -97,6 +109,8 @@ Value simpler(GraphBuilder& graph, ReshapeOp op) {
 
 Value simpler(GraphBuilder& graph, TransposeOp op) {
   Axes permutation = to_axes(op.getPermutation());
+  if (ConvertOp inner = widened_variable(op.getInput()))
+    return graph.convert(graph.transpose(inner.getInput(), permutation), type_of(op).dtype);
   if (auto inner = op.getInput().getDefiningOp<TransposeOp>()) {
     for (int64_t& axis : permutation) axis = inner.getPermutation()[axis];
     return graph.transpose(inner.getInput(), permutation);

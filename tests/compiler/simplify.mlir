@@ -85,3 +85,17 @@ fh.entry "rounding stays" {
   %b = fh.convert %a : (!h) -> !m
   fh.output "y", %b : !m
 }
+
+// CHECK-LABEL: "a variable is widened last"
+// CHECK: fh.read
+// CHECK-NEXT: fh.transpose
+// CHECK-NEXT: fh.reshape
+// CHECK-NEXT: fh.convert
+fh.parameter @halves : !h
+fh.entry "a variable is widened last" {
+  %w = fh.read @halves : !h
+  %a = fh.convert %w : (!h) -> !m
+  %b = fh.transpose %a {permutation = array<i64: 1, 0>} : (!m) -> !t
+  %c = fh.reshape %b : (!t) -> !fh.tensor<f32[24]>
+  fh.output "y", %c : !fh.tensor<f32[24]>
+}
