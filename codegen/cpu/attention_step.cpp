@@ -4,30 +4,12 @@
 #include "codegen/common/maths.h"
 #include "codegen/common/numerics.h"
 #include "codegen/cpu/attention.h"
+#include "codegen/cpu/lanes.h"
 
 namespace fhc::cpu {
 namespace {
 
 constexpr int64_t span_keys = 64;
-
-/// Lane i of the result is the sum of the lanes of vector i. It is a transposition that adds as it goes, and
-/// only its last rounds cross the halves of a register, which is slow.
-Val sum_each(Vals vectors) {
-  const int64_t lanes = std::ssize(vectors);
-  for (int64_t bit = 1; bit < lanes; bit *= 2) {
-    SmallVector<int64_t> own;
-    SmallVector<int64_t> crossed;
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      own.push_back((lane & bit) == 0 ? lane : lanes + lane);
-      crossed.push_back(own.back() ^ bit);
-    }
-    for (int64_t i = 0; i < lanes; i += 2 * bit) {
-      const Val kept = pick_lanes(vectors[i], vectors[i + bit], own);
-      vectors[i] = kept + pick_lanes(vectors[i], vectors[i + bit], crossed);
-    }
-  }
-  return vectors[0];
-}
 
 /// As many heads as fit at once, in equal shares, by as many vectors of a value as the registers then hold.
 RegisterTile mixing_tile(const Attention& a) {

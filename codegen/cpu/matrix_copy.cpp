@@ -1,32 +1,9 @@
 #include "codegen/cpu/matrix_copy.h"
 
-#include "codegen/common/numerics.h"
+#include "codegen/cpu/lanes.h"
 #include "codegen/cpu/register_tile.h"
 
 namespace fhc::cpu {
-namespace {
-
-/// Each round swaps the off-diagonal blocks of one size, which is one bit of the row with that of the lane.
-Vals transposed(Vals vectors) {
-  const int64_t lanes = std::ssize(vectors);
-  for (int64_t bit = 1; bit < lanes; bit *= 2) {
-    SmallVector<int64_t> low;
-    SmallVector<int64_t> high;
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      low.push_back((lane & bit) == 0 ? lane : lanes + lane - bit);
-      high.push_back(low.back() + bit);
-    }
-    for (int64_t row = 0; row < lanes; ++row) {
-      if ((row & bit) != 0) continue;
-      const Val first = pick_lanes(vectors[row], vectors[row + bit], low);
-      vectors[row + bit] = pick_lanes(vectors[row], vectors[row + bit], high);
-      vectors[row] = first;
-    }
-  }
-  return vectors;
-}
-
-} // namespace
 
 void copy_along_rows(Kernel& kernel, const MatrixCopy& copy) {
   kernel.indices.for_each(copy.rows, [&](const Index& row) {

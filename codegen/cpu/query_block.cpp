@@ -2,6 +2,7 @@
 
 #include "codegen/common/maths.h"
 #include "codegen/common/numerics.h"
+#include "codegen/cpu/matrix_copy.h"
 
 namespace fhc::cpu {
 namespace {
@@ -60,25 +61,23 @@ Coordinates QueryBlock::coordinates(const Index& query, const Index& element) co
 }
 
 void QueryBlock::transpose_in(Value tensor, double factor, const Buffer& into) const {
-  indices_.for_each(size(), [&](const Index& lane) {
-    indices_.for_each_vector(
-        indices_.of(shape_of(tensor).back()), a_.lanes, [&](const Index& e, const Lanes& lanes) {
-          into.store((e * size()) + lane,
-                     a_.kernel.elements.at(tensor, coordinates(min(lane, count_ - 1), e), lanes) * factor,
-                     lanes);
-        });
-  });
+  const auto read = [&](const Index& e, const Index& lane, const Lanes& lanes) {
+    return a_.kernel.elements.at(tensor, coordinates(min(lane, count_ - 1), e), lanes) * factor;
+  };
+  const auto write = [&](const Index& e, const Index& lane, Val value, const Lanes& lanes) {
+    into.store((e * size()) + lane, value, lanes);
+  };
+  copy_transposing(a_.kernel, {indices_.of(shape_of(tensor).back()), size(), a_.dtype, read, write});
 }
 
 void QueryBlock::transpose_out(const Buffer& from, function_ref<Val(Index)> factor, Value result) const {
-  indices_.for_each(count_, [&](const Index& query) {
-    const Val times = factor(query);
-    indices_.for_each_vector(indices_.of(shape_of(result).back()), a_.lanes,
-                             [&](const Index& e, const Lanes& lanes) {
-                               a_.kernel.store(result, coordinates(query, e),
-                                               from.load((e * size()) + query, lanes) * times, lanes);
-                             });
-  });
+  const auto read = [&](const Index& query, const Index& e, const Lanes&) {
+    return from.load((e * size()) + query, {a_.lanes});
+  };
+  const auto write = [&](const Index& query, const Index& e, Val value, const Lanes& lanes) {
+    a_.kernel.store(result, coordinates(query, e), value * factor(query), lanes);
+  };
+  copy_transposing(a_.kernel, {count_, indices_.of(shape_of(result).back()), a_.dtype, read, write});
 }
 
 Index QueryBlock::end_for(const Index& position) const {
@@ -125,15 +124,19 @@ void QueryBlock::score(const KeyTile& tile) const {
   if (a_.causal) apply_causality(tile);
 }
 
+// Pinned, or LLVM would store only the hidden ones under a mask, which is slow on AMD's processors.
+Val QueryBlock::scores_to_hide(const Index& place) const {
+  return pinned(scores.load_vector(place, a_.lanes));
+}
+
 void QueryBlock::apply_mask(const KeyTile& tile) const {
-  indices_.for_each(count_, [&](const Index& query) {
-    indices_.for_each_vector(tile.count, a_.lanes, [&](const Index& key, const Lanes& lanes) {
+  indices_.for_each_vector(count_, a_.lanes, [&](const Index& query, const Lanes& lanes) {
+    const Index number = first_ + query;
+    indices_.for_each(tile.count, [&](const Index& key) {
       const Index place = (key * size()) + query;
-      const Index number = first_ + query;
-      scores.store(place,
-                   a_.masked(scores.load(place, lanes), group_, number / a_.heads, number % a_.heads,
-                             tile.first + key, lanes),
-                   lanes);
+      const Val masked = a_.masked(scores_to_hide(place), group_, number / a_.heads, number % a_.heads,
+                                   tile.first + key, lanes);
+      scores.store(place, masked, {a_.lanes});
     });
   });
 }
@@ -148,7 +151,7 @@ void QueryBlock::apply_causality(const KeyTile& tile) const {
                         convert(indices_.value(tile.first + key), DType::i64, DType::i32);
         const Val is_seen = a_.window == 0 ? age >= 0 : (age >= 0) & (age < a_.window);
         const Index place = (key * size()) + lane;
-        scores.store_vector(place, select(is_seen, scores.load_vector(place, a_.lanes), minus_infinity));
+        scores.store_vector(place, select(is_seen, scores_to_hide(place), minus_infinity));
       }
     });
   });

@@ -93,6 +93,7 @@ private:
   Index position_of(const Index& query) const { return position_in_group(first_ + query); }
   /// Past the last key that a query at this position sees.
   Index end_for(const Index& position) const;
+  Val scores_to_hide(const Index& place) const;
   void apply_mask(const KeyTile& tile) const;
   void apply_causality(const KeyTile& tile) const;
 

@@ -1,0 +1,13 @@
+// Moves between the lanes of as many vectors as each has lanes.
+#pragma once
+
+#include "codegen/common/builder.h"
+
+namespace fhc::cpu {
+
+Vals transposed(Vals vectors);
+
+/// Lane i of the result is the sum of the lanes of vector i.
+Val sum_each(Vals vectors);
+
+} // namespace fhc::cpu
