@@ -7,7 +7,7 @@ namespace {
 
 /// An expanded chunk takes about half of the first-level cache.
 constexpr int64_t chunk_bytes = 18 << 10;
-constexpr int64_t short_tile_rows = 2;
+constexpr RowTiles rounded_tiles{RoundedRows::tile_rows, 2};
 
 BlockReader reader_of(Kernel& kernel, ContractOp op) {
   auto matrix = op.getRhs().getDefiningOp<DequantizeOp>();
@@ -91,7 +91,7 @@ Vals BlockProduct::added(Vals sums, ArrayRef<Addend> addends) {
 void BlockProduct::emit(const Block& block, const Staged& product) {
   if (row_count_ == 1) return multiply_row(block, product);
   const Val zeros = kernel_.code.constant(Builder::vector_of(kernel_.code.ops.getF32Type(), lanes_), 0);
-  indices_.for_each(ceil_div(block.rows, short_tile_rows) * short_tile_rows * product.row_stride, lanes_,
+  indices_.for_each(rounded_tiles.padded(block.rows) * product.row_stride, lanes_,
                     [&](const Index& i) { product.buffer.store_vector(i, zeros); });
   indices_.for_each(block.columns, tile_columns(), [&](const Index& column) {
     indices_.for_each(left_.units, chunk_units_,
@@ -126,9 +126,9 @@ void BlockProduct::multiply_chunk(const Block& block, const Index& column, const
       left_.units % chunk_units_ == 0 ? chunk_units_ : min(left_.units - first_unit, chunk_units_);
   expand(block.first_column + column, first_unit, units);
 
-  constexpr int64_t full_rows = RoundedRows::tile_rows;
-  const Index padded_rows = ceil_div(block.rows, short_tile_rows) * short_tile_rows;
-  const Index full_tiles = row_count_.max() < full_rows ? 0 : padded_rows / full_rows;
+  constexpr int64_t full_rows = rounded_tiles.full_rows;
+  constexpr int64_t short_rows = rounded_tiles.short_rows;
+  const Index full_tiles = row_count_.max() < full_rows ? 0 : rounded_tiles.full_count(block.rows);
   // The next chunk follows this one in memory, and arrives while it is multiplied, a line with each unit.
   const Index last_unit = first_unit + units - 1;
   SmallVector<Index> upcoming;
@@ -162,8 +162,8 @@ void BlockProduct::multiply_chunk(const Block& block, const Index& column, const
     });
   };
   indices_.for_each(full_tiles, [&](const Index& tile) { multiply_tile(full_rows, tile, 0); });
-  indices_.for_each(padded_rows - (full_tiles * full_rows), short_tile_rows,
-                    [&](const Index& row) { multiply_tile(short_tile_rows, full_tiles, row); });
+  indices_.for_each(rounded_tiles.padded(block.rows) - (full_tiles * full_rows), short_rows,
+                    [&](const Index& row) { multiply_tile(short_rows, full_tiles, row); });
 }
 
 // One row meets each weight once, so all that counts is how fast the weights stream in.

@@ -12,9 +12,8 @@
 //
 // A weight's gradient is another kind: few rows and columns, a long k, and a left operand that lies in
 // memory k by k. That is staged as it lies, and a chunk of k at a time.
-#include "codegen/common/contractions.h"
 #include "codegen/cpu/block_product.h"
-#include "codegen/cpu/matrix_copy.h"
+#include "codegen/cpu/left_operand.h"
 #include "compiler/ir/properties.h"
 
 #include <numeric>
@@ -32,10 +31,9 @@ constexpr int64_t small_task = int64_t{1} << 16;
 
 class Matmul : Contractions {
 public:
-  explicit Matmul(Kernel& kernel) : Contractions(kernel.op), kernel_(kernel), indices_(kernel.indices) {
-    const Axes long_rows = long_axes(shape_of(left), std::ssize(batch_shape), type_of(left).rank() - 1);
-    is_by_k_ = !rounds && !long_rows.empty() && kernel.adjacent_axis(left) == long_rows.back();
-    is_chunked_ = is_by_k_ && depth().max() > LeftRows::chunk_depth;
+  explicit Matmul(Kernel& kernel)
+      : Contractions(kernel.op), kernel_(kernel), indices_(kernel.indices),
+        tiles_(PanelProduct::row_tiles(kernel.target)), left_(kernel, *this) {
     const int64_t panel = kernel_.target.tile_columns(dtype);
     for (Strand& strand : strands) {
       // Each block of columns stages the chunks again, so those blocks are wide, and about equal.
@@ -43,23 +41,22 @@ public:
       const int64_t wide =
           llvm::divideCeilSigned(columns, llvm::divideCeilSigned(columns, max_chunked_columns));
       strand.block_columns =
-          round_up(is_chunked_ ? wide : panels_in_block * panel, std::lcm(strand.group_width, panel));
+          round_up(left_.is_chunked() ? wide : panels_in_block * panel, std::lcm(strand.group_width, panel));
     }
   }
 
   void emit() {
     const Index rows = indices_.of(row_count());
     const int64_t unit = row_unit();
-    const int64_t max_rows = round_up(PanelProduct::tile_rows(kernel_.target) * tiles_in_block(), unit);
-    capacity_ =
-        std::min(max_rows, round_up(row_count().max(), PanelProduct::short_tile_rows(kernel_.target)));
+    const int64_t max_rows = round_up(tiles_.full_rows * tiles_in_block(), unit);
+    capacity_ = std::min(max_rows, *tiles_.padded(row_count().max()).as_constant());
     // Blocks are about equal, so that the last is no sliver.
     const Index row_blocks = row_count().max() <= max_rows ? min(rows, 1) : ceil_div(rows, max_rows);
     const Index block_rows =
         row_count().max() <= max_rows ? rows : (ceil_div(rows, unit) + row_blocks - 1) / row_blocks * unit;
 
     if (rounds) rounded_.emplace(kernel_, capacity_, depth().value());
-    LeftRows staged = rounds ? LeftRows() : room_for_left();
+    LeftRows staged = rounds ? LeftRows() : left_.room_for(capacity_);
     const Buffer staged_block = kernel_.scratch(DType::i64, 1);
     staged_block.store(0, kernel_.code.i64(-1));
 
@@ -72,13 +69,13 @@ public:
       const Index batch = number / row_blocks;
       const Block block{indices_.unflatten(batch, batch_shape),
                         row_count().max() <= max_rows ? rows : min(rows - first_row, block_rows), 0, 0};
-      if (is_chunked_)
+      if (left_.is_chunked())
         staged.stage_chunk = [&](const Index& first_k, const Index& depth) {
-          stage_left(block, first_row, first_k, depth, staged);
+          left_.stage(block, first_row, first_k, depth, staged);
         };
       else
         kernel_.code.when(ne(staged_block.load(0), indices_.value(number)), [&] {
-          stage_left(block, first_row, 0, indices_.of(Contractions::depth()), staged);
+          stage_whole_rows(block, first_row, staged);
           staged_block.store(0, indices_.value(number));
         });
 
@@ -98,53 +95,33 @@ private:
 
   /// Where lanes run along rows of several axes, blocks begin at whole vectors, so that none straddles two.
   int64_t row_unit() const {
-    const int64_t tile_rows = PanelProduct::tile_rows(kernel_.target);
+    const int64_t tile_rows = tiles_.full_rows;
     const bool has_axes = long_axes(row_shape, 0, std::ssize(row_shape)).size() > 1;
-    return is_by_k_ && has_axes ? std::lcm(tile_rows, kernel_.target.lanes(dtype)) : tile_rows;
+    return left_.is_by_k() && has_axes ? std::lcm(tile_rows, kernel_.target.lanes(dtype)) : tile_rows;
   }
 
   int64_t tiles_in_block() const {
     // One thread has no use for more tasks, and each block of rows stages the right operand again.
-    if (kernel_.op->hasAttr("fh.alone") &&
-        (is_chunked_ || Contractions::depth().max() <= LeftRows::chunk_depth))
+    if (kernel_.op->hasAttr("fh.alone") && (left_.is_chunked() || depth().max() <= LeftRows::chunk_depth))
       return 2 * max_tiles_in_block;
-    const int64_t tile_rows = PanelProduct::tile_rows(kernel_.target);
+    const int64_t tile_rows = tiles_.full_rows;
     const int64_t rows = row_count().max();
     int64_t other_tasks = 0;
     for (const Strand& strand : strands)
       other_tasks += batch_count().max() * llvm::divideCeilSigned(strand.columns.max(), strand.block_columns);
-    const int64_t tile_work = tile_rows * strands[0].block_columns * Contractions::depth().max();
-    int64_t tiles = (is_chunked_ && tile_rows <= 6 ? 2 : 1) * max_tiles_in_block;
+    const int64_t tile_work = tile_rows * strands[0].block_columns * depth().max();
+    int64_t tiles = (left_.is_chunked() && tile_rows <= 6 ? 2 : 1) * max_tiles_in_block;
     while (tiles > 2 && tiles * tile_work > small_task &&
            other_tasks * llvm::divideCeilSigned(rows, tiles * tile_rows) < enough_tasks)
       --tiles;
     return tiles;
   }
 
-  LeftRows room_for_left() {
-    // An odd number of cache lines apart, rows do not compete for the same sets.
-    const int64_t line = cache_line_bytes / byte_width(dtype);
-    const auto stride_for = [&](int64_t count) { return (llvm::divideCeilSigned(count, line) | 1) * line; };
-    const int64_t depth = is_chunked_ ? LeftRows::chunk_depth : Contractions::depth().max();
-    if (is_by_k_) return {{kernel_.scratch(dtype, depth * stride_for(capacity_)), 1, stride_for(capacity_)}};
-    return {{kernel_.scratch(dtype, capacity_ * stride_for(depth)), stride_for(depth), 1}};
-  }
-
-  void stage_left(const Block& block, const Index& first_row, const Index& first_k, const Index& depth,
-                  const Staged& staged) {
-    const auto read = [&](const Index& outer, const Index& inner, const Lanes& lanes) {
-      Coordinates coordinates = block.batch;
-      coordinates.append(indices_.unflatten(first_row + (is_by_k_ ? inner : outer), row_shape));
-      coordinates.push_back(first_k + (is_by_k_ ? outer : inner));
-      return kernel_.elements.at(left, coordinates, lanes);
-    };
-    if (rounded_) return rounded_->stage(block.rows, read);
-    const auto write = [&](const Index& outer, const Index& inner, Val value, const Lanes& lanes) {
-      staged.buffer.store((outer * (is_by_k_ ? staged.column_stride : staged.row_stride)) + inner, value,
-                          {lanes.count});
-    };
-    copy_along_rows(kernel_,
-                    {is_by_k_ ? depth : block.rows, is_by_k_ ? block.rows : depth, dtype, read, write});
+  void stage_whole_rows(const Block& block, const Index& first_row, const Staged& staged) {
+    if (!rounded_) return left_.stage(block, first_row, 0, indices_.of(depth()), staged);
+    rounded_->stage(block.rows, [&](const Index& row, const Index& k, const Lanes& lanes) {
+      return left_.read(block, first_row + row, k, lanes);
+    });
   }
 
   /// `first_row` counts through all batches.
@@ -196,9 +173,9 @@ private:
 
   Kernel& kernel_;
   IndexBuilder& indices_;
+  RowTiles tiles_;
+  LeftOperand left_;
   std::optional<RoundedRows> rounded_;
-  bool is_by_k_ = false;
-  bool is_chunked_ = false;
   int64_t capacity_ = 0; ///< the rows that the staged matrices have room for
 };
 

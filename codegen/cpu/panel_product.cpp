@@ -10,11 +10,18 @@ namespace {
 /// With this much of k, a block of staged rows fills at most half of the second-level cache.
 constexpr int64_t max_chunk_depth = 1024;
 
-/// The panels that the right operand is, but for widening.
+/// The panels that the right operand is, but for widening. A batch of matrices may lie in them one after
+/// another.
 Value packed_source(ContractOp op) {
   const RightSource source = right_source(op);
-  auto unpack = source.value.getDefiningOp<UnpackOp>();
-  return unpack && source.is_exact && !source.transposed ? unpack.getInput() : Value();
+  auto batched = source.value.getDefiningOp<ReshapeOp>();
+  auto unpack = (batched ? batched.getInput() : source.value).getDefiningOp<UnpackOp>();
+  if (!unpack || !source.is_exact || source.transposed) return {};
+  const Shape& panels = shape_of(unpack.getInput());
+  const Dim& columns = shape_of(op).back();
+  const bool keeps_panels = shape_of(op.getRhs()).back() == panels[1] && columns.is_static() &&
+                            columns.value() % panels[2].value() == 0;
+  return !batched || keeps_panels ? unpack.getInput() : Value();
 }
 
 int64_t even_chunk_depth(int64_t depth) {
@@ -47,7 +54,12 @@ Val PanelProduct::load_packed(const Index& offset) {
   return convert(right_.load_vector(offset, lanes_), right_.dtype(), dtype_);
 }
 
-void PanelProduct::emit(const Block& block, const Staged& product) {
+void PanelProduct::emit(Block block, const Staged& product) {
+  if (packed_) {
+    const Shape matrices = subshape(shape_of(op_.getRhs()), 0, std::ssize(block.batch));
+    block.first_column =
+        block.first_column + (indices_.flatten(block.batch, matrices) * indices_.of(shape_of(op_).back()));
+  }
   if (packed_ && row_count_ == 1) return multiply_row(block, product);
   const Index depth = indices_.of(depth_);
   const bool whole = depth_.max() <= chunk_depth_;
@@ -84,11 +96,10 @@ void PanelProduct::stage_right(const Block& block, const Chunk& chunk) {
 
 void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const Staged& product) {
   Builder& code = kernel_.code;
-  const int64_t full_rows = tile_rows(kernel_.target);
-  const int64_t short_rows = short_tile_rows(kernel_.target);
-  const Index padded_rows = ceil_div(block.rows, short_rows) * short_rows;
-  const Index full_tiles = padded_rows / full_rows;
-  const Index rest = padded_rows - (full_tiles * full_rows);
+  const RowTiles tiles = row_tiles(kernel_.target);
+  const bool is_one_tile = row_count_.max() < tiles.full_rows;
+  const Index full_tiles = is_one_tile ? 0 : tiles.full_count(block.rows);
+  const Index short_tiles = is_one_tile ? 1 : tiles.short_count(block.rows);
   const Index column = block.first_column + chunk.column;
 
   // The weights of the next chunk arrive from memory while this one is multiplied, a share with each tile.
@@ -102,8 +113,7 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
         select(goes_deeper, indices_.value(packed_offset(block.first_column, chunk.first_k + chunk.depth)),
                indices_.value(packed_offset(column + tile_columns_, chunk.first_k)));
     upcoming = indices_.of(select(is_last_panel & ~goes_deeper, next_block, same_block));
-    const Index tiles = row_count_.max() < full_rows ? 1 : full_tiles + ceil_div(rest, short_rows);
-    pace = (tiles + (panel_width() - 1)) / tiles;
+    pace = (full_tiles + short_tiles + (panel_width() - 1)) / (full_tiles + short_tiles);
   }
 
   const auto multiply_tile = [&](int64_t rows, const Index& first_row, const Index& number) {
@@ -132,10 +142,11 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
                          {.scalar = scalar, .vector = vector, .prefetch = prefetch});
     tile.store(sums, product.buffer, place, product.row_stride);
   };
-  if (row_count_.max() < full_rows) return multiply_tile(round_up(row_count_.max(), short_rows), 0, 0);
-  indices_.for_each(full_tiles, [&](const Index& i) { multiply_tile(full_rows, i * full_rows, i); });
-  indices_.for_each(rest, short_rows, [&](const Index& row) {
-    multiply_tile(short_rows, (full_tiles * full_rows) + row, full_tiles + (row / short_rows));
+  if (is_one_tile) return multiply_tile(std::max<int64_t>(row_count_.max(), 1), 0, 0);
+  indices_.for_each(full_tiles,
+                    [&](const Index& i) { multiply_tile(tiles.full_rows, i * tiles.full_rows, i); });
+  indices_.for_each(short_tiles, [&](const Index& i) {
+    multiply_tile(tiles.short_rows, (full_tiles * tiles.full_rows) + (i * tiles.short_rows), full_tiles + i);
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "codegen/cpu/kernel.h"
 #include "codegen/cpu/register_tile.h"
+#include "codegen/cpu/row_tiles.h"
 
 namespace fhc::cpu {
 
@@ -36,13 +37,13 @@ public:
   /// `row_count` is the contraction's, within one batch.
   PanelProduct(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left);
 
-  /// The rows of the full register tile, and of the short one for what remains. The staged matrices need
-  /// room for a multiple of the short one.
-  static int64_t tile_rows(const Target& target) { return target.accumulators() / target.tile_vectors; }
-  static int64_t short_tile_rows(const Target& target) { return tile_rows(target) / 3; }
+  /// A short tile has eight sums, since with fewer each multiply-add would wait for the last.
+  static RowTiles row_tiles(const Target& target) {
+    return {target.accumulators() / target.tile_vectors, 8 / target.tile_vectors};
+  }
 
   /// Fills the block of `product`, whose columns are padded to whole panels.
-  void emit(const Block& block, const Staged& product);
+  void emit(Block block, const Staged& product);
 
 private:
   /// A range of k within a tile's columns.

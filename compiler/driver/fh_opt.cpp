@@ -51,6 +51,7 @@ int main(int argc, char** argv) {
   offer("fh-lower-scans", lower_scans);
   offer("fh-simplify", simplify);
   offer("fh-narrow", narrow);
+  offer("fh-winograd", [&](ModuleOp model) { apply_winograd(model, target().host.panel_width()); });
   offer("fh-pack-weights", [&](ModuleOp model) { pack_weights(model, target().host.panel_width()); });
   offer("fh-interleave-blocks",
         [&](ModuleOp model) { interleave_blocks(model, target().host.panel_width()); });

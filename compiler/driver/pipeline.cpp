@@ -58,6 +58,7 @@ void lower(ModuleOp model, const Target& target) {
   hoist_sums(model);
   simplify(model);
   if (!target.gpu) block_samples(model);
+  if (!target.gpu) apply_winograd(model, target.host.panel_width());
   pack_weights(model, target.gpu ? 1 : target.host.panel_width());
   interleave_blocks(model, target.gpu ? cuda::Target::panel_width : target.host.panel_width());
   specialise(model);

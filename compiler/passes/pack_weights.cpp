@@ -38,19 +38,10 @@ std::optional<std::pair<ReadOp, Arrangement>> weight_of(ContractOp op) {
   if (!reshape || right.transposed || !right.is_exact || type_of(reshape.getInput()).rank() <= 2)
     return std::nullopt;
   auto transpose = reshape.getInput().getDefiningOp<TransposeOp>();
-  Value source = transpose ? transpose.getInput() : reshape.getInput();
-  if (auto convert = source.getDefiningOp<ConvertOp>();
-      convert && is_exact_conversion(type_of(convert.getInput()).dtype, type_of(source).dtype))
-    source = convert.getInput();
-  auto read = source.getDefiningOp<ReadOp>();
+  auto read = (transpose ? transpose.getInput() : reshape.getInput()).getDefiningOp<ReadOp>();
   if (!read || !element_count(matrix).is_static()) return std::nullopt;
-  const auto in_order = llvm::to_vector(llvm::seq(type_of(source).rank()));
-  const Arrangement arrangement{to_axes(transpose ? transpose.getPermutation() : ArrayRef(in_order)), matrix};
-  // Widened last, so that these views meet those that undo them.
-  OpBuilder builder(op);
-  GraphBuilder graph(builder, op.getLoc());
-  op.getRhsMutable().set(graph.convert(arrangement.applied(graph, source), type_of(op.getRhs()).dtype));
-  return {{read, arrangement}};
+  const auto in_order = llvm::to_vector(llvm::seq(type_of(read).rank()));
+  return {{read, {to_axes(transpose ? transpose.getPermutation() : ArrayRef(in_order)), matrix}}};
 }
 
 DenseMap<mlir::StringAttr, Arrangement> find_weights(ModuleOp module) {
@@ -62,14 +53,6 @@ DenseMap<mlir::StringAttr, Arrangement> find_weights(ModuleOp module) {
   });
   for (const mlir::StringAttr name : trained_parameters(module)) weights.erase(name);
   return weights;
-}
-
-Value to_panels(GraphBuilder& graph, Value matrix, int64_t panel_width) {
-  const fh::Type& type = type_of(matrix);
-  const Dim panels = ceil_div(type.extent(0), panel_width);
-  if (const Dim padding = (panels * panel_width) - type.extent(0); padding != 0)
-    matrix = graph.concat({matrix, graph.zeros(type.with_extent(0, padding))}, 0);
-  return graph.transpose(graph.reshape(matrix, {panels, panel_width, type.extent(1)}), {0, 2, 1});
 }
 
 /// Each block of a matmul's rows would stage the right operand again.

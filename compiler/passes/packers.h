@@ -7,6 +7,15 @@
 
 namespace fhc {
 
+/// From [N, K] to [panels, K, panel_width], which `fh.unpack` undoes.
+inline Value to_panels(GraphBuilder& graph, Value matrix, int64_t panel_width) {
+  const fh::Type& type = type_of(matrix);
+  const Dim panels = ceil_div(type.extent(0), panel_width);
+  if (const Dim padding = (panels * panel_width) - type.extent(0); padding != 0)
+    matrix = graph.concat({matrix, graph.zeros(type.with_extent(0, padding))}, 0);
+  return graph.transpose(graph.reshape(matrix, {panels, panel_width, type.extent(1)}), {0, 2, 1});
+}
+
 class Packers {
 public:
   explicit Packers(ModuleOp module) : module_(module) {}

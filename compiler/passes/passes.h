@@ -33,6 +33,9 @@ void simplify(ModuleOp module);
 /// Moves slices toward the inputs, so that rows which nobody reads are not computed.
 void narrow(ModuleOp module);
 
+/// Rewrites convolutions by frozen 3 x 3 filters so that they multiply less, and packs those filters.
+void apply_winograd(ModuleOp module, int64_t panel_width);
+
 /// Stores the parameters that contractions read as panels of `panel_width` rows side by side.
 void pack_weights(ModuleOp module, int64_t panel_width);
 

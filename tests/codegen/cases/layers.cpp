@@ -38,6 +38,8 @@ Cases layer_cases() {
     {"images", {{f32, {B, 7, 6, 3}}}, [](const Net& n, Tensor x) {
        const Tensor y = nn::conv2d(n / "filters", x, 5, {3, 2, 1}, {true});
        return Tensors{average_pool2d(y, {2, 1, 1}), max_pool2d(x, {3, 2, 1}), nn::conv2d(n / "pixels", y, 4, {1})}; }, {.storage = f16}},
+    {"images of many channels, by Winograd's products", {{f32, {B, 7, 6, 65}}}, [](const Net& n, Tensor x) {
+       return nn::conv2d(n / "filters", x, 64, {3, 1, 1}, {true}); }},
   };
 }
 // clang-format on
