@@ -10,6 +10,7 @@ from pathlib import Path
 
 import bench_cliffs
 import bench_language
+import bench_networks
 import bench_training
 from bench_report import Report, note
 
@@ -19,6 +20,7 @@ from harness import FHC, Failure, cpu_info, succeed
 ROWS: dict[str, Callable[[argparse.Namespace, Report], None]] = {
     **{str(work): partial(bench_language.measure, work) for work in bench_language.WORKLOADS},
     **{name: partial(bench_training.measure, name) for name in bench_training.WORKLOADS},
+    **{name: partial(bench_networks.measure, name) for name in bench_networks.WORKLOADS},
     **{f"cliffs: {name}": group for name, group in bench_cliffs.GROUPS.items()},
 }
 

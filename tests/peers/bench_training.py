@@ -7,34 +7,23 @@ with the script's timer replaced by one that takes turns with fhc's program.
 import argparse
 import json
 import resource
-import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 from types import ModuleType
 from typing import NamedTuple
 
 import bench_ceilings
+import bench_peers
 from bench_report import OtherLoad, Report, Speed, note, summary
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
-from harness import CACHE, FHC, ROOT, new_folder, succeed, with_peak_memory
+from harness import FHC, ROOT, new_folder, succeed, with_peak_memory
 
 SCRIPT = ROOT.parent / "shared" / "train_peers.py"
-PEERS = CACHE / "peers"
-PACKAGES = [
-    "python=3.12",
-    "pytorch-cpu",
-    "transformers",
-    "jax",
-    "jaxlib=*=cpu*",
-    "onnx",
-    "onnxruntime=*=*cpu*",
-]
 
 
 class Workload(NamedTuple):
@@ -54,28 +43,6 @@ WORKLOADS = {
 }
 
 
-def prepare_peers() -> str:
-    """Installs what is missing, or says why it cannot."""
-    if not SCRIPT.exists():
-        return f"{SCRIPT} is absent"
-    if all(any(PEERS.glob(f"conda-meta/{package.split('=')[0]}-[0-9]*")) for package in PACKAGES):
-        return ""
-    if shutil.which("micromamba") is None:
-        return f"install micromamba, or {' '.join(PACKAGES)} from conda-forge in {PEERS}"
-    note(f"installing the peers in {PEERS}")
-    succeed(
-        "micromamba",
-        "install" if PEERS.exists() else "create",
-        "-y",
-        "-p",
-        PEERS,
-        "-c",
-        "conda-forge",
-        *PACKAGES,
-    )
-    return ""
-
-
 def jitter(program: Path, options: list[object], rounds: int) -> list[str]:
     loop = new_folder() / "bare_loop"
     succeed("gcc", "-O2", Path(__file__).with_name("bare_loop.c"), "-o", loop)
@@ -88,7 +55,7 @@ def jitter(program: Path, options: list[object], rounds: int) -> list[str]:
 
 
 def measure(name: str, options: argparse.Namespace, report: Report) -> None:
-    if reason := prepare_peers():
+    if reason := bench_peers.prepare() if SCRIPT.exists() else f"{SCRIPT} is absent":
         note(f"SKIPPED: {name}: {reason}")
         return
     note(f"{name}: building, and compiling the peers")
@@ -108,9 +75,12 @@ def measure(name: str, options: argparse.Namespace, report: Report) -> None:
     build_seconds = time.monotonic() - started
 
     load = OtherLoad()
-    turns = [str(PEERS / "bin/python"), "-B", __file__, name, str(program), str(options.rounds)]
+    turns = [str(bench_peers.PYTHON), "-B", __file__, name, str(program), str(options.rounds)]
     speeds, peer_peaks = [], []
-    for line in subprocess.run(turns, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines():
+    output = subprocess.run(
+        turns, env=bench_peers.environment(), check=True, stdout=subprocess.PIPE, text=True
+    )
+    for line in output.stdout.splitlines():
         if line.startswith(name):
             label, _, times = line.removeprefix(name).partition("=")
             ours, theirs, peak, report.facts["other peers"] = json.loads(times)
@@ -157,9 +127,9 @@ def take_turns(workload: Workload, program: str, rounds: int) -> None:
             theirs.append(median(samples[2:]))
             ours.append(time_ours())
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        versions = ", ".join(f"{package} {version(package)}" for package in ("torch", "jax", "onnxruntime"))
-        return "=" + json.dumps([ours, theirs, peak, versions])
+        return "=" + json.dumps([ours, theirs, peak, bench_peers.versions()])
 
+    bench_peers.require_vectors()
     # All but the script's last statement, which would run it.
     # torch.compile looks the functions' module up by its name.
     names = vars(sys.modules.setdefault("peers", ModuleType("peers")))

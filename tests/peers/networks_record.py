@@ -62,16 +62,21 @@ def own_tensors(model: Any) -> dict[str, Any]:
     }
 
 
-def outputs_of(folder: Path, inputs: Tensors) -> Tensors:
+def loaded_model(folder: Path) -> Any:
     model = empty_model(json.loads((folder / "config.json").read_text())).eval()
     stored = load_file(folder / "model.safetensors")
-    given = {
-        name: torch.tensor(x.integers() if x.dtype == "I32" else x.values()).reshape(x.shape)
-        for name, x in inputs.items()
-    }
+    for name, tensor in own_tensors(model).items():
+        tensor.copy_(stored[name if name in stored else name.removeprefix("transformer.")])
+    return model
+
+
+def as_torch(x: Tensor) -> Any:
+    return torch.tensor(x.integers() if x.dtype == "I32" else x.values()).reshape(x.shape)
+
+
+def outputs_of(model: Any, inputs: Tensors) -> Tensors:
+    given = {name: as_torch(x) for name, x in inputs.items()}
     with torch.no_grad():
-        for name, tensor in own_tensors(model).items():
-            tensor.copy_(stored[name if name in stored else name.removeprefix("transformer.")])
         if "mask" in given:
             mask = given["mask"]
             hidden = model(
@@ -101,7 +106,7 @@ def compare(folder: Path) -> bool:
     ours = call(network.build(folder), network.entry, inputs)
     errors = {
         name: relative_error(ours[name].values(), x.values())
-        for name, x in outputs_of(folder, inputs).items()
+        for name, x in outputs_of(loaded_model(folder), inputs).items()
     }
     for name, error in errors.items():
         print(f"{folder.name}: {name} differs from transformers' by {error:.1e} in relative norm")
@@ -115,7 +120,7 @@ def record() -> None:
         shapes[network.name] = {
             name: list(x.shape) for name, x in own_tensors(empty_model(network.config)).items()
         }
-        results = outputs_of(network.write(shapes[network.name]), network.inputs)
+        results = outputs_of(loaded_model(network.write(shapes[network.name])), network.inputs)
         outputs |= {f"{network.name}/{name}": x for name, x in results.items()}
     SHAPES.write_text(json.dumps(shapes) + "\n")
     tensors.save(OUTPUTS, outputs)
