@@ -6,6 +6,7 @@
 #include "compiler/ir/names.h"
 #include "compiler/ir/properties.h"
 #include "compiler/ir/source_lines.h"
+#include "compiler/ir/turns.h"
 #include "compiler/passes/passes.h"
 
 #include <llvm/ADT/SetVector.h>
@@ -152,16 +153,12 @@ private:
   void run(LoopOp loop) {
     pass(loop.getInputs(), loop.getResults());
     const Sizes outer = sizes_;
-    const auto set = [&](const Dim& size, int64_t value) {
-      if (!size.is_static()) sizes_[std::string(size.terms()[0].factors[0].symbol.name.view())] = value;
+    const auto value_of = [&](const Dim& dim) { return reference::value_of(dim, sizes_); };
+    const auto set = [&](const fh::Symbol& size, int64_t value) {
+      sizes_[std::string(size.name.view())] = value;
     };
-    for (int64_t turn = 0; turn < reference::value_of(loop.getCount(), sizes_); ++turn) {
-      set(loop.getIndex(), turn);
-      if (loop.getBatch()) {
-        const Dim& block = loop.getBlock().getValue();
-        set(block, std::min(block.max(),
-                            reference::value_of(loop.getBatch().getValue(), sizes_) - (turn * block.max())));
-      }
+    for (int64_t turn = 0; turn < value_of(loop.getCount()); ++turn) {
+      set_sizes_of_turn(loop, turn, value_of, set);
       pass(loop.getResults(), loop.getBody()->getArguments());
       run(*loop.getBody());
       pass(loop.getYielded(), loop.getResults());
