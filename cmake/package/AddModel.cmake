@@ -3,7 +3,7 @@
 #               [INCLUDE_DIRECTORIES folder...] [DEPENDS file-or-target...] [OPTIONS option...]
 #               [EXCLUDE_FROM_ALL])
 #
-# Compiles a model into the target NAME. docs/install.md describes the arguments.
+# Compiles a model into the target NAME. docs/embedding.md describes the arguments.
 
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.25)
@@ -160,7 +160,8 @@ function(_fhc_choose_compilers environment_variable)
       set(variable FHC_AARCH64_${variable})
     endif()
     # fhc splits a command of several words at its spaces.
-    set(words ${CMAKE_${language}_COMPILER_LAUNCHER} ${command})
+    separate_arguments(rest UNIX_COMMAND "${CMAKE_${language}_COMPILER_ARG1}") # the second word of CXX="ccache c++"
+    set(words ${CMAKE_${language}_COMPILER_LAUNCHER} ${command} ${rest})
     if(CMAKE_${language}_COMPILER_TARGET AND CMAKE_${language}_COMPILER_ID STREQUAL "Clang")
       list(APPEND words --target=${CMAKE_${language}_COMPILER_TARGET})
     endif()

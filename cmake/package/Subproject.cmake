@@ -8,7 +8,9 @@ set(arguments -DCMAKE_BUILD_TYPE=Release -DFHC_BUILD_TESTS=OFF --log-level=WARNI
 if(NOT CMAKE_CROSSCOMPILING)
   foreach(variable CMAKE_C_COMPILER CMAKE_CXX_COMPILER CMAKE_PREFIX_PATH MLIR_DIR)
     if(${variable})
-      string(REPLACE ";" "|" value "${${variable}}")
+      separate_arguments(rest UNIX_COMMAND "${${variable}_ARG1}") # the second word of CXX="ccache c++"
+      set(value ${${variable}} ${rest})
+      list(JOIN value "|" value)
       list(APPEND arguments -D${variable}=${value})
     endif()
   endforeach()
