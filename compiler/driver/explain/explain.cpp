@@ -28,14 +28,9 @@ void refuse_unknown_sizes(const Sizes& given, ArrayRef<EntryOp> entries) {
 
 SmallVector<EntryOp> choose_entries(ModuleOp model, const std::optional<std::string>& wanted) {
   SmallVector<EntryOp> chosen;
-  std::vector<std::string> names;
-  for (EntryOp entry : model.getOps<EntryOp>()) {
-    if (entry.getPacker() || entry.getOnes()) continue;
-    names.push_back(entry.getName().str());
-    if (!wanted || *wanted == names.back()) chosen.push_back(entry);
-  }
-  if (wanted && chosen.empty())
-    throw std::runtime_error("the model has no entry '" + *wanted + "'" + fh::io::suggest(*wanted, names));
+  for (EntryOp entry : model.getOps<EntryOp>())
+    if (!entry.getPacker() && !entry.getOnes() && (!wanted || *wanted == entry.getName()))
+      chosen.push_back(entry);
   return chosen;
 }
 
@@ -144,6 +139,7 @@ void explain(const ExplainOptions& options) {
 
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
   const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
+  if (options.entry) require_entry(*model, *options.entry);
   ask_for_reasons(*model);
   lower(*model, target);
   const explanation::Report report = explanation::make_report(*model, target, options);
