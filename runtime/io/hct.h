@@ -1,4 +1,4 @@
-// HCT: one file for each tensor, in one of two layouts. docs/checkpoints.md says what is read.
+// HCT: one file for each tensor, in one of two layouts. docs/weights.md says what is read.
 #pragma once
 
 #include "runtime/io/tensor.h"

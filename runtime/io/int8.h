@@ -1,5 +1,5 @@
 // INT8 in safetensors: an I8 tensor NAME, with NAME_scale and perhaps NAME_zero_point beside it.
-// Its values are (NAME - NAME_zero_point) * NAME_scale. docs/commands.md has the details.
+// Its values are (NAME - NAME_zero_point) * NAME_scale. docs/weights.md has the details.
 #pragma once
 
 #include "runtime/io/tensor.h"

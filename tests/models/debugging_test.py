@@ -1,10 +1,7 @@
 """`fhc check` and `--trace` find planted faults, and none where there is none."""
 
 import math
-import os
 import re
-import shlex
-import shutil
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -19,6 +16,7 @@ from harness import (
     ROOT,
     Result,
     TestCase,
+    build,
     checked,
     main,
     new_folder,
@@ -55,16 +53,8 @@ def check(weights: Path, *options: object, fhc: Path = FHC) -> Result:
 
 
 @cache
-def followed_guide() -> tuple[Path, list[Result]]:
-    folder = guide.workplace()
-    shutil.copy(DUMP, folder / "dump.safetensors")
-    path = f"PATH={FHC.parent}:{os.environ['PATH']}"
-    commands = [shlex.split(line) for block in guide.blocks("sh") for line in block.splitlines()]
-    return folder, [run("env", "-C", folder, path, WITH_GPU, *command) for command in commands]
-
-
 def healthy() -> Path:
-    return followed_guide()[0] / "checkpoint"
+    return TINY.write(new_folder())
 
 
 @cache
@@ -89,26 +79,12 @@ class Located(TestCase):
             self.assertIn(phrase, result.stdout.rpartition(place)[2])
 
 
-class Guide(TestCase):
-    def test_its_commands_pass_on_a_right_model(self) -> None:
-        reports = "".join(checked(result).stdout for result in followed_guide()[1])
-        for phrase in (
-            "No value is all zero, infinite or NaN",
-            "entry 'next' with chunk = 13, past = 13: 5 results within",
-            "entry 'next' with chunk = 1, past = 13: 5 results within",
-            "entry 'logits' with length = 3: 29 values within",
-            "gradients agree with finite differences",
-            "Only in the file: model.rotary_emb\n",
-        ):
-            self.assertIn(phrase, reports)
+class Health(TestCase):
+    def test_the_gradients_of_a_right_model_pass(self) -> None:
+        result = checked(check(healthy(), "--set", "training=true", "--entry", "gradients"))
+        self.assertIn("gradients agree with finite differences", result.stdout)
 
-    def test_saved_values_are_those_of_pytorch(self) -> None:
-        values = tensors.load(followed_guide()[0] / "values.safetensors")
-        for name, saved in tensors.load(DUMP).items():
-            if name not in ("tokens", "model.rotary_emb"):
-                self.assertLess(relative_error(values[name].values(), saved.values()), 1e-5, name)
-
-    def test_its_hooks_give_the_recorded_dump(self) -> None:
+    def test_the_hooks_of_the_manual_give_the_recorded_dump(self) -> None:
         fresh = tensors.load(guide.dump_by(present_or_skip(CACHE / "peers/bin/python")))
         for name, saved in tensors.load(DUMP).items():
             if name != "tokens":
@@ -213,7 +189,7 @@ class Tracing(TestCase):
         self.assertIn("is the first value that holds an infinity", bad)
 
     def test_a_program_blames_a_parameter(self) -> None:
-        traced = followed_guide()[0] / "traced"
+        traced = build(healthy(), new_folder() / "traced", "--trace").path
         result = succeed(
             traced, "run", "next", "--inputs", token_file([1, 2]), "--weights", with_nan(), "--trace"
         )

@@ -1,4 +1,4 @@
-"""The files and the code of docs/debugging.md. Run with PyTorch, it records the dump that the tests keep."""
+"""A tiny model for the script of docs/debugging.md. With PyTorch, this records the dump that is kept."""
 
 import re
 import shutil
@@ -28,22 +28,12 @@ TINY = Checkpoint(
 )
 
 
-def blocks(language: str) -> list[str]:
-    page = (ROOT / "docs/debugging.md").read_text()
-    return re.findall(rf"^```{language}\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-
-
-def workplace() -> Path:
-    folder = new_folder()
-    TINY.write(folder / "checkpoint")
-    shutil.copy(token_file(TINY.tokens()), folder)
-    (folder / "models").symlink_to(ROOT / "models")
-    return folder
-
-
 def dump_by(python: Path | str) -> Path:
-    folder = workplace()
-    succeed("env", "-C", folder, python, "-c", *blocks("python"))
+    (script,) = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/debugging.md").read_text(), re.M | re.S)
+    folder = new_folder()
+    TINY.write(folder / "SmolLM2-135M-Instruct")
+    shutil.copy(token_file(TINY.tokens()), folder)
+    succeed("env", "-C", folder, python, "-c", script)
     return folder / "dump.safetensors"
 
 

@@ -117,8 +117,14 @@ class Threads(harness.TestCase):
 
 class Perplexity(harness.TestCase):
     def test_a_long_window_is_scored_without_holding_its_logits(self) -> None:
-        sizes = {"vocab_size": 2**16, "hidden_size": 2, "head_dim": 2, "max_position_embeddings": 2100}
-        weights = LLAMA.with_config(**sizes, tie_word_embeddings=True).write(new_folder())
+        wide = LLAMA.with_config(
+            vocab_size=2**16,
+            hidden_size=2,
+            head_dim=2,
+            max_position_embeddings=2100,
+            tie_word_embeddings=True,
+        )
+        weights = wide.write(new_folder())
         model = {"type": "BPE", "merges": [], "vocab": {"a": 0, "b": 1}}
         (weights / "tokenizer.json").write_text(json.dumps({"decoder": {"type": "Fuse"}, "model": model}))
         (weights / "text").write_text("abb" * 1400)
