@@ -1,7 +1,7 @@
 // Attention on a GPU's tensor cores: as exact as on the CPU, or with --tf32 as its rounded types explain.
 #include "runtime/core/device_model.h"
 #include "tests/codegen/cases/cases.h"
-#include "tests/ptxsim/counters.h"
+#include "tests/codegen/counters.h"
 #include "tests/support/catch.h"
 #include "tests/support/harness/expected.h"
 #include "tests/support/harness/jit.h"

@@ -4,7 +4,7 @@
 #include "runtime/core/device_model.h"
 #include "tests/codegen/cases/blocks.h"
 #include "tests/codegen/cases/cases.h"
-#include "tests/ptxsim/counters.h"
+#include "tests/codegen/counters.h"
 #include "tests/support/catch.h"
 #include "tests/support/harness/expected.h"
 #include "tests/support/harness/jit.h"
