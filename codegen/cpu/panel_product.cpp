@@ -150,38 +150,43 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
   });
 }
 
-// One row meets each weight once, so all that counts is how fast the weights stream in. It takes one whole
-// panel at a time, in the order of memory.
+// One row meets each weight once, so all that counts is how fast the weights stream in. It takes one panel at
+// a time, in several streams that each have a share of k: the processor fetches ahead for each by itself.
 void PanelProduct::multiply_row(const Block& block, const Staged& product) {
   const int64_t width = tile_columns_ == lanes_ ? lanes_ : std::min(panel_width(), 2 * tile_columns_);
-  // Consecutive steps add to different sums, or each would wait for the last.
+  // Each stream has its own sums.
   const RegisterTile partial{std::min<int64_t>(4, 8 * lanes_ / width), width / lanes_, lanes_};
   const int64_t depth = depth_.value();
-  const int64_t whole = depth / partial.rows * partial.rows;
   const int64_t element_bytes = byte_width(right_.dtype());
+  const int64_t step_bytes = panel_width() * element_bytes;
+  const int64_t unroll = std::max<int64_t>(1, cache_line_bytes / step_bytes);
+  const int64_t share = depth / (partial.rows * unroll) * unroll;
+  const int64_t lead = kernel_.target.shared_lead_bytes() / step_bytes;
 
-  indices_.for_each(block.columns, width, [&](const Index& column) {
-    const auto add_steps = [&](const Index& k, int64_t steps, Vals sums) {
-      for (int64_t i = 0; i < steps * partial.vectors; ++i) {
-        const Index step = k + (i / partial.vectors);
-        const Val weights =
-            load_packed(packed_offset(block.first_column + column + (i % partial.vectors * lanes_), step));
-        sums[i] = mul_add(left_.buffer.load(step), weights, sums[i]);
+  indices_.for_each(block.columns, width, [&](const Index& within) {
+    const Index column = block.first_column + within;
+    const auto add_step = [&](int64_t stream, const Index& k, Vals& sums) {
+      for (int64_t v = 0; v < partial.vectors; ++v) {
+        Val& sum = sums[(stream * partial.vectors) + v];
+        sum = mul_add(left_.buffer.load(k), load_packed(packed_offset(column + (v * lanes_), k)), sum);
       }
-      return sums;
     };
-    Vals sums = indices_.fold(
-        whole, partial.rows, partial.zeros(kernel_.code, dtype_), [&](const Index& k, const Vals& so_far) {
-          for (int64_t at = 0; at < partial.rows * width * element_bytes; at += cache_line_bytes)
-            right_.prefetch(packed_offset(block.first_column + column, k) +
-                                ((kernel_.target.stream_lead_bytes() + at) / element_bytes),
-                            Buffer::Cache::nearest);
-          return add_steps(k, partial.rows, so_far);
+    Vals sums =
+        indices_.fold(share, unroll, partial.zeros(kernel_.code, dtype_), [&](const Index& k, Vals so_far) {
+          // A stream goes on at its share of the next panel.
+          const Index ahead = ((k + lead) / share * depth) + ((k + lead) % share);
+          for (int64_t stream = 0; stream < partial.rows; ++stream) {
+            for (int64_t at = 0; at < width * element_bytes; at += cache_line_bytes)
+              right_.prefetch(packed_offset(column, ahead + (stream * share)) + (at / element_bytes),
+                              Buffer::Cache::nearest);
+            for (int64_t i = 0; i < unroll; ++i) add_step(stream, k + (stream * share) + i, so_far);
+          }
+          return so_far;
         });
-    sums = add_steps(whole, depth - whole, sums);
+    for (int64_t k = partial.rows * share; k < depth; ++k) add_step(k % partial.rows, k, sums);
     for (int64_t i = partial.vectors; i < std::ssize(sums); ++i)
       sums[i % partial.vectors] = sums[i % partial.vectors] + sums[i];
-    RegisterTile{1, partial.vectors, lanes_}.store(sums, product.buffer, column, product.row_stride);
+    RegisterTile{1, partial.vectors, lanes_}.store(sums, product.buffer, within, product.row_stride);
   });
 }
 
