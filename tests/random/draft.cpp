@@ -27,14 +27,14 @@ std::vector<bool> ancestors_of(const Tensors& roots) {
 Draft::Draft(const Net& net, Recipe recipe, Inputs inputs)
     : net(net), recipe_(std::move(recipe)), inputs_(std::move(inputs)), used_(recipe_.moves.size()),
       choices_(&recipe_.setting) {
-  budget_ = one_of({300, 300, 1000, 1000, 1000, 3000, 3000, 3000, 8000, 30000});
+  budget_ = one_of({300, 300, 1000, 1000, 1000, 3000, 3000, 3000, 8000, 8000, 70000});
   usual_float = one_of({f32, f32, f32, f32, f32, f64, bf16, f16});
-  const int64_t most_tokens = one_of({2, 3, 5, 8, 13, 17, 33, 70});
+  const int64_t most_tokens = one_of({2, 3, 5, 8, 13, 17, 33, 70, 150});
   // A size that may be 1 doubles the kernels to compile.
   tokens = up_to("T", most_tokens, one_of({2, 1}));
   const int64_t most_samples = one_of({2, 3, 4, 9, 19, 40});
   batch = up_to("B", most_samples, one_of({2, 2, 1}));
-  past = up_to("P", one_of({1, 4, 15, 70}), 0);
+  past = up_to("P", one_of({1, 4, 4, 15, 15, 70, 600}), 0);
 
   calls_.resize(1 + std::min<int64_t>(below(6), 2));
   const int64_t first = below(3);
@@ -72,7 +72,7 @@ void Draft::play_next() {
   Tensor result = operand;
   try {
     if (move.fate != Fate::skipped) result = kinds_of_move()[move.kind].make(*this, operand);
-    require_modest(result);
+    require_modest(result.type());
     if (move.fate == Fate::cut) result = input(result.type());
   } catch (const ModelError&) {
     // The move does not suit its operand.
@@ -84,15 +84,21 @@ void Draft::play_next() {
   std::tie(choices_, next_choice_, current_move_) = outer;
 }
 
-Tensors Draft::play_inner(const Tensors& arguments, int64_t count) {
+Tensors Draft::play_on(const Tensors& arguments, int64_t count) {
   const size_t start = pool_.size();
   for (const Tensor& argument : arguments) pool_.push_back({argument});
-  ++depth_;
   for (; count > 0 && next_move_ < recipe_.moves.size(); --count) play_next();
-  --depth_;
-  inner_start_ = start;
   Tensors values;
   for (size_t i = start; i < pool_.size(); ++i) values.push_back(pool_[i].value);
+  return values;
+}
+
+Tensors Draft::play_inner(const Tensors& arguments, int64_t count) {
+  const size_t start = pool_.size();
+  ++depth_;
+  const Tensors values = play_on(arguments, count);
+  --depth_;
+  inner_start_ = start;
   return values;
 }
 
@@ -114,8 +120,9 @@ void Draft::show(const Tensor& x) {
   if (depth_ == 0 && recipe_.moves[current_move_].fate == Fate::kept) outputs_.push_back(x);
 }
 
-void Draft::require_modest(const Tensor& x) const {
-  require(most_elements(x.shape()) <= 4 * budget_ && x.rank() <= 5, x.type(), " is too large");
+void Draft::require_modest(const Type& type) const {
+  require(most_elements(type.shape) <= 3 * std::max<int64_t>(budget_, 3000) && type.rank() <= 5, type,
+          " is too large");
 }
 
 Tensors Draft::sources_of(const Tensor& x) const {
@@ -157,8 +164,9 @@ int64_t Draft::fixed_extent(const Shape& beside) {
 
 Dim Draft::extent(const Shape& beside) {
   if (!one_in(4)) return fixed_extent(beside);
-  const Dim chosen = one_of({tokens, tokens, tokens, tokens, batch, batch, past + tokens, tokens + 1,
-                             tokens * 2, batch * tokens, ceil_div(tokens, 4), tokens - 1, past + 1, past});
+  const Dim chosen =
+      one_of<Dim>({tokens, tokens, tokens, tokens, batch, batch, past + tokens, tokens + 1, tokens * 2,
+                   batch * tokens, ceil_div(tokens, 4), tokens - 1, past + 1, past, past, 0});
   return chosen.max() <= room_beside(beside) ? chosen : Dim(std::min<int64_t>(room_beside(beside), 3));
 }
 

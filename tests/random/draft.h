@@ -15,7 +15,10 @@ public:
 
   /// Plays the whole recipe, and returns the outputs.
   Tensors play();
-  /// Plays up to `count` further moves within a scan or a block, and returns their values.
+  /// Adds the arguments to the pool and plays up to `count` further moves. Returns all that the pool has
+  /// gained.
+  Tensors play_on(const Tensors& arguments, int64_t count);
+  /// The same within a scan.
   Tensors play_inner(const Tensors& arguments, int64_t count);
   /// What the later moves get in the places of those values.
   void replace_inner(const Tensors& values);
@@ -67,17 +70,21 @@ public:
   Tensor fitted(Tensor x, const Type& type);
 
   Text fresh_name() { return text('v', names_++); }
+  /// Adds a value to the pool, beside the move's own.
+  void offer(const Tensor& x) { pool_.push_back({x}); }
   /// Makes a value an output, beside the move's own.
   void show(const Tensor& x);
   bool is_outermost() const { return depth_ == 0; }
   void require_outermost() const { require(is_outermost(), "a scan cannot write state"); }
-  void require_modest(const Tensor& x) const;
+  void require_modest(const Type& type) const;
   /// The float values of the pool, inputs, parameters and state that `x` is computed from.
   Tensors sources_of(const Tensor& x) const;
 
   const Net& net;
   Dim tokens, batch, past;
   DType usual_float = f32;
+  /// Never both: how far a NaN gets through attention is left open on a GPU, and in gradients.
+  bool has_nan = false, has_attention = false;
 
 private:
   static constexpr size_t no_move = SIZE_MAX;

@@ -54,6 +54,13 @@ Tensor selection(Draft& draft, Tensor x) {
   return where(condition, x, draft.operand(x.type()));
 }
 
+Tensor spoiled_by_nan(Draft& draft, Tensor x) {
+  require(!draft.has_attention, "the graph has attention");
+  draft.has_nan = true;
+  x = draft.as_float(x);
+  return where(draft.input({i32, x.shape()}) == 0, not_a_number, x);
+}
+
 Tensor conversion(Draft& draft, Tensor x) {
   const DType dtype = draft.one_in(2) ? draft.any_dtype() : draft.float_dtype();
   const bool stays_small = is_float(x.dtype()) || !is_float(dtype) || x.dtype() == i8;
@@ -86,8 +93,8 @@ Tensor fresh(Draft& draft, Tensor) {
 } // namespace
 
 KindsOfMove element_moves() {
-  return {{6, unary},     {2, activation}, {10, binary},    {2, bitwise}, {2, comparison},
-          {2, selection}, {4, conversion}, {2, positional}, {1, noisy},   {1, fresh}};
+  return {{6, unary},      {2, activation}, {10, binary}, {2, bitwise}, {2, comparison},    {2, selection},
+          {4, conversion}, {2, positional}, {1, noisy},   {1, fresh},   {1, spoiled_by_nan}};
 }
 
 } // namespace fh::test

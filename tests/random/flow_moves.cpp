@@ -4,6 +4,15 @@
 namespace fh::test {
 namespace {
 
+Tensor recent_of(Draft& draft, const Tensors& values) {
+  return values[values.size() - 1 - (draft.one_of({0, 0, 0, 1, 2, 3}) % values.size())];
+}
+
+bool is_computed_from(const Tensor& x, const Tensors& sources) {
+  const std::vector<bool> is_ancestor = ancestors_of({x});
+  return std::ranges::any_of(sources, [&](const Tensor& source) { return is_ancestor[source.id()]; });
+}
+
 Tensor scanned(Draft& draft, Tensor x) {
   x = draft.with_rank(x, 1);
   if (const int64_t axis = draft.below(x.rank()); draft.one_in(3)) x = swap_axes(x, 0, axis);
@@ -11,59 +20,81 @@ Tensor scanned(Draft& draft, Tensor x) {
   const Type element{x.dtype(), subshape(x.shape(), 1, x.rank())};
   Tensors sequences = {x};
   if (draft.one_in(4)) sequences.push_back(draft.operand({draft.any_dtype(), {x.extent(0)}}));
+  const auto other_type = [&] {
+    return element.rank() > 0 && !draft.one_in(3) ? element.with_extent(draft.below(element.rank()), 1)
+                                                  : draft.any().type();
+  };
   Tensors initial;
   for (int64_t count = draft.one_of({1, 1, 1, 0, 2}); count > 0; --count)
-    initial.push_back(draft.operand(draft.one_in(4) ? draft.any().type() : element));
+    initial.push_back(draft.operand(draft.one_in(3) ? other_type() : element));
 
   const auto body = [&](const Tensors& carry, const Tensors& now) {
     Tensors arguments = joined(carry, now);
     if (!carry.empty() && carry[0].type() == element && element.dtype != boolean)
       arguments.push_back(carry[0] + now[0]);
     const Tensors values = draft.play_inner(arguments, draft.below(4));
-    const auto recent = [&] {
-      return values[values.size() - 1 - (draft.one_of({0, 0, 1, 2}) % values.size())];
-    };
     Step step;
     for (const Tensor& old : carry) {
-      const Tensor next = draft.fitted(recent(), old.type());
-      // Neither way lets the carry explode.
+      const Tensor next = draft.fitted(recent_of(draft, values), old.type());
+      // No way lets the carry explode.
       if (!is_float(next.dtype()) || next.graph().nodes[next.id()].op == "argument")
         step.carry.push_back(next);
+      else if (!is_computed_from(next, carry) && draft.one_in(2))
+        step.carry.push_back(old + next);
       else
         step.carry.push_back(draft.one_in(3) ? old + (tanh(next) * 0.125) : tanh(next * 0.5));
     }
-    if (carry.empty() || !draft.one_in(4)) step.outputs.push_back(recent());
+    if (carry.empty() || !draft.one_in(4)) step.outputs.push_back(recent_of(draft, values));
     return step;
   };
   const Step last = scan(initial, sequences, body, draft.one_of({Direction::forward, Direction::backward}));
   const Tensors results = joined(last.outputs, last.carry);
-  for (const Tensor& result : results) draft.require_modest(result);
+  for (const Tensor& result : results) draft.require_modest(result.type());
   draft.replace_inner(results);
   return results[0];
 }
 
-Tensor remembered(Draft& draft, Tensor x) {
-  draft.require_outermost();
+Shape bounds_of(const Tensor& x) {
   Shape bounds;
   for (const Dim& extent : x.shape()) bounds.push_back(std::max<int64_t>(extent.max(), 1));
-  const int64_t way = draft.below(x.rank() > 0 ? 5 : 3);
-  if (way < 3) {
-    x = draft.fitted(x, {x.dtype(), bounds});
-    const State state = draft.net.state(draft.fresh_name(), x.dtype(), bounds);
-    const Tensor old =
-        way == 2 ? draft.fitted(transpose(state, draft.order_of(x.rank())), x.type()) : Tensor(state);
-    const Tensor mixed = x.dtype() == boolean ? x ^ old : x + old;
-    draft.net.entry.write(state, way == 0 ? x : mixed);
-    return draft.one_in(2) ? mixed : old;
-  }
+  return bounds;
+}
 
+/// One or two pieces of state, which some further moves read and which then take any of their values.
+Tensor stateful(Draft& draft, Tensor x) {
+  draft.require_outermost();
+  x = draft.fitted(x, {x.dtype(), bounds_of(x)});
+  std::vector<State> states;
+  Tensors arguments;
+  for (int64_t count = draft.one_of({1, 2}); count > 0; --count)
+    arguments.push_back(states.emplace_back(draft.net.state(draft.fresh_name(), x.dtype(), x.shape())));
+  const Tensor old =
+      draft.one_in(3) ? draft.fitted(transpose(states[0], draft.order_of(x.rank())), x.type()) : arguments[0];
+  arguments.push_back(x.dtype() == boolean ? x ^ old : x + old);
+  const Tensors values = draft.play_on(arguments, draft.below(4));
+  for (const State& state : states) {
+    const Tensor next = draft.fitted(recent_of(draft, values), x.type());
+    // A sum of many squares would overflow within a few calls.
+    draft.net.entry.write(
+        state, is_float(x.dtype()) && values.size() > arguments.size() + 1 ? clamp(next, -3, 3) : next);
+  }
+  return recent_of(draft, values);
+}
+
+/// Keeps `x` in part of a larger piece of state, as a cache does.
+Tensor remembered(Draft& draft, Tensor x) {
+  draft.require_outermost();
+  x = draft.with_rank(x, 1);
+  Shape bounds = bounds_of(x);
   const int64_t axis = draft.axis_of(x);
   const Tensor patch = draft.fitted(x, Type{x.dtype(), bounds}.with_extent(axis, x.extent(axis)));
   const Dim end = draft.past + x.extent(axis);
   bounds[axis] = end.max() + 1;
+  draft.require_modest({x.dtype(), bounds});
   const State state = draft.net.state(draft.fresh_name(), x.dtype(), bounds);
-  const Tensor next = way == 3 ? update(state, patch, axis, draft.past)
-                               : scatter(state, draft.indices({x.extent(axis)}, bounds[axis]), patch, axis);
+  const Tensor next = !draft.one_in(3)
+                          ? update(state, patch, axis, draft.past)
+                          : scatter(state, draft.indices({x.extent(axis)}, bounds[axis]), patch, axis);
   draft.net.entry.write(state, next);
   return slice(draft.one_in(3) ? state : next, axis, 0, end);
 }
@@ -107,14 +138,18 @@ Tensor with_own_gradient(Draft& draft, Tensor x) {
   switch (draft.below(4)) {
   case 0: return x * stop_gradient(sigmoid(x));
   case 1: return custom_gradient(sin(x), {x}, [&](const Tensor& gradient) { return Tensors{gradient * x}; });
-  default: return recompute(x, [&](const Tensor& input) { return draft.play_inner({input}, 2).back(); });
+  default: return recompute(x, [&](const Tensor& input) { return draft.play_on({input}, 2).back(); });
   }
 }
 
 } // namespace
 
 KindsOfMove flow_moves() {
-  return {{5, scanned}, {4, remembered}, {2, with_own_gradient}, {2, differentiated}};
+  return {{5, scanned},
+          {3, remembered},
+          {3, stateful},
+          {2, with_own_gradient},
+          {2, differentiated, KindOfMove::gradient}};
 }
 
 } // namespace fh::test

@@ -58,7 +58,7 @@ public:
       if (auto map = dyn_cast<fhc::MapOp>(op)) roughen(map);
       if (isa<fhc::DequantizeOp>(op)) errors_[op->getResult(0)] = {1.0 / 16, false};
       if (const int64_t terms = terms_of(op); terms > 0)
-        roughen_sum(op, static_cast<double>(terms), is_coarse);
+        roughen_sum(op, static_cast<double>(terms), is_coarse && isa<fhc::ContractOp, fhc::AttentionOp>(op));
     });
   }
 
@@ -114,15 +114,20 @@ private:
     errors_[result] = {1, rounds_correctly};
   }
 
-  /// A sum errs in proportion to its terms, however they cancel, and a long one by more.
+  /// A sum errs in proportion to its terms, however they cancel. A long one errs by more, since equal terms
+  /// all round the same way.
   void roughen_sum(mlir::Operation* op, double terms, bool is_coarse) {
-    const bool is_rounded =
-        is_coarse && isa<fhc::ContractOp, fhc::AttentionOp>(op) && type_of(op->getResult(0)).dtype == f32;
+    double of_operands = std::max(1.0, std::sqrt(terms) / 16);
+    // Its scores are sums too, which only its operands can disturb.
+    if (isa<fhc::AttentionOp>(op))
+      of_operands =
+          std::max(of_operands, static_cast<double>(fhc::shape_of(op->getOperand(0)).back().max()) / 16);
+    if (is_coarse && type_of(op->getResult(0)).dtype == f32) of_operands = 0x1p11;
     mlir::OpBuilder builder(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       const Type& type = type_of(operand.get());
       operand.set(fhc::GraphBuilder(builder, op->getLoc()).create<fhc::PinOp>(type, operand.get()));
-      errors_[operand.get()] = {is_rounded ? 0x1p11 : std::max(1.0, std::sqrt(terms) / 16), false};
+      errors_[operand.get()] = {of_operands, false};
     }
     errors_[op->getResult(0)] = {std::max(1.0, terms / 128), false};
   }

@@ -1,5 +1,5 @@
 // The kinds of move. Each takes a value of the pool, and throws ModelError if that does not suit it.
-// They keep floats finite and near 1, so that an error anywhere shows in the results.
+// They keep floats near 1, so that an error anywhere shows in the results.
 #pragma once
 
 #include "tests/random/draft.h"
@@ -9,6 +9,11 @@ namespace fh::test {
 struct KindOfMove {
   int weight; ///< how often it is drawn
   Tensor (*make)(Draft& draft, Tensor x);
+  enum Part : uint8_t {
+    any,
+    product,
+    gradient
+  } part = any; ///< for recipes that start or end with such a move
 };
 using KindsOfMove = std::vector<KindOfMove>;
 
@@ -17,7 +22,6 @@ KindsOfMove view_moves();
 KindsOfMove sum_moves();
 KindsOfMove flow_moves();
 
-/// The last asks for gradients.
 const KindsOfMove& kinds_of_move();
 
 } // namespace fh::test

@@ -8,6 +8,9 @@ Tensor Draft::input(const Type& type) { return input({type.dtype, type.shape}, s
 
 Tensor Draft::parameter(const Type& type) {
   if (!is_float(type.dtype)) return net.parameter(fresh_name(), type.shape, Fill::uniform(0, 2), type.dtype);
+  // A weight that is packed for one reader has to serve the others too.
+  if (const Parameters known = net.model.parameters(); !known.empty() && one_in(4))
+    return fitted(known[below(std::ssize(known))], type);
   const DType stored = type.dtype == f32 ? one_of({f32, f32, bf16, f16}) : type.dtype;
   return convert(net.parameter(fresh_name(), type.shape, Fill::uniform(-1, 1), stored), type.dtype);
 }
@@ -15,7 +18,7 @@ Tensor Draft::parameter(const Type& type) {
 Tensor Draft::operand(const Type& type) {
   const int64_t way = below(12);
   if (way == 0 || way == 1) return input(type);
-  if (way == 2 && element_count(type.shape).is_static()) return parameter(type);
+  if (way == 2 && std::ranges::all_of(type.shape, &Dim::is_static)) return parameter(type);
   if (way == 3 || way == 4) {
     Shape smaller = subshape(type.shape, below(type.rank() + 1), type.rank());
     for (Dim& extent : smaller)

@@ -62,10 +62,17 @@ Recipe recipe_from(uint64_t seed) {
   };
   Recipe recipe{choices(), {}};
   const std::vector<size_t> urn = urn_of_kinds(random);
-  const bool ends_in_gradients = random() % 4 == 0;
-  for (uint64_t count = 2 + (random() % (ends_in_gradients ? 4 : 7)); count > 0; --count)
-    recipe.moves.push_back({.kind = urn[random() % urn.size()], .choices = choices()});
-  if (ends_in_gradients) recipe.moves.push_back({.kind = kinds_of_move().size() - 1, .choices = choices()});
+  const auto add = [&](std::optional<KindOfMove::Part> part) {
+    size_t kind = urn[random() % urn.size()];
+    while (part && kinds_of_move()[kind].part != part) kind = urn[random() % urn.size()];
+    recipe.moves.push_back({.kind = kind, .choices = choices()});
+  };
+  // Most fusion is around products, and several passes work on backward graphs alone.
+  const bool ends_in_gradients = random() % 3 == 0;
+  const uint64_t most = random() % 16 == 0 ? 20 : 6;
+  if (random() % 4 == 0) add(KindOfMove::product);
+  for (uint64_t count = 2 + (random() % (ends_in_gradients ? most / 2 : most)); count > 0; --count) add({});
+  if (ends_in_gradients) add(KindOfMove::gradient);
 
   const Rehearsal rehearsal(recipe);
   for (size_t i = 0; i < recipe.moves.size(); ++i)

@@ -45,6 +45,7 @@ std::string word(llvm::ArrayRef<int64_t> axes) {
 }
 
 std::string word(double number) {
+  if (std::isnan(number)) return "not_a_number";
   if (std::isinf(number)) return number < 0 ? "-infinity" : "infinity";
   std::array<char, 32> digits{};
   return {digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr};

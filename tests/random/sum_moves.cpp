@@ -52,8 +52,8 @@ Tensor accumulated(Draft& draft, Tensor x) {
 
 Tensor ranked(Draft& draft, Tensor x) {
   x = draft.with_rank(x.dtype() == boolean ? convert(x, i8) : x, 1);
-  require(element_count(x.shape()).min() > 0, "the tensor may be empty");
   if (draft.one_in(3)) return argmax(x, draft.axis_of(x));
+  require(x.extent(-1).min() > 0, "the rows may be empty");
   const TopK top = top_k(x, 1 + draft.below(std::min<int64_t>(x.extent(-1).min(), 70)));
   return draft.one_in(3) ? top.indices : top.values;
 }
@@ -91,7 +91,9 @@ Tensor linear(Draft& draft, Tensor x) {
   x = draft.with_fixed_extent(draft.with_rank(draft.as_wide_float(x), 1), -1);
   return layer(draft, x, [&](int64_t width) {
     if (draft.one_in(6)) return swap_axes(draft.parameter({x.dtype(), {x.extent(-1), width}}), 0, 1);
-    return draft.parameter({x.dtype(), {width, x.extent(-1)}});
+    const Tensor weight = draft.parameter({x.dtype(), {width, x.extent(-1)}});
+    if (draft.one_in(4)) draft.offer(weight);
+    return weight;
   });
 }
 
@@ -136,6 +138,8 @@ Tensor quantized(Draft& draft, Tensor x) {
 }
 
 Tensor attended(Draft& draft, Tensor x) {
+  require(!draft.has_nan, "the graph has NaN");
+  draft.has_attention = true;
   x = draft.with_rank(draft.as_wide_float(x), 3);
   const Shape batch = subshape(x.shape(), 0, x.rank() - 3);
   const Dim queries = x.extent(-3).max() > 200 ? draft.tokens : x.extent(-3);
@@ -147,7 +151,8 @@ Tensor attended(Draft& draft, Tensor x) {
   const int64_t groups = heads % sharing == 0 ? heads / sharing : heads;
   const int64_t width = draft.one_in(4) ? 1 + draft.below(40) : depth;
 
-  const bool is_cached = batch.empty() && draft.one_in(3);
+  const bool is_cached =
+      batch.empty() && draft.past.max() * queries.max() * heads * depth < 2'000'000 && draft.one_in(3);
   const Dim count = is_cached || !draft.one_in(2) ? queries : draft.extent(joined(batch, {queries, heads}));
   const DType stored = draft.one_in(3) && x.dtype() == f32 ? draft.one_of({f16, bf16}) : x.dtype();
   Tensor keys = draft.operand({stored, joined(batch, {count, groups, depth})});
@@ -176,8 +181,14 @@ Tensor attended(Draft& draft, Tensor x) {
 } // namespace
 
 KindsOfMove sum_moves() {
-  return {{7, reduced},    {3, normalised}, {2, accumulated}, {2, ranked},
-          {7, contracted}, {9, linear},     {4, quantized},   {4, attended}};
+  return {{7, reduced},
+          {3, normalised},
+          {2, accumulated},
+          {2, ranked},
+          {7, contracted, KindOfMove::product},
+          {9, linear, KindOfMove::product},
+          {4, quantized, KindOfMove::product},
+          {4, attended}};
 }
 
 } // namespace fh::test

@@ -35,7 +35,7 @@ Tensor sliced(Draft& draft, Tensor x) {
   const int64_t way = draft.below(6);
   if (way == 0) return reverse(x, axis);
   if (way == 1) return draft.resized(x, axis, draft.extent(without(x, axis)));
-  require(length.min() > 0, "the axis may be empty");
+  if (length.min() == 0) return slice(x, axis, 0, length, 2);
   if (way == 2) return at(x, axis, draft.one_of<Dim>({0, length - 1, length.min() / 2}));
   const int64_t begin = draft.below(length.min());
   const int64_t margin = draft.below(length.min() - begin);
@@ -61,7 +61,8 @@ Tensor windowed(Draft& draft, Tensor x) {
   const int64_t axis = draft.axis_of(x);
   const int64_t size = 1 + draft.below(4);
   const int64_t dilation = draft.one_of({1, 1, 2, 3});
-  const int64_t lacking = ((size - 1) * dilation) + 1 - x.extent(axis).min();
+  // Some calls may have no window at all.
+  const int64_t lacking = ((size - 1) * dilation) + (draft.one_in(4) ? 0 : 1) - x.extent(axis).min();
   if (lacking > 0 || draft.one_in(3)) x = pad(x, axis, std::max<int64_t>(lacking, 1), draft.below(2));
   x = windows(x, axis, size, draft.one_of({1, 1, 2, 3}), dilation);
   if (!draft.one_in(2)) return x;
@@ -94,8 +95,9 @@ Tensor updated(Draft& draft, Tensor x) {
   const int64_t axis = draft.axis_of(x);
   if (draft.one_in(3)) {
     const Dim start = draft.one_of<Dim>({0, 3, draft.past});
-    const int64_t room = (start + x.extent(axis)).max() + draft.below(3);
-    return update(draft.operand(x.type().with_extent(axis, room)), x, axis, start);
+    const Type target = x.type().with_extent(axis, (start + x.extent(axis)).max() + draft.below(3));
+    draft.require_modest(target);
+    return update(draft.operand(target), x, axis, start);
   }
   const Dim length = part_of(draft, x.extent(axis));
   const Dim slack = x.extent(axis) - length;

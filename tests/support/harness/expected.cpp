@@ -75,13 +75,6 @@ struct Parsed {
   mlir::OwningOpRef<mlir::ModuleOp> module;
 };
 
-std::string name_of(mlir::Operation* op) {
-  if (auto map = dyn_cast<fhc::MapOp>(op)) return "map " + std::string(info(map.getFunction()).name);
-  if (auto reduce = dyn_cast<fhc::ReduceOp>(op))
-    return "reduce " + std::string(info(reduce.getFunction()).name);
-  return op->getName().stripDialect().str();
-}
-
 } // namespace
 
 struct Reference::Module : Parsed {
@@ -103,6 +96,13 @@ Arrays Reference::call(const Instance::Call& call, const Arrays& parameters, Arr
 
 Arrays Reference::whole_state(const Arrays& parameters, const Arrays& state) const {
   return reference::evaluate(*module_->module, "state", {{}, {}, parameters, state}).outputs;
+}
+
+std::string name_of(mlir::Operation* op) {
+  if (auto map = dyn_cast<fhc::MapOp>(op)) return "map " + std::string(info(map.getFunction()).name);
+  if (auto reduce = dyn_cast<fhc::ReduceOp>(op))
+    return "reduce " + std::string(info(reduce.getFunction()).name);
+  return op->getName().stripDialect().str();
 }
 
 std::set<std::string> all_ops() {

@@ -6,6 +6,10 @@
 #include <memory>
 #include <set>
 
+namespace mlir {
+class Operation;
+} // namespace mlir
+
 namespace fh::test {
 
 /// An instance's text, ready for the evaluator.
@@ -23,7 +27,9 @@ private:
   std::shared_ptr<Module> module_;
 };
 
-/// Every op of the dialect by its name, with "map FUNCTION" and "reduce FUNCTION" for those two.
+/// Without its dialect, and "map FUNCTION" or "reduce FUNCTION" for those two.
+std::string name_of(mlir::Operation* op);
+/// The name of every op of the dialect.
 std::set<std::string> all_ops();
 /// Those that lie between a float input or a variable and a float result.
 std::set<std::string> ops_with_gradients(const Instance& instance);
