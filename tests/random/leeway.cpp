@@ -10,7 +10,6 @@
 
 #include <cfloat>
 #include <cmath>
-#include <random>
 
 namespace fh::test {
 namespace {
@@ -22,9 +21,16 @@ constexpr int most_runs = 48;
 constexpr double margin = 4;
 /// The largest errors of the runs in turn, in units of the last place. Small ones make the ties that a kernel
 /// makes.
-constexpr std::array<double, 6> roughness = {16, 16, 0, 1, 16, 4};
+constexpr std::array<double, 6> roughness = {16, 1, 16, 0, 16, 4};
 
 double last_place(DType dtype) { return dtype == f64 ? DBL_EPSILON : FLT_EPSILON; }
+
+/// SplitMix64's finaliser.
+uint64_t mixed(uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+  return bits ^ (bits >> 31);
+}
 
 /// How many terms each result of the op adds up, or 0.
 int64_t terms_of(mlir::Operation* op) {
@@ -51,28 +57,38 @@ double distance_between(Number a, Number b, DType dtype) {
 class Leeway::RoughEvaluator {
 public:
   RoughEvaluator(const std::string& text, bool is_coarse) : module_(fhc::parse_model(text, *context_)) {
-    if (text.find("fh.grad ") != std::string::npos) fhc::decompose_attention(*module_);
+    const bool decomposes =
+        text.find("fh.grad ") != std::string::npos && text.find("fh.attention ") != std::string::npos;
+    if (decomposes) fhc::decompose_attention(*module_);
     fhc::derive_gradients(*module_);
     module_->walk([&](mlir::Operation* op) {
       if (op->getNumResults() != 1 || !is_float(type_of(op->getResult(0)).dtype)) return;
       if (auto map = dyn_cast<fhc::MapOp>(op)) roughen(map);
-      if (isa<fhc::DequantizeOp>(op)) errors_[op->getResult(0)] = {1.0 / 16, false};
+      if (isa<fhc::DequantizeOp>(op)) let_err(op->getResult(0), 1.0 / 16);
+      // The sums over the keys in attention's gradient are products in its kernel.
+      const bool is_product = decomposes || isa<fhc::ContractOp, fhc::AttentionOp>(op);
       if (const int64_t terms = terms_of(op); terms > 0)
-        roughen_sum(op, static_cast<double>(terms), is_coarse && isa<fhc::ContractOp, fhc::AttentionOp>(op));
+        roughen_sum(op, static_cast<double>(terms), is_coarse && is_product);
     });
   }
 
   std::vector<Arrays> run(const Instance& instance, int number) {
-    std::mt19937_64 random(number);
+    // In every second run the equal elements of a tensor err alike, so that ties survive.
+    const bool keeps_ties = number % 2 == 0;
+    const bool flushes = number % 3 == 0;
+    uint64_t count = 0;
     const auto disturb = [&](mlir::Value value, Array& array) {
       if (array.dtype != f32 && array.dtype != f64) return;
       const Error error = errors_.lookup(value);
-      const double reach = error.scale * roughness[number % roughness.size()] * last_place(array.dtype);
+      const double reach = error.scale * roughness[number / 2 % roughness.size()] * last_place(array.dtype);
+      const uint64_t salt = mixed((error.number * most_runs) + number);
       for (Number& element : array.elements) {
         double& x = element.real;
-        if (reach != 0 && (!error.spares_exact || static_cast<float>(x) != x))
-          x *= 1 + (reach * std::ldexp(static_cast<double>(static_cast<int64_t>(random())), -63));
-        if (array.dtype == f32) x = std::abs(x) < FLT_MIN && number % 2 == 0 ? x * 0 : static_cast<float>(x);
+        if (reach != 0 && (!error.spares_exact || static_cast<float>(x) != x)) {
+          const uint64_t bits = mixed(salt + (keeps_ties ? std::bit_cast<uint64_t>(x) : ++count));
+          x *= 1 + (reach * 0x1p-63 * static_cast<double>(static_cast<int64_t>(bits)));
+        }
+        if (array.dtype == f32) x = flushes && std::abs(x) < FLT_MIN ? x * 0 : static_cast<float>(x);
       }
     };
     std::vector<Arrays> all;
@@ -93,7 +109,12 @@ private:
   struct Error {
     double scale = 0;
     bool spares_exact = false; ///< the op rounds correctly, so a result that fits in f32 is exact
+    uint64_t number = 0;
   };
+
+  void let_err(mlir::Value value, double scale, bool spares_exact = false) {
+    errors_.insert({value, {scale, spares_exact, errors_.size()}});
+  }
 
   /// A 16-bit function is computed in f32, and errs before it is rounded.
   void roughen(fhc::MapOp op) {
@@ -111,25 +132,21 @@ private:
       op.replaceAllUsesWith(graph.convert(result, dtype));
       op.erase();
     }
-    errors_[result] = {1, rounds_correctly};
+    let_err(result, 1, rounds_correctly);
   }
 
   /// A sum errs in proportion to its terms, however they cancel. A long one errs by more, since equal terms
   /// all round the same way.
   void roughen_sum(mlir::Operation* op, double terms, bool is_coarse) {
-    double of_operands = std::max(1.0, std::sqrt(terms) / 16);
-    // Its scores are sums too, which only its operands can disturb.
-    if (isa<fhc::AttentionOp>(op))
-      of_operands =
-          std::max(of_operands, static_cast<double>(fhc::shape_of(op->getOperand(0)).back().max()) / 16);
-    if (is_coarse && type_of(op->getResult(0)).dtype == f32) of_operands = 0x1p11;
+    const bool is_rounded = is_coarse && type_of(op->getResult(0)).dtype == f32;
+    const double of_operands = is_rounded ? 0x1p11 : std::max(1.0, std::sqrt(terms) / 16);
     mlir::OpBuilder builder(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       const Type& type = type_of(operand.get());
       operand.set(fhc::GraphBuilder(builder, op->getLoc()).create<fhc::PinOp>(type, operand.get()));
-      errors_[operand.get()] = {of_operands, false};
+      let_err(operand.get(), of_operands);
     }
-    errors_[op->getResult(0)] = {std::max(1.0, terms / 128), false};
+    let_err(op->getResult(0), std::max(1.0, terms / 128));
   }
 
   std::unique_ptr<mlir::MLIRContext> context_ = fhc::make_context();

@@ -47,10 +47,12 @@ Value decompose(GraphBuilder& graph, AttentionOp op) {
   const Value maxima = graph.reduce(Function::max, scores, last);
   const Expression maximum = of(graph.create<StopGradientOp>(type_of(maxima), maxima));
   const Expression weights = exp(scores - where(eq(maximum, hidden), 0.0, maximum));
-  const Expression total = of(graph.reduce(Function::add, weights, last));
-  const Value shares = by_group(weights / where(eq(total, 0.0), 1.0, total));
-  const Value mixed = graph.contract(shares, graph.swap_axes(seen_only(op.getValues()), -1, -2));
-  return heads_first(graph.reshape(mixed, joined(batch, {queries.extent(-2), tokens, shape_of(op).back()})));
+  // Dividing last, as the kernels do, takes fewer divisions, and the gradient then cancels where theirs does.
+  const Shape result = joined(batch, {queries.extent(-2), tokens, shape_of(op).back()});
+  const Expression total{&graph, graph.reduce(Function::add, weights, last)};
+  const Expression divisor{&graph, graph.broadcast(where(eq(total, 0.0), 1.0, total), result)};
+  const Value mixed = graph.contract(by_group(weights), graph.swap_axes(seen_only(op.getValues()), -1, -2));
+  return heads_first(Expression{&graph, graph.reshape(mixed, result)} / divisor);
 }
 
 } // namespace fhc
