@@ -44,7 +44,6 @@ const std::vector<std::pair<std::string_view, Kind>>& exceptions() {
       {"not finite and quantized", not_finite},
       {"attention: large logits", steep},
       {"attention: all scores very low", steep},
-      {"random graph: 8", steep}, // attends to keys and values that are all but equal
   };
   return all;
 }

@@ -83,8 +83,8 @@ public:
   const Net& net;
   Dim tokens, batch, past;
   DType usual_float = f32;
-  /// Never both: how far a NaN gets through attention is left open on a GPU, and in gradients.
-  bool has_nan = false, has_attention = false;
+  /// Never both. How far a NaN gets is left open in attention's gradient, on a GPU, and in Winograd's form.
+  bool has_nan = false, forbids_nan = false;
 
 private:
   static constexpr size_t no_move = SIZE_MAX;

@@ -55,7 +55,7 @@ Tensor selection(Draft& draft, Tensor x) {
 }
 
 Tensor spoiled_by_nan(Draft& draft, Tensor x) {
-  require(!draft.has_attention, "the graph has attention");
+  require(!draft.forbids_nan, "an op would spread it");
   draft.has_nan = true;
   x = draft.as_float(x);
   return where(draft.input({i32, x.shape()}) == 0, not_a_number, x);

@@ -75,7 +75,7 @@ Tensor Draft::resized(const Tensor& x, int64_t axis, const Dim& length) {
     return slice(x, axis, start, start + length);
   }
   if ((length - have).min() >= 0 && !one_in(3)) return pad(x, axis, length - have, 0, 1);
-  if (have.min() == 0) return resized(pad(x, axis, 0, 1), axis, length);
+  if (have.min() <= 0) return resized(pad(x, axis, 0, 1), axis, length);
   return gather(x, net.model.range(0, length) * 5 % net.model.scalar(have), axis);
 }
 

@@ -117,10 +117,17 @@ private:
 
   std::string variable(const std::string& name, const Type& type) {
     const detail::Declarations& declared = model_.declarations();
-    const std::optional<Fill>& fill = declared.variables[*declared.variable_index.find(name.c_str())].fill;
+    const detail::Variable& known = declared.variables[*declared.variable_index.find(name.c_str())];
+    const std::optional<Fill>& fill = known.fill;
     if (!fill) return formatv("n.state(\"{0}\", {1}, {2})", name, word(type.dtype), word(type.shape));
-    return formatv("n.parameter(\"{0}\", {1}, Fill::uniform({2}, {3}), {4})", name, word(type.shape),
-                   word(fill->center - fill->spread), word(fill->center + fill->spread), word(type.dtype));
+    const std::string uniform = formatv("Fill::uniform({0}, {1})", word(fill->center - fill->spread),
+                                        word(fill->center + fill->spread));
+    if (known.format.empty())
+      return formatv("n.parameter(\"{0}\", {1}, {2}, {3})", name, word(type.shape), uniform,
+                     word(type.dtype));
+    return formatv("(n.model.settings().set_stored_type(\"{0}\", \"{1}\"), n.parameter(\"{0}\", {2}, {3}))",
+                   name, declared.settings.stored_type(known.name)->view(),
+                   word(llvm::ArrayRef(known.shape.begin(), known.shape.end())), uniform);
   }
 
   std::string spell(fhc::ScanOp op, const std::string& indent) {
@@ -198,6 +205,7 @@ private:
         .Case([&](CumsumOp op) { return call("cumsum", op.getAxis()); })
         .Case([&](TopKOp) { return call("top_k", word(type.shape.back())) + ".indices"; })
         .Case([&](DequantizeOp op) {
+          if (in[0].getDefiningOp<ReadOp>()) return of(in[0]);
           return call("dequantize", "formats::parse(\"" + op.getFormat().str() + "\")",
                       word(type.shape.back()));
         })

@@ -97,6 +97,27 @@ Tensor linear(Draft& draft, Tensor x) {
   });
 }
 
+Tensor convolved(Draft& draft, Tensor x) {
+  x = draft.with_fixed_extent(draft.with_rank(draft.as_wide_float(x), 4, 4), -1);
+  Window2d window{
+      .size = draft.one_of({3, 3, 1, 2}), .stride = draft.one_of({1, 1, 2}), .padding = draft.below(2)};
+  int64_t channels = 1 + draft.below(40);
+  // Wide enough for Winograd's form, whose errors are those of a whole tile: so no pixel may stand out.
+  if (draft.one_in(5) && !draft.has_nan) {
+    draft.forbids_nan = true;
+    const Type wide{x.dtype(), {1, 6 + draft.below(2), 6 + draft.below(2), 64 + draft.below(2)}};
+    x = tanh(draft.fitted(x, wide));
+    x = x + draft.input(wide);
+    window = {.size = 3, .padding = 1};
+    channels = 64;
+  }
+  for (const int64_t axis : {1, 2})
+    if (x.extent(axis).min() < window.size) x = pad(x, axis, window.size, 0, 1);
+  draft.require_modest(x.type());
+  require(x.extent(-1).max() > 0 && x.extent(-1).max() < 100, "the filters would be empty or too large");
+  return nn::conv2d(draft.net / draft.fresh_name(), x, channels, window, {.bias = draft.one_in(2)});
+}
+
 const Format& any_format(Draft& draft, int64_t most_values) {
   const Format& format = formats::all()[draft.below(std::ssize(formats::all()))];
   return format.values <= most_values ? format : formats::all()[0];
@@ -111,8 +132,9 @@ Tensor quantized_matrix(Draft& draft, const Format& format, int64_t rows, int64_
   }
   // Bytes that make a moderate scale, wherever they fall.
   const Fill fill = format.scale.dtype == f16 ? Fill::uniform(16, 40) : Fill::uniform(58, 61);
-  return dequantize(draft.net.parameter(draft.fresh_name(), {rows, format.row_bytes(depth)}, fill, i8),
-                    format, depth);
+  const Text name = draft.fresh_name();
+  draft.net.model.settings().set_stored_type(name, format.name);
+  return draft.net.parameter(name, {rows, depth}, fill);
 }
 
 Tensor quantized(Draft& draft, Tensor x) {
@@ -139,7 +161,7 @@ Tensor quantized(Draft& draft, Tensor x) {
 
 Tensor attended(Draft& draft, Tensor x) {
   require(!draft.has_nan, "the graph has NaN");
-  draft.has_attention = true;
+  draft.forbids_nan = true;
   x = draft.with_rank(draft.as_wide_float(x), 3);
   const Shape batch = subshape(x.shape(), 0, x.rank() - 3);
   const Dim queries = x.extent(-3).max() > 200 ? draft.tokens : x.extent(-3);
@@ -188,7 +210,8 @@ KindsOfMove sum_moves() {
           {7, contracted, KindOfMove::product},
           {9, linear, KindOfMove::product},
           {4, quantized, KindOfMove::product},
-          {4, attended}};
+          {4, attended},
+          {3, convolved, KindOfMove::product}};
 }
 
 } // namespace fh::test

@@ -35,7 +35,7 @@ Tensor sliced(Draft& draft, Tensor x) {
   const int64_t way = draft.below(6);
   if (way == 0) return reverse(x, axis);
   if (way == 1) return draft.resized(x, axis, draft.extent(without(x, axis)));
-  if (length.min() == 0) return slice(x, axis, 0, length, 2);
+  if (length.min() <= 0) return slice(x, axis, 0, length, 2);
   if (way == 2) return at(x, axis, draft.one_of<Dim>({0, length - 1, length.min() / 2}));
   const int64_t begin = draft.below(length.min());
   const int64_t margin = draft.below(length.min() - begin);

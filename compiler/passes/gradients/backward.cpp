@@ -25,8 +25,9 @@ Backward::Backward(OpBuilder& builder, SmallVector<Operation*> ops, mlir::ValueR
     : builder_(builder), ops_(std::move(ops)), active_(llvm::from_range, variables) {
   for (Operation* op : ops_) {
     if (llvm::none_of(differentiable_inputs(op), [&](Value input) { return is_active(input); })) continue;
+    // A tensor that is always empty has no gradient, and no place that a rule could slice or scatter to.
     for (const Value result : op->getResults())
-      if (is_float(type_of(result).dtype)) active_.insert(result);
+      if (is_float(type_of(result).dtype) && type_of(result).max_bytes() > 0) active_.insert(result);
   }
 }
 

@@ -19,7 +19,7 @@ Cases layer_cases();
 Cases state_cases();
 Cases scan_cases();
 Cases gradient_cases();
-Cases random_graph_cases();
+Cases found_cases();
 Cases quantized_cases();
 Cases tile_cases();
 Cases row_cases();
@@ -28,8 +28,8 @@ Cases sample_cases();
 inline Cases all_cases() {
   Cases all;
   for (const auto group : {elementwise_cases, view_cases, indexing_cases, reduction_cases, contraction_cases,
-                           attention_cases, layer_cases, state_cases, scan_cases, gradient_cases,
-                           random_graph_cases, quantized_cases, tile_cases, sample_cases, row_cases})
+                           attention_cases, layer_cases, state_cases, scan_cases, gradient_cases, found_cases,
+                           quantized_cases, tile_cases, sample_cases, row_cases})
     std::ranges::move(group(), std::back_inserter(all));
   return all;
 }
