@@ -76,12 +76,14 @@ TEST_CASE("a planted fault shrinks to the op that has it") {
     return wrong.text != right.text && as_raw(expected_results(wrong)) != as_raw(expected_results(right));
   };
   uint64_t seed = 0;
-  while (recipe_from(seed).moves.size() < 6 || !takes_cos_for_sin(graph_of(recipe_from(seed)).source)) ++seed;
+  const auto suits = [&](const RandomGraph& graph) {
+    return takes_cos_for_sin(graph.source) && spelled(graph).size() > 1500;
+  };
+  while (!suits(graph_of(recipe_from(seed)))) ++seed;
   const std::string small = spelled(shrunk(recipe_from(seed), takes_cos_for_sin));
   CHECK_THAT(small, contains(R"({"NAME", {{f32, {1}}}, [=](const Net& n, Tensor x0) {)"));
   CHECK_THAT(small, contains("sin(x0)"));
   CHECK(small.size() < 250);
-  CHECK(spelled(graph_of(recipe_from(seed))).size() > 1000);
 }
 
 TEST_CASE("a crash or an exception in a trial is its fault") {
