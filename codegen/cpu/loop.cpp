@@ -23,7 +23,7 @@ void emit_loop(Kernel& kernel) {
   const Value root = loop_root(kernel.op);
   const Shape& shape = shape_of(root);
   const int64_t rank = std::ssize(shape);
-  if (element_count(shape).max() == 0) return;
+  if (type_of(root).max_bytes() == 0) return;
 
   // Where the last axis has been reduced away, the lanes are left to the reduction.
   const Reductions reductions = find_reductions(kernel.op);

@@ -22,6 +22,8 @@ std::vector<Lives> lives_in(mlir::Block& block, ArrayRef<Program::LaunchedStage>
     llvm::DenseSet<PlaceAttr> seen(llvm::from_range, llvm::map_range(block.getArguments(), place_of));
     for (Operation* step : steps_in(stage.jobs)) {
       for (const Value operand : step->getOperands()) {
+        // An empty tensor has no life of its own, and may lie where another one has died.
+        if (type_of(operand).max_bytes() == 0) continue;
         seen.insert(place_of(operand));
         if (auto* known = live.find(place_of(operand)); known != live.end()) known->second.second = &own;
       }

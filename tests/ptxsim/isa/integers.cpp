@@ -60,6 +60,10 @@ template <class T>
 T greater(T a, T b) {
   return std::max(a, b);
 }
+template <class T, T (*pick)(T, T)>
+T rectified(T a, T b) {
+  return std::max<T>(pick(a, b), 0);
+}
 template <class T>
 T magnitude(T a) {
   return a < 0 ? negate<Unsigned<T>>(a) : a;
@@ -173,13 +177,18 @@ void add_integer_forms(Forms& forms) {
   add_dots<int8_t, int16_t, uint8_t>(forms, "s32 u32");
   add_dots<int8_t, int16_t, int8_t>(forms, "s32 s32");
   constexpr Level pairs{90, 80};
-  forms.add({{"add sat s32", lanewise<add_saturated<1>>},
-             {"sub sat s32", lanewise<add_saturated<-1>>},
-             {"add s16x2|u16x2", lanewise<on_halves<uint16_t, plus>>, lower_plain, pairs},
-             {"min s16x2", lanewise<on_halves<int16_t, lesser>>, lower_plain, pairs},
-             {"min u16x2", lanewise<on_halves<uint16_t, lesser>>, lower_plain, pairs},
-             {"max s16x2", lanewise<on_halves<int16_t, greater>>, lower_plain, pairs},
-             {"max u16x2", lanewise<on_halves<uint16_t, greater>>, lower_plain, pairs}});
+  forms.add(
+      {{"add sat s32", lanewise<add_saturated<1>>},
+       {"sub sat s32", lanewise<add_saturated<-1>>},
+       {"add s16x2|u16x2", lanewise<on_halves<uint16_t, plus>>, lower_plain, pairs},
+       {"min relu s32", lanewise<rectified<int32_t, lesser>>, lower_plain, pairs},
+       {"max relu s32", lanewise<rectified<int32_t, greater>>, lower_plain, pairs},
+       {"min relu s16x2", lanewise<on_halves<int16_t, rectified<int16_t, lesser>>>, lower_plain, pairs},
+       {"max relu s16x2", lanewise<on_halves<int16_t, rectified<int16_t, greater>>>, lower_plain, pairs},
+       {"min s16x2", lanewise<on_halves<int16_t, lesser>>, lower_plain, pairs},
+       {"min u16x2", lanewise<on_halves<uint16_t, lesser>>, lower_plain, pairs},
+       {"max s16x2", lanewise<on_halves<int16_t, greater>>, lower_plain, pairs},
+       {"max u16x2", lanewise<on_halves<uint16_t, greater>>, lower_plain, pairs}});
 }
 
 } // namespace ptxsim
