@@ -81,7 +81,7 @@ TEST_CASE("a planted fault shrinks to the op that has it") {
   };
   while (!suits(graph_of(recipe_from(seed)))) ++seed;
   const std::string small = spelled(shrunk(recipe_from(seed), takes_cos_for_sin));
-  CHECK_THAT(small, contains(R"({"NAME", {{f32, {1}}}, [=](const Net& n, Tensor x0) {)"));
+  CHECK_THAT(small, contains(R"({"NAME", {{f32, {1}}}, [=](const Net&, Tensor x0) {)"));
   CHECK_THAT(small, contains("sin(x0)"));
   CHECK(small.size() < 250);
 }

@@ -1,6 +1,7 @@
 #include "tests/random/spelling.h"
 
 #include "compiler/driver/pipeline.h"
+#include "compiler/ir/names.h"
 #include "compiler/ir/properties.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -56,6 +57,11 @@ std::string word(mlir::Attribute number) {
   return std::to_string(cast<mlir::IntegerAttr>(number).getInt());
 }
 
+/// The name of a parameter, unless the body does without it.
+std::string name_if_used(const std::string& name, const std::string& use, const std::string& body) {
+  return body.find(name + use) != std::string::npos ? " " + name : "";
+}
+
 /// Names what is used twice, and writes the rest where it is used.
 class Speller {
 public:
@@ -97,7 +103,7 @@ private:
     const std::string expression = spell(&op, indent);
     const bool is_compound = isa<fhc::ScanOp, fhc::GradOp>(op);
     const bool is_used_here = op.hasOneUse() && op.user_begin()->getBlock() == op.getBlock();
-    if (isa<fhc::InputOp>(op) ||
+    if (isa<fhc::InputOp>(op) || (!is_compound && fhc::splat_of(op.getResult(0))) ||
         (!is_compound && is_used_here && expression.size() < 70 && !isa<fhc::ReadOp>(op))) {
       words_[op.getResult(0)] = expression;
       return {};
@@ -136,13 +142,14 @@ private:
     for (const auto [i, argument] : llvm::enumerate(op.getBody()->getArguments()))
       words_[argument] = std::cmp_less(i, carried) ? formatv("old{0}[{1}]", number, i).str()
                                                    : formatv("now{0}[{1}]", number, i - carried).str();
-    const std::string body = statements(*op.getBody(), indent + "  ");
+    std::string body = statements(*op.getBody(), indent + "  ");
     const mlir::OperandRange yields = op.getBody()->getTerminator()->getOperands();
-    return formatv("scan({0}, {1}, [&](const Tensors&{2}, const Tensors& now{3}) {{\n{4}{5}  return "
-                   "Step{{{6}, {7}}; }{8})",
+    body += indent + "  return Step{" + of(yields.take_front(carried)) + ", " +
+            of(yields.drop_front(carried)) + "};";
+    return formatv("scan({0}, {1}, [&](const Tensors&{2}, const Tensors&{3}) {{\n{4} }{5})",
                    of(op.getInputs().take_front(carried)), of(op.getInputs().drop_front(carried)),
-                   carried == 0 ? "" : " old" + std::to_string(number), number, body, indent,
-                   of(yields.take_front(carried)), of(yields.drop_front(carried)),
+                   name_if_used(formatv("old{0}", number), "[", body),
+                   name_if_used(formatv("now{0}", number), "[", body), body,
                    op.getReverse() ? ", Direction::backward" : "");
   }
 
@@ -247,11 +254,15 @@ std::string spelled(const RandomGraph& graph) {
   const mlir::OwningOpRef<mlir::ModuleOp> module = fhc::parse_model(Instance(graph.source).text, *context);
   fhc::EntryOp entry = *module.get().getOps<fhc::EntryOp>().begin();
 
+  for (fhc::PinOp name : fhc::names_in(entry)) name.erase();
+  const std::string body = Speller(graph).statements(*entry.getBody(), "  ");
+
   std::string out;
   const auto symbols = fhc::symbols_under(entry);
   for (const Symbol& symbol : symbols)
     out += formatv("const Dim {0} = up_to(\"{0}\", {1}, {2});\n", symbol.name.view(), symbol.max, symbol.min);
-  out += "{\"NAME\", {" + llvm::join(graph.input_spellings, ", ") + "}, [=](const Net& n";
+  out += "{\"NAME\", {" + llvm::join(graph.input_spellings, ", ") + "}, [=](const Net&" +
+         name_if_used("n", ".", body);
   for (size_t i = 0; i < graph.input_spellings.size(); ++i) out += formatv(", Tensor x{0}", i);
   const std::string calls = listed(graph.source.options.calls, [&](const Sizes& sizes) {
     return "Sizes" + listed(symbols, [&](const Symbol& symbol) {
@@ -259,8 +270,7 @@ std::string spelled(const RandomGraph& graph) {
                  .str();
            });
   });
-  return out + ") {\n" + Speller(graph).statements(*entry.getBody(), "  ") + " }, {.calls = " + calls +
-         "}},\n";
+  return out + ") {\n" + body + " }, {.calls = " + calls + "}},\n";
 }
 
 } // namespace fh::test
