@@ -149,7 +149,7 @@ Tensor quantized(Draft& draft, Tensor x) {
   // Values of the widest formats reach the hundreds.
   const double scale = format.values > Format::unit ? 0x1p-4 : 1;
   switch (draft.below(8)) {
-  case 6: return matmul(draft.with_fixed_extent(x, -1), matrix(x.extent(-1).max())) * scale;
+  case 6: x = draft.with_fixed_extent(x, -1); return matmul(x, matrix(x.extent(-1).value())) * scale;
   case 7: {
     const Tensor table = matrix(1 + draft.below(40));
     const Tensor rows = gather(table, draft.indices(rows_of(x), table.extent(0))) * scale;
