@@ -19,6 +19,8 @@ Cases found_cases() {
        return contract(cumsum(cumsum(cumsum(h, 0), 2), 0), dequantize(second, formats::q8_0(), 64)); }},
     {"found: integers clamped from zero, which is one instruction on Hopper", {{i32, {37}}, {i32, {37}}},
      [](Tensor a, Tensor b) { return Tensors{maximum(maximum(a, b), 0), maximum(minimum(a, b), 0)}; }},
+    {"found: a convolution in Winograd's form within a scan", {{f32, {2, 1, 6, 6, 64}}}, [](const Net& n, Tensor frames) {
+       return scan({}, {frames}, [&](const Tensors&, const Tensors& now) { return Step{{}, {nn::conv2d(n, now[0], 64, {3, 1, 1})}}; }).outputs; }},
   };
 }
 // clang-format on
