@@ -144,8 +144,10 @@ void rewrite(ContractOp op, ParameterOp filters) {
   OpBuilder builder(op);
   GraphBuilder graph(builder, op.getLoc());
   const fh::Type& plain = type_of(filters.getType());
+  // Only an entry has reads, and the convolution may lie in a loop.
+  OpBuilder outermost = OpBuilder::atBlockBegin(op->getParentOfType<EntryOp>().getBody());
   const Value panels =
-      ReadOp::create(builder, op.getLoc(), filters.getStoredType(), filters.getSymName(), PlaceAttr());
+      ReadOp::create(outermost, op.getLoc(), filters.getStoredType(), filters.getSymName(), PlaceAttr());
   const Value right = graph.create<UnpackOp>({plain.dtype, {16 * plain.shape[0], plain.shape[1]}}, panels);
   const Value left = factors_of_image(graph, image_of(op));
   const Value products = graph.contract(left, graph.reshape(right, {4, 4, plain.shape[0], plain.shape[1]}));
