@@ -8,6 +8,9 @@ namespace fh::detail {
 
 /// Opens a body with arguments of the given types, and returns them.
 constexpr Tensors open_body(Graph& graph, const List<Type>& types) {
+  constexpr int max_depth = 32; // the compiler recurses into bodies
+  require(std::ranges::count(graph.bodies, false, &Body::is_closed) < max_depth,
+          "scans and gradients' rules are nested more than ", max_depth, " deep");
   graph.bodies.push_back({});
   Tensors arguments;
   for (const Type& type : types) {

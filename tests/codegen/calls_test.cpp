@@ -45,6 +45,22 @@ TEST_CASE("sizes within their bounds are refused if together they overrun a cach
   CHECK_THROWS_WITH(loaded.session.call("main", {{"T", 4}, {"past", 7}}, inputs), contains("refused"));
 }
 
+TEST_CASE("a write between the buffers of the arena is seen") {
+  const bool was_set = std::getenv("FHC_GUARD_ARENA") != nullptr;
+  setenv("FHC_GUARD_ARENA", "1", 1);
+  Loaded loaded({"", {{f32, {3, 5}}}, [](Tensor x) { return cumsum(cumsum(x, 0), 1); }});
+  if (!was_set) unsetenv("FHC_GUARD_ARENA");
+  const Arrays& inputs = loaded.instance.calls[0].inputs;
+  CHECK_NOTHROW(loaded.session.call("main", {}, inputs));
+
+  // The first buffer follows a zone of 256 bytes. To a zone that is one byte longer, its kernel strays.
+  fh_model widened = *loaded.model;
+  const fh_setting zone{widened.options[0].name, "0 257"};
+  widened.options = &zone, widened.option_count = 1;
+  GuardedSession session(widened, {}, 1, Placement::at_end);
+  CHECK_THROWS_WITH(session.call("main", {}, inputs), contains("between the buffers"));
+}
+
 TEST_CASE("every thread flushes denormals and rounds to nearest, and the caller keeps its own mode") {
   const Input input = cycling({f32, {3, 100'000}}, {1e-40, 1e-20, 1 + 0x1p-23});
   Loaded loaded({"", {input}, [](Tensor x) { return x * x * 0x1p30; }}, GENERATE(1, 3));

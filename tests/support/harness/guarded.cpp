@@ -11,8 +11,6 @@
 namespace fh::test {
 namespace {
 
-constexpr std::byte pattern{0xFF};
-
 void protect(std::span<std::byte> pages, int allowed) {
   if (mprotect(pages.data(), pages.size(), allowed) != 0)
     throw std::system_error(errno, std::generic_category(), "mprotect");

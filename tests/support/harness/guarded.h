@@ -14,6 +14,8 @@ enum class Placement : uint8_t { at_end, at_start, misaligned };
 /// too, which reads as NaN in every float type.
 class Guarded {
 public:
+  static constexpr std::byte pattern{0xFF};
+
   Guarded(size_t size, Placement placement, size_t alignment = 1);
   Guarded(std::span<const std::byte> contents, Placement placement, size_t alignment = 1);
 

@@ -1,6 +1,7 @@
 #include "tests/support/harness/guarded_session.h"
 
 #include "runtime/host/session.h"
+#include "tests/support/harness/arena_zones.h"
 
 namespace fh::test {
 
@@ -70,6 +71,8 @@ std::vector<std::vector<std::byte>> GuardedSession::run(const fh_entry& entry,
 
   require(state_.slack_is_intact() && arena_.slack_is_intact() && scratch_.slack_is_intact(),
           "the code wrote outside the state, the arena or the scratch");
+  require(zones_are_intact(*context_.model, arena_.bytes(), Guarded::pattern),
+          "the code wrote between the buffers of the arena");
   std::vector<std::vector<std::byte>> outputs;
   for (const Guarded& output : out) {
     require(output.slack_is_intact(), "the code wrote outside output ", outputs.size());

@@ -4,6 +4,7 @@
 #include "compiler/driver/pipeline.h"
 #include "runtime/core/device_model.h"
 #include "runtime/io/atomic_file.h"
+#include "tests/support/harness/arena_zones.h"
 #include "tests/support/harness/foreign.h"
 #include "tests/support/harness/qemu.h"
 
@@ -34,6 +35,7 @@ std::unique_ptr<llvm::Module> compile(const std::string& text, const fhc::Target
   const std::unique_ptr<mlir::MLIRContext> context = fhc::make_context();
   const mlir::OwningOpRef<mlir::ModuleOp> model = fhc::parse_model(text, *context);
   fhc::lower(*model, layout);
+  if (!target.gpu && std::getenv("FHC_GUARD_ARENA") != nullptr) add_arena_zones(*model);
   return fhc::compile(*model, target, "", llvm_context);
 }
 
