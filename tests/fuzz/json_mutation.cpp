@@ -52,7 +52,8 @@ uint64_t lay_out_tensors(json& header) {
     const std::string type = tensor.at("dtype");
     uint64_t bits = type.size() > 1 ? std::strtoull(&type[type[0] == 'B' ? 2 : 1], nullptr, 10) : 0;
     if (bits == 0) bits = 8;
-    for (const json& extent : tensor.at("shape")) bits *= extent.get<uint64_t>();
+    for (const json& extent : tensor.at("shape"))
+      if (extent.is_number_unsigned()) bits *= extent.get<uint64_t>();
     tensor["data_offsets"] = {end, end + (bits / 8)};
     end += bits / 8;
   }
