@@ -174,6 +174,7 @@ TEST_CASE("recompute gives the same gradients in less memory") {
   const Instance plain = deep(false), frugal = deep(true);
   const std::shared_ptr<const fh_model> model = compile_and_load(frugal.text, "native");
   CHECK(first_mismatch(run(*model, frugal), expected_results(plain), plain, Match::together).empty());
+  if (std::getenv("FHC_GUARD_ARENA") != nullptr) return; // then no two buffers share room
   CHECK(2 * model->arena_bytes < compile_and_load(plain.text, "native")->arena_bytes);
 }
 
