@@ -14,6 +14,9 @@ struct Lives {
   SmallVector<fh_range> dying;
 };
 
+/// An empty tensor may lie where another one has died.
+bool has_life(Value tensor) { return type_of(tensor).max_bytes() > 0; }
+
 /// What a stage writes is a new buffer, unless the stage is given it or an enclosing loop carries it.
 std::vector<Lives> lives_in(mlir::Block& block, ArrayRef<Program::LaunchedStage> stages) {
   std::vector<Lives> lives(stages.size());
@@ -21,16 +24,14 @@ std::vector<Lives> lives_in(mlir::Block& block, ArrayRef<Program::LaunchedStage>
   for (const auto [stage, own] : llvm::zip_equal(stages, lives)) {
     llvm::DenseSet<PlaceAttr> seen(llvm::from_range, llvm::map_range(block.getArguments(), place_of));
     for (Operation* step : steps_in(stage.jobs)) {
-      for (const Value operand : step->getOperands()) {
-        // An empty tensor has no life of its own, and may lie where another one has died.
-        if (type_of(operand).max_bytes() == 0) continue;
+      for (const Value operand : llvm::make_filter_range(step->getOperands(), has_life)) {
         seen.insert(place_of(operand));
         if (auto* known = live.find(place_of(operand)); known != live.end()) known->second.second = &own;
       }
-      for (const Value result : step->getResults()) {
+      for (const Value result : llvm::make_filter_range(step->getResults(), has_life)) {
         const PlaceAttr place = place_of(result);
         const fh_range range{place.getAt(), type_of(result).max_bytes()};
-        if (place.getSpace() != "arena" || range.bytes == 0 || !seen.insert(place).second) continue;
+        if (place.getSpace() != "arena" || !seen.insert(place).second) continue;
         if (const auto [old_range, last_use] = live.lookup(place); last_use != nullptr)
           last_use->dying.push_back(old_range);
         live[place] = {range, &own};

@@ -85,7 +85,7 @@ Tensor noisy(Draft& draft, Tensor x) {
   return x + Draft::as(numbers, x.dtype());
 }
 
-Tensor fresh(Draft& draft, Tensor) {
+Tensor fresh(Draft& draft, Tensor /*unused*/) {
   const DType dtype = draft.one_in(2) ? draft.any_dtype() : draft.usual_float;
   return draft.input({dtype, draft.shape(draft.below(5))});
 }

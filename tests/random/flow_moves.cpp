@@ -13,6 +13,13 @@ bool is_computed_from(const Tensor& x, const Tensors& sources) {
   return std::ranges::any_of(sources, [&](const Tensor& source) { return is_ancestor[source.id()]; });
 }
 
+/// What follows `old`, which is one of `carry`. No way lets it explode.
+Tensor tamed(Draft& draft, const Tensor& next, const Tensor& old, const Tensors& carry) {
+  if (!is_float(next.dtype()) || next.graph().nodes[next.id()].op == "argument") return next;
+  if (!is_computed_from(next, carry) && draft.one_in(2)) return old + next;
+  return draft.one_in(3) ? old + (tanh(next) * 0.125) : tanh(next * 0.5);
+}
+
 Tensor scanned(Draft& draft, Tensor x) {
   x = draft.with_rank(x, 1);
   if (const int64_t axis = draft.below(x.rank()); draft.one_in(3)) x = swap_axes(x, 0, axis);
@@ -34,16 +41,8 @@ Tensor scanned(Draft& draft, Tensor x) {
       arguments.push_back(carry[0] + now[0]);
     const Tensors values = draft.play_inner(arguments, draft.below(4));
     Step step;
-    for (const Tensor& old : carry) {
-      const Tensor next = draft.fitted(recent_of(draft, values), old.type());
-      // No way lets the carry explode.
-      if (!is_float(next.dtype()) || next.graph().nodes[next.id()].op == "argument")
-        step.carry.push_back(next);
-      else if (!is_computed_from(next, carry) && draft.one_in(2))
-        step.carry.push_back(old + next);
-      else
-        step.carry.push_back(draft.one_in(3) ? old + (tanh(next) * 0.125) : tanh(next * 0.5));
-    }
+    for (const Tensor& old : carry)
+      step.carry.push_back(tamed(draft, draft.fitted(recent_of(draft, values), old.type()), old, carry));
     if (carry.empty() || !draft.one_in(4)) step.outputs.push_back(recent_of(draft, values));
     return step;
   };

@@ -45,6 +45,12 @@ int64_t terms_of(mlir::Operation* op) {
   return 0;
 }
 
+/// Of an element that no run moves.
+double least_leeway(Number want, DType dtype) {
+  if (!is_float(dtype) || !std::isfinite(want.real)) return 0;
+  return 2 * ((last_place(dtype) * std::abs(want.real)) + (dtype == f64 ? DBL_MIN : FLT_MIN));
+}
+
 /// Infinite if the two are not both finite, unless they are the same.
 double distance_between(Number a, Number b, DType dtype) {
   if (!is_float(dtype)) return a.integer == b.integer ? 0 : infinity;
@@ -181,10 +187,7 @@ std::string Leeway::mismatch(const std::vector<RawOutputs>& results) {
       for (int64_t i = 0; i < wanted.size(); ++i) {
         const Number got = actual.elements[i];
         const Number want = wanted.elements[i];
-        const double least =
-            is_float(dtype) && std::isfinite(want.real)
-                ? 2 * ((last_place(dtype) * std::abs(want.real)) + (dtype == f64 ? DBL_MIN : FLT_MIN))
-                : 0;
+        const double least = least_leeway(want, dtype);
         const auto is_outside = [&] {
           return distance_between(got, want, dtype) > least + (margin * moved[i]);
         };

@@ -67,7 +67,7 @@ Tensor Draft::with_rank(Tensor x, int64_t least, int64_t most) {
 }
 
 Tensor Draft::resized(const Tensor& x, int64_t axis, const Dim& length) {
-  const Dim have = x.extent(axis);
+  const Dim& have = x.extent(axis);
   if (have == length) return x;
   if (have == 1) return broadcast(x, x.type().with_extent(axis, length).shape);
   if ((have - length).min() >= 0) {

@@ -42,7 +42,8 @@ TEST_CASE("random graphs reach every op, type, rank and format, and what the pas
     fhc::lower(*model, *fhc::find_target("x86-64-v3"));
     model.get()->walk(strike_off);
   }
-  CHECK(missing == std::set<std::string>());
+  CAPTURE(missing);
+  CHECK(missing.empty());
 }
 
 TEST_CASE("the leeway admits the right results, and seldom one element that is off by a thousandth") {

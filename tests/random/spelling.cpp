@@ -131,7 +131,7 @@ private:
     if (known.format.empty())
       return formatv("n.parameter(\"{0}\", {1}, {2}, {3})", name, word(type.shape), uniform,
                      word(type.dtype));
-    return formatv("(n.model.settings().set_stored_type(\"{0}\", \"{1}\"), n.parameter(\"{0}\", {2}, {3}))",
+    return formatv(R"x((n.model.settings().set_stored_type("{0}", "{1}"), n.parameter("{0}", {2}, {3})))x",
                    name, declared.settings.stored_type(known.name)->view(),
                    word(llvm::ArrayRef(known.shape.begin(), known.shape.end())), uniform);
   }

@@ -169,7 +169,7 @@ Tensor attended(Draft& draft, Tensor x) {
   const int64_t depth =
       draft.one_in(3) ? draft.one_of({8, 16, 32, 64}) : std::clamp<int64_t>(x.extent(-1).max(), 1, 130);
   x = draft.fitted(x, {x.dtype(), joined(batch, {queries, heads, depth})});
-  const int64_t sharing = draft.one_of<int64_t>({1, 2, 3, heads});
+  const auto sharing = draft.one_of<int64_t>({1, 2, 3, heads});
   const int64_t groups = heads % sharing == 0 ? heads / sharing : heads;
   const int64_t width = draft.one_in(4) ? 1 + draft.below(40) : depth;
 
