@@ -5,8 +5,12 @@
 #include "tests/fuzz/target.h"
 
 alignas(FH_ALIGNMENT) static const int64_t embedded = 0;
-const fh_model fh_compiled_model{
-    .abi_version = FH_ABI_VERSION, .cpu_features = "", .signature = 7, .weight_bytes = 8, .state_bytes = 8};
+const fh_model fh_compiled_model{.abi_version = FH_ABI_VERSION,
+                                 .cpu_features = "",
+                                 .checkpoint = "",
+                                 .signature = 7,
+                                 .weight_bytes = 8,
+                                 .state_bytes = 8};
 const fh_library fh_compiled_library{
     .state_signature = 7, .context_bytes = 1024, .arena_bytes = 1024, .embedded_weights = &embedded};
 
