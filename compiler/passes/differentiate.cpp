@@ -2,7 +2,6 @@
 #include "compiler/ir/names.h"
 #include "compiler/passes/gradients/backward.h"
 #include "compiler/passes/passes.h"
-#include "fh/graph.h"
 
 namespace fhc {
 namespace {
@@ -40,9 +39,9 @@ void decompose_where_a_mask_learns(GradOp request) {
 
 llvm::LogicalResult answer(GradOp request) {
   // Each gradient of a gradient multiplies the ops, which the DSL's own count does not see.
-  if (std::ssize(ops_before(request)) > fh::Graph::max_nodes)
-    return request.emitError("with its earlier gradients, the model has over ")
-           << fh::Graph::max_nodes << " ops";
+  constexpr int64_t max_ops = 1'000'000;
+  if (std::ssize(ops_before(request)) > max_ops)
+    return request.emitError("with its earlier gradients, the model has over ") << max_ops << " ops";
   decompose_where_a_mask_learns(request);
   OpBuilder builder(request);
   Backward pass(builder, ops_before(request), request.getVariables());
