@@ -45,6 +45,7 @@ void add_arena_zones(mlir::ModuleOp model) {
 }
 
 bool zones_are_intact(const fh_model& model, std::span<const std::byte> arena, std::byte pattern) {
+  if (arena.empty()) return true; // a model that launches nothing
   return llvm::all_of(std::span(model.options, model.option_count), [&](const fh_setting& option) {
     if (option.name != zone_option) return true;
     const auto [offset, length] = llvm::StringRef(option.value).split(' ');
