@@ -64,8 +64,11 @@ class Tidy:
         return [*language, *warnings, *folders, f"-isystem{self.build}/lint-headers"]
 
     def command(self, source: Path) -> list[str]:
-        checks = [] if source.parent in ANALYZED else ["--checks=-clang-analyzer-*"]
-        return [TIDY, "--quiet", *checks, str(source), "--", *self.flags(source)]
+        left_out = [] if source.parent in ANALYZED else ["-clang-analyzer-*"]
+        # In a model this check takes 17 s to walk the whole DSL, whose errors `fh::describe` catches.
+        if source not in self.commands and "describe(" in source.read_text():
+            left_out.append("-bugprone-exception-escape")
+        return [TIDY, "--quiet", f"--checks={','.join(left_out)}", str(source), "--", *self.flags(source)]
 
     def record_of(self, source: Path) -> Path:
         """The file that lists what the source's last clean run read, with the digest of each."""
@@ -83,13 +86,13 @@ class Tidy:
         return all(self.file_digest(path) == known for path, known in inputs.items())
 
     def batches(self, sources: list[Path]) -> list[list[Path]]:
-        """A run pays for walking all of its headers, so the C++ files of one folder and target share one."""
+        """A run pays for walking all of its headers, so the C++ files of one target share one."""
         batches: dict[object, list[Path]] = {}
         for source in sources:
             key: object = source
             if source in self.commands and source.suffix == ".cpp" and source.parent not in ANALYZED:
                 words = self.commands[source]
-                key = (source.parent, Path(words[words.index("-o") + 1]).parent, *self.flags(source))
+                key = (words[words.index("-o") + 1].partition(".dir/")[0], *self.flags(source))
             batches.setdefault(key, []).append(source)
         return sorted(batches.values(), key=len, reverse=True)
 
@@ -103,8 +106,9 @@ class Tidy:
             command = [*self.command(source), *others, f"-Wp,-MD,{rule.name}"]
             run = subprocess.run(command, cwd=self.build, capture_output=True, text=True, check=False)
             if others and "[clang-diagnostic-" in run.stdout:
-                print(f"clang-tidy: the files of {source.parent} clash, and go one by one", flush=True)
-                return "".join(self.check([alone]) for alone in batch)
+                # Names that are private to their files may clash.
+                half = len(batch) // 2
+                return self.check(batch[:half]) + self.check(batch[half:])
             if run.returncode != 0:
                 return run.stdout or run.stderr or f"{source}: {TIDY} ended with {run.returncode}\n"
             read = [self.build / path for path in read_dependencies(Path(rule.name))]

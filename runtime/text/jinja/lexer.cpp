@@ -10,8 +10,6 @@
 namespace fh::text::jinja {
 namespace {
 
-using Kind = Token::Kind;
-
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_name_part(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || is_digit(c);
@@ -28,17 +26,17 @@ public:
       if (accept("{#"))
         skip_comment();
       else if (accept("{%"))
-        read_tag(Kind::statement_begin, "%}");
+        read_tag(Token::Kind::statement_begin, "%}");
       else if (accept("{{"))
-        read_tag(Kind::output_begin, "}}");
+        read_tag(Token::Kind::output_begin, "}}");
     }
-    emit(Kind::end, "");
+    emit(Token::Kind::end, "");
     return std::move(tokens_);
   }
 
 private:
   char peek(std::size_t ahead = 0) const { return ahead < rest_.size() ? rest_[ahead] : '\0'; }
-  void emit(Kind kind, std::string_view text) { tokens_.push_back({kind, std::string(text), line_}); }
+  void emit(Token::Kind kind, std::string_view text) { tokens_.push_back({kind, std::string(text), line_}); }
 
   std::string_view take(std::size_t length) {
     const std::string_view taken = rest_.substr(0, length);
@@ -68,7 +66,7 @@ private:
       if ((last_line > 0 || at_line_start_) && trim_start(text.substr(last_line), is_python_space).empty())
         text = text.substr(0, last_line);
     }
-    if (!text.empty()) emit(Kind::text, text);
+    if (!text.empty()) emit(Token::Kind::text, text);
     take(length);
   }
 
@@ -89,9 +87,9 @@ private:
     trim_after_tag(control, true);
   }
 
-  void read_tag(Kind begin, std::string_view closer) {
+  void read_tag(Token::Kind begin, std::string_view closer) {
     const int first_line = line_;
-    const bool is_block = begin == Kind::statement_begin;
+    const bool is_block = begin == Token::Kind::statement_begin;
     emit(begin, is_block ? "{%" : "{{");
     if (is_among(peek(), "-+")) take(1);
     for (int open_braces = 0;;) {
@@ -101,7 +99,7 @@ private:
       const char first = peek();
       const std::size_t control_length = is_among(first, is_block ? "-+" : "-") ? 1 : 0;
       if (open_braces == 0 && rest_.substr(control_length).starts_with(closer)) {
-        emit(Kind::tag_end, closer);
+        emit(Token::Kind::tag_end, closer);
         take(control_length + closer.size());
         trim_after_tag(first, is_block);
         return;
@@ -121,11 +119,11 @@ private:
       while (is_name_part(peek(length)) ||
              (is_digit(first) && peek(length) == '.' && is_digit(peek(length + 1))))
         ++length;
-      emit(is_digit(first) ? Kind::number : Kind::name, take(length));
+      emit(is_digit(first) ? Token::Kind::number : Token::Kind::name, take(length));
     } else if ((is_among(first, "=!<>") && peek(1) == '=') || (is_among(first, "/*") && peek(1) == first)) {
-      emit(Kind::symbol, take(2));
+      emit(Token::Kind::symbol, take(2));
     } else if (is_among(first, "+-*/%~[](){}<>=.:|,")) {
-      emit(Kind::symbol, take(1));
+      emit(Token::Kind::symbol, take(1));
     } else {
       throw Fault(line_, "unexpected character '" +
                              std::string(rest_.substr(0, first_character(rest_).length)) + "'");
@@ -143,7 +141,7 @@ private:
       else
         value += take(1);
     }
-    tokens_.push_back({Kind::string, std::move(value), first_line});
+    tokens_.push_back({Token::Kind::string, std::move(value), first_line});
   }
 
   // Python's escapes. As there, an unknown one keeps its backslash.

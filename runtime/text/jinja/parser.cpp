@@ -7,8 +7,6 @@
 namespace fh::text::jinja {
 namespace {
 
-using Kind = Statement::Kind;
-
 constexpr std::array<std::string_view, 8> unsupported_blocks{"macro", "call", "filter",     "with",
                                                              "block", "raw",  "autoescape", "generation"};
 
@@ -32,9 +30,9 @@ private:
         const Token& token = tokens_.peek();
         tokens_.take();
         if (token.kind == Token::Kind::text)
-          body.push_back({Kind::text, token.line, token.text});
+          body.push_back({Statement::Kind::text, token.line, token.text});
         else if (token.kind == Token::Kind::output_begin)
-          body.push_back(with_expression({Kind::output, token.line}));
+          body.push_back(with_expression({Statement::Kind::output, token.line}));
         else if (tokens_.at("elif") || tokens_.at("else") || tokens_.peek().text.starts_with("end"))
           break;
         else
@@ -52,11 +50,11 @@ private:
     if (tag == "set") return assignment(line);
     skip_tag();
     if (std::ranges::count(unsupported_blocks, tag) != 0) skip_block("end" + tag);
-    return {Kind::unsupported, line, "the tag '" + tag + "'"};
+    return {Statement::Kind::unsupported, line, "the tag '" + tag + "'"};
   }
 
   Statement choice(int line) {
-    Statement result{Kind::choice, line};
+    Statement result{Statement::Kind::choice, line};
     do {
       result = with_expression(std::move(result));
       result.blocks.push_back(block());
@@ -70,7 +68,7 @@ private:
   }
 
   Statement loop(int line) {
-    Statement result{Kind::loop, line, tokens_.expect(Token::Kind::name, "the loop's variable")};
+    Statement result{Statement::Kind::loop, line, tokens_.expect(Token::Kind::name, "the loop's variable")};
     std::string refused;
     while (tokens_.accept(",")) {
       refused = "a loop with several variables";
@@ -87,17 +85,18 @@ private:
       block();
     }
     close("endfor");
-    if (!refused.empty()) return {Kind::unsupported, line, refused};
+    if (!refused.empty()) return {Statement::Kind::unsupported, line, refused};
     return result;
   }
 
   Statement assignment(int line) {
     const std::string& variable = tokens_.expect(Token::Kind::name, "a variable");
-    if (tokens_.accept("=")) return with_expression({Kind::assignment, line, variable});
+    if (tokens_.accept("=")) return with_expression({Statement::Kind::assignment, line, variable});
     const bool is_block = tokens_.at(Token::Kind::tag_end) || tokens_.at("|");
     skip_tag();
     if (is_block) skip_block("endset");
-    return {Kind::unsupported, line, is_block ? "a 'set' block" : "'set' of anything but one variable"};
+    return {Statement::Kind::unsupported, line,
+            is_block ? "a 'set' block" : "'set' of anything but one variable"};
   }
 
   Statement with_expression(Statement statement) {
