@@ -24,15 +24,6 @@ Number constant(mlir::Attribute value, DType dtype) {
   return {.integer = wrapped(cast<mlir::IntegerAttr>(value).getInt(), dtype)};
 }
 
-void map(Array& out, Operands in, Function function) {
-  for (int64_t i = 0; i < out.size(); ++i) {
-    const Number first = in.front()->elements[i];
-    out.elements[i] = function == Function::select
-                          ? in[first.integer != 0 ? 1 : 2]->elements[i]
-                          : apply(function, in[0]->dtype, first, in.back()->elements[i]);
-  }
-}
-
 class Evaluator {
 public:
   Evaluator(ModuleOp module, const Call& call, Observer observe)
@@ -127,10 +118,7 @@ private:
           for (int64_t i = 0; i < out.size(); ++i) out.elements[i].integer = i;
         })
         .Case([&](MapOp op) { map(out, in, op.getFunction()); })
-        .Case([&](ConvertOp) {
-          for (int64_t i = 0; i < out.size(); ++i)
-            out.elements[i] = convert(in[0]->elements[i], in[0]->dtype, out.dtype);
-        })
+        .Case([&](ConvertOp) { convert(out, *in[0]); })
         .Case([&](BroadcastOp) { broadcast(out, *in[0]); })
         .Case<ReshapeOp, PinOp, StopGradientOp, RecomputeOp, CustomGradientOp>(
             [&](auto) { out.elements = in[0]->elements; })

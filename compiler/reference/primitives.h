@@ -12,6 +12,11 @@ namespace fhc::reference {
 
 using Operands = std::span<const Array* const>;
 
+// scalar.cpp
+
+void map(Array& out, Operands in, fh::Function function);
+void convert(Array& out, const Array& in);
+
 // movement.cpp
 
 void broadcast(Array& out, const Array& in);

@@ -1,5 +1,7 @@
 #include "compiler/reference/scalar.h"
 
+#include "compiler/reference/primitives.h"
+
 #include <cmath>
 
 namespace fhc::reference {
@@ -89,6 +91,19 @@ Number convert(Number x, DType from, DType to) {
   if (std::isnan(exact)) return {.integer = 0};
   return {.integer =
               static_cast<int64_t>(std::clamp<long double>(exact, lowest(to).integer, highest(to).integer))};
+}
+
+void map(Array& out, Operands in, Function function) {
+  for (int64_t i = 0; i < out.size(); ++i) {
+    const Number first = in.front()->elements[i];
+    out.elements[i] = function == Function::select
+                          ? in[first.integer != 0 ? 1 : 2]->elements[i]
+                          : apply(function, in[0]->dtype, first, in.back()->elements[i]);
+  }
+}
+
+void convert(Array& out, const Array& in) {
+  for (int64_t i = 0; i < out.size(); ++i) out.elements[i] = convert(in.elements[i], in.dtype, out.dtype);
 }
 
 Number lowest(DType dtype) {
