@@ -39,7 +39,7 @@ void decompose_where_a_mask_learns(GradOp request) {
 
 llvm::LogicalResult answer(GradOp request) {
   // Each gradient of a gradient multiplies the ops, which the DSL's own count does not see.
-  constexpr int64_t max_ops = 1'000'000;
+  using fh::rules::max_ops;
   if (std::ssize(ops_before(request)) > max_ops)
     return request.emitError("with its earlier gradients, the model has over ") << max_ops << " ops";
   decompose_where_a_mask_learns(request);

@@ -40,8 +40,6 @@ struct NodeName {
 };
 
 struct Graph {
-  static constexpr int64_t max_nodes = 1'000'000;
-
   constexpr Graph() = default;
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
@@ -123,7 +121,7 @@ constexpr void require_usable(const Graph& graph, const Tensor& value, std::stri
 constexpr Tensor add_node(Graph& graph, std::string_view op, const Type& type,
                           const List<Tensor>& operands = {}, const Text& attributes = {},
                           const Text& subject = {}) {
-  require(std::ssize(graph.nodes) < Graph::max_nodes, "the model has over ", Graph::max_nodes, " ops");
+  require(std::ssize(graph.nodes) < rules::max_ops, "the model has over ", rules::max_ops, " ops");
   // The limits are beyond the small sizes of a static_assert, whose steps are scarce.
   if (!std::is_constant_evaluated()) rules::require_within_limits(type);
   Node node{op, subject, {}, attributes, nullptr, graph.site.value_or(Site())};

@@ -6,6 +6,7 @@
 
 namespace fh::rules {
 
+inline constexpr int64_t max_ops = 1'000'000;
 inline constexpr int64_t max_rank = 8;
 inline constexpr int64_t max_tensor_bytes = int64_t{1} << 40;
 /// Positions along an axis are i32 wherever they are data: iota, gather, top-k.
