@@ -12,6 +12,7 @@ target_compile_options(fhc_mlir INTERFACE -O0 -UNDEBUG)
 # A library whose sources include MLIR. All of them share one precompiled header.
 function(fhc_add_mlir_library name)
   fhc_add_library(${name} ${ARGN})
+  fhc_compile_in_groups(${name})
   target_link_libraries(${name} PUBLIC fhc_mlir)
   if(name STREQUAL "fhc_ir")
     target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/compiler/ir/precompiled.h)

@@ -34,14 +34,22 @@ def read_dependencies(rule: Path) -> list[str]:
     return [re.sub(r"\\(.)", r"\1", word) for word in words]
 
 
+def sources_of(compiled: Path) -> list[Path]:
+    """CMake compiles a group of sources through a file that includes them."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', compiled.read_text())]
+
+
 class Tidy:
     def __init__(self, build: Path, results: Path) -> None:
         self.build = build
         self.results = results
         self.version = subprocess.check_output([TIDY, "--version"], text=True)
         self.commands = {
-            Path(entry["file"]): shlex.split(entry["command"])
+            source: shlex.split(entry["command"])
             for entry in json.loads((build / "compile_commands.json").read_text())
+            for source in sources_of(Path(entry["file"]))
         }
         self.file_digest = cache(self.read_digest)
 

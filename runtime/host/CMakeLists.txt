@@ -7,6 +7,7 @@ find_package(CLI11 REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM sources ${session_sources} commands/main.cpp)
 fhc_add_library(fh_host ${sources})
+fhc_compile_in_groups(fh_host)
 target_link_libraries(fh_host PUBLIC fh_session fh_text fh_training PRIVATE CLI11::CLI11)
 
 # A generated program is its object file, which defines fh_compiled_model, linked with this.

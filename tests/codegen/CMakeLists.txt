@@ -4,6 +4,7 @@ fhc_add_library(fhc_test_cases
   cases/reductions.cpp cases/rows.cpp
   cases/samples.cpp cases/scans.cpp cases/state.cpp cases/tiles.cpp cases/views.cpp)
 target_compile_options(fhc_test_cases PRIVATE -O0)
+fhc_compile_in_groups(fhc_test_cases)
 target_link_libraries(fhc_test_cases PUBLIC fh_dsl INTERFACE $<LINK_ONLY:fhc_test_reference>)
 
 fhc_add_test(ops_test SOURCES ops_test.cpp LIBRARIES fhc_test_cases fhc_test_jit)
