@@ -82,6 +82,7 @@ public:
   /// There every buffer begins at a multiple of 16 bytes, and accesses say how they are aligned.
   bool is_for_gpu = false;
   bool is_for_arm = false;
+  bool is_for_avx512 = false;
 };
 
 /// Gives all operands one number of lanes, and numbers the element type of the last Val.

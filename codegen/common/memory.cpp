@@ -14,6 +14,13 @@ Value mask_of(Builder& code, const Lanes& lanes) {
       .value();
 }
 
+/// For AVX-512, LLVM 22 merges a narrowing of integers into their store. If it then sees that one lane is
+/// active, it stores that lane at its former width, over what follows.
+Value mask_for_storing(Builder& code, mlir::Type element, Val mask) {
+  if (!code.is_for_avx512 || !element.isInteger()) return mask.value();
+  return ne(pinned(cast_to<mlir::arith::ExtSIOp>(code.ops.getI32Type(), mask)), 0).value();
+}
+
 } // namespace
 
 Value Buffer::address(const Index& offset) const {
@@ -76,7 +83,8 @@ void Buffer::store(const Index& offset, Val value, const Lanes& lanes) const {
                           alignment(offset, lanes));
   } else if (offset.is_contiguous()) {
     LLVM::MaskedStoreOp::create(code.ops, code.location, bits, address(offset.first_lane()),
-                                lanes.mask.value(), alignment(offset, lanes));
+                                mask_for_storing(code, memory_type(code, dtype_), lanes.mask),
+                                alignment(offset, lanes));
   } else if (const std::optional<int64_t> spacing = spacing_for_scalars(offset, lanes)) {
     const Buffer first = from(offset.first_lane(), dtype_);
     for (int64_t lane = 0; lane < lanes.count; ++lane)

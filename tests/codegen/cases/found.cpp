@@ -21,6 +21,8 @@ Cases found_cases() {
      [](Tensor a, Tensor b) { return Tensors{maximum(maximum(a, b), 0), maximum(minimum(a, b), 0)}; }},
     {"found: a convolution in Winograd's form within a scan", {{f32, {2, 1, 6, 6, 64}}}, [](const Net& n, Tensor frames) {
        return scan({}, {frames}, [&](const Tensors&, const Tensors& now) { return Step{{}, {nn::conv2d(n, now[0], 64, {3, 1, 1})}}; }).outputs; }},
+    {"found: one number past whole vectors is stored narrow", {{f32, {17}}, {i64, {17}}, {i64, {25}}}, [](Tensor x, Tensor n, Tensor m) {
+       return Tensors{convert(x, bf16), convert(n, i8), convert(n, i32), convert(convert(m, f32), i8), convert(m, i32), x > 0}; }},
   };
 }
 // clang-format on
