@@ -25,7 +25,7 @@ LLVM::LLVMFuncOp define_function(Program& program, const std::string& name, cons
   ops.setInsertionPointToEnd(function.addEntryBlock(ops));
   Builder code(ops, location);
   code.is_for_arm = target.is_arm();
-  code.is_for_avx512 = target.vector_bytes == 64;
+  code.is_for_avx512 = StringRef(target.features).contains("avx512f");
   body(code);
   LLVM::ReturnOp::create(ops, location, mlir::ValueRange());
   return function;

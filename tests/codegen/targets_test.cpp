@@ -69,6 +69,15 @@ TEST_CASE("half a panel at a time, and two panels, of which there are an odd num
   check_named({"quantized: q8_0"}, {"x86-64/x86-64-v4+vnni"});
 }
 
+TEST_CASE("a masked store stays within its tensor where AVX-512 emulates another target") {
+  if (!fhc::cpu::runs_here(fhc::cpu::find_target("x86-64-v4").value_or(fhc::cpu::Target()))) {
+    WARN("SKIPPED: this machine lacks AVX-512");
+    return;
+  }
+  check_named({"found: one number past whole vectors is stored narrow"},
+              {"x86-64-v3+vnni on x86-64-v4", "x86-64-v4+vnni on x86-64-v4"});
+}
+
 TEST_CASE("every f16, and every tie between two, converts without instructions for that") {
   Input steps(f32, {2, 0x7C00, 4});
   steps.element = [](int64_t position, double) {

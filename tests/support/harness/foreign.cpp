@@ -5,6 +5,7 @@
 #include <llvm/IR/InstIterator.h>
 
 #include <stdexcept>
+#include <utility>
 
 namespace fh::test {
 namespace {
@@ -48,9 +49,14 @@ llvm::Value* shuffled(Emitter& emit, llvm::Value* table, llvm::Value* bytes) {
 }
 
 /// Null if the call can stay.
-llvm::Value* emulated(llvm::CallInst& call) {
+llvm::Value* emulated(llvm::CallInst& call, int64_t vector_bytes) {
   const auto operand = [&](unsigned number) { return call.getArgOperand(number); };
-  if (call.isInlineAsm()) return operand(0); // it is empty
+  // Inline assembly is an empty optimization barrier. It stays if a register can hold its operand, because
+  // one of them keeps LLVM from miscompiling masked stores.
+  if (call.isInlineAsm())
+    return std::cmp_greater(call.getType()->getPrimitiveSizeInBits().getFixedValue(), 8 * vector_bytes)
+               ? operand(0)
+               : nullptr;
   const llvm::StringRef name = call.getCalledOperand()->getName();
   if (!name.starts_with("llvm.x86.")) return nullptr;
   Emitter emit(&call);
@@ -65,11 +71,11 @@ llvm::Value* emulated(llvm::CallInst& call) {
 
 } // namespace
 
-void emulate_intrinsics(llvm::Module& module) {
+void emulate_intrinsics(llvm::Module& module, int64_t vector_bytes) {
   for (llvm::Function& function : module) {
     for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
       auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
-      if (llvm::Value* plain = call != nullptr ? emulated(*call) : nullptr) {
+      if (llvm::Value* plain = call != nullptr ? emulated(*call, vector_bytes) : nullptr) {
         call->replaceAllUsesWith(plain);
         call->eraseFromParent();
       }

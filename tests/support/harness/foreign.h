@@ -5,7 +5,8 @@
 
 namespace fh::test {
 
-/// Replaces each x86 intrinsic by plain LLVM instructions that do what the manual says it does.
-void emulate_intrinsics(llvm::Module& module);
+/// Replaces each x86 intrinsic by plain LLVM instructions that do what the manual says it does. The
+/// emulating machine's registers hold `vector_bytes`.
+void emulate_intrinsics(llvm::Module& module, int64_t vector_bytes);
 
 } // namespace fh::test

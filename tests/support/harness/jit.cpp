@@ -53,11 +53,13 @@ std::shared_ptr<const fh_model> load(llvm::Module& code, const cpu::Target& targ
   return fhc::load_code(code, target);
 }
 
+/// `emulator` names the instruction set that emulates the target. If it is empty, only a target that this
+/// machine cannot run is emulated, with the best set that it has.
 std::shared_ptr<const fh_model> load_here(const std::string& text, const fhc::Target& layout,
-                                          fhc::Target target) {
-  const bool is_foreign = !cpu::runs_here(target.host);
+                                          fhc::Target target, StringRef emulator) {
+  const bool is_foreign = !emulator.empty() || !cpu::runs_here(target.host);
+  const cpu::Target here = target_named(emulator.empty() ? "native" : emulator).host;
   if (is_foreign) {
-    const cpu::Target here = target_named("native").host;
     require(target.host.triple == here.triple, target.host.name,
             " needs a processor for qemu: TARGET@PROCESSOR");
     target.host.cpu = here.cpu;
@@ -65,7 +67,7 @@ std::shared_ptr<const fh_model> load_here(const std::string& text, const fhc::Ta
   }
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> code = compile(text, layout, target, context);
-  if (is_foreign) emulate_intrinsics(*code);
+  if (is_foreign) emulate_intrinsics(*code, here.vector_bytes);
   return load(*code, target.host);
 }
 
@@ -103,9 +105,10 @@ std::vector<std::string> runnable_targets() {
 std::shared_ptr<const fh_model> compile_and_load(const std::string& text, const std::string& target) {
   if (const auto [name, processor] = StringRef(target).split('@'); !processor.empty())
     return load_under_qemu(text, target_named(name), processor.str());
-  const auto [whole, part] = StringRef(target).split('/');
+  const auto [emulated, emulator] = StringRef(target).split(" on ");
+  const auto [whole, part] = emulated.split('/');
   std::shared_ptr<const fh_model> model =
-      load_here(text, target_named(whole), target_named(part.empty() ? whole : part));
+      load_here(text, target_named(whole), target_named(part.empty() ? whole : part), emulator);
   if (const char* folder = std::getenv("FHC_PTX_FOLDER"); folder != nullptr && model->device != nullptr) {
     const std::string_view ptx = model->device->ptx;
     std::filesystem::create_directories(folder);

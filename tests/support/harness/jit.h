@@ -19,7 +19,8 @@ inline constexpr const char* tf32_target = "cuda:sm_80+tf32";
 
 /// `text` is a module in the fh dialect. The code lasts as long as the result. Any PTX is also saved in
 /// $FHC_PTX_FOLDER. Beside the values of --target, "x86-64/x86-64-v4" stands for one instruction set of a
-/// target that has several, and "aarch64@cortex-a76" runs on that processor of qemu's. With
+/// target that has several, "aarch64@cortex-a76" runs on that processor of qemu's, and
+/// "x86-64-v3+vnni on x86-64-v4" is emulated as on a machine that has only the second. With
 /// $FHC_GUARD_ARENA, the buffers of a model for the CPU lie between guard zones.
 std::shared_ptr<const fh_model> compile_and_load(const std::string& text, const std::string& target);
 
