@@ -3,7 +3,6 @@
 #include "runtime/text/byte_spelling.h"
 #include "runtime/text/gguf_splitting.h"
 #include "runtime/text/gguf_vocabulary.h"
-#include "runtime/text/tokenizer_json.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -140,7 +139,10 @@ private:
       if (std::erase(end_roles, role) != 0) std::erase(ends, *id);
     }
     std::erase_if(ends, [&](text::TokenId id) { return id >= std::ssize(tokens_); });
-    for (size_t i = 0; i < std::min(ends.size(), end_roles.size()); ++i) set_id(end_roles[i], ends[i]);
+    if (ends.size() > end_roles.size())
+      std::erase_if(ends, [&](text::TokenId id) { return text::is_usual_end(tokens_[id]); });
+    if (ends.size() > end_roles.size()) fail("it has more end tokens than GGUF has keys for");
+    for (size_t i = 0; i < ends.size(); ++i) set_id(end_roles[i], ends[i]);
 
     if (description_.prompt_prefix.size() > 1) fail("it puts more than one token before a text");
     if (!description_.prompt_prefix.empty()) set_id("bos", description_.prompt_prefix.front());
@@ -160,8 +162,8 @@ io::GgufMetadata gguf_vocabulary_of(const TextFiles& files, int64_t token_count,
     const auto found = files.find(name);
     return found != files.end() ? std::optional<std::string_view>(found->second) : std::nullopt;
   };
-  if (const auto json = lookup("tokenizer.json"))
-    return VocabularyWriter(text::read_tokenizer_json(*json, "the tokenizer of " + origin))
+  if (lookup("tokenizer.json"))
+    return VocabularyWriter(text::describe_tokenizer(lookup, origin))
         .write(text::Codec::from_files(lookup, origin), token_count);
   // A run that began from a GGUF file carries that file's vocabulary.
   if (const auto gguf = lookup(io::gguf_vocabulary_file)) return io::parse_gguf_metadata(*gguf, origin);

@@ -13,6 +13,7 @@ fhc_add_library(fh_text
   sampler.cpp
   stream_decoder.cpp
   tokenizer.cpp
+  tokenizer_config.cpp
   tokenizer_json.cpp
   unicode.cpp
   word_splitter.cpp

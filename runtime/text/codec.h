@@ -16,12 +16,16 @@
 namespace fh::text {
 
 /// The files of a checkpoint that `Codec::from_files` asks for. One of the first two must exist.
-inline constexpr std::array<std::string_view, 6> checkpoint_text_files = {
-    "tokenizer.json",      "tokenizer.gguf",         "tokenizer_config.json",
-    "chat_template.jinja", "generation_config.json", "config.json"};
+inline constexpr std::array<std::string_view, 9> checkpoint_text_files = {
+    "tokenizer.json",          "tokenizer.gguf",         "tokenizer_config.json",
+    "chat_template.jinja",     "generation_config.json", "config.json",
+    "special_tokens_map.json", "added_tokens.json",      "chat_template.json"};
 
 /// The contents of the file with this name, if there is one. They must last until `from_files` returns.
 using FileLookup = std::function<std::optional<std::string_view>(std::string_view name)>;
+
+/// The tokenizer.json of a checkpoint, with what the files beside it add. `origin` is for messages.
+TokenizerDescription describe_tokenizer(const FileLookup& files, std::string_view origin);
 
 /// What a checkpoint says about its text, beside the tokenizer.
 struct Conventions {

@@ -4,6 +4,7 @@
 #include "runtime/text/codec.h"
 #include "runtime/text/gguf_vocabulary.h"
 #include "runtime/text/json.h"
+#include "runtime/text/tokenizer_config.h"
 #include "runtime/text/tokenizer_json.h"
 
 #include <utility>
@@ -22,58 +23,82 @@ std::vector<TokenId> token_ids(const Json& setting) {
   return ids;
 }
 
-ChatTemplate::NamedTokens named_tokens(const Json& tokenizer_config, const Json& model_config,
-                                       const Tokenizer& tokenizer) {
-  ChatTemplate::NamedTokens tokens;
-  for (const std::string name : {"bos_token", "eos_token", "unk_token", "pad_token", "sep_token"}) {
-    const Json setting = tokenizer_config[name];
-    if (!setting.is_null()) tokens[name] = (setting.is_object() ? setting["content"] : setting).string();
-  }
-  if (!tokenizer_config.is_null()) return tokens;
-  for (const std::string name : {"bos_token", "eos_token"}) {
-    const std::vector<TokenId> ids = token_ids(model_config[name + "_id"]);
-    if (!ids.empty()) tokens[name] = tokenizer.bytes(ids[0]);
-  }
-  return tokens;
-}
-
-/// `chat_template` holds one template, or a list of named ones.
+/// `chat_template` holds one template, or several by name, as a list or as an object.
 std::string default_template(const Json& setting) {
+  if (setting.is_object()) return setting["default"].string_or("");
   if (!setting.is_array()) return setting.string_or("");
   for (const Json& entry : setting.elements())
     if (entry["name"].string() == "default") return entry["template"].string();
   return {};
 }
 
-} // namespace
+class TextFiles {
+public:
+  TextFiles(const FileLookup& files, std::string_view origin) : files_(files), origin_(origin) {}
 
-Codec Codec::from_files(const FileLookup& files, std::string_view origin) {
-  const auto path = [&](std::string_view name) {
-    return std::string(origin).append(origin.empty() || origin.ends_with('/') ? "" : "/").append(name);
-  };
-  const auto settings = [&](std::string_view name) {
-    const auto contents = files(name);
+  Json json(std::string_view name) const {
+    const auto contents = files_(name);
     return contents ? Json::parse(*contents, path(name)) : Json();
-  };
-
-  const auto vocabulary = files("tokenizer.json");
-  if (const auto gguf = vocabulary ? std::nullopt : files(io::gguf_vocabulary_file))
-    return read_gguf_vocabulary(*gguf, std::string(origin.empty() ? io::gguf_vocabulary_file : origin));
-  if (!vocabulary) throw Error(std::string(origin) + " has no tokenizer.json and no GGUF vocabulary");
-  Tokenizer tokenizer(read_tokenizer_json(*vocabulary, path("tokenizer.json")));
-  const Json tokenizer_config = settings("tokenizer_config.json");
-  const Json model_config = settings("config.json");
-
-  Conventions conventions{.named_tokens = named_tokens(tokenizer_config, model_config, tokenizer)};
-  if (const auto source = files("chat_template.jinja")) {
-    conventions.chat_template = io::decode_text(*source, path("chat_template.jinja"));
-    conventions.chat_template_name = path("chat_template.jinja");
-  } else {
-    conventions.chat_template = default_template(tokenizer_config["chat_template"]);
-    conventions.chat_template_name = "the chat template in " + path("tokenizer_config.json");
   }
 
-  for (const Json& config : {settings("generation_config.json"), model_config})
+  TokenizerDescription read_tokenizer() const {
+    const auto contents = files_("tokenizer.json");
+    if (!contents) throw Error(origin_ + " has no tokenizer.json and no GGUF vocabulary");
+    return read_tokenizer_json(*contents, path("tokenizer.json"));
+  }
+
+  TokenizerSettings read_settings() const {
+    return {json("tokenizer_config.json"), json("special_tokens_map.json"), json("added_tokens.json"),
+            json("config.json")};
+  }
+
+  void read_template(Conventions& conventions) const {
+    if (const auto source = files_("chat_template.jinja")) {
+      conventions.chat_template = io::decode_text(*source, path("chat_template.jinja"));
+      conventions.chat_template_name = path("chat_template.jinja");
+      return;
+    }
+    for (const char* name : {"tokenizer_config.json", "chat_template.json"}) {
+      conventions.chat_template = default_template(json(name)["chat_template"]);
+      conventions.chat_template_name = "the chat template in " + path(name);
+      if (!conventions.chat_template.empty()) return;
+    }
+  }
+
+private:
+  std::string path(std::string_view name) const {
+    return (origin_ + (origin_.empty() || origin_.ends_with('/') ? "" : "/")).append(name);
+  }
+
+  const FileLookup& files_;
+  std::string origin_;
+};
+
+} // namespace
+
+TokenizerDescription describe_tokenizer(const FileLookup& files, std::string_view origin) {
+  const TextFiles texts(files, origin);
+  TokenizerDescription description = texts.read_tokenizer();
+  apply_tokenizer_settings(texts.read_settings(), description);
+  return description;
+}
+
+Codec Codec::from_files(const FileLookup& files, std::string_view origin) {
+  if (const auto gguf = files(io::gguf_vocabulary_file); gguf && !files("tokenizer.json"))
+    return read_gguf_vocabulary(*gguf, std::string(origin.empty() ? io::gguf_vocabulary_file : origin));
+  const TextFiles texts(files, origin);
+  TokenizerDescription description = texts.read_tokenizer();
+  const TokenizerSettings settings = texts.read_settings();
+  Conventions conventions{.named_tokens = apply_tokenizer_settings(settings, description)};
+  Tokenizer tokenizer(std::move(description));
+
+  if (settings.tokenizer_config.is_null())
+    for (const std::string role : {"bos_token", "eos_token"})
+      if (const std::vector<TokenId> ids = token_ids(settings.model_config[role + "_id"]); !ids.empty())
+        conventions.named_tokens.emplace(role, tokenizer.bytes(ids[0]));
+  texts.read_template(conventions);
+
+  for (const Json& config : {texts.json("generation_config.json"), settings.model_config})
     for (const TokenId id : token_ids(config["eos_token_id"])) conventions.end_tokens.push_back(id);
   if (const auto named = conventions.named_tokens.find("eos_token"); named != conventions.named_tokens.end())
     if (const auto id = tokenizer.find(named->second)) conventions.end_tokens.push_back(*id);

@@ -5,16 +5,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 namespace fh::text {
 namespace {
 
 using io::GgufValue;
-
-/// A file names few of its end tokens, so control tokens with these spellings count too.
-constexpr auto usual_ends =
-    std::to_array<std::string_view>({"</s>", "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>",
-                                     "<|im_end|>", "<|end|>", "<end_of_turn>"});
 
 class VocabularyReader {
 public:
@@ -26,6 +22,9 @@ public:
       fail("ggml.tokens", "must have from 1 to " + std::to_string(max_vocabulary_size) + " tokens");
     if (model_ != "llama" && model_ != "gpt2")
       fail("ggml.model", "is '" + std::string(model_) + "', but only 'llama' and 'gpt2' are supported");
+    if (const auto suppressed = given("ggml.suppress_tokens", &GgufValue::numbers);
+        suppressed && !suppressed->empty())
+      fail("ggml.suppress_tokens", "is not supported");
   }
 
   Codec read() const {
@@ -98,6 +97,9 @@ private:
     for (const double kind : per_token("ggml.token_type", 1))
       kinds.push_back(kind >= 1 && kind <= static_cast<int>(TokenKind::byte) ? static_cast<TokenKind>(kind)
                                                                              : TokenKind::normal);
+    // Converters often miss that an end token is a control token, and llama.cpp mends that too.
+    for (std::size_t id = 0; id < tokens_.size(); ++id)
+      if (is_usual_end(tokens_[id])) kinds[id] = TokenKind::control;
     return kinds;
   }
 
@@ -166,11 +168,10 @@ private:
                                          {"unk_token", "unknown"},
                                          {"pad_token", "padding"}})
       if (const auto id = id_of(role)) conventions.named_tokens[variable] = tokens_[*id];
-    for (const char* role : {"eos", "eot", "eom"})
+    for (const char* role : {"eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"})
       if (const auto id = id_of(role)) conventions.end_tokens.push_back(*id);
     for (const AddedToken& token : added_tokens)
-      if (token.control && std::ranges::count(usual_ends, token.content) != 0)
-        conventions.end_tokens.push_back(token.id);
+      if (is_usual_end(token.content)) conventions.end_tokens.push_back(token.id);
     return conventions;
   }
 
@@ -181,6 +182,18 @@ private:
 };
 
 } // namespace
+
+bool is_usual_end(std::string_view spelling) {
+  static const std::unordered_set<std::string_view> spellings = {
+      // These end a text or a turn.
+      "</s>", "<eos>", "[EOS]", "<|endoftext|>", "<|end_of_text|>", "<\uFF5Cend\u2581of\u2581sentence\uFF5C>",
+      "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<EOT>", "_<EOT>", "[EOT]", "<|im_end|>", "<|end|>",
+      "<end_of_turn>", "<end_of_utterance>",
+      // These end the file that a model of code is filling in.
+      "<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<reponame>",
+      "<|file_sep|>"};
+  return spellings.contains(spelling);
+}
 
 Codec read_gguf_vocabulary(std::string_view contents, const std::string& name) {
   return VocabularyReader(contents, name).read();

@@ -144,6 +144,7 @@ Json Json::parse(std::string_view contents, std::string_view name, const JsonDiv
 
 bool Json::is_null() const { return value_->is_null(); }
 bool Json::is_string() const { return value_->is_string(); }
+bool Json::is_zero() const { return value_->is_number() && *value_ == 0; }
 bool Json::is_array() const { return value_->is_array(); }
 bool Json::is_object() const { return value_->is_object(); }
 
@@ -163,6 +164,14 @@ std::vector<Json> Json::elements() const {
   std::vector<Json> result;
   for (const Tree& element : *value_)
     result.push_back(child(element, path_ + "[" + std::to_string(result.size()) + "]"));
+  return result;
+}
+
+std::map<std::string, Json> Json::members() const {
+  require(is_object() || is_null(), "an object");
+  std::map<std::string, Json> result;
+  for (const auto& item : value_->items())
+    result.emplace(item.key(), child(item.value(), member_path(path_, item.key())));
   return result;
 }
 

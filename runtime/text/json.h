@@ -37,11 +37,13 @@ public:
 
   bool is_null() const;
   bool is_string() const;
+  bool is_zero() const;
   bool is_array() const;
   bool is_object() const;
 
   Json operator[](const std::string& key) const;
-  std::vector<Json> elements() const; ///< None for null.
+  std::vector<Json> elements() const;          ///< None for null.
+  std::map<std::string, Json> members() const; ///< None for null.
   const std::string& string() const;
   std::string string_or(std::string_view fallback) const;
   bool boolean_or(bool fallback) const;

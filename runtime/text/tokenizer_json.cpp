@@ -1,7 +1,5 @@
 #include "runtime/text/tokenizer_json.h"
 
-#include "runtime/text/json.h"
-
 #include <algorithm>
 #include <string>
 #include <vector>
@@ -151,22 +149,11 @@ std::vector<TokenId> read_prompt_prefix(const Json& stage) {
   return prefix;
 }
 
-AddedToken read_added_token(const Json& token) {
-  require_off(token["single_word"]);
-  const bool control = token["special"].boolean_or(false);
-  return {.id = token_id(token["id"]),
-          .content = token["content"].string(),
-          .control = control,
-          .normalized = token["normalized"].boolean_or(!control),
-          .strips_left = token["lstrip"].boolean_or(false),
-          .strips_right = token["rstrip"].boolean_or(false)};
-}
-
 void read_model_settings(const Json& model, TokenizerDescription& description) {
   if (model["type"].string_or("BPE") != "BPE") refuse(model["type"]);
   if (!model["vocab"].is_object()) model["vocab"].fail("must be an object that gives each token's id");
   if (!model["merges"].is_array()) model["merges"].fail("must be an array");
-  if (!model["dropout"].is_null()) refuse(model["dropout"]);
+  if (!model["dropout"].is_null() && !model["dropout"].is_zero()) refuse(model["dropout"]);
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"})
     if (!model[affix].string_or("").empty()) refuse(model[affix]);
 
@@ -224,6 +211,16 @@ private:
 
 } // namespace
 
+AddedToken read_added_token(const Json& token) {
+  require_off(token["single_word"]);
+  const bool control = token["special"].boolean_or(false);
+  return {.content = token["content"].string(),
+          .control = control,
+          .normalized = token["normalized"].boolean_or(!control),
+          .strips_left = token["lstrip"].boolean_or(false),
+          .strips_right = token["rstrip"].boolean_or(false)};
+}
+
 TokenizerDescription read_tokenizer_json(std::string_view contents, std::string_view name) {
   TokenizerDescription description{.name = std::string(name)};
   TableReader tables(description);
@@ -234,7 +231,7 @@ TokenizerDescription read_tokenizer_json(std::string_view contents, std::string_
   tables.check(root["model"]);
 
   for (const Json& token : root["added_tokens"].elements())
-    description.added_tokens.push_back(read_added_token(token));
+    description.added_tokens.emplace_back(read_added_token(token)).id = token_id(token["id"]);
   for (const Json& step : steps_of(root["normalizer"], "normalizers"))
     description.normalizers.push_back(read_normalizer(step));
   for (const Json& step : steps_of(root["pre_tokenizer"], "pretokenizers"))

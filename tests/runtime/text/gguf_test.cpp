@@ -98,6 +98,16 @@ TEST_CASE("a GGUF file gives its end tokens and its template") {
   CHECK(codec.encode_conversation(std::vector<Message>{{"user", "1<t>"}}) == Ids{4, 0, 5});
 }
 
+TEST_CASE("a usual end token is a control token and ends a reply, whatever its type") {
+  const double type = GENERATE(1, 4);
+  const Codec codec =
+      byte_level({{"ggml.token_type", GgufValue::of_numbers(Type::i32, {1, 1, 1, 1, 3, 3, 3, 3, type})},
+                  {"ggml.fim_sep_token_id", whole(6)}});
+  CHECK(to_ids(codec.end_tokens()) == Ids{6, 8});
+  CHECK(codec.tokenizer().encode("1<|im_end|>", ControlTokens::as_tokens) == Ids{0, 8});
+  CHECK(encode(codec, "1<|im_end|>") == Ids{0});
+}
+
 TEST_CASE("a faulty vocabulary is refused by its key") {
   CHECK_THROWS_WITH(sentencepiece({{"ggml.model", GgufValue::of_string("bert")}}),
                     contains("model is 'bert'"));
