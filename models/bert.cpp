@@ -22,7 +22,7 @@ Config read_config(Settings& s) {
   for (const auto& [key, only] :
        {std::pair("model_type", "bert"), {"hidden_act", "gelu"}, {"position_embedding_type", "absolute"}})
     require(s.string(key, only) == only, "the ", key, " '", s.string(key, only), "' is not '", only, "'");
-  require(!s.flag("is_decoder", false), "is_decoder is not supported");
+  for (const char* key : {"is_decoder", "is_causal"}) require(!s.flag(key, false), key, " is not supported");
 
   Config c;
   c.vocabulary = s.size("vocab_size");
@@ -62,11 +62,23 @@ constexpr Tensor layer(const Scope& s, Tensor x, Tensor is_token, const Config& 
   return named(s, add_and_norm(s / "output", wide, x, c));
 }
 
-constexpr void bert(Model& m, const Config& c) {
-  // A checkpoint with a head for some task has the encoder under a prefix.
-  Scope s = m.root();
-  if (s.in_checkpoint("bert.embeddings.word_embeddings.weight")) s = s / "bert";
+/// A checkpoint with a head for some task has the encoder under a prefix. The first ones have TensorFlow's
+/// names for the norms' parameters.
+constexpr Scope encoder_scope(Model& m) {
+  TensorRules& tensors = m.settings().tensors();
+  tensors.rename("*.LayerNorm.gamma", "*.LayerNorm.weight");
+  tensors.rename("*.LayerNorm.beta", "*.LayerNorm.bias");
+  tensors.skip({"pooler.*", "bert.pooler.*", "cls.*", "classifier.*", "qa_outputs.*", "*.position_ids"});
+  if (!m.root().in_checkpoint("bert.embeddings.word_embeddings.weight")) {
+    tensors.rename("bert.*", "*");
+    return m.root();
+  }
+  tensors.add_prefix("bert", {"embeddings", "encoder"});
+  return m.root() / "bert";
+}
 
+constexpr void bert(Model& m, const Config& c) {
+  const Scope s = encoder_scope(m);
   const Entry encode = m.entry("encode");
   const Shape shape = {m.dim("batch", {.max = c.batch}), m.dim("length", {.max = c.context})};
   const Tensor tokens = encode.input("tokens", i32, shape);

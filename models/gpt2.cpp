@@ -14,11 +14,34 @@ struct Config {
   int64_t positions = 16;
   int64_t context = 16;
   double epsilon = 1e-5;
+  bool tied = true;
+  bool has_prefix = true;
   DType cache = f32;
   std::optional<TextTraining> training;
 };
 
 constexpr int64_t max_chunk = 512;
+
+/// transformers knows some of GPT-2's sizes by a second key too.
+int64_t read_size(Settings& s, const Text& key, const Text& other_key) {
+  if (!s.has(other_key)) return s.size(key);
+  const int64_t size = s.size(other_key);
+  require(s.size(key, size) == size, key, " is ", s.size(key, size), ", but ", other_key, " is ", size);
+  return size;
+}
+
+/// The first checkpoints hold the transformer alone, without its prefix, and a causal mask for each layer.
+void name_tensors(Settings& s, Config& c) {
+  TensorRules& tensors = s.tensors();
+  c.has_prefix = s.stored_type("wte.weight") == nullptr;
+  if (c.has_prefix)
+    tensors.add_prefix("transformer", {"wte", "wpe", "h", "ln_f"});
+  else
+    tensors.rename("transformer.*", "*");
+  tensors.skip({"*.attn.bias", "*.attn.masked_bias", "multiple_choice_head.*"});
+  c.tied = s.flag("tie_word_embeddings", true) &&
+           tensors.tie("lm_head.weight", c.has_prefix ? "transformer.wte.weight" : "wte.weight");
+}
 
 Config read_config(Settings& s) {
   const Text family = s.string("model_type", "gpt2");
@@ -28,27 +51,27 @@ Config read_config(Settings& s) {
           "' is not 'gelu_new'");
   require(s.flag("scale_attn_weights", true) && !s.flag("scale_attn_by_inverse_layer_idx", false),
           "attention must be scaled by the width of a head alone");
-  require(s.flag("tie_word_embeddings", true), "the output must be tied to the embedding");
+  require(s.flag("is_causal", true), "is_causal is false, but only causal attention is supported");
 
   Config c;
   c.vocabulary = s.size("vocab_size");
-  c.layers = s.size("n_layer");
-  c.width = s.size("n_embd");
+  c.layers = read_size(s, "n_layer", "num_hidden_layers");
+  c.width = read_size(s, "n_embd", "hidden_size");
   c.feed_forward = s.size("n_inner", 4 * c.width);
-  c.heads = s.size("n_head");
+  c.heads = read_size(s, "n_head", "num_attention_heads");
   require(c.width % c.heads == 0, "n_head, ", c.heads, ", does not divide n_embd, ", c.width);
-  c.positions = s.size("n_positions");
+  c.positions = read_size(s, "n_positions", "max_position_embeddings");
   c.context = s.size("context", c.positions);
   require(c.context <= c.positions, "the context is ", c.context, ", but n_positions is only ", c.positions);
   c.epsilon = s.real("layer_norm_epsilon", c.epsilon);
+  name_tensors(s, c);
   c.cache = nn::cache_type(s);
   c.training = read_text_training(s, c.context);
   return c;
 }
 
-/// The first checkpoints hold the transformer alone, without its prefix.
-constexpr Scope transformer(Model& m) {
-  if (m.root().in_checkpoint("wte.weight")) return m.root();
+constexpr Scope transformer(Model& m, const Config& c) {
+  if (!c.has_prefix) return m.root();
   return m.root() / "transformer";
 }
 
@@ -74,7 +97,7 @@ constexpr Tensor self_attention(const Scope& s, Tensor x, const std::optional<nn
 // tokens: [..., T]; the result: [..., T, width]
 constexpr Tensor decoder(Model& m, Tensor tokens, const std::optional<nn::Cache>& cache, const Config& c,
                          const nn::Dropout& dropout = {}) {
-  const Scope s = transformer(m);
+  const Scope s = transformer(m, c);
   Dim past = 0;
   if (cache) past = cache->past;
   Tensor x = nn::embedding(s / "wte", tokens, c.vocabulary, c.width, Fill::normal(0.02));
@@ -92,8 +115,11 @@ constexpr Tensor decoder(Model& m, Tensor tokens, const std::optional<nn::Cache>
   return x;
 }
 
-constexpr Tensor to_logits(const Scope& s, Tensor x, const Config& c) {
-  return named("lm_head", nn::linear(s / "wte", nn::layer_norm(s / "ln_f", x, c.epsilon), c.vocabulary));
+constexpr Tensor to_logits(Model& m, Tensor x, const Config& c) {
+  const Scope s = transformer(m, c);
+  Scope head = m.root() / "lm_head";
+  if (c.tied) head = s / "wte";
+  return named("lm_head", nn::linear(head, nn::layer_norm(s / "ln_f", x, c.epsilon), c.vocabulary));
 }
 
 constexpr void gpt2(Model& m, const Config& c) {
@@ -102,15 +128,15 @@ constexpr void gpt2(Model& m, const Config& c) {
   const Entry next = m.entry("next");
   const Tensor chunk = next.input("tokens", i32, {m.dim("chunk", {.max = std::min(max_chunk, c.context)})});
   const nn::Cache cache{next, m.dim("past", {.min = 0, .max = c.context - 1}), c.context, c.cache};
-  next.output("logits", to_logits(transformer(m), at(decoder(m, chunk, cache, c), 0, -1), c));
+  next.output("logits", to_logits(m, at(decoder(m, chunk, cache, c), 0, -1), c));
 
   const Entry logits = m.entry("logits");
   const Tensor tokens = logits.input("tokens", i32, {m.dim("length", {.max = c.context})});
-  logits.output("logits", to_logits(transformer(m), decoder(m, tokens, std::nullopt, c), c));
+  logits.output("logits", to_logits(m, decoder(m, tokens, std::nullopt, c), c));
 
   if (!c.training) return;
   add_text_training(m, *c.training, [&](Tensor rows, const nn::Dropout& dropout) {
-    return to_logits(transformer(m), decoder(m, rows, std::nullopt, c, dropout), c);
+    return to_logits(m, decoder(m, rows, std::nullopt, c, dropout), c);
   });
 }
 

@@ -50,7 +50,38 @@ struct Config {
 constexpr int64_t max_chunk = 512;
 constexpr int64_t default_context = 4096;
 
-std::optional<RopeScaling> read_rope_scaling(Settings& s, const Gguf& g) {
+/// Refuses the settings with which transformers or llama.cpp would compute something else.
+void refuse_variants(Settings& s, const Gguf& g, int64_t context) {
+  const Text activation = s.string("hidden_act", "silu");
+  require(activation == "silu" || activation == "swish", "the activation '", activation, "' is not 'silu'");
+  for (const Text& key : {Text("is_causal"), g.key("attention.causal")})
+    require(s.flag(key, true), key, " is false, but only causal attention is supported");
+  require(!s.flag("use_sliding_window", false), "use_sliding_window is not supported");
+  // Qwen's settings state a window even where none is used.
+  if (g.architecture() == "llama")
+    for (const char* key : {"sliding_window", "attention_chunk_size"})
+      require(s.integer(key, context) >= context, key, " is ", s.integer(key, context),
+              ", so the context cannot be ", context, "; give --context");
+  for (const Text& key : {Text("partial_rotary_factor"), Text("rope_scaling.partial_rotary_factor"),
+                          Text("rope_parameters.partial_rotary_factor"), g.key("rope.scaling.attn_factor")})
+    require(s.real(key, 1) == 1, key, " is ", s.string(key, ""), ", but only 1 is supported");
+  for (const char* key : {"per_layer_config", "rope_parameters.full_attention"})
+    require(!s.has_table(key), key, " is not supported");
+  require(!s.has("prism.hadamard.version"),
+          "prism.hadamard.version marks rotated weights, which are not supported");
+  require(s.string("quantization_config.quant_method", "") != "bitnet",
+          "the quantization_config.quant_method 'bitnet' is not supported");
+}
+
+/// Within one config.json the top level already has the value that transformers would take.
+double read_rope_theta(Settings& s, Gguf& g, double otherwise) {
+  Text key = "rope_theta";
+  for (const char* table : {"rope_scaling", "rope_parameters"})
+    if (!s.has(key)) key = text(table, ".rope_theta");
+  return g.real(key, "rope.freq_base", otherwise);
+}
+
+std::optional<RopeScaling> read_rope_scaling(Settings& s, const Gguf& g, int64_t longest) {
   Text table = "rope_parameters.";
   if (s.has("rope_scaling.rope_type") || s.has("rope_scaling.type")) table = "rope_scaling.";
   Text type = s.string(text(table, "rope_type"), s.string(text(table, "type"), "default"));
@@ -58,9 +89,10 @@ std::optional<RopeScaling> read_rope_scaling(Settings& s, const Gguf& g) {
   if (factor != 0 && factor != 1) type = s.string(g.key("rope.scaling.type"), "linear");
   if (type == "default" || type == "none") return std::nullopt;
   require(type == "llama3", "the RoPE type '", type, "' is not supported; only 'default' and 'llama3' are");
+  const Text original = "original_max_position_embeddings";
   return RopeScaling{s.real(text(table, "factor")), s.real(text(table, "low_freq_factor")),
                      s.real(text(table, "high_freq_factor")),
-                     s.real(text(table, "original_max_position_embeddings"))};
+                     s.real(original, s.real(text(table, original), static_cast<double>(longest)))};
 }
 
 /// GGUF's llama pairs adjacent elements in RoPE, and holds Llama 3's scaling as a divisor for each pair.
@@ -80,6 +112,9 @@ void name_in_gguf(Gguf& g, const Config& c) {
           {"model.layers.#.mlp.down_proj", "blk.#.ffn_down"},
           {"model.norm", "output_norm"},
           {"lm_head", "output"}});
+  const int64_t kv_width = c.kv_heads * c.head_width;
+  g.fuse("blk.*.attn_qkv",
+         {{"blk.*.attn_q", c.heads * c.head_width}, {"blk.*.attn_k", kv_width}, {"blk.*.attn_v", kv_width}});
   if (!c.rope_scaling) return;
   List<double> divisors;
   for (int64_t i = 0; i < c.head_width; i += 2) {
@@ -95,9 +130,6 @@ Config read_config(Settings& s) {
   require(family == "llama" || family == "qwen2" || family == "qwen3", "the ",
           g.is_source() ? "architecture" : "model_type", " '", family,
           "' is not 'llama', 'qwen2' or 'qwen3'");
-  const Text activation = s.string("hidden_act", "silu");
-  require(activation == "silu" || activation == "swish", "the activation '", activation, "' is not 'silu'");
-  require(!s.flag("use_sliding_window", false), "use_sliding_window is not supported");
 
   Config c;
   c.vocabulary = g.size("vocab_size", "vocab_size", s.size("tokenizer.ggml.tokens.length", 0));
@@ -110,13 +142,20 @@ Config read_config(Settings& s) {
   g.fix("attention.value_length", c.head_width);
   g.fix("rope.dimension_count", c.head_width);
   g.fix("expert_count", 0);
+  g.fix("nextn_predict_layers", 0);
   const int64_t longest = g.size("max_position_embeddings", "context_length", default_context);
   c.context = s.size("context", std::min(default_context, longest));
+  refuse_variants(s, g, c.context);
   c.epsilon = g.real("rms_norm_eps", "attention.layer_norm_rms_epsilon", c.epsilon);
-  c.rope_theta = g.real("rope_theta", "rope.freq_base", s.real("rope_parameters.rope_theta", c.rope_theta));
-  c.rope_scaling = read_rope_scaling(s, g);
+  c.rope_theta = read_rope_theta(s, g, c.rope_theta);
+  c.rope_scaling = read_rope_scaling(s, g, longest);
   name_in_gguf(g, c);
-  c.tied = s.flag("tie_word_embeddings", g.is_source() && !g.holds("lm_head.weight"));
+  s.tensors().add_prefix("model", {"embed_tokens", "layers", "norm"});
+  // RoPE's frequencies follow from the settings.
+  s.tensors().skip({"*.rotary_emb.inv_freq"});
+  if (c.rope_scaling) s.tensors().skip({"rope_freqs.weight"});
+  c.tied = s.flag("tie_word_embeddings", g.is_source()) && !g.holds("lm_head.weight") &&
+           s.tensors().tie("lm_head.weight", "model.embed_tokens.weight");
   c.qk_norm = family == "qwen3";
   const bool attention_bias = family != "qwen2" && s.flag("attention_bias", false);
   c.output_bias = attention_bias || g.holds("model.layers.0.self_attn.o_proj.bias");

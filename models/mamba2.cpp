@@ -78,10 +78,13 @@ Backbone read_backbone(Settings& s) {
 
 LanguageModel read_language_model(Settings& s) {
   const int64_t context = s.size("context", 1024);
+  s.tensors().add_prefix("backbone", {"embeddings", "layers", "norm_f"});
+  s.tensors().rename("backbone.embedding.weight", "backbone.embeddings.weight");
   return {.backbone = read_backbone(s),
           .vocabulary = s.size("vocab_size"),
           .context = context,
-          .tied = s.flag("tie_word_embeddings", false),
+          .tied = s.flag("tie_word_embeddings", false) &&
+                  s.tensors().tie("lm_head.weight", "backbone.embeddings.weight"),
           .storage = s.float_type("dtype", s.float_type("torch_dtype", f32)),
           .training = read_text_training(s, context)};
 }
@@ -254,6 +257,7 @@ constexpr void forecaster(Model& m, const Forecaster& c) {
 int main(int argc, char** argv) {
   return fh::describe(argc, argv, [](Model& m) {
     Settings& s = m.settings();
+    s.tensors().skip({});
     if (s.has("data.history") || !s.elements("data.targets").empty())
       forecaster(m, read_forecaster(s));
     else

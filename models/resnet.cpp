@@ -29,6 +29,17 @@ Config read_config(Settings& s) {
   const Text name = s.string("architecture");
   const auto* found = std::ranges::find(architectures, name.view(), &Architecture::name);
   require(found != architectures.end(), "the architecture '", name, "' is not resnet18, 34, 50, 101 or 152");
+  // These arguments of timm's change what is computed, and no tensor shows it.
+  for (const auto& [key, only] : {std::pair("global_pool", "avg"),
+                                  {"model_args.global_pool", "avg"},
+                                  {"model_args.output_stride", "32"},
+                                  {"model_args.act_layer", "relu"},
+                                  {"model_args.norm_layer", "batchnorm2d"}})
+    require(s.string(key, only) == only, "the ", key, " '", s.string(key, only), "' is not '", only, "'");
+  for (const char* key : {"model_args.aa_layer", "model_args.block_args"})
+    require(!s.has(key) && !s.has_table(key), key, " is not supported");
+  s.tensors().skip({"*.num_batches_tracked"});
+
   Config c{*found, s.size("width", 64), s.size("num_classes", 1000)};
   c.batch = s.size("batch", c.batch);
   c.image = {s.size("pretrained_cfg.input_size.0", 3),

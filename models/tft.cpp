@@ -19,6 +19,8 @@ Config read_config(Settings& s) {
   const Text recurrence = s.string("rnn_type", "lstm");
   require(recurrence == "lstm" || recurrence == "gru", "the rnn_type '", recurrence,
           "' is not 'lstm' or 'gru'");
+  // neuralforecast also saves its loss's quantiles, a causal mask, and matrices that it feeds only zeros.
+  s.tensors().skip({"loss.*", "valid_loss.*", "*.attention._mask", "*.lin_c.weight"});
   Config c{.series = read_series(s),
            .width = s.size("hidden_size", 128),
            .heads = s.size("n_head", 4),

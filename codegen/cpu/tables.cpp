@@ -53,6 +53,7 @@ public:
     const SmallVector<Constant*> options = describe_settings(model, "fh.options");
     const SmallVector<Constant*> variables = describe_variables(model);
     const SmallVector<Constant*> gguf_names = describe_gguf_names(model);
+    const SmallVector<Constant*> tensor_rules = describe_tensor_rules(model);
     SmallVector<Constant*> instruction_sets = {describe(target)};
     for (const Target& upgrade : target.upgrades) instruction_sets.push_back(describe(upgrade));
     const auto planned = [&](StringRef name) {
@@ -81,6 +82,8 @@ public:
                                                           array(options),
                                                           count(gguf_names),
                                                           array(gguf_names),
+                                                          count(tensor_rules),
+                                                          array(tensor_rules),
                                                           device_ != nullptr ? device_->model(*this) : null(),
                                                           count(instruction_sets),
                                                           array(instruction_sets)}));
@@ -117,6 +120,16 @@ private:
       return record<fh_gguf_name>({text(entry.getName()), text(cast<mlir::StringAttr>(place[0])),
                                    word(cast<mlir::IntegerAttr>(place[1]).getInt())});
     });
+  }
+
+  SmallVector<Constant*> describe_tensor_rules(ModuleOp model) {
+    return llvm::map_to_vector(
+        items_of(model->getAttrOfType<mlir::ArrayAttr>("fh.tensor_rules")), [&](mlir::Attribute item) {
+          const auto rule = cast<mlir::ArrayAttr>(item);
+          const auto field = [&](unsigned index) { return text(cast<mlir::StringAttr>(rule[index])); };
+          return record<fh_tensor_rule>(
+              {field(0), field(1), field(2), word(cast<mlir::IntegerAttr>(rule[3]).getInt())});
+        });
   }
 
   SmallVector<Constant*> describe_variables(ModuleOp model) {

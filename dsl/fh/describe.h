@@ -10,7 +10,8 @@ namespace fh {
 namespace detail {
 
 /// The file holds records of three fields, each ended by a zero byte: "setting", key and value;
-/// "tensor", name and type; or "plain", the name of a tensor that cannot be quantized, and nothing.
+/// "tensor", name and type; "plain", the name of a tensor that cannot be quantized, and nothing; or "untied",
+/// the name of a tensor that differs from the one that it is tied to, and nothing.
 inline void read_settings(const char* path, Settings& settings) {
   std::ifstream file(path, std::ios::binary);
   require(file.is_open(), "cannot read ", path);
@@ -22,6 +23,8 @@ inline void read_settings(const char* path, Settings& settings) {
       settings.set_stored_type(Text(key), Text(value));
     else if (kind == "plain")
       settings.keep_plain(Text(key));
+    else if (kind == "untied")
+      settings.tensors().set_untied(Text(key));
     else
       settings.set(Text(key), Text(value));
   }

@@ -52,6 +52,14 @@ public:
     for (const GgufScope& scope : scopes) settings_.gguf().scopes.push_back(scope);
   }
 
+  /// A file may hold the rows of several scopes, in this order, as one weight and one bias under `fused`. The
+  /// names are GGUF's, with '*' for the number of the layer. A file that is written has them apart.
+  void fuse(const Text& fused, std::initializer_list<std::pair<Text, int64_t>> parts) {
+    for (const char* tensor : {".weight", ".bias"})
+      for (const auto& [scope, rows] : parts)
+        settings_.tensors().split(text(fused, tensor), text(scope, tensor), rows);
+  }
+
   /// An f32 tensor that a written file needs, and that is no parameter.
   void supply(const Text& tensor, const List<double>& values) {
     settings_.gguf().supplied.push_back({tensor, values});

@@ -52,6 +52,14 @@ inline Text gguf_attributes(Declarations& model) {
               supplied, '}');
 }
 
+/// The driver's parameters.h shows and reads this attribute.
+inline Text tensor_rule_attribute(Declarations& model) {
+  List<List<Text>> rules;
+  for (const TensorRules::Rule& rule : model.settings.tensors().all())
+    rules.push_back({quoted(rule.kind), quoted(rule.pattern), quoted(rule.name), text(rule.rows)});
+  return rules.empty() ? Text() : text(", fh.tensor_rules = ", rules);
+}
+
 class EntryPrinter {
 public:
   EntryPrinter(Text& out, Declarations& model, const EntryBody& entry)
@@ -148,7 +156,8 @@ inline std::string to_mlir(Model& model) {
   List<Text> keys;
   for (const auto& row : declared.settings.asked()) keys.push_back(detail::quoted(row.key));
 
-  Text out = text("module attributes {fh.settings = ", keys, detail::gguf_attributes(declared), "} {\n");
+  Text out = text("module attributes {fh.settings = ", keys, detail::gguf_attributes(declared),
+                  detail::tensor_rule_attribute(declared), "} {\n");
   for (const detail::Variable& variable : declared.variables) detail::print_variable(out, variable);
   for (const detail::EntryBody& entry : declared.entries) detail::EntryPrinter(out, declared, entry).print();
   out << "}\n";

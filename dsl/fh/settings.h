@@ -5,6 +5,7 @@
 #include "fh/formats.h"
 #include "fh/gguf_spelling.h"
 #include "fh/table.h"
+#include "fh/tensor_rules.h"
 #include "fh/type.h"
 
 #include <cerrno>
@@ -23,6 +24,13 @@ public:
   constexpr bool has(const Text& key) {
     asked_.set(key, true);
     return values_.find(key) != nullptr;
+  }
+
+  /// Whether any setting lies under `key`, as "key.a" does.
+  constexpr bool has_table(const Text& key) const {
+    const Text prefix = text(key, '.');
+    return std::ranges::any_of(values_.rows(),
+                               [&](const auto& row) { return row.key.view().starts_with(prefix.view()); });
   }
 
   constexpr Text string(const Text& key) {
@@ -96,6 +104,7 @@ public:
   /// The keys that the model asked for, by which fhc tells a misspelt one.
   constexpr const auto& asked() const { return asked_.rows(); }
 
+  constexpr TensorRules& tensors() { return tensor_rules_; }
   constexpr detail::GgufSpelling& gguf() { return gguf_; }
 
 private:
@@ -125,6 +134,7 @@ private:
   detail::Table<Text> stored_types_;
   detail::Table<bool> plain_;
   detail::Table<bool> asked_;
+  TensorRules tensor_rules_;
   detail::GgufSpelling gguf_;
 };
 

@@ -151,6 +151,14 @@ typedef struct fh_gguf_name {
   int64_t paired_rows;
 } fh_gguf_name;
 
+/* What the model says about a checkpoint's tensors. dsl/fh/tensor_rules.h explains the kinds. */
+typedef struct fh_tensor_rule {
+  const char* kind;
+  const char* pattern;
+  const char* name;
+  int64_t rows;
+} fh_tensor_rule;
+
 typedef struct fh_instruction_set {
   const char* name;     /* as --target has it */
   const char* features; /* spelled like fh_model::cpu_features */
@@ -180,6 +188,8 @@ typedef struct fh_model {
       options; /* the settings under "data." and "train.", which are for the program's commands */
   int64_t gguf_name_count;
   const fh_gguf_name* gguf_names;
+  int64_t tensor_rule_count;
+  const fh_tensor_rule* tensor_rules;
   const struct fh_device_model* device; /* null in a model for the CPU */
   int64_t instruction_set_count;
   const fh_instruction_set* instruction_sets; /* that it has kernels for, from the worst up */

@@ -114,6 +114,7 @@ ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoin
                                "' could be either '" + known->second + "' or '" + parameter.tensor.name +
                                "'");
   }
+  checkpoint.check_unused(parameter_names_of(model));
 
   const auto bench = std::make_shared<Workbench>();
   const auto read = [=, &checkpoint,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/core/runtime.h"
-#include "runtime/io/gguf_names.h"
+#include "runtime/io/tensor_rules.h"
 
 #include <span>
 #include <string>
@@ -41,10 +41,18 @@ inline auto sizes_of(const fh_entry& entry) { return table(entry.sizes, entry.si
 inline auto extents_of(const fh_tensor& tensor) { return table(tensor.shape, tensor.rank); }
 inline fh_dtype dtype_of(const fh_tensor& tensor) { return static_cast<fh_dtype>(tensor.dtype); }
 
-inline io::GgufNames gguf_names_of(const fh_model& model) {
-  io::GgufNames names;
+inline io::TensorNames tensor_names_of(const fh_model& model) {
+  io::TensorNames names;
+  for (const fh_tensor_rule& rule : table(model.tensor_rules, model.tensor_rule_count))
+    names.rules.push_back({rule.kind, rule.pattern, rule.name, rule.rows});
   for (const fh_gguf_name& row : table(model.gguf_names, model.gguf_name_count))
-    names[row.parameter] = {row.name, row.paired_rows};
+    names.in_gguf[row.parameter] = {row.name, row.paired_rows};
+  return names;
+}
+
+inline std::vector<std::string> parameter_names_of(const fh_model& model) {
+  std::vector<std::string> names;
+  for (const fh_parameter& parameter : parameters_of(model)) names.emplace_back(parameter.tensor.name);
   return names;
 }
 

@@ -3,6 +3,7 @@
 #include "runtime/io/checkpoint_folder.h"
 #include "runtime/io/json.h"
 #include "runtime/io/nearest.h"
+#include "runtime/io/peft_adapter.h"
 #include "runtime/io/text_file.h"
 
 #include <nlohmann/json.hpp>
@@ -38,6 +39,7 @@ Checkpoint::Checkpoint(const fs::path& path, bool may_have_base) : path_(path) {
     tensors_ = shards_.emplace_back(main).tensors();
   if (!shards_.empty()) int8_.gather(tensors_, path);
   place_ = is_folder && !hct_files_.empty() ? main.parent_path() : files_.front();
+  if (!contents.adapter.empty()) open_adapter(contents.adapter);
   if (!contents.reference.empty()) files_.push_back(contents.reference);
 
   const Metadata notes = metadata();
@@ -119,24 +121,24 @@ void Checkpoint::open_hct_files() {
   sort_tensors();
 }
 
+void Checkpoint::open_adapter(const fs::path& folder) {
+  const PeftConfig config(folder);
+  if (shards_.empty()) config.fail("an adapter's base must be in safetensors, unlike " + place_.string());
+  const fs::path weights = folder / peft_weights_file;
+  if (!is_listed(weights))
+    config.fail(
+        "there is no " + weights.filename().string() + " beside it" +
+        (is_listed(folder / "adapter_model.bin") ? "; adapter_model.bin must be converted to one" : ""));
+  const Settings of_base = settings();
+  merge_peft_adapter(config, shards_.emplace_back(weights), of_base, tensors_, derived_);
+  files_.insert(files_.end(), {weights, folder / peft_config_file});
+  place_ = adapter_folder_ = folder;
+}
+
 void Checkpoint::sort_tensors() {
   std::ranges::sort(tensors_, {}, &TensorView::name);
   if (const auto twin = std::ranges::adjacent_find(tensors_, {}, &TensorView::name); twin != tensors_.end())
     throw std::runtime_error(path_.string() + " has two tensors named '" + twin->name + "'");
-}
-
-void Checkpoint::rename(GgufNames names) {
-  if (base_) {
-    base_->rename(std::move(names));
-    return show_base();
-  }
-  if (parts_.empty()) return;
-  gguf_names_ = std::move(names);
-  std::map<std::string_view, std::string_view> own_names;
-  for (const auto& [own, in_file] : gguf_names_) own_names[in_file.name] = own;
-  for (TensorView& tensor : tensors_)
-    if (const auto own = own_names.find(tensor.name); own != own_names.end()) tensor.name = own->second;
-  sort_tensors();
 }
 
 const TensorView* Checkpoint::find(std::string_view name) const {
@@ -146,6 +148,16 @@ const TensorView* Checkpoint::find(std::string_view name) const {
 
 Bytes Checkpoint::read(const TensorView& tensor) const {
   if (is_from_base(tensor.name)) return base_->read(*base_->find(tensor.name));
+  const TensorSource* source = derived_.find(tensor.name);
+  if (source == nullptr) return read_stored(tensor);
+  if (!source->update) return read_stored(source->stored);
+  in_hand_ = std::vector<std::byte>();
+  in_hand_ = source->update->added_to(source->stored);
+  evict(source->stored.bytes);
+  return in_hand_;
+}
+
+Bytes Checkpoint::read_stored(const TensorView& tensor) const {
   in_hand_ = std::vector<std::byte>();
   if (const auto file = hct_files_.find(tensor.name); file != hct_files_.end()) {
     in_hand_.reserve(file->second.size());
@@ -168,7 +180,7 @@ void Checkpoint::read_in_pieces(const TensorView& tensor, const TakeBytes& take)
   if (is_from_base(tensor.name)) return base_->read_in_pieces(*base_->find(tensor.name), take);
   if (const auto file = hct_files_.find(tensor.name); file != hct_files_.end())
     return file->second.decode(take);
-  if (gguf_names_.contains(tensor.name)) return take(read(tensor));
+  if (gguf_names_.contains(tensor.name) || derived_.find(tensor.name) != nullptr) return take(read(tensor));
 
   constexpr size_t piece_bytes = size_t{4} << 20;
   const size_t row_bytes = int8_.holds(tensor) ? tensor.bytes.size() / tensor.shape[0] : 1;
@@ -190,6 +202,9 @@ const TensorView& Checkpoint::require(std::string_view name, std::span<const int
       in_file != gguf_names_.end() && in_file->second.name != name)
     quoted = "tensor '" + in_file->second.name + "' for '" + std::string(name) + "'";
   if (tensor == nullptr && !hct_files_.empty()) quoted = hct_name(name) + ".hct for " + quoted;
+  if (tensor == nullptr && path_.filename() == peft_weights_file)
+    throw std::runtime_error(path_.string() +
+                             " is only a PEFT adapter; name its folder, to apply it to its base");
   if (tensor == nullptr)
     throw std::runtime_error(path_.string() + " has no " + quoted + " (the model needs " + shape_text(shape) +
                              ")" + suggest(name, names_of(tensors_)));
@@ -202,7 +217,12 @@ const TensorView& Checkpoint::require(std::string_view name, std::span<const int
 }
 
 std::optional<fs::path> Checkpoint::side_file(std::string_view name) const {
-  fs::path file = files_.front().parent_path() / name;
+  // A tokenizer that was saved with an adapter replaces the base's as a whole.
+  const bool is_adapters =
+      !adapter_folder_.empty() && name != "config.json" &&
+      (is_listed(adapter_folder_ / name) ||
+       (is_listed(adapter_folder_ / "tokenizer.json") && name != "generation_config.json"));
+  fs::path file = (is_adapters ? adapter_folder_ : files_.front().parent_path()) / name;
   return is_listed(file) ? std::optional(std::move(file)) : std::nullopt;
 }
 

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "runtime/io/derived_tensors.h"
 #include "runtime/io/gguf.h"
-#include "runtime/io/gguf_names.h"
 #include "runtime/io/hct.h"
 #include "runtime/io/int8.h"
 #include "runtime/io/safetensors.h"
 #include "runtime/io/settings.h"
+#include "runtime/io/tensor_rules.h"
 
 #include <memory>
 
@@ -28,7 +29,7 @@ inline constexpr const char* history_name = "training.run.history";
 class Checkpoint {
 public:
   /// Opens a safetensors file, an index of shards, a GGUF file or any part of one, an HCT file, or a
-  /// folder, as checkpoint_folder.h describes.
+  /// folder, as checkpoint_folder.h describes. A folder's PEFT adapter is merged into its tensors.
   explicit Checkpoint(const std::filesystem::path& path) : Checkpoint(path, true) {}
 
   /// The checkpoint that this one was trained on top of, or null. It shows through wherever this one has
@@ -41,18 +42,23 @@ public:
   /// Whether an adapter of this name has yet to be trained. A file of adapters has to have them all.
   bool lacks_adapter(std::string_view name) const { return !base_ && find(name) == nullptr; }
 
-  /// Gives the tensors of a GGUF file a model's names. Does nothing to another kind of checkpoint.
-  void rename(GgufNames names);
+  /// Gives the tensors a model's names, by its rules and then, in a GGUF file, by its names for those.
+  void rename(TensorNames names);
+  /// The copies that those rules tie to a parameter, but that have other values.
+  const std::vector<std::string>& untied() const { return untied_; }
+  /// Looks for tensors that are neither parameters nor skipped by the rules. That is an error if the rules
+  /// say what to skip. Otherwise the result is a warning, or empty if there is no such tensor.
+  std::string check_unused(std::span<const std::string> parameters) const;
 
   /// As it was given.
   const std::filesystem::path& path() const { return path_; }
-  /// Opens these very tensors again: their first file, or their folder of HCT files.
+  /// Opens these very tensors again: their first file, or the folder of their HCT files or PEFT adapter.
   const std::filesystem::path& place() const { return place_; }
   /// The files that hold or index the tensors.
   const std::vector<std::filesystem::path>& files() const { return files_; }
 
-  /// Sorted by name. Their bytes live as long as the checkpoint, but those of HCT files have none: `read`
-  /// serves every kind.
+  /// Sorted by name. Their bytes live as long as the checkpoint, but those of HCT files and those that an
+  /// adapter is merged into have none: `read` serves every kind.
   const std::vector<TensorView>& tensors() const { return tensors_; }
   /// Under that name, or else under its `hct_name`.
   const TensorView* find(std::string_view name) const;
@@ -90,7 +96,12 @@ private:
   void open_shards(const std::filesystem::path& index);
   void open_parts(const std::filesystem::path& any);
   void open_hct_files();
+  void open_adapter(const std::filesystem::path& folder);
   void sort_tensors();
+  void move_tensor(const TensorView& tensor, const std::string& name);
+  void split_off(const TensorView& fused, const std::string& name, int64_t rows);
+  void tie(const std::string& copy_name, const std::string& parameter_name);
+  Bytes read_stored(const TensorView& tensor) const;
 
   std::filesystem::path path_;
   std::filesystem::path place_;
@@ -99,7 +110,11 @@ private:
   std::vector<GgufFile> parts_;
   std::map<std::string, HctFile> hct_files_;
   std::vector<TensorView> tensors_;
-  std::vector<TensorView> own_tensors_; ///< only if there is a base
+  std::vector<TensorView> own_tensors_;  ///< only if there is a base
+  std::filesystem::path adapter_folder_; ///< empty without a PEFT adapter
+  DerivedTensors derived_;
+  std::vector<TensorRule> rules_;
+  std::vector<std::string> untied_;
   GgufNames gguf_names_;
   mutable std::vector<std::byte> in_hand_; ///< the last tensor that `read` had to decode or reorder
   Int8Tensors int8_;

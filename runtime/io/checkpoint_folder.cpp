@@ -2,6 +2,7 @@
 
 #include "runtime/io/gguf.h"
 #include "runtime/io/hct.h"
+#include "runtime/io/peft_config.h"
 #include "runtime/io/text_file.h"
 
 #include <algorithm>
@@ -21,12 +22,30 @@ std::vector<std::string> names_ending_in(const fs::path& folder, std::string_vie
   return names;
 }
 
+/// A config.json that cannot be read is reported by those who need its settings.
+std::optional<std::string> weights_named_by_config(const fs::path& folder) {
+  try {
+    const Settings config = read_settings(folder / "config.json");
+    if (const auto named = config.find("transformers_weights"); named != config.end()) return named->second;
+    return std::nullopt;
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
+}
+
 std::vector<fs::path> tensor_files_in(const fs::path& folder) {
+  if (const std::optional<std::string> named = weights_named_by_config(folder)) {
+    if (fs::path(*named).has_parent_path() || !is_listed(folder / *named))
+      throw std::runtime_error((folder / "config.json").string() + ": transformers_weights is '" + *named +
+                               "', which is no file beside it");
+    return {folder / *named};
+  }
   for (const char* usual : {"model.safetensors", "model.safetensors.index.json"})
     if (is_listed(folder / usual)) return {folder / usual};
 
   for (const char* suffix : {".safetensors.index.json", ".safetensors"}) {
-    const std::vector<std::string> names = names_ending_in(folder, suffix);
+    std::vector<std::string> names = names_ending_in(folder, suffix);
+    if (is_listed(folder / peft_config_file)) std::erase(names, peft_weights_file);
     if (names.size() == 1) return {folder / names[0]};
     if (names.size() > 1)
       throw std::runtime_error(folder.string() + " has no model.safetensors.index.json to choose among its " +
@@ -70,6 +89,22 @@ fs::path current_snapshot(const fs::path& snapshots, const fs::path& reference) 
                            "; download the model again, or name a snapshot");
 }
 
+FolderContents find_in(const fs::path& folder, bool takes_adapter) {
+  if (takes_adapter && is_listed(folder / peft_config_file)) {
+    FolderContents contents;
+    if (is_listed(folder / "config.json")) contents.files = tensor_files_in(folder);
+    if (contents.files.empty()) contents = find_in(PeftConfig(folder).base_folder(), false);
+    contents.adapter = folder;
+    return contents;
+  }
+  if (std::vector<fs::path> files = tensor_files_in(folder); !files.empty()) return {std::move(files)};
+  if (!fs::is_directory(folder / "snapshots")) reject_folder(folder);
+  const fs::path reference = folder / "refs/main";
+  FolderContents contents = find_in(current_snapshot(folder / "snapshots", reference), takes_adapter);
+  if (is_listed(reference)) contents.reference = reference;
+  return contents;
+}
+
 } // namespace
 
 bool is_listed(const fs::path& path) {
@@ -77,14 +112,6 @@ bool is_listed(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-FolderContents find_checkpoint_in(const fs::path& folder) {
-  if (std::vector<fs::path> files = tensor_files_in(folder); !files.empty()) return {std::move(files)};
-  if (!fs::is_directory(folder / "snapshots")) reject_folder(folder);
-  const fs::path reference = folder / "refs/main";
-  const fs::path snapshot = current_snapshot(folder / "snapshots", reference);
-  std::vector<fs::path> files = tensor_files_in(snapshot);
-  if (files.empty()) reject_folder(snapshot);
-  return {std::move(files), is_listed(reference) ? reference : fs::path()};
-}
+FolderContents find_checkpoint_in(const fs::path& folder) { return find_in(folder, true); }
 
 } // namespace fh::io

@@ -14,10 +14,14 @@ struct FolderContents {
   std::vector<std::filesystem::path> files;
   /// In a Hugging Face cache, the file that names the snapshot; otherwise empty.
   std::filesystem::path reference;
+  /// The folder of a PEFT adapter, of whose base `files` are; otherwise empty.
+  std::filesystem::path adapter;
 };
 
-/// Looks for model.safetensors, then model.safetensors.index.json, then a sole index, *.safetensors or
-/// *.gguf, then *.hct, and last for the current snapshot of a Hugging Face cache. Throws rather than guess.
+/// Looks for the file that transformers_weights names in config.json, then model.safetensors, then
+/// model.safetensors.index.json, then a sole index, *.safetensors or *.gguf, then *.hct, and last for the
+/// current snapshot of a Hugging Face cache. Throws rather than guess. The base of a PEFT adapter is in the
+/// same folder if that has a config.json and tensors, and otherwise where the adapter says.
 FolderContents find_checkpoint_in(const std::filesystem::path& folder);
 
 } // namespace fh::io

@@ -21,13 +21,25 @@ void flatten(const json& value, const std::string& key, SettingsBuilder& builder
   }
 }
 
+/// transformers has three places for rope_theta. A table outranks the top level, and rope_scaling replaces
+/// all of rope_parameters. With that settled within each file, a model can read the top level first, where
+/// an override such as `--set rope_theta=1e6` lands.
+void settle_rope_tables(json& document) {
+  const bool has_scaling = document.contains("rope_scaling") && !document["rope_scaling"].empty();
+  if (has_scaling) document.erase("rope_parameters");
+  const auto table = document.find(has_scaling ? "rope_scaling" : "rope_parameters");
+  if (table != document.end() && table->contains("rope_theta") && document.contains("rope_theta"))
+    document["rope_theta"] = table->at("rope_theta");
+}
+
 } // namespace
 
 Settings parse_json_settings(std::string_view text, std::string_view name, Settings base) {
-  const json document = parse_json(text, name);
+  json document = parse_json(text, name);
   if (!document.is_object())
     throw std::runtime_error(std::string(name) + ": expected an object of settings, not a JSON " +
                              document.type_name());
+  settle_rope_tables(document);
   SettingsBuilder builder(name, std::move(base));
   flatten(document, "", builder);
   return std::move(builder).finish();

@@ -10,6 +10,7 @@ void fh::fuzz::exercise(std::string_view input) {
   if (!parts[0].starts_with(io::gguf_magic)) io::open_gguf_parts(file);
 
   io::Checkpoint checkpoint(file);
-  checkpoint.rename({{"query", {"q", 4}}, {"value", {"v"}}});
+  checkpoint.rename({.rules = {{"split", "*kv", "*k", 1}, {"rename", "*.beta", "*.bias"}, {"tie", "q", "v"}},
+                     .in_gguf = {{"query", {"q", 4}}, {"value", {"v"}}}});
   read_all_of(checkpoint);
 }

@@ -76,6 +76,13 @@ class Adapters(harness.TestCase):
         harness.checked(train(path, 6, "--resume"))
         self.assertTrue(path.read_bytes() == trained().read_bytes())
 
+    def test_resuming_on_a_base_with_other_names(self) -> None:
+        bare, path = new_folder() / "bare.safetensors", new_folder() / "adapters.safetensors"
+        tensors.save(bare, {name.removeprefix("model."): x for name, x in tensors.load(base()).items()})
+        harness.checked(train(path, 2, "--weights", bare))
+        harness.checked(train(path, 6, "--resume"))
+        self.assertTrue(tensors.load(path) == tensors.load(trained()))
+
     def test_the_base_is_never_overwritten(self) -> None:
         before = base().read_bytes()
         self.assert_refused(train(base(), 1, "--overwrite"), "holds the frozen parameters")

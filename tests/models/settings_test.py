@@ -34,6 +34,10 @@ class Spellings(harness.TestCase):
         )
         self.assertEqual(graph(new), usual_graph())
 
+    def test_set_outranks_a_table_of_the_checkpoint(self) -> None:
+        wrong = LLAMA3.with_config(rope_scaling={"rope_type": "llama3", "rope_theta": 7, **LLAMA3_SCALING})
+        self.assertEqual(graph(wrong, "--set", "rope_theta=5e5"), usual_graph())
+
     def test_set_overrides_config_which_overrides_the_checkpoint(self) -> None:
         toml = new_folder() / "settings.toml"
         toml.write_text("rope_theta = 5e5\nrms_norm_eps = 0.5\n")

@@ -57,7 +57,7 @@ host::Sizes in_order(const fh_model& model, const Sizes& sizes) {
 }
 
 host::ReadParameter Parameters::reader(const fh_model& model) {
-  if (!path_.empty() && !checkpoint_) checkpoint_.emplace(path_).rename(host::gguf_names_of(model));
+  if (!path_.empty() && !checkpoint_) checkpoint_.emplace(path_).rename(host::tensor_names_of(model));
   const int threads = fh_default_threads();
   const host::ParameterSource source = checkpoint_
                                            ? host::checkpoint_parameters(model, *checkpoint_, {}, threads)

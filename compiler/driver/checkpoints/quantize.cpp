@@ -63,9 +63,10 @@ GgufSpelling spelling_of(const ModelOptions& options) {
 }
 
 /// What the model uses and nothing else, since llama.cpp refuses a file with more.
-GgufContents as_spelled(const io::Checkpoint& checkpoint, const GgufSpelling& spelling) {
+GgufContents as_spelled(io::Checkpoint& checkpoint, const GgufSpelling& spelling) {
+  checkpoint.rename(spelling.names);
   GgufContents contents{spelling.metadata};
-  for (const auto& [own_name, in_file] : spelling.names) {
+  for (const auto& [own_name, in_file] : spelling.names.in_gguf) {
     if (checkpoint.lacks_adapter(own_name))
       throw std::runtime_error("the model has the adapter '" + own_name + "', which GGUF has no place for");
     io::TensorView tensor = *checkpoint.find(own_name);
@@ -96,7 +97,7 @@ GgufContents as_it_is(const io::Checkpoint& checkpoint) {
   return contents;
 }
 
-std::vector<Outcome> write_gguf(const QuantizeOptions& options, const io::Checkpoint& checkpoint,
+std::vector<Outcome> write_gguf(const QuantizeOptions& options, io::Checkpoint& checkpoint,
                                 const fh::Format& format) {
   if (options.includes_vectors) throw std::runtime_error("--vectors is only for INT8; GGUF has them in f32");
   const fh::Format usual = format.codes.width() < 6 ? fh::formats::q6_k() : format;
@@ -113,13 +114,14 @@ std::vector<Outcome> write_gguf(const QuantizeOptions& options, const io::Checkp
 void quantize(const QuantizeOptions& options) {
   const fh::Format& format = *fh::formats::named(options.type);
   const bool is_gguf = io::gguf_type_id(options.type).has_value();
-  const io::Checkpoint checkpoint(options.model.weights);
+  io::Checkpoint checkpoint(options.model.weights);
   require_fitting_name(options, is_gguf);
   refuse_to_overwrite(files_of(checkpoint), options.output);
   refuse_to_overwrite({options.model.source, options.model.config}, options.output);
   require_floats(checkpoint);
 
-  const std::vector<Outcome> outcomes = (is_gguf ? write_gguf : write_int8)(options, checkpoint, format);
+  const std::vector<Outcome> outcomes =
+      is_gguf ? write_gguf(options, checkpoint, format) : write_int8(options, checkpoint, format);
   const std::string summary = fh::quantize::summary_of(outcomes);
   std::cout << fh::quantize::table_of(outcomes) << (summary.empty() ? "no tensor was quantized" : summary)
             << '\n';

@@ -1,5 +1,7 @@
 #include "compiler/driver/source/gguf_spelling.h"
 
+#include "compiler/driver/source/parameters.h"
+
 namespace fhc {
 namespace {
 
@@ -31,7 +33,7 @@ fh::io::GgufNames gguf_names(ModuleOp model) {
 }
 
 GgufSpelling gguf_spelling(ModuleOp model) {
-  GgufSpelling spelling{.names = gguf_names(model)};
+  GgufSpelling spelling{.names = tensor_names(model)};
   for (const mlir::NamedAttribute entry : entries_of(model, "fh.gguf_metadata"))
     spelling.metadata.emplace(entry.getName().str(), value_of(entry.getValue()));
   for (const mlir::NamedAttribute entry : entries_of(model, "fh.gguf_supplied"))

@@ -7,16 +7,16 @@
 #pragma once
 
 #include "compiler/ir/dialect.h"
-#include "runtime/io/gguf_names.h"
 #include "runtime/io/gguf_value.h"
+#include "runtime/io/tensor_rules.h"
 
 namespace fhc {
 
 struct GgufSpelling {
   /// The architecture and its sizes. Empty if the model says nothing of GGUF.
   fh::io::GgufMetadata metadata;
-  /// For every parameter.
-  fh::io::GgufNames names;
+  /// `in_gguf` has every parameter.
+  fh::io::TensorNames names;
   /// Tensors of one axis that a written file needs beside the parameters, by their names in it.
   std::map<std::string, std::vector<float>> supplied;
 };

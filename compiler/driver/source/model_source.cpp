@@ -3,15 +3,13 @@
 #include "compiler/driver/arguments.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/driver/source/depfile.h"
-#include "compiler/driver/source/gguf_spelling.h"
+#include "compiler/driver/source/parameters.h"
 #include "compiler/driver/source/quantizing.h"
 #include "compiler/driver/toolchain.h"
 #include "runtime/io/atomic_file.h"
 #include "runtime/io/checkpoint.h"
 #include "runtime/io/nearest.h"
 #include "runtime/quantize/checkpoint_text.h"
-
-#include <llvm/ADT/StringSet.h>
 
 namespace fhc {
 namespace {
@@ -32,6 +30,8 @@ std::string settings_file(const io::Settings& settings, const std::optional<io::
   for (const auto& [key, value] : settings) add("setting", key, value);
   if (checkpoint)
     for (const io::TensorView& tensor : checkpoint->tensors()) add("tensor", tensor.name, tensor.type);
+  if (checkpoint)
+    for (const std::string& name : checkpoint->untied()) add("untied", name, "");
   for (const auto& [name, reason] : plain) add("plain", name, "");
   return records;
 }
@@ -81,22 +81,6 @@ std::vector<std::string> unread(const io::Settings& given, ModuleOp model) {
   return messages;
 }
 
-void match_parameters(ModuleOp model, const io::Checkpoint& checkpoint) {
-  llvm::StringSet<> used;
-  for (ParameterOp parameter : model.getOps<ParameterOp>()) {
-    const auto shape = llvm::map_to_vector(parameter.getListedType().shape,
-                                           [](const Dim& extent) { return extent.value(); });
-    if (!parameter->hasAttr("fh.adapter") || !checkpoint.lacks_adapter(parameter.getSymName()))
-      used.insert(checkpoint.require(parameter.getSymName(), shape).name);
-  }
-  const auto is_unused = [&](const io::TensorView& tensor) {
-    return !used.contains(tensor.name) && !tensor.name.starts_with("training.");
-  };
-  if (const auto first = llvm::find_if(checkpoint.tensors(), is_unused); first != checkpoint.tensors().end())
-    llvm::errs() << "fhc: warning: the model does not use " << llvm::count_if(checkpoint.tensors(), is_unused)
-                 << " of the checkpoint's tensors, such as '" << first->name << "'\n";
-}
-
 /// Names, beside the `inputs` of the C++ compiler, the settings, the weights and fhc with its runtime.
 void write_depfile(const ModelOptions& options, const io::Checkpoint* checkpoint,
                    std::vector<fs::path> inputs) {
@@ -129,28 +113,29 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
 
   const io::MappedFile readable(options.source);
   const WorkDirectory work;
-  const PlainTensors plain = checkpoint ? find_plain_tensors(*checkpoint, settings) : PlainTensors();
-  io::write_file(work / "settings", settings_file(settings, checkpoint, plain));
   const std::vector<fs::path> sources =
       compile_model_source(options.source, options.include_folders, work / "describe");
   if (!options.depfile.empty()) write_depfile(options, checkpoint ? &*checkpoint : nullptr, sources);
-  run(work / "describe", {work / "settings", work / "model.mlir"},
-      "the program in " + options.source.string());
-  if (!exists(work / "model.mlir"))
-    throw std::runtime_error(options.source.string() +
-                             " describes no model: its main must return fh::describe(...)");
-  mlir::OwningOpRef<ModuleOp> model =
-      parse_model(std::string(io::as_text(io::MappedFile(work / "model.mlir").bytes())), context);
+  PlainTensors plain;
+  const auto describe = [&] {
+    if (checkpoint) plain = find_plain_tensors(*checkpoint, settings);
+    io::write_file(work / "settings", settings_file(settings, checkpoint, plain));
+    run(work / "describe", {work / "settings", work / "model.mlir"},
+        "the program in " + options.source.string());
+    if (!exists(work / "model.mlir"))
+      throw std::runtime_error(options.source.string() +
+                               " describes no model: its main must return fh::describe(...)");
+    return parse_model(std::string(io::as_text(io::MappedFile(work / "model.mlir").bytes())), context);
+  };
+  mlir::OwningOpRef<ModuleOp> model = describe();
+  if (checkpoint && apply_tensor_rules(*model, *checkpoint)) model = describe();
 
   // A file may serve other readers too, but a flag is meant for this model.
   for (const std::string& message : unread(configured, *model))
     llvm::errs() << "fhc: warning: " << options.config << ": " << message << '\n';
   if (const std::vector<std::string> messages = unread(assigned, *model); !messages.empty())
     throw std::runtime_error(messages.front());
-  if (checkpoint) {
-    checkpoint->rename(gguf_names(*model));
-    match_parameters(*model, *checkpoint);
-  }
+  if (checkpoint) match_parameters(*model, *checkpoint);
   mention_other_formats(*model, settings, plain);
   // What the user overrode is their choice. Without a checkpoint, the file of settings stands for one.
   record_conventions(*model, settings, [&](const std::string& key) {

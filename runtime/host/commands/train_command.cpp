@@ -52,7 +52,8 @@ public:
       invocation.note("there is no " + path_.string() + " yet; starting at step 0");
     if (!resumes && invocation.weights && PackedFile::recognises(*invocation.weights))
       throw std::runtime_error(invocation.weights->string() + " is packed; `train` starts from a checkpoint");
-    const std::optional<io::Checkpoint> start = resumes ? io::Checkpoint(path_) : open_checkpoint(invocation);
+    std::optional<io::Checkpoint> start = resumes ? io::Checkpoint(path_) : open_checkpoint(invocation);
+    if (resumes) start->rename(tensor_names_of(model_)); // for the tensors of its base
 
     open_data(command, start);
     plan_batches();

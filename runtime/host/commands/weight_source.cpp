@@ -1,7 +1,7 @@
 #include "runtime/host/commands/weight_source.h"
 
+#include <algorithm>
 #include <deque>
-#include <set>
 
 namespace fh::host {
 namespace fs = std::filesystem;
@@ -9,23 +9,16 @@ namespace {
 
 /// A deeper model's checkpoint has every tensor that this one needs, and would run as nonsense.
 void mention_unused_tensors(const Invocation& invocation, const io::Checkpoint& checkpoint) {
-  std::set<std::string_view> unused;
-  for (const io::TensorView& tensor : checkpoint.tensors())
-    if (!tensor.name.starts_with(io::trained::prefix)) unused.insert(tensor.name);
-  for (const fh_parameter& parameter : parameters_of(invocation.model)) {
-    const io::TensorView* tensor = checkpoint.find(parameter.tensor.name);
-    if (tensor == nullptr) return; // an error is on its way
-    unused.erase(tensor->name);
-  }
-  if (unused.empty()) return;
-  invocation.note("the model does not use " + std::to_string(unused.size()) + " of the tensors in " +
-                  checkpoint.path().string() + ", such as '" + std::string(*unused.begin()) + "'");
+  const std::vector<std::string> names = parameter_names_of(invocation.model);
+  // For a missing tensor an error is on its way, which says more.
+  if (!std::ranges::all_of(names, [&](const std::string& name) { return checkpoint.find(name); })) return;
+  if (const std::string warning = checkpoint.check_unused(names); !warning.empty()) invocation.note(warning);
 }
 
 io::Checkpoint open_matching(const fh_model& model, const fs::path& path) {
   io::Checkpoint checkpoint(path);
   require_same_settings(model, checkpoint.settings(), path);
-  checkpoint.rename(gguf_names_of(model));
+  checkpoint.rename(tensor_names_of(model));
   return checkpoint;
 }
 

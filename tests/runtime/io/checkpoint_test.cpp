@@ -36,6 +36,16 @@ TEST_CASE("a checkpoint opens by its folder or its file") {
   CHECK_FALSE(checkpoint.side_file("tokenizer.json"));
 }
 
+TEST_CASE("config.json may name the file of tensors") {
+  const TemporaryDirectory folder;
+  save(folder.path() / "model.safetensors", {{"w", "wrong"}});
+  save(folder.path() / "named.safetensors", {{"w", "right"}});
+  folder.write("config.json", R"({"transformers_weights": "named.safetensors"})");
+  CHECK(text_of(Checkpoint(folder.path()), "w") == "right");
+  folder.write("config.json", R"({"transformers_weights": "absent.safetensors"})");
+  CHECK_THROWS_WITH(Checkpoint(folder.path()), contains("transformers_weights is 'absent.safetensors'"));
+}
+
 TEST_CASE("a folder's sole safetensors file is taken, but none is guessed") {
   const TemporaryDirectory folder;
   CHECK_THROWS_WITH(Checkpoint(folder.path()), contains("holds no .safetensors file"));

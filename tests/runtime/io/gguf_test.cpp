@@ -126,7 +126,7 @@ TEST_CASE("a model's names are given, and paired rows are put back") {
                   {tensor("q", {1, 16}, i8_type, 0), tensor("v", {8}, i8_type, 0x20)},
                   "04152637aebfcgdh" + std::string(16, ' ') + "01234567"};
   Checkpoint checkpoint(folder.write("m.gguf", file.bytes()));
-  checkpoint.rename({{"query", {"q", 8}}, {"a_value", {"v"}}, {"key", {"k", 8}}});
+  checkpoint.rename({.in_gguf = {{"query", {"q", 8}}, {"a_value", {"v"}}, {"key", {"k", 8}}}});
   CHECK(as_text(checkpoint.read(checkpoint.require("query", Shape{16, 1}))) == "01234567abcdefgh");
   const TensorView& values = checkpoint.require("a_value", Shape{8});
   CHECK(as_text(checkpoint.read(values)) == "01234567");

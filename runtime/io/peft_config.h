@@ -1,0 +1,44 @@
+// PEFT's adapter_config.json, for plain LoRA.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+namespace fh::io {
+
+inline constexpr const char* peft_config_file = "adapter_config.json";
+inline constexpr const char* peft_weights_file = "adapter_model.safetensors";
+
+/// A module is a layer's name, such as "model.layers.0.self_attn.q_proj".
+class PeftConfig {
+public:
+  /// Refuses by name any setting that is on and that is not followed here, known or not.
+  explicit PeftConfig(const std::filesystem::path& folder);
+
+  /// The folder that base_model_name_or_path names. Throws if there is none on this machine.
+  std::filesystem::path base_folder() const;
+
+  /// What B A is multiplied by. Throws unless the settings give the module an adapter of this rank.
+  double scale_of(const std::string& module, int64_t rank) const;
+  /// Whether the tensor lies in one of the modules_to_save, of which PEFT trains a copy.
+  bool saves(const std::string& tensor) const;
+  bool flag(const std::string& key) const;
+
+  [[noreturn]] void fail(const std::string& problem) const;
+
+private:
+  void require_plain_lora() const;
+  const nlohmann::json& at(const std::string& key) const;
+  bool matches(const std::string& pattern, const std::string& name) const;
+  bool lists(const std::string& key, const std::string& module) const;
+  bool is_in_chosen_layer(const std::string& module) const;
+  double number_for(const std::string& module, const std::string& key, const std::string& patterns) const;
+
+  std::filesystem::path path_;
+  std::shared_ptr<const nlohmann::json> document_;
+};
+
+} // namespace fh::io
