@@ -56,8 +56,8 @@ void Checkpoint::move_tensor(const TensorView& tensor, const std::string& name) 
 }
 
 void Checkpoint::split_off(const TensorView& fused, const std::string& name, int64_t rows) {
-  if (fused.shape.empty() || rows <= 0 || fused.shape[0] < rows)
-    throw std::runtime_error(path_.string() + ": tensor '" + fused.name + "' has too few rows to hold '" +
+  if (fused.shape.empty() || rows <= 0 || fused.shape[0] < rows || fused.bytes.size() % fused.shape[0] != 0)
+    throw std::runtime_error(path_.string() + ": tensor '" + fused.name + "' does not have the rows of '" +
                              name + "'");
   const size_t taken_bytes = fused.bytes.size() / fused.shape[0] * rows;
   TensorView part{name, fused.type, fused.shape, fused.bytes.first(taken_bytes)};

@@ -37,6 +37,7 @@ public:
       : config_(config), adapter_(adapter), settings_(settings), tensors_(tensors), derived_(derived) {}
 
   void merge() {
+    if (adapter_.tensors().empty()) fail("it holds no tensors");
     for (const TensorView& tensor : adapter_.tensors()) classify(tensor);
     for (const auto& [name, tensor] : replacements_)
       if (!config_.saves(name)) replace(name, *tensor);

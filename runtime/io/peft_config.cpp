@@ -19,7 +19,7 @@ using nlohmann::json;
 constexpr size_t max_regex_text = 1000;
 
 /// As Python judges a value.
-bool is_on(const json& value) { return !value.empty() && value != false && value != 0 && value != ""; }
+bool is_on(const json& value) { return !value.empty() && value != false && value != 0 && value != json(""); }
 
 bool is_harmless_or_followed(std::string_view key) {
   static const std::set<std::string_view> keys = {
