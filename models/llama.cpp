@@ -75,10 +75,8 @@ void refuse_variants(Settings& s, const Gguf& g, int64_t context) {
 
 /// Within one config.json the top level already has the value that transformers would take.
 double read_rope_theta(Settings& s, Gguf& g, double otherwise) {
-  Text key = "rope_theta";
-  for (const char* table : {"rope_scaling", "rope_parameters"})
-    if (!s.has(key)) key = text(table, ".rope_theta");
-  return g.real(key, "rope.freq_base", otherwise);
+  const double in_table = s.real("rope_scaling.rope_theta", s.real("rope_parameters.rope_theta", otherwise));
+  return g.real("rope_theta", "rope.freq_base", in_table);
 }
 
 std::optional<RopeScaling> read_rope_scaling(Settings& s, const Gguf& g, int64_t longest) {
@@ -149,6 +147,7 @@ Config read_config(Settings& s) {
   c.epsilon = g.real("rms_norm_eps", "attention.layer_norm_rms_epsilon", c.epsilon);
   c.rope_theta = read_rope_theta(s, g, c.rope_theta);
   c.rope_scaling = read_rope_scaling(s, g, longest);
+  if (!c.rope_scaling) s.declare_neutral({"max_position_embeddings", g.key("context_length")});
   name_in_gguf(g, c);
   s.tensors().add_prefix("model", {"embed_tokens", "layers", "norm"});
   // RoPE's frequencies follow from the settings.

@@ -52,6 +52,7 @@ Backbone read_backbone(Settings& s) {
   const Text activation = s.string("hidden_act", "silu");
   require(activation == "silu" || activation == "swish", "the activation '", activation, "' is not 'silu'");
 
+  s.declare_neutral({"chunk_size", "streams", "time_step_min", "time_step_max"});
   Backbone c;
   c.layers = s.size("num_hidden_layers");
   c.width = s.size("hidden_size");

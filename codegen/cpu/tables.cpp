@@ -1,4 +1,5 @@
 // The structures of runtime/core/model.h.
+#include "codegen/common/built_settings.h"
 #include "codegen/cpu/launch_table.h"
 
 #include <llvm/Support/xxhash.h>
@@ -49,8 +50,9 @@ public:
     });
     const auto parameters =
         llvm::map_to_vector(model.getOps<ParameterOp>(), [&](ParameterOp op) { return describe(op); });
-    const SmallVector<Constant*> settings = describe_settings(model, "fh.conventions");
-    const SmallVector<Constant*> options = describe_settings(model, "fh.options");
+    const auto settings = llvm::map_to_vector(built_settings(model),
+                                              [&](const fh_built_setting& row) { return describe(row); });
+    const SmallVector<Constant*> options = describe_options(model);
     const SmallVector<Constant*> variables = describe_variables(model);
     const SmallVector<Constant*> gguf_names = describe_gguf_names(model);
     const SmallVector<Constant*> tensor_rules = describe_tensor_rules(model);
@@ -102,10 +104,17 @@ private:
         {text(name), word(static_cast<int64_t>(type.dtype)), count(shape), array(shape)});
   }
 
-  /// The module's attribute lists each setting as its key, and its value if it has one.
-  SmallVector<Constant*> describe_settings(ModuleOp model, StringRef attribute) {
+  Constant* describe(const fh_built_setting& row) {
+    const auto text_or_null = [&](const char* value) { return value != nullptr ? text(value) : null(); };
+    return record<fh_built_setting>({text(row.name), text_or_null(row.value), text_or_null(row.fallback),
+                                     word(row.match_stated), word(row.match_recorded), word(row.source),
+                                     word(row.is_recorded)});
+  }
+
+  /// The module's attribute lists each option as its key, and its value if it has one.
+  SmallVector<Constant*> describe_options(ModuleOp model) {
     return llvm::map_to_vector(
-        items_of(model->getAttrOfType<mlir::ArrayAttr>(attribute)), [&](mlir::Attribute setting) {
+        items_of(model->getAttrOfType<mlir::ArrayAttr>("fh.options")), [&](mlir::Attribute setting) {
           const auto words =
               llvm::to_vector(cast<mlir::ArrayAttr>(setting).getAsValueRange<mlir::StringAttr>());
           return record<fh_setting>({text(words[0]), words.size() > 1 ? text(words[1]) : null()});

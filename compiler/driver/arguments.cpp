@@ -18,12 +18,4 @@ void require_entry(ModuleOp model, const std::string& name) {
     throw std::runtime_error("the model has no entry '" + name + "'" + fh::io::suggest(name, names));
 }
 
-void refuse_to_overwrite(const std::vector<std::filesystem::path>& inputs,
-                         const std::filesystem::path& output) {
-  std::error_code absent;
-  for (const std::filesystem::path& input : inputs)
-    if (std::filesystem::equivalent(input, output, absent))
-      throw std::runtime_error("the output " + output.string() + " is also an input; choose another name");
-}
-
 } // namespace fhc

@@ -3,16 +3,11 @@
 
 #include "compiler/driver/pipeline.h"
 
-#include <filesystem>
-
 namespace fhc {
 
 /// `allows_tf32` counts only for a GPU.
 Target require_target(const std::string& name, bool allows_tf32);
 
 void require_entry(ModuleOp model, const std::string& name);
-
-void refuse_to_overwrite(const std::vector<std::filesystem::path>& inputs,
-                         const std::filesystem::path& output);
 
 } // namespace fhc

@@ -5,7 +5,7 @@
 #include "compiler/driver/options.h"
 #include "compiler/driver/toolchain.h"
 #include "fh/formats.h"
-#include "runtime/core/runtime.h"
+#include "runtime/core/files.h"
 #include "runtime/io/command_line.h"
 
 #include <llvm/ADT/StringRef.h>
@@ -31,6 +31,7 @@ void add_setting_options(CLI::App& command, fhc::ModelOptions& model) {
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false)
       ->check(is_assignment);
+  fh::io::add_overwrite_flag(command, [&model] { model.overwrites = true; });
   command.add_option("-I", model.include_folders, "A folder of the model's headers; may be repeated")
       ->type_name("DIR")
       ->allow_extra_args(false);
@@ -263,6 +264,7 @@ int run(int argc, char** argv) {
 } // namespace
 
 int main(int argc, char** argv) {
+  fh_reserve_standard_streams();
   llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
   std::signal(SIGXFSZ, SIG_IGN); // so that a write past the file size limit is an error, with a message
   try {

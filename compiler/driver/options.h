@@ -16,6 +16,7 @@ struct ModelOptions {
   std::vector<std::filesystem::path> include_folders;
   std::filesystem::path depfile; ///< gets a rule for Make: `depfile_target` depends on all that is read
   std::filesystem::path depfile_target;
+  bool overwrites = false; ///< lets an output replace trained weights
 };
 
 /// For --emit static and shared.

@@ -133,6 +133,13 @@ std::vector<fs::path> compile_model_source(const fs::path& source,
   return parse_depfile(fh::io::as_text(fh::io::MappedFile(rule).bytes()));
 }
 
+bool succeeds_quietly(const fs::path& program, const std::vector<std::string>& arguments) {
+  llvm::SmallVector<llvm::StringRef> words = {program.native()};
+  llvm::append_range(words, arguments);
+  const std::optional<llvm::StringRef> nowhere = "";
+  return llvm::sys::ExecuteAndWait(program.native(), words, std::nullopt, {nowhere, nowhere, nowhere}) == 0;
+}
+
 void link_program(const fs::path& object, const fs::path& executable, std::string_view triple,
                   const std::vector<std::string>& extras) {
   std::vector<std::string> arguments = {object, "-o", executable, "-pthread", "-Wl,--gc-sections"};

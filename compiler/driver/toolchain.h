@@ -17,6 +17,9 @@ struct AlreadyReported : std::runtime_error {
 void run(const std::filesystem::path& program, const std::vector<std::string>& arguments,
          const std::string& what);
 
+/// Runs a program with its output discarded, and tells whether it ended with 0.
+bool succeeds_quietly(const std::filesystem::path& program, const std::vector<std::string>& arguments);
+
 /// This machine's. Of any triple, LLVM's or Debian's, only the processor counts below.
 std::string host_triple();
 

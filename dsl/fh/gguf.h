@@ -70,7 +70,7 @@ private:
   static constexpr const char* architecture_key = "general.architecture";
 
   Text given_key(const Text& own_key, const Text& gguf_key) {
-    return settings_.has(own_key) || !is_source_ ? own_key : key(gguf_key);
+    return !is_source_ || settings_.has(own_key) ? own_key : key(gguf_key);
   }
 
   void note(const Text& gguf_key, Type type, double value) {

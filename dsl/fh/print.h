@@ -154,7 +154,12 @@ inline std::string to_mlir(Model& model) {
   detail::Declarations& declared = model.declarations();
   detail::require_complete(declared);
   List<Text> keys;
-  for (const auto& row : declared.settings.asked()) keys.push_back(detail::quoted(row.key));
+  for (const auto& [key, use] : declared.settings.asked()) {
+    Text row = text("{key = ", detail::quoted(key));
+    if (use.has_fallback && !use.is_tested) row << ", fallback = " << detail::quoted(use.fallback);
+    keys.push_back(
+        text(row, use.is_number ? ", number" : "", declared.settings.is_neutral(key) ? ", neutral}" : "}"));
+  }
 
   Text out = text("module attributes {fh.settings = ", keys, detail::gguf_attributes(declared),
                   detail::tensor_rule_attribute(declared), "} {\n");

@@ -9,6 +9,7 @@
 #include "fh/type.h"
 
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 
 namespace fh {
@@ -22,7 +23,7 @@ public:
   constexpr void keep_plain(const Text& tensor) { plain_.set(tensor, true); }
 
   constexpr bool has(const Text& key) {
-    asked_.set(key, true);
+    note(key, [](Use& use) { use.is_tested = true; });
     return values_.find(key) != nullptr;
   }
 
@@ -33,12 +34,20 @@ public:
                                [&](const auto& row) { return row.key.view().starts_with(prefix.view()); });
   }
 
+  /// Says that these settings leave the meaning of the weights as it is, as the size of a chunk does. Weights
+  /// that were made with other values are then accepted.
+  constexpr void declare_neutral(const List<Text>& keys) {
+    for (const Text& key : keys) neutral_.set(key, true);
+  }
+
   constexpr Text string(const Text& key) {
-    require(has(key), "the setting '", key, "' is missing; give it with --weights, --config or --set");
+    note(key, [](Use&) {});
+    require(values_.find(key) != nullptr, "the setting '", key,
+            "' is missing; give it with --weights, --config or --set");
     return *values_.find(key);
   }
   constexpr Text string(const Text& key, const Text& otherwise) {
-    if (has(key)) return string(key);
+    if (is_given(key, otherwise, false)) return string(key);
     return otherwise;
   }
 
@@ -47,7 +56,7 @@ public:
                           [](const char* at, char** end) { return std::strtoll(at, end, 10); });
   }
   constexpr int64_t integer(const Text& key, int64_t otherwise) {
-    return has(key) ? integer(key) : otherwise;
+    return is_given(key, text(otherwise), true) ? integer(key) : otherwise;
   }
 
   /// An integer that is at least 1.
@@ -55,12 +64,17 @@ public:
     require(integer(key) > 0, "the setting '", key, "' must be at least 1, but is ", integer(key));
     return integer(key);
   }
-  constexpr int64_t size(const Text& key, int64_t otherwise) { return has(key) ? size(key) : otherwise; }
+  constexpr int64_t size(const Text& key, int64_t otherwise) {
+    return is_given(key, text(otherwise), true) ? size(key) : otherwise;
+  }
 
   double real(const Text& key) {
     return parse<double>(key, "a number", [](const char* at, char** end) { return std::strtod(at, end); });
   }
-  constexpr double real(const Text& key, double otherwise) { return has(key) ? real(key) : otherwise; }
+  constexpr double real(const Text& key, double otherwise) {
+    return is_given(key, std::is_constant_evaluated() ? Text() : digits(otherwise), true) ? real(key)
+                                                                                          : otherwise;
+  }
 
   constexpr bool flag(const Text& key, bool otherwise) {
     const Text value = string(key, otherwise ? "true" : "false");
@@ -70,15 +84,21 @@ public:
 
   /// The keys of an array's elements: "key.0", "key.1", ... A lone value counts as an array of one.
   constexpr List<Text> elements(const Text& key) {
-    if (has(key)) return {key};
+    if (has(key)) {
+      has(text(
+          key,
+          ".1")); // so that weights that were made with a longer array differ in a key that was asked for
+      return {key};
+    }
     List<Text> keys;
     while (has(text(key, '.', keys.size()))) keys.push_back(text(key, '.', keys.size()));
     return keys;
   }
 
-  /// Takes fhc's names and PyTorch's: "bf16" or "bfloat16".
+  /// Takes fhc's names and PyTorch's: "bf16" or "bfloat16". Such a setting changes only the rounding.
   constexpr DType float_type(const Text& key, DType otherwise) {
     constexpr std::array<std::string_view, 4> pytorch_names = {"float64", "float32", "bfloat16", "float16"};
+    declare_neutral({key});
     const Text value = string(key, name(otherwise));
     size_t index = 0;
     while (index < pytorch_names.size() && value != pytorch_names[index] && value != dtype_names[index])
@@ -101,13 +121,44 @@ public:
     return has("quantize") || std::ranges::any_of(stored_types_.rows(), is_format);
   }
 
-  /// The keys that the model asked for, by which fhc tells a misspelt one.
+  /// How the model read a setting.
+  struct Use {
+    Text fallback;
+    bool has_fallback = false;
+    bool is_tested = false; ///< by `has`, so that its absence may mean something else than its default
+    bool is_number = false;
+  };
+
+  /// The keys that the model asked for, by which fhc tells a misspelt one, and whether weights suit the
+  /// model.
   constexpr const auto& asked() const { return asked_.rows(); }
+  constexpr bool is_neutral(const Text& key) const { return neutral_.find(key) != nullptr; }
 
   constexpr TensorRules& tensors() { return tensor_rules_; }
   constexpr detail::GgufSpelling& gguf() { return gguf_; }
 
 private:
+  constexpr void note(const Text& key, auto change) {
+    Use use = asked_.find(key) != nullptr ? *asked_.find(key) : Use();
+    change(use);
+    asked_.set(key, use);
+  }
+
+  constexpr bool is_given(const Text& key, const Text& fallback, bool is_number) {
+    note(key, [&](Use& use) {
+      if (!use.has_fallback) use.fallback = fallback;
+      use.has_fallback = true;
+      use.is_number = use.is_number || is_number;
+    });
+    return values_.find(key) != nullptr;
+  }
+
+  static Text digits(double number) {
+    std::array<char, 32> room{};
+    std::snprintf(room.data(), room.size(), "%.17g", number);
+    return room.data();
+  }
+
   constexpr Text stored_name(const Text& tensor) const {
     if (stored_types_.find(tensor) != nullptr) return tensor;
     Text in_hct; // a file of HCT has `_` for each `.`
@@ -123,6 +174,7 @@ private:
   template <typename Number, typename Parser>
   Number parse(const Text& key, std::string_view expected, Parser parser) {
     const std::string value(string(key).view());
+    note(key, [](Use& use) { use.is_number = true; });
     char* end = nullptr;
     errno = 0;
     const Number number = parser(value.c_str(), &end);
@@ -133,7 +185,8 @@ private:
   detail::Table<Text> values_;
   detail::Table<Text> stored_types_;
   detail::Table<bool> plain_;
-  detail::Table<bool> asked_;
+  detail::Table<Use> asked_;
+  detail::Table<bool> neutral_;
   TensorRules tensor_rules_;
   detail::GgufSpelling gguf_;
 };

@@ -22,6 +22,9 @@ typedef struct fh_runner {
   fh_status (*run)(struct fh_runner* self, const fh_entry* entry, const fh_frame* frame, fh_message* message);
 } fh_runner;
 
+/* Writes the folder that holds `path`, ending in a dot, to `folder`, which has room for FH_PATH_BYTES. */
+void fh_folder_of(const char* path, char* folder);
+
 fh_status fh_check_cpu_features(const char* features, fh_message* message);
 
 fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_frame* frame,

@@ -139,10 +139,34 @@ typedef struct fh_variable {
   int64_t initial;
 } fh_variable;
 
+/* The names of the optimizer's state begin with this. */
+#define FH_TRAINING_PREFIX "training."
+
 typedef struct fh_setting {
   const char* name;
-  const char* value; /* null if the model's default applies */
+  const char* value;
 } fh_setting;
+
+/* When weights must have the value that a model was built with. */
+typedef enum fh_match { FH_MATCH_ALWAYS, FH_MATCH_IF_PRESENT, FH_MATCH_NEVER } fh_match;
+
+typedef enum fh_setting_source {
+  FH_FROM_NOWHERE,
+  FH_FROM_CHECKPOINT,
+  FH_FROM_CONFIG,
+  FH_FROM_FLAG
+} fh_setting_source;
+
+/* A setting that the model or its commands read. settings.h compares these with those of weights. */
+typedef struct fh_built_setting {
+  const char* name;
+  const char* value;      /* null if it was not given */
+  const char* fallback;   /* the model's default, or null if it has none */
+  int64_t match_stated;   /* an fh_match, for weights that fhc did not train */
+  int64_t match_recorded; /* likewise for those that it did */
+  int64_t source;         /* an fh_setting_source */
+  int64_t is_recorded;    /* if not 0, a checkpoint that this model trains keeps the value */
+} fh_built_setting;
 
 /* Where a parameter lies in a GGUF file. dsl/fh/gguf_spelling.h explains `paired_rows`. */
 typedef struct fh_gguf_name {
@@ -180,7 +204,7 @@ typedef struct fh_model {
   int64_t arena_bytes;   /* the most that an entry or a packer needs */
   int64_t scratch_bytes; /* for each worker */
   int64_t setting_count;
-  const fh_setting* settings; /* that the code has built in, and with which a checkpoint must agree */
+  const fh_built_setting* settings; /* sorted by name */
   int64_t variable_count;
   const fh_variable* variables;
   int64_t option_count;

@@ -1,18 +1,20 @@
 #include "runtime/core/packed.h"
 
 #include "runtime/core/internal.h"
+#include "runtime/core/settings.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 enum {
   FORMAT_VERSION = 1,
-  WEIGHTS_ALIGNMENT = 1 << 16, /* the largest page of any target */
-  LONGEST_QUOTED_VALUE = 40
+  WEIGHTS_ALIGNMENT = 1 << 16 /* the largest page of any target */
 };
 
 #define UNSUITABLE(fault, ...) ((void)fh_fail(fault, FH_OK, __VA_ARGS__), false)
 
-fh_packed_head fh_packed_head_for(const fh_model* model, size_t record_bytes) {
+static fh_packed_head head_for(const fh_model* model, size_t record_bytes) {
   const uint64_t records_end = sizeof(fh_packed_head) + record_bytes;
   fh_packed_head head = {.version = FORMAT_VERSION,
                          .signature = model->signature,
@@ -26,13 +28,13 @@ fh_packed_head fh_packed_head_for(const fh_model* model, size_t record_bytes) {
 
 static bool are_whole_pairs(fh_bytes list) {
   for (fh_bytes name, value; list.size > 0;)
-    if (!fh_take_string(&list, &name) || !fh_take_string(&list, &value)) return false;
+    if (!fh_take_pair(&list, &name, &value)) return false;
   return true;
 }
 
-bool fh_read_packed_head(const fh_model* model, fh_bytes file, const char* reader, fh_packed_head* head,
-                         fh_message* fault) {
-  *head = fh_packed_head_for(model, 0);
+static bool read_head(const fh_model* model, fh_bytes file, const char* reader, fh_packed_head* head,
+                      fh_message* fault) {
+  *head = head_for(model, 0);
   const size_t magic_bytes = file.size < sizeof head->magic ? file.size : sizeof head->magic;
   if (magic_bytes > 0 && memcmp(file.data, head->magic, magic_bytes) != 0)
     return UNSUITABLE(fault, "is not a file of packed weights, such as fhc build writes");
@@ -42,10 +44,9 @@ bool fh_read_packed_head(const fh_model* model, fh_bytes file, const char* reade
     return UNSUITABLE(fault, "has the %s format version %" PRIu64 ", and this %s reads version %d",
                       head->version > FORMAT_VERSION ? "newer" : "older", head->version, reader,
                       FORMAT_VERSION);
-  if (head->signature != model->signature || head->weight_bytes != (uint64_t)model->weight_bytes)
-    return UNSUITABLE(fault, "was packed for another model or target: its signature differs");
   if (head->weights_offset % WEIGHTS_ALIGNMENT != 0 || head->weights_offset < sizeof *head ||
-      head->weights_offset > INT64_MAX || head->record_bytes > head->weights_offset - sizeof *head)
+      head->weights_offset > INT64_MAX || head->weight_bytes > INT64_MAX ||
+      head->record_bytes > head->weights_offset - sizeof *head)
     return UNSUITABLE(fault, "is corrupt: its header is inconsistent");
   const uint64_t whole = head->weights_offset + head->weight_bytes;
   if (file.size < whole)
@@ -56,23 +57,72 @@ bool fh_read_packed_head(const fh_model* model, fh_bytes file, const char* reade
   return true;
 }
 
-bool fh_settings_agree(const fh_model* model, bool is_from_checkpoint, fh_bytes settings, const char* reader,
-                       fh_message* fault) {
-  for (int64_t i = 0; settings.size > 0 && i < model->setting_count; ++i) {
-    const char* name = model->settings[i].name;
-    const char* built = model->settings[i].value;
-    fh_bytes given;
-    if (!fh_find_pair(settings, name, strlen(name), &given)) {
-      if (built == NULL || !is_from_checkpoint) continue;
-      return UNSUITABLE(fault, "has no %s, but this %s was built with %s = %s", name, reader, name, built);
-    }
-    const int shown = given.size < LONGEST_QUOTED_VALUE ? (int)given.size : LONGEST_QUOTED_VALUE;
-    if (built == NULL)
-      return UNSUITABLE(fault, "has %s = %.*s, but this %s was built with none", name, shown, given.data,
-                        reader);
-    if (!fh_bytes_equal(given, built, strlen(built)))
-      return UNSUITABLE(fault, "has %s = %.*s, but this %s was built with %s = %s", name, shown, given.data,
-                        reader, name, built);
-  }
+static bool read_file(const fh_model* model, fh_bytes file, const char* reader, fh_packed* packed,
+                      fh_message* fault) {
+  fh_packed_head head;
+  if (!read_head(model, file, reader, &head, fault)) return false;
+  const fh_bytes records = {file.data + sizeof head, head.record_bytes};
+  /* The settings come before the signature, since they can name what differs. */
+  const fh_claims claims = {fh_value_of(records, FH_STATED_RECORD), fh_value_of(records, FH_RECORDED_RECORD)};
+  if (!fh_settings_agree(model->settings, model->setting_count, claims, reader, fault)) return false;
+  if (head.signature != model->signature || head.weight_bytes != (uint64_t)model->weight_bytes)
+    return UNSUITABLE(fault, "was packed for another model or target: its signature differs");
+  *packed = (fh_packed){.weights = file.data + head.weights_offset, .records = records};
   return true;
+}
+
+fh_status fh_packed_parse(const fh_model* model, fh_bytes file, const char* name, const char* reader,
+                          fh_packed* packed, fh_message* message) {
+  fh_message fault;
+  if (read_file(model, file, reader, packed, &fault)) return FH_OK;
+  /* The cause matters more than the start of a long path. */
+  const size_t room = sizeof fault.text - 2 - strlen(fault.text);
+  if (strlen(name) > room && strrchr(name, '/') != NULL) name = strrchr(name, '/') + 1;
+  return fh_fail(message, FH_BAD_DATA, "%s %s", fh_short_path(name), fault.text);
+}
+
+fh_status fh_packed_open(const fh_model* model, const char* path, const char* reader, fh_packed* packed,
+                         fh_message* message) {
+  fh_bytes file;
+  const int error = fh_map_file(path, &file);
+  if (error != 0) return fh_file_error(message, "read", path, error);
+  const fh_status status = fh_packed_parse(model, file, path, reader, packed, message);
+  if (status == FH_OK)
+    packed->mapping = file;
+  else
+    fh_unmap_file(file);
+  return status;
+}
+
+void fh_packed_close(fh_packed* packed) {
+  fh_unmap_file(packed->mapping);
+  *packed = (fh_packed){0};
+}
+
+bool fh_find_records(fh_bytes file, fh_bytes* records) {
+  fh_packed_head head;
+  if (file.size < sizeof head || memcmp(file.data, FH_PACKED_MAGIC, sizeof head.magic) != 0) return false;
+  memcpy(&head, file.data, sizeof head);
+  const size_t rest = file.size - sizeof head;
+  *records = (fh_bytes){file.data + sizeof head, head.record_bytes < rest ? head.record_bytes : rest};
+  return true;
+}
+
+uint64_t fh_packed_begin(fh_draft* draft, const fh_model* model, fh_bytes own, fh_bytes inherited) {
+  uint64_t end = sizeof(fh_packed_head);
+  fh_draft_write_at(draft, end, own.data, own.size);
+  end += own.size;
+  const char* pair = inherited.data;
+  for (fh_bytes name, value; fh_take_pair(&inherited, &name, &value); pair = inherited.data) {
+    if (fh_find_pair(own, name, &value)) continue;
+    fh_draft_write_at(draft, end, pair, inherited.data - pair);
+    end += inherited.data - pair;
+  }
+
+  const fh_packed_head head = head_for(model, end - sizeof head);
+  fh_draft_write_at(draft, 0, &head, sizeof head);
+  /* The file may end in padding, which nothing writes. */
+  if (draft->error == 0 && ftruncate(draft->file, (off_t)(head.weights_offset + head.weight_bytes)) != 0)
+    draft->error = errno;
+  return head.weights_offset;
 }

@@ -1,19 +1,30 @@
-/* The .fhw file of packed weights, as programs and libraries read it. docs/weights.md gives the layout. */
+/* The .fhw file of packed weights, which programs and libraries read and write through these functions alone.
+ * docs/weights.md gives the layout. */
 #ifndef FH_RUNTIME_CORE_PACKED_H
 #define FH_RUNTIME_CORE_PACKED_H
 
-#include "runtime/core/runtime.h"
-
-#include <stdbool.h>
-#include <string.h>
+#include "runtime/core/files.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 #define FH_PACKED_MAGIC "FHWEIGHT"
-/* The record that holds the settings of the checkpoint, as pairs. */
-#define FH_SETTINGS_RECORD "settings"
+
+/* Any other record is a text file of the checkpoint, under its own name. */
+#define FH_ORIGIN_RECORD "origin"
+#define FH_SOURCE_RECORD "source"
+#define FH_STAMPS_RECORD "stamps"
+#define FH_STATED_RECORD "settings"   /* fh_claims::stated */
+#define FH_RECORDED_RECORD "recorded" /* fh_claims::recorded */
+#define FH_FROZEN_RECORD "frozen"     /* a hash of the frozen parameters, if the model trains others */
+#define FH_BASE_RECORD "base"         /* the fingerprint of the checkpoint that has those */
+
+/* The values of FH_ORIGIN_RECORD. */
+#define FH_ORIGIN_SEEDED "seeded"   /* never trained */
+#define FH_ORIGIN_FOREIGN "foreign" /* from a checkpoint that fhc did not train */
+#define FH_ORIGIN_TRAINED "trained" /* from one that it did */
+#define FH_ORIGIN_SAVED "saved"     /* trained in a library, and in no other file */
 
 /* The records follow it. */
 typedef struct fh_packed_head {
@@ -25,46 +36,27 @@ typedef struct fh_packed_head {
   uint64_t weight_bytes;
 } fh_packed_head;
 
-typedef struct fh_bytes {
-  const char* data;
-  size_t size;
-} fh_bytes;
+/* A set of weights that has been found to suit its model. */
+typedef struct fh_packed {
+  const char* weights;
+  fh_bytes records;
+  fh_bytes mapping; /* empty unless fh_packed_open made it */
+} fh_packed;
 
-fh_packed_head fh_packed_head_for(const fh_model* model, size_t record_bytes);
+/* These two refuse, with FH_BAD_DATA, what is not whole, has another version of the format, or was packed for
+ * another model or with other settings. `name` and `reader`, "program" or "library", are for messages. */
+fh_status fh_packed_parse(const fh_model* model, fh_bytes file, const char* name, const char* reader,
+                          fh_packed* packed, fh_message* message);
+fh_status fh_packed_open(const fh_model* model, const char* path, const char* reader, fh_packed* packed,
+                         fh_message* message);
+void fh_packed_close(fh_packed* packed);
 
-/* These two give true if the file suits the model. Otherwise `fault` gets the words that follow the file's
- * name in a message. `reader` is "program" or "library". */
-bool fh_read_packed_head(const fh_model* model, fh_bytes file, const char* reader, fh_packed_head* head,
-                         fh_message* fault);
-/* Settings such as a rotation's base change the result and no shape, so the signature does not cover them. A
- * model that was not built from a checkpoint lets `settings` lack a key, as a preset may spell it otherwise.
- */
-bool fh_settings_agree(const fh_model* model, bool is_from_checkpoint, fh_bytes settings, const char* reader,
-                       fh_message* fault);
+/* Gives false unless the bytes begin as a packed file does, whichever model it is for. */
+bool fh_find_records(fh_bytes file, fh_bytes* records);
 
-/* Records are pairs: names and values in turn, each a string after its length. This takes the first string
- * from a list of them, and gives false if the list is empty or too short for it. */
-static inline bool fh_take_string(fh_bytes* list, fh_bytes* string) {
-  uint64_t length = 0;
-  if (list->size < sizeof length) return false;
-  memcpy(&length, list->data, sizeof length);
-  if (length > list->size - sizeof length) return false;
-  string->data = list->data + sizeof length;
-  string->size = length;
-  list->data += sizeof length + length;
-  list->size -= sizeof length + length;
-  return true;
-}
-
-static inline bool fh_bytes_equal(fh_bytes bytes, const char* text, size_t length) {
-  return bytes.size == length && memcmp(bytes.data, text, length) == 0;
-}
-
-static inline bool fh_find_pair(fh_bytes pairs, const char* name, size_t length, fh_bytes* value) {
-  for (fh_bytes key; fh_take_string(&pairs, &key) && fh_take_string(&pairs, value);)
-    if (fh_bytes_equal(key, name, length)) return true;
-  return false;
-}
+/* Writes all of a packed file but its weights, and gives their offset. Its records are `own`, and those of
+ * `inherited` that `own` does not name. */
+uint64_t fh_packed_begin(fh_draft* draft, const fh_model* model, fh_bytes own, fh_bytes inherited);
 
 #ifdef __cplusplus
 }

@@ -11,11 +11,13 @@ extern "C" {
 
 typedef enum fh_status {
   FH_OK,
-  FH_REFUSED,      /* a size or an input that the entry cannot take */
-  FH_BAD_ARGUMENT, /* missing or misaligned memory, or a thread count out of range */
-  FH_UNSUPPORTED,  /* a model for another ABI, CPU or GPU */
-  FH_NO_RESOURCES, /* the system gave no memory or no thread */
-  FH_DEVICE_FAILED /* the GPU or its driver reported an error */
+  FH_REFUSED,       /* a size or an input that the entry cannot take */
+  FH_BAD_ARGUMENT,  /* missing or misaligned memory, or a thread count out of range */
+  FH_UNSUPPORTED,   /* a model for another ABI, CPU or GPU */
+  FH_NO_RESOURCES,  /* the system gave no memory or no thread */
+  FH_DEVICE_FAILED, /* the GPU or its driver reported an error */
+  FH_BAD_DATA,      /* weights or a saved state that are truncated, corrupt or another model's */
+  FH_FILE_ERROR     /* a file cannot be read or written */
 } fh_status;
 
 /* Why a status was not FH_OK. Wherever one is asked for, null will do. */
@@ -72,14 +74,15 @@ typedef struct fh_memory {
 
 int64_t fh_scratch_bytes(const fh_model* model, int threads);
 
-/* Owns nothing, so it needs no destruction, unless it is attached to a device. */
+/* After fh_context_init it owns nothing. context.h gives it threads or a GPU of its own. */
 typedef struct fh_context {
   const fh_model* model;
   fh_memory memory;
   fh_team* team;
-  int64_t instruction_set;  /* as fh_choose_instruction_set has it */
-  struct fh_runner* runner; /* set by fh_device_attach */
-  const fh_pool* pool;      /* may be set after fh_context_init, with scratch for its threads */
+  int64_t instruction_set;        /* as fh_choose_instruction_set has it */
+  struct fh_runner* runner;       /* set by fh_device_attach */
+  const fh_pool* pool;            /* may be set after fh_context_init, with scratch for its threads */
+  const struct fh_gpu_calls* gpu; /* set by fh_context_open */
 } fh_context;
 
 /* Checks the model and the memory, and calls fh_start_state. With a null `team`, calls run on the calling

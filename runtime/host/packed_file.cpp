@@ -1,91 +1,60 @@
 #include "runtime/host/packed_file.h"
 
-#include "runtime/core/packed.h"
+#include "runtime/host/file_guard.h"
 #include "runtime/io/atomic_file.h"
+#include "runtime/io/pairs.h"
 #include "runtime/text/codec.h"
 
-#include <sys/stat.h>
+#include <algorithm>
 
 namespace fh::host {
 namespace fs = std::filesystem;
 namespace {
 
-using std::to_string;
+using Records = std::map<std::string, std::string>;
 
-// Every record but these and the settings is a text file, under its own name.
-constexpr std::string_view source_record = "source";
-constexpr std::string_view stamps_record = "stamps";
-
-/// Pairs of strings, each after its length. Both the file's records and the stamps are such a list.
-using Pairs = std::map<std::string_view, std::string_view>;
-
-void append_pair(std::string& list, std::string_view name, std::string_view value) {
-  for (const std::string_view text : {name, value}) {
-    const uint64_t length = text.size();
-    list.append(io::as_text(std::as_bytes(std::span(&length, 1)))).append(text);
-  }
+const char* origin_of(const io::Checkpoint& checkpoint) {
+  if (checkpoint.metadata().contains(io::trained::untrained_key)) return FH_ORIGIN_SEEDED;
+  return checkpoint.is_trained_by_fhc() || checkpoint.base() != nullptr ? FH_ORIGIN_TRAINED
+                                                                        : FH_ORIGIN_FOREIGN;
 }
 
-Pairs read_pairs(std::string_view text) {
-  Pairs pairs;
-  fh_bytes list{text.data(), text.size()};
-  for (fh_bytes name{}, value{}; fh_take_string(&list, &name) && fh_take_string(&list, &value);)
-    pairs[{name.data, name.size}] = {value.data, value.size};
-  return pairs;
-}
-
-std::string pairs_of(const io::Settings& settings) {
-  std::string list;
-  for (const auto& [key, value] : settings) append_pair(list, key, value);
-  return list;
-}
-
-/// The size and the time of the last change; empty if the file is absent.
-std::string stamp_of(const fs::path& file) {
-  struct stat status{};
-  if (stat(file.c_str(), &status) != 0) return "";
-  return to_string(status.st_size) + " " + to_string(status.st_mtim.tv_sec) + " " +
-         to_string(status.st_mtim.tv_nsec);
-}
-
-std::string records_of(const io::Checkpoint& checkpoint) {
-  std::string records;
-  std::string stamps;
-  const auto stamp = [&](const fs::path& file) {
-    append_pair(stamps, fs::absolute(file).string(), stamp_of(file));
-  };
-  for (const fs::path& file : checkpoint.files()) stamp(file);
-  for (const std::string_view name : text::checkpoint_text_files) {
-    stamp(checkpoint.files().front().parent_path() / name); // an absent one too, so that its arrival shows
-    if (const auto contents = checkpoint.text_file(name)) append_pair(records, name, *contents);
-  }
-  append_pair(records, FH_SETTINGS_RECORD, pairs_of(checkpoint.settings()));
-  append_pair(records, source_record, fs::absolute(checkpoint.path()).string());
-  append_pair(records, stamps_record, stamps);
+Records records_of(const io::Checkpoint& checkpoint) {
+  Records records{{FH_ORIGIN_RECORD, origin_of(checkpoint)},
+                  {FH_SOURCE_RECORD, fs::absolute(checkpoint.path())},
+                  {FH_STAMPS_RECORD, io::encode_pairs(stamps_of(checkpoint))},
+                  {FH_STATED_RECORD, io::encode_pairs(checkpoint.settings())},
+                  {FH_RECORDED_RECORD, io::encode_pairs(io::recorded_settings(checkpoint))}};
+  for (const std::string_view name : text::checkpoint_text_files)
+    if (std::optional<std::string> contents = checkpoint.text_file(name))
+      records.emplace(name, std::move(*contents));
   return records;
+}
+
+std::set<std::string_view> trained_names(const fh_model& model) {
+  std::set<std::string_view> names;
+  for (const fh_variable& variable : variables_of(model))
+    if (is_trained(variable)) names.insert(variable.tensor.name);
+  return names;
+}
+
+std::vector<std::string> packed_names(const fh_model& model) {
+  std::vector<std::string> names;
+  for (const fh_parameter& parameter : parameters_of(model))
+    if (parameter.packer != nullptr) names.emplace_back(parameter.tensor.name);
+  return names;
 }
 
 } // namespace
 
-void require_same_settings(const fh_model& model, const io::Settings& settings, const fs::path& origin) {
-  const std::string pairs = pairs_of(settings);
-  if (fh_message fault;
-      !fh_settings_agree(&model, *model.checkpoint != '\0', {pairs.data(), pairs.size()}, "program", &fault))
-    throw std::runtime_error(origin.string() + " " + fault.text + "; build it again with these weights");
-}
-
-PackedFile::PackedFile(const fs::path& path, const fh_model& model)
-    : file_(std::make_shared<io::MappedFile>(path)) {
-  const std::string_view contents = io::as_text(file_->bytes());
-  fh_packed_head head{};
-  if (fh_message fault;
-      !fh_read_packed_head(&model, {contents.data(), contents.size()}, "program", &head, &fault))
-    throw std::runtime_error(path.string() + " " + fault.text);
-  records_ = read_pairs(contents.substr(sizeof head, head.record_bytes));
-  weights_ = file_->bytes().data() + head.weights_offset;
-  // An older file has no record of its settings but this.
-  if (const std::optional<std::string_view> config = text_file("config.json"))
-    require_same_settings(model, io::parse_json_settings(*config, path.string()), path);
+PackedFile::PackedFile(const fs::path& path, const fh_model& model) : path_(path), model_(&model) {
+  const std::shared_ptr<fh_packed> packed(new fh_packed{}, [](fh_packed* open) {
+    fh_packed_close(open);
+    delete open;
+  });
+  fh_message message;
+  throw_unless_ok(fh_packed_open(&model, path.c_str(), "program", packed.get(), &message), message);
+  packed_ = packed;
 }
 
 bool PackedFile::recognises(const fs::path& path) {
@@ -95,15 +64,14 @@ bool PackedFile::recognises(const fs::path& path) {
           io::as_text(io::MappedFile(path).bytes()).starts_with(FH_PACKED_MAGIC));
 }
 
-std::optional<std::string_view> PackedFile::text_file(std::string_view name) const {
-  const auto record = records_.find(name);
-  return record == records_.end() ? std::nullopt : std::optional(record->second);
+std::optional<std::string_view> PackedFile::record(std::string_view name) const {
+  fh_bytes value{};
+  if (!fh_find_pair(packed_->records, io::as_core_bytes(name), &value)) return std::nullopt;
+  return io::as_text(value);
 }
 
-fs::path PackedFile::source() const { return text_file(source_record).value_or(""); }
-
 bool PackedFile::source_changed() const {
-  const Pairs stamps = read_pairs(text_file(stamps_record).value_or(""));
+  const Stamps stamps = io::decode_pairs(fh_value_of(packed_->records, FH_STAMPS_RECORD));
   bool differs = false;
   bool lost_a_file = false;
   for (const auto& [file, stamp] : stamps) {
@@ -113,29 +81,65 @@ bool PackedFile::source_changed() const {
   if (!lost_a_file) return differs;
   // Either files were deleted to save room, or the checkpoint was saved again under other names.
   try {
-    return !stamps.contains(io::Checkpoint(source()).files().front().native()) || differs;
+    return !stamps.contains(io::Checkpoint::unverified(source()).files().front()) || differs;
   } catch (const std::runtime_error&) {
     return false;
   }
 }
 
+/// Only parameters in their plain layout can have been trained, so only those are compared.
+bool PackedFile::has_values_of(const ParameterSource& source) const {
+  return std::ranges::all_of(parameters_of(*model_), [&](const fh_parameter& parameter) {
+    if (parameter.packer != nullptr) return true;
+    const io::Bytes values = source.read(parameter);
+    return std::ranges::equal(values, std::span(weights().get() + parameter.offset, values.size()));
+  });
+}
+
+bool PackedFile::is_untrained() const {
+  if (const auto origin = record(FH_ORIGIN_RECORD)) return origin == FH_ORIGIN_SEEDED;
+  return source().empty() && equals_its_source();
+}
+
+bool PackedFile::equals_its_source() const {
+  // A file that does not record its origin is older than the seeding by `train.seed`.
+  if (source().empty()) return has_values_of(seeded_parameters(fh_model{}));
+  if (source_changed() || !fs::exists(source())) return trained_names(*model_).empty();
+  io::Checkpoint checkpoint(source());
+  checkpoint.rename(tensor_names_of(*model_));
+  return has_values_of(checkpoint_parameters(*model_, checkpoint));
+}
+
 std::string write_packed_file(const fs::path& path, const fh_model& model, const io::Checkpoint* checkpoint,
                               int threads) {
-  const ParameterSource source = checkpoint != nullptr
-                                     ? checkpoint_parameters(model, *checkpoint, {}, threads)
-                                     : seeded_parameters(threads);
-  const std::string records = checkpoint != nullptr ? records_of(*checkpoint) : "";
-  const fh_packed_head head = fh_packed_head_for(&model, records.size());
+  ParameterSource source = checkpoint != nullptr ? checkpoint_parameters(model, *checkpoint, {}, threads)
+                                                 : seeded_parameters(model, threads);
+  Records records =
+      checkpoint != nullptr ? records_of(*checkpoint) : Records{{FH_ORIGIN_RECORD, FH_ORIGIN_SEEDED}};
+
+  // A library that trains must be able to tell which frozen parameters it has trained beside.
+  const std::set<std::string_view> trained = trained_names(model);
+  io::Fingerprint frozen;
+  if (!trained.empty()) {
+    if (checkpoint != nullptr) records[FH_BASE_RECORD] = io::fingerprint(*checkpoint, packed_names(model));
+    source.read = [&, read = source.read](const fh_parameter& parameter) {
+      const io::Bytes values = read(parameter);
+      if (!trained.contains(parameter.tensor.name)) frozen.add(parameter.tensor.name, values);
+      return values;
+    };
+  }
 
   io::AtomicFile file(path);
-  // Sets the length, should the file end in padding.
-  const uint64_t last_byte = head.weights_offset + head.weight_bytes - 1;
-  file.write_at(last_byte, io::as_bytes({"\0", 1}));
-  file.append(std::as_bytes(std::span(&head, 1)));
-  file.append(records);
+  // The hash has a fixed length, so the records can be written again once it is known.
+  const auto write_records = [&] {
+    if (!trained.empty()) records[FH_FROZEN_RECORD] = frozen.text();
+    return fh_packed_begin(file.draft(), &model, io::as_core_bytes(io::encode_pairs(records)), {});
+  };
+  const uint64_t start = write_records();
   pack_each(model, source, threads, [&](const fh_parameter& parameter, io::Bytes packed) {
-    file.write_at(head.weights_offset + parameter.offset, packed);
+    file.write_at(start + parameter.offset, packed);
   });
+  if (!trained.empty()) write_records();
   file.commit();
   return source.summary();
 }

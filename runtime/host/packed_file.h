@@ -1,13 +1,10 @@
 // The .fhw file: a model's packed weights, ready to be mapped, and the text that goes with them.
 #pragma once
 
+#include "runtime/core/packed.h"
 #include "runtime/host/packing.h"
 
 namespace fh::host {
-
-/// Throws if a checkpoint's settings differ from those that are compiled in.
-void require_same_settings(const fh_model& model, const io::Settings& settings,
-                           const std::filesystem::path& origin);
 
 class PackedFile {
 public:
@@ -18,20 +15,28 @@ public:
   /// By its extension or its first bytes, whether or not it is usable.
   static bool recognises(const std::filesystem::path& path);
 
-  const std::filesystem::path& path() const { return file_->path(); }
+  const std::filesystem::path& path() const { return path_; }
   /// Copies nothing, and keeps the mapping alive.
-  Weights weights() const { return {file_, weights_}; }
-  std::optional<std::string_view> text_file(std::string_view name) const;
+  Weights weights() const { return {packed_, reinterpret_cast<const std::byte*>(packed_->weights)}; }
+  /// A text file of the checkpoint, or another record.
+  std::optional<std::string_view> record(std::string_view name) const;
 
-  /// The checkpoint that it was packed from; empty for seeded values.
-  std::filesystem::path source() const;
+  /// The checkpoint that it was packed from; empty if it began as seeded values.
+  std::filesystem::path source() const { return record(FH_SOURCE_RECORD).value_or(""); }
   /// False if the source is as it was, and also if it is gone.
   bool source_changed() const;
 
+  /// Whether its parameters still have their seeded values.
+  bool is_untrained() const;
+  /// Whether it is known to hold nothing but what its source gave, as opposed to what a library trained.
+  bool equals_its_source() const;
+
 private:
-  std::shared_ptr<const io::MappedFile> file_;
-  const std::byte* weights_ = nullptr;
-  std::map<std::string_view, std::string_view> records_;
+  bool has_values_of(const ParameterSource& source) const;
+
+  std::filesystem::path path_;
+  const fh_model* model_;
+  std::shared_ptr<const fh_packed> packed_;
 };
 
 /// Writes atomically. With a null `checkpoint` the parameters get their seeded values. Returns

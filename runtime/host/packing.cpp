@@ -118,7 +118,7 @@ ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoin
 
   const auto bench = std::make_shared<Workbench>();
   const auto read = [=, &checkpoint,
-                     seeded = seeded_parameters(threads)](const fh_parameter& parameter) -> io::Bytes {
+                     seeded = seeded_parameters(model, threads)](const fh_parameter& parameter) -> io::Bytes {
     if (is_new_adapter(parameter, checkpoint)) return seeded.read(parameter);
     const io::TensorView& tensor = require_tensor(checkpoint, parameter);
     const io::Bytes bytes = checkpoint.read(tensor);
@@ -135,15 +135,17 @@ ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoin
           [bench] { return quantize::summary_of(bench->quantized); }};
 }
 
-ParameterSource seeded_parameters(int threads) {
+ParameterSource seeded_parameters(const fh_model& model, int threads) {
+  const fh_setting* option = find_named(table(model.options, model.option_count), "train.seed");
+  const uint64_t seed = option != nullptr ? std::strtoull(option->value, nullptr, 10) : 0;
   const auto bench = std::make_shared<Workbench>();
-  const auto read = [bench, threads](const fh_parameter& parameter) -> io::Bytes {
+  const auto read = [bench, threads, seed](const fh_parameter& parameter) -> io::Bytes {
     const fh_tensor& tensor = parameter.tensor;
     Pages values(bytes_of(tensor), "initial values");
     values.prefer_huge_pages();
     fill_seeded(values.bytes(), dtype_of(tensor),
                 {static_cast<fh_fill>(parameter.fill), parameter.center, parameter.spread}, tensor.name,
-                threads);
+                threads, seed);
     if (parameter.format != nullptr)
       return bench->encode(parameter, {tensor.name, "f32", shape_of(tensor), values.bytes()},
                            "the seeded values", threads);

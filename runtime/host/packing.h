@@ -29,8 +29,8 @@ bool is_new_adapter(const fh_parameter& parameter, const io::Checkpoint& checkpo
 ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoint& checkpoint,
                                       const std::set<std::string>& except = {}, int threads = 1);
 
-/// Each parameter's initial values, seeded by its name.
-ParameterSource seeded_parameters(int threads = 1);
+/// Each parameter's initial values, seeded by its name and by the setting `train.seed`.
+ParameterSource seeded_parameters(const fh_model& model, int threads = 1);
 
 Weights pack_weights(const fh_model& model, const ParameterSource& source, int threads = 1);
 Weights pack_weights(const fh_model& model, const ReadParameter& read, int threads = 1);

@@ -25,6 +25,13 @@ uint64_t seed_of(std::string_view name) {
   return hash;
 }
 
+/// SplitMix64's finalizer, which leaves 0 as it is.
+uint64_t mix(uint64_t x) {
+  x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
+  x = (x ^ x >> 27) * 0x94D049BB133111EB;
+  return x ^ x >> 31;
+}
+
 /// The inverse of the normal distribution function, as straight pieces: a billion logarithms and sines
 /// would take longer than compiling the model.
 class NormalQuantiles {
@@ -112,23 +119,20 @@ void store(const Block<double>& values, fh_dtype dtype, std::span<std::byte> des
 } // namespace
 
 uint64_t random_bits(uint64_t seed, uint64_t position) {
-  uint64_t x = seed + (position + 1) * 0x9E3779B97F4A7C15;
-  x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
-  x = (x ^ x >> 27) * 0x94D049BB133111EB;
-  return x ^ x >> 31;
+  return mix(seed + (position + 1) * 0x9E3779B97F4A7C15);
 }
 
 void fill_seeded(std::span<std::byte> elements, fh_dtype dtype, const Distribution& distribution,
-                 std::string_view name, int threads) {
+                 std::string_view name, int threads, uint64_t seed) {
   const size_t block_bytes = block_size * io::element_bytes(dtype);
   const size_t blocks = (elements.size() + block_bytes - 1) / block_bytes;
   constexpr size_t blocks_worth_a_thread = 256;
   const size_t parts = std::clamp<size_t>(blocks / blocks_worth_a_thread, 1, std::max(threads, 1));
 
-  const auto fill_part = [&, seed = seed_of(name)](size_t part) {
+  const auto fill_part = [&, stream = seed_of(name) ^ mix(seed)](size_t part) {
     Block<double> values;
     for (size_t block = blocks * part / parts; block < blocks * (part + 1) / parts; ++block) {
-      draw(values, distribution, seed, block);
+      draw(values, distribution, stream, block);
       const std::span<std::byte> rest = elements.subspan(block * block_bytes);
       store(values, dtype, rest.first(std::min(rest.size(), block_bytes)));
     }

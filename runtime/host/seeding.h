@@ -18,9 +18,9 @@ struct Distribution {
   double spread = 0;
 };
 
-/// An element's value depends only on the name, its position and the distribution, and is rounded to the
-/// nearest of the type. Normal values stay within four deviations.
+/// An element's value depends only on the name, the seed, its position and the distribution, and is rounded
+/// to the nearest of the type. Normal values stay within four deviations.
 void fill_seeded(std::span<std::byte> elements, fh_dtype dtype, const Distribution& distribution,
-                 std::string_view name, int threads = 1);
+                 std::string_view name, int threads = 1, uint64_t seed = 0);
 
 } // namespace fh::host

@@ -5,13 +5,6 @@
 namespace fh::host {
 namespace {
 
-fh_team* start_team(int threads) {
-  fh_team* team = nullptr;
-  fh_message message;
-  throw_unless_ok(fh_team_create(threads, &team, &message), message);
-  return team;
-}
-
 const io::TensorView& require_input(const fh_entry& entry, const fh_tensor& declared,
                                     std::span<const io::TensorView> given) {
   const std::string wanted = "input '" + std::string(declared.name) + "'";
@@ -40,44 +33,40 @@ const fh_entry& require_entry(const fh_model& model, std::string_view name) {
                            io::suggest(name, names_of(entries_of(model))));
 }
 
-Session::Session(const fh_model& model, Weights weights, int threads, Watcher watcher)
-    : weights_(std::move(weights)), team_(start_team(threads), fh_team_destroy),
-      state_(model.state_bytes, "the state"), arena_(model.arena_bytes, "the arena"),
-      scratch_(fh_scratch_bytes(&model, threads), "the threads' scratch"), watcher_(std::move(watcher)) {
-  arena_.prefer_huge_pages();
-  const fh_memory memory{weights_.get(), state_.data(), arena_.data(), scratch_.data()};
-  fh_message message;
-  throw_unless_ok(fh_context_init(&context_, &model, &memory, team_.get(), &message), message);
-  if (model.device != nullptr && weights_ != nullptr) prepare_device();
+void Session::Closer::operator()(fh_context* context) const {
+  fh_context_close(context);
+  delete context;
 }
 
-void Session::prepare_device() {
-  if (attachment_ == nullptr) {
-    attachment_ = std::make_unique<Attachment>(context_, weights_.get());
-    context_.memory.weights = nullptr;
+Session::Session(const fh_model& model, Weights weights, int threads, Watcher watcher)
+    : weights_(std::move(weights)), state_(model.state_bytes, "the state"),
+      arena_(model.arena_bytes, "the arena"),
+      scratch_(fh_scratch_bytes(&model, threads), "the threads' scratch"), context_(new fh_context{}),
+      watcher_(std::move(watcher)) {
+  arena_.prefer_huge_pages();
+  fh_message message;
+  if (model.device != nullptr && (weights_ != nullptr || model.weight_bytes == 0)) {
+    fh_device* device = nullptr;
+    throw_unless_ok(fh_device_open(&model, weights_.get(), &device, &message), message);
+    device_.reset(device);
     weights_.reset();
   }
-  if (!state_is_on_loan_) return;
-  fh_message message;
-  throw_unless_ok(fh_device_write_state(&context_, state_.data(), &message), message);
-  state_is_on_loan_ = false;
+  const fh_memory memory{weights_.get(), state_.data(), arena_.data(), scratch_.data()};
+  const fh_placement placement{.threads = threads, .gpu = &fh_gpu, .device = device_.get()};
+  throw_unless_ok(fh_context_open(context_.get(), &model, &memory, &placement, &message), message);
 }
 
 void Session::reset_state() {
   state_.clear();
-  fh_start_state(&context_);
   state_is_on_loan_ = false;
   fh_message message;
-  if (attachment_ != nullptr) throw_unless_ok(fh_device_reset_state(&context_, &message), message);
+  throw_unless_ok(fh_reset_state(context_.get(), true, &message), message);
 }
 
 std::span<std::byte> Session::state() {
-  if (model().device != nullptr && !state_is_on_loan_) {
-    prepare_device();
-    fh_message message;
-    throw_unless_ok(fh_device_read_state(&context_, state_.data(), &message), message);
-    state_is_on_loan_ = true;
-  }
+  if (fh_message message; !state_is_on_loan_)
+    throw_unless_ok(fh_fetch_state(context_.get(), &message), message);
+  state_is_on_loan_ = true;
   return state_.bytes();
 }
 
@@ -116,9 +105,11 @@ void Session::call(const fh_entry& entry, const Sizes& sizes, std::span<const vo
       (entry.size_count > 0 && std::ssize(sizes) != model().size_count))
     throw std::logic_error("entry '" + std::string(entry.name) + "' was given too few or too many arguments");
   if (watcher_) watcher_(*this, entry, sizes, inputs);
-  if (entry.variant_count > 0) prepare_device();
   fh_message message;
-  throw_unless_ok(fh_call(&context_, &entry, sizes.data(), inputs.data(), outputs.data(), &message), message);
+  if (state_is_on_loan_) throw_unless_ok(fh_replace_state(context_.get(), state_.data(), &message), message);
+  state_is_on_loan_ = false;
+  throw_unless_ok(fh_call(context_.get(), &entry, sizes.data(), inputs.data(), outputs.data(), &message),
+                  message);
 }
 
 } // namespace fh::host

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/host/attachment.h"
+#include "runtime/core/context.h"
 #include "runtime/host/pages.h"
 #include "runtime/host/sizes.h"
 
@@ -8,6 +8,10 @@
 #include <memory>
 
 namespace fh::host {
+
+inline void throw_unless_ok(fh_status status, const fh_message& message) {
+  if (status != FH_OK) throw std::runtime_error(message.text);
+}
 
 /// A model's packed weights, wherever they lie. Sessions may share them.
 using Weights = std::shared_ptr<const std::byte>;
@@ -39,10 +43,10 @@ public:
   using Watcher =
       std::function<void(Session&, const fh_entry&, const Sizes&, std::span<const void* const> inputs)>;
 
-  /// `weights` may be null if the model has none, or if only its packers will be called. Packers need no GPU.
+  /// `weights` may be null if the model has none, or if only its packers will be called, which need no GPU.
   Session(const fh_model& model, Weights weights, int threads = 1, Watcher watcher = {});
 
-  const fh_model& model() const { return *context_.model; }
+  const fh_model& model() const { return *context_->model; }
 
   /// Matches the inputs by name, and infers from their shapes what `given_sizes` leaves out.
   /// The outputs come in the entry's order.
@@ -64,17 +68,18 @@ public:
   std::span<std::byte> state();
 
 private:
-  void prepare_device();
+  struct Closer {
+    void operator()(fh_context* context) const;
+  };
 
   Weights weights_;
-  std::unique_ptr<fh_team, decltype(&fh_team_destroy)> team_;
   Pages state_;
   Pages arena_;
   Pages scratch_;
-  fh_context context_{};
-  std::unique_ptr<Attachment> attachment_;
+  std::unique_ptr<fh_device, decltype(&fh_device_close)> device_{nullptr, fh_device_close};
+  std::unique_ptr<fh_context, Closer> context_;
   Watcher watcher_;
-  bool state_is_on_loan_ = false; ///< `state_` is newer than the GPU's
+  bool state_is_on_loan_ = false; ///< `state_` may be newer than a GPU's
 };
 
 } // namespace fh::host

@@ -34,12 +34,15 @@ inline auto entries_of(const fh_model& model) {
   return table(model.entries, own);
 }
 inline auto parameters_of(const fh_model& model) { return table(model.parameters, model.parameter_count); }
+inline auto settings_of(const fh_model& model) { return table(model.settings, model.setting_count); }
 inline auto variables_of(const fh_model& model) { return table(model.variables, model.variable_count); }
 inline auto inputs_of(const fh_entry& entry) { return table(entry.inputs, entry.input_count); }
 inline auto outputs_of(const fh_entry& entry) { return table(entry.outputs, entry.output_count); }
 inline auto sizes_of(const fh_entry& entry) { return table(entry.sizes, entry.size_count); }
 inline auto extents_of(const fh_tensor& tensor) { return table(tensor.shape, tensor.rank); }
 inline fh_dtype dtype_of(const fh_tensor& tensor) { return static_cast<fh_dtype>(tensor.dtype); }
+
+inline bool is_trained(const fh_variable& variable) { return variable.initial >= 0; }
 
 inline io::TensorNames tensor_names_of(const fh_model& model) {
   io::TensorNames names;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/io/descriptor.h"
+#include "runtime/core/files.h"
 #include "runtime/io/mapped_file.h"
 
 namespace fh::io {
@@ -19,14 +19,19 @@ public:
   /// Gaps read as zeros. Does not move the place where `append` writes, and fails on a pipe.
   void write_at(uint64_t offset, Bytes bytes);
   void commit();
+  /// For the writers of runtime/core. Their errors are thrown by the next function of this class.
+  fh_draft* draft() { return &draft_; }
 
 private:
-  std::filesystem::path path_;      // as given, for messages
-  std::filesystem::path target_;    // empty when writing directly
-  std::filesystem::path temporary_; // empty while the new file has no name
-  Descriptor file_;
+  void throw_if_failed() const;
+
+  std::filesystem::path path_;
+  fh_draft draft_;
 };
 
 void write_file(const std::filesystem::path& path, std::string_view contents);
+
+/// Makes the folder and those above it, so that they survive a power cut.
+void create_folders(const std::filesystem::path& folder);
 
 } // namespace fh::io

@@ -22,7 +22,7 @@ std::vector<std::string> names_of(std::span<const TensorView> tensors) {
 
 } // namespace
 
-Checkpoint::Checkpoint(const fs::path& path, bool may_have_base) : path_(path) {
+Checkpoint::Checkpoint(const fs::path& path, bool verifies_base, int depth) : path_(path) {
   // Links stay unresolved: in a Hugging Face cache each leads to a blob with no name and no siblings.
   std::error_code reported_when_opened;
   const bool is_folder = fs::is_directory(path, reported_when_opened);
@@ -44,22 +44,34 @@ Checkpoint::Checkpoint(const fs::path& path, bool may_have_base) : path_(path) {
 
   const Metadata notes = metadata();
   if (const auto found = notes.find(trained::version_key);
-      found != notes.end() && found->second != trained::version)
+      found != notes.end() && found->second != "1" && found->second != trained::version)
     throw std::runtime_error(path.string() + " has the format version " + found->second +
-                             ", and this program reads version " + trained::version);
-  if (!notes.contains(trained::base_key)) return;
-  if (!may_have_base) throw std::runtime_error(path.string() + " cannot be a base, as it has one itself");
-  open_base(notes.at(trained::base_key));
+                             ", and this program reads versions up to " + trained::version);
+  if (notes.contains(trained::base_key)) open_base(notes, verifies_base, depth);
 }
 
-void Checkpoint::open_base(const fs::path& recorded) {
-  const fs::path beside = files_.front().parent_path() / recorded.filename();
-  std::error_code absent;
-  const bool has_moved = !is_listed(recorded);
-  if (has_moved && (!is_listed(beside) || fs::equivalent(beside, files_.front(), absent)))
-    throw std::runtime_error(path_.string() + " was trained on top of " + recorded.string() +
-                             ", which is gone; put it back, or in the same folder");
-  base_ = std::make_shared<Checkpoint>(Checkpoint(has_moved ? beside : recorded, false));
+void Checkpoint::open_base(const Metadata& notes, bool verifies, int depth) {
+  constexpr int max_bases = 8;
+  if (depth == max_bases)
+    throw std::runtime_error(path_.string() + " lies on a chain of more than " + std::to_string(max_bases) +
+                             " bases");
+  const fs::path recorded = notes.at(trained::base_key);
+  const auto wanted = notes.find(trained::fingerprint_key);
+  std::string fate = "is gone; put it back, or in the same folder";
+  const fs::path here = files_.front().parent_path();
+  const fs::path in_own_folder = recorded.parent_path().filename() / recorded.filename();
+  for (const fs::path& place : {recorded, here / recorded.filename(), here / in_own_folder}) {
+    if (std::error_code absent; base_ || !is_listed(place) || fs::equivalent(place, files_.front(), absent))
+      continue;
+    Checkpoint found(place, verifies, depth + 1);
+    if (!verifies || wanted == notes.end() || fingerprint(found) == wanted->second)
+      base_ = std::make_shared<Checkpoint>(std::move(found));
+    else
+      fate = "had other weights than " + place.string() + " has now: the fingerprint differs";
+  }
+  if (!base_)
+    throw std::runtime_error(path_.string() + " was trained on top of " + recorded.string() + ", which " +
+                             fate);
   files_.insert(files_.end(), base_->files_.begin(), base_->files_.end());
   own_tensors_ = tensors_;
   show_base();
@@ -241,8 +253,20 @@ std::optional<std::string> Checkpoint::text_file(std::string_view name) const {
                                  find(prefix + std::string(gguf_vocabulary_file)) != nullptr;
   if (carries_tokenizer) return std::nullopt;
   if (base_) return base_->text_file(name);
+  // What fhc trained describes itself, and may lie among an application's own files.
+  if (is_trained_by_fhc() && (name == "config.json" || !side_file("tokenizer.json"))) return std::nullopt;
   const std::optional<fs::path> file = side_file(name);
   return file ? std::optional(read_file(*file)) : std::nullopt;
+}
+
+Metadata Checkpoint::metadata() const {
+  if (!shards_.empty()) return shards_.front().metadata();
+  Metadata notes;
+  if (const GgufMetadata* all = gguf_metadata())
+    for (const auto& [key, value] : *all)
+      if (key.starts_with("fhc.") && value.type() == GgufValue::Type::string)
+        notes[key] = value.texts().front();
+  return notes;
 }
 
 Settings Checkpoint::settings() const {

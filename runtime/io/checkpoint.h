@@ -4,33 +4,21 @@
 #include "runtime/io/gguf.h"
 #include "runtime/io/hct.h"
 #include "runtime/io/int8.h"
-#include "runtime/io/safetensors.h"
-#include "runtime/io/settings.h"
+#include "runtime/io/provenance.h"
 #include "runtime/io/tensor_rules.h"
 
 #include <memory>
 
 namespace fh::io {
 
-/// What marks a checkpoint that `train` wrote. docs/training.md describes the format.
-namespace trained {
-inline constexpr const char* version_key = "fhc.version";
-inline constexpr const char* version = "1";
-/// The path of the checkpoint that has the frozen parameters, if this one lacks them.
-inline constexpr const char* base_key = "fhc.base";
-/// Of the tensors that are not parameters.
-inline constexpr std::string_view prefix = "training.";
-inline constexpr std::string_view file_prefix = "training.file.";
-/// Has NaN for each figure that a step lacks.
-inline constexpr const char* history_name = "training.run.history";
-} // namespace trained
-
 /// A model's saved tensors and the files that come with them, whichever way they are stored.
 class Checkpoint {
 public:
   /// Opens a safetensors file, an index of shards, a GGUF file or any part of one, an HCT file, or a
   /// folder, as checkpoint_folder.h describes. A folder's PEFT adapter is merged into its tensors.
-  explicit Checkpoint(const std::filesystem::path& path) : Checkpoint(path, true) {}
+  explicit Checkpoint(const std::filesystem::path& path) : Checkpoint(path, true, 0) {}
+  /// Does not read a base to check its fingerprint, so it is quick, and serves only to list the files.
+  static Checkpoint unverified(const std::filesystem::path& path) { return {path, false, 0}; }
 
   /// The checkpoint that this one was trained on top of, or null. It shows through wherever this one has
   /// nothing.
@@ -79,19 +67,20 @@ public:
   /// The contents of such a file. A checkpoint that carries a tokenizer inside it has no others.
   /// A GGUF file presents its settings as "config.json", and its vocabulary as `gguf_vocabulary_file`.
   std::optional<std::string> text_file(std::string_view name) const;
-  /// Of the first file of tensors.
-  Metadata metadata() const { return shards_.empty() ? Metadata() : shards_.front().metadata(); }
+  /// Of the first file of tensors. Of a GGUF file's, it has only the keys that fhc writes.
+  Metadata metadata() const;
+  bool is_trained_by_fhc() const { return metadata().contains(trained::version_key); }
   /// Null unless it is a GGUF file.
   const GgufMetadata* gguf_metadata() const { return parts_.empty() ? nullptr : &parts_.front().metadata(); }
-  /// From a GGUF file's metadata, or else from config.json; empty without one.
+  /// What GGUF's metadata or else config.json states; empty without one. See also `recorded_settings`.
   Settings settings() const;
 
   /// Takes some of a tensor's bytes out of the resident set. They stay readable.
   void evict(Bytes part) const;
 
 private:
-  Checkpoint(const std::filesystem::path& path, bool may_have_base);
-  void open_base(const std::filesystem::path& recorded);
+  Checkpoint(const std::filesystem::path& path, bool verifies_base, int depth);
+  void open_base(const Metadata& notes, bool verifies, int depth);
   void show_base();
   void open_shards(const std::filesystem::path& index);
   void open_parts(const std::filesystem::path& any);

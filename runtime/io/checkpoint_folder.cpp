@@ -6,6 +6,7 @@
 #include "runtime/io/text_file.h"
 
 #include <algorithm>
+#include <optional>
 
 namespace fh::io {
 namespace fs = std::filesystem;
@@ -64,6 +65,18 @@ std::vector<fs::path> tensor_files_in(const fs::path& folder) {
   return files;
 }
 
+/// A name's place in the order in which `tensor_files_in` looks, or nothing if it never looks at it.
+std::optional<int> precedence_of(const std::string& name) {
+  if (name == "model.safetensors" || name == peft_config_file) return 0;
+  if (name == "model.safetensors.index.json") return 1;
+  for (int place = 2;
+       const std::string_view suffix : {".safetensors.index.json", ".safetensors", ".gguf", ".hct"}) {
+    if (name.ends_with(suffix) && !name.starts_with('.')) return place;
+    ++place;
+  }
+  return std::nullopt;
+}
+
 [[noreturn]] void reject_folder(const fs::path& folder) {
   std::string message = folder.string() + " holds no .safetensors file, no .gguf file and no .hct file";
   if (is_listed(folder / "pytorch_model.bin")) message += "; pytorch_model.bin must be converted to one";
@@ -113,5 +126,17 @@ bool is_listed(const fs::path& path) {
 }
 
 FolderContents find_checkpoint_in(const fs::path& folder) { return find_in(folder, true); }
+
+bool would_shadow(const fs::path& file, const fs::path& folder, const fs::path& found) {
+  const auto lies_in = [&](const fs::path& place) {
+    std::error_code absent;
+    return fs::equivalent(fs::absolute(file).parent_path(), place, absent);
+  };
+  const std::optional<int> place = precedence_of(file.filename());
+  if (!place) return false;
+  // In a Hugging Face cache the two folders differ, and any tensors in the outer one come before a
+  // snapshot's.
+  return lies_in(found.parent_path()) ? place <= precedence_of(found.filename()) : lies_in(folder);
+}
 
 } // namespace fh::io

@@ -106,6 +106,10 @@ std::string Checkpoint::check_unused(std::span<const std::string> parameters) co
     return !used.contains(&tensor) && !tensor.name.starts_with(trained::prefix) &&
            std::ranges::none_of(rules_, skips);
   };
+  for (const TensorView& tensor : tensors_)
+    if (is_adapter_matrix(tensor.name) && is_unused(tensor))
+      throw std::runtime_error(path_.string() + " has the adapter '" + tensor.name +
+                               "', and the model has none there (see lora.targets)");
   const auto first = std::ranges::find_if(tensors_, is_unused);
   if (first == tensors_.end()) return {};
   std::string message = "the model does not use " +

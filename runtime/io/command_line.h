@@ -7,6 +7,12 @@
 
 namespace fh::io {
 
+/// Every command that writes a file has this flag, once.
+inline CLI::Option* add_overwrite_flag(CLI::App& command, const std::function<void()>& allow) {
+  if (CLI::Option* flag = command.get_option_no_throw("--overwrite")) return flag;
+  return command.add_flag_callback("--overwrite", allow, "Let an output replace trained weights");
+}
+
 /// Says what is wrong with a call that `app` has refused. A misspelt command, option or choice is told with
 /// the nearest ones, and before any error that follows from it.
 inline std::string describe_wrong_call(const CLI::App& app, const CLI::ParseError& error) {

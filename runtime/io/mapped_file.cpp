@@ -1,30 +1,22 @@
 #include "runtime/io/mapped_file.h"
 
+#include "runtime/core/files.h"
 #include "runtime/io/descriptor.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 namespace fh::io {
 
 MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
-  // O_NONBLOCK: a pipe with no writer is refused below rather than waited for.
-  const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
-  if (!file && errno == ENOENT && lstat(path_.c_str(), &status) == 0)
+  fh_bytes contents{};
+  const int error = fh_map_file(path_.c_str(), &contents);
+  if (std::error_code ignored; error == ENOENT && is_symlink(path_, ignored))
     throw std::runtime_error("cannot read " + path_.string() + ": No such file; it is a link to " +
                              read_symlink(path_).string() + ", which is missing");
-  if (!file || fstat(file.get(), &status) != 0) throw_file_error("read", path_);
-  if (S_ISDIR(status.st_mode)) throw_file_error("read", path_, EISDIR);
-  if (!S_ISREG(status.st_mode))
+  if (error == ESPIPE)
     throw std::runtime_error("cannot map " + path_.string() + ": it is not a regular file");
-
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return;
-  const void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (address == MAP_FAILED) throw_file_error("map", path_);
-  bytes_ = {static_cast<const std::byte*>(address), size};
+  if (error != 0) throw_file_error("read", path_, error);
+  bytes_ = as_bytes({contents.data, contents.size});
 }
 
 MappedFile::MappedFile(MappedFile&& other) noexcept
@@ -36,9 +28,7 @@ MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
   return *this;
 }
 
-MappedFile::~MappedFile() {
-  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
-}
+MappedFile::~MappedFile() { fh_unmap_file({as_text(bytes_).data(), bytes_.size()}); }
 
 void MappedFile::evict(Bytes part) const {
   // Unsigned, so a part that begins before the file lands past its end too.

@@ -34,7 +34,36 @@ bool adds_scope(std::string_view longer, std::string_view shorter) {
          longer[longer.size() - shorter.size() - 1] == '.';
 }
 
+std::string without_digits(std::string_view name) {
+  std::string rest(name);
+  std::erase_if(rest, [](unsigned char c) { return std::isdigit(c) != 0; });
+  return rest;
+}
+
+bool is_misspelt(std::string_view given, std::string_view wanted) {
+  constexpr size_t long_word = 8;
+  const size_t distance = edit_distance(given, wanted);
+  // Two letters that changed places count as two edits.
+  return distance <= 1 ||
+         (distance == 2 && (wanted.size() >= long_word || std::ranges::is_permutation(given, wanted)));
+}
+
 } // namespace
+
+bool is_near_miss(std::string_view given, std::string_view wanted) {
+  if (without_digits(given) == without_digits(wanted)) return false;
+  const size_t given_dot = given.find('.');
+  const size_t wanted_dot = wanted.find('.');
+  if (wanted_dot == std::string_view::npos) return is_misspelt(given, wanted);
+  const std::string_view table = wanted.substr(0, wanted_dot);
+  const std::string_view member = wanted.substr(wanted_dot + 1);
+  if (given == member) return true;
+  if (given_dot == std::string_view::npos) return is_misspelt(given, wanted);
+  const std::string_view given_table = given.substr(0, given_dot);
+  const std::string_view given_member = given.substr(given_dot + 1);
+  if (given_table == table) return is_near_miss(given_member, member);
+  return given_member == member && (is_misspelt(given_table, table) || given_table.starts_with(table));
+}
 
 std::vector<std::string> nearest_names(std::string_view name, std::span<const std::string> candidates,
                                        size_t count) {

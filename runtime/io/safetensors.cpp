@@ -7,6 +7,8 @@
 #include <bit>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <numeric>
+#include <utility>
 
 namespace fh::io {
 namespace {
@@ -179,33 +181,41 @@ const TensorView* find_tensor(std::span<const TensorView> sorted, std::string_vi
   return found != sorted.end() && found->name == name ? &*found : nullptr;
 }
 
-void write_safetensors(const std::filesystem::path& path, std::span<const TensorView> tensors,
-                       const Metadata& metadata) {
+std::string safetensors_head(const std::filesystem::path& path, std::span<const TensorView> tensors,
+                             const Metadata& metadata, std::vector<size_t>& order) {
   // The format allows no padding between tensors, so the widest elements go first.
-  std::multimap<uint64_t, const TensorView*, std::greater<>> in_order;
-  for (const TensorView& tensor : tensors) in_order.emplace(element_bits(tensor.type), &tensor);
+  order.resize(tensors.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(),
+                    [&](size_t index) { return std::pair(element_bits(tensors[index].type), ~index); });
 
   json header = json::object();
   if (!metadata.empty()) header[metadata_key] = metadata;
   uint64_t offset = 0;
-  for (const auto& [bits, tensor] : in_order) {
-    if (bits == 0) reject(path, *tensor, "has the unknown type " + tensor->type);
-    if (header.contains(tensor->name)) reject(path, *tensor, "is given twice");
-    check_size(path, *tensor, tensor->bytes.size());
-    json& description = header[tensor->name];
-    description["dtype"] = with_case(tensor->type, ::toupper);
-    description["shape"] = tensor->shape;
-    description["data_offsets"] = {offset, offset + tensor->bytes.size()};
-    offset += tensor->bytes.size();
+  for (const size_t index : order) {
+    const TensorView& tensor = tensors[index];
+    const uint64_t bits = element_bits(tensor.type);
+    if (bits == 0) reject(path, tensor, "has the unknown type " + tensor.type);
+    if (header.contains(tensor.name)) reject(path, tensor, "is given twice");
+    const uint64_t begin = std::exchange(offset, offset + element_count(tensor.shape) * bits / 8);
+    header[tensor.name] = {{"dtype", with_case(tensor.type, ::toupper)},
+                           {"shape", tensor.shape},
+                           {"data_offsets", {begin, offset}}};
   }
   std::string text = header.dump();
   text.append(-text.size() % length_bytes, ' ');
   const uint64_t length = text.size();
+  return text.insert(0, as_text(std::as_bytes(std::span(&length, 1))));
+}
 
+void write_safetensors(const std::filesystem::path& path, std::span<const TensorView> tensors,
+                       const Metadata& metadata) {
+  std::vector<size_t> order;
+  const std::string head = safetensors_head(path, tensors, metadata, order);
+  for (const TensorView& tensor : tensors) check_size(path, tensor, tensor.bytes.size());
   AtomicFile file(path);
-  file.append(std::as_bytes(std::span(&length, 1)));
-  file.append(text);
-  for (const auto& [bits, tensor] : in_order) file.append(tensor->bytes);
+  file.append(head);
+  for (const size_t index : order) file.append(tensors[index].bytes);
   file.commit();
 }
 

@@ -26,6 +26,11 @@ private:
   Metadata metadata_;
 };
 
+/// The start of a file that holds tensors of these names, types and shapes. `order` gets the indices of the
+/// tensors as their bytes must follow it.
+std::string safetensors_head(const std::filesystem::path& path, std::span<const TensorView> tensors,
+                             const Metadata& metadata, std::vector<size_t>& order);
+
 /// Writes atomically, with every tensor aligned to its element size.
 void write_safetensors(const std::filesystem::path& path, std::span<const TensorView> tensors,
                        const Metadata& metadata = {});

@@ -27,4 +27,7 @@ Settings read_settings(const std::filesystem::path& path, Settings base = {});
 /// One `KEY=VALUE`. A value that opens with `[`, `{` or a quote is read as TOML; any other stays as typed.
 Settings parse_assignment(std::string_view assignment, Settings base = {});
 
+/// The one spelling that the readers give a number, such as "0.001" for "1e-3". Other text stays as it is.
+std::string canonical_number(const std::string& text);
+
 } // namespace fh::io

@@ -1,5 +1,5 @@
 # What `fhc build --emit static` and `shared` link with a model.
-fhc_add_library(fh_library call.c context.c gpu.c packed.c rounding.c save.c state.c text_support.c weights.c)
+fhc_add_library(fh_library call.c context.c rounding.c save.c state.c text_support.c weights.c)
 target_compile_definitions(fh_library PRIVATE _GNU_SOURCE)
 set_source_files_properties(rounding.c PROPERTIES COMPILE_OPTIONS -fno-builtin)
 target_link_libraries(fh_library PUBLIC fh_core)

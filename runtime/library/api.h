@@ -106,18 +106,22 @@ void fhlib_context_destroy(fhlib_context* context);
 
 /* ---- State ----
  *
- * Trained parameters are part of the state. They start from the weights, and a load does not touch them. */
+ * Trained parameters are part of the state. They start from the weights. After a load, a context takes the
+ * new ones at its next call, and its optimizer starts again if they differ from its own. Other state stays.
+ */
 
 /* Makes the state zeros, and starts the trained parameters again from the current weights. */
 fhlib_status fhlib_state_reset(fhlib_context* context, fhlib_message* message);
 /* Writes FHLIB_SAVED_STATE_BYTES. */
 fhlib_status fhlib_state_save(fhlib_context* context, void* bytes, size_t size, fhlib_message* message);
-/* Refuses what is truncated or another model's, and then changes nothing. */
+/* Refuses what is truncated, is another model's, or was trained with other settings or frozen parameters, and
+ * then changes nothing. */
 fhlib_status fhlib_state_restore(fhlib_context* context, const void* bytes, size_t size,
                                  fhlib_message* message);
 
 /* Save the parameters as trained so far: as packed weights for fhlib_weights_load_file, or as safetensors for
- * `fhc build --weights`. The file appears whole or not at all. */
+ * `fhc build --weights`. The file appears whole or not at all. It never replaces the checkpoint that the
+ * weights came from, nor weights of another kind than its own. */
 fhlib_status fhlib_save_weights(fhlib_context* context, const char* path, fhlib_message* message);
 fhlib_status fhlib_save_checkpoint(fhlib_context* context, const char* path, fhlib_message* message);
 

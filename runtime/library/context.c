@@ -52,20 +52,16 @@ static fhlib_status place(const fhlib_options* options, int threads, fhlib_conte
 
 static fhlib_status start(fhlib_context* self, const fhlib_options* options, int threads,
                           fhlib_message* message) {
-  const fh_gpu_calls* gpu = fh_compiled_library.gpu;
-  fhlib_status status = fh_begin(self, message);
+  const fhlib_status status = fh_begin(self, message);
   if (status != FHLIB_OK) return status;
-  const fh_memory memory = self->core.memory;
-  status = (fhlib_status)fh_context_init(&self->core, &fh_compiled_model, &memory, NULL, FH_CORE(message));
-  if (status != FHLIB_OK) return fh_end(self, status);
-
-  if (gpu != NULL) return fh_end(self, gpu->attach(&self->core, self->held->set.device, 0, FH_CORE(message)));
-  if (threads == 1) return fh_end(self, FHLIB_OK);
-  if (options->parallel_for == NULL)
-    return fh_end(self, fh_team_create(threads, &self->core.team, FH_CORE(message)));
   self->pool = (fh_pool){.threads = threads, .parallel_for = options->parallel_for, .data = options->pool};
-  self->core.pool = &self->pool;
-  return fh_end(self, FHLIB_OK);
+  const fh_placement placement = {.threads = threads,
+                                  .pool = threads > 1 && options->parallel_for != NULL ? &self->pool : NULL,
+                                  .gpu = fh_compiled_library.gpu,
+                                  .device = self->held->set.device};
+  const fh_memory memory = self->core.memory;
+  return fh_end(self,
+                fh_context_open(&self->core, &fh_compiled_model, &memory, &placement, FH_CORE(message)));
 }
 
 fhlib_status fhlib_context_create(fhlib_weights* weights, const fhlib_options* options,
@@ -95,11 +91,8 @@ fhlib_status fhlib_context_create(fhlib_weights* weights, const fhlib_options* o
 
 void fhlib_context_destroy(fhlib_context* context) {
   if (context == NULL) return;
-  if (fh_compiled_library.gpu != NULL) {
-    fh_compiled_library.gpu->detach(&context->core);
-    fh_count_attached(context->weights, -1);
-  }
-  fh_team_destroy(context->core.team);
+  fh_context_close(&context->core);
+  if (fh_compiled_library.gpu != NULL) fh_count_attached(context->weights, -1);
   if (context->allocations[1] != NULL) free(context->allocations[1]);
   if (context->allocations[0] != NULL) free(context->allocations[0]);
 }
@@ -109,11 +102,15 @@ fhlib_status fh_begin(fhlib_context* context, fhlib_message* message) {
   if (atomic_exchange_explicit(&context->is_busy, true, memory_order_acquire))
     return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "the context is in another call; give each thread its own");
   const fhlib_status status = fh_hold(context->weights, &context->held, message);
-  if (status == FHLIB_OK)
-    context->core.memory.weights = context->held->set.weights;
-  else
+  if (status != FHLIB_OK) {
     atomic_store_explicit(&context->is_busy, false, memory_order_release);
-  return status;
+    return status;
+  }
+  const fh_weight_set* set = &context->held->set;
+  context->core.memory.weights = set->packed.weights;
+  if (context->set_number != 0 && context->set_number != set->number) fh_adopt_weights(&context->core);
+  context->set_number = set->number;
+  return FHLIB_OK;
 }
 
 fhlib_status fh_end(fhlib_context* context, int status) {

@@ -3,7 +3,7 @@
 #ifndef FH_RUNTIME_LIBRARY_INTERNAL_H
 #define FH_RUNTIME_LIBRARY_INTERNAL_H
 
-#include "runtime/core/device.h"
+#include "runtime/core/context.h"
 #include "runtime/core/internal.h"
 #include "runtime/core/packed.h"
 #include "runtime/library/api.h"
@@ -12,48 +12,20 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-/* The public status and message are the core's, with two more codes. */
-_Static_assert((long)FHLIB_DEVICE_FAILED == (long)FH_DEVICE_FAILED &&
-                   sizeof(fhlib_message) == sizeof(fh_message),
+/* The public status and message are the core's. */
+_Static_assert((long)FHLIB_FILE_ERROR == (long)FH_FILE_ERROR && sizeof(fhlib_message) == sizeof(fh_message),
                "the interface follows the core");
 #define FH_CORE(message) ((fh_message*)(message))
 #define FH_FAIL(message, status, ...)                                                                        \
   ((void)fh_fail(FH_CORE(message), FH_OK, __VA_ARGS__), (fhlib_status)(status))
 
-/* The functions of runtime/core/device.h. */
-typedef struct fh_gpu_calls {
-  /* NOLINTBEGIN(readability-redundant-parentheses): __typeof__ needs them */
-  __typeof__(fh_device_open)* open;
-  __typeof__(fh_device_close)* close;
-  __typeof__(fh_device_attach)* attach;
-  __typeof__(fh_device_detach)* detach;
-  __typeof__(fh_device_reset_state)* reset_state;
-  __typeof__(fh_device_read_state)* read_state;
-  __typeof__(fh_device_write_state)* write_state;
-  /* NOLINTEND(readability-redundant-parentheses) */
-} fh_gpu_calls;
-
-extern const fh_gpu_calls fh_library_gpu;
-
-/* ---- Packed files ---- */
+/* ---- Sharing weights ---- */
 
 typedef struct fh_weight_set {
-  bool is_loaded;
-  const char* weights;
-  const char* records;
-  size_t record_bytes;
-  void* mapping; /* if the set is a file */
-  size_t mapping_bytes;
+  fh_packed packed;
   fh_device* device; /* if the model is for a GPU */
+  uint64_t number;   /* counts the loads from 1; it is 0 where nothing is loaded */
 } fh_weight_set;
-
-/* `name` is for messages. */
-fhlib_status fh_parse_packed(const char* bytes, size_t size, const char* name, fh_weight_set* set,
-                             fhlib_message* message);
-fhlib_status fh_map_packed(const char* path, fh_weight_set* set, fhlib_message* message);
-fhlib_status fh_file_error(fhlib_message* message, const char* verb, const char* path, int error);
-
-/* ---- Sharing weights ---- */
 
 /* A set with the count of those who use it. */
 typedef struct fh_weight_slot {
@@ -76,6 +48,7 @@ struct fhlib_context {
   fh_pool pool;
   fhlib_weights* weights;
   fh_weight_slot* held; /* between fh_begin and fh_end */
+  uint64_t set_number;  /* of the weights that the state goes with */
   int64_t* sizes;
   void* allocations[2];
   atomic_bool is_busy;
@@ -86,8 +59,5 @@ _Static_assert(sizeof(fhlib_context) <= FH_CONTEXT_HEAD_BYTES, "the generated he
 fhlib_status fh_begin(fhlib_context* context, fhlib_message* message);
 /* Returns `status`. */
 fhlib_status fh_end(fhlib_context* context, int status);
-
-/* Between the two: brings a GPU's state into the context's memory. */
-fhlib_status fh_fetch_state(fhlib_context* context, fhlib_message* message);
 
 #endif

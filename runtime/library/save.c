@@ -1,97 +1,89 @@
 /* Saves what has been trained. */
+#include "runtime/core/guard.h"
 #include "runtime/library/internal.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
+/* One of the files that a library writes. */
+typedef struct output {
+  void (*write)(fh_draft* draft, const fhlib_context* context);
+  unsigned replaceable; /* files of its own kind, since a learner saves to one path again and again */
+  bool names_base;
+} output;
 
-/* A file beside its final place. After an error, writes do nothing. */
-typedef struct draft {
-  int file;
-  int error;
-} draft;
-
-static void write_at(draft* self, uint64_t offset, const void* bytes, size_t size) {
-  for (size_t done = 0; self->error == 0 && done < size;) {
-    const ssize_t written =
-        pwrite(self->file, (const char*)bytes + done, size - done, (off_t)(offset + done));
-    if (written >= 0)
-      done += written;
-    else if (errno != EINTR)
-      self->error = errno;
-  }
-}
-
-static void write_weights(draft* self, const fh_weight_set* set, const char* state) {
+static void write_weights(fh_draft* draft, const fhlib_context* context) {
   const fh_model* model = &fh_compiled_model;
-  const fh_packed_head head = fh_packed_head_for(model, set->record_bytes);
-  write_at(self, 0, &head, sizeof head);
-  write_at(self, sizeof head, set->records, set->record_bytes);
-  write_at(self, head.weights_offset, set->weights, head.weight_bytes);
+  const fh_packed* loaded = &context->held->set.packed;
+  const fh_bytes own = fh_has_learnt(&context->core) ? fh_compiled_library.saved_records : fh_bytes_of("");
+  const uint64_t start = fh_packed_begin(draft, model, own, loaded->records);
+  fh_draft_write_at(draft, start, loaded->weights, model->weight_bytes);
   for (int64_t i = 0; i < model->variable_count; ++i) {
     const fh_variable* variable = &model->variables[i];
     if (variable->initial >= 0)
-      write_at(self, head.weights_offset + variable->initial, state + variable->offset,
-               fh_tensor_bytes(&variable->tensor, NULL));
+      fh_draft_write_at(draft, start + variable->initial,
+                        (char*)context->core.memory.state + variable->offset,
+                        fh_tensor_bytes(&variable->tensor, NULL));
   }
 }
 
-static void write_checkpoint(draft* self, const fh_weight_set* set, const char* state) {
+static void write_checkpoint(fh_draft* draft, const fhlib_context* context) {
   const fh_library* library = &fh_compiled_library;
-  uint64_t end = library->checkpoint_head_bytes;
-  write_at(self, 0, library->checkpoint_head, end);
+  const fh_memory* memory = &context->core.memory;
+  fh_draft_append(draft, library->checkpoint_head.data, library->checkpoint_head.size);
   for (int64_t i = 0; i < library->piece_count; ++i) {
     const fh_piece* piece = &library->pieces[i];
-    write_at(self, end, (piece->is_trained ? state : set->weights) + piece->offset, piece->bytes);
-    end += piece->bytes;
+    fh_draft_append(draft, (const char*)(piece->is_trained ? memory->state : memory->weights) + piece->offset,
+                    piece->bytes);
   }
 }
 
-typedef void writer(draft* self, const fh_weight_set* set, const char* state);
-
-/* Gives an errno. A link is followed, and only a regular file is replaced. */
-static int replace(const char* path, writer* fill, const fhlib_context* context) {
-  char resolved[PATH_MAX];
-  struct stat old;
-  const bool exists = realpath(path, resolved) != NULL && stat(resolved, &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) return S_ISDIR(old.st_mode) ? EISDIR : ESPIPE;
-  if (exists) path = resolved;
-
-  char temporary[PATH_MAX + 32];
-  draft self = {.file = -1};
-  for (int attempt = 0; self.file < 0; ++attempt) {
-    snprintf(temporary, sizeof temporary, "%s.%d-%d", path, (int)getpid(), attempt);
-    self.file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (self.file < 0 && errno != EEXIST) return errno;
-  }
-  if (exists) fchmod(self.file, old.st_mode & 0777);
-  fill(&self, &context->held->set, context->core.memory.state);
-  if (self.error == 0 && fsync(self.file) != 0) self.error = errno;
-  if (close(self.file) != 0 && self.error == 0) self.error = errno;
-  if (self.error == 0 && rename(temporary, path) != 0) self.error = errno;
-  if (self.error != 0) unlink(temporary);
-  return self.error;
+/* Whether the frozen matrices of the loaded weights are those of the build's base. A file that has no
+ * fingerprint of them is known by the path of its source. */
+static bool is_on_own_base(fh_bytes records) {
+  const char* key = fh_value_of(records, FH_ORIGIN_RECORD).size > 0 ? FH_BASE_RECORD : FH_SOURCE_RECORD;
+  const fh_bytes own = fh_value_of(fh_compiled_library.base_records, key);
+  return own.size == 0 || records.size == 0 || fh_bytes_equal(own, fh_value_of(records, key));
 }
 
-static fhlib_status save(fhlib_context* context, const char* path, writer* fill, fhlib_message* message) {
+static bool may_write(const char* path, fh_bytes records, const output* kind, fhlib_message* message) {
+  return fh_may_write(path, fh_value_of(records, FH_STAMPS_RECORD), kind->replaceable, FH_CORE(message));
+}
+
+static int write_guarded(const fhlib_context* context, const char* path, const output* kind,
+                         fhlib_message* message) {
+  const fh_bytes records = context->held->set.packed.records;
+  if (!may_write(path, records, kind, message) ||
+      !may_write(path, fh_compiled_library.base_records, kind, message))
+    return FHLIB_FILE_ERROR;
+  if (kind->names_base && !is_on_own_base(records))
+    return FH_FAIL(message, FHLIB_BAD_DATA,
+                   "the loaded weights have other frozen matrices than the build's, which a checkpoint would "
+                   "name as its base; save packed weights instead");
+  const fh_status status = fh_fetch_state(&context->core, FH_CORE(message));
+  if (status != FH_OK) return status;
+
+  fh_draft draft;
+  fh_draft_open(&draft, path, false);
+  kind->write(&draft, context);
+  fh_draft_commit(&draft);
+  fh_draft_close(&draft);
+  return draft.error != 0 ? fh_file_error(FH_CORE(message), "write", path, draft.error) : FH_OK;
+}
+
+static fhlib_status save(fhlib_context* context, const char* path, const output* kind,
+                         fhlib_message* message) {
   if (fh_compiled_library.piece_count == 0)
     return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "the model trains no parameter, so there is nothing to save");
   if (path == NULL) return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "the path is a null pointer");
-  fhlib_status status = fh_begin(context, message);
-  if (status != FHLIB_OK) return status;
-  status = fh_fetch_state(context, message);
-  const int error = status == FHLIB_OK ? replace(path, fill, context) : 0;
-  return fh_end(context, error != 0 ? fh_file_error(message, "write", path, error) : status);
+  const fhlib_status status = fh_begin(context, message);
+  return status != FHLIB_OK ? status : fh_end(context, write_guarded(context, path, kind, message));
 }
 
 fhlib_status fhlib_save_weights(fhlib_context* context, const char* path, fhlib_message* message) {
-  return save(context, path, write_weights, message);
+  const output kind = {write_weights, FH_HOLDS_PACKED | FH_HOLDS_UNMARKED_PACKED | FH_HOLDS_TRAINED_PACKED,
+                       false};
+  return save(context, path, &kind, message);
 }
 
 fhlib_status fhlib_save_checkpoint(fhlib_context* context, const char* path, fhlib_message* message) {
-  return save(context, path, write_checkpoint, message);
+  const output kind = {write_checkpoint, FH_HOLDS_SAVED_PARAMETERS, true};
+  return save(context, path, &kind, message);
 }

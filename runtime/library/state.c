@@ -4,78 +4,84 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum { STATE_VERSION = 2 };
+
 typedef struct state_head {
   char magic[8];
   uint64_t version;
   uint64_t signature;
   uint64_t bytes;
+  /* The head of version 1 ends here. The rest says what trained parameters go with, or is zeros. */
+  uint64_t settings_hash;
+  char frozen[24]; /* FH_FROZEN_RECORD */
 } state_head;
 _Static_assert(sizeof(state_head) == FH_STATE_HEAD_BYTES, "the generated headers count on this");
 
-static state_head own_head(void) {
-  return (state_head){"FHSTATE", 1, fh_compiled_library.state_signature, fh_compiled_model.state_bytes};
+static size_t head_bytes(uint64_t version) {
+  return version == 1 ? offsetof(state_head, settings_hash) : sizeof(state_head);
 }
 
-static size_t saved_bytes(void) { return sizeof(state_head) + fh_compiled_model.state_bytes; }
-
-fhlib_status fh_fetch_state(fhlib_context* context, fhlib_message* message) {
-  const fh_gpu_calls* gpu = fh_compiled_library.gpu;
-  if (gpu == NULL) return FHLIB_OK;
-  return (fhlib_status)gpu->read_state(&context->core, context->core.memory.state, FH_CORE(message));
+static state_head own_head(const fhlib_context* context) {
+  state_head head = {"FHSTATE", STATE_VERSION, fh_compiled_library.state_signature,
+                     fh_compiled_model.state_bytes, fh_compiled_library.settings_hash};
+  const fh_bytes frozen = fh_value_of(context->held->set.packed.records, FH_FROZEN_RECORD);
+  if (frozen.size <= sizeof head.frozen) memcpy(head.frozen, frozen.data, frozen.size);
+  return head;
 }
 
 fhlib_status fhlib_state_reset(fhlib_context* context, fhlib_message* message) {
   const fhlib_status status = fh_begin(context, message);
   if (status != FHLIB_OK) return status;
-  const fh_gpu_calls* gpu = fh_compiled_library.gpu;
-  if (gpu != NULL) return fh_end(context, gpu->reset_state(&context->core, FH_CORE(message)));
-  memset(context->core.memory.state, 0, fh_compiled_model.state_bytes);
-  fh_start_state(&context->core);
-  return fh_end(context, FHLIB_OK);
+  return fh_end(context, fh_reset_state(&context->core, false, FH_CORE(message)));
 }
 
 fhlib_status fhlib_state_save(fhlib_context* context, void* bytes, size_t size, fhlib_message* message) {
-  if (bytes == NULL || size < saved_bytes())
-    return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "a saved state needs %zu bytes, but was given %zu",
-                   saved_bytes(), bytes != NULL ? size : 0);
+  const size_t needed = sizeof(state_head) + fh_compiled_model.state_bytes;
+  if (bytes == NULL || size < needed)
+    return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "a saved state needs %zu bytes, but was given %zu", needed,
+                   bytes != NULL ? size : 0);
   fhlib_status status = fh_begin(context, message);
   if (status != FHLIB_OK) return status;
-  status = fh_fetch_state(context, message);
+  status = (fhlib_status)fh_fetch_state(&context->core, FH_CORE(message));
   if (status == FHLIB_OK) {
-    const state_head head = own_head();
+    const state_head head = own_head(context);
     memcpy(bytes, &head, sizeof head);
     memcpy((char*)bytes + sizeof head, context->core.memory.state, head.bytes);
   }
   return fh_end(context, status);
 }
 
-static fhlib_status check_saved(const void* bytes, size_t size, fhlib_message* message) {
-  if (bytes == NULL) return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "the saved state is a null pointer");
-  const state_head own = own_head();
+static fhlib_status restore(fhlib_context* context, const char* bytes, size_t size, fhlib_message* message) {
+  const state_head own = own_head(context);
   state_head head = own;
-  memcpy(&head, bytes, size < sizeof head ? size : sizeof head);
+  memcpy(&head, bytes, size < head_bytes(1) ? size : head_bytes(1));
   if (memcmp(head.magic, own.magic, sizeof own.magic) != 0)
     return FH_FAIL(message, FHLIB_BAD_DATA, "these bytes are not a saved state");
-  if (head.version != own.version)
+  if (head.version < 1 || head.version > STATE_VERSION)
     return FH_FAIL(message, FHLIB_BAD_DATA,
-                   "the saved state has format version %" PRIu64 ", and this library reads version %" PRIu64,
-                   head.version, own.version);
+                   "the saved state has format version %" PRIu64 ", and this library reads versions up to %d",
+                   head.version, STATE_VERSION);
   if (head.signature != own.signature || head.bytes != own.bytes)
     return FH_FAIL(message, FHLIB_BAD_DATA, "the saved state is another model's: its signature differs");
-  if (size < saved_bytes())
-    return FH_FAIL(message, FHLIB_BAD_DATA, "the saved state is truncated: it has %zu of %zu bytes", size,
-                   saved_bytes());
-  return FHLIB_OK;
+  const size_t start = head_bytes(head.version);
+  if (size < start + own.bytes)
+    return FH_FAIL(message, FHLIB_BAD_DATA, "the saved state is truncated: it has %zu of %" PRIu64 " bytes",
+                   size, start + own.bytes);
+
+  memcpy(&head, bytes, start);
+  if (head.settings_hash != own.settings_hash)
+    return FH_FAIL(message, FHLIB_BAD_DATA,
+                   "the saved state was trained with other settings than this library's");
+  if (head.frozen[0] != '\0' && own.frozen[0] != '\0' &&
+      memcmp(head.frozen, own.frozen, sizeof own.frozen) != 0)
+    return FH_FAIL(message, FHLIB_BAD_DATA,
+                   "the saved state was trained beside other frozen parameters than those that are loaded");
+  return (fhlib_status)fh_replace_state(&context->core, bytes + start, FH_CORE(message));
 }
 
 fhlib_status fhlib_state_restore(fhlib_context* context, const void* bytes, size_t size,
                                  fhlib_message* message) {
-  fhlib_status status = check_saved(bytes, size, message);
-  if (status == FHLIB_OK) status = fh_begin(context, message);
-  if (status != FHLIB_OK) return status;
-  const char* state = (const char*)bytes + sizeof(state_head);
-  const fh_gpu_calls* gpu = fh_compiled_library.gpu;
-  if (gpu != NULL) return fh_end(context, gpu->write_state(&context->core, state, FH_CORE(message)));
-  memcpy(context->core.memory.state, state, fh_compiled_model.state_bytes);
-  return fh_end(context, FHLIB_OK);
+  if (bytes == NULL) return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "the saved state is a null pointer");
+  const fhlib_status status = fh_begin(context, message);
+  return status != FHLIB_OK ? status : fh_end(context, restore(context, bytes, size, message));
 }

@@ -4,6 +4,7 @@
 #define FH_RUNTIME_LIBRARY_TABLES_H
 
 #include "runtime/core/model.h"
+#include "runtime/core/pairs.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -11,7 +12,7 @@ extern "C" {
 
 enum {
   FH_CONTEXT_HEAD_BYTES = 256, /* the context's own fields, which its sizes and its state follow */
-  FH_STATE_HEAD_BYTES = 32     /* of a saved state */
+  FH_STATE_HEAD_BYTES = 64     /* of a saved state */
 };
 
 /* The bytes of one parameter in a checkpoint. */
@@ -23,21 +24,20 @@ typedef struct fh_piece {
 
 typedef struct fh_library {
   uint64_t state_signature; /* equal for models that lay out the same state in the same way */
-  int64_t
-      is_from_checkpoint; /* for fh_settings_agree; a library keeps no path of the machine that built it */
+  uint64_t settings_hash;   /* of the settings that give trained parameters their meaning */
   int64_t context_bytes;
   /* The model's arena_bytes and scratch stride, with room to align the first. */
   int64_t arena_bytes;
   int64_t thread_bytes;
   const void* embedded_weights; /* or null */
-  int64_t embedded_record_bytes;
-  const char* embedded_records; /* as a packed file has them */
-  /* A safetensors file is this head and these pieces. There are none if the model trains nothing. */
-  int64_t checkpoint_head_bytes;
-  const char* checkpoint_head;
+  fh_bytes embedded_records;    /* as a packed file has them */
+  /* The rest is empty if the model trains nothing. */
+  fh_bytes saved_records;   /* that a packed file gets once its parameters have been trained here */
+  fh_bytes base_records;    /* of the checkpoint that `checkpoint_head` names as its base, if it names one */
+  fh_bytes checkpoint_head; /* a safetensors file is this and the pieces */
   int64_t piece_count;
   const fh_piece* pieces;
-  const struct fh_gpu_calls* gpu; /* &fh_library_gpu, or null so that none of its code is linked */
+  const struct fh_gpu_calls* gpu; /* &fh_gpu, or null so that none of its code is linked */
 } fh_library;
 
 /* Defined by the generated object file. */

@@ -1,7 +1,7 @@
 // The C interface to what the commands `generate` and `chat` use. No exception leaves it.
 #include "runtime/library/text.h"
 
-#include "runtime/core/packed.h"
+#include "runtime/core/pairs.h"
 #include "runtime/host/conversation.h"
 #include "runtime/library/text_support.h"
 
@@ -58,7 +58,7 @@ void call_or_throw(const auto& function, auto... arguments) {
 
 std::optional<std::string_view> find_record(fh_bytes records, std::string_view name) {
   fh_bytes value{};
-  if (!fh_find_pair(records, name.data(), name.size(), &value)) return std::nullopt;
+  if (!fh_find_pair(records, {name.data(), name.size()}, &value)) return std::nullopt;
   return std::string_view(value.data, value.size);
 }
 

@@ -11,7 +11,7 @@ fhlib_status fhlib_internal_records(fhlib_weights* weights,
   fhlib_status status = weights == NULL ? fh_default_weights(&weights, message) : FHLIB_OK;
   if (status == FHLIB_OK) status = fh_hold(weights, &slot, message);
   if (status != FHLIB_OK) return status;
-  status = read(data, slot->set.records, slot->set.record_bytes);
+  status = read(data, slot->set.packed.records.data, slot->set.packed.records.size);
   fh_let_go(slot);
   return status;
 }

@@ -5,7 +5,6 @@
  * Only loads ever wait. */
 #include "runtime/library/internal.h"
 
-#include <sys/mman.h>
 #include <time.h>
 
 /* What an fhlib_weights holds. */
@@ -14,6 +13,7 @@ typedef struct __attribute__((may_alias)) shared {
   atomic_uint current;
   atomic_uint is_changing; /* keeps loads apart */
   atomic_int attached;
+  uint64_t loads;
 } shared;
 _Static_assert(sizeof(shared) <= sizeof(fhlib_weights), "the caller's struct has room");
 
@@ -40,7 +40,7 @@ static void end_change(shared* self) { atomic_store(&self->is_changing, 0); }
 
 static void release(fh_weight_set* set) {
   if (set->device != NULL) fh_compiled_library.gpu->close(set->device);
-  if (set->mapping != NULL) munmap(set->mapping, set->mapping_bytes);
+  fh_packed_close(&set->packed);
   *set = (fh_weight_set){0};
 }
 
@@ -61,34 +61,36 @@ static void publish(shared* self, const fh_weight_set* set) {
   atomic_store(&self->current, next);
 }
 
-/* Owns `set`, also if it fails. */
-static fhlib_status load(fhlib_weights* weights, fh_weight_set* set, fhlib_message* message) {
+/* Owns `packed`, also if it fails. */
+static fhlib_status load(fhlib_weights* weights, fh_packed packed, fhlib_message* message) {
   shared* self = (shared*)weights;
+  fh_weight_set set = {.packed = packed};
   if (!is_sound(self)) {
-    release(set);
+    release(&set);
     return unsound(message);
   }
   const fh_gpu_calls* gpu = fh_compiled_library.gpu;
   fhlib_status status = FHLIB_OK;
   begin_change(self, true);
+  set.number = ++self->loads;
   if (atomic_load(&self->attached) > 0)
     status =
         FH_FAIL(message, FHLIB_UNSUPPORTED, "a GPU's weights cannot be swapped while they have contexts");
   else if (gpu != NULL)
-    status = (fhlib_status)gpu->open(&fh_compiled_model, set->weights, &set->device, FH_CORE(message));
+    status = (fhlib_status)gpu->open(&fh_compiled_model, packed.weights, &set.device, FH_CORE(message));
   if (status == FHLIB_OK)
-    publish(self, set);
+    publish(self, &set);
   else
-    release(set);
+    release(&set);
   end_change(self);
   return status;
 }
 
 fhlib_status fhlib_weights_load_file(fhlib_weights* weights, const char* path, fhlib_message* message) {
   if (path == NULL) return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "the path is a null pointer");
-  fh_weight_set set;
-  const fhlib_status status = fh_map_packed(path, &set, message);
-  return status != FHLIB_OK ? status : load(weights, &set, message);
+  fh_packed packed;
+  const fh_status status = fh_packed_open(&fh_compiled_model, path, "library", &packed, FH_CORE(message));
+  return status != FH_OK ? (fhlib_status)status : load(weights, packed, message);
 }
 
 fhlib_status fhlib_weights_load_memory(fhlib_weights* weights, const void* bytes, size_t size,
@@ -96,27 +98,18 @@ fhlib_status fhlib_weights_load_memory(fhlib_weights* weights, const void* bytes
   if (bytes == NULL || (uintptr_t)bytes % FH_ALIGNMENT != 0)
     return FH_FAIL(message, FHLIB_BAD_ARGUMENT,
                    "the memory of the weights is null or not aligned to %d bytes", FH_ALIGNMENT);
-  fh_weight_set set;
-  const fhlib_status status = fh_parse_packed(bytes, size, "the memory", &set, message);
-  return status != FHLIB_OK ? status : load(weights, &set, message);
+  fh_packed packed;
+  const fh_status status = fh_packed_parse(&fh_compiled_model, (fh_bytes){bytes, size}, "the memory",
+                                           "library", &packed, FH_CORE(message));
+  return status != FH_OK ? (fhlib_status)status : load(weights, packed, message);
 }
 
-static fhlib_status find_embedded(fh_weight_set* set, fhlib_message* message) {
+fhlib_status fhlib_weights_load_embedded(fhlib_weights* weights, fhlib_message* message) {
   const fh_library* library = &fh_compiled_library;
   if (library->embedded_weights == NULL && fh_compiled_model.weight_bytes > 0)
     return FH_FAIL(message, FHLIB_BAD_ARGUMENT,
                    "this library has no weights of its own; load a file, or build it with --embed-weights");
-  *set = (fh_weight_set){.is_loaded = true,
-                         .weights = library->embedded_weights,
-                         .records = library->embedded_records,
-                         .record_bytes = library->embedded_record_bytes};
-  return FHLIB_OK;
-}
-
-fhlib_status fhlib_weights_load_embedded(fhlib_weights* weights, fhlib_message* message) {
-  fh_weight_set set;
-  const fhlib_status status = find_embedded(&set, message);
-  return status != FHLIB_OK ? status : load(weights, &set, message);
+  return load(weights, (fh_packed){library->embedded_weights, library->embedded_records}, message);
 }
 
 fhlib_status fh_default_weights(fhlib_weights** weights, fhlib_message* message) {
@@ -161,7 +154,7 @@ fhlib_status fh_hold(fhlib_weights* weights, fh_weight_slot** slot, fhlib_messag
     if (atomic_load(&self->current) == seen) break;
     fh_let_go(*slot);
   }
-  if ((*slot)->set.is_loaded) return FHLIB_OK;
+  if ((*slot)->set.number != 0) return FHLIB_OK;
   fh_let_go(*slot);
   return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "no weights are loaded");
 }

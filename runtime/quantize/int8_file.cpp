@@ -95,10 +95,7 @@ std::vector<Outcome> write_int8_file(const std::filesystem::path& path, const io
     tensors.push_back(
         {std::string(io::trained::file_prefix) + name, "u8", {std::ssize(contents)}, io::as_bytes(contents)});
 
-  // Without these, `train --resume` knows that the file is not one of its own.
-  io::Metadata metadata = checkpoint.metadata();
-  std::erase_if(metadata, [](const auto& note) { return note.first.starts_with("fhc."); });
-  io::write_safetensors(path, tensors, metadata);
+  io::write_safetensors(path, tensors, io::metadata_of_copy(checkpoint));
   return outcomes;
 }
 

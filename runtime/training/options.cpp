@@ -1,6 +1,7 @@
 #include "runtime/training/options.h"
 
 #include "runtime/host/tables.h"
+#include "runtime/io/command_settings.h"
 #include "runtime/io/csv_values.h"
 #include "runtime/io/nearest.h"
 
@@ -13,15 +14,9 @@ namespace {
 constexpr std::string_view asked = "asked:";
 
 std::vector<std::string> keys_of_the_commands() {
-  return {"data.categories", "data.dates",          "data.decimal",
-          "data.gaps",       "data.history",        "data.horizon",
-          "data.kind",       "data.known",          "data.known_categories",
-          "data.missing",    "data.observed",       "data.observed_categories",
-          "data.quantiles",  "data.scaling",        "data.series",
-          "data.split",      "data.static",         "data.static_categories",
-          "data.targets",    "data.time",           "train.batch",
-          "train.patience",  "train.save_every",    "train.seed",
-          "train.steps",     "train.validate_every"};
+  std::vector<std::string> keys(io::data_layout_keys.begin(), io::data_layout_keys.end());
+  keys.insert(keys.end(), io::run_keys.begin(), io::run_keys.end());
+  return keys;
 }
 
 } // namespace
@@ -42,14 +37,9 @@ Options::Options(const fh_model& model) {
   std::ranges::sort(known);
   known.erase(std::unique(known.begin(), known.end()), known.end());
 
-  for (const auto& option : values_) {
-    const auto covers = [&](const std::string& key) {
-      return option.first == key || option.first.starts_with(key + ".");
-    };
-    if (std::ranges::none_of(known, covers))
-      refuse_setting(option.first,
-                     "is read by neither the model nor this command" + io::suggest(option.first, known));
-  }
+  for (const auto& [key, value] : values_)
+    if (!io::lies_under_any(key, known))
+      refuse_setting(key, "is read by neither the model nor this command" + io::suggest(key, known));
 }
 
 std::optional<std::string> Options::text(const std::string& key) const {

@@ -69,8 +69,8 @@ Weights start_weights(const fh_model& model, int threads, const io::Checkpoint* 
         fit(name) && (start == nullptr || start->find(name) == nullptr))
       to_fit.insert(name);
 
-  const ParameterSource source =
-      start != nullptr ? checkpoint_parameters(model, *start, to_fit, threads) : seeded_parameters(threads);
+  const ParameterSource source = start != nullptr ? checkpoint_parameters(model, *start, to_fit, threads)
+                                                  : seeded_parameters(model, threads);
   const io::Checkpoint* base = base_for(model, start);
   const auto is_in_base = [&](const char* name) {
     return base != nullptr && base->find(name) != nullptr && (base == start || start->is_from_base(name));
@@ -94,10 +94,8 @@ Weights start_weights(const fh_model& model, int threads, const io::Checkpoint* 
 
 RunState::RunState(const fh_model& model, int threads, const io::Checkpoint* start, const FitParameter& fit)
     : model_(model), session_(model, start_weights(model, threads, start, fit, frozen_), threads) {
-  if (const io::Checkpoint* base = base_for(model, start)) {
-    base_place_ = base->place();
-    base_files_ = base->files();
-  }
+  if (const io::Checkpoint* base = base_for(model, start)) base_metadata_ = io::metadata_of_base(*base);
+  started_untrained_ = start == nullptr || start->metadata().contains(io::trained::untrained_key);
 }
 
 std::span<std::byte> RunState::bytes_of(const fh_variable& variable) {
@@ -158,10 +156,8 @@ std::optional<std::string> RunState::spoiled_parameter() {
 }
 
 void RunState::save(const std::filesystem::path& path, io::Metadata identity, const TextFiles& files) {
-  for (const std::filesystem::path& file : base_files_)
-    if (std::error_code absent; equivalent(file, path, absent))
-      throw std::runtime_error(path.string() + " holds the frozen parameters; choose another --out");
-  if (!base_files_.empty()) identity[io::trained::base_key] = absolute(base_place_);
+  identity.insert(base_metadata_.begin(), base_metadata_.end());
+  if (started_untrained_ && history_.size() == 0) identity[io::trained::untrained_key] = "true";
 
   std::vector<io::TensorView> tensors;
   tensors.reserve(frozen_.size());
@@ -196,7 +192,6 @@ void RunState::save(const std::filesystem::path& path, io::Metadata identity, co
         {std::string(io::trained::file_prefix) + name, "u8", {std::ssize(contents)}, io::as_bytes(contents)});
 
   identity["format"] = "pt"; // transformers asks for it
-  identity[io::trained::version_key] = io::trained::version;
   identity["fhc.step"] = std::to_string(history_.size());
   io::write_safetensors(path, tensors, identity);
 }

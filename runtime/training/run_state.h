@@ -43,8 +43,8 @@ private:
 
   const fh_model& model_;
   std::vector<host::Tensor> frozen_;
-  std::filesystem::path base_place_;
-  std::vector<std::filesystem::path> base_files_;
+  io::Metadata base_metadata_;
+  bool started_untrained_ = false;
   host::Session session_;
   History history_;
   bool has_closing_validation_ = false;

@@ -1,6 +1,7 @@
 #include "runtime/training/series_layout.h"
 
 #include "runtime/host/tables.h"
+#include "runtime/io/command_settings.h"
 
 #include <algorithm>
 
@@ -31,8 +32,8 @@ void read_categories(const Options& options, SeriesLayout::Column& column) {
 SeriesLayout::SeriesLayout(const Options& options)
     : history(window_length(options, "data.history")), horizon(window_length(options, "data.horizon")),
       quantiles(options.numbers("data.quantiles")),
-      scaling(options.choice<Scaling>("data.scaling", {"standard", "none"})), time(options.list("data.time")),
-      id(options.text("data.series")),
+      scaling(options.choice<Scaling>("data.scaling", {io::default_scaling, "none"})),
+      time(options.list("data.time")), id(options.text("data.series")),
       gaps(options.choice<Gaps>("data.gaps", {"skip", "refuse", "fill", "ignore"})),
       missing(options.choice<Missing>("data.missing", {"refuse", "skip", "fill"})),
       date_style(

@@ -57,23 +57,37 @@ void require_tokens(const fh_tensor& input) {
 
 } // namespace
 
-TextFiles tokenizer_files(const std::function<std::optional<std::string>(std::string_view name)>& find) {
+TextFiles tokenizer_files(const std::function<std::optional<std::string>(std::string_view name)>& find,
+                          const std::string& owner) {
   TextFiles files;
   for (const std::string_view name : text::checkpoint_text_files)
     if (std::optional<std::string> contents = find(name)) files.emplace(name, std::move(*contents));
-  const bool has_one = files.contains(main_file) || files.contains(std::string(io::gguf_vocabulary_file));
-  return has_one ? files : TextFiles{{main_file, byte_tokenizer()}};
+  if (files.contains(main_file) || files.contains(std::string(io::gguf_vocabulary_file))) return files;
+  throw std::runtime_error(owner +
+                           " has no tokenizer, so the ids that its weights expect are unknown; put its " +
+                           "tokenizer.json beside it, or give `train` --tokenizer PATH or --tokenizer bytes");
+}
+
+TextFiles tokenizer_of(const std::optional<io::Checkpoint>& start) {
+  if (!start) return {{main_file, byte_tokenizer()}};
+  return tokenizer_files(std::bind_front(&io::Checkpoint::text_file, &*start), start->path());
+}
+
+std::map<std::string, fs::path> tokenizer_paths(const fs::path& path) {
+  if (path == "bytes" && !fs::exists(path)) return {};
+  const fs::path main = fs::is_directory(path) ? path / main_file : path;
+  std::map<std::string, fs::path> paths{{main_file, main}};
+  // The config.json beside a tokenizer describes another model.
+  for (const std::string_view name : text::checkpoint_text_files)
+    if (name != "config.json") paths.emplace(name, main.parent_path() / name);
+  return paths;
 }
 
 TextFiles read_tokenizer_files(const fs::path& path) {
-  const fs::path main = fs::is_directory(path) ? path / main_file : path;
-  return tokenizer_files([&](std::string_view name) -> std::optional<std::string> {
-    if (name == main_file) return io::read_file(main);
-    // The config.json beside a tokenizer describes another model.
-    const fs::path beside = main.parent_path() / name;
-    if (name == "config.json" || !fs::exists(beside)) return std::nullopt;
-    return io::read_file(beside);
-  });
+  TextFiles files;
+  for (const auto& [name, file] : tokenizer_paths(path))
+    if (name == main_file || fs::exists(file)) files[name] = io::read_file(file);
+  return files.empty() ? tokenizer_of(std::nullopt) : files;
 }
 
 TextData::TextData(const fs::path& path, const TextFiles& tokenizer, const fh_model& model,

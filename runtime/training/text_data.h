@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/io/checkpoint.h"
 #include "runtime/text/token.h"
 #include "runtime/training/dataset.h"
 
@@ -8,9 +9,15 @@ namespace fh::training {
 /// A tokenizer's files, by name.
 using TextFiles = std::map<std::string, std::string>;
 
-/// What `find` has of them; without a tokenizer.json, the tokenizer whose ids are bytes.
-TextFiles tokenizer_files(const std::function<std::optional<std::string>(std::string_view name)>& find);
-/// From a tokenizer.json, under any name, or from a folder that holds one.
+/// What `find` has of them; it throws if that is no tokenizer. `owner` is for the message.
+TextFiles tokenizer_files(const std::function<std::optional<std::string>(std::string_view name)>& find,
+                          const std::string& owner);
+/// That of the checkpoint that a run starts from. Without one, ids are bytes.
+TextFiles tokenizer_of(const std::optional<io::Checkpoint>& start);
+
+/// Where the files of --tokenizer may be, by name. It is a tokenizer.json under any name, a folder that holds
+/// one, or the word `bytes`, which has no files.
+std::map<std::string, std::filesystem::path> tokenizer_paths(const std::filesystem::path& path);
 TextFiles read_tokenizer_files(const std::filesystem::path& path);
 
 /// Runs of a text's tokens, as long as the entry takes. In training one starts at every token. In the other

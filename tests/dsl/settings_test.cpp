@@ -47,7 +47,9 @@ TEST_CASE("the printed model lists the settings that it asked for") {
   Model m;
   m.settings().set("unused", "1");
   m.entry("main").output("y", m.full({m.settings().size("width", 2)}, m.settings().real("a \"b\"", 0)));
-  CHECK_THAT(to_mlir(m), contains(R"(fh.settings = ["a \22b\22", "width"])"));
+  CHECK_THAT(
+      to_mlir(m),
+      contains(R"([{key = "a \22b\22", fallback = "0", number}, {key = "width", fallback = "2", number}])"));
 }
 
 TEST_CASE("a checkpoint decides how a parameter is stored, but not how it is read") {

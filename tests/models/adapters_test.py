@@ -33,7 +33,19 @@ def tuner() -> Program:
 def train(out: Path, steps: int, *options: object) -> harness.Result:
     text = new_folder() / "text.txt"
     text.write_text("abc" * 400)
-    return run(tuner().path, "train", "--data", text, "--out", out, "--steps", steps, *options)
+    return run(
+        tuner().path,
+        "train",
+        "--data",
+        text,
+        "--out",
+        out,
+        "--steps",
+        steps,
+        "--tokenizer",
+        "bytes",
+        *options,
+    )
 
 
 @cache
@@ -85,7 +97,7 @@ class Adapters(harness.TestCase):
 
     def test_the_base_is_never_overwritten(self) -> None:
         before = base().read_bytes()
-        self.assert_refused(train(base(), 1, "--overwrite"), "holds the frozen parameters")
+        self.assert_refused(train(base(), 1, "--overwrite"), "also an input")
         self.assertTrue(base().read_bytes() == before)
 
     def test_a_base_that_has_moved(self) -> None:

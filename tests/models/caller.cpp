@@ -52,7 +52,7 @@ std::vector<host::Tensor> call(host::Session& session, const std::string& entry,
 }
 
 host::Weights read_weights(const fh_model& model, const std::string& path, int threads) {
-  if (path == "-") return host::pack_weights(model, host::seeded_parameters(threads), threads);
+  if (path == "-") return host::pack_weights(model, host::seeded_parameters(model, threads), threads);
   io::Checkpoint checkpoint(path);
   checkpoint.rename(host::tensor_names_of(model));
   return host::pack_weights(model, host::checkpoint_parameters(model, checkpoint));

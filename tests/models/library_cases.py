@@ -71,14 +71,11 @@ class WeightFiles(Case):
 
         same = packed_with('{"step": 0.5, "comment": "not compiled in"}')
         model = Caller(library("one", "shared", "--weights", str(same.parent)), same)
-        with self.refused(Status.BAD_DATA, "has no step, but this library was built with step = 0.5"):
+        with self.refused(Status.BAD_DATA, "has the default step = 0.1, but this library has step = 0.5"):
             model.load(packed_with('{"comment": ""}'))
         other = packed_with('{"step": 2}')
-        with self.refused(Status.BAD_DATA, "has step = 2, but this library was built with step = 0.5"):
+        with self.refused(Status.BAD_DATA, "has step = 2, but this library has step = 0.5"):
             model.load(other)
-        # An older file has no such record.
-        other.write_bytes(other.read_bytes().replace(b"\0settings", b"\0anything"))
-        model.load(other)
 
     def test_closed_weights_refuse_calls_until_a_load(self) -> None:
         model = one()
@@ -134,23 +131,10 @@ class Training(Case):
         model.call("save_weights", model.context, bytes(path))
         self.assertTrue(predicted_by(program("two"), "--weights", path) == trained)
 
-        # Trained parameters follow a swap only at a reset.
         other = two()
-        other.load(path)
         self.assertTrue(other.predict() == fresh)
-        other.call("state_reset", other.context)
+        other.load(path)
         self.assertTrue(other.predict() == trained)
-
-    def test_a_checkpoint_finds_its_frozen_matrices_in_its_base(self) -> None:
-        shapes = {"first.weight": (40, 8), "first.bias": (40,), "second.weight": (8, 40)}
-        base = new_folder() / "base.safetensors"
-        path = base.with_name("trained.safetensors")
-        tensors.save(base, {k: Tensor.of("F32", v, random_values("base", k, v)) for k, v in shapes.items()})
-        model = Caller(library("two", "shared", "--weights", str(base)))
-        model.train()
-        model.call("save_checkpoint", model.context, bytes(path))
-        self.assertEqual(set(tensors.load(path)), {"first.bias", "second.weight"})
-        self.assertTrue(predicted_by(program("two"), "--weights", path) == model.predict())
 
     def test_a_failed_save_leaves_nothing(self) -> None:
         model, frozen, folder = two(), one(), new_folder()

@@ -15,6 +15,7 @@ from checkpoints import LLAMA, random_values
 from harness import FHC, MODEL, ROOT, new_folder, run, succeed
 from libraries import SETTINGS, SUBJECT, library, link, packed, predicted_by, program
 from library_cases import Building, States, Training, WeightFiles  # noqa: F401 (they share the builds)
+from library_weights_cases import SavedFiles, WholeModels  # noqa: F401
 from tensors import Tensor
 
 C99 = ("cc", "-std=c99")
@@ -89,8 +90,12 @@ class Guarantees(harness.TestCase):
 def instrumented_library() -> Path:
     """$CC puts the runtime's instrumented objects before its archives, where fhc merges the library."""
     folder = new_folder()
-    core = ("call", "check", "cpu_features", "cpu_limits", "elements", "message", "pool", "team")
-    sources = [*(ROOT / f"runtime/core/{name}.c" for name in core), *ROOT.glob("runtime/library/*.c")]
+    core = [
+        path
+        for path in ROOT.glob("runtime/core/*.c")
+        if not path.name.startswith(("device", "driver", "gpu"))
+    ]
+    sources = [*core, *ROOT.glob("runtime/library/*.c")]
     flags = ("-fsanitize=thread", "-fPIC", "-ffunction-sections", "-fdata-sections", "-D_GNU_SOURCE", "-g1")
     succeed(*C11, *flags, f"-I{ROOT}", "-r", *sources, "-o", folder / "runtime.o")
     compiler, runtime = os.environ.get("CC", "cc"), shlex.quote(str(folder / "runtime.o"))

@@ -12,7 +12,7 @@ from harness import emit, new_folder
 def graph(checkpoint: Checkpoint, *options: object) -> str:
     """Without the lists of the keys that the model asked for, and of how the checkpoint spelled them."""
     text = emit("mlir", checkpoint.write(new_folder()), *options).read_text()
-    return re.sub(r"fh\.conventions = \[\[.*?\]\]|fh\.settings = \[.*?\]", "", text)
+    return re.sub(r"fh\.built_settings = \[\[.*?\]\]|fh\.settings = \[.*?\]", "", text)
 
 
 @cache

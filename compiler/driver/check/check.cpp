@@ -49,11 +49,13 @@ public:
     if (options.allows_tf32 && !target_.gpu && !(other_target_ && other_target_->gpu))
       throw std::runtime_error("--tf32 needs a GPU as a target");
     inputs_ = options.inputs.empty() ? dump_ : std::make_shared<io::SafetensorsFile>(options.inputs);
-    if (!options.trace_file.empty())
-      refuse_to_overwrite({options.model.source, options.model.weights, options.model.config, options.inputs},
-                          options.trace_file);
+    host::FileGuard files;
+    files.reads(options.inputs);
+    if (dump_) files.reads(options.against);
+    files.writes(options.trace_file);
+    declare_inputs(options.model, files);
 
-    source_ = load_model(options.model, *context_);
+    source_ = load_model(options.model, *context_, files);
     choose_entries();
     require_known_sizes();
     // Before anything is compiled.

@@ -61,7 +61,7 @@ host::ReadParameter Parameters::reader(const fh_model& model) {
   const int threads = fh_default_threads();
   const host::ParameterSource source = checkpoint_
                                            ? host::checkpoint_parameters(model, *checkpoint_, {}, threads)
-                                           : host::seeded_parameters(threads);
+                                           : host::seeded_parameters(model, threads);
   return [this, source](const fh_parameter& parameter) -> io::Bytes {
     if (parameter.format == nullptr) return source.read(parameter);
     const auto [known, is_new] = quantized_.try_emplace(parameter.tensor.name);

@@ -1,5 +1,5 @@
 // fhc quantize
-#include "compiler/driver/arguments.h"
+#include "compiler/driver/pipeline.h"
 #include "compiler/driver/source/gguf_spelling.h"
 #include "compiler/driver/source/model_source.h"
 #include "fh/formats.h"
@@ -16,14 +16,6 @@ namespace fs = std::filesystem;
 namespace io = fh::io;
 using fh::quantize::GgufContents;
 using fh::quantize::Outcome;
-
-/// The files of tensors and those that come with them.
-std::vector<fs::path> files_of(const io::Checkpoint& checkpoint) {
-  std::vector<fs::path> files = checkpoint.files();
-  for (const auto& [name, contents] : fh::quantize::text_files_of(checkpoint))
-    if (const std::optional<fs::path> file = checkpoint.side_file(name)) files.push_back(*file);
-  return files;
-}
 
 void require_floats(const io::Checkpoint& checkpoint) {
   if (const io::Checkpoint* base = checkpoint.base())
@@ -52,9 +44,9 @@ std::vector<Outcome> write_int8(const QuantizeOptions& options, const io::Checkp
                                        {options.includes_vectors, options.threads});
 }
 
-GgufSpelling spelling_of(const ModelOptions& options) {
+GgufSpelling spelling_of(const ModelOptions& options, fh::host::FileGuard& files) {
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
-  GgufSpelling spelling = gguf_spelling(*load_model(options, *context));
+  GgufSpelling spelling = gguf_spelling(*load_model(options, *context, files));
   if (spelling.metadata.empty())
     throw std::runtime_error(
         options.source.string() +
@@ -92,18 +84,20 @@ GgufContents as_it_is(const io::Checkpoint& checkpoint) {
   else if (!fh::quantize::text_files_of(checkpoint).empty())
     throw std::runtime_error("GGUF has its own names for the tensors and settings of " +
                              checkpoint.path().string() + "; name the model that knows them with --model");
+  for (const auto& [key, value] : io::metadata_of_copy(checkpoint))
+    if (key.starts_with("fhc.")) contents.metadata.insert_or_assign(key, io::GgufValue::of_string(value));
   for (const io::TensorView& tensor : checkpoint.tensors())
     if (!tensor.name.starts_with(io::trained::prefix)) contents.tensors.push_back({tensor, 0, &tensor});
   return contents;
 }
 
 std::vector<Outcome> write_gguf(const QuantizeOptions& options, io::Checkpoint& checkpoint,
-                                const fh::Format& format) {
+                                const fh::Format& format, fh::host::FileGuard& files) {
   if (options.includes_vectors) throw std::runtime_error("--vectors is only for INT8; GGUF has them in f32");
   const fh::Format usual = format.codes.width() < 6 ? fh::formats::q6_k() : format;
   const fh::Format output = options.output_type.empty() ? usual : *fh::formats::named(options.output_type);
   const bool asks_model = !options.model.source.empty() && checkpoint.gguf_metadata() == nullptr;
-  const GgufSpelling spelling = asks_model ? spelling_of(options.model) : GgufSpelling();
+  const GgufSpelling spelling = asks_model ? spelling_of(options.model, files) : GgufSpelling();
   return fh::quantize::write_gguf_file(options.output,
                                        asks_model ? as_spelled(checkpoint, spelling) : as_it_is(checkpoint),
                                        checkpoint, {format, output, options.threads});
@@ -115,13 +109,14 @@ void quantize(const QuantizeOptions& options) {
   const fh::Format& format = *fh::formats::named(options.type);
   const bool is_gguf = io::gguf_type_id(options.type).has_value();
   io::Checkpoint checkpoint(options.model.weights);
+  fh::host::FileGuard files;
+  files.writes(options.output, FH_HOLDS_QUANTIZED);
+  declare_inputs(options.model, files);
   require_fitting_name(options, is_gguf);
-  refuse_to_overwrite(files_of(checkpoint), options.output);
-  refuse_to_overwrite({options.model.source, options.model.config}, options.output);
   require_floats(checkpoint);
 
   const std::vector<Outcome> outcomes =
-      is_gguf ? write_gguf(options, checkpoint, format) : write_int8(options, checkpoint, format);
+      is_gguf ? write_gguf(options, checkpoint, format, files) : write_int8(options, checkpoint, format);
   const std::string summary = fh::quantize::summary_of(outcomes);
   std::cout << fh::quantize::table_of(outcomes) << (summary.empty() ? "no tensor was quantized" : summary)
             << '\n';

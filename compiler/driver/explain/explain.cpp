@@ -130,15 +130,15 @@ StringRef Report::text_of(const SourceLine& line) const {
 void explain(const ExplainOptions& options) {
   const Target target = require_target(options.target, options.allows_tf32);
   if (!target.gpu && options.allows_tf32) throw std::runtime_error("--tf32 needs a GPU as the --target");
+  fh::host::FileGuard files;
+  files.writes(options.html);
+  declare_inputs(options.model, files);
   // Opened first, so that a bad path is told before the work is done.
   std::optional<fh::io::AtomicFile> page;
-  if (!options.html.empty()) {
-    refuse_to_overwrite({options.model.source, options.model.weights, options.model.config}, options.html);
-    page.emplace(options.html);
-  }
+  if (!options.html.empty()) page.emplace(options.html);
 
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
-  const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
+  const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context, files);
   if (options.entry) require_entry(*model, *options.entry);
   ask_for_reasons(*model);
   lower(*model, target);

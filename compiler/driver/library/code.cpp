@@ -1,8 +1,8 @@
 #include "compiler/driver/library/code.h"
 
 #include "codegen/common/table_writer.h"
-#include "compiler/driver/library/checkpoint_layout.h"
 #include "compiler/driver/library/identifiers.h"
+#include "compiler/driver/library/saving.h"
 #include "runtime/library/tables.h"
 
 #include <llvm/IR/IRBuilder.h>
@@ -75,18 +75,18 @@ public:
             .has_embedded_weights = has_embedded_weights};
   }
 
-  void add_table(uint64_t signature, bool is_from_checkpoint, const Footprint& footprint,
-                 const CheckpointLayout& layout, const Embedded& embedded) {
-    const auto pieces = llvm::map_to_vector(layout.pieces, [&](const fh_piece& piece) {
+  void add_table(uint64_t signature, const Footprint& footprint, const Saving& saving,
+                 const Embedded& embedded) {
+    const auto pieces = llvm::map_to_vector(saving.pieces, [&](const fh_piece& piece) {
       return record<fh_piece>({word(piece.offset), word(piece.bytes), word(piece.is_trained)});
     });
     const bool is_for_gpu = !model().field(offsetof(fh_model, device))->isNullValue();
     llvm::GlobalVariable* table = global(record<fh_library>(
-        {word(static_cast<int64_t>(signature)), word(is_from_checkpoint ? 1 : 0),
+        {word(static_cast<int64_t>(signature)), word(static_cast<int64_t>(saving.settings_hash)),
          word(footprint.context_bytes), word(footprint.arena_bytes), word(footprint.thread_bytes),
-         bytes(embedded.weights), word(std::ssize(embedded.records)), bytes(embedded.records),
-         word(std::ssize(layout.head)), bytes(layout.head), count(pieces), array(pieces),
-         is_for_gpu ? module_.getOrInsertGlobal("fh_library_gpu", null()->getType()) : null()}));
+         bytes(embedded.weights), sized(embedded.records), sized(saving.saved_records),
+         sized(saving.base_records), sized(saving.checkpoint_head), count(pieces), array(pieces),
+         is_for_gpu ? module_.getOrInsertGlobal("fh_gpu", null()->getType()) : null()}));
     table->setName("fh_compiled_library");
     table->setLinkage(llvm::GlobalValue::ExternalLinkage);
   }
@@ -144,6 +144,10 @@ private:
     return variable;
   }
 
+  Constant* sized(StringRef contents) {
+    return record<fh_bytes>({bytes(contents), word(std::ssize(contents))});
+  }
+
   llvm::GlobalVariable& root_;
 };
 
@@ -151,12 +155,11 @@ private:
 
 Footprint adapt(llvm::Module& code, ModuleOp model, const Interface& interface,
                 const std::filesystem::path& weights, const std::optional<Embedded>& embedded) {
-  const CheckpointLayout layout = checkpoint_layout(model, weights);
+  const Saving saving = plan_saving(model, weights);
   Adapter adapter(code);
-  adapter.trim(!layout.pieces.empty());
+  adapter.trim(trains(model));
   const Footprint footprint = adapter.footprint(embedded.has_value());
-  adapter.add_table(state_signature(model), !weights.empty(), footprint, layout,
-                    embedded.value_or(Embedded()));
+  adapter.add_table(state_signature(model), footprint, saving, embedded.value_or(Embedded()));
   for (const auto [number, function] : llvm::enumerate(interface.functions))
     adapter.add_function(function, number);
   return footprint;

@@ -4,6 +4,7 @@
 #include "compiler/driver/library/headers.h"
 #include "compiler/driver/library/linking.h"
 #include "compiler/driver/library/outputs.h"
+#include "compiler/driver/library/saving.h"
 #include "compiler/driver/program/packer.h"
 #include "compiler/driver/source/model_source.h"
 #include "compiler/driver/toolchain.h"
@@ -43,13 +44,12 @@ std::string object_of(llvm::Module& code, const cpu::Target& target) {
   return object.str().str();
 }
 
-/// Only the text library reads the records.
-Embedded parts_of(const io::MappedFile& packed, bool has_text) {
+Embedded parts_of(const io::MappedFile& packed, bool needs_records) {
   const StringRef contents = io::as_text(packed.bytes());
   fh_packed_head head{};
   std::memcpy(&head, contents.data(), sizeof head);
   return {.weights = contents.substr(head.weights_offset),
-          .records = contents.substr(sizeof head, has_text ? head.record_bytes : 0)};
+          .records = contents.substr(sizeof head, needs_records ? head.record_bytes : 0)};
 }
 
 Footprint write_object(ModuleOp model, const Target& target, const Interface& interface,
@@ -58,8 +58,9 @@ Footprint write_object(ModuleOp model, const Target& target, const Interface& in
   std::optional<Embedded> embedded;
   if (options.library.embeds_weights) {
     require_room_to_embed(model);
-    pack_here(model, options.model.weights, work / "weights.fhw");
-    embedded = parts_of(packed.emplace(work / "weights.fhw"), options.library.has_text);
+    pack_here(model, options.model, work / "weights.fhw");
+    // Only the text library and the functions that save read the records.
+    embedded = parts_of(packed.emplace(work / "weights.fhw"), options.library.has_text || trains(model));
   }
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> code = compile(model, target, "", context);
@@ -93,9 +94,10 @@ Link text_link(Link link, const fs::path& model_library) {
 } // namespace
 
 void build_library(const BuildOptions& options, const Target& target) {
-  Outputs outputs(options);
+  fh::host::FileGuard files;
+  Outputs outputs(options, files);
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
-  const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
+  const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context, files);
   std::vector<std::string> chosen = options.library.entries;
   for (const std::string& name : chosen) require_entry(*model, name);
   if (target.gpu && options.library.has_text) add_shortlist(*model);
@@ -122,7 +124,7 @@ void build_library(const BuildOptions& options, const Target& target) {
     outputs.write(outputs.text_header, text_header(interface, c_header_name));
   }
 
-  if (!options.library.embeds_weights) pack_here(*model, options.model.weights, outputs.packed);
+  if (!options.library.embeds_weights) pack_here(*model, options.model, outputs.packed);
   outputs.commit();
 }
 

@@ -1,7 +1,8 @@
 #include "compiler/driver/library/outputs.h"
 
-#include "compiler/driver/arguments.h"
 #include "compiler/driver/library/identifiers.h"
+#include "compiler/driver/program/packer.h"
+#include "compiler/driver/source/model_source.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -50,7 +51,7 @@ void refuse_to_replace(const std::filesystem::path& header) {
 
 } // namespace
 
-Outputs::Outputs(const BuildOptions& options) {
+Outputs::Outputs(const BuildOptions& options, fh::host::FileGuard& files) {
   const auto [lead, name, extension] = spelling_of(options);
   if (name.empty() || name == "." || name == "..")
     throw std::runtime_error("-o names a folder; give it a library's name, as in " +
@@ -70,8 +71,10 @@ Outputs::Outputs(const BuildOptions& options) {
 
   std::vector paths = {library, c_header, cpp_header};
   if (options.library.has_text) paths.insert(paths.end(), {text_library, text_header});
+  for (const std::filesystem::path& path : paths) files.writes(path);
+  if (!options.library.embeds_weights) declare_packed_output(packed, files);
+  declare_inputs(options.model, files);
   for (const std::filesystem::path& path : paths) {
-    refuse_to_overwrite({options.model.source, options.model.weights, options.model.config}, path);
     if (path != library && path != text_library) refuse_to_replace(path);
     files_.try_emplace(path, path);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/driver/options.h"
+#include "runtime/host/file_guard.h"
 #include "runtime/io/atomic_file.h"
 
 #include <map>
@@ -10,9 +11,9 @@ namespace fhc::library {
 
 class Outputs {
 public:
-  /// Takes the names from -o and --name, and opens the files, so that a bad one is told before the work is
-  /// done.
-  explicit Outputs(const BuildOptions& options);
+  /// Takes the names from -o and --name, and declares and opens the files, so that a bad one is told before
+  /// the work is done.
+  Outputs(const BuildOptions& options, fh::host::FileGuard& files);
 
   void write(const std::filesystem::path& path, std::string_view contents) {
     files_.at(path).append(contents);

@@ -63,11 +63,17 @@ void build(const BuildOptions& options) {
   if (const LibraryOptions& library = options.library;
       !library.name.empty() || !library.entries.empty() || library.embeds_weights || library.has_text)
     throw std::runtime_error("--name, --entry, --embed-weights and --text need --emit static or shared");
-  refuse_to_overwrite({options.model.source, options.model.weights, options.model.config}, options.output);
+  // The packed weights of an earlier build would outrank this one's seeded values.
+  const fs::path packed = options.output.string() + ".fhw";
+  const bool packs = options.emit == "exe" && (!options.model.weights.empty() || fs::exists(packed));
+  fh::host::FileGuard files;
+  files.writes(options.output);
+  if (packs) declare_packed_output(packed, files);
+  declare_inputs(options.model, files);
   // Opened first, so that a bad path is told before the work is done.
   io::AtomicFile output(options.output);
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
-  const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context);
+  const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context, files);
   if (options.traces)
     add_twins(*model);
   else if (target.gpu)
@@ -86,14 +92,10 @@ void build(const BuildOptions& options) {
   if (options.uses_mpi) llvm::append_range(inputs, compile_mpi_calls(work, target.host.triple));
   link_program(inputs[0], program, target.host.triple, {inputs.begin() + 1, inputs.end()});
   output.append(io::MappedFile(program).bytes());
-  // The packed weights of an earlier build would outrank this one's seeded values.
-  const fs::path packed = fs::absolute(options.output).string() + ".fhw";
-  if (!options.model.weights.empty() || fs::exists(packed)) {
-    if (runs_here(target.host))
-      run(program, {"pack", "-o", packed}, "packing the weights");
-    else
-      pack_here(*model, options.model.weights, packed);
-  }
+  if (packs && runs_here(target.host))
+    run_packer(program, options.model, packed);
+  else if (packs)
+    pack_here(*model, options.model, packed);
   output.commit();
   if (fs::is_regular_file(options.output)) fs::permissions(options.output, fs::status(program).permissions());
 }

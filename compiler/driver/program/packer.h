@@ -1,7 +1,9 @@
 // Packs a model's weights at build time, whatever its target is.
 #pragma once
 
+#include "compiler/driver/options.h"
 #include "compiler/ir/dialect.h"
+#include "runtime/host/file_guard.h"
 
 #include <filesystem>
 
@@ -11,6 +13,12 @@ namespace fhc {
 std::string checkpoint_path(const std::filesystem::path& weights);
 
 /// Writes `packed` for a lowered model, by a program for this machine that has the packers alone.
-void pack_here(ModuleOp model, const std::filesystem::path& weights, const std::filesystem::path& packed);
+void pack_here(ModuleOp model, const ModelOptions& options, const std::filesystem::path& packed);
+/// The same by the `pack` command of a program that this machine can run.
+void run_packer(const std::filesystem::path& program, const ModelOptions& options,
+                const std::filesystem::path& packed);
+
+/// Declares the file that one of those two will write.
+void declare_packed_output(const std::filesystem::path& packed, fh::host::FileGuard& files);
 
 } // namespace fhc

@@ -4,10 +4,17 @@
 
 #include "compiler/driver/options.h"
 #include "compiler/ir/dialect.h"
+#include "runtime/host/file_guard.h"
 
 namespace fhc {
 
-/// The graph is verified, and the checkpoint, if there is one, holds every parameter.
-mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRContext& context);
+/// Declares the files of the options, once the command has declared its outputs, and checks them all. A
+/// command calls it before it opens an output.
+void declare_inputs(const ModelOptions& options, fh::host::FileGuard& files);
+
+/// The graph is verified, and the checkpoint, if there is one, holds every parameter. `files` is checked
+/// again, with the headers that the model includes.
+mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRContext& context,
+                                       fh::host::FileGuard& files);
 
 } // namespace fhc

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/host/commands/program.h"
+#include "runtime/host/file_guard.h"
 #include "runtime/host/session.h"
 #include "runtime/text/sampler.h"
 
@@ -36,6 +37,8 @@ struct Invocation {
   int threads = 1;
   const fh_launch_table* launches = nullptr;
   Session::Watcher tracer = {}; // set by --trace
+  /// Has the files that the command line names. A command that derives other names declares and checks those.
+  FileGuard files = {};
 };
 
 struct PackOptions {
@@ -86,7 +89,6 @@ struct TrainOptions {
   std::optional<std::filesystem::path> tokenizer;
   std::optional<int64_t> steps;
   bool resume = false;
-  bool overwrite = false;
   bool has_threads = false; ///< --threads was given
 };
 

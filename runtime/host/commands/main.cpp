@@ -1,3 +1,4 @@
+#include "runtime/core/files.h"
 #include "runtime/host/commands/program.h"
 
 #include <csignal>
@@ -5,6 +6,7 @@
 #include <unistd.h>
 
 int main(int argc, char** argv) {
+  fh_reserve_standard_streams();
   std::signal(SIGXFSZ, SIG_IGN); // so that a write past the file size limit is an error, with a message
   std::error_code no_proc;
   const std::filesystem::path executable = std::filesystem::read_symlink("/proc/self/exe", no_proc);

@@ -1,4 +1,4 @@
-// Options of a command that take a text or a number. A value that is none throws UsageError.
+// Options of a command that take a text, a file or a number. A value that is none throws UsageError.
 #pragma once
 
 #include "runtime/host/commands/commands.h"
@@ -35,6 +35,25 @@ inline CLI::Option* add_text(CLI::App* command, const std::string& flag, const c
 CLI::Option* add_string(CLI::App* command, const std::string& flag, const char* type, auto& target,
                         const std::string& help) {
   return add_text(command, flag, type, help, [&target](const std::string& text) { target = text; });
+}
+
+/// An option that names a file to read, and declares it to `files`.
+CLI::Option* add_input(CLI::App* command, const std::string& flag, auto& target, FileGuard& files,
+                       const std::string& help) {
+  return add_text(command, flag, "FILE", help, [&target, &files](const std::string& text) {
+    target = text;
+    files.reads(text);
+  });
+}
+
+/// An option that names a file to write, and declares it to `files`.
+CLI::Option* add_output(CLI::App* command, const std::string& flag, auto& target, FileGuard& files,
+                        const std::string& help) {
+  io::add_overwrite_flag(*command, [&files] { files.allow_overwriting(); });
+  return add_text(command, flag, "FILE", help, [&target, &files](const std::string& text) {
+    target = text;
+    files.writes(text);
+  });
 }
 
 template <class Integer = int64_t>

@@ -11,13 +11,11 @@ namespace {
 
 using namespace training;
 
-void protect_inputs(const Invocation& invocation, const PredictOptions& command) {
-  std::error_code is_absent;
-  for (const auto& output : {command.out, command.tensors, command.plot})
-    for (const std::filesystem::path& input :
-         {command.data, invocation.weights.value_or(invocation.model.checkpoint)})
-      if (output && equivalent(*output, input, is_absent))
-        throw std::runtime_error("will not replace " + input.string() + ", which this command reads");
+/// A forecaster whose only parameters are its scaling, such as a moving average, needs no training.
+bool needs_training(const fh_model& model) {
+  return std::ranges::any_of(parameters_of(model), [](const fh_parameter& parameter) {
+    return !std::string_view(parameter.tensor.name).starts_with("scaling.");
+  });
 }
 
 class Predictor {
@@ -39,7 +37,11 @@ public:
       write_tensors(*command_.out, outputs_for(TensorData(command_.data, entry_, options_, command_.test)));
       return;
     }
-    const TextFiles tokenizer = tokenizer_files(std::bind_front(&WeightSource::text_file, &source_));
+    // Weights that began as seeded values and carry no tokenizer were trained, if at all, on bytes.
+    const TextFiles tokenizer =
+        source_.has_checkpoint()
+            ? tokenizer_files(std::bind_front(&WeightSource::text_file, &source_), "the checkpoint")
+            : tokenizer_of(std::nullopt);
     write_tensors(*command_.out, outputs_for(TextData(command_.data, tokenizer, invocation_.model, entry_,
                                                       options_, command_.test)));
   }
@@ -50,8 +52,9 @@ private:
     if (data.count(part_) == 0)
       throw std::runtime_error("the test part of " + command_.data.string() +
                                " has no example (see data.split)");
-    if (source_.is_seeded() && invocation_.model.parameter_count > 0)
-      invocation_.note("the weights are untrained; name a checkpoint with --weights");
+    if (needs_training(invocation_.model) && source_.is_untrained())
+      throw std::runtime_error(
+          "the weights were never trained; run `train`, and name its checkpoint with --weights");
     Session session = source_.open_session();
     return batches.outputs_for(session, part_, only);
   }
@@ -91,7 +94,6 @@ private:
 } // namespace
 
 void predict(const Invocation& invocation, const PredictOptions& options) {
-  protect_inputs(invocation, options);
   Predictor(invocation, options).run();
 }
 

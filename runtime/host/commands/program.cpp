@@ -66,10 +66,21 @@ public:
       invocation_.console.err << text << std::flush;
     };
     if (traces_ || trace_file_) invocation_.tracer = tracer(invocation_.model, print_trace, trace_file_);
+    check_files();
     action_();
   }
 
 private:
+  /// `train` and `pack` never run the program's packed file, and declare the checkpoint that they choose.
+  void check_files() {
+    FileGuard& files = invocation_.files;
+    if (!app_.got_subcommand("pack")) files.reads(invocation_.packed_file);
+    if (app_.got_subcommand("train") || app_.got_subcommand("pack")) return;
+    files.reads_weights(invocation_.weights.value_or(invocation_.model.checkpoint));
+    if (!invocation_.weights) files.reads_weights(invocation_.packed_file);
+    files.check();
+  }
+
   CLI::App* add_command(const std::string& name, const std::string& help,
                         const std::vector<std::string>& examples, const std::function<void()>& action) {
     std::string footer = examples.size() == 1 ? "Example:" : "Examples:";
@@ -87,7 +98,8 @@ private:
   void add_trace_options(CLI::App* command) {
     command->add_flag("--trace", traces_,
                       "Print statistics of each named value and gradient; needs `fhc build --trace`");
-    add_string(command, "--trace-file", "FILE", trace_file_, "Trace, and save those values as safetensors");
+    add_output(command, "--trace-file", trace_file_, invocation_.files,
+               "Trace, and save those values as safetensors");
   }
 
   CLI::Option* add_reply_options(CLI::App* command) {
@@ -131,7 +143,7 @@ private:
     command->get_option("--weights")
         ->description("A checkpoint to start from, in place of the one that the program was built with");
     command->get_option("--threads")->each([this](const std::string&) { train_.has_threads = true; });
-    add_string(command, "--data", "FILE", train_.data, "A CSV time series, a text, or safetensors")
+    add_input(command, "--data", train_.data, invocation_.files, "A CSV time series, a text, or safetensors")
         ->required();
     add_string(command, "--out", "CHECKPOINT", train_.out,
                "The safetensors file to write; metrics and plots go beside it")
@@ -139,23 +151,25 @@ private:
     add_integer(command, "--steps", train_.steps, 0, max_count,
                 "The step to stop at. Default: the setting train.steps");
     add_string(command, "--tokenizer", "PATH", train_.tokenizer,
-               "A tokenizer.json or its folder. Default: the checkpoint's, or else bytes");
+               "A tokenizer.json, its folder, or `bytes`. Default: the checkpoint's, or without one bytes");
     CLI::Option* resume = command->add_flag("--resume", train_.resume, "Go on from the checkpoint in --out");
-    command->add_flag("--overwrite", train_.overwrite, "Replace the checkpoint in --out")->excludes(resume);
     add_trace_options(command);
+    command->get_option("--overwrite")->description("Replace the checkpoint in --out")->excludes(resume);
   }
 
   void add_predict() {
     CLI::App* command = add_command("predict", "Forecast a series, or predict for each row of a file",
                                     {"--data hour.csv --weights bike.safetensors --plot forecast.svg"},
                                     [this] { predict(invocation_, predict_); });
-    add_string(command, "--data", "FILE", predict_.data, "Of the kind that the model trains on")->required();
-    add_string(command, "--out", "FILE", predict_.out,
+    add_input(command, "--data", predict_.data, invocation_.files, "Of the kind that the model trains on")
+        ->required();
+    add_output(command, "--out", predict_.out, invocation_.files,
                "CSV for a series (default: stdout), otherwise safetensors");
     command->add_flag("--test", predict_.test, "Predict for the test part of the data");
-    add_string(command, "--tensors", "FILE", predict_.tensors,
+    add_output(command, "--tensors", predict_.tensors, invocation_.files,
                "For a series: also write all the entry's outputs, as safetensors");
-    add_string(command, "--plot", "FILE", predict_.plot, "For a series: draw the last forecast, as SVG");
+    add_output(command, "--plot", predict_.plot, invocation_.files,
+               "For a series: draw the last forecast, as SVG");
     add_trace_options(command);
   }
 
@@ -166,8 +180,9 @@ private:
                                     [this] { run(invocation_, run_); });
     command->footer(command->get_footer() + "\n" + app_.get_footer());
     add_string(command, "ENTRY", "", run_.entry, "One of those below")->required();
-    add_string(command, "--inputs", "FILE", run_.inputs, "A safetensors file with a tensor for each input");
-    add_string(command, "--outputs", "FILE", run_.outputs,
+    add_input(command, "--inputs", run_.inputs, invocation_.files,
+              "A safetensors file with a tensor for each input");
+    add_output(command, "--outputs", run_.outputs, invocation_.files,
                "The safetensors file to write; optional with --trace");
     add_trace_options(command);
     const auto take_size = [this](const std::string& text) {
@@ -196,7 +211,7 @@ private:
     command->add_flag("--json", bench_.json, "Print one JSON object");
     CLI::Option* profile = command->add_flag(
         "--profile", bench_.profile, "Also time each kernel, and set it against the machine's ceilings");
-    CLI::Option* trace = add_string(command, "--profile-trace", "FILE", bench_.profile_trace,
+    CLI::Option* trace = add_output(command, "--profile-trace", bench_.profile_trace, invocation_.files,
                                     "Profile, and write what each thread did as a trace that Perfetto opens");
     command->add_flag("--ceilings", bench_.ceilings, "Measure only the machine's arithmetic and memory")
         ->excludes(profile, trace);
@@ -205,12 +220,12 @@ private:
   void add_text_commands() {
     CLI::App* command = add_command("tokenize", "Print a file's token ids", {"--file story.txt"},
                                     [this] { tokenize(invocation_, text_file_); });
-    add_string(command, "--file", "FILE", text_file_, "UTF-8 text")->required();
+    add_input(command, "--file", text_file_, invocation_.files, "UTF-8 text")->required();
 
     command = add_command("perplexity", "Score a text as llama-perplexity does",
                           {"--file wiki.test.raw --windows 20"},
                           [this] { perplexity(invocation_, text_file_, perplexity_); });
-    add_string(command, "--file", "FILE", text_file_, "UTF-8 text")->required();
+    add_input(command, "--file", text_file_, invocation_.files, "UTF-8 text")->required();
     add_integer(command, "--window", perplexity_.window, 3, max_count,
                 "Tokens in a window. Default: 512, or what fits");
     add_integer(command, "--windows", perplexity_.windows, 1, INT64_MAX,
@@ -224,7 +239,8 @@ private:
         add_command("pack", "Write the packed weights, from which the program starts at once",
                     {"--weights tuned.safetensors -o tuned.fhw"}, [this] { pack(invocation_, pack_); });
     command->get_option("--weights")
-        ->description("A checkpoint, in place of the one that the program was built with");
+        ->description("A checkpoint. Default: the one that the program's packed file came from");
+    io::add_overwrite_flag(*command, [this] { invocation_.files.allow_overwriting(); });
     add_string(command, "-o,--output", "FILE", pack_.output, "Default: " + invocation_.packed_file.string());
   }
 
@@ -264,6 +280,7 @@ int run_program(const fh_model& model, const std::filesystem::path& executable,
                         .packed_file = executable.string() + ".fhw",
                         .threads = fh_default_threads(),
                         .launches = launches};
+  invocation.files.reads(executable);
   try {
     CommandLine(invocation).execute(arguments);
     return success;

@@ -6,6 +6,7 @@
 #include "runtime/training/batches.h"
 #include "runtime/training/forecast.h"
 #include "runtime/training/identity.h"
+#include "runtime/training/run_files.h"
 #include "runtime/training/run_state.h"
 #include "runtime/training/shared_step.h"
 #include "runtime/training/tensor_data.h"
@@ -24,41 +25,50 @@ constexpr int64_t default_steps = 1000;
 constexpr int64_t max_steps = 100'000'000;
 constexpr int64_t default_patience = 10;
 
-fs::path checkpoint_path(const TrainOptions& options) {
-  const bool is_folder =
-      fs::is_directory(options.out) || (!options.out.empty() && !options.out.has_filename());
-  const fs::path path = is_folder ? options.out / "model.safetensors" : options.out;
-  if (!fs::exists(path)) return path;
-  if (std::error_code ignored; fs::equivalent(path, options.data, ignored))
-    throw std::runtime_error("--out names the file of data");
-  if (!options.resume && !options.overwrite)
-    throw std::runtime_error(path.string() +
-                             " exists; give --resume to go on from it, or --overwrite to replace it");
-  return path;
+/// Declares and checks the run's files, and gives the checkpoint that it starts from, if any.
+std::optional<io::Checkpoint> open_start(const Invocation& invocation, const TrainOptions& command,
+                                         const RunFiles& files, bool resumes) {
+  const std::string path = files.checkpoint();
+  FileGuard guard = invocation.files;
+  guard.reads_weights(resumes ? files.checkpoint()
+                              : invocation.weights.value_or(invocation.model.checkpoint));
+  if (command.tokenizer)
+    for (const auto& [name, file] : tokenizer_paths(*command.tokenizer)) guard.reads(file);
+  files.declare(guard, resumes);
+  guard.check();
+  if (resumes) {
+    io::Checkpoint start(path);
+    start.rename(tensor_names_of(invocation.model)); // for the tensors of its base
+    return start;
+  }
+
+  if (fs::exists(path) && !guard.overwrites())
+    throw std::runtime_error(path + " exists; give --resume to go on from it, or --overwrite to replace it");
+  if (command.resume) invocation.note("there is no " + path + " yet; starting at step 0");
+  if (invocation.weights && PackedFile::recognises(*invocation.weights))
+    throw std::runtime_error(invocation.weights->string() + " is packed; `train` starts from a checkpoint");
+  return open_checkpoint(invocation);
 }
 
 class Trainer {
 public:
   Trainer(const Invocation& invocation, const TrainOptions& command, const Ranks& ranks)
       : invocation_(invocation), ranks_(ranks), model_(invocation.model),
-        entry_(require_entry(model_, "train")), options_(model_), path_(checkpoint_path(command)),
+        entry_(require_entry(model_, "train")), options_(model_), files_(command.out),
+        path_(files_.checkpoint()),
         last_step_(
             command.steps.value_or(options_.integer("train.steps", 0, max_steps).value_or(default_steps))),
         seed_(options_.integer("train.seed", 0).value_or(0)),
         patience_(options_.integer("train.patience", 0).value_or(default_patience)),
         save_every_(options_.integer("train.save_every", 1)) {
+    if (ranks.is_first()) files_.lock();
     const bool resumes = command.resume && fs::exists(path_);
-    if (command.resume && !resumes)
-      invocation.note("there is no " + path_.string() + " yet; starting at step 0");
-    if (!resumes && invocation.weights && PackedFile::recognises(*invocation.weights))
-      throw std::runtime_error(invocation.weights->string() + " is packed; `train` starts from a checkpoint");
-    std::optional<io::Checkpoint> start = resumes ? io::Checkpoint(path_) : open_checkpoint(invocation);
-    if (resumes) start->rename(tensor_names_of(model_)); // for the tensors of its base
+    const std::optional<io::Checkpoint> start = open_start(invocation, command, files_, resumes);
 
     open_data(command, start);
     plan_batches();
-    identity_ = identity_of(model_, options_, *data_);
-    if (resumes) require_identity(*start, identity_);
+    identity_ = identity_of(model_, *data_);
+    if (resumes) require_identity(*start, model_, identity_);
     const FitParameter fit = [&](std::string_view name) {
       return series_ != nullptr ? series_->scaling_values(name) : std::nullopt;
     };
@@ -78,7 +88,7 @@ public:
     const StopRequests requests;
     if (ranks_.count() > 1) begin_sharing();
     // Saving at once shows a path that cannot be written before any time is spent.
-    if (ranks_.is_first() && path_.has_parent_path()) fs::create_directories(path_.parent_path());
+    if (ranks_.is_first()) files_.create_folder();
     if (!saved_step_) save();
     try {
       take_steps();
@@ -116,7 +126,7 @@ public:
     if (const Part part = has_test ? Part::test : Part::validation; prediction_ && data_->count(part) > 0) {
       const std::vector<Tensor> outputs = prediction_->outputs_for(state_->session(), part, "prediction");
       const Forecasts forecasts(*series_, part, outputs.front());
-      io::write_file(beside(".forecast.svg"), forecasts.svg());
+      io::write_file(files_.forecast_plot(), forecasts.svg());
       if (has_test) text += forecasts.scores();
     }
     invocation_.print(text);
@@ -125,12 +135,6 @@ public:
 private:
   int64_t step() const { return state_->history().size(); }
   bool validates() const { return evaluation_ && data_->count(Part::validation) > 0; }
-
-  fs::path beside(const char* suffix) const {
-    fs::path path = path_;
-    if (path.extension() == ".safetensors") path.replace_extension();
-    return path += suffix;
-  }
 
   void open_data(const TrainOptions& command, const std::optional<io::Checkpoint>& start) {
     const Kind kind = kind_of(options_, entry_);
@@ -142,10 +146,7 @@ private:
       series_ = series.get();
       data_ = std::move(series);
     } else if (kind == Kind::text) {
-      tokenizer_ = command.tokenizer ? read_tokenizer_files(*command.tokenizer)
-                                     : tokenizer_files([&](std::string_view name) {
-                                         return start ? start->text_file(name) : std::nullopt;
-                                       });
+      tokenizer_ = command.tokenizer ? read_tokenizer_files(*command.tokenizer) : tokenizer_of(start);
       data_ = std::make_unique<TextData>(command.data, tokenizer_, model_, entry_, options_, true);
     } else {
       data_ = std::make_unique<TensorData>(command.data, entry_, options_, true);
@@ -266,8 +267,8 @@ private:
     if (ranks_.is_first()) state_->save(path_, identity_, tokenizer_);
     saved_step_ = step();
     if (ranks_.is_first()) {
-      io::write_file(beside(".metrics.csv"), state_->history().csv());
-      io::write_file(beside(".loss.svg"), state_->history().svg());
+      io::write_file(files_.metrics(), state_->history().csv());
+      io::write_file(files_.loss_plot(), state_->history().svg());
     }
     ranks_.wait(); // as a rank that ends would take the first one with it
     save_seconds_ = saving.seconds();
@@ -279,6 +280,7 @@ private:
   const fh_model& model_;
   const fh_entry& entry_;
   Options options_;
+  RunFiles files_;
   fs::path path_;
   int64_t last_step_;
   uint64_t seed_;
@@ -314,7 +316,8 @@ void train(const Invocation& invocation, const TrainOptions& options) {
       .name = invocation.name,
       .weights = invocation.weights,
       .threads = options.has_threads ? invocation.threads : ranks.share_of(invocation.threads),
-      .tracer = invocation.tracer};
+      .tracer = invocation.tracer,
+      .files = invocation.files};
   Trainer trainer(own, options, ranks);
   trainer.run();
   if (ranks.is_first()) trainer.report();

@@ -1,5 +1,7 @@
 #include "runtime/host/commands/weight_source.h"
 
+#include "runtime/host/built_settings.h"
+
 #include <algorithm>
 #include <deque>
 
@@ -17,7 +19,9 @@ void mention_unused_tensors(const Invocation& invocation, const io::Checkpoint& 
 
 io::Checkpoint open_matching(const fh_model& model, const fs::path& path) {
   io::Checkpoint checkpoint(path);
-  require_same_settings(model, checkpoint.settings(), path);
+  if (const std::string difference = find_difference(settings_of(model), checkpoint, "program");
+      !difference.empty())
+    throw std::runtime_error(path.string() + " " + difference + "; build it again with these weights");
   checkpoint.rename(tensor_names_of(model));
   return checkpoint;
 }
@@ -39,37 +43,29 @@ std::optional<io::Checkpoint> open_checkpoint(const Invocation& invocation) {
 }
 
 WeightSource::WeightSource(const Invocation& invocation) : invocation_(invocation) {
-  if (!invocation.weights)
-    open_default();
-  else if (PackedFile::recognises(*invocation.weights))
+  if (invocation.weights && PackedFile::recognises(*invocation.weights))
     packed_.emplace(*invocation.weights, invocation.model);
+  else if (!invocation.weights && fs::exists(invocation.packed_file))
+    open_own_packed_file();
   else
     checkpoint_ = open_checkpoint(invocation);
 }
 
-void WeightSource::open_default() {
-  const auto pass_over = [&](const std::string& reason) {
-    invocation_.note(reason + "; going on without it (`" + invocation_.name + " pack` renews it)");
-  };
+/// A file that cannot be used is an error, since the checkpoint of the build may be another model than it
+/// held.
+void WeightSource::open_own_packed_file() {
   const fs::path& own = invocation_.packed_file;
+  const std::string renewal = "`" + invocation_.name + " pack`";
   try {
-    if (fs::exists(own)) {
-      const PackedFile packed(own, invocation_.model);
-      if (packed.source().empty() && *invocation_.model.checkpoint != '\0')
-        throw std::runtime_error(own.string() + " holds seeded values, not the checkpoint");
-      packed_ = packed;
-    }
+    packed_.emplace(own, invocation_.model);
+    if (*invocation_.model.checkpoint != '\0' && packed_->source().empty() && packed_->is_untrained())
+      throw std::runtime_error(own.string() + " holds seeded values, not the checkpoint");
   } catch (const std::runtime_error& error) {
-    pass_over(error.what());
+    throw std::runtime_error(error.what() + ("; " + renewal) + " writes it again");
   }
-
-  if (!packed_) {
-    checkpoint_ = open_checkpoint(invocation_);
-  } else if (packed_->source_changed()) {
-    pass_over(own.string() + " is out of date, as " + packed_->source().string() + " has changed");
-    checkpoint_ = open_matching(invocation_.model, packed_->source());
-    packed_.reset();
-  }
+  if (packed_->record(FH_ORIGIN_RECORD) != FH_ORIGIN_SAVED && packed_->source_changed())
+    invocation_.note("running " + own.string() + ", whose source " + packed_->source().string() +
+                     " has changed since; " + renewal + " renews it");
 }
 
 Session WeightSource::open_session() const {
@@ -79,24 +75,27 @@ Session WeightSource::open_session() const {
   // Packing can take minutes, so a missing GPU is reported first.
   if (fh_message message; model.device != nullptr)
     throw_unless_ok(fh_check_device(&model, &message), message);
-  const ParameterSource source =
-      checkpoint_ ? checkpoint_parameters(model, *checkpoint_, {}, threads) : seeded_parameters(threads);
+  const ParameterSource source = checkpoint_ ? checkpoint_parameters(model, *checkpoint_, {}, threads)
+                                             : seeded_parameters(model, threads);
   return {model, pack_weights(model, source, threads), threads, invocation_.tracer};
 }
 
-bool WeightSource::is_seeded() const { return packed_ ? packed_->source().empty() : !checkpoint_; }
+bool WeightSource::is_untrained() const {
+  if (packed_) return packed_->is_untrained();
+  return !checkpoint_ || checkpoint_->metadata().contains(io::trained::untrained_key);
+}
 
 std::optional<std::string> WeightSource::text_file(std::string_view name) const {
   if (checkpoint_) return checkpoint_->text_file(name);
-  return packed_ ? std::optional<std::string>(packed_->text_file(name)) : std::nullopt;
+  return packed_ ? std::optional<std::string>(packed_->record(name)) : std::nullopt;
 }
 
 text::Codec WeightSource::read_codec() const {
-  if (is_seeded())
+  if (!has_checkpoint())
     throw std::runtime_error(
         "there is no tokenizer, as the weights are seeded values; name a checkpoint with --weights");
   if (packed_)
-    return text::Codec::from_files([&](std::string_view name) { return packed_->text_file(name); },
+    return text::Codec::from_files([&](std::string_view name) { return packed_->record(name); },
                                    packed_->path().string());
 
   std::deque<std::string> contents;

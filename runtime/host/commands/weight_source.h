@@ -7,20 +7,22 @@
 namespace fh::host {
 
 /// Where a command's weights and tokenizer come from. The first that applies: --weights; the program's own
-/// packed file, unless its checkpoint has changed; that checkpoint; the one that the program was built
-/// with; seeded values.
+/// packed file; the checkpoint that the program was built with; seeded values.
 class WeightSource {
 public:
   /// Is quick: nothing is packed yet.
   explicit WeightSource(const Invocation& invocation);
 
   Session open_session() const;
-  bool is_seeded() const;
+  /// Whether the weights came from a checkpoint, be it through a packed file.
+  bool has_checkpoint() const { return packed_ ? !packed_->source().empty() : checkpoint_.has_value(); }
+  /// Whether the parameters still have their seeded values.
+  bool is_untrained() const;
   std::optional<std::string> text_file(std::string_view name) const;
   text::Codec read_codec() const;
 
 private:
-  void open_default();
+  void open_own_packed_file();
 
   const Invocation& invocation_;
   std::optional<PackedFile> packed_;

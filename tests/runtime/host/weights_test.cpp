@@ -59,7 +59,7 @@ TEST_CASE_METHOD(Affine, "the program's own packed file is used while its checkp
   CHECK(notes.empty());
 }
 
-TEST_CASE_METHOD(Affine, "a changed checkpoint outranks the packed file") {
+TEST_CASE_METHOD(Affine, "the packed file is run, with a note, when its checkpoint has changed") {
   const std::string file = path("built/model.safetensors");
   fs::last_write_time(file, fs::last_write_time(file) - std::chrono::hours(1));
   output({"pack"});
@@ -68,15 +68,31 @@ TEST_CASE_METHOD(Affine, "a changed checkpoint outranks the packed file") {
     fs::remove(file);
     save_checkpoint("built/tuned.safetensors", 20);
   }
-  CHECK(y() == 22);
-  CHECK_THAT(notes, contains("toy.fhw is out of date"));
+  SECTION("half written") {
+    fs::resize_file(file, 20);
+    CHECK(y() == 12);
+    save_checkpoint("built/model.safetensors", 20);
+  }
+  CHECK(y() == 12);
+  CHECK_THAT(notes, contains("built has changed since"));
   output({"pack"});
   CHECK(y() == 22);
   CHECK(notes.empty());
 
   folder.write("built/chat_template.jinja", "new");
   CHECK(y() == 22);
-  CHECK_THAT(notes, contains("out of date"));
+  CHECK_THAT(notes, contains("has changed since"));
+}
+
+TEST_CASE_METHOD(Affine, "a bare pack renews the packed file from the checkpoint that it came from") {
+  save_checkpoint("tuned/model.safetensors", 30);
+  output({"pack", "--weights", path("tuned")});
+  save_checkpoint("tuned/model.safetensors", 40);
+  output({"pack"});
+  CHECK(y() == 42);
+  fs::remove_all(path("tuned"));
+  CHECK_THAT(error({"pack"}), contains("tuned, which is gone"));
+  CHECK(y() == 42);
 }
 
 TEST_CASE_METHOD(Affine, "--weights takes another checkpoint or a packed file") {
@@ -94,22 +110,29 @@ TEST_CASE_METHOD(Affine, "a checkpoint must agree with the settings that are com
   save_checkpoint("other/model.safetensors", 30);
   folder.write("other/config.json", R"({"theta": 500, "comment": "not compiled in"})");
   output({"pack", "--weights", path("other"), "-o", path("other.fhw")});
-  const auto refusal = [&](const fh_setting& built, const char* weights) {
+  const auto refusal = [&](const fh_built_setting& built, const char* weights) {
     model.setting_count = 1;
     model.settings = &built;
     return run(call({"--weights", path(weights)})).err;
   };
   for (const char* weights : {"other", "other.fhw"}) {
     CHECK(refusal({"theta", "500"}, weights).empty());
+    CHECK(refusal({"theta", nullptr, "500"}, weights).empty());
+    CHECK(refusal({"theta.0", "500"}, weights).empty());
+    CHECK(refusal({"theta", "10", nullptr, FH_MATCH_NEVER}, weights).empty());
     CHECK(refusal({"scaling", nullptr}, weights).empty());
+    CHECK(refusal({"scaling", "2", "2"}, weights).empty());
+    CHECK(refusal({"scaling", "2", nullptr, FH_MATCH_IF_PRESENT}, weights).empty());
     CHECK_THAT(refusal({"theta", "10"}, weights),
-               contains("has theta = 500, but this program was built with theta = 10"));
-    CHECK_THAT(refusal({"theta", nullptr}, weights), contains("was built with none"));
-    CHECK_THAT(refusal({"scaling", "2"}, weights), contains("has no scaling"));
+               contains("has theta = 500, but this program has theta = 10"));
+    CHECK_THAT(refusal({"theta", nullptr, "10"}, weights),
+               contains("this program has the default theta = 10"));
+    CHECK_THAT(refusal({"theta", nullptr}, weights), contains("this program has no theta"));
+    CHECK_THAT(refusal({"scaling", "2"}, weights), contains("has no scaling, but"));
   }
 }
 
-TEST_CASE_METHOD(Affine, "an unusable packed file is refused if named, and passed over if not") {
+TEST_CASE_METHOD(Affine, "an unusable packed file is refused, and no other weights stand in for it") {
   output({"pack"});
   std::string packed = read_file(path("toy.fhw"));
   std::string reason;
@@ -135,8 +158,7 @@ TEST_CASE_METHOD(Affine, "an unusable packed file is refused if named, and passe
   }
   folder.write("toy.fhw", packed);
   CHECK_THAT(error(call({"--weights", path("toy.fhw")})), contains(reason));
-  CHECK(y() == 12);
-  CHECK_THAT(notes, contains(reason));
+  CHECK_THAT(error(call()), contains(reason) && contains("`toy pack` writes it again"));
 }
 
 TEST_CASE_METHOD(Affine, "a checkpoint that does not fit is refused, and no file is replaced") {
@@ -155,7 +177,8 @@ TEST_CASE_METHOD(Affine, "a checkpoint that does not fit is refused, and no file
   CHECK_THAT(refusal(tensor("weight", "f64", {2, 3}, Floats(12))),
              contains("is f64, but this program was built for f32; rebuild"));
   CHECK_THAT(error({"pack", "--weights", path("toy.fhw")}), contains("packed already"));
-  CHECK_THAT(error({"pack", "-o", path("built/model.safetensors")}), contains("will not replace"));
+  CHECK_THAT(error({"pack", "-o", path("built/model.safetensors")}), contains("also an input"));
+  CHECK_THAT(error({"pack", "-o", path("in")}), contains("not a file of packed weights"));
   CHECK(read_file(path("toy.fhw")) == before);
 
   save("deeper.safetensors", {tensor("weight", "f32", {2, 3}, six), tensor("bias", "f32", {2}, two),
@@ -173,6 +196,8 @@ TEST_CASE_METHOD(Affine, "seeded values serve only a model that was built with n
   CHECK(y() == seeded);
 
   build_with("built");
+  CHECK_THAT(error(call()), contains("holds seeded values, not the checkpoint"));
+  fs::remove(path("toy.fhw"));
   CHECK(y() == 12);
   fs::remove_all(path("built"));
   CHECK_THAT(error(call()), contains("is gone; name its new place with --weights"));

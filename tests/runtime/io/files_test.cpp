@@ -1,4 +1,5 @@
 #include "runtime/io/atomic_file.h"
+#include "runtime/io/descriptor.h"
 #include "runtime/io/nearest.h"
 #include "runtime/io/text_file.h"
 #include "tests/support/catch.h"
@@ -6,6 +7,18 @@
 
 #include <csignal>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace {
+std::function<void(int file)> on_sync;
+}
+
+/// Stands in for libc's, since nothing else shows what would survive a power cut.
+extern "C" int fsync(int fd) {
+  if (on_sync) on_sync(fd);
+  return static_cast<int>(syscall(SYS_fsync, fd));
+}
 
 namespace fh::io {
 namespace {
@@ -65,6 +78,22 @@ TEST_CASE("text is decoded as editors save it") {
   CHECK(decode_text("\xFF\xFEx\0\xE9\0\x6A\x6B\x3D\xD8\x00\xDE"sv, "f") == "xé歪😀");
   CHECK(decode_text("\xFE\xFF\0x"sv, "f") == "x");
   CHECK_THROWS_WITH(decode_text("\xFF\xFE\x3D\xD8", "f"), "f is not valid UTF-16");
+}
+
+TEST_CASE("a file is synced before it gets its name, and its folder afterwards") {
+  const TemporaryDirectory folder;
+  const fs::path path = fs::canonical(folder.path()) / "new" / "a";
+  std::vector<std::pair<std::string, bool>> synced;
+  on_sync = [&](int file) {
+    const fs::path link = "/proc/self/fd/" + std::to_string(file);
+    synced.emplace_back(fs::is_directory(link) ? fs::read_symlink(link).string() : "file", fs::exists(path));
+  };
+  create_folders(path.parent_path());
+  write_file(path, "contents");
+  on_sync = nullptr;
+  const decltype(synced) wanted{
+      {fs::canonical(folder.path()), false}, {"file", false}, {path.parent_path(), true}};
+  CHECK(synced == wanted);
 }
 
 TEST_CASE("an atomic file replaces the old one only when committed") {

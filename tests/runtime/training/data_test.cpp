@@ -86,7 +86,7 @@ TEST_CASE("a model trains on tensors, and predicts for each row") {
 
 TEST_CASE("trained parameters start as the weights, and NaN is refused before it reaches them") {
   const fh_model model = linear_forecaster();
-  host::Session session(model, host::pack_weights(model, host::seeded_parameters()));
+  host::Session session(model, host::pack_weights(model, host::seeded_parameters(model)));
   const auto state = [&] { return std::string(io::as_text(session.state())); };
   const std::string initial = state();
   CHECK(initial.find_first_not_of('\0') < 4);

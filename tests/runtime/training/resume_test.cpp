@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <utility>
 
 namespace fh::test {
 namespace {
@@ -97,7 +98,7 @@ TEST_CASE_METHOD(Resuming, "only the same run is resumed, and nothing is overwri
   const Arguments resume = train("run", {"--resume"});
   CHECK_THAT(error(train("run")), contains("exists; give --resume"));
   CHECK_THAT(error({"train", "--data", path("data"), "--out", path("data"), "--overwrite"}),
-             contains("names the file of data"));
+             contains("also an input"));
   SECTION("other data") {
     std::vector<std::string> rows = lines();
     rows[50] += "1";
@@ -117,11 +118,26 @@ TEST_CASE_METHOD(Resuming, "only the same run is resumed, and nothing is overwri
   CHECK(saved_step("run") == "5");
 }
 
+TEST_CASE_METHOD(Resuming, "a second run into one file is refused while the first goes on") {
+  output(train("run", {"--steps", "5"}));
+  const Arguments resume = train("run", {"--resume", "--threads", "1"});
+  std::optional<Outcome> second;
+  toy_disturbance = [&, has_tried = false](int64_t) mutable {
+    if (!std::exchange(has_tried, true)) second = run(resume);
+    return 0.F;
+  };
+  output(resume);
+  REQUIRE(second.has_value());
+  CHECK_THAT(second.value_or(Outcome{}).err, contains("another `train` is writing"));
+  output(resume);
+}
+
 TEST_CASE_METHOD(Resuming, "a checkpoint of another format version, or of no run, is refused") {
   const Floats weight(12);
   const std::vector tensors{tensor("weight", "f32", {2, 6}, weight)};
-  io::write_safetensors(path("newer.safetensors"), tensors, {{"fhc.version", "2"}});
-  CHECK_THAT(error(predict("newer")), contains("has the format version 2, and this program reads version 1"));
+  io::write_safetensors(path("newer.safetensors"), tensors, {{"fhc.version", "3"}});
+  CHECK_THAT(error(predict("newer")),
+             contains("has the format version 3, and this program reads versions up to 2"));
   save("plain.safetensors", tensors);
   CHECK_THAT(error(train("plain", {"--resume"})), contains("`train` did not write it"));
 }

@@ -23,7 +23,7 @@ TEST_CASE_METHOD(ToyForecaster, "a forecaster learns, and is scored beside naive
   CHECK(outcome.out.ends_with(output(predict("run", {"--test", "--out", path("test.csv")}))));
   CHECK(contents("test.csv").starts_with("when,ahead,y,y_actual\n2024-03-15 04:00:00,1,"));
   CHECK(std::ranges::count(contents("test.csv"), '\n') == 1 + 19 * 2);
-  CHECK_THAT(error(predict("run", {"--out", path("data")})), contains("will not replace"));
+  CHECK_THAT(error(predict("run", {"--out", path("data")})), contains("also an input"));
 }
 
 TEST_CASE("a fixed batch size changes no score") {

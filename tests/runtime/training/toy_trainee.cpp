@@ -1,5 +1,6 @@
 #include "tests/runtime/training/toy_trainee.h"
 
+#include "runtime/io/command_settings.h"
 #include "tests/runtime/core/tables.h"
 
 #include <array>
@@ -215,6 +216,13 @@ void ToyTrainee::configure(std::string_view toml) {
   for (const auto& [key, value] : settings_) options_.push_back({key.c_str(), value.c_str()});
   model.option_count = std::ssize(options_);
   model.options = options_.data();
+  built_.clear();
+  for (const auto& [key, value] : settings_) {
+    const fh_match match = io::lies_under_any(key, io::data_layout_keys) ? FH_MATCH_ALWAYS : FH_MATCH_NEVER;
+    built_.push_back({key.c_str(), value.c_str(), nullptr, FH_MATCH_NEVER, match, FH_FROM_CONFIG, 1});
+  }
+  model.setting_count = std::ssize(built_);
+  model.settings = built_.data();
 }
 
 Arguments ToyTrainee::train(const std::string& name, const Arguments& more) const {

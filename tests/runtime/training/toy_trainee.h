@@ -44,6 +44,7 @@ public:
 private:
   io::Settings settings_;
   std::vector<fh_setting> options_;
+  std::vector<fh_built_setting> built_;
 };
 
 /// Trains on 120 hours of a noisy wave.

@@ -27,8 +27,12 @@ GuardedSession::GuardedSession(const fh_model& model, const fhc::reference::Arra
   }
   weights_.forbid_writes();
   fh_start_state(&context_);
-  if (model.device != nullptr)
-    attachment_ = std::make_unique<host::Attachment>(context_, weights_.data(), threads);
+  if (model.device == nullptr) return;
+  fh_device* device = nullptr;
+  host::throw_unless_ok(fh_device_open(&model, weights_.data(), &device, &message), message);
+  device_.reset(device);
+  host::throw_unless_ok(fh_device_attach(&context_, device, threads, &message), message);
+  attached_.reset(&context_);
 }
 
 RawOutputs GuardedSession::call(std::string_view name, const fhc::reference::Sizes& sizes,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/reference/array.h"
-#include "runtime/host/attachment.h"
+#include "runtime/core/device.h"
 #include "tests/support/harness/guarded.h"
 
 #include <memory>
@@ -16,6 +16,7 @@ public:
   /// Runs the packers too. For a GPU, `threads` is also the most blocks in a launch, and the driver guards.
   GuardedSession(const fh_model& model, const fhc::reference::Arrays& parameters, int threads,
                  Placement placement);
+  GuardedSession(GuardedSession&&) = delete;
 
   /// Throws if the call is refused, or writes where it should not.
   RawOutputs call(std::string_view entry, const fhc::reference::Sizes& sizes,
@@ -32,7 +33,8 @@ private:
   Guarded scratch_;
   std::unique_ptr<fh_team, decltype(&fh_team_destroy)> team_{nullptr, fh_team_destroy};
   fh_context context_{};
-  std::unique_ptr<host::Attachment> attachment_;
+  std::unique_ptr<fh_device, decltype(&fh_device_close)> device_{nullptr, fh_device_close};
+  std::unique_ptr<fh_context, decltype(&fh_device_detach)> attached_{nullptr, fh_device_detach};
 };
 
 } // namespace fh::test
