@@ -1,6 +1,7 @@
 #include "codegen/common/elements.h"
 
 #include "codegen/common/numerics.h"
+#include "codegen/common/sums.h"
 #include "compiler/ir/memory_order.h"
 #include "compiler/ir/properties.h"
 
@@ -159,22 +160,29 @@ Val Elements::reduced(ReduceOp op, const Coordinates& coordinates, const Lanes& 
     const Val element = at(op.getInput(), source, active);
     return active.mask ? select(active.mask, element, identity) : element;
   };
+  const int64_t most_vectors =
+      across_lanes && !is_shared ? llvm::divideCeilSigned(input.shape[last].max(), reduction_lanes_) : 1;
   const auto take_in = [&](const Vals& total) -> Vals {
     if (!across_lanes) return {combine(total[0], at(op.getInput(), source, lanes))};
-    const Index count = indices_.of(input.shape[last]);
-    if (is_shared) return {combine(total[0], team_->fold(count, identity, along_last, combine))};
-    return indices_.fold_vectors(count, reduction_lanes_, total,
-                                 [&](const Index& i, const Lanes& active, const Vals& partial) {
-                                   return Vals{combine(partial[0], along_last(i, active))};
-                                 });
+    if (is_shared)
+      return {combine(total[0], team_->fold(op, input.shape[last], identity, along_last, combine))};
+    const auto add_vector = [&](const Index& i, const Lanes& active, const Vals& partial) {
+      return Vals{combine(partial[0], along_last(i, active))};
+    };
+    return indices_.fold_vectors(indices_.of(input.shape[last]), reduction_lanes_, total, add_vector,
+                                 turns_in_block(op, most_vectors));
   };
   const std::function<Vals(size_t, const Vals&)> nest = [&](size_t depth, const Vals& total) {
     if (depth == outer.size()) return take_in(total);
-    return indices_.fold(indices_.of(input.shape[outer[depth]]), 1, total,
-                         [&](const Index& i, const Vals& partial) {
-                           source[outer[depth]] = i;
-                           return nest(depth + 1, partial);
-                         });
+    const Dim& extent = input.shape[outer[depth]];
+    const Axes inner(outer.begin() + depth + 1, outer.end());
+    const int64_t terms = element_count(extents(input.shape, inner)).max() * most_vectors;
+    const auto add_position = [&](const Index& i, const Vals& partial) {
+      source[outer[depth]] = i;
+      return nest(depth + 1, partial);
+    };
+    return indices_.fold(indices_.of(extent), 1, total, add_position,
+                         turns_in_block(op, extent.max(), terms));
   };
   const Val total = nest(0, {identity.spread(across_lanes ? reduction_lanes_ : lanes.count)})[0];
   return across_lanes ? fold_lanes(total, combine) : total;

@@ -24,9 +24,9 @@ public:
   public:
     /// Whether all of them are at the insertion point, with the same coordinates.
     virtual bool is_together(const Coordinates& coordinates) = 0;
-    /// Gives each of them the combination of the elements in [0, count).
-    virtual Val fold(const Index& count, Val identity, function_ref<Val(Index, const Lanes&)> element,
-                     function_ref<Val(Val, Val)> combine) = 0;
+    /// Gives each of them the combination of the elements in [0, extent), for `reduction`.
+    virtual Val fold(ReduceOp reduction, const Dim& extent, Val identity,
+                     function_ref<Val(Index, const Lanes&)> element, function_ref<Val(Val, Val)> combine) = 0;
 
   protected:
     ~Team() = default;

@@ -1,5 +1,7 @@
 #include "codegen/common/index.h"
 
+#include "codegen/common/sums.h"
+
 #include <numeric>
 
 namespace fhc {
@@ -219,12 +221,12 @@ Coordinates IndexBuilder::unflatten(Index flat, const Shape& shape) {
 }
 
 Vals IndexBuilder::fold(const Index& count, int64_t step, const Vals& carried,
-                        function_ref<Vals(Index, const Vals&)> body) {
+                        function_ref<Vals(Index, const Vals&)> body, int64_t block) {
   const Index turns = ceil_div(count, step);
   if (turns == 0) return carried;
   if (turns == 1) return body(of(Dim(0)), carried);
-  return code.loop(code.i64(0), value(turns), 1, carried,
-                   [&](Val turn, const Vals& values) { return body(of(turn) * step, values); });
+  return loop_in_blocks(code.i64(0), value(turns), 1, block, carried, carried.size(),
+                        [&](Val turn, const Vals& values) { return body(of(turn) * step, values); });
 }
 
 void IndexBuilder::for_each(const Index& count, int64_t step, function_ref<void(Index)> body) {
@@ -238,11 +240,11 @@ Lanes IndexBuilder::first_lanes(const Index& count, int64_t lanes) {
 }
 
 Vals IndexBuilder::fold_vectors(const Index& count, int64_t lanes, const Vals& carried,
-                                function_ref<Vals(Index, const Lanes&, const Vals&)> body) {
+                                function_ref<Vals(Index, const Lanes&, const Vals&)> body, int64_t block) {
   const Index whole = count / lanes * lanes;
-  Vals result = fold(whole, lanes, carried, [&](const Index& i, const Vals& values) {
-    return body(i.along_lanes(lanes), {lanes}, values);
-  });
+  Vals result = fold(
+      whole, lanes, carried,
+      [&](const Index& i, const Vals& values) { return body(i.along_lanes(lanes), {lanes}, values); }, block);
   if (whole == count) return result;
 
   const auto remainder = [&] {

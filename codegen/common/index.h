@@ -95,15 +95,16 @@ public:
   Index flatten(ArrayRef<Index> coordinates, const Shape& shape);
   Coordinates unflatten(Index flat, const Shape& shape);
 
-  /// Runs `body` for 0, step, 2 step, ... below `count`. A single turn needs no loop.
+  /// Runs `body` for 0, step, 2 step, ... below `count`. A single turn needs no loop. With a `block`,
+  /// the carried values are sums, which are taken in blocks of so many turns; see sums.h.
   Vals fold(const Index& count, int64_t step, const Vals& carried,
-            function_ref<Vals(Index, const Vals&)> body);
+            function_ref<Vals(Index, const Vals&)> body, int64_t block = 0);
   void for_each(const Index& count, int64_t step, function_ref<void(Index)> body);
   void for_each(const Index& count, function_ref<void(Index)> body) { for_each(count, 1, body); }
 
   /// Runs `body` over [0, count) a vector at a time, and once more under a mask for what remains.
   Vals fold_vectors(const Index& count, int64_t lanes, const Vals& carried,
-                    function_ref<Vals(Index, const Lanes&, const Vals&)> body);
+                    function_ref<Vals(Index, const Lanes&, const Vals&)> body, int64_t block = 0);
   void for_each_vector(const Index& count, int64_t lanes, function_ref<void(Index, const Lanes&)> body);
 
   /// The lanes below `count`.

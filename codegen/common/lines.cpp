@@ -1,40 +1,37 @@
 #include "codegen/common/lines.h"
 
 #include "codegen/common/numerics.h"
+#include "codegen/common/sums.h"
 
 namespace fhc {
 
-void scatter_line(Kernel& kernel, ScatterOp op, const Line& line, const Index& share, int64_t shares) {
-  IndexBuilder& indices = kernel.indices;
-  const fh::Type& type = type_of(op);
-  const Shape& index_shape = shape_of(op.getIndices());
-  const Shape listed = subshape(index_shape, op.getBatchRank(), std::ssize(index_shape));
-  const Buffer target = kernel.result(op);
-  indices.for_each(indices.of(element_count(listed)), [&](const Index& i) {
-    const Coordinates item = indices.unflatten(i, listed);
-    Coordinates of_index(ArrayRef(line.before).take_front(op.getBatchRank()));
-    of_index.append(item);
-    const Index position = kernel.elements.position(op.getIndices(), of_index, {}, type.shape[op.getAxis()]);
-    const auto update = [&] {
-      const Index offset = indices.flatten(line.through(position), type.shape);
-      Val value = kernel.elements.at(op.getUpdates(), line.through(item), line.lanes);
-      if (op.getAccumulate())
-        value = apply(Function::add, {target.load(offset, line.lanes), value}, type.dtype);
-      target.store(offset, value, line.lanes);
-    };
-    if (shares == 1) return update();
-    kernel.code.when(eq(indices.value(position % shares), indices.value(share)), update);
-  });
+bool is_blocked(CumsumOp op) {
+  return is_float(type_of(op).dtype) && shape_of(op)[op.getAxis()].max() > max_plain_terms;
 }
 
 void cumsum_line(Kernel& kernel, CumsumOp op, const Line& line) {
   IndexBuilder& indices = kernel.indices;
   const fh::Type& type = type_of(op);
+  const Index length = indices.of(type.shape[op.getAxis()]);
   const Val zero = identity_of(kernel.code, Function::add, type.dtype).spread(line.lanes.count);
-  indices.fold(indices.of(type.shape[op.getAxis()]), 1, {zero}, [&](const Index& i, const Vals& before) {
-    const Val total = before[0] + kernel.elements.at(op.getInput(), line.through(i), line.lanes);
-    kernel.result(op).store(indices.flatten(line.through(i), type.shape), total, line.lanes);
-    return Vals{total};
+  const auto sum_from_zero = [&](const Index& first, const Index& count, function_ref<Val(Val)> result) {
+    return indices.fold(count, 1, {zero}, [&](const Index& i, const Vals& before) {
+      const Coordinates at = line.through(first + i);
+      const Val sum = before[0] + kernel.elements.at(op.getInput(), at, line.lanes);
+      kernel.result(op).store(indices.flatten(at, type.shape), result(sum), line.lanes);
+      return Vals{sum};
+    })[0];
+  };
+  if (!is_blocked(op)) {
+    sum_from_zero(0, length, std::identity());
+    return;
+  }
+  // A block's last result is the next block's total, so the sums of positive numbers never descend.
+  indices.fold(length, terms_in_block, {zero, zero}, [&](const Index& first, const Vals& before) {
+    const Val part = sum_from_zero(first, min(length - first, terms_in_block),
+                                   [&](Val sum) { return before[0] + (sum + before[1]); });
+    const Compensated added = add_compensated(before[0], part + before[1], type.dtype);
+    return Vals{added.total, added.remainder};
   });
 }
 

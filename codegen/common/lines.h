@@ -20,8 +20,8 @@ struct Line {
   }
 };
 
-/// Applies the updates whose position leaves the remainder `share` when it is divided by `shares`.
-void scatter_line(Kernel& kernel, ScatterOp op, const Line& line, const Index& share = 0, int64_t shares = 1);
+/// Whether its lines are long enough to be summed in blocks; see sums.h.
+bool is_blocked(CumsumOp op);
 void cumsum_line(Kernel& kernel, CumsumOp op, const Line& line);
 
 /// The order of top-k, in which NaN is the largest.

@@ -126,9 +126,13 @@ private:
           return rows.buffer.load_vector((query * rows.stride) + e + within, a_.lanes);
         };
         const Index place = ((keys.first + key) * sums.stride) + e;
-        tile.store(tile.multiply(indices_, block_.count(), tile.load(sums.buffer, place, sums.stride),
-                                 {scalar, vector}),
-                   sums.buffer, place, sums.stride);
+        const auto multiply = [&](const Vals& start) {
+          return tile.multiply(indices_, block_.count(), start, {scalar, vector});
+        };
+        if (a_.tokens.max() > max_plain_depth)
+          tile.add(multiply(tile.zeros(a_.kernel.code, a_.dtype)), sums.buffer, place, sums.stride);
+        else
+          tile.store(multiply(tile.load(sums.buffer, place, sums.stride)), sums.buffer, place, sums.stride);
       });
     });
   }

@@ -108,12 +108,17 @@ private:
     program_.launches.push_back(launch);
   }
 
+  bool runs(LaunchOp launch) const {
+    const auto kernel = symbols_.lookup<KernelOp>(launch.getKernel());
+    return !only_reserves(kernel) && !is_alias(launch, kernel);
+  }
+
   /// Kernels run one at a time, so they all have one workspace, just past the planned tensors.
   void run_block(mlir::Block& block, PlaceAttr workspace) {
     for (Operation& op : block) {
       if (auto loop = dyn_cast<LoopOp>(op)) run_loop(loop, workspace);
       auto launch = dyn_cast<LaunchOp>(op);
-      if (!launch || only_reserves(symbols_.lookup<KernelOp>(launch.getKernel()))) continue;
+      if (!launch || !runs(launch)) continue;
       const int64_t end = workspace.getAt() + kernels_.workspace_bytes(launch.getKernel());
       if (workspace.getSpace() == "private")
         program_.scratch_bytes = std::max(program_.scratch_bytes, kernels_.scratch_bytes() + end);
@@ -131,7 +136,8 @@ private:
   Vals launch_all(EntryOp variant) {
     run_block(*variant.getBody(),
               PlaceAttr::get(variant.getContext(), "arena", variant.getArenaBytesAttr().getInt()));
-    if (variant.getOps<LaunchOp>().empty()) call_barrier(worker_);
+    if (llvm::none_of(variant.getOps<LaunchOp>(), [&](LaunchOp launch) { return runs(launch); }))
+      call_barrier(worker_);
     return {};
   }
 

@@ -137,7 +137,7 @@ private:
       if (rounded_)
         BlockProduct(kernel_, hero, row_count(), *rounded_).emit(block, tile);
       else
-        PanelProduct(kernel_, hero, row_count(), staged).emit(block, tile);
+        PanelProduct(kernel_, hero, row_count(), staged, capacity_ * width).emit(block, tile);
       kernel_.elements.bind(hero, [=, this](const Coordinates& coordinates, const Lanes& lanes) {
         const Index row = row_of(indices_, coordinates);
         return tile.buffer.load(((row - first_row) * width) + coordinates.back() - block.first_column, lanes);

@@ -1,6 +1,7 @@
 #include "codegen/cpu/panel_product.h"
 
 #include "codegen/common/numerics.h"
+#include "codegen/common/sums.h"
 #include "codegen/cpu/matrix_copy.h"
 #include "compiler/ir/properties.h"
 
@@ -36,14 +37,17 @@ Index kept_in_panels(const Index& column, int64_t panels, int64_t panel_width, i
   return min(column / panel_width, panels - 1) * panel_width;
 }
 
-PanelProduct::PanelProduct(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left)
+PanelProduct::PanelProduct(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left,
+                           int64_t product_size)
     : kernel_(kernel), indices_(kernel.indices), op_(op), left_(left), dtype_(type_of(op).dtype),
       lanes_(kernel.target.lanes(dtype_)),
       tile_columns_(shape_of(op).back().max() <= lanes_ ? lanes_ : kernel.target.tile_columns(dtype_)),
       row_count_(std::move(row_count)), depth_(shape_of(op.getRhs()).back()),
       chunk_depth_(left.stage_chunk ? LeftRows::chunk_depth : even_chunk_depth(depth_.max())),
       packed_(packed_source(op)),
-      right_(packed_ ? kernel.argument(packed_) : kernel.scratch(dtype_, chunk_depth_ * tile_columns_)) {}
+      right_(packed_ ? kernel.argument(packed_) : kernel.scratch(dtype_, chunk_depth_ * tile_columns_)) {
+  if (depth_.max() > max_plain_terms * chunk_depth_) remainders_ = kernel.scratch(dtype_, product_size);
+}
 
 Index PanelProduct::packed_offset(const Index& column, const Index& k) {
   const Index within = kept_in_panels(column, shape_of(packed_)[0].value(), panel_width(), tile_columns_);
@@ -94,8 +98,33 @@ void PanelProduct::stage_right(const Block& block, const Chunk& chunk) {
     copy_along_rows(kernel_, copy);
 }
 
+// A short sum runs on from chunk to chunk. In a long one each chunk is a block, in the sense of sums.h, and
+// only if there are very many is their total worth compensating.
+void PanelProduct::accumulate(const RegisterTile& tile, const Chunk& chunk, const Staged& product,
+                              const Index& place, function_ref<Vals(const Vals&)> multiply) {
+  const Vals zeros = tile.zeros(kernel_.code, dtype_);
+  const auto so_far = [&](const Buffer& buffer) {
+    if (chunk.first_k == 0) return Vals(zeros);
+    return kernel_.code.branch(
+        indices_.value(chunk.first_k) > 0, [&] { return tile.load(buffer, place, product.row_stride); },
+        [&] { return Vals(zeros); });
+  };
+  if (depth_.max() <= max_plain_depth)
+    return tile.store(multiply(so_far(product.buffer)), product.buffer, place, product.row_stride);
+
+  const Vals sums = multiply(remainders_ ? so_far(*remainders_) : zeros);
+  kernel_.code.when(eq(indices_.value(chunk.first_k), 0),
+                    [&] { tile.store(zeros, product.buffer, place, product.row_stride); });
+  if (!remainders_) return tile.add(sums, product.buffer, place, product.row_stride);
+  for (const auto [i, sum] : llvm::enumerate(sums)) {
+    const Index at = place + tile.offset_of(static_cast<int64_t>(i), product.row_stride);
+    const Compensated added = add_compensated(product.buffer.load_vector(at, lanes_), sum, dtype_);
+    product.buffer.store_vector(at, added.total);
+    remainders_->store_vector(at, added.remainder);
+  }
+}
+
 void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const Staged& product) {
-  Builder& code = kernel_.code;
   const RowTiles tiles = row_tiles(kernel_.target);
   const bool is_one_tile = row_count_.max() < tiles.full_rows;
   const Index full_tiles = is_one_tile ? 0 : tiles.full_count(block.rows);
@@ -118,12 +147,6 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
 
   const auto multiply_tile = [&](int64_t rows, const Index& first_row, const Index& number) {
     const RegisterTile tile{rows, tile_columns_ / lanes_, lanes_};
-    const Index place = (first_row * product.row_stride) + chunk.column;
-    Vals sums = tile.zeros(code, dtype_);
-    if (chunk.first_k != 0)
-      sums = code.branch(
-          indices_.value(chunk.first_k) > 0,
-          [&] { return tile.load(product.buffer, place, product.row_stride); }, [&] { return sums; });
     const auto scalar = [&](int64_t row, const Index& k) {
       return left_.buffer.load(((first_row + row) * left_.row_stride) +
                                ((left_.stage_chunk ? k : chunk.first_k + k) * left_.column_stride));
@@ -138,9 +161,10 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
                             (((number * chunk.depth) + k) * pace),
                         Buffer::Cache::second);
     };
-    sums = tile.multiply(indices_, chunk.depth, sums,
-                         {.scalar = scalar, .vector = vector, .prefetch = prefetch});
-    tile.store(sums, product.buffer, place, product.row_stride);
+    accumulate(tile, chunk, product, (first_row * product.row_stride) + chunk.column, [&](const Vals& sums) {
+      return tile.multiply(indices_, chunk.depth, sums,
+                           {.scalar = scalar, .vector = vector, .prefetch = prefetch});
+    });
   };
   if (is_one_tile) return multiply_tile(std::max<int64_t>(row_count_.max(), 1), 0, 0);
   indices_.for_each(full_tiles,
@@ -171,8 +195,9 @@ void PanelProduct::multiply_row(const Block& block, const Staged& product) {
         sum = mul_add(left_.buffer.load(k), load_packed(packed_offset(column + (v * lanes_), k)), sum);
       }
     };
-    Vals sums =
-        indices_.fold(share, unroll, partial.zeros(kernel_.code, dtype_), [&](const Index& k, Vals so_far) {
+    Vals sums = indices_.fold(
+        share, unroll, partial.zeros(kernel_.code, dtype_),
+        [&](const Index& k, Vals so_far) {
           // A stream goes on at its share of the next panel.
           const Index ahead = ((k + lead) / share * depth) + ((k + lead) % share);
           for (int64_t stream = 0; stream < partial.rows; ++stream) {
@@ -182,7 +207,8 @@ void PanelProduct::multiply_row(const Block& block, const Staged& product) {
             for (int64_t i = 0; i < unroll; ++i) add_step(stream, k + (stream * share) + i, so_far);
           }
           return so_far;
-        });
+        },
+        share > max_plain_depth ? products_in_block / unroll : 0);
     for (int64_t k = partial.rows * share; k < depth; ++k) add_step(k % partial.rows, k, sums);
     for (int64_t i = partial.vectors; i < std::ssize(sums); ++i)
       sums[i % partial.vectors] = sums[i % partial.vectors] + sums[i];

@@ -34,8 +34,9 @@ Index kept_in_panels(const Index& column, int64_t panels, int64_t panel_width, i
 
 class PanelProduct {
 public:
-  /// `row_count` is the contraction's, within one batch.
-  PanelProduct(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left);
+  /// `row_count` is the contraction's, within one batch. A block's product has room for `product_size`
+  /// elements.
+  PanelProduct(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left, int64_t product_size);
 
   /// A short tile has eight sums, since with fewer each multiply-add would wait for the last.
   static RowTiles row_tiles(const Target& target) {
@@ -55,6 +56,9 @@ private:
 
   void multiply_row(const Block& block, const Staged& product);
   void multiply_chunk(const Block& block, const Chunk& chunk, const Staged& product);
+  /// Adds the sums that `multiply` gives for a chunk, from those that it is given, to a tile of the product.
+  void accumulate(const RegisterTile& tile, const Chunk& chunk, const Staged& product, const Index& place,
+                  function_ref<Vals(const Vals&)> multiply);
   void stage_right(const Block& block, const Chunk& chunk);
   int64_t panel_width() const { return shape_of(packed_).back().value(); }
   Index packed_offset(const Index& column, const Index& k);
@@ -70,8 +74,9 @@ private:
   Dim row_count_;
   Dim depth_;
   int64_t chunk_depth_;
-  Value packed_; ///< the kernel's argument, if the right operand is a packed weight
-  Buffer right_; ///< that, or else where a chunk of the right operand is staged
+  Value packed_;                     ///< the kernel's argument, if the right operand is a packed weight
+  Buffer right_;                     ///< that, or else where a chunk of the right operand is staged
+  std::optional<Buffer> remainders_; ///< for each element of the product, if its sum is compensated
 };
 
 } // namespace fhc::cpu

@@ -13,6 +13,10 @@ RegisterTile product_tile(const Attention& attention) {
   return {attention.kernel.target.accumulators() / vectors, vectors, attention.lanes};
 }
 
+/// Whether each tile of keys is summed from zero, and only then added to the running sums. The bound of a
+/// cache's keys counts a chunk of tokens past its end, so it gets a margin.
+bool has_long_sums(const Attention& attention) { return attention.key_count.max() > 2 * max_plain_depth; }
+
 } // namespace
 
 QueryBlock::QueryBlock(const Attention& attention, int64_t slots)
@@ -175,7 +179,9 @@ void QueryBlock::weigh(const KeyTile& tile) const {
     decays_.store_vector(v * a_.lanes, decay);
     sums[v] = sums[v] * decay;
   }
-  sums = indices_.fold(tile.count, 1, sums, [&](const Index& key, Vals so_far) {
+  const Vals start = has_long_sums(a_) ? row.zeros(a_.kernel.code, a_.dtype) : sums;
+  if (has_long_sums(a_)) row.store(sums, totals, 0, 0);
+  sums = indices_.fold(tile.count, 1, start, [&](const Index& key, Vals so_far) {
     Vals weights = row.load(scores, key * size(), 0);
     for (int64_t v = 0; v < tile_.vectors; ++v) {
       weights[v] = maths::exp(weights[v] - shifts[v]);
@@ -184,24 +190,33 @@ void QueryBlock::weigh(const KeyTile& tile) const {
     row.store(weights, scores, key * size(), 0);
     return so_far;
   });
-  row.store(sums, totals, 0, 0);
+  has_long_sums(a_) ? row.add(sums, totals, 0, 0) : row.store(sums, totals, 0, 0);
 }
 
 void QueryBlock::add_weighted_rows(const Rows& rows, const Index& count, Val has_non_finite,
                                    const Buffer& weights, const Buffer& sums, bool decay) const {
   const auto multiply = [&](decltype(RegisterTile::Factors::accumulate) accumulate) {
     indices_.for_each(rows.width, tile_.rows, [&](const Index& e) {
-      Vals partial = tile_.load(sums, e * size(), size());
-      for (int64_t i = 0; decay && i < std::ssize(partial); ++i)
-        partial[i] = partial[i] * decays_.load_vector(i % tile_.vectors * a_.lanes, a_.lanes);
+      const bool is_long = has_long_sums(a_);
+      const auto decay_of = [&](int64_t i) {
+        return decays_.load_vector(i % tile_.vectors * a_.lanes, a_.lanes);
+      };
+      Vals partial = is_long ? tile_.zeros(a_.kernel.code, a_.dtype) : tile_.load(sums, e * size(), size());
+      for (int64_t i = 0; !is_long && decay && i < std::ssize(partial); ++i)
+        partial[i] = partial[i] * decay_of(i);
       const auto scalar = [&](int64_t row, const Index& key) {
         return rows.buffer.load((key * rows.stride) + e + row);
       };
       const auto vector = [&](const Index& key, int64_t lane) {
         return weights.load_vector((key * size()) + lane, a_.lanes);
       };
-      tile_.store(tile_.multiply(indices_, count, partial, {scalar, vector, accumulate}), sums, e * size(),
-                  size());
+      partial = tile_.multiply(indices_, count, partial, {scalar, vector, accumulate});
+      if (!is_long) return tile_.store(partial, sums, e * size(), size());
+      for (int64_t i = 0; i < std::ssize(partial); ++i) {
+        const Index at = (e * size()) + tile_.offset_of(i, size());
+        const Val earlier = sums.load_vector(at, a_.lanes);
+        sums.store_vector(at, decay ? mul_add(earlier, decay_of(i), partial[i]) : earlier + partial[i]);
+      }
     });
     return Vals();
   };

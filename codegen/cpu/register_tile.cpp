@@ -26,6 +26,14 @@ Vals RegisterTile::multiply(IndexBuilder& indices, const Index& depth, const Val
   });
 }
 
+void RegisterTile::add(const Vals& sums, const Buffer& buffer, const Index& offset,
+                       int64_t row_stride) const {
+  for (int64_t i = 0; i < rows * vectors; ++i) {
+    const Index at = offset + offset_of(i, row_stride);
+    buffer.store_vector(at, buffer.load_vector(at, lanes) + sums[i]);
+  }
+}
+
 Vals RegisterTile::zeros(Builder& code, DType dtype) const {
   return Vals(rows * vectors, code.constant(Builder::vector_of(register_type(code, dtype), lanes), 0));
 }
@@ -33,14 +41,14 @@ Vals RegisterTile::zeros(Builder& code, DType dtype) const {
 Vals RegisterTile::load(const Buffer& buffer, const Index& offset, int64_t row_stride) const {
   Vals sums;
   for (int64_t i = 0; i < rows * vectors; ++i)
-    sums.push_back(buffer.load_vector(offset + (i / vectors * row_stride) + (i % vectors * lanes), lanes));
+    sums.push_back(buffer.load_vector(offset + offset_of(i, row_stride), lanes));
   return sums;
 }
 
 void RegisterTile::store(const Vals& sums, const Buffer& buffer, const Index& offset,
                          int64_t row_stride) const {
   for (int64_t i = 0; i < rows * vectors; ++i)
-    buffer.store_vector(offset + (i / vectors * row_stride) + (i % vectors * lanes), sums[i]);
+    buffer.store_vector(offset + offset_of(i, row_stride), sums[i]);
 }
 
 } // namespace fhc::cpu

@@ -6,12 +6,20 @@
 
 namespace fhc::cpu {
 
+/// A sum of more products than this is taken in chunks that each start from zero, so that its error stays
+/// small.
+inline constexpr int64_t max_plain_depth = 4096;
+
 struct RegisterTile {
   int64_t rows;
   int64_t vectors;
   int64_t lanes;
 
   int64_t columns() const { return vectors * lanes; }
+  /// Where a sum lies in a matrix, counted from the first.
+  int64_t offset_of(int64_t sum, int64_t row_stride) const {
+    return (sum / vectors * row_stride) + (sum % vectors * lanes);
+  }
 
   struct Factors {
     function_ref<Val(int64_t row, Index k)> scalar;
@@ -28,6 +36,8 @@ struct RegisterTile {
   Vals zeros(Builder& code, DType dtype) const;
   Vals load(const Buffer& buffer, const Index& offset, int64_t row_stride) const;
   void store(const Vals& sums, const Buffer& buffer, const Index& offset, int64_t row_stride) const;
+  /// Adds the sums to those that are stored there.
+  void add(const Vals& sums, const Buffer& buffer, const Index& offset, int64_t row_stride) const;
 };
 
 } // namespace fhc::cpu

@@ -1,6 +1,5 @@
-// Scatter, cumulative sum and top-k.
-#include "codegen/common/lines.h"
-#include "codegen/common/numerics.h"
+// Scatter and cumulative sum.
+#include "codegen/common/scatter.h"
 #include "codegen/cpu/kernel.h"
 
 namespace fhc::cpu {
@@ -27,40 +26,13 @@ void for_each_line(Kernel& kernel, const fh::Type& type, int64_t axis, function_
 } // namespace
 
 void emit_scatter(Kernel& kernel, ScatterOp op) {
-  for_each_line(kernel, type_of(op), op.getAxis(), [&](const Line& line) { scatter_line(kernel, op, line); });
+  const Buffer partial_sums = kernel.workspace(widened(type_of(op).dtype), partial_sum_count(op));
+  for_each_line(kernel, type_of(op), op.getAxis(),
+                [&](const Line& line) { scatter_line(kernel, op, line, partial_sums); });
 }
 
 void emit_cumsum(Kernel& kernel, CumsumOp op) {
   for_each_line(kernel, type_of(op), op.getAxis(), [&](const Line& line) { cumsum_line(kernel, op, line); });
-}
-
-void emit_top_k(Kernel& kernel, TopKOp op) {
-  IndexBuilder& indices = kernel.indices;
-  const fh::Type& input = type_of(op.getInput());
-  const int64_t k = shape_of(op).back().value();
-  const Buffer best = kernel.scratch(widened(input.dtype), k);
-  const Buffer chosen = kernel.result(op);
-
-  for_each_line(kernel, input, input.rank() - 1, [&](const Line& line) {
-    const Index first_slot = indices.flatten(line.through(Index(0)), shape_of(op));
-    indices.for_each(indices.of(input.shape.back()), [&](const Index& i) {
-      const Val element = kernel.elements.at(op.getInput(), line.through(i));
-      const Val seen = indices.value(i);
-      kernel.code.when((seen < k) | beats(element, best.load(k - 1)), [&] {
-        // From the slot that the element takes, each slot passes what it held to the next.
-        const Val no = kernel.code.constant(kernel.code.ops.getI1Type(), 0);
-        const Vals start = {element, convert(seen, DType::i64, DType::i32), no};
-        indices.fold(min(i + 1, k), 1, start, [&](const Index& slot, const Vals& carried) {
-          const Val value = best.load(slot);
-          const Val position = chosen.load(first_slot + slot);
-          const Val moves = carried[2] | eq(indices.value(slot), seen) | beats(carried[0], value);
-          best.store(slot, select(moves, carried[0], value));
-          chosen.store(first_slot + slot, select(moves, carried[1], position));
-          return Vals{select(moves, value, carried[0]), select(moves, position, carried[1]), moves};
-        });
-      });
-    });
-  });
 }
 
 } // namespace fhc::cpu

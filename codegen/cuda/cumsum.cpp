@@ -1,6 +1,7 @@
 // Cumulative sums. A thread walks a line, or a warp does if there are few.
 #include "codegen/common/lines.h"
 #include "codegen/common/numerics.h"
+#include "codegen/common/sums.h"
 #include "codegen/cuda/loop.h"
 
 namespace fhc::cuda {
@@ -12,19 +13,24 @@ void cumsum_by_warp(Kernel& kernel, CumsumOp op, const Line& line) {
   const fh::Type& type = type_of(op);
   const Index length = indices.of(type.shape[op.getAxis()]);
   const Val zero = identity_of(kernel.code, Function::add, type.dtype);
-  indices.fold(length, warp_size, {zero}, [&](const Index& first, const Vals& before) {
-    const Coordinates at = line.through(min(first + kernel.lane, length - 1));
-    Val own = kernel.elements.at(op.getInput(), at);
-    Val group = own;
-    for (int64_t bit = 1; bit < warp_size; bit *= 2) {
-      const Val other = kernel.from_other_lane(group, bit);
-      own = select(ne(indices.value(kernel.lane) & bit, 0), other + own, own);
-      group = group + other;
-    }
-    kernel.code.when(indices.value(first + kernel.lane) < indices.value(length),
-                     [&] { kernel.result(op).store(indices.flatten(at, type.shape), before[0] + own); });
-    return Vals{before[0] + group};
-  });
+  // If the sum is blocked, each turn is a block, and the loop carries a remainder after the total.
+  indices.fold(
+      length, warp_size, Vals(is_blocked(op) ? 2 : 1, zero), [&](const Index& first, const Vals& before) {
+        const Coordinates at = line.through(min(first + kernel.lane, length - 1));
+        Val own = kernel.elements.at(op.getInput(), at);
+        Val group = own;
+        for (int64_t bit = 1; bit < warp_size; bit *= 2) {
+          const Val other = kernel.from_other_lane(group, bit);
+          own = select(ne(indices.value(kernel.lane) & bit, 0), other + own, own);
+          group = group + other;
+        }
+        if (is_blocked(op)) own = own + before[1];
+        kernel.code.when(indices.value(first + kernel.lane) < indices.value(length),
+                         [&] { kernel.result(op).store(indices.flatten(at, type.shape), before[0] + own); });
+        if (!is_blocked(op)) return Vals{before[0] + group};
+        const Compensated added = add_compensated(before[0], group + before[1], type.dtype);
+        return Vals{added.total, added.remainder};
+      });
 }
 
 } // namespace

@@ -1,5 +1,7 @@
 #include "codegen/cuda/kernel.h"
 
+#include "codegen/common/sums.h"
+
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -44,9 +46,10 @@ Buffer Kernel::buffer(const Workspace& workspace) {
 }
 
 Vals Kernel::fold_from(const Index& first, const Index& count, int64_t step, const Vals& carried,
-                       function_ref<Vals(Index, const Vals&)> body) {
-  return code.loop(indices.value(first), indices.value(count), step, carried,
-                   [&](Val i, const Vals& values) { return body(indices.of(i), values); });
+                       function_ref<Vals(Index, const Vals&)> body, int64_t block_turns) {
+  return loop_in_blocks(indices.value(first), indices.value(count), step, block_turns, carried,
+                        carried.size(),
+                        [&](Val i, const Vals& values) { return body(indices.of(i), values); });
 }
 
 void Kernel::for_each_from(const Index& first, const Index& count, int64_t step,
@@ -147,14 +150,16 @@ bool Kernel::is_together(const Coordinates& coordinates) {
   });
 }
 
-Val Kernel::fold(const Index& count, Val identity, function_ref<Val(Index, const Lanes&)> element,
-                 function_ref<Val(Val, Val)> combine) {
+Val Kernel::fold(ReduceOp reduction, const Dim& extent, Val identity,
+                 function_ref<Val(Index, const Lanes&)> element, function_ref<Val(Val, Val)> combine) {
+  const Index count = indices.of(extent);
   const int64_t lanes = count.is_multiple_of(vector_lanes) ? vector_lanes : 1;
-  const Val own =
-      fold_from(team_size_ == warp_size ? lane : lane % team_size_, count / lanes, team_size_,
-                {identity.spread(lanes)}, [&](const Index& i, const Vals& so_far) {
-                  return Vals{combine(so_far[0], element((i * lanes).along_lanes(lanes), {lanes}))};
-                })[0];
+  const auto add_vector = [&](const Index& i, const Vals& so_far) {
+    return Vals{combine(so_far[0], element((i * lanes).along_lanes(lanes), {lanes}))};
+  };
+  const Val own = fold_from(team_size_ == warp_size ? lane : lane % team_size_, count / lanes, team_size_,
+                            {identity.spread(lanes)}, add_vector,
+                            turns_in_block(reduction, extent.max() / lanes / team_size_))[0];
   const Val total = combine_lanes(fold_lanes(own, combine), combine, 1, team_size_);
   uniform_[total.value()] = true;
   return total;

@@ -56,9 +56,9 @@ public:
   void for_each_by_team(int64_t size, const Index& count, int64_t most, function_ref<void(Index)> body);
 
   /// Runs `body` for first, first + step, ... below `count`. With `thread` and `threads` that shares a loop
-  /// among a block, and with `lane` and `warp_size` among a warp.
+  /// among a block, and with `lane` and `warp_size` among a warp. With `block_turns`, it sums in blocks.
   Vals fold_from(const Index& first, const Index& count, int64_t step, const Vals& carried,
-                 function_ref<Vals(Index, const Vals&)> body);
+                 function_ref<Vals(Index, const Vals&)> body, int64_t block_turns = 0);
   void for_each_from(const Index& first, const Index& count, int64_t step, function_ref<void(Index)> body);
 
   /// On Hopper a launch starts while earlier ones still run, and until it has waited for them it may read
@@ -90,8 +90,8 @@ public:
 
 private:
   bool is_together(const Coordinates& coordinates) override;
-  Val fold(const Index& count, Val identity, function_ref<Val(Index, const Lanes&)> element,
-           function_ref<Val(Val, Val)> combine) override;
+  Val fold(ReduceOp reduction, const Dim& extent, Val identity,
+           function_ref<Val(Index, const Lanes&)> element, function_ref<Val(Val, Val)> combine) override;
 
   bool is_uniform(Value value);
   bool is_uniform_control(Operation* op);
@@ -151,6 +151,11 @@ inline Index widen(IndexBuilder& indices, Val count) {
 bool is_multiple(const Dim& extent, int64_t divisor);
 /// `vector_lanes` if they divide the extent, and otherwise 1.
 int64_t lanes_along(const Dim& extent);
+
+/// Whether a contraction is deeper than any weight, so that its products are summed in blocks.
+inline bool has_long_sums(ContractOp op) {
+  return !op.getRounds() && shape_of(op.getLhs()).back().max() > 32'768;
+}
 
 // The generators: one for each hero, and one for kernels without any.
 void emit_loop(Launches& launches);

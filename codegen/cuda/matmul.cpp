@@ -20,7 +20,8 @@ std::optional<MatmulPlan> quickest_plan(const Contractions& matmul, const Target
   constexpr int64_t few_rows = 4;
   if (matmul.row_count().max() <= few_rows) return std::nullopt;
   SmallVector<MatmulPlan> plans = tiled_plans(matmul, target);
-  plans.append(streamed_plans(matmul, target));
+  // Streamed plans do not sum in blocks.
+  if (!has_long_sums(matmul.strands[0].heroes[0])) plans.append(streamed_plans(matmul, target));
   if (plans.empty()) return std::nullopt;
   return *std::ranges::min_element(plans, {}, [](const MatmulPlan& plan) { return plan.seconds(at_bound); });
 }

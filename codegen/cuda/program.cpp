@@ -29,7 +29,7 @@ fh_argument argument_at(PlaceAttr place) {
 class Launcher {
 public:
   Launcher(ModuleOp model, ModuleOp code, Program& program)
-      : program_(program), routines_(model, code, program.target), entries_(code, program) {}
+      : program_(program), symbols_(model), routines_(model, code, program.target), entries_(code, program) {}
 
   void add(EntryOp entry) {
     planned_ = entry.getArenaBytesAttr().getInt();
@@ -57,6 +57,9 @@ private:
     SmallVector<SmallVector<Member, 0>> rounds;
     for (const Job& job : stage) {
       if (is_loop_of_launches(job)) continue;
+      if (auto alone = dyn_cast<LaunchOp>(job.front());
+          alone && is_alias(alone, symbols_.lookup<KernelOp>(alone.getKernel())))
+        continue;
       const auto [callee, tensors] = routines_.call_for(job);
       SmallVector<fh_argument> arguments = {{FH_ARGUMENT_SIZES, 0}, {FH_ARGUMENT_SIZES, 0}};
       if (callee->workspace_bytes > 0)
@@ -75,6 +78,7 @@ private:
   }
 
   Program& program_;
+  mlir::SymbolTable symbols_;
   Routines routines_;
   Entries entries_;
   int64_t planned_ = 0; ///< the bytes of the entry's tensors in the arena

@@ -1,5 +1,5 @@
 // Scatter-add. Each element has one thread that adds to it, so there is no atomic and one order.
-#include "codegen/common/lines.h"
+#include "codegen/common/scatter.h"
 #include "codegen/cuda/kernel.h"
 
 namespace fhc::cuda {
@@ -18,14 +18,15 @@ void emit_scatter(Launches& launches, ScatterOp op) {
   const Shape before = subshape(type.shape, 0, op.getAxis());
   const Shape after = subshape(type.shape, op.getAxis() + 1, type.rank());
   const Shape items = {element_count(before), shares, element_count(after)};
+  const Workspace partial_sums = launches.workspace(widened(type.dtype), partial_sum_count(op));
   launches.add(128, [&](Kernel& kernel) {
     IndexBuilder& indices = kernel.indices;
     kernel.for_each_by_thread(
         indices.of(element_count(items)), element_count(items).max(), [&](const Index& i) {
           const Coordinates item = indices.unflatten(i, items);
           scatter_line(kernel, op,
-                       {indices.unflatten(item[0], before), indices.unflatten(item[2], after), {}}, item[1],
-                       shares);
+                       {indices.unflatten(item[0], before), indices.unflatten(item[2], after), {}},
+                       kernel.buffer(partial_sums), item[1], shares);
         });
   });
 }

@@ -2,9 +2,13 @@
 #include "codegen/common/lines.h"
 #include "codegen/common/numerics.h"
 #include "codegen/cuda/long_top_k.h"
+#include "codegen/cuda/sorted_top_k.h"
 
 namespace fhc::cuda {
 namespace {
+
+/// With more passes than this, sorting the row is quicker.
+constexpr int64_t most_passes = 128;
 
 /// An element of a row, and its position; -1 stands for none.
 struct Candidate {
@@ -29,6 +33,7 @@ void emit_top_k(Launches& launches, TopKOp op) {
   const Shape row_shape = subshape(input.shape, 0, input.rank() - 1);
   const Dim rows = element_count(row_shape);
   const int64_t k = shape_of(op).back().value();
+  if (k > most_passes) return emit_sorted_top_k(launches, op);
   launches.add(128, [&](Kernel& kernel) {
     IndexBuilder& indices = kernel.indices;
     Builder& code = kernel.code;

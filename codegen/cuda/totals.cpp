@@ -2,6 +2,7 @@
 // of up to a block's threads, as many as it takes to fill the GPU. Its members take the elements in turns,
 // and combine their parts in an order that follows from the shapes alone.
 #include "codegen/common/numerics.h"
+#include "codegen/common/sums.h"
 #include "codegen/cuda/loop.h"
 #include "compiler/ir/memory_order.h"
 #include "compiler/ir/properties.h"
@@ -49,7 +50,8 @@ public:
                llvm::zip(op.getAxes(), indices.unflatten((i * along).along_lanes(along), reduced)))
             source[axis] = position;
           return Vals{combine(so_far[0], kernel_.elements.at(op.getInput(), source, read))};
-        })[0];
+        },
+        turns_in_block(op, element_count(reduced).max() / along / size_))[0];
     const Val in_warp = kernel_.combine_lanes(along > 1 ? fold_lanes(own, combine) : own, combine, stride_,
                                               std::min(size_ * stride_, warp_size));
     return spans_warps() ? across_warps(in_warp, dtype, combine) : in_warp;

@@ -58,6 +58,7 @@ int main(int argc, char** argv) {
   offer("fh-specialise", specialise);
   offer("fh-split-reductions", split_reductions);
   offer("fh-shape-contractions", shape_contractions);
+  offer("fh-split-concats", split_concats);
   offer("fh-fuse", fuse);
   offer("fh-plan-memory", plan_memory);
   offer("fh-merge-kernels", merge_kernels);

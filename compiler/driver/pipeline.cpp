@@ -67,6 +67,7 @@ void lower(ModuleOp model, const Target& target) {
   simplify(model);
   shape_contractions(model);
   simplify(model);
+  split_concats(model);
   fuse(model);
   plan_memory(model);
   merge_kernels(model);

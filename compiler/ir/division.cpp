@@ -115,7 +115,10 @@ std::optional<Division> Divider::divide(const Job& job) {
   SmallVector<Direction, 0> directions(1);
   int64_t elements = 0;
   for (const LaunchOp launch : launches) {
-    if (!llvm::all_of(*kernel_of(launch).getBody(), has_code_for_piece)) return std::nullopt;
+    // Across an alias a buffer has two shapes, whose pieces need not be the same.
+    if (!llvm::all_of(*kernel_of(launch).getBody(), has_code_for_piece) ||
+        is_alias(launch, kernel_of(launch)))
+      return std::nullopt;
     directions = extend(directions, launch);
     elements = std::max(elements, visited_elements(kernel_of(launch)));
   }

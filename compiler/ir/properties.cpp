@@ -39,6 +39,15 @@ SmallVector<EntryOp> variants_of(EntryOp entry) {
   return variants;
 }
 
+bool only_reshapes(KernelOp kernel) {
+  return llvm::hasSingleElement(kernel.getBody()->without_terminator()) &&
+         isa<ReshapeOp>(kernel.getBody()->front());
+}
+
+bool is_alias(LaunchOp launch, KernelOp kernel) {
+  return only_reshapes(kernel) && place_of(launch.getOperand(0)) == place_of(launch.getResult(0));
+}
+
 SmallVector<KernelOp> kernels_of(ModuleOp module, function_ref<bool(EntryOp)> is_chosen) {
   llvm::DenseSet<StringRef> launched;
   for (const EntryOp entry : module.getOps<EntryOp>())

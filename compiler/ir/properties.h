@@ -42,6 +42,12 @@ SmallVector<EntryOp> variants_of(EntryOp entry);
 /// Such a kernel has no code.
 inline bool only_reserves(KernelOp kernel) { return isa<UndefinedOp>(kernel.getBody()->front()); }
 
+/// Whether the kernel only stores its argument in another shape.
+bool only_reshapes(KernelOp kernel);
+
+/// Whether the planner has left the result of such a kernel where its argument lies, so that it need not run.
+bool is_alias(LaunchOp launch, KernelOp kernel);
+
 /// The kernels that the chosen entries launch, in the module's order, but for those that only reserve memory.
 SmallVector<KernelOp> kernels_of(ModuleOp module, function_ref<bool(EntryOp)> is_chosen);
 

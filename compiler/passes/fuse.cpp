@@ -109,6 +109,21 @@ void give_own_constant(OutputOp op) {
     op.getValueMutable().set(OpBuilder(constant).clone(*constant)->getResult(0));
 }
 
+/// A reshape on the way into or out of an update in place can share its operand's memory, but only once all
+/// other readers are done with that. So it gets a copy of the op that nothing else reads, just before its
+/// user.
+void give_own_reshapes(Operation* user) {
+  for (mlir::OpOperand& operand : user->getOpOperands()) {
+    auto reshape = operand.get().getDefiningOp<ReshapeOp>();
+    if (!reshape) continue;
+    Operation* source = reshape.getInput().getDefiningOp();
+    const bool leads_in =
+        is_changed_in_place(operand) && (source == nullptr || isa<ReadOp, UpdateOp, ScatterOp>(source));
+    const bool leads_out = is_exit(user) && llvm::isa_and_present<UpdateOp, ScatterOp>(source);
+    if (leads_in || leads_out) operand.set(OpBuilder(user).clone(*reshape)->getResult(0));
+  }
+}
+
 void fuse(mlir::Block& block, mlir::SymbolTable& symbols) {
   for (LoopOp loop : block.getOps<LoopOp>()) {
     sink_free_ops(loop);
@@ -157,6 +172,7 @@ void fuse(ModuleOp module) {
   mlir::SymbolTable symbols(module);
   module.walk(give_own_matrix);
   module.walk(give_own_constant);
+  module.walk(give_own_reshapes);
   for (EntryOp entry : module.getOps<EntryOp>()) fuse(*entry.getBody(), symbols);
 }
 

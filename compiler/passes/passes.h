@@ -48,6 +48,9 @@ void shape_contractions(ModuleOp module);
 /// Does a reduction of many elements into few in two stages, of which the first can use all threads.
 void split_reductions(ModuleOp module);
 
+/// Stores a concat of very many parts by a chain of updates, so that no one kernel holds them all.
+void split_concats(ModuleOp module);
+
 /// Replaces all tensor ops in entries by launches of kernels.
 void fuse(ModuleOp module);
 

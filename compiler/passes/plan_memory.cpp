@@ -4,6 +4,8 @@
 // A chain is a tensor with all that are made from it in place; it occupies one buffer. A chain lies in an
 // output or in a variable if it ends there, and otherwise in the arena for as long as it is live. What a
 // loop carries is to its body what state is to an entry, so both are planned as blocks with variables.
+//
+// A reshape next to an update in place joins its chain if it can, and is then an alias that does not run.
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/arena.h"
@@ -102,6 +104,7 @@ private:
 
   /// The pairs of an operand and the result that is made of it in place.
   SmallVector<std::pair<mlir::OpOperand*, Value>> in_place_pairs(Operation* step) const {
+    if (aliases_.contains(step)) return {{&step->getOpOperand(0), step->getResult(0)}};
     SmallVector<std::pair<mlir::OpOperand*, Value>> pairs;
     for (const mlir::OpResult result : step->getResults()) {
       if (isa<LoopOp>(step)) {
@@ -125,7 +128,19 @@ private:
            llvm::all_of(uses_here(target.get()), comes_first);
   }
 
+  void find_aliases() {
+    llvm::DenseSet<Value> in_place;
+    for (Operation* step : steps())
+      for (const auto& [target, result] : in_place_pairs(step))
+        in_place.insert_range(std::array{target->get(), result});
+    for (LaunchOp launch : block_.getOps<LaunchOp>())
+      if (only_reshapes(plan_.kernel_of(launch)) &&
+          (in_place.contains(launch.getOperand(0)) || in_place.contains(launch.getResult(0))))
+        aliases_.insert(launch);
+  }
+
   void form_chains() {
+    find_aliases();
     DenseMap<Value, mlir::OpOperand*> first_change; // of each chain, by its head
     DenseMap<Value, Value> tails;
     SmallVector<mlir::OpOperand*> to_copy;
@@ -147,7 +162,13 @@ private:
           tail && (variable.next == nullptr || variable.next->get() != tail))
         to_copy.push_back(first_change[variable.old]);
 
-    for (mlir::OpOperand* target : to_copy) copy(*target, "an update must not change the original");
+    for (mlir::OpOperand* target : to_copy) {
+      // A reshape that cannot be an alias is itself the copy.
+      if (aliases_.erase(target->getOwner()))
+        plan_.heads.erase(target->getOwner()->getResult(0));
+      else
+        copy(*target, "an update must not change the original");
+    }
     for (Operation* step : steps())
       for (const auto& [target, result] : in_place_pairs(step))
         plan_.heads[result] = plan_.head_of(target->get());
@@ -234,6 +255,7 @@ private:
   mlir::Block& block_;
   SmallVector<Variable> variables_;
   llvm::DenseSet<Value> old_values_;
+  llvm::DenseSet<Operation*> aliases_;
 };
 
 PlaceAttr place_of_symbol(const Plan& plan, mlir::StringAttr name) {

@@ -101,11 +101,15 @@ void gather(Array& out, const Array& in, const Indexing& by) {
 }
 
 void scatter(Array& out, const Array& target, const Array& updates, const Indexing& by, bool accumulate) {
+  // A sum of 16-bit floats is rounded once, at its end.
+  const fh::DType wide = widened(target.dtype);
   out = target;
   for_each_pick(updates, out, by, [&](int64_t from, int64_t to) {
     const Number update = updates.elements[from];
-    out.elements[to] = accumulate ? apply(fh::Function::add, out.dtype, out.elements[to], update) : update;
+    out.elements[to] = accumulate ? apply(fh::Function::add, wide, out.elements[to], update) : update;
   });
+  if (wide != out.dtype)
+    for (Number& element : out.elements) element = convert(element, wide, out.dtype);
 }
 
 } // namespace fhc::reference

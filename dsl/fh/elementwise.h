@@ -178,7 +178,10 @@ constexpr Tensor rsqrt(const Operand& x) {
 
 constexpr Tensor clamp(const Operand& x, Argument low, Argument high) {
   const Attribution here(x);
-  return minimum(maximum(x, low), high);
+  if (!is_float(x.dtype())) return minimum(maximum(x, low), high);
+  // At a bound `x` gets the whole gradient, as in PyTorch, where `maximum` and `minimum` would give it half.
+  const Tensor raised = where(x >= low, x, maximum(x, low));
+  return where(raised <= high, raised, minimum(raised, high));
 }
 
 } // namespace fh

@@ -57,7 +57,8 @@ constexpr Tensor run_from(const Tensor& x, int64_t axis, const Tensor& start, co
 
 } // namespace detail
 
-/// Adds `updates` at the places that `gather` would read. Repeated indices all count, in order.
+/// Adds `updates` at the places that `gather` would read. Repeated indices all count. The sums of a 16-bit
+/// target are taken in f32.
 constexpr Tensor scatter_add(const Operand& target, const Tensor& indices, const Tensor& updates,
                              int64_t axis = 0, int64_t batch_rank = 0) {
   return detail::scatter(target, indices, updates, axis, batch_rank, true);

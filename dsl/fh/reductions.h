@@ -1,4 +1,5 @@
 // Ops that combine the elements along an axis. 16-bit floats are widened to f32 first, and bool to i32.
+// Sums of i8 and bool are i32, or i64 where the bounds of their sizes would let an i32 overflow.
 #pragma once
 
 #include "fh/indexing.h"
@@ -35,10 +36,19 @@ constexpr Tensor summable(const Tensor& x) {
   return convert(x, x.dtype() == boolean ? i32 : widened(x.dtype()));
 }
 
+/// `x` in the type in which it is added up along `axes`.
+constexpr Tensor addends(const Tensor& x, const Axes& axes) {
+  if (x.dtype() != i8 && x.dtype() != boolean) return summable(x);
+  Dim count = 1;
+  for (const int64_t axis : axes) count = count * x.extent(axis);
+  const int64_t largest = x.dtype() == i8 ? 128 : 1;
+  return convert(x, count.max() <= std::numeric_limits<int32_t>::max() / largest ? i32 : i64);
+}
+
 constexpr Tensor reduce(Function function, const Operand& x, const AxisSet& over, Reduced reduced) {
   const Attribution here(x);
   const Axes axes = over.of(x);
-  const Tensor input = summable(x);
+  const Tensor input = function == Function::add ? addends(x, axes) : summable(x);
   Tensor result = add_node(x.graph(), "reduce", rules::reduce(function, input.type(), axes), {input},
                            detail::spell_all("axes = ", spell(axes)), detail::quoted(info(function).name));
   for (size_t i = axes.size(); reduced == Reduced::drop && i > 0; --i) result = squeeze(result, axes[i - 1]);
@@ -77,7 +87,7 @@ constexpr Tensor argmax(const Operand& x, int64_t axis = -1, Reduced reduced = R
 
 constexpr Tensor cumsum(const Operand& x, int64_t axis) {
   const Attribution here(x);
-  const Tensor input = detail::summable(x);
+  const Tensor input = detail::addends(x, {x.axis(axis)});
   return detail::add_node(x.graph(), "cumsum", rules::cumsum(input.type(), x.axis(axis)), {input},
                           detail::spell_all("axis = ", x.axis(axis)));
 }

@@ -2,7 +2,7 @@ fhc_add_library(fhc_test_cases
   cases/attention.cpp cases/contractions.cpp cases/elementwise.cpp cases/gradients.cpp cases/indexing.cpp
   cases/layers.cpp cases/quantized.cpp cases/found.cpp
   cases/reductions.cpp cases/rows.cpp
-  cases/samples.cpp cases/scans.cpp cases/state.cpp cases/tiles.cpp cases/views.cpp)
+  cases/samples.cpp cases/scans.cpp cases/state.cpp cases/tiles.cpp cases/views.cpp cases/large.cpp)
 target_compile_options(fhc_test_cases PRIVATE -O0)
 fhc_compile_in_groups(fhc_test_cases)
 target_link_libraries(fhc_test_cases PUBLIC fh_dsl INTERFACE $<LINK_ONLY:fhc_test_reference>)
@@ -20,6 +20,13 @@ fhc_add_test(gpu_attention_test SOURCES gpu_attention_test.cpp LIBRARIES fhc_tes
 fhc_use_ptxsim(gpu_attention_test)
 fhc_add_test(stages_test SOURCES stages_test.cpp LIBRARIES fhc_test_jit)
 fhc_use_ptxsim(stages_test)
+fhc_add_test(growth_test SOURCES growth_test.cpp LIBRARIES fhc_test_jit)
+fhc_use_ptxsim(growth_test)
+fhc_add_test(sums_test SOURCES sums_test.cpp LIBRARIES fhc_test_jit)
+add_test(NAME sums_cuda_test COMMAND sums_test)
+add_dependencies(sums_test ptxsim)
+fhc_use_ptxsim(sums_cuda_test)
+set_tests_properties(sums_cuda_test PROPERTIES ENVIRONMENT FHC_TARGET=cuda:sm_90)
 
 # The same cases as PTX, in the interpreter. A last test then reads the PTX that they leave.
 set(ptx_folder ${CMAKE_CURRENT_BINARY_DIR}/ptx)

@@ -100,6 +100,11 @@ TEST_CASE("ties share a gradient, and a kink has none") {
         Results{{0.5, 0, 0.5, 0}, {1, 0.5, 1, 0}, {1, 0, 1, -1}, {1, 0, 1, 0}});
 }
 
+TEST_CASE("a power of zero has no slope in its exponent, and a clamp passes the whole gradient at its bounds") {
+  CHECK(results_of({given({3}, {0, -0.0, 0}), given({3}, {0, 0, 2})}, [](Tensor a, Tensor b) { return grad(sum(pow(a, b)), Tensors{a, b}); }) == Results{{0, 0, 0}, {0, 0, 0}});
+  CHECK(results_of({given({5}, {-1, 0, 0.5, 1, 2})}, [](Tensor x) { return grad(sum(clamp(x, 0, 1)), x); }) == Results{{0, 1, 1, 1, 0}});
+}
+
 TEST_CASE("tied weights have one gradient, and step once") {
   Instance instance({"", {given({1}, {0}, i32)}, [](const Net& n, Tensor token) {
     const Tensor logits = nn::linear(n / "E", nn::embedding(n / "E", token, 2, 1), 2);

@@ -3,6 +3,7 @@
 #include "codegen/cuda/few_rows/row_staging.h"
 
 #include "codegen/common/numerics.h"
+#include "codegen/common/sums.h"
 #include "codegen/cuda/bytes.h"
 
 namespace fhc::cuda {
@@ -84,11 +85,14 @@ private:
     const DType dtype = type_of(op).dtype;
     const Val identity = identity_of(kernel_.code, op.getFunction(), dtype);
     const auto combine = [&](Val a, Val b) { return apply(op.getFunction(), {a, b}, dtype); };
-    const Val own = indices_.fold(depth_, values_at_once(), {identity}, [&](const Index& first, Vals total) {
-      for (const Val& step : read(op.getInput(), first, identity))
-        total[0] = combine(total[0], fold_lanes(step, combine));
-      return total;
-    })[0];
+    const Val own = indices_.fold(
+        depth_, values_at_once(), {identity},
+        [&](const Index& first, Vals total) {
+          for (const Val& step : read(op.getInput(), first, identity))
+            total[0] = combine(total[0], fold_lanes(step, combine));
+          return total;
+        },
+        turns_in_block(op, matmul_.depth().max() / values_at_once(), at_once_))[0];
     Val total = kernel_.combine_lanes(own, combine);
     if (const int64_t warps = kernel_.warps(); warps > 1) {
       const Buffer totals = kernel_.shared(dtype, block_rows_ * warps);

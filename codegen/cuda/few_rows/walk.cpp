@@ -1,6 +1,7 @@
 #include "codegen/cuda/few_rows/walk.h"
 
 #include "codegen/common/numerics.h"
+#include "codegen/common/sums.h"
 
 namespace fhc::cuda {
 namespace {
@@ -96,22 +97,24 @@ Vals Walk::multiply_strip(Val quad, const Vals& zeros, const Vals& first) const 
 
   Vals carried = zeros;
   carried.append(first);
-  return code_.loop(first_unit_, units_, step, carried, [&](Val unit, const Vals& so_far) {
-    const auto fetch_next = [&] {
-      const Val is_last = unit + step >= units_;
-      return fetch(select(is_last, quad + quad_step_, quad), select(is_last, first_unit_, unit + step));
-    };
-    const Vals early = bits <= 8 * most_doubled_bytes ? fetch_next() : Vals();
-    Vals sums(so_far.begin(), so_far.begin() + std::ssize(zeros));
-    Vals next = in_turn(
-        quad, unit,
-        [&](const RowProduct::Place& place) {
-          return product_.multiply(stream_, place, ArrayRef(so_far).drop_front(sums.size()), sums);
-        },
-        [&] { return sums; });
-    next.append(early.empty() ? fetch_next() : early);
-    return next;
-  });
+  const int64_t block = has_long_sums(stream_.heroes[0]) ? products_in_block / stream_.unit : 0;
+  return loop_in_blocks(
+      first_unit_, units_, step, block, carried, zeros.size(), [&](Val unit, const Vals& so_far) {
+        const auto fetch_next = [&] {
+          const Val is_last = unit + step >= units_;
+          return fetch(select(is_last, quad + quad_step_, quad), select(is_last, first_unit_, unit + step));
+        };
+        const Vals early = bits <= 8 * most_doubled_bytes ? fetch_next() : Vals();
+        Vals sums(so_far.begin(), so_far.begin() + std::ssize(zeros));
+        Vals next = in_turn(
+            quad, unit,
+            [&](const RowProduct::Place& place) {
+              return product_.multiply(stream_, place, ArrayRef(so_far).drop_front(sums.size()), sums);
+            },
+            [&] { return sums; });
+        next.append(early.empty() ? fetch_next() : early);
+        return next;
+      });
 }
 
 } // namespace fhc::cuda

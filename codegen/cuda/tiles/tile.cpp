@@ -1,5 +1,6 @@
 #include "codegen/cuda/tiles/tile.h"
 
+#include "codegen/common/sums.h"
 #include "codegen/cuda/tiles/wgmma.h"
 
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
@@ -157,32 +158,33 @@ Vals fold_chunks(const TileJob& job, int64_t chunk_depth, ArrayRef<Loader> loade
   const Val chunks = indices.value(ceil_div(job.depth, chunk_depth));
   const int64_t lead = llvm::max_element(loaders, [](auto& a, auto& b) { return a.lead < b.lead; })->lead;
   const bool copies = llvm::any_of(loaders, [](const Loader& loader) { return !loader.deposit; });
+  const int64_t block = has_long_sums(job.op) ? products_in_block / chunk_depth : 0;
 
   // The first turns only load and the last only multiply, so that the producers are emitted once.
-  Vals totals = code.loop(code.i64(-lead), chunks, 1, sums, [&](Val turn, const Vals& so_far) {
-    const auto exists = [&](Val chunk) { return (chunk >= 0) & (chunk < chunks); };
-    SmallVector<Vals> fetched;
-    for (const Loader& loader : loaders) {
-      const Val chunk = turn + loader.lead;
-      fetched.push_back(fetch_if(code, exists(chunk), [&] { return loader.fetch(indices.of(chunk)); }));
-    }
-    if (copies) NVVM::CpAsyncCommitGroupOp::create(code.ops, code.location);
+  return loop_in_blocks(
+      code.i64(-lead), chunks, 1, block, sums, sums.size(), [&](Val turn, const Vals& so_far) {
+        forbid_unrolling(turn.value().getParentBlock()->getParentOp());
+        const auto exists = [&](Val chunk) { return (chunk >= 0) & (chunk < chunks); };
+        SmallVector<Vals> fetched;
+        for (const Loader& loader : loaders) {
+          const Val chunk = turn + loader.lead;
+          fetched.push_back(fetch_if(code, exists(chunk), [&] { return loader.fetch(indices.of(chunk)); }));
+        }
+        if (copies) NVVM::CpAsyncCommitGroupOp::create(code.ops, code.location);
 
-    const Vals next =
-        code.branch(turn >= 0, [&] { return multiply(indices.of(turn), so_far); }, [&] { return so_far; });
+        const Vals next = code.branch(
+            turn >= 0, [&] { return multiply(indices.of(turn), so_far); }, [&] { return so_far; });
 
-    for (size_t i = 0; i < loaders.size(); ++i) {
-      const Val chunk = turn + loaders[i].lead;
-      if (loaders[i].deposit)
-        code.when(exists(chunk), [&] { loaders[i].deposit(indices.of(chunk), fetched[i]); });
-    }
-    if (copies) NVVM::CpAsyncWaitGroupOp::create(code.ops, code.location, copy_turns - 1);
-    if (job.cores == Cores::wgmma) fence_for_async(code);
-    job.kernel.barrier();
-    return next;
-  });
-  forbid_unrolling(totals[0].value().getDefiningOp());
-  return totals;
+        for (size_t i = 0; i < loaders.size(); ++i) {
+          const Val chunk = turn + loaders[i].lead;
+          if (loaders[i].deposit)
+            code.when(exists(chunk), [&] { loaders[i].deposit(indices.of(chunk), fetched[i]); });
+        }
+        if (copies) NVVM::CpAsyncWaitGroupOp::create(code.ops, code.location, copy_turns - 1);
+        if (job.cores == Cores::wgmma) fence_for_async(code);
+        job.kernel.barrier();
+        return next;
+      });
 }
 
 } // namespace fhc::cuda

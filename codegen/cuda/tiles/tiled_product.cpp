@@ -16,10 +16,11 @@ constexpr int64_t sums_padding = 8;
 std::optional<TileMethod> method_for(ContractOp op, TileSize shape, const Target& target) {
   const DType dtype = type_of(op.getLhs()).dtype;
   const std::optional<DType> half = half_type_of(op);
-  // The largest tile leaves no registers for wider sums, each unit's scales, or the addresses of scalar
-  // loads.
+  // The largest tile leaves no registers for wider sums, the totals of blocks, each unit's scales, or the
+  // addresses of scalar loads.
   const bool is_ragged = lanes_along(shape_of(op.getLhs()).back()) == 1;
-  if ((dtype == DType::f64 || op.getRounds() || is_ragged) && shape.rows > 64) return std::nullopt;
+  if ((dtype == DType::f64 || has_long_sums(op) || op.getRounds() || is_ragged) && shape.rows > 64)
+    return std::nullopt;
   if (dtype != DType::f32 || !(op.getRounds() || half || target.allows_tf32)) return fma_method(dtype, shape);
   const std::optional<Cores> cores = WarpgroupTile::cores_for(shape, op.getRounds() ? Target() : target);
   if (!cores) return std::nullopt;

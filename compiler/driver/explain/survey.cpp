@@ -130,6 +130,7 @@ private:
 
   void add_launch(LaunchOp launch, int64_t turns) {
     auto kernel = symbols_.lookup<KernelOp>(launch.getKernel());
+    if (is_alias(launch, kernel)) return pass_on(launch.getOperand(0), launch.getResult(0));
     const Work work = work_of(kernel);
     const auto size_of = [&](const Dim& dim) { return evaluate(dim, entry_.sizes); };
     Step& step = entry_.steps.emplace_back(Step{.kernel = launch.getKernel().str(),

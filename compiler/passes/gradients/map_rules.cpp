@@ -32,8 +32,9 @@ Value gradient_of(Function function, bool first, Expression a, Expression b, Exp
   case Function::mul: return g * other;
   case Function::div: return first ? g / b : -g * y / b;
   case Function::pow:
-    return first ? where(eq(b, 0.0), 0.0, g * b * apply(Function::pow, {a, b - 1.0}))
-                 : where(eq(y, 0.0), 0.0, g * y * apply(Function::log, {a}));
+    if (first) return where(eq(b, 0.0), 0.0, g * b * apply(Function::pow, {a, b - 1.0}));
+    // At 0^0 the slope in the exponent is taken to be 0, as it is for every positive exponent.
+    return where(eq(y, 0.0), 0.0, g * y * apply(Function::log, {where(eq(a, 0.0) & eq(b, 0.0), 1.0, a)}));
   case Function::max: return where(own < other, 0.0, where(eq(a, b), g * 0.5, g));
   case Function::min: return where(other < own, 0.0, where(eq(a, b), g * 0.5, g));
   case Function::floor:
