@@ -96,6 +96,10 @@ void Kernel::wait_for_earlier() {
 
 void Kernel::barrier() { emit_barrier(code, threads); }
 
+void Kernel::warp_barrier() {
+  NVVM::SyncWarpOp::create(code.ops, code.location, code.constant(code.ops.getI32Type(), -1).value());
+}
+
 Val Kernel::from_other_lane(Val x, int64_t flipped) {
   const mlir::Type i32 = code.ops.getI32Type();
   if (x.is_vector())
@@ -184,7 +188,7 @@ Val shared_memory(Builder& code) {
 void emit_barrier(Builder& code, int64_t threads) {
   const auto word = [&](int64_t number) { return code.constant(code.ops.getI32Type(), number).value(); };
   LLVM::CallIntrinsicOp::create(code.ops, code.location,
-                                code.ops.getStringAttr("llvm.nvvm.barrier.cta.sync.aligned.count"),
+                                code.ops.getStringAttr("llvm.nvvm.barrier.cta.sync.count"),
                                 mlir::ValueRange{word(0), word(threads)});
 }
 

@@ -67,6 +67,8 @@ public:
   /// on that.
   void wait_for_earlier();
   void barrier();
+  /// Orders the accesses of a warp's lanes, which must all be here.
+  void warp_barrier();
   /// The value in the lane whose number differs in these bits. The whole warp must be here.
   Val from_other_lane(Val x, int64_t flipped);
   /// Combines the lanes whose numbers differ only in the bits from `low` up to, but not with, `high`.

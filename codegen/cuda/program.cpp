@@ -4,6 +4,7 @@
 #include "codegen/cuda/launches/side_by_side.h"
 #include "compiler/ir/properties.h"
 
+#include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
@@ -97,6 +98,21 @@ void inline_routines(llvm::Module& module) {
   }
 }
 
+/// `bar.sync` is `barrier.sync.aligned`, which is cheaper but which every thread of a block must execute. So
+/// a routine's barriers become aligned only where its launch has no surplus threads, which skip it.
+void align_full_barriers(llvm::Module& module) {
+  llvm::Function* barrier =
+      llvm::Intrinsic::getDeclarationIfExists(&module, llvm::Intrinsic::nvvm_barrier_cta_sync_count);
+  if (barrier == nullptr) return;
+  for (llvm::User* user : llvm::make_early_inc_range(barrier->users())) {
+    auto* call = cast<llvm::CallBase>(user);
+    const uint64_t threads = call->getFunction()->getFnAttributeAsParsedInteger("nvvm.reqntid");
+    if (cast<llvm::ConstantInt>(call->getArgOperand(1))->equalsInt(threads))
+      call->setCalledFunction(llvm::Intrinsic::getOrInsertDeclaration(
+          &module, llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_count));
+  }
+}
+
 /// MLIR's context serves one thread. LLVM's part takes longer, and goes on in another until it is asked for.
 std::future<std::string> start_ptx(ModuleOp code, const Target& target) {
   LLVMInitializeNVPTXTargetInfo();
@@ -104,8 +120,8 @@ std::future<std::string> start_ptx(ModuleOp code, const Target& target) {
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
   mlir::registerNVVMDialectTranslation(*code.getContext());
-  std::unique_ptr<llvm::TargetMachine> machine =
-      machine_for("nvptx64-nvidia-cuda", target.is_hopper() ? "sm_90a" : "sm_80", ptx_feature);
+  std::unique_ptr<llvm::TargetMachine> machine = machine_for(
+      "nvptx64-nvidia-cuda", target.is_hopper() ? "sm_90a" : "sm_80", ptx_version(target).feature);
   auto context = std::make_unique<llvm::LLVMContext>();
   // The context owns the module, and deletes it at its own end.
   llvm::Module* module = to_llvm(code, *machine, *context).release();
@@ -113,6 +129,7 @@ std::future<std::string> start_ptx(ModuleOp code, const Target& target) {
                     [module, context = std::move(context), machine = std::move(machine)] {
                       optimise(*module, *machine);
                       inline_routines(*module);
+                      align_full_barriers(*module);
                       llvm::SmallString<0> ptx;
                       llvm::raw_svector_ostream out(ptx);
                       write_code(*module, *machine, MachineCode::assembly, out);

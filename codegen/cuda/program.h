@@ -10,9 +10,15 @@
 
 namespace fhc::cuda {
 
-/// The version of PTX that is written, and the first driver that loads it.
-inline constexpr const char* ptx_feature = "+ptx83";
-inline constexpr int64_t least_driver_version = 12030;
+struct PtxVersion {
+  const char* feature;  ///< LLVM's name for it
+  int64_t least_driver; ///< the first that loads it, as cuDriverGetVersion counts
+};
+
+/// The portable kernels are for Debian 12's driver too, which is 535 (CUDA 12.2).
+inline PtxVersion ptx_version(const Target& target) {
+  return target.is_hopper() ? PtxVersion{"+ptx83", 12030} : PtxVersion{"+ptx82", 12020};
+}
 
 struct Program {
   /// An entry of the PTX.

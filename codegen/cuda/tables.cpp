@@ -105,10 +105,10 @@ Constant* describe_sets(TableWriter& t, ArrayRef<Program> programs) {
     return t.record<fh_kernel>({t.text(function.name), t.word(function.threads), t.word(function.blocks),
                                 t.word(function.least_blocks), t.word(function.shared_bytes)});
   });
-  return t.global(
-      t.record<fh_device_model>({t.text(program.ptx), t.word(program.target.compute_capability),
-                                 t.word(least_driver_version), t.count(kernels), t.array(kernels),
-                                 t.word(program.arena_bytes), describe_sets(t, programs.drop_front())}));
+  return t.global(t.record<fh_device_model>({t.text(program.ptx), t.word(program.target.compute_capability),
+                                             t.word(ptx_version(program.target).least_driver),
+                                             t.count(kernels), t.array(kernels), t.word(program.arena_bytes),
+                                             describe_sets(t, programs.drop_front())}));
 }
 
 Constants describe_variants(TableWriter& t, EntryOp entry, ArrayRef<Program> programs) {

@@ -6,6 +6,47 @@
 
 enum { BLOCKS_PER_MULTIPROCESSOR = 8 };
 
+static void (*loading_watcher)(void* data, int is_loading);
+static void* watcher_data;
+
+void fh_device_watch_loading(void (*watcher)(void* data, int is_loading), void* data) {
+  loading_watcher = watcher;
+  watcher_data = data;
+}
+
+/* This process's number among the ranks on its machine. A launcher inherits the variables of any that started
+ * it, as torchrun or mpirun does Slurm's, so the inner ones come first. */
+static long local_rank(void) {
+  static const char variables[][32] = {"LOCAL_RANK",
+                                       "OMPI_COMM_WORLD_LOCAL_RANK",
+                                       "MPI_LOCALRANKID",
+                                       "MV2_COMM_WORLD_LOCAL_RANK",
+                                       "JSM_NAMESPACE_LOCAL_RANK",
+                                       "PALS_LOCAL_RANKID",
+                                       "FLUX_TASK_LOCAL_ID",
+                                       "SLURM_LOCALID"};
+  for (size_t i = 0; i < sizeof variables / sizeof *variables; ++i) {
+    const char* text = getenv(variables[i]);
+    char* end = NULL;
+    const long rank = text != NULL ? strtol(text, &end, 10) : -1;
+    if (rank >= 0 && end != text) return rank;
+  }
+  return 0;
+}
+
+/* Ranks share GPUs if they outnumber them. Where the launcher shows each rank only its own, that is GPU 0. */
+static void choose_gpu(fh_attempt* attempt, fh_device* device) {
+  int count = 0;
+  FH_TRY(attempt, cuDeviceGetCount, &count);
+  FH_TRY(attempt, cuDeviceGet, &device->gpu, count > 0 ? (int)(local_rank() % count) : 0);
+}
+
+/* The last set of kernels asks the least of the driver. */
+static int64_t least_driver_version(const fh_device_model* kernels) {
+  while (kernels->fallback != NULL) kernels = kernels->fallback;
+  return kernels->driver_version;
+}
+
 static bool runs_on(const fh_device_model* kernels, int capability) {
   return kernels->compute_capability == FH_HOPPER ? capability == FH_HOPPER
                                                   : capability >= kernels->compute_capability;
@@ -19,8 +60,11 @@ static void choose_kernels(fh_attempt* attempt, fh_device* device) {
   FH_TRY(attempt, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device->gpu);
   const int capability = (10 * major) + minor;
   device->kernels = device->model->device;
-  for (; !runs_on(device->kernels, capability) && device->kernels->fallback != NULL; ++device->set)
+  for (; device->kernels->fallback != NULL; ++device->set) {
+    if (runs_on(device->kernels, capability) && device->kernels->driver_version <= device->driver.version)
+      break;
     device->kernels = device->kernels->fallback;
+  }
   if (attempt->status != FH_OK || runs_on(device->kernels, capability)) return;
   const int64_t wanted = device->kernels->compute_capability;
   attempt->status =
@@ -38,8 +82,8 @@ static fh_status find_gpu(fh_device* device, fh_message* message) {
   if (attempt.status != FH_OK) return attempt.status;
   if (model->device == NULL) return fh_fail(message, FH_BAD_ARGUMENT, "the model was compiled for the CPU");
 
-  attempt.status = fh_driver_open(&device->driver, model->device->driver_version, message);
-  FH_TRY(&attempt, cuDeviceGet, &device->gpu, 0);
+  attempt.status = fh_driver_open(&device->driver, least_driver_version(model->device), message);
+  choose_gpu(&attempt, device);
   choose_kernels(&attempt, device);
   FH_TRY(&attempt, cuDeviceGetAttribute, &device->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
          device->gpu);
@@ -100,11 +144,13 @@ static fh_status load(fh_device* device, const void* weights, fh_message* messag
   const fh_device_model* tables = device->kernels;
   fh_attempt attempt = fh_enter(&device->driver, device->context, message);
   device->functions = fh_allocate_zeros(&attempt, tables->kernel_count, sizeof(fh_function));
+  if (loading_watcher != NULL) loading_watcher(watcher_data, 1);
   if (tables->kernel_count > 0) load_module(&attempt, device);
   for (int64_t i = 0; attempt.status == FH_OK && i < tables->kernel_count; ++i) {
     find_kernel(&attempt, device, &tables->kernels[i], &device->functions[i].handle);
     count_filling_blocks(&attempt, device, &tables->kernels[i], &device->functions[i]);
   }
+  if (loading_watcher != NULL) loading_watcher(watcher_data, 0);
 
   device->weights = fh_allocate(&attempt, model->weight_bytes, "the weights");
   if (device->weights != 0) {

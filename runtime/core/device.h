@@ -15,8 +15,14 @@
 extern "C" {
 #endif
 
-/* A model's kernels and weights on the first GPU. Contexts may share it, even at the same time. */
+/* A model's kernels and weights on a GPU. Contexts may share it, even at the same time. The GPU is the first,
+ * unless a launcher such as mpirun started several ranks on this machine: they take the GPUs in turn. */
 typedef struct fh_device fh_device;
+
+/* The driver compiles PTX that it has not cached, which can take many seconds. From now on fh_device_open
+ * calls `watcher` with 1 before it hands over the PTX, and with 0 when the kernels are ready. This holds for
+ * the whole process, and so is for programs rather than libraries. A null watcher ends it. */
+void fh_device_watch_loading(void (*watcher)(void* data, int is_loading), void* data);
 
 /* Is there a driver and a GPU, new enough and with room for the model? fh_device_open checks this too. */
 fh_status fh_check_device(const fh_model* model, fh_message* message);

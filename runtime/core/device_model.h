@@ -79,7 +79,7 @@ typedef struct fh_device_model {
   int64_t kernel_count;
   const fh_kernel* kernels;
   int64_t arena_bytes; /* on the device; fh_model::arena_bytes is then for the packers alone */
-  const struct fh_device_model* fallback; /* for the GPUs that cannot run this set, or null */
+  const struct fh_device_model* fallback; /* for the GPUs and drivers that cannot run this set, or null */
 } fh_device_model;
 
 #ifdef __cplusplus

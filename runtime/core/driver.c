@@ -57,6 +57,7 @@ fh_status fh_driver_open(fh_driver* driver, int64_t least_version, fh_message* m
     return fh_fail(message, FH_UNSUPPORTED,
                    "the GPU's driver is too old: it is for CUDA %d.%d, and the model needs %d.%d",
                    version / 1000, version % 1000 / 10, least / 1000, least % 1000 / 10);
+  driver->version = version;
   if (missing != NULL) return fh_fail(message, FH_UNSUPPORTED, "the GPU's driver lacks the call %s", missing);
 
   const int result = driver->cuInit(0);

@@ -47,6 +47,7 @@ typedef struct fh_launch_config {
   X(cuDriverGetVersion, int* version)                                                                        \
   X(cuGetErrorName, int result, const char** name)                                                           \
   X(cuInit, unsigned flags)                                                                                  \
+  X(cuDeviceGetCount, int* count)                                                                            \
   X(cuDeviceGet, int* device, int ordinal)                                                                   \
   X(cuDeviceGetName, char* name, int size, int device)                                                       \
   X(cuDeviceGetAttribute, int* value, int attribute, int device)                                             \
@@ -83,6 +84,7 @@ typedef struct fh_driver {
 #define FH_DECLARE(name, ...) int (*name)(__VA_ARGS__);
   FH_DRIVER_CALLS(FH_DECLARE)
 #undef FH_DECLARE
+  int version; /* as cuDriverGetVersion counts */
   /* Null but in the stand-in of tests/ptxsim, which checks accesses against the lives of buffers. */
   int (*ptxsimDeclare)(fh_address address, size_t bytes, void* stream);
   int (*ptxsimRetire)(fh_address address, size_t bytes, void* stream);

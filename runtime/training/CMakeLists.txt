@@ -1,7 +1,8 @@
 # Data, checkpoints and reports for the commands `train` and `predict`.
 fhc_add_library(fh_training
-  batches.cpp chart.cpp dataset.cpp forecast.cpp history.cpp identity.cpp options.cpp ranks.cpp run_files.cpp
-  run_state.cpp series.cpp series_data.cpp series_layout.cpp shared_step.cpp tensor_data.cpp text_data.cpp)
+  batches.cpp chart.cpp dataset.cpp forecast.cpp history.cpp identity.cpp launcher.cpp options.cpp ranks.cpp
+  run_files.cpp run_state.cpp series.cpp series_data.cpp series_layout.cpp shared_step.cpp
+  tensor_data.cpp text_data.cpp)
 fhc_compile_in_groups(fh_training)
 target_link_libraries(fh_training PUBLIC fh_session fh_text)
 

@@ -1,34 +1,29 @@
 #include "runtime/training/ranks.h"
 
+#include "runtime/training/launcher.h"
 #include "runtime/training/mpi_calls.h"
 
-#include <cstdlib>
 #include <stdexcept>
 #include <vector>
 
 namespace fh::training {
-namespace {
-
-/// As Open MPI's launcher tells it, or MPICH's.
-int launched_count() {
-  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"})
-    if (const char* count = std::getenv(variable)) return static_cast<int>(std::strtol(count, nullptr, 10));
-  return 1;
-}
-
-} // namespace
 
 Ranks::Ranks() {
-  const int launched = launched_count();
-  if (launched <= 1) return;
-  const std::string situation = "this is one of " + std::to_string(launched) + " ranks, but ";
+  const Launch launch = find_launch();
+  if (launch.count && *launch.count <= 1) return;
+  const std::string situation = "this is one of " +
+                                (launch.count ? std::to_string(*launch.count) : "a launcher's") + " ranks (" +
+                                launch.evidence + "), but ";
   if (fh_mpi_join == nullptr)
-    throw std::runtime_error(situation + "each would train alone and write the same checkpoint; build the "
-                                         "program with `fhc build --mpi`");
+    throw std::runtime_error(situation +
+                             "each would train alone and write the same checkpoint; build the "
+                             "program with `fhc build --mpi`, and start it with mpirun or `srun --mpi=pmix`");
   fh_mpi_join(&rank_, &count_, &rivals_);
-  if (count_ != launched)
-    throw std::runtime_error(situation + "MPI finds " + std::to_string(count_) +
-                             "; use the mpirun of the MPI that the program was built with");
+  // An MPI that does not understand the launcher takes each process for a whole job.
+  if (launch.count ? count_ != launch.count : count_ == 1)
+    throw std::runtime_error(
+        situation + "MPI finds " + std::to_string(count_) +
+        "; use the mpirun of the MPI that the program was built with, or `srun --mpi=pmix`");
 }
 
 void Ranks::sum(std::span<float> values) const {

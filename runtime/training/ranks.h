@@ -1,4 +1,5 @@
-// The processes of one training run: those that mpirun started, or else this one alone.
+// The processes of one training run: those that a launcher such as mpirun or srun started, or else this one
+// alone.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +13,7 @@ namespace fh::training {
 /// without `leave`, as after an error, makes mpirun end the others.
 class Ranks {
 public:
-  /// Throws if there are several, and the program was built without MPI.
+  /// Throws if there are several, and the program was built without MPI or its MPI does not find them all.
   Ranks();
   Ranks(const Ranks&) = delete;
   Ranks& operator=(const Ranks&) = delete;

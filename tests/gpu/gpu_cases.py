@@ -22,16 +22,23 @@ STORY = (
 ROUNDED_TOLERANCE = 1 / 127
 # The timed programs round to tf32, 16 or 8 bits in every layer.
 TIMED_TOLERANCE = 0.05
+# A race may spoil only one call in many.
+SMOKE_REPEATS = 200
 
 
 @dataclass(frozen=True)
 class Case:
-    """Calls on one state, with seeded weights. `tolerance` is a share of each output's largest magnitude."""
+    """Calls on one state, with seeded weights. `tolerance` is a share of each output's largest magnitude.
+
+    With `repeats`, the calls are made so many times, and must give the same bits each time.
+    """
 
     name: str
     build: Sequence[object]
     calls: Sequence[Call]
     tolerance: float = TOLERANCE
+    repeats: int = 1
+    gpu_options: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,42 @@ def smaller_tft() -> Subject:
     data = {key: x for key, x in TFT.config["data"].items() if key != "static" and "categories" not in key}
     inputs = {name: TFT.inputs[name] for name in ("past", "known", "target")}
     return replace(TFT, config=TFT.config | {"data": data}, inputs=inputs)
+
+
+def family_calls() -> list[Call]:
+    """The entries of families.cpp."""
+
+    def attention(queries: int, keys: int) -> Tensors:
+        both = normal(2 * keys, 1, 32)
+        return {
+            "q": normal(queries, 4, 32),
+            "k": both.rows(range(keys)),
+            "v": both.rows(range(keys, 2 * keys)),
+        }
+
+    return [
+        *((entry, {"x": normal(1, 1024)}) for entry in ("gemv_f16", "gemv_q4_0")),
+        *((entry, {"x": normal(37, 64)}) for entry in ("gemm_f32", "shallow_f16", "shallow_q4_0")),
+        *((entry, {"x": normal(19, 4096)}) for entry in ("deep_f16", "deep_q4_k")),
+        *(("decode_attention", attention(1, keys)) for keys in (100, 600)),
+        *((entry, attention(70, 70)) for entry in ("prefill_attention", "attention_gradient")),
+        ("lines", {"x": normal(6, 1000)}),
+        ("backward", {"x": normal(3, 64, 8)}),
+    ]
+
+
+def smoke_cases() -> list[Case]:
+    """--tf32 chooses other kernels, so each case is there with it and without."""
+    families, calls = [Path(__file__).with_name("families.cpp")], family_calls()
+    # The tiles of gate and up fill an H100, and each goes around its ring of stages twice or more.
+    layer = [*preset("qwen2.5-0.5b", num_hidden_layers=1, vocab_size=320, context=128), "--quantize", "q4_0"]
+    prefill: list[Call] = [("logits", tokens(128))]
+    return [
+        Case("families", families, calls),
+        Case("families-tf32", families, calls, ROUNDED_TOLERANCE, gpu_options=["--tf32"]),
+        Case("prefill", layer, prefill, TIMED_TOLERANCE, SMOKE_REPEATS),
+        Case("prefill-tf32", layer, prefill, TIMED_TOLERANCE, SMOKE_REPEATS, ["--tf32"]),
+    ]
 
 
 def parity_cases() -> list[Case]:

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Checks and times the programs in this folder, which `./dev gpu-pack` made, on this machine's GPU.
 
+  smoke      compares a small case of each family of kernels with the CPU, and repeats a quantized prefill
   parity     compares every element of each case's outputs with what the CPU gave
   sanitize   runs the same cases under each tool of compute-sanitizer
   timings    checks each workload's program against the CPU, and times it
@@ -40,10 +41,11 @@ class Skipped(Exception):
     pass
 
 
-def run(*command: object) -> str:
+def run(*command: object, is_silent: bool = False) -> str:
+    """A command that `is_silent` has failed if it prints anything, as `caller` does for a refused call."""
     words = [str(word) for word in command]
     result = subprocess.run(words, capture_output=True, encoding="utf-8", errors="replace", check=False)
-    if result.returncode != 0:
+    if result.returncode != 0 or (is_silent and result.stdout):
         raise Failed(f"{words[0]} ended with {result.returncode}:\n{result.stdout}{result.stderr}".rstrip())
     return result.stdout
 
@@ -76,8 +78,7 @@ def call(model: Path, inputs: Path, entries: Sequence[str], wrapper: Sequence[ob
     with tempfile.TemporaryDirectory() as scratch:
         outputs = Path(scratch) / "outputs.safetensors"
         threads = min(len(os.sched_getaffinity(0)), 32)
-        if refusals := run(*wrapper, HERE / "caller", model, "-", inputs, outputs, threads, *entries):
-            raise Failed(refusals.rstrip())
+        run(*wrapper, HERE / "caller", model, "-", inputs, outputs, threads, *entries, is_silent=True)
         return tensors.load(outputs)
 
 
@@ -90,6 +91,27 @@ def parity(home: Path, case: Entry, wrapper: Sequence[object] = ()) -> str:
     if not text.startswith(case["text"]):
         raise Failed(f"the text is {text!r}")
     return "the known text"
+
+
+def smoke(home: Path, case: Entry) -> str:
+    """A case with repeats makes its calls so many times in one process, and all rounds must be equal."""
+    count, repeats = len(case["entries"]), case["repeats"]
+
+    def in_round(name: str, number: int) -> str:
+        index, own = name.split("/", 1)
+        return f"{number * count + int(index)}/{own}"
+
+    inputs, expected = tensors.load(home / "inputs.safetensors"), tensors.load(home / "expected.safetensors")
+    repeated = home / "repeated.safetensors"
+    tensors.save(repeated, {in_round(name, i): x for i in range(repeats) for name, x in inputs.items()})
+    actual = call(home / "model.so", repeated, case["entries"] * repeats)
+    first = {name: x for name, x in actual.items() if int(name.split("/")[0]) < count}
+    if others := [
+        i for i in range(repeats) if any(actual[in_round(name, i)] != x for name, x in first.items())
+    ]:
+        raise Failed(f"{len(others)} of {repeats} rounds differ from round 0, first round {others[0]}")
+    agreement = compare(first, expected, case["tolerance"])
+    return f"{agreement}; the same bits {repeats} times" if repeats > 1 else agreement
 
 
 def sanitize(home: Path, case: Entry) -> str:
@@ -154,6 +176,7 @@ def unpack(source: Path, target: Path) -> Path:
 
 
 CHECKS: dict[str, list[Callable[[Path, Entry], str]]] = {
+    "smoke": [smoke],
     "parity": [parity, sanitize],
     "timings": [timings, pytorch],
 }
@@ -170,7 +193,13 @@ def main() -> None:
         "part", nargs="?", choices=PARTS, help="default: all, with each workload beside PyTorch"
     )
     parser.add_argument("names", nargs="*", help="default: all of the part's cases or workloads")
+    parser.add_argument("--repeats", type=int, metavar="N", help="of the prefills in smoke; default: 200")
     options = parser.parse_args()
+    if options.repeats is not None and options.repeats < 2:
+        parser.error("--repeats must be at least 2")
+    for case in manifest["smoke"].values():
+        if options.repeats and case["repeats"] > 1:
+            case["repeats"] = options.repeats
     for name in options.names:
         if name not in manifest[PARTS[options.part]]:
             parser.error(f"{options.part} has no '{name}'; it has {', '.join(manifest[PARTS[options.part]])}")

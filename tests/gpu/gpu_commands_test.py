@@ -1,14 +1,17 @@
-"""A program for a GPU trains and resumes, and says so if there is no driver."""
+"""A program for a GPU trains and resumes, picks its GPU and its kernels, and reports on the driver."""
 
+import json
 import sys
 import unittest
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import harness
 import tensors
-from harness import FHC, new_folder, run, succeed
+from harness import FHC, Result, checked, new_folder, run, succeed
+from mpi_test import MPIRUN, build_own_step, new_checkpoint, points, require_mpi, training
 from subjects import RECURRENT
 
 SUBJECT = replace(RECURRENT, config={"train": {"batch": 5, "steps": 6, "validate_every": 2, "patience": 0}})
@@ -35,6 +38,14 @@ def train(target: str, *stops: int) -> Path:
     return out
 
 
+def one_step(*environment: str) -> tuple[Result, Any]:
+    """The run, and the interpreter's counters."""
+    folder = new_folder()
+    command = [program("cuda"), "train", "--data", data(), "--out", folder / "run.safetensors", "--steps", 1]
+    result = succeed("env", f"PTXSIM_COUNTERS={folder / 'counters.json'}", *environment, *command)
+    return result, json.loads((folder / "counters.json").read_text())
+
+
 class Commands(harness.TestCase):
     def test_a_resumed_run_ends_like_an_unbroken_one(self) -> None:
         self.assertTrue(train("cuda", 3, 6).read_bytes() == train("cuda", 6).read_bytes())
@@ -45,6 +56,47 @@ class Commands(harness.TestCase):
         self.assertGreater(len(parameters), 0)
         for name in parameters:
             self.assert_close(ours[name], theirs[name])
+
+    def test_debian_12_s_driver_runs_the_portable_kernels_even_on_hopper(self) -> None:
+        for device, driver, takes_hopper_s in (
+            ("sm_80", 12020, False),
+            ("sm_90", 12020, False),
+            ("sm_90", 12030, True),
+        ):
+            _, counters = one_step(f"PTXSIM_DEVICE={device}", f"PTXSIM_DRIVER_VERSION={driver}")
+            self.assertEqual(any(launch["overlaps"] for launch in counters["launches"]), takes_hopper_s)
+        older = run("env", "PTXSIM_DRIVER_VERSION=12010", program("cuda"), "bench")
+        self.assert_refused(older, "it is for CUDA 12.1, and the model needs 12.2")
+
+    def test_a_slow_start_says_that_the_driver_is_compiling(self) -> None:
+        result, _ = one_step("PTXSIM_COMPILE_MILLISECONDS=1500")
+        self.assertEqual(result.stderr.count("driver is compiling the kernels from PTX"), 1)
+        self.assertNotIn("compiling", result.stdout)
+
+    def test_a_launcher_s_local_rank_picks_the_gpu(self) -> None:
+        for gpus, variables, chosen in (
+            (4, [], 0),
+            (4, ["SLURM_LOCALID=3"], 3),
+            (4, ["SLURM_LOCALID=0", "OMPI_COMM_WORLD_LOCAL_RANK=2"], 2),
+            (2, ["MPI_LOCALRANKID=3"], 1),
+            (1, ["SLURM_LOCALID=3"], 0),
+        ):
+            self.assertEqual(
+                one_step(f"PTXSIM_DEVICE_COUNT={gpus}", *variables)[1]["device"], chosen, variables
+            )
+
+    def test_two_ranks_train_on_a_gpu_each(self) -> None:
+        require_mpi()
+        result, model = build_own_step("mean", "--mpi", "--target", "cuda:sm_80")
+        checked(result)
+        folder, shared, alone = new_folder(), new_checkpoint(), new_checkpoint()
+        own_counters = ["sh", "-c", f'PTXSIM_COUNTERS={folder}/$OMPI_COMM_WORLD_RANK exec "$@"', "sh"]
+        ranks = [*MPIRUN, "--timeout", 200, "-n", 2, *own_counters]
+        succeed("env", "PTXSIM_DEVICE_COUNT=2", *ranks, *training(shared, 5, model, points()))
+        self.assertEqual([json.loads((folder / rank).read_text())["device"] for rank in "01"], [0, 1])
+        quick = succeed(*training(alone, 5, model, points()))
+        self.assertNotIn("compiling", quick.stderr)
+        self.assert_close(tensors.load(shared)["w"], tensors.load(alone)["w"])
 
     def test_only_packing_works_without_a_driver(self) -> None:
         bare = ["env", "-u", "LD_LIBRARY_PATH"]

@@ -11,8 +11,9 @@ from typing import Any
 
 import harness
 from checkpoints import tensor_shapes
+from gguf_mixes import mixed_file
 from gpu_cases import MODELS, preset
-from harness import FHC, new_folder, succeed
+from harness import FHC, MODEL, new_folder, succeed
 
 LAYERS = 3
 SHAPE = {"num_hidden_layers": LAYERS, "vocab_size": 1024}
@@ -81,6 +82,17 @@ class Assembler(harness.TestCase):
     def test_llama_quantized_before_hopper(self) -> None:
         options = ["--kv-cache", "int8", "--quantize", "q4_0"]
         self.check(*preset("llama-3-8b", num_hidden_layers=2), *options, gpu="sm_80")
+
+    def test_qwen_as_llama_quantize_writes_q4_0(self) -> None:
+        self.check(MODEL, "--weights", mixed_file("qwen2.5-0.5b", "q4_0", {"ffn_down": "q4_1"}))
+
+    def test_qwen_in_q4_k_m_before_hopper(self) -> None:
+        file = mixed_file("qwen2.5-0.5b", "q4_k", {"attn_v": "q6_k", "ffn_down": "q6_k"})
+        self.check(MODEL, "--weights", file, gpu="sm_80")
+
+    def test_llama_with_a_table_of_codes(self) -> None:
+        file = mixed_file("llama-3.2-1b", "iq4_xs", {"attn_v": "q5_k", "ffn_down": "q5_k"})
+        self.check(MODEL, "--weights", file)
 
     def test_llama_training(self) -> None:
         self.check(*preset("llama-tiny", num_hidden_layers=2), "--tf32")

@@ -1,9 +1,11 @@
 """A library for a GPU has the interface of one for the CPU, but swaps no weights under its contexts."""
 
+import json
+import sys
 from array import array
 
 import harness
-from harness import TOLERANCE, new_folder, relative_error
+from harness import TOLERANCE, new_folder, relative_error, succeed
 from libraries import Caller, Status, library
 from library_cases import Case
 
@@ -29,6 +31,18 @@ class Library(Case):
         gpu.restore(state)
         self.assertTrue(gpu.predict() == trained)
         cpu.restore(state)
+
+    def test_it_takes_its_rank_s_gpu_and_prints_nothing_while_the_driver_compiles(self) -> None:
+        path, counters = library("two", "shared", "--target", "cuda"), new_folder() / "counters.json"
+        switches = [
+            "PTXSIM_COMPILE_MILLISECONDS=1500",
+            "PTXSIM_DEVICE_COUNT=2",
+            f"PTXSIM_COUNTERS={counters}",
+        ]
+        script = f"import libraries, pathlib; libraries.Caller(pathlib.Path({str(path)!r})).predict()"
+        result = succeed("env", *switches, "OMPI_COMM_WORLD_LOCAL_RANK=1", sys.executable, "-B", "-c", script)
+        self.assertEqual((result.stdout, result.stderr), ("", ""))
+        self.assertEqual(json.loads(counters.read_text())["device"], 1)
 
 
 if __name__ == "__main__":

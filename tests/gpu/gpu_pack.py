@@ -12,7 +12,17 @@ from pathlib import Path
 from typing import Any
 
 import tensors
-from gpu_cases import STORIES, STORY, STORY_PROMPT, TIMED_TOLERANCE, Case, Workload, parity_cases, workloads
+from gpu_cases import (
+    STORIES,
+    STORY,
+    STORY_PROMPT,
+    TIMED_TOLERANCE,
+    Case,
+    Workload,
+    parity_cases,
+    smoke_cases,
+    workloads,
+)
 from harness import FHC, MODEL, ROOT, Failure, Library, new_folder, succeed
 
 MAX_BYTES = 60_000_000
@@ -39,7 +49,7 @@ def library(model: object, *options: object) -> Path:
 class Pack:
     def __init__(self, folder: Path, target: str) -> None:
         self.folder, self.target = folder, ["--target", target]
-        self.manifest: dict[str, dict[str, Entry]] = {"parity": {}, "timings": {}}
+        self.manifest: dict[str, dict[str, Entry]] = {"smoke": {}, "parity": {}, "timings": {}}
         succeed("strip", os.environ["FHC_CALLER"], "-o", folder / "caller")
         shutil.copy(Path(__file__).with_name("gpu_check.py"), folder / "check.py")
         shutil.copy(tensors.__file__, folder)
@@ -51,9 +61,11 @@ class Pack:
         (self.folder / part / name).mkdir(parents=True)
         return self.folder / part / name
 
-    def add_case(self, case: Case) -> None:
+    def add_case(self, part: str, case: Case) -> None:
         entries = [entry for entry, _ in case.calls]
-        home = self.add("parity", case.name, {"entries": entries, "tolerance": case.tolerance})
+        home = self.add(
+            part, case.name, {"entries": entries, "tolerance": case.tolerance, "repeats": case.repeats}
+        )
         inputs, expected = home / "inputs.safetensors", home / "expected.safetensors"
         tensors.save(
             inputs, {f"{i}/{name}": x for i, (_, xs) in enumerate(case.calls) for name, x in xs.items()}
@@ -62,7 +74,7 @@ class Pack:
             self.folder / "caller", library(*case.build), "-", inputs, expected, 1, *entries
         ).stdout:
             raise Failure(f"{case.name}: {refusals}")
-        compress(library(*case.build, *self.target), home / "model.so")
+        compress(library(*case.build, *self.target, *case.gpu_options), home / "model.so")
 
     def add_story(self) -> None:
         home = self.add("parity", "stories", {"prompt": STORY_PROMPT, "text": STORY})
@@ -83,15 +95,16 @@ class Pack:
 
 
 def fill(folder: Path, target: str, names: Sequence[str]) -> None:
-    cases, timed = parity_cases(), workloads()
-    known = [*(case.name for case in cases), "stories", *(workload.name for workload in timed)]
+    cases = [*(("smoke", case) for case in smoke_cases()), *(("parity", case) for case in parity_cases())]
+    timed = workloads()
+    known = [*(case.name for _, case in cases), "stories", *(workload.name for workload in timed)]
     if unknown := [name for name in names if name not in known]:
         raise Failure(f"there is no case '{unknown[0]}'; there are {', '.join(known)}")
     wanted = names or known
     pack = Pack(folder, target)
-    for case in cases:
+    for part, case in cases:
         if case.name in wanted:
-            pack.add_case(case)
+            pack.add_case(part, case)
     if "stories" in wanted and STORIES.exists():
         pack.add_story()
     elif "stories" in wanted:

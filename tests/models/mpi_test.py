@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -25,6 +26,10 @@ SETTINGS = {"batch": 7, "rate": 0.02, "dropout": 0.2, "clip": 0.05, "validate_ev
 SUBJECT = replace(RECURRENT, config={"train": SETTINGS | {"save_every": 10}})
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"]
+
+# What Slurm 22.05 gives the script of `sbatch -n 2`, and each task of its srun.
+SBATCH = ["SLURM_JOB_ID=7", "SLURM_NTASKS=2", "SLURM_PROCID=0", "SLURM_LOCALID=0"]
+SRUN = [*SBATCH, "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=2"]
 
 OWN_STEP = """
 #include <fh/fh.h>
@@ -96,6 +101,7 @@ def own_step_source() -> Path:
     return path
 
 
+@cache
 def build_own_step(kind: str, *options: object) -> tuple[Result, Path]:
     path = new_folder() / "model"
     return run(FHC, "build", own_step_source(), "--set", f"kind={kind}", "-o", path, *options), path
@@ -140,6 +146,20 @@ class Ranks(harness.TestCase):
         self.assertEqual((result.stdout.count("steps: 20"), result.stderr.count("step 20/20")), (1, 1))
         self.assertIn(f"threads in this one: {max(default_threads() // 2, 1)}", result.stderr)
         self.assertNotIn("warning", result.stderr)
+
+    def test_ranks_of_a_pmix_launcher_join(self) -> None:
+        """mpirun stands in for `srun --mpi=pmix`: it too is a PMIx server, and its own variable is hidden."""
+        for variables in (SRUN, []):
+            hidden = ["env", "-u", "OMPI_COMM_WORLD_SIZE", *variables]
+            result = checked(launch(2, [*hidden, *training(new_checkpoint(), 2)]))
+            self.assertEqual(result.stdout.count("steps: 2"), 1)
+            self.assertIn("2 ranks share each batch", result.stderr)
+
+    def test_ranks_that_mpi_does_not_find_are_refused(self) -> None:
+        out = new_checkpoint()
+        result = run("env", "RANK=0", "WORLD_SIZE=2", *training(out, 2))
+        self.assert_refused(result, "one of 2 ranks (WORLD_SIZE=2)", "MPI finds 1")
+        self.assertFalse(out.exists())
 
     def test_a_killed_rank_ends_the_job_and_three_resume_it(self) -> None:
         out = new_checkpoint()
@@ -189,8 +209,36 @@ class WithoutMpi(harness.TestCase):
         _, model = build_own_step("mean")
         self.assertNotIn("libmpi", succeed("objdump", "-p", model).stdout)
         out = new_checkpoint()
-        self.assert_refused(run("env", "OMPI_COMM_WORLD_SIZE=2", *training(out, 1, model, points())), "--mpi")
-        self.assertFalse(out.exists())
+        for variables in (
+            ["OMPI_COMM_WORLD_SIZE=2"],
+            ["PMI_SIZE=2"],
+            SRUN,
+            # An srun within the shell of salloc inherits this.
+            ["SLURM_PTY_PORT=4000", *SRUN],
+            ["SLURM_PROCID=0", "PMIX_RANK=0", "SLURM_NTASKS=2"],
+            ["PMIX_RANK=0"],
+            ["PALS_RANKID=1"],
+            ["FLUX_JOB_SIZE=2"],
+            ["RANK=0", "WORLD_SIZE=2"],
+        ):
+            result = run("setsid", "--wait", "env", *variables, *training(out, 1, model, points()))
+            self.assert_refused(result, "--mpi", variables[-1])
+            self.assertFalse(out.exists())
+
+    def test_a_lone_process_trains_within_a_larger_allocation(self) -> None:
+        _, model = build_own_step("mean")
+        for variables in (
+            SBATCH,
+            [*SRUN, "SLURM_STEP_NUM_TASKS=1", "PMIX_RANK=0"],
+            [*SRUN, "OMPI_COMM_WORLD_SIZE=1"],
+            ["WORLD_SIZE=2"],
+        ):
+            succeed("env", *variables, *training(new_checkpoint(), 1, model, points()))
+
+    def test_a_command_in_the_shell_of_srun_trains(self) -> None:
+        _, model = build_own_step("mean")
+        command = ["env", *SRUN, "SLURM_PTY_PORT=4000", *training(new_checkpoint(), 1, model, points())]
+        self.assertIn("steps: 1", succeed("script", "-qec", shlex.join(command), "/dev/null").stdout)
 
     def test_steps_that_cannot_be_shared(self) -> None:
         for kind, *phrases in (

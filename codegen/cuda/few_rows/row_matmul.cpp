@@ -16,17 +16,9 @@ public:
         product_((matmul.rounds ? quantized_row_product : float_row_product)(kernel, matmul, plan)) {}
 
   void emit() {
-    Builder& code = kernel_.code;
-    // A smaller grid has fewer and larger shares, so that it still needs one round.
-    const Index grid = kernel_.blocks;
-    SmallVector<Index> tasks;
-    Index all_tasks = 0;
-    for (const RowPlan::Part& part : plan_.parts) {
-      tasks.push_back(part.tasks == part.least_tasks()
-                          ? indices_.of(Dim(part.tasks))
-                          : max(grid * part.tasks / plan_.blocks, part.least_tasks()));
-      all_tasks = all_tasks + tasks.back();
-    }
+    Index sum = 0;
+    for (const RowPlan::Part& part : plan_.parts) sum = sum + tasks_of(part, kernel_.blocks);
+    const Index all_tasks = widen(indices_, narrow(indices_, sum));
     const Index rows = indices_.of(matmul_.row_count());
     const Index row_blocks = ceil_div(rows, plan_.rows);
     const Index all_row_blocks = indices_.of(matmul_.batch_count()) * row_blocks;
@@ -37,20 +29,34 @@ public:
       const Index first = number % row_blocks * plan_.rows;
       const RowBlock block{indices_.unflatten(number / row_blocks, matmul_.batch_shape), first,
                            rows.is_multiple_of(plan_.rows) ? plan_.rows : min(rows - first, plan_.rows)};
-      Val within = narrow(indices_, task - (number * all_tasks));
-      for (const auto [part, count] : llvm::zip(plan_.parts, tasks)) {
-        const Val own = narrow(indices_, count);
-        code.when((within >= 0) & (within < own), [&, &part = part] {
-          with_thread_anew(kernel_, [&] { emit_task(part, block, within, own); });
-        });
-        within = within - own;
-      }
+      // The parts' counts are computed anew for each task, since registers are too few to keep them.
+      const Index grid = widen(indices_, held_here({narrow(indices_, kernel_.blocks)})[0]);
+      choose_part(plan_.parts, grid, block, narrow(indices_, task - (number * all_tasks)));
       kernel_.barrier();
     });
     kernel_.wait_for_earlier();
   }
 
 private:
+  /// A smaller grid has fewer and larger shares, so that it still needs one round.
+  Index tasks_of(const RowPlan::Part& part, const Index& grid) const {
+    return part.tasks == part.least_tasks() ? indices_.of(Dim(part.tasks))
+                                            : max(grid * part.tasks / plan_.blocks, part.least_tasks());
+  }
+
+  /// `number` counts through the tasks of all these parts.
+  void choose_part(ArrayRef<RowPlan::Part> parts, const Index& grid, const RowBlock& rows, Val number) {
+    const Val own = narrow(indices_, tasks_of(parts.front(), grid));
+    const auto emit_first = [&] {
+      with_thread_anew(kernel_, [&] { emit_task(parts.front(), rows, number, own); });
+      return Vals();
+    };
+    kernel_.code.branch(number < own, emit_first, [&] {
+      if (parts.size() > 1) choose_part(parts.drop_front(), grid, rows, number - own);
+      return Vals();
+    });
+  }
+
   void emit_task(const RowPlan::Part& part, const RowBlock& rows, Val number, Val tasks) {
     Share share(kernel_, matmul_, plan_, part, rows, number, tasks);
     const auto walk = [&](const Stream& stream) {

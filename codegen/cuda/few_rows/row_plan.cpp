@@ -13,12 +13,23 @@ using llvm::divideCeilSigned;
 using Part = RowPlan::Part;
 
 constexpr int64_t most_rows = 4;
-constexpr int64_t most_warps = 16;
-/// With so many on a multiprocessor, each thread has 64 registers.
-constexpr int64_t resident_warps = 32;
 /// The shared memory for the sums of all contractions, and that for all else but the rows.
 constexpr int64_t room_for_sums = 24 << 10;
 constexpr int64_t room_beside_rows = room_for_sums + (16 << 10);
+
+struct Occupancy {
+  int64_t most_warps;     ///< in a block
+  int64_t resident_warps; ///< on a multiprocessor
+};
+
+/// With 32 resident warps a thread has 64 registers, and with 24 it has 80. Quantized weights need the 80
+/// if their codes are looked up in a table, and before Hopper, where ptxas keeps less in uniform registers.
+Occupancy occupancy_for(KernelOp kernel, const Contractions& matmul, const Target& target) {
+  const bool has_table = llvm::any_of(kernel.getOps<DequantizeOp>(), [](DequantizeOp matrix) {
+    return !format_of(matrix.getFormat()).codes.table.empty();
+  });
+  return matmul.rounds && (has_table || !target.is_hopper()) ? Occupancy{8, 24} : Occupancy{16, 32};
+}
 
 llvm::DenseSet<Value> frozen_values(KernelOp kernel) {
   llvm::DenseSet<Value> frozen(llvm::from_range, kernel.getBody()->getArguments());
@@ -169,7 +180,11 @@ RowPlan::RowPlan(KernelOp kernel, const Contractions& matmul, const Target& targ
     rows =
         std::max<int64_t>(std::min(rows, sums_of_hero / std::lcm(part.bundle.group_width, vector_lanes)), 1);
 
-  const int64_t blocks_that_fit = rows == 1 && matmul.dtype != DType::f64 ? resident_warps / most_warps : 1;
+  // Several rows, or f64, need more registers still, so a block has its multiprocessor to itself.
+  const bool shares = rows == 1 && matmul.dtype != DType::f64;
+  const auto [most_warps, resident_warps] =
+      shares ? occupancy_for(kernel, matmul, target) : Occupancy{16, 16};
+  const int64_t blocks_that_fit = resident_warps / most_warps;
   const int64_t row_blocks =
       std::max<int64_t>(matmul.batch_count().max() * divideCeilSigned(matmul.row_count().max(), rows), 1);
   const int64_t slots = blocks_that_fit * target.multiprocessors() / row_blocks;
@@ -192,7 +207,7 @@ RowPlan::RowPlan(KernelOp kernel, const Contractions& matmul, const Target& targ
                        std::max<int64_t>(strips_in_share(part, stream) * turns_in_strip(stream, depth), 1));
   }
   warps = std::min(static_cast<int64_t>(llvm::PowerOf2Ceil(busy_warps)), most_warps);
-  if (blocks_that_fit > 1 && 2 * warps >= most_warps) resident_blocks = resident_warps / warps;
+  if (shares && 2 * warps >= most_warps) resident_blocks = resident_warps / warps;
 
   for (Part& part : parts)
     for (Stream& stream : part.streams)

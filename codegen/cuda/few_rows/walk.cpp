@@ -2,6 +2,7 @@
 
 #include "codegen/common/numerics.h"
 #include "codegen/common/sums.h"
+#include "codegen/cuda/registers.h"
 
 namespace fhc::cuda {
 namespace {
@@ -18,20 +19,18 @@ Walk::Walk(Kernel& kernel, RowProduct& product, const Stream& stream, const Bund
   const int64_t heroes = std::ssize(stream.heroes);
   const int64_t warps = kernel.warps() / heroes;
   const Index warp = kernel.thread / warp_size;
-  hero_number_ = warp % heroes;
-  split_ = warp / heroes % stream.splits;
   quads_ = narrow(indices_, ceil_div(share.count(hero_), vector_lanes));
   quad_step_ = warps / stream.splits * stream.across;
   first_quad_ = narrow(indices_, warp / heroes / stream.splits * stream.across);
   if (kernel.warps() % heroes != 0) first_quad_ = select(first_quad_ < quad_step_, first_quad_, quads_);
   units_ =
       narrow(indices_, ceil_div(indices_.of(shape_of(stream.heroes[0]->getOperand(1)).back()), stream.unit));
-  first_unit_ = narrow(indices_, split_ * stream.along());
+  first_unit_ = narrow(indices_, split() * stream.along());
 
   Val address;
   for (const auto [number, stored] : llvm::enumerate(stream.stored)) {
     const Val own(code_, kernel.argument(stored).address(0));
-    address = address ? select(eq(indices_.value(hero_number_), number), own, address) : own;
+    address = address ? select(eq(indices_.value(hero_number()), number), own, address) : own;
     matrix_ = {indices_, address, type_of(stored).dtype};
   }
 }
@@ -43,13 +42,16 @@ void Walk::multiply(const Vals& first, int64_t rows) const {
   const Vals zeros(rows, identity_of(code_, Function::add, dtype).spread(vector_lanes));
   code_.loop(first_quad_, quads_, i32(quad_step_), first, [&](Val quad, const Vals& fetched) {
     const Vals ends = multiply_strip(quad, zeros, fetched);
-    const Index at = (((hero_number_ * stream_.splits) + split_) * size) +
-                     (widen(indices_, own_quad(quad)) * vector_lanes);
-    for (int64_t row = 0; row < rows; ++row) {
-      const Val total = kernel_.combine_lanes(ends[row], std::plus<>(), stream_.across);
-      code_.when((indices_.value(kernel_.lane) < stream_.across) & (own_quad(quad) < quads_),
-                 [&] { tiles.store_vector(at + (row * share_.capacity(hero_)), total); });
-    }
+    // No register is left to hold the sums' address during the turns.
+    with_thread_anew(kernel_, [&] {
+      const Index at = (((hero_number() * stream_.splits) + split()) * size) +
+                       (widen(indices_, own_quad(quad)) * vector_lanes);
+      for (int64_t row = 0; row < rows; ++row) {
+        const Val total = kernel_.combine_lanes(ends[row], std::plus<>(), stream_.across);
+        code_.when((indices_.value(kernel_.lane) < stream_.across) & (own_quad(quad) < quads_),
+                   [&] { tiles.store_vector(at + (row * share_.capacity(hero_)), total); });
+      }
+    });
     return Vals(ArrayRef(ends).drop_front(rows));
   });
 

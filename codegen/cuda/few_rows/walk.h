@@ -19,6 +19,9 @@ private:
   Val i32(int64_t number) const { return code_.constant(code_.ops.getI32Type(), number); }
   /// A quad is the four columns of a lane, counted within the share.
   Val own_quad(Val first) const { return first + narrow(indices_, kernel_.lane % stream_.across); }
+  /// A warp takes one of the contractions, and one of the splits of its turns.
+  Index hero_number() const { return kernel_.thread / warp_size % std::ssize(stream_.heroes); }
+  Index split() const { return kernel_.thread / warp_size / std::ssize(stream_.heroes) % stream_.splits; }
   Vals in_turn(Val first_quad, Val first_unit, function_ref<Vals(const RowProduct::Place&)> body,
                function_ref<Vals()> otherwise) const;
   Vals fetch(Val first_quad, Val first_unit) const;
@@ -33,8 +36,6 @@ private:
   const RowBlock& rows_;
   Value hero_; ///< stands for all
   const Cut& cut_;
-  Index hero_number_;
-  Index split_;
   Buffer matrix_;
   Val quads_;
   Val first_quad_;

@@ -6,8 +6,6 @@
 #include "codegen/cuda/bytes.h"
 #include "codegen/cuda/streamed/slab.h"
 
-#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
-
 namespace fhc::cuda {
 namespace {
 
@@ -213,8 +211,6 @@ Vals multiply_codes(Kernel& kernel, DequantizeOp matrix, const RowImage& image, 
       }
     }
   }
-  mlir::NVVM::SyncWarpOp::create(kernel.code.ops, kernel.code.location,
-                                 kernel.code.constant(kernel.code.ops.getI32Type(), -1).value());
   return sums;
 }
 
@@ -242,6 +238,7 @@ SlabMethod quantized_slab(ContractOp op, const RowImage& image) {
       .kind = matrix.getFormat().str(),
       .stage_bytes = staged.panels() * staged.panel_stride(),
       .bulk_bytes = bulk_bytes,
+      .has_ordinary_reads = true,
       .has_adjacent_columns = true,
       .effort = {.cores = Cores::wgmma,
                  .products = 1,

@@ -70,6 +70,12 @@ void Ring::deliver(Val step) const {
 }
 
 void Ring::release(Val step) const {
+  if (has_ordinary_reads_) {
+    // An mbarrier does not order loads before a bulk copy, which goes through the async proxy. So each lane
+    // fences its own, which may still be in flight, and then the lanes meet.
+    fence_for_async(code_);
+    kernel_.warp_barrier();
+  }
   code_.when(eq(kernel_.indices.value(kernel_.lane), 0), [&] {
     NVVM::MBarrierArriveOp::create(code_.ops, code_.location, mlir::Type(), free(place(step)), Value(),
                                    NVVM::MemScopeKind::CTA, false);

@@ -9,8 +9,11 @@ namespace fhc::cuda {
 
 class Ring {
 public:
-  Ring(Kernel& kernel, Buffer memory, int64_t stages, int64_t stage_bytes, Buffer barriers)
-      : kernel_(kernel), memory_(memory), barriers_(barriers), stages_(stages), stage_bytes_(stage_bytes) {}
+  /// Without `has_ordinary_reads`, only `wgmma` may read a stage.
+  Ring(Kernel& kernel, Buffer memory, int64_t stages, int64_t stage_bytes, Buffer barriers,
+       bool has_ordinary_reads)
+      : kernel_(kernel), memory_(memory), barriers_(barriers), stages_(stages), stage_bytes_(stage_bytes),
+        has_ordinary_reads_(has_ordinary_reads) {}
 
   static constexpr int64_t barriers_in_stage = 2;
 
@@ -30,7 +33,7 @@ public:
   void deliver(Val step) const;
 
   void await_full(Val step) const;
-  /// For a whole warp, whose lanes have met since they last read the stage.
+  /// A whole warp calls this once its `wgmma` have read the stage, and after its lanes' own loads from it.
   void release(Val step) const;
 
 private:
@@ -46,6 +49,7 @@ private:
   Buffer barriers_;
   int64_t stages_;
   int64_t stage_bytes_;
+  bool has_ordinary_reads_;
 };
 
 } // namespace fhc::cuda

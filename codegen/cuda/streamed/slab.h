@@ -28,6 +28,8 @@ struct SlabMethod {
   int64_t bulk_bytes = 0;
   /// Whether a step's products still run when `multiply` returns.
   bool runs_on = false;
+  /// Whether threads load from the stage themselves, rather than leaving it all to `wgmma`.
+  bool has_ordinary_reads = false;
   /// Whether a thread's two columns are adjacent, or else eight apart.
   bool has_adjacent_columns = false;
   Effort effort = {};

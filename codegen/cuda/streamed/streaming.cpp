@@ -155,7 +155,7 @@ void stream_tasks(Kernel& kernel, const Streaming& streaming, const PackedRows& 
 
   streaming.blocking.for_each_task(kernel, [&](const Task& task) {
     const Ring ring(kernel, memory.from(streaming.ring_at(task.strand), DType::i8), streaming.stages,
-                    streaming.stage_bytes(), barriers);
+                    streaming.stage_bytes(), barriers, streaming.any_method().has_ordinary_reads);
     const auto load_scales = [&] {
       kernel.code.when(kernel.indices.value(kernel.thread) < image.rows, [&] {
         scales.store(kernel.thread, rows.scales(kernel, task.row_block).load(kernel.thread));

@@ -28,7 +28,7 @@ struct Streaming {
   int64_t stage_bytes() const {
     return round_up(image.bytes() + (slabs_in_pass * slab_bytes), swizzle_period);
   }
-  /// All methods agree in how they load, and in whether they run on.
+  /// All methods agree in how they load and read a stage, and in whether they run on.
   const SlabMethod& any_method() const { return methods.begin()->second; }
   bool loads_in_bulk() const { return any_method().bulk_bytes > 0; }
   int64_t threads() const {

@@ -177,6 +177,9 @@ private:
     for (int64_t j = 0; j < warp_.across; ++j) right.push_back(warp_.right_fragments(right_, chunk, j));
     const int64_t words = 2 / groups_;
     for (int64_t unit = 0; unit < mma_steps; ++unit) {
+      // ptxas would load the scales of all groups of all units at once, and spill. It moves no load past
+      // this.
+      if (unit > 0 && groups_ > 1) kernel_.warp_barrier();
       for (int64_t i = 0; i < warp_.down; ++i) {
         const Vals left = warp_.left_fragment(left_, chunk, i, unit);
         for (int64_t group = 0; group < groups_; ++group)

@@ -7,6 +7,7 @@
 #include "compiler/driver/check/kernels.h"
 #include "compiler/driver/source/model_source.h"
 #include "compiler/ir/properties.h"
+#include "runtime/host/compile_notice.h"
 #include "runtime/io/nearest.h"
 
 namespace fhc::checking {
@@ -240,6 +241,8 @@ private:
 } // namespace fhc::checking
 
 bool fhc::check(const CheckOptions& options) {
+  const fh::host::CompileNotice notice(
+      [](const std::string& text) { llvm::errs() << "fhc: " << text << '\n'; });
   try {
     checking::Checker(options).run();
     llvm::outs() << "The check has passed.\n";

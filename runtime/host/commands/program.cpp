@@ -1,6 +1,7 @@
 #include "runtime/host/commands/program.h"
 
 #include "runtime/host/commands/option_kinds.h"
+#include "runtime/host/compile_notice.h"
 #include "runtime/host/trace.h"
 
 namespace fh::host {
@@ -281,6 +282,7 @@ int run_program(const fh_model& model, const std::filesystem::path& executable,
                         .threads = fh_default_threads(),
                         .launches = launches};
   invocation.files.reads(executable);
+  const CompileNotice notice(std::bind_front(&Invocation::note, &invocation));
   try {
     CommandLine(invocation).execute(arguments);
     return success;

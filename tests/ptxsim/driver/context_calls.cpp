@@ -1,4 +1,4 @@
-// The driver's calls about itself, the device and contexts. There is one device, and one context on it.
+// The driver's calls about itself, the device and contexts. There is one context at a time.
 #include "tests/ptxsim/driver/driver.h"
 
 #include <cstdio>
@@ -56,10 +56,17 @@ int describe_status(int status, const char** text, const char* StatusText::* fie
 /// For calls that name a device, and need no context.
 template <class Body>
 int device_call(int ordinal, const Body& body, const char* name = __builtin_FUNCTION()) {
-  return call([&](Driver& d) { ordinal == 0 ? body(d) : fail(Status::invalid_device); }, Needs::init, name);
+  const auto checked = [&](Driver& d) {
+    if (ordinal < 0 || ordinal >= d.device->count) fail(Status::invalid_device);
+    body(d);
+  };
+  return call(checked, Needs::init, name);
 }
 
-void* retain(Driver& driver) {
+void* retain(Driver& driver, int ordinal) {
+  if (driver.context_users > 0 && ordinal != driver.statistics.device)
+    fail(Status::not_supported, {"device ", driver.statistics.device, " has the only context"});
+  driver.statistics.device = ordinal;
   ++driver.context_users;
   return &driver;
 }
@@ -104,11 +111,11 @@ extern "C" int cuDriverGetVersion(int* version) {
 }
 
 extern "C" int cuDeviceGetCount(int* count) {
-  return device_call(0, [&](Driver&) { out(count) = 1; });
+  return device_call(0, [&](Driver& d) { out(count) = d.device->count; });
 }
 
 extern "C" int cuDeviceGet(int* device, int ordinal) {
-  return device_call(ordinal, [&](Driver&) { out(device) = 0; });
+  return device_call(ordinal, [&](Driver&) { out(device) = ordinal; });
 }
 
 extern "C" int cuDeviceGetName(char* name, int size, int device) {
@@ -125,7 +132,7 @@ extern "C" int cuDeviceTotalMem_v2(size_t* bytes, int device) {
 }
 
 extern "C" int cuDevicePrimaryCtxRetain(void** context, int device) {
-  return device_call(device, [&](Driver& d) { out(context) = retain(d); });
+  return device_call(device, [&](Driver& d) { out(context) = retain(d, device); });
 }
 
 extern "C" int cuDevicePrimaryCtxRelease_v2(int device) {
@@ -161,7 +168,7 @@ extern "C" int cuCtxPopCurrent_v2(void** context) {
 }
 
 extern "C" int cuCtxGetDevice(int* device) {
-  return call([&](Driver&) { out(device) = 0; });
+  return call([&](Driver& d) { out(device) = d.statistics.device; });
 }
 
 extern "C" int cuCtxSynchronize() {

@@ -43,6 +43,8 @@ Device Device::from_environment() {
   device.multiprocessors = number_setting("PTXSIM_MULTIPROCESSORS", device.multiprocessors);
   device.memory_bytes = number_setting("PTXSIM_MEMORY", device.memory_bytes);
   device.driver_version = driver_version_from_environment();
+  device.count = number_setting("PTXSIM_DEVICE_COUNT", device.count);
+  device.compile_milliseconds = number_setting("PTXSIM_COMPILE_MILLISECONDS", device.compile_milliseconds);
   device.schedule = {order == "reverse",
                      number_setting("PTXSIM_MAX_ITERATIONS", device.schedule.max_iterations)};
   return device;

@@ -14,6 +14,10 @@ struct Device {
   int shared_bytes;
   uint64_t memory_bytes;
   int driver_version = 13000;
+  /// There are so many equal devices, of which a process can use one at a time.
+  int count = 1;
+  /// How long a module takes to load, as if the driver compiled it.
+  int compile_milliseconds = 0;
   Schedule schedule;
 
   static constexpr uint32_t max_threads = 1024, max_resident_threads = 2048, default_shared_bytes = 49152;

@@ -34,7 +34,7 @@ extern "C" int ptxsimGetSectorsLoaded(uint64_t address, uint64_t* sectors) {
 
 extern "C" int ptxsimResetCounters() {
   const auto body = [](Driver& d) {
-    d.statistics = {};
+    d.statistics = {.device = d.statistics.device};
     d.memory.reset_counters();
   };
   return call(body, Needs::nothing);

@@ -2,6 +2,7 @@
 #include "tests/ptxsim/driver/driver.h"
 #include "tests/ptxsim/isa/isa.h"
 
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 
@@ -36,6 +37,7 @@ private:
 
 Module* load_module(Driver& driver, const char* text) {
   static const Forms* const forms = new Forms(instruction_set());
+  std::this_thread::sleep_for(std::chrono::milliseconds(driver.device->compile_milliseconds));
   Module* module =
       driver.modules.add(std::make_unique<Module>(text, driver.device->level(), *forms, driver.memory));
   for (const std::shared_ptr<const Kernel>& kernel : module->kernels)

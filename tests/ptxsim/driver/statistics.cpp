@@ -57,9 +57,9 @@ void Statistics::write(const char* path) const {
                            R"(, "overlaps": )", grid.overlaps ? "true}" : "false}"});
   for (const auto& [bytes, sectors] : allocations)
     append_item(freed, {R"({"bytes": )", bytes, R"(, "sectors_loaded": )", sectors, "}"});
-  const std::string text =
-      join({"{\"total\": ", as_json(total()), ",\n \"kernels\": {", counted, "},\n \"bank_conflicts\": [",
-            conflicts, "],\n \"launches\": [", launches, "],\n \"allocations\": [", freed, "]}\n"});
+  const std::string text = join({"{\"device\": ", device, ",\n \"total\": ", as_json(total()),
+                                 ",\n \"kernels\": {", counted, "},\n \"bank_conflicts\": [", conflicts,
+                                 "],\n \"launches\": [", launches, "],\n \"allocations\": [", freed, "]}\n"});
   std::FILE* file = std::fopen(path, "w");
   const bool written = file != nullptr && std::fputs(text.c_str(), file) >= 0;
   if ((file != nullptr && std::fclose(file) != 0) || !written)

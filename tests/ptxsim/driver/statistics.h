@@ -10,6 +10,8 @@
 namespace ptxsim {
 
 struct Statistics {
+  /// The ordinal of the device that last had the context.
+  int device = 0;
   std::map<std::string, KernelRecord> kernels;
   struct Grid {
     std::string kernel;

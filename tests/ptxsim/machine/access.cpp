@@ -117,7 +117,7 @@ struct Transfer {
     }
     count(Size * std::popcount(lanes), counters.shared_bytes_loaded, counters.shared_bytes_stored);
     block.count_conflicts(current.line, count_bank_conflicts(access, lanes));
-    block.races.ordering.note_access(warp.index(), lanes, use != Use::read);
+    block.races.ordering.note_access(warp.index(), lanes);
   }
 
   [[gnu::always_inline]] void check_race(uint32_t offset, unsigned size, Races::Witness current,
@@ -238,7 +238,7 @@ void finish_copies(Warp& warp, uint32_t spared) {
     const auto thread = static_cast<uint16_t>(warp.thread(copy.lane));
     races.deliver(copy.offset, copy.size, {races.ordering.now(), warp.step().line, thread, Use::write},
                   false);
-    races.ordering.note_access(warp.index(), lane_bit(copy.lane), true);
+    races.ordering.note_access(warp.index(), lane_bit(copy.lane));
     return true;
   });
 }

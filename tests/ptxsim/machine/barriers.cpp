@@ -10,6 +10,17 @@ void Barriers::start_block(std::span<Warp> warps, uint32_t threads, Ordering& or
   ordering_ = &ordering;
   for (Barrier& barrier : barriers_)
     if (barrier.arrived) barrier = {};
+  aligned_ = {};
+}
+
+void Barriers::finish_block() const {
+  const Aligned most = std::ranges::max(aligned_, {}, &Aligned::arrivals);
+  for (const Warp& warp : warps_)
+    if (aligned_[warp.index()].threads != most.arrivals * std::min(warp_size, threads_ - warp.thread(0)))
+      warp.fail(0, Status::launch_failed,
+                {"divergent barrier: threads of this warp exited without a bar.sync that others reach, at or "
+                 "before line ",
+                 most.last_line});
 }
 
 void Barriers::arrive(Warp& warp, const Arrival& arrival) {
@@ -33,6 +44,8 @@ void Barriers::arrive(Warp& warp, const Arrival& arrival) {
   barrier.arrived |= lane_bit(warp.index());
   barrier.threads += std::popcount(warp.active());
   barrier.votes += arrival.votes;
+  if (Aligned& own = aligned_[warp.index()]; arrival.aligned)
+    own = {own.arrivals + 1, own.threads + std::popcount(warp.active()), warp.step().line};
   if (arrival.threads != 0) {
     ordering_->order_warp(warp.index());
     ordering_->release(warp.index(), all_lanes, barrier.clock);

@@ -21,6 +21,9 @@ public:
   void arrive(Warp& warp, const Arrival& arrival);
   /// Opens the barriers that only warps which have exited were holding up.
   void notice_exit();
+  /// Fails if some threads have exited without an aligned barrier that others came to. The ISA asks all
+  /// threads of a block to execute one, even if it counts fewer.
+  void finish_block() const;
 
 private:
   struct Barrier {
@@ -32,12 +35,19 @@ private:
     Ordering::Clock clock{};
   };
 
+  /// What a warp has met of aligned barriers.
+  struct Aligned {
+    uint64_t arrivals = 0, threads = 0;
+    uint32_t last_line = 0;
+  };
+
   void open_if_complete(Barrier& barrier);
 
   std::span<Warp> warps_;
   uint32_t threads_ = 0;
   Ordering* ordering_ = nullptr;
   std::array<Barrier, 16> barriers_;
+  std::array<Aligned, warp_size> aligned_;
 };
 
 } // namespace ptxsim

@@ -103,6 +103,7 @@ void Block::run_block() {
                 {"divergent barrier: the other threads never arrive"});
   mbarriers.finish_block(warps.front());
   warpgroups.finish_block(warps);
+  barriers.finish_block();
   overlap.finish_block();
 }
 

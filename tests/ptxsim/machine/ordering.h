@@ -27,16 +27,17 @@ public:
     if (time < epoch_ || by == to || time < warps_[to / warp_size].seen[by / warp_size]) return true;
     return by / warp_size == to / warp_size && time < threads_[to][by % warp_size];
   }
-  /// Whether a proxy fence lies between a write and what a thread does now, or what any does.
+  /// Whether a proxy fence lies between an ordinary access and what a thread does now, or what any does.
   bool fenced(Time time, unsigned by, unsigned to) const {
     return fenced_for_all(time, by) || time < warps_[to / warp_size].fenced[by / warp_size];
   }
   bool fenced_for_all(Time time, unsigned by) const { return time < fenced_for_all_[by / warp_size]; }
 
-  void note_access(unsigned warp, Mask lanes, bool writes) {
+  void note_access(unsigned warp, Mask lanes) {
     loose_[warp].accesses |= lanes;
-    if (writes) loose_[warp].writes |= lanes;
+    loose_[warp].unfenced |= lanes;
   }
+  void note_async_read(unsigned warp, Mask lanes) { loose_[warp].accesses |= lanes; }
 
   void start_block() {
     order_block();
@@ -66,13 +67,13 @@ public:
     for (const unsigned lane : Lanes{lanes}) threads[lane] = joint;
   }
 
-  /// Covers the writes that some lanes can see. Their own count once no other lane has any left uncovered.
+  /// Covers the accesses that some lanes can see. Their own count once no other lane has any left uncovered.
   void fence_proxy(unsigned warp, Mask lanes) {
     Clock& clock = warps_[warp];
     for (unsigned i = 0; i < agents; ++i)
       clock.fenced[i] = std::max({clock.fenced[i], clock.seen[i], epoch_});
-    loose_[warp].writes &= ~lanes;
-    if (loose_[warp].writes == 0) clock.fenced[warp] = ++now_;
+    loose_[warp].unfenced &= ~lanes;
+    if (loose_[warp].unfenced == 0) clock.fenced[warp] = ++now_;
     fencing_warps_ |= lane_bit(warp);
   }
 
@@ -89,7 +90,7 @@ private:
   using LaneTimes = std::array<Time, warp_size>;
   /// The lanes that have touched shared memory since their warp was last ordered.
   struct Loose {
-    Mask accesses, writes;
+    Mask accesses, unfenced;
   };
 
   template <size_t Count>

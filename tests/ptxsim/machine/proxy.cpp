@@ -30,7 +30,7 @@ struct ProxyAccess {
       refuse(offset, Status::launch_failed, missing_wait(block, offset));
     if (const Races::Witness* other = races.conflict(offset, use, thread))
       refuse(offset, Status::launch_failed, "race", ", with no barrier since " + describe(block, *other));
-    if (const Races::Witness* other = races.unfenced_write(offset, thread))
+    if (const Races::Witness* other = races.unfenced_conflict(offset, use, thread))
       refuse(offset, Status::launch_failed, "missing proxy fence",
              ", with no fence.proxy.async since " + describe(block, *other));
   }
@@ -52,9 +52,9 @@ void end_async_reads(const Warp& warp, unsigned lane, std::span<const uint32_t> 
   const Races::Witness now{races.ordering.now(), warp.step().line, static_cast<uint16_t>(warp.thread(lane))};
   for (const uint32_t offset : lines) {
     --races.readers(offset);
-    races.record(offset, line_bytes, now);
+    races.record_async_read(offset, now);
   }
-  races.ordering.note_access(warp.index(), lane_bit(lane), false);
+  races.ordering.note_async_read(warp.index(), lane_bit(lane));
 }
 
 void begin_async_writes(const Warp& warp, unsigned lane, std::span<const uint32_t> lines) {

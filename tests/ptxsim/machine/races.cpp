@@ -7,13 +7,13 @@ void Races::start_block(uint64_t bytes) {
   lines_.assign(bytes / line_bytes + 1, {});
   if (bytes <= capacity_) return;
   for (unsigned table = 0; table < tables_.size(); ++table)
-    tables_[table] = zeroed<Entry>((bytes >> table % sizes) + line_bytes);
+    tables_[table] = zeroed<Entry>((bytes >> scale_of(table)) + line_bytes);
   capacity_ = bytes;
 }
 
 const Races::Witness* Races::search(Tables suspects, uint32_t offset, unsigned size, unsigned thread) const {
   for (; suspects != 0; suspects &= suspects - 1) {
-    const unsigned table = std::countr_zero(suspects), scale = table % sizes;
+    const unsigned table = std::countr_zero(suspects), scale = scale_of(table);
     for (uint32_t i = offset >> scale; i <= (offset + size - 1) >> scale; ++i)
       for (const Witness& other : tables_[table][i])
         if (!ordering.visible(other.time, other.thread, thread)) return &other;
@@ -21,19 +21,18 @@ const Races::Witness* Races::search(Tables suspects, uint32_t offset, unsigned s
   return nullptr;
 }
 
-const Races::Witness* Races::search_unfenced(uint32_t offset, unsigned thread) {
-  Tables& unfenced = lines_[offset / line_bytes].unfenced;
+const Races::Witness* Races::search_unfenced(Tables suspects, uint32_t offset, unsigned thread) {
   bool for_all = true;
-  for (const unsigned table : Lanes{unfenced}) {
-    const unsigned scale = table % sizes;
+  for (const unsigned table : Lanes{suspects}) {
+    const unsigned scale = scale_of(table);
     for (uint32_t i = offset >> scale; i < (offset + line_bytes) >> scale; ++i)
-      for (const Witness& write : tables_[table][i]) {
-        if (ordering.fenced_for_all(write.time, write.thread)) continue;
-        if (!ordering.fenced(write.time, write.thread, thread)) return &write;
+      for (const Witness& other : tables_[table][i]) {
+        if (ordering.fenced_for_all(other.time, other.thread)) continue;
+        if (!ordering.fenced(other.time, other.thread, thread)) return &other;
         for_all = false;
       }
   }
-  if (for_all) unfenced = 0;
+  if (for_all) lines_[offset / line_bytes].unfenced &= ~suspects;
   return nullptr;
 }
 

@@ -36,8 +36,14 @@ public:
     const unsigned scale = std::countr_zero(size), table = static_cast<int>(current.use) * sizes + scale;
     Line& line = recent(offset);
     line.tables |= 1U << table;
-    if (current.use != Use::read) line.unfenced |= 1U << table;
+    line.unfenced |= 1U << table;
     remember(tables_[table][offset >> scale], current);
+  }
+
+  /// Records a read of a whole line through the asynchronous proxy, which later ones follow without a fence.
+  void record_async_read(uint32_t offset, const Witness& current) {
+    recent(offset).tables |= 1U << async_reads;
+    remember(tables_[async_reads][offset / line_bytes], current);
   }
 
   /// Ends an asynchronous copy, whose write happens only now for those who did not wait for it.
@@ -48,8 +54,9 @@ public:
     const Tables suspects = recent(offset).tables & conflicting[static_cast<int>(use)];
     return suspects ? search(suspects, offset, line_bytes, thread) : nullptr;
   }
-  const Witness* unfenced_write(uint32_t offset, unsigned thread) {
-    return lines_[offset / line_bytes].unfenced ? search_unfenced(offset, thread) : nullptr;
+  const Witness* unfenced_conflict(uint32_t offset, Use use, unsigned thread) {
+    const Tables suspects = lines_[offset / line_bytes].unfenced & conflicting[static_cast<int>(use)];
+    return suspects ? search_unfenced(suspects, offset, thread) : nullptr;
   }
 
   /// The bytes of a line that an asynchronous copy has yet to deliver.
@@ -61,11 +68,19 @@ private:
   static constexpr unsigned sizes = 5;
   using Tables = uint16_t;
   static constexpr Tables reads = (1U << sizes) - 1, writes = reads << sizes, atomics = writes << sizes;
-  static constexpr Tables conflicting[] = {writes | atomics, reads | writes | atomics, reads | writes};
+  /// The last table is for the reads of wgmma and bulk copies.
+  static constexpr unsigned async_reads = 3 * sizes;
+  static constexpr Tables all_reads = reads | 1U << async_reads;
+  static constexpr Tables conflicting[] = {writes | atomics, all_reads | writes | atomics,
+                                           all_reads | writes};
+  /// The logarithm of the bytes that each entry of a table stands for.
+  static constexpr unsigned scale_of(unsigned table) {
+    return table == async_reads ? sizes - 1 : table % sizes;
+  }
   struct Line {
     Ordering::Time epoch = 0;
     Tables tables = 0;
-    /// Those with writes that may lack a proxy fence, however old.
+    /// Those with ordinary accesses that may lack a proxy fence, however old.
     Tables unfenced = 0;
     uint16_t in_flight = 0, readers = 0;
   };
@@ -91,10 +106,10 @@ private:
   }
 
   const Witness* search(Tables suspects, uint32_t offset, unsigned size, unsigned thread) const;
-  const Witness* search_unfenced(uint32_t offset, unsigned thread);
+  const Witness* search_unfenced(Tables suspects, uint32_t offset, unsigned thread);
 
   std::vector<Line> lines_;
-  std::array<Zeroed<Entry>, 3 * sizes> tables_;
+  std::array<Zeroed<Entry>, async_reads + 1> tables_;
   uint64_t capacity_ = 0;
 };
 

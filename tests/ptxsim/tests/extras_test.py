@@ -104,7 +104,9 @@ class Counters(Case):
         gpu.run(WRITE, blocks=2)
         launch = {"kernel": "k", "blocks": 2, "threads": 32, "shared_bytes": 1024, "overlaps": False}
         counted = {"total": gpu.counters(), "kernels": {"k": gpu.counters("k")}}
-        self.assertEqual(written, counted | {"bank_conflicts": [], "launches": [launch], "allocations": []})
+        self.assertEqual(
+            written, counted | {"device": 0, "bank_conflicts": [], "launches": [launch], "allocations": []}
+        )
         self.assertEqual(written["kernels"]["k"]["global_bytes_stored"], 256)
 
 

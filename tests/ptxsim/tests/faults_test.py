@@ -187,6 +187,8 @@ class Faults(Case):
             LOW_LANES + "@%p0 bra other; <bar.sync 0;~> bra end; other: <bar.sync 0;~> end: bar.sync 0;",
             FIRST_WARP + "@%p0 <bar~barrier>.sync 0; @!%p0 <bar~barrier>.sync 0;",
             "bar.sync 1, <96~64>;",
+            FIRST_WARP + "@!%p0 ret; <bar~barrier>.sync 0, 32;",
+            FIRST_WARP + "bar.sync 0, 64; @%p0 ret; <bar~barrier>.sync 0, 32;",
             LOW_LANES + "@%p0 shfl.sync.bfly.b32 %r0, %t, 1, 31, <-1~0xffff>; bar.sync 0;",
             "bar.warp.sync <0xffff~-1>;",
             PUT + "bar.sync 0;" + LOW_LANES + "<@%p0~> " + MATRIX,

@@ -131,7 +131,23 @@ class Hopper(Case):
         arrive = "mbarrier.arrive.shared.b64 _, [tile+1008];"
         first = barrier(1) + barrier(128, 1008) + BAR + expect(512) + fetch() + wait()
         again = f"@!%p0 bra done; {wait(0, 1008)} {expect(512)} {fetch()} {wait(1)} done:"
-        self.caught("race", f"{first} <{arrive}{GET}~{GET}{arrive}> {again}")
+        self.caught("race", f"{first} <{arrive}{GET}~{GET}{PROXY}{arrive}> {again}")
+
+    def test_a_bulk_copy_needs_a_fence_after_ordinary_reads(self) -> None:
+        arrive = "mbarrier.arrive.shared.b64 _, [tile+1008];"
+        first = barrier(1) + barrier(128, 1008) + BAR + expect(512) + fetch() + wait()
+        freed = f"@!%p0 bra done; {wait(0, 1008)}"
+        refill = f"{expect(512)} {fetch()} {wait(1)} done:"
+        wide = "ld.shared.v4.u32 {%r10, %r11, %r12, %r13}, [%s];"
+        self.caught(
+            "no fence.proxy.async since the read",
+            f"{first} {GET} <~{PROXY}> {arrive} {freed} {refill}",
+            f"{first} <{PROXY}{GET}~{GET}{PROXY}> {arrive} {freed} {refill}",
+            f"{first} {GET} {arrive} {freed} <~{PROXY}> {refill}",
+            f"{first} {GET} setp.eq.u32 %p2, %t, 40; <@!%p2~> {PROXY} {arrive} {freed} {refill}",
+            # A wgmma that reads the same bytes needs no fence, and does not hide the ordinary read.
+            f"{OPERANDS} {first} <{wide}~> {WHOLE} {arrive} {freed} {refill}",
+        )
 
     def test_cp_async_arrives_at_an_mbarrier(self) -> None:
         copy = "cp.async.ca.shared.global [%mine], [%at], 4;"

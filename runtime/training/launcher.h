@@ -1,0 +1,18 @@
+// Tells from the environment whether this process is one of several that a launcher started together.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace fh::training {
+
+struct Launch {
+  std::optional<int64_t> count; ///< of the ranks; nothing if the launcher does not tell
+  std::string evidence;         ///< such as "PMI_SIZE=4"
+};
+
+/// The count is 1 for a process that runs alone.
+Launch find_launch();
+
+} // namespace fh::training
