@@ -166,6 +166,27 @@ private:
          op.getFormatAttr() ? text(op.getFormatAttr()) : null(), word(op->hasAttr("fh.adapter") ? 1 : 0)});
   }
 
+  Constant* integer(mlir::Attribute number) { return word(cast<mlir::IntegerAttr>(number).getInt()); }
+
+  /// compiler/passes/index_expression.h lists the fields of both attributes.
+  Constant* describe_index_check(mlir::ArrayAttr check, ArrayRef<StringRef> input_names) {
+    Constant* input =
+        word(llvm::find(input_names, cast<mlir::StringAttr>(check[0]).getValue()) - input_names.begin());
+    Constant* limit = extent(dim_of(check[1]));
+    if (check.size() == 2) return record<fh_index_check>({input, limit, extent(0), word(0), word(0), null()});
+    const auto nodes = llvm::map_to_vector(cast<mlir::ArrayAttr>(check[4]), [&](mlir::Attribute fields) {
+      const auto node = cast<mlir::ArrayAttr>(fields);
+      SmallVector<int64_t> operands(cast<mlir::DenseI64ArrayAttr>(node[2]).asArrayRef());
+      operands.resize(3);
+      const auto extents = llvm::map_to_vector(cast<mlir::ArrayAttr>(node[3]),
+                                               [&](mlir::Attribute dim) { return extent(dim_of(dim)); });
+      return record<fh_index_node>({integer(node[0]), integer(node[1]), word(operands[0]), word(operands[1]),
+                                    word(operands[2]), count(extents), array(extents)});
+    });
+    return record<fh_index_check>(
+        {input, limit, extent(dim_of(check[2])), integer(check[3]), count(nodes), array(nodes)});
+  }
+
   Constant* describe(Program::Entry entry) {
     SmallVector<StringRef> input_names;
     SmallVector<Constant*> inputs;
@@ -184,10 +205,7 @@ private:
         });
     const auto index_checks =
         llvm::map_to_vector(items_of(entry.op.getIndexChecksAttr()), [&](mlir::Attribute check) {
-          const auto pair = cast<mlir::ArrayAttr>(check);
-          const int64_t input =
-              llvm::find(input_names, cast<mlir::StringAttr>(pair[0]).getValue()) - input_names.begin();
-          return record<fh_index_check>({word(input), extent(dim_of(pair[1]))});
+          return describe_index_check(cast<mlir::ArrayAttr>(check), input_names);
         });
     const bool is_on_device = entry.function.empty();
     const SmallVector<Constant*> variants =

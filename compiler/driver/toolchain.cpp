@@ -125,11 +125,15 @@ std::vector<fs::path> compile_model_source(const fs::path& source,
   const fs::path object = executable.string() + ".o";
   const fs::path rule = executable.string() + ".d";
   std::vector<std::string> arguments = {"-std=c++20", "-I" + (installation() / "include").string()};
+  // These, and -no-pie, let library/argument_order.cpp find the line of a return address. The prefix map
+  // keeps ccache from hashing the current folder.
+  arguments.insert(arguments.end(),
+                   {"-O0", "-g1", "-fdebug-prefix-map=" + fs::current_path().string() + "=."});
   for (const fs::path& folder : include_folders) arguments.push_back("-I" + ("." / folder).string());
   arguments.insert(arguments.end(),
                    {"-MD", "-MT", "model", "-MF", rule, "-c", "-x", "c++", as_operand(source), "-o", object});
   run_cxx(arguments, host_triple());
-  run_cxx({object, "-o", executable}, host_triple());
+  run_cxx({object, "-no-pie", "-o", executable}, host_triple());
   return parse_depfile(fh::io::as_text(fh::io::MappedFile(rule).bytes()));
 }
 

@@ -14,5 +14,5 @@ endforeach()
 add_custom_target(fhc_generated DEPENDS ${generated})
 
 fhc_add_mlir_library(fhc_ir dialect.cpp ops.cpp build.cpp properties.cpp tiling.cpp memory_order.cpp
-  interleaving.cpp source_lines.cpp work.cpp cuts.cpp division.cpp stages.cpp)
+  indexing.cpp interleaving.cpp source_lines.cpp work.cpp cuts.cpp division.cpp stages.cpp)
 add_dependencies(fhc_ir fhc_generated)

@@ -1,28 +1,13 @@
 // Runs before any op is simplified away, so that which calls are refused does not depend on optimisation.
+#include "compiler/ir/indexing.h"
 #include "compiler/ir/properties.h"
+#include "compiler/passes/index_expression.h"
 #include "compiler/passes/passes.h"
 
 #include <llvm/ADT/SetVector.h>
 
 namespace fhc {
 namespace {
-
-/// The input of which `indices` holds every element, unchanged.
-InputOp input_behind(Value indices) {
-  while (true) {
-    if (auto argument = dyn_cast<mlir::BlockArgument>(indices)) {
-      auto scan = dyn_cast<ScanOp>(argument.getOwner()->getParentOp());
-      if (!scan || argument.getArgNumber() < scan.getCarried()) return {};
-      indices = scan.getInputs()[argument.getArgNumber()];
-      continue;
-    }
-    Operation* op = indices.getDefiningOp();
-    if (!isa<ReshapeOp, TransposeOp, BroadcastOp>(op) &&
-        !(isa<ConvertOp>(op) && is_integer(type_of(op->getOperand(0)).dtype)))
-      return dyn_cast<InputOp>(op);
-    indices = op->getOperand(0);
-  }
-}
 
 class Checks {
 public:
@@ -39,10 +24,10 @@ public:
                      shape_of(update)[update.getAxis()]);
     if (auto top_k = dyn_cast<TopKOp>(op))
       require_at_most(shape_of(top_k).back(), shape_of(top_k.getInput()).back());
-    if (auto gather = dyn_cast<GatherOp>(op))
-      require_indices(gather.getIndices(), shape_of(gather.getInput())[gather.getAxis()]);
-    if (auto scatter = dyn_cast<ScatterOp>(op))
-      require_indices(scatter.getIndices(), shape_of(scatter)[scatter.getAxis()]);
+    if (const std::optional<IndexUse> use = index_use_of(op)) {
+      require_at_most(1, use->limit);
+      if (const mlir::ArrayAttr check = index_check_of(op)) index_checks_.insert(check);
+    }
   }
 
   void attach_to(EntryOp entry) {
@@ -64,12 +49,6 @@ private:
   void require_within(const fh::rules::Reach& reach, const Dim& extent) {
     require_at_most(0, reach.begin);
     require_at_most(reach.end, extent);
-  }
-
-  void require_indices(Value indices, const Dim& limit) {
-    require_at_most(1, limit);
-    if (InputOp input = input_behind(indices))
-      index_checks_.insert(builder_.getArrayAttr({input.getNameAttr(), attribute(limit)}));
   }
 
   mlir::Builder builder_;

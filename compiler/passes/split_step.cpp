@@ -29,13 +29,37 @@ public:
     for (InputOp input : train_.getOps<InputOp>()) builder.clone(*input, copies);
     const Value first_row =
         GraphBuilder(builder, train_.getLoc()).create<InputOp>({fh::i32, {}}, "train.first_row", PlaceAttr());
+    GraphBuilder graph(builder, train_.getLoc());
+    for (const auto [number, count] : llvm::enumerate(counts_)) {
+      const Value per_row = graph.create<InputOp>({fh::f64, {}}, count_name(number), PlaceAttr());
+      copies.map(count,
+                 graph.convert(graph.map(Function::mul, {per_row, rows(graph)}), type_of(count).dtype));
+    }
     for (Operation& op : *train_.getBody())
-      if (!isa<InputOp, OutputOp, WriteOp>(op)) builder.clone(op, copies);
+      if (!isa<InputOp, OutputOp, WriteOp>(op) && !copies.contains(op.getResult(0)))
+        builder.clone(op, copies);
     for (const auto& [value, name] : means_)
       OutputOp::create(builder, value.getLoc(), name, copies.lookup(value));
     builder.getBlock()->walk([&](IotaOp iota) {
       if (iota->hasAttr("fh.counts_draws")) skip_draws(iota, first_row);
     });
+  }
+
+  void add_counts_entry(OpBuilder& builder) {
+    if (counts_.empty()) return;
+    begin_entry(builder, "train.counts");
+    mlir::IRMapping copies;
+    for (Operation& op : *train_.getBody())
+      if (!isa<OutputOp, WriteOp>(op)) builder.clone(op, copies);
+    GraphBuilder graph(builder, train_.getLoc());
+    for (const auto [number, count] : llvm::enumerate(counts_)) {
+      const Value exact = graph.convert(copies.lookup(count).getDefiningOp()->getOperand(0), fh::f64);
+      OutputOp::create(builder, count.getLoc(), count_name(number),
+                       graph.map(Function::div, {exact, rows(graph)}));
+    }
+    // Otherwise the backward pass would be derived, only to be dropped.
+    for (Operation& op : llvm::make_early_inc_range(llvm::reverse(*builder.getBlock())))
+      if (mlir::isOpTriviallyDead(&op)) op.erase();
   }
 
   void add_update_entry(OpBuilder& builder) {
@@ -51,6 +75,13 @@ private:
   void begin_entry(OpBuilder& builder, StringRef name) {
     builder.setInsertionPointToEnd(train_->getBlock());
     builder.setInsertionPointToStart(EntryOp::create(builder, train_.getLoc(), name).getBody());
+  }
+
+  static std::string count_name(size_t number) { return "train.count." + std::to_string(number); }
+
+  Value rows(GraphBuilder& graph) {
+    return graph.convert(graph.create<SizeOp>({fh::i64, {}}, DimAttr::get(train_.getContext(), Dim(batch_))),
+                         fh::f64);
   }
 
   [[noreturn]] static void refuse(Operation* where, const std::string& reason) {
@@ -79,7 +110,7 @@ private:
     return values;
   }
 
-  /// The losses, and their gradients with respect to what is the same for all rows.
+  /// Finds the losses, their gradients with respect to what is the same for all rows, and their divisors.
   void find_means() {
     llvm::StringSet<> names;
     const auto add = [&](Value value, std::string name) {
@@ -96,6 +127,8 @@ private:
       if (isa<InputOp>(op) ||
           llvm::any_of(values_read_by(&op), [&](Value x) { return sees_data.contains(x); }))
         sees_data.insert_range(op.getResults());
+      if (op.hasAttr("fh.counts_labels") && sees_data.contains(op.getResult(0)))
+        counts_.push_back(op.getResult(0));
       if (!isa<GradOp>(op)) continue;
       add(op.getOperand(0), "loss");
       for (const auto [variable, gradient] : llvm::zip(op.getOperands().drop_front(), op.getResults())) {
@@ -136,6 +169,7 @@ private:
   EntryOp train_;
   fh::Symbol batch_;
   llvm::MapVector<Value, std::string> means_; ///< over the rows, with their names
+  SmallVector<Value> counts_;                 ///< of the labels that each cross-entropy does not ignore
   llvm::DenseSet<Value> is_needed_;
   llvm::DenseSet<Operation*> update_;
 };
@@ -149,6 +183,7 @@ void split_step(ModuleOp module) {
     throw std::runtime_error("--mpi is for training, but the model has no entry 'train'");
   StepSplitter splitter(*train);
   OpBuilder builder(module.getContext());
+  splitter.add_counts_entry(builder);
   splitter.add_gradients_entry(builder);
   splitter.add_update_entry(builder);
 }

@@ -26,6 +26,7 @@ struct Named {
   Text name;
   Tensor value;
   Site site;
+  Text attributes = {}; ///< of an output
 };
 
 /// A parameter or a piece of state. `value` reads it as it is stored.
@@ -43,6 +44,7 @@ struct EntryBody {
   List<Named> inputs;
   List<Named> outputs;
   List<Named> writes;
+  Tensor condition = {}; ///< if it is set, a call in which it is false changes no state
 };
 
 struct Declarations {

@@ -1,6 +1,7 @@
 // The main function of a model's file. fhc compiles the file, and runs it to learn the graph.
 #pragma once
 
+#include "fh/call_stacks.h"
 #include "fh/print.h"
 
 #include <cstdio>
@@ -35,12 +36,14 @@ inline void read_settings(const char* path, Settings& settings) {
 /// Calls `define(model)` and writes the model for fhc, or reports its first error. Returns the exit status.
 template <typename Define>
 int describe(int argc, char** argv, Define define, Site main = Site::current()) {
-  if (argc != 3) {
+  const bool notes_calls = argc == 4 && std::string_view(argv[3]) == "--call-stacks";
+  if (argc != 3 && !notes_calls) {
     std::fprintf(stderr, "This program describes a model. Compile it with: fhc build %s -o OUT\n",
                  main.file_name());
     return 2;
   }
   Model model;
+  if (notes_calls) detail::note_call_stacks(model.declarations().graph);
   try {
     detail::read_settings(argv[1], model.settings());
     define(model);

@@ -52,6 +52,8 @@ struct Graph {
   List<NodeName> names;
   std::optional<Site> site; ///< the call in the model's own code that is under way, or that failed
   bool rounds_activations = true;
+  /// If set, it may add to the attributes of each op as that is made; see fh/call_stacks.h.
+  void (*annotate)(std::string_view op, Text& attributes) = nullptr;
 };
 
 /// A value in a graph. Cheap to copy; it lives as long as its model.
@@ -130,6 +132,7 @@ constexpr Tensor add_node(Graph& graph, std::string_view op, const Type& type,
     node.home = std::max(node.home, graph.nodes[operand.id()].home);
     node.operands.push_back(operand.id());
   }
+  if (graph.annotate != nullptr) graph.annotate(op, node.attributes);
   node.type = new Type(type);
   graph.nodes.push_back(std::move(node));
   return {graph, std::ssize(graph.nodes) - 1};

@@ -1,5 +1,5 @@
-// Reading and writing chosen positions. Indices that come straight from an entry's input are checked
-// before the call, which is refused if one is out of range. Computed indices are clamped into range.
+// Reading and writing chosen positions. An index that comes from an entry's input by views, or by arithmetic
+// with constants, is checked before the call, which is refused if it is out of range. Any other is clamped.
 #pragma once
 
 #include "fh/elementwise.h"

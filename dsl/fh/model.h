@@ -24,6 +24,7 @@ public:
     require(&value.graph() == &model_->graph, "the output '", name, "' belongs to a different model");
     detail::require_usable(model_->graph, value, "output");
     detail::add_named(body().outputs, {name, value, value.site}, "output");
+    if (const auto annotate = model_->graph.annotate) annotate("output", body().outputs.back().attributes);
   }
 
   /// Gives state or a parameter its value for later calls. Within this call it still reads as before.
@@ -33,7 +34,20 @@ public:
     detail::require_usable(model_->graph, value, "write");
     require(state.type() == value.type(), "write: the state '", state.name, "' is ", state.type(),
             ", but its new value is ", value.type());
-    detail::add_named(body().writes, {state.name, value, value.site}, "new value of");
+    detail::add_named(body().writes, {state.name, guarded(value, state), value.site}, "new value of");
+  }
+
+  /// Makes a call in which `condition` is false change no state. That covers all the entry's writes, whether
+  /// they come before this or after it.
+  constexpr void write_only_if(const Operand& condition) const {
+    const Attribution here(model_->graph, condition.site);
+    require(condition.type() == Type{boolean, {}},
+            "write_only_if: the condition must be one boolean, but is ", condition.type());
+    require(!body().condition.is_set(), "the entry '", body().name,
+            "' has a condition on its writes already; an optimizer sets one");
+    body().condition = condition;
+    for (detail::Named& write : body().writes)
+      write.value = guarded(write.value, model_->variables[*model_->variable_index.find(write.name)].value);
   }
 
   /// Makes the entry a step of training: see fh/optimizers.h.
@@ -46,6 +60,11 @@ public:
 
 private:
   constexpr detail::EntryBody& body() const { return model_->entries[index_]; }
+
+  constexpr Tensor guarded(const Tensor& value, const Tensor& old) const {
+    if (!body().condition.is_set() || value.id() == old.id()) return value;
+    return where(body().condition, value, old);
+  }
 
   detail::Declarations* model_;
   size_t index_;

@@ -1,8 +1,9 @@
 // Optimizers for Entry::apply, with the arithmetic of torch.optim. Each gives the entry the outputs `rate`
-// and `gradient_norm`, and changes no state if that norm or the loss is not finite.
+// and `gradient_norm`, and keeps it from changing any state if that norm or the loss is not finite.
+// A parameter that no loss reaches is left as it is, with its moments.
 #pragma once
 
-#include "fh/grad.h"
+#include "fh/gradient_flow.h"
 #include "fh/reductions.h"
 
 #include <numbers>
@@ -39,23 +40,6 @@ struct Schedule {
 
 namespace detail {
 
-/// The losses of every `grad` that went into these gradients.
-constexpr Tensors losses_behind(const Gradients& gradients) {
-  Graph& graph = gradients[0].value.graph();
-  List<char> reached(graph.nodes.size(), 0);
-  for (const Gradient& gradient : gradients) reached[gradient.value.id()] = 1;
-  Tensors losses;
-  for (int64_t id = std::ssize(reached) - 1; id >= 0; --id) {
-    if (reached[id] == 0) continue;
-    const Node& node = graph.nodes[id];
-    if (node.op == "grad")
-      losses.push_back({graph, node.operands[0]});
-    else
-      for (const int64_t operand : node.operands) reached[operand] = 1;
-  }
-  return losses;
-}
-
 constexpr Tensor global_norm(const Gradients& gradients) {
   require(!gradients.empty(), "the optimizer has no parameter to train");
   DType dtype = f32;
@@ -74,15 +58,15 @@ constexpr Tensor global_norm(const Gradients& gradients) {
 class Descent {
 public:
   constexpr Descent(const Entry& entry, const Scope& scope, const Gradients& gradients,
-                    const Schedule& schedule, double clip)
-      : entry_(entry) {
+                    const Schedule& schedule, double clip) {
     const Tensor norm = global_norm(gradients);
-    is_finite_ = norm < infinity;
-    for (const Tensor& loss : losses_behind(gradients)) is_finite_ = is_finite_ & (abs(loss) < infinity);
+    Tensor is_finite = norm < infinity;
+    for (const Tensor& loss : losses_behind(gradients)) is_finite = is_finite & (abs(loss) < infinity);
+    entry.write_only_if(is_finite);
     if (clip > 0) shrink_ = minimum(clip / (norm + 1e-6), 1);
 
     const State step = scope.state("step", i64, {});
-    write(step, step + 1);
+    entry.write(step, step + 1);
     done = convert(step, norm.dtype());
     rate = schedule.after(done);
     entry.output("rate", rate);
@@ -93,21 +77,39 @@ public:
     return shrink_.is_set() ? gradient * convert(shrink_, gradient.dtype()) : gradient;
   }
 
-  constexpr void write(const State& state, const Tensor& value) const {
-    entry_.write(state, where(is_finite_, value, state));
-  }
-
   Tensor done; ///< the steps before this one, as a float
   Tensor rate;
 
 private:
-  Entry entry_;
-  Tensor is_finite_;
   Tensor shrink_;
 };
 
 constexpr State state_beside(const Scope& scope, const Parameter& parameter) {
   return scope.state(parameter.name, parameter.dtype(), parameter.shape());
+}
+
+/// Gives every parameter its moments, whether or not a loss reaches it.
+constexpr void declare_moments(const Scope& scope, std::initializer_list<const char*> names,
+                               const Gradients& gradients) {
+  if (std::is_constant_evaluated()) return;
+  for (const Gradient& gradient : gradients)
+    for (const char* name : names) state_beside(scope / name, gradient.parameter);
+}
+
+/// The gradients that are not absent. The parameters of the others are written as they are, so that which
+/// parameters lie in the state does not depend on the loss.
+constexpr Gradients skip_absent(const Entry& entry, const Gradients& gradients) {
+  // A static_assert would find no error by this, and its steps are scarce.
+  if (std::is_constant_evaluated()) return gradients;
+  const List<char> is_absent = find_absent(gradients);
+  Gradients present;
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (is_absent[i] != 0)
+      entry.write(gradients[i].parameter, gradients[i].parameter);
+    else
+      present.push_back(gradients[i]);
+  }
+  return present;
 }
 
 } // namespace detail
@@ -120,15 +122,16 @@ struct SGD {
 
   constexpr void step(const Entry& entry, const Scope& scope, const Gradients& gradients) const {
     const detail::Descent descent(entry, scope, gradients, rate, clip);
-    for (const auto& [parameter, gradient] : gradients) {
+    if (momentum != 0) detail::declare_moments(scope, {"momentum_buffer"}, gradients);
+    for (const auto& [parameter, gradient] : detail::skip_absent(entry, gradients)) {
       Tensor direction = descent.clipped(gradient);
       if (weight_decay != 0) direction = direction + (weight_decay * parameter);
       if (momentum != 0) {
         const State velocity = detail::state_beside(scope / "momentum_buffer", parameter);
         direction = (momentum * velocity) + direction;
-        descent.write(velocity, direction);
+        entry.write(velocity, direction);
       }
-      descent.write(parameter, parameter - (convert(descent.rate, parameter.dtype()) * direction));
+      entry.write(parameter, parameter - (convert(descent.rate, parameter.dtype()) * direction));
     }
   }
 };
@@ -151,7 +154,8 @@ struct AdamW {
     const Tensor unbias = rsqrt(correction(beta2));
     const Tensor kept = 1 - (descent.rate * weight_decay);
 
-    for (const auto& [parameter, unclipped] : gradients) {
+    detail::declare_moments(scope, {"exp_avg", "exp_avg_sq"}, gradients);
+    for (const auto& [parameter, unclipped] : detail::skip_absent(entry, gradients)) {
       const DType dtype = parameter.dtype();
       const Tensor gradient = descent.clipped(unclipped);
       const State old_mean = detail::state_beside(scope / "exp_avg", parameter);
@@ -159,9 +163,9 @@ struct AdamW {
       const Tensor mean = (beta1 * old_mean) + ((1 - beta1) * gradient);
       const Tensor power = (beta2 * old_power) + ((1 - beta2) * square(gradient));
       const Tensor direction = mean / ((sqrt(power) * convert(unbias, dtype)) + epsilon);
-      descent.write(old_mean, mean);
-      descent.write(old_power, power);
-      descent.write(parameter, (parameter * convert(kept, dtype)) - (convert(stride, dtype) * direction));
+      entry.write(old_mean, mean);
+      entry.write(old_power, power);
+      entry.write(parameter, (parameter * convert(kept, dtype)) - (convert(stride, dtype) * direction));
     }
   }
 };

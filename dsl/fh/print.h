@@ -92,8 +92,9 @@ private:
   }
 
   void print_result(std::string_view op, const Named& result) {
-    out_ << op << quoted(result.name) << ", " << name(result.value.id()) << " : " << type(result.value.id())
-         << location(result.site);
+    out_ << op << quoted(result.name) << ", " << name(result.value.id());
+    if (!result.attributes.empty()) out_ << " {" << result.attributes << '}';
+    out_ << " : " << type(result.value.id()) << location(result.site);
   }
 
   void print_nodes(int64_t home, int64_t end) {

@@ -74,7 +74,11 @@ fh_status fh_call(const fh_context* context, const fh_entry* entry, const int64_
   if (!on_device && frame.weights == NULL && model->weight_bytes > 0 && !is_packer(model, entry))
     return fh_fail(message, FH_BAD_ARGUMENT, "entry '%s' was called with no weights", entry->name);
 
-  const fh_status status = fh_check_call(model, entry, &frame, message);
+  const int threads = context->pool != NULL ? context->pool->threads : fh_team_size(context->team);
+  fh_status status = fh_check_call(model, entry, &frame, message);
+  if (status == FH_OK)
+    status = fh_check_apart(model, entry, &frame, context->memory.scratch, fh_scratch_bytes(model, threads),
+                            message);
   if (status != FH_OK) return status;
   if (on_device) return context->runner->run(context->runner, entry, &frame, message);
   if (context->pool != NULL)

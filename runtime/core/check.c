@@ -2,7 +2,7 @@
 #include "runtime/core/internal.h"
 
 #include <inttypes.h>
-#include <string.h>
+#include <stdio.h>
 
 int64_t fh_evaluate(const fh_extent* extent, const int64_t* sizes) {
   int64_t sum = extent->constant;
@@ -81,33 +81,16 @@ static fh_status check_present(const char* role, const fh_tensor* tensors, int64
   return FH_OK;
 }
 
-static int64_t integer_at(const char* data, int64_t dtype, int64_t position) {
-  if (dtype == FH_I64) {
-    int64_t value;
-    memcpy(&value, data + position * sizeof value, sizeof value);
-    return value;
-  }
-  if (dtype == FH_I32) {
-    int32_t value;
-    memcpy(&value, data + position * sizeof value, sizeof value);
-    return value;
-  }
-  return (int8_t)data[position];
-}
-
 static fh_status check_indices(const fh_entry* entry, const fh_index_check* check, const fh_frame* frame,
                                fh_message* message) {
-  const fh_tensor* input = &entry->inputs[check->input];
-  const int64_t limit = fh_evaluate(&check->limit, frame->sizes);
-  const int64_t count = fh_element_count(input, frame->sizes);
-  for (int64_t position = 0; position < count; ++position) {
-    const int64_t value = integer_at(frame->inputs[check->input], input->dtype, position);
-    if (value < 0 || value >= limit)
-      return fh_fail(message, FH_REFUSED,
-                     "input '%s' holds %" PRId64 " at position %" PRId64 ", outside 0..%" PRId64, input->name,
-                     value, position, limit - 1);
-  }
-  return FH_OK;
+  fh_bad_index bad;
+  if (!fh_find_bad_index(entry, check, frame, 0, &bad)) return FH_OK;
+  char derived[64] = "";
+  if (bad.index != bad.element)
+    snprintf(derived, sizeof derived, ", which gives the index %" PRId64, bad.index);
+  return fh_fail(message, FH_REFUSED,
+                 "input '%s' holds %" PRId64 " at position %" PRId64 "%s, outside 0..%" PRId64,
+                 entry->inputs[bad.input].name, bad.element, bad.position, derived, bad.limit - 1);
 }
 
 static fh_status check_finite(const fh_tensor* input, const void* data, const int64_t* sizes,

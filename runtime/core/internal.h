@@ -30,6 +30,13 @@ fh_status fh_check_cpu_features(const char* features, fh_message* message);
 fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_frame* frame,
                         fh_message* message);
 
+/* Refuses a call that would write memory which it also reads or writes as another buffer. */
+fh_status fh_check_apart(const fh_model* model, const fh_entry* entry, const fh_frame* frame,
+                         const void* scratch, int64_t scratch_bytes, fh_message* message);
+
+/* A null team has 1. */
+int fh_team_size(const fh_team* team);
+
 /* Worker i's scratch begins at i * scratch_stride. A null team is the calling thread alone. */
 void fh_team_run(fh_team* team, const fh_entry* entry, const fh_frame* frame, char* scratch,
                  int64_t scratch_stride);

@@ -60,10 +60,51 @@ typedef struct fh_size_check {
   fh_extent available;
 } fh_size_check;
 
-/* A call is refused unless every element of an integer input lies in [0, limit). */
+/* What a node of an index expression gives for a position, counted in row-major order. */
+typedef enum fh_index_op {
+  FH_INDEX_INPUT,    /* an element of the input whose number is operands[0] */
+  FH_INDEX_CONSTANT, /* extents[0] */
+  FH_INDEX_IOTA,     /* the position, modulo extents[0] */
+  /* Its operand at strided positions. The extents are an offset, the stride of an outermost axis without a
+   * bound, and then the extent and the stride of each other axis. */
+  FH_INDEX_VIEW,
+  FH_INDEX_CONCAT, /* by turns extents[0] elements of one operand and extents[1] of the other */
+  FH_INDEX_SELECT, /* its second operand where the first is not 0, and elsewhere its third */
+  /* The rest are functions of two operands. */
+  FH_INDEX_ADD,
+  FH_INDEX_SUB,
+  FH_INDEX_MUL,
+  FH_INDEX_DIV,
+  FH_INDEX_REM,
+  FH_INDEX_SHL,
+  FH_INDEX_SHR,
+  FH_INDEX_AND,
+  FH_INDEX_OR,
+  FH_INDEX_XOR,
+  FH_INDEX_EQ,
+  FH_INDEX_NE,
+  FH_INDEX_LT,
+  FH_INDEX_LE
+} fh_index_op;
+
+typedef struct fh_index_node {
+  int64_t op;
+  int64_t dtype;       /* to which a function wraps its operands */
+  int64_t operands[3]; /* the numbers of earlier nodes */
+  int64_t extent_count;
+  const fh_extent* extents;
+} fh_index_node;
+
+/* A call is refused unless the indices that come from its integer inputs lie in [0, limit). Without nodes,
+ * they are all the elements of `input`. Otherwise they are the `count` elements of the last node, which has
+ * the type `dtype`, and `input` is one of those that they come from. */
 typedef struct fh_index_check {
   int64_t input;
   fh_extent limit;
+  fh_extent count;
+  int64_t dtype;
+  int64_t node_count;
+  const fh_index_node* nodes;
 } fh_index_check;
 
 /* The memory of one call, shared by all its workers. */
@@ -97,7 +138,7 @@ typedef struct fh_entry {
   int64_t input_count;
   const fh_tensor* inputs; /* need no alignment */
   int64_t output_count;
-  const fh_tensor* outputs; /* need no alignment; overlap no input */
+  const fh_tensor* outputs; /* need no alignment; overlap no other buffer */
   int64_t size_check_count;
   const fh_size_check* size_checks;
   int64_t index_check_count;

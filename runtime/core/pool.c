@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { SPINS = 2000, NAP_NANOSECONDS = 20 * 1000 };
 
@@ -86,5 +87,9 @@ void fh_pool_run(const fh_pool* pool, const fh_entry* entry, const fh_frame* fra
                       .frame = frame,
                       .scratch = scratch,
                       .scratch_stride = scratch_stride};
-  pool->parallel_for(pool->data, pool->threads, join_call, &call);
+  /* A fork leaves the pool's threads behind, and a pool such as OpenMP's would wait for them for ever. */
+  if (getpid() == pool->process)
+    pool->parallel_for(pool->data, pool->threads, join_call, &call);
+  else
+    join_call(&call, 0);
 }

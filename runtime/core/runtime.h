@@ -1,9 +1,11 @@
 /* Calls a compiled model. Needs only libc; never prints or exits. Only the team and thread-count
- * functions allocate, and only fh_team_create starts threads. A model for a GPU needs device.h too. */
+ * functions allocate, and only a team starts threads. A model for a GPU needs device.h too. */
 #ifndef FH_RUNTIME_CORE_RUNTIME_H
 #define FH_RUNTIME_CORE_RUNTIME_H
 
 #include "runtime/core/model.h"
+
+#include <stdbool.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -12,7 +14,7 @@ extern "C" {
 typedef enum fh_status {
   FH_OK,
   FH_REFUSED,       /* a size or an input that the entry cannot take */
-  FH_BAD_ARGUMENT,  /* missing or misaligned memory, or a thread count out of range */
+  FH_BAD_ARGUMENT,  /* missing, misaligned or overlapping memory, or a thread count out of range */
   FH_UNSUPPORTED,   /* a model for another ABI, CPU or GPU */
   FH_NO_RESOURCES,  /* the system gave no memory or no thread */
   FH_DEVICE_FAILED, /* the GPU or its driver reported an error */
@@ -42,8 +44,23 @@ fh_status fh_choose_instruction_set(const fh_model* model, int64_t* chosen, fh_m
 fh_status fh_check_sizes(const fh_model* model, const fh_entry* entry, const int64_t* sizes,
                          fh_message* message);
 
+typedef struct fh_bad_index {
+  int64_t place; /* among the indices of its check */
+  int64_t index;
+  int64_t limit;
+  int64_t input; /* the index comes from this input's `element`, which is at `position` */
+  int64_t position;
+  int64_t element;
+} fh_bad_index;
+
+/* Looks from `first_place` on for an index that fails one of the entry's checks. It reads only the frame's
+ * sizes, which the entry must take, and its integer inputs. */
+bool fh_find_bad_index(const fh_entry* entry, const fh_index_check* check, const fh_frame* frame,
+                       int64_t first_place, fh_bad_index* bad);
+
 /* Threads that run calls together. The calling thread is one of them, so a team of one starts none.
- * A team may serve many contexts, but one call at a time. Between calls its threads soon sleep. */
+ * A team may serve many contexts, but one call at a time. Between calls its threads soon sleep.
+ * In the child of a fork, the first call starts them again. */
 typedef struct fh_team fh_team;
 
 enum { FH_MAX_THREADS = 1024 };
@@ -57,6 +74,7 @@ typedef struct fh_pool {
   int threads;
   void (*parallel_for)(void* data, int count, void (*task)(void* call, int index), void* call);
   void* data;
+  int process; /* that has the threads; in the child of a fork, calls run on the calling thread alone */
 } fh_pool;
 
 /* One for each physical core in the affinity mask, but no more than the cgroup's CPU quota. */

@@ -8,7 +8,9 @@
  *
  * Waiting. Spinning is the fastest way to wait while every worker has a CPU, and the slowest when the
  * awaited worker needs the very CPU, or the quota, that the spinner is burning. So a waiter spins for
- * long only if the team fits the machine and no teammate was last seen on its CPU; then it sleeps. */
+ * long only if the team fits the machine and no teammate was last seen on its CPU; then it sleeps.
+ *
+ * Forking. A child has the team's memory but none of its threads, so its first call starts them again. */
 #include "runtime/core/internal.h"
 #include "runtime/core/loner.h"
 #include "runtime/core/processor.h"
@@ -67,7 +69,8 @@ typedef struct job {
 
 struct fh_team {
   int size;
-  bool crowded; /* more threads than can run at once */
+  bool crowded;  /* more threads than can run at once */
+  pid_t process; /* in which the threads run */
   alignas(PRIVATE_LINE) job current;
   event dispatched;
   event released; /* its epoch is the phase */
@@ -195,30 +198,14 @@ static void* serve(void* argument) {
   }
 }
 
-void fh_team_run(fh_team* team, const fh_entry* entry, const fh_frame* frame, char* scratch,
-                 int64_t scratch_stride) {
-  const uint64_t callers_mode = fh_float_mode();
-  fh_set_float_mode(FH_KERNEL_FLOAT_MODE);
-  if (team == NULL || team->size == 1) {
-    fh_loner alone = fh_loner_with(scratch);
-    fh_loner self = alone;
-    self.worker.alone = &alone.worker;
-    entry->code(frame, &self.worker);
-  } else {
-    team->current = (job){entry, frame, scratch, scratch_stride};
-    announce(&team->dispatched);
-    take_part(&team->members[0]);
-    /* The caller may free the frame, or unload the code, once all have left it. */
-    barrier_in_team(&team->members[0].worker);
-  }
-  fh_set_float_mode(callers_mode);
-}
+/* ---- Starting and ending ---- */
 
-static void disband(fh_team* team, int members_started) {
+/* Leaves a team of one. */
+static void end_threads(fh_team* team, int members_started) {
   team->current.entry = NULL;
   announce(&team->dispatched);
   for (int i = 1; i < members_started; ++i) pthread_join(team->members[i].thread, NULL);
-  free(team);
+  team->size = 1;
 }
 
 /* The program's signals stay with the program's own threads; faults cannot be sent elsewhere. */
@@ -234,6 +221,25 @@ static int start_thread(member* self) {
   return error;
 }
 
+/* Sets all of the team anew. If that fails, it is a team of one. */
+static fh_status start_threads(fh_team* team, int threads, fh_message* message) {
+  memset(team, 0, sizeof *team);
+  team->size = threads;
+  team->crowded = threads > 1 && threads > fh_usable_cpus("");
+  team->process = getpid();
+  for (int i = 0; i < threads; ++i)
+    team->members[i] =
+        (member){.worker = {NULL, claim_in_team, barrier_in_team}, .team = team, .index = i, .last_cpu = -1};
+  for (int i = 1; i < threads; ++i) {
+    const int error = start_thread(&team->members[i]);
+    if (error == 0) continue;
+    end_threads(team, i);
+    return fh_fail(message, FH_NO_RESOURCES, "cannot start thread %d of %d: %s", i + 1, threads,
+                   strerror(error));
+  }
+  return FH_OK;
+}
+
 fh_status fh_team_create(int threads, fh_team** result, fh_message* message) {
   *result = NULL;
   if (threads < 1 || threads > FH_MAX_THREADS)
@@ -243,23 +249,41 @@ fh_status fh_team_create(int threads, fh_team** result, fh_message* message) {
   fh_team* team = aligned_alloc(PRIVATE_LINE, bytes);
   if (team == NULL) return fh_fail(message, FH_NO_RESOURCES, "no memory for a team of %d threads", threads);
 
-  memset(team, 0, bytes);
-  team->size = threads;
-  team->crowded = threads > 1 && threads > fh_usable_cpus("");
-  for (int i = 0; i < threads; ++i)
-    team->members[i] =
-        (member){.worker = {NULL, claim_in_team, barrier_in_team}, .team = team, .index = i, .last_cpu = -1};
-  for (int i = 1; i < threads; ++i) {
-    const int error = start_thread(&team->members[i]);
-    if (error == 0) continue;
-    disband(team, i);
-    return fh_fail(message, FH_NO_RESOURCES, "cannot start thread %d of %d: %s", i + 1, threads,
-                   strerror(error));
-  }
-  *result = team;
-  return FH_OK;
+  const fh_status status = start_threads(team, threads, message);
+  if (status == FH_OK)
+    *result = team;
+  else
+    free(team);
+  return status;
 }
 
 void fh_team_destroy(fh_team* team) {
-  if (team != NULL) disband(team, team->size);
+  if (team == NULL) return;
+  if (team->process == getpid()) end_threads(team, team->size);
+  free(team);
+}
+
+/* ---- Calling ---- */
+
+int fh_team_size(const fh_team* team) { return team != NULL ? team->size : 1; }
+
+void fh_team_run(fh_team* team, const fh_entry* entry, const fh_frame* frame, char* scratch,
+                 int64_t scratch_stride) {
+  /* If they cannot start, the calling thread gives the same results alone. */
+  if (fh_team_size(team) > 1 && team->process != getpid()) start_threads(team, team->size, NULL);
+  const uint64_t callers_mode = fh_float_mode();
+  fh_set_float_mode(FH_KERNEL_FLOAT_MODE);
+  if (fh_team_size(team) == 1) {
+    fh_loner alone = fh_loner_with(scratch);
+    fh_loner self = alone;
+    self.worker.alone = &alone.worker;
+    entry->code(frame, &self.worker);
+  } else {
+    team->current = (job){entry, frame, scratch, scratch_stride};
+    announce(&team->dispatched);
+    take_part(&team->members[0]);
+    /* The caller may free the frame, or unload the code, once all have left it. */
+    barrier_in_team(&team->members[0].worker);
+  }
+  fh_set_float_mode(callers_mode);
 }

@@ -1,6 +1,6 @@
 # Calling a model from C++, without the commands.
 set(session_sources built_settings.cpp compile_notice.cpp file_guard.cpp packing.cpp pages.cpp seeding.cpp
-  session.cpp sizes.cpp tensor_file.cpp trace.cpp)
+  session.cpp sizes.cpp tensor_file.cpp trace.cpp valid_indices.cpp)
 fhc_add_library(fh_session ${session_sources})
 target_link_libraries(fh_session PUBLIC fh_core fh_io PRIVATE fh_quantize)
 

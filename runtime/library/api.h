@@ -127,7 +127,7 @@ fhlib_status fhlib_save_checkpoint(fhlib_context* context, const char* path, fhl
 
 /* ---- Entries ----
  *
- * Tensors are dense and row-major, at any alignment. An output may overlap no input. A call that is refused
+ * Tensors are dense and row-major, at any alignment. An output may overlap no other buffer. A refused call
  * changes neither the state nor the outputs. On one thread of a CPU, a call makes no allocation, lock or
  * system call. 16-bit floats are passed as uint16_t, and booleans as uint8_t that are 0 or 1.
  *

@@ -16,22 +16,6 @@ static fhlib_status check_lengths(const fh_entry* entry, const int64_t* sizes, c
   return FHLIB_OK;
 }
 
-static fhlib_status check_apart(const fh_entry* entry, const int64_t* sizes, const void* const* inputs,
-                                void* const* outputs, fhlib_message* message) {
-  for (int64_t o = 0; o < entry->output_count; ++o) {
-    const uintptr_t output = (uintptr_t)outputs[o];
-    const uintptr_t output_bytes = output != 0 ? fh_tensor_bytes(&entry->outputs[o], sizes) : 0;
-    for (int64_t i = 0; output_bytes > 0 && i < entry->input_count; ++i) {
-      const uintptr_t input = (uintptr_t)inputs[i];
-      const uintptr_t input_bytes = fh_tensor_bytes(&entry->inputs[i], sizes);
-      if (input_bytes > 0 && input < output + output_bytes && output < input + input_bytes)
-        return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "output '%s' overlaps input '%s'", entry->outputs[o].name,
-                       entry->inputs[i].name);
-    }
-  }
-  return FHLIB_OK;
-}
-
 fhlib_status fhlib_call(fhlib_context* context, int entry, const int64_t* sizes, const void* const* inputs,
                         void* const* outputs, const size_t* lengths, fhlib_message* message) {
   const fh_model* model = &fh_compiled_model;
@@ -49,7 +33,6 @@ fhlib_status fhlib_call(fhlib_context* context, int entry, const int64_t* sizes,
   for (int64_t i = 0; i < chosen->size_count; ++i) context->sizes[chosen->sizes[i]] = sizes[i];
   status = (fhlib_status)fh_check_sizes(model, chosen, context->sizes, FH_CORE(message));
   if (status == FHLIB_OK && lengths != NULL) status = check_lengths(chosen, context->sizes, lengths, message);
-  if (status == FHLIB_OK) status = check_apart(chosen, context->sizes, inputs, outputs, message);
   if (status != FHLIB_OK) return fh_end(context, status);
   return fh_end(context, fh_call(&context->core, chosen, context->sizes, inputs, outputs, FH_CORE(message)));
 }

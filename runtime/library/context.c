@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static char* aligned(void* address) { return (char*)address + (-(uintptr_t)address % FH_ALIGNMENT); }
 
@@ -54,7 +55,7 @@ static fhlib_status start(fhlib_context* self, const fhlib_options* options, int
                           fhlib_message* message) {
   const fhlib_status status = fh_begin(self, message);
   if (status != FHLIB_OK) return status;
-  self->pool = (fh_pool){.threads = threads, .parallel_for = options->parallel_for, .data = options->pool};
+  self->pool = (fh_pool){.threads = threads, .parallel_for = options->parallel_for, .data = options->pool, .process = getpid()};
   const fh_placement placement = {.threads = threads,
                                   .pool = threads > 1 && options->parallel_for != NULL ? &self->pool : NULL,
                                   .gpu = fh_compiled_library.gpu,

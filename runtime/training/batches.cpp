@@ -60,6 +60,7 @@ Batches::Batches(const fh_model& model, const fh_entry& entry, const Dataset& da
   max_rows_ = std::max<int64_t>(shape_of(entry.inputs[0], largest_sizes(model, entry))[0], 1);
   min_rows_ = std::max<int64_t>(shape_of(entry.inputs[0], smallest_sizes(model))[0], 1);
   resize(max_rows_);
+  data.check_indices(entry, sizes_);
 }
 
 void Batches::resize(int64_t rows) {

@@ -27,6 +27,9 @@ public:
   /// The input's shape less its first axis. Throws if the data cannot fill the input.
   virtual io::Shape row_shape(const fh_tensor& input) const = 0;
   virtual void write(Part part, int64_t example, const fh_tensor& input, std::span<std::byte> row) const = 0;
+  /// Throws if the entry would refuse an example for an index, in a batch of these sizes. Only data that
+  /// holds arbitrary integers needs this.
+  virtual void check_indices(const fh_entry& /*entry*/, const host::Sizes& /*sizes*/) const {}
   /// Of the values, however the file spelled them.
   virtual std::string fingerprint() const = 0;
 };

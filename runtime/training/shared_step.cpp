@@ -11,7 +11,8 @@ using namespace host;
 
 SharedStep::SharedStep(const fh_model& model, const Ranks& ranks, Batches& batches, int64_t batch)
     : ranks_(ranks), batches_(batches), gradients_(require_entry(model, "train.gradients")),
-      update_(require_entry(model, "train.update")), whole_sizes_(batches.sizes_for(batch)) {
+      update_(require_entry(model, "train.update")), counting_(find_named(entries_of(model), "train.counts")),
+      counts_(counting_ != nullptr ? counting_->output_count : 0), whole_sizes_(batches.sizes_for(batch)) {
   if (batch / ranks.count() < batches.min_rows())
     throw std::runtime_error("a batch of " + std::to_string(batch) + " is too small for " +
                              std::to_string(ranks.count()) + " ranks, as each needs at least " +
@@ -37,15 +38,28 @@ SharedStep::SharedStep(const fh_model& model, const Ranks& ranks, Batches& batch
 void SharedStep::differentiate(Session& session, std::span<const int64_t> examples, int32_t first_row) {
   std::vector<const void*> inputs = batches_.fill(Part::training, examples);
   inputs.push_back(&first_row);
+  for (const double& count : counts_) inputs.push_back(&count);
   session.call(gradients_, batches_.sizes_for(std::ssize(examples)), inputs, means_);
+}
+
+void SharedStep::average_counts(Session& session, std::span<const int64_t> shard, double weight) {
+  if (counting_ == nullptr) return;
+  std::vector<void*> outputs;
+  outputs.reserve(counts_.size());
+  for (double& count : counts_) outputs.push_back(&count);
+  const std::vector<const void*> inputs = batches_.fill(Part::training, shard);
+  session.call(*counting_, batches_.sizes_for(std::ssize(shard)), inputs, outputs);
+  for (double& count : counts_) count *= weight;
+  ranks_.sum(counts_);
 }
 
 void SharedStep::average_shards(Session& session, std::span<const int64_t> examples) {
   const size_t first = examples.size() * ranks_.rank() / ranks_.count();
   const size_t rows = examples.size() * (ranks_.rank() + 1) / ranks_.count() - first;
+  const double weight = static_cast<double>(rows) / static_cast<double>(examples.size());
+  average_counts(session, examples.subspan(first, rows), weight);
   differentiate(session, examples.subspan(first, rows), static_cast<int32_t>(first));
 
-  const double weight = static_cast<double>(rows) / static_cast<double>(examples.size());
   for (float& value : floats_) value *= static_cast<float>(weight);
   for (double& value : doubles_) value *= weight;
   ranks_.sum(floats_);
@@ -71,10 +85,10 @@ StepFigures SharedStep::take(Session& session, std::span<const int64_t> examples
 }
 
 bool SharedStep::keeps_loss(Session& session, std::span<const int64_t> examples) {
-  differentiate(session, examples, 0);
-  const double whole = loss();
   average_shards(session, examples);
-  return !std::isfinite(whole) || std::abs(loss() - whole) <= 1e-4 * std::abs(whole);
+  const double mean = loss();
+  differentiate(session, examples, 0);
+  return !std::isfinite(loss()) || std::abs(mean - loss()) <= 1e-4 * std::abs(loss());
 }
 
 } // namespace fh::training

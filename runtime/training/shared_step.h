@@ -20,6 +20,7 @@ public:
 
 private:
   void differentiate(host::Session& session, std::span<const int64_t> examples, int32_t first_row);
+  void average_counts(host::Session& session, std::span<const int64_t> shard, double weight);
   void average_shards(host::Session& session, std::span<const int64_t> examples);
   double loss() const;
 
@@ -27,6 +28,8 @@ private:
   Batches& batches_;
   const fh_entry& gradients_;
   const fh_entry& update_;
+  const fh_entry* counting_;   ///< null if no loss ignores labels
+  std::vector<double> counts_; ///< of the labels per row of the whole batch, for each such loss
   /// The losses and the gradients lie end to end, so that they travel together.
   std::vector<float> floats_;
   std::vector<double> doubles_;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 namespace fh::training {
 namespace {
@@ -28,8 +29,6 @@ double element_of(io::Bytes bytes, fh_dtype dtype, size_t index) {
 }
 
 std::pair<double, double> range_of(const fh_entry& entry, int64_t input) {
-  for (const fh_index_check& check : host::table(entry.index_checks, entry.index_check_count))
-    if (check.input == input && check.limit.term_count == 0) return {0, check.limit.constant - 1};
   switch (entry.inputs[input].dtype) {
   case FH_BOOL: return {0, 1};
   case FH_I32: return {INT32_MIN, INT32_MAX};
@@ -80,6 +79,34 @@ void TensorData::check_values(const fh_entry& entry, int64_t input) const {
           file_.file().path().string() + ": tensor '" + tensor.name + "' holds " + io::real_text(value) +
           " in row " + to_string(i / (elements / rows_)) +
           (std::isfinite(value) ? ", outside " + io::real_text(low) + ".." + io::real_text(high) : ""));
+}
+
+void TensorData::check_indices(const fh_entry& entry, const host::Sizes& sizes) const {
+  if (entry.index_check_count == 0) return;
+  const int64_t batch = std::max<int64_t>(host::shape_of(entry.inputs[0], sizes)[0], 1);
+  std::vector<std::vector<std::byte>> inputs;
+  std::vector<const void*> addresses;
+  for (const fh_tensor& input : host::inputs_of(entry))
+    addresses.push_back(
+        inputs.emplace_back(io::is_real(host::dtype_of(input)) ? 0 : host::bytes_of(input, sizes)).data());
+  const fh_frame frame{.sizes = sizes.data(), .inputs = addresses.data()};
+
+  for (int64_t first = 0; first < rows_; first += batch) {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      for (size_t row = 0, bytes = inputs[i].size() / batch; bytes > 0 && std::cmp_less(row, batch); ++row)
+        write(Part::query, (first + row) % rows_, entry.inputs[i], {&inputs[i][row * bytes], bytes});
+    for (const fh_index_check& check : host::table(entry.index_checks, entry.index_check_count)) {
+      fh_bad_index bad{};
+      if (!fh_find_bad_index(&entry, &check, &frame, 0, &bad)) continue;
+      const fh_tensor& input = entry.inputs[bad.input];
+      const int64_t row = (first + bad.position / io::element_count(row_shape(input))) % rows_;
+      throw std::runtime_error(
+          file_.file().path().string() + ": tensor '" + input.name + "' holds " + to_string(bad.element) +
+          " in row " + to_string(row) +
+          (bad.index != bad.element ? ", which gives the index " + to_string(bad.index) : "") +
+          ", outside 0.." + to_string(bad.limit - 1));
+    }
+  }
 }
 
 int64_t TensorData::count(Part part) const {

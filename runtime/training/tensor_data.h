@@ -8,12 +8,13 @@ namespace fh::training {
 /// A safetensors file with a tensor for each of an entry's inputs. Examples lie along the first axis.
 class TensorData final : public Dataset {
 public:
-  /// Checks every value. Without `split` there is only the part `query`.
+  /// Checks that every value fits its type. Without `split` there is only the part `query`.
   TensorData(const std::filesystem::path& path, const fh_entry& entry, const Options& options, bool split);
 
   int64_t count(Part part) const override;
   io::Shape row_shape(const fh_tensor& input) const override;
   void write(Part part, int64_t example, const fh_tensor& input, std::span<std::byte> row) const override;
+  void check_indices(const fh_entry& entry, const host::Sizes& sizes) const override;
   std::string fingerprint() const override;
 
 private:

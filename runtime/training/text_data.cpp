@@ -99,6 +99,7 @@ TextData::TextData(const fs::path& path, const TextFiles& tokenizer, const fh_mo
     length_ = host::shape_of(input, sizes)[1];
   }
   for (const fh_index_check& check : host::table(entry.index_checks, entry.index_check_count)) {
+    if (check.node_count > 0) continue; // its indices need not be the tokens, so each call checks them
     const int64_t limit = fh_evaluate(&check.limit, sizes.data());
     const auto outside = std::ranges::find_if(tokens_, [&](int64_t id) { return id >= limit; });
     if (outside != tokens_.end())

@@ -35,11 +35,21 @@ fh.entry "given indices" {
   %g = fh.gather %c, %i {axis = 0, batch_rank = 0} : (!cache, !ids) -> !chunk
 }
 
+// CHECK-LABEL: fh.entry "sliced indices"
+// CHECK-SAME: index_checks = {{\[}}["ids", #fh.dim<100>, #fh.dim<T(1, 8) - 1>,
+fh.entry "sliced indices" {
+  %c = fh.input "c" : !cache
+  %i = fh.input "ids" : !ids
+  %s = fh.slice %i {axis = 0, start = #fh.dim<1>, step = 1} : (!ids) -> !fh.tensor<i32[T(1, 8) - 1]>
+  %g = fh.gather %c, %s {axis = 0, batch_rank = 0}
+      : (!cache, !fh.tensor<i32[T(1, 8) - 1]>) -> !fh.tensor<f32[T(1, 8) - 1]>
+}
+
 // CHECK-LABEL: fh.entry "computed indices"
 // CHECK-SAME: index_checks = []
 fh.entry "computed indices" {
   %c = fh.input "c" : !cache
   %i = fh.input "ids" : !ids
-  %n = fh.map "neg" %i : (!ids) -> !ids
+  %n = fh.map "abs" %i : (!ids) -> !ids
   %g = fh.gather %c, %n {axis = 0, batch_rank = 0} : (!cache, !ids) -> !chunk
 }

@@ -9,7 +9,7 @@ import harness
 import tensors
 from checkpoints import random_values
 from harness import FHC, new_folder, run, succeed
-from libraries import SUBJECT, Caller, Refusal, Status, library, packed, predicted_by, program
+from libraries import ROWS, SUBJECT, Caller, Refusal, Status, library, packed, predicted_by, program
 from tensors import Tensor
 
 
@@ -135,6 +135,13 @@ class Training(Case):
         self.assertTrue(other.predict() == fresh)
         other.load(path)
         self.assertTrue(other.predict() == trained)
+
+    def test_two_outputs_in_one_buffer_are_refused(self) -> None:
+        model, room = two(), (ctypes.c_float * 2)()
+        before = model.saved_state()
+        with self.refused(Status.BAD_ARGUMENT, "output 'gradient_norm' overlaps output 'loss'"):
+            model.call("train", model.context, 64, ROWS.data, ROWS.data, room, ctypes.byref(room, 4), room)
+        self.assertEqual(model.saved_state(), before)
 
     def test_a_failed_save_leaves_nothing(self) -> None:
         model, frozen, folder = two(), one(), new_folder()

@@ -66,6 +66,9 @@ class Guarantees(harness.TestCase):
                 raise unittest.SkipTest("this kernel has no seccomp")
             self.assertEqual(statuses, [0, 4, 5, -signal.SIGSYS], kind)
 
+    def test_a_context_with_threads_works_after_a_fork(self) -> None:
+        succeed(link((*C11, "-fopenmp"), "forks.c", [library("two", "static")]))
+
     def test_eight_threads_and_swaps_are_clean_under_thread_sanitizer(self) -> None:
         one = instrumented_library()
         self.assertIn("__tsan_atomic64_fetch_add", succeed("nm", one).stdout)

@@ -43,7 +43,8 @@ Tensor Draft::indices(const Shape& shape, const Dim& limit) {
     return input(between({dtype, shape}, 0, static_cast<double>(limit.min())),
                  std::string(text("between(", spelled({dtype, shape}), ", 0, ", limit.min(), ')').view()));
   const Tensor remainders = operand({dtype, shape}) % net.model.scalar(limit + below(2), dtype);
-  return one_in(3) ? remainders : abs(remainders);
+  // The checks of a call follow neither function, so the kernels meet indices that they have to clamp.
+  return one_in(3) ? maximum(remainders, -1) : abs(remainders);
 }
 
 Tensor Draft::as(const Tensor& x, DType dtype) {

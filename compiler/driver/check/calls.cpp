@@ -2,6 +2,7 @@
 
 #include "compiler/ir/properties.h"
 #include "runtime/host/seeding.h"
+#include "runtime/host/valid_indices.h"
 #include "runtime/io/reals.h"
 
 namespace fhc::checking {
@@ -56,25 +57,32 @@ private:
   int64_t tries_left_ = 0;
 };
 
+void fill_integers(host::Tensor& tensor, const fh_entry& entry, const host::Sizes& sizes, size_t index,
+                   uint64_t seed) {
+  Array input = array_of(tensor);
+  int64_t limit = INT64_MAX;
+  for (const fh_index_check& check : host::table(entry.index_checks, entry.index_check_count))
+    if (std::cmp_equal(check.input, index)) limit = std::min(limit, fh_evaluate(&check.limit, sizes.data()));
+  if (limit == INT64_MAX || input.dtype == DType::boolean) limit = std::min(limit, integer_limit);
+  if (input.dtype == DType::i8) limit = std::min<int64_t>(limit, INT8_MAX);
+  for (const auto [at, element] : llvm::enumerate(input.elements))
+    element.integer = static_cast<int64_t>(host::random_bits(seed, at) % limit);
+  tensor.bytes = input.bytes();
+}
+
 Arrays seeded_inputs(const fh_entry& entry, const host::Sizes& sizes, size_t number) {
-  Arrays inputs;
+  std::vector<host::Tensor> tensors;
   for (const auto [index, declared] : llvm::enumerate(host::inputs_of(entry))) {
-    host::Tensor tensor(declared, sizes);
-    const bool is_real = is_float(static_cast<DType>(tensor.dtype));
-    if (is_real)
+    host::Tensor& tensor = tensors.emplace_back(declared, sizes);
+    if (is_float(static_cast<DType>(tensor.dtype)))
       host::fill_seeded(tensor.bytes, tensor.dtype, {FH_FILL_NORMAL, 0, 1},
                         tensor.name + std::to_string(number));
-    Array& input = inputs.emplace(tensor.name, array_of(tensor)).first->second;
-    if (is_real) continue;
-    int64_t limit = INT64_MAX;
-    for (const fh_index_check& check : host::table(entry.index_checks, entry.index_check_count))
-      if (std::cmp_equal(check.input, index))
-        limit = std::min(limit, fh_evaluate(&check.limit, sizes.data()));
-    if (limit == INT64_MAX || input.dtype == DType::boolean) limit = std::min(limit, integer_limit);
-    if (input.dtype == DType::i8) limit = std::min<int64_t>(limit, INT8_MAX);
-    for (const auto [at, element] : llvm::enumerate(input.elements))
-      element.integer = static_cast<int64_t>(host::random_bits((number << 32) + index, at) % limit);
+    else
+      fill_integers(tensor, entry, sizes, index, (number << 32) + index);
   }
+  host::move_into_range(entry, sizes, tensors);
+  Arrays inputs;
+  for (const host::Tensor& tensor : tensors) inputs.emplace(tensor.name, array_of(tensor));
   return inputs;
 }
 

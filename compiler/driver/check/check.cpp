@@ -141,12 +141,21 @@ private:
     return value.is_alarming() && !is_allowed;
   }
 
+  std::string where(const Call& call) const {
+    return "\n  in " + call.text() + (inputs_ ? "" : ", on seeded inputs");
+  }
+
+  [[noreturn]] void report_clamped(const Call& call, const ClampedIndex& clamped) const {
+    throw Failure(clamped.place, "the index " + std::to_string(clamped.index) + " is clamped into 0.." +
+                                     std::to_string(clamped.limit - 1) + where(call) +
+                                     "; if that is meant, write it with clamp()");
+  }
+
   void require_healthy(const Call& call, std::span<const host::Observation> values,
                        const host::SourceVerdicts& sources) const {
     const auto fault = llvm::find_if(values, [&](const host::Observation& value) { return is_fault(value); });
     if (fault == values.end()) return;
-    std::string text = host::fault_text(*fault, sources) + "\n  in " + call.text();
-    if (!inputs_) text += ", on seeded inputs";
+    std::string text = host::fault_text(*fault, sources) + where(call);
     if (fault->verdict() == io::Verdict::all_zero) text += "; if that is meant, give --allow-zeros";
     if (fault->verdict() == io::Verdict::infinite) text += "; if that is meant, give --allow-infinities";
     throw Failure(fault->label.place, text);
@@ -182,6 +191,8 @@ private:
           what);
     };
     const std::optional<Failure> failure = compare(program_->run(call), " differs from the evaluator's");
+    // By now the program has taken the call, so the index is none of those that it checks.
+    if (expected.clamped) report_clamped(call, *expected.clamped);
     if (!failure) return report(call, by_evaluator.summary("result"));
     locate(call, *failure, [&] {
       return compare(traced_on(target_, call), " is the first value that differs from the evaluator's");

@@ -1,6 +1,7 @@
 #include "compiler/driver/check/expectation.h"
 
 #include "compiler/driver/twins/named_values.h"
+#include "compiler/ir/indexing.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::checking {
@@ -11,10 +12,30 @@ io::Statistics statistics_of(const Array& array) {
       {"", is_float(array.dtype) ? "f64" : "i64", {}, std::as_bytes(std::span(array.elements))});
 }
 
+/// Marks the model's own gathers and scatters, but for those whose results it masks. The ops of a backward
+/// pass only repeat their indices.
+constexpr StringRef watches_indices = "fh.watches_indices";
+
+std::optional<ClampedIndex> find_clamped(Value value, const Array& indices, const Sizes& sizes) {
+  for (Operation* user : value.getUsers()) {
+    const std::optional<IndexUse> use = user->hasAttr(watches_indices) ? index_use_of(user) : std::nullopt;
+    if (!use || use->indices != value) continue;
+    const int64_t limit = reference::value_of(use->limit, sizes);
+    for (const reference::Number index : indices.elements)
+      if (index.integer < 0 || index.integer >= limit)
+        return {{place_text(user->getLoc()), index.integer, limit}};
+  }
+  return std::nullopt;
+}
+
 } // namespace
 
 mlir::OwningOpRef<ModuleOp> Expectation::with_keys(mlir::OwningOpRef<ModuleOp> model) {
   EntryOp entry = sole_entry(*model);
+  entry.walk([](Operation* op) {
+    if (index_use_of(op) && !index_mask_of(op))
+      op->setAttr(watches_indices, mlir::UnitAttr::get(op->getContext()));
+  });
   const auto exits = llvm::filter_to_vector(llvm::make_pointer_range(*entry.getBody()), is_exit);
   const auto replace = [&](Operation* exit, const std::string& key) {
     OpBuilder builder(exit);
@@ -46,6 +67,7 @@ Expectation::Run Expectation::run(const Call& call, Oracle::Load load) const {
   run.results = oracle_.run(call, load, [&](Value value, const Array& array) {
     if (const std::string source = source_read_by(value.getDefiningOp(), symbols); !source.empty())
       run.sources[source] = statistics_of(array).verdict();
+    if (!run.clamped) run.clamped = find_clamped(value, array, call.sizes);
   });
   for (const host::Label& label : labels_) {
     const Array& array = run.results.at(value_key(label.name));

@@ -5,6 +5,12 @@
 
 namespace fhc::checking {
 
+struct ClampedIndex {
+  std::string place; ///< of the gather or scatter in the model's source
+  int64_t index;
+  int64_t limit;
+};
+
 class Expectation {
 public:
   Expectation(ModuleOp source, const std::string& entry) : oracle_(with_keys(isolate(source, entry))) {}
@@ -21,6 +27,7 @@ public:
     Arrays results;
     std::vector<host::Observation> values;
     host::SourceVerdicts sources;
+    std::optional<ClampedIndex> clamped; ///< the first
   };
   Run run(const Call& call, Oracle::Load load) const;
 

@@ -87,9 +87,12 @@ Lines conditions_of(const Function& function) {
     for (const mlir::ArrayAttr check : checks.getAsRange<mlir::ArrayAttr>())
       lines.push_back(formatv("It needs {0} <= {1}.", spelled(check[0]), spelled(check[1])));
   if (const mlir::ArrayAttr checks = entry.getIndexChecksAttr())
-    for (const mlir::ArrayAttr check : checks.getAsRange<mlir::ArrayAttr>())
-      lines.push_back(formatv("The elements of '{0}' must be at least 0 and below {1}.",
-                              commented(cast<mlir::StringAttr>(check[0])), spelled(check[1])));
+    for (const mlir::ArrayAttr check : checks.getAsRange<mlir::ArrayAttr>()) {
+      std::string line = formatv("{0} '{1}' must be at least 0 and below {2}.",
+                                 check.size() == 2 ? "The elements of" : "Some indices that come from",
+                                 commented(cast<mlir::StringAttr>(check[0])), spelled(check[1]));
+      if (!llvm::is_contained(lines, line)) lines.push_back(std::move(line));
+    }
   if (!entry.getOps<WriteOp>().empty())
     lines.emplace_back("It changes the state, and so refuses NaN and infinity.");
   return lines;

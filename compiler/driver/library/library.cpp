@@ -1,6 +1,7 @@
 #include "compiler/driver/library/library.h"
 
 #include "compiler/driver/arguments.h"
+#include "compiler/driver/library/argument_order.h"
 #include "compiler/driver/library/headers.h"
 #include "compiler/driver/library/linking.h"
 #include "compiler/driver/library/outputs.h"
@@ -97,8 +98,11 @@ void build_library(const BuildOptions& options, const Target& target) {
   fh::host::FileGuard files;
   Outputs outputs(options, files);
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
-  const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context, files);
   std::vector<std::string> chosen = options.library.entries;
+  const mlir::OwningOpRef<ModuleOp> model =
+      load_model(options.model, *context, files, [&](ModuleOp graph, const fs::path& program) {
+        require_source_order(graph, program, chosen);
+      });
   for (const std::string& name : chosen) require_entry(*model, name);
   if (target.gpu && options.library.has_text) add_shortlist(*model);
   if (llvm::is_contained(chosen, "next")) chosen.emplace_back(fh::host::shortlist_entry);

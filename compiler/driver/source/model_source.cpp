@@ -60,7 +60,7 @@ void declare_inputs(const ModelOptions& options, fh::host::FileGuard& files) {
 }
 
 mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRContext& context,
-                                       fh::host::FileGuard& files) {
+                                       fh::host::FileGuard& files, CallStackReader read_call_stacks) {
   std::optional<io::Checkpoint> checkpoint;
   if (!options.weights.empty()) checkpoint.emplace(options.weights);
   const BuildSettings settings(options, checkpoint ? &*checkpoint : nullptr);
@@ -73,7 +73,8 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
   files.check();
   if (!options.depfile.empty()) write_depfile(options, checkpoint ? &*checkpoint : nullptr, sources);
 
-  const std::vector<std::string> arguments = {work / "settings", work / "model.mlir"};
+  std::vector<std::string> arguments = {work / "settings", work / "model.mlir"};
+  if (read_call_stacks) arguments.emplace_back("--call-stacks");
   const auto read_graph = [&] {
     return std::string(io::as_text(io::MappedFile(work / "model.mlir").bytes()));
   };
@@ -91,6 +92,7 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
   };
   mlir::OwningOpRef<ModuleOp> model = describe();
   if (checkpoint && apply_tensor_rules(*model, *checkpoint)) model = describe();
+  if (read_call_stacks) read_call_stacks(*model, work / "describe");
 
   settings.check_keys(*model);
   settings.record(*model, graph, [&](const io::Settings& changed) {

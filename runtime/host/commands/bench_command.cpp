@@ -2,6 +2,7 @@
 #include "runtime/host/commands/weight_source.h"
 #include "runtime/host/language_model.h"
 #include "runtime/host/seeding.h"
+#include "runtime/host/valid_indices.h"
 #include "runtime/io/atomic_file.h"
 
 #include <algorithm>
@@ -130,6 +131,7 @@ Latency bench_entry(Session& session, const fh_entry& entry, std::optional<int64
     fill_seeded(input.bytes, input.dtype, valid_values(entry, i, sizes), input.name);
     inputs.push_back(input.bytes.data());
   }
+  move_into_range(entry, sizes, tensors);
   for (const fh_tensor& output : outputs_of(entry))
     outputs.push_back(tensors.emplace_back(output, sizes).bytes.data());
 

@@ -68,7 +68,7 @@ Cases with_parameters() {
        return nn::linear(n / "b", x, 29) * softmax(a) + nn::linear(n / "c", a, 29); }},
     {"fused producers", {{f32, {T, 37}}, {f32, {19, T}}, between({i32, {T}}, 0, 19)}, [=](const Net& n, Tensor x, Tensor y, Tensor i) {
        return Tensors{nn::linear(n / "a", nn::layer_norm(n / "norm", x), 29), nn::linear(n / "b", gelu(x), 29), nn::linear(n / "c", swap_axes(y, 0, 1), 29),
-                      nn::linear(n / "d", concat({x, swap_axes(y, 0, 1)}, 1), 29), nn::linear(n / "e", gather(swap_axes(y, 0, 1), i * 2), 29)}; }},
+                      nn::linear(n / "d", concat({x, swap_axes(y, 0, 1)}, 1), 29), nn::linear(n / "e", gather(swap_axes(y, 0, 1), abs(i) * 2), 29)}; }},
     {"projections: heads of 64", {{f32, {up_to("T", 20), 96}}}, projections(64), {.storage = bf16}},
     {"projections: heads of 10", {{f32, {up_to("T", 20), 37}}}, projections(10)},
     {"gated: whole tiles", {{f32, {up_to("T", 96), 128}}}, gated(384), {.storage = bf16}},

@@ -2,6 +2,13 @@
 
 namespace fh::test {
 
+namespace {
+
+/// The same indices, but by an op that the checks of a call do not follow. So the kernels have to clamp them.
+Tensor unchecked(const Tensor& indices) { return maximum(indices, indices); }
+
+} // namespace
+
 // clang-format off
 Cases indexing_cases() {
   const Dim B = up_to("B", 4), T = up_to("T", 40), N = up_to("N", 9, 0);
@@ -17,10 +24,10 @@ Cases indexing_cases() {
     {"gather in batches", {{f32, {B, 11, 13}}, below(11, {B, T}), below(13, {B, 11})},
      [](Tensor x, Tensor i, Tensor j) { return Tensors{gather(x, i, 1, 1), gather(x, i, 2, 1), gather(x, j, 2, 2)}; }, exactly},
     {"gather clamps computed indices", {{f32, {T, 5}}, edges(i32), edges(i64)},
-     [](Tensor x, Tensor i, Tensor j) { return Tensors{gather(x, i - 1), gather(x, j - 1), gather(x, i + 0, 1), gather(x, j * 1, 1)}; }, exactly},
+     [](Tensor x, Tensor i, Tensor j) { return Tensors{gather(x, unchecked(i) - 1), gather(x, unchecked(j) - 1), gather(x, unchecked(i), 1), gather(x, unchecked(j), 1)}; }, exactly},
     {"gather of computed values", {{f32, {7, 9}}, {f32, {7, 4}}, below(13, {T})}, [](Tensor a, Tensor b, Tensor i) {
        const Tensor x = concat({a * 2, b}, 1);
-       return Tensors{gather(x, i, 1), gather(swap_axes(x, 0, 1), gather(i, i * 3)), at(gather(x, i, 1), 1, -1)}; }, exactly},
+       return Tensors{gather(x, i, 1), gather(swap_axes(x, 0, 1), gather(i, unchecked(i) * 3)), at(gather(x, i, 1), 1, -1)}; }, exactly},
     {"scatter: repeated rows", {{f32, {7, 37}}, below(7, {T}), {f32, {T, 37}}},
      [](Tensor x, Tensor i, Tensor u) { return Tensors{scatter(x, i, u), scatter_add(x, i, u)}; }},
     {"scatter: many tasks", {{f32, {5, 700}}, below(5, {300}, i64), {f32, {300, 700}}},
@@ -34,7 +41,7 @@ Cases indexing_cases() {
     {"scatter in batches", {{f32, {B, 3, 11}}, below(11, {B, T}), {f32, {B, 3, T}}},
      [](Tensor x, Tensor i, Tensor u) { return Tensors{scatter(x, i, u, 2, 1), scatter_add(x * 2, i, -u, 2, 1) + x}; }},
     {"scatter clamps computed indices", {{f32, {5, 3}}, edges(i64)},
-     [](Tensor x, Tensor i) { return scatter_add(x, i - 1, gather(x, i + 1)); }},
+     [](Tensor x, Tensor i) { return scatter_add(x, unchecked(i) - 1, gather(x, unchecked(i) + 1)); }},
     {"scatter from its own target", {{f32, {9, 19}}, below(9, {9})},
      [](Tensor x, Tensor i) { const Tensor y = x * 2; return scatter(y, i, y); }, exactly},
     {"dynamic slice and update", {{f32, {12, 19}}, between({i32, {}}, -4, 16), {f32, {up_to("T", 12), 19}}},

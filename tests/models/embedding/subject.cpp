@@ -28,7 +28,8 @@ void subject(Model& m) {
 
   if (m.settings().flag("training", false)) {
     const Entry train = m.entry("train");
-    const Tensor loss = mse(network(train.input("x", f32, {batch, 8})), train.input("y", f32, {batch, 8}));
+    const Tensor x = train.input("x", f32, {batch, 8});
+    const Tensor loss = mse(network(x), train.input("y", f32, {batch, 8}));
     (m.root() / "first").freeze();
     train.output("loss", loss);
     train.apply(SGD{.rate = 0.1}, grad(loss, m.parameters()));

@@ -134,6 +134,34 @@ TEST_CASE_METHOD(Caller, "indices of every width are checked, at any alignment")
   CHECK(call("\x01\xFE", 2, 0, callee) == "input 'tokens' holds -2 at position 1, outside 0..99");
 }
 
+TEST_CASE_METHOD(Caller, "buffers may touch, but not overlap") {
+  const fh_tensor outputs[]{steps, {"again", FH_I32, 1, &steps_extent}};
+  fh_entry callee = entry;
+  callee.output_count = 2;
+  callee.outputs = outputs;
+  callee.needs_finite_inputs = 1;
+  const auto call_at = [&](const void* input, void* first, void* second, int64_t count = 3) -> std::string {
+    const int64_t values[]{count, 0, -1};
+    void* const places[]{first, second};
+    return fh_call(&context, &callee, values, &input, places, &message) == FH_OK ? "ok" : message.text;
+  };
+  int32_t* room = result.data();
+  CHECK(call_at(room, room + 3, room + 5) == "ok");
+  CHECK(call_at(room, room + 3, room + 3) == "output 'again' overlaps output 'steps'");
+  CHECK(call_at(room, room + 4, room + 3) == "output 'again' overlaps output 'steps'");
+  CHECK(call_at(room, room + 2, room + 5) == "output 'steps' overlaps input 'tokens'");
+  CHECK(call_at(room + 1, room + 5, room) == "output 'again' overlaps input 'tokens'");
+  CHECK(call_at(room, room + 3, &state[11]) == "output 'again' overlaps the context's state");
+  CHECK(call_at(&state[4], room, room + 2) == "input 'tokens' overlaps the context's state");
+  CHECK(call_at(room, room, room, 1) == "ok"); // the outputs are empty
+
+  callee.arena_bytes = 8;
+  context.memory.arena = room;
+  CHECK(call_at(room + 1, room + 5, room + 7) == "input 'tokens' overlaps the context's arena");
+  context.memory.arena = state.data();
+  CHECK(call_at(room, room + 3, room + 5) == "the context's arena overlaps its state");
+}
+
 TEST_CASE_METHOD(Caller, "a context refuses memory and models that it cannot use") {
   const auto refusal = [&](const fh_model& candidate, const fh_memory& memory) -> std::string {
     return fh_context_init(&context, &candidate, &memory, nullptr, &message) == FH_OK ? "ok" : message.text;

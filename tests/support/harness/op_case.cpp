@@ -58,7 +58,7 @@ std::vector<std::string> output_gradients(const Net& net, const Tensors& outputs
   List<detail::Named> results = entry.writes;
   for (size_t i = 0; i < outputs.size(); ++i) results.push_back({fh::text(i), outputs[i], {}});
   Tensor loss;
-  for (const auto& [name, result, site] : results) {
+  for (const auto& [name, result, site, attributes] : results) {
     if (!is_float(result.dtype())) continue;
     const DType dtype = widened(result.dtype());
     inputs.emplace_back(fh::text("weight.", name).view(), Input(dtype, result.shape()));
