@@ -13,7 +13,7 @@ install(DIRECTORY models DESTINATION share/fhc)
 install(FILES cmake/package/fhc-config.cmake cmake/package/AddModel.cmake ${PROJECT_BINARY_DIR}/fhc-config-version.cmake
         DESTINATION lib/cmake/fhc)
 install(DIRECTORY docs examples DESTINATION share/doc/fhc)
-install(FILES README.md LICENSE DESTINATION share/doc/fhc)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/fhc)
 install(FILES LICENSE DESTINATION share/doc/fhc RENAME copyright)
 # The terms of the libraries whose archives or headers the runtime carries, where the system has them.
 foreach(package libpcre2-dev libutf8proc-dev libzstd-dev liblz4-dev libxxhash-dev libcli11-dev libtomlplusplus-dev

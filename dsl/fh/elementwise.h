@@ -180,8 +180,10 @@ constexpr Tensor clamp(const Operand& x, Argument low, Argument high) {
   const Attribution here(x);
   if (!is_float(x.dtype())) return minimum(maximum(x, low), high);
   // At a bound `x` gets the whole gradient, as in PyTorch, where `maximum` and `minimum` would give it half.
-  const Tensor raised = where(x >= low, x, maximum(x, low));
-  return where(raised <= high, raised, minimum(raised, high));
+  const Tensor floored = maximum(x, low);
+  const Tensor raised = where(x >= low, x, floored);
+  const Tensor capped = minimum(raised, high);
+  return where(raised <= high, raised, capped);
 }
 
 } // namespace fh

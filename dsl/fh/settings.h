@@ -23,7 +23,7 @@ public:
   constexpr void keep_plain(const Text& tensor) { plain_.set(tensor, true); }
 
   constexpr bool has(const Text& key) {
-    note(key, [](Use& use) { use.is_tested = true; });
+    use_of(key).is_tested = true;
     return values_.find(key) != nullptr;
   }
 
@@ -41,7 +41,7 @@ public:
   }
 
   constexpr Text string(const Text& key) {
-    note(key, [](Use&) {});
+    use_of(key);
     require(values_.find(key) != nullptr, "the setting '", key,
             "' is missing; give it with --weights, --config or --set");
     return *values_.find(key);
@@ -85,9 +85,8 @@ public:
   /// The keys of an array's elements: "key.0", "key.1", ... A lone value counts as an array of one.
   constexpr List<Text> elements(const Text& key) {
     if (has(key)) {
-      has(text(
-          key,
-          ".1")); // so that weights that were made with a longer array differ in a key that was asked for
+      // Weights that were made with a longer array must differ in a key that was asked for.
+      has(text(key, ".1"));
       return {key};
     }
     List<Text> keys;
@@ -138,18 +137,13 @@ public:
   constexpr detail::GgufSpelling& gguf() { return gguf_; }
 
 private:
-  constexpr void note(const Text& key, auto change) {
-    Use use = asked_.find(key) != nullptr ? *asked_.find(key) : Use();
-    change(use);
-    asked_.set(key, use);
-  }
+  constexpr Use& use_of(const Text& key) { return asked_[key]; }
 
   constexpr bool is_given(const Text& key, const Text& fallback, bool is_number) {
-    note(key, [&](Use& use) {
-      if (!use.has_fallback) use.fallback = fallback;
-      use.has_fallback = true;
-      use.is_number = use.is_number || is_number;
-    });
+    Use& use = use_of(key);
+    if (!use.has_fallback) use.fallback = fallback;
+    use.has_fallback = true;
+    use.is_number = use.is_number || is_number;
     return values_.find(key) != nullptr;
   }
 
@@ -174,7 +168,7 @@ private:
   template <typename Number, typename Parser>
   Number parse(const Text& key, std::string_view expected, Parser parser) {
     const std::string value(string(key).view());
-    note(key, [](Use& use) { use.is_number = true; });
+    use_of(key).is_number = true;
     char* end = nullptr;
     errno = 0;
     const Number number = parser(value.c_str(), &end);

@@ -3,6 +3,8 @@
 
 #include "fh/text.h"
 
+#include <utility>
+
 namespace fh::detail {
 
 template <typename Value>
@@ -18,10 +20,14 @@ public:
     return row != rows_.end() && row->key == key ? &row->value : nullptr;
   }
 
-  constexpr void set(const Text& key, const Value& value) {
-    if (find(key) != nullptr) rows_.erase(place(key));
-    rows_.insert(place(key), Row{key, value});
+  /// Adds the key if it is new. The reference lasts until another is added.
+  constexpr Value& operator[](const Text& key) {
+    const size_t index = place(key) - std::as_const(rows_).begin();
+    if (find(key) == nullptr) rows_.insert(place(key), Row{key});
+    return rows_[index].value;
   }
+
+  constexpr void set(const Text& key, const Value& value) { (*this)[key] = value; }
 
   constexpr const List<Row>& rows() const { return rows_; }
 

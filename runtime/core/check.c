@@ -111,7 +111,7 @@ fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_f
                            frame->sizes, message);
   for (int64_t i = 0; status == FH_OK && i < entry->index_check_count; ++i)
     status = check_indices(entry, &entry->index_checks[i], frame, message);
-  for (int64_t i = 0; status == FH_OK && entry->needs_finite_inputs && i < entry->input_count; ++i)
+  for (int64_t i = 0; status == FH_OK && entry->writes_state && i < entry->input_count; ++i)
     status = check_finite(&entry->inputs[i], frame->inputs[i], frame->sizes, message);
   return status;
 }

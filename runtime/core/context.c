@@ -33,6 +33,24 @@ fh_status fh_reset_state(fh_context* context, bool is_zeroed, fh_message* messag
   return FH_OK;
 }
 
+static bool is_optimizers(const fh_variable* variable) {
+  return strncmp(variable->tensor.name, FH_TRAINING_PREFIX, strlen(FH_TRAINING_PREFIX)) == 0;
+}
+
+static void clear(const fh_context* context, const fh_variable* variable) {
+  memset((char*)context->memory.state + variable->offset, 0, fh_tensor_bytes(&variable->tensor, NULL));
+}
+
+fh_status fh_clear_carried_state(fh_context* context, fh_message* message) {
+  const fh_status status = fh_fetch_state(context, message);
+  if (status != FH_OK) return status;
+  for (int64_t i = 0; i < context->model->variable_count; ++i) {
+    const fh_variable* variable = &context->model->variables[i];
+    if (variable->initial < 0 && !is_optimizers(variable)) clear(context, variable);
+  }
+  return fh_replace_state(context, context->memory.state, message);
+}
+
 fh_status fh_fetch_state(const fh_context* context, fh_message* message) {
   return context->gpu != NULL ? context->gpu->read_state(context, context->memory.state, message) : FH_OK;
 }
@@ -57,10 +75,7 @@ bool fh_has_learnt(const fh_context* context) {
 
 void fh_adopt_weights(fh_context* context) {
   if (!fh_has_learnt(context)) return;
-  for (int64_t i = 0; i < context->model->variable_count; ++i) {
-    const fh_variable* variable = &context->model->variables[i];
-    if (strncmp(variable->tensor.name, FH_TRAINING_PREFIX, strlen(FH_TRAINING_PREFIX)) == 0)
-      memset((char*)context->memory.state + variable->offset, 0, fh_tensor_bytes(&variable->tensor, NULL));
-  }
+  for (int64_t i = 0; i < context->model->variable_count; ++i)
+    if (is_optimizers(&context->model->variables[i])) clear(context, &context->model->variables[i]);
   fh_start_state(context);
 }

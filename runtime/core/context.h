@@ -42,6 +42,8 @@ void fh_context_close(fh_context* context);
 /* Makes the state zeros, and starts the trained parameters from the weights. With `is_zeroed` the caller has
  * cleared fh_memory::state already, as it may by giving pages back. */
 fh_status fh_reset_state(fh_context* context, bool is_zeroed, fh_message* message);
+/* Makes the state zeros, but for the trained parameters and the optimizer's. */
+fh_status fh_clear_carried_state(fh_context* context, fh_message* message);
 /* Brings a GPU's state into fh_memory::state. */
 fh_status fh_fetch_state(const fh_context* context, fh_message* message);
 /* `state` has fh_model::state_bytes, and may be fh_memory::state itself. */

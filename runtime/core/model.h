@@ -144,8 +144,8 @@ typedef struct fh_entry {
   int64_t index_check_count;
   const fh_index_check* index_checks;
   int64_t arena_bytes;
-  /* If not 0, a call is refused when a float input holds NaN or infinity, which would stay in the state. */
-  int64_t needs_finite_inputs;
+  /* Such an entry refuses a float input that holds NaN or infinity, which would stay in the state. */
+  int64_t writes_state;
   /* Instead of `code`, in a model for a GPU; see device_model.h. */
   int64_t variant_count;
   const struct fh_variant* variants;

@@ -52,7 +52,7 @@ fh_status fh_check_apart(const fh_model* model, const fh_entry* entry, const fh_
                           {"scratch", scratch, scratch_bytes},
                           {"state", frame->state, model->state_bytes},
                           {"weights", frame->weights, model->weight_bytes}};
-  const int all = sizeof parts / sizeof *parts, written = entry->needs_finite_inputs ? 3 : 2;
+  const int all = sizeof parts / sizeof *parts, written = entry->writes_state ? 3 : 2;
   for (int i = 0; i < written; ++i)
     for (int j = i + 1; j < all; ++j)
       if (overlap(parts[i], parts[j]))

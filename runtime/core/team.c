@@ -226,7 +226,7 @@ static fh_status start_threads(fh_team* team, int threads, fh_message* message) 
   memset(team, 0, sizeof *team);
   team->size = threads;
   team->crowded = threads > 1 && threads > fh_usable_cpus("");
-  team->process = getpid();
+  if (threads > 1) team->process = getpid(); /* a call on one thread makes no system call */
   for (int i = 0; i < threads; ++i)
     team->members[i] =
         (member){.worker = {NULL, claim_in_team, barrier_in_team}, .team = team, .index = i, .last_cpu = -1};
@@ -259,7 +259,7 @@ fh_status fh_team_create(int threads, fh_team** result, fh_message* message) {
 
 void fh_team_destroy(fh_team* team) {
   if (team == NULL) return;
-  if (team->process == getpid()) end_threads(team, team->size);
+  if (team->size > 1 && team->process == getpid()) end_threads(team, team->size);
   free(team);
 }
 

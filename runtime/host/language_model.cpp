@@ -58,6 +58,7 @@ TokenConsumer consumer_of(const std::shared_ptr<Session>& session) {
   return {&session->model(),
           [session](const fh_entry& entry, const Sizes& sizes, const void* tokens, void* logits) {
             session->call(entry, sizes, {&tokens, 1}, {&logits, 1});
+            return true;
           },
           [session] { session->reset_state(); }};
 }
@@ -89,17 +90,18 @@ void LanguageModel::keep_likeliest(int64_t count) {
   logits_.resize(kept_tokens_.empty() ? next_.vocabulary : count);
 }
 
-void LanguageModel::call_for_shortlist(std::span<const text::TokenId> tokens) {
+bool LanguageModel::call_for_shortlist(std::span<const text::TokenId> tokens) {
   struct Listed {
     float token, logit;
   };
   std::vector<Listed> list(kept_tokens_.size());
-  consumer_.call(*shortlist_, sizes_, tokens.data(), list.data());
+  if (!consumer_.call(*shortlist_, sizes_, tokens.data(), list.data())) return false;
   std::ranges::sort(list, {}, &Listed::token);
   for (size_t i = 0; i < list.size(); ++i) {
     kept_tokens_[i] = static_cast<text::TokenId>(list[i].token);
     logits_[i] = list[i].logit;
   }
+  return true;
 }
 
 std::span<const float> LanguageModel::predict(std::span<const text::TokenId> tokens) {
@@ -110,16 +112,15 @@ std::span<const float> LanguageModel::predict(std::span<const text::TokenId> tok
 }
 
 std::span<const float> LanguageModel::append(std::span<const text::TokenId> tokens) {
-  while (!tokens.empty()) {
-    const std::span<const text::TokenId> chunk = tokens.first(std::min(std::ssize(tokens), next_.max_count));
+  seen_.insert(seen_.end(), tokens.begin(), tokens.end());
+  while (fed_ < seen_.size()) {
+    const auto chunk = std::span(seen_).subspan(fed_, std::min<size_t>(seen_.size() - fed_, next_.max_count));
     sizes_[next_.count_size] = std::ssize(chunk);
-    if (next_.past_size) sizes_[*next_.past_size] = std::ssize(seen_);
-    if (kept_tokens_.empty())
-      consumer_.call(*next_.entry, sizes_, chunk.data(), logits_.data());
-    else
-      call_for_shortlist(chunk);
-    seen_.insert(seen_.end(), chunk.begin(), chunk.end());
-    tokens = tokens.subspan(chunk.size());
+    if (next_.past_size) sizes_[*next_.past_size] = static_cast<int64_t>(fed_);
+    const bool is_fed = kept_tokens_.empty()
+                            ? consumer_.call(*next_.entry, sizes_, chunk.data(), logits_.data())
+                            : call_for_shortlist(chunk);
+    fed_ = is_fed ? fed_ + chunk.size() : 0;
   }
   return logits_;
 }
@@ -127,10 +128,10 @@ std::span<const float> LanguageModel::append(std::span<const text::TokenId> toke
 void LanguageModel::rewind(size_t count) {
   if (count >= seen_.size()) return;
   seen_.resize(count);
+  fed_ = next_.past_size ? std::min(fed_, count) : 0;
   if (next_.past_size) return;
   consumer_.reset_state();
-  const Tokens replayed = std::exchange(seen_, {});
-  append(replayed);
+  append({});
 }
 
 } // namespace fh::host

@@ -27,7 +27,9 @@ struct TokenEntry {
 /// A model with its state: a session, or a library's context. Both functions throw if they fail.
 struct TokenConsumer {
   const fh_model* model;
-  std::function<void(const fh_entry&, const Sizes&, const void* tokens, void* logits)> call;
+  /// Gives false, and makes no call, if something else has used the state since the last. The tokens must
+  /// then be fed again from the first.
+  std::function<bool(const fh_entry&, const Sizes&, const void* tokens, void* logits)> call;
   std::function<void()> reset_state;
 };
 
@@ -55,12 +57,13 @@ public:
   void rewind(size_t count);
 
 private:
-  void call_for_shortlist(std::span<const text::TokenId> tokens);
+  bool call_for_shortlist(std::span<const text::TokenId> tokens);
 
   TokenConsumer consumer_;
   TokenEntry next_;
   Sizes sizes_;
   Tokens seen_;
+  size_t fed_ = 0; ///< how many of them the state holds; all, unless a call has failed
   std::vector<float> logits_;
   const fh_entry* shortlist_; // may be null
   Tokens kept_tokens_;

@@ -34,5 +34,6 @@ fhlib_status fhlib_call(fhlib_context* context, int entry, const int64_t* sizes,
   status = (fhlib_status)fh_check_sizes(model, chosen, context->sizes, FH_CORE(message));
   if (status == FHLIB_OK && lengths != NULL) status = check_lengths(chosen, context->sizes, lengths, message);
   if (status != FHLIB_OK) return fh_end(context, status);
+  if (chosen->writes_state) context->owner = 0;
   return fh_end(context, fh_call(&context->core, chosen, context->sizes, inputs, outputs, FH_CORE(message)));
 }

@@ -55,9 +55,10 @@ static fhlib_status start(fhlib_context* self, const fhlib_options* options, int
                           fhlib_message* message) {
   const fhlib_status status = fh_begin(self, message);
   if (status != FHLIB_OK) return status;
-  self->pool = (fh_pool){.threads = threads, .parallel_for = options->parallel_for, .data = options->pool, .process = getpid()};
+  const bool has_pool = threads > 1 && options->parallel_for != NULL;
+  if (has_pool) self->pool = (fh_pool){threads, options->parallel_for, options->pool, getpid()};
   const fh_placement placement = {.threads = threads,
-                                  .pool = threads > 1 && options->parallel_for != NULL ? &self->pool : NULL,
+                                  .pool = has_pool ? &self->pool : NULL,
                                   .gpu = fh_compiled_library.gpu,
                                   .device = self->held->set.device};
   const fh_memory memory = self->core.memory;
@@ -109,7 +110,10 @@ fhlib_status fh_begin(fhlib_context* context, fhlib_message* message) {
   }
   const fh_weight_set* set = &context->held->set;
   context->core.memory.weights = set->packed.weights;
-  if (context->set_number != 0 && context->set_number != set->number) fh_adopt_weights(&context->core);
+  if (context->set_number != 0 && context->set_number != set->number) {
+    fh_adopt_weights(&context->core);
+    context->owner = 0;
+  }
   context->set_number = set->number;
   return FHLIB_OK;
 }

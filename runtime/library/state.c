@@ -32,6 +32,7 @@ static state_head own_head(const fhlib_context* context) {
 fhlib_status fhlib_state_reset(fhlib_context* context, fhlib_message* message) {
   const fhlib_status status = fh_begin(context, message);
   if (status != FHLIB_OK) return status;
+  context->owner = 0;
   return fh_end(context, fh_reset_state(&context->core, false, FH_CORE(message)));
 }
 
@@ -76,6 +77,7 @@ static fhlib_status restore(fhlib_context* context, const char* bytes, size_t si
       memcmp(head.frozen, own.frozen, sizeof own.frozen) != 0)
     return FH_FAIL(message, FHLIB_BAD_DATA,
                    "the saved state was trained beside other frozen parameters than those that are loaded");
+  context->owner = 0;
   return (fhlib_status)fh_replace_state(&context->core, bytes + start, FH_CORE(message));
 }
 

@@ -6,6 +6,7 @@
 #include "runtime/library/text_support.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 
 namespace {
@@ -62,15 +63,20 @@ std::optional<std::string_view> find_record(fh_bytes records, std::string_view n
   return std::string_view(value.data, value.size);
 }
 
+/// Chats may share a context, with each other and with the application's own calls. The context knows whose
+/// tokens its state holds, so a chat that finds another's there feeds its own again.
 host::TokenConsumer consumer_of(fhlib_context* context) {
+  static std::atomic<uint64_t> owners;
   const fh_model* model = fhlib_internal_model();
+  const bool is_recurrent = !host::TokenEntry::next_of(*model).past_size;
+  const auto owner = std::make_shared<uint64_t>(++owners);
   const auto call = [=](const fh_entry& entry, const host::Sizes& sizes, const void* tokens, void* logits) {
-    host::Sizes own;
-    for (const int64_t index : host::sizes_of(entry)) own.push_back(sizes[index]);
-    call_or_throw(fhlib_call, context, static_cast<int>(&entry - model->entries), own.data(), &tokens,
-                  &logits, nullptr);
+    const fh_feed feed{*owner, is_recurrent, &entry, sizes.data(), tokens, logits};
+    bool is_fed = false;
+    call_or_throw(fhlib_internal_feed, context, &feed, &is_fed);
+    return is_fed;
   };
-  return {model, call, [=] { call_or_throw(fhlib_state_reset, context); }};
+  return {model, call, [=] { *owner = ++owners; }};
 }
 
 } // namespace
@@ -86,8 +92,6 @@ struct fhlib_chat {
         max_tokens(options.max_tokens != 0 ? options.max_tokens : INT64_MAX) {
     if (max_tokens < 0) throw std::runtime_error("max_tokens is negative");
     if (options.system != nullptr) system = options.system;
-    // A recurrent model would go on from whatever the state holds.
-    if (!model.next().past_size) call_or_throw(fhlib_state_reset, context);
   }
 
   std::string answer(const host::Prompt& prompt, fhlib_text_sink sink, void* data, fhlib_ending* ending) {

@@ -56,8 +56,8 @@ typedef enum fhlib_ending {
 /* A conversation, with its sampler. It serves one call at a time. */
 typedef struct fhlib_chat fhlib_chat;
 
-/* The tokenizer and the context must outlast it, and nothing else may change the context's state meanwhile.
- * `options` may be null. */
+/* The tokenizer and the context must outlast it. Chats may share a context, but one that finds the state
+ * changed by anything else has to read its whole conversation again. `options` may be null. */
 fhlib_status fhlib_chat_create(const fhlib_tokenizer* tokenizer, fhlib_context* context,
                                const fhlib_chat_options* options, fhlib_chat** chat, fhlib_message* message);
 /* Does nothing with null. */

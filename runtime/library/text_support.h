@@ -5,6 +5,8 @@
 #include "runtime/core/model.h"
 #include "runtime/library/api.h"
 
+#include <stdbool.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -15,6 +17,21 @@ const fh_model* fhlib_internal_model(void);
 fhlib_status fhlib_internal_records(fhlib_weights* weights,
                                     fhlib_status (*read)(void* data, const char* records, size_t size),
                                     void* data, fhlib_message* message);
+
+/* A call of an entry from tokens to logits, by a chat. */
+typedef struct fh_feed {
+  uint64_t owner; /* is never 0, and stands for one sequence of tokens */
+  bool is_recurrent;
+  const fh_entry* entry;
+  const int64_t* sizes; /* all of the model's */
+  const void* tokens;
+  void* logits;
+} fh_feed;
+
+/* Makes the call if the state holds the owner's tokens. Otherwise `is_fed` becomes false, and the state is
+ * handed to the owner, to be fed from the start. */
+fhlib_status fhlib_internal_feed(fhlib_context* context, const fh_feed* feed, bool* is_fed,
+                                 fhlib_message* message);
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,5 @@
 // Ops whose cost in time, code or memory could grow much faster than their work does.
+#include "runtime/core/device_model.h"
 #include "tests/codegen/counters.h"
 #include "tests/support/harness/expected.h"
 #include "tests/support/harness/jit.h"

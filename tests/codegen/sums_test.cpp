@@ -13,6 +13,8 @@ constexpr double addend = 1000.1;
 constexpr int64_t prime = 1'000'003;
 /// PyTorch's errors on these inputs reach 1e-5 for a reduction, and 7e-4 for a contraction.
 constexpr double reduction_error = 2e-6;
+/// A sum of up to 256 terms is not blocked; codegen/common/sums.h gives its bound.
+constexpr double plain_sum_error = 4e-6;
 constexpr double contraction_error = 2e-5;
 
 // clang-format off
@@ -46,7 +48,9 @@ TEST_CASE("a long mean is right") {
   CHECK(error_of(result_of(f32, {all(addend, {prime})}, of_columns)) < reduction_error);
   CHECK(error_of(result_of(f32, {all(1000.5, {prime}, f16)}, of_columns), 1000.5) < reduction_error);
   CHECK(error_of(result_of(f64, {all(addend, {prime}, f64)}, of_columns), addend) < 1e-14);
-  CHECK(error_of(result_of(f32, {all(addend, {2})}, [](Tensor x) { return mean(broadcast(x, {997, 2, 251, 2}), {0, 2}); })) < reduction_error);
+  const auto of_two_axes = [](int64_t inner) { return [=](Tensor x) { return mean(broadcast(x, {997, 2, inner, 2}), {0, 2}); }; };
+  CHECK(error_of(result_of(f32, {all(addend, {2})}, of_two_axes(263))) < reduction_error);
+  CHECK(error_of(result_of(f32, {all(addend, {2})}, of_two_axes(251))) < reduction_error + plain_sum_error);
   if (is_on_gpu()) return; // The interpreter would take a minute for the rest.
   CHECK(error_of(result_of(f32, {all(addend, {1})}, [](Tensor x) { return mean(broadcast(x, {100'000'000})); })) < reduction_error);
 }

@@ -204,7 +204,9 @@ class Tracing(TestCase):
         named, plain = new_folder() / "named.ll", new_folder() / "plain"
         succeed(FHC, "build", OWN, "--emit", "llvm", "-o", named)
         succeed(FHC, "build", OWN, "--emit", "llvm", "-o", plain, "--set", "names=false")
-        self.assertEqual(named.read_text(), plain.read_text())
+        # The tables before the functions record the setting.
+        self.assertEqual(*(re.findall(r"(?ms)^define .*?^}", path.read_text()) for path in (named, plain)))
+        self.assertIn("\ndefine ", plain.read_text())
         succeed(FHC, "build", OWN, "-o", plain)
         self.assert_refused(run(plain, "run", "train", "--trace"), "add --trace to the `fhc build` command")
 

@@ -121,8 +121,12 @@ class Weights(harness.TestCase):
         self.assert_close(tensors.load(outputs)["logits"], expected(LLAMA.name))
 
         (model / "refs/main").write_text("new\n")
-        result, outputs = copy.try_call("logits", OTHER_LLAMA.tokens())
-        self.assertIn("out of date", result.stderr)
+        result, outputs = copy.try_call("logits", LLAMA.tokens())
+        self.assertIn("has changed since", result.stderr)
+        self.assert_close(tensors.load(outputs)["logits"], expected(LLAMA.name))
+
+        succeed(copy.path, "pack")
+        _, outputs = copy.try_call("logits", OTHER_LLAMA.tokens())
         logits = tensors.load(outputs)["logits"]
         self.assert_close(logits.rows(OTHER_LLAMA.kept_rows()), expected(OTHER_LLAMA.name))
         self.assertEqual(

@@ -9,7 +9,7 @@ import harness
 import tensors
 from checkpoints import random_values
 from harness import FHC, new_folder, run, succeed
-from libraries import ROWS, SUBJECT, Caller, Refusal, Status, library, packed, predicted_by, program
+from libraries import ROWS, SETTINGS, SUBJECT, Caller, Refusal, Status, library, packed, predicted_by, program
 from tensors import Tensor
 
 
@@ -66,7 +66,7 @@ class WeightFiles(Case):
             folder = new_folder()
             tensors.save(folder / "model.safetensors", contents)
             (folder / "config.json").write_text(config)
-            succeed(program("one"), "pack", "--weights", folder, "-o", folder / "packed.fhw")
+            succeed(FHC, "build", SUBJECT, *SETTINGS["one"], "--weights", folder, "-o", folder / "packed")
             return folder / "packed.fhw"
 
         same = packed_with('{"step": 0.5, "comment": "not compiled in"}')

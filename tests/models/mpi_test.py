@@ -198,10 +198,12 @@ class Ranks(harness.TestCase):
         self.assert_refused(launch(2, training(out, 20, model, points(1e200))), "the loss is infinite")
         self.assertEqual(list(tensors.load(out)["w"].values()), [3, 3])
 
-    def test_a_loss_that_is_no_mean_gets_a_warning(self) -> None:
+    def test_a_loss_that_is_no_mean_is_refused(self) -> None:
         require_mpi()
         _, model = build_own_step("sum", "--mpi")
-        self.assertIn("not a mean", launch(2, training(new_checkpoint(), 1, model, points())).stderr)
+        out = new_checkpoint()
+        self.assert_refused(launch(2, training(out, 1, model, points())), "not a mean")
+        self.assertFalse(out.exists())
 
 
 class WithoutMpi(harness.TestCase):

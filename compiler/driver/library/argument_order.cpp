@@ -139,13 +139,11 @@ void require_order(EntryOp entry, StringRef kind, std::vector<Mention> mentions,
   const std::vector<std::string> written = first_mentions(mentions);
   const auto [was, is] = std::ranges::mismatch(evaluated, written);
   if (was == evaluated.end()) return;
-  throw std::runtime_error(llvm::formatv("{0}the {1}s '{2}' and '{3}' of the entry '{4}' first appear in one "
-                                         "expression, so their order among the "
-                                         "library's arguments depends on the C++ compiler. Give each a "
-                                         "statement of its own; to keep the order that "
-                                         "this compiler gives, for callers that exist, put '{3}' first",
-                                         std::ranges::find(mentions, *is, &Mention::name)->moved_at, kind,
-                                         *is, *was, entry.getName()));
+  throw std::runtime_error(llvm::formatv(
+      "{0}the {1}s '{2}' and '{3}' of the entry '{4}' first appear in one expression, so their order among "
+      "the library's arguments depends on the C++ compiler. Give each a statement of its own; to keep the "
+      "order that this compiler gives, for callers that exist, put '{3}' first",
+      std::ranges::find(mentions, *is, &Mention::name)->moved_at, kind, *is, *was, entry.getName()));
 }
 
 } // namespace
@@ -154,16 +152,16 @@ void require_source_order(ModuleOp model, const std::filesystem::path& program,
                           ArrayRef<std::string> entries) {
   CallSites sites(program);
   for (EntryOp entry : model.getOps<EntryOp>()) {
+    if (!entries.empty() && !llvm::is_contained(entries, entry.getName())) continue;
     std::vector<Mention> sizes, inputs, outputs;
     entry.walk([&](Operation* op) {
-      const auto stack = llvm::cast_if_present<mlir::DenseI64ArrayAttr>(op->removeAttr(call_stack_attribute));
+      const auto stack = op->getAttrOfType<mlir::DenseI64ArrayAttr>(call_stack_attribute);
       if (!stack) return;
       for (const fh::Symbol& size : symbols_under(op))
         sizes.push_back({std::string(size.name.view()), stack});
       if (auto input = dyn_cast<InputOp>(op)) inputs.push_back({input.getName().str(), stack});
       if (auto output = dyn_cast<OutputOp>(op)) outputs.push_back({output.getName().str(), stack});
     });
-    if (!entries.empty() && !llvm::is_contained(entries, entry.getName())) continue;
     require_order(entry, "input", std::move(inputs), sites);
     require_order(entry, "size", std::move(sizes), sites);
     require_order(entry, "output", std::move(outputs), sites);

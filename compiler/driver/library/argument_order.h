@@ -15,7 +15,7 @@
 namespace fhc::library {
 
 /// Throws, with the line and the remedy, if the arguments of one of the `entries` are out of the source's
-/// order. No `entries` stands for all. It consumes the call stacks that `program` has noted on the ops.
+/// order. No `entries` stands for all. It reads the call stacks that `program` has noted on the ops.
 void require_source_order(ModuleOp model, const std::filesystem::path& program,
                           ArrayRef<std::string> entries);
 

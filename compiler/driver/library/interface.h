@@ -36,7 +36,7 @@ extern const StringRef cpp_pattern;
 extern const StringRef text_pattern;
 
 /// The functions of runtime/library/text_support.h.
-inline constexpr std::array text_support = {"internal_model", "internal_records"};
+inline constexpr std::array text_support = {"internal_feed", "internal_model", "internal_records"};
 
 /// What follows `prefix` in each identifier of a pattern that begins with it.
 std::vector<std::string> names_in(StringRef pattern, StringRef prefix);

@@ -73,8 +73,7 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
   files.check();
   if (!options.depfile.empty()) write_depfile(options, checkpoint ? &*checkpoint : nullptr, sources);
 
-  std::vector<std::string> arguments = {work / "settings", work / "model.mlir"};
-  if (read_call_stacks) arguments.emplace_back("--call-stacks");
+  const std::vector<std::string> arguments = {work / "settings", work / "model.mlir"};
   const auto read_graph = [&] {
     return std::string(io::as_text(io::MappedFile(work / "model.mlir").bytes()));
   };
@@ -92,7 +91,11 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
   };
   mlir::OwningOpRef<ModuleOp> model = describe();
   if (checkpoint && apply_tensor_rules(*model, *checkpoint)) model = describe();
-  if (read_call_stacks) read_call_stacks(*model, work / "describe");
+  if (read_call_stacks) {
+    // This is a run of its own, since addresses differ between runs and `graph` is compared with others.
+    run(work / "describe", {arguments[0], arguments[1], "--call-stacks"}, options.source.string());
+    read_call_stacks(*parse_model(read_graph(), context), work / "describe");
+  }
 
   settings.check_keys(*model);
   settings.record(*model, graph, [&](const io::Settings& changed) {

@@ -18,6 +18,7 @@ using CallStackReader = function_ref<void(ModuleOp, const std::filesystem::path&
 /// The graph is verified, and the checkpoint, if there is one, holds every parameter. `files` is checked
 /// again, with the headers that the model includes.
 mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRContext& context,
-                                       fh::host::FileGuard& files, CallStackReader read_call_stacks = nullptr);
+                                       fh::host::FileGuard& files,
+                                       CallStackReader read_call_stacks = nullptr);
 
 } // namespace fhc

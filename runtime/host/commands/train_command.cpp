@@ -196,9 +196,8 @@ private:
     invocation_.note(to_string(ranks_.count()) + " ranks share each batch of " + to_string(batch_) +
                      "; threads in this one: " + to_string(invocation_.threads));
     if (!shared_step_->keeps_loss(state_->session(), next_batch()))
-      invocation_.note(
-          "warning: the loss is not a mean over the rows of a batch, so the run will differ from "
-          "that of one process");
+      throw std::runtime_error("the loss is not a mean over the rows of a batch, so ranks cannot share it; "
+                               "divide a sum by the batch's size");
   }
 
   bool is_finished() const { return step() == last_step_ || is_out_of_patience_; }

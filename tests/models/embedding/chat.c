@@ -64,8 +64,15 @@ int main(int argc, char** argv) {
   memset(long_message, 'a', sizeof long_message - 1);
   CHECK(tiny_chat_send(chat, long_message, print, stdout, NULL, &message) == TINY_REFUSED);
   CHECK(strstr(message.text, "over the context") != NULL);
-  for (int i = 3; i < argc; ++i)
+  /* Between the turns another chat uses the context, or the application does. */
+  tiny_chat* other;
+  CHECK(tiny_chat_create(tokenizer, context, &options, &other, NULL) == TINY_OK);
+  for (int i = 3; i < argc; ++i) {
     CHECK(tiny_chat_send(chat, argv[i], print, stdout, NULL, NULL) == TINY_OK && putchar('\n'));
+    CHECK((i % 2 ? tiny_chat_send(other, "Quite a secret", stop, &calls, NULL, NULL)
+                 : tiny_state_reset(context, NULL)) == TINY_OK);
+  }
+  tiny_chat_destroy(other);
   tiny_chat_destroy(chat);
   tiny_tokenizer_destroy(tokenizer);
   tiny_context_destroy(context);

@@ -139,7 +139,7 @@ TEST_CASE_METHOD(Caller, "buffers may touch, but not overlap") {
   fh_entry callee = entry;
   callee.output_count = 2;
   callee.outputs = outputs;
-  callee.needs_finite_inputs = 1;
+  callee.writes_state = 1;
   const auto call_at = [&](const void* input, void* first, void* second, int64_t count = 3) -> std::string {
     const int64_t values[]{count, 0, -1};
     void* const places[]{first, second};

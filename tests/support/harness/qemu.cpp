@@ -63,7 +63,7 @@ std::string server_for(const Platform& platform) {
                    source_file("tests/support/harness/qemu_server.c")};
   for (const auto& file : std::filesystem::directory_iterator(source_file("runtime/core"))) {
     const std::string name = file.path().filename();
-    if (name.ends_with(".c") && !name.starts_with("device") && name != "driver.c")
+    if (name.ends_with(".c") && !name.starts_with("device") && name != "driver.c" && name != "gpu_calls.c")
       command.push_back(file.path());
   }
   run_to_end(command);
