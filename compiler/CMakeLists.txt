@@ -1,4 +1,32 @@
 add_subdirectory(ir)
-add_subdirectory(passes)
 add_subdirectory(reference)
-add_subdirectory(driver)
+
+function(add_compiler_folder name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${name}/*.cpp)
+  list(REMOVE_ITEM sources tools/fh_opt.cpp tools/fhc.cpp)
+  fhc_add_mlir_library(fhc_${name} ${sources})
+  target_link_libraries(fhc_${name} PUBLIC ${ARGN})
+endfunction()
+
+add_compiler_folder(analysis)
+add_compiler_folder(passes fhc_analysis fh_diagnostics)
+add_compiler_folder(toolchain fh_support)
+add_compiler_folder(import fhc_codegen fhc_toolchain fh_quantize fh_weights)
+add_compiler_folder(driver fhc_passes fhc_import)
+add_compiler_folder(tools fhc_driver fhc_reference)
+
+foreach(kind html css js)
+  file(READ tools/explain/page.${kind} page_${kind})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tools/explain/page.${kind})
+endforeach()
+configure_file(tools/explain/page_files.h.in ${PROJECT_BINARY_DIR}/generated/compiler/tools/explain/page_files.h @ONLY)
+
+find_package(CLI11 REQUIRED)
+add_executable(fhc tools/fhc.cpp)
+target_link_libraries(fhc PRIVATE fhc_tools CLI11::CLI11)
+target_compile_definitions(fhc PRIVATE FHC_VERSION="${PROJECT_VERSION}")
+# fhc links every program that it builds with the runtime.
+add_dependencies(fhc fhc_runtime)
+
+add_executable(fh-opt tools/fh_opt.cpp)
+target_link_libraries(fh-opt PRIVATE fhc_driver)

@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # It includes a peer's header, which only the benchmark downloads.
 EXCLUDED = "tests/peers/llama_probe.c"
 # The static analyzer doubles the time, so it is kept for the C code and the readers of binary files.
-ANALYZED = [ROOT / "runtime/core", ROOT / "runtime/io"]
+ANALYZED = [ROOT / "runtime/core", ROOT / "runtime/checkpoints"]
 
 
 def digest(*parts: str) -> str:

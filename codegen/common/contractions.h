@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/common/kernel.h"
-#include "compiler/ir/tiling.h"
+#include "compiler/analysis/tiling.h"
 
 namespace fhc {
 

@@ -2,7 +2,7 @@
 
 #include "codegen/common/blocks.h"
 #include "codegen/common/numerics.h"
-#include "compiler/ir/memory_order.h"
+#include "compiler/analysis/memory_order.h"
 
 namespace fhc {
 

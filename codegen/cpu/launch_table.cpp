@@ -1,7 +1,7 @@
 #include "codegen/cpu/launch_table.h"
 
+#include "compiler/analysis/work.h"
 #include "compiler/ir/source_lines.h"
-#include "compiler/ir/work.h"
 #include "runtime/core/launches.h"
 
 namespace fhc::cpu {

@@ -1,6 +1,6 @@
 // A kernel without a hero: rows of its results, which have one shape, each a vector at a time.
 #include "codegen/cpu/kernel.h"
-#include "compiler/ir/memory_order.h"
+#include "compiler/analysis/memory_order.h"
 
 namespace fhc::cpu {
 namespace {

@@ -168,7 +168,7 @@ private:
 
   Constant* integer(mlir::Attribute number) { return word(cast<mlir::IntegerAttr>(number).getInt()); }
 
-  /// compiler/passes/index_expression.h lists the fields of both attributes.
+  /// compiler/passes/instrument/index_expression.h lists the fields of both attributes.
   Constant* describe_index_check(mlir::ArrayAttr check, ArrayRef<StringRef> input_names) {
     Constant* input =
         word(llvm::find(input_names, cast<mlir::StringAttr>(check[0]).getValue()) - input_names.begin());

@@ -1,7 +1,7 @@
 // The CPU that code is generated for.
 #pragma once
 
-#include <fh/type.h>
+#include <fh/core/type.h>
 
 #include <optional>
 #include <string>

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "codegen/cuda/target.h"
-#include "compiler/ir/division.h"
+#include "compiler/analysis/division.h"
 
 namespace fhc::cuda {
 

@@ -2,8 +2,8 @@
 // part of one takes a row.
 #include "codegen/cuda/loop.h"
 
-#include "compiler/ir/division.h"
-#include "compiler/ir/memory_order.h"
+#include "compiler/analysis/division.h"
+#include "compiler/analysis/memory_order.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::cuda {

@@ -3,7 +3,7 @@
 
 #include "codegen/common/table_writer.h"
 #include "codegen/cuda/target.h"
-#include "compiler/ir/stages.h"
+#include "compiler/analysis/stages.h"
 #include "runtime/core/device_model.h"
 
 #include <map>

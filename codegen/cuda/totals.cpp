@@ -4,7 +4,7 @@
 #include "codegen/common/numerics.h"
 #include "codegen/common/sums.h"
 #include "codegen/cuda/loop.h"
-#include "compiler/ir/memory_order.h"
+#include "compiler/analysis/memory_order.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::cuda {

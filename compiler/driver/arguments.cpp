@@ -1,6 +1,6 @@
 #include "compiler/driver/arguments.h"
 
-#include "runtime/io/nearest.h"
+#include "runtime/support/nearest.h"
 
 namespace fhc {
 

@@ -8,7 +8,6 @@
 #include <llvm/ADT/StringSet.h>
 #include <llvm/IR/Module.h>
 #include <mlir/IR/Verifier.h>
-#include <mlir/Parser/Parser.h>
 
 namespace fhc {
 
@@ -18,22 +17,6 @@ std::optional<Target> find_target(std::string_view name) {
   if (name == "cuda" || name == "cuda:sm_90") gpu = cuda::Target{90};
   const std::optional<cpu::Target> host = gpu ? cpu::host_baseline() : cpu::find_target(name);
   return host ? std::optional(Target{*host, gpu, name == "cuda"}) : std::nullopt;
-}
-
-std::unique_ptr<mlir::MLIRContext> make_context() {
-  auto context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
-  context->loadDialect<FhDialect>();
-  return context;
-}
-
-mlir::OwningOpRef<ModuleOp> parse_model(StringRef text, mlir::MLIRContext& context) {
-  std::string error;
-  const mlir::ScopedDiagnosticHandler keep_first(&context, [&](mlir::Diagnostic& diagnostic) {
-    if (error.empty()) llvm::raw_string_ostream(error) << diagnostic.getLocation() << ": " << diagnostic;
-  });
-  mlir::OwningOpRef<ModuleOp> model = mlir::parseSourceString<ModuleOp>(text, &context);
-  if (!model) throw std::runtime_error(error);
-  return model;
 }
 
 void derive_gradients(ModuleOp model) {

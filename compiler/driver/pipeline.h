@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/program.h"
 #include "codegen/cuda/target.h"
+#include "compiler/ir/parse.h"
 
 namespace fhc {
 
@@ -14,11 +15,6 @@ struct Target {
 
 /// By the names that --target takes.
 std::optional<Target> find_target(std::string_view name);
-
-std::unique_ptr<mlir::MLIRContext> make_context();
-
-/// Parses and verifies; throws std::runtime_error with the first diagnostic.
-mlir::OwningOpRef<ModuleOp> parse_model(StringRef text, mlir::MLIRContext& context);
 
 /// The pass `differentiate`, with its warnings on stderr; throws std::runtime_error if it fails.
 void derive_gradients(ModuleOp model);

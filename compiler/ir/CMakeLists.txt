@@ -13,6 +13,6 @@ foreach(part dialect-decls dialect-defs typedef-decls typedef-defs attrdef-decls
 endforeach()
 add_custom_target(fhc_generated DEPENDS ${generated})
 
-fhc_add_mlir_library(fhc_ir dialect.cpp ops.cpp build.cpp properties.cpp tiling.cpp memory_order.cpp
-  indexing.cpp interleaving.cpp source_lines.cpp work.cpp cuts.cpp division.cpp stages.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+fhc_add_mlir_library(fhc_ir ${sources})
 add_dependencies(fhc_ir fhc_generated)

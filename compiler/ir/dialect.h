@@ -1,7 +1,7 @@
 // The fh dialect. Its ops are described in ops.td.
 #pragma once
 
-#include <fh/rules.h>
+#include <fh/core/rules.h>
 
 #include <mlir/Bytecode/BytecodeOpInterface.h>
 #include <mlir/IR/Builders.h>

@@ -15,7 +15,7 @@
 
 #include "compiler/ir/dialect.h"
 
-#include <fh/formats.h>
+#include <fh/formats/formats.h>
 
 namespace fhc {
 

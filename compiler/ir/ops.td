@@ -1,4 +1,4 @@
-// The ops of the fh dialect. What each tensor op computes is stated with its rule in dsl/fh/rules.h.
+// The ops of the fh dialect. What each tensor op computes is stated with its rule in dsl/fh/core/rules.h.
 
 include "compiler/ir/dialect.td"
 include "mlir/IR/SymbolInterfaces.td"

@@ -1,7 +1,7 @@
 // The reference evaluator's tensors, which hold every float as an f64 and every integer as an i64.
 #pragma once
 
-#include <fh/type.h>
+#include <fh/core/type.h>
 
 #include <map>
 #include <span>

@@ -2,7 +2,7 @@
 
 #include "compiler/reference/primitives.h"
 
-#include <fh/formats.h>
+#include <fh/formats/formats.h>
 
 #include <llvm/ADT/TypeSwitch.h>
 

@@ -1,10 +1,10 @@
-// The primitives of dsl/fh/rules.h on arrays. Each fills `out`, which comes as zeros of the result's type.
-// Operands have passed the shape rules; what only the run-time sizes decide is checked here.
+// The primitives of dsl/fh/core/rules.h on arrays. Each fills `out`, which comes as zeros of the result's
+// type. Operands have passed the shape rules; what only the run-time sizes decide is checked here.
 #pragma once
 
 #include "compiler/reference/scalar.h"
 
-#include <fh/format.h>
+#include <fh/formats/format.h>
 
 #include <optional>
 

@@ -3,7 +3,7 @@
 
 #include "compiler/reference/array.h"
 
-#include <fh/function.h>
+#include <fh/core/function.h>
 
 namespace fhc::reference {
 

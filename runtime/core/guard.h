@@ -3,7 +3,7 @@
  *   An output replaces no file that its writer reads, and no weights that it was not meant to replace.
  *
  * Each writer declares what it reads, and which kinds of contents its output may replace. A command does so
- * through runtime/host/file_guard.h, and a library in runtime/library/save.c. */
+ * through runtime/weights/file_guard.h, and a library in runtime/library/save.c. */
 #ifndef FH_RUNTIME_CORE_GUARD_H
 #define FH_RUNTIME_CORE_GUARD_H
 

@@ -28,7 +28,7 @@ static int64_t wrapped(int64_t value, int64_t dtype) {
   return dtype == FH_I32 ? (int32_t)value : (int8_t)value;
 }
 
-/* The results are those of dsl/fh/function.h, before they wrap to the type. */
+/* The results are those of dsl/fh/core/function.h, before they wrap to the type. */
 static uint64_t apply(const fh_index_node* node, int64_t a, int64_t b) {
   const int64_t width = 8 * fh_element_bytes(node->dtype);
   const bool shifts_all_out = b < 0 || b >= width;

@@ -22,7 +22,7 @@ typedef struct fh_amount {
   const fh_amount_part* parts;
 } fh_amount;
 
-/* compiler/ir/work.h says what is counted. */
+/* compiler/analysis/work.h says what is counted. */
 typedef struct fh_kernel_work {
   const char* label;
   fh_amount float_operations;

@@ -209,14 +209,14 @@ typedef struct fh_built_setting {
   int64_t is_recorded;    /* if not 0, a checkpoint that this model trains keeps the value */
 } fh_built_setting;
 
-/* Where a parameter lies in a GGUF file. dsl/fh/gguf_spelling.h explains `paired_rows`. */
+/* Where a parameter lies in a GGUF file. dsl/fh/formats/gguf_spelling.h explains `paired_rows`. */
 typedef struct fh_gguf_name {
   const char* parameter;
   const char* name;
   int64_t paired_rows;
 } fh_gguf_name;
 
-/* What the model says about a checkpoint's tensors. dsl/fh/tensor_rules.h explains the kinds. */
+/* What the model says about a checkpoint's tensors. dsl/fh/formats/tensor_rules.h explains the kinds. */
 typedef struct fh_tensor_rule {
   const char* kind;
   const char* pattern;

@@ -4,10 +4,6 @@ target_compile_definitions(fh_library PRIVATE _GNU_SOURCE)
 set_source_files_properties(rounding.c PROPERTIES COMPILE_OPTIONS -fno-builtin)
 target_link_libraries(fh_library PUBLIC fh_core)
 
-# What --text adds.
-fhc_add_library(fh_library_text text.cpp)
-target_link_libraries(fh_library_text PUBLIC fh_host)
-
 # The public headers are also the patterns of the generated ones, so fhc holds them as strings.
 foreach(header api.h api.hpp text.h)
   file(READ ${header} text)

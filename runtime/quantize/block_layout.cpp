@@ -1,6 +1,6 @@
 #include "runtime/quantize/block_layout.h"
 
-#include "runtime/io/halves.h"
+#include "runtime/support/halves.h"
 
 #include <cstring>
 #include <limits>

@@ -11,17 +11,18 @@ namespace fh::quantize {
 namespace {
 
 using io::GgufValue;
-using text::TokenKind;
+using language::TokenKind;
 using Type = GgufValue::Type;
-namespace normalize = text::normalize;
-namespace pretokenize = text::pretokenize;
+namespace normalize = language::normalize;
+namespace pretokenize = language::pretokenize;
 
 /// The reverse of runtime/text/gguf_vocabulary.cpp.
 class VocabularyWriter {
 public:
-  explicit VocabularyWriter(text::TokenizerDescription description) : description_(std::move(description)) {}
+  explicit VocabularyWriter(language::TokenizerDescription description)
+      : description_(std::move(description)) {}
 
-  io::GgufMetadata write(const text::Codec& codec, int64_t token_count) {
+  io::GgufMetadata write(const language::Codec& codec, int64_t token_count) {
     write_tokens(token_count);
     if (description_.decoding.byte_level)
       write_byte_level();
@@ -35,7 +36,7 @@ public:
 
 private:
   [[noreturn]] void fail(const std::string& problem) const {
-    throw text::Error(description_.name + " cannot go into a GGUF file: " + problem);
+    throw language::Error(description_.name + " cannot go into a GGUF file: " + problem);
   }
 
   void set(const std::string& key, GgufValue value) {
@@ -44,7 +45,7 @@ private:
   void set_flag(const std::string& key, bool value) {
     set(key, GgufValue::of_number(Type::boolean, value ? 1 : 0));
   }
-  void set_id(const std::string& role, text::TokenId id) {
+  void set_id(const std::string& role, language::TokenId id) {
     set("ggml." + role + "_token_id", GgufValue::of_number(Type::u32, id));
   }
   void set_strings(const std::string& key, const std::vector<std::string>& strings) {
@@ -54,7 +55,7 @@ private:
   TokenKind kind_of(std::string_view spelling, TokenKind usual) const {
     if (!description_.byte_fallback) return usual;
     if (spelling == description_.unknown_token) return TokenKind::unknown;
-    return text::from_byte_token(spelling) ? TokenKind::byte : usual;
+    return language::from_byte_token(spelling) ? TokenKind::byte : usual;
   }
 
   /// llama.cpp needs a distinct token for each row of the embedding.
@@ -70,7 +71,7 @@ private:
     };
     for (int64_t id = 0; id < std::ssize(description_.tokens); ++id)
       if (!description_.tokens[id].empty()) add(id, description_.tokens[id], TokenKind::normal);
-    for (const text::AddedToken& token : description_.added_tokens)
+    for (const language::AddedToken& token : description_.added_tokens)
       add(token.id, token.content, token.control ? TokenKind::control : TokenKind::user_defined);
     set_strings("ggml.tokens", tokens_);
     set("ggml.token_type", GgufValue::of_numbers(Type::i32, kinds));
@@ -87,7 +88,7 @@ private:
       return std::holds_alternative<normalize::Nfc>(step);
     };
     if (!std::ranges::all_of(description_.normalizers, is_nfc)) fail("it has a normalizer other than NFC");
-    for (const text::GgufSplitting& known : text::gguf_splittings())
+    for (const language::GgufSplitting& known : language::gguf_splittings())
       if (known.patterns == patterns && known.composes == !description_.normalizers.empty() &&
           known.whole_words_first == description_.whole_words_first)
         return known.names.front();
@@ -108,7 +109,7 @@ private:
     const auto is_metaspace = [](const pretokenize::Step& step) {
       return std::holds_alternative<pretokenize::Metaspace>(step);
     };
-    if (!description_.byte_fallback || description_.decoding.space_marker != text::space_marker ||
+    if (!description_.byte_fallback || description_.decoding.space_marker != language::space_marker ||
         !std::ranges::all_of(description_.pretokenizers, is_metaspace))
       fail("it is neither byte-level BPE nor like SentencePiece");
     std::unordered_map<std::string, double> ranks;
@@ -123,9 +124,9 @@ private:
     set("ggml.scores", GgufValue::of_numbers(Type::f32, scores));
   }
 
-  void write_conventions(const text::Codec& codec) {
-    const text::Conventions& conventions = codec.conventions();
-    std::vector<text::TokenId> ends = conventions.end_tokens;
+  void write_conventions(const language::Codec& codec) {
+    const language::Conventions& conventions = codec.conventions();
+    std::vector<language::TokenId> ends = conventions.end_tokens;
     std::vector<std::string> end_roles = {"eos", "eot", "eom"};
     for (const auto& [variable, role] : {std::pair("bos_token", "bos"),
                                          {"eos_token", "eos"},
@@ -138,9 +139,9 @@ private:
       set_id(role, *id);
       if (std::erase(end_roles, role) != 0) std::erase(ends, *id);
     }
-    std::erase_if(ends, [&](text::TokenId id) { return id >= std::ssize(tokens_); });
+    std::erase_if(ends, [&](language::TokenId id) { return id >= std::ssize(tokens_); });
     if (ends.size() > end_roles.size())
-      std::erase_if(ends, [&](text::TokenId id) { return text::is_usual_end(tokens_[id]); });
+      std::erase_if(ends, [&](language::TokenId id) { return language::is_usual_end(tokens_[id]); });
     if (ends.size() > end_roles.size()) fail("it has more end tokens than GGUF has keys for");
     for (size_t i = 0; i < ends.size(); ++i) set_id(end_roles[i], ends[i]);
 
@@ -150,7 +151,7 @@ private:
     if (codec.has_chat_template()) set("chat_template", GgufValue::of_string(conventions.chat_template));
   }
 
-  text::TokenizerDescription description_;
+  language::TokenizerDescription description_;
   std::vector<std::string> tokens_;
   io::GgufMetadata metadata_;
 };
@@ -163,8 +164,8 @@ io::GgufMetadata gguf_vocabulary_of(const TextFiles& files, int64_t token_count,
     return found != files.end() ? std::optional<std::string_view>(found->second) : std::nullopt;
   };
   if (lookup("tokenizer.json"))
-    return VocabularyWriter(text::describe_tokenizer(lookup, origin))
-        .write(text::Codec::from_files(lookup, origin), token_count);
+    return VocabularyWriter(language::describe_tokenizer(lookup, origin))
+        .write(language::Codec::from_files(lookup, origin), token_count);
   // A run that began from a GGUF file carries that file's vocabulary.
   if (const auto gguf = lookup(io::gguf_vocabulary_file)) return io::parse_gguf_metadata(*gguf, origin);
   return {{"tokenizer.ggml.model", GgufValue::of_string("none")}};
@@ -172,7 +173,7 @@ io::GgufMetadata gguf_vocabulary_of(const TextFiles& files, int64_t token_count,
 
 TextFiles text_files_of(const io::Checkpoint& checkpoint) {
   TextFiles files;
-  for (const std::string_view name : text::checkpoint_text_files)
+  for (const std::string_view name : io::checkpoint_text_files)
     if (std::optional<std::string> contents = checkpoint.text_file(name))
       files.emplace(name, std::move(*contents));
   return files;

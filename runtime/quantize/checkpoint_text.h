@@ -1,7 +1,7 @@
 // The configuration and the tokenizer of a checkpoint, which go with its quantized form.
 #pragma once
 
-#include "runtime/io/checkpoint.h"
+#include "runtime/checkpoints/checkpoint.h"
 
 namespace fh::quantize {
 

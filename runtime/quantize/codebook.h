@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fh/format.h"
+#include "fh/formats/format.h"
 
 #include <vector>
 

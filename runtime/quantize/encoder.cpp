@@ -1,7 +1,7 @@
 #include "runtime/quantize/encoder.h"
 
-#include "runtime/io/reals.h"
 #include "runtime/quantize/span_encoder.h"
+#include "runtime/support/reals.h"
 
 #include <atomic>
 #include <cmath>

@@ -2,8 +2,8 @@
 // description, and the bytes depend on nothing but that and the values.
 #pragma once
 
-#include "runtime/io/tensor.h"
 #include "runtime/quantize/block_layout.h"
+#include "runtime/support/tensor.h"
 
 namespace fh::quantize {
 

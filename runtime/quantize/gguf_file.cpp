@@ -1,7 +1,7 @@
 #include "runtime/quantize/gguf_file.h"
 
-#include "runtime/io/atomic_file.h"
-#include "runtime/io/reals.h"
+#include "runtime/support/atomic_file.h"
+#include "runtime/support/reals.h"
 
 namespace fh::quantize {
 namespace {

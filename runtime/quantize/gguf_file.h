@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/io/checkpoint.h"
+#include "runtime/checkpoints/checkpoint.h"
 #include "runtime/quantize/outcome.h"
 
 namespace fh::quantize {

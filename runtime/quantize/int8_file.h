@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/io/checkpoint.h"
+#include "runtime/checkpoints/checkpoint.h"
 #include "runtime/quantize/outcome.h"
 
 namespace fh::quantize {
@@ -10,8 +10,9 @@ struct Int8Options {
   int threads = 1;
 };
 
-/// Writes a checkpoint of floats as safetensors, in the layout of runtime/io/int8.h. The file appears whole
-/// or not at all. It carries the configuration and the tokenizer, and nothing that only `train` needs.
+/// Writes a checkpoint of floats as safetensors, in the layout of runtime/checkpoints/int8.h. The file
+/// appears whole or not at all. It carries the configuration and the tokenizer, and nothing that only `train`
+/// needs.
 std::vector<Outcome> write_int8_file(const std::filesystem::path& path, const io::Checkpoint& checkpoint,
                                      const Format& format, const Int8Options& options);
 

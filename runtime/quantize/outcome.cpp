@@ -1,9 +1,9 @@
 #include "runtime/quantize/outcome.h"
 
-#include "fh/formats.h"
+#include "fh/formats/formats.h"
 #include "runtime/core/runtime.h"
-#include "runtime/io/reals.h"
 #include "runtime/quantize/span_encoder.h"
+#include "runtime/support/reals.h"
 
 #include <iomanip>
 #include <sstream>

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <span>
 
-namespace fh::text {
+namespace fh::language {
 
 AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
   // Part of a character would leave the rest of it to the regular expressions, which trust their text.
@@ -54,4 +54,4 @@ std::optional<AddedTokenFinder::Match> AddedTokenFinder::find(const MarkedText& 
   return std::nullopt;
 }
 
-} // namespace fh::text
+} // namespace fh::language

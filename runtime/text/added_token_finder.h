@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 
 /// Finds added tokens in a text: the leftmost, and of those the longest.
 class AddedTokenFinder {
@@ -33,4 +33,4 @@ private:
   std::bitset<256> first_bytes_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

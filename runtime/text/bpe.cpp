@@ -8,7 +8,7 @@
 #include <queue>
 #include <utility>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 std::uint64_t hash(std::string_view spelling) { return std::hash<std::string_view>{}(spelling); }
@@ -156,4 +156,4 @@ void Bpe::merge(std::vector<TokenId>& symbols) const {
   std::erase(symbols, absorbed);
 }
 
-} // namespace fh::text
+} // namespace fh::language

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 
 /// Byte-pair encoding: a vocabulary, and the merges that build its tokens from the characters of a word.
 class Bpe {
@@ -44,4 +44,4 @@ private:
   bool whole_words_first_, byte_fallback_, fuse_unknown_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

@@ -6,7 +6,7 @@
 #include <array>
 #include <charconv>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 // Bytes that are visible in Latin-1 stand for themselves; the others take U+0100 onwards.
@@ -58,4 +58,4 @@ std::optional<char> from_byte_token(std::string_view spelling) {
   return static_cast<char>(byte);
 }
 
-} // namespace fh::text
+} // namespace fh::language

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace fh::text {
+namespace fh::language {
 
 /// GPT-2's: one printable character for each byte, so that a space is `Ġ`.
 std::string to_byte_alphabet(std::string_view bytes);
@@ -17,4 +17,4 @@ std::optional<std::string> from_byte_alphabet(std::string_view spelling);
 std::string to_byte_token(unsigned char byte);
 std::optional<char> from_byte_token(std::string_view spelling);
 
-} // namespace fh::text
+} // namespace fh::language

@@ -7,7 +7,7 @@
 
 #include <utility>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 using jinja::Value;
@@ -56,4 +56,4 @@ MarkedText ChatTemplate::render(std::span<const Message> messages, const ChatOpt
                      [&] { return jinja::evaluate(template_->body, std::move(variables), now); });
 }
 
-} // namespace fh::text
+} // namespace fh::language

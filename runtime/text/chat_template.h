@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-namespace fh::text {
+namespace fh::language {
 namespace jinja {
 struct Template;
 }
@@ -44,4 +44,4 @@ private:
   NamedTokens named_tokens_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

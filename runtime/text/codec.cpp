@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace fh::text {
+namespace fh::language {
 
 Codec::Codec(Tokenizer tokenizer, Conventions conventions)
     : tokenizer_(std::move(tokenizer)), conventions_(std::move(conventions)) {
@@ -55,4 +55,4 @@ std::vector<TokenId> Codec::encode_conversation(std::span<const Message> message
 
 bool Codec::is_end_token(TokenId id) const { return std::ranges::binary_search(conventions_.end_tokens, id); }
 
-} // namespace fh::text
+} // namespace fh::language

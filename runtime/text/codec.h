@@ -13,13 +13,7 @@
 #include <string_view>
 #include <vector>
 
-namespace fh::text {
-
-/// The files of a checkpoint that `Codec::from_files` asks for. One of the first two must exist.
-inline constexpr std::array<std::string_view, 9> checkpoint_text_files = {
-    "tokenizer.json",          "tokenizer.gguf",         "tokenizer_config.json",
-    "chat_template.jinja",     "generation_config.json", "config.json",
-    "special_tokens_map.json", "added_tokens.json",      "chat_template.json"};
+namespace fh::language {
 
 /// The contents of the file with this name, if there is one. They must last until `from_files` returns.
 using FileLookup = std::function<std::optional<std::string_view>(std::string_view name)>;
@@ -67,4 +61,4 @@ private:
   Conventions conventions_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

@@ -1,6 +1,6 @@
 // Reads a Codec from the files that transformers saves, or from the vocabulary of a GGUF file.
-#include "runtime/io/gguf.h"
-#include "runtime/io/text_file.h"
+#include "runtime/checkpoints/gguf.h"
+#include "runtime/support/text_file.h"
 #include "runtime/text/codec.h"
 #include "runtime/text/gguf_vocabulary.h"
 #include "runtime/text/json.h"
@@ -9,7 +9,7 @@
 
 #include <utility>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 /// Settings such as `eos_token_id` hold one id or a list. A negative one stands for none.
@@ -105,4 +105,4 @@ Codec Codec::from_files(const FileLookup& files, std::string_view origin) {
   return {std::move(tokenizer), std::move(conventions)};
 }
 
-} // namespace fh::text
+} // namespace fh::language

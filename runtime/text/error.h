@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-namespace fh::text {
+namespace fh::language {
 
 /// Bad input: a file, a text or an option. The message names the cause and is fit for a user.
 class Error : public std::runtime_error {
@@ -10,4 +10,4 @@ public:
   using std::runtime_error::runtime_error;
 };
 
-} // namespace fh::text
+} // namespace fh::language

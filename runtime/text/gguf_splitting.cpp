@@ -2,7 +2,7 @@
 
 #include "runtime/text/tokenizer_description.h"
 
-namespace fh::text {
+namespace fh::language {
 
 const std::vector<GgufSplitting>& gguf_splittings() {
   constexpr std::string_view gpt2 = pretokenize::gpt2_pattern;
@@ -27,4 +27,4 @@ const std::vector<GgufSplitting>& gguf_splittings() {
   return known;
 }
 
-} // namespace fh::text
+} // namespace fh::language

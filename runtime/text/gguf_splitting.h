@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 
 struct GgufSplitting {
   std::vector<std::string_view> names;
@@ -16,4 +16,4 @@ struct GgufSplitting {
 
 const std::vector<GgufSplitting>& gguf_splittings();
 
-} // namespace fh::text
+} // namespace fh::language

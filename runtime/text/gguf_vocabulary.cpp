@@ -1,13 +1,13 @@
 #include "runtime/text/gguf_vocabulary.h"
 
-#include "runtime/io/gguf.h"
+#include "runtime/checkpoints/gguf.h"
 #include "runtime/text/gguf_splitting.h"
 
 #include <algorithm>
 #include <cmath>
 #include <unordered_set>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 using io::GgufValue;
@@ -199,4 +199,4 @@ Codec read_gguf_vocabulary(std::string_view contents, const std::string& name) {
   return VocabularyReader(contents, name).read();
 }
 
-} // namespace fh::text
+} // namespace fh::language

@@ -3,7 +3,7 @@
 
 #include "runtime/text/codec.h"
 
-namespace fh::text {
+namespace fh::language {
 
 /// As tokenizer.ggml.token_type numbers them.
 enum class TokenKind : std::uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
@@ -17,4 +17,4 @@ bool is_usual_end(std::string_view spelling);
 /// `contents` are those of a whole GGUF file, with or without tensors. `name` is for messages.
 Codec read_gguf_vocabulary(std::string_view contents, const std::string& name);
 
-} // namespace fh::text
+} // namespace fh::language

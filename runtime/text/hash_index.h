@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 
 /// A hash table of positions in an array that the caller keeps: four bytes a slot, one allocation.
 /// `matches(position)` says whether that element is the one sought.
@@ -37,4 +37,4 @@ private:
   std::vector<std::uint32_t> slots_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

@@ -1,14 +1,14 @@
 #include "runtime/text/json.h"
 
-#include "runtime/io/json.h"
-#include "runtime/io/text_file.h"
+#include "runtime/support/json.h"
+#include "runtime/support/text_file.h"
 #include "runtime/text/error.h"
 
 #include <nlohmann/json.hpp>
 
 #include <utility>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 using Tree = nlohmann::json;
@@ -208,4 +208,4 @@ void Json::require(bool holds, const std::string& kind) const {
   fail("must be " + kind + ", not " + found);
 }
 
-} // namespace fh::text
+} // namespace fh::language

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 
 /// A string, a number or another scalar inside a diverted array or object.
 struct JsonLeaf {
@@ -62,4 +62,4 @@ private:
   std::string name_, path_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

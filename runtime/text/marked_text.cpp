@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace fh::text {
+namespace fh::language {
 
 MarkedText::MarkedText(std::string_view text, bool plain) : text_(text) {
   if (plain && !text.empty()) plain_.push_back({0, text.size()});
@@ -34,4 +34,4 @@ MarkedText& MarkedText::operator+=(const MarkedText& other) {
   return *this;
 }
 
-} // namespace fh::text
+} // namespace fh::language

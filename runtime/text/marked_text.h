@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 
 /// Text that remembers which of its bytes are plain: those can never become part of a control token.
 /// A rendered conversation is such a text, in which the messages' contents are plain.
@@ -38,4 +38,4 @@ private:
   std::vector<Range> plain_; // ascending, none empty
 };
 
-} // namespace fh::text
+} // namespace fh::language

@@ -1,6 +1,6 @@
 #pragma once
 
-namespace fh::text {
+namespace fh::language {
 
 /// Joins lambdas into one visitor for `std::visit`.
 template <typename... Cases>
@@ -8,4 +8,4 @@ struct Overloaded : Cases... {
   using Cases::operator()...;
 };
 
-} // namespace fh::text
+} // namespace fh::language

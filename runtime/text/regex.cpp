@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <new>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 constexpr std::uint32_t max_heap_kibibytes = 64 << 10;
@@ -95,4 +95,4 @@ void Regex::split(std::string_view text, const WordSink& sink) const {
   cut_at(text.size());
 }
 
-} // namespace fh::text
+} // namespace fh::language

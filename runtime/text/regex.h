@@ -7,7 +7,7 @@
 
 struct pcre2_real_code_8;
 
-namespace fh::text {
+namespace fh::language {
 
 using WordSink = std::function<void(std::string_view)>;
 
@@ -24,4 +24,4 @@ private:
   std::shared_ptr<pcre2_real_code_8> code_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

@@ -7,7 +7,7 @@
 #include <sstream>
 #include <string>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 // The likeliest token's weight. Weights are integers, so their sums are exact in whatever order a
@@ -131,4 +131,4 @@ TokenId Sampler::draw() {
   return candidate->id;
 }
 
-} // namespace fh::text
+} // namespace fh::language

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 
 /// Applied in this order, as in transformers.
 struct SamplingOptions {
@@ -46,4 +46,4 @@ private:
   std::vector<Candidate> candidates_, scratch_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

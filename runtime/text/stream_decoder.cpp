@@ -4,7 +4,7 @@
 
 #include <utility>
 
-namespace fh::text {
+namespace fh::language {
 
 StreamDecoder::StreamDecoder(Tokenizer tokenizer, Options options)
     : tokenizer_(std::move(tokenizer)), shows_control_tokens_(options.shows_control_tokens),
@@ -32,4 +32,4 @@ std::string StreamDecoder::finish() {
   return std::string(std::exchange(pending_, {}).empty() ? "" : replacement_character);
 }
 
-} // namespace fh::text
+} // namespace fh::language

@@ -4,7 +4,7 @@
 
 #include <string>
 
-namespace fh::text {
+namespace fh::language {
 
 /// Turns tokens into text as they arrive. Every result is valid UTF-8: the first bytes of a character
 /// wait for the rest, and bytes that can be no character become U+FFFD.
@@ -32,4 +32,4 @@ private:
   std::string pending_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

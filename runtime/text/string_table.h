@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 
 /// An array of strings in one buffer, so that a large vocabulary costs no allocation per entry.
 class StringTable {
@@ -39,4 +39,4 @@ private:
   std::vector<Entry> entries_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

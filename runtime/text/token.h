@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace fh::text {
+namespace fh::language {
 
 using TokenId = std::int32_t;
 
@@ -12,4 +12,4 @@ inline constexpr std::size_t max_vocabulary_size = std::size_t{1} << 22;
 /// Whether the spelling of a control token, such as `<|im_end|>`, stands for that token.
 enum class ControlTokens : std::uint8_t { as_tokens, as_text };
 
-} // namespace fh::text
+} // namespace fh::language

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <map>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 enum class Stage : std::uint8_t { before_normalization, after_normalization };
@@ -142,4 +142,4 @@ std::span<const TokenId> Tokenizer::prompt_prefix() const { return tables_->prom
 
 bool Tokenizer::strips_first_space() const { return tables_->decoding.strips_first_space; }
 
-} // namespace fh::text
+} // namespace fh::language

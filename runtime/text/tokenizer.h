@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 
 /// A BPE tokenizer. It is immutable: copies share their tables, and any thread may use it.
 class Tokenizer {
@@ -45,4 +45,4 @@ private:
   std::shared_ptr<const Tables> tables_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 /// In the order in which transformers gives ids to those that the vocabulary lacks.
@@ -211,4 +211,4 @@ ChatTemplate::NamedTokens apply_tokenizer_settings(const TokenizerSettings& sett
   return named;
 }
 
-} // namespace fh::text
+} // namespace fh::language

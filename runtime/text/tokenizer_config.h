@@ -6,7 +6,7 @@
 #include "runtime/text/json.h"
 #include "runtime/text/tokenizer_description.h"
 
-namespace fh::text {
+namespace fh::language {
 
 /// Each is null if the checkpoint lacks the file.
 struct TokenizerSettings {
@@ -20,4 +20,4 @@ struct TokenizerSettings {
 ChatTemplate::NamedTokens apply_tokenizer_settings(const TokenizerSettings& settings,
                                                    TokenizerDescription& description);
 
-} // namespace fh::text
+} // namespace fh::language

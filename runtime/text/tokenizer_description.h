@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 
 /// A token that is looked for in the text before the text is cut into words.
 struct AddedToken {
@@ -84,4 +84,4 @@ struct TokenizerDescription {
   bool fuse_unknown = false;
 };
 
-} // namespace fh::text
+} // namespace fh::language

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 constexpr std::size_t max_steps = 16;
@@ -241,4 +241,4 @@ TokenizerDescription read_tokenizer_json(std::string_view contents, std::string_
   return description;
 }
 
-} // namespace fh::text
+} // namespace fh::language

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-namespace fh::text {
+namespace fh::language {
 
 /// Reads the contents of a `tokenizer.json`. A feature that is not supported is refused by name.
 TokenizerDescription read_tokenizer_json(std::string_view contents, std::string_view name);
@@ -13,4 +13,4 @@ TokenizerDescription read_tokenizer_json(std::string_view contents, std::string_
 /// Reads all of an added token but its id.
 AddedToken read_added_token(const Json& token);
 
-} // namespace fh::text
+} // namespace fh::language

@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 using Code = utf8proc_int32_t;
@@ -161,4 +161,4 @@ std::string to_nfc(std::string_view text) {
   return result;
 }
 
-} // namespace fh::text
+} // namespace fh::language

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace fh::text {
+namespace fh::language {
 
 inline constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
 
@@ -43,4 +43,4 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 /// Normalization form C of valid UTF-8, in linear time.
 std::string to_nfc(std::string_view text);
 
-} // namespace fh::text
+} // namespace fh::language

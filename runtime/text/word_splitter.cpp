@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace fh::text {
+namespace fh::language {
 namespace {
 
 using pretokenize::Metaspace;
@@ -96,4 +96,4 @@ void WordSplitter::split_from(std::size_t step, std::string_view word, bool open
   std::visit(apply, steps_[step]);
 }
 
-} // namespace fh::text
+} // namespace fh::language

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-namespace fh::text {
+namespace fh::language {
 
 std::string normalized(std::string_view text, std::span<const normalize::Step> steps);
 
@@ -33,4 +33,4 @@ private:
   std::vector<Step> steps_;
 };
 
-} // namespace fh::text
+} // namespace fh::language

@@ -1,6 +1,6 @@
 // The error of the maths functions, against the C library's in the next wider type.
 // FHC_MATHS_STRIDE=1 in the environment tries every f32, and as many more f64. Catch's -s shows the errors.
-#include "runtime/host/session.h"
+#include "runtime/session/session.h"
 #include "tests/support/catch.h"
 #include "tests/support/harness/jit.h"
 

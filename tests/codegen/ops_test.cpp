@@ -1,5 +1,5 @@
 // Holds generated code to the reference evaluator. To run one case: ops_test -c "NAME"
-#include "runtime/host/session.h"
+#include "runtime/session/session.h"
 #include "tests/codegen/cases/cases.h"
 #include "tests/support/catch.h"
 #include "tests/support/harness/expected.h"

@@ -22,6 +22,11 @@ LIBRARIES = {
     "xxhash": "xxHash",
     "mpi.h": "MPI",
 }
+APART = {
+    ("codegen/cuda/", "codegen/cpu/"),
+    ("compiler/reference/", "compiler/analysis/"),
+    ("compiler/passes/", "compiler/reference/"),
+}
 SUFFIXES = {".c", ".cpp", ".h", ".hpp", ".td"}
 
 
@@ -54,10 +59,15 @@ def is_allowed(source: str, header: str) -> bool:
         path = str((ROOT / source).parent.joinpath(header).resolve().relative_to(ROOT))
     if row_of(path) in ("", row_of(source)):  # the system's, a generated one, or the folder's own
         return True
-    # A folder in the table stands for the rows within it, but a row does not bring the rows within itself.
-    return any(
-        path == one or (row_of(path) == one if one in TABLE else path.startswith(one)) for one in allowed
-    )
+    rows = list(TABLE)
+    is_above = rows.index(row_of(path)) < rows.index(row_of(source))
+    if (
+        is_above
+        and path.split("/")[0] == source.split("/")[0]
+        and (row_of(source), row_of(path)) not in APART
+    ):
+        return True
+    return path.startswith(tuple(allowed))
 
 
 def sources() -> list[Path]:
@@ -80,10 +90,10 @@ class Folders(unittest.TestCase):
             ("compiler/reference/sums.cpp", "codegen/common/maths.h"),
             ("codegen/cuda/tiles/tile.cpp", "codegen/cpu/target.h"),
             ("codegen/cuda/tiles/tile.cpp", "../../cpu/target.h"),
-            ("dsl/fh/nn.h", "llvm/ADT/StringRef.h"),
-            ("runtime/core/call.c", "runtime/io/tensor.h"),
-            ("runtime/host/commands/program.cpp", "mlir/IR/Builders.h"),
-            ("runtime/training/batches.cpp", "runtime/host/commands/commands.h"),
+            ("dsl/fh/nn/nn.h", "llvm/ADT/StringRef.h"),
+            ("runtime/core/call.c", "runtime/support/tensor.h"),
+            ("runtime/cli/program.cpp", "mlir/IR/Builders.h"),
+            ("runtime/data/batches.cpp", "runtime/cli/commands.h"),
             ("tests/ptxsim/error.cpp", "tests/support/files.h"),
         ]:
             self.assertFalse(is_allowed(source, header), (source, header))

@@ -1,6 +1,6 @@
 #include "tests/support/catch.h"
 
-#include <fh/dim.h>
+#include <fh/core/dim.h>
 
 namespace fh::test {
 namespace {

@@ -1,7 +1,7 @@
 #include "tests/fuzz/checkpoint_checks.h"
 
-#include "fh/formats.h"
-#include "runtime/io/statistics.h"
+#include "fh/formats/formats.h"
+#include "runtime/diagnostics/statistics.h"
 #include "tests/fuzz/target.h"
 
 namespace fh::fuzz {

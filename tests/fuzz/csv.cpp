@@ -1,5 +1,5 @@
 // One letter for each choice among the settings under `data.`, and then a CSV file of time series.
-#include "runtime/training/series.h"
+#include "runtime/data/series.h"
 #include "tests/fuzz/target.h"
 
 #include <cmath>

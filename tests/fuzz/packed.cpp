@@ -1,7 +1,7 @@
 // A file of packed weights, as programs and as libraries read it, or a library's saved state.
-#include "runtime/host/packed_file.h"
 #include "runtime/library/api.h"
 #include "runtime/library/tables.h"
+#include "runtime/weights/packed_file.h"
 #include "tests/fuzz/target.h"
 
 alignas(FH_ALIGNMENT) static const int64_t embedded = 0;

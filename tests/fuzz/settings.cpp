@@ -1,5 +1,5 @@
 // A config.json, a TOML file that is laid over it, and a KEY=VALUE over that.
-#include "runtime/io/settings.h"
+#include "runtime/settings/settings.h"
 
 #include "tests/fuzz/target.h"
 

@@ -4,7 +4,7 @@
 
 void fh::fuzz::exercise(std::string_view input) {
   const std::vector<std::string_view> parts = parts_of(input, 2);
-  const std::vector<text::Message> messages{
+  const std::vector<language::Message> messages{
       {"system", " Be brief.\n"}, {"user", std::string(parts[1])}, {"assistant", "歪!"}};
-  text::ChatTemplate(parts[0], "template", {{"bos_token", "<s>"}}).render(messages, {.now = 0});
+  language::ChatTemplate(parts[0], "template", {{"bos_token", "<s>"}}).render(messages, {.now = 0});
 }

@@ -1,7 +1,7 @@
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
 add_executable(caller caller.cpp)
-target_link_libraries(caller PRIVATE fh_session ${CMAKE_DL_LIBS})
+target_link_libraries(caller PRIVATE fh_weights ${CMAKE_DL_LIBS})
 set_target_properties(caller PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
 # fhc with a fault in its back end. It lies two levels down, as fhc does, and so finds the runtime.
@@ -9,7 +9,7 @@ set(compile_symbol _ZN3fhc7compileEN4mlir8ModuleOpERKNS_6TargetEN4llvm9StringRef
 fhc_add_mlir_library(fhc_miscompile miscompile.cpp)
 target_compile_options(fhc_miscompile PRIVATE -DFHC_COMPILE_SYMBOL="${compile_symbol}")
 add_executable(miscompiling_fhc $<TARGET_OBJECTS:fhc> $<TARGET_OBJECTS:fhc_miscompile>)
-target_link_libraries(miscompiling_fhc PRIVATE fhc_driver -Wl,--wrap=${compile_symbol})
+target_link_libraries(miscompiling_fhc PRIVATE fhc_tools -Wl,--wrap=${compile_symbol})
 set_target_properties(miscompiling_fhc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 function(add_model_test name script)

@@ -5,7 +5,7 @@
 // With "-" as the checkpoint, the parameters are seeded.
 // The tensors of call N are named "N/NAME" in both files. The entry "state" gives every variable. A call
 // that is refused has no outputs, and a line on stdout. An i32 input that is named like a size gives that.
-#include "runtime/host/packing.h"
+#include "runtime/weights/packing.h"
 
 #include <cstring>
 #include <dlfcn.h>
@@ -54,7 +54,7 @@ std::vector<host::Tensor> call(host::Session& session, const std::string& entry,
 host::Weights read_weights(const fh_model& model, const std::string& path, int threads) {
   if (path == "-") return host::pack_weights(model, host::seeded_parameters(model, threads), threads);
   io::Checkpoint checkpoint(path);
-  checkpoint.rename(host::tensor_names_of(model));
+  checkpoint.rename(io::tensor_names_of(model));
   return host::pack_weights(model, host::checkpoint_parameters(model, checkpoint));
 }
 

@@ -1,14 +1,15 @@
 // The finest pieces into which the columns of a matmul fall, such that no consumer reaches from one into
 // another.
 //
-// compiler/ir/tiling.h finds groups of adjacent columns, such as heads. But a piece need not be adjacent.
-// RoPE joins column i of a head only with column i + D / 2, so a piece can take a few columns from each half:
+// compiler/analysis/tiling.h finds groups of adjacent columns, such as heads. But a piece need not be
+// adjacent. RoPE joins column i of a head only with column i + D / 2, so a piece can take a few columns from
+// each half:
 //
 //     a head of 16 columns:   0 0 0 0 1 1 1 1 0 0 0 0 1 1 1 1      2 parts, of 2 runs with a grain of 4
 #pragma once
 
 #include "codegen/common/index.h"
-#include "compiler/ir/tiling.h"
+#include "compiler/analysis/tiling.h"
 
 namespace fhc::cuda {
 

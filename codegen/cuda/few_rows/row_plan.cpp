@@ -1,7 +1,7 @@
 #include "codegen/cuda/few_rows/row_plan.h"
 
+#include "compiler/analysis/memory_order.h"
 #include "compiler/ir/interleaving.h"
-#include "compiler/ir/memory_order.h"
 #include "compiler/ir/properties.h"
 
 #include <numeric>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/cuda/kernel.h"
-#include "compiler/ir/division.h"
+#include "compiler/analysis/division.h"
 
 namespace fhc::cuda {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "codegen/cuda/kernel.h"
-#include "compiler/ir/division.h"
+#include "compiler/analysis/division.h"
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 

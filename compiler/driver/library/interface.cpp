@@ -1,7 +1,7 @@
 #include "compiler/driver/library/interface.h"
 
 #include "compiler/driver/library/identifiers.h"
-#include "runtime/host/tables.h"
+#include "runtime/session/tables.h"
 
 #include <llvm/ADT/StringExtras.h>
 

@@ -7,11 +7,11 @@
 #include "compiler/driver/library/outputs.h"
 #include "compiler/driver/library/saving.h"
 #include "compiler/driver/program/packer.h"
-#include "compiler/driver/source/model_source.h"
-#include "compiler/driver/toolchain.h"
-#include "compiler/driver/twins/shortlist.h"
+#include "compiler/import/cpp/model_source.h"
+#include "compiler/passes/instrument/shortlist.h"
+#include "compiler/toolchain/toolchain.h"
 #include "runtime/core/packed.h"
-#include "runtime/host/tables.h"
+#include "runtime/session/tables.h"
 
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/Module.h>
@@ -84,7 +84,7 @@ Link model_link(const BuildOptions& options, const Interface& interface, const s
 
 Link text_link(Link link, const fs::path& model_library) {
   link.inputs.clear();
-  for (const char* part : {"library_text", "host", "text", "io"})
+  for (const char* part : {"generate", "text", "checkpoints", "session", "settings", "support"})
     link.inputs.push_back(runtime_archive(part, link.triple));
   llvm::append_range(link.inputs, runtime_dependencies(link.triple));
   link.exports = functions_in(text_pattern);

@@ -1,8 +1,8 @@
 #include "compiler/driver/library/linking.h"
 
 #include "compiler/driver/library/identifiers.h"
-#include "compiler/driver/toolchain.h"
-#include "runtime/io/atomic_file.h"
+#include "compiler/toolchain/toolchain.h"
+#include "runtime/support/atomic_file.h"
 
 #include <llvm/ObjCopy/ConfigManager.h>
 #include <llvm/ObjCopy/ObjCopy.h>

@@ -2,7 +2,7 @@
 
 #include "compiler/driver/library/identifiers.h"
 #include "compiler/driver/program/packer.h"
-#include "compiler/driver/source/model_source.h"
+#include "compiler/import/cpp/model_source.h"
 
 #include <llvm/ADT/StringExtras.h>
 

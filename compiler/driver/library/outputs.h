@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compiler/driver/options.h"
-#include "runtime/host/file_guard.h"
-#include "runtime/io/atomic_file.h"
+#include "runtime/support/atomic_file.h"
+#include "runtime/weights/file_guard.h"
 
 #include <map>
 

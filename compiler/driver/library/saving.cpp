@@ -1,11 +1,11 @@
 #include "compiler/driver/library/saving.h"
 
 #include "codegen/common/built_settings.h"
-#include "compiler/driver/source/parameters.h"
+#include "compiler/import/cpp/parameters.h"
 #include "runtime/core/packed.h"
-#include "runtime/host/built_settings.h"
-#include "runtime/host/file_guard.h"
-#include "runtime/io/pairs.h"
+#include "runtime/support/pairs.h"
+#include "runtime/weights/built_settings.h"
+#include "runtime/weights/file_guard.h"
 
 #include <llvm/Support/xxhash.h>
 

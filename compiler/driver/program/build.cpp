@@ -4,12 +4,13 @@
 #include "compiler/driver/library/library.h"
 #include "compiler/driver/program/mpi.h"
 #include "compiler/driver/program/packer.h"
-#include "compiler/driver/source/model_source.h"
-#include "compiler/driver/toolchain.h"
-#include "compiler/driver/twins/shortlist.h"
-#include "compiler/driver/twins/tracing.h"
-#include "compiler/passes/split_step.h"
-#include "runtime/io/atomic_file.h"
+#include "compiler/driver/program/parts.h"
+#include "compiler/import/cpp/model_source.h"
+#include "compiler/passes/autodiff/split_step.h"
+#include "compiler/passes/instrument/shortlist.h"
+#include "compiler/passes/instrument/tracing.h"
+#include "compiler/toolchain/toolchain.h"
+#include "runtime/support/atomic_file.h"
 
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/Module.h>
@@ -89,6 +90,7 @@ void build(const BuildOptions& options) {
   const WorkDirectory work;
   const fs::path program = work / "fhc"; // it begins its messages with its name
   std::vector<std::string> inputs = write_objects(*model, options, target, work);
+  llvm::append_range(inputs, part_options(*model));
   if (options.uses_mpi) llvm::append_range(inputs, compile_mpi_calls(work, target.host.triple));
   link_program(inputs[0], program, target.host.triple, {inputs.begin() + 1, inputs.end()});
   output.append(io::MappedFile(program).bytes());

@@ -1,6 +1,6 @@
 #include "compiler/driver/program/mpi.h"
 
-#include "runtime/io/text_file.h"
+#include "runtime/support/text_file.h"
 
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/Program.h>

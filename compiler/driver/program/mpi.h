@@ -1,7 +1,7 @@
 // fhc build --mpi
 #pragma once
 
-#include "compiler/driver/toolchain.h"
+#include "compiler/toolchain/toolchain.h"
 
 namespace fhc {
 

@@ -1,8 +1,8 @@
 #include "compiler/driver/program/packer.h"
 
 #include "compiler/driver/pipeline.h"
-#include "compiler/driver/toolchain.h"
-#include "runtime/io/atomic_file.h"
+#include "compiler/toolchain/toolchain.h"
+#include "runtime/support/atomic_file.h"
 
 namespace fhc {
 

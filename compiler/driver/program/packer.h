@@ -3,7 +3,7 @@
 
 #include "compiler/driver/options.h"
 #include "compiler/ir/dialect.h"
-#include "runtime/host/file_guard.h"
+#include "runtime/weights/file_guard.h"
 
 #include <filesystem>
 

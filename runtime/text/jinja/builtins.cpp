@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 namespace {
 
 using List = Value::List;
@@ -134,4 +134,4 @@ bool is_function(const std::string& name) {
   return std::ranges::count(names, name) != 0;
 }
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <charconv>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 namespace {
 
 // One step is a statement, an operation, an element copied or compared, or 32 bytes of text. So this
@@ -212,4 +212,4 @@ MarkedText evaluate(const Block& body, Value::Dictionary variables, std::time_t 
   return Evaluator(std::move(variables), now).render(body);
 }
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

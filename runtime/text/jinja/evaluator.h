@@ -5,9 +5,9 @@
 
 #include <ctime>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 
 /// Runs a template. Plain bytes of the variables are still plain in the result.
 MarkedText evaluate(const Block& body, Value::Dictionary variables, std::time_t now);
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

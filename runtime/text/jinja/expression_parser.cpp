@@ -2,7 +2,7 @@
 
 #include <array>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 namespace {
 
 using Kind = Expression::Kind;
@@ -236,4 +236,4 @@ Expression parse_unconditional_expression(TokenStream& tokens) {
   return ExpressionParser(tokens).disjunction();
 }
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

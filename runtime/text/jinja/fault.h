@@ -4,7 +4,7 @@
 
 #include <string>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 
 /// An Error that already gives its line of the template.
 class Fault : public Error {
@@ -16,4 +16,4 @@ public:
   throw Error(feature + " is not supported");
 }
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

@@ -7,7 +7,7 @@
 #include <charconv>
 #include <utility>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 namespace {
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -188,4 +188,4 @@ std::vector<Token> lex(std::string_view source) {
   return Lexer(text).run();
 }
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

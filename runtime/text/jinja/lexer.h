@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 
 struct Token {
   enum class Kind : std::uint8_t {
@@ -28,4 +28,4 @@ struct Token {
 /// `lstrip_blocks` remove.
 std::vector<Token> lex(std::string_view source);
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

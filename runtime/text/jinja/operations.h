@@ -7,7 +7,7 @@
 #include <functional>
 #include <string>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 
 Value apply_unary(const std::string& symbol, const Value& operand);
 Value apply_binary(const std::string& symbol, const Value& left, const Value& right);
@@ -28,4 +28,4 @@ Value call_function(const Value& callee, const Arguments& arguments, std::time_t
 /// Whether transformers gives templates a function of this name.
 bool is_function(const std::string& name);
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

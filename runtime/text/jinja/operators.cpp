@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 namespace {
 
 using Integer = Value::Integer;
@@ -105,4 +105,4 @@ Value slice(const Value& object, const Value& start, const Value& stop, const Va
   return Value::List(list->begin() + begin, list->begin() + std::max(begin, slice_bound(stop, size, size)));
 }
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

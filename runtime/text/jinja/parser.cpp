@@ -4,7 +4,7 @@
 
 #include <array>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 namespace {
 
 constexpr std::array<std::string_view, 8> unsupported_blocks{"macro", "call", "filter",     "with",
@@ -130,4 +130,4 @@ private:
 
 Block parse(std::string_view source) { return Parser(source).whole_template(); }
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

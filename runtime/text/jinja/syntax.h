@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 
 struct Expression {
   enum class Kind : std::uint8_t {
@@ -57,4 +57,4 @@ struct Template {
   Block body;
 };
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 
 /// The parsers' place in the tokens, and how deep they have recursed.
 class TokenStream {
@@ -70,4 +70,4 @@ private:
   int nesting_ = 0;
 };
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

@@ -2,7 +2,7 @@
 
 #include "runtime/text/jinja/fault.h"
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 
 Value::Value(MarkedText value) : data_(std::make_shared<const MarkedText>(std::move(value))) {}
 Value::Value(List value) : data_(std::make_shared<const List>(std::move(value))) {}
@@ -57,4 +57,4 @@ bool Value::operator==(const Value& other) const {
   return true;
 }
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-namespace fh::text::jinja {
+namespace fh::language::jinja {
 
 /// An immutable value with Python's meaning. Copies share what they hold.
 class Value {
@@ -69,4 +69,4 @@ private:
       data_;
 };
 
-} // namespace fh::text::jinja
+} // namespace fh::language::jinja

@@ -1,6 +1,6 @@
 #include "runtime/quantize/encoder.h"
 
-#include "fh/formats.h"
+#include "fh/formats/formats.h"
 #include "tests/support/catch.h"
 
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "fh/formats.h"
+#include "fh/formats/formats.h"
 #include "runtime/quantize/int8_file.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"

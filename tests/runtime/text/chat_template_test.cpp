@@ -3,7 +3,7 @@
 #include "tests/support/files.h"
 
 using namespace fh::test;
-using namespace fh::text;
+using namespace fh::language;
 
 namespace {
 

@@ -2,7 +2,7 @@
 #include "tests/support/catch.h"
 
 using namespace fh::test;
-using namespace fh::text;
+using namespace fh::language;
 
 namespace {
 

@@ -1,11 +1,11 @@
-#include "runtime/io/gguf.h"
+#include "runtime/checkpoints/gguf.h"
 #include "runtime/text/gguf_vocabulary.h"
 #include "runtime/text/stream_decoder.h"
 #include "tests/runtime/text/support.h"
 #include "tests/support/catch.h"
 
 using namespace fh::test;
-using namespace fh::text;
+using namespace fh::language;
 using fh::io::GgufMetadata;
 using fh::io::GgufValue;
 

@@ -6,7 +6,7 @@
 #include <set>
 
 using namespace fh::test;
-using namespace fh::text;
+using namespace fh::language;
 
 namespace {
 

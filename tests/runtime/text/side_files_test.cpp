@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 using namespace fh::test;
-using namespace fh::text;
+using namespace fh::language;
 
 namespace {
 

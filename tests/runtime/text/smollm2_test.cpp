@@ -5,7 +5,7 @@
 #include <algorithm>
 
 using namespace fh::test;
-using namespace fh::text;
+using namespace fh::language;
 
 namespace {
 

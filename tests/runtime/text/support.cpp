@@ -1,5 +1,6 @@
 #include "tests/runtime/text/support.h"
 
+#include "runtime/checkpoints/checkpoint.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 
@@ -9,7 +10,7 @@ namespace fh::test {
 namespace {
 
 using nlohmann::json;
-using namespace fh::text;
+using namespace fh::language;
 
 std::time_t day_of_the_recordings() {
   std::tm day{.tm_hour = 12, .tm_mday = 9, .tm_mon = 2, .tm_year = 2025 - 1900, .tm_isdst = -1};
@@ -77,7 +78,7 @@ Codec codec_of(const std::map<std::string, std::string>& files) {
 
 Codec codec_in(const std::filesystem::path& folder) {
   std::map<std::string, std::string> files;
-  for (const std::string_view name : checkpoint_text_files)
+  for (const std::string_view name : fh::io::checkpoint_text_files)
     if (exists(folder / name)) files.emplace(name, read_file(folder / name));
   return codec_of(files);
 }

@@ -10,9 +10,9 @@
 
 namespace fh::test {
 
-using Ids = std::vector<text::TokenId>;
+using Ids = std::vector<language::TokenId>;
 
-Ids to_ids(std::span<const text::TokenId> ids);
+Ids to_ids(std::span<const language::TokenId> ids);
 std::string repeated(std::string_view unit, std::size_t count);
 std::vector<std::string> split(std::string_view text, std::string_view separator);
 
@@ -20,12 +20,12 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 /// the bytes E6, AD and AA that make 歪, and the control tokens <s> (11), </s> (12) and <|user|> (13).
 std::string tiny_tokenizer_json(std::string_view patch = "{}");
 
-text::Codec codec_of(const std::map<std::string, std::string>& files);
-text::Codec codec_in(const std::filesystem::path& folder);
+language::Codec codec_of(const std::map<std::string, std::string>& files);
+language::Codec codec_in(const std::filesystem::path& folder);
 
 // These check against what the scripts tests/peers/text_*.py recorded.
-void replay_suite(const text::Codec& codec, std::string_view suite_json);
-void replay_texts(const text::Tokenizer& tokenizer, std::string_view suite_json);
+void replay_suite(const language::Codec& codec, std::string_view suite_json);
+void replay_texts(const language::Tokenizer& tokenizer, std::string_view suite_json);
 void replay_suite_with_files(std::string_view suite_json);
 void replay_template(std::string_view case_json);
 

@@ -1,5 +1,5 @@
 // Real vocabularies and templates. tests/peers/text_real.py writes what these tests read.
-#include "runtime/io/gguf.h"
+#include "runtime/checkpoints/gguf.h"
 #include "runtime/text/byte_spelling.h"
 #include "runtime/text/gguf_vocabulary.h"
 #include "runtime/text/stream_decoder.h"
@@ -13,7 +13,7 @@
 #include <unordered_set>
 
 using namespace fh::test;
-using namespace fh::text;
+using namespace fh::language;
 
 namespace {
 

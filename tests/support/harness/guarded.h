@@ -1,7 +1,7 @@
 // Memory that tells when generated code strays outside it.
 #pragma once
 
-#include "runtime/host/pages.h"
+#include "runtime/session/pages.h"
 
 #include <cstdint>
 

@@ -1,6 +1,6 @@
 #include "tests/support/harness/guarded_session.h"
 
-#include "runtime/host/session.h"
+#include "runtime/session/session.h"
 #include "tests/support/harness/arena_zones.h"
 
 namespace fh::test {

@@ -1,9 +1,9 @@
 #include "tests/support/harness/jit.h"
 
-#include "compiler/driver/check/jit.h"
 #include "compiler/driver/pipeline.h"
+#include "compiler/tools/check/jit.h"
 #include "runtime/core/device_model.h"
-#include "runtime/io/atomic_file.h"
+#include "runtime/support/atomic_file.h"
 #include "tests/support/harness/arena_zones.h"
 #include "tests/support/harness/foreign.h"
 #include "tests/support/harness/qemu.h"

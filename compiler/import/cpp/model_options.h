@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace fhc {
+
+/// A model's file, with all that decides its graph.
+struct ModelOptions {
+  std::filesystem::path source;
+  std::filesystem::path weights;
+  std::filesystem::path config;
+  std::vector<std::string> assignments; ///< KEY=VALUE
+  std::vector<std::filesystem::path> include_folders;
+  std::filesystem::path depfile; ///< gets a rule for Make: `depfile_target` depends on all that is read
+  std::filesystem::path depfile_target;
+  bool overwrites = false; ///< lets an output replace trained weights
+};
+
+} // namespace fhc

@@ -1,0 +1,110 @@
+#include "compiler/import/cpp/model_source.h"
+
+#include "compiler/import/cpp/build_settings.h"
+#include "compiler/import/cpp/parameters.h"
+#include "compiler/import/cpp/quantizing.h"
+#include "compiler/ir/parse.h"
+#include "compiler/toolchain/depfile.h"
+#include "compiler/toolchain/toolchain.h"
+#include "runtime/checkpoints/checkpoint.h"
+#include "runtime/quantize/checkpoint_text.h"
+#include "runtime/support/atomic_file.h"
+
+namespace fhc {
+namespace {
+
+namespace fs = std::filesystem;
+namespace io = fh::io;
+
+/// The format is read by dsl/fh/model/describe.h.
+std::string settings_file(const io::Settings& settings, const std::optional<io::Checkpoint>& checkpoint,
+                          const PlainTensors& plain) {
+  std::string records;
+  const auto add = [&](std::string_view kind, const std::string& key, const std::string& value) {
+    if ((key + value).find('\0') != std::string::npos)
+      throw std::runtime_error("the " + std::string(kind) + " '" + key.substr(0, key.find('\0')) +
+                               "' holds a zero byte");
+    records += std::string(kind) + '\0' + key + '\0' + value + '\0';
+  };
+  for (const auto& [key, value] : settings) add("setting", key, value);
+  if (checkpoint)
+    for (const io::TensorView& tensor : checkpoint->tensors()) add("tensor", tensor.name, tensor.type);
+  if (checkpoint)
+    for (const std::string& name : checkpoint->untied()) add("untied", name, "");
+  for (const auto& [name, reason] : plain) add("plain", name, "");
+  return records;
+}
+
+/// Names, beside the `inputs` of the C++ compiler, the settings, the weights and fhc with its runtime.
+void write_depfile(const ModelOptions& options, const io::Checkpoint* checkpoint,
+                   std::vector<fs::path> inputs) {
+  if (!options.config.empty()) inputs.push_back(options.config);
+  if (checkpoint) llvm::append_range(inputs, checkpoint->files());
+  for (; checkpoint != nullptr; checkpoint = checkpoint->base())
+    for (const auto& [name, contents] : fh::quantize::text_files_of(*checkpoint))
+      if (const std::optional<fs::path> file = checkpoint->side_file(name)) inputs.push_back(*file);
+  llvm::append_range(inputs, installed_files());
+  io::write_file(options.depfile, format_depfile(options.depfile_target, inputs));
+}
+
+} // namespace
+
+void declare_inputs(const ModelOptions& options, fh::host::FileGuard& files) {
+  if (options.overwrites) files.allow_overwriting();
+  files.reads(options.source);
+  files.reads(options.config);
+  files.reads_weights(options.weights);
+  for (const fs::path& file : installed_files()) files.reads(file);
+  files.writes(options.depfile);
+  files.check();
+}
+
+mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRContext& context,
+                                       fh::host::FileGuard& files, CallStackReader read_call_stacks) {
+  std::optional<io::Checkpoint> checkpoint;
+  if (!options.weights.empty()) checkpoint.emplace(options.weights);
+  const BuildSettings settings(options, checkpoint ? &*checkpoint : nullptr);
+
+  const io::MappedFile readable(options.source);
+  const WorkDirectory work;
+  const std::vector<fs::path> sources =
+      compile_model_source(options.source, options.include_folders, work / "describe");
+  for (const fs::path& source : sources) files.reads(source);
+  files.check();
+  if (!options.depfile.empty()) write_depfile(options, checkpoint ? &*checkpoint : nullptr, sources);
+
+  const std::vector<std::string> arguments = {work / "settings", work / "model.mlir"};
+  const auto read_graph = [&] {
+    return std::string(io::as_text(io::MappedFile(work / "model.mlir").bytes()));
+  };
+  PlainTensors plain;
+  std::string graph;
+  const auto describe = [&] {
+    if (checkpoint) plain = find_plain_tensors(*checkpoint, settings.values());
+    io::write_file(work / "settings", settings_file(settings.values(), checkpoint, plain));
+    run(work / "describe", arguments, "the program in " + options.source.string());
+    if (!exists(work / "model.mlir"))
+      throw std::runtime_error(options.source.string() +
+                               " describes no model: its main must return fh::describe(...)");
+    graph = read_graph();
+    return parse_model(graph, context);
+  };
+  mlir::OwningOpRef<ModuleOp> model = describe();
+  if (checkpoint && apply_tensor_rules(*model, *checkpoint)) model = describe();
+  if (read_call_stacks) {
+    // This is a run of its own, since addresses differ between runs and `graph` is compared with others.
+    run(work / "describe", {arguments[0], arguments[1], "--call-stacks"}, options.source.string());
+    read_call_stacks(*parse_model(read_graph(), context), work / "describe");
+  }
+
+  settings.check_keys(*model);
+  settings.record(*model, graph, [&](const io::Settings& changed) {
+    io::write_file(work / "settings", settings_file(changed, checkpoint, plain));
+    return succeeds_quietly(work / "describe", arguments) ? std::optional(read_graph()) : std::nullopt;
+  });
+  if (checkpoint) match_parameters(*model, *checkpoint);
+  mention_other_formats(*model, settings.values(), plain);
+  return model;
+}
+
+} // namespace fhc

@@ -1,2 +1,0 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-fhc_add_mlir_library(fhc_passes ${sources})

@@ -1,0 +1,88 @@
+// Replaces each fh.grad by a backward graph of ordinary ops. The rules are in gradients/.
+#include "compiler/ir/names.h"
+#include "compiler/passes/autodiff/backward.h"
+#include "compiler/passes/passes.h"
+
+namespace fhc {
+namespace {
+
+/// The ops that run before `op`, in its own block and in those around it.
+SmallVector<Operation*> ops_before(Operation* op) {
+  SmallVector<Operation*> ops;
+  for (; !isa<EntryOp>(op); op = op->getParentOp())
+    for (Operation* earlier = op->getPrevNode(); earlier != nullptr; earlier = earlier->getPrevNode())
+      ops.push_back(earlier);
+  std::reverse(ops.begin(), ops.end());
+  return ops;
+}
+
+void decompose_in_place(AttentionOp op) {
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op.getLoc());
+  op.replaceAllUsesWith(decompose(graph, op));
+  op.erase();
+}
+
+/// The gradient of a mask is as large as the scores, which the tiled backward pass exists not to store.
+void decompose_where_a_mask_learns(GradOp request) {
+  OpBuilder builder(request);
+  const SmallVector<Operation*> ops = ops_before(request);
+  const Backward pass(builder, ops, request.getVariables());
+  for (Operation* outer : ops)
+    outer->walk([&](AttentionOp op) {
+      const Value mask = op.getMask();
+      // Within a scan the pass does not know yet what is active.
+      if (mask && is_float(type_of(mask).dtype) && (op != outer || pass.is_active(mask)))
+        decompose_in_place(op);
+    });
+}
+
+llvm::LogicalResult answer(GradOp request) {
+  // Each gradient of a gradient multiplies the ops, which the DSL's own count does not see.
+  using fh::rules::max_ops;
+  if (std::ssize(ops_before(request)) > max_ops)
+    return request.emitError("with its earlier gradients, the model has over ") << max_ops << " ops";
+  decompose_where_a_mask_learns(request);
+  OpBuilder builder(request);
+  Backward pass(builder, ops_before(request), request.getVariables());
+  pass.seed(request.getLoss(), GraphBuilder(builder, request.getLoc()).full(type_of(request.getLoss()), 1));
+  if (failed(pass.run())) return mlir::failure();
+
+  for (auto [variable, result] : llvm::zip(request.getVariables(), request.getResults())) {
+    if (auto read = variable.getDefiningOp<ReadOp>(); read && !pass.gradient(variable))
+      mlir::emitWarning(read.getLoc(), "the loss does not depend on '")
+          << read.getVariable() << "', so its gradient is zero";
+    result.replaceAllUsesWith(pass.gradient_or_zeros(variable));
+  }
+  request.erase();
+  pass.finish();
+  return mlir::success();
+}
+
+/// The first in the order of execution.
+GradOp next_request(EntryOp entry) {
+  GradOp found;
+  entry.walk([&](GradOp request) { return found = request, mlir::WalkResult::interrupt(); });
+  return found;
+}
+
+} // namespace
+
+void decompose_attention(ModuleOp module) { module.walk(decompose_in_place); }
+
+llvm::LogicalResult differentiate(ModuleOp module) {
+  for (EntryOp entry : module.getOps<EntryOp>()) {
+    for (PinOp marker : names_in(entry)) marker.erase();
+    if (next_request(entry)) entry->setAttr("fh.differentiated", mlir::UnitAttr::get(module.getContext()));
+    while (const GradOp request = next_request(entry))
+      if (failed(answer(request))) return mlir::failure();
+    entry.walk([](Operation* op) {
+      if (!isa<StopGradientOp, RecomputeOp, CustomGradientOp>(op)) return;
+      op->getResult(0).replaceAllUsesWith(op->getOperand(0));
+      op->erase();
+    });
+  }
+  return mlir::success();
+}
+
+} // namespace fhc

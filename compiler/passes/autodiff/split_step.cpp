@@ -1,0 +1,191 @@
+#include "compiler/passes/autodiff/split_step.h"
+
+#include "compiler/ir/build.h"
+#include "compiler/ir/properties.h"
+
+#include <llvm/ADT/MapVector.h>
+#include <llvm/ADT/StringSet.h>
+#include <mlir/IR/IRMapping.h>
+
+namespace fhc {
+namespace {
+
+class StepSplitter {
+public:
+  explicit StepSplitter(EntryOp train) : train_(train), batch_(find_batch()) {
+    find_means();
+    for (Operation& op : *train_.getBody()) {
+      if (auto write = dyn_cast<WriteOp>(op)) need(write, "the state '" + write.getVariable().str() + "'");
+      if (auto output = dyn_cast<OutputOp>(op);
+          output && llvm::is_contained({"loss", "rate", "gradient_norm"}, output.getName()))
+        need(output, "the output '" + output.getName().str() + "'");
+    }
+    means_.remove_if([&](const auto& mean) { return !is_needed_.contains(mean.first); });
+  }
+
+  void add_gradients_entry(OpBuilder& builder) {
+    begin_entry(builder, "train.gradients");
+    mlir::IRMapping copies;
+    for (InputOp input : train_.getOps<InputOp>()) builder.clone(*input, copies);
+    const Value first_row =
+        GraphBuilder(builder, train_.getLoc()).create<InputOp>({fh::i32, {}}, "train.first_row", PlaceAttr());
+    GraphBuilder graph(builder, train_.getLoc());
+    for (const auto [number, count] : llvm::enumerate(counts_)) {
+      const Value per_row = graph.create<InputOp>({fh::f64, {}}, count_name(number), PlaceAttr());
+      copies.map(count,
+                 graph.convert(graph.map(Function::mul, {per_row, rows(graph)}), type_of(count).dtype));
+    }
+    for (Operation& op : *train_.getBody())
+      if (!isa<InputOp, OutputOp, WriteOp>(op) && !copies.contains(op.getResult(0)))
+        builder.clone(op, copies);
+    for (const auto& [value, name] : means_)
+      OutputOp::create(builder, value.getLoc(), name, copies.lookup(value));
+    builder.getBlock()->walk([&](IotaOp iota) {
+      if (iota->hasAttr("fh.counts_draws")) skip_draws(iota, first_row);
+    });
+  }
+
+  void add_counts_entry(OpBuilder& builder) {
+    if (counts_.empty()) return;
+    begin_entry(builder, "train.counts");
+    mlir::IRMapping copies;
+    for (Operation& op : *train_.getBody())
+      if (!isa<OutputOp, WriteOp>(op)) builder.clone(op, copies);
+    GraphBuilder graph(builder, train_.getLoc());
+    for (const auto [number, count] : llvm::enumerate(counts_)) {
+      const Value exact = graph.convert(copies.lookup(count).getDefiningOp()->getOperand(0), fh::f64);
+      OutputOp::create(builder, count.getLoc(), count_name(number),
+                       graph.map(Function::div, {exact, rows(graph)}));
+    }
+    // Otherwise the backward pass would be derived, only to be dropped.
+    for (Operation& op : llvm::make_early_inc_range(llvm::reverse(*builder.getBlock())))
+      if (mlir::isOpTriviallyDead(&op)) op.erase();
+  }
+
+  void add_update_entry(OpBuilder& builder) {
+    begin_entry(builder, "train.update");
+    mlir::IRMapping copies;
+    for (const auto& [value, name] : means_)
+      copies.map(value, InputOp::create(builder, value.getLoc(), value.getType(), name, PlaceAttr()));
+    for (Operation& op : *train_.getBody())
+      if (update_.contains(&op)) builder.clone(op, copies);
+  }
+
+private:
+  void begin_entry(OpBuilder& builder, StringRef name) {
+    builder.setInsertionPointToEnd(train_->getBlock());
+    builder.setInsertionPointToStart(EntryOp::create(builder, train_.getLoc(), name).getBody());
+  }
+
+  static std::string count_name(size_t number) { return "train.count." + std::to_string(number); }
+
+  Value rows(GraphBuilder& graph) {
+    return graph.convert(graph.create<SizeOp>({fh::i64, {}}, DimAttr::get(train_.getContext(), Dim(batch_))),
+                         fh::f64);
+  }
+
+  [[noreturn]] static void refuse(Operation* where, const std::string& reason) {
+    throw std::runtime_error(source_line(where->getLoc()) + "--mpi cannot share a step out: " + reason);
+  }
+
+  fh::Symbol find_batch() {
+    SmallVector<fh::Symbol> symbols;
+    for (InputOp input : train_.getOps<InputOp>()) {
+      const Shape& shape = shape_of(input);
+      if (!shape.empty()) collect_symbols(shape[0], symbols);
+      if (shape.empty() || symbols.size() != 1 || shape[0] != Dim(symbols[0]))
+        refuse(input, "the first axis of '" + input.getName().str() + "' must be the batch, a run-time size");
+    }
+    if (symbols.empty()) refuse(train_, "the entry 'train' has no input");
+    return symbols[0];
+  }
+
+  /// Its operands, and what its regions capture.
+  SmallVector<Value> values_read_by(Operation* op) {
+    SmallVector<Value> values;
+    op->walk([&](Operation* inner) {
+      for (Value value : inner->getOperands())
+        if (value.getParentBlock() == train_.getBody()) values.push_back(value);
+    });
+    return values;
+  }
+
+  /// Finds the losses, their gradients with respect to what is the same for all rows, and their divisors.
+  void find_means() {
+    llvm::StringSet<> names;
+    const auto add = [&](Value value, std::string name) {
+      if (means_.contains(value)) return;
+      if (!names.insert(name).second) name += "#" + std::to_string(means_.size());
+      means_[value] = name;
+    };
+    for (OutputOp output : train_.getOps<OutputOp>())
+      if (output.getName() == "loss") add(output.getValue(), "loss");
+    if (means_.empty()) refuse(train_, "the entry 'train' has no output 'loss'");
+
+    llvm::DenseSet<Value> sees_data;
+    for (Operation& op : *train_.getBody()) {
+      if (isa<InputOp>(op) ||
+          llvm::any_of(values_read_by(&op), [&](Value x) { return sees_data.contains(x); }))
+        sees_data.insert_range(op.getResults());
+      if (op.hasAttr("fh.counts_labels") && sees_data.contains(op.getResult(0)))
+        counts_.push_back(op.getResult(0));
+      if (!isa<GradOp>(op)) continue;
+      add(op.getOperand(0), "loss");
+      for (const auto [variable, gradient] : llvm::zip(op.getOperands().drop_front(), op.getResults())) {
+        if (sees_data.contains(variable) || !llvm::all_of(shape_of(gradient), std::mem_fn(&Dim::is_static)))
+          continue;
+        auto read = variable.getDefiningOp<ReadOp>();
+        add(gradient, read ? "grad." + read.getVariable().str() : "grad");
+      }
+    }
+  }
+
+  /// Puts an op into the update, with all that lies between it and the means.
+  void need(Operation* root, const std::string& what) {
+    update_.insert(root);
+    for (SmallVector<Operation*> pending{root}; !pending.empty();)
+      for (const Value value : values_read_by(pending.pop_back_val())) {
+        is_needed_.insert(value);
+        if (means_.contains(value)) continue;
+        Operation* source = value.getDefiningOp();
+        if (isa<InputOp>(source))
+          refuse(root, what + " depends on the batch other than through a loss or its gradients");
+        if (update_.insert(source).second) pending.push_back(source);
+      }
+  }
+
+  /// Gives each row the random numbers that it has in the whole batch.
+  void skip_draws(IotaOp counters, Value first_row) const {
+    const Dim count = shape_of(counters)[0], per_row = count.with(batch_.name, 1);
+    if (per_row == count) return;
+    OpBuilder builder(counters);
+    GraphBuilder graph(builder, counters.getLoc());
+    const Value size = graph.create<SizeOp>({fh::i64, {}}, DimAttr::get(builder.getContext(), per_row));
+    const Value skipped = graph.map(Function::mul, {first_row, graph.convert(size, fh::i32)});
+    counters.replaceAllUsesWith(
+        graph.map(Function::add, {graph.range(0, count), graph.broadcast(skipped, {count})}));
+  }
+
+  EntryOp train_;
+  fh::Symbol batch_;
+  llvm::MapVector<Value, std::string> means_; ///< over the rows, with their names
+  SmallVector<Value> counts_;                 ///< of the labels that each cross-entropy does not ignore
+  llvm::DenseSet<Value> is_needed_;
+  llvm::DenseSet<Operation*> update_;
+};
+
+} // namespace
+
+void split_step(ModuleOp module) {
+  const auto entries = module.getOps<EntryOp>();
+  const auto train = llvm::find_if(entries, [](EntryOp entry) { return entry.getName() == "train"; });
+  if (train == entries.end())
+    throw std::runtime_error("--mpi is for training, but the model has no entry 'train'");
+  StepSplitter splitter(*train);
+  OpBuilder builder(module.getContext());
+  splitter.add_counts_entry(builder);
+  splitter.add_gradients_entry(builder);
+  splitter.add_update_entry(builder);
+}
+
+} // namespace fhc

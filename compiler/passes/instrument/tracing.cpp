@@ -1,0 +1,55 @@
+#include "compiler/passes/instrument/tracing.h"
+
+#include "compiler/ir/build.h"
+#include "compiler/ir/properties.h"
+#include "compiler/passes/instrument/named_values.h"
+#include "runtime/session/tables.h"
+
+#include <mlir/IR/IRMapping.h>
+
+namespace fhc {
+namespace {
+
+/// NaN is larger than all else, so one number tells whether a tensor is all zero or is not finite.
+void add_magnitudes(ModuleOp model) {
+  OpBuilder builder = OpBuilder::atBlockEnd(model.getBody());
+  auto entry = EntryOp::create(builder, model.getLoc(), fh::host::twin_prefix);
+  builder.setInsertionPointToEnd(entry.getBody());
+  mlir::SymbolTableCollection symbols;
+  llvm::StringMap<Operation*> readers;
+  SmallVector<StringRef> order;
+  model.walk([&](Operation* op) {
+    const std::string source = isa<InputOp>(op) ? "" : source_read_by(op, symbols);
+    if (source.empty()) return;
+    if (const auto [place, is_new] = readers.try_emplace(source, op); is_new)
+      order.push_back(place->getKey());
+  });
+  for (const StringRef source : order) {
+    Operation* reader = readers[source];
+    mlir::IRMapping copies;
+    for (const Value rows : reader->getOperands()) builder.clone(*rows.getDefiningOp(), copies);
+    const Value whole = builder.clone(*reader, copies)->getResult(0);
+    GraphBuilder graph(builder, reader->getLoc());
+    const Value magnitudes = graph.map(Function::abs, {graph.convert(whole, widened(type_of(whole).dtype))});
+    OutputOp::create(
+        builder, reader->getLoc(), source,
+        graph.reduce(Function::max, magnitudes, long_axes(shape_of(whole), 0, type_of(whole).rank())));
+  }
+  if (order.empty()) entry.erase();
+}
+
+} // namespace
+
+void add_twins(ModuleOp model) {
+  OpBuilder builder = OpBuilder::atBlockEnd(model.getBody());
+  for (EntryOp entry : llvm::to_vector(model.getOps<EntryOp>())) {
+    auto twin = cast<EntryOp>(builder.clone(*entry));
+    twin.setName((StringRef(fh::host::twin_prefix) + entry.getName()).str());
+    const auto exits = llvm::filter_to_vector(llvm::make_pointer_range(*twin.getBody()), is_exit);
+    expose_names(twin);
+    for (Operation* exit : exits) exit->erase();
+  }
+  add_magnitudes(model);
+}
+
+} // namespace fhc

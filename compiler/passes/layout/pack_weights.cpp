@@ -1,0 +1,122 @@
+// A contraction wants its weights so that one vector load fetches the same k of adjacent columns, and
+// the next k follows in memory. The parameter is stored like that, and every read of it goes through
+// `fh.unpack`, a view. So other readers, such as the lookup in a tied embedding, need no second copy.
+#include "compiler/ir/properties.h"
+#include "compiler/passes/layout/packers.h"
+#include "compiler/passes/passes.h"
+
+#include <llvm/Support/InterleavedRange.h>
+
+namespace fhc {
+namespace {
+
+/// How a contraction makes its [N, K] of a parameter: the axes in this order, reshaped.
+struct Arrangement {
+  Axes order;
+  Shape matrix;
+
+  bool keeps_order() const { return llvm::is_sorted(order); }
+  Value applied(GraphBuilder& graph, Value plain) const {
+    return graph.reshape(graph.transpose(plain, order), matrix);
+  }
+  Value undone(GraphBuilder& graph, Value arranged, const Shape& plain) const {
+    Axes inverse = order;
+    for (const auto [place, axis] : llvm::enumerate(order)) inverse[axis] = static_cast<int64_t>(place);
+    return graph.transpose(graph.reshape(arranged, extents(plain, order)), inverse);
+  }
+};
+
+/// The parameter behind a right operand of two axes, if there is one.
+std::optional<std::pair<ReadOp, Arrangement>> weight_of(ContractOp op) {
+  const RightSource right = right_source(op);
+  const Shape& matrix = shape_of(op.getRhs());
+  if (auto read = right.value.getDefiningOp<ReadOp>())
+    return {{read, {right.transposed ? Axes{1, 0} : Axes{0, 1}, matrix}}};
+
+  // A convolution's filters have more axes.
+  auto reshape = right.value.getDefiningOp<ReshapeOp>();
+  if (!reshape || right.transposed || !right.is_exact || type_of(reshape.getInput()).rank() <= 2)
+    return std::nullopt;
+  auto transpose = reshape.getInput().getDefiningOp<TransposeOp>();
+  auto read = (transpose ? transpose.getInput() : reshape.getInput()).getDefiningOp<ReadOp>();
+  if (!read || !element_count(matrix).is_static()) return std::nullopt;
+  const auto in_order = llvm::to_vector(llvm::seq(type_of(read).rank()));
+  return {{read, {to_axes(transpose ? transpose.getPermutation() : ArrayRef(in_order)), matrix}}};
+}
+
+DenseMap<mlir::StringAttr, Arrangement> find_weights(ModuleOp module) {
+  DenseMap<mlir::StringAttr, Arrangement> weights;
+  module.walk([&](ContractOp contract) {
+    if (type_of(contract.getRhs()).rank() != 2) return;
+    if (auto weight = weight_of(contract))
+      weights.try_emplace(weight->first.getVariableAttr().getAttr(), weight->second);
+  });
+  for (const mlir::StringAttr name : trained_parameters(module)) weights.erase(name);
+  return weights;
+}
+
+/// Each block of a matmul's rows would stage the right operand again.
+constexpr int64_t many_rows = 256;
+
+/// A matrix that is not frozen is packed in each call, if every turn of a loop reads it, or if it is a
+/// trained parameter that meets many rows in a step of training.
+void pack_in_call(ContractOp op, int64_t panel_width) {
+  const fh::Type& right = type_of(op.getRhs());
+  if (right.rank() != 2 || !element_count(right.shape).is_static() || element_count(right.shape) == 0) return;
+  RightSource source = right_source(op);
+  Operation* reader = source.value.getParentBlock()->findAncestorOpInBlock(*op);
+  const bool meets_many_rows = panel_width > 1 && source.value.getDefiningOp<ReadOp>() &&
+                               op->getParentOfType<EntryOp>()->hasAttr("fh.differentiated") &&
+                               element_count(shape_of(op)).max() >= many_rows * right.extent(0).value();
+  if ((reader == op && !meets_many_rows) || !source.is_exact ||
+      llvm::isa_and_present<UnpackOp, DequantizeOp>(source.value.getDefiningOp()))
+    return;
+
+  OpBuilder builder(reader);
+  GraphBuilder graph(builder, op.getLoc());
+  const Value matrix = source.transposed ? graph.transpose(source.value, {1, 0}) : source.value;
+  const Value unpacked = graph.create<UnpackOp>(type_of(matrix), to_panels(graph, matrix, panel_width));
+  op.getRhsMutable().set(graph.convert(unpacked, right.dtype));
+}
+
+void read_through_unpack(ReadOp read, mlir::Type packed, const Arrangement& arrangement) {
+  OpBuilder builder(read);
+  GraphBuilder graph(builder, read.getLoc());
+  const fh::Type& plain = type_of(read);
+  const fh::Type matrix{plain.dtype, arrangement.matrix};
+  const Value panels = ReadOp::create(builder, read.getLoc(), packed, read.getVariable(), PlaceAttr());
+  read.replaceAllUsesWith(arrangement.undone(
+      graph, UnpackOp::create(builder, read.getLoc(), graph.type(matrix), panels), plain.shape));
+  read.erase();
+}
+
+} // namespace
+
+void pack_weights(ModuleOp module, int64_t panel_width) {
+  const DenseMap<mlir::StringAttr, Arrangement> weights = find_weights(module);
+  Packers packers(module);
+  DenseMap<mlir::StringAttr, mlir::Type> packed_types;
+  for (ParameterOp parameter : llvm::to_vector(module.getOps<ParameterOp>())) {
+    const auto weight = weights.find(parameter.getSymNameAttr());
+    // Panels of one row are the matrix as it is.
+    if (weight == weights.end() || (panel_width == 1 && weight->second.keeps_order())) continue;
+    const Arrangement& arrangement = weight->second;
+    fh::Text job = arrangement.keeps_order() ? "" : "transposed ";
+    if (arrangement.order.size() > 2)
+      job =
+          fh::text("by ", llvm::interleaved_array(arrangement.order).str(), " as ", arrangement.matrix, " ");
+    packed_types[weight->first] = packers.pack(
+        parameter, fh::text(job, "to panels of ", panel_width), [&](GraphBuilder& graph, Value plain) {
+          return to_panels(graph, arrangement.applied(graph, plain), panel_width);
+        });
+  }
+
+  module.walk([&](ReadOp read) {
+    const mlir::StringAttr name = read.getVariableAttr().getAttr();
+    if (const mlir::Type packed = packed_types.lookup(name))
+      read_through_unpack(read, packed, weights.at(name));
+  });
+  module.walk([&](ContractOp op) { pack_in_call(op, panel_width); });
+}
+
+} // namespace fhc

@@ -1,0 +1,103 @@
+// Rewrites contractions into equal ones that suit the code generator better.
+#include "compiler/analysis/memory_order.h"
+#include "compiler/ir/build.h"
+#include "compiler/ir/properties.h"
+#include "compiler/passes/for_gpu.h"
+#include "compiler/passes/passes.h"
+
+namespace fhc {
+namespace {
+
+/// When a long sum is done in parts.
+struct Parting {
+  int64_t max_depth;
+  int64_t min_parts;
+  int64_t operand_share; ///< a part's operands are at least this many times as large as its results
+};
+constexpr Parting for_threads{512, 3, 4};
+/// A GPU needs far more tasks, and in a step of training it adds the parts beside other kernels.
+constexpr Parting for_multiprocessors{128, 4, 1};
+
+/// The left operand as [batch..., rows, K].
+Value with_flat_rows(GraphBuilder& graph, ContractOp op) {
+  const Shape& shape = shape_of(op.getLhs());
+  const int64_t batch_rank = type_of(op.getRhs()).rank() - 2;
+  const Dim rows = element_count(subshape(shape, batch_rank, std::ssize(shape) - 1));
+  return graph.reshape(op.getLhs(), joined(subshape(shape, 0, batch_rank), {rows, shape.back()}));
+}
+
+void replace(ContractOp op, GraphBuilder& graph, Value equal) {
+  op.replaceAllUsesWith(graph.reshape(equal, shape_of(op)));
+  op.erase();
+}
+
+bool reads_packed_weight(ContractOp op) {
+  Operation* source = right_source(op).value.getDefiningOp();
+  return source != nullptr && reads_panels(source);
+}
+
+/// Vectors run along a contraction's columns. If it is then transposed so that its rows come last, the
+/// operands change sides, and the vectors can be stored as they are.
+void orient(ContractOp op) {
+  const Axes rows = long_axes(shape_of(op), type_of(op.getRhs()).rank() - 2, type_of(op).rank() - 1);
+  if (rows.empty() || reads_packed_weight(op)) return;
+  Value viewed = op;
+  std::optional<int64_t> axis = rows.back();
+  while (axis && viewed.hasOneUse() && isa<ReshapeOp, TransposeOp>(*viewed.user_begin())) {
+    axis = follow_axis(*viewed.user_begin(), *axis);
+    viewed = (*viewed.user_begin())->getResult(0);
+  }
+  if (!axis || axis != last_long_axis(shape_of(viewed)) || shape_of(op).back() == 1) return;
+
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op.getLoc());
+  replace(op, graph, graph.swap_axes(graph.contract(op.getRhs(), with_flat_rows(graph, op)), -1, -2));
+}
+
+/// A long sum into a small result, such as a weight's gradient, has too few tiles for the threads, and each
+/// reads a sliver of every row of the operands. So it is done in parts of a fixed depth, which are then
+/// added.
+void split_depth(ContractOp op) {
+  const fh::Type& right = type_of(op.getRhs());
+  const Dim& depth = right.shape.back();
+  const bool is_gpu_step = is_for_gpu(op) && op->getParentOfType<EntryOp>()->hasAttr("fh.differentiated");
+  const Parting rule = is_gpu_step ? for_multiprocessors : for_threads;
+  // A GPU's weights are not packed, and its kernels share out their depth themselves.
+  const bool streams_weight = is_for_gpu(op) && right_source(op).value.getDefiningOp<ReadOp>();
+  if (right.rank() != 2 || depth.max() < rule.min_parts * rule.max_depth || reads_packed_weight(op) ||
+      streams_weight || runs_alone(op))
+    return;
+  // The depth is `unit` times what can be rounded: a number, or one run-time size.
+  const int64_t unit = depth.is_static() ? 1 : depth.terms()[0].coefficient;
+  if (!depth.is_static() &&
+      (depth.terms().size() > 1 || depth.terms()[0].factors.size() > 1 || depth.constant() != 0 || unit < 1))
+    return;
+  const auto units_in_part =
+      static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(1, rule.max_depth / unit)));
+  const int64_t part_depth = unit * units_in_part;
+  const Dim parts = ceil_div(depth / unit, units_in_part);
+
+  // The partial results must be few beside the operands.
+  const int64_t columns = right.shape[0].max();
+  const int64_t results = element_count(shape_of(op)).max();
+  if (results == 0 || rule.operand_share * results > part_depth * (columns + (results / columns))) return;
+
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op.getLoc());
+  const auto in_parts = [&](Value matrix) {
+    if (const Dim padding = (parts * part_depth) - depth; padding != 0)
+      matrix = graph.concat({matrix, graph.zeros(type_of(matrix).with_extent(1, padding))}, 1);
+    return graph.swap_axes(graph.reshape(matrix, {shape_of(matrix)[0], parts, part_depth}), 0, 1);
+  };
+  const Value left = in_parts(with_flat_rows(graph, op));
+  replace(op, graph, graph.reduce(Function::add, graph.contract(left, in_parts(op.getRhs())), {0}));
+}
+
+} // namespace
+
+void shape_contractions(ModuleOp module) {
+  module.walk(orient);
+  module.walk(split_depth);
+}
+
+} // namespace fhc

@@ -1,0 +1,170 @@
+#include "compiler/toolchain/toolchain.h"
+
+#include "compiler/toolchain/depfile.h"
+#include "runtime/support/mapped_file.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/Program.h>
+#include <llvm/TargetParser/Host.h>
+
+namespace fhc {
+namespace fs = std::filesystem;
+namespace {
+
+std::string processor_of(std::string_view triple) { return std::string(triple.substr(0, triple.find('-'))); }
+
+bool is_host(std::string_view triple) { return processor_of(triple) == processor_of(host_triple()); }
+
+std::string debian_triple(std::string_view triple) { return processor_of(triple) + "-linux-gnu"; }
+
+struct Tool {
+  std::string what;
+  std::string variable;
+  std::vector<std::string> names;
+  std::string gnu_name; ///< which takes a triple as its prefix
+  std::string package;  ///< Debian's
+};
+
+Tool for_triple(const Tool& tool, std::string_view triple) {
+  if (is_host(triple)) return tool;
+  std::string suffix = debian_triple(triple);
+  llvm::replace(suffix, '_', '-');
+  return {.what = tool.what + " for " + processor_of(triple),
+          .variable = "FHC_" + llvm::StringRef(processor_of(triple)).upper() + "_" + tool.variable,
+          .names = {debian_triple(triple) + "-" + tool.gnu_name},
+          .package = tool.package + "-" + suffix};
+}
+
+/// The words of a variable. The path of a program is one word, even if it has spaces.
+llvm::SmallVector<llvm::StringRef> command_in(const std::string& variable) {
+  const llvm::StringRef value = std::getenv(variable.c_str());
+  if (value.contains('/') && llvm::sys::fs::can_execute(value)) return {value};
+  llvm::SmallVector<llvm::StringRef> words;
+  llvm::SplitString(value, words);
+  return words;
+}
+
+void run_tool(const Tool& tool, const std::vector<std::string>& arguments) {
+  const llvm::SmallVector<llvm::StringRef> words = command_in(tool.variable);
+  const std::vector<std::string> candidates = words.empty() ? tool.names : std::vector{words.front().str()};
+  for (const std::string& name : candidates) {
+    const llvm::ErrorOr<std::string> program = llvm::sys::findProgramByName(name);
+    if (!program) continue;
+    std::vector<std::string> all(words.begin() + (words.empty() ? 0 : 1), words.end());
+    llvm::append_range(all, arguments);
+    run(*program, all, tool.what);
+    return;
+  }
+  throw std::runtime_error("cannot find " + tool.what + " '" + candidates.front() + "'; install " +
+                           tool.package + ", or name one in $" + tool.variable);
+}
+
+/// So that the compiler cannot take it for an option.
+std::string as_operand(const fs::path& path) {
+  return path.string().starts_with('-') || path.string().starts_with('@') ? "./" + path.string()
+                                                                          : path.string();
+}
+
+} // namespace
+
+void run(const fs::path& program, const std::vector<std::string>& arguments, const std::string& what) {
+  std::vector<llvm::StringRef> words = {program.native()};
+  llvm::append_range(words, arguments);
+  std::string error;
+  const int status = llvm::sys::ExecuteAndWait(program.native(), words, std::nullopt, {}, 0, 0, &error);
+  if (status < 0) throw std::runtime_error(what + " failed: " + error);
+  if (status != 0) throw AlreadyReported();
+}
+
+std::string host_triple() { return llvm::sys::getProcessTriple(); }
+
+fs::path installation() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+
+std::vector<fs::path> installed_files() {
+  std::vector<fs::path> files = {fs::read_symlink("/proc/self/exe")};
+  std::error_code absent;
+  for (const fs::directory_entry& entry :
+       fs::recursive_directory_iterator(installation() / "lib/fhc", absent))
+    if (entry.path().extension() == ".a") files.push_back(entry.path());
+  return files;
+}
+
+fs::path runtime_folder(std::string_view triple) {
+  return installation() / "lib/fhc" / debian_triple(triple);
+}
+
+fs::path runtime_archive(std::string_view part, std::string_view triple) {
+  const fs::path archive = runtime_folder(triple) / ("libfh_" + std::string(part) + ".a");
+  if (fs::exists(archive)) return archive;
+  if (is_host(triple)) throw std::runtime_error("this installation of fhc lacks " + archive.string());
+  throw std::runtime_error("the runtime for " + processor_of(triple) + " lacks " + archive.string() +
+                           "; install the package fhc-" + processor_of(triple) +
+                           ", or run `./dev cross` in fhc's checkout");
+}
+
+std::vector<std::string> runtime_dependencies(std::string_view triple) {
+  return {"-L" + runtime_folder(triple).string(), "-lpcre2-8", "-lutf8proc", "-lzstd", "-llz4", "-lxxhash"};
+}
+
+void run_cc(const std::vector<std::string>& arguments, std::string_view triple) {
+  run_tool(for_triple({"the C compiler", "CC", {"cc", "gcc", "clang", "clang-22"}, "gcc", "gcc"}, triple),
+           arguments);
+}
+
+void run_cxx(const std::vector<std::string>& arguments, std::string_view triple) {
+  run_tool(
+      for_triple({"the C++ compiler", "CXX", {"c++", "g++", "clang++", "clang++-22"}, "g++", "g++"}, triple),
+      arguments);
+}
+
+std::vector<fs::path> compile_model_source(const fs::path& source,
+                                           const std::vector<fs::path>& include_folders,
+                                           const fs::path& executable) {
+  // In two steps, so that ccache in $CXX can spare the first.
+  const fs::path object = executable.string() + ".o";
+  const fs::path rule = executable.string() + ".d";
+  std::vector<std::string> arguments = {"-std=c++20", "-I" + (installation() / "include").string()};
+  // These, and -no-pie, let library/argument_order.cpp find the line of a return address. The prefix map
+  // keeps ccache from hashing the current folder.
+  arguments.insert(arguments.end(),
+                   {"-O0", "-g1", "-fdebug-prefix-map=" + fs::current_path().string() + "=."});
+  for (const fs::path& folder : include_folders) arguments.push_back("-I" + ("." / folder).string());
+  arguments.insert(arguments.end(),
+                   {"-MD", "-MT", "model", "-MF", rule, "-c", "-x", "c++", as_operand(source), "-o", object});
+  run_cxx(arguments, host_triple());
+  run_cxx({object, "-no-pie", "-o", executable}, host_triple());
+  return parse_depfile(fh::io::as_text(fh::io::MappedFile(rule).bytes()));
+}
+
+bool succeeds_quietly(const fs::path& program, const std::vector<std::string>& arguments) {
+  llvm::SmallVector<llvm::StringRef> words = {program.native()};
+  llvm::append_range(words, arguments);
+  const std::optional<llvm::StringRef> nowhere = "";
+  return llvm::sys::ExecuteAndWait(program.native(), words, std::nullopt, {nowhere, nowhere, nowhere}) == 0;
+}
+
+void link_program(const fs::path& object, const fs::path& executable, std::string_view triple,
+                  const std::vector<std::string>& extras) {
+  std::vector<std::string> arguments = {object, "-o", executable, "-pthread", "-Wl,--gc-sections"};
+  llvm::append_range(arguments, extras);
+  for (const char* part : {"main", "cli", "train", "generate", "data", "weights", "quantize", "text",
+                           "diagnostics", "checkpoints", "session", "settings", "support", "core"})
+    arguments.push_back(runtime_archive(part, triple));
+  llvm::append_range(arguments, runtime_dependencies(triple));
+  run_cxx(arguments, triple);
+}
+
+WorkDirectory::WorkDirectory() {
+  llvm::SmallString<128> path;
+  if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("fhc", path))
+    throw std::system_error(error, "cannot create a temporary folder");
+  path_ = path.str().str();
+}
+
+WorkDirectory::~WorkDirectory() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+} // namespace fhc

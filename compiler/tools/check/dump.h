@@ -1,0 +1,17 @@
+// Holds named values to those that another framework has saved under the same names.
+#pragma once
+
+#include "compiler/tools/check/expectation.h"
+#include "compiler/tools/check/judge.h"
+
+namespace fhc::checking {
+
+/// That of the entry, or of the file's coarsest type among the names that the entry has.
+double tolerance_against(const io::SafetensorsFile& dump, const Expectation& expectation);
+
+/// Lists what matches and what does not. Throws a Failure at the first value that differs, or if none
+/// matches. `results` are those of the entry itself, which has other kernels than its twin.
+void check_against(const io::SafetensorsFile& dump, const Call& call, const host::Trace& trace,
+                   std::span<const host::Tensor> results, Judge& judge, llvm::raw_ostream& out);
+
+} // namespace fhc::checking

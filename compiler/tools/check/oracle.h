@@ -1,0 +1,47 @@
+// What a graph should give, by the f64 evaluator, and how far from that a right program may be.
+#pragma once
+
+#include "compiler/tools/check/program.h"
+
+namespace fhc::checking {
+
+/// A copy of the model with only this entry.
+mlir::OwningOpRef<ModuleOp> isolate(ModuleOp model, StringRef entry);
+inline EntryOp sole_entry(ModuleOp model) { return *model.getOps<EntryOp>().begin(); }
+
+/// Rounds to whole numbers, so that its slope is zero wherever it has one.
+bool is_staircase(Operation* op);
+
+/// Relative errors in norm.
+struct Tolerance {
+  double same_rounding; ///< for a program that rounds where the graph says, though now and then the other way
+  double foreign;       ///< for another framework, which rounds elsewhere
+};
+Tolerance tolerance_of(DType dtype);
+
+class Oracle {
+public:
+  /// `model` has one entry, and may have requests for gradients.
+  explicit Oracle(mlir::OwningOpRef<ModuleOp> model);
+
+  EntryOp entry() const { return sole_entry(*model_); }
+  /// By the coarsest type that anything is rounded to.
+  Tolerance tolerance() const { return tolerance_; }
+
+  /// Why the evaluator should not be given a call of these sizes, or nothing. One that is missing is at its
+  /// minimum.
+  std::string excess(Sizes sizes) const;
+
+  using Load = function_ref<Array(StringRef name)>;
+  Arrays run(const Call& call, Load load, reference::Observer observe = nullptr) const;
+
+  /// The same in arithmetic that is some times rougher than a kernel's. How far that moves a result shows
+  /// what cancellation makes of rounding errors.
+  Arrays run_roughly(const Call& call, Load load, bool with_tf32) const;
+
+private:
+  mlir::OwningOpRef<ModuleOp> model_;
+  Tolerance tolerance_ = tolerance_of(DType::f64);
+};
+
+} // namespace fhc::checking

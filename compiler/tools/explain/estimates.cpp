@@ -1,0 +1,121 @@
+#include "compiler/tools/explain/estimates.h"
+
+#include "compiler/analysis/work.h"
+#include "compiler/ir/properties.h"
+#include "compiler/passes/fusion/staging.h"
+
+namespace fhc::explanation {
+namespace {
+
+using cuda::Program;
+
+/// Flash attention keeps the tensor cores busy for about this share of its time.
+constexpr double attention_efficiency = 0.5;
+
+class Estimator {
+public:
+  Estimator(EntryOp entry, const Program& program, cuda::SizeOf size_of)
+      : symbols_(entry->getParentOp()), program_(program), size_of_(size_of),
+        job_costs_(entry->getParentOfType<ModuleOp>(), program.target.allows_tf32) {
+    add_block(*entry.getBody(), 1);
+  }
+
+  Estimates result;
+
+private:
+  void add_block(mlir::Block& block, int64_t turns) {
+    for (const Program::LaunchedStage& stage : program_.stages.at(&block)) {
+      for (const Program::Launch& launch : stage.launches)
+        if (size_of_(program_.functions[launch.function].is_needed) != 0) add_launch(launch, turns);
+      for (const Job& job : llvm::make_filter_range(stage.jobs, is_loop_of_launches)) {
+        auto loop = cast<LoopOp>(job.front());
+        add_block(*loop.getBody(), turns * size_of_(loop.getCount()));
+      }
+    }
+  }
+
+  /// A launch lasts as long as its slowest job, or as all its jobs need the multiprocessors for.
+  void add_launch(const Program::Launch& launch, int64_t turns) {
+    SmallVector<double> alone;
+    double longest = 0;
+    double crowded = 0;
+    for (const Program::Share& share : launch.shares) {
+      alone.push_back(seconds_alone(share));
+      longest = std::max(longest, alone.back());
+      crowded += alone.back() * share_of_gpu(share);
+    }
+    const double busy = std::max(longest, crowded);
+    result.seconds += static_cast<double>(turns) * (cuda::stage_seconds + busy);
+    result.launches += turns;
+
+    const double sum = llvm::sum_of(alone);
+    for (const auto [share, seconds] : llvm::zip(launch.shares, alone)) {
+      const double own =
+          (cuda::stage_seconds / static_cast<double>(alone.size())) + (sum > 0 ? busy * seconds / sum : 0);
+      const SmallVector<LaunchOp> kernels = launches_in(share.job);
+      for (const LaunchOp kernel : kernels)
+        result.kernel_seconds[kernel] +=
+            own / static_cast<double>(std::ssize(kernels) * std::max<int64_t>(turns_within(share.job), 1));
+    }
+  }
+
+  static double share_of_gpu(const Program::Share& share) {
+    return std::min(1.0, static_cast<double>(share.blocks) / cuda::multiprocessors);
+  }
+
+  int64_t turns_within(const Job& job) const {
+    auto loop = dyn_cast<LoopOp>(job.front());
+    return loop ? size_of_(loop.getCount()) : 1;
+  }
+
+  /// Without the fixed cost of its launches. The first of a kernel's launches stands for all its work.
+  double seconds_alone(const Program::Share& share) {
+    auto launch = dyn_cast<LaunchOp>(share.job.front());
+    if (!launch || share.job.size() > 1)
+      return static_cast<double>(turns_within(share.job)) * job_costs_.in_pieces(share.job) /
+             cuda::cycles_per_second;
+    if (share.part > 0) return 0;
+    auto kernel = symbols_.lookup<KernelOp>(launch.getKernel());
+    if (!kernel.getOps<ContractOp>().empty())
+      if (const std::optional<double> tiled = cuda::matmul_seconds(kernel, program_.target, size_of_))
+        return std::max(*tiled - (static_cast<double>(launches_of(launch)) * cuda::stage_seconds), 0.0);
+
+    const Work work = work_of(kernel);
+    const double busy_multiprocessors = std::max(share_of_gpu(share) * cuda::multiprocessors, 1.0);
+    const double bandwidth =
+        std::min(cuda::memory_bytes_per_second, busy_multiprocessors * cuda::loaded_bytes_per_second);
+    return std::max(work.bytes.at(size_of_) / bandwidth,
+                    work.float_operations.at(size_of_) /
+                        (busy_multiprocessors * operations_per_second(kernel)));
+  }
+
+  /// Of one multiprocessor.
+  double operations_per_second(KernelOp kernel) const {
+    const bool is_attention = llvm::any_of(*kernel.getBody(), llvm::IsaPred<AttentionOp, AttentionGradOp>);
+    if (!is_attention) return (kernel.getOps<ContractOp>().empty() ? 1 : 2) * cuda::instructions_per_second;
+    // Without --tf32, each operand has two terms, which take three products.
+    return 2 * cuda::mma_products_per_second * attention_efficiency / (program_.target.allows_tf32 ? 1 : 3);
+  }
+
+  int64_t launches_of(LaunchOp op) const {
+    int64_t count = 0;
+    for (const Program::LaunchedStage& stage : program_.stages.at(op->getBlock()))
+      for (const Program::Launch& launch : stage.launches)
+        count += llvm::count_if(launch.shares,
+                                [&](const Program::Share& share) { return share.job.front() == op; });
+    return count;
+  }
+
+  mlir::SymbolTable symbols_;
+  const Program& program_;
+  cuda::SizeOf size_of_;
+  JobCosts job_costs_;
+};
+
+} // namespace
+
+Estimates estimate(EntryOp entry, const Program& program, cuda::SizeOf size_of) {
+  return Estimator(entry, program, size_of).result;
+}
+
+} // namespace fhc::explanation

@@ -1,0 +1,132 @@
+// fhc quantize
+#include "compiler/tools/quantize/quantize.h"
+
+#include "compiler/import/cpp/gguf_spelling.h"
+#include "compiler/import/cpp/model_source.h"
+#include "compiler/ir/parse.h"
+#include "fh/formats/formats.h"
+#include "runtime/quantize/checkpoint_text.h"
+#include "runtime/quantize/gguf_file.h"
+#include "runtime/quantize/int8_file.h"
+
+#include <iostream>
+
+namespace fhc {
+namespace {
+
+namespace fs = std::filesystem;
+namespace io = fh::io;
+using fh::quantize::GgufContents;
+using fh::quantize::Outcome;
+
+void require_floats(const io::Checkpoint& checkpoint) {
+  if (const io::Checkpoint* base = checkpoint.base())
+    throw std::runtime_error(checkpoint.path().string() + " holds only what was trained on top of " +
+                             base->path().string() + "; quantize that, or use `fhc build --quantize`");
+  for (const io::TensorView& tensor : checkpoint.tensors())
+    if (fh::formats::named(tensor.type) != nullptr)
+      throw std::runtime_error(checkpoint.path().string() + ": tensor '" + tensor.name + "' is " +
+                               tensor.type + " already; quantize the floats that it came from");
+}
+
+void require_fitting_name(const QuantizeOptions& options, bool is_gguf) {
+  if (options.output.extension() == (is_gguf ? ".safetensors" : ".gguf"))
+    throw std::runtime_error(options.type + " is saved as " + (is_gguf ? "GGUF" : "safetensors") +
+                             ", so the output cannot be named " + options.output.string());
+}
+
+std::vector<Outcome> write_int8(const QuantizeOptions& options, const io::Checkpoint& checkpoint,
+                                const fh::Format& format) {
+  if (checkpoint.gguf_metadata() != nullptr)
+    throw std::runtime_error(options.type +
+                             " is saved as safetensors, which has no place for the metadata of " +
+                             checkpoint.path().string() + "; use q8_0");
+  if (!options.output_type.empty()) throw std::runtime_error("--output-type is only for GGUF's types");
+  return fh::quantize::write_int8_file(options.output, checkpoint, format,
+                                       {options.includes_vectors, options.threads});
+}
+
+GgufSpelling spelling_of(const ModelOptions& options, fh::host::FileGuard& files) {
+  const std::unique_ptr<mlir::MLIRContext> context = make_context();
+  GgufSpelling spelling = gguf_spelling(*load_model(options, *context, files));
+  if (spelling.metadata.empty())
+    throw std::runtime_error(
+        options.source.string() +
+        " does not say how GGUF spells it; save it as int8, or use `fhc build --quantize`");
+  return spelling;
+}
+
+/// What the model uses and nothing else, since llama.cpp refuses a file with more.
+GgufContents as_spelled(io::Checkpoint& checkpoint, const GgufSpelling& spelling) {
+  checkpoint.rename(spelling.names);
+  GgufContents contents{spelling.metadata};
+  for (const auto& [own_name, in_file] : spelling.names.in_gguf) {
+    if (checkpoint.lacks_adapter(own_name))
+      throw std::runtime_error("the model has the adapter '" + own_name + "', which GGUF has no place for");
+    io::TensorView tensor = *checkpoint.find(own_name);
+    tensor.name = in_file.name;
+    contents.tensors.push_back({tensor, in_file.paired_rows, checkpoint.find(own_name)});
+    if (tensor.name != fh::quantize::gguf_embedding) continue;
+    const fh::quantize::TextFiles files = fh::quantize::text_files_of(checkpoint);
+    contents.metadata.merge(fh::quantize::gguf_vocabulary_of(files, tensor.shape.at(0), checkpoint.path()));
+    if (!files.contains("tokenizer.json") && !files.contains(io::gguf_vocabulary_file))
+      std::cerr << "fhc: warning: " << checkpoint.path().string()
+                << " has no tokenizer.json, so the file gets no vocabulary\n";
+  }
+  for (const auto& [name, values] : spelling.supplied)
+    contents.tensors.push_back({{name, "f32", {std::ssize(values)}, std::as_bytes(std::span(values))}});
+  return contents;
+}
+
+/// A GGUF file, or tensors that come with nothing else.
+GgufContents as_it_is(const io::Checkpoint& checkpoint) {
+  GgufContents contents;
+  if (const io::GgufMetadata* metadata = checkpoint.gguf_metadata())
+    contents.metadata = *metadata;
+  else if (!fh::quantize::text_files_of(checkpoint).empty())
+    throw std::runtime_error("GGUF has its own names for the tensors and settings of " +
+                             checkpoint.path().string() + "; name the model that knows them with --model");
+  for (const auto& [key, value] : io::metadata_of_copy(checkpoint))
+    if (key.starts_with("fhc.")) contents.metadata.insert_or_assign(key, io::GgufValue::of_string(value));
+  for (const io::TensorView& tensor : checkpoint.tensors())
+    if (!tensor.name.starts_with(io::trained::prefix)) contents.tensors.push_back({tensor, 0, &tensor});
+  return contents;
+}
+
+std::vector<Outcome> write_gguf(const QuantizeOptions& options, io::Checkpoint& checkpoint,
+                                const fh::Format& format, fh::host::FileGuard& files) {
+  if (options.includes_vectors) throw std::runtime_error("--vectors is only for INT8; GGUF has them in f32");
+  const fh::Format usual = format.codes.width() < 6 ? fh::formats::q6_k() : format;
+  const fh::Format output = options.output_type.empty() ? usual : *fh::formats::named(options.output_type);
+  const bool asks_model = !options.model.source.empty() && checkpoint.gguf_metadata() == nullptr;
+  const GgufSpelling spelling = asks_model ? spelling_of(options.model, files) : GgufSpelling();
+  return fh::quantize::write_gguf_file(options.output,
+                                       asks_model ? as_spelled(checkpoint, spelling) : as_it_is(checkpoint),
+                                       checkpoint, {format, output, options.threads});
+}
+
+} // namespace
+
+void quantize(const QuantizeOptions& options) {
+  const fh::Format& format = *fh::formats::named(options.type);
+  const bool is_gguf = io::gguf_type_id(options.type).has_value();
+  io::Checkpoint checkpoint(options.model.weights);
+  fh::host::FileGuard files;
+  files.writes(options.output, FH_HOLDS_QUANTIZED);
+  declare_inputs(options.model, files);
+  require_fitting_name(options, is_gguf);
+  require_floats(checkpoint);
+
+  const std::vector<Outcome> outcomes =
+      is_gguf ? write_gguf(options, checkpoint, format, files) : write_int8(options, checkpoint, format);
+  const std::string summary = fh::quantize::summary_of(outcomes);
+  std::cout << fh::quantize::table_of(outcomes) << (summary.empty() ? "no tensor was quantized" : summary)
+            << '\n';
+  if (!fs::is_regular_file(options.output)) return;
+  uintmax_t before = 0;
+  for (const fs::path& file : checkpoint.files()) before += fs::file_size(file);
+  std::cout << "wrote " << options.output.string() << ", "
+            << fh::quantize::sizes_text(before, fs::file_size(options.output)) << '\n';
+}
+
+} // namespace fhc

@@ -1,0 +1,206 @@
+// The extent of an axis: a polynomial in bounded run-time sizes, such as `past + T` or `B * T`.
+// It is kept in a normal form, so that two extents are equal exactly when they are spelled alike.
+#pragma once
+
+#include "fh/core/error.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace fh {
+
+/// A size that is chosen at each call, within bounds that are known now.
+struct Symbol {
+  Text name;
+  int64_t min = 1;
+  int64_t max = 1;
+
+  friend constexpr bool operator==(const Symbol&, const Symbol&) = default;
+};
+
+class Dim {
+public:
+  /// (symbol + offset) / divisor, rounded down, with 0 <= offset < divisor.
+  struct Factor {
+    Symbol symbol;
+    int64_t offset = 0;
+    int64_t divisor = 1;
+
+    constexpr int64_t at(int64_t size) const { return (size + offset) / divisor; }
+    friend constexpr bool operator==(const Factor&, const Factor&) = default;
+    friend constexpr auto operator<=>(const Factor& a, const Factor& b) {
+      return std::tie(a.symbol.name, a.divisor, a.offset) <=> std::tie(b.symbol.name, b.divisor, b.offset);
+    }
+  };
+
+  struct Term {
+    int64_t coefficient = 1;
+    List<Factor> factors;
+
+    friend constexpr bool operator==(const Term&, const Term&) = default;
+  };
+
+  constexpr Dim() = default;
+  template <std::integral Integer>
+  constexpr Dim(Integer constant) : constant_(static_cast<int64_t>(constant)) {}
+  constexpr explicit Dim(const Symbol& symbol) : Dim(Factor{symbol, 0, 1}) {}
+
+  constexpr bool is_static() const { return terms_.empty(); }
+  constexpr int64_t constant() const { return constant_; }
+  constexpr const List<Term>& terms() const { return terms_; }
+
+  constexpr int64_t value() const {
+    require(is_static(), "the size ", *this, " is not known until run time, but is needed now");
+    return constant_;
+  }
+
+  /// Bounds that always hold. They are exact unless a symbol both adds and subtracts.
+  constexpr int64_t min() const { return is_static() ? constant_ : bound(false); }
+  constexpr int64_t max() const { return is_static() ? constant_ : bound(true); }
+
+  /// This extent when the symbol `name` has the given size.
+  constexpr Dim with(const Text& name, int64_t size) const {
+    Dim result = constant_;
+    for (const Term& term : terms_) {
+      Dim product = term.coefficient;
+      for (const Factor& factor : term.factors) {
+        if (factor.symbol.name == name)
+          product = product * factor.at(size);
+        else
+          product = product * Dim(factor);
+      }
+      result = result + product;
+    }
+    return result;
+  }
+
+  friend constexpr bool operator==(const Dim&, const Dim&) = default;
+
+  friend constexpr Dim operator+(Dim a, const Dim& b) {
+    a.constant_ = checked_sum(a.constant_, b.constant_);
+    for (const Term& term : b.terms_) a.add(term);
+    return a;
+  }
+
+  friend constexpr Dim operator-(const Dim& a, const Dim& b) { return a + (b * -1); }
+
+  friend constexpr Dim operator*(const Dim& a, const Dim& b) {
+    Dim result = checked_product(a.constant_, b.constant_);
+    if (a.is_static() && b.is_static()) return result;
+    for (const Term& term : b.terms_)
+      result.add({checked_product(term.coefficient, a.constant_), term.factors});
+    for (const Term& left : a.terms_) {
+      result.add({checked_product(left.coefficient, b.constant_), left.factors});
+      for (const Term& right : b.terms_) {
+        Term product{checked_product(left.coefficient, right.coefficient), left.factors};
+        for (const Factor& factor : right.factors) product.factors.push_back(factor);
+        std::sort(product.factors.begin(), product.factors.end());
+        result.add(product);
+      }
+    }
+    return result;
+  }
+
+  /// Rounds down. Beside what divides exactly, the dividend may hold one plain symbol.
+  friend constexpr Dim operator/(const Dim& dividend, int64_t divisor) {
+    require(divisor > 0, "cannot divide the size ", dividend, " by ", divisor);
+    const int64_t offset = ((dividend.constant_ % divisor) + divisor) % divisor;
+    Dim result = (dividend.constant_ - offset) / divisor;
+    bool rounded = false;
+    for (const Term& term : dividend.terms_) {
+      if (term.coefficient % divisor == 0) {
+        result.add({term.coefficient / divisor, term.factors});
+        continue;
+      }
+      require(!rounded && term.coefficient == 1 && term.factors.size() == 1, "cannot divide the size ",
+              dividend, " by ", divisor, ": only one run-time size plus a constant can be rounded");
+      const Factor& inner = term.factors[0];
+      result = result + Dim(Factor{inner.symbol, inner.offset + (offset * inner.divisor),
+                                   checked_product(inner.divisor, divisor)});
+      rounded = true;
+    }
+    return result;
+  }
+
+  /// "2*T + past - 1". With bounds, each symbol is followed by them, as the dialect spells it.
+  constexpr Text spelling(bool with_bounds) const {
+    Text out;
+    for (const Term& term : terms_) {
+      spell_sign(out, term.coefficient);
+      const int64_t magnitude = std::max(term.coefficient, -term.coefficient);
+      if (magnitude != 1) out << magnitude << '*';
+      for (size_t i = 0; i < term.factors.size(); ++i) {
+        const auto& [symbol, offset, divisor] = term.factors[i];
+        out << (i == 0 ? "" : "*") << (divisor == 1 ? "" : "(") << symbol.name;
+        if (with_bounds) out << '(' << symbol.min << ", " << symbol.max << ')';
+        if (divisor != 1) out << " + " << offset << ") floordiv " << divisor;
+      }
+    }
+    if (constant_ != 0 || is_static()) {
+      spell_sign(out, constant_);
+      out << std::max(constant_, -constant_);
+    }
+    return out;
+  }
+
+  friend constexpr Text& operator<<(Text& out, const Dim& dim) { return out << dim.spelling(false); }
+
+private:
+  constexpr explicit Dim(const Factor& factor) {
+    Term term;
+    term.factors.push_back(factor);
+    terms_.push_back(term);
+  }
+
+  static constexpr int64_t checked_sum(int64_t a, int64_t b) {
+    int64_t sum = 0;
+    require(!__builtin_add_overflow(a, b, &sum), "a size overflows 64 bits");
+    return sum;
+  }
+
+  static constexpr int64_t checked_product(int64_t a, int64_t b) {
+    int64_t product = 0;
+    require(!__builtin_mul_overflow(a, b, &product), "a size overflows 64 bits");
+    return product;
+  }
+
+  static constexpr void spell_sign(Text& out, int64_t number) {
+    if (!out.empty())
+      out << (number < 0 ? " - " : " + ");
+    else if (number < 0)
+      out << '-';
+  }
+
+  constexpr void add(const Term& term) {
+    if (term.coefficient == 0) return;
+    auto place = terms_.begin();
+    while (place != terms_.end() && std::ranges::lexicographical_compare(place->factors, term.factors))
+      ++place;
+    if (place == terms_.end() || place->factors != term.factors) {
+      terms_.insert(place, term);
+      return;
+    }
+    place->coefficient = checked_sum(place->coefficient, term.coefficient);
+    if (place->coefficient == 0) terms_.erase(place);
+  }
+
+  constexpr int64_t bound(bool upper) const {
+    int64_t sum = constant_;
+    for (const Term& term : terms_) {
+      const bool largest = upper == (term.coefficient > 0);
+      int64_t product = term.coefficient;
+      for (const Factor& factor : term.factors)
+        product = checked_product(product, factor.at(largest ? factor.symbol.max : factor.symbol.min));
+      sum = checked_sum(sum, product);
+    }
+    return sum;
+  }
+
+  int64_t constant_ = 0;
+  List<Term> terms_;
+};
+
+constexpr Dim ceil_div(const Dim& dividend, int64_t divisor) { return (dividend + divisor - 1) / divisor; }
+
+} // namespace fh

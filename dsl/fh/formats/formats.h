@@ -1,0 +1,211 @@
+// The formats that checkpoints use: those of GGUF files, and INT8.
+#pragma once
+
+#include "fh/formats/format.h"
+
+#include <charconv>
+
+namespace fh::formats {
+namespace detail {
+
+/// `count` integers of `width` bits from byte `at` on, in runs of `run` bytes. A run holds its first integers
+/// in the lowest bits of each byte, the next ones in the bits above those, and so on.
+constexpr Bits layered(int64_t at, int64_t width, int64_t run, int64_t count, int64_t shift = 0) {
+  const int64_t layers = 8 / width;
+  return {8 * at, width, {{run, 8}, {layers, width}, {count / (run * layers), 8 * run}}, shift};
+}
+
+/// `count` integers of `width` bits from byte `at` on, one after another.
+constexpr Bits dense(int64_t at, int64_t width, int64_t count, int64_t shift = 0) {
+  return {8 * at, width, {{count, width}}, shift};
+}
+
+/// Eight integers of 6 bits. The last four have their low bits at `low`, and the rest atop the first four.
+constexpr Field six_bits(int64_t at, int64_t low) {
+  return {{{8 * at, 6, {{4, 8}}}, {low, 4, {{4, 8}}, 0, 4}, {(8 * at) + 6, 2, {{4, 8}}, 4, 4}}};
+}
+
+constexpr Field non_linear(const Bits& bits) {
+  return {.parts = {bits},
+          .table = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}};
+}
+
+constexpr Real minus_f16(int64_t at) { return {at, f16, true}; }
+
+} // namespace detail
+
+using detail::dense;
+using detail::layered;
+
+constexpr Format q4_0() { return {"q4_0", 32, 18, {{layered(2, 4, 16, 32)}, 8}, {0}}; }
+constexpr Format q4_1() { return {"q4_1", 32, 20, {{layered(4, 4, 16, 32)}}, {0}, {2}}; }
+constexpr Format q5_0() { return {"q5_0", 32, 22, {{layered(6, 4, 16, 32), dense(2, 1, 32, 4)}, 16}, {0}}; }
+constexpr Format q5_1() { return {"q5_1", 32, 24, {{layered(8, 4, 16, 32), dense(4, 1, 32, 4)}}, {0}, {2}}; }
+constexpr Format q8_0() { return {"q8_0", 32, 34, {.parts = {dense(2, 8, 32)}, .is_signed = true}, {0}}; }
+constexpr Format iq4_nl() { return {"iq4_nl", 32, 18, detail::non_linear(layered(2, 4, 16, 32)), {0}}; }
+
+constexpr Format q2_k() {
+  return {.name = "q2_k",
+          .values = 256,
+          .bytes = 84,
+          .codes = {{layered(16, 2, 32, 256)}},
+          .scale = {80},
+          .offset = detail::minus_f16(82),
+          .group = 16,
+          .group_scales = {{{0, 4, {{16, 8}}}}},
+          .group_offsets = {{{4, 4, {{16, 8}}}}}};
+}
+
+constexpr Format q3_k() {
+  return {.name = "q3_k",
+          .values = 256,
+          .bytes = 110,
+          .codes = {{layered(32, 2, 32, 256), layered(0, 1, 32, 256, 2)}, 4},
+          .scale = {108},
+          .group = 16,
+          .group_scales = {{layered(96, 4, 8, 16), layered(104, 2, 4, 16, 4)}, 32}};
+}
+
+constexpr Format q4_k() {
+  return {.name = "q4_k",
+          .values = 256,
+          .bytes = 144,
+          .codes = {{layered(16, 4, 32, 256)}},
+          .scale = {0},
+          .offset = detail::minus_f16(2),
+          .group_scales = detail::six_bits(4, 96),
+          .group_offsets = detail::six_bits(8, 100)};
+}
+
+constexpr Format q5_k() {
+  Format format = q4_k();
+  format.name = "q5_k";
+  format.bytes = 176;
+  format.codes = {{layered(48, 4, 32, 256), layered(16, 1, 32, 256, 4)}};
+  return format;
+}
+
+constexpr Format q6_k() {
+  return {.name = "q6_k",
+          .values = 256,
+          .bytes = 210,
+          .codes = {{layered(0, 4, 64, 256), layered(128, 2, 32, 256, 4)}, 32},
+          .scale = {208},
+          .group = 16,
+          .group_scales = {.parts = {dense(192, 8, 16)}, .is_signed = true}};
+}
+
+constexpr Format iq4_xs() {
+  return {.name = "iq4_xs",
+          .values = 256,
+          .bytes = 136,
+          .codes = detail::non_linear(layered(8, 4, 16, 256)),
+          .scale = {0},
+          .group_scales = {{dense(4, 4, 8), dense(2, 2, 8, 4)}, 32}};
+}
+
+struct Int8 {
+  bool is_asymmetric = false;
+  bool is_per_tensor = false;
+};
+
+/// A row is an f32 scale, an f32 offset of -scale * zero point if it is asymmetric, and then a byte for each
+/// value.
+constexpr Format int8(Int8 kind = {}) {
+  return {.name = text("int8", kind.is_per_tensor ? "_tensor" : "", kind.is_asymmetric ? "_asymmetric" : ""),
+          .bytes = 32,
+          .codes = {.parts = {dense(0, 8, 32)}, .is_signed = true},
+          .scale = {0, f32},
+          .offset = {kind.is_asymmetric ? 4 : -1, f32},
+          .header_bytes = kind.is_asymmetric ? 8 : 4,
+          .is_per_tensor = kind.is_per_tensor};
+}
+
+inline const List<Format>& all() {
+  static const List<Format> formats = {q4_0(),
+                                       q4_1(),
+                                       q5_0(),
+                                       q5_1(),
+                                       q8_0(),
+                                       q2_k(),
+                                       q3_k(),
+                                       q4_k(),
+                                       q5_k(),
+                                       q6_k(),
+                                       iq4_nl(),
+                                       iq4_xs(),
+                                       int8(),
+                                       int8({true}),
+                                       int8({false, true}),
+                                       int8({true, true})};
+  return formats;
+}
+
+/// Null if there is none.
+inline const Format* named(std::string_view name, const List<Format>& among = all()) {
+  const Format* found = std::ranges::find(among, Text(name), &Format::name);
+  return found != among.end() ? found : nullptr;
+}
+
+/// For rows that are not whole blocks of `wanted`: a format that is at least as exact, if one fits.
+inline std::optional<Format> fitting(const Format& wanted, int64_t row_length) {
+  if (wanted.divides(row_length)) return wanted;
+  if (row_length <= 0 || row_length % Format::unit != 0) return std::nullopt;
+  const int64_t bits = wanted.codes.width();
+  if (bits <= 3 || !wanted.codes.table.empty()) return iq4_nl();
+  if (bits <= 5) return bits == 4 ? q5_0() : q5_1();
+  return q8_0();
+}
+
+namespace detail {
+
+/// Hands each number of a description to `visit`, which may change it.
+template <typename Visit>
+void for_each_number(Format& format, Visit visit) {
+  const auto numbers = [&](auto&... each) {
+    ((each = static_cast<std::remove_reference_t<decltype(each)>>(visit(static_cast<int64_t>(each)))), ...);
+  };
+  const auto items = [&](auto& list, const auto& visit_item) {
+    const int64_t count = visit(std::ssize(list));
+    require(count >= 0 && count <= Format::max_values, "a format's description is damaged");
+    while (std::ssize(list) < count) list.push_back({});
+    for (auto& item : list) visit_item(item);
+  };
+  numbers(format.values, format.bytes, format.group, format.header_bytes, format.is_per_tensor);
+  for (Real* real : {&format.scale, &format.offset}) numbers(real->at, real->dtype, real->is_negated);
+  for (Field* field : {&format.codes, &format.group_scales, &format.group_offsets}) {
+    numbers(field->zero, field->is_signed);
+    items(field->table, numbers);
+    items(field->parts, [&](Bits& part) {
+      numbers(part.at, part.width, part.shift, part.first);
+      items(part.repeats, [&](Bits::Repeat& repeat) { numbers(repeat.count, repeat.stride); });
+    });
+  }
+}
+
+} // namespace detail
+
+/// How a format travels from a model to the compiler and the runtime: its name, and its numbers unless it is
+/// one of those above.
+inline Text spell(Format format) {
+  Text out = format.name;
+  if (const Format* known = named(format.name.view()); known == nullptr || *known != format)
+    detail::for_each_number(format, [&](int64_t number) { return out << ' ' << number, number; });
+  return out;
+}
+
+inline Format parse(std::string_view spelling) {
+  if (const Format* known = named(spelling)) return *known;
+  Format format{spelling.substr(0, spelling.find(' '))};
+  const char* const end = spelling.data() + spelling.size();
+  const char* at = spelling.data() + format.name.view().size();
+  detail::for_each_number(format, [&](int64_t number) {
+    require(at != end, "there is no format '", spelling, "'");
+    at = std::from_chars(at + 1, end, number).ptr;
+    return number;
+  });
+  rules::require_valid(format);
+  return format;
+}
+
+} // namespace fh::formats

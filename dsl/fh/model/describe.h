@@ -1,0 +1,62 @@
+// The main function of a model's file. fhc compiles the file, and runs it to learn the graph.
+#pragma once
+
+#include "fh/model/call_stacks.h"
+#include "fh/model/print.h"
+
+#include <cstdio>
+#include <fstream>
+
+namespace fh {
+namespace detail {
+
+/// The file holds records of three fields, each ended by a zero byte: "setting", key and value;
+/// "tensor", name and type; "plain", the name of a tensor that cannot be quantized, and nothing; or "untied",
+/// the name of a tensor that differs from the one that it is tied to, and nothing.
+inline void read_settings(const char* path, Settings& settings) {
+  std::ifstream file(path, std::ios::binary);
+  require(file.is_open(), "cannot read ", path);
+  std::string kind;
+  std::string key;
+  std::string value;
+  while (std::getline(file, kind, '\0') && std::getline(file, key, '\0') && std::getline(file, value, '\0')) {
+    if (kind == "tensor")
+      settings.set_stored_type(Text(key), Text(value));
+    else if (kind == "plain")
+      settings.keep_plain(Text(key));
+    else if (kind == "untied")
+      settings.tensors().set_untied(Text(key));
+    else
+      settings.set(Text(key), Text(value));
+  }
+}
+
+} // namespace detail
+
+/// Calls `define(model)` and writes the model for fhc, or reports its first error. Returns the exit status.
+template <typename Define>
+int describe(int argc, char** argv, Define define, Site main = Site::current()) {
+  const bool notes_calls = argc == 4 && std::string_view(argv[3]) == "--call-stacks";
+  if (argc != 3 && !notes_calls) {
+    std::fprintf(stderr, "This program describes a model. Compile it with: fhc build %s -o OUT\n",
+                 main.file_name());
+    return 2;
+  }
+  Model model;
+  if (notes_calls) detail::note_call_stacks(model.declarations().graph);
+  try {
+    detail::read_settings(argv[1], model.settings());
+    define(model);
+    std::ofstream out(argv[2], std::ios::binary);
+    require(static_cast<bool>(out << to_mlir(model) << std::flush), "cannot write ", argv[2]);
+    return 0;
+  } catch (const std::exception& error) {
+    if (const std::optional<Site>& site = model.declarations().graph.site)
+      std::fprintf(stderr, "%s:%u: error: %s\n", site->file_name(), site->line(), error.what());
+    else
+      std::fprintf(stderr, "%s: error: %s\n", main.file_name(), error.what());
+    return 1;
+  }
+}
+
+} // namespace fh

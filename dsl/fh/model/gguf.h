@@ -1,0 +1,88 @@
+// A model says how GGUF files spell its settings and its parameters. That serves to read them and to write
+// them.
+#pragma once
+
+#include "fh/model/settings.h"
+
+namespace fh {
+
+/// Reads each setting by its own key or else by GGUF's, and notes its value for a GGUF file that is written.
+/// GGUF's keys are given without the architecture: "block_count" stands for "llama.block_count".
+class Gguf {
+public:
+  /// The architecture is the setting `key`, or else a GGUF file's, or else `otherwise`.
+  Gguf(Settings& settings, const Text& key, const Text& otherwise)
+      : settings_(settings), is_source_(settings.has(architecture_key)),
+        architecture_(settings.string(key, settings.string(architecture_key, otherwise))) {
+    settings_.gguf().metadata.push_back({architecture_key, Type::string, architecture_});
+  }
+
+  const Text& architecture() const { return architecture_; }
+  /// Whether the settings come from a GGUF file.
+  bool is_source() const { return is_source_; }
+  /// Whether they do, and it holds this parameter. GGUF has no keys for what its tensors show.
+  bool holds(const Text& parameter) const {
+    return is_source_ && settings_.stored_type(parameter) != nullptr;
+  }
+  Text key(const Text& gguf_key) const { return text(architecture_, '.', gguf_key); }
+
+  /// Without `otherwise`, or with 0, the setting is required.
+  int64_t size(const Text& own_key, const Text& gguf_key, int64_t otherwise = 0) {
+    const Text given = given_key(own_key, gguf_key);
+    const int64_t value = otherwise != 0 ? settings_.size(given, otherwise) : settings_.size(given);
+    note(gguf_key, Type::u32, static_cast<double>(value));
+    return value;
+  }
+
+  double real(const Text& own_key, const Text& gguf_key, double otherwise) {
+    const double value = settings_.real(given_key(own_key, gguf_key), otherwise);
+    note(gguf_key, Type::f32, value);
+    return value;
+  }
+
+  /// A size that GGUF states, and in which the model has no choice.
+  void fix(const Text& gguf_key, int64_t value) {
+    const int64_t given = is_source_ ? settings_.integer(key(gguf_key), value) : value;
+    require(given == value, key(gguf_key), " is ", given, ", but the model supports only ", value);
+    if (value != 0) note(gguf_key, Type::u32, static_cast<double>(value));
+  }
+
+  /// Call it before the parameters are declared. The first scope that fits applies.
+  void name(const List<GgufScope>& scopes) {
+    for (const GgufScope& scope : scopes) settings_.gguf().scopes.push_back(scope);
+  }
+
+  /// A file may hold the rows of several scopes, in this order, as one weight and one bias under `fused`. The
+  /// names are GGUF's, with '*' for the number of the layer. A file that is written has them apart.
+  void fuse(const Text& fused, std::initializer_list<std::pair<Text, int64_t>> parts) {
+    for (const char* tensor : {".weight", ".bias"})
+      for (const auto& [scope, rows] : parts)
+        settings_.tensors().split(text(fused, tensor), text(scope, tensor), rows);
+  }
+
+  /// An f32 tensor that a written file needs, and that is no parameter.
+  void supply(const Text& tensor, const List<double>& values) {
+    settings_.gguf().supplied.push_back({tensor, values});
+  }
+
+private:
+  using Type = detail::GgufSpelling::Key::Type;
+  static constexpr const char* architecture_key = "general.architecture";
+
+  Text given_key(const Text& own_key, const Text& gguf_key) {
+    return !is_source_ || settings_.has(own_key) ? own_key : key(gguf_key);
+  }
+
+  void note(const Text& gguf_key, Type type, double value) {
+    List<detail::GgufSpelling::Key>& metadata = settings_.gguf().metadata;
+    for (const auto& other : metadata)
+      require(other.name != key(gguf_key), "the GGUF key '", other.name, "' is given twice");
+    metadata.push_back({key(gguf_key), type, {}, value});
+  }
+
+  Settings& settings_;
+  bool is_source_;
+  Text architecture_;
+};
+
+} // namespace fh

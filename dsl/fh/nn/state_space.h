@@ -1,0 +1,132 @@
+// The selective state-space scan of Mamba-2 (Dao and Gu, 2024). For each head, at each step:
+//
+//   S = exp(dt a) S + dt x bᵀ        y = S c
+//
+// Unrolled over a chunk of steps, y is a masked matmul much like attention, plus what the state from before
+// the chunk contributes. So only one step for each chunk is sequential, and no gradient of its own is needed.
+#pragma once
+
+#include "fh/ops/contractions.h"
+#include "fh/ops/scan.h"
+
+namespace fh::nn {
+
+struct StateSpace {
+  Tensor dt; ///< [batch, steps, heads]
+  Tensor a;  ///< [heads], not positive
+  Tensor b;  ///< [batch, steps, groups, N]; head h reads group h / (heads / groups)
+  Tensor c;  ///< like b
+  /// [batch, heads, P, N]; zeros if not set.
+  Tensor state = {};
+  /// Changes the speed alone. 1 gives the plain recurrence, which is best for a few steps.
+  int64_t chunk = 32;
+};
+
+struct Scanned {
+  Tensor output; ///< like x
+  Tensor state;  ///< after the last step
+};
+
+} // namespace fh::nn
+
+namespace fh::detail {
+
+/// With heads split into g groups of r. The letters are those of the einsums below.
+struct StateSpaceSteps {
+  Tensor x;         ///< [b, steps, g, r, p], times dt
+  Tensor log_decay; ///< [b, steps, g, r]
+  Tensor b;         ///< [b, steps, g, n]
+  Tensor c;
+};
+
+constexpr Tensor per_state(const Tensor& per_head) { return unsqueeze(unsqueeze(per_head, -1), -1); }
+
+constexpr nn::Scanned scan_steps(const StateSpaceSteps& in, const Tensor& state) {
+  const auto advance = [](const Tensors& old, const Tensors& now) {
+    const auto per_group = [](const Tensor& v) { return unsqueeze(unsqueeze(v, 2), 2); };
+    const Tensor next = (old[0] * per_state(exp(now[1]))) + (unsqueeze(now[0], -1) * per_group(now[2]));
+    return Step{{next}, {sum(next * per_group(now[3]), -1)}};
+  };
+  Tensors sequences = {in.x, in.log_decay, in.b, in.c};
+  if (in.x.extent(1) == 1) {
+    for (Tensor& sequence : sequences) sequence = squeeze(sequence, 1);
+    const Step only = advance({state}, sequences);
+    return {unsqueeze(only.outputs[0], 1), only.carry[0]};
+  }
+  for (Tensor& sequence : sequences) sequence = swap_axes(sequence, 0, 1);
+  const Step last = scan({state}, sequences, advance);
+  return {swap_axes(last.outputs[0], 0, 1), last.carry[0]};
+}
+
+/// In the einsums, k counts chunks, and t and s are a step within one and a step that it looks back to.
+constexpr nn::Scanned scan_chunks(const StateSpaceSteps& in, const Tensor& state, int64_t chunk) {
+  const Dim steps = in.x.extent(1);
+  const Dim chunks = ceil_div(steps, chunk);
+  // A step of zeros leaves the state as it is.
+  const auto chunked = [&](Tensor v) {
+    if (chunks * chunk != steps) v = pad(v, 1, 0, (chunks * chunk) - steps);
+    return unflatten(v, 1, {chunks, chunk});
+  };
+  const Tensor x = chunked(in.x);
+  const Tensor b = chunked(in.b);
+  const Tensor c = chunked(in.c);
+  const Tensor so_far = cumsum(chunked(in.log_decay), 2);
+  const Tensor whole = at(so_far, 2, -1);
+
+  // Masked before exp: looking ahead, the exponent is positive and may overflow.
+  const Tensor by_head = transpose(so_far, {0, 1, 3, 4, 2});
+  const Tensor between = unsqueeze(by_head, -1) - unsqueeze(by_head, -2);
+  const Tensor decay = exp(where(positions(between, -1) <= positions(between, -2), between, -infinity));
+  const Tensor weights = unsqueeze(einsum("bktgn,bksgn->bkgts", c, b), 3) * decay;
+  const Tensor within = einsum("bkgrts,bksgrp->bktgrp", weights, x);
+
+  const Tensor gains =
+      einsum("bksgrp,bksgn->kbgrpn", x * unsqueeze(exp(unsqueeze(whole, 2) - so_far), -1), b);
+  const Step last =
+      scan({state}, {exp(swap_axes(whole, 0, 1)), gains}, [](const Tensors& old, const Tensors& now) {
+        return Step{{(old[0] * per_state(now[0])) + now[1]}, {old[0]}};
+      });
+  const Tensor carried = einsum("bktgn,kbgrpn->bktgrp", c, last.outputs[0]) * unsqueeze(exp(so_far), -1);
+
+  Tensor output = flatten(within + carried, 1, 2);
+  if (output.extent(1) != steps) output = slice(output, 1, 0, steps);
+  return {output, last.carry[0]};
+}
+
+} // namespace fh::detail
+
+namespace fh::nn {
+
+/// x is [batch, steps, heads, P], of any number of steps.
+constexpr Scanned state_space_scan(const Operand& x, const StateSpace& in) {
+  const Attribution here(x);
+  require(x.rank() == 4 && in.dt.shape() == subshape(x.shape(), 0, 3) && in.a.shape() == Shape{x.extent(2)},
+          "state_space_scan: x ", x.type(), ", dt ", in.dt.type(), " and a ", in.a.type(),
+          " are not [batch, steps, heads, P], [batch, steps, heads] and [heads]");
+  require(in.b.rank() == 4 && in.b.type() == in.c.type() &&
+              subshape(in.b.shape(), 0, 2) == subshape(x.shape(), 0, 2),
+          "state_space_scan: b ", in.b.type(), " and c ", in.c.type(),
+          " are not [batch, steps, groups, N] for x ", x.type());
+  const int64_t heads = x.extent(2).value();
+  const int64_t groups = in.b.extent(2).value();
+  require(groups > 0 && heads % groups == 0, "state_space_scan: ", heads, " heads do not divide into ",
+          groups, " groups");
+  require(in.chunk > 0, "state_space_scan: a chunk must hold at least one step");
+
+  const Type state_type{x.dtype(), {x.extent(0), heads, x.extent(3), in.b.extent(3)}};
+  Tensor state = in.state;
+  if (!state.is_set()) state = broadcast(detail::constant(x.graph(), 0, x.dtype()), state_type.shape);
+  require(state.type() == state_type, "state_space_scan: the state must be ", state_type, ", but is ",
+          state.type());
+
+  const Shape grouped = {groups, heads / groups};
+  const detail::StateSpaceSteps steps{unflatten(x * unsqueeze(in.dt, -1), 2, grouped),
+                                      unflatten(in.dt * in.a, 2, grouped), in.b, in.c};
+  state = unflatten(state, 1, grouped);
+  const int64_t chunk = std::min(in.chunk, x.extent(1).max());
+  const Scanned result =
+      chunk <= 1 ? detail::scan_steps(steps, state) : detail::scan_chunks(steps, state, chunk);
+  return {flatten(result.output, 2, 3), flatten(result.state, 1, 2)};
+}
+
+} // namespace fh::nn

@@ -1,0 +1,125 @@
+// The entries that the `train` command calls, and the `train.*` settings that shape them.
+#pragma once
+
+#include "fh/nn/dropout.h"
+#include "fh/nn/losses.h"
+#include "fh/train/optimizers.h"
+
+#include <variant>
+
+namespace fh {
+
+struct Training {
+  int64_t batch = 32;
+  std::variant<AdamW, SGD> optimizer = AdamW{};
+  nn::Dropout dropout = {};
+};
+
+namespace detail {
+
+inline double non_negative(Settings& s, const Text& key, double otherwise) {
+  const double value = s.real(key, otherwise);
+  require(value >= 0 && value < infinity, "the setting '", key, "' must be 0 or more, and finite, but is ",
+          s.string(key, ""));
+  return value;
+}
+
+inline double fraction(Settings& s, const Text& key, double otherwise) {
+  const double value = s.real(key, otherwise);
+  require(value >= 0 && value < 1, "the setting '", key, "' must be at least 0 and below 1, but is ",
+          s.string(key, ""));
+  return value;
+}
+
+inline Schedule read_schedule(Settings& s) {
+  const double peak = non_negative(s, "train.rate", 1e-3);
+  const int64_t warmup = s.integer("train.warmup", 0);
+  require(warmup >= 0, "the setting 'train.warmup' must be 0 or more, but is ", warmup);
+  if (!s.has("train.final_rate")) return {peak, warmup};
+  return Schedule::cosine(peak, non_negative(s, "train.final_rate", 0), s.size("train.steps"), warmup);
+}
+
+} // namespace detail
+
+inline Training read_training(Settings& s, int64_t default_batch = 32) {
+  Training training{.batch = s.size("train.batch", default_batch),
+                    .dropout = {detail::fraction(s, "train.dropout", 0), s.integer("train.seed", 0)}};
+  const Schedule rate = detail::read_schedule(s);
+  const double clip = detail::non_negative(s, "train.clip", 0);
+  const Text optimizer = s.string("train.optimizer", "adamw");
+  require(optimizer == "adamw" || optimizer == "sgd",
+          "the setting 'train.optimizer' must be adamw or sgd, but is '", optimizer, "'");
+  if (optimizer == "sgd")
+    training.optimizer = SGD{.rate = rate,
+                             .momentum = detail::fraction(s, "train.momentum", 0),
+                             .weight_decay = detail::non_negative(s, "train.weight_decay", 0),
+                             .clip = clip};
+  else
+    training.optimizer =
+        AdamW{.rate = rate,
+              .beta1 = detail::fraction(s, "train.beta1", AdamW{}.beta1),
+              .beta2 = detail::fraction(s, "train.beta2", AdamW{}.beta2),
+              .weight_decay = detail::non_negative(s, "train.weight_decay", AdamW{}.weight_decay),
+              .clip = clip};
+  return training;
+}
+
+/// One use of a model's loss.
+struct Pass {
+  Entry entry; ///< takes the inputs
+  Dim batch;
+  nn::Dropout dropout = {};   ///< of rate 0, except in `train`
+  bool is_evaluation = false; ///< no gradient is taken, so the loss may be the one to report
+};
+
+/// Adds the entries `train`, `evaluate` and `gradients`. `loss_of(pass)` declares the inputs of one of them,
+/// and returns its loss.
+template <typename Loss>
+constexpr void add_training(Model& m, const Training& training, Loss loss_of) {
+  const Dim batch = m.dim("batch", {.max = training.batch});
+  const auto add_loss = [&](const Pass& pass) {
+    const Tensor loss = loss_of(pass);
+    pass.entry.output("loss", loss);
+    return loss;
+  };
+
+  const Entry train = m.entry("train");
+  const Tensor loss = add_loss({train, batch, training.dropout});
+  const Gradients descent = grad(loss, m.parameters());
+  std::visit([&](const auto& optimizer) { train.apply(optimizer, descent); }, training.optimizer);
+
+  add_loss({m.entry("evaluate"), batch, {}, true});
+
+  const Entry gradients = m.entry("gradients");
+  for (const Gradient& gradient : grad(add_loss({gradients, batch}), m.parameters()))
+    gradients.output(text("grad.", gradient.parameter.name), gradient.value);
+}
+
+struct TextTraining {
+  Training training = {};
+  Bounds length = {2, 8}; ///< the tokens in a row
+};
+
+/// Nothing unless `training` is set. Rows have `train.length` tokens, or without that any number up to 256.
+inline std::optional<TextTraining> read_text_training(Settings& s, int64_t context) {
+  if (!s.flag("training", false)) return std::nullopt;
+  const bool is_fixed = s.has("train.length");
+  const int64_t length = s.size("train.length", std::min<int64_t>(context, 256));
+  require(length >= 2 && length <= context, "the setting 'train.length' must be from 2 to the context of ",
+          context, ", but is ", length);
+  return TextTraining{read_training(s, 8), {is_fixed ? length : 2, length}};
+}
+
+/// Trains a language model on `tokens` [batch, T], by the cross-entropy of each next token.
+/// `logits_of(tokens, dropout)` returns [batch, T, vocabulary].
+template <typename Logits>
+constexpr void add_text_training(Model& m, const TextTraining& options, Logits logits_of) {
+  Dim length = options.length.max;
+  if (options.length.min != options.length.max) length = m.dim("row", options.length);
+  add_training(m, options.training, [&](const Pass& pass) {
+    const Tensor tokens = pass.entry.input("tokens", i32, {pass.batch, length});
+    return cross_entropy(slice(logits_of(tokens, pass.dropout), 1, 0, -1), slice(tokens, 1, 1, length));
+  });
+}
+
+} // namespace fh

@@ -1,0 +1,120 @@
+#pragma once
+
+#include "runtime/checkpoints/derived_tensors.h"
+#include "runtime/checkpoints/gguf.h"
+#include "runtime/checkpoints/hct.h"
+#include "runtime/checkpoints/int8.h"
+#include "runtime/checkpoints/provenance.h"
+#include "runtime/checkpoints/tensor_rules.h"
+
+#include <memory>
+
+namespace fh::io {
+
+/// The files of a checkpoint that make up its tokenizer and its chat template. One of the first two is
+/// needed.
+inline constexpr std::array<std::string_view, 9> checkpoint_text_files = {
+    "tokenizer.json",          "tokenizer.gguf",         "tokenizer_config.json",
+    "chat_template.jinja",     "generation_config.json", "config.json",
+    "special_tokens_map.json", "added_tokens.json",      "chat_template.json"};
+
+/// A model's saved tensors and the files that come with them, whichever way they are stored.
+class Checkpoint {
+public:
+  /// Opens a safetensors file, an index of shards, a GGUF file or any part of one, an HCT file, or a
+  /// folder, as checkpoint_folder.h describes. A folder's PEFT adapter is merged into its tensors.
+  explicit Checkpoint(const std::filesystem::path& path) : Checkpoint(path, true, 0) {}
+  /// Does not read a base to check its fingerprint, so it is quick, and serves only to list the files.
+  static Checkpoint unverified(const std::filesystem::path& path) { return {path, false, 0}; }
+
+  /// The checkpoint that this one was trained on top of, or null. It shows through wherever this one has
+  /// nothing.
+  const Checkpoint* base() const { return base_.get(); }
+  bool is_from_base(std::string_view tensor) const {
+    return base_ && find_tensor(own_tensors_, tensor) == nullptr;
+  }
+
+  /// Whether an adapter of this name has yet to be trained. A file of adapters has to have them all.
+  bool lacks_adapter(std::string_view name) const { return !base_ && find(name) == nullptr; }
+
+  /// Gives the tensors a model's names, by its rules and then, in a GGUF file, by its names for those.
+  void rename(TensorNames names);
+  /// The copies that those rules tie to a parameter, but that have other values.
+  const std::vector<std::string>& untied() const { return untied_; }
+  /// Looks for tensors that are neither parameters nor skipped by the rules. That is an error if the rules
+  /// say what to skip. Otherwise the result is a warning, or empty if there is no such tensor.
+  std::string check_unused(std::span<const std::string> parameters) const;
+
+  /// As it was given.
+  const std::filesystem::path& path() const { return path_; }
+  /// Opens these very tensors again: their first file, or the folder of their HCT files or PEFT adapter.
+  const std::filesystem::path& place() const { return place_; }
+  /// The files that hold or index the tensors.
+  const std::vector<std::filesystem::path>& files() const { return files_; }
+
+  /// Sorted by name. Their bytes live as long as the checkpoint, but those of HCT files and those that an
+  /// adapter is merged into have none: `read` serves every kind.
+  const std::vector<TensorView>& tensors() const { return tensors_; }
+  /// Under that name, or else under its `hct_name`.
+  const TensorView* find(std::string_view name) const;
+  /// Throws if the tensor is missing or has another shape, and names the nearest ones.
+  const TensorView& require(std::string_view name, std::span<const int64_t> shape) const;
+  /// A tensor's bytes, with its rows in the model's order, and INT8's as its format has them. They last at
+  /// least until the next call.
+  Bytes read(const TensorView& tensor) const;
+  /// The tensor with those bytes.
+  TensorView loaded(const TensorView& tensor) const {
+    return {tensor.name, tensor.type, tensor.shape, read(tensor)};
+  }
+  /// The same bytes in little memory, unless the tensor was renamed. A piece may end anywhere.
+  void read_in_pieces(const TensorView& tensor, const TakeBytes& take) const;
+
+  /// The path of a file such as "tokenizer.json" beside the tensors, if it is there.
+  std::optional<std::filesystem::path> side_file(std::string_view name) const;
+  /// The contents of such a file. A checkpoint that carries a tokenizer inside it has no others.
+  /// A GGUF file presents its settings as "config.json", and its vocabulary as `gguf_vocabulary_file`.
+  std::optional<std::string> text_file(std::string_view name) const;
+  /// Of the first file of tensors. Of a GGUF file's, it has only the keys that fhc writes.
+  Metadata metadata() const;
+  bool is_trained_by_fhc() const { return metadata().contains(trained::version_key); }
+  /// Null unless it is a GGUF file.
+  const GgufMetadata* gguf_metadata() const { return parts_.empty() ? nullptr : &parts_.front().metadata(); }
+  /// What GGUF's metadata or else config.json states; empty without one. See also `recorded_settings`.
+  Settings settings() const;
+
+  /// Takes some of a tensor's bytes out of the resident set. They stay readable.
+  void evict(Bytes part) const;
+
+private:
+  Checkpoint(const std::filesystem::path& path, bool verifies_base, int depth);
+  void open_base(const Metadata& notes, bool verifies, int depth);
+  void show_base();
+  void open_shards(const std::filesystem::path& index);
+  void open_parts(const std::filesystem::path& any);
+  void open_hct_files();
+  void open_adapter(const std::filesystem::path& folder);
+  void sort_tensors();
+  void move_tensor(const TensorView& tensor, const std::string& name);
+  void split_off(const TensorView& fused, const std::string& name, int64_t rows);
+  void tie(const std::string& copy_name, const std::string& parameter_name);
+  Bytes read_stored(const TensorView& tensor) const;
+
+  std::filesystem::path path_;
+  std::filesystem::path place_;
+  std::vector<std::filesystem::path> files_;
+  std::vector<SafetensorsFile> shards_;
+  std::vector<GgufFile> parts_;
+  std::map<std::string, HctFile> hct_files_;
+  std::vector<TensorView> tensors_;
+  std::vector<TensorView> own_tensors_;  ///< only if there is a base
+  std::filesystem::path adapter_folder_; ///< empty without a PEFT adapter
+  DerivedTensors derived_;
+  std::vector<TensorRule> rules_;
+  std::vector<std::string> untied_;
+  GgufNames gguf_names_;
+  mutable std::vector<std::byte> in_hand_; ///< the last tensor that `read` had to decode or reorder
+  Int8Tensors int8_;
+  std::shared_ptr<Checkpoint> base_;
+};
+
+} // namespace fh::io

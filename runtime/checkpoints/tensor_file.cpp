@@ -1,0 +1,14 @@
+#include "runtime/checkpoints/tensor_file.h"
+
+#include "runtime/checkpoints/safetensors.h"
+
+namespace fh::host {
+
+void write_tensors(const std::filesystem::path& path, std::span<const Tensor> tensors) {
+  std::vector<io::TensorView> views;
+  views.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) views.push_back(tensor.view());
+  io::write_safetensors(path, views);
+}
+
+} // namespace fh::host

@@ -1,0 +1,232 @@
+#include "runtime/cli/bench_report.h"
+#include "runtime/cli/weight_source.h"
+#include "runtime/generate/language_model.h"
+#include "runtime/session/seeding.h"
+#include "runtime/session/valid_indices.h"
+#include "runtime/support/atomic_file.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+namespace fh::host {
+namespace {
+
+using std::to_string;
+
+// As llama-bench has them.
+constexpr int64_t default_prompt_tokens = 512;
+constexpr int64_t default_new_tokens = 64;
+constexpr int64_t default_repeat = 5;
+
+// Without --repeat, a quick entry runs until its tail means something.
+constexpr double seconds_per_entry = 1;
+constexpr size_t max_default_samples = 100'000;
+
+using Seconds = std::vector<double>;
+
+double seconds_of(const auto& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// By nearest rank, so always a time that was measured.
+double quantile(Seconds samples, double share) {
+  const auto rank = static_cast<int64_t>(std::ceil(share * static_cast<double>(samples.size())));
+  std::nth_element(samples.begin(), samples.begin() + rank - 1, samples.end());
+  return samples[rank - 1];
+}
+
+Latency latency_of(std::string entry, const Seconds& samples) {
+  return {std::move(entry), samples.size(), quantile(samples, 0.5) * 1e6, quantile(samples, 0.999) * 1e6};
+}
+
+/// Runs the timed calls of an entry, under a profiler if there is one.
+void observe(Profiler* profiler, const std::string& name, const fh_entry& entry,
+             const std::function<void()>& calls) {
+  if (profiler != nullptr) return profiler->record(name, entry, calls);
+  calls();
+}
+
+Distribution indices_below(int64_t limit) {
+  return {FH_FILL_UNIFORM, static_cast<double>(limit - 1) / 2, static_cast<double>(limit) / 2};
+}
+
+Tokens random_tokens(int64_t count, const TokenEntry& next, std::string_view seed) {
+  Tokens tokens(count);
+  fill_seeded(std::as_writable_bytes(std::span(tokens)), FH_I32, indices_below(next.vocabulary), seed);
+  return tokens;
+}
+
+int64_t fit(const char* flag, std::optional<int64_t> given, int64_t usual, int64_t depth, int64_t context) {
+  if (!given) return std::min(usual, context - depth);
+  if (*given <= context - depth) return *given;
+  throw std::runtime_error(std::string(flag) + " " + to_string(*given) + " at depth " + to_string(depth) +
+                           " does not fit the context of " + to_string(context));
+}
+
+Report bench_language_model(const Invocation& invocation, const BenchOptions& options, const TokenEntry& next,
+                            Profiler* profiler) {
+  const int64_t depth = options.depth.value_or(0);
+  if (depth >= next.context)
+    throw std::runtime_error("--depth " + to_string(depth) + " leaves no room in the context of " +
+                             to_string(next.context));
+  const Tokens prompt =
+      random_tokens(fit("--prompt-tokens", options.prompt_tokens, default_prompt_tokens, depth, next.context),
+                    next, "prompt");
+  const Tokens reply = random_tokens(
+      fit("--new-tokens", options.new_tokens, default_new_tokens, depth, next.context), next, "reply");
+
+  LanguageModel model(WeightSource(invocation).open_session());
+  model.keep_likeliest(1); // as `generate` does by default
+  model.append(random_tokens(depth, next, "depth"));
+  Report report{.threads = invocation.threads, .depth = depth};
+  const auto tokens_per_second = [&](const char* phase, const Tokens& tokens, const auto& feed) {
+    model.rewind(depth);
+    feed(); // the warm-up
+    Seconds runs;
+    for (int64_t run = 0; run < options.repeat.value_or(default_repeat); ++run) {
+      model.rewind(depth);
+      observe(profiler, phase, *next.entry, [&] { runs.push_back(seconds_of(feed)); });
+    }
+    return static_cast<double>(tokens.size()) / quantile(runs, 0.5);
+  };
+
+  if (!prompt.empty())
+    report.rates.push_back({"prefill", "prompt_tokens", std::ssize(prompt),
+                            tokens_per_second("prefill", prompt, [&] { model.append(prompt); })});
+  if (!reply.empty()) {
+    Seconds steps;
+    const auto decode = [&] {
+      for (const language::TokenId& token : reply)
+        steps.push_back(seconds_of([&] { model.append({&token, 1}); }));
+    };
+    report.rates.push_back(
+        {"decode", "new_tokens", std::ssize(reply), tokens_per_second("decode", reply, decode)});
+    report.latencies.push_back(
+        latency_of(next.entry->name, Seconds(steps.begin() + std::ssize(reply), steps.end())));
+  }
+  return report;
+}
+
+Distribution valid_values(const fh_entry& entry, int64_t input, const Sizes& sizes) {
+  std::optional<int64_t> limit;
+  for (const fh_index_check& check : table(entry.index_checks, entry.index_check_count))
+    if (check.input == input)
+      limit = std::min(limit.value_or(INT64_MAX), fh_evaluate(&check.limit, sizes.data()));
+  const bool is_real = entry.inputs[input].dtype <= FH_F16;
+  return is_real ? Distribution{FH_FILL_UNIFORM, 0, 1} : indices_below(limit.value_or(2));
+}
+
+Latency bench_entry(Session& session, const fh_entry& entry, std::optional<int64_t> repeat,
+                    Profiler* profiler) {
+  const Sizes sizes = largest_sizes(session.model(), entry);
+  std::vector<Tensor> tensors;
+  tensors.reserve(entry.input_count + entry.output_count);
+  std::vector<const void*> inputs;
+  std::vector<void*> outputs;
+  for (int64_t i = 0; i < entry.input_count; ++i) {
+    Tensor& input = tensors.emplace_back(entry.inputs[i], sizes);
+    fill_seeded(input.bytes, input.dtype, valid_values(entry, i, sizes), input.name);
+    inputs.push_back(input.bytes.data());
+  }
+  move_into_range(entry, sizes, tensors);
+  for (const fh_tensor& output : outputs_of(entry))
+    outputs.push_back(tensors.emplace_back(output, sizes).bytes.data());
+
+  const auto call = [&] { session.call(entry, sizes, inputs, outputs); };
+  session.reset_state();
+  call(); // the warm-up
+  Seconds samples;
+  double total = 0;
+  observe(profiler, entry.name, entry, [&] {
+    while (std::ssize(samples) < repeat.value_or(default_repeat) ||
+           (!repeat && total < seconds_per_entry && samples.size() < max_default_samples))
+      total += samples.emplace_back(seconds_of(call));
+  });
+  return latency_of(entry.name, samples);
+}
+
+Report bench_entries(const Invocation& invocation, const BenchOptions& options, Profiler* profiler) {
+  Session session = WeightSource(invocation).open_session();
+  Report report{.threads = invocation.threads};
+  for (const fh_entry& entry : options.entry ? table(&require_entry(invocation.model, *options.entry), 1)
+                                             : entries_of(invocation.model))
+    report.latencies.push_back(bench_entry(session, entry, options.repeat, profiler));
+  return report;
+}
+
+/// A model that was not meant to be a language model may well have an entry named `next`.
+std::optional<TokenEntry> next_if_language_model(const fh_model& model, const BenchOptions& options) {
+  try {
+    return TokenEntry::next_of(model);
+  } catch (const std::runtime_error&) {
+    if (options.prompt_tokens || options.new_tokens || options.depth) throw;
+    return std::nullopt;
+  }
+}
+
+Report measure(const Invocation& invocation, const BenchOptions& options, Profiler* profiler) {
+  const std::optional<TokenEntry> next =
+      options.entry ? std::nullopt : next_if_language_model(invocation.model, options);
+  if (!next) return bench_entries(invocation, options, profiler);
+  Report report = bench_language_model(invocation, options, *next, profiler);
+  if (const fh_entry* step = find_named(entries_of(invocation.model), "train")) {
+    Session session = WeightSource(invocation).open_session();
+    report.latencies.push_back(bench_entry(session, *step, options.repeat, profiler));
+  }
+  return report;
+}
+
+Report measure_with_profile(const Invocation& invocation, const BenchOptions& options) {
+  if (invocation.launches == nullptr) throw std::runtime_error("this program has no table of its kernels");
+  // Opened first, so that a bad path is told before the work is done.
+  std::optional<io::AtomicFile> trace;
+  if (options.profile_trace) trace.emplace(*options.profile_trace);
+
+  Profiler profiler(invocation.model, *invocation.launches, trace.has_value());
+  Report report = measure({profiler.model(), invocation.console, invocation.name, invocation.packed_file,
+                           invocation.weights, invocation.threads},
+                          options, &profiler);
+  report.profiles = profiler.finish();
+  if (!trace) return report;
+  trace->append(as_trace(report.profiles, *invocation.launches));
+  trace->commit();
+  for (const Profile& profile : report.profiles)
+    if (profile.traced_calls < profile.calls)
+      invocation.note("the trace of " + profile.name + " holds the first " + to_string(profile.traced_calls) +
+                      " of its " + to_string(profile.calls) + " calls");
+  return report;
+}
+
+fh_instruction_set instruction_set_of(const fh_model& model) {
+  if (model.device != nullptr || model.instruction_set_count == 0) return {"", model.cpu_features};
+  int64_t chosen = 0;
+  fh_message message;
+  if (fh_choose_instruction_set(&model, &chosen, &message) != FH_OK) throw std::runtime_error(message.text);
+  return model.instruction_sets[chosen];
+}
+
+} // namespace
+
+void bench(const Invocation& invocation, const BenchOptions& options) {
+  if (options.entry && (options.prompt_tokens || options.new_tokens || options.depth))
+    throw UsageError("--entry does not go with --prompt-tokens, --new-tokens or --depth");
+  const bool profiles = options.profile || options.profile_trace;
+  if ((profiles || options.ceilings) && invocation.model.device != nullptr)
+    throw std::runtime_error(
+        "--profile and --ceilings measure a CPU, but this program runs on a GPU; time its "
+        "kernels with NVIDIA's nsys, and see their work with `fhc explain`");
+  Report report{.threads = invocation.threads};
+  if (profiles)
+    report = measure_with_profile(invocation, options);
+  else if (!options.ceilings)
+    report = measure(invocation, options, nullptr);
+  const fh_instruction_set running = instruction_set_of(invocation.model);
+  report.instruction_set = running.name;
+  if (profiles || options.ceilings) report.ceilings = measure_ceilings(running.features, invocation.threads);
+  invocation.print(options.json ? as_json(report) : as_text(report));
+}
+
+} // namespace fh::host

@@ -1,0 +1,114 @@
+// Each command takes its options parsed, and throws on bad input.
+#pragma once
+
+#include "runtime/cli/program.h"
+#include "runtime/session/session.h"
+#include "runtime/text/sampler.h"
+#include "runtime/weights/file_guard.h"
+
+#include <optional>
+
+namespace fh::host {
+
+/// A wrong call, as opposed to bad input.
+class UsageError : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The user stopped the command, which has saved its work.
+class Interrupted : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
+/// What every command is given.
+struct Invocation {
+  /// Tells the user something on stderr.
+  void note(const std::string& message) const;
+  /// Writes to stdout at once, and throws if that fails.
+  void print(std::string_view text) const;
+
+  const fh_model& model;
+  Console console;
+  std::string name;
+  std::filesystem::path packed_file; // the program's own
+  std::optional<std::filesystem::path> weights;
+  int threads = 1;
+  const fh_launch_table* launches = nullptr;
+  Session::Watcher tracer = {}; // set by --trace
+  /// Has the files that the command line names. A command that derives other names declares and checks those.
+  FileGuard files = {};
+};
+
+struct PackOptions {
+  std::optional<std::filesystem::path> output;
+};
+
+struct RunOptions {
+  std::string entry;
+  std::optional<std::filesystem::path> inputs;
+  std::filesystem::path outputs;
+  NamedSizes sizes;
+};
+
+struct BenchOptions {
+  std::optional<std::string> entry;
+  std::optional<int64_t> prompt_tokens;
+  std::optional<int64_t> new_tokens;
+  std::optional<int64_t> depth;
+  std::optional<int64_t> repeat;
+  bool json = false;
+  bool profile = false;
+  bool ceilings = false;
+  std::optional<std::filesystem::path> profile_trace;
+};
+
+/// For `generate` and `chat`.
+struct ReplyOptions {
+  std::optional<std::string> system;
+  language::SamplingOptions sampling{.temperature = 0};
+  int64_t max_tokens = INT64_MAX;
+  bool ids = false;
+};
+
+struct GenerateOptions {
+  std::string prompt;
+  bool chat = false;
+};
+
+struct PerplexityOptions {
+  std::optional<int64_t> window;
+  int64_t windows = INT64_MAX;
+  bool stepwise = false;
+};
+
+struct TrainOptions {
+  std::filesystem::path data;
+  std::filesystem::path out;
+  std::optional<std::filesystem::path> tokenizer;
+  std::optional<int64_t> steps;
+  bool resume = false;
+  bool has_threads = false; ///< --threads was given
+};
+
+struct PredictOptions {
+  std::filesystem::path data;
+  std::optional<std::filesystem::path> out;
+  std::optional<std::filesystem::path> tensors;
+  std::optional<std::filesystem::path> plot;
+  bool test = false;
+};
+
+void train(const Invocation& invocation, const TrainOptions& options);
+void predict(const Invocation& invocation, const PredictOptions& options);
+void pack(const Invocation& invocation, const PackOptions& options);
+void run(const Invocation& invocation, const RunOptions& options);
+void bench(const Invocation& invocation, const BenchOptions& options);
+void generate(const Invocation& invocation, const GenerateOptions& options, const ReplyOptions& reply);
+void chat(const Invocation& invocation, const ReplyOptions& options);
+void tokenize(const Invocation& invocation, const std::filesystem::path& file);
+void perplexity(const Invocation& invocation, const std::filesystem::path& file,
+                const PerplexityOptions& options);
+
+} // namespace fh::host

@@ -1,0 +1,19 @@
+#include "runtime/cli/generator.h"
+
+namespace fh::host {
+
+void generate(const Invocation& invocation, const GenerateOptions& options, const ReplyOptions& reply) {
+  if (options.prompt.empty()) throw std::runtime_error("the prompt is empty");
+  // A pipe gets the new text alone; on a terminal the shell's prompt starts its own line.
+  Generator generator(invocation, reply, reply.ids || invocation.console.out_is_terminal ? "\n" : "");
+
+  std::vector<language::Message> messages;
+  if (reply.system) messages.push_back({"system", *reply.system});
+  messages.push_back({"user", options.prompt});
+  const Tokens prompt =
+      options.chat ? generator.codec().encode_conversation(messages)
+                   : generator.codec().encode_prompt(options.prompt, language::ControlTokens::as_tokens);
+  generator.reply(checked_prompt(prompt, !options.chat, generator.context()));
+}
+
+} // namespace fh::host

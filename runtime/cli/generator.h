@@ -1,0 +1,35 @@
+// What `generate` and `chat` share.
+#pragma once
+
+#include "runtime/cli/weight_source.h"
+#include "runtime/generate/reply.h"
+
+namespace fh::host {
+
+/// Samples replies, and prints them as they grow.
+class Generator {
+public:
+  /// `ending` is printed after each reply.
+  Generator(const Invocation& invocation, const ReplyOptions& options, std::string_view ending);
+
+  const language::Codec& codec() const { return codec_; }
+  int64_t context() const { return context_; }
+
+  /// Packs the weights if need be. `reply` does so too, but only once it has a prompt.
+  LanguageModel& model();
+
+  /// Returns the reply's text.
+  std::string reply(const Prompt& prompt);
+
+private:
+  const Invocation& invocation_;
+  const ReplyOptions& options_;
+  std::string_view ending_;
+  int64_t context_;
+  language::Sampler sampler_;
+  WeightSource source_;
+  language::Codec codec_;
+  std::optional<LanguageModel> model_;
+};
+
+} // namespace fh::host

@@ -1,0 +1,112 @@
+#include "runtime/cli/weight_source.h"
+
+#include "runtime/weights/built_settings.h"
+
+#include <algorithm>
+#include <deque>
+
+namespace fh::host {
+namespace fs = std::filesystem;
+namespace {
+
+/// A deeper model's checkpoint has every tensor that this one needs, and would run as nonsense.
+void mention_unused_tensors(const Invocation& invocation, const io::Checkpoint& checkpoint) {
+  const std::vector<std::string> names = parameter_names_of(invocation.model);
+  // For a missing tensor an error is on its way, which says more.
+  if (!std::ranges::all_of(names, [&](const std::string& name) { return checkpoint.find(name); })) return;
+  if (const std::string warning = checkpoint.check_unused(names); !warning.empty()) invocation.note(warning);
+}
+
+io::Checkpoint open_matching(const fh_model& model, const fs::path& path) {
+  io::Checkpoint checkpoint(path);
+  if (const std::string difference = find_difference(settings_of(model), checkpoint, "program");
+      !difference.empty())
+    throw std::runtime_error(path.string() + " " + difference + "; build it again with these weights");
+  checkpoint.rename(io::tensor_names_of(model));
+  return checkpoint;
+}
+
+} // namespace
+
+std::optional<io::Checkpoint> open_checkpoint(const Invocation& invocation) {
+  if (invocation.weights) {
+    io::Checkpoint checkpoint = open_matching(invocation.model, *invocation.weights);
+    mention_unused_tensors(invocation, checkpoint);
+    return checkpoint;
+  }
+  const fs::path built_with = invocation.model.checkpoint;
+  if (built_with.empty()) return std::nullopt;
+  if (!fs::exists(built_with))
+    throw std::runtime_error("the checkpoint that this program was built with, " + built_with.string() +
+                             ", is gone; name its new place with --weights");
+  return open_matching(invocation.model, built_with);
+}
+
+WeightSource::WeightSource(const Invocation& invocation) : invocation_(invocation) {
+  if (invocation.weights && PackedFile::recognises(*invocation.weights))
+    packed_.emplace(*invocation.weights, invocation.model);
+  else if (!invocation.weights && fs::exists(invocation.packed_file))
+    open_own_packed_file();
+  else
+    checkpoint_ = open_checkpoint(invocation);
+}
+
+/// A file that cannot be used is an error, since the checkpoint of the build may be another model than it
+/// held.
+void WeightSource::open_own_packed_file() {
+  const fs::path& own = invocation_.packed_file;
+  const std::string renewal = "`" + invocation_.name + " pack`";
+  try {
+    packed_.emplace(own, invocation_.model);
+    if (*invocation_.model.checkpoint != '\0' && packed_->source().empty() && packed_->is_untrained())
+      throw std::runtime_error(own.string() + " holds seeded values, not the checkpoint");
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(error.what() + ("; " + renewal) + " writes it again");
+  }
+  if (packed_->record(FH_ORIGIN_RECORD) != FH_ORIGIN_SAVED && packed_->source_changed())
+    invocation_.note("running " + own.string() + ", whose source " + packed_->source().string() +
+                     " has changed since; " + renewal + " renews it");
+}
+
+Session WeightSource::open_session() const {
+  const fh_model& model = invocation_.model;
+  const int threads = invocation_.threads;
+  if (packed_) return {model, packed_->weights(), threads, invocation_.tracer};
+  // Packing can take minutes, so a missing GPU is reported first.
+  if (fh_message message; model.device != nullptr)
+    throw_unless_ok(fh_check_device(&model, &message), message);
+  const ParameterSource source = checkpoint_ ? checkpoint_parameters(model, *checkpoint_, {}, threads)
+                                             : seeded_parameters(model, threads);
+  return {model, pack_weights(model, source, threads), threads, invocation_.tracer};
+}
+
+bool WeightSource::is_untrained() const {
+  if (packed_) return packed_->is_untrained();
+  return !checkpoint_ || checkpoint_->metadata().contains(io::trained::untrained_key);
+}
+
+std::optional<std::string> WeightSource::text_file(std::string_view name) const {
+  if (checkpoint_) return checkpoint_->text_file(name);
+  return packed_ ? std::optional<std::string>(packed_->record(name)) : std::nullopt;
+}
+
+language::Codec WeightSource::read_codec() const {
+  if (!has_checkpoint())
+    throw std::runtime_error(
+        "there is no tokenizer, as the weights are seeded values; name a checkpoint with --weights");
+  if (packed_)
+    return language::Codec::from_files([&](std::string_view name) { return packed_->record(name); },
+                                       packed_->path().string());
+
+  std::deque<std::string> contents;
+  const auto read = [&](std::string_view name) -> std::optional<std::string_view> {
+    std::optional<std::string> file = checkpoint_->text_file(name);
+    if (!file) return std::nullopt;
+    return contents.emplace_back(std::move(*file));
+  };
+  const fs::path first = fs::absolute(checkpoint_->files().front());
+  return language::Codec::from_files(
+      read, (checkpoint_->gguf_metadata() != nullptr ? first : first.parent_path()).string());
+}
+
+} // namespace fh::host

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "runtime/cli/commands.h"
+#include "runtime/text/codec.h"
+#include "runtime/weights/packed_file.h"
+
+namespace fh::host {
+
+/// Where a command's weights and tokenizer come from. The first that applies: --weights; the program's own
+/// packed file; the checkpoint that the program was built with; seeded values.
+class WeightSource {
+public:
+  /// Is quick: nothing is packed yet.
+  explicit WeightSource(const Invocation& invocation);
+
+  Session open_session() const;
+  /// Whether the weights came from a checkpoint, be it through a packed file.
+  bool has_checkpoint() const { return packed_ ? !packed_->source().empty() : checkpoint_.has_value(); }
+  /// Whether the parameters still have their seeded values.
+  bool is_untrained() const;
+  std::optional<std::string> text_file(std::string_view name) const;
+  language::Codec read_codec() const;
+
+private:
+  void open_own_packed_file();
+
+  const Invocation& invocation_;
+  std::optional<PackedFile> packed_;
+  std::optional<io::Checkpoint> checkpoint_;
+};
+
+/// The checkpoint that --weights names, or else the one that the program was built with, if any.
+std::optional<io::Checkpoint> open_checkpoint(const Invocation& invocation);
+
+} // namespace fh::host

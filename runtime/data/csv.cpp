@@ -1,0 +1,230 @@
+#include "runtime/data/csv.h"
+
+#include "runtime/support/nearest.h"
+#include "runtime/support/text_file.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <stdexcept>
+
+namespace fh::io {
+namespace {
+
+using std::to_string;
+using Fields = std::vector<std::string>;
+
+constexpr int64_t max_header_line = 1000;
+constexpr size_t max_columns = 100'000;
+constexpr char no_delimiter = '\n';
+
+std::string_view trimmed(std::string_view text) {
+  for (size_t before = SIZE_MAX; text.size() < before;) {
+    before = text.size();
+    for (const std::string_view space : {" ", "\t", "\xC2\xA0", "\xE2\x80\x8B", "\xEF\xBB\xBF"}) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  }
+  return text;
+}
+
+class RowReader {
+public:
+  RowReader(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
+
+  bool done() const { return rest_.empty(); }
+  size_t bytes_left() const { return rest_.size(); }
+  int64_t line() const { return line_; }
+
+  /// Gives what is wrong with the last of `fields`, or nothing.
+  std::string_view read(Fields& fields) {
+    fields.clear();
+    for (bool more = true; more;) {
+      if (fields.size() == max_columns) return "the row is over the limit of 100,000 columns";
+      while (rest_.starts_with(' ')) rest_.remove_prefix(1);
+      std::string& field = fields.emplace_back();
+      if (!take('"')) {
+        field = trimmed(take_plain());
+      } else {
+        if (!take_quoted(field)) return "a quote is opened and never closed";
+        if (!trimmed(take_plain()).empty()) return "text follows the closing quote";
+      }
+      more = delimiter_ != no_delimiter && take(delimiter_);
+    }
+    skip_line();
+    return {};
+  }
+
+  void skip_line() {
+    while (!done() && !at_line_end(0)) rest_.remove_prefix(1);
+    take('\r');
+    take('\n');
+    ++line_;
+  }
+
+private:
+  bool at_line_end(size_t at) const { return rest_[at] == '\n' || rest_[at] == '\r'; }
+
+  bool take(char wanted) {
+    const bool is_there = rest_.starts_with(wanted);
+    if (is_there) rest_.remove_prefix(1);
+    return is_there;
+  }
+
+  std::string_view take_plain() {
+    size_t length = 0;
+    while (length < rest_.size() && rest_[length] != delimiter_ && !at_line_end(length)) ++length;
+    const std::string_view text = rest_.substr(0, length);
+    rest_.remove_prefix(length);
+    return text;
+  }
+
+  bool take_quoted(std::string& field) {
+    for (size_t quote = rest_.find('"'); quote != std::string_view::npos; quote = rest_.find('"')) {
+      field += rest_.substr(0, quote);
+      rest_.remove_prefix(quote + 1);
+      if (!take('"')) {
+        line_ += std::ranges::count(field, '\n');
+        field = std::string(trimmed(field));
+        return true;
+      }
+      field += '"';
+    }
+    return false;
+  }
+
+  std::string_view rest_;
+  char delimiter_;
+  int64_t line_ = 1;
+};
+
+/// An exact match wins over one in another case.
+std::optional<size_t> place_of(const std::string& column, const Fields& headings) {
+  auto found = std::ranges::find(headings, column);
+  if (found == headings.end()) found = std::ranges::find(headings, lower_case(column), lower_case);
+  return found == headings.end() ? std::nullopt : std::optional<size_t>(found - headings.begin());
+}
+
+struct Header {
+  Fields headings;
+  int64_t line = 0;
+  size_t matches = 0;
+  char delimiter = ',';
+  RowReader below{"", ','};
+
+  /// With no match, the widest row is the likeliest header.
+  auto merit() const { return std::pair(matches, headings.size()); }
+};
+
+std::set<std::string> in_lower_case(const Fields& names) {
+  std::set<std::string> lowered;
+  for (const std::string& name : names) lowered.insert(lower_case(name));
+  return lowered;
+}
+
+Header likeliest_header(std::string_view text, const Fields& columns) {
+  const std::set<std::string> wanted = in_lower_case(columns);
+  Header best;
+  for (const char delimiter : {no_delimiter, ',', ';', '\t', '|'}) {
+    // With stray quotes, the row that begins on each line may run to the end of the file.
+    size_t bytes_read = 0;
+    for (RowReader reader(text, delimiter);
+         !reader.done() && reader.line() <= max_header_line && bytes_read <= (4 * text.size()) + 65'536;
+         reader.skip_line()) {
+      Header row{.line = reader.line(), .delimiter = delimiter, .below = reader};
+      const bool is_sound = row.below.read(row.headings).empty();
+      bytes_read += reader.bytes_left() - row.below.bytes_left();
+      if (!is_sound) continue;
+      const std::set<std::string> present = in_lower_case(row.headings);
+      row.matches =
+          std::ranges::count_if(wanted, [&](const std::string& name) { return present.contains(name); });
+      const bool has_all = row.matches == wanted.size();
+      if (row.merit() > best.merit()) best = std::move(row);
+      if (has_all) break;
+    }
+  }
+  return best;
+}
+
+std::string text_of(std::string_view bytes, const std::string& name) {
+  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0"))
+    throw std::runtime_error(name + " is a workbook or an archive; save the sheet as CSV");
+  std::string text = decode_text(bytes, name);
+  if (text.find('\0') != std::string::npos)
+    throw std::runtime_error(name + " is not a CSV file: it is binary, or UTF-16 with no byte order mark");
+  if (text.ends_with('\x1A')) text.pop_back(); // DOS's end of file
+  if (text.find_first_not_of(" \t\r\n") == std::string::npos) throw std::runtime_error(name + " is empty");
+  return as_utf8(std::move(text));
+}
+
+size_t filled_width(const Fields& fields) {
+  size_t width = fields.size();
+  while (width > 0 && fields[width - 1].empty()) --width;
+  return width;
+}
+
+} // namespace
+
+CsvTable::CsvTable(std::string_view bytes, std::string name, std::vector<std::string> columns)
+    : name_(std::move(name)), columns_(std::move(columns)) {
+  const std::string text = text_of(bytes, name_);
+  Header header = likeliest_header(text, columns_);
+  delimiter_ = header.delimiter;
+  const auto at = [&](int64_t line) { return name_ + ", line " + to_string(line); };
+  for (const std::string& column : columns_) {
+    const std::optional<size_t> place = place_of(column, header.headings);
+    if (!place) {
+      for (std::string& heading : header.headings) heading.resize(std::min<size_t>(heading.size(), 80));
+      throw std::runtime_error(at(header.line) + ": the header has no column " + excerpt(column) +
+                               suggest(column, header.headings));
+    }
+    if (std::ranges::count(header.headings, header.headings[*place]) > 1)
+      throw std::runtime_error(at(header.line) + ": the header has the column " + excerpt(column) + " twice");
+    places_.push_back(*place);
+  }
+
+  const size_t width = filled_width(header.headings);
+  for (Fields fields; !header.below.done();) {
+    const int64_t line = header.below.line();
+    if (const std::string_view fault = header.below.read(fields); !fault.empty())
+      throw std::runtime_error(at(line) + ", column " + to_string(fields.size()) + ": " + std::string(fault));
+    if (filled_width(fields) == 0 || fields == header.headings) continue;
+    if (fields.size() < width || filled_width(fields) > header.headings.size())
+      throw std::runtime_error(at(line) + ", column " + to_string(std::min(fields.size(), width) + 1) +
+                               ": the row that begins " + excerpt(fields[0]) + " has " +
+                               to_string(fields.size()) + (fields.size() == 1 ? " cell" : " cells") +
+                               ", but the header on line " + to_string(header.line) + " has " +
+                               to_string(width));
+    lines_.push_back(line);
+    for (const size_t place : places_) cell_starts_.push_back(cells_.append(fields[place]).size());
+  }
+  if (lines_.empty()) throw std::runtime_error(at(header.line) + ": no rows follow the header");
+}
+
+std::string_view CsvTable::cell(size_t row, size_t column) const {
+  const size_t index = row * columns_.size() + column;
+  return std::string_view(cells_).substr(cell_starts_[index], cell_starts_[index + 1] - cell_starts_[index]);
+}
+
+void CsvTable::fail(size_t row, size_t column, const std::string& problem) const {
+  throw std::runtime_error(name_ + ", line " + to_string(lines_[row]) + ", column " +
+                           to_string(places_[column] + 1) + " (" + excerpt(columns_[column]) +
+                           "): " + problem);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower)
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  return lower;
+}
+
+std::string csv_text(std::string_view text) {
+  // A spreadsheet would run it as a formula.
+  std::string field = text.find_first_of("=+-@\t\r") == 0 ? "'" : "";
+  for (const char c : text) field.append(c == '"' ? 2 : 1, c);
+  return field.find_first_of(",;\"\t\r\n") == std::string::npos ? field : '"' + field + '"';
+}
+
+} // namespace fh::io

@@ -1,0 +1,46 @@
+// CSV as people save it. docs/training.md lists what is understood.
+#pragma once
+
+#include "runtime/support/excerpt.h"
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fh::io {
+
+/// Some columns of a CSV file, as text. The header is the first row that names them all, with whichever
+/// delimiter makes it so; the rows above it and the empty ones are passed over.
+class CsvTable {
+public:
+  /// `name` is for messages. Columns are then known by their place in `columns`.
+  CsvTable(std::string_view bytes, std::string name, std::vector<std::string> columns);
+
+  const std::string& name() const { return name_; }
+  char delimiter() const { return delimiter_; }
+  size_t rows() const { return lines_.size(); }
+  int64_t line(size_t row) const { return lines_[row]; }
+  /// Without its quotes and the spaces around it.
+  std::string_view cell(size_t row, size_t column) const;
+
+  /// Throws "NAME, line L, column C ('HEADING'): PROBLEM".
+  [[noreturn]] void fail(size_t row, size_t column, const std::string& problem) const;
+
+private:
+  std::string name_;
+  std::vector<std::string> columns_;
+  std::vector<size_t> places_; // of the columns within a row of the file
+  char delimiter_ = ',';
+  std::vector<int64_t> lines_;
+  std::string cells_; // one after another
+  std::vector<size_t> cell_starts_{0};
+};
+
+std::string lower_case(std::string_view text);
+
+/// A field that any reader, a spreadsheet too, takes for text.
+std::string csv_text(std::string_view text);
+
+} // namespace fh::io

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "runtime/checkpoints/checkpoint.h"
+#include "runtime/data/dataset.h"
+#include "runtime/text/token.h"
+
+namespace fh::training {
+
+/// A tokenizer's files, by name.
+using TextFiles = std::map<std::string, std::string>;
+
+/// What `find` has of them; it throws if that is no tokenizer. `owner` is for the message.
+TextFiles tokenizer_files(const std::function<std::optional<std::string>(std::string_view name)>& find,
+                          const std::string& owner);
+/// That of the checkpoint that a run starts from. Without one, ids are bytes.
+TextFiles tokenizer_of(const std::optional<io::Checkpoint>& start);
+
+/// Where the files of --tokenizer may be, by name. It is a tokenizer.json under any name, a folder that holds
+/// one, or the word `bytes`, which has no files.
+std::map<std::string, std::filesystem::path> tokenizer_paths(const std::filesystem::path& path);
+TextFiles read_tokenizer_files(const std::filesystem::path& path);
+
+/// Runs of a text's tokens, as long as the entry takes. In training one starts at every token. In the other
+/// parts each starts on the last token of the one before, so that no token is predicted twice.
+class TextData final : public Dataset {
+public:
+  /// Without `split` there is only the part `query`.
+  TextData(const std::filesystem::path& path, const TextFiles& tokenizer, const fh_model& model,
+           const fh_entry& entry, const Options& options, bool split);
+
+  int64_t count(Part part) const override;
+  io::Shape row_shape(const fh_tensor& input) const override;
+  void write(Part part, int64_t example, const fh_tensor& input, std::span<std::byte> row) const override;
+  std::string fingerprint() const override;
+
+private:
+  int64_t stride(Part part) const { return part == Part::training ? 1 : std::max<int64_t>(length_ - 1, 1); }
+
+  std::vector<language::TokenId> tokens_;
+  int64_t length_ = 0;
+  Split::Bounds bounds_{};
+};
+
+} // namespace fh::training

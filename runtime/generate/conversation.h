@@ -1,0 +1,36 @@
+// The turns of a chat, kept within a model's context.
+#pragma once
+
+#include "runtime/generate/reply.h"
+
+#include <ctime>
+
+namespace fh::host {
+
+class Conversation {
+public:
+  using Note = std::function<void(const std::string&)>;
+
+  /// Throws for what would spoil every turn. `note` hears when turns are dropped.
+  Conversation(const language::Codec& codec, int64_t context, const std::optional<std::string>& system,
+               Note note);
+
+  /// Why the message cannot be sent even alone, if that is so.
+  std::optional<std::string> refusal_of(const std::string& message) const;
+
+  /// Remembers the message, and the text that `answer` gives for its prompt.
+  void take_turn(const std::string& message, const std::function<std::string(const Prompt&)>& answer);
+
+private:
+  Tokens encode(std::span<const language::Message> history, const std::string& message) const;
+  std::optional<Tokens> drop_old_turns(const std::string& message, int64_t reply_tokens);
+
+  const language::Codec& codec_;
+  int64_t context_;
+  Note note_;
+  std::time_t started_ = std::time(nullptr); // a template that tells the date keeps its tokens over midnight
+  std::vector<language::Message> system_;
+  std::vector<language::Message> history_; // a question and its reply for each turn
+};
+
+} // namespace fh::host

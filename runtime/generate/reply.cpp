@@ -1,0 +1,57 @@
+#include "runtime/generate/reply.h"
+
+#include "runtime/text/stream_decoder.h"
+
+namespace fh::host {
+
+std::optional<std::string> overflow_of(const std::string& what, const Tokens& tokens, int64_t context) {
+  if (std::ssize(tokens) <= context) return std::nullopt;
+  return what + " takes " + std::to_string(tokens.size()) + " tokens, over the context of " +
+         std::to_string(context) + "; shorten it, or rebuild with a larger --context";
+}
+
+Prompt checked_prompt(Tokens tokens, bool continues_text, int64_t context) {
+  if (tokens.empty()) throw std::runtime_error("the prompt is empty: the tokenizer has no tokens for it");
+  if (const auto overflow = overflow_of("the prompt", tokens, context)) throw std::runtime_error(*overflow);
+  return {std::move(tokens), continues_text};
+}
+
+Reply sample_reply(LanguageModel& model, const language::Codec& codec, language::Sampler& sampler,
+                   const Prompt& prompt, int64_t max_tokens, const Listener& listener) {
+  language::StreamDecoder decoder(codec.tokenizer(), {.continues_text = prompt.continues_text});
+  Tokens sampled;
+  Reply reply;
+  model.keep_likeliest(sampler.needed_logits());
+
+  // Gives nothing if the context is full for good.
+  const auto next_logits = [&]() -> std::span<const float> {
+    if (sampled.empty()) return model.predict(prompt.tokens);
+    if (model.room() > 0) return model.append({&sampled.back(), 1});
+    std::optional<Tokens> tokens = prompt.shorten ? prompt.shorten(std::ssize(sampled)) : std::nullopt;
+    if (!tokens) return {};
+    tokens->insert(tokens->end(), sampled.begin(), sampled.end());
+    return model.predict(*tokens);
+  };
+  const auto step = [&]() -> std::optional<Ending> {
+    if (std::ssize(sampled) >= max_tokens) return Ending::max_tokens;
+    const std::span<const float> logits = next_logits();
+    if (logits.empty()) return Ending::full_context;
+    const language::TokenId token = sampler.sample(logits, model.kept_tokens());
+    if (codec.is_end_token(token)) return Ending::end_token;
+    const std::string piece = decoder.push(token);
+    sampled.push_back(token);
+    reply.text += piece;
+    return listener(token, piece) ? std::nullopt : std::optional(Ending::by_listener);
+  };
+
+  std::optional<Ending> ending;
+  while (!ending) ending = step();
+  reply.ending = *ending;
+  if (ending == Ending::by_listener) return reply;
+  const std::string rest = decoder.finish();
+  reply.text += rest;
+  listener(std::nullopt, rest);
+  return reply;
+}
+
+} // namespace fh::host

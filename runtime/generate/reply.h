@@ -1,0 +1,37 @@
+// Sampling a reply, for the commands and for a text library alike.
+#pragma once
+
+#include "runtime/generate/language_model.h"
+#include "runtime/text/codec.h"
+#include "runtime/text/sampler.h"
+
+namespace fh::host {
+
+struct Prompt {
+  Tokens tokens;
+  bool continues_text = false; ///< false where a reply opens a turn of its own
+  /// Asked when the context is full, with the length of the reply so far. Gives tokens that leave room for
+  /// that reply, if there are any.
+  std::function<std::optional<Tokens>(int64_t reply_tokens)> shorten = {};
+};
+
+enum class Ending : uint8_t { end_token, max_tokens, full_context, by_listener };
+
+struct Reply {
+  std::string text;
+  Ending ending = Ending::max_tokens;
+};
+
+/// Hears each token with the text that it completes, and at last any text that is left. False ends the reply.
+using Listener = std::function<bool(std::optional<language::TokenId> token, std::string_view piece)>;
+
+/// "WHAT takes N tokens, over the context of C ...", if that is so.
+std::optional<std::string> overflow_of(const std::string& what, const Tokens& tokens, int64_t context);
+
+/// Throws if there are no tokens, or too many.
+Prompt checked_prompt(Tokens tokens, bool continues_text, int64_t context);
+
+Reply sample_reply(LanguageModel& model, const language::Codec& codec, language::Sampler& sampler,
+                   const Prompt& prompt, int64_t max_tokens, const Listener& listener);
+
+} // namespace fh::host

@@ -1,0 +1,89 @@
+// A model's tables, as C++ likes to read them.
+#pragma once
+
+#include "runtime/core/runtime.h"
+#include "runtime/support/tensor.h"
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace fh::host {
+
+/// A value for each of a model's run-time sizes, indexed like fh_model::sizes.
+using Sizes = std::vector<int64_t>;
+
+template <class T>
+std::span<const T> table(const T* rows, int64_t count) {
+  return {rows, static_cast<size_t>(count)};
+}
+
+/// Begins the names of the entries that `fhc build --trace` puts after the model's own; see trace.h.
+inline constexpr std::string_view twin_prefix = "(traced) ";
+
+/// For a GPU, fhc puts this twin of a language model's `next` there instead. Its one output is f32[size, 2]:
+/// the likeliest tokens, each with its logit.
+inline constexpr std::string_view shortlist_entry = "(shortlist) next", shortlist_size = "fh_shortlist";
+
+inline auto entries_of(const fh_model& model) {
+  const auto is_twin = [](std::string_view name) {
+    return name.starts_with(twin_prefix) || name == shortlist_entry;
+  };
+  int64_t own = model.entry_count;
+  while (own > 0 && is_twin(model.entries[own - 1].name)) --own;
+  return table(model.entries, own);
+}
+inline auto parameters_of(const fh_model& model) { return table(model.parameters, model.parameter_count); }
+inline auto settings_of(const fh_model& model) { return table(model.settings, model.setting_count); }
+inline auto variables_of(const fh_model& model) { return table(model.variables, model.variable_count); }
+inline auto inputs_of(const fh_entry& entry) { return table(entry.inputs, entry.input_count); }
+inline auto outputs_of(const fh_entry& entry) { return table(entry.outputs, entry.output_count); }
+inline auto sizes_of(const fh_entry& entry) { return table(entry.sizes, entry.size_count); }
+inline auto extents_of(const fh_tensor& tensor) { return table(tensor.shape, tensor.rank); }
+inline fh_dtype dtype_of(const fh_tensor& tensor) { return static_cast<fh_dtype>(tensor.dtype); }
+
+inline bool is_trained(const fh_variable& variable) { return variable.initial >= 0; }
+
+inline std::vector<std::string> parameter_names_of(const fh_model& model) {
+  std::vector<std::string> names;
+  for (const fh_parameter& parameter : parameters_of(model)) names.emplace_back(parameter.tensor.name);
+  return names;
+}
+
+template <class T>
+std::vector<std::string> names_of(std::span<const T> rows) {
+  std::vector<std::string> names;
+  names.reserve(rows.size());
+  for (const T& row : rows) names.emplace_back(row.name);
+  return names;
+}
+
+/// Null if there is none.
+template <class T>
+const T* find_named(std::span<const T> rows, std::string_view name) {
+  for (const T& row : rows)
+    if (name == row.name) return &row;
+  return nullptr;
+}
+
+inline io::Shape shape_of(const fh_tensor& tensor, const Sizes& sizes = {}) {
+  io::Shape shape;
+  for (const fh_extent& extent : extents_of(tensor)) shape.push_back(fh_evaluate(&extent, sizes.data()));
+  return shape;
+}
+
+inline int64_t bytes_of(const fh_tensor& tensor, const Sizes& sizes = {}) {
+  return io::element_count(shape_of(tensor, sizes)) * io::element_bytes(dtype_of(tensor));
+}
+
+/// "f32[T, 49152]"
+inline std::string type_text(const fh_tensor& tensor) {
+  std::string extents;
+  for (const fh_extent& extent : extents_of(tensor))
+    extents += (extents.empty() ? "" : ", ") +
+               (extent.term_count > 0 ? extent.text : std::to_string(extent.constant));
+  return std::string(io::type_name(dtype_of(tensor))) + "[" + extents + "]";
+}
+
+} // namespace fh::host

@@ -1,0 +1,55 @@
+// All that a training run consists of, and its checkpoint. docs/training.md gives the format.
+#pragma once
+
+#include "runtime/data/text_data.h"
+#include "runtime/train/history.h"
+#include "runtime/weights/packing.h"
+
+namespace fh::training {
+
+/// The values to fit a parameter to, if the data has any for it.
+using FitParameter = std::function<std::optional<std::vector<double>>(std::string_view name)>;
+
+class RunState {
+public:
+  /// At step 0, with the parameters of `start`, or with seeded ones if that is null. Those that `start`
+  /// lacks may come from `fit`.
+  RunState(const fh_model& model, int threads, const io::Checkpoint* start, const FitParameter& fit);
+
+  /// Goes on from the checkpoint that was given as `start`.
+  void resume(const io::Checkpoint& checkpoint);
+
+  host::Session& session() { return session_; }
+  const History& history() const { return history_; }
+  void add_step(const History::Step& step) { history_.steps.push_back(step); }
+
+  /// For the last step. Keeps the parameters if the loss is the lowest so far.
+  void add_validation(double loss);
+  /// For a last step that lies between two regular validations. A resumed run forgets it, so that it ends
+  /// as an unbroken one does.
+  void add_closing_validation(double loss);
+
+  /// A trained parameter that holds NaN or infinity.
+  std::optional<std::string> spoiled_parameter();
+  /// Writes atomically. If the model has adapters or quantized parameters, the file names the checkpoint that
+  /// has the frozen ones, and leaves them out.
+  void save(const std::filesystem::path& path, io::Metadata identity, const TextFiles& files);
+  /// Puts the parameters that `save` gives the plain names into the session, which ends the training.
+  void adopt_best();
+
+private:
+  std::span<std::byte> bytes_of(const fh_variable& variable);
+  bool latest_is_best() const;
+
+  const fh_model& model_;
+  std::vector<host::Tensor> frozen_;
+  io::Metadata base_metadata_;
+  bool started_untrained_ = false;
+  host::Session session_;
+  History history_;
+  bool has_closing_validation_ = false;
+  /// The trained parameters at the best regular validation; empty before the first.
+  std::map<std::string, std::vector<std::byte>> best_;
+};
+
+} // namespace fh::training

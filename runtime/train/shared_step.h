@@ -1,0 +1,41 @@
+// A step of training that several ranks take together, by the entries that `fhc build --mpi` adds.
+#pragma once
+
+#include "runtime/data/batches.h"
+#include "runtime/train/ranks.h"
+
+namespace fh::training {
+
+/// Each rank differentiates its own rows of the batch. All then apply the same mean, so their states stay
+/// equal.
+class SharedStep {
+public:
+  /// Throws unless each rank gets enough of a batch. `batches` is of the entry `train`.
+  SharedStep(const fh_model& model, const Ranks& ranks, Batches& batches, int64_t batch);
+
+  /// Changes no state if a loss or a gradient is not finite.
+  StepFigures take(host::Session& session, std::span<const int64_t> examples);
+  /// Whether the mean of the ranks' losses is the loss of the whole batch. Changes no state.
+  bool keeps_loss(host::Session& session, std::span<const int64_t> examples);
+
+private:
+  void differentiate(host::Session& session, std::span<const int64_t> examples, int32_t first_row);
+  void average_counts(host::Session& session, std::span<const int64_t> shard, double weight);
+  void average_shards(host::Session& session, std::span<const int64_t> examples);
+  double loss() const;
+
+  const Ranks& ranks_;
+  Batches& batches_;
+  const fh_entry& gradients_;
+  const fh_entry& update_;
+  const fh_entry* counting_;   ///< null if no loss ignores labels
+  std::vector<double> counts_; ///< of the labels per row of the whole batch, for each such loss
+  /// The losses and the gradients lie end to end, so that they travel together.
+  std::vector<float> floats_;
+  std::vector<double> doubles_;
+  std::vector<void*> means_;
+  host::Sizes whole_sizes_;
+  std::vector<host::Tensor> outputs_;
+};
+
+} // namespace fh::training

@@ -1,0 +1,183 @@
+#include "runtime/weights/packing.h"
+
+#include "fh/formats/formats.h"
+#include "runtime/quantize/outcome.h"
+#include "runtime/session/seeding.h"
+#include "runtime/support/reals.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace fh::host {
+namespace {
+
+/// A parameter is resident twice while it is packed. Taken first, the largest does that in room that the
+/// others will need anyway.
+std::vector<const fh_parameter*> largest_first(const fh_model& model) {
+  std::vector<const fh_parameter*> order;
+  for (const fh_parameter& parameter : parameters_of(model)) order.push_back(&parameter);
+  std::ranges::sort(order, [](const auto* a, const auto* b) {
+    return std::pair(-a->bytes, a->offset) < std::pair(-b->bytes, b->offset);
+  });
+  return order;
+}
+
+/// What the parameter's packer takes: the tensor itself, or its rows of blocks.
+const fh_tensor& stored_form(const fh_parameter& parameter) {
+  return parameter.format != nullptr ? parameter.packer->inputs[0] : parameter.tensor;
+}
+
+/// As a checkpoint names it.
+std::string_view stored_type(const fh_parameter& parameter) {
+  if (parameter.format == nullptr) return io::type_name(dtype_of(parameter.tensor));
+  const std::string_view spelling = parameter.format;
+  return spelling.substr(0, spelling.find(' '));
+}
+
+void pack_one(Session& session, const fh_parameter& parameter, const ParameterSource& source,
+              std::byte* packed) {
+  const io::Bytes plain = source.read(parameter);
+  if (std::ssize(plain) != bytes_of(stored_form(parameter)))
+    throw std::runtime_error("parameter '" + std::string(parameter.tensor.name) + "' was given " +
+                             std::to_string(plain.size()) + " bytes, which is not " +
+                             type_text(stored_form(parameter)));
+
+  if (parameter.packer != nullptr) {
+    const std::array<const void*, 1> inputs{plain.data()};
+    const std::array<void*, 1> outputs{packed};
+    session.call(*parameter.packer, {}, inputs, outputs);
+    source.release(plain);
+    return;
+  }
+  constexpr size_t piece_bytes = size_t{8} << 20;
+  for (size_t done = 0; done < plain.size(); done += piece_bytes) {
+    const io::Bytes piece = plain.subspan(done, std::min(piece_bytes, plain.size() - done));
+    std::memcpy(packed + done, piece.data(), piece.size());
+    source.release(piece);
+  }
+}
+
+const io::TensorView& require_tensor(const io::Checkpoint& checkpoint, const fh_parameter& parameter) {
+  const fh_tensor& wanted = parameter.tensor;
+  const io::TensorView& tensor = checkpoint.require(wanted.name, shape_of(wanted));
+  const std::optional<fh_dtype> dtype = io::find_dtype(tensor.type);
+  if (tensor.type == stored_type(parameter)) return tensor;
+  if (dtype && (parameter.format != nullptr ? io::is_real(*dtype) : io::widens(*dtype, dtype_of(wanted))))
+    return tensor;
+  const std::string path = checkpoint.path();
+  throw std::runtime_error(path + ": tensor '" + tensor.name + "' is " + tensor.type +
+                           ", but this program was built for " + std::string(stored_type(parameter)) +
+                           "; rebuild it with --weights " + path);
+}
+
+/// Holds the one parameter that is in hand, where that is not bytes of a checkpoint.
+struct Workbench {
+  Pages pages;
+  std::vector<quantize::Outcome> quantized;
+
+  std::span<std::byte> room_for(const fh_parameter& parameter) {
+    pages = Pages(bytes_of(stored_form(parameter)), "a parameter");
+    return pages.bytes();
+  }
+
+  /// `origin` is for messages.
+  io::Bytes encode(const fh_parameter& parameter, const io::TensorView& floats, const std::string& origin,
+                   int threads) {
+    const Format format = formats::parse(parameter.format);
+    if (const quantize::Choice choice = quantize::choose_format(floats, format); !choice.format)
+      throw std::runtime_error(origin + ": tensor '" + floats.name + "' " + choice.reason +
+                               ", so it cannot be quantized to " + std::string(format.name.view()));
+    const std::span<std::byte> rows = room_for(parameter);
+    quantize::Outcome& outcome = quantized.emplace_back(quantize::outcome_of(floats));
+    outcome.loss = quantize::Encoder(format).encode(quantize::matrix_of(floats, format), rows, threads);
+    outcome.bytes_after = std::ssize(rows);
+    return rows;
+  }
+};
+
+} // namespace
+
+bool is_new_adapter(const fh_parameter& parameter, const io::Checkpoint& checkpoint) {
+  return parameter.is_adapter != 0 && checkpoint.lacks_adapter(parameter.tensor.name);
+}
+
+ParameterSource checkpoint_parameters(const fh_model& model, const io::Checkpoint& checkpoint,
+                                      const std::set<std::string>& except, int threads) {
+  std::map<std::string, std::string> readers;
+  for (const fh_parameter& parameter : parameters_of(model)) {
+    if (except.contains(parameter.tensor.name) || is_new_adapter(parameter, checkpoint)) continue;
+    const auto [known, is_first] =
+        readers.emplace(require_tensor(checkpoint, parameter).name, parameter.tensor.name);
+    if (!is_first)
+      throw std::runtime_error(checkpoint.path().string() + ": tensor '" + known->first +
+                               "' could be either '" + known->second + "' or '" + parameter.tensor.name +
+                               "'");
+  }
+  checkpoint.check_unused(parameter_names_of(model));
+
+  const auto bench = std::make_shared<Workbench>();
+  const auto read = [=, &checkpoint,
+                     seeded = seeded_parameters(model, threads)](const fh_parameter& parameter) -> io::Bytes {
+    if (is_new_adapter(parameter, checkpoint)) return seeded.read(parameter);
+    const io::TensorView& tensor = require_tensor(checkpoint, parameter);
+    const io::Bytes bytes = checkpoint.read(tensor);
+    if (tensor.type == stored_type(parameter)) return bytes;
+    if (parameter.format != nullptr)
+      bench->encode(parameter, {tensor.name, tensor.type, tensor.shape, bytes}, checkpoint.path(), threads);
+    else
+      io::convert_reals(bytes, *io::find_dtype(tensor.type), bench->room_for(parameter),
+                        dtype_of(parameter.tensor));
+    checkpoint.evict(tensor.bytes);
+    return bench->pages.bytes();
+  };
+  return {read, [&checkpoint](io::Bytes part) { checkpoint.evict(part); },
+          [bench] { return quantize::summary_of(bench->quantized); }};
+}
+
+ParameterSource seeded_parameters(const fh_model& model, int threads) {
+  const fh_setting* option = find_named(table(model.options, model.option_count), "train.seed");
+  const uint64_t seed = option != nullptr ? std::strtoull(option->value, nullptr, 10) : 0;
+  const auto bench = std::make_shared<Workbench>();
+  const auto read = [bench, threads, seed](const fh_parameter& parameter) -> io::Bytes {
+    const fh_tensor& tensor = parameter.tensor;
+    Pages values(bytes_of(tensor), "initial values");
+    values.prefer_huge_pages();
+    fill_seeded(values.bytes(), dtype_of(tensor),
+                {static_cast<fh_fill>(parameter.fill), parameter.center, parameter.spread}, tensor.name,
+                threads, seed);
+    if (parameter.format != nullptr)
+      return bench->encode(parameter, {tensor.name, "f32", shape_of(tensor), values.bytes()},
+                           "the seeded values", threads);
+    bench->pages = std::move(values);
+    return bench->pages.bytes();
+  };
+  return {read, [bench](io::Bytes part) { bench->pages.discard(part); },
+          [bench] { return quantize::summary_of(bench->quantized); }};
+}
+
+Weights pack_weights(const fh_model& model, const ParameterSource& source, int threads) {
+  Session session(model, nullptr, threads);
+  const auto weights = std::make_shared<Pages>(model.weight_bytes, "the weights");
+  weights->prefer_huge_pages();
+  for (const fh_parameter* parameter : largest_first(model))
+    pack_one(session, *parameter, source, weights->data() + parameter->offset);
+  return {weights, weights->data()};
+}
+
+Weights pack_weights(const fh_model& model, const ReadParameter& read, int threads) {
+  return pack_weights(model, ParameterSource{.read = read}, threads);
+}
+
+void pack_each(const fh_model& model, const ParameterSource& source, int threads,
+               const std::function<void(const fh_parameter&, io::Bytes packed)>& write) {
+  Session session(model, nullptr, threads);
+  for (const fh_parameter* parameter : largest_first(model)) {
+    Pages packed(parameter->bytes, "packing");
+    packed.prefer_huge_pages();
+    pack_one(session, *parameter, source, packed.data());
+    write(*parameter, packed.bytes());
+  }
+}
+
+} // namespace fh::host

@@ -1,0 +1,247 @@
+// The commands for language models, on a vocabulary of ASCII and two control tokens.
+#include "runtime/generate/language_model.h"
+#include "runtime/weights/packing.h"
+#include "tests/runtime/cli/toy_program.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+#include <sstream>
+
+namespace fh::test {
+namespace {
+
+using host::Tokens;
+
+constexpr int begin_token = 128, end_token = 129;
+
+std::string tokenizer_json() {
+  std::ostringstream json;
+  json << R"({"added_tokens": [{"id": 128, "content": "<s>", "special": true},
+                               {"id": 129, "content": "<e>", "special": true}],
+    "post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}],
+                       "special_tokens": {"<s>": {"ids": [128]}}},
+    "decoder": {"type": "Fuse"}, "model": {"type": "BPE", "merges": [], "vocab": {)";
+  for (int c = 0; c < 128; ++c)
+    json << (c > 0 ? "," : "") << "\"\\u" << std::hex << std::setw(4) << std::setfill('0') << c
+         << "\":" << std::dec << c;
+  return json.str() + "}}}";
+}
+
+/// '<' and '>' stand for the control tokens.
+Tokens tokens_of(std::string_view text) {
+  Tokens tokens(text.begin(), text.end());
+  std::ranges::replace(tokens, '<', begin_token);
+  std::ranges::replace(tokens, '>', end_token);
+  return tokens;
+}
+
+/// Never stops, and picks among the letters by all that came before.
+Floats babbler() {
+  Floats bigram;
+  for (int i = 0; i < toy_vocabulary * toy_vocabulary; ++i)
+    bigram.push_back(i % toy_vocabulary >= 'a' && i % toy_vocabulary <= 'z' ? 0 : -50);
+  return bigram;
+}
+
+/// Goes on through the alphabet, and then gives `last`.
+Floats reciter(int last = end_token) {
+  Floats bigram = babbler();
+  for (int c = 'a'; c <= 'z'; ++c) bigram[c * toy_vocabulary + (c == 'z' ? last : c + 1)] = 10;
+  return bigram;
+}
+
+std::string greedy(const Floats& bigram, std::string_view prompt, int count) {
+  Tokens tokens = tokens_of(prompt);
+  for (int i = 0; i < count; ++i) {
+    const Floats logits = toy_logits(bigram, tokens);
+    tokens.push_back(static_cast<int>(std::ranges::max_element(logits) - logits.begin()));
+  }
+  return {tokens.end() - count, tokens.end()};
+}
+
+struct Talker : ToyProgram {
+  explicit Talker(const Floats& bigram, const fh_model& model = cached_language_model()) : ToyProgram(model) {
+    save("lm/model.safetensors", {tensor("bigram", "f32", {toy_vocabulary, toy_vocabulary}, bigram)});
+    folder.write("lm/tokenizer.json", tokenizer_json());
+    folder.write("lm/generation_config.json", R"({"eos_token_id": [129, 4]})");
+    folder.write("lm/chat_template.jinja",
+                 "{% for m in messages %}<s>"
+                 "{% if m.role == 'system' %}s{% elif m.role == 'user' %}u{% else %}a{% endif %}"
+                 "{{ m.content }}<e>{% endfor %}"
+                 "{% if add_generation_prompt %}<s>a{% endif %}");
+    build_with("lm");
+    toy_tokens_fed = 0;
+  }
+};
+
+TEST_CASE("a language model gives the same logits however its state was reached") {
+  const bool cached = GENERATE(true, false);
+  const fh_model model = cached ? cached_language_model() : recurrent_language_model();
+  const Floats bigram = babbler();
+  const auto read = [&](const fh_parameter&) { return std::as_bytes(std::span(bigram)); };
+  host::LanguageModel language(host::Session(model, host::pack_weights(model, read)));
+
+  const auto tokens_fed_for = [&](std::string_view text) {
+    toy_tokens_fed = 0;
+    const std::span<const float> logits = language.predict(tokens_of(text));
+    CHECK(Floats(logits.begin(), logits.end()) == toy_logits(bigram, tokens_of(text)));
+    return toy_tokens_fed;
+  };
+  CHECK(tokens_fed_for("longer than two chunks") == 22);
+  CHECK(tokens_fed_for("longer than two chunks!!") == 2);
+  CHECK(tokens_fed_for("longer than one") == (cached ? 3 : 15));
+  CHECK(tokens_fed_for("longer") == (cached ? 1 : 6));
+  CHECK(tokens_fed_for("x") == 1);
+}
+
+TEST_CASE("a model that does not keep to the protocol is told how") {
+  CHECK_THAT(ToyProgram(affine_model()).error({"chat"}),
+             contains("needs a language model, but the model has no entry 'next'"));
+  ToyProgram program(cached_language_model());
+  fh_entry wrong = program.model.entries[1];
+  wrong.name = "next";
+  program.model.entries = &wrong;
+  program.model.entry_count = 1;
+  CHECK_THAT(program.error({"chat"}), contains("the one output 'logits', f32[vocabulary]"));
+  CHECK_THAT(ToyProgram(cached_language_model()).error({"chat"}), contains("no tokenizer"));
+}
+
+TEST_CASE("generate prints the new text alone") {
+  const Talker talker(babbler(), GENERATE(cached_language_model(), recurrent_language_model()));
+  const std::string prompt = GENERATE("A prompt of three chunks", "--chat", "[a, b]", "{}", "\"quoted\"");
+  const Outcome outcome = talker.run({"generate", "--prompt", prompt, "--max-tokens", "12"});
+  CHECK(outcome.out == greedy(babbler(), "<" + prompt, 12));
+  CHECK(outcome.err.empty());
+  CHECK(toy_tokens_fed == 1 + std::ssize(prompt) + 11);
+}
+
+TEST_CASE("every end token stops generation") {
+  const Talker talker(reciter(GENERATE(end_token + 0, 4)));
+  CHECK(talker.output({"generate", "--prompt", "w"}) == "xyz");
+  CHECK(talker.output({"generate", "--prompt", "w", "--ids"}) == "120 121 122\n");
+  CHECK(talker.output({"generate", "--prompt", "w", "--max-tokens", "0"}).empty());
+}
+
+TEST_CASE("a packed file carries the tokenizer and the chat template") {
+  const Talker talker(reciter());
+  talker.output({"pack"});
+  std::filesystem::remove_all(talker.path("lm"));
+  CHECK(talker.output({"generate", "--chat", "--system", "S", "--prompt", "<e>", "--max-tokens", "1"}) ==
+        "b");
+  Tokens expected = tokens_of("<sS><u.e.><a");
+  expected[6] = '<';
+  expected[8] = '>';
+  CHECK(toy_last_cache == expected);
+}
+
+TEST_CASE("generate keeps to the context") {
+  const Talker talker(babbler());
+  const std::string filling(toy_context - 1, 'x');
+  const Outcome outcome = talker.run({"generate", "--prompt", filling.substr(3)});
+  CHECK(outcome.status == 0);
+  CHECK(outcome.out.size() == 4);
+  CHECK_THAT(outcome.err, contains("stopped, as the context of 96 tokens is full"));
+  CHECK(talker.output({"generate", "--prompt", filling}).size() == 1);
+  CHECK_THAT(talker.error({"generate", "--prompt", filling + "x"}),
+             contains("takes 97 tokens, over the context of 96"));
+  CHECK_THAT(talker.error({"generate", "--prompt", ""}), contains("the prompt is empty"));
+  CHECK(Talker(babbler(), recurrent_language_model())
+            .output({"generate", "--prompt", filling + "x", "--max-tokens", "9"})
+            .size() == 9);
+}
+
+TEST_CASE("sampling follows its flags") {
+  const Talker talker(babbler());
+  const auto sample = [&](Arguments flags) {
+    flags.insert(flags.begin(), {"generate", "--prompt", "Hi", "--max-tokens", "20", "--temperature", "1"});
+    return talker.output(flags);
+  };
+  CHECK(sample({"--seed", "1"}) == sample({"--seed", "1", "--threads", "3"}));
+  CHECK(sample({"--seed", "1"}) != sample({"--seed", "2"}));
+  CHECK(sample({"--top-k", "1"}) == greedy(babbler(), "<Hi", 20));
+  CHECK(sample({"--top-p", "0.001"}) == greedy(babbler(), "<Hi", 20));
+  CHECK_THAT(talker.run({"chat", "--top-k", "5"}).err, contains("no effect"));
+}
+
+TEST_CASE("chat keeps its turns in one cache") {
+  const Talker talker(babbler(), GENERATE(cached_language_model(), recurrent_language_model()));
+  const std::string first = greedy(babbler(), "<sS><uOne><a", 4);
+  const std::string transcript = "<sS><uOne><a" + first + "><uTwo><a";
+  CHECK(talker.output({"chat", "--system", "S", "--max-tokens", "4"}, "\xEF\xBB\xBFOne\r\n\r\nTwo") ==
+        first + "\n" + greedy(babbler(), transcript, 4) + "\n");
+  CHECK(toy_tokens_fed == std::ssize(transcript) + 3);
+}
+
+TEST_CASE("chat drops the oldest turns when the context fills") {
+  const Talker talker(reciter());
+  const std::string alphabet = "bcdefghijklmnopqrstuvwxyz";
+  const auto turn = [&](const std::string& message) { return "<u" + message + "><a" + alphabet; };
+  // The third turn overflows in its reply or, with the long message, in its prompt.
+  // Beside that message even one old turn would take the prompt past three quarters of the context.
+  const std::string third = GENERATE(std::string("3"), std::string(31, '3'));
+  const Outcome outcome = talker.run({"chat", "--system", "S"}, "1\n2\n" + third + "\n");
+  CHECK(outcome.out == alphabet + "\n" + alphabet + "\n" + alphabet + "\n");
+  CHECK_THAT(outcome.err, contains("is full: dropped the oldest turn"));
+  CHECK(toy_last_cache == tokens_of("<sS>" + (third.size() == 1 ? turn("2") + ">" : "") + turn(third)));
+}
+
+TEST_CASE("chat skips a message that it cannot take, and goes on") {
+  const Talker talker(reciter());
+  const Outcome outcome =
+      talker.run({"chat", "--max-tokens", "2"}, "1\n" + std::string(92, 'x') + "\n\xFF\n2\n");
+  CHECK(outcome.status == 0);
+  CHECK(outcome.out == "bc\nbc\n");
+  CHECK_THAT(outcome.err, contains("takes 97 tokens, over the context") && contains("UTF-8"));
+  CHECK(toy_last_cache == tokens_of("<u1><abc><u2><ab"));
+  CHECK_THAT(talker.error({"chat", "--system", std::string(100, 's')}), contains("the system prompt takes"));
+
+  const Outcome endless = Talker(babbler()).run({"chat"}, "1\n2\n");
+  CHECK(endless.out.size() == size_t{2} * (toy_context - 6 + 1 + 1));
+  CHECK_THAT(endless.err, contains("stopped") && contains("dropped the oldest turn"));
+}
+
+TEST_CASE("tokenize takes the file's exact bytes, and adds no BOS") {
+  const Talker talker(babbler());
+  CHECK(talker.output({"tokenize", "--file", talker.folder.write("a", "A<e>\r\n\x1A")}) ==
+        "65 129 13 10 26\n");
+  CHECK(talker.output({"tokenize", "--file", talker.folder.write("b", "")}) == "\n");
+  CHECK_THAT(talker.error({"tokenize", "--file", talker.folder.write("latin", "caf\xE9!")}),
+             contains("latin: "));
+  CHECK_THAT(talker.error({"tokenize", "--file", talker.path("absent")}), contains("absent: No such file"));
+}
+
+TEST_CASE("perplexity scores the second half of each whole window") {
+  const Floats bigram = reciter();
+  const Talker talker(bigram);
+  const std::string file = talker.folder.write("text", "abcdxfghijklmopqrstuvw\n");
+
+  // With BOS that is 23 tokens, since the final newline is dropped. BOS replaces each window's first.
+  const auto expected = [&](const std::vector<std::string>& windows) {
+    double loss = 0;
+    for (const std::string& window : windows)
+      for (size_t known = 5; known < 8; ++known) {
+        const Floats logits = toy_logits(bigram, tokens_of(window.substr(0, known)));
+        double total = 0;
+        for (const double logit : logits) total += std::exp(logit);
+        loss -= std::log(std::exp(double{logits[window[known]]}) / total);
+      }
+    return Approx(std::exp(loss / static_cast<double>(3 * windows.size()))).margin(1e-4);
+  };
+  const auto value_in = [](const std::string& line) { return std::stod(line.substr(line.find(' '))); };
+  const std::string all = talker.output({"perplexity", "--file", file, "--window", "8"});
+  CHECK(value_in(all) == expected({"<abcdxfg", "<ijklmop"}));
+  CHECK_THAT(all, contains("over 6 tokens\n"));
+  CHECK(value_in(talker.output({"perplexity", "--file", file, "--window", "8", "--windows", "1"})) ==
+        expected({"<abcdxfg"}));
+  for (const fh_model& model : {cached_language_model(), recurrent_language_model()})
+    CHECK(Talker(bigram, model).output({"perplexity", "--file", file, "--window", "8", "--stepwise"}) == all);
+
+  CHECK_THAT(talker.error({"perplexity", "--file", file}),
+             contains("has 23 tokens, and two windows take 192"));
+  CHECK_THAT(talker.error({"perplexity", "--file", file, "--window", "97"}),
+             contains("outside the model's 3..96"));
+}
+
+} // namespace
+} // namespace fh::test

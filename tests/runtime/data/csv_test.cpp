@@ -1,0 +1,114 @@
+#include "runtime/data/csv_values.h"
+#include "tests/support/catch.h"
+
+#include <ctime>
+
+namespace fh::test {
+namespace {
+
+using namespace std::string_literals;
+using Strings = std::vector<std::string>;
+
+std::vector<double> prices_in(const std::string& text) {
+  const io::CsvTable table(text, "f.csv", {"prix €"});
+  const size_t column = 0;
+  const char mark = io::find_decimal_mark(table, {&column, 1});
+  std::vector<double> values(table.rows());
+  for (size_t row = 0; row < table.rows(); ++row)
+    values[row] = io::parse_number(table.cell(row, 0), mark).value();
+  return values;
+}
+
+Strings times_in(const Strings& cells, io::DateStyle style = io::DateStyle::unknown) {
+  std::string text = "t;x\n";
+  for (const std::string& cell : cells) text += cell + ";0\n";
+  const io::Times times = io::read_times(io::CsvTable(text, "f.csv", {"t"}), 0, std::nullopt, style);
+  Strings written;
+  for (const int64_t time : times.values) written.push_back(times.clock.text(time));
+  return written;
+}
+
+TEST_CASE("CSV is read however it was saved") {
+  const std::string text = GENERATE(
+      as<std::string>(), "id,prix €\na,1234.5\nb,-0.125\n", "\xEF\xBB\xBFprix €,id\r\n1234.5,a\r\n-.125,b",
+      "id,prix €\ra,+1.2345E3\rb,−0.125\r", "sep=;\nid;prix €\na;1.234,5\nb;-0,125\n",
+      "id;prix \x80\na;1\xA0"
+      "234,5\nb;-0,125\n",
+      "id\tPrix €\t\n\t 1234.5 \t\nb\t-0.125\t\n",
+      "\"id\",\"prix €\"\n\"a,\"\"\nb\",\"1,234.5\"\nb, \"-0.125\"\n",
+      "\"Sales, 5\" disks\nprix € by month\n\nid,prix €\n,\na,1234.5\n\nid,prix €\nb,-0.125\n,\n",
+      "prix €\n1234,5\n-0,125\n");
+  CAPTURE(text);
+  CHECK(prices_in(text) == std::vector{1234.5, -0.125});
+}
+
+TEST_CASE("CSV in UTF-16 is read") {
+  CHECK(io::CsvTable("\xFF\xFE"
+                     "a\0\t\0b\0\n\0"
+                     "1\0\t\0"
+                     "2\0"s,
+                     "f.csv", {"b"})
+            .cell(0, 0) == "2");
+}
+
+TEST_CASE("broken or ambiguous CSV is refused with its line, column and cause") {
+  const auto [text, message] = GENERATE(table<std::string, std::string>({
+      {" \n", "f.csv is empty"},
+      {"PK\x03\x04", "save the sheet as CSV"},
+      {"id,prix €\n", "line 1: no rows follow the header"},
+      {"Title\nid,prix\n1,2\n", "line 2: the header has no column 'prix €'; the nearest names are 'prix'"},
+      {"prix €,prix €\n1,2\n", "line 1: the header has the column 'prix €' twice"},
+      {"id,prix €\n\"a\nb\",1\nc,1,5\n", "line 4, column 3: the row that begins 'c' has 3 cells"},
+      {"id,prix €\na\n", "line 2, column 2: the row that begins 'a' has 1 cell"},
+      {"id,prix €\na,\"1\nb,2\n", "line 2, column 2: a quote is opened and never closed"},
+      {"id;prix €\na;7\nb;1.234\n",
+       "line 3, column 2 ('prix €'): '1.234' may hold a decimal mark or a thousands"},
+  }));
+  CHECK_THROWS_WITH(prices_in(text), contains(message));
+}
+
+TEST_CASE("only a whole, finite number is a number") {
+  for (const char* text :
+       {"", ".", "-", "1.2.3", "1,23", "0,123", "1 2", "1e999", "inf", "0x10", "--1", "5%", "1e"})
+    CHECK_FALSE(io::parse_number(text));
+}
+
+TEST_CASE("dates are read however they are spelled") {
+  const std::string text = GENERATE(as<std::string>(), "2016-07-21 13:05", "2016/7/21 13:05:00.000",
+                                    "21.07.2016 13:05", "21/07/16 13:05", "7/21/2016 1:05 PM",
+                                    "21-Jul-16 13:05", "Thursday, July 21st, 2016 1:05pm", "20160721T13:05");
+  CHECK(times_in({text}) == Strings{"2016-07-21 13:05:00"});
+}
+
+TEST_CASE("times keep their kind") {
+  CHECK(times_in({"2024-03-31T01:00+01:00", "2024-03-31 03:00:00.25+0200"}) ==
+        Strings{"2024-03-31 00:00:00Z", "2024-03-31 01:00:00.250000Z"});
+  CHECK(times_in({"20240228", "20240229"}) == Strings{"2024-02-28", "2024-02-29"});
+  CHECK(times_in({"Jan 2024", "2024-02"}) == Strings{"2024-01-01", "2024-02-01"});
+  CHECK(times_in({"2024-01-31", "2024-02-29"}) == Strings{"2024-01-31", "2024-02-29"});
+  CHECK(times_in({"1700000000000000001", "-5"}) == Strings{"1700000000000000001", "-5"});
+  CHECK(times_in({"42552", "42552,04166667"}, io::DateStyle::serial) ==
+        Strings{"2016-07-01 00:00:00", "2016-07-01 01:00:00"});
+  CHECK(times_in({"0,25", "1"}) == Strings{"0.25", "1"});
+}
+
+TEST_CASE("a date that can be read in two ways is settled by the others, or refused") {
+  CHECK(times_in({"01/02/2024", "13/02/2024"}) == Strings{"2024-02-01", "2024-02-13"});
+  CHECK(times_in({"01/02/2024", "01/13/2024"}) == Strings{"2024-01-02", "2024-01-13"});
+  CHECK(times_in({"01/02/2024"}, io::DateStyle::month_first) == Strings{"2024-01-02"});
+  CHECK_THROWS_WITH(times_in({"01/01/2024", "01/02/2024"}),
+                    contains("line 3, column 1 ('t'): '01/02/2024' may begin"));
+  CHECK_THROWS_WITH(times_in({"2023-02-28", "2023-02-29"}),
+                    contains("line 3, column 1 ('t'): '2023-02-29' is not a date"));
+}
+
+TEST_CASE("stray quotes do not make the search for the header slow") {
+  std::string text;
+  for (int line = 0; line < 50'000; ++line) text += "\",\"\n";
+  const std::clock_t start = std::clock();
+  CHECK_THROWS_WITH(prices_in(text + "\""), contains("the header has no column"));
+  CHECK(std::clock() - start < 5 * CLOCKS_PER_SEC);
+}
+
+} // namespace
+} // namespace fh::test
