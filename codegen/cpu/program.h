@@ -28,20 +28,19 @@ Program generate(ModuleOp model, const Target& target, function_ref<bool(EntryOp
 void add_tables(llvm::Module& module, ModuleOp model, const Program& program, const Target& target,
                 StringRef checkpoint, const DeviceTables* device);
 
-/// The optimised code of the whole model, with its tables. With a device, only the packers are code for the
-/// CPU.
-std::unique_ptr<llvm::Module> compile(ModuleOp model, const Target& target, StringRef checkpoint,
-                                      llvm::LLVMContext& context, const DeviceTables* device = nullptr);
+/// The code of the whole model as LLVM IR, not yet optimised, with its tables. With a device, only the
+/// packers are code for the CPU.
+std::unique_ptr<llvm::Module> translate(ModuleOp model, const Target& target, StringRef checkpoint,
+                                        llvm::LLVMContext& context, const DeviceTables* device = nullptr);
 
 /// The same tables, but with no entries other than the packers.
-std::unique_ptr<llvm::Module> compile_packers(ModuleOp model, const Target& target, StringRef checkpoint,
-                                              llvm::LLVMContext& context);
+std::unique_ptr<llvm::Module> translate_packers(ModuleOp model, const Target& target, StringRef checkpoint,
+                                                llvm::LLVMContext& context);
+
+/// Each thread needs its own.
+std::unique_ptr<llvm::TargetMachine> machine_of(const Target& target);
 
 void write_machine_code(llvm::Module& module, const Target& target, MachineCode kind,
                         llvm::raw_pwrite_stream& out);
-
-/// The same code as several object files, which threads write side by side. They link into one program only,
-/// since they name their kernels.
-std::vector<llvm::SmallString<0>> write_objects(llvm::Module& module, const Target& target);
 
 } // namespace fhc::cpu

@@ -22,6 +22,8 @@ struct BuildOptions {
   LibraryOptions library;
   bool traces = false;
   bool uses_mpi = false;
+  bool times_passes = false;
+  std::vector<std::string> printed_passes;
 };
 
 /// Throws on bad input, and then leaves no output behind.

@@ -7,6 +7,7 @@
 
 #include <llvm/ADT/StringSet.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Target/TargetMachine.h>
 #include <mlir/IR/Verifier.h>
 
 namespace fhc {
@@ -19,7 +20,7 @@ std::optional<Target> find_target(std::string_view name) {
   return host ? std::optional(Target{*host, gpu, name == "cuda"}) : std::nullopt;
 }
 
-void derive_gradients(ModuleOp model) {
+void derive_gradients(ModuleOp model, llvm::raw_ostream& out) {
   std::string error;
   llvm::StringSet<> warnings;
   const mlir::ScopedDiagnosticHandler report(model.getContext(), [&](mlir::Diagnostic& diagnostic) {
@@ -27,56 +28,68 @@ void derive_gradients(ModuleOp model) {
     if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
       error = place + diagnostic.str();
     else if (warnings.insert(diagnostic.str()).second)
-      llvm::errs() << place << "warning: " << diagnostic << '\n';
+      out << place << "warning: " << diagnostic << '\n';
   });
   if (failed(differentiate(model))) throw std::runtime_error(error);
 }
 
-void lower(ModuleOp model, const Target& target) {
+std::vector<Pass> passes_for(const Target& target, llvm::raw_ostream& warnings) {
+  const bool is_for_gpu = target.gpu.has_value();
+  const int64_t width = target.host.panel_width();
+  return {
+      {"derive-checks", derive_checks},
+      {"differentiate", [&](ModuleOp model) { derive_gradients(model, warnings); }},
+      {"simplify", simplify},
+      {"narrow", narrow},
+      {"hoist-sums", hoist_sums},
+      {"simplify", simplify},
+      {"block-samples", block_samples, !is_for_gpu},
+      {"winograd", [=](ModuleOp model) { apply_winograd(model, width); }, !is_for_gpu},
+      {"pack-weights", [=](ModuleOp model) { pack_weights(model, is_for_gpu ? 1 : width); }},
+      {"interleave-blocks",
+       [=](ModuleOp model) { interleave_blocks(model, is_for_gpu ? cuda::Target::panel_width : width); }},
+      {"specialise", specialise},
+      {"lower-scans", lower_scans},
+      {"split-reductions", split_reductions},
+      {"simplify", simplify},
+      {"shape-contractions", shape_contractions},
+      {"simplify", simplify},
+      {"split-concats", split_concats},
+      {"fuse", fuse},
+      {"plan-memory", plan_memory},
+      {"merge-kernels", merge_kernels},
+      {"plan-stages", [&](ModuleOp model) { plan_stages(model, target.gpu && target.gpu->allows_tf32); },
+       is_for_gpu},
+  };
+}
+
+void lower(ModuleOp model, const Target& target, llvm::raw_ostream& warnings,
+           function_ref<void(StringRef)> after_pass) {
   if (target.gpu) mark_for_gpu(model);
-  derive_checks(model);
-  derive_gradients(model);
-  simplify(model);
-  narrow(model);
-  hoist_sums(model);
-  simplify(model);
-  if (!target.gpu) block_samples(model);
-  if (!target.gpu) apply_winograd(model, target.host.panel_width());
-  pack_weights(model, target.gpu ? 1 : target.host.panel_width());
-  interleave_blocks(model, target.gpu ? cuda::Target::panel_width : target.host.panel_width());
-  specialise(model);
-  lower_scans(model);
-  split_reductions(model);
-  simplify(model);
-  shape_contractions(model);
-  simplify(model);
-  split_concats(model);
-  fuse(model);
-  plan_memory(model);
-  merge_kernels(model);
-  if (target.gpu) plan_stages(model, target.gpu->allows_tf32);
+  for (const Pass& pass : passes_for(target, warnings)) {
+    if (!pass.applies) continue;
+    pass.run(model);
+    if (after_pass) after_pass(pass.name);
+  }
   if (failed(mlir::verify(model)))
     llvm::reportFatalInternalError("internal error in fhc: a pass broke the model");
 }
 
-std::unique_ptr<llvm::Module> compile(ModuleOp model, const Target& target, StringRef checkpoint,
-                                      llvm::LLVMContext& context) {
-  if (!target.gpu) return cpu::compile(model, target.host, checkpoint, context);
+std::unique_ptr<llvm::Module> generate_code(ModuleOp model, const Target& target, StringRef checkpoint,
+                                            llvm::LLVMContext& context) {
+  if (!target.gpu) return cpu::translate(model, target.host, checkpoint, context);
   SmallVector<cuda::Target> sets(target.adds_portable_kernels ? 2 : 1, *target.gpu);
   if (target.adds_portable_kernels) sets.back().compute_capability = 80;
   const std::vector<cuda::Program> programs = cuda::compile(model, sets);
   const DeviceTables tables = cuda::tables_of(programs);
-  return cpu::compile(model, target.host, checkpoint, context, &tables);
+  return cpu::translate(model, target.host, checkpoint, context, &tables);
 }
 
-llvm::SmallString<0> packers_object(ModuleOp model, StringRef checkpoint) {
-  const cpu::Target here = cpu::host_baseline();
-  llvm::LLVMContext context;
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream out(object);
-  cpu::write_machine_code(*cpu::compile_packers(model, here, checkpoint, context), here, MachineCode::object,
-                          out);
-  return object;
+std::unique_ptr<llvm::Module> compile(ModuleOp model, const Target& target, StringRef checkpoint,
+                                      llvm::LLVMContext& context) {
+  std::unique_ptr<llvm::Module> code = generate_code(model, target, checkpoint, context);
+  optimise(*code, *cpu::machine_of(target.host));
+  return code;
 }
 
 } // namespace fhc

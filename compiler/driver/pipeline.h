@@ -16,18 +16,28 @@ struct Target {
 /// By the names that --target takes.
 std::optional<Target> find_target(std::string_view name);
 
-/// The pass `differentiate`, with its warnings on stderr; throws std::runtime_error if it fails.
-void derive_gradients(ModuleOp model);
+/// The pass `differentiate`, with its warnings on `out`; throws std::runtime_error if it fails.
+void derive_gradients(ModuleOp model, llvm::raw_ostream& out = llvm::errs());
 
-/// Runs every pass, which leaves the model ready for `compile`.
-void lower(ModuleOp model, const Target& target);
+struct Pass {
+  StringRef name;
+  std::function<void(ModuleOp)> run;
+  bool applies = true; ///< to the target
+};
 
-/// The host's code and tables, with the PTX inside them if the target has a GPU.
+/// The whole pipeline, in order. The passes refer to both arguments.
+std::vector<Pass> passes_for(const Target& target, llvm::raw_ostream& warnings);
+
+/// Runs the pipeline, which leaves the model ready for a back end. `after_pass` gets the name of each pass.
+void lower(ModuleOp model, const Target& target, llvm::raw_ostream& warnings = llvm::errs(),
+           function_ref<void(StringRef)> after_pass = nullptr);
+
+/// The host's code and tables before LLVM has optimised them, with the PTX inside if the target has a GPU.
+std::unique_ptr<llvm::Module> generate_code(ModuleOp model, const Target& target, StringRef checkpoint,
+                                            llvm::LLVMContext& context);
+
+/// The same, optimised.
 std::unique_ptr<llvm::Module> compile(ModuleOp model, const Target& target, StringRef checkpoint,
                                       llvm::LLVMContext& context);
-
-/// An object file for this machine with just the packers of a lowered model. Linked as a program, its `pack`
-/// command writes the weights for the target of `lower`, even one that cannot run here.
-llvm::SmallString<0> packers_object(ModuleOp model, StringRef checkpoint);
 
 } // namespace fhc

@@ -1,12 +1,11 @@
 #include "compiler/toolchain/toolchain.h"
 
-#include "compiler/toolchain/depfile.h"
-#include "runtime/support/mapped_file.h"
-
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Program.h>
 #include <llvm/TargetParser/Host.h>
+
+#include <fstream>
 
 namespace fhc {
 namespace fs = std::filesystem;
@@ -45,25 +44,30 @@ llvm::SmallVector<llvm::StringRef> command_in(const std::string& variable) {
   return words;
 }
 
-void run_tool(const Tool& tool, const std::vector<std::string>& arguments) {
+/// The tool's program, as a path, and the further words of its variable.
+std::vector<std::string> command_of(const Tool& tool) {
   const llvm::SmallVector<llvm::StringRef> words = command_in(tool.variable);
   const std::vector<std::string> candidates = words.empty() ? tool.names : std::vector{words.front().str()};
   for (const std::string& name : candidates) {
     const llvm::ErrorOr<std::string> program = llvm::sys::findProgramByName(name);
     if (!program) continue;
-    std::vector<std::string> all(words.begin() + (words.empty() ? 0 : 1), words.end());
-    llvm::append_range(all, arguments);
-    run(*program, all, tool.what);
-    return;
+    std::vector<std::string> command = {*program};
+    command.insert(command.end(), words.begin() + (words.empty() ? 0 : 1), words.end());
+    return command;
   }
   throw std::runtime_error("cannot find " + tool.what + " '" + candidates.front() + "'; install " +
                            tool.package + ", or name one in $" + tool.variable);
 }
 
-/// So that the compiler cannot take it for an option.
-std::string as_operand(const fs::path& path) {
-  return path.string().starts_with('-') || path.string().starts_with('@') ? "./" + path.string()
-                                                                          : path.string();
+void run_tool(const Tool& tool, const std::vector<std::string>& arguments) {
+  std::vector<std::string> command = command_of(tool);
+  llvm::append_range(command, arguments);
+  run(command.front(), {command.begin() + 1, command.end()}, tool.what);
+}
+
+Tool cxx_for(std::string_view triple) {
+  return for_triple({"the C++ compiler", "CXX", {"c++", "g++", "clang++", "clang++-22"}, "g++", "g++"},
+                    triple);
 }
 
 } // namespace
@@ -113,28 +117,17 @@ void run_cc(const std::vector<std::string>& arguments, std::string_view triple) 
 }
 
 void run_cxx(const std::vector<std::string>& arguments, std::string_view triple) {
-  run_tool(
-      for_triple({"the C++ compiler", "CXX", {"c++", "g++", "clang++", "clang++-22"}, "g++", "g++"}, triple),
-      arguments);
+  run_tool(cxx_for(triple), arguments);
 }
 
-std::vector<fs::path> compile_model_source(const fs::path& source,
-                                           const std::vector<fs::path>& include_folders,
-                                           const fs::path& executable) {
-  // In two steps, so that ccache in $CXX can spare the first.
-  const fs::path object = executable.string() + ".o";
-  const fs::path rule = executable.string() + ".d";
-  std::vector<std::string> arguments = {"-std=c++20", "-I" + (installation() / "include").string()};
-  // These, and -no-pie, let library/argument_order.cpp find the line of a return address. The prefix map
-  // keeps ccache from hashing the current folder.
-  arguments.insert(arguments.end(),
-                   {"-O0", "-g1", "-fdebug-prefix-map=" + fs::current_path().string() + "=."});
-  for (const fs::path& folder : include_folders) arguments.push_back("-I" + ("." / folder).string());
-  arguments.insert(arguments.end(),
-                   {"-MD", "-MT", "model", "-MF", rule, "-c", "-x", "c++", as_operand(source), "-o", object});
-  run_cxx(arguments, host_triple());
-  run_cxx({object, "-no-pie", "-o", executable}, host_triple());
-  return parse_depfile(fh::io::as_text(fh::io::MappedFile(rule).bytes()));
+void add_cxx(CacheKey& key, std::string_view triple) {
+  // Any word may be a program, as in "ccache g++".
+  for (const std::string& word : command_of(cxx_for(triple))) {
+    const llvm::ErrorOr<std::string> program = llvm::sys::findProgramByName(word);
+    key.add_identity(program ? *program : word);
+  }
+  for (const char* variable : {"PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "LIBRARY_PATH", "LD_RUN_PATH"})
+    key.add(std::getenv(variable));
 }
 
 bool succeeds_quietly(const fs::path& program, const std::vector<std::string>& arguments) {
@@ -144,10 +137,8 @@ bool succeeds_quietly(const fs::path& program, const std::vector<std::string>& a
   return llvm::sys::ExecuteAndWait(program.native(), words, std::nullopt, {nowhere, nowhere, nowhere}) == 0;
 }
 
-void link_program(const fs::path& object, const fs::path& executable, std::string_view triple,
-                  const std::vector<std::string>& extras) {
-  std::vector<std::string> arguments = {object, "-o", executable, "-pthread", "-Wl,--gc-sections"};
-  llvm::append_range(arguments, extras);
+void link_program(std::vector<std::string> arguments, const fs::path& executable, std::string_view triple) {
+  arguments.insert(arguments.end(), {"-o", executable, "-pthread", "-Wl,--gc-sections"});
   for (const char* part : {"main", "cli", "train", "generate", "data", "weights", "quantize", "text",
                            "diagnostics", "checkpoints", "session", "settings", "support", "core"})
     arguments.push_back(runtime_archive(part, triple));
@@ -160,6 +151,13 @@ WorkDirectory::WorkDirectory() {
   if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("fhc", path))
     throw std::system_error(error, "cannot create a temporary folder");
   path_ = path.str().str();
+}
+
+fs::path WorkDirectory::write(std::string_view name, std::string_view contents) const {
+  const fs::path path = path_ / name;
+  if (!(std::ofstream(path, std::ios::binary) << contents << std::flush))
+    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+  return path;
 }
 
 WorkDirectory::~WorkDirectory() {

@@ -1,6 +1,8 @@
 // The programs that fhc runs: the machine's C++ compiler, and what that builds.
 #pragma once
 
+#include "compiler/toolchain/cache.h"
+
 #include <filesystem>
 #include <stdexcept>
 #include <string>
@@ -43,15 +45,12 @@ std::vector<std::string> runtime_dependencies(std::string_view triple);
 void run_cc(const std::vector<std::string>& arguments, std::string_view triple);
 void run_cxx(const std::vector<std::string>& arguments, std::string_view triple);
 
-/// Compiles and links a file written in the DSL, and lists what the compiler read.
-std::vector<std::filesystem::path>
-compile_model_source(const std::filesystem::path& source,
-                     const std::vector<std::filesystem::path>& include_folders,
-                     const std::filesystem::path& executable);
+/// Makes the key depend on which C++ compiler `run_cxx` would run.
+void add_cxx(CacheKey& key, std::string_view triple);
 
-/// Links generated code with the runtime. The `extras` go to the linker before the runtime's archives.
-void link_program(const std::filesystem::path& object, const std::filesystem::path& executable,
-                  std::string_view triple = host_triple(), const std::vector<std::string>& extras = {});
+/// Links generated code with the runtime. The `arguments`, which have its objects, come before the archives.
+void link_program(std::vector<std::string> arguments, const std::filesystem::path& executable,
+                  std::string_view triple = host_triple());
 
 /// For intermediate files; removed with all that it holds.
 class WorkDirectory {
@@ -62,6 +61,8 @@ public:
   ~WorkDirectory();
 
   std::filesystem::path operator/(std::string_view name) const { return path_ / name; }
+  /// Gives the path of the new file, which is not synced to the disk.
+  std::filesystem::path write(std::string_view name, std::string_view contents) const;
 
 private:
   std::filesystem::path path_;

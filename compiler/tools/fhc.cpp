@@ -123,6 +123,12 @@ void add_build(CLI::App& app, fhc::BuildOptions& options) {
       .add_flag("--mpi", options.uses_mpi,
                 "Link Open MPI, so that `mpirun -n N OUT train` shares each batch out")
       ->excludes("--trace");
+  build.add_flag("--time-passes", options.times_passes, "Print the time of each pass and step to stderr");
+  build
+      .add_option("--print-after", options.printed_passes,
+                  "Print the graph after this pass to stderr; may be repeated")
+      ->type_name("PASS")
+      ->allow_extra_args(false);
   build
       .add_option("--emit", options.emit,
                   "A program, a library with its headers, or an earlier stage as text")

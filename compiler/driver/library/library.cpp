@@ -6,6 +6,7 @@
 #include "compiler/driver/library/linking.h"
 #include "compiler/driver/library/outputs.h"
 #include "compiler/driver/library/saving.h"
+#include "compiler/driver/objects.h"
 #include "compiler/driver/program/packer.h"
 #include "compiler/import/cpp/model_source.h"
 #include "compiler/passes/instrument/shortlist.h"
@@ -38,13 +39,6 @@ void require_room_to_embed(ModuleOp model) {
                              " bytes, and --embed-weights takes at most 1 GiB; load them from their file");
 }
 
-std::string object_of(llvm::Module& code, const cpu::Target& target) {
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream out(object);
-  write_machine_code(code, target, MachineCode::object, out);
-  return object.str().str();
-}
-
 Embedded parts_of(const io::MappedFile& packed, bool needs_records) {
   const StringRef contents = io::as_text(packed.bytes());
   fh_packed_head head{};
@@ -53,29 +47,33 @@ Embedded parts_of(const io::MappedFile& packed, bool needs_records) {
           .records = contents.substr(sizeof head, needs_records ? head.record_bytes : 0)};
 }
 
-Footprint write_object(ModuleOp model, const Target& target, const Interface& interface,
-                       const BuildOptions& options, const WorkDirectory& work) {
+/// Adds the model's object files to `objects`.
+Footprint compile_model(Build& build, ModuleOp model, const Interface& interface, const WorkDirectory& work,
+                        std::vector<std::string>& objects) {
+  const BuildOptions& options = build.options;
   std::optional<io::MappedFile> packed;
   std::optional<Embedded> embedded;
   if (options.library.embeds_weights) {
     require_room_to_embed(model);
-    pack_here(model, options.model, work / "weights.fhw");
+    pack_here(build, model, work / "weights.fhw");
     // Only the text library and the functions that save read the records.
     embedded = parts_of(packed.emplace(work / "weights.fhw"), options.library.has_text || trains(model));
   }
   llvm::LLVMContext context;
-  const std::unique_ptr<llvm::Module> code = compile(model, target, "", context);
+  const std::unique_ptr<llvm::Module> code = generate_code(model, build.target, "", context);
   const Footprint footprint = adapt(*code, model, interface, options.model.weights, embedded);
-  io::write_file(work / "model.o", object_of(*code, target.host));
+  build.timings.end_step("generate code");
+  objects = write_objects(*code, build.target.host, build.cache, work, build.timings);
   return footprint;
 }
 
 Link model_link(const BuildOptions& options, const Interface& interface, const std::string& triple,
-                const fs::path& object) {
+                std::vector<std::string> objects) {
+  objects.insert(objects.end(), {runtime_archive("library", triple), runtime_archive("core", triple)});
   Link link{.triple = triple,
             .prefix = interface.prefix,
             .is_shared = options.emit == "shared",
-            .inputs = {object, runtime_archive("library", triple), runtime_archive("core", triple)},
+            .inputs = objects,
             .exports = functions_in(c_pattern)};
   for (const Function& function : interface.functions) link.exports.push_back(function.identifier);
   if (options.library.has_text) llvm::append_range(link.exports, text_support);
@@ -94,7 +92,9 @@ Link text_link(Link link, const fs::path& model_library) {
 
 } // namespace
 
-void build_library(const BuildOptions& options, const Target& target) {
+void build_library(Build& build) {
+  const BuildOptions& options = build.options;
+  const Target& target = build.target;
   fh::host::FileGuard files;
   Outputs outputs(options, files);
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
@@ -106,19 +106,21 @@ void build_library(const BuildOptions& options, const Target& target) {
   for (const std::string& name : chosen) require_entry(*model, name);
   if (target.gpu && options.library.has_text) add_shortlist(*model);
   if (llvm::is_contained(chosen, "next")) chosen.emplace_back(fh::host::shortlist_entry);
-  lower(*model, target);
+  build.timings.end_step("compile and run the model's source");
+  build.lower(*model);
   if (!chosen.empty()) keep_entries(*model, chosen);
 
   const WorkDirectory work;
   const Interface interface = interface_of(*model, outputs.prefix);
-  const Footprint footprint = write_object(*model, target, interface, options, work);
+  std::vector<std::string> objects;
+  const Footprint footprint = compile_model(build, *model, interface, work, objects);
   const auto link_as = [&](const Link& link, const fs::path& output) {
     fs::path linked = work / output.filename().native();
     link_library(link, linked);
     outputs.write(output, io::as_text(io::MappedFile(linked).bytes()));
     return linked;
   };
-  const Link link = model_link(options, interface, target.host.triple, work / "model.o");
+  const Link link = model_link(options, interface, target.host.triple, objects);
   const fs::path linked = link_as(link, outputs.library);
   const std::string c_header_name = outputs.c_header.filename();
   outputs.write(outputs.c_header, c_header(interface, footprint));
@@ -128,7 +130,8 @@ void build_library(const BuildOptions& options, const Target& target) {
     outputs.write(outputs.text_header, text_header(interface, c_header_name));
   }
 
-  if (!options.library.embeds_weights) pack_here(*model, options.model, outputs.packed);
+  build.timings.end_step("link");
+  if (!options.library.embeds_weights) pack_here(build, *model, outputs.packed);
   outputs.commit();
 }
 

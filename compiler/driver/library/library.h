@@ -1,11 +1,10 @@
 // fhc build --emit static and shared. docs/embedding.md describes what they write.
 #pragma once
 
-#include "compiler/driver/options.h"
-#include "compiler/driver/pipeline.h"
+#include "compiler/driver/build_steps.h"
 
 namespace fhc::library {
 
-void build_library(const BuildOptions& options, const Target& target);
+void build_library(Build& build);
 
 } // namespace fhc::library

@@ -1,7 +1,7 @@
 // fhc build
 #include "codegen/cuda/program.h"
-#include "compiler/driver/arguments.h"
 #include "compiler/driver/library/library.h"
+#include "compiler/driver/objects.h"
 #include "compiler/driver/program/mpi.h"
 #include "compiler/driver/program/packer.h"
 #include "compiler/driver/program/parts.h"
@@ -41,26 +41,75 @@ llvm::SmallString<0> translate(ModuleOp model, const BuildOptions& options, cons
   return result;
 }
 
-std::vector<std::string> write_objects(ModuleOp model, const BuildOptions& options, const Target& target,
-                                       const WorkDirectory& work) {
+/// All that a program depends on. The source's lines count, since a profile names them.
+CacheKey program_key(ModuleOp model, const Build& build) {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  model.print(out, mlir::OpPrintingFlags().enableDebugInfo().assumeVerified());
+  const BuildOptions& options = build.options;
+  const cpu::Target& host = build.target.host;
+  CacheKey key("program");
+  key.add(text)
+      .add(checkpoint_path(options.model.weights))
+      .add(options.target)
+      .add(options.allows_tf32 ? "tf32" : "");
+  key.add(host.cpu).add(host.tuning).add(host.enabled_features());
+  add_cxx(key, host.triple);
+  return key;
+}
+
+/// What the cache keeps of a program.
+struct Linked {
+  std::string contents;
+  std::string warnings;
+  std::string packing;
+};
+
+Linked link_model(Build& build, ModuleOp model, const WorkDirectory& work) {
+  Linked linked;
+  llvm::raw_string_ostream warnings(linked.warnings);
+  build.lower(model, warnings);
+  linked.packing = packing_of(model);
   llvm::LLVMContext context;
-  std::vector<std::string> paths;
-  for (const auto& object : cpu::write_objects(
-           *compile(model, target, checkpoint_path(options.model.weights), context), target.host))
-    io::write_file(paths.emplace_back(work / ("model" + std::to_string(paths.size()) + ".o")), object.str());
-  return paths;
+  const std::unique_ptr<llvm::Module> code =
+      generate_code(model, build.target, checkpoint_path(build.options.model.weights), context);
+  build.timings.end_step("generate code");
+
+  const cpu::Target& host = build.target.host;
+  std::vector<std::string> inputs = write_objects(*code, host, build.cache, work, build.timings);
+  llvm::append_range(inputs, part_options(model));
+  if (build.options.uses_mpi) llvm::append_range(inputs, compile_mpi_calls(work, host.triple));
+  link_program(inputs, work / "linked", host.triple);
+  linked.contents = io::as_text(io::MappedFile(work / "linked").bytes());
+  build.timings.end_step("link");
+  return linked;
+}
+
+Linked find_or_link_model(Build& build, ModuleOp model, const WorkDirectory& work) {
+  // The key does not cover the machine's MPI, and a program that cannot pack here needs the lowered model.
+  if (build.options.uses_mpi || !build.options.printed_passes.empty() || !runs_here(build.target.host))
+    return link_model(build, model, work);
+  const CacheKey key = program_key(model, build);
+  if (const std::optional<Cache::Entry> found = build.cache.find(key)) {
+    build.timings.end_step("the program was cached");
+    return {found->at(0), found->at(1), found->at(2)};
+  }
+  Linked linked = link_model(build, model, work);
+  build.cache.store(key, {linked.contents, linked.warnings, linked.packing});
+  return linked;
 }
 
 } // namespace
 
 void build(const BuildOptions& options) {
-  const Target target = require_target(options.target, options.allows_tf32);
+  Build build(options);
+  const Target& target = build.target;
   if (!target.gpu && (options.emit == "ptx" || options.allows_tf32))
     throw std::runtime_error("--emit ptx and --tf32 need a GPU as the --target");
   if ((options.traces || options.uses_mpi) && (options.emit == "static" || options.emit == "shared"))
     throw std::runtime_error(std::string(options.traces ? "--trace" : "--mpi") +
                              " needs a program, not a library");
-  if (options.emit == "static" || options.emit == "shared") return library::build_library(options, target);
+  if (options.emit == "static" || options.emit == "shared") return library::build_library(build);
   if (const LibraryOptions& library = options.library;
       !library.name.empty() || !library.entries.empty() || library.embeds_weights || library.has_text)
     throw std::runtime_error("--name, --entry, --embed-weights and --text need --emit static or shared");
@@ -80,24 +129,26 @@ void build(const BuildOptions& options) {
   else if (target.gpu)
     add_shortlist(*model);
   if (options.uses_mpi) split_step(*model);
-  lower(*model, target);
+  build.timings.end_step("compile and run the model's source");
   if (options.emit != "exe") {
+    build.lower(*model);
     output.append(translate(*model, options, target).str());
     output.commit();
     return;
   }
 
   const WorkDirectory work;
-  const fs::path program = work / "fhc"; // it begins its messages with its name
-  std::vector<std::string> inputs = write_objects(*model, options, target, work);
-  llvm::append_range(inputs, part_options(*model));
-  if (options.uses_mpi) llvm::append_range(inputs, compile_mpi_calls(work, target.host.triple));
-  link_program(inputs[0], program, target.host.triple, {inputs.begin() + 1, inputs.end()});
-  output.append(io::MappedFile(program).bytes());
+  const Linked linked = find_or_link_model(build, *model, work);
+  llvm::errs() << linked.warnings;
+  // It begins its messages with its name, and may be run by whoever the umask lets read it.
+  const fs::path program = work.write("fhc", linked.contents);
+  const auto readers = static_cast<unsigned>(fs::status(program).permissions()) & 0444U;
+  fs::permissions(program, static_cast<fs::perms>(readers >> 2U), fs::perm_options::add);
+  output.append(linked.contents);
   if (packs && runs_here(target.host))
-    run_packer(program, options.model, packed);
+    pack(build, linked.packing, packed, [&] { return program; });
   else if (packs)
-    pack_here(*model, options.model, packed);
+    pack_here(build, *model, packed);
   output.commit();
   if (fs::is_regular_file(options.output)) fs::permissions(options.output, fs::status(program).permissions());
 }

@@ -1,24 +1,25 @@
-// Packs a model's weights at build time, whatever its target is.
+// Packing the weights for a build. A program's own `pack` command does it.
 #pragma once
 
-#include "compiler/driver/options.h"
-#include "compiler/ir/dialect.h"
+#include "compiler/driver/build_steps.h"
 #include "runtime/weights/file_guard.h"
-
-#include <filesystem>
 
 namespace fhc {
 
-/// As a program remembers it: absolute, or empty for seeded values.
+/// As a model's tables name it.
 std::string checkpoint_path(const std::filesystem::path& weights);
 
-/// Writes `packed` for a lowered model, by a program for this machine that has the packers alone.
-void pack_here(ModuleOp model, const ModelOptions& options, const std::filesystem::path& packed);
-/// The same by the `pack` command of a program that this machine can run.
-void run_packer(const std::filesystem::path& program, const ModelOptions& options,
-                const std::filesystem::path& packed);
-
-/// Declares the file that one of those two will write.
 void declare_packed_output(const std::filesystem::path& packed, fh::host::FileGuard& files);
+
+/// A hash of all in a lowered model that decides what its packed file holds.
+std::string packing_of(ModuleOp model);
+
+/// Runs the `pack` of the program that `packer` gives, unless an earlier build has left in `packed` just what
+/// that would write.
+void pack(Build& build, const std::string& packing, const std::filesystem::path& packed,
+          function_ref<std::filesystem::path()> packer);
+
+/// The same with a program of just the packers, built for this machine. So it serves any target.
+void pack_here(Build& build, ModuleOp model, const std::filesystem::path& packed);
 
 } // namespace fhc

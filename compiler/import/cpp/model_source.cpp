@@ -1,6 +1,7 @@
 #include "compiler/import/cpp/model_source.h"
 
 #include "compiler/import/cpp/build_settings.h"
+#include "compiler/import/cpp/describer.h"
 #include "compiler/import/cpp/parameters.h"
 #include "compiler/import/cpp/quantizing.h"
 #include "compiler/ir/parse.h"
@@ -65,42 +66,37 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
   if (!options.weights.empty()) checkpoint.emplace(options.weights);
   const BuildSettings settings(options, checkpoint ? &*checkpoint : nullptr);
 
-  const io::MappedFile readable(options.source);
-  const WorkDirectory work;
-  const std::vector<fs::path> sources =
-      compile_model_source(options.source, options.include_folders, work / "describe");
-  for (const fs::path& source : sources) files.reads(source);
+  Cache cache;
+  const Describer describer(options, cache);
+  for (const fs::path& source : describer.sources()) files.reads(source);
   files.check();
-  if (!options.depfile.empty()) write_depfile(options, checkpoint ? &*checkpoint : nullptr, sources);
+  if (!options.depfile.empty())
+    write_depfile(options, checkpoint ? &*checkpoint : nullptr, describer.sources());
 
-  const std::vector<std::string> arguments = {work / "settings", work / "model.mlir"};
-  const auto read_graph = [&] {
-    return std::string(io::as_text(io::MappedFile(work / "model.mlir").bytes()));
-  };
   PlainTensors plain;
+  std::string given;
   std::string graph;
   const auto describe = [&] {
     if (checkpoint) plain = find_plain_tensors(*checkpoint, settings.values());
-    io::write_file(work / "settings", settings_file(settings.values(), checkpoint, plain));
-    run(work / "describe", arguments, "the program in " + options.source.string());
-    if (!exists(work / "model.mlir"))
-      throw std::runtime_error(options.source.string() +
-                               " describes no model: its main must return fh::describe(...)");
-    graph = read_graph();
+    given = settings_file(settings.values(), checkpoint, plain);
+    graph = describer.describe(given);
     return parse_model(graph, context);
   };
   mlir::OwningOpRef<ModuleOp> model = describe();
   if (checkpoint && apply_tensor_rules(*model, *checkpoint)) model = describe();
-  if (read_call_stacks) {
-    // This is a run of its own, since addresses differ between runs and `graph` is compared with others.
-    run(work / "describe", {arguments[0], arguments[1], "--call-stacks"}, options.source.string());
-    read_call_stacks(*parse_model(read_graph(), context), work / "describe");
-  }
+  // This is a run of its own, since addresses differ between runs and `graph` is compared with others.
+  if (read_call_stacks)
+    read_call_stacks(*parse_model(describer.describe(given, true), context), describer.program());
 
   settings.check_keys(*model);
-  settings.record(*model, graph, [&](const io::Settings& changed) {
-    io::write_file(work / "settings", settings_file(changed, checkpoint, plain));
-    return succeeds_quietly(work / "describe", arguments) ? std::optional(read_graph()) : std::nullopt;
+  // A model's code may read files, so it always runs. But if it gave this graph before, its trials hold too.
+  const CacheKey trials = CacheKey("trial").add_contents(describer.program()).add(graph);
+  settings.record(*model, graph, [&](const io::Settings& changed) -> std::optional<std::string> {
+    const std::string tried = settings_file(changed, checkpoint, plain);
+    const Cache::Entry other = cache.get(CacheKey(trials).add(tried), [&] {
+      return Cache::Entry{describer.try_describe(tried).value_or("")};
+    });
+    return other.front().empty() ? std::nullopt : std::optional(other.front());
   });
   if (checkpoint) match_parameters(*model, *checkpoint);
   mention_other_formats(*model, settings.values(), plain);

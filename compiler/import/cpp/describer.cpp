@@ -1,0 +1,79 @@
+#include "compiler/import/cpp/describer.h"
+
+#include "compiler/toolchain/depfile.h"
+#include "runtime/support/mapped_file.h"
+
+namespace fhc {
+namespace fs = std::filesystem;
+namespace {
+
+std::string contents_of(const fs::path& file) {
+  return std::string(fh::io::as_text(fh::io::MappedFile(file).bytes()));
+}
+
+/// Keeps the compiler from taking the path for an option.
+std::string as_operand(const fs::path& path) {
+  return path.string().starts_with('-') || path.string().starts_with('@') ? "./" + path.string()
+                                                                          : path.string();
+}
+
+} // namespace
+
+Describer::Describer(const ModelOptions& options, Cache& cache) : source_(options.source) {
+  const fh::io::MappedFile readable(source_);
+  const auto run_compiler = [&](std::vector<std::string> arguments) {
+    arguments.insert(arguments.end(), {"-std=c++20", "-O0", "-I" + (installation() / "include").string()});
+    for (const fs::path& folder : options.include_folders)
+      arguments.push_back("-I" + ("." / folder).string());
+    arguments.insert(arguments.end(), {"-x", "c++", as_operand(source_)});
+    run_cxx(arguments, host_triple());
+  };
+  // Only the preprocessor knows which headers count today, as a new one may hide an old one. Its output lacks
+  // the columns, which the line table has, so the key takes the files too.
+  run_compiler({"-E", "-w", "-MD", "-MT", "model", "-MF", work_ / "model.d", "-o", work_ / "model.ii"});
+  sources_ = parse_depfile(contents_of(work_ / "model.d"));
+  const auto key_now = [&] {
+    CacheKey key("source");
+    add_cxx(key, host_triple());
+    key.add_contents(work_ / "model.ii");
+    for (const fs::path& file : sources_) key.add_contents(file);
+    return key;
+  };
+
+  const CacheKey key = key_now();
+  if (const std::optional<Cache::Entry> found = cache.find(key)) {
+    fs::permissions(work_.write("describe", found->front()), fs::perms::owner_all);
+    return;
+  }
+  // The line table and -no-pie let driver/library/argument_order.cpp find the line of a return address. There
+  // are two steps, so that a launcher such as ccache can spare the first.
+  run_compiler(
+      {"-c", "-pipe", "-g1", "-fdebug-prefix-map=" + fs::current_path().string() + "=.", "-o", work_ / "model.o"});
+  run_cxx({work_ / "model.o", "-no-pie", "-o", program_}, host_triple());
+  // A file that was saved meanwhile would leave the new program under the old key.
+  if (key_now().text() == key.text()) cache.store(key, {contents_of(program_)});
+}
+
+std::vector<std::string> Describer::arguments_for(const std::string& settings) const {
+  return {work_.write("settings", settings), work_ / "model.mlir"};
+}
+
+std::string Describer::read_graph() const {
+  if (!exists(work_ / "model.mlir"))
+    throw std::runtime_error(source_.string() +
+                             " describes no model: its main must return fh::describe(...)");
+  return contents_of(work_ / "model.mlir");
+}
+
+std::string Describer::describe(const std::string& settings, bool notes_call_stacks) const {
+  std::vector<std::string> arguments = arguments_for(settings);
+  if (notes_call_stacks) arguments.emplace_back("--call-stacks");
+  run(program_, arguments, "the program in " + source_.string());
+  return read_graph();
+}
+
+std::optional<std::string> Describer::try_describe(const std::string& settings) const {
+  return succeeds_quietly(program_, arguments_for(settings)) ? std::optional(read_graph()) : std::nullopt;
+}
+
+} // namespace fhc
