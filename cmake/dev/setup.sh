@@ -46,15 +46,15 @@ need() {
   "${apt[@]}" install --no-install-recommends "${missing[@]}" >&2 || fail "could not install ${missing[*]}"
 }
 
-# prepare_venv FOLDER. The copy of the requirements is made last, and marks a finished installation.
+# prepare_venv FOLDER [REQUIREMENTS]. The copy of the requirements is made last, and marks a finished installation.
 prepare_venv() {
-  local requirements=cmake/dev/requirements.txt
+  local requirements=${2:-cmake/dev/requirements.txt}
   cmp -s "$requirements" "$1/requirements.txt" && [[ -x $1/bin/python ]] && return
   need python3:python3 python3-venv ca-certificates
   say "installing Python packages into $1"
-  python3 -m venv --clear "$1"
-  "$1/bin/python" -m pip install --quiet --requirement "$requirements" >&2
-  cp "$requirements" "$1/requirements.txt"
+  python3 -m venv --clear "$1" &&
+    "$1/bin/python" -m pip install --quiet --no-compile --requirement "$requirements" >&2 &&
+    cp "$requirements" "$1/requirements.txt"
 }
 
 # download_model NAME FOLDER [CURL_OPTION...]. The folder appears only once it is whole.

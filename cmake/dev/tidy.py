@@ -19,7 +19,7 @@ from pathlib import Path
 TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parents[2]
 # It includes a peer's header, which only the benchmark downloads.
-EXCLUDED = "tests/peers/llama_probe.c"
+EXCLUDED = "tests/benchmarks/llama_probe.c"
 # The static analyzer doubles the time, so it is kept for the C code and the readers of binary files.
 ANALYZED = [ROOT / "runtime/core", ROOT / "runtime/checkpoints"]
 

@@ -155,7 +155,7 @@ std::string text_of(std::string_view bytes, const std::string& name) {
     throw std::runtime_error(name + " is not a CSV file: it is binary, or UTF-16 with no byte order mark");
   if (text.ends_with('\x1A')) text.pop_back(); // DOS's end of file
   if (text.find_first_not_of(" \t\r\n") == std::string::npos) throw std::runtime_error(name + " is empty");
-  return as_utf8(std::move(text));
+  return as_utf8(text);
 }
 
 size_t filled_width(const Fields& fields) {

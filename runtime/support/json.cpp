@@ -46,14 +46,100 @@ std::string reason_of(const json::exception& error) {
   return std::string(reason.substr(0, max_length)) + (reason.size() > max_length ? "..." : "");
 }
 
+/// Receives the parser's events, and builds the tree of all that is not diverted.
+class TreeBuilder {
+public:
+  TreeBuilder(json& root, const JsonDiversions& diversions) : root_(root), diversions_(diversions) {}
+
+  bool null() { return scalar(nullptr); }
+  bool boolean(bool value) { return scalar(value); }
+  bool number_integer(std::int64_t value) { return scalar(value); }
+  bool number_float(double value, const std::string& /*spelling*/) { return scalar(value); }
+  bool binary(json::binary_t& /*value*/) { return null(); }
+  bool number_unsigned(std::uint64_t value) { return diverted_.empty() ? scalar(value) : divert({}, value); }
+  bool string(std::string& value) { return diverted_.empty() ? scalar(value) : divert(value, {}); }
+  bool start_object(std::size_t /*size*/) { return open(json::value_t::object); }
+  bool start_array(std::size_t /*size*/) { return open(json::value_t::array); }
+  bool end_object() { return close(); }
+  bool end_array() { return close(); }
+
+  bool key(std::string& key) {
+    key_ = key;
+    return true;
+  }
+
+  template <class Exception>
+  [[noreturn]] static bool parse_error(std::size_t /*offset*/, const std::string& /*token*/,
+                                       const Exception& error) {
+    throw error;
+  }
+
+private:
+  struct Level {
+    json* value;
+    std::string path;
+  };
+
+  json& next_slot() {
+    if (open_.empty()) return root_;
+    json& parent = *open_.back().value;
+    return parent.is_array() ? parent.emplace_back() : parent[std::exchange(key_, {})];
+  }
+
+  bool scalar(json value) {
+    if (!diverted_.empty()) return divert({}, {});
+    next_slot() = std::move(value);
+    return true;
+  }
+
+  bool divert(std::optional<std::string_view> string, std::optional<std::uint64_t> natural) {
+    diversion_->second({diverted_.size(), diverted_.back()++, key_, string, natural});
+    key_.clear();
+    return true;
+  }
+
+  bool open(json::value_t kind) {
+    if (!diverted_.empty()) {
+      ++diverted_.back();
+      diverted_.push_back(0);
+      return true;
+    }
+    std::string path = open_.empty() ? "" : member_path(open_.back().path, key_);
+    json& value = next_slot() = json(kind);
+    diversion_ = diversions_.find(path);
+    if (diversion_ != diversions_.end())
+      diverted_.push_back(0);
+    else
+      open_.push_back({&value, std::move(path)});
+    return true;
+  }
+
+  bool close() {
+    if (diverted_.empty())
+      open_.pop_back();
+    else
+      diverted_.pop_back();
+    return true;
+  }
+
+  json& root_;
+  const JsonDiversions& diversions_;
+  JsonDiversions::const_iterator diversion_;
+  std::vector<Level> open_;
+  std::vector<std::size_t> diverted_; // members seen so far, for each open level of a diverted value
+  std::string key_;
+};
+
 class Parser {
 public:
   Parser(std::string_view bytes, std::string_view name) : name_(name), text_(decode_text(bytes, name)) {}
 
-  json parse() {
+  json parse(const JsonDiversions& diversions) {
     const std::string standard = standard_text();
     try {
-      json value = json::parse(standard);
+      json value;
+      TreeBuilder builder(value, diversions);
+      json::sax_parse(standard, &builder);
       if (standard.find("__float__") != std::string::npos) untag_numbers(value);
       return value;
     } catch (const json::parse_error& error) {
@@ -74,6 +160,10 @@ private:
       const char c = text[at];
       if (c == '"') {
         at = string_end(text, at);
+        continue;
+      }
+      if (c == ' ' || c == '\n') {
+        ++at;
         continue;
       }
       if (c == '\0') fail(at, "unexpected zero byte"); // which the library takes for the end
@@ -116,6 +206,13 @@ private:
 
 } // namespace
 
-json parse_json(std::string_view text, std::string_view name) { return Parser(text, name).parse(); }
+std::string member_path(const std::string& parent, const std::string& key) {
+  constexpr std::size_t max_length = 200;
+  return ((parent.empty() ? "" : parent + ".") + key.substr(0, max_length)).substr(0, max_length);
+}
+
+json parse_json(std::string_view text, std::string_view name, const JsonDiversions& diversions) {
+  return Parser(text, name).parse(diversions);
+}
 
 } // namespace fh::io

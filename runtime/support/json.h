@@ -1,15 +1,36 @@
 // The one way in which JSON is parsed. Users include <nlohmann/json.hpp> themselves.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <map>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
 #include <string_view>
 
 namespace fh::io {
 
 inline constexpr int max_nesting = 128;
 
+/// A string, a number or another scalar inside a diverted array or object.
+struct JsonLeaf {
+  std::size_t depth;    ///< 1 for a member of the diverted value itself.
+  std::size_t index;    ///< Its place in its array or object.
+  std::string_view key; ///< Empty in an array.
+  std::optional<std::string_view> string;
+  std::optional<std::uint64_t> natural;
+};
+
+/// By paths such as "model.vocab": values that are left empty in the tree, and what takes their leaves.
+using JsonDiversions = std::map<std::string, std::function<void(const JsonLeaf&)>>;
+
+/// The path of a member. It is cut short, since each member has a copy of its parent's.
+std::string member_path(const std::string& parent, const std::string& key);
+
 /// Errors begin "NAME:LINE:COLUMN:". Takes a byte order mark, and the non-finite numbers that Python
 /// writes: a bare `Infinity`, `-Infinity` or `NaN`, or the same as `{"__float__": "Infinity"}`.
-nlohmann::json parse_json(std::string_view text, std::string_view name);
+nlohmann::json parse_json(std::string_view text, std::string_view name,
+                          const JsonDiversions& diversions = {});
 
 } // namespace fh::io

@@ -3,52 +3,38 @@
 #include "runtime/support/descriptor.h"
 
 #include <array>
-#include <bit>
 #include <fcntl.h>
+#include <iconv.h>
+#include <memory>
+#include <optional>
 
 namespace fh::io {
 namespace {
 
 constexpr size_t max_file_bytes = size_t{1} << 30;
 
-void append_utf8(std::string& text, char32_t code) {
-  constexpr std::array<char32_t, 4> lead{0x00, 0xC0, 0xE0, 0xF0};
-  const int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text += static_cast<char>(lead[following] | code >> (6 * following));
-  for (int i = following - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian, std::string_view name) {
-  const auto broken = [&] { return std::runtime_error(std::string(name) + " is not valid UTF-16"); };
-  size_t at = 0;
-  const auto next_unit = [&]() -> char32_t {
-    if (at + 2 > bytes.size()) throw broken();
-    const auto first = static_cast<unsigned char>(bytes[at++]);
-    const auto second = static_cast<unsigned char>(bytes[at++]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
+/// Gives nothing if the bytes are not in that encoding. With a `replacement`, that stands for each bad byte.
+std::optional<std::string> convert_to_utf8(std::string_view bytes, const char* encoding,
+                                           std::string_view replacement = {}) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1)
+    throw std::runtime_error(std::string("this system's iconv cannot read ") + encoding);
+  const std::unique_ptr<void, decltype(&iconv_close)> closer(converter, iconv_close);
 
   std::string text;
-  while (at < bytes.size()) {
-    char32_t code = next_unit();
-    if (code >= 0xD800 && code < 0xE000) {
-      const char32_t low = next_unit();
-      if (code >= 0xDC00 || low < 0xDC00 || low >= 0xE000) throw broken();
-      code = 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00);
-    }
-    append_utf8(text, code);
+  std::array<char, 1 << 16> block;
+  char* input = const_cast<char*>(bytes.data());
+  for (size_t left = bytes.size(); left > 0;) {
+    char* output = block.data();
+    size_t room = block.size();
+    const bool is_stuck = iconv(converter, &input, &left, &output, &room) == SIZE_MAX && errno != E2BIG;
+    text.append(block.data(), output);
+    if (!is_stuck) continue;
+    if (replacement.empty()) return std::nullopt;
+    text += replacement;
+    ++input, --left;
   }
   return text;
-}
-
-bool is_utf8(std::string_view text) {
-  int awaited = 0;
-  for (const char c : text) {
-    const int ones = std::countl_one(static_cast<unsigned char>(c));
-    if ((ones == 1) != (awaited > 0) || ones > 4) return false;
-    awaited = ones == 1 ? awaited - 1 : std::max(ones - 1, 0);
-  }
-  return awaited == 0;
 }
 
 } // namespace
@@ -76,22 +62,16 @@ std::string read_file(const std::filesystem::path& path) {
 
 std::string decode_text(std::string_view bytes, std::string_view name) {
   if (bytes.starts_with("\xEF\xBB\xBF")) return std::string(bytes.substr(3));
-  if (bytes.starts_with("\xFF\xFE")) return from_utf16(bytes.substr(2), false, name);
-  if (bytes.starts_with("\xFE\xFF")) return from_utf16(bytes.substr(2), true, name);
-  return std::string(bytes);
+  if (!bytes.starts_with("\xFF\xFE") && !bytes.starts_with("\xFE\xFF")) return std::string(bytes);
+  std::optional<std::string> text = convert_to_utf8(bytes, "UTF-16");
+  if (!text) throw std::runtime_error(std::string(name) + " is not valid UTF-16");
+  return std::move(*text);
 }
 
-std::string as_utf8(std::string text) {
-  if (is_utf8(text)) return text;
-  // Where Windows-1252 differs from Latin-1.
-  constexpr std::u16string_view from_0x80 = u"€\uFFFD‚ƒ„…†‡ˆ‰Š‹Œ\uFFFDŽ\uFFFD\uFFFD‘’“”•–—˜™š›œ\uFFFDžŸ";
-  static_assert(from_0x80.size() == 32);
-  std::string converted;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    append_utf8(converted, byte >= 0x80 && byte < 0xA0 ? from_0x80[byte - 0x80] : byte);
-  }
-  return converted;
+// A statistical detector cannot serve here: uchardet takes "café" in UTF-8 for Windows-1250.
+std::string as_utf8(std::string_view text) {
+  std::optional<std::string> valid = convert_to_utf8(text, "UTF-8");
+  return valid ? std::move(*valid) : convert_to_utf8(text, "WINDOWS-1252", "\uFFFD").value_or("");
 }
 
 } // namespace fh::io

@@ -14,6 +14,6 @@ std::string read_file(const std::filesystem::path& path);
 std::string decode_text(std::string_view bytes, std::string_view name);
 
 /// Text that is not UTF-8 is taken for Windows-1252, in which Excel saves CSV.
-std::string as_utf8(std::string text);
+std::string as_utf8(std::string_view text);
 
 } // namespace fh::io

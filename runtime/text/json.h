@@ -1,7 +1,7 @@
 // Reading JSON with errors that name the key, and without a tree for its large parts.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
+#include "runtime/support/json.h"
 
 #include <cstdint>
 #include <functional>
@@ -14,17 +14,8 @@
 
 namespace fh::language {
 
-/// A string, a number or another scalar inside a diverted array or object.
-struct JsonLeaf {
-  std::size_t depth;    ///< 1 for a member of the diverted value itself.
-  std::size_t index;    ///< Its place in its array or object.
-  std::string_view key; ///< Empty in an array.
-  std::optional<std::string_view> string;
-  std::optional<std::uint64_t> natural;
-};
-
-/// By paths such as "model.vocab": values that are left empty in the tree, and what takes their leaves.
-using JsonDiversions = std::map<std::string, std::function<void(const JsonLeaf&)>>;
+using io::JsonDiversions;
+using io::JsonLeaf;
 
 /// A value in a document. A member that is absent reads as null.
 class Json {
@@ -32,8 +23,7 @@ public:
   Json(); ///< Null.
 
   /// The document must be an object.
-  static Json parse(std::string_view contents, std::string_view name);
-  static Json parse(std::string_view contents, std::string_view name, const JsonDiversions& diversions);
+  static Json parse(std::string_view contents, std::string_view name, const JsonDiversions& diversions = {});
 
   bool is_null() const;
   bool is_string() const;
@@ -54,7 +44,6 @@ public:
 
 private:
   Json(std::shared_ptr<const nlohmann::json> value, std::string name, std::string path);
-  static Json document(std::string_view name, const std::function<nlohmann::json()>& parse);
   Json child(const nlohmann::json& value, std::string path) const;
   void require(bool holds, const std::string& kind) const;
 

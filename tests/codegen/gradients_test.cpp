@@ -110,20 +110,20 @@ void check_against_evaluator(const Instance& backward, const std::string& target
   CHECK(is_the_same_on_more_threads(*model, backward, alone));
 }
 
-void check(const Case& one, size_t turn) {
+void check(const Case& one) {
   const Instance backward = backward_form(one);
   if (backward.variables.empty()) return;
   const std::vector<std::string> targets = runnable_targets();
   const Kind kind = kind_of(one);
-  if (kind != Kind::no_slope) check_against_differences(one, backward, targets[(turn + 1) % targets.size()]);
-  if (kind != Kind::steep) check_against_evaluator(backward, targets[turn % targets.size()]);
+  if (kind != Kind::no_slope) check_against_differences(one, backward, target_for(one.name, targets, 1));
+  if (kind != Kind::steep) check_against_evaluator(backward, target_for(one.name, targets));
 }
 
 TEST_CASE("every case's gradients match differences in f64, and the evaluator on any number of threads") {
   static const Cases cases = all_cases();
-  for (size_t i = 0; i < cases.size(); ++i) {
-    if (kind_of(cases[i]) == Kind::not_finite) continue;
-    DYNAMIC_SECTION(cases[i].name) { check(cases[i], i); }
+  for (const Case& one : cases) {
+    if (kind_of(one) == Kind::not_finite) continue;
+    DYNAMIC_SECTION(one.name) { check(one); }
   }
 }
 

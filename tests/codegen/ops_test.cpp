@@ -22,17 +22,17 @@ void check_that_one_more_is_refused(const fh_model& model, const Instance& insta
   CHECK((state_of(session, instance) == before));
 }
 
-/// Compiling takes most of the time, so cases take the targets in turns; gradients_test gives each the other
+/// Compiling takes most of the time, so each case takes one target; gradients_test gives it the other
 /// two. Integer products differ the most between targets, so they also take those that have to be emulated.
-std::vector<std::string> targets_for(const Case& one, size_t turn) {
+std::vector<std::string> targets_for(const Case& one) {
   const std::vector<std::string> all = one.name.starts_with("quantized") ? all_targets() : runnable_targets();
-  return std::getenv("FHC_EVERY_TARGET") != nullptr ? all : std::vector{all[(turn + 2) % all.size()]};
+  return std::getenv("FHC_EVERY_TARGET") != nullptr ? all : std::vector{target_for(one.name, all, 2)};
 }
 
-void check(const Case& one, size_t turn) {
+void check(const Case& one) {
   const Instance instance(one);
   const std::vector<Arrays> expected = expected_results(instance);
-  for (const std::string& target : targets_for(one, turn)) {
+  for (const std::string& target : targets_for(one)) {
     CAPTURE(target);
     const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, target);
     const std::vector<RawOutputs> alone = run(*model, instance);
@@ -46,8 +46,8 @@ void check(const Case& one, size_t turn) {
 
 TEST_CASE("generated code agrees with the reference, with the same bits on any number of threads") {
   static const Cases cases = all_cases();
-  for (size_t i = 0; i < cases.size(); ++i) {
-    DYNAMIC_SECTION(cases[i].name) { check(cases[i], i); }
+  for (const Case& one : cases) {
+    DYNAMIC_SECTION(one.name) { check(one); }
   }
 }
 

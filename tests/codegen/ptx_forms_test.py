@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-RECORDINGS = ROOT.parent / "shared/gpu/recordings.zip"
+RECORDINGS = ROOT / "tests/ptxsim/recordings/recordings.zip"
 # These move data or steer, and compute nothing.
 PLAIN = ("ld.", "st.", "mov.", "cvta.", "bra", "ret", "bar.sync")
 
@@ -22,9 +22,6 @@ def forms_in(modules: Iterable[str]) -> set[str]:
 
 
 def main() -> int:
-    if not RECORDINGS.exists():
-        print(f"SKIPPED: {RECORDINGS} is absent")
-        return 77
     with zipfile.ZipFile(RECORDINGS) as archive:
         names = [name for name in archive.namelist() if name.endswith(".ptx")]
         recorded = forms_in(archive.read(name).decode() for name in names)

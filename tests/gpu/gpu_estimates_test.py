@@ -8,7 +8,7 @@ import harness
 from gpu_cases import preset
 from harness import FHC, succeed
 
-# Tokens a second at depth 128, in bf16 and Q4_0, from ../shared/gpu/README.md.
+# Tokens a second at depth 128, in bf16 and Q4_0, as hand-written kernels gave on an H200.
 TRIALS = {"llama-3-8b": (251, 655), "llama-3.2-1b": (1246, 2631), "qwen2.5-0.5b": (1644, 2443)}
 STORAGES = (("--set", "dtype=bfloat16"), ("--quantize", "q4_0"))
 

@@ -26,7 +26,7 @@ from gpu_cases import (
 from harness import FHC, MODEL, ROOT, Failure, Library, new_folder, succeed
 
 MAX_BYTES = 60_000_000
-PEERS = [ROOT.parent / "shared/gpu/llama_peer.py", ROOT.parent / "shared/train_peers.py"]
+PEERS = [ROOT / "tests/benchmarks/peers" / name for name in ("llama_peer.py", "train_peers.py")]
 Entry = dict[str, Any]
 
 
@@ -90,7 +90,7 @@ class Pack:
         build_program(home / "program", *workload.build, *self.target, "--tf32")
         compress(library(*workload.build, "--target", "x86-64-v3"), home / "cpu.so")
         for script in PEERS:
-            if script.name in workload.peer and script.exists():
+            if script.name in workload.peer:
                 shutil.copyfile(script, home / script.name)
 
 

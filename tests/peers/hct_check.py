@@ -13,11 +13,11 @@ from shutil import copy, rmtree
 import numpy as np
 from safetensors import safe_open
 
-from bench_weights import prepare
-
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 import hct_files
 import tensors
+from bench_weights import prepare
 from checkpoints import cache_bytes
 from harness import (
     FHC,

@@ -7,9 +7,9 @@ import re
 import sys
 from pathlib import Path
 
-import bench_llama_cpp as peer
-
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
+import bench_llama_cpp as peer
 from harness import build, new_folder, succeed
 
 WINDOW, WINDOWS = 512, 6

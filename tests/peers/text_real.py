@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers, processors
 
 import text_suite as peers
 from text_suite import Json
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
+import bench_llama_cpp
 
 CACHE = Path(os.environ.get("FHC_CACHE", Path.home() / ".cache/fhc"))
 VOCABULARIES = CACHE / "llama.cpp/models"
@@ -96,6 +100,8 @@ def checkpoints() -> Iterator[tuple[str, Tokenizer, Json]]:
 
 
 def main() -> None:
+    if not VOCABULARIES.exists():
+        bench_llama_cpp.download()
     for name, tokenizer, settings in checkpoints():
         control = [token.content for token in tokenizer.get_added_tokens_decoder().values()][:3]
         texts = peers.random_texts(2000, control) + [43_000 * unit for unit in "A \n"]

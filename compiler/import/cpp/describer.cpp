@@ -46,9 +46,10 @@ Describer::Describer(const ModelOptions& options, Cache& cache) : source_(option
     return;
   }
   // The line table and -no-pie let driver/library/argument_order.cpp find the line of a return address. There
-  // are two steps, so that a launcher such as ccache can spare the first.
-  run_compiler(
-      {"-c", "-pipe", "-g1", "-fdebug-prefix-map=" + fs::current_path().string() + "=.", "-o", work_ / "model.o"});
+  // are two steps, so that a launcher such as ccache can spare the first. The macro makes that look at the
+  // headers again, for it would overlook a new one.
+  run_compiler({"-c", "-pipe", "-DFHC_SOURCE_KEY=" + key.text(), "-g1",
+                "-fdebug-prefix-map=" + fs::current_path().string() + "=.", "-o", work_ / "model.o"});
   run_cxx({work_ / "model.o", "-no-pie", "-o", program_}, host_triple());
   // A file that was saved meanwhile would leave the new program under the old key.
   if (key_now().text() == key.text()) cache.store(key, {contents_of(program_)});

@@ -5,7 +5,7 @@
 #include "runtime/support/nearest.h"
 #include "runtime/support/reals.h"
 
-#include <llvm/Support/JSON.h>
+#include <nlohmann/json.hpp>
 
 #include <fnmatch.h>
 
@@ -127,45 +127,34 @@ void print_sightings(std::span<const Sighting> sightings, std::optional<int64_t>
     out << flagged_text(sightings, verdict);
 }
 
-void write_sighting(llvm::json::OStream& json, const Sighting& seen, bool has_row) {
-  const auto text = [](const std::string& raw) {
-    return llvm::json::isUTF8(raw) ? raw : llvm::json::fixUTF8(raw);
-  };
-  const auto if_any = [](int64_t count, double value) {
-    return count > 0 ? value : llvm::json::Value(nullptr);
-  };
-  json.attribute("name", text(seen.name));
-  json.attribute("type", text(seen.type));
-  json.attribute("shape", llvm::json::Array(seen.shape));
-  if (!seen.statistics) return;
+nlohmann::ordered_json json_of(const Sighting& seen, bool has_row) {
+  using Json = nlohmann::ordered_json;
+  Json json = {{"name", seen.name}, {"type", seen.type}, {"shape", seen.shape}};
+  if (!seen.statistics) return json;
+  const auto if_any = [](int64_t count, double value) { return count > 0 ? Json(value) : Json(); };
   const io::Statistics& of = *seen.statistics;
-  json.attribute("count", of.count);
-  json.attribute("non_zeros", of.non_zeros);
-  json.attribute("non_zero_share", if_any(of.count, of.non_zero_share()));
-  json.attribute("min", if_any(of.finite_count(), of.min));
-  json.attribute("max", if_any(of.finite_count(), of.max));
-  json.attribute("mean", if_any(of.finite_count(), of.mean()));
-  json.attribute("nans", of.nans);
-  json.attribute("infinities", of.infinities);
-  json.attribute("flag", seen.note.empty() ? llvm::json::Value(nullptr) : seen.note);
-  if (!has_row) return;
-  json.attributeArray("values", [&] {
-    for (const double value : seen.row)
-      std::isfinite(value) ? json.value(value) : json.value(value_text(value));
-  });
+  json["count"] = of.count;
+  json["non_zeros"] = of.non_zeros;
+  json["non_zero_share"] = if_any(of.count, of.non_zero_share());
+  json["min"] = if_any(of.finite_count(), of.min);
+  json["max"] = if_any(of.finite_count(), of.max);
+  json["mean"] = if_any(of.finite_count(), of.mean());
+  json["nans"] = of.nans;
+  json["infinities"] = of.infinities;
+  json["flag"] = seen.note.empty() ? Json() : Json(seen.note);
+  if (!has_row) return json;
+  Json& values = json["values"] = Json::array();
+  for (const double value : seen.row)
+    values.push_back(std::isfinite(value) ? Json(value) : Json(value_text(value)));
+  return json;
 }
 
 void print_sightings_as_json(std::span<const Sighting> sightings, std::optional<int64_t> row) {
-  llvm::json::OStream json(llvm::outs());
-  json.object([&] {
-    json.attributeArray("tensors", [&] {
-      for (const Sighting& seen : sightings)
-        json.object([&] { write_sighting(json, seen, row.has_value()); });
-    });
-    json.attribute("value_count", value_count(sightings));
-    json.attribute("fault_count", std::ranges::count(sightings, true, &Sighting::is_fault));
-  });
-  llvm::outs() << '\n';
+  nlohmann::ordered_json json = {{"tensors", nlohmann::ordered_json::array()},
+                                 {"value_count", value_count(sightings)},
+                                 {"fault_count", std::ranges::count(sightings, true, &Sighting::is_fault)}};
+  for (const Sighting& seen : sightings) json["tensors"].push_back(json_of(seen, row.has_value()));
+  llvm::outs() << json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
 }
 
 } // namespace

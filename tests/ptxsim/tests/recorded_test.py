@@ -1,4 +1,4 @@
-"""Runs a script of ../shared/gpu, which compares the stand-in with what an H200 did.
+"""Runs a script of ../recordings, which compares the stand-in with what an H200 did.
 
 usage: recorded_test.py replay.py|driver.py
 """
@@ -15,7 +15,7 @@ from standin import LIBRARY, ROOT
 UNFENCED = "hopper/kernel/q4-matmul"
 LAST_WAIT = b"wgmma.wait_group.sync.aligned 0;"
 
-script = ROOT.parent / "shared/gpu" / sys.argv[1]
+script = ROOT / "tests/ptxsim/recordings" / sys.argv[1]
 
 
 def run(*arguments: object, shows: bool = True) -> subprocess.CompletedProcess[str]:
@@ -42,7 +42,4 @@ def replay() -> int:
         return run("--from", copy.name).returncode
 
 
-if not script.exists():
-    print(f"SKIPPED: {script} is absent")
-    sys.exit(77)
 sys.exit(replay() if script.name == "replay.py" else run().returncode)

@@ -1,4 +1,5 @@
 #include "runtime/data/csv_values.h"
+#include "runtime/support/text_file.h"
 #include "tests/support/catch.h"
 
 #include <ctime>
@@ -26,6 +27,16 @@ Strings times_in(const Strings& cells, io::DateStyle style = io::DateStyle::unkn
   Strings written;
   for (const int64_t time : times.values) written.push_back(times.clock.text(time));
   return written;
+}
+
+TEST_CASE("short texts decode, and an overlong form is not UTF-8") {
+  CHECK(fh::io::as_utf8("café") == "café");
+  CHECK(fh::io::as_utf8("caf\xE9") == "café");
+  CHECK(fh::io::as_utf8("\xC0\xA9") == "À©");
+  CHECK(fh::io::as_utf8("\x81\x80") == "\uFFFD€");
+  CHECK(fh::io::decode_text(std::string("\xFE\xFF\0\xE9", 4), "a") == "é");
+  CHECK(fh::io::decode_text("\xFF\xFE\x3D\xD8\x01\xDE", "a") == "😁");
+  CHECK_THROWS_WITH(fh::io::decode_text("\xFF\xFE\x3D\xD8", "a"), "a is not valid UTF-16");
 }
 
 TEST_CASE("CSV is read however it was saved") {

@@ -144,9 +144,9 @@ TEST_CASE("a file that is not JSON is refused, and one with a byte order mark is
   const std::string good = tiny_tokenizer_json();
   CHECK(load("\xEF\xBB\xBF" + good + "\r\n").size() == 14);
   for (std::size_t length = 0; length < good.size(); ++length)
-    REQUIRE_THROWS_WITH(load(good.substr(0, length)), contains("tokenizer.json is not valid JSON"));
+    REQUIRE_THROWS_WITH(load(good.substr(0, length)), contains("tokenizer.json:1:"));
   CHECK_THROWS_WITH(load("[]"), contains("must be an object"));
-  CHECK_THROWS_WITH(load(repeated("[", 100'000)), contains("nests deeper than"));
+  CHECK_THROWS_WITH(load(repeated("[", 100'000)), contains("nested deeper than"));
 }
 
 TEST_CASE("a small tokenizer cannot fill the memory") {

@@ -11,6 +11,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Support/SmallVectorMemoryBuffer.h>
+#include <llvm/Support/xxhash.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
 namespace fh::test {
@@ -96,10 +97,22 @@ std::vector<std::string> all_targets() {
 
 std::vector<std::string> runnable_targets() {
   if (const char* chosen = std::getenv("FHC_TARGET")) return between_commas(chosen);
-  std::vector<std::string> names = {"x86-64-v1", "x86-64-v3", "x86-64-v4"};
-  std::erase_if(names, [](const std::string& name) { return !cpu::runs_here(target_named(name).host); });
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> runnable;
+    for (const char* name : {"x86-64-v1", "x86-64-v3", "x86-64-v4"})
+      if (cpu::runs_here(target_named(name).host))
+        runnable.emplace_back(name);
+      else
+        llvm::outs() << "SKIPPED: this CPU cannot run " << name << ", so its cases take other targets\n";
+    llvm::outs().flush();
+    return runnable;
+  }();
   require(!names.empty(), "this machine can run no target");
   return names;
+}
+
+std::string target_for(const std::string& name, const std::vector<std::string>& targets, size_t offset) {
+  return targets[((llvm::xxh3_64bits(name) >> 1) + offset) % targets.size()];
 }
 
 std::shared_ptr<const fh_model> compile_and_load(const std::string& text, const std::string& target) {

@@ -17,6 +17,10 @@ std::vector<std::string> runnable_targets();
 /// Stands for `--target cuda:sm_80 --tf32`.
 inline constexpr const char* tf32_target = "cuda:sm_80+tf32";
 
+/// Picks a target by a hash of a case's name, so that a new case moves no other. Each `offset` gives the
+/// next.
+std::string target_for(const std::string& name, const std::vector<std::string>& targets, size_t offset = 0);
+
 /// `text` is a module in the fh dialect. The code lasts as long as the result. Any PTX is also saved in
 /// $FHC_PTX_FOLDER. Beside the values of --target, "x86-64/x86-64-v4" stands for one instruction set of a
 /// target that has several, "aarch64@cortex-a76" runs on that processor of qemu's, and

@@ -18,11 +18,12 @@ import bench_networks_models as models
 import bench_peers
 from bench_networks import COMPILED_PEERS, WORKLOADS, Workload
 from bench_report import OtherLoad, note
-from networks_record import as_torch, loaded_model, outputs_of
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "peers"))
 from harness import TOLERANCE, relative_error, succeed
 from networks import call, drawn, indices, padded_text
+from networks_record import as_torch, loaded_model, outputs_of
 from tensors import Tensor, Tensors, integers
 
 SECONDS_IN_A_TURN = 0.4

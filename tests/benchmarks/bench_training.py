@@ -11,9 +11,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from statistics import median
-from types import ModuleType
 from typing import NamedTuple
 
 import bench_ceilings
@@ -22,8 +22,6 @@ from bench_report import OtherLoad, Report, Speed, note, summary
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
 from harness import FHC, ROOT, new_folder, succeed, with_peak_memory
-
-SCRIPT = ROOT.parent / "shared" / "train_peers.py"
 
 
 class Workload(NamedTuple):
@@ -55,7 +53,7 @@ def jitter(program: Path, options: list[object], rounds: int) -> list[str]:
 
 
 def measure(name: str, options: argparse.Namespace, report: Report) -> None:
-    if reason := bench_peers.prepare() if SCRIPT.exists() else f"{SCRIPT} is absent":
+    if reason := bench_peers.prepare():
         note(f"SKIPPED: {name}: {reason}")
         return
     note(f"{name}: building, and compiling the peers")
@@ -130,11 +128,7 @@ def take_turns(workload: Workload, program: str, rounds: int) -> None:
         return "=" + json.dumps([ours, theirs, peak, bench_peers.versions()])
 
     bench_peers.require_vectors()
-    # All but the script's last statement, which would run it.
-    # torch.compile looks the functions' module up by its name.
-    names = vars(sys.modules.setdefault("peers", ModuleType("peers")))
-    source = SCRIPT.read_text()
-    exec(source[: source.rindex("\nfor name in")], names)
+    names = vars(import_module("peers.train_peers"))
     names["median"] = timer
     names[f"bench_{workload.peer}"]()
 
