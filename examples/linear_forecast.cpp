@@ -12,7 +12,8 @@ using namespace fh;
 
 constexpr void linear_forecast(Model& m, const Series& series) {
   add_forecasting(m, series, [&](const Window& window) {
-    // As [batch, targets, history], and about its own mean, since the level of a series drifts.
+    // The history becomes [batch, targets, history]. Its mean is taken out, since the level of a series
+    // drifts.
     const Tensor past = swap_axes(slice(window.past, 2, 0, series.targets), 1, 2);
     const Tensor level = mean(past, -1, keep_axes);
     const int64_t quantiles = std::max<int64_t>(std::ssize(series.quantiles), 1);

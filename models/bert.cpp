@@ -42,12 +42,12 @@ Config read_config(Settings& s) {
   return c;
 }
 
-/// How both halves of a layer end: `inner` is projected and added to `x`.
+/// Ends either half of a layer: it projects `inner`, adds the residual `x`, and normalises the sum.
 constexpr Tensor add_and_norm(const Scope& s, Tensor inner, Tensor x, const Config& c) {
   return nn::layer_norm(s / "LayerNorm", nn::linear(s / "dense", inner, c.width, {true}) + x, c.epsilon);
 }
 
-// x: [batch, T, width]; is_token: [batch, T]
+/// `x` is [batch, T, width], and `is_token` [batch, T] is false for padding.
 constexpr Tensor layer(const Scope& s, Tensor x, Tensor is_token, const Config& c) {
   const auto heads = [&](const Text& name) {
     return unflatten(nn::linear(s / "attention.self" / name, x, c.width, {true}), -1,
@@ -62,7 +62,7 @@ constexpr Tensor layer(const Scope& s, Tensor x, Tensor is_token, const Config& 
   return named(s, add_and_norm(s / "output", wide, x, c));
 }
 
-/// A checkpoint with a head for some task has the encoder under a prefix. The first ones have TensorFlow's
+/// A checkpoint with a head for some task has the encoder under a prefix. The oldest ones have TensorFlow's
 /// names for the norms' parameters.
 constexpr Scope encoder_scope(Model& m) {
   TensorRules& tensors = m.settings().tensors();

@@ -22,7 +22,7 @@ struct Config {
 
 constexpr int64_t max_chunk = 512;
 
-/// transformers knows some of GPT-2's sizes by a second key too.
+/// The transformers library accepts a second key for some of GPT-2's sizes.
 int64_t read_size(Settings& s, const Text& key, const Text& other_key) {
   if (!s.has(other_key)) return s.size(key);
   const int64_t size = s.size(other_key);
@@ -30,7 +30,7 @@ int64_t read_size(Settings& s, const Text& key, const Text& other_key) {
   return size;
 }
 
-/// The first checkpoints hold the transformer alone, without its prefix, and a causal mask for each layer.
+/// The oldest checkpoints hold the transformer alone, without its prefix, and a causal mask for each layer.
 void name_tensors(Settings& s, Config& c) {
   TensorRules& tensors = s.tensors();
   c.has_prefix = s.stored_type("wte.weight") == nullptr;
@@ -75,13 +75,13 @@ constexpr Scope transformer(Model& m, const Config& c) {
   return m.root() / "transformer";
 }
 
-/// A linear layer whose weight is [inputs, width].
+/// GPT-2's linear layers store their weight transposed, as [inputs, width].
 constexpr Tensor project(const Scope& s, Tensor x, int64_t width) {
   const Tensor weight = s.parameter("weight", {x.extent(-1), width}, Fill::normal(0.02));
   return named(s, matmul(x, weight) + s.parameter("bias", {width}, Fill::constant(0)));
 }
 
-// x: [..., T, width]
+/// `x` is [..., T, width].
 constexpr Tensor self_attention(const Scope& s, Tensor x, const std::optional<nn::Cache>& cache,
                                 const Config& c) {
   const Tensor all = unflatten(project(s / "c_attn", x, 3 * c.width), -1, {3, c.heads, c.width / c.heads});
@@ -94,7 +94,7 @@ constexpr Tensor self_attention(const Scope& s, Tensor x, const std::optional<nn
   return project(s / "c_proj", flatten(mixed, -2, -1), c.width);
 }
 
-// tokens: [..., T]; the result: [..., T, width]
+/// Maps tokens [..., T] to hidden states [..., T, width].
 constexpr Tensor decoder(Model& m, Tensor tokens, const std::optional<nn::Cache>& cache, const Config& c,
                          const nn::Dropout& dropout = {}) {
   const Scope s = transformer(m, c);

@@ -14,7 +14,7 @@ struct RopeScaling {
   double high;
   double original_context;
 
-  /// Of a number or a tensor.
+  /// The frequency may be a number or a tensor.
   constexpr auto stretch(const auto& frequency) const {
     using std::clamp;
     const auto turns = frequency * (original_context / (2 * std::numbers::pi));
@@ -73,7 +73,8 @@ void refuse_variants(Settings& s, const Gguf& g, int64_t context) {
           "the quantization_config.quant_method 'bitnet' is not supported");
 }
 
-/// Within one config.json the top level already has the value that transformers would take.
+/// The top-level key wins over the tables' keys, because loading a config.json already puts the value that
+/// transformers would take there.
 double read_rope_theta(Settings& s, Gguf& g, double otherwise) {
   const double in_table = s.real("rope_scaling.rope_theta", s.real("rope_parameters.rope_theta", otherwise));
   return g.real("rope_theta", "rope.freq_base", in_table);
@@ -93,7 +94,8 @@ std::optional<RopeScaling> read_rope_scaling(Settings& s, const Gguf& g, int64_t
                      s.real(original, s.real(text(table, original), static_cast<double>(longest)))};
 }
 
-/// GGUF's llama pairs adjacent elements in RoPE, and holds Llama 3's scaling as a divisor for each pair.
+/// In GGUF files of the architecture llama, RoPE pairs adjacent elements, and Llama 3's scaling is stored as
+/// a divisor for each pair.
 void name_in_gguf(Gguf& g, const Config& c) {
   const int64_t paired_rows = g.architecture() == "llama" ? c.head_width : 0;
   g.name({{"model.embed_tokens", "token_embd"},
@@ -150,7 +152,7 @@ Config read_config(Settings& s) {
   if (!c.rope_scaling) s.declare_neutral({"max_position_embeddings", g.key("context_length")});
   name_in_gguf(g, c);
   s.tensors().add_prefix("model", {"embed_tokens", "layers", "norm"});
-  // RoPE's frequencies follow from the settings.
+  // RoPE's frequencies are computed from the settings, so stored ones are not needed.
   s.tensors().skip({"*.rotary_emb.inv_freq"});
   if (c.rope_scaling) s.tensors().skip({"rope_freqs.weight"});
   c.tied = s.flag("tie_word_embeddings", g.is_source()) && !g.holds("lm_head.weight") &&
@@ -178,11 +180,11 @@ constexpr Tensor rope_frequencies(Model& m, const Config& c) {
 }
 
 struct Rotations {
-  nn::Rotation latest; ///< of this call's positions
+  nn::Rotation latest; ///< rotates by this call's positions
   nn::Rotation all;
 };
 
-// x: [..., T, width]
+/// `x` is [..., T, width].
 constexpr Tensor self_attention(const Scope& s, Tensor x, const Rotations& by,
                                 const std::optional<nn::Cache>& cache, const Config& c) {
   const auto project = [&](const Text& name, int64_t heads, bool bias) {
@@ -194,8 +196,8 @@ constexpr Tensor self_attention(const Scope& s, Tensor x, const Rotations& by,
   const auto history = [&](const Text& name, Tensor latest) {
     return cache ? nn::remember(s, name, latest, *cache) : nn::as_cached(latest, c.cache);
   };
-  // Qwen2's keys have biases in the hundreds, beside which 8 bits lose all else. So such a cache holds the
-  // keys without them, and they are rotated and added as it is read.
+  // Qwen2's keys have biases in the hundreds, next to which 8 bits of precision lose the rest of a key. So
+  // such a cache holds the keys without their biases, which are rotated and added as the cache is read.
   const bool bias_is_apart = c.qkv_bias && !c.qk_norm && (c.cache == i8 || c.cache == bf16);
   const Tensor queries = nn::rope(project("q", c.heads, c.qkv_bias), by.latest);
   Tensor keys = history("keys", nn::rope(project("k", c.kv_heads, c.qkv_bias && !bias_is_apart), by.latest));
@@ -215,7 +217,7 @@ constexpr Tensor feed_forward(const Scope& s, Tensor x, const Config& c) {
   return named(s, nn::linear(s / "down_proj", named(s / "act_fn", silu(gate)) * up, c.width, {c.mlp_bias}));
 }
 
-// tokens: [..., T]; the result: [..., T, width]
+/// Maps tokens [..., T] to hidden states [..., T, width].
 constexpr Tensor decoder(Model& m, Tensor tokens, const std::optional<nn::Cache>& cache, const Config& c,
                          const nn::Dropout& dropout = {}) {
   const Scope s = m.root() / "model";

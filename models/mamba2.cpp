@@ -109,7 +109,7 @@ constexpr Tensor group_norm(const Scope& s, Tensor x, const Backbone& c) {
                flatten(normed, -2, -1) * s.parameter("weight", {x.extent(-1)}, Fill::constant(1), x.dtype()));
 }
 
-// input: [batch, steps, width]
+/// `input` is [batch, steps, width].
 constexpr Tensor mixer(const Scope& s, Tensor input, Streams& streams, const Backbone& c) {
   const int64_t inner = c.heads * c.head_width;
   const int64_t shared = c.groups * c.state_size;
@@ -186,7 +186,7 @@ constexpr void language_model(Model& m, const LanguageModel& c) {
 
 static_assert(well_formed(language_model, LanguageModel{}));
 
-/// The exponentially weighted mean of x [batch, steps, columns] up to each step.
+/// Returns the exponentially weighted mean of x [batch, steps, columns] up to each step.
 constexpr Tensor running_level(const Scope& s, Tensor x, Streams& streams, int64_t span) {
   // A further column of ones sums the weights, so that a young stream's level is not drawn to zero.
   const Tensor terms = swap_axes(pad(x, 2, 0, 1, 1), 0, 1);
@@ -201,7 +201,7 @@ constexpr Tensor running_level(const Scope& s, Tensor x, Streams& streams, int64
   return parts[0] / parts[1];
 }
 
-// x: scaled [batch, steps, targets + observed]; the result: [batch, steps, horizon, row shape...]
+/// Maps scaled inputs [batch, steps, targets + observed] to forecasts [batch, steps, horizon, row shape...].
 constexpr Tensor forecast(const Scope& root, Tensor x, Streams& streams, const Forecaster& c,
                           const nn::Dropout& dropout = {}) {
   Tensor level;
@@ -226,7 +226,7 @@ constexpr void forecaster(Model& m, const Forecaster& c) {
     return Forecast{forecast(m.root(), window.past, none, c, window.dropout)};
   });
 
-  // These take and give the units of the data, and each step's forecast is one flat row.
+  // These entries take and return values in the data's own units, and each step's forecast is one flat row.
   const int64_t features = series.targets + series.observed.numbers;
   const auto run = [&](Tensor x, Streams& streams) {
     const Tensor y = forecast(m.root(), past_scaling(m.root(), series).scaled(x), streams, c);

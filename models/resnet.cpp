@@ -1,5 +1,5 @@
-// ResNet-18 to ResNet-152, with the settings of timm's checkpoints, and the tensor names that torchvision's
-// have too.
+// ResNet-18 to ResNet-152, with the settings and tensor names of timm's checkpoints. Those of torchvision
+// have the same tensor names.
 #include <fh/fh.h>
 
 namespace {
@@ -8,7 +8,7 @@ using namespace fh;
 
 struct Architecture {
   std::string_view name;
-  std::array<int64_t, 4> blocks; ///< in each stage
+  std::array<int64_t, 4> blocks; ///< the number of blocks in each stage
   bool has_bottlenecks = false;
 };
 
@@ -19,7 +19,7 @@ constexpr std::array architectures = {
 
 struct Config {
   Architecture architecture = {"", {1, 1, 0, 0}};
-  int64_t width = 2; ///< of the first stage
+  int64_t width = 2; ///< the channels of the first stage
   int64_t classes = 5;
   int64_t batch = 8;
   std::array<int64_t, 3> image = {3, 16, 16}; ///< channels, rows, columns
@@ -29,7 +29,7 @@ Config read_config(Settings& s) {
   const Text name = s.string("architecture");
   const auto* found = std::ranges::find(architectures, name.view(), &Architecture::name);
   require(found != architectures.end(), "the architecture '", name, "' is not resnet18, 34, 50, 101 or 152");
-  // These arguments of timm's change what is computed, and no tensor shows it.
+  // These arguments of timm's change what is computed, which the tensors' shapes would not reveal.
   for (const auto& [key, only] : {std::pair("global_pool", "avg"),
                                   {"model_args.global_pool", "avg"},
                                   {"model_args.output_stride", "32"},

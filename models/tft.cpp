@@ -12,7 +12,7 @@ struct Config {
   int64_t heads = 2;
   int64_t recurrent_layers = 1;
   bool has_cells = true;    ///< LSTMs rather than GRUs
-  nn::Dropout dropout = {}; ///< of the entry that is being built
+  nn::Dropout dropout = {}; ///< depends on the entry that is being built
 };
 
 Config read_config(Settings& s) {
@@ -50,7 +50,7 @@ struct Residual {
   int64_t outputs = 0; ///< if not 0, the width of the result, to which the skip is projected
 };
 
-/// A gated residual network.
+/// This is the paper's gated residual network (GRN).
 constexpr Tensor grn(const Scope& s, Tensor x, const Config& c, const Residual& options = {}) {
   Tensor hidden = dense(s / "lin_a", x, c.width);
   if (options.context.is_set())
@@ -64,7 +64,7 @@ constexpr Tensor grn(const Scope& s, Tensor x, const Config& c, const Residual& 
   return named(s, gated_skip(s / "glu", s / "layer_norm.ln", hidden, skip));
 }
 
-/// A vector [..., width] for each column: first those of `numbers`, then those of `categories`.
+/// Embeds each column as a vector [..., width]: first those of `numbers`, then those of `categories`.
 constexpr Tensors embed(const Scope& s, const Text& role, Tensor numbers, Tensor categories,
                         const List<int64_t>& sizes, const Config& c) {
   Tensors variables;
@@ -129,7 +129,8 @@ constexpr Selection select(const Scope& s, const Tensors& variables, Tensor cont
   return {named(s, features), weights};
 }
 
-/// What the static variables tell the other parts. Without any, no tensor is set.
+/// Holds the context vectors that the static variables give the other parts. Without such variables, no
+/// tensor is set.
 struct Contexts {
   Tensor selection;
   Tensor enrichment;
@@ -153,7 +154,7 @@ constexpr Contexts encode_statics(const Scope& s, const Tensors& variables, cons
   return contexts;
 }
 
-// The result: [batch, history + horizon, width]
+/// Returns [batch, history + horizon, width].
 constexpr Tensor encode_time(const Scope& s, Tensor history, Tensor future, const Contexts& contexts,
                              const Config& c) {
   const auto recur = [&](const Text& name, Tensor x, const nn::Recurrent& options) {
@@ -170,7 +171,7 @@ constexpr Tensor encode_time(const Scope& s, Tensor history, Tensor future, cons
 
 constexpr Tensor horizon_of(Tensor x, const Config& c) { return slice(x, 1, c.series.history, x.extent(1)); }
 
-/// The heads share their values, and are averaged. Only the horizon's steps ask.
+/// The heads share their values, and are averaged. Only the horizon's steps have queries.
 constexpr Tensor attend(const Scope& s, Tensor x, const Config& c) {
   const int64_t head_width = c.width / c.heads;
   const Tensor qkv =
@@ -184,7 +185,7 @@ constexpr Tensor attend(const Scope& s, Tensor x, const Config& c) {
   return named(s, nn::dropout(s, nn::linear(s / "out_proj", mixed, c.width), c.dropout));
 }
 
-// The result: [batch, horizon, width]
+/// Returns [batch, horizon, width].
 constexpr Tensor decode(const Scope& s, Tensor features, Tensor context, const Config& c) {
   const Tensor enriched = grn(s / "enrichment_grn", features, c, {context});
   const Tensor attended = gated_skip(s / "attention_gate", s / "attention_ln",

@@ -1,6 +1,6 @@
 #include "tests/support/catch.h"
 
-#include <fh/core/dim.h>
+#include <fh/core/sizes.h>
 
 namespace fh::test {
 namespace {
@@ -36,6 +36,11 @@ TEST_CASE("extents are spelled as one would write them") {
 int64_t quotient(int64_t a, int64_t b) { return (a - (((a % b) + b) % b)) / b; }
 Dim quotient(const Dim& a, int64_t b) { return a / b; }
 
+int64_t smaller(int64_t a, int64_t b) { return std::min(a, b); }
+Dim smaller(const Dim& a, const Dim& b) { return min(a, b); }
+int64_t larger(int64_t a, int64_t b) { return std::max(a, b); }
+Dim larger(const Dim& a, const Dim& b) { return max(a, b); }
+
 void check_at_every_size(auto formula, bool bounds_are_exact = true) {
   const Dim dim = formula(T, past);
   CAPTURE(spelt(dim));
@@ -62,9 +67,59 @@ TEST_CASE("arithmetic on extents is that of integers, and bounds hold") {
   check_at_every_size([](const auto& t, const auto& p) { return (quotient(t + 3, 4) * 4) - t + p; }, false);
 }
 
+TEST_CASE("a remainder is that of rounding down") {
+  check_at_every_size([](const auto& t, const auto& p) { return (t + (4 * p) + 3) % 4; }, false);
+  CHECK(((6 * T) - 1) % 3 == 2);
+}
+
+TEST_CASE("compound assignments change an extent") {
+  Dim size = T;
+  size += past;
+  size *= 4;
+  size -= 2;
+  size /= 2;
+  CHECK(size == (2 * (T + past)) - 1);
+  CHECK((size %= 2) == 1);
+}
+
+TEST_CASE("min and max are one of the two where the bounds decide") {
+  CHECK(min(T, 12) == T);
+  CHECK(max(T, 1) == T);
+  CHECK(min(past + T, T) == T);
+  CHECK(max(past, T + 8) == T + 8);
+  CHECK(min(T, T / 2) == T / 2);
+  CHECK(max(ceil_div(T, 4) * 4, T) == ceil_div(T, 4) * 4);
+}
+
+TEST_CASE("min and max are exact where one size decides") {
+  for (int64_t limit = 0; limit <= 13; ++limit) {
+    check_at_every_size([&](const auto& t, const auto& p) { return smaller(t + p, p + limit); }, false);
+    check_at_every_size([&](const auto&, const auto& p) { return larger(2 * p, limit - p); }, false);
+    check_at_every_size([&](const auto& t, const auto&) { return larger(smaller(t, limit), 3); }, false);
+    CHECK(min(T, limit) == min(limit, T));
+    CHECK(min(T, limit) + max(T, limit) == T + limit);
+  }
+  const Dim huge(Symbol{"huge", 0, 2'000'000'000});
+  CHECK(min(huge, 4096).with("huge", 4095) == 4095);
+  CHECK(min(huge, 4096).with("huge", 2'000'000'000) == 4096);
+  CHECK_THROWS_WITH(min(past + T, 8), contains("min: no size can express the min of T + past and 8"));
+}
+
+TEST_CASE("exact division undoes a product, and leaves no remainder") {
+  const List<Dim> sizes = {3, T, past + T, (2 * T * past) - 1, ceil_div(T, 4) + (T * T)};
+  Dim found;
+  for (const Dim& a : sizes) {
+    for (const Dim& b : sizes) {
+      CHECK((detail::divide_exactly(a * b, b, found) && found == a));
+      CHECK_FALSE(detail::divide_exactly((a * b) + 1, b, found));
+    }
+  }
+  CHECK_FALSE(detail::divide_exactly(0, 0, found));
+}
+
 TEST_CASE("what an extent cannot do is refused") {
   CHECK_THROWS_WITH(T.value(), "the size T is not known until run time, but is needed now");
-  CHECK_THROWS_WITH(T / 0, "cannot divide the size T by 0");
+  CHECK_THROWS_WITH(T / 0, "div: cannot divide the size T by 0");
   CHECK_THROWS_WITH((past + T) / 2, contains("only one run-time size"));
   CHECK_THROWS_WITH(3 * T / 2, contains("only one run-time size"));
   CHECK_THROWS_WITH(Dim(INT64_MAX) + 1, "a size overflows 64 bits");

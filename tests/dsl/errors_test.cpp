@@ -11,15 +11,16 @@ struct Fixture {
   void refuses(const std::function<void()>& build, const std::vector<std::string>& mentions,
                Site call = Site::current()) {
     CAPTURE(call.line());
-    std::optional<Site>& site = m.declarations().graph.site;
-    std::string message;
+    Graph& graph = m.declarations().graph;
+    detail::Diagnostic found;
     try {
       build();
     } catch (const ModelError& error) {
-      message = error.what();
+      found = detail::diagnose(graph, error);
     }
-    for (const std::string& mention : mentions) CHECK_THAT(message, contains(mention));
-    const Site reported = std::exchange(site, std::nullopt).value_or(Site());
+    graph.caller = graph.helper = {};
+    for (const std::string& mention : mentions) CHECK_THAT(found.message, contains(mention));
+    const Site reported = found.site.value_or(Site());
     CHECK(std::string(reported.file_name()) == call.file_name());
     CHECK(reported.line() == call.line());
   }
@@ -55,7 +56,7 @@ TEST_CASE_METHOD(Fixture, "errors of element-wise ops") {
   refuses([&] { where(x, x, x); }, {"select", "bool", "f32[T, 4]"});
   refuses([&] { exp(i); }, {"exp", "i32[T, 4]"});
   refuses([&] { x & x; }, {"and", "f32[T, 4]"});
-  refuses([&] { i * 0.5; }, {"floating-point", "i32"});
+  refuses([&] { i * 0.5; }, {"mul: ", "floating-point", "i32"});
   refuses([&] { 128 + convert(i, i8); }, {"128", "i8"});
   refuses([&] { clamp(x, y, 1); }, {"max", "f32[T, 4]", "f32[3, 5]"});
 }
@@ -78,7 +79,7 @@ TEST_CASE_METHOD(Fixture, "errors of views") {
   refuses([&] { unflatten(x, 1, {3, 2}); }, {"reshape", "f32[T, 4]", "[T, 3, 2]"});
   refuses([&] { broadcast(x, {T, 8}); }, {"broadcast", "f32[T, 4]", "[T, 8]"});
   refuses([&] { transpose(x, {0, 0}); }, {"transpose", "[0, 0]", "f32[T, 4]"});
-  refuses([&] { swap_axes(x, 0, 2); }, {"f32[T, 4] has no axis 2"});
+  refuses([&] { swap_axes(x, 0, 2); }, {"swap_axes: f32[T, 4] has no axis 2"});
   refuses([&] { squeeze(x, 0); }, {"squeeze", "f32[T, 4]"});
   refuses([&] { slice(x, 1, 2, 5); }, {"slice", "from 2 to 5", "f32[T, 4]"});
   refuses([&] { at(x, 0, 9); }, {"slice", "from 9 to 10", "f32[T, 4]"});
@@ -96,7 +97,7 @@ TEST_CASE_METHOD(Fixture, "errors of indexing and reductions") {
   refuses([&] { scatter_add(y, i, x); }, {"scatter", "f32[T, 4, 5]", "f32[T, 4]"});
   refuses([&] { dynamic_slice(y, 0, i, 2); }, {"start", "i32[T, 4]"});
   refuses([&] { sum(x, {1, -1}); }, {"reduce", "[1, 1]"});
-  refuses([&] { softmax(x, 2); }, {"f32[T, 4] has no axis 2"});
+  refuses([&] { softmax(x, 2); }, {"softmax: f32[T, 4] has no axis 2"});
   refuses([&] { top_k(x, 5); }, {"top_k", "5", "f32[T, 4]"});
   refuses([&] { random_normal(i, {2}); }, {"key", "i32[T, 4]"});
 }
@@ -112,14 +113,14 @@ TEST_CASE_METHOD(Fixture, "errors of contractions") {
   refuses([&] { attention(q, k, k); }, {"attention", "f32[T, 3, 4]", "f32[T, 2, 4]"});
   refuses([&] { attention(q, q, k); }, {"attention", "f32[T, 3, 4]", "f32[T, 2, 4]"});
   refuses([&] { attention(q, q, q, {.window = 2}); }, {"attention", "window"});
-  refuses([&] { attention(q, q, q, {.mask = y}); }, {"f32[3, 5]", "[3, T, T]"});
+  refuses([&] { attention(q, q, q, {.mask = y}); }, {"attention: ", "f32[3, 5]", "[3, T, T]"});
 }
 
 TEST_CASE_METHOD(Fixture, "errors within layers point at the layer's caller") {
   nn::linear(root / "a", x, 7);
   const nn::Rotation by = nn::rotation(m.range(0, T), nn::rope_frequencies(m, 6, 100));
   refuses([&] { nn::linear(root / "a", y, 7); }, {"'a.weight'", "f32[7, 5]", "f32[7, 4]"});
-  refuses([&] { nn::linear(root / "b", swap_axes(x, 0, 1), 7); }, {"T is not known"});
+  refuses([&] { nn::linear(root / "b", swap_axes(x, 0, 1), 7); }, {"linear: ", "T is not known"});
   refuses([&] { nn::layer_norm(root / "c", swap_axes(x, 0, 1)); }, {"'c.weight'", "f32[T]"});
   refuses([&] { nn::embedding(root / "d", x, 5, 2); }, {"gather", "f32[T, 4]"});
   refuses([&] { nn::rope(q, by); }, {"f32[T, 3, 4]"});
@@ -144,6 +145,53 @@ TEST_CASE_METHOD(Fixture, "errors of declarations") {
   refuses([&] { root.parameter("s", {3, 5}, {}); }, {"'s'", "both"});
   refuses([&] { m.full({1 << 20, 1 << 20}, 0); }, {"1 TiB"});
   refuses([&] { m.full({1, 1, 1, 1, 1, 1, 1, 1, 1}, 0); }, {"more than 8 axes"});
+}
+
+TEST_CASE_METHOD(Fixture, "errors of sizes") {
+  const Dim S = m.dim("S", {.max = 9});
+  refuses([&] { (T + S) / 2; }, {"div: ", "S + T", "m.dim"});
+  refuses([&] { T % 0; }, {"rem: ", "by 0"});
+  refuses([&] { ceil_div(3 * T, 2); }, {"ceil_div: ", "3*T by 2"});
+  refuses([&] { max(T, S); }, {"max: ", "T and S", "maximum(m.scalar"});
+  refuses([&] { T.value(); }, {"T is not known"});
+  refuses([&] { x.extent(2); }, {"f32[T, 4] has no axis 2"});
+  refuses([&] { slice(flatten(x), 0, 0, 4 * T, 3); }, {"slice: ", "4*T by 3"});
+  refuses([&] { reshape(x, {-1, -1}); }, {"reshape: ", "more than one -1"});
+  refuses([&] { reshape(x, {-1, 8}); }, {"reshape: ", "[-1, 8]", "f32[T, 4]"});
+  refuses([&] { reshape(x, {-1, 0}); }, {"reshape: ", "must not be 0"});
+}
+
+TEST_CASE_METHOD(Fixture, "errors of composed ops") {
+  const Tensor by_head = swap_axes(q, 0, 1);
+  Tensor total = x;
+  refuses([&] { total += y; }, {"add: ", "f32[T, 4]", "f32[3, 5]"});
+  refuses([&] { attention(by_head, by_head, by_head); }, {"attention: ", "f32[3, T, 4]", "PyTorch's", "swap_axes"});
+  refuses([&] { einsum("...j,...j->...", q, k); }, {"einsum: ", "differ in ..."});
+  refuses([&] { einsum("...i...,kj->k", q, x); }, {"einsum: ", "at most one"});
+  refuses([&] { einsum("...ijk,ij->k", x, x); }, {"einsum: ", "does not name the axes of f32[T, 4]"});
+  refuses([&] { argsort(sum(x)); }, {"argsort: ", "f32[] has no axis -1"});
+  refuses([&] { solve_triangular(y, y, {}); }, {"solve_triangular: ", "f32[3, 5]", "N, N"});
+  refuses([&] { solve_triangular(m.full({4, 4}, 1), i, {.left = false}); }, {"solve_triangular: ", "i32[T, 4]"});
+  refuses([&] { entry.write(x, x); }, {"write: ", "only state and parameters"});
+  refuses([&] { entry.write(root.parameter("w", {2}, {}), y); }, {"write: ", "'w'", "f32[2]", "f32[3, 5]"});
+}
+
+TEST_CASE_METHOD(Fixture, "errors that arise before an op has found its graph") {
+  const Tensor unset;
+  refuses([&] { softmax(unset); }, {"softmax: ", "before it is given a value"});
+  refuses([&] { unset + 1; }, {"add: ", "has a value"});
+  refuses([&] { unset.rank(); }, {"before it is given a value"});
+  refuses([&] { stack({}, 0); }, {"stack: ", "at least one"});
+  refuses([&] { scan({}, {}, [](const Tensors&, const Tensors&) { return Step{}; }); }, {"scan: ", "a sequence"});
+  refuses([&] { kaiming_normal(0); }, {"kaiming_normal: ", "got 0"});
+  refuses([&] { m.settings().tensors().rename("*.a", "b"); }, {"rename: ", "'*.a'"});
+}
+
+TEST_CASE_METHOD(Fixture, "errors within the helpers of training point at the helper's caller") {
+  const auto wrong = [](const Window& window) { return Forecast{window.past}; };
+  const auto untrainable = [](const Pass& pass) { return pass.entry.input("x", f32, {pass.batch}); };
+  refuses([&] { add_training(m, {}, untrainable); }, {"add_training: grad: ", "f32[batch]"});
+  refuses([&] { add_forecasting(m, {}, wrong); }, {"add_forecasting: ", "[batch, 2, 1]", "f32[batch, 4, 1]"});
 }
 
 TEST_CASE_METHOD(Fixture, "errors of a whole model") {

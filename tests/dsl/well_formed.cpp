@@ -96,6 +96,43 @@ static_assert(holds([](Check& c, Tensor x, const Dim& T) {
            attention(heads, heads, heads, {.mask = contract(x, x) > 0})});
 }));
 
+static_assert(holds([](Check& c, Tensor x, const Dim& T) {
+  Tensor y = x;
+  Tensor i = convert(x, i32);
+  c.gives(f32, {T, 4}, {y += x, y -= 1, y *= 0.5, y /= x});
+  c.gives(i32, {T, 4}, {i %= 3, i &= 1, i |= i, i ^= 5});
+  c.gives(f32, {2 * T, 2}, {reshape(x, {-1, 2})});
+  c.gives(f32, {T, 2, 2}, {unflatten(x, 1, {2, -1})});
+}));
+
+static_assert(holds([](Check& c, Tensor x, const Dim& T) {
+  c.gives(f32, {min(4, T), 4}, {slice(x, 0, max(T - 4, 0), T)});
+  c.gives(f32, {T % 2, 4}, {slice(x, 0, T / 2 * 2, T)});
+}));
+
+static_assert(holds([](Check& c, Tensor x, const Dim& T) {
+  c.gives(f32, {T}, {einsum("...d,...d->...", x, slice(x, 0, 0, 1))});
+  c.gives(f32, {T, 4}, {sort(x).values});
+  c.gives(i32, {T, 4}, {argsort(x, 0, SortOrder::descending)});
+}));
+
+static_assert(holds([](Check& c, Tensor x, const Dim& T) {
+  c.gives(f32, {T, 4}, {solve_triangular(contract(x, x), x, {.upper = true})});
+}));
+
+static_assert(holds([](Check& c, Tensor x, const Dim& T) {
+  c.m.store_parameters_as(bf16);
+  c.gives(f32, {T, 4}, {nn::batch_norm(c.m.root() / "norm", x, {.writer = c.entry})});
+  require(c.m.parameters().size() == 2, "the running statistics are frozen");
+}));
+
+static_assert(well_formed([](Model& m) {
+  add_text_training(m, {{.optimizer = SGD{}}, {2, 2}}, [&](const Tensor& tokens, const Pass& pass) {
+    pass.entry.output("kind", m.scalar(static_cast<int64_t>(pass.kind)));
+    return nn::embedding(m.root(), tokens, 2, 2);
+  });
+}));
+
 static_assert(holds([](Check& c, Tensor, const Dim& T) {
   const Tensor key = derive_key(c.entry.input("key", i64, {}), 1);
   c.gives(i64, {T}, {random_bits(key, {T})});

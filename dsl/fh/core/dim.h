@@ -21,7 +21,7 @@ struct Symbol {
 
 class Dim {
 public:
-  /// (symbol + offset) / divisor, rounded down, with 0 <= offset < divisor.
+  /// A factor stands for (symbol + offset) / divisor, rounded down, with 0 <= offset < divisor.
   struct Factor {
     Symbol symbol;
     int64_t offset = 0;
@@ -41,6 +41,13 @@ public:
     friend constexpr bool operator==(const Term&, const Term&) = default;
   };
 
+  /// A number to divide by. The conversion notes the caller's line, which an operator cannot ask for.
+  struct Divisor {
+    constexpr Divisor(int64_t value, Site site = Site::current()) : value(value), site(site) {}
+    int64_t value;
+    Site site;
+  };
+
   constexpr Dim() = default;
   template <std::integral Integer>
   constexpr Dim(Integer constant) : constant_(static_cast<int64_t>(constant)) {}
@@ -50,16 +57,16 @@ public:
   constexpr int64_t constant() const { return constant_; }
   constexpr const List<Term>& terms() const { return terms_; }
 
-  constexpr int64_t value() const {
-    require(is_static(), "the size ", *this, " is not known until run time, but is needed now");
+  constexpr int64_t value(Site site = Site::current()) const {
+    require_at(site, is_static(), "the size ", *this, " is not known until run time, but is needed now");
     return constant_;
   }
 
-  /// Bounds that always hold. They are exact unless a symbol both adds and subtracts.
+  /// These bounds always hold. They are exact unless a symbol both adds and subtracts.
   constexpr int64_t min() const { return is_static() ? constant_ : bound(false); }
   constexpr int64_t max() const { return is_static() ? constant_ : bound(true); }
 
-  /// This extent when the symbol `name` has the given size.
+  /// Substitutes `size` for the symbol `name`.
   constexpr Dim with(const Text& name, int64_t size) const {
     Dim result = constant_;
     for (const Term& term : terms_) {
@@ -102,28 +109,23 @@ public:
     return result;
   }
 
-  /// Rounds down. Beside what divides exactly, the dividend may hold one plain symbol.
-  friend constexpr Dim operator/(const Dim& dividend, int64_t divisor) {
-    require(divisor > 0, "cannot divide the size ", dividend, " by ", divisor);
-    const int64_t offset = ((dividend.constant_ % divisor) + divisor) % divisor;
-    Dim result = (dividend.constant_ - offset) / divisor;
-    bool rounded = false;
-    for (const Term& term : dividend.terms_) {
-      if (term.coefficient % divisor == 0) {
-        result.add({term.coefficient / divisor, term.factors});
-        continue;
-      }
-      require(!rounded && term.coefficient == 1 && term.factors.size() == 1, "cannot divide the size ",
-              dividend, " by ", divisor, ": only one run-time size plus a constant can be rounded");
-      const Factor& inner = term.factors[0];
-      result = result + Dim(Factor{inner.symbol, inner.offset + (offset * inner.divisor),
-                                   checked_product(inner.divisor, divisor)});
-      rounded = true;
-    }
-    return result;
+  /// Rounds down. Apart from the terms that divide exactly, the dividend may hold one run-time size.
+  friend constexpr Dim operator/(const Dim& dividend, Divisor divisor) {
+    return dividend.quotient("div", divisor, 0);
   }
+  /// The remainder of that division, which is never negative.
+  friend constexpr Dim operator%(const Dim& dividend, Divisor divisor) {
+    return dividend - (dividend.quotient("rem", divisor, 0) * divisor.value);
+  }
+  friend constexpr Dim ceil_div(const Dim& dividend, Divisor divisor);
 
-  /// "2*T + past - 1". With bounds, each symbol is followed by them, as the dialect spells it.
+  constexpr Dim& operator+=(const Dim& other) { return *this = *this + other; }
+  constexpr Dim& operator-=(const Dim& other) { return *this = *this - other; }
+  constexpr Dim& operator*=(const Dim& other) { return *this = *this * other; }
+  constexpr Dim& operator/=(Divisor divisor) { return *this = *this / divisor; }
+  constexpr Dim& operator%=(Divisor divisor) { return *this = *this % divisor; }
+
+  /// Gives a text such as "2*T + past - 1". The dialect's spelling has each symbol's bounds after its name.
   constexpr Text spelling(bool with_bounds) const {
     Text out;
     for (const Term& term : terms_) {
@@ -151,6 +153,30 @@ private:
     Term term;
     term.factors.push_back(factor);
     terms_.push_back(term);
+  }
+
+  /// Returns (this + addend) / by, rounded down.
+  constexpr Dim quotient(const char* op, Divisor by, int64_t addend) const {
+    const int64_t divisor = by.value;
+    require_at(by.site, divisor > 0, op, ": cannot divide the size ", *this, " by ", divisor);
+    const int64_t constant = checked_sum(constant_, addend);
+    const int64_t offset = ((constant % divisor) + divisor) % divisor;
+    Dim result = (constant - offset) / divisor;
+    bool rounded = false;
+    for (const Term& term : terms_) {
+      if (term.coefficient % divisor == 0) {
+        result.add({term.coefficient / divisor, term.factors});
+        continue;
+      }
+      require_at(by.site, !rounded && term.coefficient == 1 && term.factors.size() == 1, op,
+                 ": cannot divide the size ", *this, " by ", divisor,
+                 ": only one run-time size plus a constant can be rounded; declare the quotient with m.dim");
+      const Factor& inner = term.factors[0];
+      result = result + Dim(Factor{inner.symbol, inner.offset + (offset * inner.divisor),
+                                   checked_product(inner.divisor, divisor)});
+      rounded = true;
+    }
+    return result;
   }
 
   static constexpr int64_t checked_sum(int64_t a, int64_t b) {
@@ -201,6 +227,8 @@ private:
   List<Term> terms_;
 };
 
-constexpr Dim ceil_div(const Dim& dividend, int64_t divisor) { return (dividend + divisor - 1) / divisor; }
+constexpr Dim ceil_div(const Dim& dividend, Dim::Divisor divisor) {
+  return dividend.quotient("ceil_div", divisor, divisor.value > 0 ? divisor.value - 1 : 0);
+}
 
 } // namespace fh

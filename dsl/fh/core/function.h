@@ -15,7 +15,7 @@ enum class Function : uint8_t {
 };
 // clang-format on
 
-/// The element types that a function takes.
+/// A domain is the set of element types that a function takes.
 enum class Domain : uint8_t { any, numbers, floats, integers, bits };
 
 struct FunctionInfo {

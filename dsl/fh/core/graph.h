@@ -5,11 +5,8 @@
 
 #include <bit>
 #include <exception>
-#include <source_location>
 
 namespace fh {
-
-using Site = std::source_location;
 
 inline constexpr int64_t no_body = -1;
 
@@ -19,24 +16,30 @@ struct Node {
   Text subject; ///< what stands between the op's name and its operands: a function, a name
   List<int64_t> operands;
   Text attributes;
-  const Type* type = nullptr; ///< on the heap, so that references to it outlast the graph's growth
+  const Type* type = nullptr; ///< lies on the heap, so that references to it outlast the graph's growth
   Site site;
   int64_t home = no_body;   ///< the body that it lies in
   int64_t body = no_body;   ///< the body that it holds
   int64_t result_count = 0; ///< if not 0, the nodes that follow stand for its results
 };
 
-/// A piece of graph within an op. One that is opened later has a higher number.
+/// A body is a region: the part of the graph that lies within an op. Bodies are numbered as they are opened.
 struct Body {
   List<int64_t> yields;
   bool is_closed = false;
 };
 
-/// See fh/model/names.h.
+/// Holds a name that `named` gave to a node; see fh/model/names.h.
 struct NodeName {
   Text name;
   int64_t node = 0;
   Site site;
+};
+
+/// A call from the model's own code into this library. It stays set after an error, which is blamed on it.
+struct Caller {
+  std::optional<Site> site;
+  const char* function = "";
 };
 
 struct Graph {
@@ -50,13 +53,14 @@ struct Graph {
   List<Node> nodes; ///< operands come before their users
   List<Body> bodies;
   List<NodeName> names;
-  std::optional<Site> site; ///< the call in the model's own code that is under way, or that failed
+  Caller caller; ///< the outermost op or layer that is under way
+  Caller helper; ///< the outermost function under way that calls the model back, such as `add_training`
   bool rounds_activations = true;
   /// If set, it may add to the attributes of each op as that is made; see fh/model/call_stacks.h.
   void (*annotate)(std::string_view op, Text& attributes) = nullptr;
 };
 
-/// A value in a graph. Cheap to copy; it lives as long as its model.
+/// A tensor is a handle on a value in a graph. It is cheap to copy, and is valid as long as its model lives.
 class Tensor {
 public:
   constexpr Tensor() = default;
@@ -64,18 +68,22 @@ public:
 
   constexpr bool is_set() const { return graph_ != nullptr; }
   constexpr int64_t id() const { return id_; }
-  constexpr Graph& graph() const {
-    require(is_set(), "a Tensor is used before it is given a value");
+  constexpr Graph& graph(Site site = Site::current()) const {
+    require_at(site, is_set(), "a Tensor is used before it is given a value");
     return *graph_;
   }
 
-  constexpr const Type& type() const { return *graph().nodes[id_].type; }
-  constexpr const Shape& shape() const { return type().shape; }
-  constexpr DType dtype() const { return type().dtype; }
-  constexpr int64_t rank() const { return type().rank(); }
+  constexpr const Type& type(Site site = Site::current()) const { return *graph(site).nodes[id_].type; }
+  constexpr const Shape& shape(Site site = Site::current()) const { return type(site).shape; }
+  constexpr DType dtype(Site site = Site::current()) const { return type(site).dtype; }
+  constexpr int64_t rank(Site site = Site::current()) const { return type(site).rank(); }
   /// Negative axes count from the end, here and in every op.
-  constexpr int64_t axis(int64_t axis) const { return type().axis(axis); }
-  constexpr const Dim& extent(int64_t axis) const { return type().extent(axis); }
+  constexpr int64_t axis(int64_t axis, Site site = Site::current()) const {
+    return type(site).axis(axis, site);
+  }
+  constexpr const Dim& extent(int64_t axis, Site site = Site::current()) const {
+    return type(site).extent(axis, site);
+  }
 
 private:
   Graph* graph_ = nullptr;
@@ -84,30 +92,40 @@ private:
 
 using Tensors = List<Tensor>;
 
-/// A tensor as an argument. The conversion notes the caller's line, which an operator cannot ask for.
+/// Ops take their first tensor as this type. The conversion notes the caller's line, which an operator cannot
+/// ask for.
 struct Operand : Tensor {
   constexpr Operand(const Tensor& tensor, Site site = Site::current()) : Tensor(tensor), site(site) {}
   Site site;
 };
 
-/// Attributes the nodes and errors of an op or layer to its caller. The outermost one wins, so the
-/// line is the model's and never this library's.
+/// While it lives, new nodes and errors get the caller's line, and errors get the name of the function that
+/// declared it. The outermost one wins, so both are as the model has them, even deep within a layer.
 class Attribution {
 public:
-  constexpr Attribution(Graph& graph, Site site) : graph_(graph), outermost_(!graph.site) {
-    if (outermost_) graph_.site = std::optional<Site>(site);
+  constexpr Attribution(Caller& caller, Site site, const char* function = __builtin_FUNCTION())
+      : caller_(caller), outermost_(!caller.site) {
+    if (outermost_) caller_.site = std::optional<Site>(site), caller_.function = function;
   }
-  constexpr explicit Attribution(const Operand& operand) : Attribution(operand.graph(), operand.site) {}
+  constexpr Attribution(Graph& graph, Site site, const char* function = __builtin_FUNCTION())
+      : Attribution(graph.caller, site, function) {}
+  constexpr explicit Attribution(const Operand& operand, const char* function = __builtin_FUNCTION())
+      : Attribution(graph_of(operand, function).caller, operand.site, function) {}
   Attribution(const Attribution&) = delete;
   Attribution& operator=(const Attribution&) = delete;
 
   constexpr ~Attribution() {
     if (outermost_ && (std::is_constant_evaluated() || std::uncaught_exceptions() == 0))
-      graph_.site = std::optional<Site>();
+      caller_.site = std::optional<Site>();
   }
 
 private:
-  Graph& graph_;
+  static constexpr Graph& graph_of(const Operand& operand, const char* function) {
+    require_at(operand.site, operand.is_set(), function, ": a Tensor is used before it is given a value");
+    return operand.graph();
+  }
+
+  Caller& caller_;
   bool outermost_;
 };
 
@@ -126,7 +144,7 @@ constexpr Tensor add_node(Graph& graph, std::string_view op, const Type& type,
   require(std::ssize(graph.nodes) < rules::max_ops, "the model has over ", rules::max_ops, " ops");
   // The limits are beyond the small sizes of a static_assert, whose steps are scarce.
   if (!std::is_constant_evaluated()) rules::require_within_limits(type);
-  Node node{op, subject, {}, attributes, nullptr, graph.site.value_or(Site())};
+  Node node{op, subject, {}, attributes, nullptr, graph.caller.site.value_or(Site())};
   for (const Tensor& operand : operands) {
     require_usable(graph, operand, op);
     node.home = std::max(node.home, graph.nodes[operand.id()].home);
@@ -144,7 +162,7 @@ constexpr List<Type> types_of(const List<Tensor>& tensors) {
   return types;
 }
 
-// How the dialect spells attributes. A static_assert prints nothing, so it skips this work.
+// These functions spell attributes as the dialect does. A static_assert prints nothing, so it skips them.
 
 constexpr Text hexadecimal(uint64_t bits, int digits) {
   Text out;

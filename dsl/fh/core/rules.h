@@ -12,7 +12,7 @@ inline constexpr int64_t max_tensor_bytes = int64_t{1} << 40;
 /// Positions along an axis are i32 wherever they are data: iota, gather, top-k.
 inline constexpr int64_t max_extent = (int64_t{1} << 31) - 1;
 
-/// False only if `needed` exceeds `available` at every size. What is in doubt is checked at each call.
+/// Is false only if `needed` exceeds `available` at every size. Doubtful cases are checked at each call.
 constexpr bool may_fit(const Dim& needed, const Dim& available) { return (available - needed).max() >= 0; }
 
 constexpr void require_within_limits(const Type& type) {
@@ -58,7 +58,7 @@ constexpr Type map(Function function, const List<Type>& operands) {
   return {is_comparison(function) ? boolean : last.dtype, last.shape};
 }
 
-/// As in NumPy: shapes are aligned at their ends, and missing axes and extents of 1 are repeated.
+/// As in NumPy, shapes are aligned at their ends, and missing axes and extents of 1 are repeated.
 constexpr Type broadcast(const Type& input, const Shape& shape) {
   const int64_t added = std::ssize(shape) - input.rank();
   bool fits = added >= 0;
@@ -145,7 +145,7 @@ constexpr Type concat(const List<Type>& parts, int64_t axis) {
   return parts[0].with_extent(axis, total);
 }
 
-/// `target` with `patch` laid over it from `start` on.
+/// The result is `target`, with `patch` written over it from position `start` on.
 constexpr Type update(const Type& target, const Type& patch, int64_t axis, const Dim& start) {
   require_same_but_for_axis("update", target, patch, axis);
   require(may_fit(0, start) && may_fit(start + patch.shape[axis], target.shape[axis]), "update: ", patch,
@@ -168,7 +168,7 @@ constexpr Type gather(const Type& input, const Type& indices, int64_t axis, int6
   return {input.dtype, joined(front, subshape(input.shape, axis + 1, input.rank()))};
 }
 
-/// The reverse of a gather: `updates` go to the places in `target` that `indices` name.
+/// A scatter is the reverse of a gather: `updates` go to the places in `target` that `indices` name.
 constexpr Type scatter(const Type& target, const Type& indices, const Type& updates, int64_t axis,
                        int64_t batch_rank, bool accumulate) {
   const Type expected = gather(target, indices, axis, batch_rank, "scatter");
@@ -177,7 +177,7 @@ constexpr Type scatter(const Type& target, const Type& indices, const Type& upda
   return target;
 }
 
-/// The reduced axes, which ascend, remain with an extent of 1.
+/// The reduced axes must be listed in ascending order. They remain in the result, with an extent of 1.
 constexpr Type reduce(Function function, const Type& input, const Axes& axes) {
   require(function == Function::add || function == Function::max || function == Function::min,
           "reduce: cannot combine with ", info(function).name);
@@ -197,7 +197,7 @@ constexpr Type cumsum(const Type& input, int64_t axis) {
   return input;
 }
 
-/// The positions of the k largest elements of the last axis, largest first. NaN is the largest of
+/// Gives the positions of the k largest elements of the last axis, largest first. NaN is the largest of
 /// all, and among equals the earlier comes first.
 constexpr Type top_k(const Type& input, int64_t k) {
   require(input.rank() > 0 && input.dtype != boolean, "top_k: is not defined on ", input);
@@ -231,9 +231,16 @@ constexpr Type attention(const Type& queries, const Type& keys, const Type& valu
           "attention: the queries ", queries, " and the keys ", keys,
           " are not [batch..., T, heads, D] and [batch..., S, groups, D]");
   require_same_but_for_axis("attention", keys, values, keys.rank() - 1);
+  constexpr const char* layout = "; the layout is [batch..., T, heads, D], so for PyTorch's "
+                                 "[batch, heads, T, D] use swap_axes(x, -3, -2)";
+  require(queries.extent(-2).is_static() && keys.extent(-2).is_static(), "attention: the queries ", queries,
+          " and the keys ", keys, " must have a fixed number of heads", layout);
+  require(keys.extent(-1).is_static() && values.extent(-1).is_static(), "attention: the heads of the keys ",
+          keys, " and of the values ", values, " must have a fixed width");
   const int64_t groups = keys.extent(-2).value();
   require(groups > 0 && queries.extent(-2).value() > 0 && queries.extent(-2).value() % groups == 0,
-          "attention: the heads of the queries ", queries, " are not a multiple of those of the keys ", keys);
+          "attention: the heads of the queries ", queries, " are not a multiple of those of the keys ", keys,
+          layout);
   require(keys.extent(-1).value() > 0 && values.extent(-1).value() > 0, "attention: a head is empty");
   require(window == 0 || (causal && window > 0), "attention: a window must be positive, and causal");
   if (mask != nullptr) {
@@ -246,7 +253,7 @@ constexpr Type attention(const Type& queries, const Type& keys, const Type& valu
   return queries.with_extent(-1, values.extent(-1));
 }
 
-/// What a scan's body takes: the carried operands as they are, and one position of each of the others.
+/// A scan's body takes the carried operands as they are, and one position of each of the others.
 constexpr List<Type> scan_arguments(const List<Type>& operands, int64_t carried) {
   require(carried >= 0 && carried < std::ssize(operands), "scan: needs a sequence");
   List<Type> arguments(operands.begin(), operands.begin() + carried);
@@ -258,7 +265,7 @@ constexpr List<Type> scan_arguments(const List<Type>& operands, int64_t carried)
   return arguments;
 }
 
-/// The last carried values, and the body's other results stacked along a new first axis.
+/// A scan gives the last carried values, and the body's other results stacked along a new first axis.
 constexpr List<Type> scan(const List<Type>& operands, int64_t carried, const List<Type>& yields) {
   require(std::ssize(yields) >= carried, "scan: a step returns fewer values than it carries");
   List<Type> results = yields;

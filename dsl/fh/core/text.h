@@ -53,7 +53,7 @@ constexpr Text text(const Pieces&... pieces) {
   return result;
 }
 
-/// "[a, b, c]"
+/// Appends a list in the form "[a, b, c]".
 template <typename Item>
 constexpr Text& operator<<(Text& out, const List<Item>& items) {
   out << '[';

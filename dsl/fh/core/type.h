@@ -30,7 +30,7 @@ constexpr int64_t byte_width(DType dtype) {
 constexpr bool is_float(DType dtype) { return dtype <= f16; }
 constexpr bool is_integer(DType dtype) { return dtype >= i8 && dtype <= i64; }
 
-/// The type in which sums and products of this one are formed: never a 16-bit float.
+/// Sums and products are accumulated in this type, which is never a 16-bit float.
 constexpr DType widened(DType dtype) { return dtype == bf16 || dtype == f16 ? f32 : dtype; }
 
 constexpr Text& operator<<(Text& out, DType dtype) { return out << name(dtype); }
@@ -56,19 +56,21 @@ struct Type {
   constexpr int64_t rank() const { return std::ssize(shape); }
 
   /// Negative axes count from the end.
-  constexpr int64_t axis(int64_t axis) const {
-    require(axis >= -rank() && axis < rank(), *this, " has no axis ", axis);
+  constexpr int64_t axis(int64_t axis, Site site = Site::current()) const {
+    require_at(site, axis >= -rank() && axis < rank(), *this, " has no axis ", axis);
     return axis < 0 ? axis + rank() : axis;
   }
-  constexpr const Dim& extent(int64_t which) const { return shape[axis(which)]; }
+  constexpr const Dim& extent(int64_t which, Site site = Site::current()) const {
+    return shape[axis(which, site)];
+  }
 
-  constexpr Type with_extent(int64_t which, const Dim& extent) const {
+  constexpr Type with_extent(int64_t which, const Dim& extent, Site site = Site::current()) const {
     Type result = *this;
-    result.shape[axis(which)] = extent;
+    result.shape[axis(which, site)] = extent;
     return result;
   }
 
-  /// What a dense tensor of this type needs when every size is at its bound.
+  /// A dense tensor of this type needs this much memory when every size is at its upper bound.
   constexpr int64_t max_bytes() const {
     Dim bytes = byte_width(dtype);
     for (const Dim& extent : shape) bytes = bytes * std::max<int64_t>(extent.max(), 0);

@@ -14,7 +14,8 @@
 
 namespace fh {
 
-/// Some bits of each of a run of integers. Bit 8 b + i of a block is bit i of its byte b.
+/// Says where a block stores some of the bits of each integer in a run. Bit 8 b + i of a block is bit i of
+/// its byte b.
 struct Bits {
   struct Repeat {
     int64_t count = 1;
@@ -22,11 +23,11 @@ struct Bits {
     friend constexpr bool operator==(const Repeat&, const Repeat&) = default;
   };
 
-  int64_t at = 0; ///< the lowest of the first integer's bits
+  int64_t at = 0; ///< the position of the first integer's lowest bit
   int64_t width = 0;
   List<Repeat> repeats; ///< innermost first, like the loops that would visit the integers in order
-  int64_t shift = 0;    ///< which of each integer's bits these are
-  int64_t first = 0;    ///< the first integer that has them
+  int64_t shift = 0;    ///< the place of these bits within each integer
+  int64_t first = 0;    ///< the index of the first integer of the run
 
   constexpr int64_t count() const {
     int64_t product = 1;
@@ -37,7 +38,8 @@ struct Bits {
   friend constexpr bool operator==(const Bits&, const Bits&) = default;
 };
 
-/// Integers of up to 8 bits. Read as unsigned, the bits of one are its level, and it stands for level - zero.
+/// A field is an array of integers of up to 8 bits. An integer's bits, read as unsigned, are its level, and
+/// it stands for the number level - zero.
 struct Field {
   List<Bits> parts;
   int64_t zero = 0;
@@ -52,14 +54,14 @@ struct Field {
     return bits;
   }
   constexpr int64_t level_count() const { return int64_t{1} << width(); }
-  /// The bits to flip between the block and the level.
+  /// The stored bits become the level by an exclusive or with this mask.
   constexpr int64_t flipped() const { return is_signed ? level_count() / 2 : 0; }
   constexpr int64_t zero_level() const { return is_signed ? flipped() : zero; }
   constexpr int64_t meaning(int64_t level) const {
     return table.empty() ? level - zero_level() : table[level];
   }
 
-  /// Where in the block bit `bit` of integer `index` lies, or -1 if nowhere.
+  /// Returns the position in the block of bit `bit` of integer `index`, or -1 if it is not stored.
   constexpr int64_t position(int64_t index, int64_t bit) const {
     for (const Bits& part : parts) {
       int64_t rest = index - part.first;
@@ -77,7 +79,7 @@ struct Field {
   friend constexpr bool operator==(const Field&, const Field&) = default;
 };
 
-/// An f16, bf16 or f32 at a byte of the block, or of the header if the format has one.
+/// Locates an f16, bf16 or f32 by its byte offset in the block, or in the header if the format has one.
 struct Real {
   int64_t at = -1;
   DType dtype = f16;
@@ -88,13 +90,13 @@ struct Real {
 };
 
 struct Format {
-  /// Kernels work on this many values of a row at a time, and activations have a scale for as many.
+  /// Kernels work on this many values of a row at a time, and as many activations share one scale.
   static constexpr int64_t unit = 32;
   static constexpr int64_t max_values = 1024;
 
   Text name;
-  int64_t values = unit; ///< in a block
-  int64_t bytes = 0;     ///< of a block
+  int64_t values = unit; ///< the number of values in a block
+  int64_t bytes = 0;     ///< the size of a block
   Field codes;
   Real scale;
   Real offset;
@@ -115,7 +117,7 @@ struct Format {
     return header_bytes + (blocks_in(row_length) * bytes);
   }
 
-  /// The length of a row in a tensor of two or more axes: one channel if rows have headers, else the last
+  /// In a tensor of two or more axes, a row is one whole channel if rows have headers, and otherwise the last
   /// axis.
   template <typename Extents>
   constexpr int64_t row_length(const Extents& shape) const {

@@ -8,19 +8,20 @@
 namespace fh::formats {
 namespace detail {
 
-/// `count` integers of `width` bits from byte `at` on, in runs of `run` bytes. A run holds its first integers
-/// in the lowest bits of each byte, the next ones in the bits above those, and so on.
+/// Lays out `count` integers of `width` bits from byte `at` on, in runs of `run` bytes. A run holds its first
+/// integers in the lowest bits of each byte, the next ones in the bits above those, and so on.
 constexpr Bits layered(int64_t at, int64_t width, int64_t run, int64_t count, int64_t shift = 0) {
   const int64_t layers = 8 / width;
   return {8 * at, width, {{run, 8}, {layers, width}, {count / (run * layers), 8 * run}}, shift};
 }
 
-/// `count` integers of `width` bits from byte `at` on, one after another.
+/// Lays out `count` integers of `width` bits from byte `at` on, one after another.
 constexpr Bits dense(int64_t at, int64_t width, int64_t count, int64_t shift = 0) {
   return {8 * at, width, {{count, width}}, shift};
 }
 
-/// Eight integers of 6 bits. The last four have their low bits at `low`, and the rest atop the first four.
+/// Lays out eight integers of 6 bits. The last four have their low bits at `low`, and the rest atop the first
+/// four.
 constexpr Field six_bits(int64_t at, int64_t low) {
   return {{{8 * at, 6, {{4, 8}}}, {low, 4, {{4, 8}}, 0, 4}, {(8 * at) + 6, 2, {{4, 8}}, 4, 4}}};
 }
@@ -141,13 +142,13 @@ inline const List<Format>& all() {
   return formats;
 }
 
-/// Null if there is none.
+/// Returns null if no format has this name.
 inline const Format* named(std::string_view name, const List<Format>& among = all()) {
   const Format* found = std::ranges::find(among, Text(name), &Format::name);
   return found != among.end() ? found : nullptr;
 }
 
-/// For rows that are not whole blocks of `wanted`: a format that is at least as exact, if one fits.
+/// If rows are not whole blocks of `wanted`, this finds a format that fits them and is at least as exact.
 inline std::optional<Format> fitting(const Format& wanted, int64_t row_length) {
   if (wanted.divides(row_length)) return wanted;
   if (row_length <= 0 || row_length % Format::unit != 0) return std::nullopt;
@@ -185,8 +186,8 @@ void for_each_number(Format& format, Visit visit) {
 
 } // namespace detail
 
-/// How a format travels from a model to the compiler and the runtime: its name, and its numbers unless it is
-/// one of those above.
+/// Serialises a format for the compiler and the runtime. The text is its name, followed by its numbers unless
+/// it is one of the formats above.
 inline Text spell(Format format) {
   Text out = format.name;
   if (const Format* known = named(format.name.view()); known == nullptr || *known != format)

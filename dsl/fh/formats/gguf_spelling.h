@@ -28,7 +28,8 @@ struct GgufSpelling {
     List<double> values;
   };
 
-  /// The scope that holds a parameter, with `gguf_scope` completed to its name. By default a name stays.
+  /// Returns a parameter's full name in a GGUF file as `gguf_scope`. A name that no scope covers is
+  /// unchanged.
   constexpr GgufScope place_of(const Text& parameter) const {
     const std::string_view name = parameter.view();
     for (const GgufScope& candidate : scopes) {

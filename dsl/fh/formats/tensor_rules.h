@@ -8,7 +8,7 @@
 
 namespace fh {
 
-/// In a pattern, one '*' stands for any text, and in the name beside it for that same text.
+/// In a pattern, one '*' matches any text. In the name that goes with the pattern, '*' stands for that text.
 class TensorRules {
 public:
   struct Rule {
@@ -19,41 +19,43 @@ public:
   };
 
   /// A tensor that fits `pattern` is read as `name`, unless the checkpoint has that one too.
-  constexpr void rename(const Text& pattern, const Text& name) { add({"rename", pattern, name}); }
+  constexpr void rename(const Text& pattern, const Text& name, Site site = Site::current()) {
+    add({"rename", pattern, name}, site);
+  }
 
   /// Tensors under these scopes may lack `prefix`, as they do where a base model was saved without its head.
-  constexpr void add_prefix(const Text& prefix, const List<Text>& scopes) {
-    for (const Text& scope : scopes) rename(text(scope, ".*"), text(prefix, '.', scope, ".*"));
+  constexpr void add_prefix(const Text& prefix, const List<Text>& scopes, Site site = Site::current()) {
+    for (const Text& scope : scopes) rename(text(scope, ".*"), text(prefix, '.', scope, ".*"), site);
   }
 
   /// Takes the next `rows` rows of a fused tensor of a GGUF file as the tensor `name`.
-  constexpr void split(const Text& pattern, const Text& name, int64_t rows) {
-    add({"split", pattern, name, rows});
+  constexpr void split(const Text& pattern, const Text& name, int64_t rows, Site site = Site::current()) {
+    add({"split", pattern, name, rows}, site);
   }
 
   /// Says that `copy` shares the values of `parameter`, so that a checkpoint needs only one of the two.
   /// Returns false if the checkpoint has both with different values. The model must then read both.
-  constexpr bool tie(const Text& copy, const Text& parameter) {
-    add({"tie", copy, parameter});
+  constexpr bool tie(const Text& copy, const Text& parameter, Site site = Site::current()) {
+    add({"tie", copy, parameter}, site);
     return untied_.find(copy) == nullptr;
   }
 
   /// Names the tensors that the model has no use for. After this call, even with an empty list, any other
   /// tensor that the model does not read is an error.
-  constexpr void skip(const List<Text>& patterns) {
-    add({"skip", "training.*"});
-    for (const Text& pattern : patterns) add({"skip", pattern});
+  constexpr void skip(const List<Text>& patterns, Site site = Site::current()) {
+    add({"skip", "training.*"}, site);
+    for (const Text& pattern : patterns) add({"skip", pattern}, site);
   }
 
   constexpr void set_untied(const Text& copy) { untied_.set(copy, true); }
   constexpr const List<Rule>& all() const { return rules_; }
 
 private:
-  constexpr void add(const Rule& rule) {
+  constexpr void add(const Rule& rule, Site site) {
     const auto stars = std::ranges::count(rule.pattern.view(), '*');
-    require(stars <= 1, "the pattern '", rule.pattern, "' has more than one '*'");
-    require(rule.kind == "skip" || std::ranges::count(rule.name.view(), '*') == stars, "'", rule.pattern,
-            "' and '", rule.name, "' must both have a '*', or neither");
+    require_at(site, stars <= 1, rule.kind, ": the pattern '", rule.pattern, "' has more than one '*'");
+    require_at(site, rule.kind == "skip" || std::ranges::count(rule.name.view(), '*') == stars, rule.kind,
+               ": '", rule.pattern, "' and '", rule.name, "' must both have a '*', or neither");
     rules_.push_back(rule);
   }
 

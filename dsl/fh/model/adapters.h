@@ -17,7 +17,7 @@ struct Adapters {
   }
 };
 
-/// From the settings "lora.rank", "lora.alpha" (twice the rank by default) and "lora.targets".
+/// Reads the settings "lora.rank", "lora.alpha" (twice the rank by default) and "lora.targets".
 inline Adapters read_adapters(Settings& s, const List<Text>& usual_targets) {
   if (!s.has("lora.rank")) return {};
   Adapters adapters{.rank = s.size("lora.rank")};

@@ -1,5 +1,6 @@
-// Notes on ops the calls of the model's code that led to them. By these fhc tells whether the order of a
-// library's arguments depends on the C++ compiler; compiler/driver/library/argument_order.h explains why.
+// Records on some ops the call stack of the model's code that made them. From these fhc tells whether the
+// order of a library's arguments depends on the C++ compiler; compiler/driver/library/argument_order.h
+// explains why.
 #pragma once
 
 #include "fh/core/graph.h"

@@ -1,4 +1,4 @@
-// All that a model has declared so far. Model, Scope and Entry are handles on it.
+// The record of all that a model has declared so far. Model, Scope and Entry are handles on it.
 #pragma once
 
 #include "fh/core/graph.h"
@@ -7,7 +7,7 @@
 
 namespace fh {
 
-/// How a parameter is filled when there is no checkpoint.
+/// Says how a parameter is initialised when there is no checkpoint.
 struct Fill {
   std::string_view kind = "constant";
   double center = 0;
@@ -26,15 +26,16 @@ struct Named {
   Text name;
   Tensor value;
   Site site;
-  Text attributes = {}; ///< of an output
+  Text attributes = {}; ///< only an output has any
 };
 
-/// A parameter or a piece of state. `value` reads it as it is stored.
+/// A variable is a parameter or a piece of state. Its `value` reads it in the type in which it is stored.
 struct Variable : Named {
   std::optional<Fill> fill; ///< state has none
   bool is_frozen = false;
   bool is_adapter = false;
-  Text format; ///< if it is quantized; `value` is then rows of bytes, which stand for a tensor of `shape`
+  /// A quantized parameter has a format. Its `value` is then rows of bytes that encode a tensor of `shape`.
+  Text format;
   Axes shape;
 };
 
@@ -71,7 +72,7 @@ constexpr void add_named(List<Item>& items, const Item& item, std::string_view w
   items.push_back(item);
 }
 
-/// Which nodes an entry needs: its inputs, and all that its outputs and writes depend on.
+/// Marks the nodes that an entry needs: its inputs, and all that its outputs and writes depend on.
 constexpr List<char> nodes_of(Declarations& model, const EntryBody& entry) {
   List<char> needed(model.graph.nodes.size(), 0);
   for (const List<Named>* roots : {&entry.inputs, &entry.outputs, &entry.writes})
@@ -83,7 +84,7 @@ constexpr List<char> nodes_of(Declarations& model, const EntryBody& entry) {
     if (node.body != no_body)
       for (const int64_t value : model.graph.bodies[node.body].yields) needed[value] = 1;
     if (node.op != "input") continue;
-    const Attribution here(model.graph, node.site);
+    const Attribution here(model.graph, node.site, "input");
     require(std::ranges::any_of(entry.inputs, [&](const Named& input) { return input.value.id() == id; }),
             "the entry '", entry.name, "' uses the input ", node.subject, " of another entry");
   }
@@ -101,7 +102,7 @@ constexpr void require_complete(Declarations& model) {
   }
   for (const EntryBody& entry : model.entries) {
     nodes_of(model, entry);
-    const Attribution here(model.graph, entry.site);
+    const Attribution here(model.graph, entry.site, "entry");
     require(!entry.outputs.empty() || !entry.writes.empty(), "the entry '", entry.name, "' has no output");
   }
 }

@@ -31,6 +31,34 @@ inline void read_settings(const char* path, Settings& settings) {
   }
 }
 
+inline bool is_in_dsl(const Site& site) {
+  const std::string_view here = Site::current().file_name();
+  return std::string_view(site.file_name()).starts_with(here.substr(0, here.rfind("model/describe.h")));
+}
+
+/// An error as it is reported. One that arises outside every op, as a missing setting does, has no site.
+struct Diagnostic {
+  std::optional<Site> site;
+  std::string message;
+};
+
+/// Finds the model's own line for an error, and starts the message with the function that this line called.
+inline Diagnostic diagnose(const Graph& graph, const std::exception& error) {
+  const auto* const refusal = dynamic_cast<const ModelError*>(&error);
+  const Caller direct{refusal != nullptr ? refusal->site() : std::nullopt};
+  for (const Caller* caller : {&graph.caller, &direct, &graph.helper}) {
+    if (!caller->site || is_in_dsl(*caller->site)) continue;
+    // GCC adds a template's arguments to its name.
+    const std::string_view function = caller->function;
+    Text prefix = text(function.substr(0, function.find('<')), ": ");
+    if (function.empty() || function.starts_with("operator") ||
+        std::string_view(error.what()).starts_with(prefix.view()))
+      prefix = {};
+    return {caller->site, std::string((prefix << error.what()).view())};
+  }
+  return {std::nullopt, error.what()};
+}
+
 } // namespace detail
 
 /// Calls `define(model)` and writes the model for fhc, or reports its first error. Returns the exit status.
@@ -51,10 +79,11 @@ int describe(int argc, char** argv, Define define, Site main = Site::current()) 
     require(static_cast<bool>(out << to_mlir(model) << std::flush), "cannot write ", argv[2]);
     return 0;
   } catch (const std::exception& error) {
-    if (const std::optional<Site>& site = model.declarations().graph.site)
-      std::fprintf(stderr, "%s:%u: error: %s\n", site->file_name(), site->line(), error.what());
+    const auto [site, message] = detail::diagnose(model.declarations().graph, error);
+    if (site)
+      std::fprintf(stderr, "%s:%u: error: %s\n", site->file_name(), site->line(), message.c_str());
     else
-      std::fprintf(stderr, "%s: error: %s\n", main.file_name(), error.what());
+      std::fprintf(stderr, "%s: error: %s\n", main.file_name(), message.c_str());
     return 1;
   }
 }

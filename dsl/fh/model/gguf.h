@@ -20,7 +20,8 @@ public:
   const Text& architecture() const { return architecture_; }
   /// Whether the settings come from a GGUF file.
   bool is_source() const { return is_source_; }
-  /// Whether they do, and it holds this parameter. GGUF has no keys for what its tensors show.
+  /// Tells whether the source is a GGUF file that holds this parameter. GGUF has no keys for biases or an
+  /// untied head, so a model has to look for their tensors.
   bool holds(const Text& parameter) const {
     return is_source_ && settings_.stored_type(parameter) != nullptr;
   }
@@ -40,27 +41,29 @@ public:
     return value;
   }
 
-  /// A size that GGUF states, and in which the model has no choice.
+  /// Declares a size that GGUF files state, and of which the model supports only this value.
   void fix(const Text& gguf_key, int64_t value) {
     const int64_t given = is_source_ ? settings_.integer(key(gguf_key), value) : value;
     require(given == value, key(gguf_key), " is ", given, ", but the model supports only ", value);
     if (value != 0) note(gguf_key, Type::u32, static_cast<double>(value));
   }
 
-  /// Call it before the parameters are declared. The first scope that fits applies.
+  /// Gives the model's scopes their GGUF names; the first that fits applies. Call it before the parameters
+  /// are declared.
   void name(const List<GgufScope>& scopes) {
     for (const GgufScope& scope : scopes) settings_.gguf().scopes.push_back(scope);
   }
 
   /// A file may hold the rows of several scopes, in this order, as one weight and one bias under `fused`. The
   /// names are GGUF's, with '*' for the number of the layer. A file that is written has them apart.
-  void fuse(const Text& fused, std::initializer_list<std::pair<Text, int64_t>> parts) {
+  void fuse(const Text& fused, std::initializer_list<std::pair<Text, int64_t>> parts,
+            Site site = Site::current()) {
     for (const char* tensor : {".weight", ".bias"})
       for (const auto& [scope, rows] : parts)
-        settings_.tensors().split(text(fused, tensor), text(scope, tensor), rows);
+        settings_.tensors().split(text(fused, tensor), text(scope, tensor), rows, site);
   }
 
-  /// An f32 tensor that a written file needs, and that is no parameter.
+  /// Adds an f32 tensor that is not a parameter to every GGUF file that is written.
   void supply(const Text& tensor, const List<double>& values) {
     settings_.gguf().supplied.push_back({tensor, values});
   }

@@ -6,7 +6,8 @@
 
 namespace fh {
 
-/// The gradient of one number with respect to each of `with_respect_to`, which may be any float tensors.
+/// Returns the gradient of one number with respect to each of `with_respect_to`, which may be any float
+/// tensors.
 constexpr Tensors grad(const Operand& loss, const Tensors& with_respect_to) {
   const Attribution here(loss);
   const Tensors operands = joined(Tensors{loss}, with_respect_to);
@@ -32,11 +33,15 @@ constexpr Gradients grad(const Operand& loss, const Parameters& parameters) {
   return gradients;
 }
 
-/// `result`, with a gradient of the caller's own. `rule(gradient of the result)` returns the gradient of
-/// each of `inputs`, and nothing flows back in any other way.
+/// Returns `result`, with a gradient of the caller's own. `rule(gradient of the result)` returns the gradient
+/// of each of `inputs`, and nothing flows back in any other way.
 template <typename Rule>
 constexpr Tensor custom_gradient(const Operand& result, const Tensors& inputs, Rule rule) {
-  const Tensors arguments = detail::open_body(result.graph(), {result.type()});
+  Tensors arguments;
+  {
+    const Attribution here(result);
+    arguments = detail::open_body(result.graph(), {result.type()});
+  }
   const Tensors gradients = rule(arguments[0]);
   const Attribution here(result);
   const Tensors operands = joined(Tensors{result}, inputs);
@@ -44,7 +49,8 @@ constexpr Tensor custom_gradient(const Operand& result, const Tensors& inputs, R
   return detail::add_compound("custom_gradient", operands, {type}, {}, arguments, gradients)[0];
 }
 
-/// `block(input)`. A backward pass computes the block's inner values again, so that they need not be kept.
+/// Returns `block(input)`. A backward pass computes the block's inner values again, so that they need not be
+/// kept.
 template <typename Block>
 constexpr Tensor recompute(const Operand& input, Block block) {
   const Tensor result = block(Tensor(input));

@@ -6,7 +6,7 @@
 namespace fh {
 namespace detail {
 
-/// Newton's method, since std::sqrt is not constexpr.
+/// This uses Newton's method, since std::sqrt is not constexpr.
 constexpr double square_root(double square) {
   double root = std::max(square, 1.0);
   while (true) {
@@ -16,8 +16,9 @@ constexpr double square_root(double square) {
   }
 }
 
-constexpr double root_of_ratio(double numerator, int64_t fan) {
-  require(fan > 0, "an initialiser needs at least one input, but got ", fan);
+constexpr double root_of_ratio(double numerator, int64_t fan, Site site,
+                               const char* function = __builtin_FUNCTION()) {
+  require_at(site, fan > 0, function, ": needs at least one input, but got ", fan);
   return square_root(numerator / static_cast<double>(fan));
 }
 
@@ -25,19 +26,25 @@ constexpr Fill within(double bound) { return Fill::uniform(-bound, bound); }
 
 } // namespace detail
 
-/// Uniform within 1 / sqrt(fan_in): what PyTorch's own layers start with.
-constexpr Fill fan_in_uniform(int64_t fan_in) { return detail::within(detail::root_of_ratio(1, fan_in)); }
-
-constexpr Fill xavier_uniform(int64_t fan_in, int64_t fan_out, double gain = 1) {
-  return detail::within(gain * detail::root_of_ratio(6, fan_in + fan_out));
+/// PyTorch's own layers start with these values, which are uniform within 1 / sqrt(fan_in).
+constexpr Fill fan_in_uniform(int64_t fan_in, Site site = Site::current()) {
+  return detail::within(detail::root_of_ratio(1, fan_in, site));
 }
 
-constexpr Fill xavier_normal(int64_t fan_in, int64_t fan_out, double gain = 1) {
-  return Fill::normal(gain * detail::root_of_ratio(2, fan_in + fan_out));
+constexpr Fill xavier_uniform(int64_t fan_in, int64_t fan_out, double gain = 1, Site site = Site::current()) {
+  return detail::within(gain * detail::root_of_ratio(6, fan_in + fan_out, site));
 }
 
-/// For a layer that a ReLU follows.
-constexpr Fill kaiming_uniform(int64_t fan_in) { return detail::within(detail::root_of_ratio(6, fan_in)); }
-constexpr Fill kaiming_normal(int64_t fan_in) { return Fill::normal(detail::root_of_ratio(2, fan_in)); }
+constexpr Fill xavier_normal(int64_t fan_in, int64_t fan_out, double gain = 1, Site site = Site::current()) {
+  return Fill::normal(gain * detail::root_of_ratio(2, fan_in + fan_out, site));
+}
+
+/// These two suit a layer that is followed by a ReLU.
+constexpr Fill kaiming_uniform(int64_t fan_in, Site site = Site::current()) {
+  return detail::within(detail::root_of_ratio(6, fan_in, site));
+}
+constexpr Fill kaiming_normal(int64_t fan_in, Site site = Site::current()) {
+  return Fill::normal(detail::root_of_ratio(2, fan_in, site));
+}
 
 } // namespace fh

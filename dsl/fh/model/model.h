@@ -5,7 +5,7 @@
 
 namespace fh {
 
-/// A function that the compiled program offers.
+/// An entry is a function that the compiled program offers.
 class Entry {
 public:
   constexpr Entry(detail::Declarations& model, size_t index) : model_(&model), index_(index) {}
@@ -34,7 +34,29 @@ public:
     detail::require_usable(model_->graph, value, "write");
     require(state.type() == value.type(), "write: the state '", state.name, "' is ", state.type(),
             ", but its new value is ", value.type());
-    detail::add_named(body().writes, {state.name, guarded(value, state), value.site}, "new value of");
+    for (const detail::Named& write : body().writes)
+      require(write.name != state.name, "write: the entry '", body().name, "' writes '", state.name,
+              "' twice; if an optimizer is one of the writers, freeze the parameter before `grad`");
+    body().writes.push_back({state.name, guarded(value, state), value.site});
+  }
+
+  /// Writes a parameter, given as Scope::parameter returned it. The value is rounded to the stored type. A
+  /// frozen parameter that is written, such as a running mean, is saved in checkpoints, and optimizers leave
+  /// it alone.
+  constexpr void write(const Tensor& parameter, const Operand& value) const {
+    const Attribution here(model_->graph, value.site);
+    require(&parameter.graph() == &model_->graph, "write: the parameter belongs to a different model");
+    const Node& node = model_->graph.nodes[parameter.id()];
+    const int64_t read = node.op == "convert" ? node.operands[0] : parameter.id();
+    const detail::Variable* found = nullptr;
+    for (const detail::Variable& variable : model_->variables)
+      if (variable.value.id() == read) found = &variable;
+    require(found != nullptr,
+            "write: only state and parameters that are not quantized can be written, but this ",
+            parameter.type(), " is computed");
+    require(parameter.type() == value.type(), "write: '", found->name, "' is ", parameter.type(),
+            ", but its new value is ", value.type());
+    write(State{found->value, found->name}, convert(value, found->value.dtype()));
   }
 
   /// Makes a call in which `condition` is false change no state. That covers all the entry's writes, whether
@@ -80,10 +102,10 @@ public:
   constexpr Settings& settings() { return model_.settings; }
   constexpr Scope root() { return {model_, {}}; }
 
-  /// The type in which f32 parameters are kept when no checkpoint says so.
+  /// Chooses the type in which f32 parameters are stored when no checkpoint gives one.
   constexpr void store_parameters_as(DType dtype) { model_.storage = dtype; }
 
-  /// Keeps the parameters that follow in the type that they are read as, though a checkpoint has them in a
+  /// Stores the parameters that follow in the type that they are read as, even if a checkpoint has them in a
   /// narrower one. Training needs this, since small steps are lost in 16 bits.
   constexpr void widen_parameters() { model_.widens_parameters = true; }
 
@@ -97,10 +119,10 @@ public:
     detail::add_named(model_.own_formats, format, "format");
   }
 
-  /// Has the contractions that follow read quantized matrices as floats, which is exact and slow.
+  /// Makes the contractions that follow read quantized matrices as floats, which is exact and slow.
   constexpr void keep_activations_exact() { model_.graph.rounds_activations = false; }
 
-  /// The float parameters that are declared so far and neither frozen nor quantized, in order.
+  /// Returns the float parameters that are declared so far and neither frozen nor quantized, in order.
   constexpr Parameters parameters() const {
     Parameters found;
     for (const detail::Variable& variable : model_.variables)
@@ -110,7 +132,7 @@ public:
     return found;
   }
 
-  /// A size that each call chooses. Memory is planned for `max`, so keep it modest.
+  /// Declares a size that each call chooses. Memory is planned for `max`, so keep it modest.
   constexpr Dim dim(const Text& name, Bounds bounds, Site site = Site::current()) {
     const Attribution here(model_.graph, site);
     constexpr std::string_view allowed = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
@@ -137,21 +159,22 @@ public:
     return broadcast(detail::constant(model_.graph, value, dtype), shape);
   }
 
-  /// A short list of numbers. A table of any size belongs in a parameter.
+  /// Makes a vector of a few numbers. A table of any size belongs in a parameter.
   constexpr Tensor constants(std::initializer_list<Literal> values, DType dtype = f32,
                              Site site = Site::current()) {
+    const Attribution here(model_.graph, site);
     List<Tensor> elements;
-    for (const Literal& value : values) elements.push_back(full({1}, value, dtype, site));
-    return concat(elements, 0, site);
+    for (const Literal& value : values) elements.push_back(full({1}, value, dtype));
+    return concat(elements, 0);
   }
 
-  /// The i32 numbers begin, begin + 1, ... below `end`.
+  /// Returns the i32 numbers begin, begin + 1, ... below `end`.
   constexpr Tensor range(const Dim& begin, const Dim& end, Site site = Site::current()) {
     const Attribution here(model_.graph, site);
     return detail::iota(model_.graph, end - begin) + scalar(begin);
   }
 
-  /// A size as a number to compute with.
+  /// Turns a size into a tensor of one number.
   constexpr Tensor scalar(const Dim& size, DType dtype = i32, Site site = Site::current()) {
     const Attribution here(model_.graph, site);
     return convert(detail::size(model_.graph, size), dtype);
@@ -163,7 +186,7 @@ private:
   detail::Declarations model_;
 };
 
-/// For a static_assert: builds the model while the C++ compiler runs, so that a shape error is a C++ error.
+/// In a static_assert, this builds the model while the C++ compiler runs, so a shape error is a C++ error.
 template <typename Define, typename... Arguments>
 constexpr bool well_formed(Define define, const Arguments&... arguments) {
   Model model;

@@ -23,7 +23,7 @@ inline void print_variable(Text& out, const Variable& variable) {
   out << location(variable.site);
 }
 
-/// The driver's gguf_spelling.h shows and reads these attributes.
+/// The compiler's gguf_spelling.h documents and reads these attributes.
 inline Text gguf_attributes(Declarations& model) {
   const GgufSpelling& gguf = model.settings.gguf();
   if (gguf.metadata.empty()) return {};
@@ -52,7 +52,7 @@ inline Text gguf_attributes(Declarations& model) {
               supplied, '}');
 }
 
-/// The driver's parameters.h shows and reads this attribute.
+/// The compiler's parameters.h documents and reads this attribute.
 inline Text tensor_rule_attribute(Declarations& model) {
   List<List<Text>> rules;
   for (const TensorRules::Rule& rule : model.settings.tensors().all())
@@ -106,7 +106,7 @@ private:
     }
   }
 
-  /// Each is a pin that nothing uses; see compiler/ir/names.h.
+  /// A name is printed as an `fh.pin` op whose result is unused; see compiler/ir/names.h.
   void print_names(int64_t id) {
     for (const NodeName* given : names_[id])
       out_ << "    fh.pin " << name(id) << " {fh.name = " << quoted(given->name) << "} : (" << type(id)
@@ -146,7 +146,7 @@ private:
   const Graph& graph_;
   const EntryBody& entry_;
   List<char> needed_;
-  List<List<const NodeName*>> names_; ///< of each node
+  List<List<const NodeName*>> names_; ///< indexed by node
 };
 
 } // namespace detail

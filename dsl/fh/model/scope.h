@@ -7,16 +7,16 @@
 
 namespace fh {
 
-/// A tensor that outlives a call, and starts as zeros. As a tensor it is the value from before the call.
+/// State outlives a call, and starts as zeros. Used as a tensor, it gives its value from before the call.
 struct State : Tensor {
   Text name;
 };
 
-/// A parameter as it is stored.
+/// Refers to a parameter in the type in which it is stored.
 struct Parameter : State {};
 using Parameters = List<Parameter>;
 
-/// A prefix of names, such as "model.layers.3".
+/// A scope is a prefix of names, such as "model.layers.3".
 class Scope {
 public:
   constexpr Scope(detail::Declarations& model, Text path) : model_(&model), path_(std::move(path)) {}
@@ -32,7 +32,7 @@ public:
     return model_->settings.stored_type(full_name(name)) != nullptr;
   }
 
-  /// The parameter of this name, as `dtype` whatever float type or format stores it. Asking again shares it.
+  /// Declares a parameter, and reads it as `dtype` however it is stored. Asking for the name again shares it.
   constexpr Tensor parameter(const Text& name, const Shape& shape, const Fill& fill, DType dtype = f32,
                              Site site = Site::current()) const {
     const Attribution here(graph(), site);
@@ -53,7 +53,7 @@ public:
 
   constexpr const Adapters& adapters() const { return model_->adapters; }
 
-  /// An f32 parameter that a checkpoint may lack. Once a model has adapters, they alone are trained.
+  /// Declares an f32 parameter that a checkpoint may lack. Once a model has adapters, they alone are trained.
   constexpr Tensor adapter(const Text& name, const Shape& shape, const Fill& fill,
                            Site site = Site::current()) const {
     const Attribution here(graph(), site);
@@ -62,7 +62,8 @@ public:
     return value;
   }
 
-  /// Leaves the parameters that this scope holds so far out of Model::parameters.
+  /// Leaves the parameters that this scope holds so far out of Model::parameters, so no optimizer trains or
+  /// decays them. An entry may still write them.
   constexpr void freeze(Site site = Site::current()) const {
     const Attribution here(graph(), site);
     const Text prefix = full_name("");
@@ -84,7 +85,7 @@ public:
 private:
   constexpr Text full_name(const Text& name) const { return text(path_, path_.empty() ? "" : ".", name); }
 
-  /// The checkpoint's format for it, or else the one that the setting "quantize" asks for.
+  /// Returns the parameter's format in the checkpoint, or else the one that the setting "quantize" asks for.
   std::optional<Format> format_of(const Text& name, const Axes& shape) const {
     Settings& settings = model_->settings;
     const List<Format> known = joined(model_->own_formats, formats::all());
@@ -104,7 +105,7 @@ private:
     return formats::fitting(*wanted, shape[1]);
   }
 
-  /// Unset if the parameter is not quantized.
+  /// Returns an unset tensor if the parameter is not quantized.
   Tensor quantized_parameter(const Text& name, const Shape& shape, const Fill& fill) const {
     graph().rounds_activations = model_->settings.flag("quantize_activations", graph().rounds_activations);
     Axes extents;

@@ -59,7 +59,7 @@ public:
     return is_given(key, text(otherwise), true) ? integer(key) : otherwise;
   }
 
-  /// An integer that is at least 1.
+  /// Reads an integer that is at least 1.
   int64_t size(const Text& key) {
     require(integer(key) > 0, "the setting '", key, "' must be at least 1, but is ", integer(key));
     return integer(key);
@@ -82,10 +82,11 @@ public:
     return value == "true";
   }
 
-  /// The keys of an array's elements: "key.0", "key.1", ... A lone value counts as an array of one.
+  /// Returns the keys of an array's elements: "key.0", "key.1", ... A lone value counts as an array of one.
   constexpr List<Text> elements(const Text& key) {
     if (has(key)) {
-      // Weights that were made with a longer array must differ in a key that was asked for.
+      // Only keys that were asked for are compared with those of trained weights. Asking for a second element
+      // makes weights that were trained with a longer array differ.
       has(text(key, ".1"));
       return {key};
     }
@@ -106,7 +107,7 @@ public:
     return static_cast<DType>(index);
   }
 
-  /// The type of a tensor in the checkpoint, or null if it has none of that name.
+  /// Returns the type of a tensor in the checkpoint, or null if it has none of that name.
   constexpr const Text* stored_type(const Text& tensor) const {
     return stored_types_.find(stored_name(tensor));
   }
@@ -120,16 +121,16 @@ public:
     return has("quantize") || std::ranges::any_of(stored_types_.rows(), is_format);
   }
 
-  /// How the model read a setting.
+  /// Records how the model read a setting.
   struct Use {
     Text fallback;
     bool has_fallback = false;
-    bool is_tested = false; ///< by `has`, so that its absence may mean something else than its default
+    bool is_tested = false; ///< `has` asked for it, so its absence may differ from its default
     bool is_number = false;
   };
 
-  /// The keys that the model asked for, by which fhc tells a misspelt one, and whether weights suit the
-  /// model.
+  /// Returns the keys that the model asked for. From these fhc detects a misspelt setting, and weights that
+  /// were trained under other settings.
   constexpr const auto& asked() const { return asked_.rows(); }
   constexpr bool is_neutral(const Text& key) const { return neutral_.find(key) != nullptr; }
 
@@ -155,7 +156,7 @@ private:
 
   constexpr Text stored_name(const Text& tensor) const {
     if (stored_types_.find(tensor) != nullptr) return tensor;
-    Text in_hct; // a file of HCT has `_` for each `.`
+    Text in_hct; // An HCT file has `_` for each `.`
     for (const char character : tensor.view()) in_hct << (character == '.' ? '_' : character);
     if (gguf_.scopes.empty() || stored_types_.find(in_hct) != nullptr) return in_hct;
     return gguf_.place_of(tensor).gguf_scope;

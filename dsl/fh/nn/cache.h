@@ -1,4 +1,4 @@
-// The keys and values that attention remembers from earlier calls.
+// The KV cache, which holds the keys and values that attention remembers from earlier calls.
 #pragma once
 
 #include "fh/model/grad.h"
@@ -11,16 +11,17 @@ struct Cache {
   Entry entry;
   Dim past; ///< the positions that earlier calls filled
   int64_t capacity;
-  /// A float type, or i8: bytes with an f32 scale for each 32 of them, or for a head that 32 does not divide.
+  /// This is a float type or i8. With i8, each 32 bytes share an f32 scale, or a whole head does if its width
+  /// is not a multiple of 32.
   DType dtype = f32;
 };
 
-/// The setting "kv_cache".
+/// Reads the setting "kv_cache".
 constexpr DType cache_type(Settings& settings) {
   return settings.string("kv_cache", "") == "int8" ? i8 : settings.float_type("kv_cache", f32);
 }
 
-/// Bytes [..., D] and their scales [..., groups].
+/// Holds bytes [..., D] and their scales [..., groups].
 struct ScaledBytes {
   Tensor codes;
   Tensor scales;
@@ -38,13 +39,13 @@ constexpr ScaledBytes to_bytes(const Operand& x) {
 }
 
 constexpr Tensor from_bytes(const ScaledBytes& bytes, Site site = Site::current()) {
-  const Attribution here(bytes.codes.graph(), site);
+  const Attribution here(Operand(bytes.codes, site));
   const Dim& groups = bytes.scales.extent(-1);
   const Tensor codes = unflatten(bytes.codes, -1, {groups, bytes.codes.extent(-1) / groups.value()});
   return flatten(convert(codes, bytes.scales.dtype()) * unsqueeze(bytes.scales, -1), -2, -1);
 }
 
-/// `x` as a cache of this type gives it back. Gradients pass as if it were not rounded.
+/// Rounds `x` as storing it in a cache of this type would. Gradients pass as if it were not rounded.
 constexpr Tensor as_cached(const Operand& x, DType dtype) {
   const Attribution here(x);
   if (dtype != i8) return convert(convert(x, dtype), x.dtype());
@@ -57,7 +58,7 @@ constexpr Tensor remember(const Scope& scope, const Text& name, const Operand& x
   const Attribution here(x);
   require(x.rank() == 3, "remember: needs [T, heads, D], but got ", x.type());
   const auto append = [&](const Text& state_name, const Tensor& latest) {
-    // Head by head, so that attention reads each as one stream.
+    // The cache is stored head by head, so that attention reads each head from consecutive addresses.
     const State old =
         scope.state(state_name, latest.dtype(), {x.extent(1), cache.capacity, latest.extent(2)});
     const Tensor extended = update(old, swap_axes(latest, 0, 1), 1, cache.past);

@@ -7,13 +7,13 @@ namespace fh::nn {
 
 struct CausalConvolution {
   bool bias = true;
-  /// The inputs that came before, [batch, size - 1, channels]; zeros if not set.
+  /// These are the inputs that came before, as [batch, size - 1, channels]. They are zeros if not set.
   Tensor recent = {};
 };
 
 struct Convolved {
   Tensor output;
-  Tensor recent; ///< for the next piece of the sequence
+  Tensor recent; ///< goes into the options for the next piece of the sequence
 };
 
 /// Filters each channel of x [batch, steps, channels] over its last `size` steps. This is PyTorch's Conv1d

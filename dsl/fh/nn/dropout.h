@@ -8,7 +8,7 @@
 namespace fh {
 namespace detail {
 
-/// FNV-1a.
+/// This is the FNV-1a hash.
 constexpr uint64_t hash(const Text& name) {
   uint64_t bits = 0xCBF29CE484222325;
   for (const char character : name.view()) bits = (bits ^ static_cast<uint8_t>(character)) * 0x100000001B3;

@@ -13,7 +13,7 @@ constexpr Tensor mse(const Operand& prediction, const Tensor& target) {
   return mean(square(prediction - target));
 }
 
-/// The pinball loss of a prediction [..., levels] of the quantiles of a target [...].
+/// Returns the pinball loss, for a prediction [..., levels] of the quantiles of a target [...].
 constexpr Tensor quantile_loss(const Operand& prediction, const Tensor& target, const List<double>& levels) {
   const Attribution here(prediction);
   require(prediction.shape() == joined(target.shape(), {Dim(levels.size())}),
@@ -29,23 +29,26 @@ constexpr Tensor quantile_loss(const Operand& prediction, const Tensor& target, 
   return mean(maximum(level * error, (level - 1) * error));
 }
 
-/// A label that `cross_entropy` leaves out, as PyTorch's `ignore_index` has it by default.
+/// `cross_entropy` leaves this label out. It is the default of PyTorch's `ignore_index`.
 inline constexpr int64_t ignored_label = -100;
 
-/// In nats, of logits [..., classes] against labels [...]. It is the mean over the labels other than
-/// `ignored_label`, and NaN if there are none. Any other label out of range is treated like any index.
+/// Returns the cross-entropy in nats of logits [..., classes] against labels [...]. It is the mean over the
+/// labels other than `ignored_label`, and NaN if there are none. Any other label out of range is treated like
+/// any index.
 constexpr Tensor cross_entropy(const Operand& logits, const Tensor& labels) {
   const Attribution here(logits);
   require(is_integer(labels.dtype()) && logits.shape() == joined(labels.shape(), {logits.extent(-1)}),
           "cross_entropy: ", labels.type(), " is not an integer label for each row of ", logits.type());
   const Tensor is_counted = labels != ignored_label;
   const Tensor classes = positions(logits, -1);
-  // Chosen by comparison, whose gradient fuses with the softmax's, where a gather's would be a scatter.
+  // The label's logit is chosen by a comparison, whose gradient fuses with the softmax's. A gather's gradient
+  // would be a scatter.
   const Tensor is_label = classes == unsqueeze(gather(classes, where(is_counted, labels, 0)), -1);
   const Tensor scores = detail::summable(logits);
   const Tensor shifted = scores - stop_gradient(max(scores, -1, keep_axes));
   const Tensor losses = log(sum(exp(shifted), -1)) - sum(where(is_label, shifted, 0), -1);
-  // Marked, so that a process that has some rows of a batch can divide by its share of the whole count.
+  // The attribute lets an MPI rank, which has only some rows of a batch, divide by its share of the whole
+  // count.
   const Tensor count = detail::add_node(logits.graph(), "convert", {losses.dtype(), {}}, {sum(is_counted)},
                                         "fh.counts_labels");
   return sum(where(is_counted, losses, 0)) / count;

@@ -16,14 +16,17 @@ constexpr Tensor relu(const Operand& x) {
   return where(x <= 0, 0, x);
 }
 
-constexpr Tensor silu(const Operand& x) { return Argument(x, x.site) * sigmoid(x); }
+constexpr Tensor silu(const Operand& x) {
+  const Attribution here(x);
+  return x * sigmoid(x);
+}
 
 constexpr Tensor gelu(const Operand& x) {
   const Attribution here(x);
   return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
 }
 
-/// GELU in the tanh approximation, as GPT-2 has it.
+/// This is the tanh approximation of GELU, which GPT-2 uses.
 constexpr Tensor gelu_tanh(const Operand& x) {
   const Attribution here(x);
   constexpr double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -37,7 +40,7 @@ constexpr Tensor softplus(const Operand& x) {
 
 constexpr Tensor elu(const Operand& x) {
   const Attribution here(x);
-  // Not minimum(x, 0), which would halve the gradient at 0.
+  // Using minimum(x, 0) here would halve the gradient at 0.
   return where(x > 0, x, expm1(where(x > 0, 0, x)));
 }
 
@@ -54,10 +57,11 @@ namespace nn {
 
 struct Linear {
   bool bias = false;
-  std::optional<Fill> fill = {}; ///< of the weight, if not PyTorch's
+  std::optional<Fill> fill = {}; ///< initialises the weight; by default as PyTorch does
 };
 
-/// x times the transposed "weight" [width, inputs], plus "bias" if asked for; see also Model::adapt.
+/// Multiplies `x` by the transposed "weight" [width, inputs], and adds "bias" if asked. See also
+/// Model::adapt.
 constexpr Tensor linear(const Scope& scope, const Operand& x, int64_t width, Linear options = {}) {
   const Attribution here(x);
   const int64_t inputs = x.extent(-1).value();
@@ -69,7 +73,7 @@ constexpr Tensor linear(const Scope& scope, const Operand& x, int64_t width, Lin
   if (const Adapters& lora = scope.adapters(); lora.rank > 0 && lora.cover(scope.path())) {
     const Tensor down = convert(scope.adapter("lora_A.weight", {lora.rank, inputs}, fill), dtype);
     const Tensor up = convert(scope.adapter("lora_B.weight", {width, lora.rank}, Fill::constant(0)), dtype);
-    // Saved with the adapters, so that they mean the same to a program with another alpha.
+    // The scale is saved with the adapters, so that they mean the same to a program with another alpha.
     const Tensor scale =
         scope.root().adapter("lora_scale", {}, Fill::constant(lora.alpha / static_cast<double>(lora.rank)));
     (scope.root() / "lora_scale").freeze();
@@ -78,7 +82,7 @@ constexpr Tensor linear(const Scope& scope, const Operand& x, int64_t width, Lin
   return named(scope, options.bias ? product + scope.parameter("bias", {width}, fill, dtype) : product);
 }
 
-/// The rows of "weight" [count, width] that `indices` name.
+/// Returns the rows of "weight" [count, width] that `indices` name.
 constexpr Tensor embedding(const Scope& scope, const Operand& indices, int64_t count, int64_t width,
                            const Fill& fill = Fill::normal(1), DType dtype = f32) {
   const Attribution here(indices);
@@ -98,13 +102,13 @@ constexpr Tensor layer_norm(const Scope& scope, const Operand& x, double epsilon
   return named(scope, scaled + scope.parameter("bias", {x.extent(-1)}, Fill::constant(0), wide.dtype()));
 }
 
-/// The angles of rotary position embedding, as [T, 1, D / 2].
+/// Holds the angles of a rotary position embedding (RoPE), as [T, 1, D / 2].
 struct Rotation {
   Tensor cos;
   Tensor sin;
 };
 
-/// theta ^ (-2i / D) for each pair i of a head of width D.
+/// Returns theta ^ (-2i / D) for each pair i of a head of width D.
 constexpr Tensor rope_frequencies(Model& model, int64_t head_width, double theta,
                                   Site site = Site::current()) {
   const Attribution here(model.root().graph(), site);

@@ -29,7 +29,7 @@ namespace fh::detail {
 
 struct Gates {
   Tensor from_input; ///< [steps, batch, gates * width], with its bias
-  Tensor weight;     ///< of the hidden state
+  Tensor weight;     ///< multiplies the hidden state
   Tensor bias;
 };
 
@@ -64,7 +64,7 @@ constexpr Unrolled lstm(const Scope& scope, const Operand& x, int64_t width, con
                            detail::initial_state(options.initial.cell, x, width)};
   const Step last =
       scan(initial, {gates.from_input + gates.bias}, [&](const Tensors& old, const Tensors& now) {
-        // In the order input, forget, candidate, output.
+        // The gates are in the order input, forget, candidate, output.
         const Tensors gate = split(now[0] + contract(old[0], gates.weight), -1, {width, width, width, width});
         const Tensor cell = (sigmoid(gate[1]) * old[1]) + (sigmoid(gate[0]) * tanh(gate[2]));
         const Tensor hidden = sigmoid(gate[3]) * tanh(cell);
@@ -79,7 +79,7 @@ constexpr Unrolled gru(const Scope& scope, const Operand& x, int64_t width, cons
   const detail::Gates gates = detail::gates(scope, x, 3, width, options.layer);
   const Tensors initial = {detail::initial_state(options.initial.hidden, x, width)};
   const Step last = scan(initial, {gates.from_input}, [&](const Tensors& old, const Tensors& now) {
-    // In the order reset, update, candidate.
+    // The gates are in the order reset, update, candidate.
     const Tensors input = split(now[0], -1, {width, width, width});
     const Tensors recalled = split(contract(old[0], gates.weight) + gates.bias, -1, {width, width, width});
     const Tensor candidate = tanh(input[2] + (sigmoid(input[0] + recalled[0]) * recalled[2]));

@@ -15,15 +15,15 @@ struct StateSpace {
   Tensor dt; ///< [batch, steps, heads]
   Tensor a;  ///< [heads], not positive
   Tensor b;  ///< [batch, steps, groups, N]; head h reads group h / (heads / groups)
-  Tensor c;  ///< like b
-  /// [batch, heads, P, N]; zeros if not set.
+  Tensor c;  ///< has the shape of b
+  /// The initial state is [batch, heads, P, N], and is zeros if not set.
   Tensor state = {};
-  /// Changes the speed alone. 1 gives the plain recurrence, which is best for a few steps.
+  /// This changes only the speed. 1 gives the plain recurrence, which is best for a few steps.
   int64_t chunk = 32;
 };
 
 struct Scanned {
-  Tensor output; ///< like x
+  Tensor output; ///< has the shape of x
   Tensor state;  ///< after the last step
 };
 
@@ -31,7 +31,8 @@ struct Scanned {
 
 namespace fh::detail {
 
-/// With heads split into g groups of r. The letters are those of the einsums below.
+/// Holds the scan's inputs, with the heads split into g groups of r. The letters are those of the einsums
+/// below.
 struct StateSpaceSteps {
   Tensor x;         ///< [b, steps, g, r, p], times dt
   Tensor log_decay; ///< [b, steps, g, r]
@@ -73,7 +74,7 @@ constexpr nn::Scanned scan_chunks(const StateSpaceSteps& in, const Tensor& state
   const Tensor so_far = cumsum(chunked(in.log_decay), 2);
   const Tensor whole = at(so_far, 2, -1);
 
-  // Masked before exp: looking ahead, the exponent is positive and may overflow.
+  // The mask comes before exp, because for a later step the exponent is positive and may overflow.
   const Tensor by_head = transpose(so_far, {0, 1, 3, 4, 2});
   const Tensor between = unsqueeze(by_head, -1) - unsqueeze(by_head, -2);
   const Tensor decay = exp(where(positions(between, -1) <= positions(between, -2), between, -infinity));

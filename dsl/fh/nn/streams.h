@@ -9,7 +9,7 @@ namespace fh {
 
 class Streams {
 public:
-  /// None: nothing is recalled or kept, and the batch may be of any size.
+  /// Without streams nothing is recalled or kept, and the batch may be of any size.
   constexpr Streams() = default;
   /// The entry's batch is all `count` streams.
   constexpr Streams(const Entry& entry, int64_t count) : entry_(entry), count_(count) {}
@@ -17,7 +17,8 @@ public:
   constexpr Streams(const Entry& entry, int64_t count, const Tensor& chosen)
       : entry_(entry), count_(count), chosen_(chosen) {}
 
-  /// [batch, shape...] as it was kept last, and zeros at first. Without streams it is not set.
+  /// Returns the [batch, shape...] that was kept last, which is zeros at first. Without streams it is not
+  /// set.
   constexpr Tensor recall(const Scope& scope, const Text& name, DType dtype, const Shape& shape,
                           Site site = Site::current()) const {
     if (!entry_) return {};

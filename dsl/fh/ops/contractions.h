@@ -6,7 +6,7 @@
 
 namespace fh {
 
-/// The primitive: [batch..., rows..., K] with [batch..., N, K] gives [batch..., rows..., N].
+/// This is the primitive, in which [batch..., rows..., K] with [batch..., N, K] gives [batch..., rows..., N].
 /// Against a quantized matrix, each 32 values of `lhs` are first rounded to bytes with one scale; gradients
 /// pass as if they were not.
 constexpr Tensor contract(const Operand& lhs, const Tensor& rhs) {
@@ -20,7 +20,21 @@ constexpr Tensor contract(const Operand& lhs, const Tensor& rhs) {
   return detail::add_node(lhs.graph(), "contract", type, {left, right});
 }
 
-/// As in NumPy: the leading axes broadcast, and a vector stands for a row on the left or a column on the
+namespace detail {
+
+/// Broadcasts the shapes of two batches of matrices, without their last two axes.
+constexpr Shape common_batch(std::string_view op, const Tensor& a, const Tensor& b) {
+  const auto leading = [](const Tensor& x) { return Type{x.dtype(), subshape(x.shape(), 0, x.rank() - 2)}; };
+  return common_shape(text(op, ": the batch axes").view(), leading(a), leading(b));
+}
+
+constexpr Tensor with_batch(const Tensor& matrices, const Shape& batch) {
+  return broadcast(matrices, joined(batch, {matrices.extent(-2), matrices.extent(-1)}));
+}
+
+} // namespace detail
+
+/// As in NumPy, the leading axes broadcast, and a vector stands for a row on the left or a column on the
 /// right.
 constexpr Tensor matmul(const Operand& a, const Tensor& b) {
   const Attribution here(a);
@@ -29,19 +43,16 @@ constexpr Tensor matmul(const Operand& a, const Tensor& b) {
   if (b.rank() == 1) return squeeze(contract(a, unsqueeze(b, 0)), -1);
   if (b.rank() == 2) return contract(a, swap_axes(b, 0, 1));
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
-  const auto leading = [](const Tensor& x) { return Type{x.dtype(), subshape(x.shape(), 0, x.rank() - 2)}; };
-  const Shape batch = detail::common_shape("matmul's batch axes", leading(a), leading(b));
-  const auto batched = [&](const Tensor& x) {
-    return broadcast(x, joined(batch, {x.extent(-2), x.extent(-1)}));
-  };
-  return contract(batched(a), swap_axes(batched(b), -1, -2));
+  const Shape batch = detail::common_batch("matmul", a, b);
+  return contract(detail::with_batch(a, batch), swap_axes(detail::with_batch(b, batch), -1, -2));
 }
 
 namespace detail {
 
-/// A tensor whose axes are named by letters.
+/// Names the axes of a tensor by letters. Digits name the axes that an ellipsis stands for.
 struct Lettered {
-  // As a const aggregate, GCC 12 would not build it in a constant expression.
+  // This constructor is for GCC 12, which cannot build a const aggregate of this type in a constant
+  // expression.
   constexpr Lettered(const Tensor& tensor, Text letters) : tensor(tensor), letters(std::move(letters)) {}
 
   Tensor tensor;
@@ -56,7 +67,7 @@ struct Lettered {
     return shape;
   }
 
-  /// The axes in the given order; the others are summed away.
+  /// Puts the axes that `order` names in that order, and sums over the others.
   constexpr Tensor arranged(const Text& order) const {
     const Lettered wanted{{}, order};
     Tensor result = tensor;
@@ -71,30 +82,70 @@ struct Lettered {
   }
 };
 
-constexpr void require_distinct_letters(std::string_view equation, std::string_view letters) {
-  for (const char letter : letters)
-    require(((letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z')) &&
-                letters.find(letter) == letters.rfind(letter),
-            "einsum: in \"", equation, "\", \"", letters, "\" is not a list of distinct letters");
+inline constexpr std::string_view ellipsis = "...";
+
+/// Checks one term of an equation, and replaces its ellipsis, if it has one, by `count` digits. These count
+/// down to 0, so that the operands' axes are aligned at their ends.
+constexpr Text expand_term(std::string_view equation, std::string_view term, int64_t count) {
+  const size_t dots = term.find(ellipsis);
+  Text letters;
+  for (size_t i = 0; i < term.size(); ++i) {
+    const char letter = term[i];
+    if (i == dots) {
+      for (int64_t digit = count - 1; digit >= 0; --digit) letters << static_cast<char>('0' + digit);
+      i += ellipsis.size() - 1;
+      continue;
+    }
+    require(((letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z')) && term.find(letter) == i,
+            "einsum: in \"", equation, "\", \"", term,
+            "\" is not a list of distinct letters with at most one \"...\"");
+    letters << letter;
+  }
+  return letters;
+}
+
+/// Returns the number of axes of `x` that the ellipsis in its term stands for.
+constexpr int64_t ellipsis_rank(std::string_view term, const Tensor& x) {
+  if (term.find(ellipsis) == std::string_view::npos) return 0;
+  return std::max<int64_t>(x.rank() - (std::ssize(term) - std::ssize(ellipsis)), 0);
+}
+
+constexpr Lettered lettered_operand(std::string_view equation, std::string_view term, const Tensor& x) {
+  Text letters = expand_term(equation, term, ellipsis_rank(term, x));
+  require(std::ssize(letters.view()) == x.rank(), "einsum: \"", term, "\" does not name the axes of ",
+          x.type());
+  return {x, std::move(letters)};
+}
+
+/// Broadcasts the axis `digit` of `side` against `other` by dropping it, which spares repeating the elements.
+constexpr void drop_if_repeated(Lettered& side, const Lettered& other, char digit) {
+  if (!side.has(digit) || !other.has(digit) || side.tensor.extent(side.axis(digit)) != 1 ||
+      other.tensor.extent(other.axis(digit)) == 1)
+    return;
+  const int64_t axis = side.axis(digit);
+  side.tensor = squeeze(side.tensor, axis);
+  side.letters = text(side.letters.view().substr(0, axis), side.letters.view().substr(axis + 1));
 }
 
 } // namespace detail
 
-/// Einstein summation of two tensors, such as "bij,bjk->bik".
+/// Computes an Einstein summation of two tensors, such as "bij,bjk->bik". As in PyTorch, "..." stands for the
+/// axes that have no letter. Those broadcast, and are summed over if the result has no "...".
 constexpr Tensor einsum(std::string_view equation, const Operand& a, const Tensor& b) {
   const Attribution here(a);
   const size_t comma = equation.find(',');
   const size_t arrow = equation.find("->");
   require(comma < arrow && arrow != std::string_view::npos, "einsum: \"", equation,
           R"(" is not of the form "ij,jk->ik")");
-  const detail::Lettered left{a, equation.substr(0, comma)};
-  const detail::Lettered right{b, equation.substr(comma + 1, arrow - comma - 1)};
-  const detail::Lettered result{{}, equation.substr(arrow + 2)};
-  for (const detail::Lettered* side : {&left, &right, &result}) {
-    detail::require_distinct_letters(equation, side->letters.view());
-    if (side != &result)
-      require(std::ssize(side->letters.view()) == side->tensor.rank(), "einsum: \"", side->letters,
-              "\" does not name the axes of ", side->tensor.type());
+  const std::string_view left_term = equation.substr(0, comma);
+  const std::string_view right_term = equation.substr(comma + 1, arrow - comma - 1);
+  detail::Lettered left = detail::lettered_operand(equation, left_term, a);
+  detail::Lettered right = detail::lettered_operand(equation, right_term, b);
+  const int64_t unnamed = std::max(detail::ellipsis_rank(left_term, a), detail::ellipsis_rank(right_term, b));
+  const detail::Lettered result{{}, detail::expand_term(equation, equation.substr(arrow + 2), unnamed)};
+  for (char digit = '0'; digit < '0' + unnamed; ++digit) {
+    detail::drop_if_repeated(left, right, digit);
+    detail::drop_if_repeated(right, left, digit);
   }
 
   Text batch;
@@ -110,8 +161,9 @@ constexpr Tensor einsum(std::string_view equation, const Operand& a, const Tenso
   }
   for (const char letter : left.letters.view()) {
     if (!right.has(letter)) continue;
-    require(a.extent(left.axis(letter)) == b.extent(right.axis(letter)), "einsum: in \"", equation, "\", ",
-            a.type(), " and ", b.type(), " differ in ", letter);
+    require(left.tensor.extent(left.axis(letter)) == right.tensor.extent(right.axis(letter)), "einsum: in \"",
+            equation, "\", ", a.type(), " and ", b.type(), " differ in ",
+            letter > '9' ? std::string_view(&letter, 1) : detail::ellipsis);
     if (!result.has(letter)) inner << letter;
   }
 
@@ -131,9 +183,10 @@ struct Attention {
   bool causal = false;
   /// If not 0, a causal query sees only this many positions, its own included.
   int64_t window = 0;
-  /// Broadcasts to [batch..., heads, T, S]: bool to choose the visible keys, or a float to add to the scores.
+  /// A bool mask chooses the visible keys, and a float mask is added to the scores. It must broadcast to
+  /// [batch..., heads, T, S].
   Tensor mask = {};
-  /// Multiplies the scores; by default 1 / sqrt(D).
+  /// The scores are multiplied by this, which is 1 / sqrt(D) by default.
   std::optional<double> scale = {};
 };
 

@@ -10,7 +10,7 @@ namespace fh {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// A C++ number. Integers stay apart because a double cannot hold every i64.
+/// Holds a C++ number. Integers are kept separately, because a double cannot hold every i64.
 struct Literal {
   template <std::integral Integer>
   constexpr Literal(Integer value) : integer(static_cast<int64_t>(value)), real(static_cast<double>(value)) {}
@@ -43,7 +43,7 @@ constexpr Tensor size(Graph& graph, const Dim& dim) {
 
 } // namespace detail
 
-/// A tensor or a number as an argument.
+/// An argument of an element-wise op is a tensor or a number.
 struct Argument {
   constexpr Argument(const Tensor& tensor, Site site = Site::current()) : tensor(tensor), site(site) {}
   template <typename Number>
@@ -74,8 +74,10 @@ constexpr Tensor map(Function function, std::initializer_list<Argument> list) {
   Tensor last;
   for (const Argument& argument : list)
     if (!argument.literal) last = argument.tensor;
-  require(last.is_set(), name, ": needs a tensor that has a value");
-  const Attribution here(last.graph(), arguments[0].site);
+  require_at(arguments[0].site, last.is_set(), name, ": needs a tensor that has a value");
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names in the table are string literals.
+  const Attribution here(last.graph(), arguments[0].site,
+                         function == Function::select ? "where" : name.data());
 
   // In where(condition, 1.0, 0.0) no tensor lends the numbers a type.
   const bool untyped = function == Function::select && arguments[1].literal && arguments[2].literal;
@@ -104,7 +106,7 @@ constexpr Tensor convert(const Operand& x, DType dtype) {
   return detail::add_node(x.graph(), "convert", {dtype, x.shape()}, {x});
 }
 
-/// `x`, as a constant to `grad`.
+/// Returns `x`, which `grad` then treats as a constant.
 constexpr Tensor stop_gradient(const Operand& x) {
   const Attribution here(x);
   return detail::add_node(x.graph(), "stop_gradient", x.type(), {x});
@@ -115,7 +117,7 @@ constexpr Tensor full_like(const Operand& x, const Literal& value) {
   return broadcast(detail::constant(x.graph(), value, x.dtype()), x.shape());
 }
 
-/// Each element's position along `axis`, as i32 that broadcasts against `x`.
+/// Returns each element's position along `axis`, as i32 that broadcasts against `x`.
 constexpr Tensor positions(const Operand& x, int64_t axis) {
   const Attribution here(x);
   Shape shape(x.rank() - x.axis(axis), 1);
@@ -160,6 +162,17 @@ constexpr Tensor operator|(Argument a, Argument b) { return detail::map(Function
 constexpr Tensor operator^(Argument a, Argument b) { return detail::map(Function::bit_xor, {a, b}); }
 constexpr Tensor shift_left(Argument a, Argument b) { return detail::map(Function::shl, {a, b}); }
 constexpr Tensor shift_right(Argument a, Argument b) { return detail::map(Function::shr, {a, b}); }
+
+// `a += b` means `a = a + b`, so other copies of the handle keep their value. These do not take a State, which
+// changes only through Entry::write.
+constexpr Tensor& operator+=(std::same_as<Tensor> auto& a, Argument b) { return a = Argument(a, b.site) + b; }
+constexpr Tensor& operator-=(std::same_as<Tensor> auto& a, Argument b) { return a = Argument(a, b.site) - b; }
+constexpr Tensor& operator*=(std::same_as<Tensor> auto& a, Argument b) { return a = Argument(a, b.site) * b; }
+constexpr Tensor& operator/=(std::same_as<Tensor> auto& a, Argument b) { return a = Argument(a, b.site) / b; }
+constexpr Tensor& operator%=(std::same_as<Tensor> auto& a, Argument b) { return a = Argument(a, b.site) % b; }
+constexpr Tensor& operator&=(std::same_as<Tensor> auto& a, Argument b) { return a = Argument(a, b.site) & b; }
+constexpr Tensor& operator|=(std::same_as<Tensor> auto& a, Argument b) { return a = Argument(a, b.site) | b; }
+constexpr Tensor& operator^=(std::same_as<Tensor> auto& a, Argument b) { return a = Argument(a, b.site) ^ b; }
 // clang-format on
 
 constexpr Tensor where(Argument condition, Argument then, Argument otherwise) {
@@ -167,9 +180,15 @@ constexpr Tensor where(Argument condition, Argument then, Argument otherwise) {
 }
 
 constexpr Tensor operator!(const Operand& x) { return Argument(x, x.site) == 0; }
-constexpr Tensor operator~(const Operand& x) { return Argument(x, x.site) ^ (x.dtype() == boolean ? 1 : -1); }
-constexpr Tensor square(const Operand& x) { return Argument(x, x.site) * x; }
+constexpr Tensor operator~(const Operand& x) {
+  return Argument(x, x.site) ^ (x.dtype(x.site) == boolean ? 1 : -1);
+}
 constexpr Tensor is_nan(const Operand& x) { return Argument(x, x.site) != x; }
+
+constexpr Tensor square(const Operand& x) {
+  const Attribution here(x);
+  return x * x;
+}
 
 constexpr Tensor rsqrt(const Operand& x) {
   const Attribution here(x);

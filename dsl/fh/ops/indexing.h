@@ -15,8 +15,8 @@ constexpr Tensor pad(const Operand& x, int64_t axis, const Dim& before, const Di
   return concat({margin(before), x, margin(after)}, axis);
 }
 
-/// `target` with `patch` laid over it from `start` on. This is done in place where `target` has no later
-/// reader.
+/// Returns `target`, with `patch` written over it from position `start` on. This is done in place if `target`
+/// has no later reader.
 constexpr Tensor update(const Operand& target, const Tensor& patch, int64_t axis, const Dim& start) {
   const Attribution here(target);
   const int64_t along = target.axis(axis);
@@ -25,7 +25,8 @@ constexpr Tensor update(const Operand& target, const Tensor& patch, int64_t axis
                           detail::spell_all("axis = ", along, ", start = ", detail::spell(start)));
 }
 
-/// NumPy's take: `axis` is replaced by the axes of `indices`. The first `batch_rank` axes of both pair up.
+/// As in NumPy's take, `axis` is replaced by the axes of `indices`. The first `batch_rank` axes of both pair
+/// up.
 constexpr Tensor gather(const Operand& x, const Tensor& indices, int64_t axis = 0, int64_t batch_rank = 0) {
   const Attribution here(x);
   return detail::add_node(x.graph(), "gather",
@@ -46,7 +47,7 @@ constexpr Tensor scatter(const Operand& target, const Tensor& indices, const Ten
       detail::spell_all("axis = ", along, ", batch_rank = ", batch_rank, accumulate ? ", accumulate" : ""));
 }
 
-/// `length` consecutive positions from `start`, which is moved as little as needed to keep them inside `x`.
+/// Returns `length` consecutive positions from `start`, which is clamped so that they all lie inside `x`.
 constexpr Tensor run_from(const Tensor& x, int64_t axis, const Tensor& start, const Dim& length) {
   require(start.rank() == 0 && is_integer(start.dtype()), "a start must be one integer, but is ",
           start.type());
@@ -61,6 +62,7 @@ constexpr Tensor run_from(const Tensor& x, int64_t axis, const Tensor& start, co
 /// target are taken in f32.
 constexpr Tensor scatter_add(const Operand& target, const Tensor& indices, const Tensor& updates,
                              int64_t axis = 0, int64_t batch_rank = 0) {
+  const Attribution here(target);
   return detail::scatter(target, indices, updates, axis, batch_rank, true);
 }
 
@@ -70,13 +72,13 @@ constexpr Tensor scatter(const Operand& target, const Tensor& indices, const Ten
   return detail::scatter(target, indices, updates, axis, batch_rank, false);
 }
 
-/// A slice whose start is data.
+/// Takes a slice whose start is a tensor, and so can be computed.
 constexpr Tensor dynamic_slice(const Operand& x, int64_t axis, const Tensor& start, const Dim& length) {
   const Attribution here(x);
   return gather(x, detail::run_from(x, axis, start, length), axis);
 }
 
-/// An update whose start is data.
+/// Makes an update whose start is a tensor, and so can be computed.
 constexpr Tensor dynamic_update(const Operand& target, const Tensor& patch, int64_t axis,
                                 const Tensor& start) {
   const Attribution here(target);

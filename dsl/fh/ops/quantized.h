@@ -6,7 +6,7 @@
 
 namespace fh {
 
-/// The f32 matrix [N, row_length] that the bytes i8[N, format.row_bytes(row_length)] stand for. It is never
+/// Decodes the bytes i8[N, format.row_bytes(row_length)] to an f32 matrix [N, row_length]. It is never
 /// stored: its readers decode what they need. As the right operand of `contract` it runs on integers.
 inline Tensor dequantize(const Operand& rows, const Format& format, int64_t row_length) {
   const Attribution here(rows);
@@ -17,7 +17,8 @@ inline Tensor dequantize(const Operand& rows, const Format& format, int64_t row_
 
 namespace detail {
 
-/// The dequantized matrix that `x` is, if it was transposed an even number of times; else an unset tensor.
+/// If `x` is a dequantized matrix, transposed an even number of times, this returns that matrix. Otherwise it
+/// returns an unset tensor.
 constexpr Tensor quantized_matrix(const Tensor& x) {
   const List<Node>& nodes = x.graph().nodes;
   int64_t id = x.id();

@@ -10,7 +10,7 @@ namespace fh {
 enum class Reduced : uint8_t { drop, keep };
 inline constexpr Reduced keep_axes = Reduced::keep;
 
-/// One axis, a list of them, or by default all.
+/// Names one axis or a list of them. By default it names all.
 class AxisSet {
 public:
   constexpr AxisSet() = default;
@@ -36,7 +36,7 @@ constexpr Tensor summable(const Tensor& x) {
   return convert(x, x.dtype() == boolean ? i32 : widened(x.dtype()));
 }
 
-/// `x` in the type in which it is added up along `axes`.
+/// Converts `x` to the type in which it is added up along `axes`.
 constexpr Tensor addends(const Tensor& x, const Axes& axes) {
   if (x.dtype() != i8 && x.dtype() != boolean) return summable(x);
   Dim count = 1;
@@ -45,8 +45,7 @@ constexpr Tensor addends(const Tensor& x, const Axes& axes) {
   return convert(x, count.max() <= std::numeric_limits<int32_t>::max() / largest ? i32 : i64);
 }
 
-constexpr Tensor reduce(Function function, const Operand& x, const AxisSet& over, Reduced reduced) {
-  const Attribution here(x);
+constexpr Tensor reduce(Function function, const Tensor& x, const AxisSet& over, Reduced reduced) {
   const Axes axes = over.of(x);
   const Tensor input = function == Function::add ? addends(x, axes) : summable(x);
   Tensor result = add_node(x.graph(), "reduce", rules::reduce(function, input.type(), axes), {input},
@@ -58,14 +57,17 @@ constexpr Tensor reduce(Function function, const Operand& x, const AxisSet& over
 } // namespace detail
 
 constexpr Tensor sum(const Operand& x, const AxisSet& axes = {}, Reduced reduced = Reduced::drop) {
+  const Attribution here(x);
   return detail::reduce(Function::add, x, axes, reduced);
 }
 
 constexpr Tensor max(const Operand& x, const AxisSet& axes = {}, Reduced reduced = Reduced::drop) {
+  const Attribution here(x);
   return detail::reduce(Function::max, x, axes, reduced);
 }
 
 constexpr Tensor min(const Operand& x, const AxisSet& axes = {}, Reduced reduced = Reduced::drop) {
+  const Attribution here(x);
   return detail::reduce(Function::min, x, axes, reduced);
 }
 
@@ -77,7 +79,7 @@ constexpr Tensor mean(const Operand& x, const AxisSet& axes = {}, Reduced reduce
   return total / convert(detail::size(x.graph(), count), total.dtype());
 }
 
-/// The first position of the maximum, as i32. NaN counts as the maximum.
+/// Returns the first position of the maximum, as i32. NaN counts as the maximum.
 constexpr Tensor argmax(const Operand& x, int64_t axis = -1, Reduced reduced = Reduced::drop) {
   const Attribution here(x);
   const Tensor values = detail::summable(x);
@@ -97,7 +99,7 @@ struct TopK {
   Tensor indices;
 };
 
-/// The k largest elements of the last axis, largest first.
+/// Returns the k largest elements of the last axis, largest first.
 constexpr TopK top_k(const Operand& x, int64_t k) {
   const Attribution here(x);
   const Tensor indices = detail::add_node(x.graph(), "top_k", rules::top_k(x.type(), k), {x});

@@ -17,8 +17,8 @@ enum class Direction : uint8_t { forward, backward };
 template <typename Function>
 constexpr Step scan(const Tensors& carry, const Tensors& sequences, Function body,
                     Direction direction = Direction::forward, Site site = Site::current()) {
-  require(!sequences.empty(), "scan: needs a sequence; m.range(0, n) makes one");
-  Graph& graph = sequences[0].graph();
+  require_at(site, !sequences.empty(), "scan: needs a sequence; m.range(0, n) makes one");
+  Graph& graph = sequences[0].graph(site);
   const Tensors operands = joined(carry, sequences);
   const int64_t carried = std::ssize(carry);
   Tensors arguments;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fh/core/graph.h"
+#include "fh/core/sizes.h"
 
 namespace fh {
 
@@ -11,8 +12,28 @@ constexpr Tensor broadcast(const Operand& x, const Shape& shape) {
   return detail::add_node(x.graph(), "broadcast", rules::broadcast(x.type(), shape), {x});
 }
 
+namespace detail {
+
+/// Replaces the -1 in `shape` by the extent that gives it as many elements as `input` has.
+constexpr Shape with_inferred_extent(const Type& input, Shape shape) {
+  require(std::count(shape.begin(), shape.end(), Dim(-1)) == 1, "reshape: the shape ", shape,
+          " has more than one -1");
+  Dim extent;
+  require(divide_exactly(element_count(input.shape), element_count(shape) * -1, extent),
+          "reshape: cannot infer the -1 in ", shape, " from ", input,
+          "; the other extents must not be 0, and must divide its number of elements at every size");
+  *std::find(shape.begin(), shape.end(), Dim(-1)) = extent;
+  return shape;
+}
+
+} // namespace detail
+
+/// One extent may be -1, and is then inferred from the others.
 constexpr Tensor reshape(const Operand& x, const Shape& shape) {
   const Attribution here(x);
+  for (const Dim& extent : shape)
+    if (extent.constant() == -1 && extent.is_static())
+      return reshape(x, detail::with_inferred_extent(x.type(), shape));
   if (x.shape() == shape) return x;
   return detail::add_node(x.graph(), "reshape", rules::reshape(x.type(), shape), {x});
 }
@@ -28,7 +49,7 @@ constexpr Tensor flatten(const Operand& x, int64_t first = 0, int64_t last = -1)
   return reshape(x, joined(front, subshape(shape, end, x.rank())));
 }
 
-/// Splits one axis into several.
+/// Splits one axis into several, of which one may be given as -1.
 constexpr Tensor unflatten(const Operand& x, int64_t axis, const Shape& extents) {
   const Attribution here(x);
   const Shape front = joined(subshape(x.shape(), 0, x.axis(axis)), extents);
@@ -83,7 +104,7 @@ constexpr Tensor strided(const Tensor& x, int64_t axis, const Dim& start, const 
 
 } // namespace detail
 
-/// The positions begin, begin + step, ... below `end`. A negative constant counts from the axis's end.
+/// Takes the positions begin, begin + step, ... below `end`. A negative constant counts from the axis's end.
 constexpr Tensor slice(const Operand& x, int64_t axis, const Dim& begin, const Dim& end, int64_t step = 1) {
   const Attribution here(x);
   require(step > 0, "slice: the step must be positive; see reverse");
@@ -92,13 +113,13 @@ constexpr Tensor slice(const Operand& x, int64_t axis, const Dim& begin, const D
                          step);
 }
 
-/// One position of an axis, which is dropped.
+/// Takes one position of an axis, and drops that axis.
 constexpr Tensor at(const Operand& x, int64_t axis, const Dim& position) {
   const Attribution here(x);
   return squeeze(detail::strided(x, x.axis(axis), detail::from_start(x, axis, position), 1, 1), axis);
 }
 
-/// Consecutive slices of the given lengths, which must cover the axis.
+/// Cuts `x` into consecutive slices of the given lengths, which must cover the axis.
 constexpr List<Tensor> split(const Operand& x, int64_t axis, const Shape& lengths) {
   const Attribution here(x);
   List<Tensor> parts;
@@ -116,7 +137,8 @@ constexpr Tensor reverse(const Operand& x, int64_t axis) {
   return detail::strided(x, x.axis(axis), x.extent(axis) - 1, x.extent(axis), -1);
 }
 
-/// Sliding windows, as in PyTorch's unfold: `axis` counts the windows, and a new last axis runs within one.
+/// Takes sliding windows, as PyTorch's unfold does: `axis` counts the windows, and a new last axis runs
+/// within one.
 constexpr Tensor windows(const Operand& x, int64_t axis, int64_t size, int64_t stride = 1,
                          int64_t dilation = 1) {
   const Attribution here(x);
@@ -127,8 +149,8 @@ constexpr Tensor windows(const Operand& x, int64_t axis, int64_t size, int64_t s
 }
 
 constexpr Tensor concat(const List<Tensor>& parts, int64_t axis, Site site = Site::current()) {
-  require(!parts.empty(), "concat: needs at least one tensor");
-  const Attribution here(parts[0].graph(), site);
+  require_at(site, !parts.empty(), "concat: needs at least one tensor");
+  const Attribution here(Operand(parts[0], site));
   const int64_t along = parts[0].axis(axis);
   return detail::add_node(parts[0].graph(), "concat", rules::concat(detail::types_of(parts), along), parts,
                           detail::spell_all("axis = ", along));
@@ -136,8 +158,10 @@ constexpr Tensor concat(const List<Tensor>& parts, int64_t axis, Site site = Sit
 
 /// Joins tensors of one shape along a new axis.
 constexpr Tensor stack(List<Tensor> parts, int64_t axis, Site site = Site::current()) {
-  for (Tensor& part : parts) part = unsqueeze(Operand(part, site), axis);
-  return concat(parts, axis, site);
+  require_at(site, !parts.empty(), "stack: needs at least one tensor");
+  const Attribution here(Operand(parts[0], site));
+  for (Tensor& part : parts) part = unsqueeze(part, axis);
+  return concat(parts, axis);
 }
 
 } // namespace fh

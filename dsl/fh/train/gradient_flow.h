@@ -1,5 +1,5 @@
-// Which losses a gradient comes from, and which parameters those reach. PyTorch leaves the gradient of any
-// other parameter as None; here it is zeros, and is called absent.
+// Finds which losses a gradient comes from, and which parameters those reach. PyTorch leaves the gradient of
+// any other parameter as None; here it is zeros, and is called absent.
 #pragma once
 
 #include "fh/model/grad.h"
@@ -17,7 +17,7 @@ constexpr List<char> nodes_behind(const Gradients& gradients) {
   return reached;
 }
 
-/// The losses of every `grad` that went into these gradients.
+/// Returns the losses of every `grad` that went into these gradients.
 constexpr Tensors losses_behind(const Gradients& gradients) {
   Graph& graph = gradients[0].value.graph();
   const List<char> reached = nodes_behind(gradients);
@@ -69,11 +69,11 @@ inline List<char> nodes_reached_by(const Graph& graph, int64_t loss) {
   return reached;
 }
 
-/// Marks each gradient that comes from requests for its parameter, of whose losses none reaches that
-/// parameter. One that is made in any other way is never absent.
+/// Marks the absent gradients. A gradient is absent if it comes from `grad` calls for its parameter, and none
+/// of their losses depends on that parameter. One that is made in any other way is never absent.
 inline List<char> find_absent(const Gradients& gradients) {
   const Graph& graph = gradients[0].value.graph();
-  List<char> is_unreached(graph.nodes.size(), 0); // for the results of the requests
+  List<char> is_unreached(graph.nodes.size(), 0); // It is set only for the results of `grad` ops.
   const List<char> behind_all = nodes_behind(gradients);
   List<int64_t> requests;
   for (int64_t id = 0; id < std::ssize(behind_all); ++id) {

@@ -10,7 +10,7 @@
 
 namespace fh {
 
-/// The learning rate: a straight rise over `warmup` steps to `peak`. It stays there, or, given a
+/// The learning rate rises linearly over `warmup` steps to `peak`. It stays there, or, given a
 /// `final_rate`, falls along half a cosine and reaches that after `steps` steps in all.
 struct Schedule {
   constexpr Schedule(double peak, int64_t warmup = 0) : peak(peak), warmup(warmup) {}
@@ -22,7 +22,7 @@ struct Schedule {
     return schedule;
   }
 
-  /// The rate of the step that follows `done` others, which is a float.
+  /// Returns the rate after `done` steps. `done` must be a float.
   constexpr Tensor after(const Tensor& done) const {
     Tensor rate = full_like(done, peak);
     if (steps > 0) {
@@ -54,7 +54,7 @@ constexpr Tensor global_norm(const Gradients& gradients) {
   return sqrt(total);
 }
 
-/// What all optimizers share: the count of steps, the rate, clipping, and the guard on every write.
+/// Does what all optimizers share: the count of steps, the rate, clipping, and the guard on every write.
 class Descent {
 public:
   constexpr Descent(const Entry& entry, const Scope& scope, const Gradients& gradients,
@@ -96,10 +96,10 @@ constexpr void declare_moments(const Scope& scope, std::initializer_list<const c
     for (const char* name : names) state_beside(scope / name, gradient.parameter);
 }
 
-/// The gradients that are not absent. The parameters of the others are written as they are, so that which
-/// parameters lie in the state does not depend on the loss.
+/// Returns the gradients that are not absent. The other parameters are written back unchanged, so that the
+/// layout of the state does not depend on the loss.
 constexpr Gradients skip_absent(const Entry& entry, const Gradients& gradients) {
-  // A static_assert would find no error by this, and its steps are scarce.
+  // A static_assert skips this search, which finds no errors and would use up its limit of steps.
   if (std::is_constant_evaluated()) return gradients;
   const List<char> is_absent = find_absent(gradients);
   Gradients present;
@@ -146,7 +146,7 @@ struct AdamW {
 
   constexpr void step(const Entry& entry, const Scope& scope, const Gradients& gradients) const {
     const detail::Descent descent(entry, scope, gradients, rate, clip);
-    // 1 - beta ^ t, in a form that keeps its digits when beta is near 1.
+    // This is 1 - beta ^ t, in a form that keeps its digits when beta is near 1.
     const auto correction = [&](double beta) {
       return -expm1((descent.done + 1) * log1p(full_like(descent.done, beta - 1)));
     };

@@ -6,7 +6,7 @@
 
 namespace fh {
 
-/// The columns of one role.
+/// Describes the columns that have one role, such as those that are known in advance.
 struct Columns {
   int64_t numbers = 0;
   List<int64_t> categories = {}; ///< how many values each categorical column has
@@ -26,7 +26,7 @@ struct Series {
   Training training = {};
   bool is_trained = true; ///< if not, there is no entry but `predict`, and parameters are packed
 
-  /// Of the forecast for one row: [targets], or [targets, quantiles].
+  /// The forecast for one row has the shape [targets], or [targets, quantiles].
   constexpr Shape row_shape() const {
     Shape shape = {targets};
     if (!quantiles.empty()) shape.push_back(quantiles.size());
@@ -34,7 +34,7 @@ struct Series {
   }
 };
 
-/// A batch of inputs, with numbers scaled. A tensor that would have no columns is not set.
+/// A window is a batch of inputs, with the numbers scaled. A tensor that would have no columns is not set.
 struct Window {
   Tensor past;            ///< [batch, history, targets + observed]
   Tensor known;           ///< [batch, history + horizon, known]
@@ -43,6 +43,7 @@ struct Window {
   Tensor known_categories;
   Tensor static_categories;
   nn::Dropout dropout;
+  std::optional<Pass> pass = {}; ///< is always set by `add_forecasting`
 };
 
 struct Output {
@@ -51,8 +52,8 @@ struct Output {
 };
 
 struct Forecast {
-  /// [batch, horizon, row shape...]. A causal model may give [batch, history, horizon, row shape...], a
-  /// forecast from each step: all are trained, and the last is the one that is evaluated and predicted.
+  /// This is [batch, horizon, row shape...]. A causal model may give [batch, history, horizon, row shape...],
+  /// a forecast from each step: all are trained, and the last is the one that is evaluated and predicted.
   Tensor prediction;
   List<Output> outputs = {}; ///< what else `predict` returns
 };
@@ -96,7 +97,7 @@ inline Series read_series(Settings& s) {
   return series;
 }
 
-/// The mean and deviation of each column of an input, as frozen parameters that `train` fits.
+/// Holds the mean and deviation of each column of an input, as frozen parameters that `train` fits.
 struct Scaling {
   Tensor mean;
   Tensor deviation;
@@ -121,7 +122,7 @@ constexpr Scaling target_scaling(const Scope& root, const Series& series) {
   return {slice(past.mean, 0, 0, series.targets), slice(past.deviation, 0, 0, series.targets)};
 }
 
-/// A scaled forecast [..., row shape...] in the units of the data.
+/// Converts a scaled forecast [..., row shape...] to the units of the data.
 constexpr Tensor unscaled(const Scope& root, const Tensor& forecast, const Series& series) {
   const Scaling by = target_scaling(root, series);
   if (series.quantiles.empty()) return (forecast * by.deviation) + by.mean;
@@ -149,7 +150,8 @@ constexpr Window window_of(const Scope& root, const Pass& pass, const Series& se
           categories("past_categories", past, series.observed),
           categories("known_categories", throughout, series.known),
           categories("static_categories", once, series.statics),
-          pass.dropout};
+          pass.dropout,
+          pass};
 }
 
 constexpr bool is_from_each_step(const Tensor& prediction, const Dim& batch, const Series& series) {
@@ -160,7 +162,7 @@ constexpr bool is_from_each_step(const Tensor& prediction, const Dim& batch, con
   return true;
 }
 
-/// The rows that follow each step of the history, as [batch, history, horizon, targets].
+/// Returns the rows that follow each step of the history, as [batch, history, horizon, targets].
 constexpr Tensor targets_of_each_step(const Tensor& past, const Tensor& target, const Series& series) {
   const Tensor rows = concat({slice(slice(past, 2, 0, series.targets), 1, 1, series.history), target}, 1);
   return swap_axes(windows(rows, 1, series.horizon), 2, 3);
@@ -170,7 +172,9 @@ constexpr Tensor targets_of_each_step(const Tensor& past, const Tensor& target, 
 
 /// Adds `predict` and the entries of training. `forecast_of(window)` returns a Forecast.
 template <typename Forecaster>
-constexpr void add_forecasting(Model& m, const Series& series, Forecaster forecast_of) {
+constexpr void add_forecasting(Model& m, const Series& series, Forecaster forecast_of,
+                               Site site = Site::current()) {
+  const Attribution here(m.declarations().graph.helper, site);
   if (series.is_trained) m.widen_parameters();
   const Pass predict{m.entry("predict"), m.dim("batch", {.max = series.training.batch})};
   const Forecast forecast = forecast_of(detail::window_of(m.root(), predict, series));

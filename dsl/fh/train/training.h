@@ -64,18 +64,23 @@ inline Training read_training(Settings& s, int64_t default_batch = 32) {
   return training;
 }
 
-/// One use of a model's loss.
+/// A model's function is called once for each entry, and a pass tells it which one it is building.
 struct Pass {
+  /// Each kind has the name of its entry.
+  enum class Kind : uint8_t { predict, train, evaluate, gradients };
+
   Entry entry; ///< takes the inputs
   Dim batch;
-  nn::Dropout dropout = {};   ///< of rate 0, except in `train`
+  nn::Dropout dropout = {};   ///< has a rate of 0, except in `train`
   bool is_evaluation = false; ///< no gradient is taken, so the loss may be the one to report
+  Kind kind = Kind::predict;
 };
 
 /// Adds the entries `train`, `evaluate` and `gradients`. `loss_of(pass)` declares the inputs of one of them,
 /// and returns its loss.
 template <typename Loss>
-constexpr void add_training(Model& m, const Training& training, Loss loss_of) {
+constexpr void add_training(Model& m, const Training& training, Loss loss_of, Site site = Site::current()) {
+  const Attribution here(m.declarations().graph.helper, site);
   const Dim batch = m.dim("batch", {.max = training.batch});
   const auto add_loss = [&](const Pass& pass) {
     const Tensor loss = loss_of(pass);
@@ -84,14 +89,15 @@ constexpr void add_training(Model& m, const Training& training, Loss loss_of) {
   };
 
   const Entry train = m.entry("train");
-  const Tensor loss = add_loss({train, batch, training.dropout});
+  const Tensor loss = add_loss({train, batch, training.dropout, false, Pass::Kind::train});
   const Gradients descent = grad(loss, m.parameters());
   std::visit([&](const auto& optimizer) { train.apply(optimizer, descent); }, training.optimizer);
 
-  add_loss({m.entry("evaluate"), batch, {}, true});
+  add_loss({m.entry("evaluate"), batch, {}, true, Pass::Kind::evaluate});
 
   const Entry gradients = m.entry("gradients");
-  for (const Gradient& gradient : grad(add_loss({gradients, batch}), m.parameters()))
+  const Tensor plain_loss = add_loss({gradients, batch, {}, false, Pass::Kind::gradients});
+  for (const Gradient& gradient : grad(plain_loss, m.parameters()))
     gradients.output(text("grad.", gradient.parameter.name), gradient.value);
 }
 
@@ -100,7 +106,8 @@ struct TextTraining {
   Bounds length = {2, 8}; ///< the tokens in a row
 };
 
-/// Nothing unless `training` is set. Rows have `train.length` tokens, or without that any number up to 256.
+/// Returns nothing unless the setting `training` is true. Rows have `train.length` tokens, or without that
+/// any number up to 256.
 inline std::optional<TextTraining> read_text_training(Settings& s, int64_t context) {
   if (!s.flag("training", false)) return std::nullopt;
   const bool is_fixed = s.has("train.length");
@@ -111,14 +118,22 @@ inline std::optional<TextTraining> read_text_training(Settings& s, int64_t conte
 }
 
 /// Trains a language model on `tokens` [batch, T], by the cross-entropy of each next token.
-/// `logits_of(tokens, dropout)` returns [batch, T, vocabulary].
+/// `logits_of(tokens, dropout)`, or `logits_of(tokens, pass)`, returns [batch, T, vocabulary].
 template <typename Logits>
-constexpr void add_text_training(Model& m, const TextTraining& options, Logits logits_of) {
+constexpr void add_text_training(Model& m, const TextTraining& options, Logits logits_of,
+                                 Site site = Site::current()) {
+  const Attribution here(m.declarations().graph.helper, site);
   Dim length = options.length.max;
   if (options.length.min != options.length.max) length = m.dim("row", options.length);
   add_training(m, options.training, [&](const Pass& pass) {
     const Tensor tokens = pass.entry.input("tokens", i32, {pass.batch, length});
-    return cross_entropy(slice(logits_of(tokens, pass.dropout), 1, 0, -1), slice(tokens, 1, 1, length));
+    const auto logits = [&] {
+      if constexpr (std::is_invocable_v<Logits&, const Tensor&, const nn::Dropout&>)
+        return logits_of(tokens, pass.dropout);
+      else
+        return logits_of(tokens, pass);
+    };
+    return cross_entropy(slice(logits(), 1, 0, -1), slice(tokens, 1, 1, length));
   });
 }
 
