@@ -189,8 +189,8 @@ TEST_CASE_METHOD(Fixture, "errors that arise before an op has found its graph") 
 
 TEST_CASE_METHOD(Fixture, "errors within the helpers of training point at the helper's caller") {
   const auto wrong = [](const Window& window) { return Forecast{window.past}; };
-  const auto untrainable = [](const Pass& pass) { return pass.entry.input("x", f32, {pass.batch}); };
-  refuses([&] { add_training(m, {}, untrainable); }, {"add_training: grad: ", "f32[batch]"});
+  const auto untrainable = [&](const Pass& pass) { return nn::linear(root, pass.entry.input("x", f32, {pass.batch, 2}), 1); };
+  refuses([&] { add_training(m, {}, untrainable); }, {"add_training: grad: ", "f32[batch, 1]"});
   refuses([&] { add_forecasting(m, {}, wrong); }, {"add_forecasting: ", "[batch, 2, 1]", "f32[batch, 4, 1]"});
 }
 

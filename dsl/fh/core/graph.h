@@ -36,13 +36,13 @@ struct NodeName {
   Site site;
 };
 
-/// A call from the model's own code into this library. It stays set after an error, which is blamed on it.
-struct Caller {
-  std::optional<Site> site;
-  const char* function = "";
-};
-
 struct Graph {
+  /// A call from the model's own code into this library. It stays set after an error, which is blamed on it.
+  struct Caller {
+    std::optional<Site> site;
+    const char* function = "";
+  };
+
   constexpr Graph() = default;
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
@@ -103,7 +103,7 @@ struct Operand : Tensor {
 /// declared it. The outermost one wins, so both are as the model has them, even deep within a layer.
 class Attribution {
 public:
-  constexpr Attribution(Caller& caller, Site site, const char* function = __builtin_FUNCTION())
+  constexpr Attribution(Graph::Caller& caller, Site site, const char* function = __builtin_FUNCTION())
       : caller_(caller), outermost_(!caller.site) {
     if (outermost_) caller_.site = std::optional<Site>(site), caller_.function = function;
   }
@@ -125,7 +125,7 @@ private:
     return operand.graph();
   }
 
-  Caller& caller_;
+  Graph::Caller& caller_;
   bool outermost_;
 };
 

@@ -45,8 +45,8 @@ struct Diagnostic {
 /// Finds the model's own line for an error, and starts the message with the function that this line called.
 inline Diagnostic diagnose(const Graph& graph, const std::exception& error) {
   const auto* const refusal = dynamic_cast<const ModelError*>(&error);
-  const Caller direct{refusal != nullptr ? refusal->site() : std::nullopt};
-  for (const Caller* caller : {&graph.caller, &direct, &graph.helper}) {
+  const Graph::Caller direct{refusal != nullptr ? refusal->site() : std::nullopt};
+  for (const Graph::Caller* caller : {&graph.caller, &direct, &graph.helper}) {
     if (!caller->site || is_in_dsl(*caller->site)) continue;
     // GCC adds a template's arguments to its name.
     const std::string_view function = caller->function;

@@ -20,7 +20,6 @@ namespace detail {
 constexpr Tensor descending_positions(Tensor keys) {
   const Dim length = keys.extent(-1);
   const int64_t bound = length.max();
-  if (bound == 0) return broadcast(constant(keys.graph(), 0, i32), keys.shape());
   if (keys.dtype() == boolean) keys = convert(keys, i8);
   if (length.is_static()) return top_k(keys, bound).indices;
   // The padding has the lowest value and comes last, so even in a tie it stays behind every real element.
@@ -34,6 +33,7 @@ constexpr Tensor descending_positions(Tensor keys) {
 /// Returns the i32 positions that sort `x` along `axis`. Equal elements keep their order in both directions.
 constexpr Tensor argsort(const Operand& x, int64_t axis = -1, SortOrder order = SortOrder::ascending) {
   const Attribution here(x);
+  if (x.extent(axis).max() == 0) return broadcast(detail::constant(x.graph(), 0, i32), x.shape());
   const Tensor keys = swap_axes(x, axis, -1);
   if (order == SortOrder::descending) return swap_axes(detail::descending_positions(keys), axis, -1);
   // Reversing before and after keeps ties in order. Negating would misplace NaN and the lowest integer.
@@ -46,7 +46,9 @@ constexpr SortResult sort(const Operand& x, int64_t axis = -1, SortOrder order =
   const Attribution here(x);
   const Tensor rows = swap_axes(x, axis, -1);
   const Tensor indices = argsort(rows, -1, order);
-  const Tensor values = x.extent(axis).max() == 0 ? rows : gather(rows, indices, -1, x.rank() - 1);
+  // A gather refuses an empty axis, so one that may be empty gets an element that is never read.
+  const Tensor source = x.extent(axis).min() > 0 ? rows : pad(rows, -1, 0, 1);
+  const Tensor values = gather(source, indices, -1, x.rank() - 1);
   return {swap_axes(values, axis, -1), swap_axes(indices, axis, -1)};
 }
 
