@@ -99,8 +99,6 @@ constexpr void bert(Model& m, const Config& c) {
   encode.output("mean", sum(x * weights, 1) / maximum(sum(weights, 1), 1));
 }
 
-static_assert(well_formed(bert, Config{}));
-
 } // namespace
 
 int main(int argc, char** argv) {

@@ -140,8 +140,6 @@ constexpr void gpt2(Model& m, const Config& c) {
   });
 }
 
-static_assert(well_formed(gpt2, Config{}));
-
 } // namespace
 
 int main(int argc, char** argv) {

@@ -1,7 +1,8 @@
 // The Llama family of decoders, with the settings and tensor names of Hugging Face checkpoints and of GGUF
 // files: Llama 2, Llama 3, SmolLM2, Qwen2 and Qwen3.
-#include <cmath>
 #include <fh/fh.h>
+
+#include <cmath>
 
 namespace {
 
@@ -265,8 +266,6 @@ constexpr void llama(Model& m, const Config& c) {
     return to_logits(m.root(), decoder(m, rows, std::nullopt, c, dropout), c);
   });
 }
-
-static_assert(well_formed(llama, Config{}));
 
 } // namespace
 

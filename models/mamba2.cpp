@@ -184,8 +184,6 @@ constexpr void language_model(Model& m, const LanguageModel& c) {
   });
 }
 
-static_assert(well_formed(language_model, LanguageModel{}));
-
 /// Returns the exponentially weighted mean of x [batch, steps, columns] up to each step.
 constexpr Tensor running_level(const Scope& s, Tensor x, Streams& streams, int64_t span) {
   // A further column of ones sums the weights, so that a young stream's level is not drawn to zero.

@@ -81,8 +81,6 @@ constexpr void resnet(Model& m, const Config& c) {
   classify.output("logits", nn::linear(s / "fc", mean(flatten(x, 1, 2), 1), c.classes, {true}));
 }
 
-static_assert(well_formed(resnet, Config{}));
-
 } // namespace
 
 int main(int argc, char** argv) {

@@ -1,0 +1,31 @@
+// This file is compiled, and never run. It builds the shipped models in constant expressions. They do not do
+// so themselves, because that takes a quarter of the time that `fhc build` spends compiling one.
+#include <fh/fh.h>
+
+#include <cmath>
+
+// Each model has a namespace of its own, because they all define `Config` and `main`.
+namespace bert_source {
+#include "models/bert.cpp"
+static_assert(well_formed(bert, Config{}));
+} // namespace bert_source
+
+namespace gpt2_source {
+#include "models/gpt2.cpp"
+static_assert(well_formed(gpt2, Config{}));
+} // namespace gpt2_source
+
+namespace llama_source {
+#include "models/llama.cpp"
+static_assert(well_formed(llama, Config{}));
+} // namespace llama_source
+
+namespace mamba2_source {
+#include "models/mamba2.cpp"
+static_assert(well_formed(language_model, LanguageModel{}));
+} // namespace mamba2_source
+
+namespace resnet_source {
+#include "models/resnet.cpp"
+static_assert(well_formed(resnet, Config{}));
+} // namespace resnet_source
