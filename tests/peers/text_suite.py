@@ -6,6 +6,7 @@ import json
 import random
 from datetime import datetime
 from typing import Any
+from unittest.mock import patch
 
 from tokenizers import Regex, Tokenizer, decoders, normalizers, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
@@ -101,17 +102,16 @@ def text_case(tokenizer: Tokenizer, text: str) -> Json:
 def chat_cases(tokenizer: Tokenizer, config: Json) -> list[Json]:
     names = {key: config[key] for key in ("bos_token", "eos_token", "chat_template") if key in config}
     peer = PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(tokenizer.to_str()), **names)
-    return [
-        {
-            "messages": messages,
-            "add_generation_prompt": prompt,
-            "ids": peer.apply_chat_template(
-                messages, add_generation_prompt=prompt, return_dict=False, strftime_now=TODAY.strftime
-            ),
-        }
-        for messages in CONVERSATIONS
-        for prompt in (True, False)
-    ]
+    with patch("transformers.utils.chat_template_utils.datetime", now=lambda: TODAY):
+        return [
+            {
+                "messages": messages,
+                "add_generation_prompt": prompt,
+                "ids": peer.apply_chat_template(messages, add_generation_prompt=prompt, return_dict=False),
+            }
+            for messages in CONVERSATIONS
+            for prompt in (True, False)
+        ]
 
 
 def suite(tokenizer: Tokenizer, config: Json, texts: list[str]) -> Json:
