@@ -4,7 +4,7 @@
 #pragma once
 
 #include "codegen/cuda/target.h"
-#include "compiler/analysis/division.h"
+#include "compiler/analysis/partition.h"
 
 namespace fhc::cuda {
 

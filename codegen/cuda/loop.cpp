@@ -2,7 +2,7 @@
 // part of one takes a row.
 #include "codegen/cuda/loop.h"
 
-#include "compiler/analysis/division.h"
+#include "compiler/analysis/partition.h"
 #include "compiler/analysis/memory_order.h"
 #include "compiler/ir/properties.h"
 

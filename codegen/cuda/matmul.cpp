@@ -1,7 +1,7 @@
 // A kernel of contractions that share their left operand, with all that is fused before and after them. With
 // many rows it is done in the way that the cost model finds quickest.
-#include "codegen/cuda/few_rows/bundle.h"
-#include "codegen/cuda/tiles/product.h"
+#include "codegen/cuda/gemv/epilogue_graph.h"
+#include "codegen/cuda/gemm/blocking.h"
 
 namespace fhc::cuda {
 namespace {

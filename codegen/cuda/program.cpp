@@ -1,7 +1,7 @@
 #include "codegen/cuda/program.h"
 
 #include "codegen/common/lowering.h"
-#include "codegen/cuda/launches/side_by_side.h"
+#include "codegen/cuda/schedule/horizontal_fusion.h"
 #include "compiler/ir/properties.h"
 
 #include <llvm/IR/IntrinsicsNVPTX.h>

@@ -3,7 +3,7 @@
 
 #include "codegen/common/table_writer.h"
 #include "codegen/cuda/target.h"
-#include "compiler/analysis/stages.h"
+#include "compiler/analysis/launch_waves.h"
 #include "runtime/core/device_model.h"
 
 #include <map>

@@ -88,8 +88,8 @@ class Folders(unittest.TestCase):
     def test_the_table_forbids_what_it_should(self) -> None:
         for source, header in [
             ("compiler/reference/sums.cpp", "codegen/common/maths.h"),
-            ("codegen/cuda/tiles/tile.cpp", "codegen/cpu/target.h"),
-            ("codegen/cuda/tiles/tile.cpp", "../../cpu/target.h"),
+            ("codegen/cuda/gemm/tile.cpp", "codegen/cpu/target.h"),
+            ("codegen/cuda/gemm/tile.cpp", "../../cpu/target.h"),
             ("dsl/fh/nn/nn.h", "llvm/ADT/StringRef.h"),
             ("runtime/core/call.c", "runtime/support/tensor.h"),
             ("runtime/cli/program.cpp", "mlir/IR/Builders.h"),

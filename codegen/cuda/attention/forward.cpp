@@ -1,7 +1,7 @@
 // The forward pass of attention. A block keeps a tile of one group's queries and streams its keys past them.
 #include "codegen/cuda/attention/block.h"
 #include "codegen/cuda/attention/cache.h"
-#include "codegen/cuda/attention/spans.h"
+#include "codegen/cuda/attention/split_kv.h"
 
 namespace fhc::cuda {
 namespace {

@@ -3,7 +3,7 @@
 //
 // 16-bit columns are exact, and meet rows and weights as sums of terms of their type. f32 is rounded to tf32.
 #include "codegen/cuda/attention/lines.h"
-#include "codegen/cuda/tiles/warp_tile.h"
+#include "codegen/cuda/gemm/warp_tile.h"
 
 namespace fhc::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "compiler/analysis/work.h"
 #include "compiler/ir/properties.h"
-#include "compiler/passes/fusion/staging.h"
+#include "compiler/passes/fusion/waves.h"
 
 namespace fhc::explanation {
 namespace {

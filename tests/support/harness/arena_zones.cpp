@@ -1,7 +1,7 @@
 #include "tests/support/harness/arena_zones.h"
 
 #include "compiler/ir/properties.h"
-#include "compiler/passes/fusion/staging.h"
+#include "compiler/passes/fusion/waves.h"
 
 namespace fh::test {
 namespace {

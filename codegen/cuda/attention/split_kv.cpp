@@ -1,0 +1,147 @@
+#include "codegen/cuda/attention/split_kv.h"
+
+#include "codegen/common/maths.h"
+
+namespace fhc::cuda {
+namespace {
+
+constexpr int64_t most_spans = 64;
+constexpr int64_t least_span_keys = 128;
+constexpr int64_t span_step = 16;
+
+int64_t most_keys_of_a_query(const AttentionGeometry& a) {
+  return a.window == 0 ? a.key_count.max() : std::min(a.window, a.key_count.max());
+}
+
+/// 1 if `size` is over `limit` and else 0, where a Dim can say so; and otherwise always 1.
+Dim whether_over(const Dim& size, int64_t limit) {
+  const bool is_plain =
+      size.terms().size() == 1 && size.terms()[0].coefficient == 1 && size.terms()[0].factors.size() == 1;
+  return is_plain ? (size + size.max() - limit - 1) / size.max() : Dim(1);
+}
+
+} // namespace
+
+Spans::Spans(Launches& launches, AttentionOp op, int64_t heads_in_task, int64_t resident_blocks)
+    : op_(op), geometry_(AttentionGeometry::of(op)), heads_in_task_(heads_in_task),
+      enough_tasks_(wave_of_tasks * resident_blocks),
+      tasks_in_span_(geometry_.group_count() * llvm::divideCeilSigned(geometry_.heads, heads_in_task)),
+      may_split_(most_keys_of_a_query(geometry_) > most_unsplit_keys &&
+                 2 * tasks_in_span_.min() <= enough_tasks_),
+      most_tasks_(tasks_in_span_.max()), softmaxes_(), sums_() {
+  if (!may_split_) return;
+  const int64_t spans =
+      std::min(most_spans, llvm::divideCeilSigned(most_keys_of_a_query(geometry_), least_span_keys));
+  most_tasks_ = std::clamp(enough_tasks_, most_tasks_, most_tasks_ * spans);
+  softmaxes_ = launches.workspace(geometry_.dtype, most_tasks_ * heads_in_task * 2);
+  sums_ = launches.workspace(geometry_.dtype, most_tasks_ * heads_in_task * geometry_.value_width);
+}
+
+Val Spans::is_split(Kernel& kernel) const {
+  return kernel.indices.value(kernel.indices.of(geometry_.key_count)) > most_unsplit_keys;
+}
+
+Spans::Cut Spans::cut(Kernel& kernel) const {
+  IndexBuilder& indices = kernel.indices;
+  const Index end = indices.of(geometry_.key_count);
+  const Index first = Attention(kernel, geometry_).first_visible(end - 1);
+  const Val keys = indices.value(end - first);
+  const auto whole = [&] { return Vals{keys, kernel.code.i64(1)}; };
+  const auto split = [&] {
+    const Val tasks = max(indices.value(indices.of(tasks_in_span_)), 1);
+    const Val spans = min(max(divide_unsigned(enough_tasks_, tasks), 1), most_spans);
+    const auto parts_of = [&](Val size) { return divide_unsigned(keys + size - 1, size); };
+    const Val length = max(parts_of(spans * span_step) * span_step, least_span_keys);
+    return Vals{length, parts_of(length)};
+  };
+  const Vals sizes = may_split_ ? kernel.code.branch(is_split(kernel), split, whole) : whole();
+  return {{first, indices.of(keys)}, indices.of(sizes[0]), may_split_ ? indices.of(sizes[1]) : 1};
+}
+
+void Spans::for_each_task(Kernel& kernel, function_ref<void(const Task&)> body) const {
+  const Cut all = cut(kernel);
+  const Index in_span = kernel.indices.of(tasks_in_span_);
+  const int64_t in_group = llvm::divideCeilSigned(geometry_.heads, heads_in_task_);
+  kernel.for_each_task(in_span * all.count, most_tasks_, [&](const Index& task) {
+    const Index span = may_split_ ? task / in_span : 0;
+    const Index own = task - (span * in_span);
+    const Index head = own % in_group * heads_in_task_;
+    const Index offset = span * all.length;
+    body({own / in_group,
+          {head, min(geometry_.heads - head, heads_in_task_)},
+          {all.keys.first + offset, min(all.keys.count - offset, all.length)},
+          span,
+          all.count});
+  });
+}
+
+void Spans::store_result(Kernel& kernel, const Index& group, const Index& head, const Index& along, Val total,
+                         Val sums) const {
+  const Attention a(kernel, geometry_);
+  kernel.store(op_, a.of_head(a.group(group), 0, head, along), sums * reciprocal_or_zero(total),
+               {sums.lanes()});
+}
+
+void Spans::store(Kernel& kernel, const Task& task, const Index& head, const Index& along,
+                  const Partial& partial) const {
+  const auto as_result = [&] {
+    store_result(kernel, task.group, head, along, partial.total, partial.sums);
+    return Vals();
+  };
+  const auto for_merging = [&] {
+    const Index slot = (((task.group * geometry_.heads) + head) * task.spans) + task.span;
+    kernel.buffer(sums_).store((slot * geometry_.value_width) + along, partial.sums, {partial.sums.lanes()});
+    kernel.code.when(eq(kernel.indices.value(along.first_lane()), 0), [&] {
+      kernel.buffer(softmaxes_).store_vector(slot * 2, vector_from({partial.maximum, partial.total}));
+    });
+    return Vals();
+  };
+  may_split_ ? kernel.code.branch(is_split(kernel), for_merging, as_result) : as_result();
+}
+
+void Spans::add_merge(Launches& launches) const {
+  if (!may_split_) return;
+  launches.add(128, [&](Kernel& kernel) {
+    kernel.is_needed = whether_over(geometry_.key_count, most_unsplit_keys);
+    kernel.code.when(is_split(kernel), [&] { emit_merge(kernel); });
+  });
+}
+
+/// A warp takes a vector of one query's result, and each lane a few of the spans, which it loads all at once.
+void Spans::emit_merge(Kernel& kernel) const {
+  IndexBuilder& indices = kernel.indices;
+  const Attention a(kernel, geometry_);
+  const Index spans = cut(kernel).count;
+  const int64_t lanes = lanes_along(a.value_width);
+  const int64_t vectors = a.value_width / lanes;
+  const Dim items = a.group_count() * a.heads * vectors;
+  kernel.for_each_by_warp(indices.of(items), items.max(), [&](const Index& item) {
+    const Index query = item / vectors;
+    const Index along = (item % vectors * lanes).along_lanes(lanes);
+    SmallVector<Partial> own;
+    Val maximum = a.number(minus_infinity);
+    for (int64_t first = 0; first < most_spans; first += warp_size) {
+      const Index span = kernel.lane + first;
+      const Index slot = (query * spans) + min(span, spans - 1);
+      const Vals softmax = lanes_in(kernel.buffer(softmaxes_).load_vector(slot * 2, 2));
+      const Val exists = indices.value(span) < indices.value(spans);
+      own.push_back({select(exists, softmax[0], minus_infinity), softmax[1],
+                     kernel.buffer(sums_).load((slot * a.value_width) + along, {lanes})});
+      maximum = larger_number(softmax[0], maximum);
+    }
+    const Val shift = softmax_shift(kernel.combine_lanes(maximum, larger_number));
+    Val total = a.number(0);
+    Val sums = total;
+    for (const Partial& partial : own) {
+      const Val decay = maths::exp(partial.maximum - shift);
+      total = mul_add(decay, partial.total, total);
+      sums = add_if_weighted(decay, partial.sums, sums);
+    }
+    total = kernel.combine_lanes(total, std::plus<>());
+    sums = kernel.combine_lanes(sums, std::plus<>());
+    kernel.code.when(eq(indices.value(kernel.lane), 0),
+                     [&] { store_result(kernel, query / a.heads, query % a.heads, along, total, sums); });
+  });
+}
+
+} // namespace fhc::cuda

@@ -1,0 +1,142 @@
+#include "codegen/cuda/gemm/blocking.h"
+
+#include <numeric>
+
+namespace fhc::cuda {
+namespace {
+
+/// The ops that follow from the strand's contractions, with these.
+llvm::DenseSet<Operation*> consumers_of(const Strand& strand) {
+  llvm::DenseSet<Operation*> consumers(strand.heroes.begin(), strand.heroes.end());
+  for (Operation& op : strand.heroes.front()->getBlock()->without_terminator())
+    if (llvm::any_of(op.getOperands(), [&](Value x) { return consumers.contains(x.getDefiningOp()); }))
+      consumers.insert(&op);
+  return consumers;
+}
+
+/// The quotient and the remainder of a count of tasks. Dividing 64 bits by a run-time number is a call, after
+/// which ptxas no longer knows that all threads agree, and takes their own registers for all that follows.
+std::pair<Index, Index> divide_tasks(IndexBuilder& indices, const Index& tasks, const Index& divisor) {
+  if (divisor.as_constant()) return {tasks / divisor, tasks % divisor};
+  const Val dividend = narrow(indices, tasks);
+  const Val quotient = divide_unsigned(dividend, narrow(indices, divisor));
+  return {widen(indices, quotient), widen(indices, dividend - (quotient * narrow(indices, divisor)))};
+}
+
+} // namespace
+
+Blocking::Blocking(const Contractions& matmul, int64_t rows, function_ref<int64_t(const Strand&)> wants,
+                   int64_t step)
+    : matmul(&matmul), strands(matmul.strands), rows(rows) {
+  for (Strand& strand : strands) {
+    const int64_t least = std::lcm(strand.group_width, step);
+    strand.block_columns = std::max(wants(strand) / least * least, least);
+  }
+}
+
+int64_t Blocking::row_blocks(SizeOf size_of) const {
+  return size_of(matmul->batch_count()) * llvm::divideCeilSigned(size_of(matmul->row_count()), rows);
+}
+
+int64_t Blocking::tasks(SizeOf size_of) const {
+  int64_t column_blocks = 0;
+  for (const Strand& strand : strands)
+    column_blocks += llvm::divideCeilSigned(size_of(strand.columns), strand.block_columns);
+  return row_blocks(size_of) * column_blocks * parts;
+}
+
+Index Blocking::row_blocks(IndexBuilder& indices) const {
+  return indices.of(matmul->batch_count()) * ceil_div(indices.of(matmul->row_count()), rows);
+}
+
+RowBlock Blocking::row_block(IndexBuilder& indices, const Index& number) const {
+  const Index all = indices.of(matmul->row_count());
+  const auto [batch, within] = matmul->batch_count() == 1
+                                   ? std::pair(Index(0), number)
+                                   : divide_tasks(indices, number, ceil_div(all, rows));
+  const Index first = within * rows;
+
+  return {indices.unflatten(batch, matmul->batch_shape), first,
+          all.is_multiple_of(rows) ? rows : min(all - first, rows)};
+}
+
+void Blocking::for_each_task(Kernel& kernel, function_ref<void(const Task&)> body,
+                             function_ref<void(const RowBlock&)> prepare) const {
+  IndexBuilder& indices = kernel.indices;
+  const auto blocks_of = [&](const Strand& strand) {
+    return ceil_div(indices.of(strand.columns), strand.block_columns);
+  };
+  const Index down = row_blocks(indices);
+  Index across = 0;
+  for (const Strand& strand : strands) across = across + blocks_of(strand);
+  // Neighbours go the shorter way, so that they find the larger operand in the cache.
+  const bool goes_down = row_blocks(at_bound) * row_blocks(at_bound) * parts <= tasks(at_bound);
+
+  kernel.for_each_task(down * across * parts, tasks(at_bound), [&](const Index& number) {
+    const auto [slow, fast] = divide_tasks(indices, number / parts, goes_down ? down : across);
+    const Index row_number = goes_down ? fast : slow;
+    Index within = goes_down ? slow : fast;
+
+    const RowBlock block = row_block(indices, row_number);
+    const Index first_row =
+        (indices.flatten(block.batch, matmul->batch_shape) * indices.of(matmul->row_count())) + block.first;
+    if (prepare) prepare(block);
+    for (const Strand& strand : strands) {
+      const Val position = indices.value(within);
+      kernel.code.when((position >= 0) & (position < indices.value(blocks_of(strand))), [&] {
+        const int64_t width = strand.block_columns;
+        const Index all = indices.of(strand.columns);
+        const Index first = indices.of(position) * width;
+        body({strand, block, row_number, first_row, first,
+              all.is_multiple_of(width) ? width : min(all - first, width), number % parts});
+      });
+      within = within - blocks_of(strand);
+    }
+    kernel.barrier();
+  });
+}
+
+void Blocking::finish(Kernel& kernel, const Task& task, ArrayRef<Tile> tiles) const {
+  for (auto [hero, tile] : llvm::zip_equal(task.strand.heroes, tiles))
+    kernel.elements.bind(ContractOp(hero), [&kernel, matmul = matmul, task,
+                                            tile = tile](const Coordinates& at, const Lanes& lanes) {
+      return tile(matmul->row_of(kernel.indices, at) - task.first_row, at.back() - task.first_column, lanes);
+    });
+  const llvm::DenseSet<Operation*> consumers = consumers_of(task.strand);
+  for (const Value yielded : matmul->results_of(task.strand))
+    if (consumers.contains(yielded.getDefiningOp())) produce(kernel, task, yielded);
+}
+
+void Blocking::produce(Kernel& kernel, const Task& task, Value yielded) const {
+  IndexBuilder& indices = kernel.indices;
+  const auto own = [&](const Index& columns) { return matmul->own_columns(yielded, task.strand, columns); };
+  const int64_t width = own(indices.of(Dim(task.strand.block_columns))).as_constant().value_or(0);
+  if (width == 0) return;
+  const bool fills_vectors = rows * width >= vector_lanes * kernel.threads && width % vector_lanes == 0;
+  const int64_t lanes = fills_vectors ? lanes_along(matmul->own_columns(yielded)) : 1;
+  const int64_t in_row = width / lanes;
+  const Index existing = own(task.columns) / lanes;
+  const Index items = task.rows.count * in_row;
+  // A large tile has its multiprocessor to itself, and nothing but a thread's next items hides a load.
+  constexpr int64_t most_at_once = 4;
+  const int64_t at_once = rows * in_row >= 3 * most_at_once * kernel.threads ? most_at_once : 1;
+
+  kernel.for_each_from(kernel.thread, items, at_once * kernel.threads, [&](const Index& first) {
+    SmallVector<std::tuple<Val, Coordinates, Val>, most_at_once> results;
+    for (int64_t turn = 0; turn < at_once; ++turn) {
+      const Index item = first + (turn * kernel.threads);
+      const Coordinates place = indices.unflatten(turn == 0 ? item : min(item, items - 1), {rows, in_row});
+      const Index vector = existing == in_row ? place[1] : min(place[1], existing - 1);
+      const Coordinates at =
+          matmul->coordinates(indices, yielded, task.first_row + place[0],
+                              (own(task.first_column) + (vector * lanes)).along_lanes(lanes));
+      results.emplace_back((indices.value(item) < indices.value(items)) &
+                               (indices.value(place[1]) < indices.value(existing)),
+                           at, kernel.elements.at(Kernel::computed_part(yielded), at, {lanes}));
+    }
+    for (const auto& [exists, at, value] : results)
+      kernel.code.when(exists, [&, &at = at, &value = value] { kernel.store(yielded, at, value, {lanes}); });
+  });
+}
+
+} // namespace fhc::cuda

@@ -1,0 +1,130 @@
+// A tile of the terms that halves.h describes. Each row has a scale of its own in each chunk.
+#include "codegen/common/blocks.h"
+#include "codegen/cuda/gemm/warp_tile.h"
+#include "codegen/cuda/gemm/warpgroup_tile.h"
+
+namespace fhc::cuda {
+namespace {
+
+constexpr int64_t half_depth = mma_chunk_bytes / 2;
+
+Loader copying_loader(const TileJob& job, const Buffer& matrix, const StagedTile& tile) {
+  return {copy_turns, [=, &job](const Index& chunk) {
+            IndexBuilder& indices = job.kernel.indices;
+            const int64_t pieces = tile.depth / tile.piece();
+            for_own_items(job.kernel, tile.lines * pieces, [&](const Index& item, int64_t) {
+              const Index line = item / pieces;
+              const Index within = item % pieces * tile.piece();
+              const Index k = (chunk * tile.depth) + within;
+              const bool is_whole = job.depth.is_multiple_of(tile.depth);
+              Coordinates at = job.batch;
+              at.push_back(job.first_column + min(line, job.right.count - 1));
+              at.push_back(is_whole ? k : min(k, job.depth - tile.piece()));
+              copy_piece(indices.code, tile.buffer.address(tile.offset(chunk, line, within)),
+                         matrix.address(indices.flatten(at, shape_of(ContractOp(job.op).getRhs()))),
+                         is_whole ? Val() : indices.value(k - job.depth) < 0);
+            });
+            return Vals();
+          }};
+}
+
+class HalfTile {
+public:
+  HalfTile(TileJob& job, HalfTerms terms)
+      : job_(job), kernel_(job.kernel), terms_(terms),
+        right_(job, terms.dtype, job.right.capacity, half_depth,
+               job.right.along_depth || job.cores == Cores::wgmma, copy_stages) {
+    for (int64_t term = 0; term < terms.count; ++term)
+      left_.emplace_back(job, terms.dtype, job.left.capacity, half_depth, true, deposit_stages);
+    scales_ = job.take(DType::f32, deposit_stages * job.left.capacity);
+  }
+
+  /// `Owner` is a warp's or a warpgroup's part of the tile.
+  template <typename Owner>
+  void emit() {
+    const std::optional<StoredHalves> stored = stored_halves(job_.op);
+    const Loader right = stored && !stored->is_transposed && right_.along_depth
+                             ? copying_loader(job_, kernel_.argument(stored->argument), right_)
+                             : computing_loader(job_, job_.right, right_);
+    const Loader left = computing_loader(job_, job_.left, left_[0], std::bind_front(&HalfTile::split, this));
+    const Owner owner(job_);
+    owner.store(
+        fold_chunks(job_, half_depth, {right, left}, owner.zeros(),
+                    [&](const Index& chunk, Vals sums) { return add_chunk(owner, chunk, std::move(sums)); }));
+  }
+
+private:
+  Index scale_at(const Index& chunk, const Index& row) const {
+    return (stage_of(kernel_.indices, chunk, deposit_stages) * job_.left.capacity) + row;
+  }
+
+  void split(const Index& chunk, const Index& row, const Index& k, Val values) const {
+    const auto larger = [](Val a, Val b) { return max(a, b); };
+    const Val largest = kernel_.combine_lanes(fold_lanes(magnitude_bits(values), larger), larger, 1,
+                                              half_depth / values.lanes());
+    const HalfTerms::Scale scale = terms_.scale_for(largest);
+    kernel_.code.when(eq(kernel_.indices.value(k), 0),
+                      [&] { scales_.store(scale_at(chunk, row), scale.after); });
+    for (const auto [tile, term] : llvm::zip(left_, terms_.split(values * scale.before)))
+      tile.buffer.store_vector(tile.offset(chunk, row, k), term);
+  }
+
+  Vals add_chunk(const WarpgroupTile& group, const Index& chunk, Vals sums) const {
+    const Vals parts = group.multiply(left_, right_, chunk, {});
+    const std::array scales = {scales_.load(scale_at(chunk, group.row(0))),
+                               scales_.load(scale_at(chunk, group.row(1)))};
+    for (auto [i, sum] : llvm::enumerate(sums)) sum = mul_add(parts[i], scales[i / 2 % 2], sum);
+    return sums;
+  }
+
+  Vals add_chunk(const WarpTile& warp, const Index& chunk, Vals sums) const {
+    SmallVector<Vals> right;
+    for (int64_t j = 0; j < warp.across; ++j) right.push_back(warp.right_fragments(right_, chunk, j));
+    const Val zero = kernel_.code.constant(sums[0].type(), 0);
+    for (int64_t i = 0; i < warp.down; ++i) {
+      SmallVector<Vals> parts(warp.across, Vals(4, zero));
+      for (const StagedTile& term : llvm::reverse(left_)) {
+        for (int64_t step = 0; step < mma_steps; ++step) {
+          const Vals left = warp.left_fragment(term, chunk, i, step);
+          for (int64_t j = 0; j < warp.across; ++j)
+            parts[j] =
+                multiply_fragments(terms_.dtype, left, ArrayRef(right[j]).slice(2 * step, 2), parts[j]);
+        }
+      }
+      const std::array scales = {scales_.load(scale_at(chunk, warp.row(i, 0))),
+                                 scales_.load(scale_at(chunk, warp.row(i, 1)))};
+      for (int64_t j = 0; j < warp.across; ++j)
+        for (auto [e, sum] : llvm::enumerate(warp.sums_of(sums, i, j)))
+          sum = mul_add(parts[j][e], scales[e / 2], sum);
+    }
+    return sums;
+  }
+
+  TileJob& job_;
+  Kernel& kernel_;
+  HalfTerms terms_;
+  StagedTile right_;
+  Buffer scales_;
+  SmallVector<StagedTile, 3> left_;
+};
+
+} // namespace
+
+TileMethod half_method(HalfTerms terms, TileSize shape, Cores cores) {
+  const auto count = static_cast<double>(terms.count);
+  return {(terms.count * StagedTile::bytes(terms.dtype, shape.rows, half_depth, deposit_stages)) +
+              (deposit_stages * shape.rows * byte_width(DType::f32)) +
+              StagedTile::bytes(terms.dtype, shape.columns, half_depth, copy_stages),
+          {.cores = cores,
+           .products = count,
+           .instructions = 1.0 / half_depth,
+           .left = {4, (1 + count) * computing_instructions},
+           .right = {2, 1},
+           .waits_after = half_depth},
+          [=](TileJob& job) {
+            HalfTile tile(job, terms);
+            cores == Cores::wgmma ? tile.emit<WarpgroupTile>() : tile.emit<WarpTile>();
+          }};
+}
+
+} // namespace fhc::cuda

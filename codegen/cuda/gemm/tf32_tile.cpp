@@ -1,0 +1,70 @@
+// f32 times f32 on tensor cores, with both rounded to tf32 on their way into shared memory.
+#include "codegen/cuda/gemm/warp_tile.h"
+#include "codegen/cuda/gemm/warpgroup_tile.h"
+
+namespace fhc::cuda {
+namespace {
+
+constexpr int64_t tf32_depth = mma_chunk_bytes / 4;
+constexpr int64_t warpgroup_tf32_depth = 32;
+
+Val round_to_tf32(Val x) {
+  return bitcast(x.element(), vector_from(llvm::map_to_vector(lanes_in(x), tf32_word)));
+}
+
+Loader rounding_loader(const TileJob& job, const Side& side, const StagedTile& tile) {
+  return computing_loader(job, side, tile, [=](const Index& chunk, const Index& line, const Index& k, Val x) {
+    tile.buffer.store_vector(tile.offset(chunk, line, k), round_to_tf32(x));
+  });
+}
+
+void emit_tf32_by_warps(TileJob& job) {
+  const WarpTile warp(job);
+  const StagedTile left(job, DType::f32, job.left.capacity, tf32_depth, job.left.along_depth, deposit_stages);
+  const StagedTile right(job, DType::f32, job.right.capacity, tf32_depth, job.right.along_depth,
+                         deposit_stages);
+  const auto add_chunk = [&](const Index& chunk, Vals sums) {
+    SmallVector<Vals> columns;
+    for (int64_t j = 0; j < warp.across; ++j) columns.push_back(warp.right_fragments(right, chunk, j));
+    for (int64_t step = 0; step < mma_steps; ++step) {
+      for (int64_t i = 0; i < warp.down; ++i) {
+        const Vals rows = warp.left_fragment(left, chunk, i, step);
+        for (int64_t j = 0; j < warp.across; ++j) {
+          const llvm::MutableArrayRef<Val> own = warp.sums_of(sums, i, j);
+          llvm::copy(multiply_fragments(DType::f32, rows, ArrayRef(columns[j]).slice(2 * step, 2), own),
+                     own.begin());
+        }
+      }
+    }
+    return sums;
+  };
+  warp.store(fold_chunks(job, tf32_depth,
+                         {rounding_loader(job, job.left, left), rounding_loader(job, job.right, right)},
+                         warp.zeros(), add_chunk));
+}
+
+/// `wgmma` cannot transpose tf32, so the loaders do.
+void emit_tf32_by_warpgroups(TileJob& job) {
+  const WarpgroupTile group(job);
+  const StagedTile left(job, DType::f32, job.left.capacity, warpgroup_tf32_depth, true, deposit_stages);
+  const StagedTile right(job, DType::f32, job.right.capacity, warpgroup_tf32_depth, true, deposit_stages);
+  group.store(fold_chunks(job, warpgroup_tf32_depth,
+                          {turning_loader(job, job.left, left, round_to_tf32),
+                           turning_loader(job, job.right, right, round_to_tf32)},
+                          group.zeros(), [&](const Index& chunk, Vals sums) {
+                            return group.multiply(left, right, chunk, std::move(sums));
+                          }));
+}
+
+} // namespace
+
+TileMethod tf32_method(TileSize shape, Cores cores) {
+  const int64_t depth = cores == Cores::wgmma ? warpgroup_tf32_depth : tf32_depth;
+  const Effort::Element element{4, computing_instructions};
+  return {StagedTile::bytes(DType::f32, shape.rows, depth, deposit_stages) +
+              StagedTile::bytes(DType::f32, shape.columns, depth, deposit_stages),
+          {.cores = cores, .products = 2, .left = element, .right = element, .waits_after = depth},
+          cores == Cores::wgmma ? emit_tf32_by_warpgroups : emit_tf32_by_warps};
+}
+
+} // namespace fhc::cuda

@@ -1,0 +1,179 @@
+// A matmul in one launch: a method for each contraction, and a block's shared memory laid out for them.
+#include "codegen/cuda/gemm/halves.h"
+#include "codegen/cuda/gemm/row_reductions.h"
+#include "codegen/cuda/gemm/warpgroup_tile.h"
+#include "compiler/ir/properties.h"
+
+namespace fhc::cuda {
+namespace {
+
+constexpr std::array<TileSize, 10> shapes = {
+    {{128, 128}, {64, 128}, {64, 64}, {32, 128}, {64, 32}, {32, 64}, {64, 16}, {32, 32}, {16, 64}, {16, 16}}};
+/// Elements after each row of finished sums, which keep a warp's stores in different banks.
+constexpr int64_t sums_padding = 8;
+
+/// Nothing if the contraction's method has no tile of this shape.
+std::optional<TileMethod> method_for(ContractOp op, TileSize shape, const Target& target) {
+  const DType dtype = type_of(op.getLhs()).dtype;
+  const std::optional<DType> half = half_type_of(op);
+  // The largest tile leaves no registers for wider sums, the totals of blocks, each unit's scales, or the
+  // addresses of scalar loads.
+  const bool is_ragged = lanes_along(shape_of(op.getLhs()).back()) == 1;
+  if ((dtype == DType::f64 || has_long_sums(op) || op.getRounds() || is_ragged) && shape.rows > 64)
+    return std::nullopt;
+  if (dtype != DType::f32 || !(op.getRounds() || half || target.allows_tf32)) return fma_method(dtype, shape);
+  const std::optional<Cores> cores = WarpgroupTile::cores_for(shape, op.getRounds() ? Target() : target);
+  if (!cores) return std::nullopt;
+  if (op.getRounds()) return quantized_method(op, shape);
+  return half ? half_method({*half, target.allows_tf32}, shape, *cores) : tf32_method(shape, *cores);
+}
+
+/// A strand's finished sums come first, and then the staging memory. Strands take turns in the same memory.
+struct Layout {
+  Layout(const Contractions& matmul, const Strand& strand, TileSize shape)
+      : row_stride(round_up(strand.block_columns, shape.columns) + sums_padding),
+        sums_bytes(round_up(shape.rows * row_stride * byte_width(matmul.dtype), swizzle_period)),
+        // The last sums can replace their own operands, unless more columns are still to come.
+        staging_at((std::ssize(strand.heroes) - (strand.block_columns <= shape.columns ? 1 : 0)) *
+                   sums_bytes) {}
+
+  int64_t row_stride;
+  int64_t sums_bytes;
+  int64_t staging_at;
+};
+
+struct Choice {
+  double seconds(SizeOf size_of) const {
+    double longest = 0;
+    for (const Strand& strand : blocking.strands) {
+      double task = 0;
+      for (const ContractOp hero : strand.heroes)
+        task += tile_seconds(methods.at(hero).effort, shape, size_of(blocking.matmul->depth()));
+      const int64_t tiles = llvm::divideCeilSigned(strand.block_columns, shape.columns);
+      longest = std::max(longest, task * static_cast<double>(tiles));
+    }
+    const auto element_bytes = [&](ContractOp hero) { return methods.at(hero).effort.right.bytes; };
+    return launch_seconds(longest, blocking.tasks(size_of),
+                          right_bytes(*blocking.matmul, size_of, element_bytes));
+  }
+
+  Blocking blocking;
+  TileSize shape;
+  DenseMap<Operation*, TileMethod> methods = DenseMap<Operation*, TileMethod>();
+  int64_t shared_bytes = 0; ///< without those of the row reductions
+};
+
+class TiledProduct {
+public:
+  TiledProduct(Kernel& kernel, const Choice& choice)
+      : kernel_(kernel), matmul_(*choice.blocking.matmul), choice_(choice),
+        memory_(shared_for_matrices(kernel, choice.shared_bytes)),
+        reductions_(kernel, matmul_, choice.shape.rows) {}
+
+  void emit() {
+    const auto run = [&](const Task& task) {
+      SmallVector<Tile> tiles;
+      for (const ContractOp hero : task.strand.heroes)
+        tiles.push_back(multiply(hero, task, std::ssize(tiles)));
+      kernel_.barrier();
+      with_thread_anew(kernel_, [&] { choice_.blocking.finish(kernel_, task, tiles); });
+    };
+    choice_.blocking.for_each_task(kernel_, run, [&](const RowBlock& rows) { reductions_.compute(rows); });
+  }
+
+private:
+  Tile multiply(ContractOp op, const Task& task, int64_t number) {
+    const Layout layout(matmul_, task.strand, choice_.shape);
+    const Buffer sums = memory_.from(number * layout.sums_bytes, matmul_.dtype);
+    const TileMethod& method = choice_.methods.at(op);
+    const int64_t width = choice_.shape.columns;
+
+    const auto emit_tile = [&](const Index& first, const Index& count) {
+      TileJob job{.kernel = kernel_,
+                  .op = op,
+                  .cores = method.effort.cores,
+                  .batch = task.rows.batch,
+                  .first_column = task.first_column + first,
+                  .depth = kernel_.indices.of(matmul_.depth()),
+                  .left = left_side(task.rows),
+                  .right = right_side(op, task.rows.batch, task.first_column + first, count),
+                  .store = [&](const Index& row, const Index& column,
+                               Val x) { sums.store_vector((row * layout.row_stride) + first + column, x); },
+                  .staging = memory_.from(layout.staging_at, DType::i8),
+                  .staging_bytes = method.staging_bytes};
+      with_thread_anew(kernel_, [&] { method.emit(job); });
+    };
+    if (task.strand.block_columns <= width)
+      emit_tile(0, task.columns);
+    else
+      kernel_.indices.for_each(task.columns, width, [&](const Index& first) {
+        emit_tile(first, task.columns.is_multiple_of(width) ? width : min(task.columns - first, width));
+      });
+    return [=](const Index& row, const Index& column, const Lanes& lanes) {
+      return sums.load((row * layout.row_stride) + column, lanes);
+    };
+  }
+
+  bool lies_along_depth(Value operand) const {
+    const int64_t depth_axis = type_of(operand).rank() - 1;
+    return kernel_.adjacent_axis(operand).value_or(depth_axis) == depth_axis;
+  }
+
+  Side left_side(const RowBlock& rows) {
+    return {choice_.shape.rows, rows.count, lies_along_depth(matmul_.left),
+            [=, this](const Index& row, const Index& k, const Lanes& lanes) {
+              return reductions_.read(rows, row, k, lanes);
+            }};
+  }
+
+  Side right_side(ContractOp op, const Coordinates& batch, const Index& first, const Index& count) {
+    const Value right = op.getRhs();
+    // Panels of one row are a plain matrix.
+    const bool is_plain = right_source(op).value.getDefiningOp<UnpackOp>() && !right_source(op).transposed;
+    return {choice_.shape.columns, count, is_plain || lies_along_depth(right),
+            [=, this](const Index& column, const Index& k, const Lanes& lanes) {
+              Coordinates at = batch;
+              at.append({first + column, k});
+              return kernel_.elements.at(right, at, lanes).spread(lanes.count);
+            }};
+  }
+
+  Kernel& kernel_;
+  const Contractions& matmul_;
+  const Choice& choice_;
+  Buffer memory_;
+  RowReductions reductions_;
+};
+
+/// Nothing if the shape does not fit.
+std::optional<Choice> choice_for(const Contractions& matmul, TileSize shape, const Target& target) {
+  const int64_t step = matmul.rounds ? Target::panel_width : vector_lanes;
+  Choice choice{Blocking(matmul, shape.rows, [&](const Strand&) { return shape.columns; }, step), shape};
+  for (const Strand& strand : choice.blocking.strands) {
+    const Layout layout(matmul, strand, shape);
+    for (const ContractOp hero : strand.heroes) {
+      const std::optional<TileMethod> method = method_for(hero, shape, target);
+      if (!method) return std::nullopt;
+      choice.methods[hero] = *method;
+      choice.shared_bytes = std::max({choice.shared_bytes, std::ssize(strand.heroes) * layout.sums_bytes,
+                                      layout.staging_at + method->staging_bytes});
+    }
+  }
+  const int64_t bytes = round_up(choice.shared_bytes, 128) + RowReductions::shared_bytes(matmul, shape.rows);
+  return bytes <= target.max_shared_bytes() ? std::optional(choice) : std::nullopt;
+}
+
+} // namespace
+
+SmallVector<MatmulPlan> tiled_plans(const Contractions& matmul, const Target& target) {
+  SmallVector<MatmulPlan> plans;
+  for (const TileSize shape : shapes)
+    if (const std::optional<Choice> choice = choice_for(matmul, shape, target))
+      plans.push_back({std::bind_front(&Choice::seconds, *choice), [choice = *choice](Launches& launches) {
+                         launches.add(tile_threads,
+                                      [&](Kernel& kernel) { TiledProduct(kernel, choice).emit(); });
+                       }});
+  return plans;
+}
+
+} // namespace fhc::cuda

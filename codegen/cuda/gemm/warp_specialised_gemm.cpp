@@ -1,0 +1,173 @@
+// A matmul on Hopper whose weights are stored in 16 bits or quantized. A first launch packs the rows, and a
+// second streams them past the weights. If that one has too few tiles for the GPU, it takes k in parts, and a
+// third launch adds these in order and computes the consumers.
+#include "codegen/cuda/gemm/warp_specialised.h"
+
+namespace fhc::cuda {
+namespace {
+
+constexpr std::array<int64_t, 7> row_counts = {256, 192, 128, 96, 64, 32, 16};
+/// A thread has registers for twice these rows' sums: those so far, and those of one step.
+constexpr int64_t most_rows_with_two_sums = 128;
+/// Codes also need the scales of each row, and ptxas overlaps two groups of them.
+constexpr int64_t most_rows_with_codes = 64;
+constexpr int64_t most_parts = 8;
+constexpr int64_t most_stages = 6;
+/// For the barriers, and the rows' scales.
+constexpr int64_t bytes_beside_ring = 2048;
+constexpr TileSize merged_tile = {8, 128};
+
+/// Nothing if the right operands cannot all be streamed past one image of the rows.
+std::optional<Streaming> methods_for(const Contractions& matmul, const Target& target, int64_t rows) {
+  SmallVector<ContractOp> heroes;
+  for (const Strand& strand : matmul.strands) heroes.append(strand.heroes);
+  const std::optional<DType> half = half_type_of(heroes[0]);
+  if (!matmul.rounds && !half) return std::nullopt;
+  RowImage image =
+      matmul.rounds ? image_for_quantized(heroes, target.allows_tf32) : RowImage{{*half, target.allows_tf32}};
+  image.rows = rows;
+  if (!target.allows_tf32 && rows > most_rows_with_two_sums) return std::nullopt;
+  if (image.keeps_codes() && rows > most_rows_with_codes) return std::nullopt;
+
+  const auto wanted = [](const Strand& strand) {
+    return slab_columns * (strand.heroes.size() == 1 ? slabs_in_pass : 1);
+  };
+  Streaming plan{Blocking(matmul, rows, wanted, matmul.rounds ? Target::panel_width : 8), image};
+  for (const ContractOp hero : heroes) {
+    if (matmul.rounds)
+      plan.methods[hero] = quantized_slab(hero, image);
+    else if (const std::optional<StoredHalves> stored = stored_halves(hero);
+             stored && half_type_of(hero) == half)
+      plan.methods[hero] = half_slab(hero, *stored, image, target.allows_tf32);
+    else
+      return std::nullopt;
+    plan.slab_bytes = std::max(plan.slab_bytes, plan.methods[hero].stage_bytes);
+  }
+  return plan;
+}
+
+/// Chooses the stages, unless there is no room for enough.
+bool fit_stages(Streaming& plan, const Target& target) {
+  const int64_t room = target.max_shared_bytes() - bytes_beside_ring;
+  plan.stages = most_stages;
+  for (const Strand& strand : plan.blocking.strands) {
+    if (plan.sums_bytes(strand) > room) return false;
+    plan.stages = std::min(plan.stages, (room - plan.ring_at(strand)) / plan.stage_bytes());
+  }
+  return plan.stages >= (plan.any_method().runs_on ? 4 : 3);
+}
+
+double streamed_seconds(const Streaming& plan, SizeOf size_of) {
+  const Blocking& blocking = plan.blocking;
+  const Contractions& matmul = *blocking.matmul;
+  double longest = 0;
+  int64_t columns = 0;
+  for (const Strand& strand : blocking.strands) {
+    columns += std::ssize(strand.heroes) * size_of(strand.columns);
+    for (const ContractOp hero : strand.heroes) {
+      const double pass =
+          tile_seconds(plan.methods.at(hero).effort, {blocking.rows, slabs_in_pass * slab_columns},
+                       plan.steps_in_part() * step_depth);
+      longest = std::max(longest, pass * static_cast<double>(Streaming::passes(strand)));
+    }
+  }
+  const auto element_bytes = [&](ContractOp hero) { return plan.methods.at(hero).effort.right.bytes; };
+  const double seconds =
+      PackedRows::seconds(blocking, plan.image, size_of) +
+      launch_seconds(longest, blocking.tasks(size_of), right_bytes(matmul, size_of, element_bytes));
+  if (blocking.parts == 1) return seconds;
+  const int64_t sums = (blocking.parts + 1) * size_of(matmul.batch_count() * matmul.row_count()) * columns;
+  return seconds + launch_seconds(0, 0, static_cast<double>(sums * byte_width(DType::f32)));
+}
+
+/// The sums of each part of k, for each contraction.
+class PartialSums {
+public:
+  PartialSums(Launches& launches, const Blocking& blocking)
+      : blocking_(blocking), rows_((blocking.matmul->batch_count() * blocking.matmul->row_count()).max()) {
+    for (const Strand& strand : blocking.strands)
+      for (const ContractOp hero : strand.heroes)
+        memory_[hero] = launches.workspace(DType::f32, blocking.parts * rows_ * stride_of(strand));
+  }
+
+  void store(Kernel& kernel, const Task& task, ArrayRef<Tile> tiles) const {
+    const int64_t vectors = task.strand.block_columns / vector_lanes;
+    kernel.for_each_from(kernel.thread, task.rows.count * vectors, kernel.threads, [&](const Index& i) {
+      const Index row = i / vectors;
+      const Index column = i % vectors * vector_lanes;
+      kernel.code.when(kernel.indices.value(column) < kernel.indices.value(task.columns), [&] {
+        for (const auto [hero, tile] : llvm::zip(task.strand.heroes, tiles))
+          kernel.buffer(memory_.at(hero))
+              .store_vector(offset(task, task.part, row, column),
+                            tile(row, column.along_lanes(vector_lanes), {vector_lanes}));
+      });
+    });
+  }
+
+  /// The totals, for a task of any size.
+  Tile tile(Kernel& kernel, const Task& task, ContractOp hero) const {
+    return [=, this, &kernel](const Index& row, const Index& column, const Lanes& lanes) {
+      const Buffer sums = kernel.buffer(memory_.at(hero));
+      Val total = sums.load(offset(task, 0, row, column), lanes);
+      for (int64_t part = 1; part < blocking_.parts; ++part)
+        total = total + sums.load(offset(task, part, row, column), lanes);
+      return total;
+    };
+  }
+
+private:
+  static int64_t stride_of(const Strand& strand) { return round_up(strand.columns.max(), vector_lanes); }
+  Index offset(const Task& task, const Index& part, const Index& row, const Index& column) const {
+    return (((part * rows_) + task.first_row + row) * stride_of(task.strand)) + task.first_column + column;
+  }
+
+  const Blocking& blocking_;
+  int64_t rows_;
+  DenseMap<Operation*, Workspace> memory_;
+};
+
+void emit_streamed(const Streaming& plan, Launches& launches) {
+  const PackedRows rows(launches, plan.blocking, plan.image);
+  if (plan.blocking.parts == 1)
+    return launches.add(plan.threads(), [&](Kernel& kernel) {
+      stream_tasks(kernel, plan, rows, [&](const Task& task, ArrayRef<Tile> tiles) {
+        plan.blocking.finish(kernel, task, tiles);
+      });
+    });
+
+  const PartialSums sums(launches, plan.blocking);
+  launches.add(plan.threads(), [&](Kernel& kernel) {
+    stream_tasks(kernel, plan, rows,
+                 [&](const Task& task, ArrayRef<Tile> tiles) { sums.store(kernel, task, tiles); });
+  });
+  const Blocking merging(
+      *plan.blocking.matmul, merged_tile.rows, [](const Strand&) { return merged_tile.columns; },
+      vector_lanes);
+  launches.add(merged_tile.rows * merged_tile.columns / vector_lanes, [&](Kernel& kernel) {
+    merging.for_each_task(kernel, [&](const Task& task) {
+      const auto tile_of = [&](ContractOp hero) { return sums.tile(kernel, task, hero); };
+      merging.finish(kernel, task, llvm::map_to_vector(task.strand.heroes, tile_of));
+    });
+  });
+}
+
+} // namespace
+
+SmallVector<MatmulPlan> streamed_plans(const Contractions& matmul, const Target& target) {
+  if (!target.is_hopper() || matmul.dtype != DType::f32 || !matmul.depth().is_static() ||
+      matmul.depth() == 0 || !PackedRows::fits(matmul, target))
+    return {};
+  SmallVector<MatmulPlan> plans;
+  for (const int64_t rows : row_counts) {
+    std::optional<Streaming> plan = methods_for(matmul, target, rows);
+    if (!plan || !fit_stages(*plan, target)) continue;
+    for (int64_t parts = 1; parts <= most_parts; ++parts) {
+      plan->blocking.parts = parts;
+      if ((parts - 1) * plan->steps_in_part() < steps_of(matmul))
+        plans.push_back({std::bind_front(streamed_seconds, *plan), std::bind_front(emit_streamed, *plan)});
+    }
+  }
+  return plans;
+}
+
+} // namespace fhc::cuda

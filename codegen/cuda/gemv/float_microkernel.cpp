@@ -1,0 +1,101 @@
+// A few rows times floats. A unit is 16 bytes of each column, where the depth allows.
+#include "codegen/common/numerics.h"
+#include "codegen/cuda/gemv/microkernel.h"
+
+namespace fhc::cuda {
+namespace {
+
+class FloatRow final : public RowProduct {
+public:
+  FloatRow(Kernel& kernel, const Contractions& matmul, const RowPlan& plan)
+      : kernel_(kernel), indices_(kernel.indices), matmul_(matmul) {
+    int64_t widest = vector_lanes;
+    for (const RowPlan::Part& part : plan.parts)
+      for (const Stream& stream : part.streams) widest = std::max(widest, stream.unit);
+    if (plan.is_staged)
+      staged_.emplace(kernel, matmul.dtype, plan.rows, deposited_steps(matmul), widest / vector_lanes);
+  }
+
+  void deposit(const Index& row, const Index& step, Val values) override {
+    staged_->store(row, step * vector_lanes, values);
+  }
+
+  Vals fetch(const Stream& stream, const Buffer& matrix, const Place& place) override {
+    ContractOp op = stream.heroes[0];
+    return llvm::map_to_vector(llvm::seq(vector_lanes), [&](int64_t column) {
+      const Index first =
+          indices_.flatten(right_at(op, place, column, place.unit * stream.unit), shape_of(op.getRhs()));
+      return holds_pairs(stream) ? matrix.from(0, DType::i32).load_vector(first / 2, stream.unit / 2)
+                                 : matrix.load_vector(first, stream.unit);
+    });
+  }
+
+  Vals multiply(const Stream& stream, const Place& place, ArrayRef<Val> fetched, Vals sums) override {
+    const int64_t lanes = std::min(stream.unit, vector_lanes);
+    const Vals right = weights(stream, place, fetched);
+    for (int64_t first = 0; first < stream.unit; first += lanes) {
+      const Index k = (place.unit * stream.unit) + first;
+      for (auto [row, sum] : llvm::enumerate(sums)) {
+        const Val left = staged_ ? staged_->load(row, k, lanes)
+                                 : read_left(kernel_, matmul_, place.rows, 0, k.along_lanes(lanes), {lanes});
+        for (int64_t i = 0; i < lanes; ++i) sum = mul_add(lane_of(left, i), right[first + i], sum);
+      }
+    }
+    return sums;
+  }
+
+private:
+  static bool holds_pairs(const Stream& stream) {
+    return byte_width(type_of(stream.stored[0]).dtype) == 2 && stream.unit > 1;
+  }
+
+  /// Columns past the end repeat the last.
+  Coordinates right_at(ContractOp op, const Place& place, int64_t column, const Index& k) const {
+    const Index all = indices_.of(shape_of(op).back());
+    Coordinates at = place.rows.batch;
+    at.append(
+        {all.is_multiple_of(vector_lanes) ? place.column + column : min(place.column + column, all - 1), k});
+    return at;
+  }
+
+  /// For each k of the unit, a vector of the columns.
+  Vals weights(const Stream& stream, const Place& place, ArrayRef<Val> fetched) const {
+    ContractOp op = stream.heroes[0];
+    const Index first = place.unit * stream.unit;
+    if (stream.is_along_columns)
+      return llvm::map_to_vector(llvm::seq(stream.unit), [&](int64_t k) {
+        Coordinates at = place.rows.batch;
+        at.append({place.column.along_lanes(vector_lanes), first + k});
+        return kernel_.elements.at(op.getRhs(), at, {vector_lanes}).spread(vector_lanes);
+      });
+
+    const Vals columns = llvm::map_to_vector(llvm::seq(vector_lanes), [&](int64_t column) {
+      if (fetched.empty())
+        return kernel_.elements.at(op.getRhs(), right_at(op, place, column, first.along_lanes(stream.unit)),
+                                   {stream.unit});
+      const DType dtype = type_of(stream.stored[0]).dtype;
+      const Val values =
+          holds_pairs(stream)
+              ? from_memory(reinterpret(memory_type(kernel_.code, dtype), fetched[column]), dtype)
+              : fetched[column];
+      return convert(values, dtype, matmul_.dtype);
+    });
+    return llvm::map_to_vector(llvm::seq(stream.unit), [&](int64_t k) {
+      return each_lane(vector_lanes, [&](int64_t column) { return lane_of(columns[column], k); });
+    });
+  }
+
+  Kernel& kernel_;
+  IndexBuilder& indices_;
+  const Contractions& matmul_;
+  std::optional<StagedRows> staged_;
+};
+
+} // namespace
+
+std::unique_ptr<RowProduct> float_row_product(Kernel& kernel, const Contractions& matmul,
+                                              const RowPlan& plan) {
+  return std::make_unique<FloatRow>(kernel, matmul, plan);
+}
+
+} // namespace fhc::cuda

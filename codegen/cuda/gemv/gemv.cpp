@@ -1,0 +1,107 @@
+// A kernel of contractions with few rows, as row_plan.h lays it out. A block asks for its first weights,
+// waits for the launches before it, computes its rows, streams the rest of its weights past them, and
+// computes the consumers from the sums in shared memory.
+#include "codegen/cuda/gemv/warp_loop.h"
+#include "codegen/cuda/registers.h"
+
+#include <llvm/ADT/SetOperations.h>
+
+namespace fhc::cuda {
+namespace {
+
+class RowMatmul {
+public:
+  RowMatmul(Kernel& kernel, const Contractions& matmul, const RowPlan& plan)
+      : kernel_(kernel), indices_(kernel.indices), matmul_(matmul), plan_(plan),
+        product_((matmul.rounds ? quantized_row_product : float_row_product)(kernel, matmul, plan)) {}
+
+  void emit() {
+    Index sum = 0;
+    for (const RowPlan::Part& part : plan_.parts) sum = sum + tasks_of(part, kernel_.blocks);
+    const Index all_tasks = widen(indices_, narrow(indices_, sum));
+    const Index rows = indices_.of(matmul_.row_count());
+    const Index row_blocks = ceil_div(rows, plan_.rows);
+    const Index all_row_blocks = indices_.of(matmul_.batch_count()) * row_blocks;
+
+    kernel_.for_each_task(all_row_blocks * all_tasks, plan_.blocks, [&](const Index& task) {
+      const bool is_one_block = matmul_.batch_count().max() == 1 && matmul_.row_count().max() <= plan_.rows;
+      const Index number = is_one_block ? indices_.of(Dim(0)) : task / all_tasks;
+      const Index first = number % row_blocks * plan_.rows;
+      const RowBlock block{indices_.unflatten(number / row_blocks, matmul_.batch_shape), first,
+                           rows.is_multiple_of(plan_.rows) ? plan_.rows : min(rows - first, plan_.rows)};
+      // The parts' counts are computed anew for each task, since registers are too few to keep them.
+      const Index grid = widen(indices_, held_here({narrow(indices_, kernel_.blocks)})[0]);
+      choose_part(plan_.parts, grid, block, narrow(indices_, task - (number * all_tasks)));
+      kernel_.barrier();
+    });
+    kernel_.wait_for_earlier();
+  }
+
+private:
+  /// A smaller grid has fewer and larger shares, so that it still needs one round.
+  Index tasks_of(const RowPlan::Part& part, const Index& grid) const {
+    return part.tasks == part.least_tasks() ? indices_.of(Dim(part.tasks))
+                                            : max(grid * part.tasks / plan_.blocks, part.least_tasks());
+  }
+
+  /// `number` counts through the tasks of all these parts.
+  void choose_part(ArrayRef<RowPlan::Part> parts, const Index& grid, const RowBlock& rows, Val number) {
+    const Val own = narrow(indices_, tasks_of(parts.front(), grid));
+    const auto emit_first = [&] {
+      with_thread_anew(kernel_, [&] { emit_task(parts.front(), rows, number, own); });
+      return Vals();
+    };
+    kernel_.code.branch(number < own, emit_first, [&] {
+      if (parts.size() > 1) choose_part(parts.drop_front(), grid, rows, number - own);
+      return Vals();
+    });
+  }
+
+  void emit_task(const RowPlan::Part& part, const RowBlock& rows, Val number, Val tasks) {
+    Share share(kernel_, matmul_, plan_, part, rows, number, tasks);
+    const auto walk = [&](const Stream& stream) {
+      return Walk(kernel_, *product_, stream, part.bundle, share, rows);
+    };
+    const Stream& first = part.streams.front();
+    const bool is_frozen = llvm::set_is_subset(first.stored, plan_.frozen);
+    Vals fetched = is_frozen ? walk(first).fetch_first() : Vals();
+    share.fetch_sides(/*frozen=*/true);
+    if (plan_.rows == 1) read_ahead(kernel_, matmul_, rows, plan_.frozen);
+
+    kernel_.wait_for_earlier();
+    if (!is_frozen) fetched = walk(first).fetch_first();
+    share.fetch_sides(/*frozen=*/false);
+    const auto deposit = std::bind_front(&RowProduct::deposit, product_.get());
+    stage_rows(kernel_, matmul_, plan_.rows, rows, plan_.is_staged ? StepSink(deposit) : StepSink());
+    share.deposit_sides();
+    kernel_.barrier();
+
+    for (const Stream& stream : part.streams) {
+      with_thread_anew(kernel_, [&] {
+        const Walk own = walk(stream);
+        own.multiply(&stream == &first ? fetched : own.fetch_first(), plan_.rows);
+      });
+    }
+    kernel_.barrier();
+    with_thread_anew(kernel_, [&] { share.finish(); });
+  }
+
+  Kernel& kernel_;
+  IndexBuilder& indices_;
+  const Contractions& matmul_;
+  const RowPlan& plan_;
+  std::unique_ptr<RowProduct> product_;
+};
+
+} // namespace
+
+void emit_row_matmul(Launches& launches) {
+  const Contractions matmul(launches.op);
+  const RowPlan plan(launches.op, matmul, launches.target);
+  launches.add(plan.warps * warp_size, [&](Kernel& kernel) {
+    kernel.resident_blocks = plan.resident_blocks;
+    RowMatmul(kernel, matmul, plan).emit();
+  });
+}
+
+} // namespace fhc::cuda

@@ -1,0 +1,219 @@
+#include "codegen/cuda/gemv/plan.h"
+
+#include "compiler/analysis/memory_order.h"
+#include "compiler/ir/interleaving.h"
+#include "compiler/ir/properties.h"
+
+#include <numeric>
+
+namespace fhc::cuda {
+namespace {
+
+using llvm::divideCeilSigned;
+using Part = RowPlan::Part;
+
+constexpr int64_t most_rows = 4;
+/// The shared memory for the sums of all contractions, and that for all else but the rows.
+constexpr int64_t room_for_sums = 24 << 10;
+constexpr int64_t room_beside_rows = room_for_sums + (16 << 10);
+
+struct Occupancy {
+  int64_t most_warps;     ///< in a block
+  int64_t resident_warps; ///< on a multiprocessor
+};
+
+/// With 32 resident warps a thread has 64 registers, and with 24 it has 80. Quantized weights need the 80
+/// if their codes are looked up in a table, and before Hopper, where ptxas keeps less in uniform registers.
+Occupancy occupancy_for(KernelOp kernel, const Contractions& matmul, const Target& target) {
+  const bool has_table = llvm::any_of(kernel.getOps<DequantizeOp>(), [](DequantizeOp matrix) {
+    return !format_of(matrix.getFormat()).codes.table.empty();
+  });
+  return matmul.rounds && (has_table || !target.is_hopper()) ? Occupancy{8, 24} : Occupancy{16, 32};
+}
+
+llvm::DenseSet<Value> frozen_values(KernelOp kernel) {
+  llvm::DenseSet<Value> frozen(llvm::from_range, kernel.getBody()->getArguments());
+  kernel->getParentOp()->walk([&](LaunchOp launch) {
+    if (launch.getKernel() != kernel.getSymName()) return;
+    for (const auto [tensor, argument] : llvm::zip(launch.getOperands(), kernel.getBody()->getArguments()))
+      if (place_of(tensor).getSpace() != "weights") frozen.erase(argument);
+  });
+  for (Operation& op : *kernel.getBody())
+    if (llvm::all_of(op.getOperands(), [&](Value operand) { return frozen.contains(operand); }))
+      frozen.insert_range(op.getResults());
+  return frozen;
+}
+
+/// The argument that holds the right operand as [..., N, K], or as panels if it is quantized.
+Value stored_right(ContractOp op) {
+  if (op.getRounds()) return op.getRhs().getDefiningOp<DequantizeOp>().getInput();
+  Value source = op.getRhs();
+  while (Operation* step = source.getDefiningOp()) {
+    const fh::Type& type = type_of(source);
+    const bool keeps_all =
+        isa<ReshapeOp>(step) || (isa<UnpackOp>(step) && shape_of(step->getOperand(0)).back() == 1) ||
+        (isa<ConvertOp>(step) && is_exact_conversion(type_of(step->getOperand(0)).dtype, type.dtype));
+    if (!keeps_all) return {};
+    source = step->getOperand(0);
+  }
+  return is_float(type_of(source).dtype) ? source : Value();
+}
+
+Stream stream_of(ContractOp op, const Contractions& matmul) {
+  Stream stream{{op}};
+  const Dim& depth = matmul.depth();
+  const Value stored = stored_right(op);
+  if (stored) stream.stored = {stored};
+  if (op.getRounds()) {
+    stream.unit = Format::unit;
+    stream.column_bytes = Interleaving(format_of(op.getRhs().getDefiningOp<DequantizeOp>().getFormat()))
+                              .row_bytes(depth.value());
+    stream.is_along_columns = true;
+    return stream;
+  }
+  const int64_t bytes = byte_width(stored ? type_of(stored).dtype : matmul.dtype);
+  stream.unit = bytes == 2 && depth.is_static() && depth.value() % 8 == 0 ? 8 : lanes_along(depth);
+  stream.column_bytes = depth.max() * bytes;
+  stream.is_along_columns = !stored && lanes_along(shape_of(op).back()) == vector_lanes &&
+                            adjacent_axes(op->getParentOfType<KernelOp>()).lookup_or(op.getRhs(), -1) ==
+                                type_of(op.getRhs()).rank() - 2;
+  return stream;
+}
+
+bool are_alike(const Stream& a, const Stream& b) {
+  const auto format = [](ContractOp op) {
+    return op.getRounds() ? op.getRhs().getDefiningOp<DequantizeOp>().getFormat() : StringRef();
+  };
+  return !a.stored.empty() && !b.stored.empty() && type_of(a.stored[0]).dtype == type_of(b.stored[0]).dtype &&
+         format(a.heroes[0]) == format(b.heroes[0]);
+}
+
+Part part_of(Bundle bundle, const Contractions& matmul) {
+  Part part{std::move(bundle)};
+  for (const ContractOp hero : part.bundle.heroes) {
+    const Stream own = stream_of(hero, matmul);
+    Stream* known = llvm::find_if(part.streams, [&](const Stream& other) { return are_alike(own, other); });
+    if (known == part.streams.end()) {
+      part.streams.push_back(own);
+      continue;
+    }
+    known->heroes.push_back(hero);
+    known->stored.append(own.stored);
+    known->column_bytes += own.column_bytes;
+  }
+  return part;
+}
+
+int64_t turns_in_strip(const Stream& stream, int64_t depth) {
+  return divideCeilSigned(depth, stream.unit * stream.along());
+}
+
+int64_t strips_in_share(const Part& part, const Stream& stream) {
+  return divideCeilSigned(part.share() * part.bundle.width(), stream.across * vector_lanes);
+}
+
+/// Lanes go across `run` columns where those are adjacent in memory, and wherever k is too short for them.
+/// Returns the pieces.
+int64_t cut(Part& part, int64_t run, int64_t depth) {
+  int64_t least = vector_lanes;
+  for (Stream& stream : part.streams) {
+    const int64_t units = std::clamp<int64_t>(divideCeilSigned(depth, stream.unit), 1, warp_size);
+    stream.across = std::max(warp_size / static_cast<int64_t>(llvm::PowerOf2Ceil(units)),
+                             stream.is_along_columns ? run / vector_lanes : 1);
+    least = std::max(least, stream.across * vector_lanes);
+  }
+  part.bundle.cut(least);
+  return part.bundle.most_pieces();
+}
+
+/// The wider a run, the fewer sectors two blocks both fetch. But there must be pieces for all blocks, and if
+/// they are large, so many that one more makes little difference.
+void cut_all(llvm::MutableArrayRef<Part> parts, int64_t slots, int64_t depth) {
+  for (const auto& [run, enough] : {std::pair(32, 8.0), std::pair(16, 0.8), std::pair(8, 0.0)}) {
+    int64_t pieces = 0;
+    for (Part& part : parts) pieces += cut(part, run, depth);
+    if (static_cast<double>(pieces) >= enough * static_cast<double>(slots)) return;
+  }
+}
+
+/// Each further block relieves the part whose shares are the largest.
+void share_out(llvm::MutableArrayRef<Part> parts, int64_t slots) {
+  const auto burden = [](const Part& part) {
+    int64_t bytes = 1;
+    for (const Stream& stream : part.streams) bytes += stream.column_bytes * part.bundle.width();
+    return part.share() > 1 ? part.share() * bytes : 0;
+  };
+  for (int64_t taken = std::ssize(parts); taken < slots; ++taken) {
+    Part& worst = *std::ranges::max_element(parts, {}, burden);
+    if (burden(worst) == 0) return;
+    ++worst.tasks;
+  }
+}
+
+/// The split after which the busiest warp has the least to do. Adding up a strip costs a third of a turn.
+int64_t best_splits(int64_t warps, int64_t strips, int64_t turns, int64_t most) {
+  const auto time = [&](int64_t splits) {
+    return divideCeilSigned(strips, warps / splits) * ((3 * divideCeilSigned(turns, splits)) + 1);
+  };
+  int64_t best = 1;
+  for (int64_t splits = 2; splits <= std::min(warps, most); ++splits)
+    if (warps % splits == 0 && time(splits) < time(best)) best = splits;
+  return best;
+}
+
+} // namespace
+
+RowPlan::RowPlan(KernelOp kernel, const Contractions& matmul, const Target& target)
+    : frozen(frozen_values(kernel)) {
+  for (Bundle& bundle : Bundle::all_in(kernel)) parts.push_back(part_of(std::move(bundle), matmul));
+  const int64_t depth = matmul.depth().max();
+  const int64_t sums_of_hero =
+      room_for_sums / byte_width(matmul.dtype) / llvm::range_size(kernel.getOps<ContractOp>());
+
+  // A rounded unit has 16 bytes beside its codes.
+  const int64_t row_bytes =
+      matmul.rounds ? depth * (Format::unit + 16) / Format::unit : depth * byte_width(matmul.dtype);
+  const int64_t rows_that_fit = (target.max_shared_bytes() - room_beside_rows) / (row_bytes + 1024);
+  is_staged = matmul.rounds || rows_that_fit > 0;
+  rows = std::min({most_rows, matmul.row_count().max(), rows_that_fit});
+  for (const Part& part : parts)
+    rows =
+        std::max<int64_t>(std::min(rows, sums_of_hero / std::lcm(part.bundle.group_width, vector_lanes)), 1);
+
+  // Several rows, or f64, need more registers still, so a block has its multiprocessor to itself.
+  const bool shares = rows == 1 && matmul.dtype != DType::f64;
+  const auto [most_warps, resident_warps] =
+      shares ? occupancy_for(kernel, matmul, target) : Occupancy{16, 16};
+  const int64_t blocks_that_fit = resident_warps / most_warps;
+  const int64_t row_blocks =
+      std::max<int64_t>(matmul.batch_count().max() * divideCeilSigned(matmul.row_count().max(), rows), 1);
+  const int64_t slots = blocks_that_fit * target.multiprocessors() / row_blocks;
+  cut_all(parts, slots, depth);
+  share_out(parts, slots);
+
+  int64_t busy_warps = divideCeilSigned(depth, warp_size * vector_lanes);
+  blocks = 0;
+  for (Part& part : parts) {
+    // Twice the share leaves room for a GPU of half the size.
+    part.capacity = std::max<int64_t>(
+        std::min({2 * part.share(), part.bundle.most_pieces(), sums_of_hero / (rows * part.bundle.width())}),
+        1);
+    part.tasks = std::max(part.tasks, part.least_tasks());
+    blocks += part.tasks * row_blocks;
+    for (const Stream& stream : part.streams)
+      busy_warps =
+          std::max(busy_warps,
+                   std::ssize(stream.heroes) *
+                       std::max<int64_t>(strips_in_share(part, stream) * turns_in_strip(stream, depth), 1));
+  }
+  warps = std::min(static_cast<int64_t>(llvm::PowerOf2Ceil(busy_warps)), most_warps);
+  if (shares && 2 * warps >= most_warps) resident_blocks = resident_warps / warps;
+
+  for (Part& part : parts)
+    for (Stream& stream : part.streams)
+      stream.splits = best_splits(warps / std::ssize(stream.heroes), strips_in_share(part, stream),
+                                  turns_in_strip(stream, depth),
+                                  sums_of_hero / (rows * part.capacity * part.bundle.width()));
+}
+
+} // namespace fhc::cuda

@@ -1,0 +1,81 @@
+// A few rows, rounded to bytes, times a quantized matrix by `dp4a`. A word of codes in four columns of a
+// panel is one load of 16 bytes.
+#include "codegen/common/numerics.h"
+#include "codegen/cuda/bytes.h"
+#include "codegen/cuda/gemv/microkernel.h"
+
+namespace fhc::cuda {
+namespace {
+
+constexpr int64_t half_steps = unit_steps / 2;
+
+class QuantizedRow final : public RowProduct {
+public:
+  QuantizedRow(Kernel& kernel, const Contractions& matmul, const RowPlan& plan)
+      : kernel_(kernel), units_(deposited_steps(matmul) / unit_steps),
+        codes_(kernel, DType::i32, plan.rows, 2 * units_, 2),
+        notes_(kernel.shared(DType::i32, plan.rows * units_ * vector_lanes)) {}
+
+  void deposit(const Index& row, const Index& step, Val values) override {
+    const RoundedStep rounded = round_values(kernel_, values);
+    const auto number = [&](int64_t value) { return kernel_.code.constant(rounded.codes.type(), value); };
+    const Val sum = dp4a(number(in_each_byte(1)), rounded.codes, number(0));
+    codes_.store(row, step, rounded.codes);
+    const Index unit = step / unit_steps;
+    notes_.store(note_at(row, unit) + (step / half_steps % 2),
+                 kernel_.combine_lanes(sum, std::plus<>(), 1, half_steps));
+    notes_.from(0, DType::f32).store(note_at(row, unit) + 2, rounded.scale);
+  }
+
+  Vals fetch(const Stream& stream, const Buffer& matrix, const Place& place) override {
+    return reader_of(stream, matrix).fetch(place.column, place.unit);
+  }
+
+  Vals multiply(const Stream& stream, const Place& place, ArrayRef<Val> fetched, Vals sums) override {
+    const BlockReader reader = reader_of(stream, {});
+    for (auto [row, sum] : llvm::enumerate(sums))
+      sum = add_unit(reader, {place.column, place.unit, {vector_lanes}, fetched}, static_cast<int64_t>(row),
+                     sum);
+    return sums;
+  }
+
+private:
+  BlockReader reader_of(const Stream& stream, const Buffer& matrix) const {
+    return {kernel_.indices, ContractOp(stream.heroes[0]).getRhs().getDefiningOp<DequantizeOp>(), matrix};
+  }
+
+  Index note_at(const Index& row, const Index& unit) const { return ((row * units_) + unit) * vector_lanes; }
+
+  Val add_unit(const BlockReader& reader, const BlockReader::Place& place, int64_t row, Val sums) const {
+    const Val note = notes_.load_vector(note_at(row, place.unit), vector_lanes);
+    const Val scale = bitcast(sums.element(), lane_of(note, 2));
+    const int64_t halves = 2 / reader.layout.groups_in_unit();
+    for (int64_t group = 0; group < reader.layout.groups_in_unit(); ++group) {
+      const Val sum = halves == 1 ? lane_of(note, group) : lane_of(note, 0) + lane_of(note, 1);
+      Val total = sum * -zero_byte(reader.format);
+      for (int64_t first = group * half_steps; first < (group + halves) * half_steps; first += half_steps) {
+        const Val activations = codes_.load(row, (place.unit * unit_steps) + first, half_steps);
+        for (int64_t step = 0; step < half_steps; ++step)
+          total = dp4a(unsigned_codes(reader, place, first + step), lane_of(activations, step), total);
+      }
+      sums = mul_add(convert(total, DType::i32, DType::f32) * reader.scale(place, group), scale, sums);
+      if (reader.format.offset.exists())
+        sums = mul_add(reader.offset(place, group), convert(sum, DType::i32, DType::f32) * scale, sums);
+    }
+    return sums;
+  }
+
+  Kernel& kernel_;
+  int64_t units_;
+  StagedRows codes_;
+  Buffer notes_; ///< 16 bytes for a unit: the sums of its halves, and its scale
+};
+
+} // namespace
+
+std::unique_ptr<RowProduct> quantized_row_product(Kernel& kernel, const Contractions& matmul,
+                                                  const RowPlan& plan) {
+  return std::make_unique<QuantizedRow>(kernel, matmul, plan);
+}
+
+} // namespace fhc::cuda

@@ -1,0 +1,47 @@
+// A warp's way through a stream: its turns of one strip, then those of the next. The weights of a turn are
+// asked for during the one before it, even across strips.
+#pragma once
+
+#include "codegen/cuda/gemv/block_tile.h"
+
+namespace fhc::cuda {
+
+class Walk {
+public:
+  Walk(Kernel& kernel, RowProduct& product, const Stream& stream, const Bundle& bundle, const Share& share,
+       const RowBlock& rows);
+
+  Vals fetch_first() const { return fetch(first_quad_, first_unit_); }
+  /// Leaves the sums of each split in shared memory, and binds the contractions to them.
+  void multiply(const Vals& first, int64_t rows) const;
+
+private:
+  Val i32(int64_t number) const { return code_.constant(code_.ops.getI32Type(), number); }
+  /// A quad is the four columns of a lane, counted within the share.
+  Val own_quad(Val first) const { return first + narrow(indices_, kernel_.lane % stream_.across); }
+  /// A warp takes one of the contractions, and one of the splits of its turns.
+  Index hero_number() const { return kernel_.thread / warp_size % std::ssize(stream_.heroes); }
+  Index split() const { return kernel_.thread / warp_size / std::ssize(stream_.heroes) % stream_.splits; }
+  Vals in_turn(Val first_quad, Val first_unit, function_ref<Vals(const RowProduct::Place&)> body,
+               function_ref<Vals()> otherwise) const;
+  Vals fetch(Val first_quad, Val first_unit) const;
+  Vals multiply_strip(Val quad, const Vals& zeros, const Vals& first) const;
+
+  Kernel& kernel_;
+  IndexBuilder& indices_;
+  Builder& code_;
+  RowProduct& product_;
+  const Stream& stream_;
+  const Share& share_;
+  const RowBlock& rows_;
+  Value hero_; ///< stands for all
+  const Cut& cut_;
+  Buffer matrix_;
+  Val quads_;
+  Val first_quad_;
+  int64_t quad_step_;
+  Val units_;
+  Val first_unit_;
+};
+
+} // namespace fhc::cuda

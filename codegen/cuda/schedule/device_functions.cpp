@@ -1,0 +1,146 @@
+#include "codegen/cuda/schedule/device_functions.h"
+
+#include "codegen/cuda/schedule/vertical_fusion.h"
+#include "codegen/cuda/loop.h"
+#include "compiler/ir/properties.h"
+
+#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
+
+namespace fhc::cuda {
+namespace {
+
+namespace LLVM = mlir::LLVM;
+
+constexpr unsigned global_space = 1;
+constexpr size_t first_tensor_parameter = 2;
+
+void emit_kernel(Launches& launches) {
+  for (Operation& op : *launches.op.getBody()) {
+    if (isa<ContractOp>(op)) return emit_matmul(launches);
+    if (auto attention = dyn_cast<AttentionOp>(op)) return emit_attention(launches, attention);
+    if (auto gradient = dyn_cast<AttentionGradOp>(op)) return emit_attention_grad(launches, gradient);
+    if (auto scatter = dyn_cast<ScatterOp>(op)) return emit_scatter(launches, scatter);
+    if (auto cumsum = dyn_cast<CumsumOp>(op)) return emit_cumsum(launches, cumsum);
+    if (auto top_k = dyn_cast<TopKOp>(op)) return emit_top_k(launches, top_k);
+    if (auto interleave = dyn_cast<InterleaveOp>(op)) return emit_interleave(launches, interleave);
+    if (isa<UndefinedOp>(op)) return;
+  }
+  emit_loop(launches);
+}
+
+} // namespace
+
+LLVM::LLVMFuncOp add_function(OpBuilder& ops, ModuleOp code, mlir::Location location, StringRef name,
+                              ArrayRef<mlir::Type> parameters) {
+  ops.setInsertionPointToEnd(code.getBody());
+  auto function = LLVM::LLVMFuncOp::create(
+      ops, location, name,
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(ops.getContext()), parameters));
+  function.setDenormalFpMathF32("preserve-sign,preserve-sign");
+  function.setConvergent(true);
+  ops.setInsertionPointToEnd(function.addEntryBlock(ops));
+  return function;
+}
+
+Routines::Routines(ModuleOp model, ModuleOp code, const Target& target)
+    : code_(code), divider_(model), all_sizes_(symbols_under(model)) {
+  this->target = target;
+  model.walk([&](LoopOp loop) { collect_symbols(loop.getIndex(), all_counters_); });
+  declare_shared_memory(code);
+}
+
+Routines::Call Routines::call_for(const Job& job) {
+  if (auto launch = dyn_cast<LaunchOp>(job.front()); launch && job.size() == 1) {
+    op = divider_.kernel_of(launch);
+    if (!callees_.contains(op.getSymName())) {
+      start_callee(op.getSymName(), symbols_under(op));
+      workspace_bytes = 0;
+      emit_kernel(*this);
+      callee_->workspace_bytes = workspace_bytes;
+    }
+    return {&callees_.at(op.getSymName()), places_touched_by(launch)};
+  }
+
+  const Chain chain(job, divider_);
+  const std::string signature = chain.signature();
+  if (!callees_.contains(signature)) {
+    const std::string name =
+        (job.size() == 1 ? "fh_recurrence_" : "fh_chain_") + std::to_string(callees_.size());
+    start_callee(signature, chain.sizes());
+    add_routine(name, job.front()->getLoc(), loop_threads, chain.tensors.size(),
+                [&](Builder& code, const Frame& frame, Routine& routine) {
+                  routine.shared_bytes = emit_chain(chain, code, frame);
+                  routine.blocks = chain.division.piece_count().max();
+                });
+  }
+  return {&callees_.at(signature), llvm::to_vector(chain.tensors)};
+}
+
+void Routines::start_callee(StringRef signature, ArrayRef<fh::Symbol> sizes) {
+  callee_ = &callees_[signature];
+  callee_->counters = llvm::filter_to_vector(
+      sizes, [&](const fh::Symbol& size) { return llvm::is_contained(all_counters_, size); });
+  sizes_.assign(sizes.begin(), sizes.end());
+}
+
+void Routines::add(int64_t threads, function_ref<void(Kernel&)> body) {
+  std::string name = "fh_" + op.getSymName().str();
+  if (!callee_->parts.empty()) name += "_part" + std::to_string(callee_->parts.size() + 1);
+  add_routine(name, op.getLoc(), threads, op.getBody()->getNumArguments() + op.getYielded().size(),
+              [&](Builder& code, const Frame& frame, Routine& routine) {
+                Kernel kernel(op, code, frame);
+                body(kernel);
+                routine.blocks = kernel.most_blocks();
+                routine.shared_bytes = kernel.shared_bytes();
+                routine.resident_blocks = kernel.resident_blocks;
+                // The runtime knows a call's sizes, but not a loop's counter.
+                if (callee_->counters.empty()) routine.is_needed = kernel.is_needed;
+              });
+}
+
+void Routines::add_routine(const std::string& name, mlir::Location location, int64_t threads, size_t tensors,
+                           function_ref<void(Builder&, const Frame&, Routine&)> body) {
+  OpBuilder ops(code_.getContext());
+  SmallVector<mlir::Type> types(first_tensor_parameter + tensors, global_pointer(ops));
+  types.append(callee_->counters.size(), ops.getI64Type());
+  types.append(2, ops.getI32Type());
+  Routine routine{add_function(ops, code_, location, name + "_routine", types), name, threads};
+  routine.function.setLinkage(LLVM::Linkage::Internal);
+
+  Builder code(ops, location);
+  code.is_for_gpu = true;
+  const mlir::ValueRange parameters = routine.function.getArguments();
+  const auto widened = [&](Value word) {
+    return cast_to<mlir::arith::ExtUIOp>(ops.getI64Type(), {code, word});
+  };
+  Frame frame{.target = target,
+              .threads = threads,
+              .block = widened(parameters.drop_back().back()),
+              .blocks = widened(parameters.back()),
+              .workspace = {code, parameters[1]},
+              .tensors = parameters.slice(first_tensor_parameter, tensors)};
+  for (const fh::Symbol& size : sizes_)
+    if (!llvm::is_contained(callee_->counters, size))
+      frame.sizes[size.name.view()] = load_word(
+          {code, parameters[0]}, llvm::find(all_sizes_, size) - all_sizes_.begin(), ops.getI64Type());
+  for (const auto [counter, turn] :
+       llvm::zip(callee_->counters, parameters.drop_front(first_tensor_parameter + tensors)))
+    frame.sizes[counter.name.view()] = {code, turn};
+  if (target.is_hopper())
+    mlir::NVVM::GriddepcontrolOp::create(ops, location, mlir::NVVM::GridDepActionKind::launch_dependents);
+  frame.wait = emit_wait(code, target);
+  body(code, frame, routine);
+  LLVM::ReturnOp::create(ops, location, mlir::ValueRange());
+
+  if (routine.shared_bytes > target.max_shared_bytes())
+    throw std::runtime_error(
+        source_line(location) + "the kernel for this op needs " + std::to_string(routine.shared_bytes) +
+        " bytes of a GPU's shared memory, and the limit is " + std::to_string(target.max_shared_bytes()));
+  callee_->parts.push_back(std::move(routine));
+}
+
+mlir::Type global_pointer(OpBuilder& ops) {
+  return LLVM::LLVMPointerType::get(ops.getContext(), global_space);
+}
+
+} // namespace fhc::cuda

@@ -1,0 +1,232 @@
+// Each weight is used by one warp, so it goes straight from memory into a register.
+#include "codegen/cuda/schedule/fused_product.h"
+
+#include "codegen/common/numerics.h"
+#include "codegen/cuda/gemm/warp_tile.h"
+
+namespace fhc::cuda {
+namespace {
+
+/// On tensor cores the weights are the first operand, so that rows come by eights.
+constexpr int64_t fragment_columns = 16;
+constexpr int64_t fragment_rows = 8;
+/// The order of k within two `mma` is free, so each lane brings one vector of each operand.
+constexpr int64_t fragment_depth = 16;
+
+/// A piece of a contraction: [batches, rows, depth] times [batches, columns, depth].
+struct Extents {
+  Extents(ContractOp op, const Shape& piece)
+      : batch_shape(subshape(piece, 0, type_of(op.getRhs()).rank() - 2)),
+        batches(element_count(batch_shape).value()), columns(piece.back().value()),
+        rows(element_count(piece).value() / batches / columns), depth(shape_of(op.getLhs()).back().value()) {}
+
+  Shape batch_shape;
+  int64_t batches;
+  int64_t columns;
+  int64_t rows;
+  int64_t depth;
+};
+
+/// A vector along k from `first` on, with zeros past the depth. Unless `is_ragged`, it lies within that.
+Val read_along_depth(IndexBuilder& indices, const Index& first, int64_t lanes, int64_t depth, bool is_ragged,
+                     function_ref<Val(const Index& k, const Lanes&)> read) {
+  if (depth % lanes != 0)
+    return each_lane(lanes,
+                     [&](int64_t i) { return read_along_depth(indices, first + i, 1, depth, true, read); });
+  const Val x =
+      read((is_ragged ? min(first, depth - lanes) : first).along_lanes(lanes), {lanes}).spread(lanes);
+  return is_ragged ? select(indices.value(first) < depth, x, 0) : x;
+}
+
+Index clamped(const Index& i, int64_t count, int64_t step) {
+  return count % step == 0 ? i : min(i, count - 1);
+}
+
+/// On the ordinary cores. Adjacent threads share the depth of one column, for a group of rows.
+struct Dots {
+  Dots(Extents extents, int64_t threads, int64_t least_sharers)
+      : e(std::move(extents)), lanes(lanes_along(e.depth)), rows(std::min(e.rows, fragment_rows)),
+        items{e.batches, llvm::divideCeilSigned(e.rows, rows), e.columns},
+        count(element_count(items).value()),
+        sharers(std::min(
+            {std::max(least_sharers, static_cast<int64_t>(llvm::bit_floor<uint64_t>(threads / count))),
+             static_cast<int64_t>(llvm::PowerOf2Ceil(e.depth / lanes)), warp_size})),
+        in_turn(threads / sharers), turns(llvm::divideCeilSigned(count, in_turn)),
+        steps(llvm::divideCeilSigned(e.depth, sharers * lanes)) {}
+
+  /// The batch, the group of rows and the column.
+  Coordinates item(Kernel& kernel, const Index& turn) const {
+    return kernel.indices.unflatten(clamped((turn * in_turn) + (kernel.thread / sharers), count, in_turn),
+                                    items);
+  }
+  Val read(Kernel& kernel, const Index& step, function_ref<Val(const Index&, const Lanes&)> operand) const {
+    return read_along_depth(kernel.indices, ((step * sharers) + (kernel.thread % sharers)) * lanes, lanes,
+                            e.depth, e.depth % (sharers * lanes) != 0, operand);
+  }
+
+  Extents e;
+  int64_t lanes;
+  int64_t rows; ///< in a group
+  Shape items;
+  int64_t count;
+  int64_t sharers;
+  int64_t in_turn;
+  int64_t turns;
+  int64_t steps;
+};
+
+bool suits_tensor_cores(const Kernel& kernel, ContractOp op, const Extents& extents) {
+  return kernel.target.allows_tf32 && type_of(op).dtype == DType::f32 && 2 * extents.rows > fragment_rows;
+}
+
+class PieceProduct {
+public:
+  PieceProduct(Kernel& kernel, ContractOp op, const Piece& piece, const StagedPiece& left,
+               const StagedPiece& sums)
+      : kernel_(kernel), indices_(kernel.indices), op_(op), e_(op, piece.shape),
+        batches_{Coordinates(ArrayRef(piece.origin).take_front(e_.batch_shape.size())), e_.batch_shape},
+        left_(left), sums_(sums) {}
+
+  void by_dots(const Vals& held) const {
+    // Weights from memory come in whole lines of the cache.
+    const Dots dots(e_, kernel_.threads, held.empty() ? 8 : 1);
+    const auto repeat = [&](int64_t count, Vals carried, function_ref<Vals(Index, const Vals&)> body) {
+      if (held.empty()) return indices_.fold(count, 1, carried, body);
+      for (int64_t i = 0; i < count; ++i) carried = body(i, carried);
+      return carried;
+    };
+    const Val zeros =
+        identity_of(kernel_.code, Function::add, type_of(op_->getResult(0)).dtype).spread(dots.lanes);
+    const Val* next_held = held.begin();
+    repeat(dots.turns, {}, [&](const Index& turn, const Vals&) {
+      const Coordinates item = dots.item(kernel_, turn);
+      const auto row = [&](size_t i) {
+        return (item[0] * e_.rows) + clamped((item[1] * dots.rows) + i, e_.rows, dots.rows);
+      };
+      const Vals parts = repeat(dots.steps, Vals(dots.rows, zeros), [&](const Index& step, Vals so_far) {
+        const Val weights = held.empty() ? dots.read(kernel_, step, right(item[0], item[2])) : *next_held++;
+        for (const auto [i, sum] : llvm::enumerate(so_far))
+          sum = mul_add(dots.read(kernel_, step, left(row(i))), weights, sum);
+        return so_far;
+      });
+      const Vals totals = llvm::map_to_vector(parts, [&](Val part) {
+        return kernel_.combine_lanes(fold_lanes(part, std::plus<>()), std::plus<>(), 1, dots.sharers);
+      });
+      kernel_.code.when(eq(indices_.value(kernel_.thread % dots.sharers), 0), [&] {
+        for (const auto [i, total] : llvm::enumerate(totals))
+          sums_.buffer.store(sums_.offset(row(i), item[2]), total);
+      });
+      return Vals();
+    });
+  }
+
+  /// A warp takes 16 columns of up to 32 rows, or of fewer if warps would be left over.
+  void by_fragments() const {
+    const int64_t across = llvm::divideCeilSigned(e_.columns, fragment_columns);
+    const int64_t all_down = llvm::divideCeilSigned(e_.rows, fragment_rows);
+    const int64_t groups =
+        std::clamp(kernel_.warps() / (e_.batches * across), llvm::divideCeilSigned(all_down, 4), all_down);
+    const int64_t down = llvm::divideCeilSigned(all_down, groups);
+    const Shape tiles = {e_.batches, llvm::divideCeilSigned(all_down, down), across};
+    kernel_.for_each_from(
+        kernel_.warp, element_count(tiles).value(), kernel_.warps(), [&](const Index& number) {
+          const Coordinates tile = indices_.unflatten(number, tiles);
+          // Past the end, the last row and column are computed and stored again.
+          const auto row = [&](int64_t i, const Index& within) {
+            return (tile[0] * e_.rows) +
+                   clamped((((tile[1] * down) + i) * fragment_rows) + within, e_.rows, down * fragment_rows);
+          };
+          const auto column = [&](int64_t half) {
+            return clamped((tile[2] * fragment_columns) + (8 * half) + (kernel_.lane / 4), e_.columns,
+                           fragment_columns);
+          };
+          const Vals totals = multiply_tile(
+              tile[0], {column(0), column(1)},
+              llvm::map_to_vector(llvm::seq(down), [&](int64_t i) { return row(i, kernel_.lane / 4); }));
+          for (int64_t i = 0; i < 4 * down; ++i)
+            sums_.buffer.store(sums_.offset(row(i / 4, (kernel_.lane % 4 * 2) + (i % 2)), column(i / 2 % 2)),
+                               totals[i]);
+        });
+  }
+
+private:
+  using Reader = std::function<Val(const Index& k, const Lanes&)>;
+
+  Reader left(const Index& row) const {
+    return [=, this](const Index& k, const Lanes& lanes) {
+      return left_.buffer.load(left_.offset(row, k), lanes);
+    };
+  }
+  Reader right(const Index& batch, const Index& column) const {
+    return [=, this](const Index& k, const Lanes& lanes) {
+      Coordinates at = batches_.at(indices_, batch);
+      at.append({column, k});
+      return kernel_.elements.at(op_->getOperand(1), at, lanes);
+    };
+  }
+
+  /// `columns` and `rows` are those that this lane reads. Two chunks of k are under way at a time.
+  Vals multiply_tile(const Index& batch, ArrayRef<Index> columns, ArrayRef<Index> rows) const {
+    const int64_t in_turn = e_.depth > fragment_depth ? 2 * fragment_depth : fragment_depth;
+    const Vals zeros(4 * rows.size(), identity_of(kernel_.code, Function::add, DType::f32));
+    return indices_.fold(e_.depth, in_turn, zeros, [&](const Index& first, Vals totals) {
+      for (int64_t chunk = 0; chunk < in_turn; chunk += fragment_depth) {
+        const auto words = [&](const Reader& operand) {
+          const Val x = read_along_depth(indices_, first + chunk + (kernel_.lane % 4 * vector_lanes),
+                                         vector_lanes, e_.depth, e_.depth % in_turn != 0, operand);
+          return llvm::map_to_vector(llvm::seq(vector_lanes),
+                                     [&](int64_t i) { return tf32_word(lane_of(x, i)); });
+        };
+        const Vals upper = words(right(batch, columns[0]));
+        const Vals lower = words(right(batch, columns[1]));
+        for (const auto [i, row] : llvm::enumerate(rows)) {
+          const Vals x = words(left(row));
+          const llvm::MutableArrayRef<Val> own = llvm::MutableArrayRef<Val>(totals).slice(4 * i, 4);
+          for (const int k : {0, 2})
+            llvm::copy(multiply_fragments(DType::f32, {upper[k], lower[k], upper[k + 1], lower[k + 1]},
+                                          {x[k], x[k + 1]}, own),
+                       own.begin());
+        }
+      }
+      return totals;
+    });
+  }
+
+  Kernel& kernel_;
+  IndexBuilder& indices_;
+  ContractOp op_;
+  Extents e_;
+  Piece batches_;
+  const StagedPiece& left_;
+  const StagedPiece& sums_;
+};
+
+} // namespace
+
+Vals hold_weights(Kernel& kernel, ContractOp op, const Shape& piece, int64_t& registers) {
+  const Dots dots(Extents(op, piece), kernel.threads, 1);
+  const int64_t needed = dots.turns * dots.steps * dots.lanes * byte_width(type_of(op).dtype) / 4;
+  if (!dots.e.batch_shape.empty() || 2 * dots.e.rows > fragment_rows || needed > registers) return {};
+  registers -= needed;
+  Vals held;
+  for (int64_t turn = 0; turn < dots.turns; ++turn)
+    for (int64_t step = 0; step < dots.steps; ++step)
+      held.push_back(dots.read(kernel, step, [&](const Index& k, const Lanes& lanes) {
+        return kernel.elements.at(op.getRhs(), {dots.item(kernel, turn)[2], k}, lanes);
+      }));
+  return held;
+}
+
+StagedPiece multiply_piece(Kernel& kernel, ContractOp op, const Piece& piece, const StagedPiece& left,
+                           const Vals& held) {
+  // The stride keeps the sums of a fragment in different banks.
+  const StagedPiece sums(kernel, op, piece, 16, 4);
+  const PieceProduct product(kernel, op, piece, left, sums);
+  if (suits_tensor_cores(kernel, op, {op, piece.shape}))
+    product.by_fragments();
+  else
+    product.by_dots(held);
+  return sums;
+}
+
+} // namespace fhc::cuda

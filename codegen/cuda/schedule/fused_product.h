@@ -1,0 +1,45 @@
+// One block's piece of a contraction, from shared memory into shared memory.
+#pragma once
+
+#include "codegen/cuda/loop.h"
+#include "compiler/analysis/partition.h"
+
+namespace fhc::cuda {
+
+/// A piece in shared memory, as rows whose stride leaves the remainder `skew` in each `period`.
+class StagedPiece {
+public:
+  StagedPiece(Kernel& kernel, Value tensor, Piece piece, int64_t period, int64_t skew)
+      : indices_(&kernel.indices), origin_(std::move(piece.origin)), padded_(std::move(piece.shape)),
+        stride_(round_up(padded_.back().value() - skew, period) + skew) {
+    assert(period <= max_staged_padding);
+    padded_.back() = stride_;
+    buffer = kernel.shared(type_of(tensor).dtype, element_count(padded_).value());
+  }
+
+  /// `row` counts through all batches.
+  Index offset(const Index& row, const Index& column) const { return (row * stride_) + column; }
+  Index offset(Coordinates in_tensor) const {
+    for (const auto [coordinate, first] : llvm::zip_equal(in_tensor, origin_))
+      coordinate = coordinate - first;
+    return indices_->flatten(in_tensor, padded_);
+  }
+
+  Buffer buffer;
+
+private:
+  IndexBuilder* indices_;
+  Coordinates origin_;
+  Shape padded_;
+  int64_t stride_;
+};
+
+/// Loads a matrix into registers, ahead of a loop that would read it in each turn. Gives nothing unless the
+/// piece has few rows and a thread's share takes at most `registers`, from which it then subtracts.
+Vals hold_weights(Kernel& kernel, ContractOp op, const Shape& piece, int64_t& registers);
+
+/// `held` is what `hold_weights` gave. A barrier must come before this, and before the sums are read.
+StagedPiece multiply_piece(Kernel& kernel, ContractOp op, const Piece& piece, const StagedPiece& left,
+                           const Vals& held);
+
+} // namespace fhc::cuda

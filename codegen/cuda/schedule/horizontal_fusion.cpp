@@ -1,0 +1,179 @@
+#include "codegen/cuda/schedule/horizontal_fusion.h"
+
+#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
+
+#include <map>
+
+namespace fhc::cuda {
+namespace {
+
+/// A kernel can have 32,764 bytes of them.
+constexpr size_t max_parameters = 4095;
+/// In a block of so many, each thread can still have all the registers that it could have in a narrower one.
+constexpr int64_t max_widened_threads = 256;
+/// More blocks than any GPU holds at once. A member with more tasks strides over them.
+constexpr int64_t max_blocks_of_member = 8 * typical_multiprocessors;
+/// Up to so much shared memory leaves room for as many blocks as a multiprocessor can hold.
+constexpr int64_t slight_shared_bytes = 24 << 10;
+
+/// `first` needs at least as much shared memory as `member`.
+bool can_join(const Routine& first, const Routine& member) {
+  // One that fills the GPU many times over would lose more by fewer resident blocks than a launch costs.
+  const bool is_crowded = member.blocks > 2 * max_blocks_of_member &&
+                          first.shared_bytes > std::max(member.shared_bytes, slight_shared_bytes);
+  return !is_crowded &&
+         (first.threads == member.threads || std::max(first.threads, member.threads) <= max_widened_threads);
+}
+
+/// The calls of one routine, with the numbers of the entry's parameters that each passes on.
+struct Calls {
+  const Routine* routine;
+  int64_t blocks; ///< of each
+  SmallVector<SmallVector<int64_t>, 1> parameters = {};
+};
+
+int64_t blocks_of(ArrayRef<Calls> all) {
+  return llvm::sum_of(
+      llvm::map_range(all, [](const Calls& calls) { return calls.blocks * std::ssize(calls.parameters); }));
+}
+
+/// Finds a block's routine, and then its arguments, by halving. So a routine's code is in an entry only once.
+class Dispatch {
+public:
+  Dispatch(Builder& code, int64_t threads)
+      : code_(code), parameters_(code.ops.getInsertionBlock()->getArguments()), threads_(threads) {}
+
+  void to_routine(ArrayRef<Calls> all, Val block) const {
+    if (all.size() > 1) {
+      const ArrayRef<Calls> front = all.take_front(all.size() / 2);
+      code_.branch(
+          block < blocks_of(front), [&] { return to_routine(front, block), Vals(); },
+          [&] { return to_routine(all.drop_front(front.size()), block - blocks_of(front)), Vals(); });
+      return;
+    }
+    const Calls& calls = all.front();
+    const Val number = divide_unsigned(block, calls.blocks);
+    call(*calls.routine, arguments(calls.parameters, number),
+         calls.parameters.size() > 1 ? block - (number * calls.blocks) : block,
+         code_.constant(block.type(), calls.blocks));
+  }
+
+  Vals arguments(ArrayRef<SmallVector<int64_t>> choices, Val number) const {
+    if (choices.size() == 1)
+      return llvm::map_to_vector(choices[0], [&](int64_t i) { return Val(code_, parameters_[i]); });
+    const size_t half = choices.size() / 2;
+    return code_.branch(
+        number < half, [&] { return arguments(choices.take_front(half), number); },
+        [&] { return arguments(choices.drop_front(half), number - half); });
+  }
+
+  void call(const Routine& routine, Vals given, Val block, Val blocks) const {
+    given.append({block, blocks});
+    const auto emit = [&] {
+      mlir::LLVM::CallOp::create(code_.ops, code_.location, routine.function,
+                                 llvm::map_to_vector(given, [](Val x) { return x.value(); }));
+    };
+    if (routine.threads == threads_) return emit();
+    code_.when(thread_number(code_) < routine.threads, emit);
+  }
+
+private:
+  Builder& code_;
+  mlir::ValueRange parameters_;
+  int64_t threads_;
+};
+
+void write_entry(ModuleOp module, const Program::Function& function, ArrayRef<Calls> all,
+                 ArrayRef<fh_argument> arguments) {
+  using mlir::NVVM::NVVMDialect;
+  OpBuilder ops(module.getContext());
+  const auto types = llvm::map_to_vector(arguments, [&](const fh_argument& argument) {
+    return argument.kind == FH_ARGUMENT_COUNTER ? ops.getI64Type() : global_pointer(ops);
+  });
+  Builder code(ops, all.front().routine->function->getLoc());
+  auto entry = add_function(ops, module, code.location, function.name, types);
+  entry->setAttr(NVVMDialect::getKernelFuncAttrName(), ops.getUnitAttr());
+  entry->setAttr(NVVMDialect::getReqntidAttrName(),
+                 ops.getDenseI32ArrayAttr({static_cast<int32_t>(function.threads)}));
+  entry->setAttr(NVVMDialect::getMinctasmAttrName(),
+                 ops.getI32IntegerAttr(static_cast<int32_t>(function.resident_blocks)));
+
+  const Dispatch dispatch(code, function.threads);
+  const Val block = code.emit<mlir::NVVM::BlockIdXOp>(ops.getI32Type());
+  if (function.least_blocks > 1)
+    dispatch.to_routine(all, block);
+  else
+    dispatch.call(*all.front().routine, dispatch.arguments(all.front().parameters, {}), block,
+                  code.emit<mlir::NVVM::GridDimXOp>(ops.getI32Type()));
+  mlir::LLVM::ReturnOp::create(ops, code.location, mlir::ValueRange());
+}
+
+} // namespace
+
+SmallVector<Program::Launch, 1> Entries::launches_for(SmallVector<Member, 0> members) {
+  // Blocks start in order, and those that need the most memory tend to run the longest.
+  llvm::sort(members, [](const Member& a, const Member& b) {
+    return std::forward_as_tuple(b.routine->shared_bytes, a.routine->name) <
+               std::forward_as_tuple(a.routine->shared_bytes, b.routine->name) ||
+           (a.routine == b.routine && a.share.job.front()->isBeforeInBlock(b.share.job.front()));
+  });
+  struct Group {
+    SmallVector<Member, 0> members;
+    size_t parameters = 0; ///< at most
+  };
+  SmallVector<Group, 1> groups;
+  for (Member& member : members) {
+    Group* group = llvm::find_if(groups, [&](const Group& one) {
+      return can_join(*one.members.front().routine, *member.routine) &&
+             one.parameters + member.arguments.size() <= max_parameters;
+    });
+    if (group == groups.end()) group = &groups.emplace_back();
+    group->parameters += member.arguments.size();
+    group->members.push_back(std::move(member));
+  }
+  return llvm::map_to_vector<1>(groups, [&](Group& group) { return launch_for(group.members); });
+}
+
+Program::Launch Entries::launch_for(llvm::MutableArrayRef<Member> members) {
+  const bool is_alone = members.size() == 1;
+  Program::Launch launch;
+  std::map<std::pair<int64_t, int64_t>, int64_t> passed;
+  SmallVector<Calls, 1> all;
+  std::string signature;
+  for (Member& member : members) {
+    const Routine& routine = *member.routine;
+    member.share.blocks = is_alone ? routine.blocks : std::min(routine.blocks, max_blocks_of_member);
+    launch.shares.push_back(member.share);
+    if (all.empty() || all.back().routine != &routine) all.push_back({&routine, member.share.blocks});
+    SmallVector<int64_t>& parameters = all.back().parameters.emplace_back();
+    signature += routine.name;
+    for (const fh_argument& argument : member.arguments) {
+      const auto [known, is_new] = passed.try_emplace({argument.kind, argument.at}, launch.arguments.size());
+      // A routine that is alone has one entry, whichever of its arguments are equal.
+      parameters.push_back(is_alone ? std::ssize(launch.arguments) : known->second);
+      if (is_new || is_alone) launch.arguments.push_back(argument);
+      signature += ' ' + std::to_string(parameters.back());
+    }
+  }
+
+  const auto [known, is_new] = numbers_.try_emplace(signature, program_.functions.size());
+  launch.function = known->second;
+  if (!is_new) return launch;
+  const Routine& first = *members.front().routine;
+  Program::Function function{.name = is_alone ? first.name : "fh_stage_" + std::to_string(launch.function),
+                             .threads = first.threads,
+                             .blocks = blocks_of(all),
+                             .least_blocks = is_alone ? 1 : blocks_of(all),
+                             .shared_bytes = first.shared_bytes,
+                             .resident_blocks = first.resident_blocks,
+                             .is_needed = is_alone ? first.is_needed : 1};
+  for (const Calls& calls : all) {
+    function.threads = std::max(function.threads, calls.routine->threads);
+    function.resident_blocks = std::min(function.resident_blocks, calls.routine->resident_blocks);
+  }
+  write_entry(code_, function, all, launch.arguments);
+  program_.functions.push_back(std::move(function));
+  return launch;
+}
+
+} // namespace fhc::cuda

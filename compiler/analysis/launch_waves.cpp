@@ -1,0 +1,45 @@
+#include "compiler/analysis/launch_waves.h"
+
+#include "compiler/ir/properties.h"
+
+namespace fhc {
+
+SmallVector<Stage> stages_of(mlir::Block& block) {
+  SmallVector<Stage> stages;
+  mlir::Attribute current;
+  for (Operation& step : block) {
+    if (!isa<LaunchOp, LoopOp>(step)) continue;
+    const mlir::Attribute number = step.getAttr(stage_attribute);
+    if (std::exchange(current, number) != number || !number) stages.emplace_back();
+    if (!step.hasAttr(chained_attribute)) stages.back().emplace_back();
+    stages.back().back().push_back(&step);
+  }
+  return stages;
+}
+
+SmallVector<Operation*> steps_in(const Stage& stage) {
+  SmallVector<Operation*> steps;
+  for (const Job& job : stage) {
+    for (Operation* outer : job) {
+      outer->walk<mlir::WalkOrder::PreOrder>([&](Operation* step) {
+        if (isa<LaunchOp, LoopOp>(step)) steps.push_back(step);
+        return is_loop_of_launches(job) ? mlir::WalkResult::skip() : mlir::WalkResult::advance();
+      });
+    }
+  }
+  return steps;
+}
+
+SmallVector<PlaceAttr> places_touched_by(Operation* step) {
+  SmallVector<PlaceAttr> places = llvm::map_to_vector(step->getOperands(), place_of);
+  llvm::append_range(places, llvm::map_range(step->getResults(), place_of));
+  return places;
+}
+
+SmallVector<LaunchOp> launches_in(const Job& job) {
+  SmallVector<LaunchOp> launches;
+  for (Operation* step : job) step->walk([&](LaunchOp launch) { launches.push_back(launch); });
+  return launches;
+}
+
+} // namespace fhc

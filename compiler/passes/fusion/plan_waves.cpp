@@ -1,0 +1,200 @@
+// On a GPU a launch that depends on the one before it costs some 3 us, more than most kernels of a small
+// model take, and few of those fill the GPU. So this pass regroups the launches that `plan_memory` has left:
+//
+// - A loop whose kernels can be divided alike becomes resident: one launch runs all its turns.
+// - In a step of training, so does a chain of small kernels.
+// - Jobs that do not depend on each other share a stage, and run side by side.
+#include "compiler/ir/properties.h"
+#include "compiler/passes/fusion/waves.h"
+#include "compiler/passes/passes.h"
+
+#include <map>
+
+namespace fhc {
+namespace {
+
+/// The code of a chain is its own, so in long ones equal kernels would be compiled again and again.
+constexpr int64_t max_chain_length = 16;
+
+struct Node {
+  Job job;
+  llvm::SetVector<size_t> after = {}; ///< the nodes that it must follow
+  int64_t stage = 0;
+  bool is_awaited = false;
+};
+
+/// Each node comes after those that it must follow.
+using Graph = SmallVector<Node, 0>;
+
+Graph graph_of(ArrayRef<Job> jobs) {
+  struct Accesses {
+    SmallVector<size_t, 1> writer;
+    SmallVector<size_t> readers; ///< since then
+  };
+  DenseMap<PlaceAttr, Accesses> buffers;
+  Graph graph;
+  for (const auto [number, job] : llvm::enumerate(jobs)) {
+    Node node{job};
+    for (Operation* step : job) {
+      for (const Value operand : step->getOperands()) {
+        Accesses& buffer = buffers[place_of(operand)];
+        node.after.insert_range(buffer.writer);
+        buffer.readers.push_back(number);
+      }
+      for (const Value result : step->getResults()) {
+        const Accesses old = std::exchange(buffers[place_of(result)], {{number}, {}});
+        node.after.insert_range(old.writer);
+        node.after.insert_range(old.readers);
+      }
+    }
+    node.after.remove(number);
+    for (const size_t earlier : node.after) graph[earlier].is_awaited = true;
+    graph.push_back(std::move(node));
+  }
+  return graph;
+}
+
+/// Whether it leaves much less in the arena than it may free there, as a weight's gradient does.
+bool shrinks(const Job& job, const llvm::DenseSet<Value>& kept) {
+  const auto bytes = [](Value x) { return place_of(x).getSpace() == "arena" ? type_of(x).max_bytes() : 0; };
+  const auto is_inside = [&](Operation* op) { return llvm::is_contained(job, op); };
+  int64_t read = 0;
+  int64_t left = 0;
+  for (Operation* step : job) {
+    for (const Value operand : step->getOperands())
+      if (!is_inside(operand.getDefiningOp()) && !kept.contains(operand)) read += bytes(operand);
+    for (const Value result : step->getResults())
+      if (!llvm::all_of(result.getUsers(), is_inside)) left += bytes(result);
+  }
+  return 2 * left <= read;
+}
+
+/// In as few stages as can be. A job that has a choice runs early if it shrinks its data, and otherwise late,
+/// which keeps the arena small.
+void schedule(Graph& graph) {
+  const auto earliest = [&](const Node& node) {
+    int64_t stage = 0;
+    for (const size_t earlier : node.after) stage = std::max(stage, graph[earlier].stage + 1);
+    return stage;
+  };
+  int64_t last = 0;
+  for (Node& node : graph) last = std::max(last, node.stage = earliest(node));
+  llvm::DenseSet<Value> kept; // to the last stage in any case, as gradients are for the optimizer
+  for (Node& node : graph)
+    if (std::exchange(node.stage, last) == last) kept.insert_range(node.job.back()->getOperands());
+  for (const Node& node : llvm::reverse(graph))
+    for (const size_t earlier : node.after)
+      graph[earlier].stage = std::min(graph[earlier].stage, node.stage - 1);
+  for (Node& node : graph)
+    if (shrinks(node.job, kept)) node.stage = earliest(node);
+}
+
+/// Goes through single steps in order. Each joins the chains that it would otherwise have to wait for, if
+/// that is faster than a stage of its own.
+class Chains {
+public:
+  Chains(const Graph& steps, JobCosts& costs) : steps_(steps), costs_(costs) {
+    for (const Node& step : steps) add(step);
+  }
+
+  /// Each comes after those that it must follow.
+  SmallVector<Job> jobs() const {
+    std::multimap<int64_t, Job> by_depth;
+    for (const Chain& chain : chains_)
+      if (!chain.members.empty()) by_depth.emplace(chain.depth, job_of(chain.members));
+    return llvm::to_vector(llvm::make_second_range(by_depth));
+  }
+
+private:
+  struct Chain {
+    SmallVector<size_t> members;
+    int64_t depth; ///< the most chains that come before it, one after the other
+    double cycles; ///< without its launch
+  };
+
+  Job job_of(ArrayRef<size_t> members) const {
+    return llvm::map_to_vector<1>(members, [&](size_t member) { return steps_[member].job.front(); });
+  }
+
+  /// Of the chain that `members` would make, if that is faster than a stage for the last of them.
+  std::optional<double> cycles_if_faster(ArrayRef<size_t> members, ArrayRef<size_t> awaited) {
+    const Node& step = steps_[members.back()];
+    const Job job = job_of(members);
+    // A step that nothing awaits is free in the last stage. One that has been put off would hold memory.
+    if (awaited.empty() || !step.is_awaited || std::ssize(job) > max_chain_length ||
+        !llvm::all_of(job, llvm::IsaPred<LaunchOp>) ||
+        step.stage - steps_[members.drop_back().back()].stage > max_chain_length)
+      return std::nullopt;
+    double apart = costs_.launched(step.job);
+    for (const size_t chain : awaited) apart += chains_[chain].cycles;
+    const double cycles = costs_.in_pieces(job);
+    return cycles < apart ? std::optional(cycles) : std::nullopt;
+  }
+
+  void add(const Node& step) {
+    int64_t depth = -1;
+    for (const size_t earlier : step.after) depth = std::max(depth, chains_[home_[earlier]].depth);
+    llvm::SetVector<size_t> awaited;
+    SmallVector<size_t> members = {home_.size()};
+    for (const size_t earlier : step.after)
+      if (chains_[home_[earlier]].depth == depth && awaited.insert(home_[earlier]))
+        members.append(chains_[home_[earlier]].members);
+    llvm::sort(members);
+
+    if (const std::optional<double> cycles = cycles_if_faster(members, awaited.getArrayRef())) {
+      for (const size_t chain : awaited) chains_[chain].members.clear();
+      chains_.push_back({members, depth, *cycles});
+    } else {
+      chains_.push_back({{home_.size()}, depth + 1, costs_.launched(step.job) - JobCosts::launch_cycles});
+    }
+    home_.emplace_back();
+    for (const size_t member : chains_.back().members) home_[member] = chains_.size() - 1;
+  }
+
+  const Graph& steps_;
+  JobCosts& costs_;
+  SmallVector<Chain, 0> chains_;
+  SmallVector<size_t> home_; ///< the chain of each step so far
+};
+
+void plan_block(mlir::Block& block, JobCosts& costs, bool forms_chains) {
+  mlir::Builder builder(block.getParentOp());
+  for (LoopOp loop : block.getOps<LoopOp>()) {
+    if (costs.in_pieces({loop}) < costs.launched({loop}))
+      loop->setAttr(resident_attribute, builder.getUnitAttr());
+    else
+      plan_block(*loop.getBody(), costs, forms_chains);
+  }
+
+  Graph graph = graph_of(llvm::map_to_vector(stages_of(block), [](const Stage& one) { return one.front(); }));
+  schedule(graph);
+  if (forms_chains) {
+    graph = graph_of(Chains(graph, costs).jobs());
+    schedule(graph);
+  }
+
+  std::multimap<int64_t, Job> by_stage;
+  for (const Node& node : graph) by_stage.emplace(node.stage, node.job);
+  const auto end = llvm::find_if(block, [](Operation& op) { return is_exit(&op); });
+  for (const auto& [stage, job] : by_stage) {
+    for (Operation* step : job) {
+      step->moveBefore(&block, end);
+      step->setAttr(stage_attribute, builder.getI64IntegerAttr(stage));
+      if (step != job.front()) step->setAttr(chained_attribute, builder.getUnitAttr());
+    }
+  }
+}
+
+} // namespace
+
+void plan_stages(ModuleOp module, bool allows_tf32) {
+  JobCosts costs(module, allows_tf32);
+  for (EntryOp entry : module.getOps<EntryOp>()) {
+    if (entry.getPacker()) continue;
+    separate_buffers(entry);
+    plan_block(*entry.getBody(), costs, entry->hasAttr("fh.differentiated"));
+    pack_buffers(entry);
+  }
+}
+
+} // namespace fhc
