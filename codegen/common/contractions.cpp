@@ -15,31 +15,35 @@ Contractions::Contractions(KernelOp kernel) : yielded_(kernel.getYielded()), til
   batch_shape = subshape(shape_of(left), 0, batch_rank);
   row_shape = subshape(shape_of(left), batch_rank, type_of(left).rank() - 1);
 
-  for (ContractOp hero : kernel.getOps<ContractOp>()) strand_of(shape_of(hero).back()).heroes.push_back(hero);
+  for (ContractOp hero : kernel.getOps<ContractOp>())
+    sibling_set_of(shape_of(hero).back()).heroes.push_back(hero);
   for (const auto& [value, tiling] : tilings_) {
-    Strand& strand = strand_of(tiling.hero_columns);
-    strand.group_width = std::lcm(strand.group_width, tiling.group_width());
+    SiblingSet& sibling_set = sibling_set_of(tiling.hero_columns);
+    sibling_set.group_width = std::lcm(sibling_set.group_width, tiling.group_width());
   }
 }
 
-Strand& Contractions::strand_of(const Dim& columns) {
-  auto* known = llvm::find_if(strands, [&](const Strand& strand) { return strand.columns == columns; });
-  return known != strands.end() ? *known : strands.emplace_back(Strand{columns});
+SiblingSet& Contractions::sibling_set_of(const Dim& columns) {
+  auto* known = llvm::find_if(sibling_sets,
+                              [&](const SiblingSet& sibling_set) { return sibling_set.columns == columns; });
+  return known != sibling_sets.end() ? *known : sibling_sets.emplace_back(SiblingSet{columns});
 }
 
-SmallVector<Value> Contractions::results_of(const Strand& strand) const {
+SmallVector<Value> Contractions::results_of(const SiblingSet& sibling_set) const {
   return llvm::filter_to_vector(
-      yielded_, [&](Value value) { return tilings_.at(value).hero_columns == strand.columns; });
+      yielded_, [&](Value value) { return tilings_.at(value).hero_columns == sibling_set.columns; });
 }
 
 Dim Contractions::own_columns(Value yielded) const {
   return element_count(extents(shape_of(Kernel::computed_part(yielded)), tilings_.at(yielded).columns));
 }
 
-Index Contractions::own_columns(Value yielded, const Strand& strand, const Index& hero_columns) const {
+Index Contractions::own_columns(Value yielded, const SiblingSet& sibling_set,
+                                const Index& hero_columns) const {
   const Dim own = own_columns(yielded);
-  if (own == strand.columns) return hero_columns;
-  return hero_columns / strand.group_width * (own.value() / (strand.columns.value() / strand.group_width));
+  if (own == sibling_set.columns) return hero_columns;
+  return hero_columns / sibling_set.group_width *
+         (own.value() / (sibling_set.columns.value() / sibling_set.group_width));
 }
 
 Coordinates Contractions::coordinates(IndexBuilder& indices, Value yielded, const Index& row,

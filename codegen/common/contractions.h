@@ -7,7 +7,7 @@
 namespace fhc {
 
 /// The contractions of one width. Their columns are computed side by side, since consumers may combine them.
-struct Strand {
+struct SiblingSet {
   Dim columns;
   int64_t group_width = 1;   ///< a block's columns must be a multiple of this
   int64_t block_columns = 0; ///< for the back end to choose
@@ -20,13 +20,13 @@ public:
 
   Dim row_count() const { return element_count(row_shape); }
   Dim batch_count() const { return element_count(batch_shape); }
-  const Dim& depth() const { return shape_of(left).back(); }
+  const Dim& k_extent() const { return shape_of(left).back(); }
 
-  /// The yielded values that the strand's tiles determine.
-  SmallVector<Value> results_of(const Strand& strand) const;
+  /// The yielded values that the sibling set's tiles determine.
+  SmallVector<Value> results_of(const SiblingSet& sibling_set) const;
   /// A value may have more or fewer columns in each group than its contractions have.
   Dim own_columns(Value yielded) const;
-  Index own_columns(Value yielded, const Strand& strand, const Index& hero_columns) const;
+  Index own_columns(Value yielded, const SiblingSet& sibling_set, const Index& hero_columns) const;
   /// In the yielded value's computed part. `row` counts through all batches, and `column` is its own.
   Coordinates coordinates(IndexBuilder& indices, Value yielded, const Index& row, const Index& column) const;
   /// The row, through all batches, of an element of a contraction.
@@ -37,10 +37,10 @@ public:
   bool rounds;
   Shape batch_shape;
   Shape row_shape;
-  SmallVector<Strand> strands;
+  SmallVector<SiblingSet> sibling_sets;
 
 private:
-  Strand& strand_of(const Dim& columns);
+  SiblingSet& sibling_set_of(const Dim& columns);
 
   SmallVector<Value> yielded_;
   Tilings tilings_;

@@ -16,7 +16,7 @@ LeftRows LeftOperand::room_for(int64_t rows) const {
   // An odd number of cache lines apart, rows do not compete for the same sets.
   const int64_t line = cache_line_bytes / byte_width(dtype);
   const auto stride_for = [&](int64_t count) { return (llvm::divideCeilSigned(count, line) | 1) * line; };
-  const int64_t depth = is_chunked() ? LeftRows::chunk_depth : matmul_.depth().max();
+  const int64_t depth = is_chunked() ? LeftRows::chunk_depth : matmul_.k_extent().max();
   if (is_by_k_) return {{kernel_.scratch(dtype, depth * stride_for(rows)), 1, stride_for(rows)}};
   // With room for the last vector of a run.
   return {{kernel_.scratch(dtype, (rows * stride_for(depth)) + line), stride_for(depth), 1}};
@@ -58,8 +58,8 @@ Value LeftOperand::unmerged() const {
   const int64_t k = type_of(reshape).rank() - 1;
   const bool merges_only_k =
       std::ssize(from) > k + 1 && subshape(from, 0, k) == subshape(shape_of(reshape), 0, k);
-  return merges_only_k && matmul_.depth().is_static() && element_count(from) != 0 ? reshape.getInput()
-                                                                                  : Value();
+  return merges_only_k && matmul_.k_extent().is_static() && element_count(from) != 0 ? reshape.getInput()
+                                                                                     : Value();
 }
 
 /// Vectors run along the last few of those axes, so that their lanes need not find their places one by one.
@@ -75,7 +75,7 @@ void LeftOperand::stage_in_runs(Value unmerged, const Block& block, const Index&
   const int64_t length = element_count(from(split)).value();
 
   indices.for_each(block.rows, [&](const Index& row) {
-    indices.for_each(matmul_.depth().value() / length, [&](const Index& run) {
+    indices.for_each(matmul_.k_extent().value() / length, [&](const Index& run) {
       indices.for_each_vector(length, lanes, [&](const Index& i, const Lanes& active) {
         Coordinates coordinates = of_row(block, first_row + row);
         coordinates.append(indices.unflatten(run, subshape(shape, k, split)));

@@ -13,7 +13,7 @@ public:
   /// Whether it lies in memory k by k, as that of a weight's gradient does. It is then staged as it lies.
   bool is_by_k() const { return is_by_k_; }
   /// Whether it is staged a chunk of k at a time.
-  bool is_chunked() const { return is_by_k_ && matmul_.depth().max() > LeftRows::chunk_depth; }
+  bool is_chunked() const { return is_by_k_ && matmul_.k_extent().max() > LeftRows::chunk_depth; }
 
   LeftRows room_for(int64_t rows) const;
   /// `row` counts within the block's batch.

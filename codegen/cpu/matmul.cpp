@@ -35,13 +35,13 @@ public:
       : Contractions(kernel.op), kernel_(kernel), indices_(kernel.indices),
         tiles_(PanelProduct::row_tiles(kernel.target)), left_(kernel, *this) {
     const int64_t panel = kernel_.target.tile_columns(dtype);
-    for (Strand& strand : strands) {
+    for (SiblingSet& sibling_set : sibling_sets) {
       // Each block of columns stages the chunks again, so those blocks are wide, and about equal.
-      const int64_t columns = std::max<int64_t>(strand.columns.max(), 1);
+      const int64_t columns = std::max<int64_t>(sibling_set.columns.max(), 1);
       const int64_t wide =
           llvm::divideCeilSigned(columns, llvm::divideCeilSigned(columns, max_chunked_columns));
-      strand.block_columns =
-          round_up(left_.is_chunked() ? wide : panels_in_block * panel, std::lcm(strand.group_width, panel));
+      sibling_set.block_columns = round_up(left_.is_chunked() ? wide : panels_in_block * panel,
+                                           std::lcm(sibling_set.group_width, panel));
     }
   }
 
@@ -55,13 +55,13 @@ public:
     const Index block_rows =
         row_count().max() <= max_rows ? rows : (ceil_div(rows, unit) + row_blocks - 1) / row_blocks * unit;
 
-    if (rounds) rounded_.emplace(kernel_, capacity_, depth().value());
+    if (rounds) rounded_.emplace(kernel_, capacity_, k_extent().value());
     LeftRows staged = rounds ? LeftRows() : left_.room_for(capacity_);
     const Buffer staged_block = kernel_.scratch(DType::i64, 1);
     staged_block.store(0, kernel_.code.i64(-1));
 
     Index column_tasks = 0;
-    for (const Strand& strand : strands) column_tasks = column_tasks + tasks_of(strand);
+    for (const SiblingSet& sibling_set : sibling_sets) column_tasks = column_tasks + tasks_of(sibling_set);
     const Index batches = indices_.of(batch_count());
     kernel_.for_each_task(batches * row_blocks * column_tasks, [&](const Index& task) {
       const Index number = task / column_tasks;
@@ -80,18 +80,20 @@ public:
         });
 
       Index within = task % column_tasks;
-      for (const Strand& strand : strands) {
+      for (const SiblingSet& sibling_set : sibling_sets) {
         const Val position = indices_.value(within);
-        kernel_.code.when((position >= 0) & (position < indices_.value(tasks_of(strand))), [&] {
-          emit_strand(strand, block, (batch * rows) + first_row, indices_.of(position), staged);
+        kernel_.code.when((position >= 0) & (position < indices_.value(tasks_of(sibling_set))), [&] {
+          emit_sibling_set(sibling_set, block, (batch * rows) + first_row, indices_.of(position), staged);
         });
-        within = within - tasks_of(strand);
+        within = within - tasks_of(sibling_set);
       }
     });
   }
 
 private:
-  Index tasks_of(const Strand& strand) { return ceil_div(indices_.of(strand.columns), strand.block_columns); }
+  Index tasks_of(const SiblingSet& sibling_set) {
+    return ceil_div(indices_.of(sibling_set.columns), sibling_set.block_columns);
+  }
 
   /// Where lanes run along rows of several axes, blocks begin at whole vectors, so that none straddles two.
   int64_t row_unit() const {
@@ -102,14 +104,15 @@ private:
 
   int64_t tiles_in_block() const {
     // One thread has no use for more tasks, and each block of rows stages the right operand again.
-    if (kernel_.op->hasAttr("fh.alone") && (left_.is_chunked() || depth().max() <= LeftRows::chunk_depth))
+    if (kernel_.op->hasAttr("fh.alone") && (left_.is_chunked() || k_extent().max() <= LeftRows::chunk_depth))
       return 2 * max_tiles_in_block;
     const int64_t tile_rows = tiles_.full_rows;
     const int64_t rows = row_count().max();
     int64_t other_tasks = 0;
-    for (const Strand& strand : strands)
-      other_tasks += batch_count().max() * llvm::divideCeilSigned(strand.columns.max(), strand.block_columns);
-    const int64_t tile_work = tile_rows * strands[0].block_columns * depth().max();
+    for (const SiblingSet& sibling_set : sibling_sets)
+      other_tasks +=
+          batch_count().max() * llvm::divideCeilSigned(sibling_set.columns.max(), sibling_set.block_columns);
+    const int64_t tile_work = tile_rows * sibling_sets[0].block_columns * k_extent().max();
     int64_t tiles = (left_.is_chunked() && tile_rows <= 6 ? 2 : 1) * max_tiles_in_block;
     while (tiles > 2 && tiles * tile_work > small_task &&
            other_tasks * llvm::divideCeilSigned(rows, tiles * tile_rows) < enough_tasks)
@@ -118,21 +121,21 @@ private:
   }
 
   void stage_whole_rows(const Block& block, const Index& first_row, const Staged& staged) {
-    if (!rounded_) return left_.stage(block, first_row, 0, indices_.of(depth()), staged);
+    if (!rounded_) return left_.stage(block, first_row, 0, indices_.of(k_extent()), staged);
     rounded_->stage(block.rows, [&](const Index& row, const Index& k, const Lanes& lanes) {
       return left_.read(block, first_row + row, k, lanes);
     });
   }
 
   /// `first_row` counts through all batches.
-  void emit_strand(const Strand& strand, Block block, const Index& first_row, const Index& number,
-                   const LeftRows& staged) {
-    const int64_t width = strand.block_columns;
-    const Index columns = indices_.of(strand.columns);
+  void emit_sibling_set(const SiblingSet& sibling_set, Block block, const Index& first_row,
+                        const Index& number, const LeftRows& staged) {
+    const int64_t width = sibling_set.block_columns;
+    const Index columns = indices_.of(sibling_set.columns);
     block.first_column = number * width;
     block.columns = columns.is_multiple_of(width) ? width : min(columns - block.first_column, width);
 
-    for (ContractOp hero : strand.heroes) {
+    for (ContractOp hero : sibling_set.heroes) {
       const Staged tile{kernel_.scratch(dtype, capacity_ * width), width};
       if (rounded_)
         BlockProduct(kernel_, hero, row_count(), *rounded_).emit(block, tile);
@@ -144,22 +147,25 @@ private:
       });
     }
     // Results of one width are computed together, since they often share their costly parts.
-    for (auto pending = llvm::to_vector(results_of(strand)); !pending.empty();) {
+    for (auto pending = llvm::to_vector(results_of(sibling_set)); !pending.empty();) {
       const Dim width_of_first = own_columns(pending.front());
       const auto is_alike = [&](Value yielded) { return own_columns(yielded) == width_of_first; };
-      finish(llvm::filter_to_vector(pending, is_alike), strand, block, first_row);
+      finish(llvm::filter_to_vector(pending, is_alike), sibling_set, block, first_row);
       llvm::erase_if(pending, is_alike);
     }
   }
 
   /// Stores the part of each result that the block's tiles determine.
-  void finish(ArrayRef<Value> results, const Strand& strand, const Block& block, const Index& first_row) {
+  void finish(ArrayRef<Value> results, const SiblingSet& sibling_set, const Block& block,
+              const Index& first_row) {
     const Value yielded = results.front();
-    const auto own = [&](const Index& hero_columns) { return own_columns(yielded, strand, hero_columns); };
+    const auto own = [&](const Index& hero_columns) {
+      return own_columns(yielded, sibling_set, hero_columns);
+    };
     const Index first_column = own(block.first_column);
     // If it has one column for many of the contraction's, the lanes are left to the reduction.
     const Dim all = own_columns(yielded);
-    const bool is_sparse = all == 1 || all.max() * kernel_.target.lanes() <= strand.columns.max();
+    const bool is_sparse = all == 1 || all.max() * kernel_.target.lanes() <= sibling_set.columns.max();
     const int64_t lanes = is_sparse ? 1 : kernel_.target.lanes(dtype);
 
     indices_.for_each(block.rows, [&](const Index& row) {

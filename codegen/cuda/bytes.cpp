@@ -36,15 +36,16 @@ Val look_up_bytes(Val levels, ArrayRef<int64_t> table) {
   return low | (permute_bytes(words[2], words[3], choices) & is_high);
 }
 
-Val read_step(IndexBuilder& indices, const Index& first, const Index& depth, Val filler, RowReader read) {
+Val read_step(IndexBuilder& indices, const Index& first, const Index& k_extent, Val filler, RowReader read) {
   constexpr int64_t width = Interleaving::step_values;
   const auto within_row = [&](const Index& k, int64_t lanes) {
     if (!filler) return read(k.along_lanes(lanes), {lanes});
-    return select(indices.value(k) < indices.value(depth),
-                  read(min(k, depth - lanes).along_lanes(lanes), {lanes}), filler);
+    return select(indices.value(k) < indices.value(k_extent),
+                  read(min(k, k_extent - lanes).along_lanes(lanes), {lanes}), filler);
   };
-  return depth.is_multiple_of(width) ? within_row(first, width)
-                                     : each_lane(width, [&](int64_t i) { return within_row(first + i, 1); });
+  return k_extent.is_multiple_of(width)
+             ? within_row(first, width)
+             : each_lane(width, [&](int64_t i) { return within_row(first + i, 1); });
 }
 
 /// As `ByteScale` does it.
@@ -63,10 +64,11 @@ RoundedStep round_values(Kernel& kernel, Val values) {
           scale};
 }
 
-RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t depth, RowReader read) {
+RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t k_extent, RowReader read) {
   const Index first = (unit * Format::unit) + (kernel.lane % unit_steps * Interleaving::step_values);
-  const Val filler = depth % Format::unit == 0 ? Val() : identity_of(kernel.code, Function::add, DType::f32);
-  return round_values(kernel, read_step(kernel.indices, first, depth, filler, read));
+  const Val filler =
+      k_extent % Format::unit == 0 ? Val() : identity_of(kernel.code, Function::add, DType::f32);
+  return round_values(kernel, read_step(kernel.indices, first, k_extent, filler, read));
 }
 
 Val unsigned_codes(const BlockReader& reader, const BlockReader::Place& place, const Index& step) {

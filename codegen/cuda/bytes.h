@@ -23,12 +23,12 @@ using RowReader = function_ref<Val(Index k, const Lanes&)>;
 
 /// The four values from `first` on, in a row of `depth` after which there is `filler`. Without one, they must
 /// lie within the row.
-Val read_step(IndexBuilder& indices, const Index& first, const Index& depth, Val filler, RowReader read);
+Val read_step(IndexBuilder& indices, const Index& first, const Index& k_extent, Val filler, RowReader read);
 
 /// The whole warp must be here.
 RoundedStep round_values(Kernel& kernel, Val values);
 /// Reads and rounds the lane's step of a unit, with zeros after the row.
-RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t depth, RowReader read);
+RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t k_extent, RowReader read);
 
 /// A step's codes as unsigned bytes, from which `zero_byte` has yet to be taken.
 Val unsigned_codes(const BlockReader& reader, const BlockReader::Place& place, const Index& step);

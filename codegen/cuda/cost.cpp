@@ -10,7 +10,7 @@ constexpr double finishing_instructions = 25;
 
 } // namespace
 
-double tile_seconds(const Effort& effort, TileSize tile, int64_t depth) {
+double tile_seconds(const Effort& effort, TileSize tile, int64_t k_extent) {
   const auto rows = static_cast<double>(tile.rows);
   const auto columns = static_cast<double>(tile.columns);
   const double rate = effort.cores == Cores::wgmma ? wgmma_products_per_second : mma_products_per_second;
@@ -21,13 +21,14 @@ double tile_seconds(const Effort& effort, TileSize tile, int64_t depth) {
   const double waiting = effort.waits_after == 0 ? 0 : wait_seconds / static_cast<double>(effort.waits_after);
   const double computing =
       std::max(rows * columns * effort.products / rate, waiting) + (instructions / instructions_per_second);
-  return (static_cast<double>(depth) * std::max(computing, bytes / loaded_bytes_per_second)) +
+  return (static_cast<double>(k_extent) * std::max(computing, bytes / loaded_bytes_per_second)) +
          (rows * columns * finishing_instructions / instructions_per_second);
 }
 
 double launch_seconds(double task_seconds, int64_t tasks, double bytes) {
-  const auto waves = static_cast<double>(llvm::divideCeilSigned(tasks, multiprocessors));
-  return stage_seconds + std::max(waves * task_seconds, bytes / memory_bytes_per_second);
+  const auto tiles_per_multiprocessor = static_cast<double>(llvm::divideCeilSigned(tasks, multiprocessors));
+  return launch_latency_seconds +
+         std::max(tiles_per_multiprocessor * task_seconds, bytes / memory_bytes_per_second);
 }
 
 } // namespace fhc::cuda

@@ -10,7 +10,7 @@ namespace fhc::cuda {
 
 inline constexpr int64_t multiprocessors = typical_multiprocessors;
 /// What a launch takes if it has to wait for the one before it, whatever it does.
-inline constexpr double stage_seconds = 3.1e-6;
+inline constexpr double launch_latency_seconds = 3.1e-6;
 inline constexpr double memory_bytes_per_second = 4.4e12;
 
 // Of one multiprocessor.
@@ -29,7 +29,7 @@ struct TileSize {
   int64_t columns;
 };
 
-enum class Cores : uint8_t { ordinary, mma, wgmma };
+enum class Cores : uint8_t { cuda, mma, wgmma };
 
 /// What a way of multiplying spends. Instructions are those of single threads, on the ordinary cores.
 struct Effort {
@@ -48,7 +48,7 @@ struct Effort {
   int64_t waits_after = 0;
 };
 
-double tile_seconds(const Effort& effort, TileSize tile, int64_t depth);
+double tile_seconds(const Effort& effort, TileSize tile, int64_t k_extent);
 /// `bytes` have to come from the GPU's memory.
 double launch_seconds(double task_seconds, int64_t tasks, double bytes = 0);
 

@@ -35,11 +35,11 @@ void cumsum_by_warp(Kernel& kernel, CumsumOp op, const Line& line) {
 
 } // namespace
 
-void emit_cumsum(Kernel& kernel, CumsumOp op, const Piece& piece) {
+void emit_cumsum(Kernel& kernel, CumsumOp op, const Tile& tile) {
   IndexBuilder& indices = kernel.indices;
   const fh::Type& type = type_of(op);
   const int64_t axis = op.getAxis();
-  Piece starts = piece;
+  Tile starts = tile;
   starts.shape[axis] = 1;
   const Dim lines = element_count(starts.shape);
   const auto line_at = [&](const Index& number) {
@@ -47,7 +47,7 @@ void emit_cumsum(Kernel& kernel, CumsumOp op, const Piece& piece) {
     return Line{
         Coordinates(ArrayRef(start).take_front(axis)), Coordinates(ArrayRef(start).drop_front(axis + 1)), {}};
   };
-  if (2 * lines.max() >= piece.ample_threads() || type.shape[axis].max() < warp_size / 4)
+  if (2 * lines.max() >= tile.ample_threads() || type.shape[axis].max() < warp_size / 4)
     return kernel.for_each_by_thread(indices.of(lines), lines.max(),
                                      [&](const Index& line) { cumsum_line(kernel, op, line_at(line)); });
   kernel.for_each_by_warp(indices.of(lines), lines.max(),
@@ -55,7 +55,7 @@ void emit_cumsum(Kernel& kernel, CumsumOp op, const Piece& piece) {
 }
 
 void emit_cumsum(Launches& launches, CumsumOp op) {
-  launches.add(loop_threads, [&](Kernel& kernel) { emit_cumsum(kernel, op, Piece::whole(op)); });
+  launches.add(loop_threads, [&](Kernel& kernel) { emit_cumsum(kernel, op, Tile::whole(op)); });
 }
 
 } // namespace fhc::cuda

@@ -46,8 +46,8 @@ Buffer Kernel::buffer(const Workspace& workspace) {
 }
 
 Vals Kernel::fold_from(const Index& first, const Index& count, int64_t step, const Vals& carried,
-                       function_ref<Vals(Index, const Vals&)> body, int64_t block_turns) {
-  return loop_in_blocks(indices.value(first), indices.value(count), step, block_turns, carried,
+                       function_ref<Vals(Index, const Vals&)> body, int64_t block_iterations) {
+  return loop_in_blocks(indices.value(first), indices.value(count), step, block_iterations, carried,
                         carried.size(),
                         [&](Val i, const Vals& values) { return body(indices.of(i), values); });
 }

@@ -58,7 +58,7 @@ public:
   /// Runs `body` for first, first + step, ... below `count`. With `thread` and `threads` that shares a loop
   /// among a block, and with `lane` and `warp_size` among a warp. With `block_turns`, it sums in blocks.
   Vals fold_from(const Index& first, const Index& count, int64_t step, const Vals& carried,
-                 function_ref<Vals(Index, const Vals&)> body, int64_t block_turns = 0);
+                 function_ref<Vals(Index, const Vals&)> body, int64_t block_iterations = 0);
   void for_each_from(const Index& first, const Index& count, int64_t step, function_ref<void(Index)> body);
 
   /// On Hopper a launch starts while earlier ones still run, and until it has waited for them it may read
@@ -162,7 +162,7 @@ inline bool has_long_sums(ContractOp op) {
 // The generators: one for each hero, and one for kernels without any.
 void emit_loop(Launches& launches);
 void emit_matmul(Launches& launches);
-void emit_row_matmul(Launches& launches);
+void emit_gemv(Launches& launches);
 void emit_attention(Launches& launches, AttentionOp op);
 void emit_attention_grad(Launches& launches, AttentionGradOp op);
 void emit_scatter(Launches& launches, ScatterOp op);

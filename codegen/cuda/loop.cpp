@@ -2,8 +2,8 @@
 // part of one takes a row.
 #include "codegen/cuda/loop.h"
 
-#include "compiler/analysis/partition.h"
 #include "compiler/analysis/memory_order.h"
+#include "compiler/analysis/partition.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::cuda {
@@ -49,10 +49,10 @@ struct Needed {
   SmallVector<ReduceOp> others;
 };
 
-void for_each_by_rows(Kernel& kernel, const Piece& piece, int64_t longest, ElementBody body) {
+void for_each_by_rows(Kernel& kernel, const Tile& tile, int64_t longest, ElementBody body) {
   IndexBuilder& indices = kernel.indices;
-  const Dim width = piece.shape.empty() ? Dim(1) : piece.shape.back();
-  Piece starts = piece;
+  const Dim width = tile.shape.empty() ? Dim(1) : tile.shape.back();
+  Tile starts = tile;
   if (!starts.shape.empty()) starts.shape.back() = 1;
   const Dim rows = element_count(starts.shape);
   const int64_t lanes = lanes_along(width);
@@ -69,13 +69,13 @@ void for_each_by_rows(Kernel& kernel, const Piece& piece, int64_t longest, Eleme
 
 } // namespace
 
-Coordinates Piece::at(IndexBuilder& indices, const Index& number) const {
+Coordinates Tile::at(IndexBuilder& indices, const Index& number) const {
   Coordinates coordinates = indices.unflatten(number, shape);
   for (const auto [coordinate, first] : llvm::zip_equal(coordinates, origin)) coordinate = coordinate + first;
   return coordinates;
 }
 
-int64_t Piece::ample_threads() const {
+int64_t Tile::ample_threads() const {
   return loop_threads * (is_for_one_block ? 1 : typical_multiprocessors);
 }
 
@@ -84,35 +84,35 @@ bool is_along_rows(ReduceOp op) {
   return last && llvm::is_contained(op.getAxes(), *last);
 }
 
-int64_t lanes_in(const Piece& piece, const Shape& whole) {
+int64_t lanes_in(const Tile& tile, const Shape& whole) {
   const std::optional<int64_t> last = last_long_axis(whole);
   // A block that waits for one turn of a few threads is done sooner if more threads each have less to do.
-  const bool is_small = piece.is_for_one_block && element_count(piece.shape).max() <= loop_threads;
-  return last && !is_small ? lanes_along(piece.shape[*last]) : 1;
+  const bool is_small = tile.is_for_one_block && element_count(tile.shape).max() <= loop_threads;
+  return last && !is_small ? lanes_along(tile.shape[*last]) : 1;
 }
 
-void for_each_element(Kernel& kernel, ArrayRef<Value> values, const Piece& piece, ElementBody body) {
+void for_each_element(Kernel& kernel, ArrayRef<Value> values, const Tile& tile, ElementBody body) {
   const Needed reductions(values);
-  if (reductions.suits_teams()) return for_each_total(kernel, values, reductions.in_step, piece, body);
+  if (reductions.suits_teams()) return for_each_reduced(kernel, values, reductions.in_step, tile, body);
   if (const int64_t longest = reductions.vectors_in_longest_row(); longest > 0)
-    return for_each_by_rows(kernel, piece, longest, body);
-  const Dim count = element_count(piece.shape);
-  const int64_t lanes = lanes_in(piece, shape_of(values.front()));
+    return for_each_by_rows(kernel, tile, longest, body);
+  const Dim count = element_count(tile.shape);
+  const int64_t lanes = lanes_in(tile, shape_of(values.front()));
   kernel.for_each_by_thread(kernel.indices.of(count) / lanes, count.max() / lanes, [&](const Index& i) {
-    body(piece.at(kernel.indices, (i * lanes).along_lanes(lanes)), {lanes});
+    body(tile.at(kernel.indices, (i * lanes).along_lanes(lanes)), {lanes});
   });
 }
 
-void emit_loop(Kernel& kernel, const Piece& piece) {
+void emit_loop(Kernel& kernel, const Tile& tile) {
   SmallVector<Value> values = {loop_root(kernel.op)};
   for (const Value yielded : kernel.op.getYielded().drop_front())
     values.push_back(Kernel::computed_part(yielded));
-  for_each_element(kernel, values, piece,
+  for_each_element(kernel, values, tile,
                    [&](const Coordinates& at, const Lanes& lanes) { kernel.produce_all(at, lanes); });
 }
 
 void emit_loop(Launches& launches) {
-  const Piece whole = Piece::whole(loop_root(launches.op));
+  const Tile whole = Tile::whole(loop_root(launches.op));
   if (element_count(whole.shape).max() > 0)
     launches.add(loop_threads, [&](Kernel& kernel) { emit_loop(kernel, whole); });
 }

@@ -30,7 +30,8 @@ fh_argument argument_at(PlaceAttr place) {
 class Launcher {
 public:
   Launcher(ModuleOp model, ModuleOp code, Program& program)
-      : program_(program), symbols_(model), routines_(model, code, program.target), entries_(code, program) {}
+      : program_(program), symbols_(model), device_functions_(model, code, program.target),
+        fuser_(code, program) {}
 
   void add(EntryOp entry) {
     planned_ = entry.getArenaBytesAttr().getInt();
@@ -39,11 +40,11 @@ public:
 
 private:
   void add(mlir::Block& block) {
-    std::vector<Program::LaunchedStage>& launched = program_.stages[&block];
-    for (const Stage& stage : stages_of(block)) {
-      launched.push_back(launch(stage));
+    std::vector<Program::LaunchedWave>& launched = program_.waves[&block];
+    for (const LaunchWave& wave : launch_waves_of(block)) {
+      launched.push_back(launch(wave));
       program_.arena_bytes = std::max(program_.arena_bytes, planned_ + launched.back().workspace_bytes);
-      for (const Job& job : llvm::make_filter_range(stage, is_loop_of_launches)) {
+      for (const Job& job : llvm::make_filter_range(wave, is_loop_of_launches)) {
         auto loop = cast<LoopOp>(job.front());
         counters_.push_back(loop.getIndex().terms()[0].factors[0].symbol);
         add(*loop.getBody());
@@ -53,15 +54,15 @@ private:
   }
 
   /// The first parts of all jobs run side by side, then the second parts, and so on.
-  Program::LaunchedStage launch(const Stage& stage) {
-    Program::LaunchedStage launched{stage};
-    SmallVector<SmallVector<Member, 0>> rounds;
-    for (const Job& job : stage) {
+  Program::LaunchedWave launch(const LaunchWave& wave) {
+    Program::LaunchedWave launched{wave};
+    SmallVector<SmallVector<Member, 0>> by_part;
+    for (const Job& job : wave) {
       if (is_loop_of_launches(job)) continue;
       if (auto alone = dyn_cast<LaunchOp>(job.front());
           alone && is_alias(alone, symbols_.lookup<KernelOp>(alone.getKernel())))
         continue;
-      const auto [callee, tensors] = routines_.call_for(job);
+      const auto [callee, tensors] = device_functions_.call_for(job);
       SmallVector<fh_argument> arguments = {{FH_ARGUMENT_SIZES, 0}, {FH_ARGUMENT_SIZES, 0}};
       if (callee->workspace_bytes > 0)
         arguments.back() = {FH_ARGUMENT_ARENA, planned_ + launched.workspace_bytes};
@@ -69,32 +70,32 @@ private:
       llvm::append_range(arguments, llvm::map_range(tensors, argument_at));
       for (const fh::Symbol& counter : callee->counters)
         arguments.push_back({FH_ARGUMENT_COUNTER, llvm::find(counters_, counter) - counters_.begin()});
-      rounds.resize(std::max(rounds.size(), callee->parts.size()));
-      for (const auto [part, routine] : llvm::enumerate(callee->parts))
-        rounds[part].push_back({&routine, {job, static_cast<int64_t>(part)}, arguments});
+      by_part.resize(std::max(by_part.size(), callee->parts.size()));
+      for (const auto [part, device_function] : llvm::enumerate(callee->parts))
+        by_part[part].push_back({&device_function, {job, static_cast<int64_t>(part)}, arguments});
     }
-    for (SmallVector<Member, 0>& round : rounds)
-      launched.launches.append(entries_.launches_for(std::move(round)));
+    for (SmallVector<Member, 0>& members : by_part)
+      launched.launches.append(fuser_.launches_for(std::move(members)));
     return launched;
   }
 
   Program& program_;
   mlir::SymbolTable symbols_;
-  Routines routines_;
-  Entries entries_;
+  DeviceFunctions device_functions_;
+  HorizontalFuser fuser_;
   int64_t planned_ = 0; ///< the bytes of the entry's tensors in the arena
   SmallVector<fh::Symbol> counters_;
 };
 
 /// A call would cost registers and a stack frame, and keep `wgmma` from running asynchronously.
-void inline_routines(llvm::Module& module) {
-  for (llvm::Function& routine : llvm::make_early_inc_range(module)) {
-    if (!routine.hasInternalLinkage()) continue;
-    for (llvm::User* call : llvm::make_early_inc_range(routine.users())) {
+void inline_device_functions(llvm::Module& module) {
+  for (llvm::Function& device_function : llvm::make_early_inc_range(module)) {
+    if (!device_function.hasInternalLinkage()) continue;
+    for (llvm::User* call : llvm::make_early_inc_range(device_function.users())) {
       llvm::InlineFunctionInfo info;
       llvm::InlineFunction(*cast<llvm::CallBase>(call), info);
     }
-    routine.eraseFromParent();
+    device_function.eraseFromParent();
   }
 }
 
@@ -128,7 +129,7 @@ std::future<std::string> start_ptx(ModuleOp code, const Target& target) {
   return std::async(std::launch::async | std::launch::deferred,
                     [module, context = std::move(context), machine = std::move(machine)] {
                       optimise(*module, *machine);
-                      inline_routines(*module);
+                      inline_device_functions(*module);
                       align_full_barriers(*module);
                       llvm::SmallString<0> ptx;
                       llvm::raw_svector_ostream out(ptx);

@@ -32,19 +32,19 @@ struct Program {
     Dim is_needed; ///< 0 at the sizes for which it is left out
   };
   /// A job's range of the blocks of a launch.
-  struct Share {
+  struct BlockRange {
     Job job;
     int64_t part = 0; ///< which of the launches that the job's kernel takes
     int64_t blocks = 0;
   };
   struct Launch {
     int64_t function = 0;
-    SmallVector<Share, 1> shares;
+    SmallVector<BlockRange, 1> ranges;
     SmallVector<fh_argument> arguments;
   };
   /// A stage's loops of launches come after its own.
-  struct LaunchedStage {
-    Stage jobs;
+  struct LaunchedWave {
+    LaunchWave jobs;
     SmallVector<Launch, 1> launches = {};
     int64_t workspace_bytes = 0; ///< which lie just past the tensors of the arena
   };
@@ -53,7 +53,7 @@ struct Program {
   std::string ptx = {};
   std::vector<Function> functions = {};
   /// For the body of each entry, and of each loop of launches.
-  std::map<mlir::Block*, std::vector<LaunchedStage>> stages = {};
+  std::map<mlir::Block*, std::vector<LaunchedWave>> waves = {};
   int64_t arena_bytes = 0;
 };
 

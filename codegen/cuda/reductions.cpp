@@ -87,10 +87,10 @@ private:
 
 /// The smallest that gives work to ample threads, or one turn to each member.
 int64_t team_size(ArrayRef<ReduceOp> reductions, int64_t teams, int64_t ample_threads, bool along_rows) {
-  int64_t turns = 1;
+  int64_t iterations = 1;
   for (const ReduceOp op : reductions)
-    turns = std::max(turns, element_count(reduced_extents(op)).max() / lanes_of_operand(op));
-  const auto useful = static_cast<int64_t>(llvm::PowerOf2Ceil(turns));
+    iterations = std::max(iterations, element_count(reduced_extents(op)).max() / lanes_of_operand(op));
+  const auto useful = static_cast<int64_t>(llvm::PowerOf2Ceil(iterations));
   const auto wanted = static_cast<int64_t>(llvm::PowerOf2Ceil(std::max<int64_t>(ample_threads / teams, 1)));
   if (!along_rows) return std::min({useful, wanted, largest_team_across_rows});
   // A warp costs no more than a part of one, once each lane has several turns.
@@ -100,17 +100,17 @@ int64_t team_size(ArrayRef<ReduceOp> reductions, int64_t teams, int64_t ample_th
 
 } // namespace
 
-void for_each_total(Kernel& kernel, ArrayRef<Value> values, ArrayRef<ReduceOp> reductions, const Piece& piece,
-                    ElementBody body) {
+void for_each_reduced(Kernel& kernel, ArrayRef<Value> values, ArrayRef<ReduceOp> reductions, const Tile& tile,
+                      ElementBody body) {
   IndexBuilder& indices = kernel.indices;
   const bool along_rows = llvm::any_of(reductions, is_along_rows);
-  const int64_t lanes = along_rows ? 1 : lanes_in(piece, shape_of(values.front()));
-  const Dim elements = element_count(piece.shape);
+  const int64_t lanes = along_rows ? 1 : lanes_in(tile, shape_of(values.front()));
+  const Dim elements = element_count(tile.shape);
   const int64_t most = elements.max() / lanes;
   int64_t widest = 0;
   for (const ReduceOp op : reductions) widest = std::max(widest, byte_width(type_of(op->getResult(0)).dtype));
   const Teams teams(kernel,
-                    team_size(reductions, std::max<int64_t>(most, 1), piece.ample_threads(), along_rows),
+                    team_size(reductions, std::max<int64_t>(most, 1), tile.ample_threads(), along_rows),
                     along_rows, lanes * widest);
   for (const ReduceOp op : reductions)
     kernel.elements.bind(op->getResult(0), [teams, op](const Coordinates& at, const Lanes& active) {
@@ -123,7 +123,7 @@ void for_each_total(Kernel& kernel, ArrayRef<Value> values, ArrayRef<ReduceOp> r
         // Teams past the end repeat the last result, so that all threads reach the barriers.
         const Index item = (task * teams.in_block) + teams.number;
         const Index kept = count.is_multiple_of(teams.in_block) ? item : min(item, count - 1);
-        const Coordinates at = piece.at(indices, (kept * lanes).along_lanes(lanes));
+        const Coordinates at = tile.at(indices, (kept * lanes).along_lanes(lanes));
         for (const Value value : values) kernel.elements.at(value, at, {lanes});
         kernel.code.when(eq(indices.value(teams.member), 0) & (indices.value(item) < indices.value(count)),
                          [&] { body(at, {lanes}); });

@@ -25,8 +25,8 @@ Val count_preceding(Kernel& kernel, const Buffer& values, const Index& first, Va
                     function_ref<Val(Val)> precedes) {
   IndexBuilder& indices = kernel.indices;
   const int64_t top_bit = llvm::Log2_64(most);
-  return indices.fold(top_bit + 1, 1, {kernel.code.i64(0)}, [&](const Index& turn, const Vals& known) {
-    const Val tried = known[0] + (1 << (top_bit - indices.value(turn)));
+  return indices.fold(top_bit + 1, 1, {kernel.code.i64(0)}, [&](const Index& iteration, const Vals& known) {
+    const Val tried = known[0] + (1 << (top_bit - indices.value(iteration)));
     const Val value = values.load(first + indices.of(select(tried <= count, tried - 1, 0)));
     return Vals{select((tried <= count) & precedes(value), tried, known[0])};
   })[0];

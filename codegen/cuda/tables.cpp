@@ -9,26 +9,26 @@ using llvm::Constant;
 using Constants = SmallVector<Constant*>;
 
 /// The buffers in the arena whose life begins before a step, and ends after it.
-struct Lives {
+struct Liveness {
   SmallVector<fh_range> born;
   SmallVector<fh_range> dying;
 };
 
 /// An empty tensor may lie where another one has died.
-bool has_life(Value tensor) { return type_of(tensor).max_bytes() > 0; }
+bool has_live_range(Value tensor) { return type_of(tensor).max_bytes() > 0; }
 
 /// What a stage writes is a new buffer, unless the stage is given it or an enclosing loop carries it.
-std::vector<Lives> lives_in(mlir::Block& block, ArrayRef<Program::LaunchedStage> stages) {
-  std::vector<Lives> lives(stages.size());
-  llvm::MapVector<PlaceAttr, std::pair<fh_range, Lives*>> live; // with the last stage that used each
-  for (const auto [stage, own] : llvm::zip_equal(stages, lives)) {
+std::vector<Liveness> liveness_in(mlir::Block& block, ArrayRef<Program::LaunchedWave> waves) {
+  std::vector<Liveness> liveness(waves.size());
+  llvm::MapVector<PlaceAttr, std::pair<fh_range, Liveness*>> live; // with the last stage that used each
+  for (const auto [wave, own] : llvm::zip_equal(waves, liveness)) {
     llvm::DenseSet<PlaceAttr> seen(llvm::from_range, llvm::map_range(block.getArguments(), place_of));
-    for (Operation* step : steps_in(stage.jobs)) {
-      for (const Value operand : llvm::make_filter_range(step->getOperands(), has_life)) {
+    for (Operation* step : steps_in(wave.jobs)) {
+      for (const Value operand : llvm::make_filter_range(step->getOperands(), has_live_range)) {
         seen.insert(place_of(operand));
         if (auto* known = live.find(place_of(operand)); known != live.end()) known->second.second = &own;
       }
-      for (const Value result : llvm::make_filter_range(step->getResults(), has_life)) {
+      for (const Value result : llvm::make_filter_range(step->getResults(), has_live_range)) {
         const PlaceAttr place = place_of(result);
         const fh_range range{place.getAt(), type_of(result).max_bytes()};
         if (place.getSpace() != "arena" || !seen.insert(place).second) continue;
@@ -40,41 +40,41 @@ std::vector<Lives> lives_in(mlir::Block& block, ArrayRef<Program::LaunchedStage>
     }
   }
   for (const auto& [range, last_use] : live.values()) last_use->dying.push_back(range);
-  return lives;
+  return liveness;
 }
 
 /// As in the tables.
 struct Step {
   int64_t function = -1;
   ArrayRef<fh_argument> arguments = {};
-  Dim turns = 0;
+  Dim trip_count = 0;
   std::vector<Step> inner = {};
-  Lives lives = {};
+  Liveness liveness = {};
 };
 
 std::vector<Step> steps_of(mlir::Block& block, const Program& program, int64_t planned) {
-  const std::vector<Program::LaunchedStage>& stages = program.stages.at(&block);
-  const std::vector<Lives> all_lives = lives_in(block, stages);
+  const std::vector<Program::LaunchedWave>& waves = program.waves.at(&block);
+  const std::vector<Liveness> all_liveness = liveness_in(block, waves);
   std::vector<Step> steps;
-  for (const auto [stage, lives] : llvm::zip_equal(stages, all_lives)) {
+  for (const auto [wave, liveness] : llvm::zip_equal(waves, all_liveness)) {
     const size_t first = steps.size();
-    for (const Program::Launch& launch : stage.launches) {
+    for (const Program::Launch& launch : wave.launches) {
       const Step step{launch.function, launch.arguments};
       const Dim& is_needed = program.functions[launch.function].is_needed;
-      steps.push_back(is_needed == 1 ? step : Step{.turns = is_needed, .inner = {step}});
+      steps.push_back(is_needed == 1 ? step : Step{.trip_count = is_needed, .inner = {step}});
     }
     // A stage with nothing to launch is a loop of no turns, since lives still begin and end at it.
-    if (stage.launches.empty()) steps.emplace_back();
-    if (stage.workspace_bytes > 0) {
-      steps[first].lives.born.push_back({planned, stage.workspace_bytes});
-      steps.back().lives.dying.push_back({planned, stage.workspace_bytes});
+    if (wave.launches.empty()) steps.emplace_back();
+    if (wave.workspace_bytes > 0) {
+      steps[first].liveness.born.push_back({planned, wave.workspace_bytes});
+      steps.back().liveness.dying.push_back({planned, wave.workspace_bytes});
     }
-    for (const Job& job : llvm::make_filter_range(stage.jobs, is_loop_of_launches)) {
+    for (const Job& job : llvm::make_filter_range(wave.jobs, is_loop_of_launches)) {
       auto loop = cast<LoopOp>(job.front());
-      steps.push_back({.turns = loop.getCount(), .inner = steps_of(*loop.getBody(), program, planned)});
+      steps.push_back({.trip_count = loop.getCount(), .inner = steps_of(*loop.getBody(), program, planned)});
     }
-    steps[first].lives.born.append(lives.born);
-    steps.back().lives.dying.append(lives.dying);
+    steps[first].liveness.born.append(liveness.born);
+    steps.back().liveness.dying.append(liveness.dying);
   }
   return steps;
 }
@@ -90,10 +90,10 @@ Constants describe_steps(TableWriter& t, ArrayRef<Step> steps) {
       return t.record<fh_argument>({t.word(argument.kind), t.word(argument.at)});
     });
     const Constants inner = describe_steps(t, step.inner);
-    const Constants born = ranges(step.lives.born);
-    const Constants dying = ranges(step.lives.dying);
+    const Constants born = ranges(step.liveness.born);
+    const Constants dying = ranges(step.liveness.dying);
     return t.record<fh_step>({t.word(step.function), t.count(arguments), t.array(arguments),
-                              t.extent(step.turns), t.count(inner), t.array(inner), t.count(born),
+                              t.extent(step.trip_count), t.count(inner), t.array(inner), t.count(born),
                               t.array(born), t.count(dying), t.array(dying)});
   });
 }

@@ -4,22 +4,22 @@
 
 namespace fhc {
 
-SmallVector<Stage> stages_of(mlir::Block& block) {
-  SmallVector<Stage> stages;
+SmallVector<LaunchWave> launch_waves_of(mlir::Block& block) {
+  SmallVector<LaunchWave> waves;
   mlir::Attribute current;
   for (Operation& step : block) {
     if (!isa<LaunchOp, LoopOp>(step)) continue;
-    const mlir::Attribute number = step.getAttr(stage_attribute);
-    if (std::exchange(current, number) != number || !number) stages.emplace_back();
-    if (!step.hasAttr(chained_attribute)) stages.back().emplace_back();
-    stages.back().back().push_back(&step);
+    const mlir::Attribute number = step.getAttr(wave_attribute);
+    if (std::exchange(current, number) != number || !number) waves.emplace_back();
+    if (!step.hasAttr(fused_attribute)) waves.back().emplace_back();
+    waves.back().back().push_back(&step);
   }
-  return stages;
+  return waves;
 }
 
-SmallVector<Operation*> steps_in(const Stage& stage) {
+SmallVector<Operation*> steps_in(const LaunchWave& wave) {
   SmallVector<Operation*> steps;
-  for (const Job& job : stage) {
+  for (const Job& job : wave) {
     for (Operation* outer : job) {
       outer->walk<mlir::WalkOrder::PreOrder>([&](Operation* step) {
         if (isa<LaunchOp, LoopOp>(step)) steps.push_back(step);

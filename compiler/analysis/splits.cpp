@@ -10,20 +10,20 @@
 namespace fhc {
 namespace {
 
-using Demands = DenseMap<Value, Along>;
+using Demands = DenseMap<Value, AxisSplit>;
 
-Along through_reshape(ReshapeOp op, const Along& result) {
+AxisSplit through_reshape(ReshapeOp op, const AxisSplit& result) {
   const Shape& from = shape_of(op.getInput());
   for (const AxisGroup& group : axis_groups(from, shape_of(op)))
     if (!group.to.empty() && !group.from.empty() && group.to[0] == result.axis)
-      return {group.from[0], common_grain(result.grain, from[group.from[0]])};
+      return {group.from[0], common_divisor(result.max_tiles, from[group.from[0]])};
   return {};
 }
 
 /// What a piece of the op's result needs of an operand.
-Along demand_on(mlir::OpOperand& operand, const Along& result) {
+AxisSplit demand_on(mlir::OpOperand& operand, const AxisSplit& result) {
   Operation* any = operand.getOwner();
-  if (!result.is_cut()) return {};
+  if (!result.is_split()) return {};
   if (auto reshape = dyn_cast<ReshapeOp>(any)) return through_reshape(reshape, result);
   const Shape& from = shape_of(operand.get());
   const Shape& to = shape_of(any->getResult(0));
@@ -40,15 +40,15 @@ Along demand_on(mlir::OpOperand& operand, const Along& result) {
           })
           .Default(int64_t{-1});
   const bool follows = axis >= 0 && axis < std::ssize(from) && from[axis] == to[result.axis];
-  return follows ? Along{axis, result.grain} : Along();
+  return follows ? AxisSplit{axis, result.max_tiles} : AxisSplit();
 }
 
 Demands propagate(KernelOp kernel, Demands demands) {
   for (Operation& op : llvm::reverse(kernel.getBody()->without_terminator())) {
     if (!demands.contains(op.getResult(0))) continue;
-    const Along result = demands.at(op.getResult(0));
+    const AxisSplit result = demands.at(op.getResult(0));
     for (mlir::OpOperand& operand : op.getOpOperands()) {
-      const Along demand = demand_on(operand, result);
+      const AxisSplit demand = demand_on(operand, result);
       if (const auto [known, is_new] = demands.try_emplace(operand.get(), demand); !is_new)
         known->second = meet(known->second, demand);
     }
@@ -58,39 +58,39 @@ Demands propagate(KernelOp kernel, Demands demands) {
 
 } // namespace
 
-Along meet(const Along& a, const Along& b) {
-  return a.axis == b.axis ? Along{a.axis, common_grain(a.grain, b.grain)} : Along();
+AxisSplit meet(const AxisSplit& a, const AxisSplit& b) {
+  return a.axis == b.axis ? AxisSplit{a.axis, common_divisor(a.max_tiles, b.max_tiles)} : AxisSplit();
 }
 
-Dim common_grain(const Dim& a, const Dim& b) {
+Dim common_divisor(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) return std::max<int64_t>(std::gcd(a.value(), b.value()), 1);
-  if (piece_length(a, b)) return b;
-  return piece_length(b, a) ? a : Dim(1);
+  if (tile_extent(a, b)) return b;
+  return tile_extent(b, a) ? a : Dim(1);
 }
 
-std::optional<int64_t> piece_length(const Dim& extent, const Dim& count) {
+std::optional<int64_t> tile_extent(const Dim& extent, const Dim& count) {
   const int64_t length = extent.max() / std::max<int64_t>(count.max(), 1);
   return length > 0 && count * length == extent ? std::optional(length) : std::nullopt;
 }
 
-SmallVector<Value> spaces_of(KernelOp kernel) {
-  SmallVector<Value> spaces;
+SmallVector<Value> iteration_spaces_of(KernelOp kernel) {
+  SmallVector<Value> iteration_spaces;
   for (ContractOp hero : kernel.getOps<ContractOp>()) {
-    if (spaces.empty()) spaces.push_back(hero.getLhs());
-    spaces.push_back(hero);
+    if (iteration_spaces.empty()) iteration_spaces.push_back(hero.getLhs());
+    iteration_spaces.push_back(hero);
   }
-  const bool is_plain = spaces.empty();
+  const bool is_plain = iteration_spaces.empty();
   for (const Value yielded : kernel.getYielded()) {
     auto update = yielded.getDefiningOp<UpdateOp>();
-    spaces.push_back(update ? update.getPatch() : yielded);
+    iteration_spaces.push_back(update ? update.getPatch() : yielded);
     if (auto reshape = yielded.getDefiningOp<ReshapeOp>(); reshape && is_plain)
-      spaces.push_back(reshape.getInput());
+      iteration_spaces.push_back(reshape.getInput());
   }
-  return spaces;
+  return iteration_spaces;
 }
 
-SmallVector<Cut, 0> cuts_of(KernelOp kernel) {
-  const SmallVector<Value> spaces = spaces_of(kernel);
+SmallVector<KernelSplit, 0> splits_of(KernelOp kernel) {
+  const SmallVector<Value> iteration_spaces = iteration_spaces_of(kernel);
   const bool is_plain = kernel.getOps<ContractOp>().empty();
   // A matmul's results each have the rows where their views put them. A plain loop's all have one shape.
   std::map<int64_t, Demands> seeds;
@@ -98,22 +98,24 @@ SmallVector<Cut, 0> cuts_of(KernelOp kernel) {
     const Shape& shape = shape_of(yielded);
     for (const int64_t axis : long_axes(shape, 0, std::ssize(shape))) {
       if (auto cumsum = yielded.getDefiningOp<CumsumOp>(); cumsum && cumsum.getAxis() == axis) continue;
-      const Along own{axis, shape[axis]};
-      const Along rows = is_plain ? own : propagate(kernel, {{yielded, own}}).lookup(spaces.front());
-      if (rows.is_cut()) seeds[rows.axis].try_emplace(yielded, own);
+      const AxisSplit own{axis, shape[axis]};
+      const AxisSplit rows =
+          is_plain ? own : propagate(kernel, {{yielded, own}}).lookup(iteration_spaces.front());
+      if (rows.is_split()) seeds[rows.axis].try_emplace(yielded, own);
     }
   }
 
-  SmallVector<Cut, 0> cuts;
+  SmallVector<KernelSplit, 0> splits;
   for (const auto& [axis, results] : seeds) {
     if (!llvm::all_of(kernel.getYielded(), [&](Value yielded) { return results.contains(yielded); }))
       continue;
-    Cut cut{propagate(kernel, results)};
-    cut.grain = cut.values.lookup(spaces.front()).grain;
-    for (const Value space : spaces) cut.grain = common_grain(cut.grain, cut.values.lookup(space).grain);
-    if (cut.grain != 1) cuts.push_back(std::move(cut));
+    KernelSplit split{propagate(kernel, results)};
+    split.max_tiles = split.values.lookup(iteration_spaces.front()).max_tiles;
+    for (const Value iteration_space : iteration_spaces)
+      split.max_tiles = common_divisor(split.max_tiles, split.values.lookup(iteration_space).max_tiles);
+    if (split.max_tiles != 1) splits.push_back(std::move(split));
   }
-  return cuts;
+  return splits;
 }
 
 } // namespace fhc

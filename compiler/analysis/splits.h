@@ -10,31 +10,31 @@
 namespace fhc {
 
 /// How the pieces of a kernel touch one of its values.
-struct Along {
+struct AxisSplit {
   int64_t axis = -1;
   /// They keep to their own pieces along the axis if their number divides this. With 1 they go anywhere.
-  Dim grain = 1;
+  Dim max_tiles = 1;
 
-  bool is_cut() const { return grain != 1; }
+  bool is_split() const { return max_tiles != 1; }
 };
 
 /// What holds for both.
-Along meet(const Along& a, const Along& b);
+AxisSplit meet(const AxisSplit& a, const AxisSplit& b);
 /// A large extent that divides both.
-Dim common_grain(const Dim& a, const Dim& b);
+Dim common_divisor(const Dim& a, const Dim& b);
 /// The length of each of `count` pieces, if that is a fixed number.
-std::optional<int64_t> piece_length(const Dim& extent, const Dim& count);
+std::optional<int64_t> tile_extent(const Dim& extent, const Dim& count);
 
-struct Cut {
-  DenseMap<Value, Along> values = DenseMap<Value, Along>();
-  Dim grain = 1; ///< of all the kernel's spaces
+struct KernelSplit {
+  DenseMap<Value, AxisSplit> values = DenseMap<Value, AxisSplit>();
+  Dim max_tiles = 1; ///< of all the kernel's spaces
 };
 
 /// The values over whose elements a block goes when it computes a piece of the kernel: the left operand and
 /// the results of its heroes, and what is computed of its own results.
-SmallVector<Value> spaces_of(KernelOp kernel);
+SmallVector<Value> iteration_spaces_of(KernelOp kernel);
 
 /// From the outermost axis on. The kernel has no hero but contractions, or a cumulative sum.
-SmallVector<Cut, 0> cuts_of(KernelOp kernel);
+SmallVector<KernelSplit, 0> splits_of(KernelOp kernel);
 
 } // namespace fhc

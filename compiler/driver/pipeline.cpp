@@ -54,7 +54,7 @@ void lower(ModuleOp model, const Target& target) {
   fuse(model);
   plan_memory(model);
   merge_kernels(model);
-  if (target.gpu) plan_stages(model, target.gpu->allows_tf32);
+  if (target.gpu) plan_waves(model, target.gpu->allows_tf32);
   if (failed(mlir::verify(model)))
     llvm::reportFatalInternalError("internal error in fhc: a pass broke the model");
 }

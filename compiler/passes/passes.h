@@ -61,6 +61,6 @@ void plan_memory(ModuleOp module);
 void merge_kernels(ModuleOp module);
 
 /// For a GPU: groups a planned module's launches into few stages, and plans the arena again for those.
-void plan_stages(ModuleOp module, bool allows_tf32);
+void plan_waves(ModuleOp module, bool allows_tf32);
 
 } // namespace fhc

@@ -62,7 +62,7 @@ int main(int argc, char** argv) {
   offer("fh-fuse", fuse);
   offer("fh-plan-memory", plan_memory);
   offer("fh-merge-kernels", merge_kernels);
-  offer("fh-plan-stages", [&](ModuleOp model) { plan_stages(model, allows_tf32); });
+  offer("fh-plan-waves", [&](ModuleOp model) { plan_waves(model, allows_tf32); });
   offer("fh-lower", [&](ModuleOp model) { lower(model, target()); });
   offer("fh-list-launches", [&](ModuleOp model) {
     if (!target().gpu) llvm::reportFatalUsageError("--fh-list-launches needs a GPU as the --target");

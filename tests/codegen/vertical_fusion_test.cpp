@@ -1,4 +1,4 @@
-// Backward passes with so many samples that a GPU's blocks take them through chains and loops piece by piece.
+// Backward passes with so many samples that a GPU fuses their kernels vertically and makes loops persistent.
 // Only the bounds are large: the calls are small.
 #include "tests/support/catch.h"
 #include "tests/support/harness/expected.h"
@@ -8,7 +8,7 @@
 namespace fh::test {
 namespace {
 
-/// Neither the rows of a piece, nor the widths, fill the fragments of `mma`.
+/// Neither the rows of a tile, nor the widths, fill the fragments of `mma`.
 Tensor gated_layers(const Net& n, Tensor x) {
   const Tensor hidden = nn::linear(n / "b", tanh(nn::linear(n / "a", x, 36, {true})), 14, {true});
   const Tensors halves = split(hidden, -1, {7, 7});
@@ -34,7 +34,7 @@ Body recurrent(int64_t width) {
 
 Instance backward(const Shape& sample, const Body& body) {
   const Input input{f32, joined(Shape{up_to("B", 32, 2)}, sample)};
-  return Instance({"stages", {input}, body, {.calls = each_of("B", {2})}}, Form::gradients);
+  return Instance({"fused", {input}, body, {.calls = each_of("B", {2})}}, Form::gradients);
 }
 
 /// The largest of any gradient, relative to its norm.
@@ -54,7 +54,7 @@ double largest_error(const Arrays& expected, const RawOutputs& actual) {
   return largest;
 }
 
-TEST_CASE("chains on tensor cores round no more than tf32 explains") {
+TEST_CASE("vertical fusions on tensor cores round no more than tf32 explains") {
   const Instance instance = GENERATE(backward({84, 20}, gated_layers), backward({64, 12}, chunked_scan));
   const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, tf32_target);
   const std::vector<RawOutputs> results = run(*model, instance);
@@ -63,7 +63,7 @@ TEST_CASE("chains on tensor cores round no more than tf32 explains") {
   CHECK(is_the_same_on_more_threads(*model, instance, results));
 }
 
-TEST_CASE("chains and recurrences on the ordinary cores are as exact as single kernels") {
+TEST_CASE("vertical fusions and recurrences on CUDA cores are as exact as single kernels") {
   // The weights of the first LSTM stay in registers, and those of the second do not fit there.
   const Instance instance = GENERATE(backward({84, 20}, gated_layers), backward({3, 5}, recurrent(64)),
                                      backward({3, 5}, recurrent(70)));

@@ -15,7 +15,7 @@ namespace {
 
 /// A matmul's launches: alone, after one that packs its rows, or for certain also before one that adds its
 /// parts.
-enum Launches : uint8_t { tiled = 1, streamed, in_parts };
+enum Launches : uint8_t { tiled = 1, warp_specialised, split_k };
 
 struct Way {
   Launches launches;
@@ -36,7 +36,7 @@ void check(const Case& one, const std::vector<Way>& ways) {
     };
     CHECK(has("wgmma.mma_async.sync.aligned.", way.product));
     CHECK(has("cp.async.bulk") == (way.launches != tiled));
-    if (way.launches == in_parts) CHECK(has("_part3"));
+    if (way.launches == split_k) CHECK(has("_part3"));
 
     const std::vector<RawOutputs> results = run(*model, instance);
     CHECK(is_the_same_on_more_threads(*model, instance, results));
@@ -76,7 +76,7 @@ TEST_CASE("every format streams past packed rows, with no bank conflict") {
     const int64_t depth = format.has_header() ? 1021 : ((1024 / format.values) + (is_odd ? 1 : 0)) * format.values;
     const Body product = [=](Tensor x, Tensor w) { return times_blocks(x, w, format); };
     check({named(format.name), {{f32, {up_to("T", 16, 2), depth}}, random_blocks(format, 70, depth)}, product, with_rows({3})},
-          {{streamed, "m64n16k16"}, {streamed, "m64n16k16", f16_error}});
+          {{warp_specialised, "m64n16k16"}, {warp_specialised, "m64n16k16", f16_error}});
   }
   check_for_bank_conflicts();
 }
@@ -88,11 +88,11 @@ TEST_CASE("the largest tiles keep their producers and consumers, with no bank co
     const Tensor h = nn::rms_norm(n / "norm", x, 1e-6);
     return silu(nn::linear(n / "gate", h, 40)) * nn::linear(n / "up", h, 40);
   };
-  check({"f16", {{f32, {many, 1000}}}, gated, with_rows({5}, f16)}, {{streamed, "m64n128k16.f32.f16"}, {streamed, "m64n256k16.f32.f16", f16_error}});
+  check({"f16", {{f32, {many, 1000}}}, gated, with_rows({5}, f16)}, {{warp_specialised, "m64n128k16.f32.f16"}, {warp_specialised, "m64n256k16.f32.f16", f16_error}});
   const Format q4_0 = formats::q4_0();
   const Body product = [=](Tensor x, Tensor w) { return times_blocks(x, w, q4_0); };
-  check({"q4_0", {{f32, {many, 448}}, random_blocks(q4_0, 128, 448)}, product, with_rows({259})}, {{streamed, "m64n256k16", f16_error}});
-  check({"q4_0", {{f32, {many, 448}}, random_blocks(q4_0, 384, 448)}, product, with_rows({11})}, {{streamed, "m64n64k16"}});
+  check({"q4_0", {{f32, {many, 448}}, random_blocks(q4_0, 128, 448)}, product, with_rows({259})}, {{warp_specialised, "m64n256k16", f16_error}});
+  check({"q4_0", {{f32, {many, 448}}, random_blocks(q4_0, 384, 448)}, product, with_rows({11})}, {{warp_specialised, "m64n64k16"}});
   check_for_bank_conflicts();
 }
 
@@ -100,14 +100,14 @@ TEST_CASE("16-bit weights may lie either way, in batches") {
   const Dim tokens = up_to("T", 40, 2), batch = up_to("B", 2, 2);
   const Body product = [](Tensor x, Tensor w) { return matmul(swap_axes(x, 1, 2), convert(w, f32)); };
   check({"bf16", {{f32, {batch, 1021, tokens}}, {bf16, {batch, 1021, 24}}}, product, {.calls = {{{"B", 2}, {"T", 19}}}}},
-        {{in_parts, "m64n16k16.f32.bf16"}, {in_parts, "m64n16k16.f32.bf16", bf16_error}});
+        {{split_k, "m64n16k16.f32.bf16"}, {split_k, "m64n16k16.f32.bf16", bf16_error}});
 }
 
 TEST_CASE("packed rows have the range of f32") {
   const Dim tokens = up_to("T", 16, 2);
   const Body linear = [](const Net& n, Tensor x) { return nn::linear(n, x, 9); };
   const auto at = [](int64_t position) { return [=](int64_t i) { return i == position; }; };
-  const std::vector<Way> both = {{streamed, "m64n16k16"}, {streamed, "m64n16k16", f16_error}};
+  const std::vector<Way> both = {{warp_specialised, "m64n16k16"}, {warp_specialised, "m64n16k16", f16_error}};
   check({"large", {spoiled(spoiled(between({f32, {tokens, 512}}, -1e30, 1e30), not_a_number, at(600)), infinity, at(1100))}, linear, with_rows({4}, f16)}, both);
   check({"tiny", {between({f32, {tokens, 512}}, -1e-30, 1e-30)}, linear, with_rows({4}, f16)}, {both[0]});
 }
@@ -119,7 +119,7 @@ TEST_CASE("siblings of several formats take several passes, and heads stay whole
     return Tensors{reverse(heads, -1) + heads, times_blocks(x, c, q6_k)};
   };
   check({"siblings", {{f32, {up_to("T", 16, 2), 256}}, random_blocks(q4_k, 320, 256), random_blocks(q6_k, 320, 256), random_blocks(q6_k, 7, 256)}, turned, with_rows({3})},
-        {{streamed, "m64n16k16"}, {streamed, "m64n16k16", 2 * f16_error}});
+        {{warp_specialised, "m64n16k16"}, {warp_specialised, "m64n16k16", 2 * f16_error}});
 }
 
 TEST_CASE("a deep matmul of few tiles takes k in parts") {
@@ -127,7 +127,7 @@ TEST_CASE("a deep matmul of few tiles takes k in parts") {
   const Body residual = [=](Tensor x, Tensor w, Tensor y) { return y + times_blocks(x, w, q8_0); };
   const Dim tokens = up_to("T", 20, 2);
   check({"parts", {{f32, {tokens, 4320}}, random_blocks(q8_0, 21, 4320), {f32, {tokens, 21}}}, residual, with_rows({19})},
-        {{in_parts, "m64n16k16"}, {in_parts, "m64n16k16", f16_error}});
+        {{split_k, "m64n16k16"}, {split_k, "m64n16k16", f16_error}});
 }
 
 TEST_CASE("a shallow matmul is one launch") {

@@ -9,7 +9,7 @@
 fh.state @kept : !v
 
 // CHECK-LABEL: entry independent kernels share a launch
-// CHECK-NEXT: stage 0: fh_stage_{{[0-9]+}}, 6 blocks of 256: {{[24] x loop[_0-9]* \| [24] x loop[_0-9]*$}}
+// CHECK-NEXT: wave 0: fh_wave_{{[0-9]+}}, 6 blocks of 256: {{[24] x loop[_0-9]* \| [24] x loop[_0-9]*$}}
 fh.entry "independent kernels share a launch" {
   %a = fh.input "a" : !v
   %b = fh.input "b" : !w
@@ -20,8 +20,8 @@ fh.entry "independent kernels share a launch" {
 }
 
 // CHECK-LABEL: but a write waits for the readers of the old value
-// CHECK-NEXT: stage 0: {{.*}} x reduce{{[_0-9]*$}}
-// CHECK-NEXT: stage 1: {{.*}} x loop{{[_0-9]*$}}
+// CHECK-NEXT: wave 0: {{.*}} x reduce{{[_0-9]*$}}
+// CHECK-NEXT: wave 1: {{.*}} x loop{{[_0-9]*$}}
 fh.entry "but a write waits for the readers of the old value" {
   %a = fh.input "a" : !v
   %old = fh.read @kept : !v
@@ -33,10 +33,10 @@ fh.entry "but a write waits for the readers of the old value" {
 
 !m = !fh.tensor<f32[8, 8]>
 
-// In one order the second product could take the place of the first. Side by side it must not.
-// ARENA-LABEL: "buffers of one stage do not overlap"
+// In one order the second product could take the place of the first. Fused horizontally, it must not.
+// ARENA-LABEL: "buffers of one wave do not overlap"
 // ARENA-SAME: arena_bytes = 512
-fh.entry "buffers of one stage do not overlap" {
+fh.entry "buffers of one wave do not overlap" {
   %x = fh.input "x" : !m
   %y = fh.input "y" : !m
   %1 = fh.contract %x, %x : (!m, !m) -> !m
@@ -52,7 +52,7 @@ fh.entry "buffers of one stage do not overlap" {
 !weight = !fh.tensor<f32[64, 64]>
 
 // CHECK-LABEL: entry a block takes a sample through all steps
-// CHECK-NOT: turns
+// CHECK-NOT: iterations
 // CHECK: fh_recurrence_{{[0-9]+}}, 40 blocks of 256: 40 x loop(contract{{.*}})
 fh.entry "a block takes a sample through all steps" {
   %start = fh.input "start" : !hidden
@@ -70,9 +70,9 @@ fh.entry "a block takes a sample through all steps" {
 !square = !fh.tensor<f32[1024, 1024]>
 !squares = !fh.tensor<f32[5, 1024, 1024]>
 
-// CHECK-LABEL: entry or a piece of any axis
+// CHECK-LABEL: entry or a tile of any axis
 // CHECK: fh_recurrence_{{[0-9]+}}, 128 blocks
-fh.entry "or a piece of any axis" {
+fh.entry "or a tile of any axis" {
   %start = fh.input "start" : !square
   %x = fh.input "x" : !squares
   %r = fh.scan %start, %x {carried = 1} : (!square, !squares) -> !square {
@@ -83,9 +83,9 @@ fh.entry "or a piece of any axis" {
   fh.output "last", %r : !square
 }
 
-// CHECK-LABEL: entry not if a step mixes the pieces
-// CHECK: up to 5 turns of
-fh.entry "not if a step mixes the pieces" {
+// CHECK-LABEL: entry not if a step mixes the tiles
+// CHECK: up to 5 iterations of
+fh.entry "not if a step mixes the tiles" {
   %start = fh.input "start" : !square
   %x = fh.input "x" : !squares
   %r = fh.scan %start, %x {carried = 1} : (!square, !squares) -> !square {
@@ -101,7 +101,7 @@ fh.entry "not if a step mixes the pieces" {
 !wides = !fh.tensor<f32[5, 8, 1024]>
 
 // CHECK-LABEL: entry nor if each block would fetch large weights
-// CHECK: up to 5 turns of
+// CHECK: up to 5 iterations of
 fh.entry "nor if each block would fetch large weights" {
   %start = fh.input "start" : !wide
   %x = fh.input "x" : !wides
@@ -119,10 +119,10 @@ fh.entry "nor if each block would fetch large weights" {
 !totals = !fh.tensor<f32[B(2, 32), 1, 64]>
 
 // The sum over each sample's rows would leave a block for each sample.
-// CHECK-LABEL: entry a chain of small matmuls
-// CHECK-NEXT: stage 0: fh_chain_{{[0-9]+}}, 128 blocks of 256: 128 x contract{{[_0-9]*}} > contract{{[_0-9]*$}}
-// CHECK-NEXT: stage 1: {{.*}} x reduce{{[_0-9]*$}}
-fh.entry "a chain of small matmuls" attributes {fh.differentiated} {
+// CHECK-LABEL: entry small matmuls fuse vertically
+// CHECK-NEXT: wave 0: fh_fused_{{[0-9]+}}, 128 blocks of 256: 128 x contract{{[_0-9]*}} > contract{{[_0-9]*$}}
+// CHECK-NEXT: wave 1: {{.*}} x reduce{{[_0-9]*$}}
+fh.entry "small matmuls fuse vertically" attributes {fh.differentiated} {
   %x = fh.input "x" : !rows
   %w = fh.input "w" : !weight
   %1 = fh.contract %x, %w : (!rows, !weight) -> !rows

@@ -55,7 +55,7 @@ void lines(Model& m) {
   entry.output("scatter", scatter_add(x, best, gather(x, best, -1, 1), -1, 1));
 }
 
-/// A backward pass has chains of small kernels, and its recurrence is a loop within one launch.
+/// A backward pass has small kernels that fuse vertically, and its recurrence is a persistent loop.
 void training(Model& m) {
   const Entry entry = m.entry("backward");
   const Scope scope = m.root() / "backward";

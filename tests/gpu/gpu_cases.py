@@ -108,7 +108,7 @@ def family_calls() -> list[Call]:
 def smoke_cases() -> list[Case]:
     """--tf32 chooses other kernels, so each case is there with it and without."""
     families, calls = [Path(__file__).with_name("families.cpp")], family_calls()
-    # The tiles of gate and up fill an H100, and each goes around its ring of stages twice or more.
+    # The tiles of gate and up fill an H100, and each goes around its pipeline of stages twice or more.
     layer = [*preset("qwen2.5-0.5b", num_hidden_layers=1, vocab_size=320, context=128), "--quantize", "q4_0"]
     prefill: list[Call] = [("logits", tokens(128))]
     return [

@@ -19,23 +19,23 @@ FAMILIES = {
         "quantized GEMV": ("contract", ["dp4a"], ["mma"]),
         "16-bit GEMM in one launch": ("contract", ["mma.sync", ".f16.f16"], []),
         "quantized GEMM in one launch": ("contract", ["mma.sync", ".s8.s8"], []),
-        "streamed 16-bit GEMM": ("contract", ["wgmma", "cp.async.bulk", "cp.async.cg"], []),
-        "streamed quantized GEMM": ("contract", ["wgmma", "cp.async.bulk"], ["cp.async.cg"]),
+        "warp-specialised 16-bit GEMM": ("contract", ["wgmma", "cp.async.bulk", "cp.async.cg"], []),
+        "warp-specialised quantized GEMM": ("contract", ["wgmma", "cp.async.bulk"], ["cp.async.cg"]),
         "the sum of split-K": (r"contract\w*_part3", [], []),
         "attention for one token": ("attention", ["mma.sync"], []),
-        "attention for many, in a launch with surplus threads": ("stage", ["mma.sync", "barrier.sync"], []),
+        "attention for many, in a launch with surplus threads": ("wave", ["mma.sync", "barrier.sync"], []),
         "the merge of split-KV": (r"attention(_\d+)?_part2", [], []),
         "attention's gradient": ("attention_grad", [], ["mma"]),
         "a long top-k": (r"top_k\w*_part2", [], []),
         "a scatter": ("scatter", [], []),
-        "a chain": ("chain", [], []),
+        "vertical fusion": ("fused", [], []),
         "a recurrence": ("recurrence", [], []),
     },
     "families-tf32": {
         "tf32 GEMM": ("contract", ["wgmma", ".tf32"], []),
         "attention's gradient": ("attention_grad", ["mma.sync"], []),
     },
-    "prefill": {"streamed quantized GEMM": ("contract", ["wgmma", "cp.async.bulk"], ["cp.async.cg"])},
+    "prefill": {"warp-specialised quantized GEMM": ("contract", ["wgmma", "cp.async.bulk"], ["cp.async.cg"])},
 }
 
 

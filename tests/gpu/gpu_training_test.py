@@ -28,7 +28,7 @@ def step_of(name: str) -> list[Launch]:
         FHC.with_name("fh-opt"), lowered, *TARGET, "--fh-list-launches", "-o", "/dev/null"
     ).stdout
     lines = listing.split("entry train\n")[1].split("entry ")[0].splitlines()
-    found = [re.findall(r"^  stage \d+: \w+, (\d+) blocks of \d+: (.*)", line)[0] for line in lines]
+    found = [re.findall(r"^  wave \d+: \w+, (\d+) blocks of \d+: (.*)", line)[0] for line in lines]
     return [Launch(int(blocks), jobs.split(" | ")) for blocks, jobs in found]
 
 

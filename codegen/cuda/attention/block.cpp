@@ -2,21 +2,21 @@
 
 namespace fhc::cuda {
 
-Softmax Softmax::take(Vals& carried, const Tiles& tiles) {
+OnlineSoftmax OnlineSoftmax::take(Vals& carried, const Tiles& tiles) {
   const int64_t rows = tiles.own_rows();
-  Softmax softmax{Vals(ArrayRef(carried).take_front(rows)), Vals(ArrayRef(carried).slice(rows, rows))};
+  OnlineSoftmax softmax{Vals(ArrayRef(carried).take_front(rows)), Vals(ArrayRef(carried).slice(rows, rows))};
   carried.erase(carried.begin(), carried.begin() + (2 * rows));
   return softmax;
 }
 
-Vals Softmax::carried_with(const Vals& rest) const {
+Vals OnlineSoftmax::carried_with(const Vals& rest) const {
   Vals carried = maxima;
   carried.append(totals);
   carried.append(rest);
   return carried;
 }
 
-Vals Softmax::advance(Fragment& scores, const Tiles& tiles) {
+Vals OnlineSoftmax::advance(Fragment& scores, const Tiles& tiles) {
   Vals decays;
   for (const auto [row, maximum, total] : llvm::zip_equal(scores, maxima, totals)) {
     const Val old = maximum;
@@ -33,7 +33,7 @@ Vals Softmax::advance(Fragment& scores, const Tiles& tiles) {
   return decays;
 }
 
-Vals Softmax::finish(const Tiles& tiles, Vals sums) {
+Vals OnlineSoftmax::finish(const Tiles& tiles, Vals sums) {
   if (tiles.shape.warps_across > 1) {
     Vals decays = std::exchange(maxima, tiles.across_warps(maxima, larger_number));
     for (const auto [decay, maximum] : llvm::zip_equal(decays, maxima))
@@ -48,7 +48,7 @@ Vals Softmax::finish(const Tiles& tiles, Vals sums) {
   return whole[1];
 }
 
-Softmax AttentionBlock::empty_softmax() const {
+OnlineSoftmax AttentionBlock::empty_softmax() const {
   return {Vals(tiles().own_rows(), number(minus_infinity)), Vals(tiles().own_rows(), number(0))};
 }
 

@@ -10,12 +10,12 @@ namespace fhc::cuda {
 inline Dim queries_in_group(const AttentionGeometry& a) { return a.tokens * a.heads; }
 
 /// The running softmax of a thread's rows. Each total covers the thread's own columns alone, until `finish`.
-struct Softmax {
+struct OnlineSoftmax {
   Vals maxima;
   Vals totals;
 
   /// From the front of what a loop carries.
-  static Softmax take(Vals& carried, const Tiles& tiles);
+  static OnlineSoftmax take(Vals& carried, const Tiles& tiles);
   Vals carried_with(const Vals& rest = {}) const;
 
   /// Turns scores into weights. Returns, for each row, the factor by which the earlier weights shrink.
@@ -54,7 +54,7 @@ public:
 
   /// The scores of a tile, from its products: minus infinity where a key is hidden, and past the last column.
   Fragment scores(Fragment products, Rows kind, const Range& rows, const Range& columns) const;
-  Softmax empty_softmax() const;
+  OnlineSoftmax empty_softmax() const;
 
   Kernel& kernel;
 

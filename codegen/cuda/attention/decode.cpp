@@ -27,25 +27,25 @@ Index number_in_lane(Kernel& kernel, const Index& number, const Index& from) {
 
 } // namespace
 
-TokenOperand::TokenOperand(Value tensor, int64_t lanes_across, const Target& target)
+DecodeOperand::DecodeOperand(Value tensor, int64_t lanes_across, const Target& target)
     : Cached(tensor), lanes_across(lanes_across),
       run(has_bytes() ? 2 * least_scaled_run / lanes_across : 4 * per_word(dtype())),
       passes(target.allows_tf32 ? 1
                                 : llvm::divideCeilSigned(exact_terms(product_type()), has_bytes() ? 1 : 2)) {}
 
-Seat::Seat(Kernel& kernel)
+ThreadIds::ThreadIds(Kernel& kernel)
     : warp(number_in_lane(kernel, kernel.warp, 0)),
       lane(digit_of(kernel, number_in_lane(kernel, kernel.lane, kernel.lane), 1, warp_size)),
       g(digit_of(kernel, lane, 4, 8)), t(digit_of(kernel, lane, 1, 4)) {}
 
-TokenWarp::TokenWarp(Kernel& kernel, const AttentionGeometry& geometry, const Spans::Task& task)
-    : Seat(kernel), kernel_(kernel), a_(kernel, geometry), task_(task), group_(a_.group(task.group)),
+DecodeWarp::DecodeWarp(Kernel& kernel, const AttentionGeometry& geometry, const SplitKV::Task& task)
+    : ThreadIds(kernel), kernel_(kernel), a_(kernel, geometry), task_(task), group_(a_.group(task.group)),
       keys_(a_.keys, lanes_on_a_key, kernel.target), values_(a_.values, lanes_on_a_value, kernel.target) {}
 
-TokenWarp::Budget TokenWarp::budget(const AttentionGeometry& a, const Target& target) {
-  const TokenOperand keys(a.keys, lanes_on_a_key, target);
-  const TokenOperand values(a.values, lanes_on_a_value, target);
-  const auto fetched = [](const TokenOperand& x) {
+DecodeWarp::Budget DecodeWarp::budget(const AttentionGeometry& a, const Target& target) {
+  const DecodeOperand keys(a.keys, lanes_on_a_key, target);
+  const DecodeOperand values(a.values, lanes_on_a_value, target);
+  const auto fetched = [](const DecodeOperand& x) {
     return (keys_at_once * x.chunks() * x.chunk_width() / per_word(x.dtype()) / warp_size) +
            (2 * x.scale_count());
   };
@@ -58,11 +58,11 @@ TokenWarp::Budget TokenWarp::budget(const AttentionGeometry& a, const Target& ta
   return {kept <= 192 ? 1 : 0, kept <= 128};
 }
 
-Index TokenWarp::channel_of(const Seat& seat, const Index& sum) const {
-  return (sum / values_.run * values_.chunk_width()) + (seat.g * values_.run) + (sum % values_.run);
+Index DecodeWarp::channel_of(const ThreadIds& ids, const Index& sum) const {
+  return (sum / values_.run * values_.chunk_width()) + (ids.g * values_.run) + (sum % values_.run);
 }
 
-Fragment TokenWarp::fetch(const TokenOperand& operand, const Index& first) const {
+Fragment DecodeWarp::fetch(const DecodeOperand& operand, const Index& first) const {
   const auto key_at = [&](const Index& offset) {
     return clamp_position(kernel_, first + offset, task_.keys.last());
   };
@@ -85,15 +85,15 @@ Fragment TokenWarp::fetch(const TokenOperand& operand, const Index& first) const
 }
 
 /// Words as they were fetched, for `mma`. Only f32 needs more than one term.
-Fragment TokenWarp::terms_of(const TokenOperand& operand, const Vals& words) const {
+Fragment DecodeWarp::terms_of(const DecodeOperand& operand, const Vals& words) const {
   if (operand.dtype() != DType::f32) return {operand.has_bytes() ? widened_bytes(words) : words};
   const Vals numbers =
       llvm::map_to_vector(words, [&](Val word) { return reinterpret(kernel_.code.ops.getF32Type(), word); });
   return split_into_terms(DType::f32, numbers, kernel_.target.allows_tf32 ? 1 : exact_terms(DType::f32));
 }
 
-Fragment TokenWarp::add_keys(const Query& query, const Index& first, const Fragment& so_far,
-                             ArrayRef<Vals> keys, ArrayRef<Vals> values) const {
+Fragment DecodeWarp::add_keys(const Query& query, const Index& first, const Fragment& so_far,
+                              ArrayRef<Vals> keys, ArrayRef<Vals> values) const {
   Vals weights = scores(query, keys, first);
   const Val own = larger_number(so_far[0][0], larger_number(weights[0], weights[1]));
   const Val maximum = kernel_.combine_lanes(own, larger_number, heads);
@@ -105,7 +105,7 @@ Fragment TokenWarp::add_keys(const Query& query, const Index& first, const Fragm
           add_values(decayed, weights, values)};
 }
 
-Spans::Partial TokenWarp::attend() const {
+SplitKV::Partial DecodeWarp::attend() const {
   const Fragment empty = {{a_.number(minus_infinity), a_.number(0)},
                           Vals(values_.chunks() * values_.run, a_.number(0))};
   const Index begin = task_.keys.first + (warp * keys_at_once);
@@ -121,14 +121,14 @@ Spans::Partial TokenWarp::attend() const {
   const auto over_own_keys = [&] {
     const Fragment start = with_loads(empty, begin);
     const Query query = share_query();
-    const auto turn = [&](const Index& first, const Vals& carried) {
+    const auto iteration = [&](const Index& first, const Vals& carried) {
       Fragment state = shaped_like(start, carried);
       if (!values_lead) state.append(fetch(values_, first));
       const ArrayRef<Vals> loaded = ArrayRef(state).drop_front(empty.size());
       return flattened(with_loads(add_keys(query, first, state, loaded.take_front(4), loaded.drop_front(4)),
                                   first + stride));
     };
-    return flattened(shaped_like(empty, kernel_.fold_from(begin, end, stride, flattened(start), turn)));
+    return flattened(shaped_like(empty, kernel_.fold_from(begin, end, stride, flattened(start), iteration)));
   };
   const Val has_keys = kernel_.indices.value(task_.keys.count) > 0;
   const Fragment result =

@@ -12,9 +12,9 @@
 namespace fhc::cuda {
 
 /// How the keys, or the values, are dealt out to the lanes.
-struct TokenOperand : Cached {
+struct DecodeOperand : Cached {
   /// So many lanes share a key.
-  TokenOperand(Value tensor, int64_t lanes_across, const Target& target);
+  DecodeOperand(Value tensor, int64_t lanes_across, const Target& target);
 
   bool has_bytes() const { return dtype() == DType::i8; }
   /// That of the `mma`.
@@ -36,8 +36,8 @@ struct TokenOperand : Cached {
 
 /// A thread's numbers, read anew by shuffles. LLVM then cannot hoist what follows from them out of the loop
 /// over tasks, where it would hold registers throughout, and ptxas knows that a warp's lanes agree on `warp`.
-struct Seat {
-  explicit Seat(Kernel& kernel);
+struct ThreadIds {
+  explicit ThreadIds(Kernel& kernel);
 
   Index warp;
   Index lane;
@@ -45,14 +45,14 @@ struct Seat {
   Index t;
 };
 
-class TokenWarp : private Seat {
+class DecodeWarp : private ThreadIds {
 public:
   static constexpr int64_t heads = 4;
   static constexpr int64_t keys_at_once = 16;
   static constexpr int64_t lanes_on_a_key = 4;
   static constexpr int64_t lanes_on_a_value = 8;
 
-  TokenWarp(Kernel& kernel, const AttentionGeometry& geometry, const Spans::Task& task);
+  DecodeWarp(Kernel& kernel, const AttentionGeometry& geometry, const SplitKV::Task& task);
 
   /// What the registers allow.
   struct Budget {
@@ -62,9 +62,9 @@ public:
   static Budget budget(const AttentionGeometry& a, const Target& target);
 
   /// The warps of the block take the task's keys in turns. The sums are this lane's channels, in order.
-  Spans::Partial attend() const;
+  SplitKV::Partial attend() const;
   /// The channel of a lane's sum.
-  Index channel_of(const Seat& seat, const Index& sum) const;
+  Index channel_of(const ThreadIds& ids, const Index& sum) const;
 
 private:
   /// A query's words for each pass, and what they must be multiplied by.
@@ -75,24 +75,24 @@ private:
 
   Query share_query() const;
   /// The words of each of the lane's keys from `first` on, and then the scales of keys g and g + 8.
-  Fragment fetch(const TokenOperand& operand, const Index& first) const;
+  Fragment fetch(const DecodeOperand& operand, const Index& first) const;
   /// Of keys g and g + 8.
   Vals scores(const Query& query, ArrayRef<Vals> keys, const Index& first) const;
   /// The second operands for each chunk and pass. Sets `unit` to what they must be multiplied by.
   SmallVector<Fragment, 2> weight_columns(Vals weights, ArrayRef<Vals> scales, Val& unit) const;
-  static Fragment by_channel(const TokenOperand& operand, ArrayRef<Vals> values);
+  static Fragment by_channel(const DecodeOperand& operand, ArrayRef<Vals> values);
   Vals add_values(Vals sums, const Vals& weights, ArrayRef<Vals> values) const;
   /// Takes the maximum and the total, and then the sums, one step on.
   Fragment add_keys(const Query& query, const Index& first, const Fragment& so_far, ArrayRef<Vals> keys,
                     ArrayRef<Vals> values) const;
-  Fragment terms_of(const TokenOperand& operand, const Vals& words) const;
+  Fragment terms_of(const DecodeOperand& operand, const Vals& words) const;
 
   Kernel& kernel_;
   Attention a_;
-  const Spans::Task& task_;
+  const SplitKV::Task& task_;
   Attention::Group group_;
-  TokenOperand keys_;
-  TokenOperand values_;
+  DecodeOperand keys_;
+  DecodeOperand values_;
 };
 
 } // namespace fhc::cuda

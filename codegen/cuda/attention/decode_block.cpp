@@ -4,11 +4,11 @@
 namespace fhc::cuda {
 namespace {
 
-constexpr int64_t token_threads = 256;
+constexpr int64_t decode_threads = 256;
 
 /// Each lane of one warp combines a vector of sums from the same lanes of all.
-void merge_warps(Kernel& kernel, const Seat& at, const Spans::Partial& own,
-                 function_ref<void(const Index& first_sum, const Spans::Partial&)> finish) {
+void merge_warps(Kernel& kernel, const ThreadIds& at, const SplitKV::Partial& own,
+                 function_ref<void(const Index& first_sum, const SplitKV::Partial&)> finish) {
   const Vals own_sums = lanes_in(own.sums);
   const int64_t vectors = std::ssize(own_sums) / vector_lanes;
   const Buffer softmaxes = kernel.shared(DType::f32, kernel.threads * 2);
@@ -24,16 +24,16 @@ void merge_warps(Kernel& kernel, const Seat& at, const Spans::Partial& own,
   kernel.barrier();
 
   kernel.for_each_from(at.warp, vectors, kernel.warps(), [&](const Index& vector) {
-    SmallVector<Spans::Partial> parts;
+    SmallVector<SplitKV::Partial> parts;
     for (int64_t first = 0; first < kernel.threads; first += warp_size) {
       const Vals softmax = lanes_in(softmaxes.load_vector((at.lane + first) * 2, 2));
       parts.push_back(
           {softmax[0], softmax[1], all_sums.load_vector(place(vector, at.lane + first), vector_lanes)});
     }
     const Val zero = kernel.code.constant(own.total.type(), 0);
-    Spans::Partial whole{own.maximum, zero, zero};
-    for (const Spans::Partial& part : parts) whole.maximum = larger_number(whole.maximum, part.maximum);
-    for (const Spans::Partial& part : parts) {
+    SplitKV::Partial whole{own.maximum, zero, zero};
+    for (const SplitKV::Partial& part : parts) whole.maximum = larger_number(whole.maximum, part.maximum);
+    for (const SplitKV::Partial& part : parts) {
       const Val decay = quick_exp(part.maximum - softmax_shift(whole.maximum));
       whole.total = mul_add(decay, part.total, whole.total);
       whole.sums = mul_add(decay, part.sums, whole.sums);
@@ -45,32 +45,32 @@ void merge_warps(Kernel& kernel, const Seat& at, const Spans::Partial& own,
 
 } // namespace
 
-bool try_token_attention(Launches& launches, AttentionOp op) {
+bool try_decode_attention(Launches& launches, AttentionOp op) {
   const AttentionGeometry a = AttentionGeometry::of(op);
   if (a.dtype != DType::f32) return false;
-  const TokenWarp::Budget budget = TokenWarp::budget(a, launches.target);
+  const DecodeWarp::Budget budget = DecodeWarp::budget(a, launches.target);
   if (budget.resident_blocks == 0) return false;
 
-  const Spans spans(launches, op, TokenWarp::heads, budget.resident_blocks);
-  launches.add(token_threads, [&](Kernel& kernel) {
+  const SplitKV split_kv(launches, op, DecodeWarp::heads, budget.resident_blocks);
+  launches.add(decode_threads, [&](Kernel& kernel) {
     kernel.resident_blocks = budget.resident_blocks;
-    spans.for_each_task(kernel, [&](const Spans::Task& task) {
-      const TokenWarp warp(kernel, a, task);
+    split_kv.for_each_task(kernel, [&](const SplitKV::Task& task) {
+      const DecodeWarp warp(kernel, a, task);
       kernel.wait_for_earlier();
-      const Spans::Partial own = warp.attend();
-      const Seat seat(kernel);
-      merge_warps(kernel, seat, own, [&](const Index& first_sum, const Spans::Partial& whole) {
+      const SplitKV::Partial own = warp.attend();
+      const ThreadIds ids(kernel);
+      merge_warps(kernel, ids, own, [&](const Index& first_sum, const SplitKV::Partial& whole) {
         const auto write = [&](const Index& along, Val sums, const Lanes&) {
-          spans.store(kernel, task, task.heads.first + seat.t, along, {whole.maximum, whole.total, sums});
+          split_kv.store(kernel, task, task.heads.first + ids.t, along, {whole.maximum, whole.total, sums});
         };
-        kernel.code.when(kernel.indices.value(seat.t - task.heads.count) < 0, [&] {
-          write_run(kernel, warp.channel_of(seat, first_sum), whole.sums, a.value_width, write);
+        kernel.code.when(kernel.indices.value(ids.t - task.heads.count) < 0, [&] {
+          write_run(kernel, warp.channel_of(ids, first_sum), whole.sums, a.value_width, write);
         });
       });
     });
     kernel.wait_for_earlier(); // for blocks without a task
   });
-  spans.add_merge(launches);
+  split_kv.add_merge(launches);
   return true;
 }
 

@@ -5,7 +5,7 @@
 namespace fhc::cuda {
 
 /// One warp computes each head's terms for the block.
-TokenWarp::Query TokenWarp::share_query() const {
+DecodeWarp::Query DecodeWarp::share_query() const {
   IndexBuilder& indices = kernel_.indices;
   const DType dtype = keys_.product_type();
   const int64_t width = keys_.chunks() * keys_.chunk_width();
@@ -54,7 +54,7 @@ TokenWarp::Query TokenWarp::share_query() const {
   return query;
 }
 
-Vals TokenWarp::scores(const Query& query, ArrayRef<Vals> keys, const Index& first) const {
+Vals DecodeWarp::scores(const Query& query, ArrayRef<Vals> keys, const Index& first) const {
   Vals result(2, a_.number(-0.0));
   for (int64_t chunk = 0; chunk < keys_.chunks(); ++chunk) {
     const Fragment upper = terms_of(keys_, keys_.in_chunk(keys[0], chunk));

@@ -6,7 +6,7 @@ namespace fhc::cuda {
 namespace {
 
 /// Each word is a lane's part of 8 x 8 halves.
-Vals turned_over(ArrayRef<Val> words) {
+Vals transposed_8x8(ArrayRef<Val> words) {
   namespace LLVM = mlir::LLVM;
   return llvm::map_to_vector(words, [](Val word) {
     return word.builder().emit<LLVM::InlineAsmOp>(
@@ -18,7 +18,7 @@ Vals turned_over(ArrayRef<Val> words) {
 
 } // namespace
 
-SmallVector<Fragment, 2> TokenWarp::weight_columns(Vals weights, ArrayRef<Vals> scales, Val& unit) const {
+SmallVector<Fragment, 2> DecodeWarp::weight_columns(Vals weights, ArrayRef<Vals> scales, Val& unit) const {
   const DType dtype = values_.product_type();
   if (values_.has_bytes()) {
     Vals scaled; // by chunk, by key and by side
@@ -32,7 +32,7 @@ SmallVector<Fragment, 2> TokenWarp::weight_columns(Vals weights, ArrayRef<Vals> 
     SmallVector<Fragment, 2> chunks(values_.chunks());
     for (const Vals& term : split_into_terms(dtype, scaled, values_.passes))
       for (int64_t chunk = 0; chunk < values_.chunks(); ++chunk)
-        chunks[chunk].push_back(turned_over(values_.in_chunk(term, chunk)));
+        chunks[chunk].push_back(transposed_8x8(values_.in_chunk(term, chunk)));
     return chunks;
   }
   unit = a_.number(dtype == DType::f16 ? std::ldexp(1.0, -half_top) : 1);
@@ -42,15 +42,15 @@ SmallVector<Fragment, 2> TokenWarp::weight_columns(Vals weights, ArrayRef<Vals> 
   for (const auto [pass, words] : llvm::enumerate(passes)) {
     for (const auto [high, low] : llvm::zip_equal(terms[2 * pass], terms[(2 * pass) + 1])) {
       // A tf32 crosses as two halves.
-      const Vals turned = turned_over(interleaved(high, low));
-      words.append(dtype == DType::f32 ? interleaved(turned[0], turned[1]) : turned);
+      const Vals transposed = transposed_8x8(interleaved(high, low));
+      words.append(dtype == DType::f32 ? interleaved(transposed[0], transposed[1]) : transposed);
     }
   }
   return SmallVector<Fragment, 2>(values_.chunks(), passes);
 }
 
 /// Each word gets one channel, of one key or of two neighbours.
-Fragment TokenWarp::by_channel(const TokenOperand& operand, ArrayRef<Vals> values) {
+Fragment DecodeWarp::by_channel(const DecodeOperand& operand, ArrayRef<Vals> values) {
   if (operand.product_type() == DType::f32) return Fragment(values.take_front(4));
   Fragment lines(2);
   for (const size_t i : {0, 1})
@@ -59,7 +59,7 @@ Fragment TokenWarp::by_channel(const TokenOperand& operand, ArrayRef<Vals> value
   return lines;
 }
 
-Vals TokenWarp::add_values(Vals sums, const Vals& weights, ArrayRef<Vals> values) const {
+Vals DecodeWarp::add_values(Vals sums, const Vals& weights, ArrayRef<Vals> values) const {
   const DType dtype = values_.product_type();
   const bool may_hide_poison = a_.mask && !values_.has_bytes();
   Val unit;

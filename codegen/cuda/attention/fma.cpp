@@ -16,15 +16,15 @@ public:
   Index row(int64_t own) const override { return down_ + (own * shape.threads_down); }
   Index column(int64_t own) const override { return across_ + (own * shape.threads_across); }
 
-  SharedTile for_columns(const Streamed& streamed) const override {
-    SharedTile tile = allocate(shape.columns, streamed.width);
-    if (streamed.is_summed) tile.poison = kernel_.shared(DType::i32, kernel_.warps());
+  SharedTile for_columns(const ColumnOperand& operand) const override {
+    SharedTile tile = allocate(shape.columns, operand.width);
+    if (operand.is_summed) tile.poison = kernel_.shared(DType::i32, kernel_.warps());
     return tile;
   }
 
   SharedTile hold(const Range& rows, const SharedTile& columns, const Source& source) const override {
     const SharedTile tile = allocate(shape.rows, columns.width);
-    stage(tile, rows, source);
+    load_tile(tile, rows, source);
     return tile;
   }
 
@@ -32,7 +32,7 @@ public:
                     Step body) const override {
     return indices_.fold(columns.count, shape.columns, carried, [&](const Index& offset, const Vals& so_far) {
       const Range range{columns.first + offset, min(columns.count - offset, shape.columns)};
-      for (const Stream& stream : streams) stage(stream.tile, range, stream.source);
+      for (const Stream& stream : streams) load_tile(stream.tile, range, stream.source);
       kernel_.barrier();
       const Vals next = body(range, so_far);
       kernel_.barrier();
@@ -111,22 +111,22 @@ private:
     return {kernel_.shared(dtype_, rows * stride_of(width)), rows, width};
   }
 
-  void stage(const SharedTile& tile, const Range& range, const Source& source) const {
+  void load_tile(const SharedTile& tile, const Range& range, const Source& source) const {
     const int64_t lanes = lanes_along(tile.width);
     const int64_t per_row = round_up(tile.width, vector_lanes) / lanes;
     const int64_t items = tile.rows * per_row;
-    const int64_t turns = llvm::divideCeilSigned(items, kernel_.threads);
+    const int64_t iterations = llvm::divideCeilSigned(items, kernel_.threads);
     int64_t together = loads_in_flight;
-    while (turns % together != 0) --together;
+    while (iterations % together != 0) --together;
 
     const auto load = [&](const Index& item) {
       const Run run{item % per_row * lanes, (per_row - 1) * lanes, lanes};
       return read_run(kernel_, run, tile.width, std::bind_front(source, range.at(item / per_row)));
     };
-    const auto stage_some = [&](const Index& turn, Vals poison) {
+    const auto load_some = [&](const Index& iteration, Vals poison) {
       SmallVector<std::pair<Index, Val>> loaded;
       for (int64_t i = 0; i < together; ++i) {
-        const Index item = kernel_.thread + ((turn + i) * kernel_.threads);
+        const Index item = kernel_.thread + ((iteration + i) * kernel_.threads);
         loaded.emplace_back(item, load(item));
       }
       for (const auto& [item, value] : loaded) {
@@ -138,7 +138,7 @@ private:
       }
       return poison;
     };
-    note_poison(tile, ne(indices_.fold(turns, together, {zero()}, stage_some)[0], 0));
+    note_poison(tile, ne(indices_.fold(iterations, together, {zero()}, load_some)[0], 0));
   }
 
   Index down_;
@@ -159,13 +159,13 @@ TileShape fma_tile_shape(const TileNeeds& needs) {
   const auto bytes = [&](auto elements_for) {
     return llvm::sum_of(llvm::map_range(needs.streams, elements_for)) * byte_width(needs.dtype);
   };
-  const auto sums = [&](const Streamed& stream) { return stream.is_summed ? rows * stream.width : 0; };
-  const auto staged = [&](const Streamed& stream) {
+  const auto sums = [&](const ColumnOperand& stream) { return stream.is_summed ? rows * stream.width : 0; };
+  const auto in_shared = [&](const ColumnOperand& stream) {
     return ((columns + (stream.is_dotted ? rows : 0)) * stride_of(stream.width)) +
            (stream.is_summed ? rows * stride_of(columns) : 0);
   };
   while (rows > 16 && bytes(sums) > most_sum_bytes) rows /= 2;
-  while ((rows > least_rows || columns > least_columns) && bytes(staged) > room)
+  while ((rows > least_rows || columns > least_columns) && bytes(in_shared) > room)
     (columns >= rows && columns > least_columns ? columns : rows) /= 2;
   const int64_t threads_down = std::min<int64_t>(rows, 16);
   return {rows, columns, threads_down, std::min({columns, warp_size, 256 / threads_down})};

@@ -7,19 +7,19 @@ namespace fhc::cuda {
 namespace {
 
 TileNeeds forward_needs(const AttentionGeometry& a) {
-  const auto streamed = [&](const Cached& cached, bool are_keys) {
-    return Streamed{cached.is_16_bit() ? cached.dtype() : a.dtype, cached.width(), are_keys, !are_keys,
-                    cached.is_in_memory()};
+  const auto operand = [&](const Cached& cached, bool are_keys) {
+    return ColumnOperand{cached.is_16_bit() ? cached.dtype() : a.dtype, cached.width(), are_keys, !are_keys,
+                         cached.is_in_memory()};
   };
   return {a.dtype,
           a.group_count().max(),
           queries_in_group(a).max(),
           a.key_count.max(),
-          {streamed(Cached(a.keys), true), streamed(Cached(a.values), false)}};
+          {operand(Cached(a.keys), true), operand(Cached(a.values), false)}};
 }
 
-Tiles::Stream stream_of(const AttentionBlock& a, Value tensor, const Streamed& streamed) {
-  const SharedTile tile = a.tiles().for_columns(streamed);
+Tiles::Stream stream_of(const AttentionBlock& a, Value tensor, const ColumnOperand& operand) {
+  const SharedTile tile = a.tiles().for_columns(operand);
   if (tile.buffer.dtype() == a.dtype) return {tile, a.by_key(tensor)};
   return {tile, [&a, cached = Cached(tensor)](const Index& key, const Index& along, const Lanes& lanes) {
             return cached.bits(a.kernel, a.key_at(key, along), lanes);
@@ -27,7 +27,7 @@ Tiles::Stream stream_of(const AttentionBlock& a, Value tensor, const Streamed& s
 }
 
 /// The softmax over `seen`, and the sums that are yet to be divided by its totals.
-std::pair<Softmax, Vals> attend(const AttentionBlock& a, const Range& rows, const Range& seen) {
+std::pair<OnlineSoftmax, Vals> attend(const AttentionBlock& a, const Range& rows, const Range& seen) {
   const Tiles& tiles = a.tiles();
   const TileNeeds needs = forward_needs(a);
   const Tiles::Stream keys = stream_of(a, a.keys, needs.streams[0]);
@@ -35,12 +35,12 @@ std::pair<Softmax, Vals> attend(const AttentionBlock& a, const Range& rows, cons
   const SharedTile queries = tiles.hold(rows, keys.tile, a.by_query(a.queries, a.scale));
   const Vals start = a.empty_softmax().carried_with(tiles.zero_sums(values.tile));
   Vals result = tiles.fold_columns(seen, {keys, values}, start, [&](const Range& tile, Vals sums) {
-    Softmax softmax = Softmax::take(sums, tiles);
+    OnlineSoftmax softmax = OnlineSoftmax::take(sums, tiles);
     Fragment scores = a.scores(tiles.dots(queries, keys.tile), AttentionBlock::Rows::queries, rows, tile);
     sums = tiles.scale_rows(sums, softmax.advance(scores, tiles));
     return softmax.carried_with(tiles.add_weighted(sums, scores, values.tile, tile.count));
   });
-  Softmax softmax = Softmax::take(result, tiles);
+  OnlineSoftmax softmax = OnlineSoftmax::take(result, tiles);
   result = softmax.finish(tiles, result);
   return {softmax, result};
 }
@@ -53,14 +53,14 @@ void emit_by_tiles(AttentionBlock a, AttentionOp op) {
   });
 }
 
-void emit_by_spans(AttentionBlock a, const Spans& spans) {
-  spans.for_each_task(a.kernel, [&](const Spans::Task& task) {
+void emit_split_kv(AttentionBlock a, const SplitKV& split_kv) {
+  split_kv.for_each_task(a.kernel, [&](const SplitKV::Task& task) {
     a.enter_group(task.group);
     const auto [softmax, sums] = attend(a, task.heads, task.keys);
     a.tiles().write_sums(sums, a.value_width, task.heads,
                          [&](int64_t own, const Index& head, const Index& along, Val some, const Lanes&) {
-                           spans.store(a.kernel, task, head, along,
-                                       {softmax.maxima[own], softmax.totals[own], some});
+                           split_kv.store(a.kernel, task, head, along,
+                                          {softmax.maxima[own], softmax.totals[own], some});
                          });
   });
 }
@@ -69,13 +69,13 @@ void emit_by_spans(AttentionBlock a, const Spans& spans) {
 
 void emit_attention(Launches& launches, AttentionOp op) {
   const AttentionGeometry a = AttentionGeometry::of(op);
-  if (a.tokens == 1 && try_token_attention(launches, op)) return;
+  if (a.tokens == 1 && try_decode_attention(launches, op)) return;
   const TileShape shape = TileShape::choose(forward_needs(a), launches.target);
   if (a.tokens != 1)
     return launches.add(shape.threads(), [&](Kernel& kernel) { emit_by_tiles({kernel, a, shape}, op); });
-  const Spans spans(launches, op, shape.rows, 2);
-  launches.add(shape.threads(), [&](Kernel& kernel) { emit_by_spans({kernel, a, shape}, spans); });
-  spans.add_merge(launches);
+  const SplitKV split_kv(launches, op, shape.rows, 2);
+  launches.add(shape.threads(), [&](Kernel& kernel) { emit_split_kv({kernel, a, shape}, split_kv); });
+  split_kv.add_merge(launches);
 }
 
 } // namespace fhc::cuda

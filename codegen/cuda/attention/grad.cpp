@@ -35,12 +35,12 @@ SmallVector<Summary> summarise(const AttentionBlock& a, AttentionGradOp op, cons
   keys.tile.poison.reset();
   Vals carried = tiles.fold_columns(
       a.keys_seen_by(rows), {keys}, a.empty_softmax().carried_with(), [&](const Range& tile, Vals so_far) {
-        Softmax softmax = Softmax::take(so_far, tiles);
+        OnlineSoftmax softmax = OnlineSoftmax::take(so_far, tiles);
         Fragment scores = a.scores(tiles.dots(queries, keys.tile), Rows::queries, rows, tile);
         softmax.advance(scores, tiles);
         return softmax.carried_with();
       });
-  Softmax softmax = Softmax::take(carried, tiles);
+  OnlineSoftmax softmax = OnlineSoftmax::take(carried, tiles);
   softmax.finish(tiles);
   const auto product = [&](const Index& query, const Index& along, const Lanes& lanes) {
     const Val output = a.kernel.elements.at(op.getOutput(), a.query_at(query, along), lanes);

@@ -7,78 +7,79 @@
 namespace fhc::cuda {
 
 /// Eight threads store at once. They take `across` neighbouring pieces from lines that are as far apart.
-void StagedLines::for_own_pieces(function_ref<void(const Index&, const Run&)> body) const {
+void SharedLines::for_own_vectors(function_ref<void(const Index&, const Run&)> body) const {
   const int64_t count = 4 * per_word(dtype_);
-  const int64_t across = std::gcd<int64_t>(pieces_, 8);
+  const int64_t across = std::gcd<int64_t>(vectors_, 8);
   const int64_t lines = std::min(tile_.rows, kernel_.threads / across);
   const auto digit = std::bind_front(digit_of, std::ref(kernel_), kernel_.thread);
   const Index line =
       (digit(across, 8 / across) * across) + digit(8, across) + (digit(8 * across, lines / 8) * 8);
-  const Index piece = digit(1, across);
+  const Index vector = digit(1, across);
   for (int64_t first = 0; first < tile_.rows; first += lines)
-    for (int64_t i = 0; i < pieces_; i += across)
-      body(line + first, {(piece + i) * count, (across - 1 + i) * count, count});
+    for (int64_t i = 0; i < vectors_; i += across)
+      body(line + first, {(vector + i) * count, (across - 1 + i) * count, count});
 }
 
-Vals StagedLines::fetch(const Tiles::Source& source, const Index& first, const Index& last) const {
-  Vals pieces;
-  for_own_pieces([&](const Index& line, const Run& run) {
+Vals SharedLines::fetch(const Tiles::Source& source, const Index& first, const Index& last) const {
+  Vals vectors;
+  for_own_vectors([&](const Index& line, const Run& run) {
     const Index number = clamp_position(kernel_, first + line, last);
-    pieces.push_back(read_run(kernel_, run, tile_.width, std::bind_front(source, number)));
+    vectors.push_back(read_run(kernel_, run, tile_.width, std::bind_front(source, number)));
   });
-  return pieces;
+  return vectors;
 }
 
-Val StagedLines::deposit(ArrayRef<Val> pieces) const {
+Val SharedLines::deposit(ArrayRef<Val> vectors) const {
   OpBuilder& ops = kernel_.code.ops;
   mlir::Type number = ops.getF32Type();
   if (dtype_ != DType::f32) number = dtype_ == DType::f16 ? mlir::Type(ops.getF16Type()) : ops.getBF16Type();
   Val poison = kernel_.code.constant(Builder::vector_of(number, per_word(dtype_)), 0);
-  for_own_pieces([&](const Index& line, const Run& run) {
-    const Val piece = pieces.consume_front();
-    const Vals own = dtype_ == DType::f32 ? split_into_terms(dtype_, lanes_in(piece), 1)[0] : words_in(piece);
+  for_own_vectors([&](const Index& line, const Run& run) {
+    const Val vector = vectors.consume_front();
+    const Vals own =
+        dtype_ == DType::f32 ? split_into_terms(dtype_, lanes_in(vector), 1)[0] : words_in(vector);
     words().store_vector(place(line, run.first) / per_word(dtype_), vector_from(own));
     for (const Val word : own) poison = mul_add(reinterpret(number, word), 0, poison);
   });
   return ne(reinterpret(ops.getI32Type(), poison), 0);
 }
 
-void StagedLines::make_finite() const {
+void SharedLines::make_finite() const {
   kernel_.barrier();
-  kernel_.indices.for_each(tile_.rows * pieces_, kernel_.threads, [&](const Index& first) {
+  kernel_.indices.for_each(tile_.rows * vectors_, kernel_.threads, [&](const Index& first) {
     const Index item = first + kernel_.thread;
-    kernel_.code.when(kernel_.indices.value(item) < tile_.rows * pieces_, [&] {
+    kernel_.code.when(kernel_.indices.value(item) < tile_.rows * vectors_, [&] {
       const Index at = (place(item % tile_.rows, 0) / per_word(dtype_)) + (item / tile_.rows * 4);
-      Vals piece = {words().load_vector(at, 4)};
-      take_poison(dtype_, piece);
-      words().store_vector(at, piece[0]);
+      Vals vector = {words().load_vector(at, 4)};
+      take_poison(dtype_, vector);
+      words().store_vector(at, vector[0]);
     });
   });
   kernel_.barrier();
 }
 
 /// 16 lines by two pieces.
-Vals StagedLines::load_square(const Index& first_line, const Index& channel, bool is_turned_over) const {
+Vals SharedLines::load_square(const Index& first_line, const Index& channel, bool is_transposed) const {
   namespace NVVM = mlir::NVVM;
   Builder& code = kernel_.code;
   const auto digit = std::bind_front(digit_of, std::ref(kernel_), kernel_.lane);
-  const Index own = place(first_line + digit(1, 8) + (digit(is_turned_over ? 8 : 16, 2) * 8),
-                          channel + (digit(is_turned_over ? 16 : 8, 2) * (4 * per_word(dtype_))));
+  const Index own = place(first_line + digit(1, 8) + (digit(is_transposed ? 8 : 16, 2) * 8),
+                          channel + (digit(is_transposed ? 16 : 8, 2) * (4 * per_word(dtype_))));
   const mlir::Type i32 = code.ops.getI32Type();
   const Val all = code.emit<NVVM::LdMatrixOp>(
       mlir::LLVM::LLVMStructType::getLiteral(i32.getContext(), {i32, i32, i32, i32}),
-      tile_.buffer.address(own), 4U, is_turned_over ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+      tile_.buffer.address(own), 4U, is_transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
       NVVM::LdStMatrixShapeAttr::get(i32.getContext(), 8, 8), NVVM::LdStMatrixEltType::B16);
   return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t i) {
     return code.emit<mlir::LLVM::ExtractValueOp>(all.value(), i);
   });
 }
 
-Vals StagedLines::for_dots(const Index& first_line, int64_t step) const {
+Vals SharedLines::for_dots(const Index& first_line, int64_t step) const {
   return load_square(first_line, step * 8 * per_word(dtype_), false);
 }
 
-Vals StagedLines::for_sums(const Index& first_line, int64_t step, const Index& channel) const {
+Vals SharedLines::for_sums(const Index& first_line, int64_t step, const Index& channel) const {
   if (dtype_ != DType::f32) return load_square(first_line + (step * tile_side), channel, true);
   // `ldmatrix` cannot turn 32-bit elements over. So one `mma` gets the even channels and the other the odd
   // ones, and a lane takes the two lines for which it has the weights.

@@ -9,24 +9,24 @@ namespace fhc::cuda {
 /// Rows, columns and channels all come in multiples of this.
 inline constexpr int64_t tile_side = 16;
 
-class StagedLines {
+class SharedLines {
 public:
-  StagedLines(Kernel& kernel, const SharedTile& tile)
+  SharedLines(Kernel& kernel, const SharedTile& tile)
       : kernel_(kernel), tile_(tile), dtype_(tile.buffer.dtype()),
-        pieces_(pieces_in_line(dtype_, tile.width)) {}
+        vectors_(vectors_in_line(dtype_, tile.width)) {}
 
-  static int64_t pieces_in_line(DType dtype, int64_t width) {
+  static int64_t vectors_in_line(DType dtype, int64_t width) {
     return round_up(width, tile_side) / (4 * per_word(dtype));
   }
   /// In elements. An odd number of pieces, so that the same piece of eight lines covers all banks.
   static int64_t stride(DType dtype, int64_t width) {
-    return (pieces_in_line(dtype, width) + 1) * 4 * per_word(dtype);
+    return (vectors_in_line(dtype, width) + 1) * 4 * per_word(dtype);
   }
 
   /// This thread's pieces of the lines from `first` on, among which `last` repeats.
   Vals fetch(const Tiles::Source& source, const Index& first, const Index& last) const;
   /// Stores them, and returns whether any element is not finite.
-  Val deposit(ArrayRef<Val> pieces) const;
+  Val deposit(ArrayRef<Val> vectors) const;
   /// The block does that for every element, between barriers.
   void make_finite() const;
 
@@ -44,13 +44,13 @@ private:
     return (line * stride(dtype_, tile_.width)) + along;
   }
   Buffer words() const { return tile_.buffer.from(0, DType::i32); }
-  void for_own_pieces(function_ref<void(const Index& line, const Run&)> body) const;
-  Vals load_square(const Index& first_line, const Index& channel, bool is_turned_over) const;
+  void for_own_vectors(function_ref<void(const Index& line, const Run&)> body) const;
+  Vals load_square(const Index& first_line, const Index& channel, bool is_transposed) const;
 
   Kernel& kernel_;
   const SharedTile& tile_;
   DType dtype_;
-  int64_t pieces_;
+  int64_t vectors_;
 };
 
 } // namespace fhc::cuda

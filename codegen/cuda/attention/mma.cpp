@@ -26,33 +26,33 @@ public:
     return first_column_ + (own / 2 * 8) + (across_ * 2) + (own % 2);
   }
 
-  SharedTile for_columns(const Streamed& streamed) const override {
-    const DType dtype = streamed.kept_as;
-    SharedTile tile{kernel_.shared(dtype, shape.columns * StagedLines::stride(dtype, streamed.width)),
-                    shape.columns, streamed.width};
-    if (streamed.is_summed) tile.poison = kernel_.shared(DType::i32, kernel_.warps());
+  SharedTile for_columns(const ColumnOperand& operand) const override {
+    const DType dtype = operand.kept_as;
+    SharedTile tile{kernel_.shared(dtype, shape.columns * SharedLines::stride(dtype, operand.width)),
+                    shape.columns, operand.width};
+    if (operand.is_summed) tile.poison = kernel_.shared(DType::i32, kernel_.warps());
     return tile;
   }
 
   /// Each thread keeps its own fragments, by step and then by term.
   SharedTile hold(const Range& rows, const SharedTile& columns, const Source& source) const override {
     const DType dtype = columns.buffer.dtype();
-    const int64_t pieces = StagedLines::pieces_in_line(dtype, columns.width);
+    const int64_t vectors = SharedLines::vectors_in_line(dtype, columns.width);
     const int64_t terms = terms_for(dtype, kernel_.target);
     const int64_t count = per_word(dtype);
-    SharedTile tile{kernel_.shared(DType::i32, pieces * 2 * terms * kernel_.threads), shape.rows,
+    SharedTile tile{kernel_.shared(DType::i32, vectors * 2 * terms * kernel_.threads), shape.rows,
                     columns.width};
     SmallVector<Fragment, 2> words;
     for (int64_t i = 0; i < own_rows(); ++i) {
       Vals values;
-      for (int64_t piece = 0; piece < pieces; ++piece) {
-        const Run run{(across_ + (4 * piece)) * count, (3 + (4 * piece)) * count, count};
+      for (int64_t vector = 0; vector < vectors; ++vector) {
+        const Run run{(across_ + (4 * vector)) * count, (3 + (4 * vector)) * count, count};
         values.append(lanes_in(read_run(kernel_, run, tile.width, std::bind_front(source, rows.at(row(i))))));
       }
       if (dtype == DType::f16) tile.units.push_back(fit_to_half(kernel_, values, 1, shape.threads_across));
       words.push_back(split_into_terms(dtype, values, terms));
     }
-    for (int64_t step = 0; step < pieces / 2; ++step)
+    for (int64_t step = 0; step < vectors / 2; ++step)
       for (int64_t term = 0; term < terms; ++term)
         tile.buffer.store_vector(own_slot((step * terms) + term),
                                  vector_from(left_fragment(words[0][term], words[1][term], step)));
@@ -63,22 +63,22 @@ public:
   Vals fold_columns(const Range& columns, ArrayRef<Stream> streams, const Vals& carried,
                     Step body) const override {
     Builder& code = kernel_.code;
-    const Val turns = indices_.value(ceil_div(columns.count, shape.columns));
-    return code.loop(-min(turns, 1), turns, 1, carried, [&](Val turn, const Vals& so_far) {
-      const Index ahead = columns.first + (indices_.of(turn + 1) * shape.columns);
+    const Val iterations = indices_.value(ceil_div(columns.count, shape.columns));
+    return code.loop(-min(iterations, 1), iterations, 1, carried, [&](Val iteration, const Vals& so_far) {
+      const Index ahead = columns.first + (indices_.of(iteration + 1) * shape.columns);
       Fragment fetched;
       for (const Stream& stream : streams)
-        fetched.push_back(StagedLines(kernel_, stream.tile).fetch(stream.source, ahead, columns.last()));
+        fetched.push_back(SharedLines(kernel_, stream.tile).fetch(stream.source, ahead, columns.last()));
       const auto multiply = [&] {
-        const Index offset = indices_.of(turn) * shape.columns;
+        const Index offset = indices_.of(iteration) * shape.columns;
         const Vals next = body({columns.first + offset, min(columns.count - offset, shape.columns)}, so_far);
         kernel_.barrier();
         return next;
       };
-      const Vals next = code.branch(turn >= 0, multiply, [&] { return so_far; });
-      code.when(turn + 1 < turns, [&] {
-        for (const auto [stream, pieces] : llvm::zip_equal(streams, fetched))
-          note_poison(stream.tile, StagedLines(kernel_, stream.tile).deposit(pieces));
+      const Vals next = code.branch(iteration >= 0, multiply, [&] { return so_far; });
+      code.when(iteration + 1 < iterations, [&] {
+        for (const auto [stream, vectors] : llvm::zip_equal(streams, fetched))
+          note_poison(stream.tile, SharedLines(kernel_, stream.tile).deposit(vectors));
         kernel_.barrier();
       });
       return next;
@@ -89,12 +89,12 @@ public:
     const DType dtype = columns.buffer.dtype();
     const int64_t terms = terms_for(dtype, kernel_.target);
     Fragment sums(own_columns() / 2, Vals(4, zero()));
-    for (int64_t step = 0; step < StagedLines::pieces_in_line(dtype, columns.width) / 2; ++step) {
+    for (int64_t step = 0; step < SharedLines::vectors_in_line(dtype, columns.width) / 2; ++step) {
       Fragment left;
       for (int64_t term = 0; term < terms; ++term)
         left.push_back(lanes_in(rows.buffer.load_vector(own_slot((step * terms) + term), 4)));
       for (int64_t j = 0; j < std::ssize(sums); j += 2)
-        multiply_pair(dtype, left, StagedLines(kernel_, columns).for_dots(first_column_ + (j * 8), step),
+        multiply_pair(dtype, left, SharedLines(kernel_, columns).for_dots(first_column_ + (j * 8), step),
                       &sums[j]);
     }
     Fragment result(own_rows());
@@ -141,7 +141,7 @@ private:
   /// Tensor cores truncate as they add, so for exact results they sum only this tile.
   Vals add_products(Vals sums, ArrayRef<Fragment> left, double unit, const SharedTile& columns) const {
     const DType dtype = columns.buffer.dtype();
-    const StagedLines lines(kernel_, columns);
+    const SharedLines lines(kernel_, columns);
     const bool is_apart = !kernel_.target.allows_tf32;
     for (int64_t channel = 0; channel < columns.width; channel += tile_side) {
       const auto sum = [&](int64_t i) -> Val& {
@@ -161,7 +161,7 @@ private:
   /// That is rare, so the code is short rather than quick.
   Vals settle_poison(Vals sums, ArrayRef<Fragment> left, const SharedTile& columns) const {
     const DType dtype = columns.buffer.dtype();
-    const StagedLines lines(kernel_, columns);
+    const SharedLines lines(kernel_, columns);
     Builder& code = kernel_.code;
     // A bit for each sum of the two rows.
     const Vals reached =
@@ -193,18 +193,19 @@ bool has_room_for(const TileShape& shape, const TileNeeds& needs, const Target& 
   // The rest are for fragments and addresses, of which streams of two types need two kinds.
   const int64_t most_registers = needs.streams.front().kept_as == needs.streams.back().kept_as ? 176 : 108;
   const int64_t own_scores = shape.columns / shape.warps_across / 2;
-  const auto dotted = llvm::count_if(needs.streams, [](const Streamed& stream) { return stream.is_dotted; });
+  const auto dotted =
+      llvm::count_if(needs.streams, [](const ColumnOperand& stream) { return stream.is_dotted; });
   // Beside a gradient's two products lies what is known of each query.
   int64_t registers = own_scores * (dotted == 1 ? terms_for(needs.streams.back().kept_as, target) : 4);
   int64_t words = 16; // of shared memory, for each thread
-  for (const Streamed& stream : needs.streams) {
-    const int64_t pieces = StagedLines::pieces_in_line(stream.kept_as, stream.width);
+  for (const ColumnOperand& stream : needs.streams) {
+    const int64_t vectors = SharedLines::vectors_in_line(stream.kept_as, stream.width);
     const int64_t sums = stream.is_summed ? round_up(stream.width, tile_side) / 2 : 0;
     if (sums > 2 * 64) return false; // `settle_poison` has a word for each row.
-    const int64_t fetched = stream.comes_as_kept ? pieces * 4 : round_up(stream.width, tile_side);
+    const int64_t fetched = stream.comes_as_kept ? vectors * 4 : round_up(stream.width, tile_side);
     registers += sums + (shape.columns * fetched / shape.threads());
-    words += (shape.columns * (pieces + 1) * 4 / shape.threads()) + (shape.warps_across > 1 ? sums : 0);
-    if (stream.is_dotted) words += pieces * 2 * terms_for(stream.kept_as, target);
+    words += (shape.columns * (vectors + 1) * 4 / shape.threads()) + (shape.warps_across > 1 ? sums : 0);
+    if (stream.is_dotted) words += vectors * 2 * terms_for(stream.kept_as, target);
   }
   return registers <= most_registers && words * 4 * shape.threads() <= Target::portable_shared_bytes;
 }
@@ -217,7 +218,7 @@ std::optional<TileShape> mma_tile_shape(const TileNeeds& needs, const Target& ta
   const auto tasks = [&] {
     return needs.most_groups * llvm::divideCeilSigned(needs.most_rows, down * tile_side);
   };
-  while (down > 1 && (tasks() < wave_of_tasks || needs.most_rows <= down / 2 * tile_side)) down /= 2;
+  while (down > 1 && (tasks() < tasks_to_fill_gpu || needs.most_rows <= down / 2 * tile_side)) down /= 2;
   for (; down <= warps_in_block; down *= 2) {
     const int64_t across = warps_in_block / down;
     for (int64_t columns = 64 * across; columns >= tile_side * across; columns /= 2) {

@@ -5,9 +5,9 @@
 namespace fhc::cuda {
 namespace {
 
-constexpr int64_t most_spans = 64;
-constexpr int64_t least_span_keys = 128;
-constexpr int64_t span_step = 16;
+constexpr int64_t most_splits = 64;
+constexpr int64_t least_split_keys = 128;
+constexpr int64_t split_key_multiple = 16;
 
 int64_t most_keys_of_a_query(const AttentionGeometry& a) {
   return a.window == 0 ? a.key_count.max() : std::min(a.window, a.key_count.max());
@@ -22,74 +22,74 @@ Dim whether_over(const Dim& size, int64_t limit) {
 
 } // namespace
 
-Spans::Spans(Launches& launches, AttentionOp op, int64_t heads_in_task, int64_t resident_blocks)
+SplitKV::SplitKV(Launches& launches, AttentionOp op, int64_t heads_in_task, int64_t resident_blocks)
     : op_(op), geometry_(AttentionGeometry::of(op)), heads_in_task_(heads_in_task),
-      enough_tasks_(wave_of_tasks * resident_blocks),
-      tasks_in_span_(geometry_.group_count() * llvm::divideCeilSigned(geometry_.heads, heads_in_task)),
+      enough_tasks_(tasks_to_fill_gpu * resident_blocks),
+      tasks_in_split_(geometry_.group_count() * llvm::divideCeilSigned(geometry_.heads, heads_in_task)),
       may_split_(most_keys_of_a_query(geometry_) > most_unsplit_keys &&
-                 2 * tasks_in_span_.min() <= enough_tasks_),
-      most_tasks_(tasks_in_span_.max()), softmaxes_(), sums_() {
+                 2 * tasks_in_split_.min() <= enough_tasks_),
+      most_tasks_(tasks_in_split_.max()), softmaxes_(), sums_() {
   if (!may_split_) return;
-  const int64_t spans =
-      std::min(most_spans, llvm::divideCeilSigned(most_keys_of_a_query(geometry_), least_span_keys));
-  most_tasks_ = std::clamp(enough_tasks_, most_tasks_, most_tasks_ * spans);
+  const int64_t splits =
+      std::min(most_splits, llvm::divideCeilSigned(most_keys_of_a_query(geometry_), least_split_keys));
+  most_tasks_ = std::clamp(enough_tasks_, most_tasks_, most_tasks_ * splits);
   softmaxes_ = launches.workspace(geometry_.dtype, most_tasks_ * heads_in_task * 2);
   sums_ = launches.workspace(geometry_.dtype, most_tasks_ * heads_in_task * geometry_.value_width);
 }
 
-Val Spans::is_split(Kernel& kernel) const {
+Val SplitKV::is_split(Kernel& kernel) const {
   return kernel.indices.value(kernel.indices.of(geometry_.key_count)) > most_unsplit_keys;
 }
 
-Spans::Cut Spans::cut(Kernel& kernel) const {
+SplitKV::KeySplit SplitKV::key_split(Kernel& kernel) const {
   IndexBuilder& indices = kernel.indices;
   const Index end = indices.of(geometry_.key_count);
   const Index first = Attention(kernel, geometry_).first_visible(end - 1);
   const Val keys = indices.value(end - first);
   const auto whole = [&] { return Vals{keys, kernel.code.i64(1)}; };
-  const auto split = [&] {
-    const Val tasks = max(indices.value(indices.of(tasks_in_span_)), 1);
-    const Val spans = min(max(divide_unsigned(enough_tasks_, tasks), 1), most_spans);
+  const auto in_splits = [&] {
+    const Val tasks = max(indices.value(indices.of(tasks_in_split_)), 1);
+    const Val splits = min(max(divide_unsigned(enough_tasks_, tasks), 1), most_splits);
     const auto parts_of = [&](Val size) { return divide_unsigned(keys + size - 1, size); };
-    const Val length = max(parts_of(spans * span_step) * span_step, least_span_keys);
+    const Val length = max(parts_of(splits * split_key_multiple) * split_key_multiple, least_split_keys);
     return Vals{length, parts_of(length)};
   };
-  const Vals sizes = may_split_ ? kernel.code.branch(is_split(kernel), split, whole) : whole();
+  const Vals sizes = may_split_ ? kernel.code.branch(is_split(kernel), in_splits, whole) : whole();
   return {{first, indices.of(keys)}, indices.of(sizes[0]), may_split_ ? indices.of(sizes[1]) : 1};
 }
 
-void Spans::for_each_task(Kernel& kernel, function_ref<void(const Task&)> body) const {
-  const Cut all = cut(kernel);
-  const Index in_span = kernel.indices.of(tasks_in_span_);
+void SplitKV::for_each_task(Kernel& kernel, function_ref<void(const Task&)> body) const {
+  const KeySplit all = key_split(kernel);
+  const Index in_split = kernel.indices.of(tasks_in_split_);
   const int64_t in_group = llvm::divideCeilSigned(geometry_.heads, heads_in_task_);
-  kernel.for_each_task(in_span * all.count, most_tasks_, [&](const Index& task) {
-    const Index span = may_split_ ? task / in_span : 0;
-    const Index own = task - (span * in_span);
+  kernel.for_each_task(in_split * all.count, most_tasks_, [&](const Index& task) {
+    const Index split = may_split_ ? task / in_split : 0;
+    const Index own = task - (split * in_split);
     const Index head = own % in_group * heads_in_task_;
-    const Index offset = span * all.length;
+    const Index offset = split * all.length;
     body({own / in_group,
           {head, min(geometry_.heads - head, heads_in_task_)},
           {all.keys.first + offset, min(all.keys.count - offset, all.length)},
-          span,
+          split,
           all.count});
   });
 }
 
-void Spans::store_result(Kernel& kernel, const Index& group, const Index& head, const Index& along, Val total,
-                         Val sums) const {
+void SplitKV::store_result(Kernel& kernel, const Index& group, const Index& head, const Index& along,
+                           Val total, Val sums) const {
   const Attention a(kernel, geometry_);
   kernel.store(op_, a.of_head(a.group(group), 0, head, along), sums * reciprocal_or_zero(total),
                {sums.lanes()});
 }
 
-void Spans::store(Kernel& kernel, const Task& task, const Index& head, const Index& along,
-                  const Partial& partial) const {
+void SplitKV::store(Kernel& kernel, const Task& task, const Index& head, const Index& along,
+                    const Partial& partial) const {
   const auto as_result = [&] {
     store_result(kernel, task.group, head, along, partial.total, partial.sums);
     return Vals();
   };
   const auto for_merging = [&] {
-    const Index slot = (((task.group * geometry_.heads) + head) * task.spans) + task.span;
+    const Index slot = (((task.group * geometry_.heads) + head) * task.splits) + task.split;
     kernel.buffer(sums_).store((slot * geometry_.value_width) + along, partial.sums, {partial.sums.lanes()});
     kernel.code.when(eq(kernel.indices.value(along.first_lane()), 0), [&] {
       kernel.buffer(softmaxes_).store_vector(slot * 2, vector_from({partial.maximum, partial.total}));
@@ -99,7 +99,7 @@ void Spans::store(Kernel& kernel, const Task& task, const Index& head, const Ind
   may_split_ ? kernel.code.branch(is_split(kernel), for_merging, as_result) : as_result();
 }
 
-void Spans::add_merge(Launches& launches) const {
+void SplitKV::add_merge(Launches& launches) const {
   if (!may_split_) return;
   launches.add(128, [&](Kernel& kernel) {
     kernel.is_needed = whether_over(geometry_.key_count, most_unsplit_keys);
@@ -108,10 +108,10 @@ void Spans::add_merge(Launches& launches) const {
 }
 
 /// A warp takes a vector of one query's result, and each lane a few of the spans, which it loads all at once.
-void Spans::emit_merge(Kernel& kernel) const {
+void SplitKV::emit_merge(Kernel& kernel) const {
   IndexBuilder& indices = kernel.indices;
   const Attention a(kernel, geometry_);
-  const Index spans = cut(kernel).count;
+  const Index splits = key_split(kernel).count;
   const int64_t lanes = lanes_along(a.value_width);
   const int64_t vectors = a.value_width / lanes;
   const Dim items = a.group_count() * a.heads * vectors;
@@ -120,11 +120,11 @@ void Spans::emit_merge(Kernel& kernel) const {
     const Index along = (item % vectors * lanes).along_lanes(lanes);
     SmallVector<Partial> own;
     Val maximum = a.number(minus_infinity);
-    for (int64_t first = 0; first < most_spans; first += warp_size) {
-      const Index span = kernel.lane + first;
-      const Index slot = (query * spans) + min(span, spans - 1);
+    for (int64_t first = 0; first < most_splits; first += warp_size) {
+      const Index split = kernel.lane + first;
+      const Index slot = (query * splits) + min(split, splits - 1);
       const Vals softmax = lanes_in(kernel.buffer(softmaxes_).load_vector(slot * 2, 2));
-      const Val exists = indices.value(span) < indices.value(spans);
+      const Val exists = indices.value(split) < indices.value(splits);
       own.push_back({select(exists, softmax[0], minus_infinity), softmax[1],
                      kernel.buffer(sums_).load((slot * a.value_width) + along, {lanes})});
       maximum = larger_number(softmax[0], maximum);

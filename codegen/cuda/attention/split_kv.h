@@ -7,19 +7,19 @@
 
 namespace fhc::cuda {
 
-class Spans {
+class SplitKV {
 public:
   /// Up to so many keys, a second launch costs more than it saves.
   static constexpr int64_t most_unsplit_keys = 512;
 
-  Spans(Launches& launches, AttentionOp op, int64_t heads_in_task, int64_t resident_blocks);
+  SplitKV(Launches& launches, AttentionOp op, int64_t heads_in_task, int64_t resident_blocks);
 
   struct Task {
     Index group; ///< among those of the whole batch
     Range heads; ///< within the group
     Range keys;  ///< perhaps none
-    Index span;
-    Index spans;
+    Index split;
+    Index splits;
   };
   void for_each_task(Kernel& kernel, function_ref<void(const Task&)> body) const;
 
@@ -36,12 +36,12 @@ public:
   void add_merge(Launches& launches) const;
 
 private:
-  struct Cut {
+  struct KeySplit {
     Range keys;
     Index length;
     Index count;
   };
-  Cut cut(Kernel& kernel) const;
+  KeySplit key_split(Kernel& kernel) const;
   Val is_split(Kernel& kernel) const;
   void store_result(Kernel& kernel, const Index& group, const Index& head, const Index& along, Val total,
                     Val sums) const;
@@ -51,7 +51,7 @@ private:
   AttentionGeometry geometry_;
   int64_t heads_in_task_;
   int64_t enough_tasks_;
-  Dim tasks_in_span_;
+  Dim tasks_in_split_;
   bool may_split_;
   int64_t most_tasks_;
   Workspace softmaxes_; // [query, span, maximum and total]
@@ -59,6 +59,6 @@ private:
 };
 
 /// On tensor cores. Returns false, and adds nothing, for what they cannot serve.
-bool try_token_attention(Launches& launches, AttentionOp op);
+bool try_decode_attention(Launches& launches, AttentionOp op);
 
 } // namespace fhc::cuda

@@ -8,7 +8,7 @@
 namespace fhc::cuda {
 
 TileShape TileShape::choose(const TileNeeds& needs, const Target& target) {
-  const auto suits = [&](const Streamed& stream) {
+  const auto suits = [&](const ColumnOperand& stream) {
     return target.allows_tf32 || stream.kept_as != DType::f32;
   };
   if (needs.dtype == DType::f32 && llvm::all_of(needs.streams, suits))

@@ -11,10 +11,10 @@
 namespace fhc::cuda {
 
 /// One for nearly each multiprocessor of a large GPU.
-inline constexpr int64_t wave_of_tasks = 128;
+inline constexpr int64_t tasks_to_fill_gpu = 128;
 
 /// A tensor whose tiles stream past the rows.
-struct Streamed {
+struct ColumnOperand {
   DType kept_as;
   int64_t width;
   bool is_dotted;             ///< with rows of the same width
@@ -27,7 +27,7 @@ struct TileNeeds {
   int64_t most_groups;
   int64_t most_rows;
   int64_t most_columns;
-  SmallVector<Streamed, 2> streams;
+  SmallVector<ColumnOperand, 2> streams;
 };
 
 struct TileShape {
@@ -83,7 +83,7 @@ public:
   virtual Index row(int64_t own) const = 0;
   virtual Index column(int64_t own) const = 0;
 
-  virtual SharedTile for_columns(const Streamed& streamed) const = 0;
+  virtual SharedTile for_columns(const ColumnOperand& operand) const = 0;
   /// Stages rows that will be dotted with such columns.
   virtual SharedTile hold(const Range& rows, const SharedTile& columns, const Source& source) const = 0;
   /// Runs `body` on each tile of `columns`, between barriers, with the streams staged.

@@ -6,9 +6,9 @@ namespace fhc::cuda {
 namespace {
 
 /// The ops that follow from the strand's contractions, with these.
-llvm::DenseSet<Operation*> consumers_of(const Strand& strand) {
-  llvm::DenseSet<Operation*> consumers(strand.heroes.begin(), strand.heroes.end());
-  for (Operation& op : strand.heroes.front()->getBlock()->without_terminator())
+llvm::DenseSet<Operation*> consumers_of(const SiblingSet& sibling_set) {
+  llvm::DenseSet<Operation*> consumers(sibling_set.heroes.begin(), sibling_set.heroes.end());
+  for (Operation& op : sibling_set.heroes.front()->getBlock()->without_terminator())
     if (llvm::any_of(op.getOperands(), [&](Value x) { return consumers.contains(x.getDefiningOp()); }))
       consumers.insert(&op);
   return consumers;
@@ -25,12 +25,12 @@ std::pair<Index, Index> divide_tasks(IndexBuilder& indices, const Index& tasks, 
 
 } // namespace
 
-Blocking::Blocking(const Contractions& matmul, int64_t rows, function_ref<int64_t(const Strand&)> wants,
+Blocking::Blocking(const Contractions& matmul, int64_t rows, function_ref<int64_t(const SiblingSet&)> wants,
                    int64_t step)
-    : matmul(&matmul), strands(matmul.strands), rows(rows) {
-  for (Strand& strand : strands) {
-    const int64_t least = std::lcm(strand.group_width, step);
-    strand.block_columns = std::max(wants(strand) / least * least, least);
+    : matmul(&matmul), sibling_sets(matmul.sibling_sets), rows(rows) {
+  for (SiblingSet& sibling_set : sibling_sets) {
+    const int64_t least = std::lcm(sibling_set.group_width, step);
+    sibling_set.block_columns = std::max(wants(sibling_set) / least * least, least);
   }
 }
 
@@ -40,9 +40,9 @@ int64_t Blocking::row_blocks(SizeOf size_of) const {
 
 int64_t Blocking::tasks(SizeOf size_of) const {
   int64_t column_blocks = 0;
-  for (const Strand& strand : strands)
-    column_blocks += llvm::divideCeilSigned(size_of(strand.columns), strand.block_columns);
-  return row_blocks(size_of) * column_blocks * parts;
+  for (const SiblingSet& sibling_set : sibling_sets)
+    column_blocks += llvm::divideCeilSigned(size_of(sibling_set.columns), sibling_set.block_columns);
+  return row_blocks(size_of) * column_blocks * k_splits;
 }
 
 Index Blocking::row_blocks(IndexBuilder& indices) const {
@@ -63,17 +63,17 @@ RowBlock Blocking::row_block(IndexBuilder& indices, const Index& number) const {
 void Blocking::for_each_task(Kernel& kernel, function_ref<void(const Task&)> body,
                              function_ref<void(const RowBlock&)> prepare) const {
   IndexBuilder& indices = kernel.indices;
-  const auto blocks_of = [&](const Strand& strand) {
-    return ceil_div(indices.of(strand.columns), strand.block_columns);
+  const auto blocks_of = [&](const SiblingSet& sibling_set) {
+    return ceil_div(indices.of(sibling_set.columns), sibling_set.block_columns);
   };
   const Index down = row_blocks(indices);
   Index across = 0;
-  for (const Strand& strand : strands) across = across + blocks_of(strand);
+  for (const SiblingSet& sibling_set : sibling_sets) across = across + blocks_of(sibling_set);
   // Neighbours go the shorter way, so that they find the larger operand in the cache.
-  const bool goes_down = row_blocks(at_bound) * row_blocks(at_bound) * parts <= tasks(at_bound);
+  const bool goes_down = row_blocks(at_bound) * row_blocks(at_bound) * k_splits <= tasks(at_bound);
 
-  kernel.for_each_task(down * across * parts, tasks(at_bound), [&](const Index& number) {
-    const auto [slow, fast] = divide_tasks(indices, number / parts, goes_down ? down : across);
+  kernel.for_each_task(down * across * k_splits, tasks(at_bound), [&](const Index& number) {
+    const auto [slow, fast] = divide_tasks(indices, number / k_splits, goes_down ? down : across);
     const Index row_number = goes_down ? fast : slow;
     Index within = goes_down ? slow : fast;
 
@@ -81,36 +81,38 @@ void Blocking::for_each_task(Kernel& kernel, function_ref<void(const Task&)> bod
     const Index first_row =
         (indices.flatten(block.batch, matmul->batch_shape) * indices.of(matmul->row_count())) + block.first;
     if (prepare) prepare(block);
-    for (const Strand& strand : strands) {
+    for (const SiblingSet& sibling_set : sibling_sets) {
       const Val position = indices.value(within);
-      kernel.code.when((position >= 0) & (position < indices.value(blocks_of(strand))), [&] {
-        const int64_t width = strand.block_columns;
-        const Index all = indices.of(strand.columns);
+      kernel.code.when((position >= 0) & (position < indices.value(blocks_of(sibling_set))), [&] {
+        const int64_t width = sibling_set.block_columns;
+        const Index all = indices.of(sibling_set.columns);
         const Index first = indices.of(position) * width;
-        body({strand, block, row_number, first_row, first,
-              all.is_multiple_of(width) ? width : min(all - first, width), number % parts});
+        body({sibling_set, block, row_number, first_row, first,
+              all.is_multiple_of(width) ? width : min(all - first, width), number % k_splits});
       });
-      within = within - blocks_of(strand);
+      within = within - blocks_of(sibling_set);
     }
     kernel.barrier();
   });
 }
 
-void Blocking::finish(Kernel& kernel, const Task& task, ArrayRef<Tile> tiles) const {
-  for (auto [hero, tile] : llvm::zip_equal(task.strand.heroes, tiles))
+void Blocking::finish(Kernel& kernel, const Task& task, ArrayRef<AccumulatorReader> tiles) const {
+  for (auto [hero, tile] : llvm::zip_equal(task.sibling_set.heroes, tiles))
     kernel.elements.bind(ContractOp(hero), [&kernel, matmul = matmul, task,
                                             tile = tile](const Coordinates& at, const Lanes& lanes) {
       return tile(matmul->row_of(kernel.indices, at) - task.first_row, at.back() - task.first_column, lanes);
     });
-  const llvm::DenseSet<Operation*> consumers = consumers_of(task.strand);
-  for (const Value yielded : matmul->results_of(task.strand))
+  const llvm::DenseSet<Operation*> consumers = consumers_of(task.sibling_set);
+  for (const Value yielded : matmul->results_of(task.sibling_set))
     if (consumers.contains(yielded.getDefiningOp())) produce(kernel, task, yielded);
 }
 
 void Blocking::produce(Kernel& kernel, const Task& task, Value yielded) const {
   IndexBuilder& indices = kernel.indices;
-  const auto own = [&](const Index& columns) { return matmul->own_columns(yielded, task.strand, columns); };
-  const int64_t width = own(indices.of(Dim(task.strand.block_columns))).as_constant().value_or(0);
+  const auto own = [&](const Index& columns) {
+    return matmul->own_columns(yielded, task.sibling_set, columns);
+  };
+  const int64_t width = own(indices.of(Dim(task.sibling_set.block_columns))).as_constant().value_or(0);
   if (width == 0) return;
   const bool fills_vectors = rows * width >= vector_lanes * kernel.threads && width % vector_lanes == 0;
   const int64_t lanes = fills_vectors ? lanes_along(matmul->own_columns(yielded)) : 1;
@@ -123,9 +125,10 @@ void Blocking::produce(Kernel& kernel, const Task& task, Value yielded) const {
 
   kernel.for_each_from(kernel.thread, items, at_once * kernel.threads, [&](const Index& first) {
     SmallVector<std::tuple<Val, Coordinates, Val>, most_at_once> results;
-    for (int64_t turn = 0; turn < at_once; ++turn) {
-      const Index item = first + (turn * kernel.threads);
-      const Coordinates place = indices.unflatten(turn == 0 ? item : min(item, items - 1), {rows, in_row});
+    for (int64_t iteration = 0; iteration < at_once; ++iteration) {
+      const Index item = first + (iteration * kernel.threads);
+      const Coordinates place =
+          indices.unflatten(iteration == 0 ? item : min(item, items - 1), {rows, in_row});
       const Index vector = existing == in_row ? place[1] : min(place[1], existing - 1);
       const Coordinates at =
           matmul->coordinates(indices, yielded, task.first_row + place[0],

@@ -15,23 +15,23 @@ struct RowBlock {
 };
 
 struct Task {
-  const Strand& strand;
+  const SiblingSet& sibling_set;
   RowBlock rows;
   Index row_block; ///< counts through all batches
   Index first_row; ///< and so does this
   Index first_column;
   Index columns;
-  Index part; ///< of k
+  Index k_split; ///< of k
 };
 
 /// Reads a contraction's finished block, by a row and a column within it.
-using Tile = std::function<Val(const Index& row, const Index& column, const Lanes&)>;
+using AccumulatorReader = std::function<Val(const Index& row, const Index& column, const Lanes&)>;
 
 class Blocking {
 public:
   /// A strand's blocks have the columns that it `wants`, or the nearest that are whole groups and multiples
   /// of `step`.
-  Blocking(const Contractions& matmul, int64_t rows, function_ref<int64_t(const Strand&)> wants,
+  Blocking(const Contractions& matmul, int64_t rows, function_ref<int64_t(const SiblingSet&)> wants,
            int64_t step);
 
   int64_t row_blocks(SizeOf size_of) const;
@@ -43,12 +43,12 @@ public:
   void for_each_task(Kernel& kernel, function_ref<void(const Task&)> body,
                      function_ref<void(const RowBlock&)> prepare = nullptr) const;
   /// Stores the results that follow from the tiles, of which each of the strand's contractions has one.
-  void finish(Kernel& kernel, const Task& task, ArrayRef<Tile> tiles) const;
+  void finish(Kernel& kernel, const Task& task, ArrayRef<AccumulatorReader> tiles) const;
 
   const Contractions* matmul;
-  SmallVector<Strand> strands;
+  SmallVector<SiblingSet> sibling_sets;
   int64_t rows;
-  int64_t parts = 1;
+  int64_t k_splits = 1;
 
 private:
   void produce(Kernel& kernel, const Task& task, Value yielded) const;
@@ -63,7 +63,7 @@ struct MatmulPlan {
 /// In one launch, whose blocks compute their operands for themselves.
 SmallVector<MatmulPlan> tiled_plans(const Contractions& matmul, const Target& target);
 /// On Hopper, with a launch before that computes the left operand once.
-SmallVector<MatmulPlan> streamed_plans(const Contractions& matmul, const Target& target);
+SmallVector<MatmulPlan> warp_specialised_plans(const Contractions& matmul, const Target& target);
 
 /// Plans are chosen for the largest call.
 inline int64_t at_bound(const Dim& extent) { return extent.max(); }

@@ -6,23 +6,23 @@
 namespace fhc::cuda {
 namespace {
 
-constexpr int64_t half_depth = mma_chunk_bytes / 2;
+constexpr int64_t half_k = mma_chunk_bytes / 2;
 
-Loader copying_loader(const TileJob& job, const Buffer& matrix, const StagedTile& tile) {
-  return {copy_turns, [=, &job](const Index& chunk) {
+Loader copying_loader(const TileJob& job, const Buffer& matrix, const PipelinedTile& tile) {
+  return {copy_iterations, [=, &job](const Index& chunk) {
             IndexBuilder& indices = job.kernel.indices;
-            const int64_t pieces = tile.depth / tile.piece();
-            for_own_items(job.kernel, tile.lines * pieces, [&](const Index& item, int64_t) {
-              const Index line = item / pieces;
-              const Index within = item % pieces * tile.piece();
-              const Index k = (chunk * tile.depth) + within;
-              const bool is_whole = job.depth.is_multiple_of(tile.depth);
+            const int64_t vectors = tile.k_extent / tile.vector_width();
+            for_own_items(job.kernel, tile.lines * vectors, [&](const Index& item, int64_t) {
+              const Index line = item / vectors;
+              const Index within = item % vectors * tile.vector_width();
+              const Index k = (chunk * tile.k_extent) + within;
+              const bool is_whole = job.k_extent.is_multiple_of(tile.k_extent);
               Coordinates at = job.batch;
               at.push_back(job.first_column + min(line, job.right.count - 1));
-              at.push_back(is_whole ? k : min(k, job.depth - tile.piece()));
-              copy_piece(indices.code, tile.buffer.address(tile.offset(chunk, line, within)),
+              at.push_back(is_whole ? k : min(k, job.k_extent - tile.vector_width()));
+              copy_async(indices.code, tile.buffer.address(tile.offset(chunk, line, within)),
                          matrix.address(indices.flatten(at, shape_of(ContractOp(job.op).getRhs()))),
-                         is_whole ? Val() : indices.value(k - job.depth) < 0);
+                         is_whole ? Val() : indices.value(k - job.k_extent) < 0);
             });
             return Vals();
           }};
@@ -32,10 +32,10 @@ class HalfTile {
 public:
   HalfTile(TileJob& job, HalfTerms terms)
       : job_(job), kernel_(job.kernel), terms_(terms),
-        right_(job, terms.dtype, job.right.capacity, half_depth,
-               job.right.along_depth || job.cores == Cores::wgmma, copy_stages) {
+        right_(job, terms.dtype, job.right.capacity, half_k,
+               job.right.is_k_major || job.cores == Cores::wgmma, copy_stages) {
     for (int64_t term = 0; term < terms.count; ++term)
-      left_.emplace_back(job, terms.dtype, job.left.capacity, half_depth, true, deposit_stages);
+      left_.emplace_back(job, terms.dtype, job.left.capacity, half_k, true, deposit_stages);
     scales_ = job.take(DType::f32, deposit_stages * job.left.capacity);
   }
 
@@ -43,14 +43,14 @@ public:
   template <typename Owner>
   void emit() {
     const std::optional<StoredHalves> stored = stored_halves(job_.op);
-    const Loader right = stored && !stored->is_transposed && right_.along_depth
+    const Loader right = stored && !stored->is_transposed && right_.is_k_major
                              ? copying_loader(job_, kernel_.argument(stored->argument), right_)
                              : computing_loader(job_, job_.right, right_);
     const Loader left = computing_loader(job_, job_.left, left_[0], std::bind_front(&HalfTile::split, this));
     const Owner owner(job_);
-    owner.store(
-        fold_chunks(job_, half_depth, {right, left}, owner.zeros(),
-                    [&](const Index& chunk, Vals sums) { return add_chunk(owner, chunk, std::move(sums)); }));
+    owner.store(fold_chunks(job_, half_k, {right, left}, owner.zeros(), [&](const Index& chunk, Vals sums) {
+      return add_chunk(owner, chunk, std::move(sums));
+    }));
   }
 
 private:
@@ -60,8 +60,8 @@ private:
 
   void split(const Index& chunk, const Index& row, const Index& k, Val values) const {
     const auto larger = [](Val a, Val b) { return max(a, b); };
-    const Val largest = kernel_.combine_lanes(fold_lanes(magnitude_bits(values), larger), larger, 1,
-                                              half_depth / values.lanes());
+    const Val largest =
+        kernel_.combine_lanes(fold_lanes(magnitude_bits(values), larger), larger, 1, half_k / values.lanes());
     const HalfTerms::Scale scale = terms_.scale_for(largest);
     kernel_.code.when(eq(kernel_.indices.value(k), 0),
                       [&] { scales_.store(scale_at(chunk, row), scale.after); });
@@ -83,7 +83,7 @@ private:
     const Val zero = kernel_.code.constant(sums[0].type(), 0);
     for (int64_t i = 0; i < warp.down; ++i) {
       SmallVector<Vals> parts(warp.across, Vals(4, zero));
-      for (const StagedTile& term : llvm::reverse(left_)) {
+      for (const PipelinedTile& term : llvm::reverse(left_)) {
         for (int64_t step = 0; step < mma_steps; ++step) {
           const Vals left = warp.left_fragment(term, chunk, i, step);
           for (int64_t j = 0; j < warp.across; ++j)
@@ -103,24 +103,24 @@ private:
   TileJob& job_;
   Kernel& kernel_;
   HalfTerms terms_;
-  StagedTile right_;
+  PipelinedTile right_;
   Buffer scales_;
-  SmallVector<StagedTile, 3> left_;
+  SmallVector<PipelinedTile, 3> left_;
 };
 
 } // namespace
 
 TileMethod half_method(HalfTerms terms, TileSize shape, Cores cores) {
   const auto count = static_cast<double>(terms.count);
-  return {(terms.count * StagedTile::bytes(terms.dtype, shape.rows, half_depth, deposit_stages)) +
+  return {(terms.count * PipelinedTile::bytes(terms.dtype, shape.rows, half_k, deposit_stages)) +
               (deposit_stages * shape.rows * byte_width(DType::f32)) +
-              StagedTile::bytes(terms.dtype, shape.columns, half_depth, copy_stages),
+              PipelinedTile::bytes(terms.dtype, shape.columns, half_k, copy_stages),
           {.cores = cores,
            .products = count,
-           .instructions = 1.0 / half_depth,
+           .instructions = 1.0 / half_k,
            .left = {4, (1 + count) * computing_instructions},
            .right = {2, 1},
-           .waits_after = half_depth},
+           .waits_after = half_k},
           [=](TileJob& job) {
             HalfTile tile(job, terms);
             cores == Cores::wgmma ? tile.emit<WarpgroupTile>() : tile.emit<WarpTile>();

@@ -60,7 +60,7 @@ std::optional<StoredHalves> stored_halves(ContractOp op) {
     stored.argument = step->getOperand(0);
   }
   const Shape& shape = shape_of(op.getRhs());
-  const bool is_whole = is_multiple(shape[shape.size() - (stored.is_transposed ? 2 : 1)], piece_bytes / 2);
+  const bool is_whole = is_multiple(shape[shape.size() - (stored.is_transposed ? 2 : 1)], vector_bytes / 2);
   return is_whole && type_of(stored.argument).dtype == half_type_of(op) ? std::optional(stored)
                                                                         : std::nullopt;
 }

@@ -9,11 +9,11 @@ namespace fhc::cuda {
 namespace {
 
 constexpr int64_t most_packing_threads = 256;
-constexpr int64_t piece_values = 8;
-constexpr int64_t pieces_in_line = step_depth / piece_values;
+constexpr int64_t values_in_vector = 8;
+constexpr int64_t vectors_in_line = step_k / values_in_vector;
 
 /// With room for `RowPacker::place_of`.
-int64_t staged_values(const Contractions& matmul) { return deposited_steps(matmul) * (vector_lanes + 1); }
+int64_t shared_values(const Contractions& matmul) { return deposited_steps(matmul) * (vector_lanes + 1); }
 
 class RowPacker {
 public:
@@ -21,21 +21,21 @@ public:
             const Index& number)
       : kernel_(kernel), indices_(kernel.indices), matmul_(*blocking.matmul), image_(image), packed_(packed),
         row_block_(number / image.rows), row_(number % image.rows),
-        rows_(blocking.row_block(indices_, row_block_)), pieces_(steps_of(matmul_) * pieces_in_line),
-        staged_(kernel.shared(DType::f32, staged_values(matmul_))) {}
+        rows_(blocking.row_block(indices_, row_block_)), vectors_(steps_of(matmul_) * vectors_in_line),
+        shared_rows_(kernel.shared(DType::f32, shared_values(matmul_))) {}
 
   void emit() {
-    stage_rows(kernel_, matmul_, 1, {rows_.batch, rows_.first + min(row_, rows_.count - 1), 1},
-               [&](const Index&, const Index& quad, Val values) {
-                 staged_.store_vector(place_of(quad), matmul_.rounds ? rounded(quad, values) : values);
-               });
+    compute_rows(kernel_, matmul_, 1, {rows_.batch, rows_.first + min(row_, rows_.count - 1), 1},
+                 [&](const Index&, const Index& quad, Val values) {
+                   shared_rows_.store_vector(place_of(quad), matmul_.rounds ? rounded(quad, values) : values);
+                 });
     kernel_.barrier();
     const Val scale = image_.is_scaled() ? scale_row() : Val();
-    kernel_.for_each_from(kernel_.thread, pieces_, kernel_.threads, [&](const Index& piece) {
-      const Buffer image = packed_.image(kernel_, row_block_, piece / pieces_in_line);
-      const Val swizzled = indices_.value(piece % pieces_in_line) ^ indices_.value(row_ % pieces_in_line);
-      const Index at = (row_ * step_depth) + (indices_.of(swizzled) * piece_values);
-      const Vals terms = image_.terms.split(scale ? load(piece) * scale : load(piece));
+    kernel_.for_each_from(kernel_.thread, vectors_, kernel_.threads, [&](const Index& vector) {
+      const Buffer image = packed_.image(kernel_, row_block_, vector / vectors_in_line);
+      const Val swizzled = indices_.value(vector % vectors_in_line) ^ indices_.value(row_ % vectors_in_line);
+      const Index at = (row_ * step_k) + (indices_.of(swizzled) * values_in_vector);
+      const Vals terms = image_.terms.split(scale ? load(vector) * scale : load(vector));
       for (int64_t term = 0; term < image_.terms.count; ++term)
         image.from(image_.term_at(term), image_.terms.dtype).store_vector(at, terms[term]);
     });
@@ -48,10 +48,10 @@ private:
   /// The gaps put the first quads of eight pieces into different banks.
   Index place_of(const Index& quad) const { return (quad + (quad / 8 * quads_apart())) * vector_lanes; }
 
-  Val load(const Index& piece) const {
-    const Index first = place_of((2 * piece) - (piece % quads_apart()));
-    const Val low = staged_.load_vector(first, vector_lanes);
-    const Val high = staged_.load_vector(first + (quads_apart() * vector_lanes), vector_lanes);
+  Val load(const Index& vector) const {
+    const Index first = place_of((2 * vector) - (vector % quads_apart()));
+    const Val low = shared_rows_.load_vector(first, vector_lanes);
+    const Val high = shared_rows_.load_vector(first + (quads_apart() * vector_lanes), vector_lanes);
     return matmul_.rounds ? pick_lanes(low, high, {0, 4, 1, 5, 2, 6, 3, 7})
                           : pick_lanes(low, high, {0, 1, 2, 3, 4, 5, 6, 7});
   }
@@ -87,9 +87,9 @@ private:
   Val scale_row() const {
     const auto larger = [](Val a, Val b) { return max(a, b); };
     const Val own = kernel_.fold_from(
-        kernel_.thread, pieces_, kernel_.threads, {kernel_.code.constant(kernel_.code.ops.getI32Type(), 0)},
-        [&](const Index& piece, const Vals& so_far) {
-          return Vals{max(so_far[0], fold_lanes(magnitude_bits(load(piece)), larger))};
+        kernel_.thread, vectors_, kernel_.threads, {kernel_.code.constant(kernel_.code.ops.getI32Type(), 0)},
+        [&](const Index& vector, const Vals& so_far) {
+          return Vals{max(so_far[0], fold_lanes(magnitude_bits(load(vector)), larger))};
         })[0];
     const Buffer of_warps = kernel_.shared(DType::i32, kernel_.warps());
     of_warps.store(kernel_.warp, kernel_.combine_lanes(own, larger));
@@ -109,8 +109,8 @@ private:
   Index row_block_;
   Index row_;
   RowBlock rows_;
-  int64_t pieces_;
-  Buffer staged_;
+  int64_t vectors_;
+  Buffer shared_rows_;
 };
 
 } // namespace
@@ -130,11 +130,11 @@ PackedRows::PackedRows(Launches& launches, const Blocking& blocking, const RowIm
 
 bool PackedRows::fits(const Contractions& matmul, const Target& target) {
   // The rest is for the reductions.
-  return staged_values(matmul) * byte_width(DType::f32) <= target.max_shared_bytes() * 7 / 8;
+  return shared_values(matmul) * byte_width(DType::f32) <= target.max_shared_bytes() * 7 / 8;
 }
 
 double PackedRows::seconds(const Blocking& blocking, const RowImage& image, SizeOf size_of) {
-  const int64_t step_bytes = (image.rows * step_depth * byte_width(DType::f32)) + image.bytes();
+  const int64_t step_bytes = (image.rows * step_k * byte_width(DType::f32)) + image.bytes();
   return launch_seconds(
       0, 0, static_cast<double>(blocking.row_blocks(size_of) * steps_of(*blocking.matmul) * step_bytes));
 }

@@ -7,19 +7,19 @@
 // position 8 h + 2 t + e holds k = 4 (h + 2 e) + t. A thread's weights are then byte t of each word of codes.
 #pragma once
 
-#include "codegen/cuda/gemm/halves.h"
 #include "codegen/cuda/gemm/blocking.h"
+#include "codegen/cuda/gemm/halves.h"
 #include "codegen/cuda/gemm/wgmma.h"
 
 namespace fhc::cuda {
 
-inline constexpr int64_t step_depth = 64;
-inline constexpr int64_t step_line_bytes = 2 * step_depth;
+inline constexpr int64_t step_k = 64;
+inline constexpr int64_t step_line_bytes = 2 * step_k;
 inline constexpr int64_t products_in_step = step_line_bytes / wgmma_step_bytes;
 inline constexpr int64_t units_in_step = 2;
 
 inline int64_t steps_of(const Contractions& matmul) {
-  return llvm::divideCeilSigned(matmul.depth().value(), step_depth);
+  return llvm::divideCeilSigned(matmul.k_extent().value(), step_k);
 }
 
 struct RowImage {

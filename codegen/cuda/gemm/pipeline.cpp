@@ -14,7 +14,7 @@ Value word_of(Builder& code, int64_t number) { return code.constant(code.ops.get
 
 } // namespace
 
-void Ring::open(int64_t loaders, int64_t warps) const {
+void Pipeline::open(int64_t loaders, int64_t warps) const {
   code_.when(kernel_.indices.value(kernel_.thread) < stages_, [&] {
     for (const auto& [barrier, count] :
          {std::pair(full(kernel_.thread), loaders), std::pair(free(kernel_.thread), warps)})
@@ -24,7 +24,7 @@ void Ring::open(int64_t loaders, int64_t warps) const {
   kernel_.barrier();
 }
 
-void Ring::close() const {
+void Pipeline::close() const {
   kernel_.barrier();
   code_.when(kernel_.indices.value(kernel_.thread) < stages_, [&] {
     for (const Value barrier : {full(kernel_.thread), free(kernel_.thread)})
@@ -32,15 +32,15 @@ void Ring::close() const {
   });
 }
 
-Index Ring::place(Val step) const { return widen(kernel_.indices, step - (lap(step) * stages_)); }
+Index Pipeline::place(Val step) const { return widen(kernel_.indices, step - (phase(step) * stages_)); }
 
 /// A new barrier counts as having finished the lap before the first.
-void Ring::await_free(Val step) const { await(free(place(step)), lap(step) - 1); }
+void Pipeline::await_free(Val step) const { await(free(place(step)), phase(step) - 1); }
 
-void Ring::await_full(Val step) const { await(full(place(step)), lap(step)); }
+void Pipeline::await_full(Val step) const { await(full(place(step)), phase(step)); }
 
-void Ring::await(Value barrier, Val lap) const {
-  const Val parity = lap & 1;
+void Pipeline::await(Value barrier, Val phase) const {
+  const Val parity = phase & 1;
   const auto test = [&] {
     const Val is_over = code_.emit<NVVM::MBarrierTryWaitOp>(code_.ops.getI1Type(), barrier, parity.value(),
                                                             Value(), NVVM::MemScopeKind::CTA, false);
@@ -49,12 +49,12 @@ void Ring::await(Value barrier, Val lap) const {
   code_.repeat(test, [](Val is_over) { return eq(is_over, 0); }, [](Val) {});
 }
 
-void Ring::expect(Val step, int64_t bytes) const {
+void Pipeline::expect(Val step, int64_t bytes) const {
   NVVM::MBarrierArriveExpectTxOp::create(code_.ops, code_.location, mlir::Type(), full(place(step)),
                                          word_of(code_, bytes), NVVM::MemScopeKind::CTA, false, Value());
 }
 
-void Ring::copy(Val step, Value to, Value from, int64_t bytes) const {
+void Pipeline::copy(Val step, Value to, Value from, int64_t bytes) const {
   // A block's own addresses are also its cluster's, which are all that this version of PTX can copy to.
   constexpr unsigned cluster_space = 7;
   const Val address = code_.emit<LLVM::PtrToIntOp>(code_.ops.getI64Type(), to);
@@ -65,12 +65,12 @@ void Ring::copy(Val step, Value to, Value from, int64_t bytes) const {
                                                    Value());
 }
 
-void Ring::deliver(Val step) const {
+void Pipeline::deliver(Val step) const {
   NVVM::CpAsyncMBarrierArriveOp::create(code_.ops, code_.location, full(place(step)), /*noinc=*/true);
 }
 
-void Ring::release(Val step) const {
-  if (has_ordinary_reads_) {
+void Pipeline::release(Val step) const {
+  if (has_generic_reads_) {
     // An mbarrier does not order loads before a bulk copy, which goes through the async proxy. So each lane
     // fences its own, which may still be in flight, and then the lanes meet.
     fence_for_async(code_);

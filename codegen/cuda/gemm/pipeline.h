@@ -7,13 +7,13 @@
 
 namespace fhc::cuda {
 
-class Ring {
+class Pipeline {
 public:
   /// Without `has_ordinary_reads`, only `wgmma` may read a stage.
-  Ring(Kernel& kernel, Buffer memory, int64_t stages, int64_t stage_bytes, Buffer barriers,
-       bool has_ordinary_reads)
+  Pipeline(Kernel& kernel, Buffer memory, int64_t stages, int64_t stage_bytes, Buffer barriers,
+           bool has_generic_reads)
       : kernel_(kernel), memory_(memory), barriers_(barriers), stages_(stages), stage_bytes_(stage_bytes),
-        has_ordinary_reads_(has_ordinary_reads) {}
+        has_generic_reads_(has_generic_reads) {}
 
   static constexpr int64_t barriers_in_stage = 2;
 
@@ -40,8 +40,8 @@ private:
   Index place(Val step) const;
   Value full(const Index& place) const { return barriers_.address(place * barriers_in_stage); }
   Value free(const Index& place) const { return barriers_.address((place * barriers_in_stage) + 1); }
-  Val lap(Val step) const { return divide_unsigned(step, stages_); }
-  void await(Value barrier, Val lap) const;
+  Val phase(Val step) const { return divide_unsigned(step, stages_); }
+  void await(Value barrier, Val phase) const;
 
   Kernel& kernel_;
   Builder& code_ = kernel_.code;
@@ -49,7 +49,7 @@ private:
   Buffer barriers_;
   int64_t stages_;
   int64_t stage_bytes_;
-  bool has_ordinary_reads_;
+  bool has_generic_reads_;
 };
 
 } // namespace fhc::cuda

@@ -51,7 +51,7 @@ public:
       : job_(job), kernel_(job.kernel), indices_(kernel_.indices), warp_(job),
         matrix_(job.op.getRhs().getDefiningOp<DequantizeOp>()),
         global_(indices_, matrix_, kernel_.argument(matrix_.getInput())),
-        depth_(shape_of(matrix_)[1].value()), units_(llvm::divideCeilSigned(depth_, Format::unit)),
+        k_extent_(shape_of(matrix_)[1].value()), units_(llvm::divideCeilSigned(k_extent_, Format::unit)),
         groups_(global_.layout.groups_in_unit()),
         left_(job, DType::i32, job.left.capacity, chunk_words, true, deposit_stages),
         right_(job, DType::i32, job.right.capacity, chunk_words, true, deposit_stages),
@@ -60,10 +60,11 @@ public:
         scales_(job, DType::f32, job.right.capacity), offsets_(job, DType::f32, job.right.capacity) {}
 
   void emit() {
-    const Loader copier{deposit_turns + copy_turns, std::bind_front(&QuantizedTile::copy_panels, this)};
-    const Loader unpacker{deposit_turns, [](const Index&) { return Vals(); },
+    const Loader copier{deposit_iterations + copy_iterations,
+                        std::bind_front(&QuantizedTile::copy_panels, this)};
+    const Loader unpacker{deposit_iterations, [](const Index&) { return Vals(); },
                           [this](const Index& chunk, const Vals&) { unpack(chunk); }};
-    const Loader rounder{deposit_turns, std::bind_front(&QuantizedTile::round_rows, this),
+    const Loader rounder{deposit_iterations, std::bind_front(&QuantizedTile::round_rows, this),
                          std::bind_front(&QuantizedTile::deposit_rows, this)};
     warp_.store(fold_chunks(job_, mma_steps * Format::unit, {copier, unpacker, rounder}, warp_.zeros(),
                             std::bind_front(&QuantizedTile::add_chunk, this)));
@@ -98,13 +99,13 @@ private:
       const Index row = job_.first_column + (panel * panel_width);
       const Index unit = unit_of(chunk, kernel_.warp / panels());
       const Index first_unit = layout.format.has_header() ? 0 : unit - (unit % layout.units_in_block());
-      for (int64_t first = 0; first < copy_bytes(layout); first += warp_size * piece_bytes) {
-        const Index byte = (kernel_.lane * piece_bytes) + first;
+      for (int64_t first = 0; first < copy_bytes(layout); first += warp_size * vector_bytes) {
+        const Index byte = (kernel_.lane * vector_bytes) + first;
         kernel_.code.when(indices_.value(byte) < copy_bytes(layout), [&] {
           const Val start =
               select(indices_.value(byte) < reals, indices_.value(global_.position(row, first_unit)),
                      indices_.value(global_.position(row, unit)));
-          copy_piece(kernel_.code, copies_.address(copy_at(chunk, kernel_.warp) + byte),
+          copy_async(kernel_.code, copies_.address(copy_at(chunk, kernel_.warp) + byte),
                      global_.panels.address(indices_.of(start) + byte - reals));
         });
       }
@@ -119,9 +120,9 @@ private:
       const BlockReader::Place place{kernel_.thread % panel_width, 0, {}};
       const Index unit = kernel_.warp / panels();
       const Index column = (kernel_.warp % panels() * panel_width) + kernel_.lane;
-      for (int64_t first = 0; first < unit_steps; first += right_.piece()) {
+      for (int64_t first = 0; first < unit_steps; first += right_.vector_width()) {
         Vals words;
-        for (int64_t step = first; step < first + right_.piece(); ++step)
+        for (int64_t step = first; step < first + right_.vector_width(); ++step)
           words.push_back((unsigned_codes(reader, place, step) + in_each_byte(128 - bias())) ^
                           in_each_byte(128));
         right_.buffer.store_vector(right_.offset(chunk, column, (unit * unit_steps) + first),
@@ -142,7 +143,7 @@ private:
       const Index row = min(item / chunk_words, job_.left.count - 1);
       const Index step = item / unit_steps % mma_steps;
       auto [codes, scale] =
-          round_step(kernel_, unit_of(chunk, step), depth_,
+          round_step(kernel_, unit_of(chunk, step), k_extent_,
                      [&](const Index& k, const Lanes& lanes) { return job_.left.read(row, k, lanes); });
       if (units_ % mma_steps != 0)
         scale = select(indices_.value((chunk * mma_steps) + step) < units_, scale, 0);
@@ -152,9 +153,9 @@ private:
   }
 
   void deposit_rows(const Index& chunk, const Vals& rounded) const {
-    for_own_items(kernel_, left_.lines * chunk_words, [&](const Index& item, int64_t turn) {
+    for_own_items(kernel_, left_.lines * chunk_words, [&](const Index& item, int64_t iteration) {
       const Index row = item / chunk_words;
-      const Val codes = rounded[2 * turn];
+      const Val codes = rounded[2 * iteration];
       left_.buffer.store(left_.offset(chunk, row, item % chunk_words), codes);
 
       const int64_t group_steps = unit_steps / groups_;
@@ -166,7 +167,7 @@ private:
       kernel_.code.when(eq(indices_.value(item % group_steps), 0), [&] {
         const Index at =
             left_scales_.at(chunk, item / unit_steps % mma_steps, item / group_steps % groups_, row);
-        left_scales_.buffer.store(at, rounded[(2 * turn) + 1]);
+        left_scales_.buffer.store(at, rounded[(2 * iteration) + 1]);
         if (sum) left_sums_.buffer.store(at, sum);
       });
     });
@@ -232,11 +233,11 @@ private:
   WarpTile warp_;
   DequantizeOp matrix_;
   BlockReader global_;
-  int64_t depth_;
+  int64_t k_extent_;
   int64_t units_;
   int64_t groups_;
-  StagedTile left_;
-  StagedTile right_;
+  PipelinedTile left_;
+  PipelinedTile right_;
   Buffer copies_;
   GroupNumbers left_scales_;
   GroupNumbers left_sums_;
@@ -250,7 +251,7 @@ TileMethod quantized_method(ContractOp op, TileSize shape) {
   const Interleaving layout(format_of(op.getRhs().getDefiningOp<DequantizeOp>().getFormat()));
   int64_t bytes = copy_stages * mma_steps * (shape.columns / panel_width) * copy_bytes(layout);
   for (const int64_t lines : {shape.rows, shape.columns})
-    bytes += StagedTile::bytes(DType::i32, lines, chunk_words, deposit_stages) +
+    bytes += PipelinedTile::bytes(DType::i32, lines, chunk_words, deposit_stages) +
              (2 * GroupNumbers::count(lines) * byte_width(DType::f32));
   // Each group's sums are converted and scaled twice, and each row is rounded again for every tile.
   const Effort effort{

@@ -19,8 +19,8 @@ DequantizeOp matrix_of(ContractOp op) { return op.getRhs().getDefiningOp<Dequant
 
 /// A step of a panel is staged in runs of units. Each follows its scale and offset, and so reads like the
 /// start of a panel.
-struct StagedPanels {
-  explicit StagedPanels(DequantizeOp matrix)
+struct SharedPanels {
+  explicit SharedPanels(DequantizeOp matrix)
       : layout(format_of(matrix.getFormat())), width(matrix.getPanelWidthAttr().getInt()),
         units(llvm::divideCeilSigned(shape_of(matrix)[1].value(), Format::unit)) {
     const int64_t in_block = layout.units_in_block();
@@ -37,7 +37,7 @@ struct StagedPanels {
   int64_t panel_bytes() const { return units_in_step / run * run_bytes(); }
   /// Narrow panels that one warp reads begin in different banks.
   int64_t panel_stride() const { return round_up(panel_bytes(), 64) + 32; }
-  int64_t panels() const { return slab_columns / width; }
+  int64_t panels() const { return weight_tile_columns / width; }
 
   Interleaving layout;
   int64_t width;
@@ -46,25 +46,25 @@ struct StagedPanels {
 };
 
 /// The last unit repeats to fill the last step, where the rows are zeros.
-void copy_panels(const SlabLoad& load, DequantizeOp matrix) {
-  const StagedPanels staged(matrix);
+void copy_panels(const WeightTileLoad& load, DequantizeOp matrix) {
+  const SharedPanels shared(matrix);
   const BlockReader reader(load.kernel.indices, matrix, load.kernel.argument(matrix.getInput()));
-  const int64_t reals = staged.real_bytes();
-  for (int64_t panel = 0; panel < staged.panels(); ++panel) {
-    Index row = load.first_column + (panel * staged.width);
-    if (!load.is_whole) row = min(row, round_up(shape_of(matrix)[0].value(), staged.width) - staged.width);
-    for (int64_t first = 0; first < units_in_step; first += staged.run) {
+  const int64_t reals = shared.real_bytes();
+  for (int64_t panel = 0; panel < shared.panels(); ++panel) {
+    Index row = load.first_column + (panel * shared.width);
+    if (!load.is_whole) row = min(row, round_up(shape_of(matrix)[0].value(), shared.width) - shared.width);
+    for (int64_t first = 0; first < units_in_step; first += shared.run) {
       const auto copy = [&](int64_t at, const Index& from, int64_t bytes) {
-        const int64_t to = (panel * staged.panel_stride()) + (first / staged.run * staged.run_bytes()) + at;
+        const int64_t to = (panel * shared.panel_stride()) + (first / shared.run * shared.run_bytes()) + at;
         load.copy_in_bulk(load.to.address(to), reader.panels.address(from), bytes);
       };
       Index unit = (load.step * units_in_step) + first;
-      if (staged.units % units_in_step != 0) unit = min(unit, staged.units - 1);
+      if (shared.units % units_in_step != 0) unit = min(unit, shared.units - 1);
       const Index first_unit =
           reader.format.has_header() ? 0 : unit - (unit % reader.layout.units_in_block());
       copy(0, reader.position(row, first_unit) - reals,
-           staged.has_whole_blocks() ? staged.run_bytes() : reals);
-      if (!staged.has_whole_blocks()) copy(reals, reader.position(row, unit), staged.run_bytes() - reals);
+           shared.has_whole_blocks() ? shared.run_bytes() : reals);
+      if (!shared.has_whole_blocks()) copy(reals, reader.position(row, unit), shared.run_bytes() - reals);
     }
   }
 }
@@ -72,14 +72,14 @@ void copy_panels(const SlabLoad& load, DequantizeOp matrix) {
 /// A thread's two columns of a staged unit.
 class OwnUnit {
 public:
-  OwnUnit(Kernel& kernel, DequantizeOp matrix, const Buffer& slab, int64_t unit)
-      : code_(kernel.code), staged_(matrix),
-        reader_(
-            kernel.indices, matrix,
-            slab.from((thread_bits(kernel, 2 * staged_.width, warpgroup_threads) * staged_.panel_stride()) +
-                          (unit / staged_.run * staged_.run_bytes()),
-                      DType::i8)),
-        place_{(thread_bits(kernel, 4, 2 * staged_.width) * 2).along_lanes(2), unit % staged_.run, {2}},
+  OwnUnit(Kernel& kernel, DequantizeOp matrix, const Buffer& weight_tile, int64_t unit)
+      : code_(kernel.code), shared_(matrix),
+        reader_(kernel.indices, matrix,
+                weight_tile.from(
+                    (thread_bits(kernel, 2 * shared_.width, warpgroup_threads) * shared_.panel_stride()) +
+                        (unit / shared_.run * shared_.run_bytes()),
+                    DType::i8)),
+        place_{(thread_bits(kernel, 4, 2 * shared_.width) * 2).along_lanes(2), unit % shared_.run, {2}},
         own_bytes_((narrow(kernel.indices, thread_bits(kernel, 1, 4)) * 0x0101) + 0x0400) {}
 
   int64_t groups() const { return reader_.layout.groups_in_unit(); }
@@ -141,8 +141,8 @@ private:
     Val result = word(base);
     for (const Interleaving::Plane& plane : reader_.layout.planes) {
       const auto word_of = [&](int64_t own) {
-        const Index first = (reader_.position(0, place_.unit) + (plane.at * staged_.width)) / 4;
-        const Index at = first + (own / plane.steps_in_word() * staged_.width) + place_.row;
+        const Index first = (reader_.position(0, place_.unit) + (plane.at * shared_.width)) / 4;
+        const Index at = first + (own / plane.steps_in_word() * shared_.width) + place_.row;
         return lane_of(reader_.panels.from(0, DType::i32).load(at, place_.lanes), column);
       };
       const int64_t from = shift_of(plane, step);
@@ -157,21 +157,21 @@ private:
   }
 
   Builder& code_;
-  StagedPanels staged_;
+  SharedPanels shared_;
 
   BlockReader reader_;
   BlockReader::Place place_;
   Val own_bytes_; ///< picks byte `lane % 4` of two words, for the low bytes of two halves
 };
 
-Vals multiply_weights(Kernel& kernel, DequantizeOp matrix, const RowImage& image, const Buffer& slab,
+Vals multiply_weights(Kernel& kernel, DequantizeOp matrix, const RowImage& image, const Buffer& weight_tile,
                       const Buffer& rows, Vals sums) {
   // One warpgroup unpacks while the other multiplies. The most sums leave registers for one unit's fragments.
   const int64_t units = image.rows > 192 ? 1 : units_in_step;
   for (int64_t first = 0; first < units_in_step; first += units) {
     Vals fragments;
     for (int64_t unit = first; unit < first + units; ++unit) {
-      const OwnUnit own(kernel, matrix, slab, unit);
+      const OwnUnit own(kernel, matrix, weight_tile, unit);
       for (int64_t product = 0; product < products_in_unit; ++product) fragments.append(own.weights(product));
     }
     ProductGroup group(kernel.code, DType::f16, image.rows, sums, fragments);
@@ -182,10 +182,10 @@ Vals multiply_weights(Kernel& kernel, DequantizeOp matrix, const RowImage& image
   return sums;
 }
 
-Vals multiply_codes(Kernel& kernel, DequantizeOp matrix, const RowImage& image, const Buffer& slab,
+Vals multiply_codes(Kernel& kernel, DequantizeOp matrix, const RowImage& image, const Buffer& weight_tile,
                     const Buffer& rows, Vals sums) {
   for (int64_t unit = 0; unit < units_in_step; ++unit) {
-    const OwnUnit own(kernel, matrix, slab, unit);
+    const OwnUnit own(kernel, matrix, weight_tile, unit);
     const int64_t products = products_in_unit / own.groups();
     for (int64_t group = 0; group < own.groups(); ++group) {
       Vals fragments;
@@ -228,29 +228,29 @@ RowImage image_for_quantized(ArrayRef<ContractOp> heroes, bool may_round) {
   return {{DType::f16, true}, may_round ? 0 : last + 1};
 }
 
-SlabMethod quantized_slab(ContractOp op, const RowImage& image) {
+WeightTileMethod quantized_weights(ContractOp op, const RowImage& image) {
   DequantizeOp matrix = matrix_of(op);
-  const StagedPanels staged(matrix);
-  const Format& format = staged.layout.format;
-  const int64_t for_each_sum = staged.layout.groups_in_unit() * (format.offset.exists() ? 4 : 3);
-  const int64_t bulk_bytes = staged.panels() * staged.panel_bytes();
+  const SharedPanels shared(matrix);
+  const Format& format = shared.layout.format;
+  const int64_t for_each_sum = shared.layout.groups_in_unit() * (format.offset.exists() ? 4 : 3);
+  const int64_t bulk_bytes = shared.panels() * shared.panel_bytes();
   return {
       .kind = matrix.getFormat().str(),
-      .stage_bytes = staged.panels() * staged.panel_stride(),
+      .stage_bytes = shared.panels() * shared.panel_stride(),
       .bulk_bytes = bulk_bytes,
-      .has_ordinary_reads = true,
+      .has_generic_reads = true,
       .has_adjacent_columns = true,
       .effort = {.cores = Cores::wgmma,
                  .products = 1,
                  .instructions = image.keeps_codes() ? static_cast<double>(for_each_sum) / Format::unit : 0,
                  .left = {2},
-                 .right = {static_cast<double>(bulk_bytes) / (slab_columns * step_depth),
+                 .right = {static_cast<double>(bulk_bytes) / (weight_tile_columns * step_k),
                            unpacking_instructions}},
-      .load = [=](const SlabLoad& load) { copy_panels(load, matrix); },
+      .load = [=](const WeightTileLoad& load) { copy_panels(load, matrix); },
       .multiply =
-          [=](Kernel& kernel, const Buffer& slab, const Buffer& rows, Vals sums) {
-            return (image.keeps_codes() ? multiply_codes : multiply_weights)(kernel, matrix, image, slab,
-                                                                             rows, std::move(sums));
+          [=](Kernel& kernel, const Buffer& weight_tile, const Buffer& rows, Vals sums) {
+            return (image.keeps_codes() ? multiply_codes : multiply_weights)(
+                kernel, matrix, image, weight_tile, rows, std::move(sums));
           }};
 }
 

@@ -25,9 +25,9 @@ Vals fetch_if(Builder& code, Val exists, function_ref<Vals()> fetch) {
 }
 
 /// The line and the k at which a tile's vector begins, counting along the memory.
-std::pair<Index, Index> place_of_item(const StagedTile& tile, bool along_depth, int64_t lanes,
+std::pair<Index, Index> place_of_item(const PipelinedTile& tile, bool is_k_major, int64_t lanes,
                                       const Index& item) {
-  if (along_depth != tile.along_depth) {
+  if (is_k_major != tile.is_k_major) {
     // A warp reads a sector of eight lines at each of some k, and the swizzle spreads them over all banks.
     const int64_t in_sector = 8 / lanes;
     const int64_t run = warp_size / in_sector;
@@ -35,76 +35,76 @@ std::pair<Index, Index> place_of_item(const StagedTile& tile, bool along_depth, 
     return {(warp % (tile.lines / 8) * 8) + (item % in_sector * lanes),
             (warp / (tile.lines / 8) * run) + (item / in_sector % run)};
   }
-  const int64_t run = (tile.along_depth ? tile.depth : tile.lines) / lanes;
+  const int64_t run = (tile.is_k_major ? tile.k_extent : tile.lines) / lanes;
   const Index within = item % run * lanes;
-  return tile.along_depth ? std::pair(item / run, within) : std::pair(within, item / run);
+  return tile.is_k_major ? std::pair(item / run, within) : std::pair(within, item / run);
 }
 
 /// Vectors run along k, or else along the lines.
-Loader vector_loader(const TileJob& job, const Side& side, const StagedTile& tile, bool along_depth,
+Loader vector_loader(const TileJob& job, const Side& side, const PipelinedTile& tile, bool is_k_major,
                      const TileDeposit& deposit) {
   Kernel& kernel = job.kernel;
-  const int64_t widest = std::min(vector_lanes, tile.piece());
-  const int64_t lanes = (along_depth ? job.depth : side.count).is_multiple_of(widest) ? widest : 1;
-  const int64_t items = tile.lines * tile.depth / lanes;
-  const bool is_whole = job.depth.is_multiple_of(tile.depth);
+  const int64_t widest = std::min(vector_lanes, tile.vector_width());
+  const int64_t lanes = (is_k_major ? job.k_extent : side.count).is_multiple_of(widest) ? widest : 1;
+  const int64_t items = tile.lines * tile.k_extent / lanes;
+  const bool is_whole = job.k_extent.is_multiple_of(tile.k_extent);
 
   const auto fetch = [=, &kernel, &job, &side](const Index& chunk) {
-    const int64_t line_lanes = along_depth ? 1 : lanes;
+    const int64_t line_lanes = is_k_major ? 1 : lanes;
     const int64_t k_lanes = lanes / line_lanes;
     Vals values;
     for (int64_t first = 0; first < items; first += kernel.threads) {
-      auto [line, k] = place_of_item(tile, along_depth, lanes,
+      auto [line, k] = place_of_item(tile, is_k_major, lanes,
                                      items < kernel.threads ? kernel.thread % items : kernel.thread + first);
-      k = k + (chunk * tile.depth);
+      k = k + (chunk * tile.k_extent);
       if (side.count != side.capacity) line = min(line, side.count - line_lanes);
-      if (!is_whole) k = min(k, job.depth - k_lanes);
+      if (!is_whole) k = min(k, job.k_extent - k_lanes);
       values.push_back(side.read(line.along_lanes(line_lanes), k.along_lanes(k_lanes), {lanes}));
     }
     return values;
   };
   const auto deposit_all = [=, &kernel, &job](const Index& chunk, const Vals& values) {
-    for_own_items(kernel, items, [&](const Index& item, int64_t turn) {
-      const auto [line, k] = place_of_item(tile, along_depth, lanes, item);
-      Val x = values[turn];
-      if (!is_whole) x = select(kernel.indices.value(k + (chunk * tile.depth) - job.depth) < 0, x, 0);
+    for_own_items(kernel, items, [&](const Index& item, int64_t iteration) {
+      const auto [line, k] = place_of_item(tile, is_k_major, lanes, item);
+      Val x = values[iteration];
+      if (!is_whole) x = select(kernel.indices.value(k + (chunk * tile.k_extent) - job.k_extent) < 0, x, 0);
       deposit(chunk, line, k, x);
     });
   };
-  return {deposit_turns, fetch, deposit_all};
+  return {deposit_iterations, fetch, deposit_all};
 }
 
 } // namespace
 
 Buffer TileJob::take(DType dtype, int64_t count) {
   const int64_t at =
-      std::exchange(taken_bytes, taken_bytes + round_up(count * byte_width(dtype), piece_bytes));
-  if (taken_bytes > staging_bytes)
+      std::exchange(taken_bytes, taken_bytes + round_up(count * byte_width(dtype), vector_bytes));
+  if (taken_bytes > operand_bytes)
     llvm::reportFatalInternalError("internal error in fhc: a tile needs more shared memory than was planned");
-  return staging.from(at, dtype);
+  return operand_memory.from(at, dtype);
 }
 
-StagedTile::StagedTile(TileJob& job, DType dtype, int64_t lines, int64_t depth, bool along_depth,
-                       int64_t stages)
-    : buffer(job.take(dtype, stages * depth * (along_depth ? lines : lines + line_padding))), lines(lines),
-      depth(depth), along_depth(along_depth), indices_(&job.kernel.indices), stages_(stages) {}
+PipelinedTile::PipelinedTile(TileJob& job, DType dtype, int64_t lines, int64_t k_extent, bool is_k_major,
+                             int64_t stages)
+    : buffer(job.take(dtype, stages * k_extent * (is_k_major ? lines : lines + line_padding))), lines(lines),
+      k_extent(k_extent), is_k_major(is_k_major), indices_(&job.kernel.indices), stages_(stages) {}
 
-int64_t StagedTile::bytes(DType dtype, int64_t lines, int64_t depth, int64_t stages) {
-  return stages * depth * (lines + line_padding) * byte_width(dtype);
+int64_t PipelinedTile::bytes(DType dtype, int64_t lines, int64_t k_extent, int64_t stages) {
+  return stages * k_extent * (lines + line_padding) * byte_width(dtype);
 }
 
-Index StagedTile::offset(const Index& chunk, const Index& line, const Index& k) const {
-  if (!along_depth)
-    return (((stage_of(*indices_, chunk, stages_) * depth) + k) * (lines + line_padding)) + line;
+Index PipelinedTile::offset(const Index& chunk, const Index& line, const Index& k) const {
+  if (!is_k_major)
+    return (((stage_of(*indices_, chunk, stages_) * k_extent) + k) * (lines + line_padding)) + line;
   // The pieces of a line are swizzled, so that the same piece of eight lines covers all banks.
-  const int64_t pieces = depth / piece();
-  const Index swizzle = line / (bank_bytes / piece_bytes / pieces) % pieces;
-  const Index place = indices_->of(indices_->value(k / piece()) ^ indices_->value(swizzle));
-  return line_start(chunk, line) + (place * piece()) + (k % piece());
+  const int64_t vectors = k_extent / vector_width();
+  const Index swizzle = line / (bank_bytes / vector_bytes / vectors) % vectors;
+  const Index place = indices_->of(indices_->value(k / vector_width()) ^ indices_->value(swizzle));
+  return line_start(chunk, line) + (place * vector_width()) + (k % vector_width());
 }
 
-Index StagedTile::line_start(const Index& chunk, const Index& line) const {
-  return ((stage_of(*indices_, chunk, stages_) * lines) + line) * depth;
+Index PipelinedTile::line_start(const Index& chunk, const Index& line) const {
+  return ((stage_of(*indices_, chunk, stages_) * lines) + line) * k_extent;
 }
 
 Index stage_of(IndexBuilder& indices, const Index& chunk, int64_t stages) {
@@ -116,71 +116,73 @@ Index stage_of(IndexBuilder& indices, const Index& chunk, int64_t stages) {
 }
 
 void for_own_items(Kernel& kernel, int64_t count, function_ref<void(const Index&, int64_t)> body) {
-  for (int64_t turn = 0; turn * kernel.threads < count; ++turn) {
-    const Index item = kernel.thread + (turn * kernel.threads);
-    if ((turn + 1) * kernel.threads <= count)
-      body(item, turn);
+  for (int64_t iteration = 0; iteration * kernel.threads < count; ++iteration) {
+    const Index item = kernel.thread + (iteration * kernel.threads);
+    if ((iteration + 1) * kernel.threads <= count)
+      body(item, iteration);
     else
-      kernel.code.when(kernel.indices.value(item) < count, [&] { body(item, turn); });
+      kernel.code.when(kernel.indices.value(item) < count, [&] { body(item, iteration); });
   }
 }
 
-Loader computing_loader(const TileJob& job, const Side& side, const StagedTile& tile, TileDeposit deposit) {
+Loader computing_loader(const TileJob& job, const Side& side, const PipelinedTile& tile,
+                        TileDeposit deposit) {
   if (!deposit)
     deposit = [=](const Index& chunk, const Index& line, const Index& k, Val x) {
       tile.buffer.store_vector(tile.offset(chunk, line, k), x);
     };
-  return vector_loader(job, side, tile, tile.along_depth, deposit);
+  return vector_loader(job, side, tile, tile.is_k_major, deposit);
 }
 
-Loader turning_loader(const TileJob& job, const Side& side, const StagedTile& tile, Val (*change)(Val)) {
-  const bool along_depth = side.along_depth;
+Loader transposing_loader(const TileJob& job, const Side& side, const PipelinedTile& tile,
+                          Val (*change)(Val)) {
+  const bool is_k_major = side.is_k_major;
   const auto deposit = [=](const Index& chunk, const Index& line, const Index& k, Val x) {
     x = change(x);
-    if (along_depth) return tile.buffer.store_vector(tile.offset(chunk, line, k), x);
+    if (is_k_major) return tile.buffer.store_vector(tile.offset(chunk, line, k), x);
     for (int64_t lane = 0; lane < x.lanes(); ++lane)
       tile.buffer.store(tile.offset(chunk, line + lane, k), lane_of(x, lane));
   };
-  return vector_loader(job, side, tile, along_depth, deposit);
+  return vector_loader(job, side, tile, is_k_major, deposit);
 }
 
-void copy_piece(Builder& code, Value to, Value from, Val is_wanted) {
+void copy_async(Builder& code, Value to, Value from, Val is_wanted) {
   const Val size =
-      is_wanted ? select(is_wanted, code.constant(code.ops.getI32Type(), piece_bytes), 0) : Val();
-  NVVM::CpAsyncOp::create(code.ops, code.location, to, from, piece_bytes, NVVM::LoadCacheModifierKind::CG,
+      is_wanted ? select(is_wanted, code.constant(code.ops.getI32Type(), vector_bytes), 0) : Val();
+  NVVM::CpAsyncOp::create(code.ops, code.location, to, from, vector_bytes, NVVM::LoadCacheModifierKind::CG,
                           size.value());
 }
 
-Vals fold_chunks(const TileJob& job, int64_t chunk_depth, ArrayRef<Loader> loaders, const Vals& sums,
+Vals fold_chunks(const TileJob& job, int64_t chunk_k, ArrayRef<Loader> loaders, const Vals& sums,
                  function_ref<Vals(const Index&, Vals)> multiply) {
   Builder& code = job.kernel.code;
   IndexBuilder& indices = job.kernel.indices;
-  const Val chunks = indices.value(ceil_div(job.depth, chunk_depth));
+  const Val chunks = indices.value(ceil_div(job.k_extent, chunk_k));
   const int64_t lead = llvm::max_element(loaders, [](auto& a, auto& b) { return a.lead < b.lead; })->lead;
   const bool copies = llvm::any_of(loaders, [](const Loader& loader) { return !loader.deposit; });
-  const int64_t block = has_long_sums(job.op) ? products_in_block / chunk_depth : 0;
+  const int64_t block = has_long_sums(job.op) ? products_in_block / chunk_k : 0;
 
   // The first turns only load and the last only multiply, so that the producers are emitted once.
   return loop_in_blocks(
-      code.i64(-lead), chunks, 1, block, sums, sums.size(), [&](Val turn, const Vals& so_far) {
-        forbid_unrolling(turn.value().getParentBlock()->getParentOp());
+      code.i64(-lead), chunks, 1, block, sums, sums.size(), [&](Val iteration, const Vals& so_far) {
+        forbid_unrolling(iteration.value().getParentBlock()->getParentOp());
         const auto exists = [&](Val chunk) { return (chunk >= 0) & (chunk < chunks); };
         SmallVector<Vals> fetched;
         for (const Loader& loader : loaders) {
-          const Val chunk = turn + loader.lead;
+          const Val chunk = iteration + loader.lead;
           fetched.push_back(fetch_if(code, exists(chunk), [&] { return loader.fetch(indices.of(chunk)); }));
         }
         if (copies) NVVM::CpAsyncCommitGroupOp::create(code.ops, code.location);
 
         const Vals next = code.branch(
-            turn >= 0, [&] { return multiply(indices.of(turn), so_far); }, [&] { return so_far; });
+            iteration >= 0, [&] { return multiply(indices.of(iteration), so_far); }, [&] { return so_far; });
 
         for (size_t i = 0; i < loaders.size(); ++i) {
-          const Val chunk = turn + loaders[i].lead;
+          const Val chunk = iteration + loaders[i].lead;
           if (loaders[i].deposit)
             code.when(exists(chunk), [&] { loaders[i].deposit(indices.of(chunk), fetched[i]); });
         }
-        if (copies) NVVM::CpAsyncWaitGroupOp::create(code.ops, code.location, copy_turns - 1);
+        if (copies) NVVM::CpAsyncWaitGroupOp::create(code.ops, code.location, copy_iterations - 1);
         if (job.cores == Cores::wgmma) fence_for_async(code);
         job.kernel.barrier();
         return next;

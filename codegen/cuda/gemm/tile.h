@@ -2,21 +2,21 @@
 // memory, some turns before a method multiplies it into sums that stay in registers.
 #pragma once
 
-#include "codegen/cuda/registers.h"
-#include "codegen/cuda/gemm/halves.h"
 #include "codegen/cuda/gemm/blocking.h"
+#include "codegen/cuda/gemm/halves.h"
+#include "codegen/cuda/registers.h"
 
 namespace fhc::cuda {
 
 inline constexpr int64_t tile_threads = 256;
 /// What one lane moves at most, and a row of a matrix for `ldmatrix`.
-inline constexpr int64_t piece_bytes = 16;
+inline constexpr int64_t vector_bytes = 16;
 
 /// An operand's part in a tile. Its lines are the tile's rows or its columns.
 struct Side {
   int64_t capacity;
-  Index count;      ///< the lines that exist: at least one
-  bool along_depth; ///< whether neighbours in memory differ in k, or else in their line
+  Index count;     ///< the lines that exist: at least one
+  bool is_k_major; ///< whether neighbours in memory differ in k, or else in their line
   std::function<Val(const Index& line, const Index& k, const Lanes&)> read;
 };
 
@@ -30,19 +30,19 @@ struct TileJob {
   Cores cores;
   Coordinates batch;
   Index first_column;
-  Index depth;
+  Index k_extent;
   Side left;
   Side right;
   /// Takes the finished sums, a vector of adjacent columns at a time.
   std::function<void(const Index& row, const Index& column, Val sums)> store;
-  Buffer staging;
-  int64_t staging_bytes;
+  Buffer operand_memory;
+  int64_t operand_bytes;
   int64_t taken_bytes = 0;
 };
 
 /// How tiles are multiplied.
 struct TileMethod {
-  int64_t staging_bytes;
+  int64_t operand_bytes;
   Effort effort;
   std::function<void(TileJob&)> emit;
 };
@@ -55,21 +55,21 @@ TileMethod tf32_method(TileSize shape, Cores cores);
 TileMethod quantized_method(ContractOp op, TileSize shape);
 
 /// Some consecutive chunks of an operand in shared memory, laid out so that no access has a bank conflict.
-class StagedTile {
+class PipelinedTile {
 public:
-  StagedTile(TileJob& job, DType dtype, int64_t lines, int64_t depth, bool along_depth, int64_t stages);
-  static int64_t bytes(DType dtype, int64_t lines, int64_t depth, int64_t stages);
+  PipelinedTile(TileJob& job, DType dtype, int64_t lines, int64_t k_extent, bool is_k_major, int64_t stages);
+  static int64_t bytes(DType dtype, int64_t lines, int64_t k_extent, int64_t stages);
 
   /// A vector from here on runs along the memory, and must stay within its piece.
   Index offset(const Index& chunk, const Index& line, const Index& k) const;
   /// In a tile that lies along k.
   Index line_start(const Index& chunk, const Index& line) const;
-  int64_t piece() const { return piece_bytes / byte_width(buffer.dtype()); }
+  int64_t vector_width() const { return vector_bytes / byte_width(buffer.dtype()); }
 
   Buffer buffer;
   int64_t lines;
-  int64_t depth;
-  bool along_depth;
+  int64_t k_extent;
+  bool is_k_major;
 
 private:
   IndexBuilder* indices_;
@@ -88,30 +88,32 @@ struct Loader {
 };
 
 /// The turns after which others can read what was deposited, or copied.
-inline constexpr int64_t deposit_turns = 1;
-inline constexpr int64_t copy_turns = 2;
-inline constexpr int64_t deposit_stages = deposit_turns + 1;
-inline constexpr int64_t copy_stages = copy_turns + 1;
+inline constexpr int64_t deposit_iterations = 1;
+inline constexpr int64_t copy_iterations = 2;
+inline constexpr int64_t deposit_stages = deposit_iterations + 1;
+inline constexpr int64_t copy_stages = copy_iterations + 1;
 
 using TileDeposit = std::function<void(const Index& chunk, const Index& line, const Index& k, Val values)>;
 
 /// Computes an operand, with all its producers, for a tile laid out as `tile` is. Adjacent threads get
 /// adjacent vectors. Past the depth there are zeros, and the last line repeats. Without `deposit`, stores
 /// them in `tile`.
-Loader computing_loader(const TileJob& job, const Side& side, const StagedTile& tile,
+Loader computing_loader(const TileJob& job, const Side& side, const PipelinedTile& tile,
                         TileDeposit deposit = nullptr);
 /// The same for a tile of f32 that lies along k, whichever way the operand does. `change` comes before the
 /// stores.
-Loader turning_loader(const TileJob& job, const Side& side, const StagedTile& tile, Val (*change)(Val));
+Loader transposing_loader(const TileJob& job, const Side& side, const PipelinedTile& tile,
+                          Val (*change)(Val));
 
 /// Starts a copy of a piece from global to shared memory; or of zeros, if `is_wanted` is given and false.
-void copy_piece(Builder& code, Value to, Value from, Val is_wanted = {});
+void copy_async(Builder& code, Value to, Value from, Val is_wanted = {});
 
 /// Threads `sums` through `multiply` for each chunk. After that the staging memory is free.
-Vals fold_chunks(const TileJob& job, int64_t chunk_depth, ArrayRef<Loader> loaders, const Vals& sums,
+Vals fold_chunks(const TileJob& job, int64_t chunk_k, ArrayRef<Loader> loaders, const Vals& sums,
                  function_ref<Vals(const Index& chunk, Vals sums)> multiply);
 
 /// Runs `body` for each of this thread's share of `count` items, unrolled.
-void for_own_items(Kernel& kernel, int64_t count, function_ref<void(const Index& item, int64_t turn)> body);
+void for_own_items(Kernel& kernel, int64_t count,
+                   function_ref<void(const Index& item, int64_t iteration)> body);
 
 } // namespace fhc::cuda

@@ -30,26 +30,26 @@ std::optional<TileMethod> method_for(ContractOp op, TileSize shape, const Target
 
 /// A strand's finished sums come first, and then the staging memory. Strands take turns in the same memory.
 struct Layout {
-  Layout(const Contractions& matmul, const Strand& strand, TileSize shape)
-      : row_stride(round_up(strand.block_columns, shape.columns) + sums_padding),
+  Layout(const Contractions& matmul, const SiblingSet& sibling_set, TileSize shape)
+      : row_stride(round_up(sibling_set.block_columns, shape.columns) + sums_padding),
         sums_bytes(round_up(shape.rows * row_stride * byte_width(matmul.dtype), swizzle_period)),
         // The last sums can replace their own operands, unless more columns are still to come.
-        staging_at((std::ssize(strand.heroes) - (strand.block_columns <= shape.columns ? 1 : 0)) *
-                   sums_bytes) {}
+        operands_at((std::ssize(sibling_set.heroes) - (sibling_set.block_columns <= shape.columns ? 1 : 0)) *
+                    sums_bytes) {}
 
   int64_t row_stride;
   int64_t sums_bytes;
-  int64_t staging_at;
+  int64_t operands_at;
 };
 
 struct Choice {
   double seconds(SizeOf size_of) const {
     double longest = 0;
-    for (const Strand& strand : blocking.strands) {
+    for (const SiblingSet& sibling_set : blocking.sibling_sets) {
       double task = 0;
-      for (const ContractOp hero : strand.heroes)
-        task += tile_seconds(methods.at(hero).effort, shape, size_of(blocking.matmul->depth()));
-      const int64_t tiles = llvm::divideCeilSigned(strand.block_columns, shape.columns);
+      for (const ContractOp hero : sibling_set.heroes)
+        task += tile_seconds(methods.at(hero).effort, shape, size_of(blocking.matmul->k_extent()));
+      const int64_t tiles = llvm::divideCeilSigned(sibling_set.block_columns, shape.columns);
       longest = std::max(longest, task * static_cast<double>(tiles));
     }
     const auto element_bytes = [&](ContractOp hero) { return methods.at(hero).effort.right.bytes; };
@@ -63,17 +63,17 @@ struct Choice {
   int64_t shared_bytes = 0; ///< without those of the row reductions
 };
 
-class TiledProduct {
+class TiledGemm {
 public:
-  TiledProduct(Kernel& kernel, const Choice& choice)
+  TiledGemm(Kernel& kernel, const Choice& choice)
       : kernel_(kernel), matmul_(*choice.blocking.matmul), choice_(choice),
         memory_(shared_for_matrices(kernel, choice.shared_bytes)),
         reductions_(kernel, matmul_, choice.shape.rows) {}
 
   void emit() {
     const auto run = [&](const Task& task) {
-      SmallVector<Tile> tiles;
-      for (const ContractOp hero : task.strand.heroes)
+      SmallVector<AccumulatorReader> tiles;
+      for (const ContractOp hero : task.sibling_set.heroes)
         tiles.push_back(multiply(hero, task, std::ssize(tiles)));
       kernel_.barrier();
       with_thread_anew(kernel_, [&] { choice_.blocking.finish(kernel_, task, tiles); });
@@ -82,8 +82,8 @@ public:
   }
 
 private:
-  Tile multiply(ContractOp op, const Task& task, int64_t number) {
-    const Layout layout(matmul_, task.strand, choice_.shape);
+  AccumulatorReader multiply(ContractOp op, const Task& task, int64_t number) {
+    const Layout layout(matmul_, task.sibling_set, choice_.shape);
     const Buffer sums = memory_.from(number * layout.sums_bytes, matmul_.dtype);
     const TileMethod& method = choice_.methods.at(op);
     const int64_t width = choice_.shape.columns;
@@ -94,16 +94,16 @@ private:
                   .cores = method.effort.cores,
                   .batch = task.rows.batch,
                   .first_column = task.first_column + first,
-                  .depth = kernel_.indices.of(matmul_.depth()),
+                  .k_extent = kernel_.indices.of(matmul_.k_extent()),
                   .left = left_side(task.rows),
                   .right = right_side(op, task.rows.batch, task.first_column + first, count),
                   .store = [&](const Index& row, const Index& column,
                                Val x) { sums.store_vector((row * layout.row_stride) + first + column, x); },
-                  .staging = memory_.from(layout.staging_at, DType::i8),
-                  .staging_bytes = method.staging_bytes};
+                  .operand_memory = memory_.from(layout.operands_at, DType::i8),
+                  .operand_bytes = method.operand_bytes};
       with_thread_anew(kernel_, [&] { method.emit(job); });
     };
-    if (task.strand.block_columns <= width)
+    if (task.sibling_set.block_columns <= width)
       emit_tile(0, task.columns);
     else
       kernel_.indices.for_each(task.columns, width, [&](const Index& first) {
@@ -114,13 +114,13 @@ private:
     };
   }
 
-  bool lies_along_depth(Value operand) const {
-    const int64_t depth_axis = type_of(operand).rank() - 1;
-    return kernel_.adjacent_axis(operand).value_or(depth_axis) == depth_axis;
+  bool is_k_major_operand(Value operand) const {
+    const int64_t k_axis = type_of(operand).rank() - 1;
+    return kernel_.adjacent_axis(operand).value_or(k_axis) == k_axis;
   }
 
   Side left_side(const RowBlock& rows) {
-    return {choice_.shape.rows, rows.count, lies_along_depth(matmul_.left),
+    return {choice_.shape.rows, rows.count, is_k_major_operand(matmul_.left),
             [=, this](const Index& row, const Index& k, const Lanes& lanes) {
               return reductions_.read(rows, row, k, lanes);
             }};
@@ -130,7 +130,7 @@ private:
     const Value right = op.getRhs();
     // Panels of one row are a plain matrix.
     const bool is_plain = right_source(op).value.getDefiningOp<UnpackOp>() && !right_source(op).transposed;
-    return {choice_.shape.columns, count, is_plain || lies_along_depth(right),
+    return {choice_.shape.columns, count, is_plain || is_k_major_operand(right),
             [=, this](const Index& column, const Index& k, const Lanes& lanes) {
               Coordinates at = batch;
               at.append({first + column, k});
@@ -148,15 +148,15 @@ private:
 /// Nothing if the shape does not fit.
 std::optional<Choice> choice_for(const Contractions& matmul, TileSize shape, const Target& target) {
   const int64_t step = matmul.rounds ? Target::panel_width : vector_lanes;
-  Choice choice{Blocking(matmul, shape.rows, [&](const Strand&) { return shape.columns; }, step), shape};
-  for (const Strand& strand : choice.blocking.strands) {
-    const Layout layout(matmul, strand, shape);
-    for (const ContractOp hero : strand.heroes) {
+  Choice choice{Blocking(matmul, shape.rows, [&](const SiblingSet&) { return shape.columns; }, step), shape};
+  for (const SiblingSet& sibling_set : choice.blocking.sibling_sets) {
+    const Layout layout(matmul, sibling_set, shape);
+    for (const ContractOp hero : sibling_set.heroes) {
       const std::optional<TileMethod> method = method_for(hero, shape, target);
       if (!method) return std::nullopt;
       choice.methods[hero] = *method;
-      choice.shared_bytes = std::max({choice.shared_bytes, std::ssize(strand.heroes) * layout.sums_bytes,
-                                      layout.staging_at + method->staging_bytes});
+      choice.shared_bytes = std::max({choice.shared_bytes, std::ssize(sibling_set.heroes) * layout.sums_bytes,
+                                      layout.operands_at + method->operand_bytes});
     }
   }
   const int64_t bytes = round_up(choice.shared_bytes, 128) + RowReductions::shared_bytes(matmul, shape.rows);
@@ -171,7 +171,7 @@ SmallVector<MatmulPlan> tiled_plans(const Contractions& matmul, const Target& ta
     if (const std::optional<Choice> choice = choice_for(matmul, shape, target))
       plans.push_back({std::bind_front(&Choice::seconds, *choice), [choice = *choice](Launches& launches) {
                          launches.add(tile_threads,
-                                      [&](Kernel& kernel) { TiledProduct(kernel, choice).emit(); });
+                                      [&](Kernel& kernel) { TiledGemm(kernel, choice).emit(); });
                        }});
   return plans;
 }

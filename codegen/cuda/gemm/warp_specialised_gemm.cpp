@@ -11,16 +11,17 @@ constexpr std::array<int64_t, 7> row_counts = {256, 192, 128, 96, 64, 32, 16};
 constexpr int64_t most_rows_with_two_sums = 128;
 /// Codes also need the scales of each row, and ptxas overlaps two groups of them.
 constexpr int64_t most_rows_with_codes = 64;
-constexpr int64_t most_parts = 8;
+constexpr int64_t most_k_splits = 8;
 constexpr int64_t most_stages = 6;
 /// For the barriers, and the rows' scales.
-constexpr int64_t bytes_beside_ring = 2048;
+constexpr int64_t bytes_beside_pipeline = 2048;
 constexpr TileSize merged_tile = {8, 128};
 
 /// Nothing if the right operands cannot all be streamed past one image of the rows.
-std::optional<Streaming> methods_for(const Contractions& matmul, const Target& target, int64_t rows) {
+std::optional<WarpSpecialisedPlan> methods_for(const Contractions& matmul, const Target& target,
+                                               int64_t rows) {
   SmallVector<ContractOp> heroes;
-  for (const Strand& strand : matmul.strands) heroes.append(strand.heroes);
+  for (const SiblingSet& sibling_set : matmul.sibling_sets) heroes.append(sibling_set.heroes);
   const std::optional<DType> half = half_type_of(heroes[0]);
   if (!matmul.rounds && !half) return std::nullopt;
   RowImage image =
@@ -29,54 +30,54 @@ std::optional<Streaming> methods_for(const Contractions& matmul, const Target& t
   if (!target.allows_tf32 && rows > most_rows_with_two_sums) return std::nullopt;
   if (image.keeps_codes() && rows > most_rows_with_codes) return std::nullopt;
 
-  const auto wanted = [](const Strand& strand) {
-    return slab_columns * (strand.heroes.size() == 1 ? slabs_in_pass : 1);
+  const auto wanted = [](const SiblingSet& sibling_set) {
+    return weight_tile_columns * (sibling_set.heroes.size() == 1 ? weight_tiles_in_pass : 1);
   };
-  Streaming plan{Blocking(matmul, rows, wanted, matmul.rounds ? Target::panel_width : 8), image};
+  WarpSpecialisedPlan plan{Blocking(matmul, rows, wanted, matmul.rounds ? Target::panel_width : 8), image};
   for (const ContractOp hero : heroes) {
     if (matmul.rounds)
-      plan.methods[hero] = quantized_slab(hero, image);
+      plan.methods[hero] = quantized_weights(hero, image);
     else if (const std::optional<StoredHalves> stored = stored_halves(hero);
              stored && half_type_of(hero) == half)
-      plan.methods[hero] = half_slab(hero, *stored, image, target.allows_tf32);
+      plan.methods[hero] = half_weights(hero, *stored, image, target.allows_tf32);
     else
       return std::nullopt;
-    plan.slab_bytes = std::max(plan.slab_bytes, plan.methods[hero].stage_bytes);
+    plan.weight_tile_bytes = std::max(plan.weight_tile_bytes, plan.methods[hero].stage_bytes);
   }
   return plan;
 }
 
 /// Chooses the stages, unless there is no room for enough.
-bool fit_stages(Streaming& plan, const Target& target) {
-  const int64_t room = target.max_shared_bytes() - bytes_beside_ring;
+bool fit_stages(WarpSpecialisedPlan& plan, const Target& target) {
+  const int64_t room = target.max_shared_bytes() - bytes_beside_pipeline;
   plan.stages = most_stages;
-  for (const Strand& strand : plan.blocking.strands) {
-    if (plan.sums_bytes(strand) > room) return false;
-    plan.stages = std::min(plan.stages, (room - plan.ring_at(strand)) / plan.stage_bytes());
+  for (const SiblingSet& sibling_set : plan.blocking.sibling_sets) {
+    if (plan.sums_bytes(sibling_set) > room) return false;
+    plan.stages = std::min(plan.stages, (room - plan.pipeline_at(sibling_set)) / plan.stage_bytes());
   }
-  return plan.stages >= (plan.any_method().runs_on ? 4 : 3);
+  return plan.stages >= (plan.any_method().leaves_wgmma_pending ? 4 : 3);
 }
 
-double streamed_seconds(const Streaming& plan, SizeOf size_of) {
+double warp_specialised_seconds(const WarpSpecialisedPlan& plan, SizeOf size_of) {
   const Blocking& blocking = plan.blocking;
   const Contractions& matmul = *blocking.matmul;
   double longest = 0;
   int64_t columns = 0;
-  for (const Strand& strand : blocking.strands) {
-    columns += std::ssize(strand.heroes) * size_of(strand.columns);
-    for (const ContractOp hero : strand.heroes) {
-      const double pass =
-          tile_seconds(plan.methods.at(hero).effort, {blocking.rows, slabs_in_pass * slab_columns},
-                       plan.steps_in_part() * step_depth);
-      longest = std::max(longest, pass * static_cast<double>(Streaming::passes(strand)));
+  for (const SiblingSet& sibling_set : blocking.sibling_sets) {
+    columns += std::ssize(sibling_set.heroes) * size_of(sibling_set.columns);
+    for (const ContractOp hero : sibling_set.heroes) {
+      const double pass = tile_seconds(plan.methods.at(hero).effort,
+                                       {blocking.rows, weight_tiles_in_pass * weight_tile_columns},
+                                       plan.steps_in_split() * step_k);
+      longest = std::max(longest, pass * static_cast<double>(WarpSpecialisedPlan::passes(sibling_set)));
     }
   }
   const auto element_bytes = [&](ContractOp hero) { return plan.methods.at(hero).effort.right.bytes; };
   const double seconds =
       PackedRows::seconds(blocking, plan.image, size_of) +
       launch_seconds(longest, blocking.tasks(size_of), right_bytes(matmul, size_of, element_bytes));
-  if (blocking.parts == 1) return seconds;
-  const int64_t sums = (blocking.parts + 1) * size_of(matmul.batch_count() * matmul.row_count()) * columns;
+  if (blocking.k_splits == 1) return seconds;
+  const int64_t sums = (blocking.k_splits + 1) * size_of(matmul.batch_count() * matmul.row_count()) * columns;
   return seconds + launch_seconds(0, 0, static_cast<double>(sums * byte_width(DType::f32)));
 }
 
@@ -85,40 +86,43 @@ class PartialSums {
 public:
   PartialSums(Launches& launches, const Blocking& blocking)
       : blocking_(blocking), rows_((blocking.matmul->batch_count() * blocking.matmul->row_count()).max()) {
-    for (const Strand& strand : blocking.strands)
-      for (const ContractOp hero : strand.heroes)
-        memory_[hero] = launches.workspace(DType::f32, blocking.parts * rows_ * stride_of(strand));
+    for (const SiblingSet& sibling_set : blocking.sibling_sets)
+      for (const ContractOp hero : sibling_set.heroes)
+        memory_[hero] = launches.workspace(DType::f32, blocking.k_splits * rows_ * stride_of(sibling_set));
   }
 
-  void store(Kernel& kernel, const Task& task, ArrayRef<Tile> tiles) const {
-    const int64_t vectors = task.strand.block_columns / vector_lanes;
+  void store(Kernel& kernel, const Task& task, ArrayRef<AccumulatorReader> tiles) const {
+    const int64_t vectors = task.sibling_set.block_columns / vector_lanes;
     kernel.for_each_from(kernel.thread, task.rows.count * vectors, kernel.threads, [&](const Index& i) {
       const Index row = i / vectors;
       const Index column = i % vectors * vector_lanes;
       kernel.code.when(kernel.indices.value(column) < kernel.indices.value(task.columns), [&] {
-        for (const auto [hero, tile] : llvm::zip(task.strand.heroes, tiles))
+        for (const auto [hero, tile] : llvm::zip(task.sibling_set.heroes, tiles))
           kernel.buffer(memory_.at(hero))
-              .store_vector(offset(task, task.part, row, column),
+              .store_vector(offset(task, task.k_split, row, column),
                             tile(row, column.along_lanes(vector_lanes), {vector_lanes}));
       });
     });
   }
 
   /// The totals, for a task of any size.
-  Tile tile(Kernel& kernel, const Task& task, ContractOp hero) const {
+  AccumulatorReader tile(Kernel& kernel, const Task& task, ContractOp hero) const {
     return [=, this, &kernel](const Index& row, const Index& column, const Lanes& lanes) {
       const Buffer sums = kernel.buffer(memory_.at(hero));
       Val total = sums.load(offset(task, 0, row, column), lanes);
-      for (int64_t part = 1; part < blocking_.parts; ++part)
-        total = total + sums.load(offset(task, part, row, column), lanes);
+      for (int64_t k_split = 1; k_split < blocking_.k_splits; ++k_split)
+        total = total + sums.load(offset(task, k_split, row, column), lanes);
       return total;
     };
   }
 
 private:
-  static int64_t stride_of(const Strand& strand) { return round_up(strand.columns.max(), vector_lanes); }
-  Index offset(const Task& task, const Index& part, const Index& row, const Index& column) const {
-    return (((part * rows_) + task.first_row + row) * stride_of(task.strand)) + task.first_column + column;
+  static int64_t stride_of(const SiblingSet& sibling_set) {
+    return round_up(sibling_set.columns.max(), vector_lanes);
+  }
+  Index offset(const Task& task, const Index& k_split, const Index& row, const Index& column) const {
+    return (((k_split * rows_) + task.first_row + row) * stride_of(task.sibling_set)) + task.first_column +
+           column;
   }
 
   const Blocking& blocking_;
@@ -126,45 +130,47 @@ private:
   DenseMap<Operation*, Workspace> memory_;
 };
 
-void emit_streamed(const Streaming& plan, Launches& launches) {
+void emit_warp_specialised(const WarpSpecialisedPlan& plan, Launches& launches) {
   const PackedRows rows(launches, plan.blocking, plan.image);
-  if (plan.blocking.parts == 1)
+  if (plan.blocking.k_splits == 1)
     return launches.add(plan.threads(), [&](Kernel& kernel) {
-      stream_tasks(kernel, plan, rows, [&](const Task& task, ArrayRef<Tile> tiles) {
+      emit_pipelined_tasks(kernel, plan, rows, [&](const Task& task, ArrayRef<AccumulatorReader> tiles) {
         plan.blocking.finish(kernel, task, tiles);
       });
     });
 
   const PartialSums sums(launches, plan.blocking);
   launches.add(plan.threads(), [&](Kernel& kernel) {
-    stream_tasks(kernel, plan, rows,
-                 [&](const Task& task, ArrayRef<Tile> tiles) { sums.store(kernel, task, tiles); });
+    emit_pipelined_tasks(kernel, plan, rows, [&](const Task& task, ArrayRef<AccumulatorReader> tiles) {
+      sums.store(kernel, task, tiles);
+    });
   });
   const Blocking merging(
-      *plan.blocking.matmul, merged_tile.rows, [](const Strand&) { return merged_tile.columns; },
+      *plan.blocking.matmul, merged_tile.rows, [](const SiblingSet&) { return merged_tile.columns; },
       vector_lanes);
   launches.add(merged_tile.rows * merged_tile.columns / vector_lanes, [&](Kernel& kernel) {
     merging.for_each_task(kernel, [&](const Task& task) {
       const auto tile_of = [&](ContractOp hero) { return sums.tile(kernel, task, hero); };
-      merging.finish(kernel, task, llvm::map_to_vector(task.strand.heroes, tile_of));
+      merging.finish(kernel, task, llvm::map_to_vector(task.sibling_set.heroes, tile_of));
     });
   });
 }
 
 } // namespace
 
-SmallVector<MatmulPlan> streamed_plans(const Contractions& matmul, const Target& target) {
-  if (!target.is_hopper() || matmul.dtype != DType::f32 || !matmul.depth().is_static() ||
-      matmul.depth() == 0 || !PackedRows::fits(matmul, target))
+SmallVector<MatmulPlan> warp_specialised_plans(const Contractions& matmul, const Target& target) {
+  if (!target.is_hopper() || matmul.dtype != DType::f32 || !matmul.k_extent().is_static() ||
+      matmul.k_extent() == 0 || !PackedRows::fits(matmul, target))
     return {};
   SmallVector<MatmulPlan> plans;
   for (const int64_t rows : row_counts) {
-    std::optional<Streaming> plan = methods_for(matmul, target, rows);
+    std::optional<WarpSpecialisedPlan> plan = methods_for(matmul, target, rows);
     if (!plan || !fit_stages(*plan, target)) continue;
-    for (int64_t parts = 1; parts <= most_parts; ++parts) {
-      plan->blocking.parts = parts;
-      if ((parts - 1) * plan->steps_in_part() < steps_of(matmul))
-        plans.push_back({std::bind_front(streamed_seconds, *plan), std::bind_front(emit_streamed, *plan)});
+    for (int64_t k_splits = 1; k_splits <= most_k_splits; ++k_splits) {
+      plan->blocking.k_splits = k_splits;
+      if ((k_splits - 1) * plan->steps_in_split() < steps_of(matmul))
+        plans.push_back({std::bind_front(warp_specialised_seconds, *plan),
+                         std::bind_front(emit_warp_specialised, *plan)});
     }
   }
   return plans;

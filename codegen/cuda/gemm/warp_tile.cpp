@@ -67,34 +67,34 @@ void WarpTile::store(Vals sums) const {
         job_.store(row(i, half), column(j), vector_from(sums_of(sums, i, j).slice(2 * half, 2)));
 }
 
-Vals WarpTile::left_fragment(const StagedTile& tile, const Index& chunk, int64_t i, int64_t step) const {
+Vals WarpTile::left_fragment(const PipelinedTile& tile, const Index& chunk, int64_t i, int64_t step) const {
   return load_matrices(tile, chunk, first_row_ + (i * mma_rows), 2, 2 * step);
 }
 
-Vals WarpTile::right_fragments(const StagedTile& tile, const Index& chunk, int64_t j) const {
+Vals WarpTile::right_fragments(const PipelinedTile& tile, const Index& chunk, int64_t j) const {
   return load_matrices(tile, chunk, first_column_ + (j * mma_columns), 1, 0);
 }
 
 /// Four matrices of eight lines by one piece, which run through `line_blocks` of lines before the next piece.
-Vals WarpTile::load_matrices(const StagedTile& tile, const Index& chunk, const Index& first_line,
-                             int64_t line_blocks, int64_t first_piece) const {
+Vals WarpTile::load_matrices(const PipelinedTile& tile, const Index& chunk, const Index& first_line,
+                             int64_t line_blocks, int64_t first_vector) const {
   Builder& code = job_.kernel.code;
   const Index& lane = job_.kernel.lane;
   const auto offset = [&](const Index& matrix, const Index& line, const Index& k) {
     return tile.offset(chunk, first_line + (matrix % line_blocks * 8) + line,
-                       ((first_piece + (matrix / line_blocks)) * tile.piece()) + k);
+                       ((first_vector + (matrix / line_blocks)) * tile.vector_width()) + k);
   };
   // `ldmatrix` transposes only 16-bit elements.
-  if (!tile.along_depth && tile.buffer.dtype() == DType::f32) {
+  if (!tile.is_k_major && tile.buffer.dtype() == DType::f32) {
     Vals words;
     for (int64_t matrix = 0; matrix < four; ++matrix)
       words.push_back(bitcast(code.ops.getI32Type(), tile.buffer.load(offset(matrix, lane / 4, lane % 4))));
     return words;
   }
-  const Index own = tile.along_depth ? offset(lane / 8, lane % 8, 0) : offset(lane / 8, 0, lane % 8);
+  const Index own = tile.is_k_major ? offset(lane / 8, lane % 8, 0) : offset(lane / 8, 0, lane % 8);
   return members_of(code.emit<NVVM::LdMatrixOp>(
       four_of(code.ops.getI32Type()), tile.buffer.address(own), static_cast<uint32_t>(four),
-      tile.along_depth ? NVVM::MMALayout::row : NVVM::MMALayout::col,
+      tile.is_k_major ? NVVM::MMALayout::row : NVVM::MMALayout::col,
       NVVM::LdStMatrixShapeAttr::get(code.ops.getContext(), 8, 8), NVVM::LdStMatrixEltType::B16));
 }
 
@@ -106,11 +106,11 @@ Vals multiply_fragments(DType dtype, ArrayRef<Val> left, ArrayRef<Val> right, Ar
           .value();
     });
   };
-  const int64_t depth = std::ssize(right) * piece_bytes / byte_width(dtype);
+  const int64_t k_extent = std::ssize(right) * vector_bytes / byte_width(dtype);
   const auto overflow = dtype == DType::i8 ? std::optional(NVVM::MMAIntOverflow::wrapped) : std::nullopt;
   return members_of(code.emit<NVVM::MmaOp>(
       four_of(sums[0].type()), operands(left), operands(right), operands(sums),
-      ArrayRef<int64_t>{mma_rows, mma_columns, depth}, std::nullopt, overflow,
+      ArrayRef<int64_t>{mma_rows, mma_columns, k_extent}, std::nullopt, overflow,
       std::array{mma_type(dtype), mma_type(dtype)}, std::array{NVVM::MMALayout::row, NVVM::MMALayout::col}));
 }
 

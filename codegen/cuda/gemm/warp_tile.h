@@ -23,16 +23,16 @@ public:
   Index column(int64_t j) const;
 
   /// Four words for one step.
-  Vals left_fragment(const StagedTile& tile, const Index& chunk, int64_t i, int64_t step) const;
+  Vals left_fragment(const PipelinedTile& tile, const Index& chunk, int64_t i, int64_t step) const;
   /// Two words for each step.
-  Vals right_fragments(const StagedTile& tile, const Index& chunk, int64_t j) const;
+  Vals right_fragments(const PipelinedTile& tile, const Index& chunk, int64_t j) const;
 
   int64_t down;   ///< tiles
   int64_t across; ///< tiles
 
 private:
-  Vals load_matrices(const StagedTile& tile, const Index& chunk, const Index& first_line, int64_t line_blocks,
-                     int64_t first_piece) const;
+  Vals load_matrices(const PipelinedTile& tile, const Index& chunk, const Index& first_line,
+                     int64_t line_blocks, int64_t first_vector) const;
 
   const TileJob& job_;
   Index first_row_;

@@ -19,15 +19,15 @@ std::optional<Cores> WarpgroupTile::cores_for(TileSize shape, const Target& targ
   return suits_warps ? std::optional(Cores::mma) : std::nullopt;
 }
 
-Vals WarpgroupTile::multiply(ArrayRef<StagedTile> lefts, const StagedTile& right, const Index& chunk,
+Vals WarpgroupTile::multiply(ArrayRef<PipelinedTile> lefts, const PipelinedTile& right, const Index& chunk,
                              Vals sums) const {
   const DType dtype = right.buffer.dtype();
-  const int64_t line_bytes = right.depth * byte_width(dtype);
-  const auto matrix = [&](const StagedTile& tile, const Index& line) {
+  const int64_t line_bytes = right.k_extent * byte_width(dtype);
+  const auto matrix = [&](const PipelinedTile& tile, const Index& line) {
     return SharedMatrix{tile.buffer.address(tile.line_start(chunk, line)), line_bytes};
   };
   ProductGroup group(job_.kernel.code, dtype, columns_, std::move(sums));
-  for (const StagedTile& left : llvm::reverse(lefts))
+  for (const PipelinedTile& left : llvm::reverse(lefts))
     for (int64_t step = 0; step < line_bytes / wgmma_step_bytes; ++step)
       group.multiply(matrix(left, first_row_), matrix(right, first_column_), step);
   return group.commit();

@@ -15,7 +15,8 @@ public:
 
   Vals zeros() const { return zero_sums(job_.kernel.code, columns_); }
   /// Adds a chunk's products with each left operand to `sums`, or to nothing. All must lie along k.
-  Vals multiply(ArrayRef<StagedTile> lefts, const StagedTile& right, const Index& chunk, Vals sums) const;
+  Vals multiply(ArrayRef<PipelinedTile> lefts, const PipelinedTile& right, const Index& chunk,
+                Vals sums) const;
   void store(const Vals& sums) const;
 
   /// Sum `i` belongs to `row(i / 2 % 2)`.

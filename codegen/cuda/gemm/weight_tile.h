@@ -7,10 +7,10 @@
 
 namespace fhc::cuda {
 
-inline constexpr int64_t slab_columns = warpgroup_rows;
+inline constexpr int64_t weight_tile_columns = warpgroup_rows;
 
 /// One step of a slab, on its way into a stage. Columns past the last repeat it.
-struct SlabLoad {
+struct WeightTileLoad {
   Kernel& kernel;
   Coordinates batch;
   Index first_column;
@@ -20,25 +20,26 @@ struct SlabLoad {
   std::function<void(Value to, Value from, int64_t bytes)> copy_in_bulk;
 };
 
-struct SlabMethod {
+struct WeightTileMethod {
   /// Slabs of one kind differ only in how they are loaded, so two warpgroups can share their code.
   std::string kind;
   int64_t stage_bytes = 0;
   /// What one thread copies in bulk. If nothing, a warpgroup loads by `cp.async`.
   int64_t bulk_bytes = 0;
   /// Whether a step's products still run when `multiply` returns.
-  bool runs_on = false;
+  bool leaves_wgmma_pending = false;
   /// Whether threads load from the stage themselves, rather than leaving it all to `wgmma`.
-  bool has_ordinary_reads = false;
+  bool has_generic_reads = false;
   /// Whether a thread's two columns are adjacent, or else eight apart.
   bool has_adjacent_columns = false;
   Effort effort = {};
-  std::function<void(const SlabLoad&)> load = nullptr;
-  std::function<Vals(Kernel&, const Buffer& slab, const Buffer& rows, Vals sums)> multiply = nullptr;
+  std::function<void(const WeightTileLoad&)> load = nullptr;
+  std::function<Vals(Kernel&, const Buffer& weight_tile, const Buffer& rows, Vals sums)> multiply = nullptr;
 };
 
-SlabMethod half_slab(ContractOp op, const StoredHalves& stored, const RowImage& image, bool may_round);
-SlabMethod quantized_slab(ContractOp op, const RowImage& image);
+WeightTileMethod half_weights(ContractOp op, const StoredHalves& stored, const RowImage& image,
+                              bool may_round);
+WeightTileMethod quantized_weights(ContractOp op, const RowImage& image);
 /// The one image that suits all these quantized contractions, but for its rows.
 RowImage image_for_quantized(ArrayRef<ContractOp> heroes, bool may_round);
 

@@ -5,40 +5,41 @@
 
 namespace fhc::cuda {
 
-Share::Share(Kernel& kernel, const Contractions& matmul, const RowPlan& plan, const RowPlan::Part& part,
-             const RowBlock& rows, Val number, Val tasks)
+BlockTile::BlockTile(Kernel& kernel, const Contractions& matmul, const GemvPlan& plan,
+                     const GemvPlan::Part& part, const RowBlock& rows, Val number, Val tasks)
     : kernel_(kernel), indices_(kernel.indices), matmul_(matmul), plan_(plan), part_(part),
-      bundle_(part.bundle),
+      epilogue_(part.epilogue),
       first_row_((indices_.flatten(rows.batch, matmul.batch_shape) * indices_.of(matmul.row_count())) +
                  rows.first),
       rows_(rows.count), free_threads_(kernel.threads),
       held_(identity_of(kernel.code, Function::add, DType::f32)) {
-  const Val all = narrow(indices_, ceil_div(indices_.of(bundle_.columns()), bundle_.width()));
+  const Val all = narrow(indices_, ceil_div(indices_.of(epilogue_.columns()), epilogue_.width()));
   const Val each = divide_unsigned(all, tasks);
   const Val longer = all - (each * tasks);
-  first_piece_ = widen(indices_, (number * each) + min(number, longer));
-  pieces_ = widen(indices_, select(number < longer, each + 1, each));
+  first_group_ = widen(indices_, (number * each) + min(number, longer));
+  groups_ = widen(indices_, select(number < longer, each + 1, each));
 }
 
-Index Share::count(Value value) const {
-  const int64_t width = bundle_.cut_of(value).width();
+Index BlockTile::count(Value value) const {
+  const int64_t width = epilogue_.grouping_of(value).width();
   const Index all = indices_.of(matmul_.own_columns(value));
-  return all.is_multiple_of(width) ? pieces_ * width
-                                   : min(first(value) + (pieces_ * width), all) - min(first(value), all);
+  return all.is_multiple_of(width) ? groups_ * width
+                                   : min(first(value) + (groups_ * width), all) - min(first(value), all);
 }
 
-Index Share::offset(Value value, const Coordinates& at) const {
+Index BlockTile::offset(Value value, const Coordinates& at) const {
   const auto spelled_by = [&](const Axes& axes) {
     return indices_.flatten(llvm::map_to_vector(axes, [&](int64_t axis) { return at[axis]; }),
                             extents(shape_of(value), axes));
   };
-  const Tiling& tiling = bundle_.tiling_of(value);
+  const Tiling& tiling = epilogue_.tiling_of(value);
   const Index row = plan_.rows == 1 ? 0 : spelled_by(tiling.rows) - first_row_;
-  return (row * capacity(value)) + bundle_.cut_of(value).rank(spelled_by(tiling.columns)) - first(value);
+  return (row * capacity(value)) + epilogue_.grouping_of(value).rank(spelled_by(tiling.columns)) -
+         first(value);
 }
 
-Vals Share::at_offset(Value value, const Index& offset, const Vals& otherwise,
-                      function_ref<Vals(const Coordinates&)> body) const {
+Vals BlockTile::at_offset(Value value, const Index& offset, const Vals& otherwise,
+                          function_ref<Vals(const Coordinates&)> body) const {
   const Index row = plan_.rows == 1 ? 0 : offset / capacity(value);
   const Index within = offset - (row * capacity(value));
   const Val is_inside =
@@ -46,14 +47,14 @@ Vals Share::at_offset(Value value, const Index& offset, const Vals& otherwise,
   return kernel_.code.branch(
       is_inside,
       [&] {
-        const Index column = bundle_.cut_of(value).column(first(value) + within);
+        const Index column = epilogue_.grouping_of(value).column(first(value) + within);
         return body(matmul_.coordinates(indices_, value, first_row_ + row, column));
       },
       [&] { return otherwise; });
 }
 
-void Share::for_each_element(Value value, const Index& first, int64_t step,
-                             function_ref<void(Index, const Coordinates&)> body) const {
+void BlockTile::for_each_element(Value value, const Index& first, int64_t step,
+                                 function_ref<void(Index, const Coordinates&)> body) const {
   kernel_.for_each_from(
       first, ((rows_ - 1) * capacity(value)) + count(value), step, [&](const Index& offset) {
         at_offset(value, offset, {}, [&](const Coordinates& at) { return body(offset, at), Vals(); });
@@ -61,12 +62,12 @@ void Share::for_each_element(Value value, const Index& first, int64_t step,
 }
 
 /// The last warps take them, since they have the least else to do.
-void Share::fetch_sides(bool frozen) {
-  for (const Value consumer : bundle_.values) {
+void BlockTile::fetch_side_inputs(bool frozen) {
+  for (const Value consumer : epilogue_.values) {
     if (!consumer.getDefiningOp<MapOp>()) continue;
     for (mlir::OpOperand& side : consumer.getDefiningOp()->getOpOperands()) {
       const int64_t threads = round_up(size(consumer), warp_size);
-      if (bundle_.contains(side.get()) || !kernel_.adjacent_axis(side.get()) ||
+      if (epilogue_.contains(side.get()) || !kernel_.adjacent_axis(side.get()) ||
           type_of(side.get()).dtype != DType::f32 || plan_.frozen.contains(side.get()) != frozen ||
           threads > free_threads_)
         continue;
@@ -79,7 +80,7 @@ void Share::fetch_sides(bool frozen) {
   }
 }
 
-void Share::deposit_sides() {
+void BlockTile::deposit_side_inputs() {
   if (first_thread_.empty()) return;
   const Buffer sides = kernel_.shared(DType::f32, kernel_.threads);
   sides.store(kernel_.thread, held_);
@@ -97,7 +98,7 @@ void Share::deposit_sides() {
 }
 
 /// A warp takes each element, so that the threads which need it do not all walk its group.
-void Share::reduce(Value reduction) {
+void BlockTile::reduce(Value reduction) {
   const Buffer stored = kernel_.shared(type_of(reduction).dtype, size(reduction));
   for_each_element(reduction, kernel_.warp, kernel_.warps(), [&](const Index& offset, const Coordinates& at) {
     const Val total = kernel_.elements.at(reduction, at);
@@ -109,11 +110,11 @@ void Share::reduce(Value reduction) {
   });
 }
 
-void Share::finish() {
-  for (const Value value : bundle_.values)
+void BlockTile::finish() {
+  for (const Value value : epilogue_.values)
     if (value.getDefiningOp<ReduceOp>()) reduce(value);
   for (const Value yielded : kernel_.op.getYielded())
-    if (bundle_.contains(yielded))
+    if (epilogue_.contains(yielded))
       for_each_element(yielded, kernel_.thread, kernel_.threads,
                        [&](const Index&, const Coordinates& at) { kernel_.produce(yielded, at, {}); });
 }

@@ -5,23 +5,23 @@
 
 namespace fhc::cuda {
 
-class Share {
+class BlockTile {
 public:
   /// The `number`th of `tasks`, whose sizes differ by a piece at most. Both are i32.
-  Share(Kernel& kernel, const Contractions& matmul, const RowPlan& plan, const RowPlan::Part& part,
-        const RowBlock& rows, Val number, Val tasks);
+  BlockTile(Kernel& kernel, const Contractions& matmul, const GemvPlan& plan, const GemvPlan::Part& part,
+            const RowBlock& rows, Val number, Val tasks);
 
   /// The ranks of a value's columns that the share has: the first, how many, and the most in any share.
-  Index first(Value value) const { return first_piece_ * bundle_.cut_of(value).width(); }
+  Index first(Value value) const { return first_group_ * epilogue_.grouping_of(value).width(); }
   Index count(Value value) const;
-  int64_t capacity(Value value) const { return part_.capacity * bundle_.cut_of(value).width(); }
+  int64_t capacity(Value value) const { return part_.capacity * epilogue_.grouping_of(value).width(); }
   /// Of a buffer that holds the share of a value, row by row.
   int64_t size(Value value) const { return plan_.rows * capacity(value); }
   Index offset(Value value, const Coordinates& at) const;
 
   /// Starts to load what the consumers read from memory, such as a residual, so that they need not wait.
-  void fetch_sides(bool frozen);
-  void deposit_sides();
+  void fetch_side_inputs(bool frozen);
+  void deposit_side_inputs();
   /// Computes and stores the results, once the contractions are bound.
   void finish();
 
@@ -36,13 +36,13 @@ private:
   Kernel& kernel_;
   IndexBuilder& indices_;
   const Contractions& matmul_;
-  const RowPlan& plan_;
-  const RowPlan::Part& part_;
-  const Bundle& bundle_;
+  const GemvPlan& plan_;
+  const GemvPlan::Part& part_;
+  const EpilogueGraph& epilogue_;
   Index first_row_; ///< through all batches
   Index rows_;
-  Index first_piece_;
-  Index pieces_;
+  Index first_group_;
+  Index groups_;
   /// Each thread holds one element of one side, which is an operand of a consumer.
   DenseMap<mlir::OpOperand*, int64_t> first_thread_;
   int64_t free_threads_;

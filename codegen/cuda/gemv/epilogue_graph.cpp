@@ -10,20 +10,25 @@ namespace fhc::cuda {
 namespace {
 
 /// Swaps the two innermost axes of a count of runs, which have these extents.
-Index with_runs_transposed(const Index& place, int64_t grain, int64_t outer, int64_t inner) {
+Index with_runs_transposed(const Index& place, int64_t run_length, int64_t outer, int64_t inner) {
   if (outer == 1 || inner == 1) return place;
-  const Index run = place / grain;
-  const Index group = run / (outer * inner);
-  return (((((group * inner) + (run % inner)) * outer) + (run / inner) - (group * outer)) * grain) +
-         (place % grain);
+  const Index run = place / run_length;
+  const Index outer_group = run / (outer * inner);
+  return (((((outer_group * inner) + (run % inner)) * outer) + (run / inner) - (outer_group * outer)) *
+          run_length) +
+         (place % run_length);
 }
 
 } // namespace
 
-Index Cut::column(const Index& rank) const { return with_runs_transposed(rank, grain, parts, runs); }
-Index Cut::rank(const Index& column) const { return with_runs_transposed(column, grain, runs, parts); }
+Index ColumnGrouping::column(const Index& rank) const {
+  return with_runs_transposed(rank, run_length, interleaved, runs);
+}
+Index ColumnGrouping::rank(const Index& column) const {
+  return with_runs_transposed(column, run_length, runs, interleaved);
+}
 
-SmallVector<Bundle, 0> Bundle::all_in(KernelOp kernel) {
+SmallVector<EpilogueGraph, 0> EpilogueGraph::all_in(KernelOp kernel) {
   const Tilings tilings = tilings_in(kernel);
   SmallVector<Value> values;
   llvm::EquivalenceClasses<Operation*> joined;
@@ -35,59 +40,60 @@ SmallVector<Bundle, 0> Bundle::all_in(KernelOp kernel) {
       if (tilings.contains(operand)) joined.unionSets(operand.getDefiningOp(), &op);
   }
 
-  SmallVector<Bundle, 0> bundles;
+  SmallVector<EpilogueGraph, 0> epilogues;
   for (const Value value : values) {
-    Bundle* bundle = llvm::find_if(bundles, [&](const Bundle& known) {
+    EpilogueGraph* epilogue = llvm::find_if(epilogues, [&](const EpilogueGraph& known) {
       return joined.isEquivalent(known.values.front().getDefiningOp(), value.getDefiningOp());
     });
-    if (bundle == bundles.end()) bundle = &bundles.emplace_back();
-    if (auto hero = value.getDefiningOp<ContractOp>()) bundle->heroes.push_back(hero);
-    bundle->values.push_back(value);
-    bundle->tilings_[value] = tilings.at(value);
-    bundle->group_width = std::lcm(bundle->group_width, tilings.at(value).group_width());
+    if (epilogue == epilogues.end()) epilogue = &epilogues.emplace_back();
+    if (auto hero = value.getDefiningOp<ContractOp>()) epilogue->heroes.push_back(hero);
+    epilogue->values.push_back(value);
+    epilogue->tilings_[value] = tilings.at(value);
+    epilogue->group_width = std::lcm(epilogue->group_width, tilings.at(value).group_width());
   }
-  return bundles;
+  return epilogues;
 }
 
-void Bundle::cut(int64_t least) {
-  for (int64_t parts = group_width / least; parts > 1; --parts)
-    for (int64_t grain = group_width / parts / least * least; grain > 0; grain -= least)
-      if (group_width % (parts * grain) == 0 && try_cut({grain, group_width / (parts * grain), parts}))
+void EpilogueGraph::group_columns(int64_t least) {
+  for (int64_t interleaved = group_width / least; interleaved > 1; --interleaved)
+    for (int64_t run_length = group_width / interleaved / least * least; run_length > 0; run_length -= least)
+      if (group_width % (interleaved * run_length) == 0 &&
+          try_grouping({run_length, group_width / (interleaved * run_length), interleaved}))
         return;
 
   const int64_t width = round_up(least, std::lcm(group_width, vector_lanes));
   for (const Value value : values)
-    cuts_[value] = {group_width == 1 ? width : width * columns_of(value) / columns().value()};
+    groupings_[value] = {group_width == 1 ? width : width * columns_of(value) / columns().value()};
 }
 
 /// Only where there are groups, whose columns are static.
-int64_t Bundle::columns_of(Value value) const {
+int64_t EpilogueGraph::columns_of(Value value) const {
   return element_count(extents(shape_of(Kernel::computed_part(value)), tiling_of(value).columns)).value();
 }
 
-bool Bundle::try_cut(const Cut& of_heroes) {
-  const int64_t pieces = columns().value() / of_heroes.width();
+bool EpilogueGraph::try_grouping(const ColumnGrouping& of_heroes) {
+  const int64_t groups = columns().value() / of_heroes.width();
   for (const Value value : values) {
-    std::optional<int64_t> grain;
+    std::optional<int64_t> run_length;
     for (mlir::OpOperand& operand : value.getDefiningOp()->getOpOperands()) {
       if (!contains(operand.get())) continue;
-      const std::optional<int64_t> own = grain_after(operand);
-      if (!own || (grain && grain != own)) return false;
-      grain = own;
+      const std::optional<int64_t> own = run_length_after(operand);
+      if (!own || (run_length && run_length != own)) return false;
+      run_length = own;
     }
-    if (!grain) grain = of_heroes.grain;
-    cuts_[value] = {*grain, columns_of(value) / pieces / *grain, of_heroes.parts};
+    if (!run_length) run_length = of_heroes.run_length;
+    groupings_[value] = {*run_length, columns_of(value) / groups / *run_length, of_heroes.interleaved};
   }
   return true;
 }
 
 /// The grain of the result of the operand's op; nothing if the op moves elements into another piece.
-std::optional<int64_t> Bundle::grain_after(mlir::OpOperand& operand) const {
+std::optional<int64_t> EpilogueGraph::run_length_after(mlir::OpOperand& operand) const {
   Operation* op = operand.getOwner();
   const Value from = operand.get();
   const Value to = op->getResult(0);
-  const Cut& cut = cut_of(from);
-  const int64_t scaled = cut.grain * columns_of(to) / columns_of(from);
+  const ColumnGrouping& grouping = grouping_of(from);
+  const int64_t scaled = grouping.run_length * columns_of(to) / columns_of(from);
   if (!isa<SliceOp, ConcatOp, ReduceOp>(op)) return scaled;
 
   auto slice = dyn_cast<SliceOp>(op);
@@ -98,17 +104,18 @@ std::optional<int64_t> Bundle::grain_after(mlir::OpOperand& operand) const {
   const int64_t stride =
       element_count(extents(shape_of(from), {llvm::find(axes, axis) + 1, axes.end()})).value();
   // Elements may move in any way within a run,
-  if (cut.grain % (shape_of(from)[axis].value() * stride) == 0) return scaled;
+  if (grouping.run_length % (shape_of(from)[axis].value() * stride) == 0) return scaled;
 
-  // or else by whole turns of the parts.
+  // or else by whole turns of the interleaved.
   const auto is_whole = [&](const Dim& distance) {
-    return distance.is_static() && distance.value() * stride % (cut.grain * cut.parts) == 0;
+    return distance.is_static() &&
+           distance.value() * stride % (grouping.run_length * grouping.interleaved) == 0;
   };
   const auto has_whole_axis = [&](Value value) { return is_whole(shape_of(value)[axis]); };
   if (!(concat || (slice && slice.getStep() == 1 && is_whole(slice.getStart()))) || !has_whole_axis(to) ||
       !llvm::all_of(op->getOperands(), has_whole_axis))
     return std::nullopt;
-  return cut.grain;
+  return grouping.run_length;
 }
 
 } // namespace fhc::cuda

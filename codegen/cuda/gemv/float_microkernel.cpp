@@ -5,19 +5,19 @@
 namespace fhc::cuda {
 namespace {
 
-class FloatRow final : public RowProduct {
+class FloatMicrokernel final : public GemvMicrokernel {
 public:
-  FloatRow(Kernel& kernel, const Contractions& matmul, const RowPlan& plan)
+  FloatMicrokernel(Kernel& kernel, const Contractions& matmul, const GemvPlan& plan)
       : kernel_(kernel), indices_(kernel.indices), matmul_(matmul) {
     int64_t widest = vector_lanes;
-    for (const RowPlan::Part& part : plan.parts)
+    for (const GemvPlan::Part& part : plan.parts)
       for (const Stream& stream : part.streams) widest = std::max(widest, stream.unit);
-    if (plan.is_staged)
-      staged_.emplace(kernel, matmul.dtype, plan.rows, deposited_steps(matmul), widest / vector_lanes);
+    if (plan.rows_fit_shared)
+      shared_rows_.emplace(kernel, matmul.dtype, plan.rows, deposited_steps(matmul), widest / vector_lanes);
   }
 
   void deposit(const Index& row, const Index& step, Val values) override {
-    staged_->store(row, step * vector_lanes, values);
+    shared_rows_->store(row, step * vector_lanes, values);
   }
 
   Vals fetch(const Stream& stream, const Buffer& matrix, const Place& place) override {
@@ -36,8 +36,9 @@ public:
     for (int64_t first = 0; first < stream.unit; first += lanes) {
       const Index k = (place.unit * stream.unit) + first;
       for (auto [row, sum] : llvm::enumerate(sums)) {
-        const Val left = staged_ ? staged_->load(row, k, lanes)
-                                 : read_left(kernel_, matmul_, place.rows, 0, k.along_lanes(lanes), {lanes});
+        const Val left = shared_rows_
+                             ? shared_rows_->load(row, k, lanes)
+                             : read_left(kernel_, matmul_, place.rows, 0, k.along_lanes(lanes), {lanes});
         for (int64_t i = 0; i < lanes; ++i) sum = mul_add(lane_of(left, i), right[first + i], sum);
       }
     }
@@ -88,14 +89,14 @@ private:
   Kernel& kernel_;
   IndexBuilder& indices_;
   const Contractions& matmul_;
-  std::optional<StagedRows> staged_;
+  std::optional<SharedRows> shared_rows_;
 };
 
 } // namespace
 
-std::unique_ptr<RowProduct> float_row_product(Kernel& kernel, const Contractions& matmul,
-                                              const RowPlan& plan) {
-  return std::make_unique<FloatRow>(kernel, matmul, plan);
+std::unique_ptr<GemvMicrokernel> float_microkernel(Kernel& kernel, const Contractions& matmul,
+                                                   const GemvPlan& plan) {
+  return std::make_unique<FloatMicrokernel>(kernel, matmul, plan);
 }
 
 } // namespace fhc::cuda

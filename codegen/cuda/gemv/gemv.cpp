@@ -9,15 +9,15 @@
 namespace fhc::cuda {
 namespace {
 
-class RowMatmul {
+class Gemv {
 public:
-  RowMatmul(Kernel& kernel, const Contractions& matmul, const RowPlan& plan)
+  Gemv(Kernel& kernel, const Contractions& matmul, const GemvPlan& plan)
       : kernel_(kernel), indices_(kernel.indices), matmul_(matmul), plan_(plan),
-        product_((matmul.rounds ? quantized_row_product : float_row_product)(kernel, matmul, plan)) {}
+        microkernel_((matmul.rounds ? quantized_microkernel : float_microkernel)(kernel, matmul, plan)) {}
 
   void emit() {
     Index sum = 0;
-    for (const RowPlan::Part& part : plan_.parts) sum = sum + tasks_of(part, kernel_.blocks);
+    for (const GemvPlan::Part& part : plan_.parts) sum = sum + tasks_of(part, kernel_.blocks);
     const Index all_tasks = widen(indices_, narrow(indices_, sum));
     const Index rows = indices_.of(matmul_.row_count());
     const Index row_blocks = ceil_div(rows, plan_.rows);
@@ -39,13 +39,13 @@ public:
 
 private:
   /// A smaller grid has fewer and larger shares, so that it still needs one round.
-  Index tasks_of(const RowPlan::Part& part, const Index& grid) const {
+  Index tasks_of(const GemvPlan::Part& part, const Index& grid) const {
     return part.tasks == part.least_tasks() ? indices_.of(Dim(part.tasks))
                                             : max(grid * part.tasks / plan_.blocks, part.least_tasks());
   }
 
   /// `number` counts through the tasks of all these parts.
-  void choose_part(ArrayRef<RowPlan::Part> parts, const Index& grid, const RowBlock& rows, Val number) {
+  void choose_part(ArrayRef<GemvPlan::Part> parts, const Index& grid, const RowBlock& rows, Val number) {
     const Val own = narrow(indices_, tasks_of(parts.front(), grid));
     const auto emit_first = [&] {
       with_thread_anew(kernel_, [&] { emit_task(parts.front(), rows, number, own); });
@@ -57,50 +57,50 @@ private:
     });
   }
 
-  void emit_task(const RowPlan::Part& part, const RowBlock& rows, Val number, Val tasks) {
-    Share share(kernel_, matmul_, plan_, part, rows, number, tasks);
-    const auto walk = [&](const Stream& stream) {
-      return Walk(kernel_, *product_, stream, part.bundle, share, rows);
+  void emit_task(const GemvPlan::Part& part, const RowBlock& rows, Val number, Val tasks) {
+    BlockTile block_tile(kernel_, matmul_, plan_, part, rows, number, tasks);
+    const auto warp_loop = [&](const Stream& stream) {
+      return WarpLoop(kernel_, *microkernel_, stream, part.epilogue, block_tile, rows);
     };
     const Stream& first = part.streams.front();
     const bool is_frozen = llvm::set_is_subset(first.stored, plan_.frozen);
-    Vals fetched = is_frozen ? walk(first).fetch_first() : Vals();
-    share.fetch_sides(/*frozen=*/true);
+    Vals fetched = is_frozen ? warp_loop(first).fetch_first() : Vals();
+    block_tile.fetch_side_inputs(/*frozen=*/true);
     if (plan_.rows == 1) read_ahead(kernel_, matmul_, rows, plan_.frozen);
 
     kernel_.wait_for_earlier();
-    if (!is_frozen) fetched = walk(first).fetch_first();
-    share.fetch_sides(/*frozen=*/false);
-    const auto deposit = std::bind_front(&RowProduct::deposit, product_.get());
-    stage_rows(kernel_, matmul_, plan_.rows, rows, plan_.is_staged ? StepSink(deposit) : StepSink());
-    share.deposit_sides();
+    if (!is_frozen) fetched = warp_loop(first).fetch_first();
+    block_tile.fetch_side_inputs(/*frozen=*/false);
+    const auto deposit = std::bind_front(&GemvMicrokernel::deposit, microkernel_.get());
+    compute_rows(kernel_, matmul_, plan_.rows, rows, plan_.rows_fit_shared ? StepSink(deposit) : StepSink());
+    block_tile.deposit_side_inputs();
     kernel_.barrier();
 
     for (const Stream& stream : part.streams) {
       with_thread_anew(kernel_, [&] {
-        const Walk own = walk(stream);
+        const WarpLoop own = warp_loop(stream);
         own.multiply(&stream == &first ? fetched : own.fetch_first(), plan_.rows);
       });
     }
     kernel_.barrier();
-    with_thread_anew(kernel_, [&] { share.finish(); });
+    with_thread_anew(kernel_, [&] { block_tile.finish(); });
   }
 
   Kernel& kernel_;
   IndexBuilder& indices_;
   const Contractions& matmul_;
-  const RowPlan& plan_;
-  std::unique_ptr<RowProduct> product_;
+  const GemvPlan& plan_;
+  std::unique_ptr<GemvMicrokernel> microkernel_;
 };
 
 } // namespace
 
-void emit_row_matmul(Launches& launches) {
+void emit_gemv(Launches& launches) {
   const Contractions matmul(launches.op);
-  const RowPlan plan(launches.op, matmul, launches.target);
+  const GemvPlan plan(launches.op, matmul, launches.target);
   launches.add(plan.warps * warp_size, [&](Kernel& kernel) {
     kernel.resident_blocks = plan.resident_blocks;
-    RowMatmul(kernel, matmul, plan).emit();
+    Gemv(kernel, matmul, plan).emit();
   });
 }
 

@@ -6,7 +6,7 @@
 
 namespace fhc::cuda {
 
-class RowProduct {
+class GemvMicrokernel {
 public:
   struct Place {
     const RowBlock& rows;
@@ -14,7 +14,7 @@ public:
     Index unit;
   };
 
-  virtual ~RowProduct() = default;
+  virtual ~GemvMicrokernel() = default;
 
   /// A `StepSink` into shared memory.
   virtual void deposit(const Index& row, const Index& step, Val values) = 0;
@@ -24,18 +24,18 @@ public:
   virtual Vals multiply(const Stream& stream, const Place& place, ArrayRef<Val> fetched, Vals sums) = 0;
 };
 
-std::unique_ptr<RowProduct> float_row_product(Kernel& kernel, const Contractions& matmul,
-                                              const RowPlan& plan);
-std::unique_ptr<RowProduct> quantized_row_product(Kernel& kernel, const Contractions& matmul,
-                                                  const RowPlan& plan);
+std::unique_ptr<GemvMicrokernel> float_microkernel(Kernel& kernel, const Contractions& matmul,
+                                                   const GemvPlan& plan);
+std::unique_ptr<GemvMicrokernel> quantized_microkernel(Kernel& kernel, const Contractions& matmul,
+                                                       const GemvPlan& plan);
 
 /// Rows of 16-byte pieces in shared memory. If a lane reads two in a row, the even and the odd ones lie
 /// apart, half the banks out of step, so that neither its reads nor the deposits meet in a bank.
-class StagedRows {
+class SharedRows {
 public:
-  StagedRows(Kernel& kernel, DType dtype, int64_t rows, int64_t pieces, int64_t in_a_row)
-      : planes_(in_a_row), plane_pieces_(round_up(pieces / in_a_row, 8) + 4),
-        buffer_(kernel.shared(dtype, rows * planes_ * plane_pieces_ * vector_lanes)) {}
+  SharedRows(Kernel& kernel, DType dtype, int64_t rows, int64_t vectors, int64_t in_a_row)
+      : planes_(in_a_row), plane_vectors_(round_up(vectors / in_a_row, 8) + 4),
+        buffer_(kernel.shared(dtype, rows * planes_ * plane_vectors_ * vector_lanes)) {}
 
   Val load(const Index& row, const Index& at, int64_t lanes) const {
     return buffer_.load_vector(offset(row, at), lanes);
@@ -46,13 +46,13 @@ public:
 
 private:
   Index offset(const Index& row, const Index& at) const {
-    const Index piece = at / vector_lanes;
-    return (((((row * planes_) + (piece % planes_)) * plane_pieces_) + (piece / planes_)) * vector_lanes) +
+    const Index vector = at / vector_lanes;
+    return (((((row * planes_) + (vector % planes_)) * plane_vectors_) + (vector / planes_)) * vector_lanes) +
            (at % vector_lanes);
   }
 
   int64_t planes_;
-  int64_t plane_pieces_;
+  int64_t plane_vectors_;
   Buffer buffer_;
 };
 

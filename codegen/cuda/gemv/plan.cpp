@@ -10,7 +10,7 @@ namespace fhc::cuda {
 namespace {
 
 using llvm::divideCeilSigned;
-using Part = RowPlan::Part;
+using Part = GemvPlan::Part;
 
 constexpr int64_t most_rows = 4;
 /// The shared memory for the sums of all contractions, and that for all else but the rows.
@@ -61,19 +61,19 @@ Value stored_right(ContractOp op) {
 
 Stream stream_of(ContractOp op, const Contractions& matmul) {
   Stream stream{{op}};
-  const Dim& depth = matmul.depth();
+  const Dim& k_extent = matmul.k_extent();
   const Value stored = stored_right(op);
   if (stored) stream.stored = {stored};
   if (op.getRounds()) {
     stream.unit = Format::unit;
     stream.column_bytes = Interleaving(format_of(op.getRhs().getDefiningOp<DequantizeOp>().getFormat()))
-                              .row_bytes(depth.value());
+                              .row_bytes(k_extent.value());
     stream.is_along_columns = true;
     return stream;
   }
   const int64_t bytes = byte_width(stored ? type_of(stored).dtype : matmul.dtype);
-  stream.unit = bytes == 2 && depth.is_static() && depth.value() % 8 == 0 ? 8 : lanes_along(depth);
-  stream.column_bytes = depth.max() * bytes;
+  stream.unit = bytes == 2 && k_extent.is_static() && k_extent.value() % 8 == 0 ? 8 : lanes_along(k_extent);
+  stream.column_bytes = k_extent.max() * bytes;
   stream.is_along_columns = !stored && lanes_along(shape_of(op).back()) == vector_lanes &&
                             adjacent_axes(op->getParentOfType<KernelOp>()).lookup_or(op.getRhs(), -1) ==
                                 type_of(op.getRhs()).rank() - 2;
@@ -88,9 +88,9 @@ bool are_alike(const Stream& a, const Stream& b) {
          format(a.heroes[0]) == format(b.heroes[0]);
 }
 
-Part part_of(Bundle bundle, const Contractions& matmul) {
-  Part part{std::move(bundle)};
-  for (const ContractOp hero : part.bundle.heroes) {
+Part part_of(EpilogueGraph epilogue, const Contractions& matmul) {
+  Part part{std::move(epilogue)};
+  for (const ContractOp hero : part.epilogue.heroes) {
     const Stream own = stream_of(hero, matmul);
     Stream* known = llvm::find_if(part.streams, [&](const Stream& other) { return are_alike(own, other); });
     if (known == part.streams.end()) {
@@ -104,44 +104,44 @@ Part part_of(Bundle bundle, const Contractions& matmul) {
   return part;
 }
 
-int64_t turns_in_strip(const Stream& stream, int64_t depth) {
-  return divideCeilSigned(depth, stream.unit * stream.along());
+int64_t iterations_in_warp_tile(const Stream& stream, int64_t k_extent) {
+  return divideCeilSigned(k_extent, stream.unit * stream.along());
 }
 
-int64_t strips_in_share(const Part& part, const Stream& stream) {
-  return divideCeilSigned(part.share() * part.bundle.width(), stream.across * vector_lanes);
+int64_t warp_tiles_in_block_tile(const Part& part, const Stream& stream) {
+  return divideCeilSigned(part.groups_in_tile() * part.epilogue.width(), stream.across * vector_lanes);
 }
 
 /// Lanes go across `run` columns where those are adjacent in memory, and wherever k is too short for them.
 /// Returns the pieces.
-int64_t cut(Part& part, int64_t run, int64_t depth) {
+int64_t group_columns(Part& part, int64_t run, int64_t k_extent) {
   int64_t least = vector_lanes;
   for (Stream& stream : part.streams) {
-    const int64_t units = std::clamp<int64_t>(divideCeilSigned(depth, stream.unit), 1, warp_size);
+    const int64_t units = std::clamp<int64_t>(divideCeilSigned(k_extent, stream.unit), 1, warp_size);
     stream.across = std::max(warp_size / static_cast<int64_t>(llvm::PowerOf2Ceil(units)),
                              stream.is_along_columns ? run / vector_lanes : 1);
     least = std::max(least, stream.across * vector_lanes);
   }
-  part.bundle.cut(least);
-  return part.bundle.most_pieces();
+  part.epilogue.group_columns(least);
+  return part.epilogue.most_groups();
 }
 
 /// The wider a run, the fewer sectors two blocks both fetch. But there must be pieces for all blocks, and if
 /// they are large, so many that one more makes little difference.
-void cut_all(llvm::MutableArrayRef<Part> parts, int64_t slots, int64_t depth) {
+void group_all_columns(llvm::MutableArrayRef<Part> parts, int64_t slots, int64_t k_extent) {
   for (const auto& [run, enough] : {std::pair(32, 8.0), std::pair(16, 0.8), std::pair(8, 0.0)}) {
-    int64_t pieces = 0;
-    for (Part& part : parts) pieces += cut(part, run, depth);
-    if (static_cast<double>(pieces) >= enough * static_cast<double>(slots)) return;
+    int64_t groups = 0;
+    for (Part& part : parts) groups += group_columns(part, run, k_extent);
+    if (static_cast<double>(groups) >= enough * static_cast<double>(slots)) return;
   }
 }
 
 /// Each further block relieves the part whose shares are the largest.
-void share_out(llvm::MutableArrayRef<Part> parts, int64_t slots) {
+void distribute_blocks(llvm::MutableArrayRef<Part> parts, int64_t slots) {
   const auto burden = [](const Part& part) {
     int64_t bytes = 1;
-    for (const Stream& stream : part.streams) bytes += stream.column_bytes * part.bundle.width();
-    return part.share() > 1 ? part.share() * bytes : 0;
+    for (const Stream& stream : part.streams) bytes += stream.column_bytes * part.epilogue.width();
+    return part.groups_in_tile() > 1 ? part.groups_in_tile() * bytes : 0;
   };
   for (int64_t taken = std::ssize(parts); taken < slots; ++taken) {
     Part& worst = *std::ranges::max_element(parts, {}, burden);
@@ -151,69 +151,72 @@ void share_out(llvm::MutableArrayRef<Part> parts, int64_t slots) {
 }
 
 /// The split after which the busiest warp has the least to do. Adding up a strip costs a third of a turn.
-int64_t best_splits(int64_t warps, int64_t strips, int64_t turns, int64_t most) {
-  const auto time = [&](int64_t splits) {
-    return divideCeilSigned(strips, warps / splits) * ((3 * divideCeilSigned(turns, splits)) + 1);
+int64_t best_k_splits(int64_t warps, int64_t warp_tiles, int64_t iterations, int64_t most) {
+  const auto time = [&](int64_t k_splits) {
+    return divideCeilSigned(warp_tiles, warps / k_splits) *
+           ((3 * divideCeilSigned(iterations, k_splits)) + 1);
   };
   int64_t best = 1;
-  for (int64_t splits = 2; splits <= std::min(warps, most); ++splits)
-    if (warps % splits == 0 && time(splits) < time(best)) best = splits;
+  for (int64_t k_splits = 2; k_splits <= std::min(warps, most); ++k_splits)
+    if (warps % k_splits == 0 && time(k_splits) < time(best)) best = k_splits;
   return best;
 }
 
 } // namespace
 
-RowPlan::RowPlan(KernelOp kernel, const Contractions& matmul, const Target& target)
+GemvPlan::GemvPlan(KernelOp kernel, const Contractions& matmul, const Target& target)
     : frozen(frozen_values(kernel)) {
-  for (Bundle& bundle : Bundle::all_in(kernel)) parts.push_back(part_of(std::move(bundle), matmul));
-  const int64_t depth = matmul.depth().max();
+  for (EpilogueGraph& epilogue : EpilogueGraph::all_in(kernel))
+    parts.push_back(part_of(std::move(epilogue), matmul));
+  const int64_t k_extent = matmul.k_extent().max();
   const int64_t sums_of_hero =
       room_for_sums / byte_width(matmul.dtype) / llvm::range_size(kernel.getOps<ContractOp>());
 
   // A rounded unit has 16 bytes beside its codes.
   const int64_t row_bytes =
-      matmul.rounds ? depth * (Format::unit + 16) / Format::unit : depth * byte_width(matmul.dtype);
+      matmul.rounds ? k_extent * (Format::unit + 16) / Format::unit : k_extent * byte_width(matmul.dtype);
   const int64_t rows_that_fit = (target.max_shared_bytes() - room_beside_rows) / (row_bytes + 1024);
-  is_staged = matmul.rounds || rows_that_fit > 0;
+  rows_fit_shared = matmul.rounds || rows_that_fit > 0;
   rows = std::min({most_rows, matmul.row_count().max(), rows_that_fit});
   for (const Part& part : parts)
-    rows =
-        std::max<int64_t>(std::min(rows, sums_of_hero / std::lcm(part.bundle.group_width, vector_lanes)), 1);
+    rows = std::max<int64_t>(std::min(rows, sums_of_hero / std::lcm(part.epilogue.group_width, vector_lanes)),
+                             1);
 
   // Several rows, or f64, need more registers still, so a block has its multiprocessor to itself.
-  const bool shares = rows == 1 && matmul.dtype != DType::f64;
+  const bool shares_multiprocessor = rows == 1 && matmul.dtype != DType::f64;
   const auto [most_warps, resident_warps] =
-      shares ? occupancy_for(kernel, matmul, target) : Occupancy{16, 16};
+      shares_multiprocessor ? occupancy_for(kernel, matmul, target) : Occupancy{16, 16};
   const int64_t blocks_that_fit = resident_warps / most_warps;
   const int64_t row_blocks =
       std::max<int64_t>(matmul.batch_count().max() * divideCeilSigned(matmul.row_count().max(), rows), 1);
   const int64_t slots = blocks_that_fit * target.multiprocessors() / row_blocks;
-  cut_all(parts, slots, depth);
-  share_out(parts, slots);
+  group_all_columns(parts, slots, k_extent);
+  distribute_blocks(parts, slots);
 
-  int64_t busy_warps = divideCeilSigned(depth, warp_size * vector_lanes);
+  int64_t busy_warps = divideCeilSigned(k_extent, warp_size * vector_lanes);
   blocks = 0;
   for (Part& part : parts) {
     // Twice the share leaves room for a GPU of half the size.
-    part.capacity = std::max<int64_t>(
-        std::min({2 * part.share(), part.bundle.most_pieces(), sums_of_hero / (rows * part.bundle.width())}),
-        1);
+    part.capacity = std::max<int64_t>(std::min({2 * part.groups_in_tile(), part.epilogue.most_groups(),
+                                                sums_of_hero / (rows * part.epilogue.width())}),
+                                      1);
     part.tasks = std::max(part.tasks, part.least_tasks());
     blocks += part.tasks * row_blocks;
     for (const Stream& stream : part.streams)
-      busy_warps =
-          std::max(busy_warps,
-                   std::ssize(stream.heroes) *
-                       std::max<int64_t>(strips_in_share(part, stream) * turns_in_strip(stream, depth), 1));
+      busy_warps = std::max(busy_warps, std::ssize(stream.heroes) *
+                                            std::max<int64_t>(warp_tiles_in_block_tile(part, stream) *
+                                                                  iterations_in_warp_tile(stream, k_extent),
+                                                              1));
   }
   warps = std::min(static_cast<int64_t>(llvm::PowerOf2Ceil(busy_warps)), most_warps);
-  if (shares && 2 * warps >= most_warps) resident_blocks = resident_warps / warps;
+  if (shares_multiprocessor && 2 * warps >= most_warps) resident_blocks = resident_warps / warps;
 
   for (Part& part : parts)
     for (Stream& stream : part.streams)
-      stream.splits = best_splits(warps / std::ssize(stream.heroes), strips_in_share(part, stream),
-                                  turns_in_strip(stream, depth),
-                                  sums_of_hero / (rows * part.capacity * part.bundle.width()));
+      stream.k_splits =
+          best_k_splits(warps / std::ssize(stream.heroes), warp_tiles_in_block_tile(part, stream),
+                        iterations_in_warp_tile(stream, k_extent),
+                        sums_of_hero / (rows * part.capacity * part.epilogue.width()));
 }
 
 } // namespace fhc::cuda

@@ -20,30 +20,30 @@ struct Stream {
   int64_t column_bytes = 0;      ///< about, for all heroes
   bool is_along_columns = false; ///< whether columns are adjacent in memory, rather than k
   int64_t across = 1;            ///< lanes
-  int64_t splits = 1;
+  int64_t k_splits = 1;
 
   int64_t along() const { return warp_size / across; }
 };
 
-struct RowPlan {
-  RowPlan(KernelOp kernel, const Contractions& matmul, const Target& target);
+struct GemvPlan {
+  GemvPlan(KernelOp kernel, const Contractions& matmul, const Target& target);
 
   struct Part {
-    Bundle bundle;
+    EpilogueGraph epilogue;
     SmallVector<Stream, 1> streams;
     int64_t tasks = 1;    ///< for each block of rows, in the largest grid
     int64_t capacity = 1; ///< the most pieces in a share, in any grid
 
     int64_t least_tasks() const {
-      return std::max<int64_t>(llvm::divideCeilSigned(bundle.most_pieces(), capacity), 1);
+      return std::max<int64_t>(llvm::divideCeilSigned(epilogue.most_groups(), capacity), 1);
     }
-    int64_t share() const { return llvm::divideCeilSigned(bundle.most_pieces(), tasks); }
+    int64_t groups_in_tile() const { return llvm::divideCeilSigned(epilogue.most_groups(), tasks); }
   };
 
   SmallVector<Part, 0> parts;
   llvm::DenseSet<Value> frozen; ///< the values that depend on no earlier launch
   int64_t rows = 1;             ///< in a block
-  bool is_staged = true;        ///< whether they fit into shared memory
+  bool rows_fit_shared = true;  ///< whether they fit into shared memory
   int64_t warps = 1;
   int64_t resident_blocks = 1;
   int64_t blocks = 1; ///< of the largest grid

@@ -12,11 +12,11 @@ namespace {
 /// A wide block has few registers for each thread.
 int64_t most_steps_at_once(int64_t threads) { return threads > 256 ? 2 : 4; }
 
-class RowStaging {
+class RowPrologue {
 public:
-  RowStaging(Kernel& kernel, const Contractions& matmul, int64_t block_rows)
+  RowPrologue(Kernel& kernel, const Contractions& matmul, int64_t block_rows)
       : kernel_(kernel), indices_(kernel.indices), matmul_(matmul), block_rows_(block_rows),
-        depth_(indices_.of(matmul.depth())) {
+        k_extent_(indices_.of(matmul.k_extent())) {
     const int64_t steps =
         std::max<int64_t>(llvm::divideCeilSigned(deposited_steps(matmul), kernel.threads), 1);
     at_once_ =
@@ -29,7 +29,7 @@ public:
     row_ = rows.batch;
     row_.append(indices_.unflatten(rows.first + (rows.count == block_rows_ ? row : min(row, rows.count - 1)),
                                    matmul_.row_shape));
-    if (ceil_div(depth_, values_at_once()) != 1) return;
+    if (ceil_div(k_extent_, values_at_once()) != 1) return;
     for (const Value input : inputs_)
       if (type_of(input).dtype == matmul_.dtype && is_chosen(input)) read(input, 0, zero());
   }
@@ -45,8 +45,8 @@ public:
 private:
   int64_t values_at_once() const { return at_once_ * kernel_.threads * vector_lanes; }
   Val zero() const { return identity_of(kernel_.code, Function::add, matmul_.dtype); }
-  Index step_of(const Index& first, int64_t turn) const {
-    return (first / vector_lanes) + kernel_.thread + (turn * kernel_.threads);
+  Index step_of(const Index& first, int64_t iteration) const {
+    return (first / vector_lanes) + kernel_.thread + (iteration * kernel_.threads);
   }
 
   /// Finds the reductions of whole rows that `value` depends on, and returns whether there is one.
@@ -69,14 +69,14 @@ private:
 
   /// This thread's steps from k = `first` on. The emitter remembers them.
   Vals read(Value value, const Index& first, Val filler) const {
-    return llvm::map_to_vector(llvm::seq(at_once_), [&](int64_t turn) {
+    return llvm::map_to_vector(llvm::seq(at_once_), [&](int64_t iteration) {
       const auto elements = [&](const Index& k, const Lanes& lanes) {
         Coordinates at = row_;
         at.push_back(k);
         return kernel_.elements.at(value, at, lanes).spread(lanes.count);
       };
-      const Index k = step_of(first, turn) * vector_lanes;
-      return read_step(indices_, k, depth_, depth_.is_multiple_of(values_at_once()) ? Val() : filler,
+      const Index k = step_of(first, iteration) * vector_lanes;
+      return read_step(indices_, k, k_extent_, k_extent_.is_multiple_of(values_at_once()) ? Val() : filler,
                        elements);
     });
   }
@@ -86,13 +86,13 @@ private:
     const Val identity = identity_of(kernel_.code, op.getFunction(), dtype);
     const auto combine = [&](Val a, Val b) { return apply(op.getFunction(), {a, b}, dtype); };
     const Val own = indices_.fold(
-        depth_, values_at_once(), {identity},
+        k_extent_, values_at_once(), {identity},
         [&](const Index& first, Vals total) {
           for (const Val& step : read(op.getInput(), first, identity))
             total[0] = combine(total[0], fold_lanes(step, combine));
           return total;
         },
-        turns_in_block(op, matmul_.depth().max() / values_at_once(), at_once_))[0];
+        turns_in_block(op, matmul_.k_extent().max() / values_at_once(), at_once_))[0];
     Val total = kernel_.combine_lanes(own, combine);
     if (const int64_t warps = kernel_.warps(); warps > 1) {
       const Buffer totals = kernel_.shared(dtype, block_rows_ * warps);
@@ -108,14 +108,14 @@ private:
   }
 
   void hand_over(const Index& row, StepSink deposit) {
-    indices_.for_each(depth_, values_at_once(), [&](const Index& first) {
-      for (const auto [turn, values] : llvm::enumerate(read(matmul_.left, first, zero()))) {
-        const Index step = step_of(first, static_cast<int64_t>(turn));
+    indices_.for_each(k_extent_, values_at_once(), [&](const Index& first) {
+      for (const auto [iteration, values] : llvm::enumerate(read(matmul_.left, first, zero()))) {
+        const Index step = step_of(first, static_cast<int64_t>(iteration));
         const auto store = [&, &values = values] { deposit(row, step, values); };
-        if (depth_.is_multiple_of(values_at_once()))
+        if (k_extent_.is_multiple_of(values_at_once()))
           store();
         else
-          kernel_.code.when(indices_.value((step - kernel_.lane) * vector_lanes) < indices_.value(depth_),
+          kernel_.code.when(indices_.value((step - kernel_.lane) * vector_lanes) < indices_.value(k_extent_),
                             store);
       }
     });
@@ -125,7 +125,7 @@ private:
   IndexBuilder& indices_;
   const Contractions& matmul_;
   int64_t block_rows_;
-  Index depth_;
+  Index k_extent_;
   int64_t at_once_ = 1;
   SmallVector<ReduceOp> reductions_; ///< each after those that it needs
   SmallVector<Value> inputs_;        ///< what is combined with their results, and can be loaded before
@@ -137,12 +137,12 @@ private:
 
 void read_ahead(Kernel& kernel, const Contractions& matmul, const RowBlock& rows,
                 const llvm::DenseSet<Value>& chosen) {
-  RowStaging(kernel, matmul, 1).begin_row(rows, 0, [&](Value input) { return chosen.contains(input); });
+  RowPrologue(kernel, matmul, 1).begin_row(rows, 0, [&](Value input) { return chosen.contains(input); });
 }
 
-void stage_rows(Kernel& kernel, const Contractions& matmul, int64_t block_rows, const RowBlock& rows,
-                StepSink deposit) {
-  RowStaging(kernel, matmul, block_rows).emit(rows, deposit);
+void compute_rows(Kernel& kernel, const Contractions& matmul, int64_t block_rows, const RowBlock& rows,
+                  StepSink deposit) {
+  RowPrologue(kernel, matmul, block_rows).emit(rows, deposit);
 }
 
 } // namespace fhc::cuda

@@ -11,13 +11,13 @@ using StepSink = function_ref<void(const Index& row, const Index& step, Val valu
 
 /// The most that a row has: those of whole warps.
 inline int64_t deposited_steps(const Contractions& matmul) {
-  return round_up(llvm::divideCeilSigned(matmul.depth().max(), vector_lanes), warp_size);
+  return round_up(llvm::divideCeilSigned(matmul.k_extent().max(), vector_lanes), warp_size);
 }
 
 /// Deposits `block_rows` rows, of which those past the block's end repeat its last. No barrier follows.
 /// Without a deposit it only computes the reductions of a single row, for `read_left`.
-void stage_rows(Kernel& kernel, const Contractions& matmul, int64_t block_rows, const RowBlock& rows,
-                StepSink deposit);
+void compute_rows(Kernel& kernel, const Contractions& matmul, int64_t block_rows, const RowBlock& rows,
+                  StepSink deposit);
 
 /// Loads now what `stage_rows` will need of the chosen values for a single row, such as a norm's weights.
 void read_ahead(Kernel& kernel, const Contractions& matmul, const RowBlock& rows,

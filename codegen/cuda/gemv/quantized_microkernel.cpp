@@ -9,12 +9,12 @@ namespace {
 
 constexpr int64_t half_steps = unit_steps / 2;
 
-class QuantizedRow final : public RowProduct {
+class QuantizedMicrokernel final : public GemvMicrokernel {
 public:
-  QuantizedRow(Kernel& kernel, const Contractions& matmul, const RowPlan& plan)
+  QuantizedMicrokernel(Kernel& kernel, const Contractions& matmul, const GemvPlan& plan)
       : kernel_(kernel), units_(deposited_steps(matmul) / unit_steps),
         codes_(kernel, DType::i32, plan.rows, 2 * units_, 2),
-        notes_(kernel.shared(DType::i32, plan.rows * units_ * vector_lanes)) {}
+        unit_stats_(kernel.shared(DType::i32, plan.rows * units_ * vector_lanes)) {}
 
   void deposit(const Index& row, const Index& step, Val values) override {
     const RoundedStep rounded = round_values(kernel_, values);
@@ -22,9 +22,9 @@ public:
     const Val sum = dp4a(number(in_each_byte(1)), rounded.codes, number(0));
     codes_.store(row, step, rounded.codes);
     const Index unit = step / unit_steps;
-    notes_.store(note_at(row, unit) + (step / half_steps % 2),
-                 kernel_.combine_lanes(sum, std::plus<>(), 1, half_steps));
-    notes_.from(0, DType::f32).store(note_at(row, unit) + 2, rounded.scale);
+    unit_stats_.store(stats_at(row, unit) + (step / half_steps % 2),
+                      kernel_.combine_lanes(sum, std::plus<>(), 1, half_steps));
+    unit_stats_.from(0, DType::f32).store(stats_at(row, unit) + 2, rounded.scale);
   }
 
   Vals fetch(const Stream& stream, const Buffer& matrix, const Place& place) override {
@@ -44,14 +44,14 @@ private:
     return {kernel_.indices, ContractOp(stream.heroes[0]).getRhs().getDefiningOp<DequantizeOp>(), matrix};
   }
 
-  Index note_at(const Index& row, const Index& unit) const { return ((row * units_) + unit) * vector_lanes; }
+  Index stats_at(const Index& row, const Index& unit) const { return ((row * units_) + unit) * vector_lanes; }
 
   Val add_unit(const BlockReader& reader, const BlockReader::Place& place, int64_t row, Val sums) const {
-    const Val note = notes_.load_vector(note_at(row, place.unit), vector_lanes);
-    const Val scale = bitcast(sums.element(), lane_of(note, 2));
+    const Val stats = unit_stats_.load_vector(stats_at(row, place.unit), vector_lanes);
+    const Val scale = bitcast(sums.element(), lane_of(stats, 2));
     const int64_t halves = 2 / reader.layout.groups_in_unit();
     for (int64_t group = 0; group < reader.layout.groups_in_unit(); ++group) {
-      const Val sum = halves == 1 ? lane_of(note, group) : lane_of(note, 0) + lane_of(note, 1);
+      const Val sum = halves == 1 ? lane_of(stats, group) : lane_of(stats, 0) + lane_of(stats, 1);
       Val total = sum * -zero_byte(reader.format);
       for (int64_t first = group * half_steps; first < (group + halves) * half_steps; first += half_steps) {
         const Val activations = codes_.load(row, (place.unit * unit_steps) + first, half_steps);
@@ -67,15 +67,15 @@ private:
 
   Kernel& kernel_;
   int64_t units_;
-  StagedRows codes_;
-  Buffer notes_; ///< 16 bytes for a unit: the sums of its halves, and its scale
+  SharedRows codes_;
+  Buffer unit_stats_; ///< 16 bytes for a unit: the sums of its halves, and its scale
 };
 
 } // namespace
 
-std::unique_ptr<RowProduct> quantized_row_product(Kernel& kernel, const Contractions& matmul,
-                                                  const RowPlan& plan) {
-  return std::make_unique<QuantizedRow>(kernel, matmul, plan);
+std::unique_ptr<GemvMicrokernel> quantized_microkernel(Kernel& kernel, const Contractions& matmul,
+                                                       const GemvPlan& plan) {
+  return std::make_unique<QuantizedMicrokernel>(kernel, matmul, plan);
 }
 
 } // namespace fhc::cuda

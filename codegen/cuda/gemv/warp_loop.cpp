@@ -12,20 +12,21 @@ constexpr int64_t most_doubled_bytes = 72;
 
 } // namespace
 
-Walk::Walk(Kernel& kernel, RowProduct& product, const Stream& stream, const Bundle& bundle,
-           const Share& share, const RowBlock& rows)
-    : kernel_(kernel), indices_(kernel.indices), code_(kernel.code), product_(product), stream_(stream),
-      share_(share), rows_(rows), hero_(stream.heroes[0]->getResult(0)), cut_(bundle.cut_of(hero_)) {
+WarpLoop::WarpLoop(Kernel& kernel, GemvMicrokernel& microkernel, const Stream& stream,
+                   const EpilogueGraph& epilogue, const BlockTile& block_tile, const RowBlock& rows)
+    : kernel_(kernel), indices_(kernel.indices), code_(kernel.code), microkernel_(microkernel),
+      stream_(stream), block_tile_(block_tile), rows_(rows), hero_(stream.heroes[0]->getResult(0)),
+      grouping_(epilogue.grouping_of(hero_)) {
   const int64_t heroes = std::ssize(stream.heroes);
   const int64_t warps = kernel.warps() / heroes;
   const Index warp = kernel.thread / warp_size;
-  quads_ = narrow(indices_, ceil_div(share.count(hero_), vector_lanes));
-  quad_step_ = warps / stream.splits * stream.across;
-  first_quad_ = narrow(indices_, warp / heroes / stream.splits * stream.across);
+  quads_ = narrow(indices_, ceil_div(block_tile.count(hero_), vector_lanes));
+  quad_step_ = warps / stream.k_splits * stream.across;
+  first_quad_ = narrow(indices_, warp / heroes / stream.k_splits * stream.across);
   if (kernel.warps() % heroes != 0) first_quad_ = select(first_quad_ < quad_step_, first_quad_, quads_);
   units_ =
       narrow(indices_, ceil_div(indices_.of(shape_of(stream.heroes[0]->getOperand(1)).back()), stream.unit));
-  first_unit_ = narrow(indices_, split() * stream.along());
+  first_unit_ = narrow(indices_, k_split() * stream.along());
 
   Val address;
   for (const auto [number, stored] : llvm::enumerate(stream.stored)) {
@@ -35,21 +36,21 @@ Walk::Walk(Kernel& kernel, RowProduct& product, const Stream& stream, const Bund
   }
 }
 
-void Walk::multiply(const Vals& first, int64_t rows) const {
+void WarpLoop::multiply(const Vals& first, int64_t rows) const {
   const DType dtype = type_of(hero_).dtype;
-  const int64_t size = share_.size(hero_);
-  const Buffer tiles = kernel_.shared(dtype, std::ssize(stream_.heroes) * stream_.splits * size);
+  const int64_t size = block_tile_.size(hero_);
+  const Buffer tiles = kernel_.shared(dtype, std::ssize(stream_.heroes) * stream_.k_splits * size);
   const Vals zeros(rows, identity_of(code_, Function::add, dtype).spread(vector_lanes));
   code_.loop(first_quad_, quads_, i32(quad_step_), first, [&](Val quad, const Vals& fetched) {
-    const Vals ends = multiply_strip(quad, zeros, fetched);
+    const Vals ends = multiply_warp_tile(quad, zeros, fetched);
     // No register is left to hold the sums' address during the turns.
     with_thread_anew(kernel_, [&] {
-      const Index at = (((hero_number() * stream_.splits) + split()) * size) +
+      const Index at = (((hero_number() * stream_.k_splits) + k_split()) * size) +
                        (widen(indices_, own_quad(quad)) * vector_lanes);
       for (int64_t row = 0; row < rows; ++row) {
         const Val total = kernel_.combine_lanes(ends[row], std::plus<>(), stream_.across);
         code_.when((indices_.value(kernel_.lane) < stream_.across) & (own_quad(quad) < quads_),
-                   [&] { tiles.store_vector(at + (row * share_.capacity(hero_)), total); });
+                   [&] { tiles.store_vector(at + (row * block_tile_.capacity(hero_)), total); });
       }
     });
     return Vals(ArrayRef(ends).drop_front(rows));
@@ -57,43 +58,46 @@ void Walk::multiply(const Vals& first, int64_t rows) const {
 
   for (int64_t number = 0; number < std::ssize(stream_.heroes); ++number)
     kernel_.elements.bind(stream_.heroes[number]->getResult(0),
-                          [=, &share = share_, hero = hero_, splits = stream_.splits](const Coordinates& at,
-                                                                                      const Lanes& lanes) {
-                            const Index offset = share.offset(hero, at) + (number * splits * size);
+                          [=, &block_tile = block_tile_, hero = hero_,
+                           k_splits = stream_.k_splits](const Coordinates& at, const Lanes& lanes) {
+                            const Index offset = block_tile.offset(hero, at) + (number * k_splits * size);
                             Val total = tiles.load(offset, lanes);
-                            for (int64_t split = 1; split < splits; ++split)
-                              total = total + tiles.load(offset + (split * size), lanes);
+                            for (int64_t k_split = 1; k_split < k_splits; ++k_split)
+                              total = total + tiles.load(offset + (k_split * size), lanes);
                             return total;
                           });
 }
 
 /// Runs `body` in the lanes that have something to do in a turn.
-Vals Walk::in_turn(Val first_quad, Val first_unit, function_ref<Vals(const RowProduct::Place&)> body,
-                   function_ref<Vals()> otherwise) const {
+Vals WarpLoop::in_iteration(Val first_quad, Val first_unit,
+                            function_ref<Vals(const GemvMicrokernel::Place&)> body,
+                            function_ref<Vals()> otherwise) const {
   const Val quad = own_quad(first_quad);
   const Val unit = first_unit + narrow(indices_, kernel_.lane / stream_.across);
   const auto at_place = [&] {
-    const Index column = cut_.column(share_.first(hero_) + (widen(indices_, quad) * vector_lanes));
+    const Index column = grouping_.column(block_tile_.first(hero_) + (widen(indices_, quad) * vector_lanes));
     return body({rows_, widen(indices_, narrow(indices_, column / vector_lanes)) * vector_lanes,
                  widen(indices_, unit)});
   };
   return code_.branch((quad < quads_) & (unit < units_), at_place, otherwise);
 }
 
-Vals Walk::fetch(Val first_quad, Val first_unit) const {
+Vals WarpLoop::fetch(Val first_quad, Val first_unit) const {
   if (stream_.stored.empty()) return {};
   Vals words;
-  return in_turn(
+  return in_iteration(
       first_quad, first_unit,
-      [&](const RowProduct::Place& place) { return words = product_.fetch(stream_, matrix_, place); },
+      [&](const GemvMicrokernel::Place& place) {
+        return words = microkernel_.fetch(stream_, matrix_, place);
+      },
       [&] {
         return llvm::map_to_vector(words, [&](const Val& word) { return code_.constant(word.type(), 0); });
       });
 }
 
 /// Gives the sums, and then what is fetched of the next strip.
-Vals Walk::multiply_strip(Val quad, const Vals& zeros, const Vals& first) const {
-  const Val step = i32(stream_.splits * stream_.along());
+Vals WarpLoop::multiply_warp_tile(Val quad, const Vals& zeros, const Vals& first) const {
+  const Val step = i32(stream_.k_splits * stream_.along());
   int64_t bits = 0;
   for (const Val& words : first) bits += words.lanes() * words.element().getIntOrFloatBitWidth();
 
@@ -108,10 +112,10 @@ Vals Walk::multiply_strip(Val quad, const Vals& zeros, const Vals& first) const 
         };
         const Vals early = bits <= 8 * most_doubled_bytes ? fetch_next() : Vals();
         Vals sums(so_far.begin(), so_far.begin() + std::ssize(zeros));
-        Vals next = in_turn(
+        Vals next = in_iteration(
             quad, unit,
-            [&](const RowProduct::Place& place) {
-              return product_.multiply(stream_, place, ArrayRef(so_far).drop_front(sums.size()), sums);
+            [&](const GemvMicrokernel::Place& place) {
+              return microkernel_.multiply(stream_, place, ArrayRef(so_far).drop_front(sums.size()), sums);
             },
             [&] { return sums; });
         next.append(early.empty() ? fetch_next() : early);

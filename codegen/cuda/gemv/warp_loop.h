@@ -6,10 +6,10 @@
 
 namespace fhc::cuda {
 
-class Walk {
+class WarpLoop {
 public:
-  Walk(Kernel& kernel, RowProduct& product, const Stream& stream, const Bundle& bundle, const Share& share,
-       const RowBlock& rows);
+  WarpLoop(Kernel& kernel, GemvMicrokernel& microkernel, const Stream& stream, const EpilogueGraph& epilogue,
+           const BlockTile& block_tile, const RowBlock& rows);
 
   Vals fetch_first() const { return fetch(first_quad_, first_unit_); }
   /// Leaves the sums of each split in shared memory, and binds the contractions to them.
@@ -21,21 +21,21 @@ private:
   Val own_quad(Val first) const { return first + narrow(indices_, kernel_.lane % stream_.across); }
   /// A warp takes one of the contractions, and one of the splits of its turns.
   Index hero_number() const { return kernel_.thread / warp_size % std::ssize(stream_.heroes); }
-  Index split() const { return kernel_.thread / warp_size / std::ssize(stream_.heroes) % stream_.splits; }
-  Vals in_turn(Val first_quad, Val first_unit, function_ref<Vals(const RowProduct::Place&)> body,
-               function_ref<Vals()> otherwise) const;
+  Index k_split() const { return kernel_.thread / warp_size / std::ssize(stream_.heroes) % stream_.k_splits; }
+  Vals in_iteration(Val first_quad, Val first_unit, function_ref<Vals(const GemvMicrokernel::Place&)> body,
+                    function_ref<Vals()> otherwise) const;
   Vals fetch(Val first_quad, Val first_unit) const;
-  Vals multiply_strip(Val quad, const Vals& zeros, const Vals& first) const;
+  Vals multiply_warp_tile(Val quad, const Vals& zeros, const Vals& first) const;
 
   Kernel& kernel_;
   IndexBuilder& indices_;
   Builder& code_;
-  RowProduct& product_;
+  GemvMicrokernel& microkernel_;
   const Stream& stream_;
-  const Share& share_;
+  const BlockTile& block_tile_;
   const RowBlock& rows_;
   Value hero_; ///< stands for all
-  const Cut& cut_;
+  const ColumnGrouping& grouping_;
   Buffer matrix_;
   Val quads_;
   Val first_quad_;

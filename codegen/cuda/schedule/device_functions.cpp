@@ -1,7 +1,7 @@
 #include "codegen/cuda/schedule/device_functions.h"
 
-#include "codegen/cuda/schedule/vertical_fusion.h"
 #include "codegen/cuda/loop.h"
+#include "codegen/cuda/schedule/vertical_fusion.h"
 #include "compiler/ir/properties.h"
 
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
@@ -42,16 +42,16 @@ LLVM::LLVMFuncOp add_function(OpBuilder& ops, ModuleOp code, mlir::Location loca
   return function;
 }
 
-Routines::Routines(ModuleOp model, ModuleOp code, const Target& target)
-    : code_(code), divider_(model), all_sizes_(symbols_under(model)) {
+DeviceFunctions::DeviceFunctions(ModuleOp model, ModuleOp code, const Target& target)
+    : code_(code), partitioner_(model), all_sizes_(symbols_under(model)) {
   this->target = target;
   model.walk([&](LoopOp loop) { collect_symbols(loop.getIndex(), all_counters_); });
   declare_shared_memory(code);
 }
 
-Routines::Call Routines::call_for(const Job& job) {
+DeviceFunctions::Call DeviceFunctions::call_for(const Job& job) {
   if (auto launch = dyn_cast<LaunchOp>(job.front()); launch && job.size() == 1) {
-    op = divider_.kernel_of(launch);
+    op = partitioner_.kernel_of(launch);
     if (!callees_.contains(op.getSymName())) {
       start_callee(op.getSymName(), symbols_under(op));
       workspace_bytes = 0;
@@ -61,55 +61,56 @@ Routines::Call Routines::call_for(const Job& job) {
     return {&callees_.at(op.getSymName()), places_touched_by(launch)};
   }
 
-  const Chain chain(job, divider_);
-  const std::string signature = chain.signature();
+  const VerticalFusion fusion(job, partitioner_);
+  const std::string signature = fusion.signature();
   if (!callees_.contains(signature)) {
     const std::string name =
-        (job.size() == 1 ? "fh_recurrence_" : "fh_chain_") + std::to_string(callees_.size());
-    start_callee(signature, chain.sizes());
-    add_routine(name, job.front()->getLoc(), loop_threads, chain.tensors.size(),
-                [&](Builder& code, const Frame& frame, Routine& routine) {
-                  routine.shared_bytes = emit_chain(chain, code, frame);
-                  routine.blocks = chain.division.piece_count().max();
-                });
+        (job.size() == 1 ? "fh_recurrence_" : "fh_fused_") + std::to_string(callees_.size());
+    start_callee(signature, fusion.sizes());
+    add_part(name, job.front()->getLoc(), loop_threads, fusion.tensors.size(),
+             [&](Builder& code, const Frame& frame, DeviceFunction& device_function) {
+               device_function.shared_bytes = emit_vertical_fusion(fusion, code, frame);
+               device_function.blocks = fusion.partition.tile_count().max();
+             });
   }
-  return {&callees_.at(signature), llvm::to_vector(chain.tensors)};
+  return {&callees_.at(signature), llvm::to_vector(fusion.tensors)};
 }
 
-void Routines::start_callee(StringRef signature, ArrayRef<fh::Symbol> sizes) {
+void DeviceFunctions::start_callee(StringRef signature, ArrayRef<fh::Symbol> sizes) {
   callee_ = &callees_[signature];
   callee_->counters = llvm::filter_to_vector(
       sizes, [&](const fh::Symbol& size) { return llvm::is_contained(all_counters_, size); });
   sizes_.assign(sizes.begin(), sizes.end());
 }
 
-void Routines::add(int64_t threads, function_ref<void(Kernel&)> body) {
+void DeviceFunctions::add(int64_t threads, function_ref<void(Kernel&)> body) {
   std::string name = "fh_" + op.getSymName().str();
   if (!callee_->parts.empty()) name += "_part" + std::to_string(callee_->parts.size() + 1);
-  add_routine(name, op.getLoc(), threads, op.getBody()->getNumArguments() + op.getYielded().size(),
-              [&](Builder& code, const Frame& frame, Routine& routine) {
-                Kernel kernel(op, code, frame);
-                body(kernel);
-                routine.blocks = kernel.most_blocks();
-                routine.shared_bytes = kernel.shared_bytes();
-                routine.resident_blocks = kernel.resident_blocks;
-                // The runtime knows a call's sizes, but not a loop's counter.
-                if (callee_->counters.empty()) routine.is_needed = kernel.is_needed;
-              });
+  add_part(name, op.getLoc(), threads, op.getBody()->getNumArguments() + op.getYielded().size(),
+           [&](Builder& code, const Frame& frame, DeviceFunction& device_function) {
+             Kernel kernel(op, code, frame);
+             body(kernel);
+             device_function.blocks = kernel.most_blocks();
+             device_function.shared_bytes = kernel.shared_bytes();
+             device_function.resident_blocks = kernel.resident_blocks;
+             // The runtime knows a call's sizes, but not a loop's counter.
+             if (callee_->counters.empty()) device_function.is_needed = kernel.is_needed;
+           });
 }
 
-void Routines::add_routine(const std::string& name, mlir::Location location, int64_t threads, size_t tensors,
-                           function_ref<void(Builder&, const Frame&, Routine&)> body) {
+void DeviceFunctions::add_part(const std::string& name, mlir::Location location, int64_t threads,
+                               size_t tensors,
+                               function_ref<void(Builder&, const Frame&, DeviceFunction&)> body) {
   OpBuilder ops(code_.getContext());
   SmallVector<mlir::Type> types(first_tensor_parameter + tensors, global_pointer(ops));
   types.append(callee_->counters.size(), ops.getI64Type());
   types.append(2, ops.getI32Type());
-  Routine routine{add_function(ops, code_, location, name + "_routine", types), name, threads};
-  routine.function.setLinkage(LLVM::Linkage::Internal);
+  DeviceFunction device_function{add_function(ops, code_, location, name + "_body", types), name, threads};
+  device_function.function.setLinkage(LLVM::Linkage::Internal);
 
   Builder code(ops, location);
   code.is_for_gpu = true;
-  const mlir::ValueRange parameters = routine.function.getArguments();
+  const mlir::ValueRange parameters = device_function.function.getArguments();
   const auto widened = [&](Value word) {
     return cast_to<mlir::arith::ExtUIOp>(ops.getI64Type(), {code, word});
   };
@@ -123,20 +124,21 @@ void Routines::add_routine(const std::string& name, mlir::Location location, int
     if (!llvm::is_contained(callee_->counters, size))
       frame.sizes[size.name.view()] = load_word(
           {code, parameters[0]}, llvm::find(all_sizes_, size) - all_sizes_.begin(), ops.getI64Type());
-  for (const auto [counter, turn] :
+  for (const auto [counter, iteration] :
        llvm::zip(callee_->counters, parameters.drop_front(first_tensor_parameter + tensors)))
-    frame.sizes[counter.name.view()] = {code, turn};
+    frame.sizes[counter.name.view()] = {code, iteration};
   if (target.is_hopper())
     mlir::NVVM::GriddepcontrolOp::create(ops, location, mlir::NVVM::GridDepActionKind::launch_dependents);
   frame.wait = emit_wait(code, target);
-  body(code, frame, routine);
+  body(code, frame, device_function);
   LLVM::ReturnOp::create(ops, location, mlir::ValueRange());
 
-  if (routine.shared_bytes > target.max_shared_bytes())
-    throw std::runtime_error(
-        source_line(location) + "the kernel for this op needs " + std::to_string(routine.shared_bytes) +
-        " bytes of a GPU's shared memory, and the limit is " + std::to_string(target.max_shared_bytes()));
-  callee_->parts.push_back(std::move(routine));
+  if (device_function.shared_bytes > target.max_shared_bytes())
+    throw std::runtime_error(source_line(location) + "the kernel for this op needs " +
+                             std::to_string(device_function.shared_bytes) +
+                             " bytes of a GPU's shared memory, and the limit is " +
+                             std::to_string(target.max_shared_bytes()));
+  callee_->parts.push_back(std::move(device_function));
 }
 
 mlir::Type global_pointer(OpBuilder& ops) {

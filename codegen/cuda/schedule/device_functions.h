@@ -11,7 +11,7 @@ namespace fhc::cuda {
 
 /// Takes the sizes, the workspace, the tensors and the counters, and then its block's number and their count
 /// as i32.
-struct Routine {
+struct DeviceFunction {
   mlir::LLVM::LLVMFuncOp function;
   std::string name; ///< for an entry that calls it alone
   int64_t threads;
@@ -23,14 +23,14 @@ struct Routine {
 
 /// What a job has become.
 struct Callee {
-  SmallVector<Routine, 1> parts;    ///< each needs a launch after the one before it
-  SmallVector<fh::Symbol> counters; ///< of the loops around it
+  SmallVector<DeviceFunction, 1> parts; ///< each needs a launch after the one before it
+  SmallVector<fh::Symbol> counters;     ///< of the loops around it
   int64_t workspace_bytes = 0;
 };
 
-class Routines final : private Launches {
+class DeviceFunctions final : private Launches {
 public:
-  Routines(ModuleOp model, ModuleOp code, const Target& target);
+  DeviceFunctions(ModuleOp model, ModuleOp code, const Target& target);
 
   struct Call {
     const Callee* callee;
@@ -42,11 +42,11 @@ public:
 private:
   void add(int64_t threads, function_ref<void(Kernel&)> body) override;
   void start_callee(StringRef signature, ArrayRef<fh::Symbol> sizes);
-  void add_routine(const std::string& name, mlir::Location location, int64_t threads, size_t tensors,
-                   function_ref<void(Builder&, const Frame&, Routine&)> body);
+  void add_part(const std::string& name, mlir::Location location, int64_t threads, size_t tensors,
+                function_ref<void(Builder&, const Frame&, DeviceFunction&)> body);
 
   ModuleOp code_;
-  Divider divider_;
+  Partitioner partitioner_;
   SmallVector<fh::Symbol> all_sizes_;
   SmallVector<fh::Symbol> all_counters_;
   llvm::StringMap<Callee> callees_; ///< by a kernel's name or a chain's signature

@@ -6,12 +6,12 @@
 namespace fhc::cuda {
 
 /// Of a space of the kernel.
-using PieceOf = function_ref<Piece(Value)>;
+using TileOf = function_ref<Tile(Value)>;
 
 /// For each contraction, this thread's share of its right operand.
 using HeldWeights = DenseMap<Operation*, Vals>;
 
 /// Needs a barrier before its shared memory is used again.
-void emit_matmul(Kernel& kernel, PieceOf piece_of, const HeldWeights& held);
+void emit_matmul(Kernel& kernel, TileOf tile_for, const HeldWeights& held);
 
 } // namespace fhc::cuda

@@ -11,31 +11,32 @@ namespace {
 constexpr int64_t fragment_columns = 16;
 constexpr int64_t fragment_rows = 8;
 /// The order of k within two `mma` is free, so each lane brings one vector of each operand.
-constexpr int64_t fragment_depth = 16;
+constexpr int64_t fragment_k = 16;
 
 /// A piece of a contraction: [batches, rows, depth] times [batches, columns, depth].
 struct Extents {
-  Extents(ContractOp op, const Shape& piece)
-      : batch_shape(subshape(piece, 0, type_of(op.getRhs()).rank() - 2)),
-        batches(element_count(batch_shape).value()), columns(piece.back().value()),
-        rows(element_count(piece).value() / batches / columns), depth(shape_of(op.getLhs()).back().value()) {}
+  Extents(ContractOp op, const Shape& tile)
+      : batch_shape(subshape(tile, 0, type_of(op.getRhs()).rank() - 2)),
+        batches(element_count(batch_shape).value()), columns(tile.back().value()),
+        rows(element_count(tile).value() / batches / columns),
+        k_extent(shape_of(op.getLhs()).back().value()) {}
 
   Shape batch_shape;
   int64_t batches;
   int64_t columns;
   int64_t rows;
-  int64_t depth;
+  int64_t k_extent;
 };
 
 /// A vector along k from `first` on, with zeros past the depth. Unless `is_ragged`, it lies within that.
-Val read_along_depth(IndexBuilder& indices, const Index& first, int64_t lanes, int64_t depth, bool is_ragged,
-                     function_ref<Val(const Index& k, const Lanes&)> read) {
-  if (depth % lanes != 0)
+Val read_along_k(IndexBuilder& indices, const Index& first, int64_t lanes, int64_t k_extent, bool is_ragged,
+                 function_ref<Val(const Index& k, const Lanes&)> read) {
+  if (k_extent % lanes != 0)
     return each_lane(lanes,
-                     [&](int64_t i) { return read_along_depth(indices, first + i, 1, depth, true, read); });
+                     [&](int64_t i) { return read_along_k(indices, first + i, 1, k_extent, true, read); });
   const Val x =
-      read((is_ragged ? min(first, depth - lanes) : first).along_lanes(lanes), {lanes}).spread(lanes);
-  return is_ragged ? select(indices.value(first) < depth, x, 0) : x;
+      read((is_ragged ? min(first, k_extent - lanes) : first).along_lanes(lanes), {lanes}).spread(lanes);
+  return is_ragged ? select(indices.value(first) < k_extent, x, 0) : x;
 }
 
 Index clamped(const Index& i, int64_t count, int64_t step) {
@@ -44,24 +45,24 @@ Index clamped(const Index& i, int64_t count, int64_t step) {
 
 /// On the ordinary cores. Adjacent threads share the depth of one column, for a group of rows.
 struct Dots {
-  Dots(Extents extents, int64_t threads, int64_t least_sharers)
-      : e(std::move(extents)), lanes(lanes_along(e.depth)), rows(std::min(e.rows, fragment_rows)),
+  Dots(Extents extents, int64_t threads, int64_t least_k_threads)
+      : e(std::move(extents)), lanes(lanes_along(e.k_extent)), rows(std::min(e.rows, fragment_rows)),
         items{e.batches, llvm::divideCeilSigned(e.rows, rows), e.columns},
         count(element_count(items).value()),
-        sharers(std::min(
-            {std::max(least_sharers, static_cast<int64_t>(llvm::bit_floor<uint64_t>(threads / count))),
-             static_cast<int64_t>(llvm::PowerOf2Ceil(e.depth / lanes)), warp_size})),
-        in_turn(threads / sharers), turns(llvm::divideCeilSigned(count, in_turn)),
-        steps(llvm::divideCeilSigned(e.depth, sharers * lanes)) {}
+        k_threads(std::min(
+            {std::max(least_k_threads, static_cast<int64_t>(llvm::bit_floor<uint64_t>(threads / count))),
+             static_cast<int64_t>(llvm::PowerOf2Ceil(e.k_extent / lanes)), warp_size})),
+        per_iteration(threads / k_threads), iterations(llvm::divideCeilSigned(count, per_iteration)),
+        steps(llvm::divideCeilSigned(e.k_extent, k_threads * lanes)) {}
 
   /// The batch, the group of rows and the column.
-  Coordinates item(Kernel& kernel, const Index& turn) const {
-    return kernel.indices.unflatten(clamped((turn * in_turn) + (kernel.thread / sharers), count, in_turn),
-                                    items);
+  Coordinates item(Kernel& kernel, const Index& iteration) const {
+    return kernel.indices.unflatten(
+        clamped((iteration * per_iteration) + (kernel.thread / k_threads), count, per_iteration), items);
   }
   Val read(Kernel& kernel, const Index& step, function_ref<Val(const Index&, const Lanes&)> operand) const {
-    return read_along_depth(kernel.indices, ((step * sharers) + (kernel.thread % sharers)) * lanes, lanes,
-                            e.depth, e.depth % (sharers * lanes) != 0, operand);
+    return read_along_k(kernel.indices, ((step * k_threads) + (kernel.thread % k_threads)) * lanes, lanes,
+                        e.k_extent, e.k_extent % (k_threads * lanes) != 0, operand);
   }
 
   Extents e;
@@ -69,9 +70,9 @@ struct Dots {
   int64_t rows; ///< in a group
   Shape items;
   int64_t count;
-  int64_t sharers;
-  int64_t in_turn;
-  int64_t turns;
+  int64_t k_threads;
+  int64_t per_iteration;
+  int64_t iterations;
   int64_t steps;
 };
 
@@ -79,12 +80,12 @@ bool suits_tensor_cores(const Kernel& kernel, ContractOp op, const Extents& exte
   return kernel.target.allows_tf32 && type_of(op).dtype == DType::f32 && 2 * extents.rows > fragment_rows;
 }
 
-class PieceProduct {
+class FusedProduct {
 public:
-  PieceProduct(Kernel& kernel, ContractOp op, const Piece& piece, const StagedPiece& left,
-               const StagedPiece& sums)
-      : kernel_(kernel), indices_(kernel.indices), op_(op), e_(op, piece.shape),
-        batches_{Coordinates(ArrayRef(piece.origin).take_front(e_.batch_shape.size())), e_.batch_shape},
+  FusedProduct(Kernel& kernel, ContractOp op, const Tile& tile, const SharedMatrixTile& left,
+               const SharedMatrixTile& sums)
+      : kernel_(kernel), indices_(kernel.indices), op_(op), e_(op, tile.shape),
+        batches_{Coordinates(ArrayRef(tile.origin).take_front(e_.batch_shape.size())), e_.batch_shape},
         left_(left), sums_(sums) {}
 
   void by_dots(const Vals& held) const {
@@ -98,8 +99,8 @@ public:
     const Val zeros =
         identity_of(kernel_.code, Function::add, type_of(op_->getResult(0)).dtype).spread(dots.lanes);
     const Val* next_held = held.begin();
-    repeat(dots.turns, {}, [&](const Index& turn, const Vals&) {
-      const Coordinates item = dots.item(kernel_, turn);
+    repeat(dots.iterations, {}, [&](const Index& iteration, const Vals&) {
+      const Coordinates item = dots.item(kernel_, iteration);
       const auto row = [&](size_t i) {
         return (item[0] * e_.rows) + clamped((item[1] * dots.rows) + i, e_.rows, dots.rows);
       };
@@ -110,9 +111,9 @@ public:
         return so_far;
       });
       const Vals totals = llvm::map_to_vector(parts, [&](Val part) {
-        return kernel_.combine_lanes(fold_lanes(part, std::plus<>()), std::plus<>(), 1, dots.sharers);
+        return kernel_.combine_lanes(fold_lanes(part, std::plus<>()), std::plus<>(), 1, dots.k_threads);
       });
-      kernel_.code.when(eq(indices_.value(kernel_.thread % dots.sharers), 0), [&] {
+      kernel_.code.when(eq(indices_.value(kernel_.thread % dots.k_threads), 0), [&] {
         for (const auto [i, total] : llvm::enumerate(totals))
           sums_.buffer.store(sums_.offset(row(i), item[2]), total);
       });
@@ -127,21 +128,21 @@ public:
     const int64_t groups =
         std::clamp(kernel_.warps() / (e_.batches * across), llvm::divideCeilSigned(all_down, 4), all_down);
     const int64_t down = llvm::divideCeilSigned(all_down, groups);
-    const Shape tiles = {e_.batches, llvm::divideCeilSigned(all_down, down), across};
+    const Shape warp_tiles = {e_.batches, llvm::divideCeilSigned(all_down, down), across};
     kernel_.for_each_from(
-        kernel_.warp, element_count(tiles).value(), kernel_.warps(), [&](const Index& number) {
-          const Coordinates tile = indices_.unflatten(number, tiles);
+        kernel_.warp, element_count(warp_tiles).value(), kernel_.warps(), [&](const Index& number) {
+          const Coordinates warp_tile = indices_.unflatten(number, warp_tiles);
           // Past the end, the last row and column are computed and stored again.
           const auto row = [&](int64_t i, const Index& within) {
-            return (tile[0] * e_.rows) +
-                   clamped((((tile[1] * down) + i) * fragment_rows) + within, e_.rows, down * fragment_rows);
+            return (warp_tile[0] * e_.rows) + clamped((((warp_tile[1] * down) + i) * fragment_rows) + within,
+                                                      e_.rows, down * fragment_rows);
           };
           const auto column = [&](int64_t half) {
-            return clamped((tile[2] * fragment_columns) + (8 * half) + (kernel_.lane / 4), e_.columns,
+            return clamped((warp_tile[2] * fragment_columns) + (8 * half) + (kernel_.lane / 4), e_.columns,
                            fragment_columns);
           };
-          const Vals totals = multiply_tile(
-              tile[0], {column(0), column(1)},
+          const Vals totals = multiply_warp_tile(
+              warp_tile[0], {column(0), column(1)},
               llvm::map_to_vector(llvm::seq(down), [&](int64_t i) { return row(i, kernel_.lane / 4); }));
           for (int64_t i = 0; i < 4 * down; ++i)
             sums_.buffer.store(sums_.offset(row(i / 4, (kernel_.lane % 4 * 2) + (i % 2)), column(i / 2 % 2)),
@@ -166,14 +167,14 @@ private:
   }
 
   /// `columns` and `rows` are those that this lane reads. Two chunks of k are under way at a time.
-  Vals multiply_tile(const Index& batch, ArrayRef<Index> columns, ArrayRef<Index> rows) const {
-    const int64_t in_turn = e_.depth > fragment_depth ? 2 * fragment_depth : fragment_depth;
+  Vals multiply_warp_tile(const Index& batch, ArrayRef<Index> columns, ArrayRef<Index> rows) const {
+    const int64_t per_iteration = e_.k_extent > fragment_k ? 2 * fragment_k : fragment_k;
     const Vals zeros(4 * rows.size(), identity_of(kernel_.code, Function::add, DType::f32));
-    return indices_.fold(e_.depth, in_turn, zeros, [&](const Index& first, Vals totals) {
-      for (int64_t chunk = 0; chunk < in_turn; chunk += fragment_depth) {
+    return indices_.fold(e_.k_extent, per_iteration, zeros, [&](const Index& first, Vals totals) {
+      for (int64_t chunk = 0; chunk < per_iteration; chunk += fragment_k) {
         const auto words = [&](const Reader& operand) {
-          const Val x = read_along_depth(indices_, first + chunk + (kernel_.lane % 4 * vector_lanes),
-                                         vector_lanes, e_.depth, e_.depth % in_turn != 0, operand);
+          const Val x = read_along_k(indices_, first + chunk + (kernel_.lane % 4 * vector_lanes),
+                                     vector_lanes, e_.k_extent, e_.k_extent % per_iteration != 0, operand);
           return llvm::map_to_vector(llvm::seq(vector_lanes),
                                      [&](int64_t i) { return tf32_word(lane_of(x, i)); });
         };
@@ -196,33 +197,33 @@ private:
   IndexBuilder& indices_;
   ContractOp op_;
   Extents e_;
-  Piece batches_;
-  const StagedPiece& left_;
-  const StagedPiece& sums_;
+  Tile batches_;
+  const SharedMatrixTile& left_;
+  const SharedMatrixTile& sums_;
 };
 
 } // namespace
 
-Vals hold_weights(Kernel& kernel, ContractOp op, const Shape& piece, int64_t& registers) {
-  const Dots dots(Extents(op, piece), kernel.threads, 1);
-  const int64_t needed = dots.turns * dots.steps * dots.lanes * byte_width(type_of(op).dtype) / 4;
+Vals hold_weights(Kernel& kernel, ContractOp op, const Shape& tile, int64_t& registers) {
+  const Dots dots(Extents(op, tile), kernel.threads, 1);
+  const int64_t needed = dots.iterations * dots.steps * dots.lanes * byte_width(type_of(op).dtype) / 4;
   if (!dots.e.batch_shape.empty() || 2 * dots.e.rows > fragment_rows || needed > registers) return {};
   registers -= needed;
   Vals held;
-  for (int64_t turn = 0; turn < dots.turns; ++turn)
+  for (int64_t iteration = 0; iteration < dots.iterations; ++iteration)
     for (int64_t step = 0; step < dots.steps; ++step)
       held.push_back(dots.read(kernel, step, [&](const Index& k, const Lanes& lanes) {
-        return kernel.elements.at(op.getRhs(), {dots.item(kernel, turn)[2], k}, lanes);
+        return kernel.elements.at(op.getRhs(), {dots.item(kernel, iteration)[2], k}, lanes);
       }));
   return held;
 }
 
-StagedPiece multiply_piece(Kernel& kernel, ContractOp op, const Piece& piece, const StagedPiece& left,
-                           const Vals& held) {
+SharedMatrixTile multiply_tile(Kernel& kernel, ContractOp op, const Tile& tile, const SharedMatrixTile& left,
+                               const Vals& held) {
   // The stride keeps the sums of a fragment in different banks.
-  const StagedPiece sums(kernel, op, piece, 16, 4);
-  const PieceProduct product(kernel, op, piece, left, sums);
-  if (suits_tensor_cores(kernel, op, {op, piece.shape}))
+  const SharedMatrixTile sums(kernel, op, tile, 16, 4);
+  const FusedProduct product(kernel, op, tile, left, sums);
+  if (suits_tensor_cores(kernel, op, {op, tile.shape}))
     product.by_fragments();
   else
     product.by_dots(held);

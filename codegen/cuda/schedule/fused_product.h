@@ -7,12 +7,12 @@
 namespace fhc::cuda {
 
 /// A piece in shared memory, as rows whose stride leaves the remainder `skew` in each `period`.
-class StagedPiece {
+class SharedMatrixTile {
 public:
-  StagedPiece(Kernel& kernel, Value tensor, Piece piece, int64_t period, int64_t skew)
-      : indices_(&kernel.indices), origin_(std::move(piece.origin)), padded_(std::move(piece.shape)),
+  SharedMatrixTile(Kernel& kernel, Value tensor, Tile tile, int64_t period, int64_t skew)
+      : indices_(&kernel.indices), origin_(std::move(tile.origin)), padded_(std::move(tile.shape)),
         stride_(round_up(padded_.back().value() - skew, period) + skew) {
-    assert(period <= max_staged_padding);
+    assert(period <= max_shared_tile_padding);
     padded_.back() = stride_;
     buffer = kernel.shared(type_of(tensor).dtype, element_count(padded_).value());
   }
@@ -36,10 +36,10 @@ private:
 
 /// Loads a matrix into registers, ahead of a loop that would read it in each turn. Gives nothing unless the
 /// piece has few rows and a thread's share takes at most `registers`, from which it then subtracts.
-Vals hold_weights(Kernel& kernel, ContractOp op, const Shape& piece, int64_t& registers);
+Vals hold_weights(Kernel& kernel, ContractOp op, const Shape& tile, int64_t& registers);
 
 /// `held` is what `hold_weights` gave. A barrier must come before this, and before the sums are read.
-StagedPiece multiply_piece(Kernel& kernel, ContractOp op, const Piece& piece, const StagedPiece& left,
-                           const Vals& held);
+SharedMatrixTile multiply_tile(Kernel& kernel, ContractOp op, const Tile& tile, const SharedMatrixTile& left,
+                               const Vals& held);
 
 } // namespace fhc::cuda

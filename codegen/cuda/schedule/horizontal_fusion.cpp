@@ -17,7 +17,7 @@ constexpr int64_t max_blocks_of_member = 8 * typical_multiprocessors;
 constexpr int64_t slight_shared_bytes = 24 << 10;
 
 /// `first` needs at least as much shared memory as `member`.
-bool can_join(const Routine& first, const Routine& member) {
+bool can_join(const DeviceFunction& first, const DeviceFunction& member) {
   // One that fills the GPU many times over would lose more by fewer resident blocks than a launch costs.
   const bool is_crowded = member.blocks > 2 * max_blocks_of_member &&
                           first.shared_bytes > std::max(member.shared_bytes, slight_shared_bytes);
@@ -27,7 +27,7 @@ bool can_join(const Routine& first, const Routine& member) {
 
 /// The calls of one routine, with the numbers of the entry's parameters that each passes on.
 struct Calls {
-  const Routine* routine;
+  const DeviceFunction* device_function;
   int64_t blocks; ///< of each
   SmallVector<SmallVector<int64_t>, 1> parameters = {};
 };
@@ -43,17 +43,17 @@ public:
   Dispatch(Builder& code, int64_t threads)
       : code_(code), parameters_(code.ops.getInsertionBlock()->getArguments()), threads_(threads) {}
 
-  void to_routine(ArrayRef<Calls> all, Val block) const {
+  void to_function(ArrayRef<Calls> all, Val block) const {
     if (all.size() > 1) {
       const ArrayRef<Calls> front = all.take_front(all.size() / 2);
       code_.branch(
-          block < blocks_of(front), [&] { return to_routine(front, block), Vals(); },
-          [&] { return to_routine(all.drop_front(front.size()), block - blocks_of(front)), Vals(); });
+          block < blocks_of(front), [&] { return to_function(front, block), Vals(); },
+          [&] { return to_function(all.drop_front(front.size()), block - blocks_of(front)), Vals(); });
       return;
     }
     const Calls& calls = all.front();
     const Val number = divide_unsigned(block, calls.blocks);
-    call(*calls.routine, arguments(calls.parameters, number),
+    call(*calls.device_function, arguments(calls.parameters, number),
          calls.parameters.size() > 1 ? block - (number * calls.blocks) : block,
          code_.constant(block.type(), calls.blocks));
   }
@@ -67,14 +67,14 @@ public:
         [&] { return arguments(choices.drop_front(half), number - half); });
   }
 
-  void call(const Routine& routine, Vals given, Val block, Val blocks) const {
+  void call(const DeviceFunction& device_function, Vals given, Val block, Val blocks) const {
     given.append({block, blocks});
     const auto emit = [&] {
-      mlir::LLVM::CallOp::create(code_.ops, code_.location, routine.function,
+      mlir::LLVM::CallOp::create(code_.ops, code_.location, device_function.function,
                                  llvm::map_to_vector(given, [](Val x) { return x.value(); }));
     };
-    if (routine.threads == threads_) return emit();
-    code_.when(thread_number(code_) < routine.threads, emit);
+    if (device_function.threads == threads_) return emit();
+    code_.when(thread_number(code_) < device_function.threads, emit);
   }
 
 private:
@@ -90,7 +90,7 @@ void write_entry(ModuleOp module, const Program::Function& function, ArrayRef<Ca
   const auto types = llvm::map_to_vector(arguments, [&](const fh_argument& argument) {
     return argument.kind == FH_ARGUMENT_COUNTER ? ops.getI64Type() : global_pointer(ops);
   });
-  Builder code(ops, all.front().routine->function->getLoc());
+  Builder code(ops, all.front().device_function->function->getLoc());
   auto entry = add_function(ops, module, code.location, function.name, types);
   entry->setAttr(NVVMDialect::getKernelFuncAttrName(), ops.getUnitAttr());
   entry->setAttr(NVVMDialect::getReqntidAttrName(),
@@ -101,21 +101,22 @@ void write_entry(ModuleOp module, const Program::Function& function, ArrayRef<Ca
   const Dispatch dispatch(code, function.threads);
   const Val block = code.emit<mlir::NVVM::BlockIdXOp>(ops.getI32Type());
   if (function.least_blocks > 1)
-    dispatch.to_routine(all, block);
+    dispatch.to_function(all, block);
   else
-    dispatch.call(*all.front().routine, dispatch.arguments(all.front().parameters, {}), block,
+    dispatch.call(*all.front().device_function, dispatch.arguments(all.front().parameters, {}), block,
                   code.emit<mlir::NVVM::GridDimXOp>(ops.getI32Type()));
   mlir::LLVM::ReturnOp::create(ops, code.location, mlir::ValueRange());
 }
 
 } // namespace
 
-SmallVector<Program::Launch, 1> Entries::launches_for(SmallVector<Member, 0> members) {
+SmallVector<Program::Launch, 1> HorizontalFuser::launches_for(SmallVector<Member, 0> members) {
   // Blocks start in order, and those that need the most memory tend to run the longest.
   llvm::sort(members, [](const Member& a, const Member& b) {
-    return std::forward_as_tuple(b.routine->shared_bytes, a.routine->name) <
-               std::forward_as_tuple(a.routine->shared_bytes, b.routine->name) ||
-           (a.routine == b.routine && a.share.job.front()->isBeforeInBlock(b.share.job.front()));
+    return std::forward_as_tuple(b.device_function->shared_bytes, a.device_function->name) <
+               std::forward_as_tuple(a.device_function->shared_bytes, b.device_function->name) ||
+           (a.device_function == b.device_function &&
+            a.range.job.front()->isBeforeInBlock(b.range.job.front()));
   });
   struct Group {
     SmallVector<Member, 0> members;
@@ -124,7 +125,7 @@ SmallVector<Program::Launch, 1> Entries::launches_for(SmallVector<Member, 0> mem
   SmallVector<Group, 1> groups;
   for (Member& member : members) {
     Group* group = llvm::find_if(groups, [&](const Group& one) {
-      return can_join(*one.members.front().routine, *member.routine) &&
+      return can_join(*one.members.front().device_function, *member.device_function) &&
              one.parameters + member.arguments.size() <= max_parameters;
     });
     if (group == groups.end()) group = &groups.emplace_back();
@@ -134,19 +135,21 @@ SmallVector<Program::Launch, 1> Entries::launches_for(SmallVector<Member, 0> mem
   return llvm::map_to_vector<1>(groups, [&](Group& group) { return launch_for(group.members); });
 }
 
-Program::Launch Entries::launch_for(llvm::MutableArrayRef<Member> members) {
+Program::Launch HorizontalFuser::launch_for(llvm::MutableArrayRef<Member> members) {
   const bool is_alone = members.size() == 1;
   Program::Launch launch;
   std::map<std::pair<int64_t, int64_t>, int64_t> passed;
   SmallVector<Calls, 1> all;
   std::string signature;
   for (Member& member : members) {
-    const Routine& routine = *member.routine;
-    member.share.blocks = is_alone ? routine.blocks : std::min(routine.blocks, max_blocks_of_member);
-    launch.shares.push_back(member.share);
-    if (all.empty() || all.back().routine != &routine) all.push_back({&routine, member.share.blocks});
+    const DeviceFunction& device_function = *member.device_function;
+    member.range.blocks =
+        is_alone ? device_function.blocks : std::min(device_function.blocks, max_blocks_of_member);
+    launch.ranges.push_back(member.range);
+    if (all.empty() || all.back().device_function != &device_function)
+      all.push_back({&device_function, member.range.blocks});
     SmallVector<int64_t>& parameters = all.back().parameters.emplace_back();
-    signature += routine.name;
+    signature += device_function.name;
     for (const fh_argument& argument : member.arguments) {
       const auto [known, is_new] = passed.try_emplace({argument.kind, argument.at}, launch.arguments.size());
       // A routine that is alone has one entry, whichever of its arguments are equal.
@@ -159,8 +162,8 @@ Program::Launch Entries::launch_for(llvm::MutableArrayRef<Member> members) {
   const auto [known, is_new] = numbers_.try_emplace(signature, program_.functions.size());
   launch.function = known->second;
   if (!is_new) return launch;
-  const Routine& first = *members.front().routine;
-  Program::Function function{.name = is_alone ? first.name : "fh_stage_" + std::to_string(launch.function),
+  const DeviceFunction& first = *members.front().device_function;
+  Program::Function function{.name = is_alone ? first.name : "fh_wave_" + std::to_string(launch.function),
                              .threads = first.threads,
                              .blocks = blocks_of(all),
                              .least_blocks = is_alone ? 1 : blocks_of(all),
@@ -168,8 +171,8 @@ Program::Launch Entries::launch_for(llvm::MutableArrayRef<Member> members) {
                              .resident_blocks = first.resident_blocks,
                              .is_needed = is_alone ? first.is_needed : 1};
   for (const Calls& calls : all) {
-    function.threads = std::max(function.threads, calls.routine->threads);
-    function.resident_blocks = std::min(function.resident_blocks, calls.routine->resident_blocks);
+    function.threads = std::max(function.threads, calls.device_function->threads);
+    function.resident_blocks = std::min(function.resident_blocks, calls.device_function->resident_blocks);
   }
   write_entry(code_, function, all, launch.arguments);
   program_.functions.push_back(std::move(function));

@@ -1,21 +1,21 @@
 // Routines that do not depend on each other share a launch, in which each has a range of the blocks.
 #pragma once
 
-#include "codegen/cuda/schedule/device_functions.h"
 #include "codegen/cuda/program.h"
+#include "codegen/cuda/schedule/device_functions.h"
 
 namespace fhc::cuda {
 
 /// A routine with what it is called on.
 struct Member {
-  const Routine* routine;
-  Program::Share share;
+  const DeviceFunction* device_function;
+  Program::BlockRange range;
   SmallVector<fh_argument> arguments;
 };
 
-class Entries {
+class HorizontalFuser {
 public:
-  Entries(ModuleOp code, Program& program) : code_(code), program_(program) {}
+  HorizontalFuser(ModuleOp code, Program& program) : code_(code), program_(program) {}
 
   /// As few as the members fit into.
   SmallVector<Program::Launch, 1> launches_for(SmallVector<Member, 0> members);

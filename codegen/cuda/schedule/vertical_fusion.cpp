@@ -9,35 +9,35 @@ namespace {
 constexpr int64_t max_local_bytes = 24 << 10;
 
 /// Nothing unless they are adjacent, and every piece begins on a multiple of 16 bytes.
-std::optional<int64_t> adjacent_elements(const Division& division, PlaceAttr place, const fh::Type& type) {
-  const Axes axes = division.axes_of(place);
-  const Shape piece = division.piece_of(type.shape, axes);
-  const Dim elements = element_count(piece);
+std::optional<int64_t> adjacent_elements(const Partition& partition, PlaceAttr place, const fh::Type& type) {
+  const Axes axes = partition.axes_of(place);
+  const Shape tile = partition.tile_for(type.shape, axes);
+  const Dim elements = element_count(tile);
   if (!elements.is_static()) return std::nullopt;
-  if (!axes.empty() && (element_count(subshape(piece, 0, *llvm::max_element(axes))) != 1 ||
+  if (!axes.empty() && (element_count(subshape(tile, 0, *llvm::max_element(axes))) != 1 ||
                         elements.value() * byte_width(type.dtype) % 16 != 0))
     return std::nullopt;
   return elements.value();
 }
 
-Division division_of(const Job& job, Divider& divider) {
-  std::optional<Division> division = divider.divide(job);
-  if (!division)
-    llvm::reportFatalInternalError("internal error in fhc: a job cannot be divided among blocks");
-  return std::move(*division);
+Partition partition_of(const Job& job, Partitioner& partitioner) {
+  std::optional<Partition> partition = partitioner.try_partition(job);
+  if (!partition)
+    llvm::reportFatalInternalError("internal error in fhc: a job cannot be partitioned among blocks");
+  return std::move(*partition);
 }
 
 } // namespace
 
-Chain::Chain(const Job& job, Divider& divider)
-    : job(job), divider(divider), division(division_of(job, divider)) {
+VerticalFusion::VerticalFusion(const Job& job, Partitioner& partitioner)
+    : job(job), partitioner(partitioner), partition(partition_of(job, partitioner)) {
   const bool is_loop = isa<LoopOp>(job.front());
   const auto is_inside = [&](Operation* user) { return is_loop || llvm::is_contained(job, user); };
   llvm::MapVector<PlaceAttr, Value> written;
   llvm::DenseSet<PlaceAttr> global;
   for (LaunchOp launch : launches_in(job)) {
     for (const auto [result, yielded] :
-         llvm::zip(launch.getResults(), divider.kernel_of(launch).getYielded())) {
+         llvm::zip(launch.getResults(), partitioner.kernel_of(launch).getYielded())) {
       written.try_emplace(place_of(result), result);
       if (llvm::isa_and_present<UpdateOp, UndefinedOp>(yielded.getDefiningOp()) ||
           !llvm::all_of(result.getUsers(), is_inside))
@@ -48,7 +48,7 @@ Chain::Chain(const Job& job, Divider& divider)
   int64_t room = max_local_bytes;
   for (const auto& [place, result] : written) {
     if (global.contains(place)) continue;
-    const std::optional<int64_t> elements = adjacent_elements(division, place, type_of(result));
+    const std::optional<int64_t> elements = adjacent_elements(partition, place, type_of(result));
     const int64_t bytes = round_up(elements.value_or(0) * byte_width(type_of(result).dtype), 128);
     if (!elements || bytes > room) continue;
     room -= bytes;
@@ -63,7 +63,7 @@ Chain::Chain(const Job& job, Divider& divider)
         tensors.insert(place);
 }
 
-std::string Chain::signature() const {
+std::string VerticalFusion::signature() const {
   std::string text;
   llvm::raw_string_ostream out(text);
   for (Operation* outer : job) {
@@ -82,11 +82,11 @@ std::string Chain::signature() const {
   return text;
 }
 
-SmallVector<fh::Symbol> Chain::sizes() const {
+SmallVector<fh::Symbol> VerticalFusion::sizes() const {
   SmallVector<fh::Symbol> needed;
   SmallVector<fh::Symbol> own;
   for (const LaunchOp launch : launches_in(job))
-    for (const fh::Symbol& size : symbols_under(divider.kernel_of(launch)))
+    for (const fh::Symbol& size : symbols_under(partitioner.kernel_of(launch)))
       collect_symbols(Dim(size), needed);
   job.front()->walk([&](LoopOp loop) {
     collect_symbols(loop.getCount(), needed);

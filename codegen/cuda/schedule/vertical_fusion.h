@@ -6,9 +6,9 @@
 
 namespace fhc::cuda {
 
-struct Chain {
+struct VerticalFusion {
   /// The job must have a division.
-  Chain(const Job& job, Divider& divider);
+  VerticalFusion(const Job& job, Partitioner& partitioner);
 
   /// A buffer whose piece a block keeps in shared memory.
   struct Local {
@@ -23,13 +23,13 @@ struct Chain {
   SmallVector<fh::Symbol> sizes() const;
 
   const Job& job;
-  Divider& divider;
-  Division division;
+  Partitioner& partitioner;
+  Partition partition;
   llvm::MapVector<PlaceAttr, Local> locals;
   llvm::SetVector<PlaceAttr> tensors; ///< in global memory, as its frame lists them
 };
 
 /// Gives the shared memory that it takes.
-int64_t emit_chain(const Chain& chain, Builder& code, const Frame& frame);
+int64_t emit_vertical_fusion(const VerticalFusion& fusion, Builder& code, const Frame& frame);
 
 } // namespace fhc::cuda

@@ -1,8 +1,8 @@
 // A block takes a piece through the kernels of a chain, with a barrier wherever one depends on another. What
 // only the chain reads stays in shared memory, and so does what a loop carries; a loop's weights stay in
 // registers.
-#include "codegen/cuda/schedule/vertical_fusion.h"
 #include "codegen/cuda/schedule/fused_matmul.h"
+#include "codegen/cuda/schedule/vertical_fusion.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::cuda {
@@ -46,28 +46,28 @@ private:
   llvm::DenseSet<PlaceAttr> written_;
 };
 
-class ChainWriter {
+class VerticalFusionWriter {
 public:
-  ChainWriter(const Chain& chain, Builder& code, const Frame& frame)
-      : chain_(chain), code_(code), outer_(frame), alone_(frame), indices_(code),
+  VerticalFusionWriter(const VerticalFusion& fusion, Builder& code, const Frame& frame)
+      : fusion_(fusion), code_(code), outer_(frame), alone_(frame), indices_(code),
         hazards_(code, frame.threads) {
     alone_.block = code.i64(0);
     alone_.blocks = code.i64(1);
     alone_.wait = nullptr;
     for (const auto& [name, size] : frame.sizes) indices_.define_size(name, size);
-    for (const auto [place, pointer] : llvm::zip_equal(chain.tensors, frame.tensors))
+    for (const auto [place, pointer] : llvm::zip_equal(fusion.tensors, frame.tensors))
       pointers_[place] = pointer;
   }
 
   int64_t emit() {
-    if (isa<LoopOp>(chain_.job.front())) hold_constant_weights();
-    const Val count = indices_.value(indices_.of(chain_.division.piece_count()));
-    for_each_apart(outer_.block, count, outer_.blocks, [&](Val piece) {
-      for (const Index& digit : indices_.unflatten(indices_.of(piece), chain_.division.counts))
+    if (isa<LoopOp>(fusion_.job.front())) hold_constant_weights();
+    const Val count = indices_.value(indices_.of(fusion_.partition.tile_count()));
+    for_each_apart(outer_.block, count, outer_.blocks, [&](Val tile) {
+      for (const Index& digit : indices_.unflatten(indices_.of(tile), fusion_.partition.counts))
         digits_.push_back(indices_.value(digit));
       const SmallVector<Carried> carried = place_locals();
       for (const Carried& one : carried) copy(one, one.global, one.local);
-      for (Operation* step : chain_.job) emit_step(step);
+      for (Operation* step : fusion_.job) emit_step(step);
       for (const Carried& one : carried) copy(one, one.local, one.global);
       hazards_.settle();
     });
@@ -89,20 +89,20 @@ private:
     });
   }
 
-  Piece piece_of(IndexBuilder& indices, const Shape& whole, const Axes& axes) const {
-    Piece piece{Coordinates(whole.size()), chain_.division.piece_of(whole, axes)};
+  Tile tile_for(IndexBuilder& indices, const Shape& whole, const Axes& axes) const {
+    Tile tile{Coordinates(whole.size()), fusion_.partition.tile_for(whole, axes)};
     for (const auto [axis, digit] : llvm::zip_equal(axes, digits_))
-      piece.origin[axis] = indices.of(digit) * piece.shape[axis].value();
-    return piece;
+      tile.origin[axis] = indices.of(digit) * tile.shape[axis].value();
+    return tile;
   }
 
   /// Each kernel indexes a local buffer as if it were whole, so its pointer lies before the block's piece.
   SmallVector<Carried> place_locals() {
     SmallVector<Carried> carried;
-    for (const auto& [place, local] : chain_.locals) {
+    for (const auto& [place, local] : fusion_.locals) {
       const DType dtype = local.type.dtype;
-      const Piece piece = piece_of(indices_, local.type.shape, chain_.division.axes_of(place));
-      const Index first = indices_.flatten(piece.origin, local.type.shape);
+      const Tile tile = tile_for(indices_, local.type.shape, fusion_.partition.axes_of(place));
+      const Index first = indices_.flatten(tile.origin, local.type.shape);
       const Buffer own =
           Buffer(indices_, shared_memory(code_), DType::i8).from(alone_.taken_shared_bytes, dtype);
       alone_.taken_shared_bytes += round_up(local.elements * byte_width(dtype), 128);
@@ -116,7 +116,7 @@ private:
   }
 
   void copy(const Carried& one, const Buffer& from, const Buffer& to) {
-    const Val elements = code_.i64(chain_.locals.find(one.place)->second.elements);
+    const Val elements = code_.i64(fusion_.locals.find(one.place)->second.elements);
     code_.loop(thread_number(code_), elements, outer_.threads, {}, [&](Val i, const Vals&) {
       to.store(indices_.of(i), from.load(indices_.of(i)));
       return Vals();
@@ -128,7 +128,7 @@ private:
     Frame frame = alone_;
     frame.tensors = llvm::map_to_vector(places_touched_by(launch),
                                         [&](PlaceAttr place) { return pointers_.lookup(place); });
-    Kernel kernel(chain_.divider.kernel_of(launch), code_, frame);
+    Kernel kernel(fusion_.partitioner.kernel_of(launch), code_, frame);
     body(kernel);
     shared_bytes_ = std::max(shared_bytes_, kernel.shared_bytes());
   }
@@ -138,7 +138,7 @@ private:
     Value source = right_source(hero).value;
     if (auto unpack = source.getDefiningOp<UnpackOp>()) source = unpack.getInput();
     const auto argument = dyn_cast<mlir::BlockArgument>(source);
-    return argument && llvm::none_of(launches_in(chain_.job), [&](LaunchOp any) {
+    return argument && llvm::none_of(launches_in(fusion_.job), [&](LaunchOp any) {
              return llvm::is_contained(llvm::map_range(any.getResults(), place_of),
                                        place_of(launch.getOperand(argument.getArgNumber())));
            });
@@ -146,12 +146,13 @@ private:
 
   void hold_constant_weights() {
     int64_t registers = registers_for_weights;
-    for (const LaunchOp launch : launches_in(chain_.job)) {
-      for (ContractOp hero : chain_.divider.kernel_of(launch).getOps<ContractOp>()) {
+    for (const LaunchOp launch : launches_in(fusion_.job)) {
+      for (ContractOp hero : fusion_.partitioner.kernel_of(launch).getOps<ContractOp>()) {
         if (!has_constant_weights(launch, hero)) continue;
-        const Shape piece = chain_.division.piece_of(shape_of(hero), chain_.division.axes_of(launch, hero));
+        const Shape tile =
+            fusion_.partition.tile_for(shape_of(hero), fusion_.partition.axes_of(launch, hero));
         with_kernel(launch, [&](Kernel& kernel) {
-          held_[launch][hero] = hold_weights(kernel, hero, piece, registers);
+          held_[launch][hero] = hold_weights(kernel, hero, tile, registers);
         });
       }
     }
@@ -162,31 +163,32 @@ private:
     auto loop = dyn_cast<LoopOp>(step);
     if (!loop) return;
     hazards_.settle();
-    for_each_apart(code_.i64(0), indices_.value(indices_.of(loop.getCount())), 1, [&](Val turn) {
+    for_each_apart(code_.i64(0), indices_.value(indices_.of(loop.getCount())), 1, [&](Val iteration) {
       const StringRef counter = loop.getIndex().terms()[0].factors[0].symbol.name.view();
-      alone_.sizes[counter] = turn;
-      indices_.define_size(counter, turn);
+      alone_.sizes[counter] = iteration;
+      indices_.define_size(counter, iteration);
       for (Operation& inner : *loop.getBody()) emit_step(&inner);
       hazards_.settle();
     });
   }
 
   void emit_launch(LaunchOp launch) {
-    KernelOp op = chain_.divider.kernel_of(launch);
+    KernelOp op = fusion_.partitioner.kernel_of(launch);
     if (only_reserves(op)) return;
     hazards_.before(launch, op);
     with_kernel(launch, [&](Kernel& kernel) {
-      const auto piece = [&](Value space) {
-        return piece_of(kernel.indices, shape_of(space), chain_.division.axes_of(launch, space));
+      const auto tile = [&](Value iteration_space) {
+        return tile_for(kernel.indices, shape_of(iteration_space),
+                        fusion_.partition.axes_of(launch, iteration_space));
       };
-      if (!op.getOps<ContractOp>().empty()) return emit_matmul(kernel, piece, held_.lookup(launch));
+      if (!op.getOps<ContractOp>().empty()) return emit_matmul(kernel, tile, held_.lookup(launch));
       for (const CumsumOp cumsum : op.getOps<CumsumOp>())
-        return emit_cumsum(kernel, cumsum, piece(cumsum->getResult(0)));
-      emit_loop(kernel, piece(loop_root(op)));
+        return emit_cumsum(kernel, cumsum, tile(cumsum->getResult(0)));
+      emit_loop(kernel, tile(loop_root(op)));
     });
   }
 
-  const Chain& chain_;
+  const VerticalFusion& fusion_;
   Builder& code_;
   const Frame& outer_;
   Frame alone_;
@@ -200,8 +202,8 @@ private:
 
 } // namespace
 
-int64_t emit_chain(const Chain& chain, Builder& code, const Frame& frame) {
-  return ChainWriter(chain, code, frame).emit();
+int64_t emit_vertical_fusion(const VerticalFusion& fusion, Builder& code, const Frame& frame) {
+  return VerticalFusionWriter(fusion, code, frame).emit();
 }
 
 } // namespace fhc::cuda

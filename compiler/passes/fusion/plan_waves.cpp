@@ -14,12 +14,12 @@ namespace fhc {
 namespace {
 
 /// The code of a chain is its own, so in long ones equal kernels would be compiled again and again.
-constexpr int64_t max_chain_length = 16;
+constexpr int64_t max_fused_kernels = 16;
 
 struct Node {
   Job job;
   llvm::SetVector<size_t> after = {}; ///< the nodes that it must follow
-  int64_t stage = 0;
+  int64_t wave = 0;
   bool is_awaited = false;
 };
 
@@ -73,42 +73,42 @@ bool shrinks(const Job& job, const llvm::DenseSet<Value>& kept) {
 /// which keeps the arena small.
 void schedule(Graph& graph) {
   const auto earliest = [&](const Node& node) {
-    int64_t stage = 0;
-    for (const size_t earlier : node.after) stage = std::max(stage, graph[earlier].stage + 1);
-    return stage;
+    int64_t wave = 0;
+    for (const size_t earlier : node.after) wave = std::max(wave, graph[earlier].wave + 1);
+    return wave;
   };
   int64_t last = 0;
-  for (Node& node : graph) last = std::max(last, node.stage = earliest(node));
+  for (Node& node : graph) last = std::max(last, node.wave = earliest(node));
   llvm::DenseSet<Value> kept; // to the last stage in any case, as gradients are for the optimizer
   for (Node& node : graph)
-    if (std::exchange(node.stage, last) == last) kept.insert_range(node.job.back()->getOperands());
+    if (std::exchange(node.wave, last) == last) kept.insert_range(node.job.back()->getOperands());
   for (const Node& node : llvm::reverse(graph))
     for (const size_t earlier : node.after)
-      graph[earlier].stage = std::min(graph[earlier].stage, node.stage - 1);
+      graph[earlier].wave = std::min(graph[earlier].wave, node.wave - 1);
   for (Node& node : graph)
-    if (shrinks(node.job, kept)) node.stage = earliest(node);
+    if (shrinks(node.job, kept)) node.wave = earliest(node);
 }
 
 /// Goes through single steps in order. Each joins the chains that it would otherwise have to wait for, if
 /// that is faster than a stage of its own.
-class Chains {
+class VerticalFuser {
 public:
-  Chains(const Graph& steps, JobCosts& costs) : steps_(steps), costs_(costs) {
+  VerticalFuser(const Graph& steps, JobCosts& costs) : steps_(steps), costs_(costs) {
     for (const Node& step : steps) add(step);
   }
 
   /// Each comes after those that it must follow.
   SmallVector<Job> jobs() const {
-    std::multimap<int64_t, Job> by_depth;
-    for (const Chain& chain : chains_)
-      if (!chain.members.empty()) by_depth.emplace(chain.depth, job_of(chain.members));
-    return llvm::to_vector(llvm::make_second_range(by_depth));
+    std::multimap<int64_t, Job> by_level;
+    for (const Fusion& fusion : fusions_)
+      if (!fusion.members.empty()) by_level.emplace(fusion.level, job_of(fusion.members));
+    return llvm::to_vector(llvm::make_second_range(by_level));
   }
 
 private:
-  struct Chain {
+  struct Fusion {
     SmallVector<size_t> members;
-    int64_t depth; ///< the most chains that come before it, one after the other
+    int64_t level; ///< the most chains that come before it, one after the other
     double cycles; ///< without its launch
   };
 
@@ -121,73 +121,74 @@ private:
     const Node& step = steps_[members.back()];
     const Job job = job_of(members);
     // A step that nothing awaits is free in the last stage. One that has been put off would hold memory.
-    if (awaited.empty() || !step.is_awaited || std::ssize(job) > max_chain_length ||
+    if (awaited.empty() || !step.is_awaited || std::ssize(job) > max_fused_kernels ||
         !llvm::all_of(job, llvm::IsaPred<LaunchOp>) ||
-        step.stage - steps_[members.drop_back().back()].stage > max_chain_length)
+        step.wave - steps_[members.drop_back().back()].wave > max_fused_kernels)
       return std::nullopt;
     double apart = costs_.launched(step.job);
-    for (const size_t chain : awaited) apart += chains_[chain].cycles;
-    const double cycles = costs_.in_pieces(job);
+    for (const size_t fusion : awaited) apart += fusions_[fusion].cycles;
+    const double cycles = costs_.fused(job);
     return cycles < apart ? std::optional(cycles) : std::nullopt;
   }
 
   void add(const Node& step) {
-    int64_t depth = -1;
-    for (const size_t earlier : step.after) depth = std::max(depth, chains_[home_[earlier]].depth);
+    int64_t level = -1;
+    for (const size_t earlier : step.after) level = std::max(level, fusions_[home_[earlier]].level);
     llvm::SetVector<size_t> awaited;
     SmallVector<size_t> members = {home_.size()};
     for (const size_t earlier : step.after)
-      if (chains_[home_[earlier]].depth == depth && awaited.insert(home_[earlier]))
-        members.append(chains_[home_[earlier]].members);
+      if (fusions_[home_[earlier]].level == level && awaited.insert(home_[earlier]))
+        members.append(fusions_[home_[earlier]].members);
     llvm::sort(members);
 
     if (const std::optional<double> cycles = cycles_if_faster(members, awaited.getArrayRef())) {
-      for (const size_t chain : awaited) chains_[chain].members.clear();
-      chains_.push_back({members, depth, *cycles});
+      for (const size_t fusion : awaited) fusions_[fusion].members.clear();
+      fusions_.push_back({members, level, *cycles});
     } else {
-      chains_.push_back({{home_.size()}, depth + 1, costs_.launched(step.job) - JobCosts::launch_cycles});
+      fusions_.push_back({{home_.size()}, level + 1, costs_.launched(step.job) - JobCosts::launch_cycles});
     }
     home_.emplace_back();
-    for (const size_t member : chains_.back().members) home_[member] = chains_.size() - 1;
+    for (const size_t member : fusions_.back().members) home_[member] = fusions_.size() - 1;
   }
 
   const Graph& steps_;
   JobCosts& costs_;
-  SmallVector<Chain, 0> chains_;
+  SmallVector<Fusion, 0> fusions_;
   SmallVector<size_t> home_; ///< the chain of each step so far
 };
 
-void plan_block(mlir::Block& block, JobCosts& costs, bool forms_chains) {
+void plan_block(mlir::Block& block, JobCosts& costs, bool fuses_vertically) {
   mlir::Builder builder(block.getParentOp());
   for (LoopOp loop : block.getOps<LoopOp>()) {
-    if (costs.in_pieces({loop}) < costs.launched({loop}))
-      loop->setAttr(resident_attribute, builder.getUnitAttr());
+    if (costs.fused({loop}) < costs.launched({loop}))
+      loop->setAttr(persistent_attribute, builder.getUnitAttr());
     else
-      plan_block(*loop.getBody(), costs, forms_chains);
+      plan_block(*loop.getBody(), costs, fuses_vertically);
   }
 
-  Graph graph = graph_of(llvm::map_to_vector(stages_of(block), [](const Stage& one) { return one.front(); }));
+  Graph graph = graph_of(
+      llvm::map_to_vector(launch_waves_of(block), [](const LaunchWave& one) { return one.front(); }));
   schedule(graph);
-  if (forms_chains) {
-    graph = graph_of(Chains(graph, costs).jobs());
+  if (fuses_vertically) {
+    graph = graph_of(VerticalFuser(graph, costs).jobs());
     schedule(graph);
   }
 
-  std::multimap<int64_t, Job> by_stage;
-  for (const Node& node : graph) by_stage.emplace(node.stage, node.job);
+  std::multimap<int64_t, Job> by_wave;
+  for (const Node& node : graph) by_wave.emplace(node.wave, node.job);
   const auto end = llvm::find_if(block, [](Operation& op) { return is_exit(&op); });
-  for (const auto& [stage, job] : by_stage) {
+  for (const auto& [wave, job] : by_wave) {
     for (Operation* step : job) {
       step->moveBefore(&block, end);
-      step->setAttr(stage_attribute, builder.getI64IntegerAttr(stage));
-      if (step != job.front()) step->setAttr(chained_attribute, builder.getUnitAttr());
+      step->setAttr(wave_attribute, builder.getI64IntegerAttr(wave));
+      if (step != job.front()) step->setAttr(fused_attribute, builder.getUnitAttr());
     }
   }
 }
 
 } // namespace
 
-void plan_stages(ModuleOp module, bool allows_tf32) {
+void plan_waves(ModuleOp module, bool allows_tf32) {
   JobCosts costs(module, allows_tf32);
   for (EntryOp entry : module.getOps<EntryOp>()) {
     if (entry.getPacker()) continue;

@@ -30,22 +30,22 @@ bool is_given(Operation* step, int64_t number) {
 }
 
 void pack_block(mlir::Block& block, Arena& arena, DenseMap<PlaceAttr, int64_t>& offsets) {
-  const SmallVector<Stage> stages = stages_of(block);
-  DenseMap<PlaceAttr, size_t> last_stage;
-  for (const auto [number, stage] : llvm::enumerate(stages))
-    for (Operation* step : steps_in(stage))
-      for (const PlaceAttr place : places_touched_by(step)) last_stage[place] = number;
+  const SmallVector<LaunchWave> waves = launch_waves_of(block);
+  DenseMap<PlaceAttr, size_t> last_wave;
+  for (const auto [number, wave] : llvm::enumerate(waves))
+    for (Operation* step : steps_in(wave))
+      for (const PlaceAttr place : places_touched_by(step)) last_wave[place] = number;
 
-  std::vector<SmallVector<int64_t>> released(stages.size());
-  for (const auto [number, stage] : llvm::enumerate(stages)) {
-    for (Operation* step : steps_in(stage)) {
+  std::vector<SmallVector<int64_t>> released(waves.size());
+  for (const auto [number, wave] : llvm::enumerate(waves)) {
+    for (Operation* step : steps_in(wave)) {
       for (const Value result : step->getResults()) {
         const PlaceAttr place = place_of(result);
         if (is_in_arena(place) && !offsets.contains(place))
-          released[last_stage[place]].push_back(offsets[place] = arena.allocate(type_of(result).max_bytes()));
+          released[last_wave[place]].push_back(offsets[place] = arena.allocate(type_of(result).max_bytes()));
       }
     }
-    for (const Job& job : stage)
+    for (const Job& job : wave)
       if (is_loop_of_launches(job)) pack_block(*cast<LoopOp>(job.front()).getBody(), arena, offsets);
     for (const int64_t offset : released[number]) arena.release(offset);
   }

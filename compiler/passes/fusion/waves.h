@@ -13,18 +13,18 @@ void pack_buffers(EntryOp entry);
 /// Rough times on a GPU, in cycles. They only decide whether blocks take a job's kernels piece by piece.
 class JobCosts {
 public:
-  JobCosts(ModuleOp module, bool allows_tf32) : divider_(module), allows_tf32_(allows_tf32) {}
+  JobCosts(ModuleOp module, bool allows_tf32) : partitioner_(module), allows_tf32_(allows_tf32) {}
 
   /// With a launch for each kernel.
   double launched(const Job& job);
   /// Without the launch that begins it. Infinite if it cannot be divided, or for a chain that would leave
   /// multiprocessors idle which its kernels' own launches would use.
-  double in_pieces(const Job& job);
+  double fused(const Job& job);
 
   static constexpr double launch_cycles = 5400;
 
 private:
-  Divider divider_;
+  Partitioner partitioner_;
   bool allows_tf32_;
 };
 

@@ -9,14 +9,14 @@ namespace fhc {
 namespace {
 
 /// When a long sum is done in parts.
-struct Parting {
-  int64_t max_depth;
+struct SplitKRule {
+  int64_t max_k;
   int64_t min_parts;
   int64_t operand_share; ///< a part's operands are at least this many times as large as its results
 };
-constexpr Parting for_threads{512, 3, 4};
+constexpr SplitKRule for_threads{512, 3, 4};
 /// A GPU needs far more tasks, and in a step of training it adds the parts beside other kernels.
-constexpr Parting for_multiprocessors{128, 4, 1};
+constexpr SplitKRule for_multiprocessors{128, 4, 1};
 
 /// The left operand as [batch..., rows, K].
 Value with_flat_rows(GraphBuilder& graph, ContractOp op) {
@@ -57,37 +57,37 @@ void orient(ContractOp op) {
 /// A long sum into a small result, such as a weight's gradient, has too few tiles for the threads, and each
 /// reads a sliver of every row of the operands. So it is done in parts of a fixed depth, which are then
 /// added.
-void split_depth(ContractOp op) {
+void split_k(ContractOp op) {
   const fh::Type& right = type_of(op.getRhs());
-  const Dim& depth = right.shape.back();
+  const Dim& k_extent = right.shape.back();
   const bool is_gpu_step = is_for_gpu(op) && op->getParentOfType<EntryOp>()->hasAttr("fh.differentiated");
-  const Parting rule = is_gpu_step ? for_multiprocessors : for_threads;
+  const SplitKRule rule = is_gpu_step ? for_multiprocessors : for_threads;
   // A GPU's weights are not packed, and its kernels share out their depth themselves.
   const bool streams_weight = is_for_gpu(op) && right_source(op).value.getDefiningOp<ReadOp>();
-  if (right.rank() != 2 || depth.max() < rule.min_parts * rule.max_depth || reads_packed_weight(op) ||
+  if (right.rank() != 2 || k_extent.max() < rule.min_parts * rule.max_k || reads_packed_weight(op) ||
       streams_weight || runs_alone(op))
     return;
   // The depth is `unit` times what can be rounded: a number, or one run-time size.
-  const int64_t unit = depth.is_static() ? 1 : depth.terms()[0].coefficient;
-  if (!depth.is_static() &&
-      (depth.terms().size() > 1 || depth.terms()[0].factors.size() > 1 || depth.constant() != 0 || unit < 1))
+  const int64_t unit = k_extent.is_static() ? 1 : k_extent.terms()[0].coefficient;
+  if (!k_extent.is_static() && (k_extent.terms().size() > 1 || k_extent.terms()[0].factors.size() > 1 ||
+                                k_extent.constant() != 0 || unit < 1))
     return;
   const auto units_in_part =
-      static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(1, rule.max_depth / unit)));
-  const int64_t part_depth = unit * units_in_part;
-  const Dim parts = ceil_div(depth / unit, units_in_part);
+      static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(1, rule.max_k / unit)));
+  const int64_t part_k = unit * units_in_part;
+  const Dim parts = ceil_div(k_extent / unit, units_in_part);
 
   // The partial results must be few beside the operands.
   const int64_t columns = right.shape[0].max();
   const int64_t results = element_count(shape_of(op)).max();
-  if (results == 0 || rule.operand_share * results > part_depth * (columns + (results / columns))) return;
+  if (results == 0 || rule.operand_share * results > part_k * (columns + (results / columns))) return;
 
   OpBuilder builder(op);
   GraphBuilder graph(builder, op.getLoc());
   const auto in_parts = [&](Value matrix) {
-    if (const Dim padding = (parts * part_depth) - depth; padding != 0)
+    if (const Dim padding = (parts * part_k) - k_extent; padding != 0)
       matrix = graph.concat({matrix, graph.zeros(type_of(matrix).with_extent(1, padding))}, 1);
-    return graph.swap_axes(graph.reshape(matrix, {shape_of(matrix)[0], parts, part_depth}), 0, 1);
+    return graph.swap_axes(graph.reshape(matrix, {shape_of(matrix)[0], parts, part_k}), 0, 1);
   };
   const Value left = in_parts(with_flat_rows(graph, op));
   replace(op, graph, graph.reduce(Function::add, graph.contract(left, in_parts(op.getRhs())), {0}));
@@ -97,7 +97,7 @@ void split_depth(ContractOp op) {
 
 void shape_contractions(ModuleOp module) {
   module.walk(orient);
-  module.walk(split_depth);
+  module.walk(split_k);
 }
 
 } // namespace fhc

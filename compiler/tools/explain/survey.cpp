@@ -27,16 +27,16 @@ std::string list_ops(KernelOp kernel) {
 
 std::string list_grids(const cuda::Program& gpu, LaunchOp launch) {
   Operation* step = launch;
-  while (!gpu.stages.contains(step->getBlock())) step = step->getParentOp();
+  while (!gpu.waves.contains(step->getBlock())) step = step->getParentOp();
   SmallVector<std::string> grids;
-  for (const cuda::Program::LaunchedStage& stage : gpu.stages.at(step->getBlock())) {
-    for (const cuda::Program::Launch& one : stage.launches) {
-      const auto* share =
-          llvm::find_if(one.shares, [&](const auto& any) { return llvm::is_contained(any.job, step); });
-      if (share == one.shares.end()) continue;
+  for (const cuda::Program::LaunchedWave& wave : gpu.waves.at(step->getBlock())) {
+    for (const cuda::Program::Launch& one : wave.launches) {
+      const auto* range =
+          llvm::find_if(one.ranges, [&](const auto& any) { return llvm::is_contained(any.job, step); });
+      if (range == one.ranges.end()) continue;
       const cuda::Program::Function& function = gpu.functions[one.function];
       grids.push_back(
-          std::to_string(share->blocks) + " blocks of " + std::to_string(function.threads) + " threads" +
+          std::to_string(range->blocks) + " blocks of " + std::to_string(function.threads) + " threads" +
           (function.shared_bytes > 0 ? " with " + std::to_string(function.shared_bytes) + " shared bytes"
                                      : ""));
     }
