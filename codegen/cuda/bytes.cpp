@@ -9,8 +9,8 @@ namespace {
 
 namespace NVVM = mlir::NVVM;
 
-/// From a reciprocal, one correction gives the quotient, exact wherever f32 holds it, in a third of a
-/// division's instructions.
+/// Divides by one Newton step from the reciprocal. The quotient is exact wherever f32 can hold it, and takes
+/// a third of a division's instructions.
 Val divided(Val x, Operand divisor, Operand reciprocal) {
   const Val estimate = x * reciprocal;
   return mul_add(mul_add(-estimate, divisor, x), reciprocal, estimate);
@@ -48,14 +48,14 @@ Val read_step(IndexBuilder& indices, const Index& first, const Index& k_extent, 
              : each_lane(width, [&](int64_t i) { return within_row(first + i, 1); });
 }
 
-/// As `ByteScale` does it.
+/// This must round exactly as `ByteScale` does.
 RoundedStep round_values(Kernel& kernel, Val values) {
   // Adding this leaves the nearest integer in the low bits.
   constexpr double integer_place = 0x1.8p23;
   OpBuilder& ops = kernel.code.ops;
   const auto larger = [](Val a, Val b) { return max(a, b); };
   const Val largest = kernel.combine_lanes(fold_lanes(abs(values), larger), larger, 1, unit_steps);
-  // The correction makes NaN of infinity.
+  // An infinite value makes the scale NaN, through the correction in `divided`.
   const Val scale = divided(largest, 1.0 * max_activation, 1.0 / max_activation);
   const Val reciprocal = kernel.code.emit<NVVM::RcpApproxFtzF32Op>(scale.type(), scale.value());
   const Val codes = divided(values, scale, select(scale > 0, reciprocal, 0)) + integer_place;

@@ -3,9 +3,9 @@
 namespace fhc::cuda {
 namespace {
 
-/// From asking for a load until the block has its values.
+/// This is the latency from issuing a load until the block has its values.
 constexpr double wait_seconds = 0.35e-6;
-/// What a finished sum is worth, with the filling and draining of its tile's pipeline.
+/// Finishing one sum costs this many instructions, counting its part in filling and draining the pipeline.
 constexpr double finishing_instructions = 25;
 
 } // namespace
@@ -17,7 +17,8 @@ double tile_seconds(const Effort& effort, TileSize tile, int64_t k_extent) {
   const double instructions = (rows * columns * effort.instructions) + (rows * effort.left.instructions) +
                               (columns * effort.right.instructions);
   const double bytes = (rows * effort.left.bytes) + (columns * effort.right.bytes);
-  // For each k. The tensor cores work during a wait, but the ordinary ones need what it is for.
+  // These times are for one k. Tensor cores keep working while the block waits for a load, but CUDA cores
+  // need the loaded values.
   const double waiting = effort.waits_after == 0 ? 0 : wait_seconds / static_cast<double>(effort.waits_after);
   const double computing =
       std::max(rows * columns * effort.products / rate, waiting) + (instructions / instructions_per_second);

@@ -1,4 +1,4 @@
-// Cumulative sums. A thread walks a line, or a warp does if there are few.
+// Prefix sums. One thread scans each line; if there are few lines, a warp scans each by shuffles.
 #include "codegen/common/lines.h"
 #include "codegen/common/numerics.h"
 #include "codegen/common/sums.h"
@@ -7,13 +7,14 @@
 namespace fhc::cuda {
 namespace {
 
-/// The lanes take adjacent positions, and each gets the sum of those before it from ever larger groups.
+/// The lanes take adjacent positions. In five butterfly steps, each lane adds the totals of ever larger
+/// groups of lanes before it.
 void cumsum_by_warp(Kernel& kernel, CumsumOp op, const Line& line) {
   IndexBuilder& indices = kernel.indices;
   const fh::Type& type = type_of(op);
   const Index length = indices.of(type.shape[op.getAxis()]);
   const Val zero = identity_of(kernel.code, Function::add, type.dtype);
-  // If the sum is blocked, each turn is a block, and the loop carries a remainder after the total.
+  // In a blocked sum each iteration is one block, and the loop carries a compensation term after the total.
   indices.fold(
       length, warp_size, Vals(is_blocked(op) ? 2 : 1, zero), [&](const Index& first, const Vals& before) {
         const Coordinates at = line.through(min(first + kernel.lane, length - 1));

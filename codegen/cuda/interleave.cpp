@@ -1,4 +1,5 @@
-// Sorts rows of blocks that are not a parameter into panels. A thread takes one block of one row.
+// Packs quantized rows into panels at run time, for a matrix that is not a parameter. A thread takes one
+// quantized block of one row.
 #include "codegen/common/slots.h"
 #include "codegen/cuda/kernel.h"
 

@@ -130,7 +130,8 @@ bool Kernel::is_uniform_control(Operation* op) {
   return branch && is_uniform(branch.getCondition());
 }
 
-/// Errs toward no: what a loop carries or a branch gives is taken to differ between lanes.
+/// Tells whether all lanes of a team agree on the value. It errs toward no: whatever a loop carries or a
+/// branch gives is taken to differ between lanes.
 bool Kernel::is_uniform(Value value) {
   if (const auto known = uniform_.find(value); known != uniform_.end()) return known->second;
   bool result = false;
@@ -193,7 +194,8 @@ void emit_barrier(Builder& code, int64_t threads) {
 }
 
 Operation* emit_wait(Builder& code, const Target& target) {
-  // LLVM takes its own intrinsic to touch no memory, and would move loads ahead of it.
+  // This is inline PTX, since LLVM assumes that its own intrinsic touches no memory, and would move loads
+  // ahead of it.
   return target.is_hopper() ? emit_ordered(code, "griddepcontrol.wait;") : nullptr;
 }
 

@@ -1,7 +1,7 @@
 // What the generator of any GPU kernel works with. A kernel of the dialect becomes one launch, or a few.
 //
-// The grid is the runtime's choice, so every loop over tasks or items strides by it, and no result depends on
-// it.
+// The runtime chooses the grid, so every loop over tasks or items is a grid-stride loop, and no result
+// depends on the grid. With 4 blocks and 10 tasks, block 1 runs tasks 1, 5 and 9.
 #pragma once
 
 #include "codegen/common/kernel.h"
@@ -10,10 +10,10 @@
 namespace fhc::cuda {
 
 inline constexpr int64_t warp_size = 32;
-/// The f32 elements of a 16-byte access.
+/// A 16-byte access has this many f32 elements.
 inline constexpr int64_t vector_lanes = 4;
 
-/// Memory that the launches of one kernel share. It holds nothing at first.
+/// Global memory that the launches of one kernel share. It starts uninitialised.
 struct Workspace {
   int64_t offset;
   DType dtype;
@@ -29,18 +29,18 @@ struct Frame {
   Val blocks = {};
   Val workspace = {};
   llvm::StringMap<Val> sizes = {};
-  SmallVector<Value> tensors = {}; ///< the arguments, and then the results
+  SmallVector<Value> tensors = {}; ///< The arguments come first, and then the results.
   int64_t taken_shared_bytes = 0;
-  Operation* wait = nullptr; ///< for earlier launches
+  Operation* wait = nullptr; ///< This op waits for earlier launches.
 };
 
-/// One launch. Buffers are aligned to 16 bytes, and `Buffer::from` must keep them so.
+/// Builds the code of one launch. Buffers are aligned to 16 bytes, and `Buffer::from` must keep them so.
 class Kernel final : public fhc::Kernel, private Elements::Team {
 public:
-  /// The frame must outlive it.
+  /// The frame must outlive the kernel.
   Kernel(KernelOp op, Builder& builder, const Frame& frame);
 
-  /// A block's own memory. It holds nothing at first.
+  /// Allocates shared memory, which starts uninitialised.
   Buffer shared(DType dtype, int64_t count);
   Buffer buffer(const Workspace& workspace);
   int64_t warps() const { return threads / warp_size; }
@@ -51,27 +51,30 @@ public:
   /// Each item goes to one warp of the grid, or to one thread.
   void for_each_by_warp(const Index& count, int64_t most, function_ref<void(Index)> body);
   void for_each_by_thread(const Index& count, int64_t most, function_ref<void(Index)> body);
-  /// Or to a team of `size` adjacent lanes, a power of two, which within `body` stands for the warp in
-  /// shuffles and shared reductions.
+  /// Each item goes to a team of `size` adjacent lanes, a power of two. Within `body`, shuffles and shared
+  /// reductions cover the team rather than the warp.
   void for_each_by_team(int64_t size, const Index& count, int64_t most, function_ref<void(Index)> body);
 
-  /// Runs `body` for first, first + step, ... below `count`. With `thread` and `threads` that shares a loop
-  /// among a block, and with `lane` and `warp_size` among a warp. With `block_turns`, it sums in blocks.
+  /// Runs `body` for first, first + step, ... below `count`. Passing `thread` and `threads` spreads a loop
+  /// over a block, and passing `lane` and `warp_size` over a warp. If `block_iterations` is not 0, the
+  /// carried values are summed in blocks of that many iterations, which limits rounding errors.
   Vals fold_from(const Index& first, const Index& count, int64_t step, const Vals& carried,
                  function_ref<Vals(Index, const Vals&)> body, int64_t block_iterations = 0);
   void for_each_from(const Index& first, const Index& count, int64_t step, function_ref<void(Index)> body);
 
-  /// On Hopper a launch starts while earlier ones still run, and until it has waited for them it may read
-  /// only frozen weights and write only shared memory. It waits at its start, unless this moves the wait to
-  /// here, or to several places. Every thread must pass one, even one without work, since later launches rely
-  /// on that.
+  /// Hopper has programmatic dependent launch: a launch starts while earlier ones still run, and until it has
+  /// waited for them it may read only frozen weights and write only shared memory. By default it waits at its
+  /// start; calling this moves the wait here, or to several places. Every thread must pass a wait, even one
+  /// without work, since later launches rely on that.
   void wait_for_earlier();
   void barrier();
-  /// Orders the accesses of a warp's lanes, which must all be here.
+  /// Orders the memory accesses of a warp's lanes, which must all call this.
   void warp_barrier();
-  /// The value in the lane whose number differs in these bits. The whole warp must be here.
+  /// Gives the value of the lane whose number differs in these bits, by a butterfly shuffle. The whole warp
+  /// must call this.
   Val from_other_lane(Val x, int64_t flipped);
-  /// Combines the lanes whose numbers differ only in the bits from `low` up to, but not with, `high`.
+  /// Reduces over the lanes whose numbers differ only in the bits from `low` up to, but not including,
+  /// `high`. All those lanes get the result.
   Val combine_lanes(Val x, function_ref<Val(Val, Val)> combine, int64_t low = 1, int64_t high = warp_size);
 
   int64_t shared_bytes() const { return shared_bytes_; }
@@ -79,15 +82,16 @@ public:
 
   const Target& target;
   const int64_t threads;
-  Index block; ///< as in the frame
+  Index block; ///< `Frame` describes `block` and `blocks`.
   Index blocks;
-  Index thread; ///< within the block
+  Index thread; ///< This counts within the block.
   Index lane;
   Index warp;
-  /// How many blocks a multiprocessor must hold at once, which limits a thread's registers. With one, ptxas
-  /// never spills to make room for a second.
+  /// A multiprocessor must be able to hold this many blocks at once, which limits a thread's registers. With
+  /// one, ptxas never spills to make room for a second.
   int64_t resident_blocks = 1;
-  /// 0 at sizes for which the launch does nothing, and else 1. Graphs may then leave it out.
+  /// This is 0 at sizes for which the launch does nothing, and otherwise 1. A CUDA graph leaves the launch
+  /// out at those sizes.
   Dim is_needed = 1;
 
 private:
@@ -97,7 +101,8 @@ private:
 
   bool is_uniform(Value value);
   bool is_uniform_control(Operation* op);
-  /// `in_block` items are a block's, and this thread starts at `own` among them.
+  /// Emits a grid-stride loop in which a block takes `in_block` items at a time, and this thread item `own`
+  /// of those.
   void stride_by_grid(const Index& count, int64_t most, int64_t in_block, const Index& own,
                       function_ref<void(Index)> body);
 
@@ -107,14 +112,14 @@ private:
   int64_t shared_bytes_;
   int64_t most_blocks_ = 1;
   int64_t team_size_ = warp_size;
-  DenseMap<Value, bool> uniform_; ///< within a team
+  DenseMap<Value, bool> uniform_; ///< This caches `is_uniform`.
 };
 
 /// The launches of one kernel, in order.
 class Launches {
 public:
   virtual ~Launches() = default;
-  /// `threads` is a multiple of a warp.
+  /// Adds a launch. `threads` must be a multiple of the warp size.
   virtual void add(int64_t threads, function_ref<void(Kernel&)> body) = 0;
 
   Workspace workspace(DType dtype, int64_t count) {
@@ -129,19 +134,19 @@ public:
 /// Adds the array that stands for a block's shared memory, which is aligned to 1,024 bytes.
 void declare_shared_memory(ModuleOp code);
 Val shared_memory(Builder& code);
-/// Within the block, as an i64.
+/// Gives the thread's number within its block, as an i64.
 Val thread_number(Builder& code);
 
-/// Of the block's first `threads`, which are all that a kernel has even if it shares a launch with wider
-/// ones.
+/// Emits a barrier for the block's first `threads` threads. A kernel has only those, even if horizontal
+/// fusion puts it into a wider block.
 void emit_barrier(Builder& code, int64_t threads);
-/// For earlier launches. Gives null if the target's launches do not overlap.
+/// Emits the wait for earlier launches. Gives null if the target's launches do not overlap.
 Operation* emit_wait(Builder& code, const Target& target);
 
 /// Emits an instruction without results, across which no access to memory is moved.
 Operation* emit_ordered(Builder& code, StringRef instruction);
 
-/// Counts that fit into an i32 take half the registers and instructions as one.
+/// These convert between i64 indices and i32, which takes half the registers and instructions.
 inline Val narrow(IndexBuilder& indices, const Index& index) {
   return cast_to<mlir::arith::TruncIOp>(indices.code.ops.getI32Type(), indices.value(index));
 }
@@ -151,15 +156,16 @@ inline Index widen(IndexBuilder& indices, Val count) {
 
 /// Whether `divisor` divides the extent in every call.
 bool is_multiple(const Dim& extent, int64_t divisor);
-/// `vector_lanes` if they divide the extent, and otherwise 1.
+/// Gives `vector_lanes` if that divides the extent, and otherwise 1.
 int64_t lanes_along(const Dim& extent);
 
-/// Whether a contraction is deeper than any weight, so that its products are summed in blocks.
+/// Tells whether K is longer than that of any weight matrix. Such products are summed in blocks, to limit
+/// rounding errors.
 inline bool has_long_sums(ContractOp op) {
   return !op.getRounds() && shape_of(op.getLhs()).back().max() > 32'768;
 }
 
-// The generators: one for each hero, and one for kernels without any.
+// Each hero has a generator, and `emit_loop` serves kernels without a hero.
 void emit_loop(Launches& launches);
 void emit_matmul(Launches& launches);
 void emit_gemv(Launches& launches);

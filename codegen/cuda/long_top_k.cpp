@@ -1,5 +1,6 @@
-// A block finds the best of its part of a row, and if there are several parts, a second launch finds the best
-// of those. A warp sorts and merges lists in its registers, by a bitonic network of shuffles.
+// Top-k by bitonic sorting networks, which a warp runs in its registers by shuffles. A block finds the best
+// elements of its part of a row, and if there are several parts, a second launch finds the best of those. For
+// 128,256 logits and k = 40, each of 63 blocks leaves a sorted list of 64, and one block merges these.
 #include "codegen/cuda/long_top_k.h"
 
 #include "codegen/common/lines.h"
@@ -12,12 +13,13 @@ constexpr int64_t selecting_warps = 32, most_row_parts = 128;
 /// A row is long if k passes over it would visit this many elements.
 constexpr int64_t least_visits = 4096, most_long_rows = 256, most_listed = 128;
 
-/// An i64 that is larger for an element that comes earlier in the result. Its low half is ~position.
+/// Gives an i64 sort key that is larger for an element that comes earlier in the result. Its low half is
+/// ~position.
 Val key_of(Val element, DType dtype, Val position) {
   const mlir::Type i32 = element.builder().ops.getI32Type();
   Val rank;
   if (is_float(dtype)) {
-    const Val value = convert(element, dtype, DType::f32) + 0.0; // the two zeros are equal
+    const Val value = convert(element, dtype, DType::f32) + 0.0; // Adding 0 makes the two zeros equal.
     const Val bits = bitcast(i32, value);
     rank = select(ne(value, value), INT32_MAX, bits ^ ((bits >> 31) & INT32_MAX));
   } else {
@@ -26,7 +28,8 @@ Val key_of(Val element, DType dtype, Val position) {
   return (convert(rank, DType::i32, DType::i64) << 32) | (position ^ int64_t{UINT32_MAX});
 }
 
-/// Lists of `length` keys, a power of two. A lane has the places lane, lane + 32 and so on.
+/// Sorts and merges lists of `length` keys, a power of two. A lane holds the places lane, lane + 32 and so
+/// on.
 class KeyLists {
 public:
   KeyLists(Kernel& kernel, int64_t length)
@@ -53,8 +56,8 @@ public:
     return list;
   }
 
-  /// The best keys of the rising lists first, first + step, ... of each warp. The block's first warp gets
-  /// them, falling.
+  /// Each warp merges the rising lists first, first + step, ..., and then the warps merge their results. The
+  /// block's first warp gets the best keys, in falling order.
   Vals best_of(const Index& first, const Index& count, int64_t step,
                function_ref<Vals(const Index&)> rising) const {
     Builder& code = kernel_.code;
@@ -73,13 +76,14 @@ public:
   }
 
 private:
-  /// The larger of each pair are the better half of both lists, and they fall and then rise.
+  /// This is a bitonic merge: the larger keys of each pair are the better half of both lists, and they fall
+  /// and then rise.
   Vals merge(Vals falling, const Vals& rising) const {
     for (const auto& [own, other] : llvm::zip(falling, rising)) own = max(own, other);
     return sort_bitonic_runs(falling, length_, true);
   }
 
-  /// The runs come out falling and rising in turn.
+  /// Sorts bitonic runs, so that they alternately fall and rise.
   Vals sort_bitonic_runs(Vals list, int64_t run, bool first_falls) const {
     for (int64_t distance = run / 2; distance >= 1; distance /= 2) {
       Vals next;

@@ -1,5 +1,5 @@
-// A kernel without a hero. A thread takes 16 bytes at a time; with a reduction along its rows, a warp or a
-// part of one takes a row.
+// Element-wise kernels, which have no hero. A thread takes 16 bytes at a time. If the kernel reduces along
+// its rows, as a softmax does, a warp or a part of one takes each row.
 #include "codegen/cuda/loop.h"
 
 #include "compiler/analysis/memory_order.h"
@@ -9,10 +9,11 @@
 namespace fhc::cuda {
 namespace {
 
-/// The reductions that go into some values.
+/// Finds the reductions that some values depend on.
 struct Needed {
   explicit Needed(ArrayRef<Value> values) {
-    llvm::SetVector<std::pair<Operation*, int>> reached; // with whether all ops on the way are element-wise
+    // The flag says whether all ops on the way are element-wise.
+    llvm::SetVector<std::pair<Operation*, int>> reached;
     const auto reach = [&](mlir::ValueRange operands, bool is_in_step) {
       for (const Value operand : operands)
         if (Operation* op = operand.getDefiningOp(); op != nullptr && !is_hero(op))
@@ -26,7 +27,7 @@ struct Needed {
     }
   }
 
-  /// 0 if there is no reduction along rows.
+  /// Gives 0 if there is no reduction along rows.
   int64_t vectors_in_longest_row() const {
     int64_t longest = 0;
     for (ReduceOp reduce : llvm::concat<const ReduceOp>(in_step, others)) {
@@ -45,7 +46,7 @@ struct Needed {
     });
   }
 
-  SmallVector<ReduceOp> in_step; ///< one element of it for each element of the values
+  SmallVector<ReduceOp> in_step; ///< These have one element for each element of the values.
   SmallVector<ReduceOp> others;
 };
 
@@ -86,7 +87,7 @@ bool is_along_rows(ReduceOp op) {
 
 int64_t lanes_in(const Tile& tile, const Shape& whole) {
   const std::optional<int64_t> last = last_long_axis(whole);
-  // A block that waits for one turn of a few threads is done sooner if more threads each have less to do.
+  // For a small tile latency counts most, so more threads each take less.
   const bool is_small = tile.is_for_one_block && element_count(tile.shape).max() <= loop_threads;
   return last && !is_small ? lanes_along(tile.shape[*last]) : 1;
 }

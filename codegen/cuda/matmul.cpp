@@ -1,5 +1,6 @@
-// A kernel of contractions that share their left operand, with all that is fused before and after them. With
-// many rows it is done in the way that the cost model finds quickest.
+// Chooses how to compute a kernel of contractions that share their left operand, with its fused prologue and
+// epilogue. Up to four rows go to the GEMV in gemv/. More rows go to whichever GEMM plan in gemm/ the cost
+// model finds quickest.
 #include "codegen/cuda/gemm/blocking.h"
 #include "codegen/cuda/gemv/epilogue_graph.h"
 
@@ -15,12 +16,13 @@ Contractions in_separate_sibling_sets(KernelOp kernel) {
   return matmul;
 }
 
-/// Nothing for few rows, or if even the smallest tile needs too much shared memory.
+/// Gives nothing if the GEMV should be used: for few rows, or if even the smallest tile needs too much shared
+/// memory.
 std::optional<MatmulPlan> quickest_plan(const Contractions& matmul, const Target& target) {
   constexpr int64_t most_gemv_rows = 4;
   if (matmul.row_count().max() <= most_gemv_rows) return std::nullopt;
   SmallVector<MatmulPlan> plans = tiled_plans(matmul, target);
-  // Streamed plans do not sum in blocks.
+  // Warp-specialised plans cannot sum in blocks.
   if (!has_long_sums(matmul.sibling_sets[0].heroes[0])) plans.append(warp_specialised_plans(matmul, target));
   if (plans.empty()) return std::nullopt;
   return *std::ranges::min_element(plans, {}, [](const MatmulPlan& plan) { return plan.seconds(at_bound); });

@@ -53,7 +53,8 @@ private:
     }
   }
 
-  /// The first parts of all jobs run side by side, then the second parts, and so on.
+  /// A job may need several launches, which are its parts. The first parts of all jobs are fused
+  /// horizontally, then the second parts, and so on.
   Program::LaunchedWave launch(const LaunchWave& wave) {
     Program::LaunchedWave launched{wave};
     SmallVector<SmallVector<Member, 0>> by_part;
@@ -83,7 +84,7 @@ private:
   mlir::SymbolTable symbols_;
   DeviceFunctions device_functions_;
   HorizontalFuser fuser_;
-  int64_t planned_ = 0; ///< the bytes of the entry's tensors in the arena
+  int64_t planned_ = 0; ///< The entry's tensors take this many bytes of the arena.
   SmallVector<fh::Symbol> counters_;
 };
 
@@ -100,7 +101,8 @@ void inline_device_functions(llvm::Module& module) {
 }
 
 /// `bar.sync` is `barrier.sync.aligned`, which is cheaper but which every thread of a block must execute. So
-/// a routine's barriers become aligned only where its launch has no surplus threads, which skip it.
+/// a device function's barriers become aligned only if its launch has no surplus threads, which would skip
+/// them.
 void align_full_barriers(llvm::Module& module) {
   llvm::Function* barrier =
       llvm::Intrinsic::getDeclarationIfExists(&module, llvm::Intrinsic::nvvm_barrier_cta_sync_count);
@@ -114,7 +116,8 @@ void align_full_barriers(llvm::Module& module) {
   }
 }
 
-/// MLIR's context serves one thread. LLVM's part takes longer, and goes on in another until it is asked for.
+/// Translation stays on this thread, since MLIR's context serves only one. LLVM's work takes longer, and goes
+/// on in another thread.
 std::future<std::string> start_ptx(ModuleOp code, const Target& target) {
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();

@@ -11,8 +11,8 @@
 namespace fhc::cuda {
 
 struct PtxVersion {
-  const char* feature;  ///< LLVM's name for it
-  int64_t least_driver; ///< the first that loads it, as cuDriverGetVersion counts
+  const char* feature;  ///< LLVM calls the version by this name.
+  int64_t least_driver; ///< This is the oldest driver that loads it, as cuDriverGetVersion counts.
 };
 
 /// The portable kernels are for Debian 12's driver too, which is 535 (CUDA 12.2).
@@ -21,20 +21,20 @@ inline PtxVersion ptx_version(const Target& target) {
 }
 
 struct Program {
-  /// An entry of the PTX.
+  /// A kernel in CUDA's sense: one `.entry` of the PTX.
   struct Function {
     std::string name;
     int64_t threads;
-    int64_t blocks;       ///< the most that can have work
-    int64_t least_blocks; ///< as many, if routines share it, and else 1
+    int64_t blocks;       ///< At most this many blocks can have work.
+    int64_t least_blocks; ///< This equals `blocks` for a horizontal fusion, and is otherwise 1.
     int64_t shared_bytes;
     int64_t resident_blocks;
-    Dim is_needed; ///< 0 at the sizes for which it is left out
+    Dim is_needed; ///< This is 0 at the sizes for which the launch is left out.
   };
   /// A job's range of the blocks of a launch.
   struct BlockRange {
     Job job;
-    int64_t part = 0; ///< which of the launches that the job's kernel takes
+    int64_t part = 0; ///< A kernel that takes several launches has this one here.
     int64_t blocks = 0;
   };
   struct Launch {
@@ -42,33 +42,33 @@ struct Program {
     SmallVector<BlockRange, 1> ranges;
     SmallVector<fh_argument> arguments;
   };
-  /// A stage's loops of launches come after its own.
+  /// A wave's own launches come first, and then its loops of launches.
   struct LaunchedWave {
     LaunchWave jobs;
     SmallVector<Launch, 1> launches = {};
-    int64_t workspace_bytes = 0; ///< which lie just past the tensors of the arena
+    int64_t workspace_bytes = 0; ///< The workspace lies just past the tensors of the arena.
   };
 
   Target target;
   std::string ptx = {};
   std::vector<Function> functions = {};
-  /// For the body of each entry, and of each loop of launches.
+  /// This has the waves of each entry's body, and of the body of each loop of launches.
   std::map<mlir::Block*, std::vector<LaunchedWave>> waves = {};
   int64_t arena_bytes = 0;
 };
 
-/// Of every entry but the packers. Throws if a kernel is past the GPU's limits.
+/// Compiles every entry but the packers. Throws if a kernel exceeds the GPU's limits.
 Program compile(ModuleOp model, const Target& target);
-/// The same for each target, side by side.
+/// Compiles for several targets in parallel.
 std::vector<Program> compile(ModuleOp model, ArrayRef<Target> targets);
-/// Without the PTX, in a fraction of the time.
+/// Gives the program without its PTX, which takes a fraction of the time.
 Program plan_launches(ModuleOp model, const Target& target);
 
-/// A line for each launch of each entry, with the kernels that it runs.
+/// Prints a line for each launch of each entry, with the kernels that it runs.
 void list_launches(ModuleOp model, const Program& program, llvm::raw_ostream& out);
 
-/// The structures of runtime/core/device_model.h. A GPU runs the first program that suits it. They must
-/// outlive the tables.
+/// Writes the structures of runtime/core/device_model.h. A GPU runs the first program that suits it. The
+/// programs must outlive the tables.
 DeviceTables tables_of(ArrayRef<Program> programs);
 
 } // namespace fhc::cuda

@@ -1,6 +1,9 @@
-// Reductions of many elements into few, such as a bias's gradient or a sum of squares. Each result has a team
-// of up to a block's threads, as many as it takes to fill the GPU. Its members take the elements in turns,
-// and combine their parts in an order that follows from the shapes alone.
+// Block-wide reductions of many elements into few, such as a bias's gradient or a sum of squares.
+//
+// Each result gets a team of threads, up to a whole block, so that the teams together fill the GPU. The
+// members take the elements round-robin: in a team of 64, member 3 adds elements 3, 67, 131 and so on. They
+// then combine their parts by shuffles and through shared memory, in an order that depends only on the
+// shapes.
 #include "codegen/common/numerics.h"
 #include "codegen/common/sums.h"
 #include "codegen/cuda/loop.h"
@@ -10,14 +13,14 @@
 namespace fhc::cuda {
 namespace {
 
-/// Members that read 128 adjacent bytes.
+/// This many members together read 128 adjacent bytes.
 constexpr int64_t least_team_along_rows = 8;
-/// Leaves two teams in a block, whose adjacent vectors fill a sector.
+/// This leaves two teams in a block, whose adjacent vectors fill a sector.
 constexpr int64_t largest_team_across_rows = loop_threads / 2;
 
 Shape reduced_extents(ReduceOp op) { return extents(shape_of(op.getInput()), to_axes(op.getAxes())); }
 
-/// The elements of its operand that a member takes at a time.
+/// A member takes this many elements of the operand at a time.
 int64_t lanes_of_operand(ReduceOp op) {
   const Shape& shape = shape_of(op.getInput());
   return is_along_rows(op) ? lanes_along(shape[last_long_axis(shape).value_or(0)]) : 1;
@@ -25,7 +28,8 @@ int64_t lanes_of_operand(ReduceOp op) {
 
 class Teams {
 public:
-  /// Adjacent threads read adjacent memory: along rows they are one team, and otherwise in adjacent teams.
+  /// Accesses must coalesce. So adjacent threads belong to one team for a reduction along rows, and otherwise
+  /// to adjacent teams.
   Teams(Kernel& kernel, int64_t size, bool along_rows, int64_t part_bytes)
       : in_block(kernel.threads / size), number(along_rows ? kernel.thread / size : kernel.thread % in_block),
         member(along_rows ? kernel.thread % size : kernel.thread / in_block), kernel_(kernel), size_(size),
@@ -33,7 +37,7 @@ public:
     if (spans_warps()) parts_ = kernel.shared(DType::i8, kernel.threads * part_bytes);
   }
 
-  /// The whole block must be here.
+  /// Computes one result. The whole block must call this.
   Val total(ReduceOp op, const Coordinates& coordinates, const Lanes& lanes) const {
     IndexBuilder& indices = kernel_.indices;
     const DType dtype = type_of(op).dtype;
@@ -58,7 +62,7 @@ public:
   }
 
   const int64_t in_block;
-  const Index number; ///< within the block
+  const Index number; ///< This numbers the team within the block.
   const Index member;
 
 private:
@@ -81,11 +85,12 @@ private:
 
   Kernel& kernel_;
   int64_t size_;
-  int64_t stride_; ///< in threads, from one member to the next
+  int64_t stride_; ///< Consecutive members are this many threads apart.
   Buffer parts_;
 };
 
-/// The smallest that gives work to ample threads, or one turn to each member.
+/// Gives the smallest team that occupies `ample_threads`, but no more members than there are elements to
+/// take.
 int64_t team_size(ArrayRef<ReduceOp> reductions, int64_t teams, int64_t ample_threads, bool along_rows) {
   int64_t iterations = 1;
   for (const ReduceOp op : reductions)
@@ -93,7 +98,7 @@ int64_t team_size(ArrayRef<ReduceOp> reductions, int64_t teams, int64_t ample_th
   const auto useful = static_cast<int64_t>(llvm::PowerOf2Ceil(iterations));
   const auto wanted = static_cast<int64_t>(llvm::PowerOf2Ceil(std::max<int64_t>(ample_threads / teams, 1)));
   if (!along_rows) return std::min({useful, wanted, largest_team_across_rows});
-  // A warp costs no more than a part of one, once each lane has several turns.
+  // Once each lane has several iterations, a whole warp costs no more than a part of one.
   const int64_t least = std::clamp(useful / 4, least_team_along_rows, warp_size);
   return std::min({useful, std::max(wanted, least), loop_threads});
 }

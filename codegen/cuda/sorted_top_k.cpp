@@ -1,7 +1,7 @@
-// A row starts as sorted runs of one element, and each launch merges groups of four runs into one. A thread
-// takes an element, and finds its rank in the group by a binary search of each other run. Only the first k
-// elements of a run are kept, and they lie at its start. Among equal elements, that of the earlier run is
-// first.
+// A parallel merge sort. A row starts as sorted runs of one element, and each launch merges groups of four
+// runs into one, so a row of 1,000 takes five merges. A thread takes one element, and finds its rank in the
+// group by a binary search of each other run. Only the first k elements of a run are kept, at its start. The
+// sort is stable.
 #include "codegen/cuda/sorted_top_k.h"
 
 #include "codegen/common/lines.h"
@@ -19,8 +19,8 @@ struct Runs {
   Workspace positions;
 };
 
-/// How many of the `count` sorted values from `first` on satisfy `precedes`. There are at most `most`, and
-/// the value at `first` must exist even if there are none.
+/// Counts the sorted values, among `count` from `first` on, that satisfy `precedes`. `most` bounds `count`,
+/// and the value at `first` must exist even if `count` is 0.
 Val count_preceding(Kernel& kernel, const Buffer& values, const Index& first, Val count, int64_t most,
                     function_ref<Val(Val)> precedes) {
   IndexBuilder& indices = kernel.indices;
@@ -32,7 +32,7 @@ Val count_preceding(Kernel& kernel, const Buffer& values, const Index& first, Va
   })[0];
 }
 
-/// Merges runs that each stand for `run` elements of a row. Without `to`, that gives the result.
+/// Merges runs that each cover `run` elements of a row. If `to` is null, it writes the op's result.
 void merge_runs(Kernel& kernel, TopKOp op, int64_t run, const Runs& from, const Runs* to) {
   IndexBuilder& indices = kernel.indices;
   const Shape& input = shape_of(op.getInput());

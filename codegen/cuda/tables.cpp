@@ -1,4 +1,5 @@
-// An entry on a GPU is data: its launches, their arguments, and the loops around them.
+// Writes the tables from which the runtime runs an entry on a GPU: its launches, their arguments, the loops
+// around them, and the liveness of the arena's buffers.
 #include "codegen/cuda/program.h"
 #include "compiler/ir/properties.h"
 
@@ -8,19 +9,21 @@ namespace {
 using llvm::Constant;
 using Constants = SmallVector<Constant*>;
 
-/// The buffers in the arena whose life begins before a step, and ends after it.
+/// The buffers in the arena whose live range begins just before a step, and those whose range ends just after
+/// it.
 struct Liveness {
   SmallVector<fh_range> born;
   SmallVector<fh_range> dying;
 };
 
-/// An empty tensor may lie where another one has died.
+/// An empty tensor has no live range, since it may lie where another buffer has died.
 bool has_live_range(Value tensor) { return type_of(tensor).max_bytes() > 0; }
 
-/// What a stage writes is a new buffer, unless the stage is given it or an enclosing loop carries it.
+/// Whatever a wave writes is a new buffer, unless the wave also reads it or an enclosing loop carries it.
 std::vector<Liveness> liveness_in(mlir::Block& block, ArrayRef<Program::LaunchedWave> waves) {
   std::vector<Liveness> liveness(waves.size());
-  llvm::MapVector<PlaceAttr, std::pair<fh_range, Liveness*>> live; // with the last stage that used each
+  // Each is paired with the last wave that used it.
+  llvm::MapVector<PlaceAttr, std::pair<fh_range, Liveness*>> live;
   for (const auto [wave, own] : llvm::zip_equal(waves, liveness)) {
     llvm::DenseSet<PlaceAttr> seen(llvm::from_range, llvm::map_range(block.getArguments(), place_of));
     for (Operation* step : steps_in(wave.jobs)) {
@@ -43,7 +46,7 @@ std::vector<Liveness> liveness_in(mlir::Block& block, ArrayRef<Program::Launched
   return liveness;
 }
 
-/// As in the tables.
+/// This mirrors `fh_step` in the runtime's tables.
 struct Step {
   int64_t function = -1;
   ArrayRef<fh_argument> arguments = {};
@@ -63,7 +66,8 @@ std::vector<Step> steps_of(mlir::Block& block, const Program& program, int64_t p
       const Dim& is_needed = program.functions[launch.function].is_needed;
       steps.push_back(is_needed == 1 ? step : Step{.trip_count = is_needed, .inner = {step}});
     }
-    // A stage with nothing to launch is a loop of no turns, since lives still begin and end at it.
+    // A wave with nothing to launch becomes a loop of no iterations, since live ranges still begin and end
+    // there.
     if (wave.launches.empty()) steps.emplace_back();
     if (wave.workspace_bytes > 0) {
       steps[first].liveness.born.push_back({planned, wave.workspace_bytes});

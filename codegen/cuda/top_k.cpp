@@ -1,4 +1,5 @@
-// A warp takes a row, and in each of k passes finds the best element that comes after the last one found.
+// Top-k by repeated selection. A warp takes a row, and in each of k passes finds the best element that ranks
+// after the last one found.
 #include "codegen/common/lines.h"
 #include "codegen/common/numerics.h"
 #include "codegen/cuda/long_top_k.h"
@@ -18,7 +19,7 @@ struct Candidate {
   Val precedes(const Candidate& other) const {
     return beats(value, other.value) | (~beats(other.value, value) & (position < other.position));
   }
-  /// This one, if it is `eligible` and better than `other`.
+  /// Gives this candidate if it is `eligible` and better than `other`, and otherwise `other`.
   Vals or_else(const Candidate& other, Val eligible) const {
     const Val wins = eligible & ((other.position < 0) | precedes(other));
     return {select(wins, value, other.value), select(wins, position, other.position)};

@@ -1,37 +1,41 @@
-// How the launches and loops of a block are grouped for a GPU. The pass `plan_stages` decides, and leaves
-// three attributes on them.
+// Launch waves: how a block's launches and loops are grouped for a GPU. The jobs of a wave are independent,
+// so they are fused horizontally, and each wave waits for the one before it. If b and c both read a, and d
+// reads both, the waves are {a}, {b, c} and {d}.
+//
+// The pass `plan_waves` decides, and records its decisions in the three attributes below.
 #pragma once
 
 #include "compiler/ir/dialect.h"
 
 namespace fhc {
 
-/// A number, equal for neighbours in one stage. A step without one is a stage by itself.
+/// Adjacent steps with the same number here form one wave. A step without it is a wave by itself.
 inline constexpr const char* wave_attribute = "fh.wave";
-/// On a launch that belongs to the job of the one before it.
+/// This marks a launch that is fused vertically with the one before it.
 inline constexpr const char* fused_attribute = "fh.fused_with_previous";
-/// On a loop that is one launch: each block takes a piece of the tensors through all turns.
+/// This marks a persistent loop: one launch, in which each block takes its tile through all iterations.
 inline constexpr const char* persistent_attribute = "fh.persistent";
 
-/// One launch, one loop, or a chain of launches through which each block takes a piece of the tensors.
+/// A job is one launch, one loop, or several launches that are fused vertically.
 using Job = SmallVector<Operation*, 1>;
-/// Jobs of which none writes memory that another touches, so that they can run side by side.
+/// A wave is a set of jobs of which none writes memory that another touches, so that they can run at once.
 using LaunchWave = SmallVector<Job, 1>;
 
 SmallVector<LaunchWave> launch_waves_of(mlir::Block& block);
 
-/// Whether the job is a loop whose body has stages of its own, which are launched again for each turn.
+/// Tells whether the job is a loop whose body has waves of its own, which are launched anew in each
+/// iteration.
 inline bool is_loop_of_launches(const Job& job) {
   return isa<LoopOp>(job.front()) && !job.front()->hasAttr(persistent_attribute);
 }
 
-/// The stage's steps, each resident loop followed by all that lie in it.
+/// Lists the wave's steps. Each persistent loop is followed by the steps within it.
 SmallVector<Operation*> steps_in(const LaunchWave& wave);
 
-/// Of its operands, and then of its results.
+/// Lists the places of the step's operands, and then those of its results.
 SmallVector<PlaceAttr> places_touched_by(Operation* step);
 
-/// Those of the job, and those in its loops, in order.
+/// Lists the job's launches in order, including those within its loops.
 SmallVector<LaunchOp> launches_in(const Job& job);
 
 } // namespace fhc

@@ -5,9 +5,9 @@
 namespace fhc {
 namespace {
 
-/// Kernels that share no buffer can be cut in any combination of their ways.
+/// Kernels that share no buffer can combine their splits freely, so the search is bounded.
 constexpr size_t max_partition_axes = 32;
-/// A piece is not cut further than to an element for each thread.
+/// A tile keeps at least one element for each thread.
 constexpr int64_t min_tile_elements = 256;
 
 bool has_code_for_tile(Operation& op) {
@@ -26,7 +26,7 @@ void touch(PartitionAxis& partition_axis, Value tensor, const AxisSplit& axis_sp
     partition_axis.max_tiles = common_divisor(partition_axis.max_tiles, access.axis_split.max_tiles);
 }
 
-/// A run-time extent is cut all the way, since pieces have fixed shapes.
+/// A run-time extent is split as finely as it can be, since tiles must have static shapes.
 Dim count_of_tiles(const Dim& max_tiles, int64_t wanted) {
   if (!max_tiles.is_static()) return max_tiles;
   int64_t count = std::clamp<int64_t>(wanted, 1, max_tiles.value());
@@ -86,7 +86,7 @@ SmallVector<PartitionAxis, 0> Partitioner::extend(ArrayRef<PartitionAxis> partit
   return extended;
 }
 
-/// Whether the direction cuts only axes that the division has left whole.
+/// Tells whether the partition axis splits only axes that the partition has so far left whole.
 bool Partitioner::is_orthogonal(const Partition& partition, const PartitionAxis& partition_axis,
                                 ArrayRef<LaunchOp> launches) {
   return llvm::all_of(launches, [&](LaunchOp launch) {
@@ -121,7 +121,7 @@ std::optional<Partition> Partitioner::try_partition(const Job& job) {
   SmallVector<PartitionAxis, 0> partition_axes(1);
   int64_t elements = 0;
   for (const LaunchOp launch : launches) {
-    // Across an alias a buffer has two shapes, whose pieces need not be the same.
+    // An alias gives one buffer two shapes, whose tiles need not hold the same elements.
     if (!llvm::all_of(*kernel_of(launch).getBody(), has_code_for_tile) || is_alias(launch, kernel_of(launch)))
       return std::nullopt;
     partition_axes = extend(partition_axes, launch);

@@ -1,5 +1,9 @@
-// How a job's tensors are divided among the blocks of a GPU, so that no block reads what another writes. A
-// block can then run all the job's kernels on its pieces, with only its own barrier between them.
+// Partitions a job's tensors into tiles, one for each block of a GPU, so that no block reads what another
+// writes. This is the legality test of vertical fusion: a block can then run all the job's kernels on its
+// tiles, with only its own barrier between them.
+//
+// For example, two matmuls with a norm between them can be partitioned by rows, but not by columns, since the
+// norm reads whole rows. A recurrence over [batch, heads, ...] can be partitioned along both axes at once.
 #pragma once
 
 #include "compiler/analysis/launch_waves.h"
@@ -7,14 +11,15 @@
 
 namespace fhc {
 
-/// Those of a large GPU. A job is divided by its shapes alone, whichever GPU runs it.
+/// A large GPU has this many multiprocessors. A partition depends only on shapes, whichever GPU runs it.
 inline constexpr int64_t typical_multiprocessors = 132;
-/// The shared memory in which a block keeps its pieces of a matmul's left operand and products.
+/// A block has this much shared memory for its tiles of a matmul's left operand and products.
 inline constexpr int64_t max_shared_tile_bytes = 64 << 10;
-/// What the rows of such a piece are padded by, at most.
+/// The rows of such a tile are padded by at most this many elements.
 inline constexpr int64_t max_shared_tile_padding = 32;
 
-/// One way to cut all kernels of a job alike.
+/// One axis of a partition: a split of each of the job's kernels, such that they agree on every written
+/// buffer.
 struct PartitionAxis {
   struct Access {
     AxisSplit axis_split;
@@ -22,33 +27,35 @@ struct PartitionAxis {
   };
 
   Dim max_tiles = 0;
-  DenseMap<Operation*, const KernelSplit*> splits = DenseMap<Operation*, const KernelSplit*>(); ///< by launch
+  /// The key is a launch.
+  DenseMap<Operation*, const KernelSplit*> splits = DenseMap<Operation*, const KernelSplit*>();
   DenseMap<PlaceAttr, Access> buffers = DenseMap<PlaceAttr, Access>();
 };
 
 struct Partition {
-  /// For each direction, the axis that it cuts in a space of the launch's kernel, or in a written buffer.
+  /// For each partition axis, these give the tensor axis that it splits: in an iteration space of the
+  /// launch's kernel, or in a written buffer.
   Axes axes_of(LaunchOp launch, Value iteration_space) const;
   Axes axes_of(PlaceAttr written) const;
-  /// The shape of one piece. An axis that is not cut may have a run-time extent.
+  /// Gives the shape of one tile. An axis that is not split may have a run-time extent.
   Shape tile_for(Shape whole, const Axes& axes) const;
   Dim tile_count() const { return element_count(counts); }
 
   SmallVector<PartitionAxis, 0> partition_axes = {};
-  Shape counts = {}; ///< of pieces in each direction
+  Shape counts = {}; ///< These count the tiles along each partition axis.
 };
 
-/// Each buffer of a job must have a place of its own. A division lasts as long as its divider.
+/// Each buffer of a job must have a place of its own. A partition must not outlive its partitioner.
 class Partitioner {
 public:
   explicit Partitioner(ModuleOp module) : symbols_(module) {}
 
-  /// Into about one piece for each multiprocessor. Gives nothing unless a block has code for each kernel,
-  /// and its pieces have fixed shapes that fit its memory.
+  /// Makes about one tile for each multiprocessor. Gives nothing unless a single block can run each kernel,
+  /// and its tiles have static shapes that fit its shared memory.
   std::optional<Partition> try_partition(const Job& job);
 
   KernelOp kernel_of(LaunchOp launch) { return symbols_.lookup<KernelOp>(launch.getKernelAttr().getAttr()); }
-  /// The most elements of any value that the kernel goes over or sums.
+  /// Gives the number of elements of the largest value that the kernel iterates over or reduces.
   static int64_t visited_elements(KernelOp kernel);
 
 private:
@@ -58,7 +65,7 @@ private:
   bool fits(const Partition& partition, LaunchOp launch);
 
   mlir::SymbolTable symbols_;
-  DenseMap<Operation*, SmallVector<KernelSplit, 0>> splits_; ///< by kernel
+  DenseMap<Operation*, SmallVector<KernelSplit, 0>> splits_; ///< The key is a kernel.
 };
 
 } // namespace fhc

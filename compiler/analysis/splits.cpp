@@ -20,7 +20,7 @@ AxisSplit through_reshape(ReshapeOp op, const AxisSplit& result) {
   return {};
 }
 
-/// What a piece of the op's result needs of an operand.
+/// Gives the split of an operand that follows from a split of its op's result.
 AxisSplit demand_on(mlir::OpOperand& operand, const AxisSplit& result) {
   Operation* any = operand.getOwner();
   if (!result.is_split()) return {};
@@ -92,7 +92,8 @@ SmallVector<Value> iteration_spaces_of(KernelOp kernel) {
 SmallVector<KernelSplit, 0> splits_of(KernelOp kernel) {
   const SmallVector<Value> iteration_spaces = iteration_spaces_of(kernel);
   const bool is_plain = kernel.getOps<ContractOp>().empty();
-  // A matmul's results each have the rows where their views put them. A plain loop's all have one shape.
+  // Each result of a matmul has the rows on whichever axis its views put them, so axes are matched through
+  // the left operand. The results of a plain loop all have one shape.
   std::map<int64_t, Demands> seeds;
   for (const Value yielded : kernel.getYielded()) {
     const Shape& shape = shape_of(yielded);

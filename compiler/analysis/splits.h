@@ -1,40 +1,43 @@
-// The ways in which a kernel's work falls into pieces.
+// Finds the axes along which one kernel's iteration space can be split into independent tiles.
 //
-// Cut a result into n equal pieces along an axis. Going back through the ops, one piece of it then needs one
-// of n pieces of an operand, or else may need any part of that. So a matmul's rows follow its left operand's
-// and need all of its weights; a norm can be cut between its rows, and a convolution between its samples.
+// Split a result into n equal tiles along an axis, and propagate that backward through the ops. One tile of
+// the result then needs either one of n tiles of an operand, or any part of it. For example, a tile of a
+// matmul's rows needs the same rows of the left operand, and all the weights. A norm can be split between its
+// rows, and a convolution between its samples.
 #pragma once
 
 #include "compiler/ir/dialect.h"
 
 namespace fhc {
 
-/// How the pieces of a kernel touch one of its values.
+/// Describes how the tiles of a kernel access one of its values.
 struct AxisSplit {
   int64_t axis = -1;
-  /// They keep to their own pieces along the axis if their number divides this. With 1 they go anywhere.
+  /// Each tile keeps to its own part of the axis if the number of tiles divides this. With 1, any tile may
+  /// access any element.
   Dim max_tiles = 1;
 
   bool is_split() const { return max_tiles != 1; }
 };
 
-/// What holds for both.
+/// Gives the split that satisfies both.
 AxisSplit meet(const AxisSplit& a, const AxisSplit& b);
-/// A large extent that divides both.
+/// Gives a common divisor of two extents: the greatest, if they are static.
 Dim common_divisor(const Dim& a, const Dim& b);
-/// The length of each of `count` pieces, if that is a fixed number.
+/// Gives the extent of each of `count` tiles, if that is a static number.
 std::optional<int64_t> tile_extent(const Dim& extent, const Dim& count);
 
 struct KernelSplit {
   DenseMap<Value, AxisSplit> values = DenseMap<Value, AxisSplit>();
-  Dim max_tiles = 1; ///< of all the kernel's spaces
+  Dim max_tiles = 1; ///< This holds for all the kernel's iteration spaces.
 };
 
-/// The values over whose elements a block goes when it computes a piece of the kernel: the left operand and
-/// the results of its heroes, and what is computed of its own results.
+/// Lists the values whose elements a block iterates over when it computes a tile of the kernel: the left
+/// operand and the results of its contractions, and the computed parts of its own results.
 SmallVector<Value> iteration_spaces_of(KernelOp kernel);
 
-/// From the outermost axis on. The kernel has no hero but contractions, or a cumulative sum.
+/// Lists the kernel's splits, from the outermost axis on. Its only heroes may be contractions or a cumulative
+/// sum.
 SmallVector<KernelSplit, 0> splits_of(KernelOp kernel);
 
 } // namespace fhc

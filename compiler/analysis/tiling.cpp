@@ -51,8 +51,8 @@ std::optional<Tiling> mixed_along(Tiling tiling, int64_t axis, const Shape& resu
   return tiling;
 }
 
-/// The largest of each group of adjacent columns, as quantizing wants it. Each vector of the group's
-/// consumers finds it again, so sums, which are common and often long, are left to a kernel of their own.
+/// Handles the maximum of each group of adjacent columns, which quantizing needs. Each vector of the group's
+/// consumers computes it again, so sums, which are common and often long, are left to a kernel of their own.
 std::optional<Tiling> reduced_within_groups(const Tiling& tiling, ReduceOp op) {
   if (op.getFunction() != Function::max || tiling.columns.size() < 2 ||
       op.getAxes() != ArrayRef<int64_t>(tiling.columns.back()))
@@ -60,7 +60,7 @@ std::optional<Tiling> reduced_within_groups(const Tiling& tiling, ReduceOp op) {
   return mixed_along(tiling, tiling.columns.back(), shape_of(op));
 }
 
-/// The way back: one number for each group is repeated along a last axis.
+/// Handles the reverse of such a maximum: one number for each group is broadcast along a last axis.
 std::optional<Tiling> spread_within_groups(Tiling tiling, BroadcastOp op) {
   const fh::Type& result = type_of(op);
   if (tiling.groups == 0 || !result.extent(-1).is_static() ||

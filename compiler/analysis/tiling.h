@@ -1,4 +1,4 @@
-// Which consumers of a contraction can be computed from one finished tile of it.
+// Epilogue fusion: finds the consumers of a contraction that can be computed from one finished tile of it.
 //
 // A contraction's result is a matrix of rows by N columns, computed a tile at a time. A value that
 // depends on it can be computed along with each tile if its own elements fall into the same tiles.
@@ -16,12 +16,12 @@
 namespace fhc {
 
 struct Tiling {
-  Axes rows;    ///< outermost first; axes of extent 1 are in neither list
-  Axes columns; ///< outermost first
+  Axes rows;    ///< The outermost comes first. Axes of extent 1 are in neither list.
+  Axes columns; ///< The outermost comes first.
   Dim hero_columns;
-  int64_t groups = 0; ///< 0 if every column stands alone
+  int64_t groups = 0; ///< This is 0 if no consumer combines columns.
 
-  /// The columns of the contraction that a tile's width must be a multiple of.
+  /// A tile's width, in columns of the contraction, must be a multiple of this.
   int64_t group_width() const { return groups == 0 ? 1 : hero_columns.value() / groups; }
 };
 
@@ -29,10 +29,11 @@ using Tilings = DenseMap<Value, Tiling>;
 
 Tiling tiling_of(ContractOp hero);
 
-/// The tiling of `op`'s result, if it has one, given those of its operands that come from the tile.
+/// Gives the tiling of `op`'s result, if it has one, from those of its operands that come from the tile.
 std::optional<Tiling> tiling_of(Operation* op, function_ref<const Tiling*(Value)> of_operand);
 
-/// The contractions of a kernel and all that depends on them. An update has its patch's tiling.
+/// Gives the tilings of a kernel's contractions and of all that depends on them. An update has its patch's
+/// tiling.
 Tilings tilings_in(KernelOp kernel);
 
 } // namespace fhc

@@ -53,7 +53,8 @@ private:
   void visit(Operation* op) {
     const Bounds needed = needed_.lookup(op->getResult(0));
     if (auto attention = dyn_cast<AttentionOp>(op)) return visit_attention(attention, 1, 1);
-    // The scores again, and the gradients of the queries and the keys; those of the weights and the values.
+    // The backward pass has three products as wide as a key (the scores, dQ and dK), and two as wide as a
+    // value (dP and dV).
     if (auto gradient = dyn_cast<AttentionGradOp>(op)) return visit_attention(gradient, 3, 2);
     if (auto matrix = dyn_cast<DequantizeOp>(op)) {
       const auto bytes = static_cast<double>(type_of(matrix.getInput()).max_bytes());
@@ -83,7 +84,8 @@ private:
       work_.float_operations.add(1, {elements_of(op->getOperands().back())});
   }
 
-  /// For each visible pair of a query and a key there are so many dot products of either width.
+  /// Each visible pair of a query and a key takes `key_products` dot products as wide as a key, and
+  /// `value_products` as wide as a value.
   void visit_attention(auto op, int64_t key_products, int64_t value_products) {
     const fh::Type& queries = type_of(op.getQueries());
     const Dim tokens = queries.extent(-3);

@@ -1,4 +1,6 @@
-// What a kernel has to do, whatever code is generated for it: the yardstick for its measured time.
+// Counts a kernel's operations and bytes, whatever code is generated for it. These are the inputs of a
+// roofline model, against which its measured time is judged. A 1 x 4096 x 4096 matmul in bf16, for example,
+// has 33.6 million operations and about as many bytes.
 #pragma once
 
 #include "compiler/ir/dialect.h"
@@ -7,7 +9,7 @@ namespace fhc {
 
 /// A number that depends on the run-time sizes.
 struct Amount {
-  /// `weight` times the least of the bounds.
+  /// A part's value is `weight` times the least of its bounds.
   struct Part {
     double weight;
     Shape bounds;
@@ -29,7 +31,7 @@ struct Work {
 
 Work work_of(KernelOp kernel);
 
-/// "matmul T x 896 x (896 + 128 + 128) bf16"
+/// Describes a kernel in a few words, such as "matmul T x 896 x (896 + 128 + 128) bf16".
 std::string label_of(KernelOp kernel);
 
 } // namespace fhc

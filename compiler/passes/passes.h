@@ -60,7 +60,7 @@ void plan_memory(ModuleOp module);
 /// Keeps one of each set of equal kernels.
 void merge_kernels(ModuleOp module);
 
-/// For a GPU: groups a planned module's launches into few stages, and plans the arena again for those.
+/// For a GPU: groups a planned module's launches into few waves, and plans the arena again for those.
 void plan_waves(ModuleOp module, bool allows_tf32);
 
 } // namespace fhc

@@ -141,7 +141,8 @@ Val AttentionBlock::with_mask(Val product, const Index& query, const Index& key)
 
 Fragment AttentionBlock::scores(Fragment products, Rows kind, const Range& rows, const Range& columns) const {
   const Tiles& own = tiles();
-  // What a row sees is one stretch. Counted from this thread's first column, its others are constants.
+  // A row sees one contiguous range of columns. The range is measured from this thread's first column, so
+  // that the offsets of the thread's other columns are constants.
   const auto from_first = [&](const Index& column) {
     return narrow(kernel.indices, column - columns.first - own.column(0));
   };

@@ -1,5 +1,9 @@
-// What the GPU's forms of attention share: one block's work on one group. The group's queries are numbered by
-// token and then by head, so that its heads share each tile of keys.
+// What all GPU attention kernels share: the online softmax, masking, and one block's work on one group of
+// heads.
+//
+// In grouped-query attention (GQA) a group is the query heads that share one head of keys and values. A
+// group's queries are numbered by token and then by head, so one tile of keys serves all its heads. With 4
+// heads in a group, a tile of 64 rows holds 16 tokens.
 #pragma once
 
 #include "codegen/common/attention.h"
@@ -9,18 +13,19 @@ namespace fhc::cuda {
 
 inline Dim queries_in_group(const AttentionGeometry& a) { return a.tokens * a.heads; }
 
-/// The running softmax of a thread's rows. Each total covers the thread's own columns alone, until `finish`.
+/// The online softmax of a thread's rows: the running maximum of the scores, and the running total of their
+/// exponentials. Until `finish`, each total covers only the thread's own columns.
 struct OnlineSoftmax {
   Vals maxima;
   Vals totals;
 
-  /// From the front of what a loop carries.
+  /// Removes the softmax's state from the front of a loop's carried values.
   static OnlineSoftmax take(Vals& carried, const Tiles& tiles);
   Vals carried_with(const Vals& rest = {}) const;
 
   /// Turns scores into weights. Returns, for each row, the factor by which the earlier weights shrink.
   Vals advance(Fragment& scores, const Tiles& tiles);
-  /// Makes it that of whole rows, and returns their sums.
+  /// Combines the state of all threads that share a row, and returns the weighted sums of whole rows.
   Vals finish(const Tiles& tiles, Vals sums = {});
 };
 
@@ -31,35 +36,35 @@ public:
 
   const Tiles& tiles() const { return *cores_; }
 
-  /// All that follows works on this group.
+  /// Selects the group of heads that later calls work on.
   void enter_group(const Index& flat);
   enum class Rows : uint8_t { queries, keys };
-  /// A task is a group and a tile of its rows. Those with the most to see come first.
+  /// A task is one group and one tile of its rows. Tasks with the most visible columns start first.
   void for_each_task(Rows kind, function_ref<void(const Range& rows)> body);
 
-  /// Numbers a query among those of all groups.
+  /// Gives a query's number among the queries of all groups.
   Index slot_of(const Index& query) const;
   Coordinates query_at(const Index& query, const Index& along) const;
   Coordinates key_at(const Index& key, const Index& along) const { return of_key(group_, key, along); }
 
-  /// Of tensors that are shaped like the queries, and like the keys.
+  /// These read and write tensors that are shaped like the queries, or like the keys.
   Tiles::Source by_query(Value tensor, double factor = 1) const;
   Tiles::Source by_key(Value tensor) const;
   void store_by_query(Value result, const Range& rows, ArrayRef<Val> sums) const;
   void store_by_key(Value result, const Range& rows, ArrayRef<Val> sums) const;
 
-  /// All that causality and the window leave. They may be none.
+  /// These give the range that the causal mask and the window leave visible, which may be empty.
   Range keys_seen_by(const Range& some_queries) const;
   Range queries_that_see(const Range& some_keys) const;
 
-  /// The scores of a tile, from its products: minus infinity where a key is hidden, and past the last column.
+  /// Turns a tile's products into scores, which are minus infinity for hidden keys and past the last column.
   Fragment scores(Fragment products, Rows kind, const Range& rows, const Range& columns) const;
   OnlineSoftmax empty_softmax() const;
 
   Kernel& kernel;
 
 private:
-  /// Among the keys. It is negative for a query that comes before them all.
+  /// Gives a query's position among the keys, which is negative if the query comes before all of them.
   Index position_of(const Index& query) const;
   Range between(Val first, Val end) const;
   Val with_mask(Val product, const Index& query, const Index& key) const;

@@ -15,7 +15,7 @@ bool only_views_or_widens(Operation* op) {
   return is_view(op);
 }
 
-/// Whether neighbours along the last axis were neighbours in the operand, and no such run is cut.
+/// Tells whether channels that are adjacent in the op's operand stay adjacent, and complete, in its result.
 bool keeps_channels_together(Operation* op) {
   const int64_t last = type_of(op->getResult(0)).rank() - 1;
   if (auto transpose = dyn_cast<TransposeOp>(op)) return transpose.getPermutation().back() == last;

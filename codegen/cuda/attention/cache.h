@@ -1,4 +1,4 @@
-// Keys or values as they are kept, so that tensor cores can take them without a detour through f32.
+// Reads the KV cache in its stored type, so that tensor cores can take it without a detour through f32.
 #pragma once
 
 #include "codegen/cuda/kernel.h"
@@ -7,23 +7,24 @@ namespace fhc::cuda {
 
 class Cached {
 public:
-  /// Each scale of bytes covers a whole head, or a multiple of so many channels.
+  /// In an int8 cache, a scale covers a whole head or a multiple of this many channels.
   static constexpr int64_t least_scaled_run = 32;
 
   explicit Cached(Value tensor);
 
-  /// f16 or bf16 if the tensor only widens such values, i8 if it is bytes times scales, and else its own.
+  /// This is f16 or bf16 if the tensor only widens such values, i8 if it is bytes times scales, and otherwise
+  /// the tensor's own type.
   DType dtype() const { return dtype_; }
   bool is_16_bit() const { return byte_width(dtype_) == 2; }
   bool is_in_memory() const { return isa<mlir::BlockArgument>(source_); }
   int64_t width() const { return shape_of(tensor_).back().value(); }
 
-  /// Elements in the form that memory gives to `dtype`.
+  /// Loads elements as the raw bits of `dtype`.
   Val bits(Kernel& kernel, const Coordinates& at, const Lanes& lanes) const;
-  /// All those of one head. There are none unless it has bytes.
+  /// Loads all scales of one head. Only an int8 cache has any.
   Vals scales(Kernel& kernel, Coordinates at) const;
   int64_t scale_count() const { return dtype_ == DType::i8 ? width() / scaled_run_ : 0; }
-  /// The one among `scales` for this channel, or for the last.
+  /// Picks the scale of a channel. Channels past the end get the last scale.
   Val scale_of(ArrayRef<Val> scales, int64_t channel) const {
     return scales[std::min(channel, width() - 1) / scaled_run_];
   }
@@ -33,7 +34,7 @@ private:
   Coordinates place_in_source(Kernel& kernel, const Coordinates& at, const Lanes& lanes) const;
 
   Value tensor_;
-  Value source_; ///< of which it is a view, perhaps widened
+  Value source_; ///< The tensor is a view of this value, perhaps widened.
   DType dtype_;
   Value codes_;
   Value scales_;

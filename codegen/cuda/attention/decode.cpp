@@ -5,7 +5,7 @@
 namespace fhc::cuda {
 namespace {
 
-/// As f16. Below the byte 0x64, a byte counts up from 1024.
+/// Converts signed bytes to f16. The f16 whose high byte is 0x64 and whose low byte is b equals 1024 + b.
 Vals widened_bytes(ArrayRef<Val> words) {
   Vals halves;
   for (const Val word : words) {
@@ -51,7 +51,8 @@ DecodeWarp::Budget DecodeWarp::budget(const AttentionGeometry& a, const Target& 
   };
   const int64_t query = keys.passes * keys.chunks() * keys.run / per_word(keys.product_type());
   const int64_t kept = fetched(keys) + fetched(values) + query + (values.chunks() * values.run);
-  // Of 128 registers, or of 255. Computing an operand, or splitting it into terms, takes many more.
+  // A thread has 128 registers with two resident blocks, and 255 with one. Computing an operand, or splitting
+  // it into terms, takes many more than loading it does.
   const bool is_plain = keys.dtype() != a.dtype && values.dtype() != a.dtype && !a.mask;
   if (is_plain && kept <= 80) return {2, true};
   if (is_plain && kept <= 96 && values.has_bytes()) return {2, false};
@@ -84,7 +85,7 @@ Fragment DecodeWarp::fetch(const DecodeOperand& operand, const Index& first) con
   return fetched;
 }
 
-/// Words as they were fetched, for `mma`. Only f32 needs more than one term.
+/// Converts fetched words to operands of `mma`. Only f32 needs more than one term.
 Fragment DecodeWarp::terms_of(const DecodeOperand& operand, const Vals& words) const {
   if (operand.dtype() != DType::f32) return {operand.has_bytes() ? widened_bytes(words) : words};
   const Vals numbers =
@@ -111,7 +112,7 @@ SplitKV::Partial DecodeWarp::attend() const {
   const Index begin = task_.keys.first + (warp * keys_at_once);
   const Index end = task_.keys.first + task_.keys.count;
   const int64_t stride = kernel_.warps() * keys_at_once;
-  // A turn's loads start in the turn before it, so that the first ones need not wait for the query.
+  // Loads are prefetched one iteration ahead, so the first ones need not wait for the query.
   const bool values_lead = budget(a_, kernel_.target).values_lead;
   const auto with_loads = [&](Fragment state, const Index& first) {
     state.append(fetch(keys_, first));

@@ -1,4 +1,5 @@
-// Attention for one token. A task is four heads and a span of keys. Its warps work alone, and meet once.
+// The kernel of decode attention. A task is four query heads and one split of the keys. Each of the block's
+// warps attends over its own keys, and their softmaxes are merged once, at the end.
 #include "codegen/cuda/attention/decode.h"
 
 namespace fhc::cuda {
@@ -6,7 +7,8 @@ namespace {
 
 constexpr int64_t decode_threads = 256;
 
-/// Each lane of one warp combines a vector of sums from the same lanes of all.
+/// Merges the warps' partial results through shared memory. Each lane of a warp combines one vector of sums
+/// from the same lane of all warps.
 void merge_warps(Kernel& kernel, const ThreadIds& at, const SplitKV::Partial& own,
                  function_ref<void(const Index& first_sum, const SplitKV::Partial&)> finish) {
   const Vals own_sums = lanes_in(own.sums);
@@ -68,7 +70,7 @@ bool try_decode_attention(Launches& launches, AttentionOp op) {
         });
       });
     });
-    kernel.wait_for_earlier(); // for blocks without a task
+    kernel.wait_for_earlier(); // Blocks without a task must wait too.
   });
   split_kv.add_merge(launches);
   return true;

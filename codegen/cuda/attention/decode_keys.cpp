@@ -1,16 +1,16 @@
-// One token's scores.
+// The first product of decode attention: the scores Q K^T of one token.
 #include "codegen/cuda/attention/decode.h"
 #include "codegen/cuda/gemm/warp_tile.h"
 
 namespace fhc::cuda {
 
-/// One warp computes each head's terms for the block.
+/// One warp for each head splits its query into terms, and shares them with the block through shared memory.
 DecodeWarp::Query DecodeWarp::share_query() const {
   IndexBuilder& indices = kernel_.indices;
   const DType dtype = keys_.product_type();
   const int64_t width = keys_.chunks() * keys_.chunk_width();
   const int64_t terms = keys_.passes * (keys_.has_bytes() ? 1 : 2);
-  const int64_t stride = (width / per_word(dtype)) | 16; // Two terms then lie in different banks.
+  const int64_t stride = (width / per_word(dtype)) | 16; // This puts two terms into different banks.
   const Buffer words = kernel_.shared(DType::i32, heads * terms * stride);
   const Buffer units = kernel_.shared(DType::f32, heads);
   const auto place = [&](const Index& head, const Index& term, const Index& channel) {

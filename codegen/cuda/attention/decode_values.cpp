@@ -1,11 +1,11 @@
-// One token's weighted sums.
+// The second product of decode attention: the weighted sums P V of one token.
 #include "codegen/cuda/attention/decode.h"
 #include "codegen/cuda/gemm/warp_tile.h"
 
 namespace fhc::cuda {
 namespace {
 
-/// Each word is a lane's part of 8 x 8 halves.
+/// Transposes 8 x 8 matrices of 16-bit elements across the warp. Each word is a lane's part of one matrix.
 Vals transposed_8x8(ArrayRef<Val> words) {
   namespace LLVM = mlir::LLVM;
   return llvm::map_to_vector(words, [](Val word) {
@@ -21,7 +21,7 @@ Vals transposed_8x8(ArrayRef<Val> words) {
 SmallVector<Fragment, 2> DecodeWarp::weight_columns(Vals weights, ArrayRef<Vals> scales, Val& unit) const {
   const DType dtype = values_.product_type();
   if (values_.has_bytes()) {
-    Vals scaled; // by chunk, by key and by side
+    Vals scaled; // The order is by chunk, then by key, then by scale.
     for (int64_t i = 0; i < 4 * values_.chunks(); ++i) {
       const Val weight = weights[i / 2 % 2];
       const int64_t channel = (i / 4 * values_.chunk_width()) + (i % 2 * Cached::least_scaled_run);
@@ -41,7 +41,7 @@ SmallVector<Fragment, 2> DecodeWarp::weight_columns(Vals weights, ArrayRef<Vals>
   Fragment passes(values_.passes);
   for (const auto [pass, words] : llvm::enumerate(passes)) {
     for (const auto [high, low] : llvm::zip_equal(terms[2 * pass], terms[(2 * pass) + 1])) {
-      // A tf32 crosses as two halves.
+      // `movmatrix` moves 16-bit elements, so a tf32 is transposed as two halves.
       const Vals transposed = transposed_8x8(interleaved(high, low));
       words.append(dtype == DType::f32 ? interleaved(transposed[0], transposed[1]) : transposed);
     }
@@ -49,7 +49,7 @@ SmallVector<Fragment, 2> DecodeWarp::weight_columns(Vals weights, ArrayRef<Vals>
   return SmallVector<Fragment, 2>(values_.chunks(), passes);
 }
 
-/// Each word gets one channel, of one key or of two neighbours.
+/// Regroups the values so that each word holds one channel, of one key or of two adjacent keys.
 Fragment DecodeWarp::by_channel(const DecodeOperand& operand, ArrayRef<Vals> values) {
   if (operand.product_type() == DType::f32) return Fragment(values.take_front(4));
   Fragment lines(2);

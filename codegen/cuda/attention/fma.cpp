@@ -1,11 +1,11 @@
-// The products of attention on the ordinary cores, for f32 and f64 and for heads of any width.
+// The two products of tiled attention on CUDA cores. They serve f32 and f64, and heads of any width.
 #include "codegen/common/attention.h"
 #include "codegen/cuda/attention/tiles.h"
 
 namespace fhc::cuda {
 namespace {
 
-/// An odd number of vectors, so that neighbouring rows begin in different banks.
+/// A row takes an odd number of vectors, so that adjacent rows begin in different banks.
 int64_t stride_of(int64_t width) { return round_up(width, vector_lanes) | vector_lanes; }
 
 class FmaTiles final : public Tiles {
@@ -100,7 +100,7 @@ public:
   }
 
 private:
-  /// The loads that a thread starts before it waits for the first.
+  /// A thread starts this many loads before it waits for the first.
   static constexpr int64_t loads_in_flight = 4;
 
   static Index place(const SharedTile& tile, const Index& row, const Index& along) {

@@ -1,4 +1,10 @@
-// The forward pass of attention. A block keeps a tile of one group's queries and streams its keys past them.
+// The forward pass of attention, in the manner of FlashAttention. A block keeps a tile of one group's
+// queries, and streams tiles of keys and values past them. An online softmax rescales the sums whenever the
+// maximum grows, so no matrix of scores is stored. For each tile:
+//
+//     m' = max(m, max S)    P = exp(S - m')    l = l exp(m - m') + sum P    O = O exp(m - m') + P V
+//
+// The result is O / l. A single token goes to decode.h if it can, and is split as split_kv.h describes.
 #include "codegen/cuda/attention/block.h"
 #include "codegen/cuda/attention/cache.h"
 #include "codegen/cuda/attention/split_kv.h"
@@ -26,7 +32,7 @@ Tiles::Stream stream_of(const AttentionBlock& a, Value tensor, const ColumnOpera
           }};
 }
 
-/// The softmax over `seen`, and the sums that are yet to be divided by its totals.
+/// Returns the softmax over the keys in `seen`, and the sums that are yet to be divided by its totals.
 std::pair<OnlineSoftmax, Vals> attend(const AttentionBlock& a, const Range& rows, const Range& seen) {
   const Tiles& tiles = a.tiles();
   const TileNeeds needs = forward_needs(a);

@@ -11,7 +11,7 @@
 namespace fhc::cuda {
 namespace {
 
-/// Rounds the values of one word.
+/// Rounds one or two values to `dtype`, and packs them into a word.
 Val rounded_word(DType dtype, ArrayRef<Val> values) {
   namespace NVVM = mlir::NVVM;
   Builder& code = values[0].builder();
@@ -113,7 +113,8 @@ Vals take_poison(DType dtype, Vals& words) {
   const int64_t least_exponent = dtype == DType::f16 ? 0x400 : 0x80;
   Vals marks;
   for (Val& word : words) {
-    // An exponent of all ones carries into the sign. The bit below the sign is 2 in every type.
+    // An exponent of all ones carries into the sign bit. The mark is the bit below the sign, which by itself
+    // is the number 2 in every type. Clearing it makes the element finite.
     const Val carries = (word & ((0x8000 - least_exponent) * each)) + (least_exponent * each);
     marks.push_back(shift_right_unsigned(carries, 1) & (0x4000 * each));
     word = word ^ marks.back();

@@ -1,9 +1,10 @@
-// The backward pass of attention. With the weights P, computed again a tile at a time:
+// The backward pass of attention, in the manner of FlashAttention. The weights P are recomputed a tile at a
+// time:
 //
-//   dV = P^T dO      dS = P * (dO V^T - the sum of dO * O)      dQ = scale dS K      dK = scale dS^T Q
+//     dV = P^T dO      dS = P * (dO V^T - rowsum(dO * O))      dQ = scale dS K      dK = scale dS^T Q
 //
 // One launch goes by tiles of queries and gives dQ; a second goes by tiles of keys and gives dK and dV. So
-// each sum has one writer and one order.
+// each sum has one writer and one order, and needs no atomic.
 #include "codegen/cuda/attention/block.h"
 
 namespace fhc::cuda {
@@ -11,11 +12,11 @@ namespace {
 
 using Rows = AttentionBlock::Rows;
 
-/// What the first launch finds out about a query, and leaves for the second.
+/// A query's softmax statistics, which the first launch computes and leaves for the second.
 struct Summary {
   Val shift;
   Val factor;
-  Val alignment; ///< of its output with that one's gradient
+  Val alignment; ///< This is rowsum(dO * O).
 
   Val weight(const Tiles& tiles, Val score) const { return tiles.exp(score - shift) * factor; }
 

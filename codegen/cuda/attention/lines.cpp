@@ -6,7 +6,8 @@
 
 namespace fhc::cuda {
 
-/// Eight threads store at once. They take `across` neighbouring pieces from lines that are as far apart.
+/// Visits the vectors that this thread loads. Eight threads store at once, so to avoid bank conflicts they
+/// take `across` adjacent vectors from lines that are `across` apart.
 void SharedLines::for_own_vectors(function_ref<void(const Index&, const Run&)> body) const {
   const int64_t count = 4 * per_word(dtype_);
   const int64_t across = std::gcd<int64_t>(vectors_, 8);
@@ -58,7 +59,7 @@ void SharedLines::make_finite() const {
   kernel_.barrier();
 }
 
-/// 16 lines by two pieces.
+/// Loads 16 lines by two vectors with one `ldmatrix`.
 Vals SharedLines::load_square(const Index& first_line, const Index& channel, bool is_transposed) const {
   namespace NVVM = mlir::NVVM;
   Builder& code = kernel_.code;
@@ -81,8 +82,8 @@ Vals SharedLines::for_dots(const Index& first_line, int64_t step) const {
 
 Vals SharedLines::for_sums(const Index& first_line, int64_t step, const Index& channel) const {
   if (dtype_ != DType::f32) return load_square(first_line + (step * tile_side), channel, true);
-  // `ldmatrix` cannot turn 32-bit elements over. So one `mma` gets the even channels and the other the odd
-  // ones, and a lane takes the two lines for which it has the weights.
+  // `ldmatrix` cannot transpose 32-bit elements. So one `mma` gets the even channels and the other the odd
+  // ones, and a lane loads the two lines for which it holds the weights.
   const auto digit = std::bind_front(digit_of, std::ref(kernel_), kernel_.lane);
   Fragment lines;
   for (const int64_t i : {0, 1}) {

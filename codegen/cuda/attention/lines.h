@@ -1,5 +1,5 @@
-// A tile of keys, values or queries as tensor cores read it from shared memory. A line is one of them, in
-// pieces of 16 bytes.
+// A tile of keys, values or queries in shared memory, laid out for `ldmatrix`. A line is one key, value or
+// query, and consists of 16-byte vectors: a head of 64 f16 has eight, and a ninth pads the line.
 #pragma once
 
 #include "codegen/cuda/attention/tiles.h"
@@ -18,23 +18,24 @@ public:
   static int64_t vectors_in_line(DType dtype, int64_t width) {
     return round_up(width, tile_side) / (4 * per_word(dtype));
   }
-  /// In elements. An odd number of pieces, so that the same piece of eight lines covers all banks.
+  /// The stride counts elements. It is an odd number of vectors, so that the same vector of eight lines
+  /// covers all banks.
   static int64_t stride(DType dtype, int64_t width) {
     return (vectors_in_line(dtype, width) + 1) * 4 * per_word(dtype);
   }
 
-  /// This thread's pieces of the lines from `first` on, among which `last` repeats.
+  /// Loads this thread's vectors of the lines from `first` on. Lines past `last` repeat that line.
   Vals fetch(const Tiles::Source& source, const Index& first, const Index& last) const;
-  /// Stores them, and returns whether any element is not finite.
+  /// Stores fetched vectors into shared memory, and returns whether any element is not finite.
   Val deposit(ArrayRef<Val> vectors) const;
-  /// The block does that for every element, between barriers.
+  /// Makes every element of the tile finite. The whole block must call this, since it has barriers.
   void make_finite() const;
 
-  /// The second operands of two `mma` that sum one step of channels: for eight lines each.
+  /// Loads the second operands of two `mma` that sum over one step of channels, for eight lines each.
   Vals for_dots(const Index& first_line, int64_t step) const;
-  /// Those of two that sum one step of lines: for eight of 16 channels each.
+  /// Loads the second operands of two `mma` that sum over one step of lines, for eight channels each.
   Vals for_sums(const Index& first_line, int64_t step, const Index& channel) const;
-  /// Where element `e` of one of those two lies among the four sums that a thread has of a row.
+  /// Tells which of a thread's four sums of a row is element `e` of `mma` number `which` of those two.
   int64_t sum_number(int64_t which, int64_t e) const {
     return dtype_ == DType::f32 ? (e % 2 * 2) + which : (which * 2) + (e % 2);
   }

@@ -1,7 +1,9 @@
-// The products of attention on tensor cores. A warp has 16 rows, and its scores stay in registers: adjacent
-// tiles of sums, once rounded, are the first operand of the next `mma`.
+// The two products of tiled attention on tensor cores, as in FlashAttention-2. A warp has 16 rows, and its
+// scores stay in registers: two adjacent 16 x 8 accumulators of Q K^T, once rounded, are the first operand of
+// an `mma` of P V.
 //
-// 16-bit columns are exact, and meet rows and weights as sums of terms of their type. f32 is rounded to tf32.
+// 16-bit keys and values are used exactly, and the queries and weights are split into terms of their type.
+// f32 keys and values are rounded to tf32.
 #include "codegen/cuda/attention/lines.h"
 #include "codegen/cuda/gemm/warp_tile.h"
 
@@ -18,7 +20,7 @@ public:
       : Tiles(kernel, DType::f32, shape), g_(digit_of(kernel, kernel.lane, 4, 8)),
         first_row_(digit_of(kernel, kernel.warp, shape.warps_across, shape.rows / tile_side) * tile_side),
         first_column_(warp_across_ * (shape.columns / shape.warps_across)) {
-    kernel.resident_blocks = 2; // Two such blocks can still have all the registers that a thread can name.
+    kernel.resident_blocks = 2; // With two blocks, a thread can still have all 255 registers.
   }
 
   Index row(int64_t own) const override { return first_row_ + g_ + (own * 8); }
@@ -34,7 +36,7 @@ public:
     return tile;
   }
 
-  /// Each thread keeps its own fragments, by step and then by term.
+  /// Each thread keeps its own fragments in shared memory, ordered by step and then by term.
   SharedTile hold(const Range& rows, const SharedTile& columns, const Source& source) const override {
     const DType dtype = columns.buffer.dtype();
     const int64_t vectors = SharedLines::vectors_in_line(dtype, columns.width);
@@ -59,7 +61,7 @@ public:
     return tile;
   }
 
-  /// The next tile waits in registers while this one is multiplied. The first turn only loads.
+  /// The next tile is prefetched into registers while this one is multiplied. The first iteration only loads.
   Vals fold_columns(const Range& columns, ArrayRef<Stream> streams, const Vals& carried,
                     Step body) const override {
     Builder& code = kernel_.code;
@@ -138,7 +140,8 @@ private:
       for (const size_t n : {0, 1}) sums[n] = multiply_fragments(dtype, left, right.slice(2 * n, 2), sums[n]);
   }
 
-  /// Tensor cores truncate as they add, so for exact results they sum only this tile.
+  /// Tensor cores truncate as they add. So unless tf32 is allowed they sum only one tile, and CUDA cores add
+  /// that to the running sums.
   Vals add_products(Vals sums, ArrayRef<Fragment> left, double unit, const SharedTile& columns) const {
     const DType dtype = columns.buffer.dtype();
     const SharedLines lines(kernel_, columns);
@@ -157,13 +160,13 @@ private:
     return sums;
   }
 
-  /// Makes NaN of the sums that an element which is not finite reaches, and then makes such elements finite.
-  /// That is rare, so the code is short rather than quick.
+  /// Sets to NaN the sums that an infinite or NaN element reaches, and then makes such elements finite. This
+  /// is rare, so the code is short rather than quick.
   Vals settle_poison(Vals sums, ArrayRef<Fragment> left, const SharedTile& columns) const {
     const DType dtype = columns.buffer.dtype();
     const SharedLines lines(kernel_, columns);
     Builder& code = kernel_.code;
-    // A bit for each sum of the two rows.
+    // Each of the thread's two rows has a word, with one bit for each sum.
     const Vals reached =
         indices_.fold(columns.width, tile_side, Vals(2, code.i64(0)), [&](const Index& channel, Vals bits) {
           Fragment seen(2, Vals(4, zero()));
@@ -185,19 +188,19 @@ private:
   }
 
   Index g_;
-  Index first_row_; ///< of this warp
+  Index first_row_; ///< The warp's tile begins at this row and column.
   Index first_column_;
 };
 
 bool has_room_for(const TileShape& shape, const TileNeeds& needs, const Target& target) {
-  // The rest are for fragments and addresses, of which streams of two types need two kinds.
+  // The other registers hold fragments and addresses, which take twice as many if the streams differ in type.
   const int64_t most_registers = needs.streams.front().kept_as == needs.streams.back().kept_as ? 176 : 108;
   const int64_t own_scores = shape.columns / shape.warps_across / 2;
   const auto dotted =
       llvm::count_if(needs.streams, [](const ColumnOperand& stream) { return stream.is_dotted; });
-  // Beside a gradient's two products lies what is known of each query.
+  // The backward pass holds two products, and the statistics of each query.
   int64_t registers = own_scores * (dotted == 1 ? terms_for(needs.streams.back().kept_as, target) : 4);
-  int64_t words = 16; // of shared memory, for each thread
+  int64_t words = 16; // This counts the words of shared memory for each thread.
   for (const ColumnOperand& stream : needs.streams) {
     const int64_t vectors = SharedLines::vectors_in_line(stream.kept_as, stream.width);
     const int64_t sums = stream.is_summed ? round_up(stream.width, tile_side) / 2 : 0;
@@ -213,7 +216,7 @@ bool has_room_for(const TileShape& shape, const TileNeeds& needs, const Target& 
 } // namespace
 
 std::optional<TileShape> mma_tile_shape(const TileNeeds& needs, const Target& target) {
-  // Where there are few rows, warps share out the columns instead.
+  // With few rows, the warps divide the columns among themselves instead.
   int64_t down = warps_in_block;
   const auto tasks = [&] {
     return needs.most_groups * llvm::divideCeilSigned(needs.most_rows, down * tile_side);

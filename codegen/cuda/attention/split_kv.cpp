@@ -13,7 +13,7 @@ int64_t most_keys_of_a_query(const AttentionGeometry& a) {
   return a.window == 0 ? a.key_count.max() : std::min(a.window, a.key_count.max());
 }
 
-/// 1 if `size` is over `limit` and else 0, where a Dim can say so; and otherwise always 1.
+/// Gives 1 if `size` is over `limit` and 0 if not. Where a `Dim` cannot express that, it always gives 1.
 Dim whether_over(const Dim& size, int64_t limit) {
   const bool is_plain =
       size.terms().size() == 1 && size.terms()[0].coefficient == 1 && size.terms()[0].factors.size() == 1;
@@ -107,7 +107,7 @@ void SplitKV::add_merge(Launches& launches) const {
   });
 }
 
-/// A warp takes a vector of one query's result, and each lane a few of the spans, which it loads all at once.
+/// A warp merges one vector of one query's result. Each lane takes a few splits, and loads them all at once.
 void SplitKV::emit_merge(Kernel& kernel) const {
   IndexBuilder& indices = kernel.indices;
   const Attention a(kernel, geometry_);

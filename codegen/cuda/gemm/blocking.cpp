@@ -5,7 +5,7 @@
 namespace fhc::cuda {
 namespace {
 
-/// The ops that follow from the strand's contractions, with these.
+/// Gives the sibling set's contractions, and all ops that depend on them.
 llvm::DenseSet<Operation*> consumers_of(const SiblingSet& sibling_set) {
   llvm::DenseSet<Operation*> consumers(sibling_set.heroes.begin(), sibling_set.heroes.end());
   for (Operation& op : sibling_set.heroes.front()->getBlock()->without_terminator())
@@ -14,8 +14,9 @@ llvm::DenseSet<Operation*> consumers_of(const SiblingSet& sibling_set) {
   return consumers;
 }
 
-/// The quotient and the remainder of a count of tasks. Dividing 64 bits by a run-time number is a call, after
-/// which ptxas no longer knows that all threads agree, and takes their own registers for all that follows.
+/// Gives the quotient and the remainder of a task number, in 32 bits. A 64-bit division by a run-time number
+/// is a call, after which ptxas no longer knows that values are uniform, and keeps them in each thread's
+/// registers.
 std::pair<Index, Index> divide_tasks(IndexBuilder& indices, const Index& tasks, const Index& divisor) {
   if (divisor.as_constant()) return {tasks / divisor, tasks % divisor};
   const Val dividend = narrow(indices, tasks);
@@ -69,7 +70,8 @@ void Blocking::for_each_task(Kernel& kernel, function_ref<void(const Task&)> bod
   const Index down = row_blocks(indices);
   Index across = 0;
   for (const SiblingSet& sibling_set : sibling_sets) across = across + blocks_of(sibling_set);
-  // Neighbours go the shorter way, so that they find the larger operand in the cache.
+  // Consecutive tasks run along the shorter side of the result, so that they find the larger operand in the
+  // L2 cache.
   const bool goes_down = row_blocks(at_bound) * row_blocks(at_bound) * k_splits <= tasks(at_bound);
 
   kernel.for_each_task(down * across * k_splits, tasks(at_bound), [&](const Index& number) {
@@ -119,7 +121,8 @@ void Blocking::produce(Kernel& kernel, const Task& task, Value yielded) const {
   const int64_t in_row = width / lanes;
   const Index existing = own(task.columns) / lanes;
   const Index items = task.rows.count * in_row;
-  // A large tile has its multiprocessor to itself, and nothing but a thread's next items hides a load.
+  // A large tile has its multiprocessor to itself, so only a thread's own next items can hide a load's
+  // latency.
   constexpr int64_t most_at_once = 4;
   const int64_t at_once = rows * in_row >= 3 * most_at_once * kernel.threads ? most_at_once : 1;
 

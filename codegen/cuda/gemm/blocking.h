@@ -1,5 +1,6 @@
-// A matmul of many rows is cut into tasks: a block of rows by a block of one strand's columns. A task's
-// products end in shared memory, from where the consumers are computed.
+// The block tiles of a GEMM, and their epilogue. A task is a block of rows by a block of one sibling set's
+// columns, over one split of K: a 512 x 4096 result in tiles of 128 x 128 has 128 tasks. A task's
+// accumulators end in shared memory, from which the fused consumers are computed.
 #pragma once
 
 #include "codegen/common/contractions.h"
@@ -10,27 +11,27 @@ namespace fhc::cuda {
 
 struct RowBlock {
   Coordinates batch;
-  Index first; ///< within the batch
+  Index first; ///< This counts within the batch.
   Index count;
 };
 
 struct Task {
   const SiblingSet& sibling_set;
   RowBlock rows;
-  Index row_block; ///< counts through all batches
-  Index first_row; ///< and so does this
+  Index row_block; ///< This counts through all batches.
+  Index first_row; ///< This counts through all batches too.
   Index first_column;
   Index columns;
-  Index k_split; ///< of k
+  Index k_split; ///< With split-K, this says which split the task sums.
 };
 
-/// Reads a contraction's finished block, by a row and a column within it.
+/// Reads a contraction's finished block tile, by a row and a column within it.
 using AccumulatorReader = std::function<Val(const Index& row, const Index& column, const Lanes&)>;
 
 class Blocking {
 public:
-  /// A strand's blocks have the columns that it `wants`, or the nearest that are whole groups and multiples
-  /// of `step`.
+  /// A sibling set's tiles have the columns that it `wants`, rounded down to whole column groups and to a
+  /// multiple of `step`, but at least one such multiple.
   Blocking(const Contractions& matmul, int64_t rows, function_ref<int64_t(const SiblingSet&)> wants,
            int64_t step);
 
@@ -39,10 +40,11 @@ public:
   Index row_blocks(IndexBuilder& indices) const;
   RowBlock row_block(IndexBuilder& indices, const Index& number) const;
 
-  /// `prepare` does what all strands need. A barrier follows each task.
+  /// `prepare` does the work that all sibling sets need for a block of rows. A barrier follows each task.
   void for_each_task(Kernel& kernel, function_ref<void(const Task&)> body,
                      function_ref<void(const RowBlock&)> prepare = nullptr) const;
-  /// Stores the results that follow from the tiles, of which each of the strand's contractions has one.
+  /// Runs the epilogue, and stores its results. `tiles` has one reader for each contraction of the sibling
+  /// set.
   void finish(Kernel& kernel, const Task& task, ArrayRef<AccumulatorReader> tiles) const;
 
   const Contractions* matmul;
@@ -54,24 +56,24 @@ private:
   void produce(Kernel& kernel, const Task& task, Value yielded) const;
 };
 
-/// One way to do a whole kernel. It lasts as long as the contractions that it was made for.
+/// One way to compute a whole matmul kernel. It must not outlive the contractions that it was made for.
 struct MatmulPlan {
   std::function<double(SizeOf)> seconds;
   std::function<void(Launches&)> emit;
 };
 
-/// In one launch, whose blocks compute their operands for themselves.
+/// Lists the plans of one launch, in which each block computes its own operands.
 SmallVector<MatmulPlan> tiled_plans(const Contractions& matmul, const Target& target);
-/// On Hopper, with a launch before that computes the left operand once.
+/// Lists Hopper's warp-specialised plans, in which an earlier launch computes the left operand once.
 SmallVector<MatmulPlan> warp_specialised_plans(const Contractions& matmul, const Target& target);
 
 /// Plans are chosen for the largest call.
 inline int64_t at_bound(const Dim& extent) { return extent.max(); }
-/// What the right operands take, if `element_bytes` are those of one contraction's elements.
+/// Gives the bytes of all right operands, from the bytes of one element of each.
 double right_bytes(const Contractions& matmul, SizeOf size_of,
                    function_ref<double(ContractOp)> element_bytes);
 
-/// Elements of the left operand. `row` counts within the block.
+/// Computes elements of the left operand. `row` counts within the block.
 Val read_left(Kernel& kernel, const Contractions& matmul, const RowBlock& rows, const Index& row,
               const Index& k, const Lanes& lanes);
 

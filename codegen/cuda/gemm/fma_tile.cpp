@@ -1,5 +1,6 @@
-// A tile on the ordinary cores. The threads form a square, and each multiplies a few rows with a few columns.
-// An operand lies in shared memory as it does in global memory, and is read in vectors either way.
+// A GEMM tile on CUDA cores, by register tiling. The threads form a 16 x 16 square, and each accumulates the
+// outer product of a few rows and a few columns: 8 x 8 sums in a tile of 128 x 128. An operand keeps its
+// orientation in shared memory, and is read in vectors either way.
 #include "codegen/common/numerics.h"
 #include "codegen/cuda/gemm/tile.h"
 
@@ -12,11 +13,11 @@ constexpr int64_t square_side = 16;
 /// The lines of an operand that one thread multiplies.
 struct OwnLines {
   int64_t count() const { return tile.lines / square_side; }
-  /// How many of them are adjacent.
+  /// This many of the thread's lines are adjacent.
   int64_t run() const { return tile.is_k_major ? 1 : std::min(count(), tile.vector_width()); }
   Index line(int64_t i) const { return (((i / run() * square_side) + position) * run()) + (i % run()); }
 
-  /// For each line, its elements in the piece that begins at `k`.
+  /// Loads, for each line, one vector's worth of elements from `k` on.
   SmallVector<Vals> load(const Index& chunk, const Index& k) const {
     SmallVector<Vals> elements(count());
     const int64_t lanes = tile.is_k_major ? tile.vector_width() : run();
@@ -39,7 +40,7 @@ void emit_fma_tile(TileJob& job, DType dtype) {
   const auto tile_for = [&](const Side& side) {
     return PipelinedTile(job, dtype, side.capacity, fma_k, side.is_k_major, deposit_stages);
   };
-  // A warp is 4 x 8 of the square.
+  // A warp covers 4 x 8 threads of the square.
   const OwnLines rows{tile_for(job.left), (kernel.warp / 2 * 4) + (kernel.lane / 8)};
   const OwnLines columns{tile_for(job.right), (kernel.warp % 2 * 8) + (kernel.lane % 8)};
 

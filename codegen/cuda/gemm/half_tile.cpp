@@ -1,4 +1,5 @@
-// A tile of the terms that halves.h describes. Each row has a scale of its own in each chunk.
+// A GEMM tile for 16-bit weights on tensor cores. The left operand is split into terms as halves.h describes,
+// with one scale for each row in each chunk of K.
 #include "codegen/common/blocks.h"
 #include "codegen/cuda/gemm/warp_tile.h"
 #include "codegen/cuda/gemm/warpgroup_tile.h"
@@ -39,7 +40,7 @@ public:
     scales_ = job.take(DType::f32, deposit_stages * job.left.capacity);
   }
 
-  /// `Owner` is a warp's or a warpgroup's part of the tile.
+  /// `Owner` is `WarpTile` or `WarpgroupTile`.
   template <typename Owner>
   void emit() {
     const std::optional<StoredHalves> stored = stored_halves(job_.op);

@@ -1,4 +1,5 @@
-// 16-bit weights are copied into swizzled lines, whichever way they lie, and `wgmma` reads them there.
+// 16-bit weights in the warp-specialised GEMM. `cp.async` copies them into swizzled lines of shared memory,
+// whether they are K-major or transposed, and `wgmma` reads them there.
 #include "codegen/cuda/gemm/tile.h"
 #include "codegen/cuda/gemm/weight_tile.h"
 

@@ -1,8 +1,9 @@
-// f32 times f16 or bf16 on tensor cores, as exactly as in f32.
+// Split-precision multiplication: f32 times f16 or bf16 on tensor cores, as exactly as in f32.
 //
-// The left operand becomes a sum of 16-bit terms, whose products with the weights are exact: two of f16, or
-// three of bf16. A power of two first brings some of a row into their range. Tensor cores truncate as they
-// add, so they sum only a short stretch of k, which ordinary cores then add to the rest.
+// The left operand becomes a sum of 16-bit terms, whose products with the weights are exact: two terms of
+// f16, or three of bf16. In f16, x w = hi w + lo w, where hi = round(x) and lo = round(x - hi). A power of
+// two first scales the values into the terms' range. Tensor cores truncate as they add, so they sum only a
+// short stretch of K, which CUDA cores then add to the rest.
 #pragma once
 
 #include "codegen/cuda/kernel.h"
@@ -15,12 +16,12 @@ struct HalfTerms {
   }
 
   struct Scale {
-    Val before; ///< of the values
-    Val after;  ///< of their products
+    Val before; ///< The values are multiplied by this.
+    Val after;  ///< Their products are multiplied by this.
   };
-  /// From the largest `magnitude_bits`.
+  /// Chooses the scale from the largest `magnitude_bits` of the values.
   Scale scale_for(Val largest) const;
-  /// The largest first, as f32.
+  /// Gives the terms as f32, the largest first.
   Vals split(Val scaled) const;
 
   DType dtype;
@@ -35,7 +36,7 @@ struct StoredHalves {
   Value argument;
   bool is_transposed;
 };
-/// Nothing unless its lines are whole pieces of 16 bytes.
+/// Gives nothing unless the operand's lines are whole 16-byte vectors.
 std::optional<StoredHalves> stored_halves(ContractOp op);
 
 } // namespace fhc::cuda

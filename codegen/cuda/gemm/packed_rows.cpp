@@ -1,4 +1,5 @@
-// A block takes a row. It computes the row into shared memory, finds its scale, and writes its lines.
+// The launch that packs the left operand. A block computes one row into shared memory, finds its scale, and
+// writes its line of each image.
 #include "codegen/cuda/gemm/packed_rows.h"
 
 #include "codegen/common/numerics.h"
@@ -12,7 +13,7 @@ constexpr int64_t most_packing_threads = 256;
 constexpr int64_t values_in_vector = 8;
 constexpr int64_t vectors_in_line = step_k / values_in_vector;
 
-/// With room for `RowPacker::place_of`.
+/// The count includes the gaps that `RowPacker::place_of` leaves.
 int64_t shared_values(const Contractions& matmul) { return deposited_steps(matmul) * (vector_lanes + 1); }
 
 class RowPacker {
@@ -43,9 +44,9 @@ public:
   }
 
 private:
-  /// A piece is two quads of values, this far apart.
+  /// A quad is four adjacent values. A 16-byte vector of the image holds two quads, which are this far apart.
   int64_t quads_apart() const { return matmul_.rounds ? 2 : 1; }
-  /// The gaps put the first quads of eight pieces into different banks.
+  /// The gaps put the first quads of eight vectors into different banks.
   Index place_of(const Index& quad) const { return (quad + (quad / 8 * quads_apart())) * vector_lanes; }
 
   Val load(const Index& vector) const {
@@ -61,7 +62,7 @@ private:
     const Val codes = convert(reinterpret(kernel_.code.ops.getI8Type(), step.codes), DType::i8, DType::f32);
     if (!image_.keeps_codes()) return codes * step.scale;
 
-    // Each of a unit's first lanes stores one number.
+    // Each of a unit's first lanes stores one `RowImage::Number`.
     const Index lane = quad % unit_steps;
     Val number = step.scale;
     if (image_.numbers > RowImage::sum) {
@@ -129,7 +130,7 @@ PackedRows::PackedRows(Launches& launches, const Blocking& blocking, const RowIm
 }
 
 bool PackedRows::fits(const Contractions& matmul, const Target& target) {
-  // The rest is for the reductions.
+  // The rest of shared memory is left for the reductions.
   return shared_values(matmul) * byte_width(DType::f32) <= target.max_shared_bytes() * 7 / 8;
 }
 

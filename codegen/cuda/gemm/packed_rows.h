@@ -1,10 +1,12 @@
-// The left operand as `wgmma` reads it, written once into the workspace by a launch of its own. For each
-// block of rows and each step of 64 k there is an image, which one bulk copy brings into shared memory:
+// The left operand of the warp-specialised GEMM, which a launch of its own packs into the workspace as
+// `wgmma` reads it. For each block of rows and each step of 64 along K there is an image, which one TMA bulk
+// copy brings into shared memory:
 //
 //     image:  term...  numbers...      a term has a swizzled line of 128 bytes for each row
 //
-// Beside quantized weights the rows are rounded as `fh.contract` says, and each 16 values change places:
-// position 8 h + 2 t + e holds k = 4 (h + 2 e) + t. A thread's weights are then byte t of each word of codes.
+// For quantized weights the rows are quantized as `fh.contract` says, and each 16 values are permuted:
+// position 8 h + 2 t + e holds k = 4 (h + 2 e) + t. The weights that thread t needs are then byte t of each
+// word of codes.
 #pragma once
 
 #include "codegen/cuda/gemm/blocking.h"
@@ -23,7 +25,7 @@ inline int64_t steps_of(const Contractions& matmul) {
 }
 
 struct RowImage {
-  /// What an image has for each unit and row, if it keeps the codes. The sums are those of the codes.
+  /// An image that keeps the codes has these numbers for each unit of each row. The sums are sums of codes.
   enum Number : uint8_t { scale, sum, first_half_sum, second_half_sum };
 
   int64_t bytes() const { return numbers_at(units_in_step, scale); }
@@ -31,9 +33,9 @@ struct RowImage {
   int64_t numbers_at(int64_t unit, int64_t number) const {
     return term_at(terms.count) + (((unit * numbers) + number) * rows * byte_width(DType::f32));
   }
-  /// Whether the one term is the rounded rows' integer codes.
+  /// Tells whether the image's one term holds the integer codes of the quantized rows.
   bool keeps_codes() const { return numbers > 0; }
-  /// Whether each row was brought into its terms' range.
+  /// Tells whether each row was scaled into the range of its terms.
   bool is_scaled() const { return !keeps_codes() && (terms.dtype == DType::f16 || terms.count > 1); }
 
   HalfTerms terms;
@@ -43,15 +45,15 @@ struct RowImage {
 
 class PackedRows {
 public:
-  /// Adds the launch. Rows past the last repeat it, and past the depth there are zeros.
+  /// Adds the packing launch. Rows past the last repeat it, and positions past K hold zeros.
   PackedRows(Launches& launches, const Blocking& blocking, const RowImage& image);
 
-  /// Whether a block of that launch has room for a row.
+  /// Tells whether a block of the packing launch has shared memory for a whole row.
   static bool fits(const Contractions& matmul, const Target& target);
   static double seconds(const Blocking& blocking, const RowImage& image, SizeOf size_of);
 
   Buffer image(Kernel& kernel, const Index& row_block, const Index& step) const;
-  /// What a row's products must be multiplied with, if the image `is_scaled`.
+  /// If the image `is_scaled`, each row's products must be multiplied by its entry here.
   Buffer scales(Kernel& kernel, const Index& row_block) const;
 
 private:

@@ -34,7 +34,7 @@ void Pipeline::close() const {
 
 Index Pipeline::place(Val step) const { return widen(kernel_.indices, step - (phase(step) * stages_)); }
 
-/// A new barrier counts as having finished the lap before the first.
+/// A new `mbarrier` counts as having completed the phase before the first, so the first wait passes at once.
 void Pipeline::await_free(Val step) const { await(free(place(step)), phase(step) - 1); }
 
 void Pipeline::await_full(Val step) const { await(full(place(step)), phase(step)); }
@@ -55,7 +55,8 @@ void Pipeline::expect(Val step, int64_t bytes) const {
 }
 
 void Pipeline::copy(Val step, Value to, Value from, int64_t bytes) const {
-  // A block's own addresses are also its cluster's, which are all that this version of PTX can copy to.
+  // This version of PTX can only copy to a cluster's address space, in which a block's own addresses are
+  // valid.
   constexpr unsigned cluster_space = 7;
   const Val address = code_.emit<LLVM::PtrToIntOp>(code_.ops.getI64Type(), to);
   const Val in_cluster = code_.emit<LLVM::IntToPtrOp>(

@@ -1,6 +1,8 @@
-// Stages in shared memory, which loading threads fill and multiplying warps empty, each side at its own pace.
-// Step s of a pass has stage s % stages, with one `mbarrier` that says when it is full and one when it is
-// free.
+// A multi-stage software pipeline: a ring buffer in shared memory that producer threads fill, by TMA bulk
+// copies or `cp.async`, and that consumer warps empty, each side at its own pace.
+//
+// Each stage has one `mbarrier` that says when it is full, and one that says when it is free. With 4 stages,
+// step 9 uses stage 1 in phase 2, and its loads wait until step 5 has been released.
 #pragma once
 
 #include "codegen/cuda/kernel.h"
@@ -9,7 +11,7 @@ namespace fhc::cuda {
 
 class Pipeline {
 public:
-  /// Without `has_ordinary_reads`, only `wgmma` may read a stage.
+  /// Unless `has_generic_reads` is set, only `wgmma` may read a stage.
   Pipeline(Kernel& kernel, Buffer memory, int64_t stages, int64_t stage_bytes, Buffer barriers,
            bool has_generic_reads)
       : kernel_(kernel), memory_(memory), barriers_(barriers), stages_(stages), stage_bytes_(stage_bytes),
@@ -17,19 +19,19 @@ public:
 
   static constexpr int64_t barriers_in_stage = 2;
 
-  /// The whole block begins and ends a pass, and meets at a barrier in each. A stage is full after `loaders`
-  /// calls of `expect` or `deliver`, and free when `warps` have released it.
+  /// The whole block calls these to begin and end a pass along K, and each has a barrier. A stage is full
+  /// after `loaders` calls of `expect` or `deliver`, and free once `warps` warps have released it.
   void open(int64_t loaders, int64_t warps) const;
   void close() const;
 
-  /// A step is an i32.
+  /// Gives the memory of a step's stage. Steps are i32 throughout this class.
   Buffer stage(Val step) const { return memory_.from(place(step) * stage_bytes_, DType::i8); }
 
   void await_free(Val step) const;
   /// Announces the bytes of all the step's bulk copies.
   void expect(Val step, int64_t bytes) const;
   void copy(Val step, Value to, Value from, int64_t bytes) const;
-  /// Takes effect when this thread's `cp.async` so far are done.
+  /// Arrives at the stage's barrier once all `cp.async` that this thread has started are done.
   void deliver(Val step) const;
 
   void await_full(Val step) const;

@@ -1,7 +1,9 @@
-// Rounded activations times a quantized matrix, by `mma` on signed bytes, one unit of k to a step.
+// A quantized GEMM tile: int8 activations times a quantized matrix, by `mma` on signed bytes. One `mma`
+// covers one unit of K, and CUDA cores then apply the unit's two scales.
 //
-// The panels are copied into shared memory as they lie. From there the block unpacks each code once, to a
-// byte, and each scale and offset to an f32, so that the multiplication is the same for every format.
+// The panels are copied into shared memory unchanged. From there the block unpacks each code once, to a byte,
+// and each scale and offset to an f32, so that the multiplication is the same for every format. A Q4_0 nibble
+// of 3, for example, becomes the byte -5.
 #include "codegen/common/numerics.h"
 #include "codegen/cuda/bytes.h"
 #include "codegen/cuda/gemm/warp_tile.h"
@@ -11,14 +13,14 @@ namespace {
 
 constexpr int64_t chunk_words = mma_steps * unit_steps;
 constexpr int64_t panel_width = Target::panel_width;
-/// A unit has one or two.
+/// A unit has one or two groups of codes with a scale of their own.
 constexpr int64_t most_groups = 2;
-/// Elements after each run of numbers, which keep those of one line in different banks.
+/// This many elements pad each run of numbers, which keeps the numbers of one line in different banks.
 constexpr int64_t run_padding = 4;
 
 /// The bytes of a scale and an offset, in a header or a block.
 int64_t real_bytes(const Interleaving& layout) { return layout.header_bytes() + layout.first_unit_at(); }
-/// A unit of a panel is copied behind its scales and offsets, which makes it the first unit of a panel.
+/// A unit of a panel is copied after its scales and offsets, so the copy reads like the start of a panel.
 int64_t copy_bytes(const Interleaving& layout) {
   return (real_bytes(layout) + layout.unit_bytes()) * panel_width;
 }
@@ -72,14 +74,14 @@ public:
 
 private:
   int64_t panels() const { return job_.right.capacity / panel_width; }
-  /// What is taken from an unsigned code to make it a signed byte. Whatever that leaves of the format's zero
-  /// is taken from the sums.
+  /// This is subtracted from an unsigned code to make a signed byte. If the format's zero differs from it,
+  /// the sums are corrected for the difference.
   int64_t bias() const { return global_.format.codes.width() == 8 ? 128 : zero_byte(global_.format); }
   bool needs_left_sums() const {
     return global_.format.offset.exists() || bias() != zero_byte(global_.format);
   }
 
-  /// The last unit repeats to fill the last chunk, with a scale of 0 on the left.
+  /// The last unit repeats to fill the last chunk, where the left operand's scale is 0.
   Index unit_of(const Index& chunk, const Index& step) const {
     const Index unit = (chunk * mma_steps) + step;
     return units_ % mma_steps == 0 ? unit : min(unit, units_ - 1);
@@ -90,7 +92,7 @@ private:
            copy_bytes(global_.layout);
   }
 
-  /// A warp takes a part: a unit of a panel.
+  /// Each warp copies one unit of one panel.
   Vals copy_panels(const Index& chunk) const {
     const Interleaving& layout = global_.layout;
     const int64_t reals = real_bytes(layout) * panel_width;
@@ -113,7 +115,7 @@ private:
     return {};
   }
 
-  /// A warp takes a part again, and a lane one of its columns.
+  /// Each warp unpacks the unit that it copied, and each lane one of its columns.
   void unpack(const Index& chunk) const {
     kernel_.code.when(indices_.value(kernel_.warp) < mma_steps * panels(), [&] {
       const BlockReader reader(indices_, matrix_, copies_.from(copy_at(chunk, kernel_.warp), DType::i8));
@@ -136,7 +138,7 @@ private:
     });
   }
 
-  /// An item is a word of codes. Gives the word and its scale for each.
+  /// Quantizes this thread's items of the left operand. Gives a word of codes and its scale for each.
   Vals round_rows(const Index& chunk) const {
     Vals rounded;
     for_own_items(kernel_, left_.lines * chunk_words, [&](const Index& item, int64_t) {
@@ -178,8 +180,8 @@ private:
     for (int64_t j = 0; j < warp_.across; ++j) right.push_back(warp_.right_fragments(right_, chunk, j));
     const int64_t words = 2 / groups_;
     for (int64_t unit = 0; unit < mma_steps; ++unit) {
-      // ptxas would load the scales of all groups of all units at once, and spill. It moves no load past
-      // this.
+      // ptxas would load the scales of all groups of all units at once, and spill. It moves no load past this
+      // barrier.
       if (unit > 0 && groups_ > 1) kernel_.warp_barrier();
       for (int64_t i = 0; i < warp_.down; ++i) {
         const Vals left = warp_.left_fragment(left_, chunk, i, unit);
@@ -253,7 +255,7 @@ TileMethod quantized_method(ContractOp op, TileSize shape) {
   for (const int64_t lines : {shape.rows, shape.columns})
     bytes += PipelinedTile::bytes(DType::i32, lines, chunk_words, deposit_stages) +
              (2 * GroupNumbers::count(lines) * byte_width(DType::f32));
-  // Each group's sums are converted and scaled twice, and each row is rounded again for every tile.
+  // Each group's sums are converted and scaled twice, and each row is quantized again for every tile.
   const Effort effort{
       .cores = Cores::mma,
       .products = 0.5,

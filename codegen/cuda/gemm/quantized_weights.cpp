@@ -1,15 +1,17 @@
-// Quantized weights come into shared memory as they lie in their panels, and each thread unpacks its own
-// fragments of two adjacent columns, to f16.
+// Quantized weights in the warp-specialised GEMM, by mixed-input `wgmma`. TMA bulk copies bring the panels
+// into shared memory unchanged, and each thread dequantizes its own fragments, of two adjacent columns, to
+// f16 in registers. For example, the bits 0x6400 | q are the f16 1024 + q, so a Q4_0 code q becomes q - 8
+// when 1032 is subtracted.
 //
-// If the weights may be rounded, scales and offsets are applied to the fragments. Otherwise codes meet codes,
-// whose sums are exact, and the ordinary cores scale each group's.
+// If the weights may be rounded, scales and offsets are applied to the fragments. Otherwise codes are
+// multiplied by codes, whose sums are exact, and CUDA cores scale each group's sums.
 #include "codegen/cuda/bytes.h"
 #include "codegen/cuda/gemm/weight_tile.h"
 
 namespace fhc::cuda {
 namespace {
 
-/// A product takes four steps of codes.
+/// One `wgmma` takes four steps of codes, which are 16 values.
 constexpr int64_t steps_in_product = 4;
 constexpr int64_t products_in_unit = unit_steps / steps_in_product;
 
@@ -17,8 +19,8 @@ constexpr int64_t in_each_half(int64_t bits) { return bits * 0x00010001; }
 
 DequantizeOp matrix_of(ContractOp op) { return op.getRhs().getDefiningOp<DequantizeOp>(); }
 
-/// A step of a panel is staged in runs of units. Each follows its scale and offset, and so reads like the
-/// start of a panel.
+/// The layout of one pipeline step of the panels in shared memory. Units come in runs, and each run follows
+/// its scale and offset, so that it reads like the start of a panel.
 struct SharedPanels {
   explicit SharedPanels(DequantizeOp matrix)
       : layout(format_of(matrix.getFormat())), width(matrix.getPanelWidthAttr().getInt()),
@@ -41,7 +43,7 @@ struct SharedPanels {
 
   Interleaving layout;
   int64_t width;
-  int64_t units; ///< in a row
+  int64_t units; ///< A row has this many units.
   int64_t run;
 };
 
@@ -69,7 +71,7 @@ void copy_panels(const WeightTileLoad& load, DequantizeOp matrix) {
   }
 }
 
-/// A thread's two columns of a staged unit.
+/// Decodes this thread's two columns of one unit in shared memory.
 class OwnUnit {
 public:
   OwnUnit(Kernel& kernel, DequantizeOp matrix, const Buffer& weight_tile, int64_t unit)
@@ -87,7 +89,8 @@ public:
   Val scales(int64_t group) const { return reader_.scale(place_, group); }
   Val offsets(int64_t group) const { return reader_.offset(place_, group); }
 
-  /// What the codes of one product stand for. Word `i` is of column `i % 2`.
+  /// Gives the unscaled values of the codes of one `wgmma`, as pairs of f16. Word `i` belongs to column
+  /// `i % 2`.
   Vals codes(int64_t product) const {
     const Format& format = reader_.format;
     Vals words(4);
@@ -98,7 +101,8 @@ public:
         looked_up = look_up_bytes(levels(column, step, 0, 0) | (levels(column, step + 1, 0, 0) << 8),
                                   format.codes.table);
       for (const int64_t half : {0, 1}) {
-        // An f16 whose bit `place` counts one has the level added to it if the level's bits are put there.
+        // In the f16 `base`, bit `place` has the value 1. Putting the level's bits there adds the level to
+        // it.
         const int64_t shift = shift_of(reader_.layout.planes.front(), step + half);
         const int64_t place = !looked_up && shift + format.codes.width() <= 10 ? shift : 0;
         const int64_t base = in_each_half((25 - place) << 10);
@@ -111,7 +115,7 @@ public:
     return words;
   }
 
-  /// The same, scaled.
+  /// Gives the same words as `codes`, with scales and offsets applied.
   Vals weights(int64_t product) const {
     const int64_t group = product * groups() / products_in_unit;
     const auto twice = [](Val x) { return word_instruction("cvt.rn.f16x2.f32 $0, $1, $2;", {x, x}); };
@@ -130,13 +134,13 @@ private:
     return step % plane.steps_in_word() * plane.width;
   }
   Val word(int64_t number) const { return code_.constant(code_.ops.getI32Type(), number); }
-  /// `(bits & mask) | rest` in each half, which ptxas would not do in one instruction.
+  /// Computes `(bits & mask) | rest` in each half. ptxas would not find this single instruction by itself.
   Val merge(Val bits, int64_t mask, Val rest) const {
     return word_instruction("lop3.b32 $0, $1, $2, $3, 0xEA;", {bits, word(in_each_half(mask)), rest});
   }
 
-  /// `base` with this thread's levels of `step` and of the second step after it, from bit `place` of each
-  /// half.
+  /// Inserts into `base` this thread's levels of `step` and of `step + 2`, one into each half, from bit
+  /// `place` on.
   Val levels(int64_t column, int64_t step, int64_t place, int64_t base) const {
     Val result = word(base);
     for (const Interleaving::Plane& plane : reader_.layout.planes) {
@@ -161,12 +165,14 @@ private:
 
   BlockReader reader_;
   BlockReader::Place place_;
-  Val own_bytes_; ///< picks byte `lane % 4` of two words, for the low bytes of two halves
+  /// This `prmt` selector puts byte `lane % 4` of two words into the low bytes of two halves.
+  Val own_bytes_;
 };
 
 Vals multiply_weights(Kernel& kernel, DequantizeOp matrix, const RowImage& image, const Buffer& weight_tile,
                       const Buffer& rows, Vals sums) {
-  // One warpgroup unpacks while the other multiplies. The most sums leave registers for one unit's fragments.
+  // One warpgroup unpacks while the other multiplies. The tallest tile leaves registers for only one unit's
+  // fragments.
   const int64_t units = image.rows > 192 ? 1 : units_in_step;
   for (int64_t first = 0; first < units_in_step; first += units) {
     Vals fragments;

@@ -1,5 +1,5 @@
-// The reductions among a left operand's producers that give a few numbers for each row, such as a norm's. A
-// block computes them once for its rows, and not again for each chunk of k.
+// The reductions in a GEMM's prologue that give a few numbers for each row, such as the sum of squares of an
+// RMS norm. A block computes them once for its rows, rather than again for each chunk of K.
 #pragma once
 
 #include "codegen/cuda/gemm/blocking.h"
@@ -15,13 +15,13 @@ public:
   static int64_t shared_bytes(const Contractions& matmul, int64_t block_rows);
 
   void compute(const RowBlock& rows);
-  /// As `read_left`, but looking up what `compute` has stored.
+  /// This is `read_left`, except that it looks up the reductions that `compute` has stored.
   Val read(const RowBlock& rows, const Index& row, const Index& k, const Lanes& lanes);
 
 private:
   struct Reduction {
     Value value;
-    Shape outer; ///< the axes that count the rows
+    Shape outer; ///< These axes count the rows.
     Shape inner;
     int64_t in_row;
     Buffer stored = {};
@@ -35,7 +35,7 @@ private:
   const Contractions& matmul_;
   int64_t block_rows_;
   SmallVector<Reduction> reductions_;
-  /// During `read`: the block's first row through all batches, and the row that is read.
+  /// During `read`, this holds the block's first row, counted through all batches, and the row that is read.
   std::optional<std::pair<Index, Index>> reading_;
 };
 

@@ -1,4 +1,4 @@
-// f32 times f32 on tensor cores, with both rounded to tf32 on their way into shared memory.
+// A GEMM tile for f32 on tensor cores. Both operands are rounded to tf32 on their way into shared memory.
 #include "codegen/cuda/gemm/warp_tile.h"
 #include "codegen/cuda/gemm/warpgroup_tile.h"
 

@@ -13,10 +13,10 @@ namespace NVVM = mlir::NVVM;
 
 /// The bytes that the banks of shared memory cover together.
 constexpr int64_t bank_bytes = 128;
-/// Elements after each k of a tile that lies along its lines. They put a fragment's k into different banks.
+/// This many elements pad each k of a tile that is not K-major, which spreads a fragment over the banks.
 constexpr int64_t line_padding = 8;
 
-/// What a loader fetches, or zeros of the same types if there is no such chunk.
+/// Gives what a loader fetches, or zeros of the same types if the chunk does not exist.
 Vals fetch_if(Builder& code, Val exists, function_ref<Vals()> fetch) {
   Vals fetched;
   return code.branch(
@@ -24,11 +24,12 @@ Vals fetch_if(Builder& code, Val exists, function_ref<Vals()> fetch) {
       [&] { return Vals(llvm::map_range(fetched, [&](Val x) { return code.constant(x.type(), 0); })); });
 }
 
-/// The line and the k at which a tile's vector begins, counting along the memory.
+/// Gives the line and the k at which a tile's vector number `item` begins, counting in memory order.
 std::pair<Index, Index> place_of_item(const PipelinedTile& tile, bool is_k_major, int64_t lanes,
                                       const Index& item) {
   if (is_k_major != tile.is_k_major) {
-    // A warp reads a sector of eight lines at each of some k, and the swizzle spreads them over all banks.
+    // The loader transposes. A warp reads eight adjacent lines, which fill a sector, at each of several k,
+    // and the swizzle spreads its stores over all banks.
     const int64_t in_sector = 8 / lanes;
     const int64_t run = warp_size / in_sector;
     const Index warp = item / warp_size;
@@ -40,7 +41,7 @@ std::pair<Index, Index> place_of_item(const PipelinedTile& tile, bool is_k_major
   return tile.is_k_major ? std::pair(item / run, within) : std::pair(within, item / run);
 }
 
-/// Vectors run along k, or else along the lines.
+/// The vectors run along K if `is_k_major` is set, and otherwise across the lines.
 Loader vector_loader(const TileJob& job, const Side& side, const PipelinedTile& tile, bool is_k_major,
                      const TileDeposit& deposit) {
   Kernel& kernel = job.kernel;
@@ -96,7 +97,7 @@ int64_t PipelinedTile::bytes(DType dtype, int64_t lines, int64_t k_extent, int64
 Index PipelinedTile::offset(const Index& chunk, const Index& line, const Index& k) const {
   if (!is_k_major)
     return (((stage_of(*indices_, chunk, stages_) * k_extent) + k) * (lines + line_padding)) + line;
-  // The pieces of a line are swizzled, so that the same piece of eight lines covers all banks.
+  // The vectors of a line are swizzled, so that the same vector of eight lines covers all banks.
   const int64_t vectors = k_extent / vector_width();
   const Index swizzle = line / (bank_bytes / vector_bytes / vectors) % vectors;
   const Index place = indices_->of(indices_->value(k / vector_width()) ^ indices_->value(swizzle));
@@ -162,7 +163,7 @@ Vals fold_chunks(const TileJob& job, int64_t chunk_k, ArrayRef<Loader> loaders, 
   const bool copies = llvm::any_of(loaders, [](const Loader& loader) { return !loader.deposit; });
   const int64_t block = has_long_sums(job.op) ? products_in_block / chunk_k : 0;
 
-  // The first turns only load and the last only multiply, so that the producers are emitted once.
+  // The first iterations only load and the last only multiply, so the producers' code is emitted only once.
   return loop_in_blocks(
       code.i64(-lead), chunks, 1, block, sums, sums.size(), [&](Val iteration, const Vals& so_far) {
         forbid_unrolling(iteration.value().getParentBlock()->getParentOp());

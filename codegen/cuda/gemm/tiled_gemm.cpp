@@ -1,4 +1,5 @@
-// A matmul in one launch: a method for each contraction, and a block's shared memory laid out for them.
+// A GEMM in one launch. This file picks a method for each contraction, lays out a block's shared memory for
+// them, and offers one plan for each tile shape that fits.
 #include "codegen/cuda/gemm/halves.h"
 #include "codegen/cuda/gemm/row_reductions.h"
 #include "codegen/cuda/gemm/warpgroup_tile.h"
@@ -9,15 +10,15 @@ namespace {
 
 constexpr std::array<TileSize, 10> shapes = {
     {{128, 128}, {64, 128}, {64, 64}, {32, 128}, {64, 32}, {32, 64}, {64, 16}, {32, 32}, {16, 64}, {16, 16}}};
-/// Elements after each row of finished sums, which keep a warp's stores in different banks.
+/// This many elements pad each row of finished sums, which keeps a warp's stores in different banks.
 constexpr int64_t sums_padding = 8;
 
-/// Nothing if the contraction's method has no tile of this shape.
+/// Gives nothing if the contraction's method has no tile of this shape.
 std::optional<TileMethod> method_for(ContractOp op, TileSize shape, const Target& target) {
   const DType dtype = type_of(op.getLhs()).dtype;
   const std::optional<DType> half = half_type_of(op);
-  // The largest tile leaves no registers for wider sums, the totals of blocks, each unit's scales, or the
-  // addresses of scalar loads.
+  // The largest tile leaves no registers for f64 sums, for the totals of a blocked sum, for each unit's
+  // scales, or for the addresses of scalar loads.
   const bool is_ragged = lanes_along(shape_of(op.getLhs()).back()) == 1;
   if ((dtype == DType::f64 || has_long_sums(op) || op.getRounds() || is_ragged) && shape.rows > 64)
     return std::nullopt;
@@ -28,7 +29,8 @@ std::optional<TileMethod> method_for(ContractOp op, TileSize shape, const Target
   return half ? half_method({*half, target.allows_tf32}, shape, *cores) : tf32_method(shape, *cores);
 }
 
-/// A strand's finished sums come first, and then the staging memory. Strands take turns in the same memory.
+/// Shared memory holds a sibling set's finished sums, and then the operands. All sibling sets use the same
+/// memory.
 struct Layout {
   Layout(const Contractions& matmul, const SiblingSet& sibling_set, TileSize shape)
       : row_stride(round_up(sibling_set.block_columns, shape.columns) + sums_padding),
@@ -60,7 +62,7 @@ struct Choice {
   Blocking blocking;
   TileSize shape;
   DenseMap<Operation*, TileMethod> methods = DenseMap<Operation*, TileMethod>();
-  int64_t shared_bytes = 0; ///< without those of the row reductions
+  int64_t shared_bytes = 0; ///< This leaves out the row reductions.
 };
 
 class TiledGemm {
@@ -145,7 +147,7 @@ private:
   RowReductions reductions_;
 };
 
-/// Nothing if the shape does not fit.
+/// Gives nothing if tiles of this shape do not fit.
 std::optional<Choice> choice_for(const Contractions& matmul, TileSize shape, const Target& target) {
   const int64_t step = matmul.rounds ? Target::panel_width : vector_lanes;
   Choice choice{Blocking(matmul, shape.rows, [&](const SiblingSet&) { return shape.columns; }, step), shape};

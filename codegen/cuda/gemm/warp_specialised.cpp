@@ -7,7 +7,7 @@ namespace {
 
 constexpr int64_t multiplying_threads = weight_tiles_in_pass * warpgroup_threads;
 
-/// One pass of one task.
+/// Emits one pass along K, in which each consumer warpgroup multiplies one weight tile.
 class Pass {
 public:
   Pass(Kernel& kernel, const WarpSpecialisedPlan& plan, const Task& task, const Pipeline& pipeline,
@@ -16,7 +16,7 @@ public:
         pipeline_(pipeline), first_step_(task.k_split * plan.steps_in_split()) {
     const int64_t in_hero = WarpSpecialisedPlan::weight_tiles_in_hero(task.sibling_set);
     for (int64_t i = number * weight_tiles_in_pass; i < (number + 1) * weight_tiles_in_pass; ++i) {
-      // An odd slab is multiplied twice.
+      // If the weight tiles are odd in number, both warpgroups multiply the last.
       const int64_t weight_tile = std::min(i, (std::ssize(task.sibling_set.heroes) * in_hero) - 1);
       const int64_t hero = weight_tile / in_hero;
       const int64_t column = weight_tile % in_hero * weight_tile_columns;
@@ -30,7 +30,7 @@ public:
     steps_ = narrow(indices_, steps);
   }
 
-  /// `meanwhile` is for the multiplying threads, while they wait for the first stage.
+  /// The consumer threads run `meanwhile` while they wait for the first stage.
   void emit(const PackedRows& rows, const Buffer& finished, function_ref<void()> meanwhile) const {
     pipeline_.open(plan_.loads_in_bulk() ? 1 : 1 + warpgroup_threads, multiplying_threads / warp_size);
     const Val multiplies = indices_.value(kernel_.thread) < multiplying_threads;
@@ -47,7 +47,7 @@ public:
 private:
   struct WeightTile {
     const WeightTileMethod* method;
-    int64_t column; ///< within the block
+    int64_t column; ///< This counts within the block tile.
     int64_t sums_at;
   };
 
@@ -104,7 +104,7 @@ private:
   Vals multiply(const WeightTileMethod& method) const {
     const Vals sums = fold_steps(zero_sums(code_, plan_.image.rows), [&](Val step, const Vals& so_far) {
       pipeline_.await_full(step);
-      // The fence is not the loaders', since it would wait for the copies that they have just started.
+      // The consumers fence, since a producer's fence would wait for the copies that it has just started.
       if (!plan_.loads_in_bulk()) fence_for_async(code_);
       const Vals next =
           method.multiply(kernel_, weight_tile_in(step, warpgroup()), pipeline_.stage(step), so_far);
@@ -117,7 +117,8 @@ private:
     return method.leaves_wgmma_pending ? finished_sums(sums) : sums;
   }
 
-  /// Sum `i` is of row `i / 4 * 8 + i % 2` from the thread's first, and of its column `i / 2 % 2`.
+  /// Sum `i` belongs to row `i / 4 * 8 + i % 2`, counted from the thread's first, and to its column
+  /// `i / 2 % 2`.
   void store(const Vals& sums, const Buffer& finished) const {
     const int64_t stride = WarpSpecialisedPlan::row_stride(task_.sibling_set);
     const bool are_adjacent = plan_.any_method().has_adjacent_columns;

@@ -1,5 +1,11 @@
-// Packed rows and slabs of weights stream through a ring of stages. Two warpgroups multiply, a slab each, and
-// the threads after them load. A task with more than two slabs makes several passes along k.
+// The main loop of the warp-specialised GEMM. Warp specialisation (or specialization) gives warps different
+// jobs: producers only load, and consumers only multiply, with a pipeline of stages between them.
+//
+//     threads 0 to 127      consumer: `wgmma` on weight tile 0
+//     threads 128 to 255    consumer: `wgmma` on weight tile 1
+//     threads from 256 on   producers: TMA bulk copies and `cp.async` of both operands
+//
+// A task with more than two weight tiles makes several passes along K.
 #pragma once
 
 #include "codegen/cuda/gemm/weight_tile.h"
@@ -19,21 +25,21 @@ struct WarpSpecialisedPlan {
   int64_t steps_in_split() const {
     return llvm::divideCeilSigned(steps_of(*blocking.matmul), blocking.k_splits);
   }
-  /// Of a contraction's finished sums. The gap keeps a warp's stores in different banks.
+  /// Gives the stride of a contraction's finished sums. The padding keeps a warp's stores in different banks.
   static int64_t row_stride(const SiblingSet& sibling_set) {
     return (weight_tiles_in_hero(sibling_set) * weight_tile_columns) + 4;
   }
   int64_t sums_bytes(const SiblingSet& sibling_set) const {
     return std::ssize(sibling_set.heroes) * image.rows * row_stride(sibling_set) * byte_width(DType::f32);
   }
-  /// The sums come first. After a single pass they replace the stages.
+  /// The finished sums come first in shared memory. With only one pass, they can overwrite the stages.
   int64_t pipeline_at(const SiblingSet& sibling_set) const {
     return passes(sibling_set) == 1 ? 0 : round_up(sums_bytes(sibling_set), swizzle_period);
   }
   int64_t stage_bytes() const {
     return round_up(image.bytes() + (weight_tiles_in_pass * weight_tile_bytes), swizzle_period);
   }
-  /// All methods agree in how they load and read a stage, and in whether they run on.
+  /// All of a plan's methods agree in how they load and read a stage, and in `leaves_wgmma_pending`.
   const WeightTileMethod& any_method() const { return methods.begin()->second; }
   bool loads_in_bulk() const { return any_method().bulk_bytes > 0; }
   int64_t threads() const {
@@ -43,11 +49,11 @@ struct WarpSpecialisedPlan {
   Blocking blocking;
   RowImage image;
   DenseMap<Operation*, WeightTileMethod> methods = DenseMap<Operation*, WeightTileMethod>();
-  int64_t weight_tile_bytes = 0; ///< the most of any method
+  int64_t weight_tile_bytes = 0; ///< This is the most that any method needs.
   int64_t stages = 0;
 };
 
-/// The body of a launch, which hands each task's tiles to `finish`.
+/// Emits the body of the launch, which hands each task's finished tiles to `finish`.
 void emit_pipelined_tasks(Kernel& kernel, const WarpSpecialisedPlan& plan, const PackedRows& rows,
                           function_ref<void(const Task&, ArrayRef<AccumulatorReader>)> finish);
 

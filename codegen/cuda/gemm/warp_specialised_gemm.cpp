@@ -1,23 +1,26 @@
-// A matmul on Hopper whose weights are stored in 16 bits or quantized. A first launch packs the rows, and a
-// second streams them past the weights. If that one has too few tiles for the GPU, it takes k in parts, and a
-// third launch adds these in order and computes the consumers.
+// Plans and launches of the warp-specialised GEMM, which serves 16-bit and quantized weights on Hopper. A
+// first launch packs the left operand, and a second multiplies it with the weights.
+//
+// If the second has too few tiles to fill the GPU, it uses split-K: 32 tiles with K = 4096 can become 128
+// tasks that each sum 1024 of K. A third launch then adds the partial sums in order, and runs the epilogue.
 #include "codegen/cuda/gemm/warp_specialised.h"
 
 namespace fhc::cuda {
 namespace {
 
 constexpr std::array<int64_t, 7> row_counts = {256, 192, 128, 96, 64, 32, 16};
-/// A thread has registers for twice these rows' sums: those so far, and those of one step.
+/// Up to this many rows, a thread has registers for two sets of sums: the running ones, and those of one
+/// step.
 constexpr int64_t most_rows_with_two_sums = 128;
-/// Codes also need the scales of each row, and ptxas overlaps two groups of them.
+/// Multiplying codes also needs registers for each row's scales, and ptxas overlaps two groups of them.
 constexpr int64_t most_rows_with_codes = 64;
 constexpr int64_t most_k_splits = 8;
 constexpr int64_t most_stages = 6;
-/// For the barriers, and the rows' scales.
+/// This shared memory holds the barriers and the rows' scales.
 constexpr int64_t bytes_beside_pipeline = 2048;
 constexpr TileSize merged_tile = {8, 128};
 
-/// Nothing if the right operands cannot all be streamed past one image of the rows.
+/// Gives nothing unless one packed image of the rows suits all right operands.
 std::optional<WarpSpecialisedPlan> methods_for(const Contractions& matmul, const Target& target,
                                                int64_t rows) {
   SmallVector<ContractOp> heroes;
@@ -47,7 +50,7 @@ std::optional<WarpSpecialisedPlan> methods_for(const Contractions& matmul, const
   return plan;
 }
 
-/// Chooses the stages, unless there is no room for enough.
+/// Chooses the number of pipeline stages. Returns false if too few fit into shared memory.
 bool fit_stages(WarpSpecialisedPlan& plan, const Target& target) {
   const int64_t room = target.max_shared_bytes() - bytes_beside_pipeline;
   plan.stages = most_stages;
@@ -81,7 +84,7 @@ double warp_specialised_seconds(const WarpSpecialisedPlan& plan, SizeOf size_of)
   return seconds + launch_seconds(0, 0, static_cast<double>(sums * byte_width(DType::f32)));
 }
 
-/// The sums of each part of k, for each contraction.
+/// The workspace of split-K, which holds each contraction's sums for each split.
 class PartialSums {
 public:
   PartialSums(Launches& launches, const Blocking& blocking)
@@ -105,7 +108,7 @@ public:
     });
   }
 
-  /// The totals, for a task of any size.
+  /// Gives a reader that adds up the splits. The task may have any size.
   AccumulatorReader tile(Kernel& kernel, const Task& task, ContractOp hero) const {
     return [=, this, &kernel](const Index& row, const Index& column, const Lanes& lanes) {
       const Buffer sums = kernel.buffer(memory_.at(hero));

@@ -75,7 +75,8 @@ Vals WarpTile::right_fragments(const PipelinedTile& tile, const Index& chunk, in
   return load_matrices(tile, chunk, first_column_ + (j * mma_columns), 1, 0);
 }
 
-/// Four matrices of eight lines by one piece, which run through `line_blocks` of lines before the next piece.
+/// Loads four matrices of eight lines by one vector. They cover `line_blocks` blocks of lines before they
+/// move on to the next vector.
 Vals WarpTile::load_matrices(const PipelinedTile& tile, const Index& chunk, const Index& first_line,
                              int64_t line_blocks, int64_t first_vector) const {
   Builder& code = job_.kernel.code;

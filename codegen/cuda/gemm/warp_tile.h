@@ -1,11 +1,13 @@
-// A warp's part of a tile on tensor cores: `mma.sync` tiles of 16 x 8 sums, fed by `ldmatrix`.
+// A warp tile: one warp's part of a block tile on tensor cores. It is a grid of `mma.sync` tiles of 16 x 8
+// sums, fed by `ldmatrix`. In a block tile of 128 x 128, each of eight warps has 64 x 32 sums, which are 4 x
+// 4 `mma` tiles.
 #pragma once
 
 #include "codegen/cuda/gemm/tile.h"
 
 namespace fhc::cuda {
 
-/// The bytes of each line in a chunk: two steps of `mma`, whatever the type.
+/// A chunk has this many bytes of each line, which are two steps of `mma` in any type.
 inline constexpr int64_t mma_chunk_bytes = 64;
 inline constexpr int64_t mma_steps = 2;
 
@@ -13,7 +15,7 @@ class WarpTile {
 public:
   explicit WarpTile(const TileJob& job);
 
-  /// The sums of all `mma` tiles, four for each.
+  /// Gives zeroed accumulators, four for each `mma` tile.
   Vals zeros() const;
   llvm::MutableArrayRef<Val> sums_of(Vals& sums, int64_t i, int64_t j) const;
   void store(Vals sums) const;
@@ -22,13 +24,13 @@ public:
   Index row(int64_t i, int64_t half) const;
   Index column(int64_t j) const;
 
-  /// Four words for one step.
+  /// Loads the four words of one step.
   Vals left_fragment(const PipelinedTile& tile, const Index& chunk, int64_t i, int64_t step) const;
-  /// Two words for each step.
+  /// Loads two words for each step of the chunk.
   Vals right_fragments(const PipelinedTile& tile, const Index& chunk, int64_t j) const;
 
-  int64_t down;   ///< tiles
-  int64_t across; ///< tiles
+  int64_t down;   ///< The warp tile is this many `mma` tiles high.
+  int64_t across; ///< It is this many wide.
 
 private:
   Vals load_matrices(const PipelinedTile& tile, const Index& chunk, const Index& first_line,
@@ -39,8 +41,8 @@ private:
   Index first_column_;
 };
 
-/// `sums` plus the product of two fragments of `dtype`, where f32 means tf32. Fragments of half the words
-/// make half a step.
+/// Emits one `mma.sync`, which adds the product of two fragments to `sums`. f32 means tf32 here. Fragments
+/// with half as many words cover half as much of K.
 Vals multiply_fragments(DType dtype, ArrayRef<Val> left, ArrayRef<Val> right, ArrayRef<Val> sums);
 
 } // namespace fhc::cuda

@@ -14,7 +14,7 @@ WarpgroupTile::WarpgroupTile(const TileJob& job) : job_(job), columns_(job.right
 
 std::optional<Cores> WarpgroupTile::cores_for(TileSize shape, const Target& target) {
   if (target.is_hopper() && shape.rows >= warpgroup_rows) return Cores::wgmma;
-  // Each of the eight warps needs 16 x 8 sums, and they stand four or eight abreast.
+  // Each of the eight warps needs at least 16 x 8 sums, and four or eight warps lie across the columns.
   const bool suits_warps = shape.columns >= (shape.rows > 16 ? 32 : 64);
   return suits_warps ? std::optional(Cores::mma) : std::nullopt;
 }

@@ -1,4 +1,4 @@
-// A warpgroup's half of a tile on Hopper's tensor cores, which read both operands from shared memory.
+// A warpgroup's half of a block tile, for `wgmma` with both operands in shared memory.
 #pragma once
 
 #include "codegen/cuda/gemm/tile.h"
@@ -10,11 +10,12 @@ class WarpgroupTile {
 public:
   explicit WarpgroupTile(const TileJob& job);
 
-  /// Which tensor cores multiply a tile of this shape, if any can.
+  /// Tells which kind of tensor core instruction multiplies a tile of this shape, if any can.
   static std::optional<Cores> cores_for(TileSize shape, const Target& target);
 
   Vals zeros() const { return zero_sums(job_.kernel.code, columns_); }
-  /// Adds a chunk's products with each left operand to `sums`, or to nothing. All must lie along k.
+  /// Adds a chunk's products with each left operand to `sums`, which start from zero if empty. All tiles must
+  /// be K-major.
   Vals multiply(ArrayRef<PipelinedTile> lefts, const PipelinedTile& right, const Index& chunk,
                 Vals sums) const;
   void store(const Vals& sums) const;

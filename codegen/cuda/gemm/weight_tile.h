@@ -1,5 +1,6 @@
-// The 64 columns of a right operand that one warpgroup multiplies with packed rows. Only the first operand of
-// `wgmma` can come from registers, so the weights go first, and the sums are the result's transpose.
+// A weight tile: the 64 columns of a right operand that one consumer warpgroup multiplies with the packed
+// rows. Only the first operand of `wgmma` can come from registers, where quantized weights are unpacked. So
+// the weights go first, and the product is the transpose of the result: (X W^T)^T = W X^T.
 #pragma once
 
 #include "codegen/cuda/gemm/packed_rows.h"
@@ -9,28 +10,28 @@ namespace fhc::cuda {
 
 inline constexpr int64_t weight_tile_columns = warpgroup_rows;
 
-/// One step of a slab, on its way into a stage. Columns past the last repeat it.
+/// Describes the load of one step of a weight tile into a pipeline stage. Columns past the last repeat it.
 struct WeightTileLoad {
   Kernel& kernel;
   Coordinates batch;
   Index first_column;
-  bool is_whole; ///< whether all its columns exist
-  Index step;    ///< counts from k = 0
+  bool is_whole; ///< If set, all the tile's columns exist.
+  Index step;    ///< This counts from k = 0, even with split-K.
   Buffer to;
   std::function<void(Value to, Value from, int64_t bytes)> copy_in_bulk;
 };
 
 struct WeightTileMethod {
-  /// Slabs of one kind differ only in how they are loaded, so two warpgroups can share their code.
+  /// Weight tiles of one kind differ only in how they are loaded, so two warpgroups can share their code.
   std::string kind;
   int64_t stage_bytes = 0;
-  /// What one thread copies in bulk. If nothing, a warpgroup loads by `cp.async`.
+  /// One thread copies this many bytes by TMA. If it is 0, a whole warpgroup loads by `cp.async` instead.
   int64_t bulk_bytes = 0;
-  /// Whether a step's products still run when `multiply` returns.
+  /// If set, a step's `wgmma` are still running when `multiply` returns.
   bool leaves_wgmma_pending = false;
-  /// Whether threads load from the stage themselves, rather than leaving it all to `wgmma`.
+  /// If set, threads load from the stage themselves, through the generic proxy, and not only `wgmma` does.
   bool has_generic_reads = false;
-  /// Whether a thread's two columns are adjacent, or else eight apart.
+  /// If set, a thread's two columns are adjacent; otherwise they are eight apart.
   bool has_adjacent_columns = false;
   Effort effort = {};
   std::function<void(const WeightTileLoad&)> load = nullptr;
@@ -40,7 +41,7 @@ struct WeightTileMethod {
 WeightTileMethod half_weights(ContractOp op, const StoredHalves& stored, const RowImage& image,
                               bool may_round);
 WeightTileMethod quantized_weights(ContractOp op, const RowImage& image);
-/// The one image that suits all these quantized contractions, but for its rows.
+/// Chooses one image that suits all these quantized contractions. The caller sets its `rows`.
 RowImage image_for_quantized(ArrayRef<ContractOp> heroes, bool may_round);
 
 } // namespace fhc::cuda

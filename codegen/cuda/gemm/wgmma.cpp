@@ -1,4 +1,4 @@
-// The product is inline PTX, since nvvm's op takes no operand from registers.
+// `wgmma` is emitted as inline PTX, since the op of the nvvm dialect takes no operand from registers.
 #include "codegen/cuda/gemm/wgmma.h"
 
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
@@ -45,8 +45,8 @@ Vals ProductGroup::commit(int64_t running) {
   return sums_;
 }
 
-/// The low word has the start and an offset that one swizzled line does not need; the high one has the
-/// distance between eight lines, and the swizzle. All count 16 bytes.
+/// Builds a matrix descriptor. Its low word has the start, and an offset that swizzled lines do not use. Its
+/// high word has the distance between groups of eight lines, and the swizzle mode. Distances count 16 bytes.
 Val ProductGroup::descriptor(const SharedMatrix& matrix, int64_t step) const {
   const mlir::Type i32 = code_.ops.getI32Type();
   const int64_t step_bytes =

@@ -61,7 +61,7 @@ void BlockTile::for_each_element(Value value, const Index& first, int64_t step,
       });
 }
 
-/// The last warps take them, since they have the least else to do.
+/// The last warps load the side inputs, since they have the least else to do.
 void BlockTile::fetch_side_inputs(bool frozen) {
   for (const Value consumer : epilogue_.values) {
     if (!consumer.getDefiningOp<MapOp>()) continue;
@@ -72,7 +72,7 @@ void BlockTile::fetch_side_inputs(bool frozen) {
           threads > free_threads_)
         continue;
       first_thread_[&side] = free_threads_ -= threads;
-      // A thread before the first is past the end.
+      // For a thread before the first, the offset wraps around, and so lies past the end.
       const Index offset = widen(indices_, narrow(indices_, kernel_.thread - free_threads_));
       held_ = at_offset(consumer, offset, {held_},
                         [&](const Coordinates& at) { return Vals{kernel_.elements.at(side.get(), at)}; })[0];
@@ -97,7 +97,7 @@ void BlockTile::deposit_side_inputs() {
   }
 }
 
-/// A warp takes each element, so that the threads which need it do not all walk its group.
+/// One warp computes each element of the reduction, so that the threads which need it do not each repeat it.
 void BlockTile::reduce(Value reduction) {
   const Buffer stored = kernel_.shared(type_of(reduction).dtype, size(reduction));
   for_each_element(reduction, kernel_.warp, kernel_.warps(), [&](const Index& offset, const Coordinates& at) {

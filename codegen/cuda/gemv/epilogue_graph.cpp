@@ -9,7 +9,7 @@
 namespace fhc::cuda {
 namespace {
 
-/// Swaps the two innermost axes of a count of runs, which have these extents.
+/// Views `place` as an index into [..., outer, inner, run_length], and swaps `outer` with `inner`.
 Index with_runs_transposed(const Index& place, int64_t run_length, int64_t outer, int64_t inner) {
   if (outer == 1 || inner == 1) return place;
   const Index run = place / run_length;
@@ -66,7 +66,7 @@ void EpilogueGraph::group_columns(int64_t least) {
     groupings_[value] = {group_width == 1 ? width : width * columns_of(value) / columns().value()};
 }
 
-/// Only where there are groups, whose columns are static.
+/// This is called only if consumers combine columns, in which case the number of columns is static.
 int64_t EpilogueGraph::columns_of(Value value) const {
   return element_count(extents(shape_of(Kernel::computed_part(value)), tiling_of(value).columns)).value();
 }
@@ -87,7 +87,8 @@ bool EpilogueGraph::try_grouping(const ColumnGrouping& of_heroes) {
   return true;
 }
 
-/// The grain of the result of the operand's op; nothing if the op moves elements into another piece.
+/// Gives the run length of the result of the operand's op, or nothing if the op moves elements between
+/// groups.
 std::optional<int64_t> EpilogueGraph::run_length_after(mlir::OpOperand& operand) const {
   Operation* op = operand.getOwner();
   const Value from = operand.get();
@@ -106,7 +107,7 @@ std::optional<int64_t> EpilogueGraph::run_length_after(mlir::OpOperand& operand)
   // Elements may move in any way within a run,
   if (grouping.run_length % (shape_of(from)[axis].value() * stride) == 0) return scaled;
 
-  // or else by whole turns of the interleaved.
+  // or between runs, if they move by whole periods of the interleaving.
   const auto is_whole = [&](const Dim& distance) {
     return distance.is_static() &&
            distance.value() * stride % (grouping.run_length * grouping.interleaved) == 0;

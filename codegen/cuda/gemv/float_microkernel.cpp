@@ -1,4 +1,4 @@
-// A few rows times floats. A unit is 16 bytes of each column, where the depth allows.
+// The GEMV microkernel for float weights. Where K allows, a unit is one 16-byte load from each column.
 #include "codegen/common/numerics.h"
 #include "codegen/cuda/gemv/microkernel.h"
 
@@ -59,7 +59,7 @@ private:
     return at;
   }
 
-  /// For each k of the unit, a vector of the columns.
+  /// Gives one vector of the four columns' weights for each k of the unit.
   Vals weights(const Stream& stream, const Place& place, ArrayRef<Val> fetched) const {
     ContractOp op = stream.heroes[0];
     const Index first = place.unit * stream.unit;

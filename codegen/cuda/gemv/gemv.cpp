@@ -1,6 +1,10 @@
-// A kernel of contractions with few rows, as row_plan.h lays it out. A block asks for its first weights,
-// waits for the launches before it, computes its rows, streams the rest of its weights past them, and
-// computes the consumers from the sums in shared memory.
+// GEMV: a matmul of up to four rows, as in decoding, whose time is that of streaming the weights. plan.h
+// divides the work. Each block then takes these steps:
+//
+//   1. It prefetches its first weights, while the launch before it still runs, and waits for that launch.
+//   2. It computes the rows of the left operand into shared memory: an RMS norm, say (prologue.h).
+//   3. Its warps stream the weights past those rows (warp_loop.h).
+//   4. It computes the epilogue from the sums in shared memory: a bias and RoPE, say (block_tile.h).
 #include "codegen/cuda/gemv/warp_loop.h"
 #include "codegen/cuda/registers.h"
 
@@ -29,7 +33,7 @@ public:
       const Index first = number % row_blocks * plan_.rows;
       const RowBlock block{indices_.unflatten(number / row_blocks, matmul_.batch_shape), first,
                            rows.is_multiple_of(plan_.rows) ? plan_.rows : min(rows - first, plan_.rows)};
-      // The parts' counts are computed anew for each task, since registers are too few to keep them.
+      // The parts' counts of tasks are computed anew for each task, since registers are too few to keep them.
       const Index grid = widen(indices_, held_here({narrow(indices_, kernel_.blocks)})[0]);
       choose_part(plan_.parts, grid, block, narrow(indices_, task - (number * all_tasks)));
       kernel_.barrier();
@@ -38,7 +42,7 @@ public:
   }
 
 private:
-  /// A smaller grid has fewer and larger shares, so that it still needs one round.
+  /// A smaller grid gets fewer and larger tiles, so that each block still has only one task.
   Index tasks_of(const GemvPlan::Part& part, const Index& grid) const {
     return part.tasks == part.least_tasks() ? indices_.of(Dim(part.tasks))
                                             : max(grid * part.tasks / plan_.blocks, part.least_tasks());

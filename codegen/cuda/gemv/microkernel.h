@@ -1,4 +1,4 @@
-// How a lane multiplies a few rows with one unit of k in four adjacent columns.
+// The GEMV microkernel: one lane multiplies a few rows with one unit of K in four adjacent columns.
 #pragma once
 
 #include "codegen/cuda/gemv/plan.h"
@@ -10,17 +10,17 @@ class GemvMicrokernel {
 public:
   struct Place {
     const RowBlock& rows;
-    Index column; ///< the first; the others may lie past the end
+    Index column; ///< This is the first of the four; the others may lie past the end.
     Index unit;
   };
 
   virtual ~GemvMicrokernel() = default;
 
-  /// A `StepSink` into shared memory.
+  /// Stores a step of the left operand into shared memory. It serves as a `StepSink`.
   virtual void deposit(const Index& row, const Index& step, Val values) = 0;
-  /// Starts to load a stored matrix. Nothing waits for the words until they are multiplied.
+  /// Starts to load a unit of a stored matrix. Nothing waits for the words until they are multiplied.
   virtual Vals fetch(const Stream& stream, const Buffer& matrix, const Place& place) = 0;
-  /// Adds to the sums of each row, which have a lane for each column.
+  /// Adds the unit's products to the sums, which are one vector of four columns for each row.
   virtual Vals multiply(const Stream& stream, const Place& place, ArrayRef<Val> fetched, Vals sums) = 0;
 };
 
@@ -29,8 +29,9 @@ std::unique_ptr<GemvMicrokernel> float_microkernel(Kernel& kernel, const Contrac
 std::unique_ptr<GemvMicrokernel> quantized_microkernel(Kernel& kernel, const Contractions& matmul,
                                                        const GemvPlan& plan);
 
-/// Rows of 16-byte pieces in shared memory. If a lane reads two in a row, the even and the odd ones lie
-/// apart, half the banks out of step, so that neither its reads nor the deposits meet in a bank.
+/// Rows of 16-byte vectors in shared memory. If a lane reads two consecutive vectors, the even and the odd
+/// ones lie in separate planes that are half the banks apart, so that neither reads nor stores have bank
+/// conflicts.
 class SharedRows {
 public:
   SharedRows(Kernel& kernel, DType dtype, int64_t rows, int64_t vectors, int64_t in_a_row)

@@ -13,13 +13,13 @@ using llvm::divideCeilSigned;
 using Part = GemvPlan::Part;
 
 constexpr int64_t most_rows = 4;
-/// The shared memory for the sums of all contractions, and that for all else but the rows.
+/// This much shared memory is kept for the sums of all contractions, and for everything but the rows.
 constexpr int64_t room_for_sums = 24 << 10;
 constexpr int64_t room_beside_rows = room_for_sums + (16 << 10);
 
 struct Occupancy {
-  int64_t most_warps;     ///< in a block
-  int64_t resident_warps; ///< on a multiprocessor
+  int64_t most_warps;     ///< A block has at most this many warps.
+  int64_t resident_warps; ///< A multiprocessor holds this many.
 };
 
 /// With 32 resident warps a thread has 64 registers, and with 24 it has 80. Quantized weights need the 80
@@ -112,8 +112,8 @@ int64_t warp_tiles_in_block_tile(const Part& part, const Stream& stream) {
   return divideCeilSigned(part.groups_in_tile() * part.epilogue.width(), stream.across * vector_lanes);
 }
 
-/// Lanes go across `run` columns where those are adjacent in memory, and wherever k is too short for them.
-/// Returns the pieces.
+/// Chooses the part's column groups, and returns their number. A warp's lanes spread over `run` columns if
+/// columns are adjacent in memory, and over more if K is too short to occupy them.
 int64_t group_columns(Part& part, int64_t run, int64_t k_extent) {
   int64_t least = vector_lanes;
   for (Stream& stream : part.streams) {
@@ -126,8 +126,8 @@ int64_t group_columns(Part& part, int64_t run, int64_t k_extent) {
   return part.epilogue.most_groups();
 }
 
-/// The wider a run, the fewer sectors two blocks both fetch. But there must be pieces for all blocks, and if
-/// they are large, so many that one more makes little difference.
+/// Wider runs mean fewer sectors that two blocks both fetch. But every block needs a column group, and the
+/// widest runs are used only if each block gets so many that one more makes little difference.
 void group_all_columns(llvm::MutableArrayRef<Part> parts, int64_t slots, int64_t k_extent) {
   for (const auto& [run, enough] : {std::pair(32, 8.0), std::pair(16, 0.8), std::pair(8, 0.0)}) {
     int64_t groups = 0;
@@ -136,7 +136,7 @@ void group_all_columns(llvm::MutableArrayRef<Part> parts, int64_t slots, int64_t
   }
 }
 
-/// Each further block relieves the part whose shares are the largest.
+/// Gives each further block to the part whose tiles have the most bytes.
 void distribute_blocks(llvm::MutableArrayRef<Part> parts, int64_t slots) {
   const auto burden = [](const Part& part) {
     int64_t bytes = 1;
@@ -150,7 +150,8 @@ void distribute_blocks(llvm::MutableArrayRef<Part> parts, int64_t slots) {
   }
 }
 
-/// The split after which the busiest warp has the least to do. Adding up a strip costs a third of a turn.
+/// Chooses the split-K that leaves the busiest warp the least to do. Adding up a warp tile costs a third of
+/// an iteration.
 int64_t best_k_splits(int64_t warps, int64_t warp_tiles, int64_t iterations, int64_t most) {
   const auto time = [&](int64_t k_splits) {
     return divideCeilSigned(warp_tiles, warps / k_splits) *
@@ -172,7 +173,7 @@ GemvPlan::GemvPlan(KernelOp kernel, const Contractions& matmul, const Target& ta
   const int64_t sums_of_hero =
       room_for_sums / byte_width(matmul.dtype) / llvm::range_size(kernel.getOps<ContractOp>());
 
-  // A rounded unit has 16 bytes beside its codes.
+  // A quantized unit has 16 bytes of sums and scale beside its codes.
   const int64_t row_bytes =
       matmul.rounds ? k_extent * (Format::unit + 16) / Format::unit : k_extent * byte_width(matmul.dtype);
   const int64_t rows_that_fit = (target.max_shared_bytes() - room_beside_rows) / (row_bytes + 1024);
@@ -196,7 +197,7 @@ GemvPlan::GemvPlan(KernelOp kernel, const Contractions& matmul, const Target& ta
   int64_t busy_warps = divideCeilSigned(k_extent, warp_size * vector_lanes);
   blocks = 0;
   for (Part& part : parts) {
-    // Twice the share leaves room for a GPU of half the size.
+    // Room for twice the planned tile lets the kernel run well on a GPU of half the size.
     part.capacity = std::max<int64_t>(std::min({2 * part.groups_in_tile(), part.epilogue.most_groups(),
                                                 sums_of_hero / (rows * part.epilogue.width())}),
                                       1);

@@ -1,5 +1,5 @@
-// A block can do nothing else meanwhile, so this is built for latency: a thread asks for several steps at
-// once, and all warps share a reduction, such as a norm's.
+// The block can do nothing else during the prologue, so it is built for latency: a thread issues the loads of
+// several steps at once, and all warps share a reduction, such as a norm's.
 #include "codegen/cuda/gemv/prologue.h"
 
 #include "codegen/common/numerics.h"
@@ -67,7 +67,8 @@ private:
     return is_late_[value] = is_late;
   }
 
-  /// This thread's steps from k = `first` on. The emitter remembers them.
+  /// Computes this thread's steps of `value` from k = `first` on. The element emitter caches them for later
+  /// reads.
   Vals read(Value value, const Index& first, Val filler) const {
     return llvm::map_to_vector(llvm::seq(at_once_), [&](int64_t iteration) {
       const auto elements = [&](const Index& k, const Lanes& lanes) {
@@ -127,8 +128,9 @@ private:
   int64_t block_rows_;
   Index k_extent_;
   int64_t at_once_ = 1;
-  SmallVector<ReduceOp> reductions_; ///< each after those that it needs
-  SmallVector<Value> inputs_;        ///< what is combined with their results, and can be loaded before
+  SmallVector<ReduceOp> reductions_; ///< Each comes after those that it needs.
+  /// These are combined with the reductions' results, and can be loaded earlier.
+  SmallVector<Value> inputs_;
   DenseMap<Value, bool> is_late_;
   Coordinates row_;
 };

@@ -1,5 +1,6 @@
-// A few rows, rounded to bytes, times a quantized matrix by `dp4a`. A word of codes in four columns of a
-// panel is one load of 16 bytes.
+// The GEMV microkernel for quantized weights, which multiplies them with int8 activations by `dp4a`. One
+// 16-byte load from a panel brings a word of codes for each of four columns. A Q4_0 unit with codes q and
+// activations a adds scale_w * scale_a * (sum(q a) - 8 sum(a)).
 #include "codegen/common/numerics.h"
 #include "codegen/cuda/bytes.h"
 #include "codegen/cuda/gemv/microkernel.h"
@@ -68,7 +69,7 @@ private:
   Kernel& kernel_;
   int64_t units_;
   SharedRows codes_;
-  Buffer unit_stats_; ///< 16 bytes for a unit: the sums of its halves, and its scale
+  Buffer unit_stats_; ///< A unit has 16 bytes here: the sums of its two halves' codes, and its scale.
 };
 
 } // namespace

@@ -7,7 +7,7 @@
 namespace fhc::cuda {
 namespace {
 
-/// A lane has registers for two fetches of this size.
+/// A lane has registers to double-buffer fetches of up to this size.
 constexpr int64_t most_doubled_bytes = 72;
 
 } // namespace
@@ -43,7 +43,7 @@ void WarpLoop::multiply(const Vals& first, int64_t rows) const {
   const Vals zeros(rows, identity_of(code_, Function::add, dtype).spread(vector_lanes));
   code_.loop(first_quad_, quads_, i32(quad_step_), first, [&](Val quad, const Vals& fetched) {
     const Vals ends = multiply_warp_tile(quad, zeros, fetched);
-    // No register is left to hold the sums' address during the turns.
+    // The sums' address is computed only now, since no register is left to hold it during the main loop.
     with_thread_anew(kernel_, [&] {
       const Index at = (((hero_number() * stream_.k_splits) + k_split()) * size) +
                        (widen(indices_, own_quad(quad)) * vector_lanes);
@@ -68,7 +68,7 @@ void WarpLoop::multiply(const Vals& first, int64_t rows) const {
                           });
 }
 
-/// Runs `body` in the lanes that have something to do in a turn.
+/// Runs `body` in the lanes that have work in an iteration, and `otherwise` in the rest.
 Vals WarpLoop::in_iteration(Val first_quad, Val first_unit,
                             function_ref<Vals(const GemvMicrokernel::Place&)> body,
                             function_ref<Vals()> otherwise) const {
@@ -95,7 +95,7 @@ Vals WarpLoop::fetch(Val first_quad, Val first_unit) const {
       });
 }
 
-/// Gives the sums, and then what is fetched of the next strip.
+/// Gives the warp tile's sums, followed by the weights that are prefetched for the next warp tile.
 Vals WarpLoop::multiply_warp_tile(Val quad, const Vals& zeros, const Vals& first) const {
   const Val step = i32(stream_.k_splits * stream_.along());
   int64_t bits = 0;

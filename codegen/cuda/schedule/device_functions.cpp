@@ -93,7 +93,8 @@ void DeviceFunctions::add(int64_t threads, function_ref<void(Kernel&)> body) {
              device_function.blocks = kernel.most_blocks();
              device_function.shared_bytes = kernel.shared_bytes();
              device_function.resident_blocks = kernel.resident_blocks;
-             // The runtime knows a call's sizes, but not a loop's counter.
+             // `is_needed` may depend on a call's sizes, which the runtime knows, but not on a loop's
+             // counter.
              if (callee_->counters.empty()) device_function.is_needed = kernel.is_needed;
            });
 }

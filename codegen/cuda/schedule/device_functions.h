@@ -1,5 +1,5 @@
-// The code of each job, as functions that entries call and that are inlined only once they are optimised. So
-// equal jobs are generated once, whichever others they share a launch with.
+// Generates each job as device functions, which the PTX's entries call, and which are inlined only after they
+// are optimised. So equal jobs are generated and optimised once, whichever others they share a launch with.
 #pragma once
 
 #include "codegen/cuda/kernel.h"
@@ -9,22 +9,22 @@
 
 namespace fhc::cuda {
 
-/// Takes the sizes, the workspace, the tensors and the counters, and then its block's number and their count
-/// as i32.
+/// A device function takes the sizes, the workspace, the tensors and the loop counters, and then its block's
+/// number and the count of its blocks as i32.
 struct DeviceFunction {
   mlir::LLVM::LLVMFuncOp function;
-  std::string name; ///< for an entry that calls it alone
+  std::string name; ///< An entry that calls only this function gets this name.
   int64_t threads;
-  int64_t blocks = 1; ///< the most that can have work
+  int64_t blocks = 1; ///< At most this many blocks can have work.
   int64_t shared_bytes = 0;
   int64_t resident_blocks = 1;
   Dim is_needed = 1;
 };
 
-/// What a job has become.
+/// The device functions that were generated for a job.
 struct Callee {
-  SmallVector<DeviceFunction, 1> parts; ///< each needs a launch after the one before it
-  SmallVector<fh::Symbol> counters;     ///< of the loops around it
+  SmallVector<DeviceFunction, 1> parts; ///< Each needs a launch after the one before it.
+  SmallVector<fh::Symbol> counters;     ///< These count the loops around the job.
   int64_t workspace_bytes = 0;
 };
 
@@ -36,7 +36,7 @@ public:
     const Callee* callee;
     SmallVector<PlaceAttr> tensors;
   };
-  /// Throws if a kernel is past the GPU's limits.
+  /// Generates the job, unless an equal one exists. Throws if a kernel exceeds the GPU's limits.
   Call call_for(const Job& job);
 
 private:
@@ -49,13 +49,13 @@ private:
   Partitioner partitioner_;
   SmallVector<fh::Symbol> all_sizes_;
   SmallVector<fh::Symbol> all_counters_;
-  llvm::StringMap<Callee> callees_; ///< by a kernel's name or a chain's signature
+  llvm::StringMap<Callee> callees_; ///< The key is a kernel's name, or a vertical fusion's signature.
   Callee* callee_ = nullptr;
-  SmallVector<fh::Symbol> sizes_; ///< that it needs
+  SmallVector<fh::Symbol> sizes_; ///< The current callee needs these sizes.
 };
 
 mlir::Type global_pointer(OpBuilder& ops);
-/// Adds a function without results, and has `ops` stand in its body.
+/// Adds a function without results, and sets the insertion point of `ops` to its body.
 mlir::LLVM::LLVMFuncOp add_function(OpBuilder& ops, ModuleOp code, mlir::Location location, StringRef name,
                                     ArrayRef<mlir::Type> parameters);
 

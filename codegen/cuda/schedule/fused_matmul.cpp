@@ -1,5 +1,5 @@
 // The block computes its rows of the left operand into shared memory, multiplies them with all columns, and
-// computes the consumers from the products, which are in shared memory too.
+// computes the epilogue from the products, which are in shared memory too.
 #include "codegen/cuda/schedule/fused_matmul.h"
 
 namespace fhc::cuda {

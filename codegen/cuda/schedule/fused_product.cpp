@@ -1,4 +1,5 @@
-// Each weight is used by one warp, so it goes straight from memory into a register.
+// A small GEMM by a single block. Each weight is used by only one warp, so it goes straight from global
+// memory into a register.
 #include "codegen/cuda/schedule/fused_product.h"
 
 #include "codegen/common/numerics.h"
@@ -7,13 +8,13 @@
 namespace fhc::cuda {
 namespace {
 
-/// On tensor cores the weights are the first operand, so that rows come by eights.
+/// On tensor cores the weights are the first operand, so that a tile's rows need only be a multiple of eight.
 constexpr int64_t fragment_columns = 16;
 constexpr int64_t fragment_rows = 8;
-/// The order of k within two `mma` is free, so each lane brings one vector of each operand.
+/// Two `mma` may take their k in any order, so each lane loads one vector of each operand for both.
 constexpr int64_t fragment_k = 16;
 
-/// A piece of a contraction: [batches, rows, depth] times [batches, columns, depth].
+/// The extents of a contraction's tile: [batches, rows, K] times [batches, columns, K].
 struct Extents {
   Extents(ContractOp op, const Shape& tile)
       : batch_shape(subshape(tile, 0, type_of(op.getRhs()).rank() - 2)),
@@ -28,7 +29,8 @@ struct Extents {
   int64_t k_extent;
 };
 
-/// A vector along k from `first` on, with zeros past the depth. Unless `is_ragged`, it lies within that.
+/// Reads a vector along K from `first` on, with zeros past the end. Unless `is_ragged` is set, the vector
+/// must lie within K.
 Val read_along_k(IndexBuilder& indices, const Index& first, int64_t lanes, int64_t k_extent, bool is_ragged,
                  function_ref<Val(const Index& k, const Lanes&)> read) {
   if (k_extent % lanes != 0)
@@ -43,7 +45,8 @@ Index clamped(const Index& i, int64_t count, int64_t step) {
   return count % step == 0 ? i : min(i, count - 1);
 }
 
-/// On the ordinary cores. Adjacent threads share the depth of one column, for a group of rows.
+/// The plan for CUDA cores. Each item is one column of a group of rows, and `k_threads` adjacent threads
+/// split its K.
 struct Dots {
   Dots(Extents extents, int64_t threads, int64_t least_k_threads)
       : e(std::move(extents)), lanes(lanes_along(e.k_extent)), rows(std::min(e.rows, fragment_rows)),
@@ -55,7 +58,7 @@ struct Dots {
         per_iteration(threads / k_threads), iterations(llvm::divideCeilSigned(count, per_iteration)),
         steps(llvm::divideCeilSigned(e.k_extent, k_threads * lanes)) {}
 
-  /// The batch, the group of rows and the column.
+  /// Gives the batch, the group of rows and the column that this thread takes in an iteration.
   Coordinates item(Kernel& kernel, const Index& iteration) const {
     return kernel.indices.unflatten(
         clamped((iteration * per_iteration) + (kernel.thread / k_threads), count, per_iteration), items);
@@ -67,7 +70,7 @@ struct Dots {
 
   Extents e;
   int64_t lanes;
-  int64_t rows; ///< in a group
+  int64_t rows; ///< A group has this many rows.
   Shape items;
   int64_t count;
   int64_t k_threads;
@@ -89,7 +92,7 @@ public:
         left_(left), sums_(sums) {}
 
   void by_dots(const Vals& held) const {
-    // Weights from memory come in whole lines of the cache.
+    // Eight threads along K load weights from memory in whole cache lines.
     const Dots dots(e_, kernel_.threads, held.empty() ? 8 : 1);
     const auto repeat = [&](int64_t count, Vals carried, function_ref<Vals(Index, const Vals&)> body) {
       if (held.empty()) return indices_.fold(count, 1, carried, body);
@@ -166,7 +169,7 @@ private:
     };
   }
 
-  /// `columns` and `rows` are those that this lane reads. Two chunks of k are under way at a time.
+  /// `columns` and `rows` are those that this lane reads. Two chunks of K are in flight at a time.
   Vals multiply_warp_tile(const Index& batch, ArrayRef<Index> columns, ArrayRef<Index> rows) const {
     const int64_t per_iteration = e_.k_extent > fragment_k ? 2 * fragment_k : fragment_k;
     const Vals zeros(4 * rows.size(), identity_of(kernel_.code, Function::add, DType::f32));

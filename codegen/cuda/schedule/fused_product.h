@@ -1,4 +1,5 @@
-// One block's piece of a contraction, from shared memory into shared memory.
+// One block's tile of a contraction in a vertical fusion. The left operand and the result are in shared
+// memory.
 #pragma once
 
 #include "codegen/cuda/loop.h"
@@ -6,7 +7,7 @@
 
 namespace fhc::cuda {
 
-/// A piece in shared memory, as rows whose stride leaves the remainder `skew` in each `period`.
+/// A tile in shared memory. To avoid bank conflicts, its rows are padded until stride % `period` is `skew`.
 class SharedMatrixTile {
 public:
   SharedMatrixTile(Kernel& kernel, Value tensor, Tile tile, int64_t period, int64_t skew)
@@ -34,8 +35,9 @@ private:
   int64_t stride_;
 };
 
-/// Loads a matrix into registers, ahead of a loop that would read it in each turn. Gives nothing unless the
-/// piece has few rows and a thread's share takes at most `registers`, from which it then subtracts.
+/// Loads a matrix into registers, ahead of a persistent loop that would read it in each iteration. Gives
+/// nothing unless the tile has few rows and a thread's part fits `registers`, from which it then subtracts
+/// that part.
 Vals hold_weights(Kernel& kernel, ContractOp op, const Shape& tile, int64_t& registers);
 
 /// `held` is what `hold_weights` gave. A barrier must come before this, and before the sums are read.

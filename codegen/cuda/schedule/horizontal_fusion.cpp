@@ -7,28 +7,29 @@
 namespace fhc::cuda {
 namespace {
 
-/// A kernel can have 32,764 bytes of them.
+/// A CUDA kernel can have 32,764 bytes of parameters.
 constexpr size_t max_parameters = 4095;
-/// In a block of so many, each thread can still have all the registers that it could have in a narrower one.
+/// In a block of up to this many threads, each can still have as many registers as in a narrower block.
 constexpr int64_t max_widened_threads = 256;
-/// More blocks than any GPU holds at once. A member with more tasks strides over them.
+/// This is more blocks than any GPU holds at once. A member with more tasks strides over them.
 constexpr int64_t max_blocks_of_member = 8 * typical_multiprocessors;
-/// Up to so much shared memory leaves room for as many blocks as a multiprocessor can hold.
+/// This much shared memory still leaves room for as many blocks as a multiprocessor can hold.
 constexpr int64_t slight_shared_bytes = 24 << 10;
 
-/// `first` needs at least as much shared memory as `member`.
+/// Tells whether `member` may join the launch that `first` began. `first` must need at least as much shared
+/// memory.
 bool can_join(const DeviceFunction& first, const DeviceFunction& member) {
-  // One that fills the GPU many times over would lose more by fewer resident blocks than a launch costs.
+  // A member that fills the GPU many times over would lose more from lower occupancy than a launch costs.
   const bool is_crowded = member.blocks > 2 * max_blocks_of_member &&
                           first.shared_bytes > std::max(member.shared_bytes, slight_shared_bytes);
   return !is_crowded &&
          (first.threads == member.threads || std::max(first.threads, member.threads) <= max_widened_threads);
 }
 
-/// The calls of one routine, with the numbers of the entry's parameters that each passes on.
+/// The calls of one device function, with the numbers of the entry's parameters that each call passes on.
 struct Calls {
   const DeviceFunction* device_function;
-  int64_t blocks; ///< of each
+  int64_t blocks; ///< Each call has this many blocks.
   SmallVector<SmallVector<int64_t>, 1> parameters = {};
 };
 
@@ -37,7 +38,8 @@ int64_t blocks_of(ArrayRef<Calls> all) {
       llvm::map_range(all, [](const Calls& calls) { return calls.blocks * std::ssize(calls.parameters); }));
 }
 
-/// Finds a block's routine, and then its arguments, by halving. So a routine's code is in an entry only once.
+/// Finds a block's device function, and then its arguments, by binary search on the block's number. So each
+/// function's code is in an entry only once, however often it is called.
 class Dispatch {
 public:
   Dispatch(Builder& code, int64_t threads)
@@ -120,7 +122,7 @@ SmallVector<Program::Launch, 1> HorizontalFuser::launches_for(SmallVector<Member
   });
   struct Group {
     SmallVector<Member, 0> members;
-    size_t parameters = 0; ///< at most
+    size_t parameters = 0; ///< This is an upper bound.
   };
   SmallVector<Group, 1> groups;
   for (Member& member : members) {
@@ -152,7 +154,7 @@ Program::Launch HorizontalFuser::launch_for(llvm::MutableArrayRef<Member> member
     signature += device_function.name;
     for (const fh_argument& argument : member.arguments) {
       const auto [known, is_new] = passed.try_emplace({argument.kind, argument.at}, launch.arguments.size());
-      // A routine that is alone has one entry, whichever of its arguments are equal.
+      // A function that is launched alone gets one entry, whichever of its arguments happen to be equal.
       parameters.push_back(is_alone ? std::ssize(launch.arguments) : known->second);
       if (is_new || is_alone) launch.arguments.push_back(argument);
       signature += ' ' + std::to_string(parameters.back());

@@ -1,4 +1,7 @@
-// Routines that do not depend on each other share a launch, in which each has a range of the blocks.
+// Horizontal fusion: independent jobs share one launch, in which each gets a range of the blocks. A dependent
+// launch costs about 3 us, which is more than most small kernels take.
+//
+//     before:  a<<<4>>>  b<<<2>>>        after:  wave<<<6>>>, in which blocks 0 to 3 run a, and 4 and 5 run b
 #pragma once
 
 #include "codegen/cuda/program.h"
@@ -6,7 +9,7 @@
 
 namespace fhc::cuda {
 
-/// A routine with what it is called on.
+/// A device function with the arguments of one call.
 struct Member {
   const DeviceFunction* device_function;
   Program::BlockRange range;
@@ -17,7 +20,7 @@ class HorizontalFuser {
 public:
   HorizontalFuser(ModuleOp code, Program& program) : code_(code), program_(program) {}
 
-  /// As few as the members fit into.
+  /// Packs the members into as few launches as they fit.
   SmallVector<Program::Launch, 1> launches_for(SmallVector<Member, 0> members);
 
 private:
@@ -25,8 +28,8 @@ private:
 
   ModuleOp code_;
   Program& program_;
-  llvm::StringMap<int64_t>
-      numbers_; ///< of the functions, by their routines and the parameters that those get
+  /// This finds a PTX entry's number by its device functions and the parameters that they get.
+  llvm::StringMap<int64_t> numbers_;
 };
 
 } // namespace fhc::cuda

@@ -3,7 +3,7 @@
 namespace fhc::cuda {
 namespace {
 
-/// "32 x loop(first > second)"
+/// Prints a job, for example as "32 x loop(first > second)".
 void describe(const Program::BlockRange& range, llvm::raw_ostream& out) {
   const bool is_loop = isa<LoopOp>(range.job.front());
   out << range.blocks << " x " << (is_loop ? "loop(" : "");

@@ -5,10 +5,11 @@
 namespace fhc::cuda {
 namespace {
 
-/// With the staged pieces of a matmul and the parts of a reduction, this fits any GPU.
+/// Together with a matmul's tiles and a reduction's parts, this much fits any GPU's shared memory.
 constexpr int64_t max_local_bytes = 24 << 10;
 
-/// Nothing unless they are adjacent, and every piece begins on a multiple of 16 bytes.
+/// Counts the elements of a buffer's tile. Gives nothing unless they are adjacent, and every tile begins at a
+/// multiple of 16 bytes.
 std::optional<int64_t> adjacent_elements(const Partition& partition, PlaceAttr place, const fh::Type& type) {
   const Axes axes = partition.axes_of(place);
   const Shape tile = partition.tile_for(type.shape, axes);

@@ -1,6 +1,6 @@
-// A block takes a piece through the kernels of a chain, with a barrier wherever one depends on another. What
-// only the chain reads stays in shared memory, and so does what a loop carries; a loop's weights stay in
-// registers.
+// The code of a vertical fusion. A block takes its tile through the kernels, with a barrier wherever one
+// depends on another. Buffers that only the fusion reads stay in shared memory, and so does what a persistent
+// loop carries. Such a loop's weights stay in registers.
 #include "codegen/cuda/schedule/fused_matmul.h"
 #include "codegen/cuda/schedule/vertical_fusion.h"
 #include "compiler/ir/properties.h"
@@ -8,17 +8,17 @@
 namespace fhc::cuda {
 namespace {
 
-/// Half of what a thread can have.
+/// This is half of the registers that a thread can have.
 constexpr int64_t registers_for_weights = 128;
 
-/// What the block has touched since its last barrier.
+/// Tracks what the block has read and written since its last barrier, and adds a barrier at each hazard.
 class Hazards {
 public:
   Hazards(Builder& code, int64_t threads) : code_(code), threads_(threads) {}
 
   void before(LaunchOp launch, KernelOp kernel) {
     SmallVector<PlaceAttr> writes = llvm::map_to_vector(launch.getResults(), place_of);
-    // No place stands for the shared memory that each kernel may use for itself.
+    // The null place stands for the shared memory that each kernel may use as its own scratch.
     if (!kernel.getOps<ContractOp>().empty() || !kernel.getOps<ReduceOp>().empty()) writes.emplace_back();
     if (llvm::any_of(launch.getOperands(), [&](Value x) { return written_.contains(place_of(x)); }) ||
         llvm::any_of(writes, [&](PlaceAttr place) { return touched_.contains(place); }))
@@ -81,7 +81,8 @@ private:
     Buffer local;
   };
 
-  /// The element emitter takes memory to be constant, and would hoist loads out of a plain loop.
+  /// Emits a loop whose body lies behind a branch. The element emitter assumes that memory is constant, and
+  /// would hoist loads out of a plain loop.
   void for_each_apart(Val first, Val end, Operand step, function_ref<void(Val)> body) {
     code_.loop(first, end, step, {}, [&](Val i, const Vals&) {
       code_.when(code_.constant(code_.ops.getI1Type(), 1), [&] { body(i); });
@@ -96,7 +97,8 @@ private:
     return tile;
   }
 
-  /// Each kernel indexes a local buffer as if it were whole, so its pointer lies before the block's piece.
+  /// Each kernel indexes a local buffer as if it were the whole tensor, so the pointer is moved back by the
+  /// tile's offset.
   SmallVector<Carried> place_locals() {
     SmallVector<Carried> carried;
     for (const auto& [place, local] : fusion_.locals) {
@@ -195,8 +197,8 @@ private:
   IndexBuilder indices_;
   Hazards hazards_;
   DenseMap<PlaceAttr, Value> pointers_;
-  DenseMap<Operation*, HeldWeights> held_; ///< by launch
-  Vals digits_;                            ///< which piece this is, in each direction
+  DenseMap<Operation*, HeldWeights> held_; ///< The key is a launch.
+  Vals digits_;                            ///< These are the tile's numbers along each partition axis.
   int64_t shared_bytes_ = 0;
 };
 

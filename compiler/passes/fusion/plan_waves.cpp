@@ -1,9 +1,13 @@
-// On a GPU a launch that depends on the one before it costs some 3 us, more than most kernels of a small
-// model take, and few of those fill the GPU. So this pass regroups the launches that `plan_memory` has left:
+// Schedules a GPU's launches into waves. A launch that depends on the one before it costs some 3 us, more
+// than most kernels of a small model take, and few of those fill the GPU. So this pass regroups the launches
+// that `plan_memory` has left:
 //
-// - A loop whose kernels can be divided alike becomes resident: one launch runs all its turns.
-// - In a step of training, so does a chain of small kernels.
-// - Jobs that do not depend on each other share a stage, and run side by side.
+// - A loop whose kernels have a common partition becomes persistent: one launch runs all its iterations.
+// - In a step of training, small dependent kernels with a common partition are fused vertically.
+// - Independent jobs share a wave, and are fused horizontally.
+//
+// For example, in the backward pass of two small layers, the matmuls for the activations' gradients become
+// one vertical fusion, and the matmuls for both weights' gradients share the next wave.
 #include "compiler/ir/properties.h"
 #include "compiler/passes/fusion/waves.h"
 #include "compiler/passes/passes.h"
@@ -13,23 +17,24 @@
 namespace fhc {
 namespace {
 
-/// The code of a chain is its own, so in long ones equal kernels would be compiled again and again.
+/// Each vertical fusion has its own copy of its kernels' code, so long ones would compile equal kernels again
+/// and again.
 constexpr int64_t max_fused_kernels = 16;
 
 struct Node {
   Job job;
-  llvm::SetVector<size_t> after = {}; ///< the nodes that it must follow
+  llvm::SetVector<size_t> after = {}; ///< The node must follow these.
   int64_t wave = 0;
   bool is_awaited = false;
 };
 
-/// Each node comes after those that it must follow.
+/// A dependence graph, in topological order.
 using Graph = SmallVector<Node, 0>;
 
 Graph graph_of(ArrayRef<Job> jobs) {
   struct Accesses {
     SmallVector<size_t, 1> writer;
-    SmallVector<size_t> readers; ///< since then
+    SmallVector<size_t> readers; ///< These have read the buffer since it was last written.
   };
   DenseMap<PlaceAttr, Accesses> buffers;
   Graph graph;
@@ -54,7 +59,7 @@ Graph graph_of(ArrayRef<Job> jobs) {
   return graph;
 }
 
-/// Whether it leaves much less in the arena than it may free there, as a weight's gradient does.
+/// Tells whether the job leaves much less in the arena than it may free there, as a weight's gradient does.
 bool shrinks(const Job& job, const llvm::DenseSet<Value>& kept) {
   const auto bytes = [](Value x) { return place_of(x).getSpace() == "arena" ? type_of(x).max_bytes() : 0; };
   const auto is_inside = [&](Operation* op) { return llvm::is_contained(job, op); };
@@ -69,8 +74,8 @@ bool shrinks(const Job& job, const llvm::DenseSet<Value>& kept) {
   return 2 * left <= read;
 }
 
-/// In as few stages as can be. A job that has a choice runs early if it shrinks its data, and otherwise late,
-/// which keeps the arena small.
+/// Assigns the jobs to as few waves as possible. A job with slack runs early if it shrinks its data, and
+/// otherwise late, which keeps the arena small.
 void schedule(Graph& graph) {
   const auto earliest = [&](const Node& node) {
     int64_t wave = 0;
@@ -79,7 +84,8 @@ void schedule(Graph& graph) {
   };
   int64_t last = 0;
   for (Node& node : graph) last = std::max(last, node.wave = earliest(node));
-  llvm::DenseSet<Value> kept; // to the last stage in any case, as gradients are for the optimizer
+  // These live until the last wave anyway, as gradients do for the optimizer.
+  llvm::DenseSet<Value> kept;
   for (Node& node : graph)
     if (std::exchange(node.wave, last) == last) kept.insert_range(node.job.back()->getOperands());
   for (const Node& node : llvm::reverse(graph))
@@ -89,15 +95,15 @@ void schedule(Graph& graph) {
     if (shrinks(node.job, kept)) node.wave = earliest(node);
 }
 
-/// Goes through single steps in order. Each joins the chains that it would otherwise have to wait for, if
-/// that is faster than a stage of its own.
+/// Forms vertical fusions greedily. Each step, in order, joins the fusions that it would otherwise have to
+/// wait for, if that is faster than a wave of its own.
 class VerticalFuser {
 public:
   VerticalFuser(const Graph& steps, JobCosts& costs) : steps_(steps), costs_(costs) {
     for (const Node& step : steps) add(step);
   }
 
-  /// Each comes after those that it must follow.
+  /// Gives the jobs in topological order.
   SmallVector<Job> jobs() const {
     std::multimap<int64_t, Job> by_level;
     for (const Fusion& fusion : fusions_)
@@ -108,19 +114,21 @@ public:
 private:
   struct Fusion {
     SmallVector<size_t> members;
-    int64_t level; ///< the most chains that come before it, one after the other
-    double cycles; ///< without its launch
+    int64_t level; ///< The longest path to this fusion has this many others.
+    double cycles; ///< This leaves out the launch's latency.
   };
 
   Job job_of(ArrayRef<size_t> members) const {
     return llvm::map_to_vector<1>(members, [&](size_t member) { return steps_[member].job.front(); });
   }
 
-  /// Of the chain that `members` would make, if that is faster than a stage for the last of them.
+  /// Gives the cycles of the fusion of `members`, if that is faster than giving the last of them a wave of
+  /// its own.
   std::optional<double> cycles_if_faster(ArrayRef<size_t> members, ArrayRef<size_t> awaited) {
     const Node& step = steps_[members.back()];
     const Job job = job_of(members);
-    // A step that nothing awaits is free in the last stage. One that has been put off would hold memory.
+    // A step that nothing awaits costs nothing in the last wave. Fusing a step that was scheduled much later
+    // would keep its results in memory for longer.
     if (awaited.empty() || !step.is_awaited || std::ssize(job) > max_fused_kernels ||
         !llvm::all_of(job, llvm::IsaPred<LaunchOp>) ||
         step.wave - steps_[members.drop_back().back()].wave > max_fused_kernels)
@@ -154,7 +162,7 @@ private:
   const Graph& steps_;
   JobCosts& costs_;
   SmallVector<Fusion, 0> fusions_;
-  SmallVector<size_t> home_; ///< the chain of each step so far
+  SmallVector<size_t> home_; ///< This gives the fusion of each step so far.
 };
 
 void plan_block(mlir::Block& block, JobCosts& costs, bool fuses_vertically) {

@@ -21,7 +21,7 @@ void move_results(EntryOp entry, function_ref<int64_t(Operation* step, PlaceAttr
   });
 }
 
-/// Whether the step, or a loop around it, is given the buffer of this number.
+/// Tells whether the buffer of this number is an operand of the step, or of a loop around it.
 bool is_given(Operation* step, int64_t number) {
   for (; !isa<EntryOp>(step); step = step->getParentOp())
     for (const Value operand : step->getOperands())
@@ -54,7 +54,7 @@ void pack_block(mlir::Block& block, Arena& arena, DenseMap<PlaceAttr, int64_t>& 
 } // namespace
 
 void separate_buffers(EntryOp entry) {
-  DenseMap<PlaceAttr, int64_t> tenants; // the number of the buffer that is in each place now
+  DenseMap<PlaceAttr, int64_t> tenants; // This numbers the buffer that is now in each place.
   int64_t count = 0;
   move_results(entry, [&](Operation* step, PlaceAttr old) {
     const auto [tenant, is_first] = tenants.try_emplace(old);

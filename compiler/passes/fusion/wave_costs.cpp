@@ -4,19 +4,19 @@
 namespace fhc {
 namespace {
 
-/// A barrier, and the wait for the first loads after it.
+/// A fused kernel pays this for its barrier, and for the wait for the first loads after it.
 constexpr double phase_cycles = 500;
 /// A lone block hides less of its loads' latency than a full multiprocessor.
 constexpr double element_cycles_when_fused = 0.35;
 constexpr double element_cycles_in_launch = 0.1;
-/// Each block fetches all weights from the second-level cache.
+/// Each block fetches all weights from the L2 cache, at this cost for each.
 constexpr double weight_cycles = 0.1;
 /// A kernel with fewer elements in each block has no use for more blocks.
 constexpr double ample_elements = 2048;
 constexpr double ruled_out = std::numeric_limits<double>::infinity();
 
 struct Rates {
-  double when_fused; ///< multiply-adds of a multiprocessor in a cycle
+  double when_fused; ///< Both rates count a multiprocessor's multiply-adds in a cycle.
   double in_launch;
 };
 constexpr Rates cuda_core_rates{32, 100};

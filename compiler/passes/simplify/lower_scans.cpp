@@ -54,7 +54,7 @@ void lower(ScanOp scan) {
     if (result.use_empty()) continue;
     kept.push_back(result.getResultNumber());
     replaced.push_back(result);
-    // On a GPU, filling what the loop will overwrite would take a stage.
+    // On a GPU, filling what the loop will overwrite would take a launch wave.
     values.push_back(is_for_gpu(scan) && count.max() > 1 ? graph.create<UndefinedOp>(type_of(result))
                                                          : graph.zeros(type_of(result)));
   }

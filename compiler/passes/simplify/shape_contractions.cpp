@@ -8,7 +8,7 @@
 namespace fhc {
 namespace {
 
-/// When a long sum is done in parts.
+/// The limits within which a long sum is done in parts, by split-K.
 struct SplitKRule {
   int64_t max_k;
   int64_t min_parts;
@@ -54,20 +54,20 @@ void orient(ContractOp op) {
   replace(op, graph, graph.swap_axes(graph.contract(op.getRhs(), with_flat_rows(graph, op)), -1, -2));
 }
 
-/// A long sum into a small result, such as a weight's gradient, has too few tiles for the threads, and each
-/// reads a sliver of every row of the operands. So it is done in parts of a fixed depth, which are then
-/// added.
+/// Split-K. A long sum into a small result, such as a weight's gradient, has too few tiles for the threads,
+/// and each reads a sliver of every row of the operands. So it is done in parts of a fixed length, which are
+/// then added.
 void split_k(ContractOp op) {
   const fh::Type& right = type_of(op.getRhs());
   const Dim& k_extent = right.shape.back();
   const bool is_gpu_step = is_for_gpu(op) && op->getParentOfType<EntryOp>()->hasAttr("fh.differentiated");
   const SplitKRule rule = is_gpu_step ? for_multiprocessors : for_threads;
-  // A GPU's weights are not packed, and its kernels share out their depth themselves.
+  // A GPU's weights are not packed, and its kernels share out K themselves.
   const bool streams_weight = is_for_gpu(op) && right_source(op).value.getDefiningOp<ReadOp>();
   if (right.rank() != 2 || k_extent.max() < rule.min_parts * rule.max_k || reads_packed_weight(op) ||
       streams_weight || runs_alone(op))
     return;
-  // The depth is `unit` times what can be rounded: a number, or one run-time size.
+  // K is `unit` times what can be rounded: a number, or one run-time size.
   const int64_t unit = k_extent.is_static() ? 1 : k_extent.terms()[0].coefficient;
   if (!k_extent.is_static() && (k_extent.terms().size() > 1 || k_extent.terms()[0].factors.size() > 1 ||
                                 k_extent.constant() != 0 || unit < 1))
