@@ -188,7 +188,7 @@ Val reinterpret(mlir::Type element, Val x) {
   return x.builder().emit<mlir::LLVM::BitcastOp>(Builder::vector_of(element, lanes), x.value());
 }
 
-Val pinned(Val x) {
+Val opaque(Val x) {
   Builder& code = x.builder();
   return code.emit<mlir::LLVM::InlineAsmOp>(x.type(), x.value(), "", code.is_for_arm ? "=w,0" : "=v,0",
                                             /*has_side_effects=*/true, /*is_align_stack=*/false,
@@ -200,7 +200,7 @@ Val as_factor(Val x, int64_t lanes) {
   Builder& code = x.builder();
   if (!code.is_for_arm || x.lanes() == lanes) return x.spread(lanes);
   const Val unset = code.emit<mlir::LLVM::PoisonOp>(Builder::vector_of(x.type(), lanes));
-  const Val first = pinned(code.emit<mlir::vector::InsertOp>(x.value(), unset.value(), 0));
+  const Val first = opaque(code.emit<mlir::vector::InsertOp>(x.value(), unset.value(), 0));
   return pick_lanes(first, first, SmallVector<int64_t>(lanes, 0));
 }
 

@@ -74,7 +74,7 @@ public:
   /// Whether code at the insertion point can use `value`.
   bool is_visible(Value value) const;
   /// Moves the insertion point out of the enclosing loops that define none of `needed`. It never leaves a
-  /// branch or a `repeat`, so what is emitted there need only be safe where a loop makes no turn.
+  /// branch or a `repeat`, so what is emitted there need only be safe where a loop makes no iteration.
   void hoist(ArrayRef<Value> needed);
 
   OpBuilder& ops;
@@ -130,7 +130,7 @@ inline Val bitcast(mlir::Type element, Val x) { return cast_to<mlir::arith::Bitc
 Val reinterpret(mlir::Type element, Val x);
 
 /// The same value in a CPU's vector register, but LLVM neither sees through it nor reorders two of them.
-Val pinned(Val x);
+Val opaque(Val x);
 /// Repeats a scalar that is only multiplied with. NEON does that for free from a lane of a register, whereas
 /// its loads that repeat take an arithmetic unit.
 Val as_factor(Val x, int64_t lanes);

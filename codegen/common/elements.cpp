@@ -170,7 +170,7 @@ Val Elements::reduced(ReduceOp op, const Coordinates& coordinates, const Lanes& 
       return Vals{combine(partial[0], along_last(i, active))};
     };
     return indices_.fold_vectors(indices_.of(input.shape[last]), reduction_lanes_, total, add_vector,
-                                 turns_in_block(op, most_vectors));
+                                 iterations_in_block(op, most_vectors));
   };
   const std::function<Vals(size_t, const Vals&)> nest = [&](size_t depth, const Vals& total) {
     if (depth == outer.size()) return take_in(total);
@@ -182,7 +182,7 @@ Val Elements::reduced(ReduceOp op, const Coordinates& coordinates, const Lanes& 
       return nest(depth + 1, partial);
     };
     return indices_.fold(indices_.of(extent), 1, total, add_position,
-                         turns_in_block(op, extent.max(), terms));
+                         iterations_in_block(op, extent.max(), terms));
   };
   const Val total = nest(0, {identity.spread(across_lanes ? reduction_lanes_ : lanes.count)})[0];
   return across_lanes ? fold_lanes(total, combine) : total;

@@ -222,11 +222,12 @@ Coordinates IndexBuilder::unflatten(Index flat, const Shape& shape) {
 
 Vals IndexBuilder::fold(const Index& count, int64_t step, const Vals& carried,
                         function_ref<Vals(Index, const Vals&)> body, int64_t block) {
-  const Index turns = ceil_div(count, step);
-  if (turns == 0) return carried;
-  if (turns == 1) return body(of(Dim(0)), carried);
-  return loop_in_blocks(code.i64(0), value(turns), 1, block, carried, carried.size(),
-                        [&](Val turn, const Vals& values) { return body(of(turn) * step, values); });
+  const Index iterations = ceil_div(count, step);
+  if (iterations == 0) return carried;
+  if (iterations == 1) return body(of(Dim(0)), carried);
+  return loop_in_blocks(
+      code.i64(0), value(iterations), 1, block, carried, carried.size(),
+      [&](Val iteration, const Vals& values) { return body(of(iteration) * step, values); });
 }
 
 void IndexBuilder::for_each(const Index& count, int64_t step, function_ref<void(Index)> body) {

@@ -95,8 +95,8 @@ public:
   Index flatten(ArrayRef<Index> coordinates, const Shape& shape);
   Coordinates unflatten(Index flat, const Shape& shape);
 
-  /// Runs `body` for 0, step, 2 step, ... below `count`. A single turn needs no loop. With a `block`,
-  /// the carried values are sums, which are taken in blocks of so many turns; see sums.h.
+  /// Runs `body` for 0, step, 2 step, ... below `count`. A single iteration needs no loop. With a `block`,
+  /// the carried values are sums, which are taken in blocks of so many iterations; see sums.h.
   Vals fold(const Index& count, int64_t step, const Vals& carried,
             function_ref<Vals(Index, const Vals&)> body, int64_t block = 0);
   void for_each(const Index& count, int64_t step, function_ref<void(Index)> body);

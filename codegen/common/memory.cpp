@@ -18,7 +18,7 @@ Value mask_of(Builder& code, const Lanes& lanes) {
 /// active, it stores that lane at its former width, over what follows.
 Value mask_for_storing(Builder& code, mlir::Type element, Val mask) {
   if (!code.is_for_avx512 || !element.isInteger()) return mask.value();
-  return ne(pinned(cast_to<mlir::arith::ExtSIOp>(code.ops.getI32Type(), mask)), 0).value();
+  return ne(opaque(cast_to<mlir::arith::ExtSIOp>(code.ops.getI32Type(), mask)), 0).value();
 }
 
 } // namespace

@@ -4,9 +4,9 @@
 
 namespace fhc {
 
-int64_t turns_in_block(ReduceOp op, int64_t turns, int64_t terms) {
-  if (op.getFunction() != Function::add || !is_float(type_of(op).dtype) || turns <= 1 ||
-      turns * terms <= max_plain_terms)
+int64_t iterations_in_block(ReduceOp op, int64_t iterations, int64_t terms) {
+  if (op.getFunction() != Function::add || !is_float(type_of(op).dtype) || iterations <= 1 ||
+      iterations * terms <= max_plain_terms)
     return 0;
   return std::max<int64_t>(terms_in_block / terms, 1);
 }

@@ -14,9 +14,9 @@ namespace fhc {
 inline constexpr int64_t max_plain_terms = 256;
 inline constexpr int64_t terms_in_block = 32;
 
-/// The turns in a block of a loop that reduces for `op`, or 0 if it needs no blocks. The loop makes at most
-/// `turns` turns, and each adds `terms` numbers to its total, one after the other.
-int64_t turns_in_block(ReduceOp op, int64_t turns, int64_t terms = 1);
+/// The iterations in a block of a loop that reduces for `op`, or 0 if it needs no blocks. The loop makes at
+/// most `iterations` iterations, and each adds `terms` numbers to its total, one after the other.
+int64_t iterations_in_block(ReduceOp op, int64_t iterations, int64_t terms = 1);
 
 /// A contraction's blocks are longer than a reduction's, because it has many totals to update after each.
 inline constexpr int64_t products_in_block = 256;
@@ -30,7 +30,7 @@ struct Compensated {
 Compensated add_compensated(Val total, Val part, DType dtype);
 
 /// `Builder::loop`, for a body that only adds to the first `sums` of the carried values. It runs in blocks of
-/// `block` turns, or plainly if that is 0.
+/// `block` iterations, or plainly if that is 0.
 Vals loop_in_blocks(Val begin, Val end, Operand step, int64_t block, const Vals& carried, size_t sums,
                     function_ref<Vals(Val, const Vals&)> body);
 

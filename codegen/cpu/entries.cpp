@@ -2,8 +2,8 @@
 // barrier after each.
 #include "codegen/cpu/kernel.h"
 #include "codegen/cpu/kernel_functions.h"
+#include "compiler/ir/iterations.h"
 #include "compiler/ir/properties.h"
-#include "compiler/ir/turns.h"
 #include "runtime/core/model.h"
 
 namespace fhc::cpu {
@@ -81,22 +81,22 @@ private:
     collect_symbols(loop.getCount(), symbols);
     for (const fh::Symbol& size : symbols)
       indices.define_size(size.name.view(), load_word(sizes_, number_of(size), code_.ops.getI64Type()));
-    const auto run_turn = [&](const Index& turn) {
-      set_sizes_of_turn(
-          loop, turn, [&](const Dim& dim) { return indices.of(dim); },
+    const auto run_iteration = [&](const Index& iteration) {
+      set_sizes_of_iteration(
+          loop, iteration, [&](const Dim& dim) { return indices.of(dim); },
           [&](const fh::Symbol& size, const Index& value) {
             Buffer(indices, sizes_, DType::i64).store(number_of(size), indices.value(value));
           });
       run_block(*loop.getBody(), workspace);
     };
     const Index count = indices.of(loop.getCount());
-    if (!loop.getBatch()) return indices.for_each(count, run_turn);
+    if (!loop.getBatch()) return indices.for_each(count, run_iteration);
 
     const Val team = worker_;
     workspace = PlaceAttr::get(loop.getContext(), "private", loop.getPrivateBytesAttr().getInt());
-    for_each_task(team, indices, count, [&](const Index& turn) {
+    for_each_task(team, indices, count, [&](const Index& iteration) {
       worker_ = load_word(team, offsetof(fh_worker, alone) / 8, pointer_);
-      run_turn(turn);
+      run_iteration(iteration);
     });
     worker_ = team;
     call_barrier(worker_);

@@ -25,7 +25,7 @@ struct Target {
   std::string features; ///< what a generated program checks for before it runs
   int64_t vector_bytes;
   int64_t vector_registers;
-  int64_t tile_vectors; ///< side by side in a matmul's register tile
+  int64_t tile_vectors; ///< side by side in a matmul's microkernel tile
   Dots dots;
   std::string tuning = "generic"; ///< LLVM's name for the processor to schedule for
   /// Instruction sets that get kernels too, from the worst up. A program runs the last that its CPU has.

@@ -164,7 +164,7 @@ Val Kernel::fold(ReduceOp reduction, const Dim& extent, Val identity,
   };
   const Val own = fold_from(team_size_ == warp_size ? lane : lane % team_size_, count / lanes, team_size_,
                             {identity.spread(lanes)}, add_vector,
-                            turns_in_block(reduction, extent.max() / lanes / team_size_))[0];
+                            iterations_in_block(reduction, extent.max() / lanes / team_size_))[0];
   const Val total = combine_lanes(fold_lanes(own, combine), combine, 1, team_size_);
   uniform_[total.value()] = true;
   return total;

@@ -55,7 +55,7 @@ public:
             source[axis] = position;
           return Vals{combine(so_far[0], kernel_.elements.at(op.getInput(), source, read))};
         },
-        turns_in_block(op, element_count(reduced).max() / along / size_))[0];
+        iterations_in_block(op, element_count(reduced).max() / along / size_))[0];
     const Val in_warp = kernel_.combine_lanes(along > 1 ? fold_lanes(own, combine) : own, combine, stride_,
                                               std::min(size_ * stride_, warp_size));
     return spans_warps() ? across_warps(in_warp, dtype, combine) : in_warp;

@@ -287,8 +287,8 @@ def Fh_LoopOp : Fh_OpWithBody<"loop"> {
   let description = [{
     There is a result for each carried operand. Any further operands list what the body takes from outside.
 
-    With a `batch`, each turn takes a `block` of its samples: the most that this size can be, or what remains.
-    A turn only updates its own part of what is carried, so threads may run turns side by side.
+    With a `batch`, each iteration takes a `block` of its samples: the most that this size can be, or what remains.
+    An iteration only updates its own part of what is carried, so threads may run iterations side by side.
   }];
   let arguments = (ins Variadic<Fh_Tensor>:$inputs, Fh_DimAttr:$count, Fh_DimAttr:$index,
                        OptionalAttr<TypedArrayAttrBase<Fh_PlaceAttr, "a place for each result">>:$places,

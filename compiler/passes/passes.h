@@ -18,7 +18,7 @@ void decompose_attention(ModuleOp module);
 /// Moves the sums that a scan only adds to, such as a weight's gradient, to one op after it.
 void hoist_sums(ModuleOp module);
 
-/// Puts a forward and a backward pass into a loop over blocks of samples, whose turns are independent.
+/// Puts a forward and a backward pass into a loop over blocks of samples, whose iterations are independent.
 void block_samples(ModuleOp module);
 
 /// Replaces each scan by a loop, or by its body if it takes one step.
@@ -45,7 +45,7 @@ void interleave_blocks(ModuleOp module, int64_t panel_width);
 /// Swaps a contraction's operands where that spares a transpose, and splits a long sum into a small result.
 void shape_contractions(ModuleOp module);
 
-/// Does a reduction of many elements into few in two stages, of which the first can use all threads.
+/// Does a reduction of many elements into few in two levels, of which the first can use all threads.
 void split_reductions(ModuleOp module);
 
 /// Stores a concat of very many parts by a chain of updates, so that no one kernel holds them all.

@@ -74,8 +74,8 @@ private:
     for (const mlir::OpResult result : scan.getResults())
       results.push_back(result.getResultNumber() < carried ? *in[result.getResultNumber()] : blank(result));
     const int64_t count = in[carried]->shape[0];
-    for (int64_t turn = 0; turn < count; ++turn) {
-      const int64_t position = scan.getReverse() ? count - 1 - turn : turn;
+    for (int64_t iteration = 0; iteration < count; ++iteration) {
+      const int64_t position = scan.getReverse() ? count - 1 - iteration : iteration;
       for (const auto [i, argument] : llvm::enumerate(scan.getBody()->getArguments())) {
         Array given = i < carried ? results[i] : blank(argument);
         if (i >= carried)

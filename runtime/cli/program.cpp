@@ -25,7 +25,7 @@ std::string describe_entries(const fh_model& model) {
     text += "\n  " + std::string(entry.name) + list(inputs_of(entry)) + " -> " + list(outputs_of(entry));
   if (model.size_count > 0) text += "\nSizes:";
   for (const fh_size& size : table(model.sizes, model.size_count))
-    if (size.name != shortlist_size)
+    if (size.name != top_k_head_size)
       text +=
           "\n  " + std::string(size.name) + " " + std::to_string(size.min) + ".." + std::to_string(size.max);
   return text;

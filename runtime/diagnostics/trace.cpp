@@ -13,15 +13,16 @@ using io::Verdict;
 /// No field holds it, as they are printable.
 constexpr char label_separator = '\n';
 
-/// The twin of no entry, whose name is empty, gives the largest magnitude of each parameter and state.
-const fh_entry* find_twin(const fh_model& model, std::string_view name) {
-  return find_named(table(model.entries, model.entry_count), std::string(twin_prefix).append(name));
+/// The traced clone of no entry, whose name is empty, gives the largest magnitude of each parameter and
+/// state.
+const fh_entry* find_traced_clone(const fh_model& model, std::string_view name) {
+  return find_named(table(model.entries, model.entry_count), std::string(traced_prefix).append(name));
 }
 
 SourceVerdicts examine_sources(Session& session, const fh_entry& entry, const Sizes& sizes,
                                std::span<const void* const> inputs) {
   SourceVerdicts verdicts;
-  if (const fh_entry* magnitudes = find_twin(session.model(), ""))
+  if (const fh_entry* magnitudes = find_traced_clone(session.model(), ""))
     for (const Tensor& largest : session.call(*magnitudes, sizes, {}))
       verdicts[largest.name] = io::statistics_of(largest.view()).verdict();
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -110,7 +111,7 @@ std::string fault_text(const Observation& fault, const SourceVerdicts& sources) 
 }
 
 Trace::Trace(Session& session, const fh_entry& entry, const Sizes& sizes, std::span<const void* const> inputs)
-    : tensors(session.call(*find_twin(session.model(), entry.name), sizes, inputs)) {
+    : tensors(session.call(*find_traced_clone(session.model(), entry.name), sizes, inputs)) {
   for (Tensor& tensor : tensors) {
     values.push_back(
         {Label::parse(tensor.name), tensor.dtype, tensor.shape, io::statistics_of(tensor.view())});
@@ -146,7 +147,7 @@ void Trace::save(const std::filesystem::path& file) const { write_tensors(file, 
 Session::Watcher tracer(const fh_model& model, std::function<void(const std::string&)> print,
                         std::optional<std::filesystem::path> file) {
   const auto is_traced = [](const fh_entry& entry) {
-    return std::string_view(entry.name).starts_with(twin_prefix);
+    return std::string_view(entry.name).starts_with(traced_prefix);
   };
   if (std::ranges::none_of(table(model.entries, model.entry_count), is_traced))
     throw std::runtime_error(
@@ -154,7 +155,7 @@ Session::Watcher tracer(const fh_model& model, std::function<void(const std::str
   return [print = std::move(print), file = std::move(file), calls = std::map<std::string, int64_t>(),
           worst = Verdict::ordinary](Session& session, const fh_entry& entry, const Sizes& sizes,
                                      std::span<const void* const> inputs) mutable {
-    if (worst == Verdict::nan || find_twin(session.model(), entry.name) == nullptr) return;
+    if (worst == Verdict::nan || find_traced_clone(session.model(), entry.name) == nullptr) return;
     const Trace trace(session, entry, sizes, inputs);
     const Verdict before = worst;
     for (const Observation& value : trace.values)

@@ -1,6 +1,6 @@
-// A program that is built with --trace has a twin of each entry, which writes no state and whose outputs are
-// the named values and their gradients. So the entries themselves keep their kernels and their results.
-// compiler/passes/instrument/tracing.h makes the twins.
+// A program that is built with --trace has a traced clone of each entry, which writes no state and whose
+// outputs are the named values and their gradients. So the entries themselves keep their kernels and their
+// results. compiler/passes/instrument/tracing.h makes the traced clones.
 #pragma once
 
 #include "runtime/diagnostics/statistics.h"
@@ -10,7 +10,7 @@
 
 namespace fh::host {
 
-/// What is known of a traced value. Its spelling is the name of the twin's output.
+/// What is known of a traced value. Its spelling is the name of the traced clone's output.
 struct Label {
   static Label parse(std::string_view spelling);
   std::string spelling() const;
@@ -59,7 +59,7 @@ struct Trace {
 };
 
 /// Prints the trace of each entry's first call, and of any later call that is worse than all before it. Each
-/// of these is also saved in `file`. Throws if the model has no twins.
+/// of these is also saved in `file`. Throws if the model has no traced clones.
 Session::Watcher tracer(const fh_model& model, std::function<void(const std::string&)> print,
                         std::optional<std::filesystem::path> file);
 

@@ -76,26 +76,26 @@ TokenEntry TokenEntry::logits_of(const fh_model& model) { return token_entry(mod
 LanguageModel::LanguageModel(TokenConsumer consumer)
     : consumer_(std::move(consumer)), next_(TokenEntry::next_of(*consumer_.model)),
       sizes_(consumer_.model->size_count), logits_(next_.vocabulary),
-      shortlist_(find_named(table(consumer_.model->entries, consumer_.model->entry_count), shortlist_entry)) {
-}
+      top_k_head_(
+          find_named(table(consumer_.model->entries, consumer_.model->entry_count), top_k_head_entry)) {}
 
 LanguageModel::LanguageModel(Session session)
     : LanguageModel(consumer_of(std::make_shared<Session>(std::move(session)))) {}
 
 void LanguageModel::keep_likeliest(int64_t count) {
-  if (shortlist_ == nullptr) return;
-  const int64_t size = bare_size(shortlist_->outputs[0].shape[0]).value_or(0);
+  if (top_k_head_ == nullptr) return;
+  const int64_t size = bare_size(top_k_head_->outputs[0].shape[0]).value_or(0);
   sizes_[size] = count <= consumer_.model->sizes[size].max ? count : 0;
   kept_tokens_.resize(sizes_[size]);
   logits_.resize(kept_tokens_.empty() ? next_.vocabulary : count);
 }
 
-bool LanguageModel::call_for_shortlist(std::span<const language::TokenId> tokens) {
+bool LanguageModel::call_top_k_head(std::span<const language::TokenId> tokens) {
   struct Listed {
     float token, logit;
   };
   std::vector<Listed> list(kept_tokens_.size());
-  if (!consumer_.call(*shortlist_, sizes_, tokens.data(), list.data())) return false;
+  if (!consumer_.call(*top_k_head_, sizes_, tokens.data(), list.data())) return false;
   std::ranges::sort(list, {}, &Listed::token);
   for (size_t i = 0; i < list.size(); ++i) {
     kept_tokens_[i] = static_cast<language::TokenId>(list[i].token);
@@ -119,7 +119,7 @@ std::span<const float> LanguageModel::append(std::span<const language::TokenId> 
     if (next_.past_size) sizes_[*next_.past_size] = static_cast<int64_t>(fed_);
     const bool is_fed = kept_tokens_.empty()
                             ? consumer_.call(*next_.entry, sizes_, chunk.data(), logits_.data())
-                            : call_for_shortlist(chunk);
+                            : call_top_k_head(chunk);
     fed_ = is_fed ? fed_ + chunk.size() : 0;
   }
   return logits_;

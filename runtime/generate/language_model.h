@@ -57,7 +57,7 @@ public:
   void rewind(size_t count);
 
 private:
-  bool call_for_shortlist(std::span<const language::TokenId> tokens);
+  bool call_top_k_head(std::span<const language::TokenId> tokens);
 
   TokenConsumer consumer_;
   TokenEntry next_;
@@ -65,7 +65,7 @@ private:
   Tokens seen_;
   size_t fed_ = 0; ///< how many of them the state holds; all, unless a call has failed
   std::vector<float> logits_;
-  const fh_entry* shortlist_; // may be null
+  const fh_entry* top_k_head_; // may be null
   Tokens kept_tokens_;
 };
 

@@ -20,18 +20,18 @@ std::span<const T> table(const T* rows, int64_t count) {
 }
 
 /// Begins the names of the entries that `fhc build --trace` puts after the model's own; see trace.h.
-inline constexpr std::string_view twin_prefix = "(traced) ";
+inline constexpr std::string_view traced_prefix = "(traced) ";
 
-/// For a GPU, fhc puts this twin of a language model's `next` there instead. Its one output is f32[size, 2]:
+/// For a GPU, fhc puts this clone of a language model's `next` there instead. Its one output is f32[size, 2]:
 /// the likeliest tokens, each with its logit.
-inline constexpr std::string_view shortlist_entry = "(shortlist) next", shortlist_size = "fh_shortlist";
+inline constexpr std::string_view top_k_head_entry = "(top-k head) next", top_k_head_size = "fh_top_k";
 
 inline auto entries_of(const fh_model& model) {
-  const auto is_twin = [](std::string_view name) {
-    return name.starts_with(twin_prefix) || name == shortlist_entry;
+  const auto is_clone = [](std::string_view name) {
+    return name.starts_with(traced_prefix) || name == top_k_head_entry;
   };
   int64_t own = model.entry_count;
-  while (own > 0 && is_twin(model.entries[own - 1].name)) --own;
+  while (own > 0 && is_clone(model.entries[own - 1].name)) --own;
   return table(model.entries, own);
 }
 inline auto parameters_of(const fh_model& model) { return table(model.parameters, model.parameter_count); }

@@ -16,7 +16,7 @@ fh.parameter @w : !w
 // CHECK: fh.contract {{.*}} -> !fh.tensor<f32[1, 64, 4]>
 // CHECK: fh.yield
 // CHECK: fh.reduce "add" {{.*}}array<i64: 0>
-// What lives within a turn is each thread's own, and nothing copies the stacks.
+// What lives within an iteration is each thread's own, and nothing copies the stacks.
 // PLANNED-LABEL: "each block leaves its samples and its sums"
 // PLANNED: fh.loop {{.*}}places = [#fh.place<"output", 0>, #fh.place<"arena", 0>], private_bytes = 1024
 // PLANNED: #fh.place<"private", 0>

@@ -30,7 +30,7 @@ class Decode(harness.TestCase):
 
     def test_the_kernels_add_up_to_the_step(self) -> None:
         step = decode_step("qwen2.5-0.5b", STORAGES[0])
-        total = sum(kernel["estimated_seconds"] * kernel["turns"] for kernel in step["kernels"])
+        total = sum(kernel["estimated_seconds"] * kernel["iterations"] for kernel in step["kernels"])
         self.assertAlmostEqual(total / step["estimated_seconds"], 1)
 
     def test_a_layer_is_five_launches_or_six_with_a_long_cache(self) -> None:

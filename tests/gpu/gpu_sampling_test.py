@@ -50,7 +50,7 @@ class Sampling(harness.TestCase):
         self.assertEqual(returned, LISTED_BYTES)
 
     def test_the_program_shows_only_the_model_s_entries(self) -> None:
-        self.assertNotIn("shortlist", succeed(program("cuda"), "--help").stdout)
+        self.assertNotRegex(succeed(program("cuda"), "--help").stdout, "top-k head|fh_top_k")
         self.assert_refused(run(program("cuda"), "generate", "--prompt", "a", "--trace"), "cannot trace")
 
 

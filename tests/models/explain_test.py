@@ -88,7 +88,7 @@ class Explain(harness.TestCase):
             self.assertLess(windowed["bytes"], causal["bytes"] / 2)
 
     def test_a_loop_has_its_turns(self) -> None:
-        self.assertIn(40, [kernel["turns"] for kernel in entry("recur")["kernels"]])
+        self.assertIn(40, [kernel["iterations"] for kernel in entry("recur")["kernels"]])
 
     def test_live_buffers_do_not_overlap(self) -> None:
         layers = entry("layers")["arenas"]["arena"]
@@ -148,7 +148,7 @@ class Profile(harness.TestCase):
         result = json.loads(succeed(program, "bench", *options).stdout)
         for name, profile in result["profile"].items():
             for key in ("float_operations", "bytes"):
-                told = sum(kernel[key] * kernel["turns"] for kernel in entry(name)["kernels"])
+                told = sum(kernel[key] * kernel["iterations"] for kernel in entry(name)["kernels"])
                 self.assertEqual(sum(kernel[key] for kernel in profile["kernels"]), told, (name, key))
             times = [kernel["time_us"] for kernel in profile["kernels"]]
             self.assertEqual(times, sorted(times, reverse=True))

@@ -93,7 +93,7 @@ private:
             total[0] = combine(total[0], fold_lanes(step, combine));
           return total;
         },
-        turns_in_block(op, matmul_.k_extent().max() / values_at_once(), at_once_))[0];
+        iterations_in_block(op, matmul_.k_extent().max() / values_at_once(), at_once_))[0];
     Val total = kernel_.combine_lanes(own, combine);
     if (const int64_t warps = kernel_.warps(); warps > 1) {
       const Buffer totals = kernel_.shared(dtype, block_rows_ * warps);

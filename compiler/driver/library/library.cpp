@@ -8,7 +8,7 @@
 #include "compiler/driver/library/saving.h"
 #include "compiler/driver/program/packer.h"
 #include "compiler/import/cpp/model_source.h"
-#include "compiler/passes/instrument/shortlist.h"
+#include "compiler/passes/instrument/top_k_head.h"
 #include "compiler/toolchain/toolchain.h"
 #include "runtime/core/packed.h"
 #include "runtime/session/tables.h"
@@ -104,8 +104,8 @@ void build_library(const BuildOptions& options, const Target& target) {
         require_source_order(graph, program, chosen);
       });
   for (const std::string& name : chosen) require_entry(*model, name);
-  if (target.gpu && options.library.has_text) add_shortlist(*model);
-  if (llvm::is_contained(chosen, "next")) chosen.emplace_back(fh::host::shortlist_entry);
+  if (target.gpu && options.library.has_text) add_top_k_head(*model);
+  if (llvm::is_contained(chosen, "next")) chosen.emplace_back(fh::host::top_k_head_entry);
   lower(*model, target);
   if (!chosen.empty()) keep_entries(*model, chosen);
 

@@ -7,7 +7,7 @@
 #include "compiler/driver/program/parts.h"
 #include "compiler/import/cpp/model_source.h"
 #include "compiler/passes/autodiff/split_step.h"
-#include "compiler/passes/instrument/shortlist.h"
+#include "compiler/passes/instrument/top_k_head.h"
 #include "compiler/passes/instrument/tracing.h"
 #include "compiler/toolchain/toolchain.h"
 #include "runtime/support/atomic_file.h"
@@ -76,9 +76,9 @@ void build(const BuildOptions& options) {
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
   const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context, files);
   if (options.traces)
-    add_twins(*model);
+    add_traced_clones(*model);
   else if (target.gpu)
-    add_shortlist(*model);
+    add_top_k_head(*model);
   if (options.uses_mpi) split_step(*model);
   lower(*model, target);
   if (options.emit != "exe") {

@@ -17,12 +17,12 @@ struct Group {
 
 /// Why ops were kept apart, in words that fusion_reasons.cpp completes.
 struct Refusals {
-  struct ByStage {
-    const Group* stage; ///< the only group that the op could have joined
-    Operation* culprit; ///< the op itself, or the one before it that left the tiles
-    const char* why;    ///< null if it did join
+  struct ByGroup {
+    const Group* last_group; ///< the only group that the op could have joined
+    Operation* culprit;      ///< the op itself, or the one before it that left the tiles
+    const char* why;         ///< null if it did join
   };
-  DenseMap<Operation*, ByStage> as_consumer;
+  DenseMap<Operation*, ByGroup> as_consumer;
   DenseMap<Operation*, const char*> as_sibling;
   DenseMap<Operation*, const char*> as_producer;
   DenseMap<std::pair<Operation*, Operation*>, const char*> as_loop; ///< by a member of each

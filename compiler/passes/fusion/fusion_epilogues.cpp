@@ -1,9 +1,9 @@
 // Forward through the entry: a contraction joins an earlier one that has the same left operand, and any
 // other op joins the contraction that it depends on if it can be computed from a finished tile.
 //
-// Groups are numbered as they start, and a value's stage is the last group that it depends on. An op
-// may join only its own stage, and only if nothing of that stage reaches it from outside. So no group
-// ever depends on a later one or on itself, and no search for cycles is needed.
+// Groups are numbered as they start, and a value's last_group is the last group that it depends on. An op
+// may join only its own last_group, and only if nothing of that last_group reaches it from outside. So no
+// group ever depends on a later one or on itself, and no search for cycles is needed.
 #include "compiler/analysis/tiling.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/fusion/fusion.h"
@@ -23,22 +23,23 @@ public:
   void visit(Operation* op) {
     if (op->getNumResults() == 0) return;
     Facts facts;
-    for (const Value operand : op->getOperands()) facts.stage = std::max(facts.stage, facts_[operand].stage);
+    for (const Value operand : op->getOperands())
+      facts.last_group = std::max(facts.last_group, facts_[operand].last_group);
     if (auto contract = dyn_cast<ContractOp>(op))
       place_contraction(contract, facts);
     else if (is_hero(op) || isa<LoopOp>(op))
-      facts.stage = start_group(op);
-    else if (facts.stage != no_stage)
+      facts.last_group = start_group(op);
+    else if (facts.last_group != no_group)
       place_consumer(op, facts);
     for (const Value result : op->getResults()) facts_[result] = facts;
   }
 
 private:
-  static constexpr int no_stage = -1;
+  static constexpr int no_group = -1;
 
   struct Facts {
-    int stage = no_stage;
-    std::optional<Tiling> tiling; ///< if the value is computed in its stage's tiles
+    int last_group = no_group;
+    std::optional<Tiling> tiling; ///< if the value is computed in its last_group's tiles
     Complexity complexity;
   };
 
@@ -52,7 +53,7 @@ private:
     facts.complexity = Complexity::of_start();
     // With another rank on the right, the same left operand splits into batch and rows differently.
     auto& [group, count] = siblings_[{op.getLhs(), type_of(op.getRhs()).rank(), op.getRounds()}];
-    if (count > 0 && count < max_siblings && facts.stage < group) {
+    if (count > 0 && count < max_siblings && facts.last_group < group) {
       plan_.join(plan_.groups[group], op);
       ++count;
     } else {
@@ -63,19 +64,19 @@ private:
       group = start_group(op);
       count = 1;
     }
-    facts.stage = group;
+    facts.last_group = group;
   }
 
   void place_consumer(Operation* op, Facts& facts) {
     const char* refusal = join_if_tiled(op, facts);
     if (!plan_.refusals) return;
     auto& noted = plan_.refusals->as_consumer;
-    Refusals::ByStage note{&plan_.groups[facts.stage], op, refusal};
+    Refusals::ByGroup note{&plan_.groups[facts.last_group], op, refusal};
     if (refusal == nullptr && isa<UpdateOp>(op))
       note.why = "covers more than the matmul's tiles, so nothing can follow it";
     for (const Value operand : op->getOperands())
       if (const auto before = noted.lookup(operand.getDefiningOp());
-          before.stage == note.stage && before.why != nullptr)
+          before.last_group == note.last_group && before.why != nullptr)
         note = before;
     noted[op] = note;
   }
@@ -90,21 +91,21 @@ private:
 
   /// Returns why not, or null.
   const char* join_if_tiled(Operation* op, Facts& facts) {
-    if (plan_.groups[facts.stage].members.size() >= max_members) return "finds the matmul's kernel full";
+    if (plan_.groups[facts.last_group].members.size() >= max_members) return "finds the matmul's kernel full";
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       const Facts& of_operand = facts_[operand.get()];
-      if (of_operand.stage != facts.stage) continue;
+      if (of_operand.last_group != facts.last_group) continue;
       if (!of_operand.tiling) return "also needs a value that is not computed in the matmul's tiles";
       facts.complexity.extend(of_operand.complexity, operand);
     }
     const std::optional<Tiling> tiling = tiling_of(op, [&](Value operand) {
       const Facts& of_operand = facts_[operand];
-      return of_operand.stage == facts.stage && of_operand.tiling ? &*of_operand.tiling : nullptr;
+      return of_operand.last_group == facts.last_group && of_operand.tiling ? &*of_operand.tiling : nullptr;
     });
     if (!tiling) return why_not_tiled(op);
     if (facts.complexity.is_too_deep() || facts.complexity.is_too_branched())
       return "would make the fused expression too large";
-    plan_.join(plan_.groups[facts.stage], op);
+    plan_.join(plan_.groups[facts.last_group], op);
     // An update covers more than the tiles, so nothing can follow it.
     if (!isa<UpdateOp>(op)) facts.tiling = tiling;
     return nullptr;

@@ -25,8 +25,8 @@ std::string why_no_epilogue(Value value, const Group& producer, const Group& rea
       return name_of(user) + "has a loop nest of its own, and needs more than one tile of the matmul";
     const auto found = refusals.as_consumer.find(user);
     if (found == refusals.as_consumer.end()) continue;
-    const auto [stage, culprit, why] = found->second;
-    if (stage != &producer) return name_of(user) + "also needs the result of a later kernel";
+    const auto [last_group, culprit, why] = found->second;
+    if (last_group != &producer) return name_of(user) + "also needs the result of a later kernel";
     if (why != nullptr) return name_of(culprit) + why;
   }
   return "it is cheaper to compute this from the stored result than in the matmul's tiles";

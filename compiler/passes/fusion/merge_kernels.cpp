@@ -19,23 +19,23 @@ size_t fingerprint(KernelOp kernel) {
 
 void merge_kernels(ModuleOp module) {
   std::map<size_t, SmallVector<KernelOp>> kept;
-  DenseMap<mlir::StringAttr, mlir::StringAttr> twin_of;
+  DenseMap<mlir::StringAttr, mlir::StringAttr> kept_for;
   for (KernelOp kernel : llvm::make_early_inc_range(module.getOps<KernelOp>())) {
     SmallVector<KernelOp>& alike = kept[fingerprint(kernel)];
-    auto* twin = llvm::find_if(alike, [&](KernelOp other) {
+    auto* equal = llvm::find_if(alike, [&](KernelOp other) {
       return Equivalence::isRegionEquivalentTo(&kernel.getRegion(), &other.getRegion(),
                                                Equivalence::IgnoreLocations);
     });
-    if (twin == alike.end()) {
+    if (equal == alike.end()) {
       alike.push_back(kernel);
     } else {
-      twin_of[kernel.getSymNameAttr()] = twin->getSymNameAttr();
+      kept_for[kernel.getSymNameAttr()] = equal->getSymNameAttr();
       kernel.erase();
     }
   }
   module.walk([&](LaunchOp launch) {
-    if (const mlir::StringAttr twin = twin_of.lookup(launch.getKernelAttr().getAttr()))
-      launch.setKernel(twin);
+    if (const mlir::StringAttr equal = kept_for.lookup(launch.getKernelAttr().getAttr()))
+      launch.setKernel(equal);
   });
 }
 

@@ -13,7 +13,7 @@ namespace {
 /// NaN is larger than all else, so one number tells whether a tensor is all zero or is not finite.
 void add_magnitudes(ModuleOp model) {
   OpBuilder builder = OpBuilder::atBlockEnd(model.getBody());
-  auto entry = EntryOp::create(builder, model.getLoc(), fh::host::twin_prefix);
+  auto entry = EntryOp::create(builder, model.getLoc(), fh::host::traced_prefix);
   builder.setInsertionPointToEnd(entry.getBody());
   mlir::SymbolTableCollection symbols;
   llvm::StringMap<Operation*> readers;
@@ -40,13 +40,13 @@ void add_magnitudes(ModuleOp model) {
 
 } // namespace
 
-void add_twins(ModuleOp model) {
+void add_traced_clones(ModuleOp model) {
   OpBuilder builder = OpBuilder::atBlockEnd(model.getBody());
   for (EntryOp entry : llvm::to_vector(model.getOps<EntryOp>())) {
-    auto twin = cast<EntryOp>(builder.clone(*entry));
-    twin.setName((StringRef(fh::host::twin_prefix) + entry.getName()).str());
-    const auto exits = llvm::filter_to_vector(llvm::make_pointer_range(*twin.getBody()), is_exit);
-    expose_names(twin);
+    auto clone = cast<EntryOp>(builder.clone(*entry));
+    clone.setName((StringRef(fh::host::traced_prefix) + entry.getName()).str());
+    const auto exits = llvm::filter_to_vector(llvm::make_pointer_range(*clone.getBody()), is_exit);
+    expose_names(clone);
     for (Operation* exit : exits) exit->erase();
   }
   add_magnitudes(model);

@@ -5,7 +5,7 @@
 
 namespace fhc {
 
-/// Adds the twins that runtime/diagnostics/trace.h describes.
-void add_twins(ModuleOp model);
+/// Adds the traced clones that runtime/diagnostics/trace.h describes.
+void add_traced_clones(ModuleOp model);
 
 } // namespace fhc

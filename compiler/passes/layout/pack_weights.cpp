@@ -58,7 +58,7 @@ DenseMap<mlir::StringAttr, Arrangement> find_weights(ModuleOp module) {
 /// Each block of a matmul's rows would stage the right operand again.
 constexpr int64_t many_rows = 256;
 
-/// A matrix that is not frozen is packed in each call, if every turn of a loop reads it, or if it is a
+/// A matrix that is not frozen is packed in each call, if every iteration of a loop reads it, or if it is a
 /// trained parameter that meets many rows in a step of training.
 void pack_in_call(ContractOp op, int64_t panel_width) {
   const fh::Type& right = type_of(op.getRhs());

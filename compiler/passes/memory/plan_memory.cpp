@@ -215,14 +215,14 @@ private:
       carried.push_back({plan_.places[old] = place, old, &next});
     }
     if (!loop.getBatch()) return BlockPlanner(plan_, *loop.getBody(), carried).run();
-    // Turns run side by side, so each thread has an arena of its own for what lives within one.
+    // Iterations run side by side, so each thread has an arena of its own for what lives within one.
     Arena shared = std::exchange(plan_.arena, {});
     const StringRef shared_space = std::exchange(plan_.space, "private");
     BlockPlanner(plan_, *loop.getBody(), carried).run();
     loop.setPrivateBytes(std::exchange(plan_.arena, std::move(shared)).peak());
     plan_.space = shared_space;
     for (const Variable& stack : carried)
-      assert(plan_.head_of(stack.next->get()) == stack.old && "a turn would copy what others write");
+      assert(plan_.head_of(stack.next->get()) == stack.old && "an iteration would copy what others write");
   }
 
   void place_in_arena() {

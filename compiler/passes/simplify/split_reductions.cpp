@@ -1,5 +1,5 @@
 // A sum of many elements into few, such as a bias's gradient, would be one thread's walk through memory with
-// a long stride. In two stages, the first has a task for each position of the outermost axis. The split
+// a long stride. In two levels, the first has a task for each position of the outermost axis. The split
 // follows the shape alone, so the bits do not depend on the threads.
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
@@ -9,7 +9,7 @@ namespace fhc {
 namespace {
 
 constexpr int64_t min_elements = int64_t{1} << 15;
-/// A first stage over fewer would store nearly as much as it reads.
+/// A first level over fewer would store nearly as much as it reads.
 constexpr int64_t min_part = 16;
 constexpr int64_t preferred_part = 128;
 

@@ -10,7 +10,7 @@ namespace fhc::checking {
 double tolerance_against(const io::SafetensorsFile& dump, const Expectation& expectation);
 
 /// Lists what matches and what does not. Throws a Failure at the first value that differs, or if none
-/// matches. `results` are those of the entry itself, which has other kernels than its twin.
+/// matches. `results` are those of the entry itself, which has other kernels than its clone.
 void check_against(const io::SafetensorsFile& dump, const Call& call, const host::Trace& trace,
                    std::span<const host::Tensor> results, Judge& judge, llvm::raw_ostream& out);
 

@@ -1,10 +1,10 @@
 #include "compiler/tools/check/kernels.h"
 
 #include "compiler/ir/build.h"
+#include "compiler/ir/iterations.h"
 #include "compiler/ir/names.h"
 #include "compiler/ir/properties.h"
 #include "compiler/ir/source_lines.h"
-#include "compiler/ir/turns.h"
 #include "compiler/passes/instrument/named_values.h"
 #include "compiler/passes/passes.h"
 #include "compiler/tools/check/judge.h"
@@ -157,8 +157,8 @@ private:
     const auto set = [&](const fh::Symbol& size, int64_t value) {
       sizes_[std::string(size.name.view())] = value;
     };
-    for (int64_t turn = 0; turn < value_of(loop.getCount()); ++turn) {
-      set_sizes_of_turn(loop, turn, value_of, set);
+    for (int64_t iteration = 0; iteration < value_of(loop.getCount()); ++iteration) {
+      set_sizes_of_iteration(loop, iteration, value_of, set);
       pass(loop.getResults(), loop.getBody()->getArguments());
       run(*loop.getBody());
       pass(loop.getYielded(), loop.getResults());

@@ -10,13 +10,13 @@ namespace fhc::checking {
 namespace {
 
 mlir::OwningOpRef<ModuleOp> lower_some(ModuleOp source, const Target& target, ArrayRef<std::string> entries,
-                                       bool with_twins) {
+                                       bool with_traced_clones) {
   mlir::OwningOpRef<ModuleOp> model = source.clone();
-  if (with_twins) add_twins(*model);
+  if (with_traced_clones) add_traced_clones(*model);
   lower(*model, target);
   for (EntryOp entry : llvm::make_early_inc_range(model->getOps<EntryOp>())) {
     StringRef name = entry.getName();
-    name.consume_front(host::twin_prefix);
+    name.consume_front(host::traced_prefix);
     if (!entry.getPacker() && !name.empty() && !llvm::is_contained(entries, name)) entry.erase();
   }
   return model;
@@ -71,8 +71,8 @@ host::ReadParameter Parameters::reader(const fh_model& model) {
 }
 
 Program::Program(ModuleOp source, const Target& target, Parameters& parameters, ArrayRef<std::string> entries,
-                 bool with_twins)
-    : target_(target), lowered_(lower_some(source, target, entries, with_twins)),
+                 bool with_traced_clones)
+    : target_(target), lowered_(lower_some(source, target, entries, with_traced_clones)),
       tables_(compile_here(*lowered_, target)), read_(parameters.reader(*tables_)),
       weights_(host::pack_weights(*tables_, read_, fh_default_threads())),
       session_(*tables_, weights_, fh_default_threads()) {}

@@ -65,7 +65,7 @@ class Program {
 public:
   /// Only `entries` get code, which is the same as if all did.
   Program(ModuleOp source, const Target& target, Parameters& parameters, ArrayRef<std::string> entries,
-          bool with_twins);
+          bool with_traced_clones);
 
   const Target& target() const { return target_; }
   ModuleOp lowered() const { return *lowered_; }

@@ -7,9 +7,9 @@
 namespace fhc::explanation {
 
 struct Estimates {
-  /// For one turn of the loops around it. Kernels that share a launch share its fixed cost.
+  /// For one iteration of the loops around it. Kernels that share a launch share its fixed cost.
   DenseMap<Operation*, double> kernel_seconds = DenseMap<Operation*, double>();
-  /// Of the whole call, with all turns of its loops.
+  /// Of the whole call, with all iterations of its loops.
   double seconds = 0;
   int64_t launches = 0;
 };

@@ -41,7 +41,7 @@ json::Value step_json(const Step& step, const Report& report) {
                       {"float_operations", step.float_operations},
                       {"int8_operations", step.int8_operations},
                       {"bytes", step.bytes},
-                      {"turns", step.turns},
+                      {"iterations", step.iterations},
                       {"note", step.note},
                       {"grids", step.grids},
                       {"estimated_seconds", step.estimated_seconds},

@@ -22,7 +22,7 @@ const bytes = (number) => scaled(number, "B");
 const clipped = (text, length) => (text.length > length ? text.slice(0, length - 1) + "…" : text);
 const estimate = (of) => of.estimated_seconds !== null && `${(of.estimated_seconds * 1e6).toFixed(1)} µs`;
 const operations = (kernel) => kernel.float_operations + kernel.int8_operations;
-const total = (kernels, measure) => kernels.reduce((sum, kernel) => sum + measure(kernel) * kernel.turns, 0);
+const total = (kernels, measure) => kernels.reduce((sum, kernel) => sum + measure(kernel) * kernel.iterations, 0);
 const kinds = ["matmul", "attention", "reduce", "copy"];
 const kindOf = (kernel) => kinds.find((kind) => kernel.label.startsWith(kind)) ?? "other";
 
@@ -36,7 +36,7 @@ function shown() {
 const address = (changes) => "#" + new URLSearchParams({ ...shown(), ...changes });
 const kernelLink = (number) => html("a", { href: address({ view: "kernels", kernel: number }) }, `#${number + 1}`);
 
-/** For each kernel, the one that stands for it in the first turn of its run. */
+/** For each kernel, the one that stands for it in the first iteration of its run. */
 const standIns = (entry) =>
   entry.runs.flatMap(({ first, length, times }) =>
     Array.from({ length: length * times }, (_, i) => first + (i % length)));
@@ -51,10 +51,10 @@ function drawNode(kernel, number, top, times, largest) {
     svg("text", { class: "minor end", x: width - 96, y: y + 6 }, scaled(measure(kernel), unit)),
     svg("rect", { class: "track", x: width - 88, y, width: 68, height: 5 }),
     svg("rect", { class: "mark", x: width - 88, y, height: 5,
-                  width: (68 * measure(kernel) * kernel.turns * times) / largest(measure) }),
+                  width: (68 * measure(kernel) * kernel.iterations * times) / largest(measure) }),
   ];
   const weights = kernel.reads.filter((read) => read.name).map((read) => read.name.split(".").slice(-2).join("."));
-  const caption = [kernel.turns !== 1 && `${kernel.turns} turns`, kernel.lines, [...new Set(weights)].join(", ")];
+  const caption = [kernel.iterations !== 1 && `${kernel.iterations} iterations`, kernel.lines, [...new Set(weights)].join(", ")];
   return svg("a", { class: `node ${kindOf(kernel)}`, "data-kernel": number, transform: `translate(0 ${top})`,
                     href: address({ kernel: number }) },
     svg("rect", { class: "box", x: left, width: width - left - 10, height: box, rx: 6 }),
@@ -78,7 +78,7 @@ function drawEdge(from, to, tops) {
 function drawGraph(entry) {
   const rows = entry.runs.flatMap((run) => entry.kernels.slice(run.first, run.first + run.length).map((k) => [k, run]));
   const maxima = new Map([operations, movedBytes].map((measure) =>
-    [measure, rows.reduce((most, [kernel, run]) => Math.max(most, measure(kernel) * kernel.turns * run.times), 1)]));
+    [measure, rows.reduce((most, [kernel, run]) => Math.max(most, measure(kernel) * kernel.iterations * run.times), 1)]));
   const [frames, nodes, tops] = [[], [], new Map()];
   let y = 2;
   for (const { first, length, times } of entry.runs) {
@@ -131,7 +131,7 @@ function describeKernel(entry, number) {
     [html("code", { class: "faint", title: file }, `${clipped(file.split("/").pop(), 24)}:${line}`), code(text || " ")]);
   return [
     html("h2", {}, `#${number + 1} ${kernel.label}`),
-    html("p", {}, work.filter(Boolean).join(", "), kernel.turns !== 1 && `, in each of ${kernel.turns} turns of a loop`),
+    html("p", {}, work.filter(Boolean).join(", "), kernel.iterations !== 1 && `, in each of ${kernel.iterations} iterations of a loop`),
     [kernel.ops, kernel.grids].map((text) => text && html("p", { class: "faint" }, text)),
     kernel.note && reason(`Note: ${kernel.note}.`),
     section("Source", source.length > 0 ? [html("div", { class: "source" }, source)] : []),

@@ -30,7 +30,7 @@ struct Step {
   double float_operations = 0;
   double int8_operations = 0;
   double bytes = 0;
-  int64_t turns = 1; ///< of the loops around it; the figures above are for one
+  int64_t iterations = 1; ///< of the loops around it; the figures above are for one
   std::string note;
   std::string grids;                                      ///< on a GPU
   std::optional<double> estimated_seconds = std::nullopt; ///< likewise

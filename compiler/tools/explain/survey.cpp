@@ -47,7 +47,7 @@ std::string list_grids(const cuda::Program& gpu, LaunchOp launch) {
 /// At each step, the repetition that covers the most; the shortest of those.
 std::vector<Run> find_runs(ArrayRef<Step> steps) {
   const auto is_like = [](const Step& a, const Step& b) {
-    return a.kernel == b.kernel && a.lines == b.lines && a.turns == b.turns;
+    return a.kernel == b.kernel && a.lines == b.lines && a.iterations == b.iterations;
   };
   std::vector<Run> runs;
   for (size_t first = 0; first < steps.size(); first += runs.back().length * runs.back().times) {
@@ -89,19 +89,19 @@ public:
   }
 
 private:
-  void add_block(mlir::Block& block, int64_t turns) {
+  void add_block(mlir::Block& block, int64_t iterations) {
     for (Operation& op : block) {
-      if (auto loop = dyn_cast<LoopOp>(op)) add_loop(loop, turns);
-      if (auto launch = dyn_cast<LaunchOp>(op)) add_launch(launch, turns);
+      if (auto loop = dyn_cast<LoopOp>(op)) add_loop(loop, iterations);
+      if (auto launch = dyn_cast<LaunchOp>(op)) add_launch(launch, iterations);
     }
   }
 
-  void add_loop(LoopOp loop, int64_t turns) {
+  void add_loop(LoopOp loop, int64_t iterations) {
     for (const auto [first, carried] : llvm::zip(loop.getInputs(), loop.getBody()->getArguments()))
       pass_on(first, carried);
-    add_block(*loop.getBody(), turns * evaluate(loop.getCount(), entry_.sizes));
+    add_block(*loop.getBody(), iterations * evaluate(loop.getCount(), entry_.sizes));
     for (const auto [last, result] : llvm::zip(loop.getYielded(), loop.getResults())) pass_on(last, result);
-    // Each turn needs them again.
+    // Each iteration needs them again.
     for (const Value operand : loop.getInputs()) keep_alive(operand);
   }
 
@@ -128,7 +128,7 @@ private:
             is_callers ? 0 : place.getAt()};
   }
 
-  void add_launch(LaunchOp launch, int64_t turns) {
+  void add_launch(LaunchOp launch, int64_t iterations) {
     auto kernel = symbols_.lookup<KernelOp>(launch.getKernel());
     if (is_alias(launch, kernel)) return pass_on(launch.getOperand(0), launch.getResult(0));
     const Work work = work_of(kernel);
@@ -140,7 +140,7 @@ private:
                                                 .float_operations = work.float_operations.at(size_of),
                                                 .int8_operations = work.int8_operations.at(size_of),
                                                 .bytes = work.bytes.at(size_of),
-                                                .turns = turns,
+                                                .iterations = iterations,
                                                 .note = note_on(launch).str(),
                                                 .grids = gpu_ != nullptr ? list_grids(*gpu_, launch) : ""});
     if (gpu_ != nullptr) step.estimated_seconds = estimates_.kernel_seconds.lookup(launch);

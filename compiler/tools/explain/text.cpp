@@ -63,7 +63,7 @@ private:
       sizes.push_back(printable(name) + " = " + std::to_string(size));
     const auto total = [&](double Step::* field) {
       double sum = 0;
-      for (const Step& step : entry.steps) sum += step.*field * static_cast<double>(step.turns);
+      for (const Step& step : entry.steps) sum += step.*field * static_cast<double>(step.iterations);
       return sum;
     };
     out_ << "  " << entry.steps.size() << " kernels" << (sizes.empty() ? "" : "; at ")
@@ -94,9 +94,10 @@ private:
                                                              ":" + std::to_string(line.number) + "  " +
                                                              printable(report_.text_of(line)));
     field("ops", step.ops);
-    field("work",
-          work_text(step.float_operations, step.int8_operations, step.bytes) +
-              (step.turns != 1 ? ", in each of " + std::to_string(step.turns) + " turns of a loop" : ""));
+    field("work", work_text(step.float_operations, step.int8_operations, step.bytes) +
+                      (step.iterations != 1
+                           ? ", in each of " + std::to_string(step.iterations) + " iterations of a loop"
+                           : ""));
     field("grid", step.grids);
     if (step.estimated_seconds) field("time", estimate_text(*step.estimated_seconds));
     field("note", step.note);

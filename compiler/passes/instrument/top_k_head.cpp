@@ -1,4 +1,4 @@
-#include "compiler/passes/instrument/shortlist.h"
+#include "compiler/passes/instrument/top_k_head.h"
 
 #include "compiler/ir/build.h"
 #include "runtime/session/tables.h"
@@ -7,7 +7,7 @@ namespace fhc {
 namespace {
 
 /// Enough for the usual settings of top-k, 40 and 50, and no more than a warp sorts quickly.
-constexpr int64_t longest_shortlist = 64;
+constexpr int64_t max_head_tokens = 64;
 /// Up to here an f32 holds a token exactly.
 constexpr int64_t most_listed_vocabulary = 1 << 24;
 
@@ -25,26 +25,26 @@ void replace_logits(OutputOp output) {
   OpBuilder builder(output);
   GraphBuilder graph(builder, output.getLoc());
   const Value logits = output.getValue();
-  const int64_t most = std::min(longest_shortlist, shape_of(logits)[0].value());
-  const Dim wanted(fh::Symbol{fh::Text(fh::host::shortlist_size), 1, most});
+  const int64_t most = std::min(max_head_tokens, shape_of(logits)[0].value());
+  const Dim wanted(fh::Symbol{fh::Text(fh::host::top_k_head_size), 1, most});
 
   const Value tokens = graph.slice(graph.create<TopKOp>({DType::i32, {most}}, logits), 0, 0, wanted);
   const Value chosen = graph.create<GatherOp>({DType::f32, {wanted}}, logits, tokens, 0, 0);
   const Shape column = {wanted, 1};
   const Value pairs = graph.concat(
       {graph.reshape(graph.convert(tokens, DType::f32), column), graph.reshape(chosen, column)}, 1);
-  OutputOp::create(builder, output.getLoc(), "shortlist", pairs);
+  OutputOp::create(builder, output.getLoc(), "top_k", pairs);
   output.erase();
 }
 
 } // namespace
 
-void add_shortlist(ModuleOp model) {
+void add_top_k_head(ModuleOp model) {
   for (EntryOp entry : llvm::to_vector(model.getOps<EntryOp>())) {
     if (entry.getName() != "next" || !gives_only_logits(entry)) continue;
-    auto twin = cast<EntryOp>(OpBuilder::atBlockEnd(model.getBody()).clone(*entry));
-    twin.setName(fh::host::shortlist_entry);
-    replace_logits(*twin.getOps<OutputOp>().begin());
+    auto clone = cast<EntryOp>(OpBuilder::atBlockEnd(model.getBody()).clone(*entry));
+    clone.setName(fh::host::top_k_head_entry);
+    replace_logits(*clone.getOps<OutputOp>().begin());
   }
 }
 

@@ -1,6 +1,6 @@
 // Both go in rounds, each of which swaps one bit of the vector's number with that of the lane's. Only the
 // last rounds cross the halves of a register, which is slow.
-#include "codegen/cpu/lanes.h"
+#include "codegen/cpu/microkernels/lanes.h"
 
 namespace fhc::cpu {
 namespace {

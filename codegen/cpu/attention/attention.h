@@ -3,7 +3,7 @@
 
 #include "codegen/common/attention.h"
 #include "codegen/cpu/kernel.h"
-#include "codegen/cpu/register_tile.h"
+#include "codegen/cpu/microkernels/microkernel.h"
 
 namespace fhc::cpu {
 
@@ -23,16 +23,16 @@ public:
 
   /// Copies rows of the keys or the values, with zeros up to a whole vector. Returns whether any is not
   /// finite.
-  Val stage(Value tensor, const Group& group, const Index& first, const Index& count, const Buffer& into,
-            int64_t row_stride) const;
+  Val pack(Value tensor, const Group& group, const Index& first, const Index& count, const Buffer& into,
+           int64_t row_stride) const;
 
   Kernel& kernel;
   int64_t lanes;
 };
 
 /// For many tokens: lanes run across queries.
-void emit_attention_blocks(const Attention& attention, Value result);
+void emit_prefill(const Attention& attention, Value result);
 /// For one token: lanes run along a head, and tasks split the keys.
-void emit_attention_step(const Attention& attention, Value result);
+void emit_decode(const Attention& attention, Value result);
 
 } // namespace fhc::cpu

@@ -1,24 +1,24 @@
 // The left operand of quantized matmuls, rounded to bytes in a worker's scratch as its producers compute it.
 //
 // Each unit of each row has a record: its 32 codes as bytes, halves or both, their scale, and the sums that
-// the formats on the right need. The records of a register tile's rows lie side by side, so a tile reads one
-// stream.
+// the formats on the right need. The records of a microkernel tile's rows lie side by side, so a tile reads
+// one stream.
 #pragma once
 
 #include "codegen/cpu/kernel.h"
-#include "codegen/cpu/runs.h"
+#include "codegen/cpu/matmul/runs.h"
 
 namespace fhc::cpu {
 
-class RoundedRows {
+class QuantizedActivations {
 public:
   static constexpr int64_t tile_rows = 6;
 
   /// For all the kernel's contractions, with room for `capacity` rows.
-  RoundedRows(Kernel& kernel, int64_t capacity, int64_t depth);
+  QuantizedActivations(Kernel& kernel, int64_t capacity, int64_t depth);
 
   using Read = function_ref<Val(const Index& row, const Index& column, const Lanes&)>;
-  void stage(const Index& rows, Read read) const;
+  void pack(const Index& rows, Read read) const;
 
   /// `row` counts within the tile.
   Index record(const Index& tile, const Index& row, const Index& unit) const;
@@ -45,7 +45,7 @@ private:
   };
 
   Index word_of(const Index& record, const Sum& sum) const;
-  void round_unit(const Index& record, const Vals& values) const;
+  void quantize_unit(const Index& record, const Vals& values) const;
 
   Kernel& kernel_;
   SmallVector<Sum> sums_;

@@ -1,14 +1,14 @@
-#include "codegen/cpu/panel_product.h"
+#include "codegen/cpu/matmul/float_gemm.h"
 
 #include "codegen/common/numerics.h"
 #include "codegen/common/sums.h"
-#include "codegen/cpu/matrix_copy.h"
+#include "codegen/cpu/microkernels/matrix_copy.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::cpu {
 namespace {
 
-/// With this much of k, a block of staged rows fills at most half of the second-level cache.
+/// With this much of k, a block of packed rows fills at most half of the second-level cache.
 constexpr int64_t max_chunk_depth = 1024;
 
 /// The panels that the right operand is, but for widening. A batch of matrices may lie in them one after
@@ -37,49 +37,49 @@ Index kept_in_panels(const Index& column, int64_t panels, int64_t panel_width, i
   return min(column / panel_width, panels - 1) * panel_width;
 }
 
-PanelProduct::PanelProduct(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left,
-                           int64_t product_size)
+FloatGemm::FloatGemm(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left, int64_t product_size)
     : kernel_(kernel), indices_(kernel.indices), op_(op), left_(left), dtype_(type_of(op).dtype),
       lanes_(kernel.target.lanes(dtype_)),
       tile_columns_(shape_of(op).back().max() <= lanes_ ? lanes_ : kernel.target.tile_columns(dtype_)),
       row_count_(std::move(row_count)), depth_(shape_of(op.getRhs()).back()),
-      chunk_depth_(left.stage_chunk ? LeftRows::chunk_depth : even_chunk_depth(depth_.max())),
-      packed_(packed_source(op)),
-      right_(packed_ ? kernel.argument(packed_) : kernel.scratch(dtype_, chunk_depth_ * tile_columns_)) {
+      chunk_depth_(left.pack_chunk ? LeftRows::chunk_depth : even_chunk_depth(depth_.max())),
+      prepacked_(packed_source(op)),
+      right_(prepacked_ ? kernel.argument(prepacked_)
+                        : kernel.scratch(dtype_, chunk_depth_ * tile_columns_)) {
   if (depth_.max() > max_plain_terms * chunk_depth_) remainders_ = kernel.scratch(dtype_, product_size);
 }
 
-Index PanelProduct::packed_offset(const Index& column, const Index& k) {
-  const Index within = kept_in_panels(column, shape_of(packed_)[0].value(), panel_width(), tile_columns_);
-  return indices_.flatten({within / panel_width(), k, within % panel_width()}, shape_of(packed_));
+Index FloatGemm::prepacked_offset(const Index& column, const Index& k) {
+  const Index within = kept_in_panels(column, shape_of(prepacked_)[0].value(), panel_width(), tile_columns_);
+  return indices_.flatten({within / panel_width(), k, within % panel_width()}, shape_of(prepacked_));
 }
 
-Val PanelProduct::load_packed(const Index& offset) {
+Val FloatGemm::load_prepacked(const Index& offset) {
   return convert(right_.load_vector(offset, lanes_), right_.dtype(), dtype_);
 }
 
-void PanelProduct::emit(Block block, const Staged& product) {
-  if (packed_) {
+void FloatGemm::emit(Block block, const ScratchMatrix& product) {
+  if (prepacked_) {
     const Shape matrices = subshape(shape_of(op_.getRhs()), 0, std::ssize(block.batch));
     block.first_column =
         block.first_column + (indices_.flatten(block.batch, matrices) * indices_.of(shape_of(op_).back()));
   }
-  if (packed_ && row_count_ == 1) return multiply_row(block, product);
+  if (prepacked_ && row_count_ == 1) return emit_gemv(block, product);
   const Index depth = indices_.of(depth_);
   const bool whole = depth_.max() <= chunk_depth_;
   // Even a sum of nothing has to be written.
   indices_.for_each(whole ? 1 : max(depth, 1), chunk_depth_, [&](const Index& first_k) {
     const Index chunk_depth = whole ? depth : min(depth - first_k, chunk_depth_);
-    if (left_.stage_chunk) left_.stage_chunk(first_k, chunk_depth);
+    if (left_.pack_chunk) left_.pack_chunk(first_k, chunk_depth);
     indices_.for_each(block.columns, tile_columns_, [&](const Index& column) {
       const Chunk chunk{column, first_k, chunk_depth};
-      if (!packed_) stage_right(block, chunk);
+      if (!prepacked_) pack_right(block, chunk);
       multiply_chunk(block, chunk, product);
     });
   });
 }
 
-void PanelProduct::stage_right(const Block& block, const Chunk& chunk) {
+void FloatGemm::pack_right(const Block& block, const Chunk& chunk) {
   const auto read = [&](const Index& k, const Index& column, const Lanes& lanes) {
     Coordinates coordinates = block.batch;
     coordinates.append({block.first_column + chunk.column + column, chunk.first_k + k});
@@ -100,8 +100,8 @@ void PanelProduct::stage_right(const Block& block, const Chunk& chunk) {
 
 // A short sum runs on from chunk to chunk. In a long one each chunk is a block, in the sense of sums.h, and
 // only if there are very many is their total worth compensating.
-void PanelProduct::accumulate(const RegisterTile& tile, const Chunk& chunk, const Staged& product,
-                              const Index& place, function_ref<Vals(const Vals&)> multiply) {
+void FloatGemm::accumulate(const Microkernel& tile, const Chunk& chunk, const ScratchMatrix& product,
+                           const Index& place, function_ref<Vals(const Vals&)> multiply) {
   const Vals zeros = tile.zeros(kernel_.code, dtype_);
   const auto so_far = [&](const Buffer& buffer) {
     if (chunk.first_k == 0) return Vals(zeros);
@@ -124,7 +124,7 @@ void PanelProduct::accumulate(const RegisterTile& tile, const Chunk& chunk, cons
   }
 }
 
-void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const Staged& product) {
+void FloatGemm::multiply_chunk(const Block& block, const Chunk& chunk, const ScratchMatrix& product) {
   const RowTiles tiles = row_tiles(kernel_.target);
   const bool is_one_tile = row_count_.max() < tiles.full_rows;
   const Index full_tiles = is_one_tile ? 0 : tiles.full_count(block.rows);
@@ -134,29 +134,29 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
   // The weights of the next chunk arrive from memory while this one is multiplied, a share with each tile.
   Index upcoming;
   Index pace;
-  if (packed_) {
+  if (prepacked_) {
     const Val is_last_panel = indices_.value(chunk.column + tile_columns_) >= indices_.value(block.columns);
     const Val goes_deeper = is_last_panel & (indices_.value(chunk.first_k + chunk.depth) < depth_.value());
-    const Val next_block = indices_.value(packed_offset(column + tile_columns_, 0));
+    const Val next_block = indices_.value(prepacked_offset(column + tile_columns_, 0));
     const Val same_block =
-        select(goes_deeper, indices_.value(packed_offset(block.first_column, chunk.first_k + chunk.depth)),
-               indices_.value(packed_offset(column + tile_columns_, chunk.first_k)));
+        select(goes_deeper, indices_.value(prepacked_offset(block.first_column, chunk.first_k + chunk.depth)),
+               indices_.value(prepacked_offset(column + tile_columns_, chunk.first_k)));
     upcoming = indices_.of(select(is_last_panel & ~goes_deeper, next_block, same_block));
     pace = (full_tiles + short_tiles + (panel_width() - 1)) / (full_tiles + short_tiles);
   }
 
   const auto multiply_tile = [&](int64_t rows, const Index& first_row, const Index& number) {
-    const RegisterTile tile{rows, tile_columns_ / lanes_, lanes_};
+    const Microkernel tile{rows, tile_columns_ / lanes_, lanes_};
     const auto scalar = [&](int64_t row, const Index& k) {
       return left_.buffer.load(((first_row + row) * left_.row_stride) +
-                               ((left_.stage_chunk ? k : chunk.first_k + k) * left_.column_stride));
+                               ((left_.pack_chunk ? k : chunk.first_k + k) * left_.column_stride));
     };
     const auto vector = [&](const Index& k, int64_t within) {
-      if (packed_) return load_packed(packed_offset(column + within, chunk.first_k + k));
+      if (prepacked_) return load_prepacked(prepacked_offset(column + within, chunk.first_k + k));
       return right_.load_vector((k * tile_columns_) + within, lanes_);
     };
     const auto prefetch = [&](const Index& k) {
-      for (int64_t panel = 0; packed_ && panel * panel_width() < tile_columns_; ++panel)
+      for (int64_t panel = 0; prepacked_ && panel * panel_width() < tile_columns_; ++panel)
         right_.prefetch(upcoming + (panel * panel_width() * depth_.value()) +
                             (((number * chunk.depth) + k) * pace),
                         Buffer::Cache::second);
@@ -176,10 +176,10 @@ void PanelProduct::multiply_chunk(const Block& block, const Chunk& chunk, const 
 
 // One row meets each weight once, so all that counts is how fast the weights stream in. It takes one panel at
 // a time, in several streams that each have a share of k: the processor fetches ahead for each by itself.
-void PanelProduct::multiply_row(const Block& block, const Staged& product) {
+void FloatGemm::emit_gemv(const Block& block, const ScratchMatrix& product) {
   const int64_t width = tile_columns_ == lanes_ ? lanes_ : std::min(panel_width(), 2 * tile_columns_);
   // Each stream has its own sums.
-  const RegisterTile partial{std::min<int64_t>(4, 8 * lanes_ / width), width / lanes_, lanes_};
+  const Microkernel partial{std::min<int64_t>(4, 8 * lanes_ / width), width / lanes_, lanes_};
   const int64_t depth = depth_.value();
   const int64_t element_bytes = byte_width(right_.dtype());
   const int64_t step_bytes = panel_width() * element_bytes;
@@ -192,7 +192,7 @@ void PanelProduct::multiply_row(const Block& block, const Staged& product) {
     const auto add_step = [&](int64_t stream, const Index& k, Vals& sums) {
       for (int64_t v = 0; v < partial.vectors; ++v) {
         Val& sum = sums[(stream * partial.vectors) + v];
-        sum = mul_add(left_.buffer.load(k), load_packed(packed_offset(column + (v * lanes_), k)), sum);
+        sum = mul_add(left_.buffer.load(k), load_prepacked(prepacked_offset(column + (v * lanes_), k)), sum);
       }
     };
     Vals sums = indices_.fold(
@@ -202,7 +202,7 @@ void PanelProduct::multiply_row(const Block& block, const Staged& product) {
           const Index ahead = ((k + lead) / share * depth) + ((k + lead) % share);
           for (int64_t stream = 0; stream < partial.rows; ++stream) {
             for (int64_t at = 0; at < width * element_bytes; at += cache_line_bytes)
-              right_.prefetch(packed_offset(column, ahead + (stream * share)) + (at / element_bytes),
+              right_.prefetch(prepacked_offset(column, ahead + (stream * share)) + (at / element_bytes),
                               Buffer::Cache::nearest);
             for (int64_t i = 0; i < unroll; ++i) add_step(stream, k + (stream * share) + i, so_far);
           }
@@ -212,7 +212,7 @@ void PanelProduct::multiply_row(const Block& block, const Staged& product) {
     for (int64_t k = partial.rows * share; k < depth; ++k) add_step(k % partial.rows, k, sums);
     for (int64_t i = partial.vectors; i < std::ssize(sums); ++i)
       sums[i % partial.vectors] = sums[i % partial.vectors] + sums[i];
-    RegisterTile{1, partial.vectors, lanes_}.store(sums, product.buffer, within, product.row_stride);
+    Microkernel{1, partial.vectors, lanes_}.store(sums, product.buffer, within, product.row_stride);
   });
 }
 

@@ -1,6 +1,6 @@
-// Attention for many tokens. A task is a few blocks of queries, which share the staging of each tile of keys
+// Attention for many tokens. A task is a few blocks of queries, which share the packing of each tile of keys
 // and values: for a quantized cache that costs half as much as one block's products.
-#include "codegen/cpu/query_block.h"
+#include "codegen/cpu/attention/query_block.h"
 
 namespace fhc::cpu {
 namespace {
@@ -10,7 +10,7 @@ constexpr int64_t tasks_to_share = 16;
 
 } // namespace
 
-void emit_attention_blocks(const Attention& a, Value result) {
+void emit_prefill(const Attention& a, Value result) {
   IndexBuilder& indices = a.kernel.indices;
   QueryBlock block(a, max_blocks_in_task);
   const Rows values = block.key_rows(a.value_width);
@@ -27,7 +27,7 @@ void emit_attention_blocks(const Attention& a, Value result) {
     const Index count = min(blocks - first, share);
     const auto for_each_block = [&](function_ref<void(const Buffer& sums)> body) {
       indices.for_each(count, [&](const Index& slot) {
-        block.turn_to(group, first + slot, slot);
+        block.move_to(group, first + slot, slot);
         body(all_sums.from(slot * sums_size, a.dtype));
       });
     };
@@ -36,14 +36,14 @@ void emit_attention_blocks(const Attention& a, Value result) {
       block.begin();
       block.clear(sums, a.value_width);
     });
-    block.for_each_key_tile(first, count, [&](const KeyTile& staged) {
-      block.stage_keys(group, staged);
+    block.for_each_key_tile(first, count, [&](const KeyTile& packed) {
+      block.pack_keys(group, packed);
       const Val has_non_finite =
-          a.stage(a.values, group, staged.first, staged.count, values.buffer, values.stride);
+          a.pack(a.values, group, packed.first, packed.count, values.buffer, values.stride);
       for_each_block([&](const Buffer& sums) {
-        const KeyTile keys = block.visible_part(staged);
+        const KeyTile keys = block.visible_part(packed);
         block.score(keys);
-        block.weigh(keys);
+        block.update_softmax(keys);
         block.add_weighted_rows(values, keys.count, has_non_finite, block.scores, sums, /*decay=*/true);
       });
     });

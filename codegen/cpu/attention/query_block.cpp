@@ -1,14 +1,14 @@
-#include "codegen/cpu/query_block.h"
+#include "codegen/cpu/attention/query_block.h"
 
 #include "codegen/common/maths.h"
 #include "codegen/common/numerics.h"
-#include "codegen/cpu/matrix_copy.h"
+#include "codegen/cpu/microkernels/matrix_copy.h"
 
 namespace fhc::cpu {
 namespace {
 
 /// Three vectors load less for each product than two, but with 16 registers they leave none to spare.
-RegisterTile product_tile(const Attention& attention) {
+Microkernel product_tile(const Attention& attention) {
   const int64_t vectors = attention.kernel.target.vector_registers > 16 ? 3 : 2;
   return {attention.kernel.target.accumulators() / vectors, vectors, attention.lanes};
 }
@@ -35,7 +35,7 @@ void QueryBlock::clear(const Buffer& buffer, int64_t width) const {
                     [&](const Index& i) { buffer.store_vector(i, a_.filled(0)); });
 }
 
-void QueryBlock::turn_to(const Attention::Group& group, const Index& number, const Index& slot) {
+void QueryBlock::move_to(const Attention::Group& group, const Index& number, const Index& slot) {
   group_ = group;
   first_ = number * size();
   count_ = min(indices_.of(a_.tokens * a_.heads) - first_, size());
@@ -118,8 +118,8 @@ void QueryBlock::multiply_rows(const Rows& rows, const Index& count, const Buffe
   });
 }
 
-Val QueryBlock::stage_keys(const Attention::Group& group, const KeyTile& tile) const {
-  return a_.stage(a_.keys, group, tile.first, tile.count, keys.buffer, keys.stride);
+Val QueryBlock::pack_keys(const Attention::Group& group, const KeyTile& tile) const {
+  return a_.pack(a_.keys, group, tile.first, tile.count, keys.buffer, keys.stride);
 }
 
 void QueryBlock::score(const KeyTile& tile) const {
@@ -128,9 +128,10 @@ void QueryBlock::score(const KeyTile& tile) const {
   if (a_.causal) apply_causality(tile);
 }
 
-// Pinned, or LLVM would store only the hidden ones under a mask, which is slow on AMD's processors.
+// The scores are opaque, or else LLVM would store only the hidden ones under a mask, which is slow on AMD's
+// processors.
 Val QueryBlock::scores_to_hide(const Index& place) const {
-  return pinned(scores.load_vector(place, a_.lanes));
+  return opaque(scores.load_vector(place, a_.lanes));
 }
 
 void QueryBlock::apply_mask(const KeyTile& tile) const {
@@ -161,8 +162,8 @@ void QueryBlock::apply_causality(const KeyTile& tile) const {
   });
 }
 
-void QueryBlock::weigh(const KeyTile& tile) const {
-  const RegisterTile row{1, tile_.vectors, a_.lanes};
+void QueryBlock::update_softmax(const KeyTile& tile) const {
+  const Microkernel row{1, tile_.vectors, a_.lanes};
   const Vals old_maxima = row.load(maxima, 0, 0);
   const Vals new_maxima = indices_.fold(tile.count, 1, old_maxima, [&](const Index& key, Vals so_far) {
     for (const auto [best, score] : llvm::zip(so_far, row.load(scores, key * size(), 0)))
@@ -195,7 +196,7 @@ void QueryBlock::weigh(const KeyTile& tile) const {
 
 void QueryBlock::add_weighted_rows(const Rows& rows, const Index& count, Val has_non_finite,
                                    const Buffer& weights, const Buffer& sums, bool decay) const {
-  const auto multiply = [&](decltype(RegisterTile::Factors::accumulate) accumulate) {
+  const auto multiply = [&](decltype(Microkernel::Factors::accumulate) accumulate) {
     indices_.for_each(rows.width, tile_.rows, [&](const Index& e) {
       const bool is_long = has_long_sums(a_);
       const auto decay_of = [&](int64_t i) {

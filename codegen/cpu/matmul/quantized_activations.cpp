@@ -1,4 +1,4 @@
-#include "codegen/cpu/rounded_rows.h"
+#include "codegen/cpu/matmul/quantized_activations.h"
 
 #include "codegen/common/numerics.h"
 
@@ -25,7 +25,7 @@ Val folded_to(int64_t lanes, Val x) {
 
 } // namespace
 
-RoundedRows::RoundedRows(Kernel& kernel, int64_t capacity, int64_t depth)
+QuantizedActivations::QuantizedActivations(Kernel& kernel, int64_t capacity, int64_t depth)
     : depth(depth), units(llvm::divideCeilSigned(depth, Format::unit)), kernel_(kernel) {
   const auto need = [&](const Sum& sum) {
     if (!llvm::is_contained(sums_, sum)) sums_.push_back(sum);
@@ -46,28 +46,28 @@ RoundedRows::RoundedRows(Kernel& kernel, int64_t capacity, int64_t depth)
   reals_ = words_.from(0, DType::f32);
 }
 
-Index RoundedRows::record(const Index& tile, const Index& row, const Index& unit) const {
+Index QuantizedActivations::record(const Index& tile, const Index& row, const Index& unit) const {
   return ((((tile * units) + unit) * tile_rows) + row) * record_words_;
 }
 
-Index RoundedRows::word_of(const Index& record, const Sum& sum) const {
+Index QuantizedActivations::word_of(const Index& record, const Sum& sum) const {
   return record + record_words_ - (sums_.end() - llvm::find(sums_, sum));
 }
 
-Val RoundedRows::start(const Index& record, Dots dots, const Run& run) const {
+Val QuantizedActivations::start(const Index& record, Dots dots, const Run& run) const {
   return run.centre == 0 ? Val() : words_.load(word_of(record, {run.steps, run.centre, dots == Dots::pairs}));
 }
 
-Val RoundedRows::sum(const Index& record, const Steps& group) const {
+Val QuantizedActivations::sum(const Index& record, const Steps& group) const {
   return reals_.load(word_of(record, {group}));
 }
 
-void RoundedRows::stage(const Index& rows, Read read) const {
+void QuantizedActivations::pack(const Index& rows, Read read) const {
   IndexBuilder& indices = kernel_.indices;
   const int64_t lanes = kernel_.target.lanes();
   const Val zeros = kernel_.code.constant(Builder::vector_of(kernel_.code.ops.getF32Type(), lanes), 0);
   indices.for_each(rows, [&](const Index& row) {
-    const auto stage_unit = [&](const Index& unit, int64_t count) {
+    const auto pack_unit = [&](const Index& unit, int64_t count) {
       // The values wait in the scratch, so that their producers are emitted once.
       const Buffer waiting = kernel_.scratch(DType::f32, Format::unit);
       for (int64_t i = round_up(count, lanes); i < Format::unit; i += lanes) waiting.store_vector(i, zeros);
@@ -77,14 +77,14 @@ void RoundedRows::stage(const Index& rows, Read read) const {
       });
       Vals values;
       for (int64_t i = 0; i < Format::unit; i += lanes) values.push_back(waiting.load_vector(i, lanes));
-      round_unit(record(row / tile_rows, row % tile_rows, unit), values);
+      quantize_unit(record(row / tile_rows, row % tile_rows, unit), values);
     };
-    indices.for_each(depth / Format::unit, [&](const Index& unit) { stage_unit(unit, Format::unit); });
-    if (depth % Format::unit != 0) stage_unit(indices.of(Dim(units - 1)), depth % Format::unit);
+    indices.for_each(depth / Format::unit, [&](const Index& unit) { pack_unit(unit, Format::unit); });
+    if (depth % Format::unit != 0) pack_unit(indices.of(Dim(units - 1)), depth % Format::unit);
   });
 }
 
-void RoundedRows::round_unit(const Index& record, const Vals& values) const {
+void QuantizedActivations::quantize_unit(const Index& record, const Vals& values) const {
   OpBuilder& ops = kernel_.code.ops;
   const auto larger = [](Val a, Val b) { return max(a, b); };
   const Val unit = joined(values);

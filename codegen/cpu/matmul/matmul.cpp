@@ -1,19 +1,19 @@
 // A kernel of contractions that share their left operand, with all that is fused before and after them.
 //
 //   for each task, which is a block of rows and a block of columns:
-//     stage the rows of the left operand in scratch, computing its producers, unless they are still there
+//     pack the rows of the left operand in scratch, computing its producers, unless they are still there
 //     multiply them with the columns of each right operand, into tiles in scratch
 //     compute the consumers from those tiles, and store them
 //
-// A worker takes consecutive tasks, which share their rows. So rows are staged about once, and without
+// A worker takes consecutive tasks, which share their rows. So rows are packed about once, and without
 // a barrier; for one token each worker simply computes the norm for itself.
 //
-// Against quantized weights the rows are rounded to bytes as they are staged, once for all the contractions.
+// Against quantized weights the rows are rounded to bytes as they are packed, once for all the contractions.
 //
 // A weight's gradient is another kind: few rows and columns, a long k, and a left operand that lies in
-// memory k by k. That is staged as it lies, and a chunk of k at a time.
-#include "codegen/cpu/block_product.h"
-#include "codegen/cpu/left_operand.h"
+// memory k by k. That is packed as it lies, and a chunk of k at a time.
+#include "codegen/cpu/matmul/left_operand.h"
+#include "codegen/cpu/matmul/quantized_gemm.h"
 #include "compiler/ir/properties.h"
 
 #include <numeric>
@@ -21,7 +21,7 @@
 namespace fhc::cpu {
 namespace {
 
-/// A weight is fetched from memory once for each block of this many register tiles.
+/// A weight is fetched from memory once for each block of this many microkernel tiles.
 constexpr int64_t max_tiles_in_block = 12;
 constexpr int64_t panels_in_block = 2;
 constexpr int64_t max_chunked_columns = 320;
@@ -33,10 +33,10 @@ class Matmul : Contractions {
 public:
   explicit Matmul(Kernel& kernel)
       : Contractions(kernel.op), kernel_(kernel), indices_(kernel.indices),
-        tiles_(PanelProduct::row_tiles(kernel.target)), left_(kernel, *this) {
+        tiles_(FloatGemm::row_tiles(kernel.target)), left_(kernel, *this) {
     const int64_t panel = kernel_.target.tile_columns(dtype);
     for (SiblingSet& sibling_set : sibling_sets) {
-      // Each block of columns stages the chunks again, so those blocks are wide, and about equal.
+      // Each block of columns packs the chunks again, so those blocks are wide, and about equal.
       const int64_t columns = std::max<int64_t>(sibling_set.columns.max(), 1);
       const int64_t wide =
           llvm::divideCeilSigned(columns, llvm::divideCeilSigned(columns, max_chunked_columns));
@@ -55,10 +55,10 @@ public:
     const Index block_rows =
         row_count().max() <= max_rows ? rows : (ceil_div(rows, unit) + row_blocks - 1) / row_blocks * unit;
 
-    if (rounds) rounded_.emplace(kernel_, capacity_, k_extent().value());
-    LeftRows staged = rounds ? LeftRows() : left_.room_for(capacity_);
-    const Buffer staged_block = kernel_.scratch(DType::i64, 1);
-    staged_block.store(0, kernel_.code.i64(-1));
+    if (rounds) quantized_.emplace(kernel_, capacity_, k_extent().value());
+    LeftRows packed = rounds ? LeftRows() : left_.room_for(capacity_);
+    const Buffer packed_block = kernel_.scratch(DType::i64, 1);
+    packed_block.store(0, kernel_.code.i64(-1));
 
     Index column_tasks = 0;
     for (const SiblingSet& sibling_set : sibling_sets) column_tasks = column_tasks + tasks_of(sibling_set);
@@ -70,20 +70,20 @@ public:
       const Block block{indices_.unflatten(batch, batch_shape),
                         row_count().max() <= max_rows ? rows : min(rows - first_row, block_rows), 0, 0};
       if (left_.is_chunked())
-        staged.stage_chunk = [&](const Index& first_k, const Index& depth) {
-          left_.stage(block, first_row, first_k, depth, staged);
+        packed.pack_chunk = [&](const Index& first_k, const Index& depth) {
+          left_.pack(block, first_row, first_k, depth, packed);
         };
       else
-        kernel_.code.when(ne(staged_block.load(0), indices_.value(number)), [&] {
-          stage_whole_rows(block, first_row, staged);
-          staged_block.store(0, indices_.value(number));
+        kernel_.code.when(ne(packed_block.load(0), indices_.value(number)), [&] {
+          pack_whole_rows(block, first_row, packed);
+          packed_block.store(0, indices_.value(number));
         });
 
       Index within = task % column_tasks;
       for (const SiblingSet& sibling_set : sibling_sets) {
         const Val position = indices_.value(within);
         kernel_.code.when((position >= 0) & (position < indices_.value(tasks_of(sibling_set))), [&] {
-          emit_sibling_set(sibling_set, block, (batch * rows) + first_row, indices_.of(position), staged);
+          emit_sibling_set(sibling_set, block, (batch * rows) + first_row, indices_.of(position), packed);
         });
         within = within - tasks_of(sibling_set);
       }
@@ -99,11 +99,11 @@ private:
   int64_t row_unit() const {
     const int64_t tile_rows = tiles_.full_rows;
     const bool has_axes = long_axes(row_shape, 0, std::ssize(row_shape)).size() > 1;
-    return left_.is_by_k() && has_axes ? std::lcm(tile_rows, kernel_.target.lanes(dtype)) : tile_rows;
+    return left_.is_k_major() && has_axes ? std::lcm(tile_rows, kernel_.target.lanes(dtype)) : tile_rows;
   }
 
   int64_t tiles_in_block() const {
-    // One thread has no use for more tasks, and each block of rows stages the right operand again.
+    // One thread has no use for more tasks, and each block of rows packs the right operand again.
     if (kernel_.op->hasAttr("fh.alone") && (left_.is_chunked() || k_extent().max() <= LeftRows::chunk_depth))
       return 2 * max_tiles_in_block;
     const int64_t tile_rows = tiles_.full_rows;
@@ -120,27 +120,27 @@ private:
     return tiles;
   }
 
-  void stage_whole_rows(const Block& block, const Index& first_row, const Staged& staged) {
-    if (!rounded_) return left_.stage(block, first_row, 0, indices_.of(k_extent()), staged);
-    rounded_->stage(block.rows, [&](const Index& row, const Index& k, const Lanes& lanes) {
+  void pack_whole_rows(const Block& block, const Index& first_row, const ScratchMatrix& packed) {
+    if (!quantized_) return left_.pack(block, first_row, 0, indices_.of(k_extent()), packed);
+    quantized_->pack(block.rows, [&](const Index& row, const Index& k, const Lanes& lanes) {
       return left_.read(block, first_row + row, k, lanes);
     });
   }
 
   /// `first_row` counts through all batches.
   void emit_sibling_set(const SiblingSet& sibling_set, Block block, const Index& first_row,
-                        const Index& number, const LeftRows& staged) {
+                        const Index& number, const LeftRows& packed) {
     const int64_t width = sibling_set.block_columns;
     const Index columns = indices_.of(sibling_set.columns);
     block.first_column = number * width;
     block.columns = columns.is_multiple_of(width) ? width : min(columns - block.first_column, width);
 
     for (ContractOp hero : sibling_set.heroes) {
-      const Staged tile{kernel_.scratch(dtype, capacity_ * width), width};
-      if (rounded_)
-        BlockProduct(kernel_, hero, row_count(), *rounded_).emit(block, tile);
+      const ScratchMatrix tile{kernel_.scratch(dtype, capacity_ * width), width};
+      if (quantized_)
+        QuantizedGemm(kernel_, hero, row_count(), *quantized_).emit(block, tile);
       else
-        PanelProduct(kernel_, hero, row_count(), staged, capacity_ * width).emit(block, tile);
+        FloatGemm(kernel_, hero, row_count(), packed, capacity_ * width).emit(block, tile);
       kernel_.elements.bind(hero, [=, this](const Coordinates& coordinates, const Lanes& lanes) {
         const Index row = row_of(indices_, coordinates);
         return tile.buffer.load(((row - first_row) * width) + coordinates.back() - block.first_column, lanes);
@@ -181,8 +181,8 @@ private:
   IndexBuilder& indices_;
   RowTiles tiles_;
   LeftOperand left_;
-  std::optional<RoundedRows> rounded_;
-  int64_t capacity_ = 0; ///< the rows that the staged matrices have room for
+  std::optional<QuantizedActivations> quantized_;
+  int64_t capacity_ = 0; ///< the rows that the packed matrices have room for
 };
 
 } // namespace

@@ -1,4 +1,4 @@
-#include "codegen/cpu/runs.h"
+#include "codegen/cpu/matmul/runs.h"
 
 namespace fhc::cpu {
 

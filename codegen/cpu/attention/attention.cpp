@@ -1,4 +1,4 @@
-#include "codegen/cpu/attention.h"
+#include "codegen/cpu/attention/attention.h"
 
 namespace fhc::cpu {
 
@@ -14,8 +14,8 @@ Vals Attention::fold_head(int64_t width, const Vals& carried,
   return values;
 }
 
-Val Attention::stage(Value tensor, const Group& group, const Index& first, const Index& count,
-                     const Buffer& into, int64_t row_stride) const {
+Val Attention::pack(Value tensor, const Group& group, const Index& first, const Index& count,
+                    const Buffer& into, int64_t row_stride) const {
   const Val poison = kernel.indices.fold(count, 1, {filled(0)}, [&](const Index& row, const Vals& so_far) {
     const auto copy = [&](const Index& d, const Lanes& active, const Vals& partial) {
       Val value = kernel.elements.at(tensor, of_key(group, first + row, d), active);
@@ -31,9 +31,9 @@ Val Attention::stage(Value tensor, const Group& group, const Index& first, const
 void emit_attention(Kernel& kernel, AttentionOp op) {
   const Attention attention(kernel, op);
   if (attention.tokens == 1)
-    emit_attention_step(attention, op);
+    emit_decode(attention, op);
   else
-    emit_attention_blocks(attention, op);
+    emit_prefill(attention, op);
 }
 
 } // namespace fhc::cpu

@@ -1,11 +1,11 @@
-#include "codegen/cpu/register_tile.h"
+#include "codegen/cpu/microkernels/microkernel.h"
 
 #include "codegen/common/numerics.h"
 
 namespace fhc::cpu {
 
-Vals RegisterTile::multiply(IndexBuilder& indices, const Index& depth, const Vals& sums,
-                            const Factors& factors) const {
+Vals Microkernel::multiply(IndexBuilder& indices, const Index& depth, const Vals& sums,
+                           const Factors& factors) const {
   const int64_t unroll = depth.is_multiple_of(2) ? 2 : 1;
   return indices.fold(depth, unroll, sums, [&](const Index& first, Vals next) {
     if (factors.prefetch) factors.prefetch(first);
@@ -18,7 +18,7 @@ Vals RegisterTile::multiply(IndexBuilder& indices, const Index& depth, const Val
           Val& sum = next[(row * vectors) + v];
           sum = factors.accumulate ? factors.accumulate(left, right[v], sum) : mul_add(left, right[v], sum);
           // Or LLVM would load the next step's factors early, into registers that hold sums.
-          if (indices.code.is_for_arm) sum = pinned(sum);
+          if (indices.code.is_for_arm) sum = opaque(sum);
         }
       }
     }
@@ -26,27 +26,26 @@ Vals RegisterTile::multiply(IndexBuilder& indices, const Index& depth, const Val
   });
 }
 
-void RegisterTile::add(const Vals& sums, const Buffer& buffer, const Index& offset,
-                       int64_t row_stride) const {
+void Microkernel::add(const Vals& sums, const Buffer& buffer, const Index& offset, int64_t row_stride) const {
   for (int64_t i = 0; i < rows * vectors; ++i) {
     const Index at = offset + offset_of(i, row_stride);
     buffer.store_vector(at, buffer.load_vector(at, lanes) + sums[i]);
   }
 }
 
-Vals RegisterTile::zeros(Builder& code, DType dtype) const {
+Vals Microkernel::zeros(Builder& code, DType dtype) const {
   return Vals(rows * vectors, code.constant(Builder::vector_of(register_type(code, dtype), lanes), 0));
 }
 
-Vals RegisterTile::load(const Buffer& buffer, const Index& offset, int64_t row_stride) const {
+Vals Microkernel::load(const Buffer& buffer, const Index& offset, int64_t row_stride) const {
   Vals sums;
   for (int64_t i = 0; i < rows * vectors; ++i)
     sums.push_back(buffer.load_vector(offset + offset_of(i, row_stride), lanes));
   return sums;
 }
 
-void RegisterTile::store(const Vals& sums, const Buffer& buffer, const Index& offset,
-                         int64_t row_stride) const {
+void Microkernel::store(const Vals& sums, const Buffer& buffer, const Index& offset,
+                        int64_t row_stride) const {
   for (int64_t i = 0; i < rows * vectors; ++i)
     buffer.store_vector(offset + offset_of(i, row_stride), sums[i]);
 }

@@ -1,4 +1,4 @@
-#include "codegen/cpu/byte_dots.h"
+#include "codegen/cpu/microkernels/byte_dots.h"
 
 #include "codegen/common/blocks.h"
 
@@ -18,7 +18,7 @@ Val call(StringRef name, unsigned result_bits, ArrayRef<Val> operands) {
 }
 
 /// Left alone, LLVM regroups a long sum of integers into a tree, whose partial sums overflow the registers.
-Val in_this_order(Val x) { return pinned(x); }
+Val in_this_order(Val x) { return opaque(x); }
 
 } // namespace
 

@@ -1,7 +1,7 @@
-#include "codegen/cpu/matrix_copy.h"
+#include "codegen/cpu/microkernels/matrix_copy.h"
 
-#include "codegen/cpu/lanes.h"
-#include "codegen/cpu/register_tile.h"
+#include "codegen/cpu/microkernels/lanes.h"
+#include "codegen/cpu/microkernels/microkernel.h"
 
 namespace fhc::cpu {
 
@@ -19,7 +19,7 @@ void copy_transposing(Kernel& kernel, const MatrixCopy& copy) {
   const int64_t lanes = kernel.target.lanes(copy.dtype);
   // The tile passes through memory, so that `read` and `write` are emitted once and not for each lane.
   const Buffer square = kernel.scratch(widened(copy.dtype), lanes * lanes);
-  const RegisterTile tile{lanes, 1, lanes};
+  const Microkernel tile{lanes, 1, lanes};
   const auto within = [&](const Index& count, const Index& first) {
     return count.is_multiple_of(lanes) ? lanes : min(count - first, lanes);
   };

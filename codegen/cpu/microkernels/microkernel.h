@@ -10,7 +10,7 @@ namespace fhc::cpu {
 /// small.
 inline constexpr int64_t max_plain_depth = 4096;
 
-struct RegisterTile {
+struct Microkernel {
   int64_t rows;
   int64_t vectors;
   int64_t lanes;
@@ -26,7 +26,7 @@ struct RegisterTile {
     function_ref<Val(Index k, int64_t column)> vector;
     /// If given, replaces sum + scalar * vector.
     function_ref<Val(Val scalar, Val vector, Val sum)> accumulate = {};
-    /// Called once in each turn of the loop.
+    /// Called once in each iteration of the loop.
     function_ref<void(Index k)> prefetch = {};
   };
 

@@ -1,4 +1,4 @@
-#include "codegen/cpu/block_product.h"
+#include "codegen/cpu/matmul/quantized_gemm.h"
 
 #include "codegen/common/numerics.h"
 
@@ -7,7 +7,7 @@ namespace {
 
 /// An expanded chunk takes about half of the first-level cache.
 constexpr int64_t chunk_bytes = 18 << 10;
-constexpr RowTiles rounded_tiles{RoundedRows::tile_rows, 2};
+constexpr RowTiles quantized_tiles{QuantizedActivations::tile_rows, 2};
 
 BlockReader reader_of(Kernel& kernel, ContractOp op) {
   auto matrix = op.getRhs().getDefiningOp<DequantizeOp>();
@@ -16,7 +16,7 @@ BlockReader reader_of(Kernel& kernel, ContractOp op) {
 
 } // namespace
 
-BlockProduct::BlockProduct(Kernel& kernel, ContractOp op, Dim row_count, const RoundedRows& left)
+QuantizedGemm::QuantizedGemm(Kernel& kernel, ContractOp op, Dim row_count, const QuantizedActivations& left)
     : kernel_(kernel), indices_(kernel.indices), left_(left), row_count_(std::move(row_count)),
       right_(reader_of(kernel, op)), plan_(right_.format, kernel.target.dots),
       dots_(kernel.target, plan_.dots), lanes_(kernel.target.lanes()), vectors_(kernel.target.tile_vectors),
@@ -30,20 +30,20 @@ BlockProduct::BlockProduct(Kernel& kernel, ContractOp op, Dim row_count, const R
   expanded_ = kernel.scratch(DType::i32, chunk_units_ * unit_words);
 }
 
-BlockReader::Place BlockProduct::place(const Index& column, const Index& unit) const {
+BlockReader::Place QuantizedGemm::place(const Index& column, const Index& unit) const {
   return {kept_in_panels(column, panels_, right_.panel_width, tile_columns()).along_lanes(lanes_),
           unit,
           {lanes_}};
 }
 
-Val BlockProduct::read_codes(const BlockReader::Place& place, int64_t part) const {
+Val QuantizedGemm::read_codes(const BlockReader::Place& place, int64_t part) const {
   Val levels = right_.levels(place, indices_.of(Dim(part / dots_.parts())));
   if (!plan_.table.empty()) levels = dots_.look_up(levels, plan_.table);
   if (plan_.flipped != 0) levels = levels ^ in_each_byte(plan_.flipped);
   return dots_.part_of(levels, part % dots_.parts());
 }
 
-Val BlockProduct::read_term(const BlockReader::Place& place, size_t term) const {
+Val QuantizedGemm::read_term(const BlockReader::Place& place, size_t term) const {
   if (term < plan_.runs.size()) return right_.scale(place, plan_.runs[term].group);
   const size_t group = term - plan_.runs.size();
   if (plan_.excess == 0) return right_.offset(place, group);
@@ -51,8 +51,8 @@ Val BlockProduct::read_term(const BlockReader::Place& place, size_t term) const 
   return right_.format.offset.exists() ? excess + right_.offset(place, group) : excess;
 }
 
-void BlockProduct::multiply_unit(ArrayRef<Index> records, const Factors& factors,
-                                 Accumulate accumulate) const {
+void QuantizedGemm::multiply_unit(ArrayRef<Index> records, const Factors& factors,
+                                  Accumulate accumulate) const {
   for (const auto [number, run] : llvm::enumerate(plan_.runs)) {
     SmallVector<Vals> sums(records.size());
     const int64_t first = run.steps.first * dots_.parts();
@@ -82,16 +82,16 @@ void BlockProduct::multiply_unit(ArrayRef<Index> records, const Factors& factors
   }
 }
 
-Vals BlockProduct::added(Vals sums, ArrayRef<Addend> addends) {
+Vals QuantizedGemm::added(Vals sums, ArrayRef<Addend> addends) {
   for (const auto& [vectors, factor] : addends)
     for (const auto [sum, vector] : llvm::zip(sums, vectors)) sum = mul_add(vector, factor, sum);
   return sums;
 }
 
-void BlockProduct::emit(const Block& block, const Staged& product) {
-  if (row_count_ == 1) return multiply_row(block, product);
+void QuantizedGemm::emit(const Block& block, const ScratchMatrix& product) {
+  if (row_count_ == 1) return emit_gemv(block, product);
   const Val zeros = kernel_.code.constant(Builder::vector_of(kernel_.code.ops.getF32Type(), lanes_), 0);
-  indices_.for_each(rounded_tiles.padded(block.rows) * product.row_stride, lanes_,
+  indices_.for_each(quantized_tiles.padded(block.rows) * product.row_stride, lanes_,
                     [&](const Index& i) { product.buffer.store_vector(i, zeros); });
   indices_.for_each(block.columns, tile_columns(), [&](const Index& column) {
     indices_.for_each(left_.units, chunk_units_,
@@ -99,16 +99,16 @@ void BlockProduct::emit(const Block& block, const Staged& product) {
   });
 }
 
-Index BlockProduct::codes_at(const Index& unit, int64_t part, int64_t vector) const {
+Index QuantizedGemm::codes_at(const Index& unit, int64_t part, int64_t vector) const {
   const Index slot = (unit * (code_slots_ + term_slots_)) + part;
   return (slot * tile_columns()) + (vector * lanes_);
 }
 
-Index BlockProduct::term_at(const Index& unit, size_t term, int64_t vector) const {
+Index QuantizedGemm::term_at(const Index& unit, size_t term, int64_t vector) const {
   return codes_at(unit, code_slots_ + static_cast<int64_t>(term), vector);
 }
 
-void BlockProduct::expand(const Index& column, const Index& first_unit, const Index& units) const {
+void QuantizedGemm::expand(const Index& column, const Index& first_unit, const Index& units) const {
   indices_.for_each(units, [&](const Index& unit) {
     indices_.for_each(tile_columns(), lanes_, [&](const Index& lane) {
       const BlockReader::Place from = place(column + lane, first_unit + unit);
@@ -120,15 +120,15 @@ void BlockProduct::expand(const Index& column, const Index& first_unit, const In
   });
 }
 
-void BlockProduct::multiply_chunk(const Block& block, const Index& column, const Index& first_unit,
-                                  const Staged& product) const {
+void QuantizedGemm::multiply_chunk(const Block& block, const Index& column, const Index& first_unit,
+                                   const ScratchMatrix& product) const {
   const Index units =
       left_.units % chunk_units_ == 0 ? chunk_units_ : min(left_.units - first_unit, chunk_units_);
   expand(block.first_column + column, first_unit, units);
 
-  constexpr int64_t full_rows = rounded_tiles.full_rows;
-  constexpr int64_t short_rows = rounded_tiles.short_rows;
-  const Index full_tiles = row_count_.max() < full_rows ? 0 : rounded_tiles.full_count(block.rows);
+  constexpr int64_t full_rows = quantized_tiles.full_rows;
+  constexpr int64_t short_rows = quantized_tiles.short_rows;
+  const Index full_tiles = row_count_.max() < full_rows ? 0 : quantized_tiles.full_count(block.rows);
   // The next chunk follows this one in memory, and arrives while it is multiplied, a line with each unit.
   const Index last_unit = first_unit + units - 1;
   SmallVector<Index> upcoming;
@@ -155,20 +155,20 @@ void BlockProduct::multiply_chunk(const Block& block, const Index& column, const
       };
       // The integer sums fill the registers, so the float ones stay in the cache.
       multiply_unit(records, {vectors_, codes, term}, [&](size_t row, ArrayRef<Addend> addends) {
-        const RegisterTile line{1, vectors_, lanes_};
+        const Microkernel line{1, vectors_, lanes_};
         const Index at = (((tile * full_rows) + first_row + row) * product.row_stride) + column;
         line.store(added(line.load(product.buffer, at, 0), addends), product.buffer, at, 0);
       });
     });
   };
   indices_.for_each(full_tiles, [&](const Index& tile) { multiply_tile(full_rows, tile, 0); });
-  indices_.for_each(rounded_tiles.padded(block.rows) - (full_tiles * full_rows), short_rows,
+  indices_.for_each(quantized_tiles.padded(block.rows) - (full_tiles * full_rows), short_rows,
                     [&](const Index& row) { multiply_tile(short_rows, full_tiles, row); });
 }
 
 // One row meets each weight once, so all that counts is how fast the weights stream in.
-void BlockProduct::multiply_row(const Block& block, const Staged& product) const {
-  const RegisterTile tile{1, right_.panel_width / lanes_, lanes_};
+void QuantizedGemm::emit_gemv(const Block& block, const ScratchMatrix& product) const {
+  const Microkernel tile{1, right_.panel_width / lanes_, lanes_};
   indices_.for_each(block.columns, right_.panel_width, [&](const Index& within) {
     const Index column = block.first_column + within;
     const Vals sums = indices_.fold(

@@ -1,6 +1,6 @@
-#include "codegen/cpu/left_operand.h"
+#include "codegen/cpu/matmul/left_operand.h"
 
-#include "codegen/cpu/matrix_copy.h"
+#include "codegen/cpu/microkernels/matrix_copy.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::cpu {
@@ -8,7 +8,7 @@ namespace fhc::cpu {
 LeftOperand::LeftOperand(Kernel& kernel, const Contractions& matmul) : kernel_(kernel), matmul_(matmul) {
   const Axes rows =
       long_axes(shape_of(matmul.left), std::ssize(matmul.batch_shape), type_of(matmul.left).rank() - 1);
-  is_by_k_ = !matmul.rounds && !rows.empty() && kernel.adjacent_axis(matmul.left) == rows.back();
+  is_k_major_ = !matmul.rounds && !rows.empty() && kernel.adjacent_axis(matmul.left) == rows.back();
 }
 
 LeftRows LeftOperand::room_for(int64_t rows) const {
@@ -17,7 +17,7 @@ LeftRows LeftOperand::room_for(int64_t rows) const {
   const int64_t line = cache_line_bytes / byte_width(dtype);
   const auto stride_for = [&](int64_t count) { return (llvm::divideCeilSigned(count, line) | 1) * line; };
   const int64_t depth = is_chunked() ? LeftRows::chunk_depth : matmul_.k_extent().max();
-  if (is_by_k_) return {{kernel_.scratch(dtype, depth * stride_for(rows)), 1, stride_for(rows)}};
+  if (is_k_major_) return {{kernel_.scratch(dtype, depth * stride_for(rows)), 1, stride_for(rows)}};
   // With room for the last vector of a run.
   return {{kernel_.scratch(dtype, (rows * stride_for(depth)) + line), stride_for(depth), 1}};
 }
@@ -34,19 +34,20 @@ Val LeftOperand::read(const Block& block, const Index& row, const Index& k, cons
   return kernel_.elements.at(matmul_.left, coordinates, lanes);
 }
 
-void LeftOperand::stage(const Block& block, const Index& first_row, const Index& first_k, const Index& depth,
-                        const Staged& into) const {
-  if (const Value windows = unmerged(); windows && !is_by_k_)
-    return stage_in_runs(windows, block, first_row, into);
+void LeftOperand::pack(const Block& block, const Index& first_row, const Index& first_k, const Index& depth,
+                       const ScratchMatrix& into) const {
+  if (const Value windows = unmerged(); windows && !is_k_major_)
+    return pack_in_runs(windows, block, first_row, into);
   const auto element = [&](const Index& outer, const Index& inner, const Lanes& lanes) {
-    return read(block, first_row + (is_by_k_ ? inner : outer), first_k + (is_by_k_ ? outer : inner), lanes);
+    return read(block, first_row + (is_k_major_ ? inner : outer), first_k + (is_k_major_ ? outer : inner),
+                lanes);
   };
   const auto write = [&](const Index& outer, const Index& inner, Val value, const Lanes& lanes) {
-    into.buffer.store((outer * (is_by_k_ ? into.column_stride : into.row_stride)) + inner, value,
+    into.buffer.store((outer * (is_k_major_ ? into.column_stride : into.row_stride)) + inner, value,
                       {lanes.count});
   };
-  copy_along_rows(
-      kernel_, {is_by_k_ ? depth : block.rows, is_by_k_ ? block.rows : depth, matmul_.dtype, element, write});
+  copy_along_rows(kernel_, {is_k_major_ ? depth : block.rows, is_k_major_ ? block.rows : depth, matmul_.dtype,
+                            element, write});
 }
 
 /// The operand before several axes that lie apart in memory became k, as those of a convolution's windows do.
@@ -63,8 +64,8 @@ Value LeftOperand::unmerged() const {
 }
 
 /// Vectors run along the last few of those axes, so that their lanes need not find their places one by one.
-void LeftOperand::stage_in_runs(Value unmerged, const Block& block, const Index& first_row,
-                                const Staged& into) const {
+void LeftOperand::pack_in_runs(Value unmerged, const Block& block, const Index& first_row,
+                               const ScratchMatrix& into) const {
   IndexBuilder& indices = kernel_.indices;
   const Shape& shape = shape_of(unmerged);
   const int64_t k = type_of(matmul_.left).rank() - 1;

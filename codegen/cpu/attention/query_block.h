@@ -3,7 +3,7 @@
 // softmax never crosses lanes.
 #pragma once
 
-#include "codegen/cpu/attention.h"
+#include "codegen/cpu/attention/attention.h"
 
 namespace fhc::cpu {
 
@@ -23,10 +23,10 @@ struct KeyTile {
 
 class QueryBlock {
 public:
-  /// With room for `slots` blocks at once, of which `turn_to` chooses one.
+  /// With room for `slots` blocks at once, of which `move_to` chooses one.
   explicit QueryBlock(const Attention& attention, int64_t slots = 1);
 
-  const RegisterTile& tile() const { return tile_; }
+  const Microkernel& tile() const { return tile_; }
   int64_t tile_keys() const { return tile_keys_; }
   /// The number of lanes, and how many of them hold a query.
   int64_t size() const { return tile_.columns(); }
@@ -44,7 +44,7 @@ public:
   void clear(const Buffer& buffer, int64_t width) const;
 
   /// Blocks are counted through the tokens and, within each, the group's heads.
-  void turn_to(const Attention::Group& group, const Index& number, const Index& slot = 0);
+  void move_to(const Attention::Group& group, const Index& number, const Index& slot = 0);
   /// Takes in its queries.
   void begin() const;
   /// The coordinates of an element of a query in any tensor that is shaped like the queries.
@@ -60,11 +60,11 @@ public:
   /// Without the keys that come after all of the block's queries.
   KeyTile visible_part(const KeyTile& keys) const;
   /// Returns whether a key is not finite.
-  Val stage_keys(const Attention::Group& group, const KeyTile& keys) const;
-  /// Fills `scores` from the staged keys, with -infinity where one is hidden.
+  Val pack_keys(const Attention::Group& group, const KeyTile& keys) const;
+  /// Fills `scores` from the packed keys, with -infinity where one is hidden.
   void score(const KeyTile& keys) const;
   /// Turns scores into weights against the new maxima, and notes by how much the earlier sums decay.
-  void weigh(const KeyTile& keys) const;
+  void update_softmax(const KeyTile& keys) const;
 
   /// result[key, query] = the sum over e of rows[key, e] * transposed[e, query]
   void multiply_rows(const Rows& rows, const Index& count, const Buffer& transposed,
@@ -76,7 +76,7 @@ public:
 private:
   const Attention& a_;
   IndexBuilder& indices_;
-  RegisterTile tile_;
+  Microkernel tile_;
   int64_t tile_keys_;
 
 public:

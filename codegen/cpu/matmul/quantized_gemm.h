@@ -6,19 +6,19 @@
 #pragma once
 
 #include "codegen/common/blocks.h"
-#include "codegen/cpu/byte_dots.h"
-#include "codegen/cpu/panel_product.h"
-#include "codegen/cpu/rounded_rows.h"
+#include "codegen/cpu/matmul/float_gemm.h"
+#include "codegen/cpu/matmul/quantized_activations.h"
+#include "codegen/cpu/microkernels/byte_dots.h"
 
 namespace fhc::cpu {
 
-class BlockProduct {
+class QuantizedGemm {
 public:
   /// `row_count` is the contraction's.
-  BlockProduct(Kernel& kernel, ContractOp op, Dim row_count, const RoundedRows& left);
+  QuantizedGemm(Kernel& kernel, ContractOp op, Dim row_count, const QuantizedActivations& left);
 
   /// Fills the block of `product`, whose columns are padded to whole panels and whose rows to an even number.
-  void emit(const Block& block, const Staged& product);
+  void emit(const Block& block, const ScratchMatrix& product);
 
 private:
   /// What a unit of some vectors of columns is multiplied by. Terms are the runs' scales, then the offsets.
@@ -36,9 +36,9 @@ private:
   static Vals added(Vals sums, ArrayRef<Addend> addends);
 
   void multiply_unit(ArrayRef<Index> records, const Factors& factors, Accumulate accumulate) const;
-  void multiply_row(const Block& block, const Staged& product) const;
+  void emit_gemv(const Block& block, const ScratchMatrix& product) const;
   void multiply_chunk(const Block& block, const Index& column, const Index& first_unit,
-                      const Staged& product) const;
+                      const ScratchMatrix& product) const;
 
   int64_t tile_columns() const { return vectors_ * lanes_; }
   BlockReader::Place place(const Index& column, const Index& unit) const;
@@ -52,13 +52,13 @@ private:
 
   Kernel& kernel_;
   IndexBuilder& indices_;
-  const RoundedRows& left_;
+  const QuantizedActivations& left_;
   Dim row_count_;
   BlockReader right_;
   Runs plan_;
   ByteDots dots_;
   int64_t lanes_;
-  int64_t vectors_; ///< in a register tile
+  int64_t vectors_; ///< in a microkernel tile
   int64_t panels_;
   int64_t code_slots_; ///< in an expanded unit; each is a word for every column of a tile
   int64_t term_slots_; ///< likewise

@@ -1,4 +1,4 @@
-// How a block's rows fall into register tiles: full ones, and short ones for what remains.
+// How a block's rows fall into microkernel tiles: full ones, and short ones for what remains.
 #pragma once
 
 #include "codegen/common/index.h"

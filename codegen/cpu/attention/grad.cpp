@@ -5,7 +5,7 @@
 //
 // A task is a whole group, so that the sums for its keys and values have one writer and one order.
 #include "codegen/common/maths.h"
-#include "codegen/cpu/query_block.h"
+#include "codegen/cpu/attention/query_block.h"
 
 namespace fhc::cpu {
 namespace {
@@ -29,8 +29,8 @@ public:
       for (const Rows& sums : {d_keys_, d_values_})
         indices_.for_each(key_count * sums.stride, a_.lanes,
                           [&](const Index& i) { sums.buffer.store_vector(i, a_.filled(0)); });
-      const Val has_non_finite = a_.stage(a_.keys, group, 0, key_count, keys_.buffer, keys_.stride);
-      a_.stage(a_.values, group, 0, key_count, values_.buffer, values_.stride);
+      const Val has_non_finite = a_.pack(a_.keys, group, 0, key_count, keys_.buffer, keys_.stride);
+      a_.pack(a_.values, group, 0, key_count, values_.buffer, values_.stride);
       indices_.for_each(block_.block_count(),
                         [&](const Index& number) { emit_block(group, number, has_non_finite); });
       store(d_keys_, group, op_.getDKeys());
@@ -44,28 +44,28 @@ private:
   }
 
   /// Makes the block work on this tile's keys and weights. Returns the place of its maxima.
-  Buffer turn_to(const KeyTile& keys) {
+  Buffer move_to(const KeyTile& keys) {
     block_.keys = keys_.from(keys.first);
     block_.scores = weights_.from(keys.first * block_.size(), a_.dtype);
     return tile_maxima_.from(keys.first / block_.tile_keys()).buffer;
   }
 
   void emit_block(const Attention::Group& group, const Index& number, Val has_non_finite) {
-    block_.turn_to(group, number);
+    block_.move_to(group, number);
     block_.begin();
     block_.transpose_in(op_.getDOutput(), 1, d_outputs_transposed_);
     block_.clear(d_queries_, a_.key_width);
-    indices_.for_each(block_.count(), [&](const Index& query) { stage_query(query); });
+    indices_.for_each(block_.count(), [&](const Index& query) { pack_query(query); });
 
     block_.for_each_key_tile(number, 1, [&](const KeyTile& keys) {
-      const Buffer maxima = turn_to(keys);
+      const Buffer maxima = move_to(keys);
       block_.score(keys);
-      block_.weigh(keys);
-      const RegisterTile row{1, block_.tile().vectors, a_.lanes};
+      block_.update_softmax(keys);
+      const Microkernel row{1, block_.tile().vectors, a_.lanes};
       row.store(row.load(block_.maxima, 0, 0), maxima, 0, 0);
     });
     block_.for_each_key_tile(number, 1, [&](const KeyTile& keys) {
-      const Buffer maxima = turn_to(keys);
+      const Buffer maxima = move_to(keys);
       block_.multiply_rows(values_.from(keys.first), keys.count, d_outputs_transposed_, d_scores_);
       differentiate_softmax(keys, maxima);
       block_.add_weighted_rows(block_.keys, keys.count, has_non_finite, d_scores_, d_queries_,
@@ -76,7 +76,7 @@ private:
     block_.transpose_out(d_queries_, [&](const Index&) { return a_.number(a_.scale); }, op_.getDQueries());
   }
 
-  void stage_query(const Index& query) {
+  void pack_query(const Index& query) {
     const auto at = [&](Value tensor, const Index& e, const Lanes& lanes) {
       return a_.kernel.elements.at(tensor, block_.coordinates(query, e), lanes);
     };
@@ -94,7 +94,7 @@ private:
     alignments_.store(query, fold_lanes(products[0], [](Val x, Val y) { return x + y; }));
   }
 
-  /// Leaves P in the scores and dS in its own place, both with zeros up to a whole register tile.
+  /// Leaves P in the scores and dS in its own place, both with zeros up to a whole microkernel tile.
   void differentiate_softmax(const KeyTile& keys, const Buffer& maxima_then) {
     const int64_t rows = block_.tile().rows;
     indices_.for_each(block_.size(), a_.lanes, [&](const Index& lane) {
@@ -115,7 +115,7 @@ private:
 
   /// sums[key, e] += the sum over queries of weights[key, query] * rows[query, e]
   void add_over_queries(const KeyTile& keys, const Buffer& weights, const Rows& rows, const Rows& sums) {
-    RegisterTile tile = block_.tile();
+    Microkernel tile = block_.tile();
     while (llvm::divideCeilSigned(rows.width, a_.lanes) % tile.vectors != 0) --tile.vectors;
     indices_.for_each(keys.count, tile.rows, [&](const Index& key) {
       indices_.for_each(rows.width, tile.columns(), [&](const Index& e) {

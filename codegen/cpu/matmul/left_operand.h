@@ -1,0 +1,35 @@
+// Brings a block of a matmul's rows into a worker's scratch, computing their producers.
+#pragma once
+
+#include "codegen/common/contractions.h"
+#include "codegen/cpu/matmul/float_gemm.h"
+
+namespace fhc::cpu {
+
+class LeftOperand {
+public:
+  LeftOperand(Kernel& kernel, const Contractions& matmul);
+
+  /// Whether it lies in memory k by k, as that of a weight's gradient does. It is then packed as it lies.
+  bool is_k_major() const { return is_k_major_; }
+  /// Whether it is packed a chunk of k at a time.
+  bool is_chunked() const { return is_k_major_ && matmul_.k_extent().max() > LeftRows::chunk_depth; }
+
+  LeftRows room_for(int64_t rows) const;
+  /// `row` counts within the block's batch.
+  Val read(const Block& block, const Index& row, const Index& k, const Lanes& lanes) const;
+  void pack(const Block& block, const Index& first_row, const Index& first_k, const Index& depth,
+            const ScratchMatrix& into) const;
+
+private:
+  Coordinates of_row(const Block& block, const Index& row) const;
+  Value unmerged() const;
+  void pack_in_runs(Value unmerged, const Block& block, const Index& first_row,
+                    const ScratchMatrix& into) const;
+
+  Kernel& kernel_;
+  const Contractions& matmul_;
+  bool is_k_major_;
+};
+
+} // namespace fhc::cpu

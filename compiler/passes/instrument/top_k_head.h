@@ -1,0 +1,12 @@
+// Lets a language model on a GPU send back only the likeliest tokens, instead of all logits.
+#pragma once
+
+#include "compiler/ir/dialect.h"
+
+namespace fhc {
+
+/// If the entry `next` has the one output `logits` f32[vocabulary], appends a clone of it that ends in a
+/// top-k. runtime/session/tables.h describes it.
+void add_top_k_head(ModuleOp model);
+
+} // namespace fhc
