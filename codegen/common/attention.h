@@ -1,6 +1,6 @@
-// What attention is on every back end. All its forms go through the keys a tile at a time with a running
-// softmax, so no score matrix is stored; and all treat the heads of one group together, so that its keys
-// and values are read once.
+// What flash attention shares on every back end. All its forms go through the keys a tile at a time with an
+// online softmax, so no score matrix is stored. All do grouped-query attention (GQA) a group at a time: with
+// 14 query heads on 2 key heads, the 7 heads of a group go together, and its keys and values are read once.
 #pragma once
 
 #include "codegen/common/kernel.h"
@@ -60,7 +60,7 @@ public:
   Coordinates of_head(const Group& group, const Index& token, const Index& head, const Index& last) const;
   /// Coordinates in a tensor that is shaped like the keys.
   static Coordinates of_key(const Group& group, const Index& key, const Index& last);
-  /// Scores along `key`, after the op's mask operand.
+  /// Applies the op's mask operand to scores whose lanes run along `key`.
   Val masked(Val scores, const Group& group, const Index& token, const Index& head, const Index& key,
              const Lanes& lanes) const;
 
@@ -71,17 +71,17 @@ private:
   Kernel& kernel_;
 };
 
-/// Loses a NaN, which the exponential of the same score brings back.
+/// This maximum may drop a NaN. That is safe, because the exponential of the same score brings it back.
 inline Val quick_max(Val a, Val b) { return select(a > b, a, b); }
-/// What to subtract before the exponential. Where nothing is visible yet, all weights come out as 0.
+/// Gives what to subtract before the exponential. Where nothing is visible yet, all weights come out as 0.
 inline Val softmax_shift(Val maximum) { return select(eq(maximum, minus_infinity), 0, maximum); }
-/// So that a query that sees nothing gives zeros.
+/// A query that sees no key has a total of 0, and must give zeros.
 inline Val reciprocal_or_zero(Val total) { return select(eq(total, 0), 0, 1 / total); }
 /// A masked value may be NaN, and 0 * NaN must not reach the sum.
 inline Val add_if_weighted(Val weight, Val value, Val sum) {
   return select(eq(weight, 0), sum, mul_add(weight, value, sum));
 }
-/// From a weight's gradient and the sum of dO * O. A hidden key gets none, whatever its value holds.
+/// Gives dS from a weight's gradient and the sum of dO * O. A hidden key gets zero, whatever its value holds.
 inline Val score_gradient(Val weight, Val d_weight, Val alignment) {
   return select(eq(weight, 0), 0, weight * (d_weight - alignment));
 }

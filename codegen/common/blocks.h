@@ -19,7 +19,7 @@ public:
     ArrayRef<Val> fetched = {}; ///< if they are loaded already
   };
 
-  /// All that a unit of four adjacent rows needs, as words that nothing has looked at yet.
+  /// Loads the raw words of one unit of four adjacent rows, to be decoded later through `Place::fetched`.
   Vals fetch(const Index& first_row, const Index& unit) const;
 
   /// One element, bit for bit as the format defines it.
@@ -59,23 +59,23 @@ private:
 /// Activations are rounded to [-127, 127].
 inline constexpr int64_t max_activation = 127;
 
-/// Magnitudes are ordered as these are, and NaN is the largest.
+/// Gives integers that compare as the magnitudes of `x` do, with NaN as the largest.
 Val magnitude_bits(Val x);
 
-/// How a unit of activations is rounded; `fh.contract` defines that.
+/// The dynamic quantization of one unit of activations, as `fh.contract` defines it.
 struct ByteScale {
-  /// From the largest `magnitude_bits`.
+  /// `largest` is the unit's largest `magnitude_bits`.
   explicit ByteScale(Val largest);
-  /// In the low bits of an i32.
+  /// Each code comes in the low bits of an i32.
   Val codes(Val values) const;
 
   Val step;
 };
 
-/// Each lane's entry of a table of a power of two numbers, found by selecting.
+/// Looks each lane up by a tree of selects. The table's size is a power of two.
 Val look_up(Val levels, ArrayRef<int64_t> table);
 
-/// An i32 with this in each byte.
+/// Repeats `byte` in all four bytes of an i32.
 constexpr int64_t in_each_byte(int64_t byte) { return byte * 0x01010101; }
 
 } // namespace fhc

@@ -79,7 +79,7 @@ public:
 
   OpBuilder& ops;
   mlir::Location location;
-  /// There every buffer begins at a multiple of 16 bytes, and accesses say how they are aligned.
+  /// On a GPU every buffer begins at a multiple of 16 bytes, and accesses say how they are aligned.
   bool is_for_gpu = false;
   bool is_for_arm = false;
   bool is_for_avx512 = false;
@@ -129,7 +129,8 @@ inline Val bitcast(mlir::Type element, Val x) { return cast_to<mlir::arith::Bitc
 /// The same bits, in as many lanes of `element` as they fill.
 Val reinterpret(mlir::Type element, Val x);
 
-/// The same value in a CPU's vector register, but LLVM neither sees through it nor reorders two of them.
+/// An optimization barrier for a CPU's vector register: LLVM neither sees through it nor reorders two of
+/// them.
 Val opaque(Val x);
 /// Repeats a scalar that is only multiplied with. NEON does that for free from a lane of a register, whereas
 /// its loads that repeat take an arithmetic unit.

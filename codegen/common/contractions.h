@@ -27,7 +27,8 @@ public:
   /// A value may have more or fewer columns in each group than its contractions have.
   Dim own_columns(Value yielded) const;
   Index own_columns(Value yielded, const SiblingSet& sibling_set, const Index& hero_columns) const;
-  /// In the yielded value's computed part. `row` counts through all batches, and `column` is its own.
+  /// Gives coordinates in the yielded value's computed part. `row` counts through all batches, and `column`
+  /// is its own.
   Coordinates coordinates(IndexBuilder& indices, Value yielded, const Index& row, const Index& column) const;
   /// The row, through all batches, of an element of a contraction.
   Index row_of(IndexBuilder& indices, const Coordinates& coordinates) const;

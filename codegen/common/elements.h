@@ -15,7 +15,7 @@ public:
   Elements(IndexBuilder& indices, int64_t reduction_lanes)
       : indices_(indices), reduction_lanes_(reduction_lanes) {}
 
-  /// Where it gives nothing, the element is computed.
+  /// Supplies a tensor's elements. Where it gives a null value, the element is computed from its op.
   using Source = std::function<Val(const Coordinates&, const Lanes&)>;
   void bind(Value tensor, Source source) { sources_[tensor] = std::move(source); }
 

@@ -20,10 +20,11 @@ public:
   static Value computed_part(Value yielded);
   /// Stores elements of that part.
   void store(Value yielded, const Coordinates& coordinates, Val value, const Lanes& lanes);
-  /// Computes them first.
+  /// Computes elements of that part, and stores them.
   void produce(Value yielded, const Coordinates& coordinates, const Lanes& lanes);
 
-  /// In a kernel without a hero: the elements of every result, by coordinates in `loop_root`.
+  /// Computes and stores the elements of every result of a kernel without a hero. The coordinates are those
+  /// of `loop_root`.
   void produce_all(const Coordinates& coordinates, const Lanes& lanes);
 
   /// The axis along which `tensor` is cheapest to read, if any is.
@@ -49,8 +50,8 @@ struct Reductions {
 
 Reductions find_reductions(KernelOp kernel);
 
-/// What the work of a kernel without a hero follows. A reshape's operand lies in memory as its result does,
-/// and has the more telling axes.
+/// Gives the value whose shape is the iteration space of a kernel without a hero. A reshape's operand lies in
+/// memory as its result does, and has the more telling axes.
 Value loop_root(KernelOp kernel);
 
 } // namespace fhc

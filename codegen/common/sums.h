@@ -1,4 +1,4 @@
-// Blocked summation with a compensated total, which keeps a long sum as accurate as a short one.
+// Blocked summation with a compensated (Kahan) total, which keeps a long sum as accurate as a short one.
 //
 // A running f32 sum of a million numbers near 1000 is 1% off, because each addition rounds at the size of the
 // total. So a long loop is cut into blocks, each of which is summed by itself, and the blocks' sums are added

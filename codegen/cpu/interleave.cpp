@@ -1,4 +1,4 @@
-// Sorts rows of blocks into panels. A block of each of a panel's rows is first turned over, so that a vector
+// Sorts rows of blocks into panels. A block of each of a panel's rows is first transposed, so that a vector
 // holds one word of several rows.
 #include "codegen/common/slots.h"
 #include "codegen/cpu/kernel.h"

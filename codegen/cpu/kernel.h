@@ -31,7 +31,7 @@ public:
 
   /// Shares the tasks among the workers. Results must not depend on which worker takes which.
   void for_each_task(const Index& count, function_ref<void(Index)> body);
-  /// Needed between two loops over tasks.
+  /// Two loops over tasks need one between them.
   void barrier();
 
   const MemoryNeeds& needs() const { return needs_; }

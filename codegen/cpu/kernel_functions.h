@@ -29,7 +29,8 @@ public:
 private:
   struct Callee {
     mlir::LLVM::LLVMFuncOp function;
-    /// By the numbers of their instruction sets. Each serves until the next.
+    /// These are keyed by the numbers of their instruction sets. Each also serves the sets up to the next
+    /// one's.
     SmallVector<std::pair<int64_t, mlir::LLVM::LLVMFuncOp>> upgrades;
     int64_t workspace_bytes = 0;
   };

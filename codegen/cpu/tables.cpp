@@ -18,7 +18,7 @@ ArrayRef<mlir::Attribute> items_of(mlir::ArrayAttr list) {
   return list ? list.getValue() : ArrayRef<mlir::Attribute>();
 }
 
-/// Of all that decides the bytes of the packed weights.
+/// Hashes all that decides the bytes of the packed weights.
 uint64_t signature_of(ModuleOp model) {
   std::string text;
   llvm::raw_string_ostream out(text);

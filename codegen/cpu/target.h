@@ -50,7 +50,7 @@ struct Target {
   std::string enabled_features() const;
 };
 
-/// By the names of docs/targets.md.
+/// Takes the names that docs/targets.md lists.
 std::optional<Target> find_target(std::string_view name);
 
 /// The least that fhc generates code for on this machine's architecture.

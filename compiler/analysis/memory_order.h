@@ -1,4 +1,5 @@
-// Along which axis the values of a kernel are cheapest to read.
+// Finds the contiguous axis of each value of a kernel, along which it is cheapest to read. For the transpose
+// of an argument f32[64, 32], that is axis 0.
 #pragma once
 
 #include "compiler/ir/dialect.h"

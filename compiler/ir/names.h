@@ -9,7 +9,7 @@ inline mlir::StringAttr given_name(PinOp marker) {
   return marker->getAttrOfType<mlir::StringAttr>("fh.name");
 }
 
-/// In the order in which their tensors are computed.
+/// Gives the markers in the order in which their tensors are computed.
 inline SmallVector<PinOp> names_in(Operation* root) {
   SmallVector<PinOp> markers;
   root->walk([&](PinOp pin) {

@@ -39,7 +39,7 @@ PlaceAttr place_of(Value tensor);
 /// The entry's variants, the most specific first, and then itself.
 SmallVector<EntryOp> variants_of(EntryOp entry);
 
-/// Such a kernel has no code.
+/// Whether the kernel only reserves memory for a loop to fill. Such a kernel has no code.
 inline bool only_reserves(KernelOp kernel) { return isa<UndefinedOp>(kernel.getBody()->front()); }
 
 /// Whether the kernel only stores its argument in another shape.

@@ -15,7 +15,7 @@ struct SourceLine {
 /// The locations of all the ops, but for constants and their like, which are shared between distant lines.
 mlir::Location fused_location(ArrayRef<Operation*> ops, mlir::Location otherwise);
 
-/// Each once, sorted by file and number.
+/// Gives each line once, sorted by file and number.
 SmallVector<SourceLine> lines_of(mlir::Location location);
 
 /// "llama.cpp:40-42,57 nn.h:20"

@@ -20,9 +20,9 @@ using Extents = std::vector<int64_t>;
 using Sizes = std::map<std::string, int64_t>;
 
 struct Array {
-  /// Zeros.
+  /// Makes an array of zeros.
   Array(fh::DType dtype, Extents shape);
-  /// From dense row-major elements of the type itself, at any alignment.
+  /// Reads dense row-major elements of the type itself, at any alignment.
   Array(fh::DType dtype, Extents shape, std::span<const std::byte> bytes);
 
   /// The reverse of that constructor, which rounds floats to the type.

@@ -13,7 +13,7 @@ Number apply(fh::Function function, fh::DType dtype, Number a, Number b);
 
 Number convert(Number x, fh::DType from, fh::DType to);
 
-/// Infinite for a float.
+/// The limits of a float type are its infinities.
 Number lowest(fh::DType dtype);
 Number highest(fh::DType dtype);
 

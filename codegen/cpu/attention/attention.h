@@ -9,7 +9,7 @@ namespace fhc::cpu {
 
 class Attention : public fhc::Attention {
 public:
-  /// Of an AttentionOp or an AttentionGradOp.
+  /// `op` is an AttentionOp or an AttentionGradOp.
   template <typename Op>
   Attention(Kernel& kernel, Op op)
       : fhc::Attention(kernel, of(op)), kernel(kernel), lanes(kernel.target.lanes(dtype)) {}

@@ -1,6 +1,7 @@
-// Attention for one token. A group has too few queries to fill the lanes, and a model too few groups to
-// occupy the threads. So the keys are split into splits of a fixed length, each with a softmax of its own,
-// and a second phase merges the splits in order.
+// Split-KV attention for one token (flash decoding). A group has too few queries to fill the lanes, and a
+// model too few groups to occupy the threads. So the keys are split at fixed distances, each split gets a
+// softmax of its own, and a second phase merges the splits in order. 2 groups on 1,000 keys make 2 x 16
+// tasks.
 #include "codegen/common/maths.h"
 #include "codegen/common/numerics.h"
 #include "codegen/cpu/attention/attention.h"
@@ -11,7 +12,8 @@ namespace {
 
 constexpr int64_t split_keys = 64;
 
-/// As many heads as fit at once, in equal shares, by as many vectors of a value as the registers then hold.
+/// The tile for weights times values has as many heads as fit, in equal shares, and as many vectors of a
+/// value as the registers then hold.
 Microkernel mixing_tile(const Attention& a) {
   const int64_t accumulators = a.kernel.target.accumulators();
   const int64_t rows = llvm::divideCeilSigned(a.heads, llvm::divideCeilSigned(a.heads, accumulators));
@@ -84,7 +86,8 @@ private:
     });
   }
 
-  /// In two passes over the heads, so that no exponential waits for the maximum just before it.
+  /// Turns scores into softmax weights. It makes two passes over the heads, so that no exponential waits for
+  /// the maximum just before it.
   void weigh(const Index& count, const Index& first_slot) {
     const auto fold_scores = [&](const Index& head, double start,
                                  function_ref<Val(Val, Val, const Index&)> step) {

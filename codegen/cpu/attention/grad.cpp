@@ -1,5 +1,5 @@
-// The backward pass of attention, which stores no score matrix either. With the weights P, computed again
-// for one block of queries at a time:
+// The backward pass of flash attention, which stores no score matrix either. With the weights P, computed
+// again for one block of queries at a time:
 //
 //   dV = P^T dO      dS = P * (dO V^T - the sum of dO * O)      dQ = scale dS K      dK = scale dS^T Q
 //

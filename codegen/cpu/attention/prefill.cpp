@@ -1,5 +1,6 @@
-// Attention for many tokens. A task is a few blocks of queries, which share the packing of each tile of keys
-// and values: for a quantized cache that costs half as much as one block's products.
+// Flash attention for many tokens (prefill). A task is a few blocks of queries, which go through the keys a
+// tile at a time with an online softmax. The blocks share the packing of each tile of keys and values,
+// because for a quantized cache that costs half as much as one block's products.
 #include "codegen/cpu/attention/query_block.h"
 
 namespace fhc::cpu {

@@ -1,6 +1,9 @@
-// A block of the queries of one group, one query in each lane. Everything is kept transposed: scores are
-// [key, query]. Then products take their keys and values as scalars, just as those lie in memory, and the
-// softmax never crosses lanes.
+// The online softmax of a block of one group's queries, with one query in each lane. For each tile of keys:
+//
+//   m' = max(m, scores)    total = total e^(m - m') + sum e^(scores - m')    and the sums decay alike
+//
+// Everything is kept transposed: scores are [key, query]. Then products take their keys and values as
+// scalars, just as those lie in memory, and the softmax never crosses lanes.
 #pragma once
 
 #include "codegen/cpu/attention/attention.h"
@@ -23,7 +26,7 @@ struct KeyTile {
 
 class QueryBlock {
 public:
-  /// With room for `slots` blocks at once, of which `move_to` chooses one.
+  /// Makes room for `slots` blocks at once, of which `move_to` chooses one.
   explicit QueryBlock(const Attention& attention, int64_t slots = 1);
 
   const Microkernel& tile() const { return tile_; }
@@ -45,7 +48,7 @@ public:
 
   /// Blocks are counted through the tokens and, within each, the group's heads.
   void move_to(const Attention::Group& group, const Index& number, const Index& slot = 0);
-  /// Takes in its queries.
+  /// Packs the block's queries, and resets its maxima and totals.
   void begin() const;
   /// The coordinates of an element of a query in any tensor that is shaped like the queries.
   Coordinates coordinates(const Index& query, const Index& element) const;
@@ -57,7 +60,7 @@ public:
   /// Skips the tiles that no query of these blocks sees.
   void for_each_key_tile(const Index& first_block, const Index& blocks,
                          function_ref<void(const KeyTile&)> body) const;
-  /// Without the keys that come after all of the block's queries.
+  /// Drops the keys that come after all of the block's queries.
   KeyTile visible_part(const KeyTile& keys) const;
   /// Returns whether a key is not finite.
   Val pack_keys(const Attention::Group& group, const KeyTile& keys) const;
@@ -86,12 +89,12 @@ public:
   Buffer totals; ///< [query]
 
 private:
-  /// Among the keys; negative if there are fewer keys than tokens.
+  /// Gives the query's position among the keys, which is negative if there are fewer keys than tokens.
   Index position_in_group(const Index& query) const {
     return (query / a_.heads) + indices_.of(a_.key_count - a_.tokens);
   }
   Index position_of(const Index& query) const { return position_in_group(first_ + query); }
-  /// Past the last key that a query at this position sees.
+  /// Gives the position just past the last key that a query at this position sees.
   Index end_for(const Index& position) const;
   Val scores_to_hide(const Index& place) const;
   void apply_mask(const KeyTile& tile) const;

@@ -1,5 +1,8 @@
-// The products of a matmul: a block of packed rows times the columns of the right operand, a tile's at a
-// time.
+// Float GEMM and GEMV: a block of packed rows times the right operand, one panel of columns at a time.
+//
+// With AVX2, a block of 72 rows by 32 columns is 12 x 2 microkernel tiles of 6 x 16. A frozen weight lies in
+// panels already (it is prepacked); any other right operand is packed into scratch, a chunk of k at a time.
+// A single row against prepacked panels is a GEMV, which only has to keep the weights streaming.
 #pragma once
 
 #include "codegen/cpu/kernel.h"
@@ -15,7 +18,7 @@ struct ScratchMatrix {
   int64_t column_stride = 1;
 };
 
-/// The left operand's rows: all of k, or else a chunk of k at a time that `pack_chunk` brings in.
+/// The left operand's rows hold all of k, or else a chunk of k at a time that `pack_chunk` brings in.
 struct LeftRows : ScratchMatrix {
   static constexpr int64_t chunk_depth = 256;
   std::function<void(const Index& first_k, const Index& depth)> pack_chunk = nullptr;
@@ -29,7 +32,8 @@ struct Block {
   Index columns;
 };
 
-/// For the first column of a vector. A tile of two panels may reach past the last, and then reads it again.
+/// Clamps the first column of a vector. A tile of two panels may reach past the last panel, and then reads
+/// that one again.
 Index kept_in_panels(const Index& column, int64_t panels, int64_t panel_width, int64_t tile_columns);
 
 class FloatGemm {
@@ -74,8 +78,8 @@ private:
   Dim row_count_;
   Dim depth_;
   int64_t chunk_depth_;
-  Value prepacked_;                  ///< the kernel's argument, if the right operand is a packed weight
-  Buffer right_;                     ///< that, or else where a chunk of the right operand is packed
+  Value prepacked_; ///< the kernel's argument, if the right operand is a packed weight
+  Buffer right_;    ///< the weight's memory, or else scratch for a chunk of the right operand
   std::optional<Buffer> remainders_; ///< for each element of the product, if its sum is compensated
 };
 

@@ -1,4 +1,5 @@
-// Brings a block of a matmul's rows into a worker's scratch, computing their producers.
+// Packs a block of a GEMM's left operand into a worker's scratch, and computes the fused prologue on the way.
+// For a convolution this is an implicit im2col: the windows are read from the image as they are packed.
 #pragma once
 
 #include "codegen/common/contractions.h"
@@ -10,7 +11,7 @@ class LeftOperand {
 public:
   LeftOperand(Kernel& kernel, const Contractions& matmul);
 
-  /// Whether it lies in memory k by k, as that of a weight's gradient does. It is then packed as it lies.
+  /// Whether k is its outer axis in memory, as for a weight's gradient. It is then packed as it lies.
   bool is_k_major() const { return is_k_major_; }
   /// Whether it is packed a chunk of k at a time.
   bool is_chunked() const { return is_k_major_ && matmul_.k_extent().max() > LeftRows::chunk_depth; }

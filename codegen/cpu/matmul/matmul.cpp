@@ -1,4 +1,5 @@
-// A kernel of contractions that share their left operand, with all that is fused before and after them.
+// Blocked GEMM with a fused prologue and epilogue, for contractions that share their left operand. For
+// `silu(norm(x) Wg) * (norm(x) Wu)`, the norm is the prologue, and SiLU and the product are the epilogue.
 //
 //   for each task, which is a block of rows and a block of columns:
 //     pack the rows of the left operand in scratch, computing its producers, unless they are still there
@@ -8,10 +9,10 @@
 // A worker takes consecutive tasks, which share their rows. So rows are packed about once, and without
 // a barrier; for one token each worker simply computes the norm for itself.
 //
-// Against quantized weights the rows are rounded to bytes as they are packed, once for all the contractions.
+// Against quantized weights the rows are quantized as they are packed, once for all the contractions.
 //
-// A weight's gradient is another kind: few rows and columns, a long k, and a left operand that lies in
-// memory k by k. That is packed as it lies, and a chunk of k at a time.
+// A weight's gradient is another kind: few rows and columns, a long k, and a left operand that is k-major in
+// memory. That is packed as it lies, and a chunk of k at a time.
 #include "codegen/cpu/matmul/left_operand.h"
 #include "codegen/cpu/matmul/quantized_gemm.h"
 #include "compiler/ir/properties.h"

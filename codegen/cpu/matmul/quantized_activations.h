@@ -1,8 +1,9 @@
-// The left operand of quantized matmuls, rounded to bytes in a worker's scratch as its producers compute it.
+// Dynamic quantization of activations: the left operand of a quantized GEMM becomes int8 in a worker's
+// scratch, as its producers compute it. A unit of 32 values whose largest magnitude is 2.54 gets the scale
+// 2.54 / 127 = 0.02, and a value of 1 in it the code 50.
 //
-// Each unit of each row has a record: its 32 codes as bytes, halves or both, their scale, and the sums that
-// the formats on the right need. The records of a microkernel tile's rows lie side by side, so a tile reads
-// one stream.
+// Each unit of each row has a record: its 32 codes in 8 bits, 16 bits or both, their scale, and the sums that
+// the weights' formats need. The records of a microkernel's rows lie side by side, so it reads one stream.
 #pragma once
 
 #include "codegen/cpu/kernel.h"
@@ -14,7 +15,7 @@ class QuantizedActivations {
 public:
   static constexpr int64_t tile_rows = 6;
 
-  /// For all the kernel's contractions, with room for `capacity` rows.
+  /// Serves all the kernel's contractions, and has room for `capacity` rows.
   QuantizedActivations(Kernel& kernel, int64_t capacity, int64_t depth);
 
   using Read = function_ref<Val(const Index& row, const Index& column, const Lanes&)>;
@@ -27,7 +28,7 @@ public:
     return words_.load(record + *(dots == Dots::halves ? halves_at_ : bytes_at_) + part);
   }
   Val scale(const Index& record) const { return reals_.load(record); }
-  /// What a run's sums start from; null for zeros.
+  /// Gives the value that a run's sums start from, or null if they start from zero.
   Val start(const Index& record, Dots dots, const Run& run) const;
   /// The sum of the rounded values in a group.
   Val sum(const Index& record, const Steps& group) const;

@@ -1,8 +1,10 @@
-// The products of a quantized matmul: rounded rows times the panels of a quantized matrix, on integers.
+// Quantized GEMM and GEMV: int8 activations times the panels of a block-quantized matrix, on integers.
+//
+// For Q4_0 and one unit of 32 values, sum += weight_scale * activation_scale * dot(codes - 8, activations).
 //
 // A lane is one column of the result, and meets four bytes of a row at a time. For many rows, a chunk of a
-// panel is first expanded to a byte, or a half, for each code, so every format has the same inner loop and is
-// unpacked once for a whole block of rows. A single row reads the panels as they lie.
+// panel is first expanded to 8 or 16 bits for each code, so every format has the same inner loop and is
+// unpacked once for a whole block of rows. A single row (GEMV) reads the panels as they lie.
 #pragma once
 
 #include "codegen/common/blocks.h"
@@ -21,13 +23,13 @@ public:
   void emit(const Block& block, const ScratchMatrix& product);
 
 private:
-  /// What a unit of some vectors of columns is multiplied by. Terms are the runs' scales, then the offsets.
+  /// The weights of one unit, for a few vectors of columns. The terms are the runs' scales, then the offsets.
   struct Factors {
     int64_t vectors;
     function_ref<Val(int64_t part, int64_t vector)> codes;
     function_ref<Val(size_t term, int64_t vector)> term;
   };
-  /// What a row's sums gain: a vector for each of them, times one number.
+  /// Each of a row's sums gains its own vector of these, times the one factor.
   struct Addend {
     Vals vectors;
     Val factor;
@@ -45,7 +47,7 @@ private:
   Val read_codes(const BlockReader::Place& place, int64_t part) const;
   Val read_term(const BlockReader::Place& place, size_t term) const;
 
-  /// In the expanded chunk. `unit` counts within it.
+  /// These give offsets in the expanded chunk, within which `unit` counts.
   Index codes_at(const Index& unit, int64_t part, int64_t vector) const;
   Index term_at(const Index& unit, size_t term, int64_t vector) const;
   void expand(const Index& column, const Index& first_unit, const Index& units) const;

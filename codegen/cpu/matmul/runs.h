@@ -1,10 +1,12 @@
-// How the products of a unit's codes and activations are added up on a target.
+// Zero-point compensation for integer dot products, planned for one format and one instruction set.
 //
-// Levels are unsigned, as the instructions want them. A run is some steps over which their products add up as
-// integers, to be scaled once. Its sums start from -centre times the sum of the activations, which takes off
-// the format's zero. Where sums have 16 bits that start also keeps them small: 8 steps fit for codes of up to
-// 5 bits, and 4 steps for 6 bits. Wider codes would saturate, and are multiplied as halves.
-// `sdot` wants signed levels instead, which only those of 8 bits are not as they stand.
+// The instructions want the weights as unsigned levels. Q4_0 stores code + 8, so the kernel computes
+// dot(levels, a) - 8 * sum(a), and starts its sums from that second term. The 8 is the centre.
+//
+// A run is some steps of 4 values whose products add up as integers, to be scaled once. Where sums have 16
+// bits, starting from -centre * sum(a) also keeps them small: 8 steps fit for codes of up to 5 bits, and 4
+// steps for 6 bits. Wider codes would saturate, and are multiplied as 16-bit numbers. NEON's `sdot` wants
+// signed levels, so there 8-bit levels have their top bit flipped.
 #pragma once
 
 #include "codegen/common/blocks.h"
@@ -22,7 +24,7 @@ struct Run {
   Steps steps;
   int64_t group; ///< within the unit
   int64_t centre;
-  bool adds_offset; ///< times the sum of the group's activations; one run of a group does
+  bool adds_offset; ///< whether this run adds the group's offset, which one run of each group does
 };
 
 struct Runs {
@@ -32,8 +34,8 @@ struct Runs {
   SmallVector<Run> runs;
   SmallVector<Steps> groups;
   SmallVector<int64_t> table; ///< the format's, made unsigned
-  int64_t flipped = 0;        ///< the bit that takes itself off a level, as a signed byte
-  int64_t excess = 0;         ///< by which the centres fall short of giving each code; it joins the offset
+  int64_t flipped = 0;        ///< XORed into each level; 128 turns an unsigned byte into level - 128
+  int64_t excess = 0;         ///< centre minus the format's zero; the offset makes up for it
 };
 
 } // namespace fhc::cpu

@@ -1,4 +1,4 @@
-// Both go in rounds, each of which swaps one bit of the vector's number with that of the lane's. Only the
+// Both are butterflies: each round swaps one bit of the vector's number with that bit of the lane's. Only the
 // last rounds cross the halves of a register, which is slow.
 #include "codegen/cpu/microkernels/lanes.h"
 

@@ -1,4 +1,4 @@
-// Moves between the lanes of as many vectors as each has lanes.
+// In-register transposes and horizontal sums of n vectors of n lanes each.
 #pragma once
 
 #include "codegen/common/builder.h"

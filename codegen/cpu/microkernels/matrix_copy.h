@@ -16,7 +16,7 @@ struct MatrixCopy {
 };
 
 void copy_along_rows(Kernel& kernel, const MatrixCopy& copy);
-/// Reads square tiles down their columns, and turns them over in registers.
+/// Reads square tiles down their columns, and transposes them in registers.
 void copy_transposing(Kernel& kernel, const MatrixCopy& copy);
 
 } // namespace fhc::cpu

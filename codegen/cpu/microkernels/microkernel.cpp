@@ -17,7 +17,7 @@ Vals Microkernel::multiply(IndexBuilder& indices, const Index& depth, const Vals
         for (int64_t v = 0; v < vectors; ++v) {
           Val& sum = next[(row * vectors) + v];
           sum = factors.accumulate ? factors.accumulate(left, right[v], sum) : mul_add(left, right[v], sum);
-          // Or LLVM would load the next step's factors early, into registers that hold sums.
+          // Without this, LLVM would load the next step's factors early, into registers that hold sums.
           if (indices.code.is_for_arm) sum = opaque(sum);
         }
       }

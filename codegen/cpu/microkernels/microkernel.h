@@ -1,5 +1,6 @@
-// The inner loop of every product of matrices: a tile of sums that stays in registers, to which each step
-// adds the outer product of a few scalars and a few vectors.
+// The GEMM microkernel: a tile of sums that stays in registers, to which each step of k adds the outer
+// product of a few scalars and a few vectors. With AVX2 the tile is 6 rows by 2 vectors: a step loads 2
+// vectors, broadcasts 6 scalars and does 12 multiply-adds. Matmul and attention both use it.
 #pragma once
 
 #include "codegen/common/memory.h"

@@ -85,7 +85,8 @@ Value Backward::gradient_or_zeros(Value value) {
   return found ? found : GraphBuilder(builder_, value.getLoc()).zeros(type_of(value));
 }
 
-/// Copies the ops between the block's input and its output, so that their rules read the copies' values.
+/// Rematerialisation (gradient checkpointing): copies the ops between the block's input and its output, so
+/// that their rules read the copies' values.
 void Backward::recompute(RecomputeOp op) {
   llvm::DenseSet<Value> needed = {op.getOutput()};
   SmallVector<Operation*> between;

@@ -17,10 +17,10 @@ public:
   void seed(Value value, Value gradient);
   /// Fails, with a diagnostic, at an op that has no rule.
   llvm::LogicalResult run();
-  /// Null if nothing has reached it.
+  /// Gives null if no gradient has reached the value.
   Value gradient(Value value);
   Value gradient_or_zeros(Value value);
-  /// Lets the forward pass use the ops that rules have put in the place of others. Comes last.
+  /// Lets the forward pass use the ops that rules have put in the place of others. Call it last.
   void finish();
 
   /// What the rule for one op works with. Inputs are numbered through the op's operands, then its captures.

@@ -1,4 +1,6 @@
-// Replaces each fh.grad by a backward graph of ordinary ops. The rules are in gradients/.
+// Reverse-mode automatic differentiation (autodiff): replaces each fh.grad by a backward graph of ordinary
+// ops. For loss = sum(x W^T), the gradient of W becomes a contraction of a tensor of ones with x. The rules
+// are in rules.cpp, map_rules.cpp and scan_rule.cpp.
 #include "compiler/ir/names.h"
 #include "compiler/passes/autodiff/backward.h"
 #include "compiler/passes/passes.h"
@@ -59,7 +61,7 @@ llvm::LogicalResult answer(GradOp request) {
   return mlir::success();
 }
 
-/// The first in the order of execution.
+/// Finds the first request in the order of execution.
 GradOp next_request(EntryOp entry) {
   GradOp found;
   entry.walk([&](GradOp request) { return found = request, mlir::WalkResult::interrupt(); });

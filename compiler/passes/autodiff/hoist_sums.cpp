@@ -1,6 +1,7 @@
-// The backward scan of a recurrent layer adds to its weight's gradient in every step: a product of depth
-// `batch`, which loads and stores the whole gradient for a few multiply-adds. Instead the scan stacks the
-// factors, and one product of depth `steps * batch` follows it. A bias's sum goes the same way.
+// Hoists accumulations out of scans. The backward scan of a recurrent layer adds to its weight's gradient in
+// every step: a product of depth `batch`, which loads and stores the whole gradient for a few multiply-adds.
+// Instead the scan stacks the factors, and one product of depth `steps * batch` follows it. A bias's sum goes
+// the same way.
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/passes.h"
@@ -72,7 +73,7 @@ public:
   }
 
 private:
-  /// It lacks the sums, and stacks their factors instead. It has no body yet.
+  /// Makes the new scan, still without a body. It lacks the sums, and stacks their factors instead.
   void create_leaner_scan() {
     SmallVector<Value> inputs;
     for (const auto [i, input] : llvm::enumerate(scan_.getInputs()))

@@ -1,6 +1,7 @@
-// The gradient of a scan is a scan the other way. The forward scan keeps what it carried into each step.
-// The backward one computes the step again from that, and differentiates it. It carries the gradients of
-// the carried values, and the running sums for the values that the body takes from outside.
+// Backpropagation through time: the gradient of a scan is a scan the other way. The forward scan keeps what
+// it carried into each step. The backward one computes the step again from that, and differentiates it. It
+// carries the gradients of the carried values, and the running sums for the values that the body takes from
+// outside.
 #include "compiler/ir/properties.h"
 #include "compiler/passes/autodiff/backward.h"
 

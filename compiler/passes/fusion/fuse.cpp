@@ -1,3 +1,6 @@
+// Operator fusion. In relu(norm(x) W^T + b), the contraction is the hero, the norm its prologue, and the bias
+// and relu its epilogue; all become one kernel.
+//
 // Fusion is around a hero: a contraction, attention or another op with a loop nest of its own. Its
 // neighbours become functions of an index, computed as its operands are packed or as its tiles finish.
 // What touches no hero forms plain loops, in which a reduction along a row is one more such function.
@@ -18,7 +21,7 @@
 namespace fhc {
 namespace {
 
-/// In an order that depends on the group alone, so that equal groups give equal kernels.
+/// Sorts the ops in an order that depends on the group alone, so that equal groups give equal kernels.
 SmallVector<Operation*> ops_in_order(const Group& group) {
   llvm::DenseSet<Operation*> pending(llvm::from_range, group.ops());
   SmallVector<Operation*> ops;
@@ -98,12 +101,14 @@ void sink_free_ops(LoopOp loop) {
   }
 }
 
-/// So that nothing another reader needs can cause it to be stored as floats.
+/// Gives a quantized contraction its own `dequantize`, so that no other reader can cause that to be stored as
+/// floats.
 void give_own_matrix(ContractOp op) {
   if (op.getRounds()) op.getRhsMutable().set(OpBuilder(op).clone(*op.getRhs().getDefiningOp())->getResult(0));
 }
 
-/// Or else every kernel that uses the same number would wait for it to be stored, and load it.
+/// Gives an output its own constant. Otherwise every kernel that uses the same number would wait for it to be
+/// stored, and load it.
 void give_own_constant(OutputOp op) {
   if (auto constant = op.getValue().getDefiningOp<ConstantOp>(); constant && is_for_gpu(op))
     op.getValueMutable().set(OpBuilder(constant).clone(*constant)->getResult(0));

@@ -44,7 +44,7 @@ struct FusionPlan {
 /// for each distinct chain of index changes that leads to it, of which there can be exponentially many.
 class Complexity {
 public:
-  /// Of a kernel's root or hero.
+  /// Gives the complexity of a kernel's root or hero.
   static Complexity of_start() {
     Complexity start;
     start.paths_.emplace_back(0);
@@ -68,7 +68,7 @@ private:
   SmallVector<llvm::hash_code, 2> paths_;
 };
 
-/// Costs nothing but index arithmetic, so every reader does it for itself.
+/// Whether the op costs nothing but index arithmetic, so every reader does it for itself.
 bool is_free(Operation* op);
 
 // Costs, in passes over a value in memory; see fusion_costs.cpp.

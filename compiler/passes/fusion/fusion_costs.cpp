@@ -1,4 +1,5 @@
-// Whether a value that several kernels read is better stored or computed again by each.
+// The cost model for rematerialisation: whether a value that several kernels read is better stored or
+// computed again by each.
 //
 // The unit is one pass over the value's own size in memory. Storing costs two, since a line is read before
 // it is written. Next to that arithmetic is cheap: even an exponential costs less than a pass.

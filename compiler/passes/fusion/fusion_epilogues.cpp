@@ -1,9 +1,10 @@
-// Forward through the entry: a contraction joins an earlier one that has the same left operand, and any
-// other op joins the contraction that it depends on if it can be computed from a finished tile.
+// Sibling (horizontal) fusion and epilogue fusion, forward through the entry. A contraction joins an earlier
+// one that has the same left operand, as K and V join Q. Any other op joins the contraction that it depends
+// on if it can be computed from a finished tile, as a bias can.
 //
-// Groups are numbered as they start, and a value's last_group is the last group that it depends on. An op
-// may join only its own last_group, and only if nothing of that last_group reaches it from outside. So no
-// group ever depends on a later one or on itself, and no search for cycles is needed.
+// Groups are numbered as they start, and each value knows the last group that it depends on. An op may join
+// only that group, and only if nothing of that group reaches it from outside. So no group ever depends on a
+// later one or on itself, and no search for cycles is needed.
 #include "compiler/analysis/tiling.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/fusion/fusion.h"
@@ -39,7 +40,7 @@ private:
 
   struct Facts {
     int last_group = no_group;
-    std::optional<Tiling> tiling; ///< if the value is computed in its last_group's tiles
+    std::optional<Tiling> tiling; ///< if the value is computed in the tiles of that group
     Complexity complexity;
   };
 

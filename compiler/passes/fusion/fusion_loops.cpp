@@ -1,5 +1,5 @@
-// Joins plain loops over one shape that touch the same data, so that it passes through the cache once.
-// An optimizer's three results become one kernel like this.
+// Loop fusion: joins plain loops over one shape that touch the same data, so that it passes through the cache
+// once. An optimizer's three results become one kernel like this.
 //
 // A group only ever moves later, and never past one of its readers, so the order stays valid.
 #include "compiler/ir/properties.h"
@@ -53,7 +53,7 @@ bool share_data(const Group& first, const Group& second) {
   });
 }
 
-/// Null if they can be.
+/// Gives null if the loops can be joined.
 const char* why_not_joined(const Group& first, const Group& second) {
   if (!is_plain_loop(second)) return "are not both plain";
   if (loop_shape(first) != loop_shape(second)) return "run over different shapes";

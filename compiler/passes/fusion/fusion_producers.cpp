@@ -1,5 +1,6 @@
-// Backward through the entry: by the time an op is reached, it is known which kernels read it and how.
-// It is inlined into them if that is cheaper than storing it. Otherwise it becomes the root of a loop kernel.
+// Producer (prologue) fusion, backward through the entry. By the time an op is reached, it is known which
+// kernels read it and how. It is inlined into them if that is cheaper than storing it. Otherwise it becomes
+// the root of a loop kernel.
 #include "compiler/analysis/memory_order.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/fusion/fusion.h"
@@ -97,7 +98,7 @@ private:
     if (size <= max_generator_size) generator_sizes_[op] = size;
   }
 
-  /// Null if it can be.
+  /// Gives null if the op can be inlined.
   const char* why_not_inlined(Operation* op, const Demand& demand) const {
     if (demand.why_stored != nullptr) return demand.why_stored;
     if (isa<UpdateOp>(op)) return "an update is done in memory";

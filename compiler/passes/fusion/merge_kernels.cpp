@@ -1,4 +1,5 @@
-// The layers of a model differ only in their weights, which are arguments. So 24 layers cost what one does.
+// Kernel deduplication. The layers of a model differ only in their weights, which are arguments, so 24 layers
+// compile as fast as one.
 #include "compiler/passes/passes.h"
 
 namespace fhc {

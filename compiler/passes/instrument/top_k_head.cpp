@@ -6,7 +6,7 @@
 namespace fhc {
 namespace {
 
-/// Enough for the usual settings of top-k, 40 and 50, and no more than a warp sorts quickly.
+/// This is enough for the usual settings of top-k, 40 and 50, and no more than a warp sorts quickly.
 constexpr int64_t max_head_tokens = 64;
 /// Up to here an f32 holds a token exactly.
 constexpr int64_t most_listed_vocabulary = 1 << 24;

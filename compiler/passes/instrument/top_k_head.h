@@ -1,4 +1,4 @@
-// Lets a language model on a GPU send back only the likeliest tokens, instead of all logits.
+// A top-k head lets a language model on a GPU send back only the likeliest tokens, instead of all logits.
 #pragma once
 
 #include "compiler/ir/dialect.h"

@@ -1,3 +1,5 @@
+// Micro-batching for the cache: a batch of 256 samples may become a parallel loop over 32 blocks of 8.
+//
 // A backward pass keeps every activation of a batch, so each kernel streams its tensors from memory. But the
 // samples meet only in sums. So the ops that take them one by one go into a loop over blocks of samples, and
 // one thread carries a block forward and backward while it is in its cache, with no barrier. Each block
@@ -14,7 +16,7 @@ namespace {
 
 using Role = Samples::Role;
 
-/// With fewer, threads would stand idle.
+/// With fewer blocks, threads would stand idle.
 constexpr int64_t min_blocks = 8;
 /// Each block reads all weights and writes all sums. Its own tensors must be this many times as large.
 constexpr int64_t min_own_share = 2;

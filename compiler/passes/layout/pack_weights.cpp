@@ -1,3 +1,5 @@
+// Weight prepacking: with panels of 16, f32[4096, 1024] is stored as f32[256, 1024, 16].
+//
 // A contraction wants its weights so that one vector load fetches the same k of adjacent columns, and
 // the next k follows in memory. The parameter is stored like that, and every read of it goes through
 // `fh.unpack`, a view. So other readers, such as the lookup in a tied embedding, need no second copy.
@@ -55,7 +57,7 @@ DenseMap<mlir::StringAttr, Arrangement> find_weights(ModuleOp module) {
   return weights;
 }
 
-/// Each block of a matmul's rows would stage the right operand again.
+/// Each block of a matmul's rows would pack the right operand again.
 constexpr int64_t many_rows = 256;
 
 /// A matrix that is not frozen is packed in each call, if every iteration of a loop reads it, or if it is a

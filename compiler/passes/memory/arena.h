@@ -1,4 +1,4 @@
-// Hands out offsets in one block of memory, whose size is known only afterward.
+// A best-fit allocator, which hands out offsets in one block of memory, whose size is known only afterward.
 #pragma once
 
 #include "runtime/core/model.h"

@@ -1,3 +1,6 @@
+// Bufferization and static memory planning by liveness. In `keys = update(keys, new)`, the update is in place
+// if nothing reads the old keys afterward; a temporary's room in the arena is free again after its last use.
+//
 // The IR is pure: an update gives a new tensor, and state has an old value and a new one. This pass alone
 // lets tensors share memory, and inserts a copy wherever sharing would be seen.
 //

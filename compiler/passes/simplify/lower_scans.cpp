@@ -7,7 +7,7 @@
 namespace fhc {
 namespace {
 
-/// Named by its depth and bound, so that equal loops give equal kernels.
+/// The counter is named by its depth and bound, so that equal loops give equal kernels.
 Dim counter_of(ScanOp scan, const Dim& count) {
   int depth = 0;
   for (Operation* outer = scan->getParentOp(); !isa<EntryOp>(outer); outer = outer->getParentOp()) ++depth;

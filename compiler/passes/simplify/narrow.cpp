@@ -1,6 +1,6 @@
-// If every user of an op takes the same slice of it, the op computes that slice alone, from slices of
-// its operands. One sweep from the outputs back carries a slice as far as it goes: asking for the last
-// token's logits spares the last layer's matmuls for all other tokens.
+// Slice pushdown. If every user of an op takes the same slice of it, the op computes that slice alone, from
+// slices of its operands. One sweep from the outputs back carries a slice as far as it goes: asking for the
+// last token's logits spares the last layer's matmuls for all other tokens.
 #include "compiler/ir/build.h"
 #include "compiler/passes/passes.h"
 

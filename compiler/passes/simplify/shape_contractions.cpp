@@ -1,4 +1,5 @@
-// Rewrites contractions into equal ones that suit the code generator better.
+// Rewrites contractions into equal ones that suit the code generator better: by swapping the operands, and
+// by split-K, which makes [64, 8192] x [64, 8192] a batch of 16 contractions over 512 each, and their sum.
 #include "compiler/analysis/memory_order.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"

@@ -1,3 +1,4 @@
+// Algebraic simplification, with common subexpression and dead code elimination (CSE, DCE): x * 1 becomes x.
 // Each rule returns a simpler value that equals its op's result, or null.
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"

@@ -1,4 +1,5 @@
-// One token or one sample wants other loops than many: a matrix-vector product is bound by memory.
+// Shape specialisation. One token or one sample wants other loops than many, because a GEMV is bound by
+// memory. So an entry over f32[T, 64] gets a variant over f32[1, 64], which calls with T = 1 run.
 #include "compiler/ir/properties.h"
 #include "compiler/passes/passes.h"
 

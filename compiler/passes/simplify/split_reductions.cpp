@@ -1,6 +1,6 @@
-// A sum of many elements into few, such as a bias's gradient, would be one thread's walk through memory with
-// a long stride. In two levels, the first has a task for each position of the outermost axis. The split
-// follows the shape alone, so the bits do not depend on the threads.
+// Two-level (tree) reduction. A sum of many elements into few, such as a bias's gradient, would be one
+// thread's walk through memory with a long stride. In two levels, the first has a task for each position of
+// the outermost axis. The split follows the shape alone, so the bits do not depend on the threads.
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/passes.h"

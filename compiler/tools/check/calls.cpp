@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t inner_size = 13;
 constexpr int64_t outer_size = 3;
 constexpr int64_t farthest_try = 64;
-/// For integers that index nothing directly.
+/// This bounds the seeded integers that index nothing directly.
 constexpr int64_t integer_limit = 2;
 
 class SizeSearch {
@@ -20,7 +20,7 @@ public:
   SizeSearch(const fh_model& model, const fh_entry& entry, const Sizes& fixed)
       : model_(model), entry_(entry), fixed_(fixed) {}
 
-  /// The nearest to the wishes that the entry takes. A size without a wish is at its minimum.
+  /// Chooses the sizes nearest to the wishes that the entry takes. A size without a wish is at its minimum.
   std::optional<Sizes> near(const Sizes& wishes) {
     Sizes sizes;
     tries_left_ = 1'000'000;

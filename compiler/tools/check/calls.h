@@ -5,8 +5,8 @@
 
 namespace fhc::checking {
 
-/// Small ones with seeded inputs: one for the entry, one for each of its variants, and at least two if it
-/// writes state.
+/// Makes small calls with seeded inputs: one for the entry, one for each of its variants, and at least two if
+/// it writes state.
 std::vector<Call> seeded_calls(const Program& program, const std::string& entry, const Sizes& fixed);
 
 /// Whether the file has a tensor of the right name and rank for each input. It may have a batch axis of 1

@@ -59,7 +59,7 @@ public:
     source_ = load_model(options.model, *context_, files);
     choose_entries();
     require_known_sizes();
-    // Before anything is compiled.
+    // Bad input is refused before anything is compiled.
     if (uses_evaluator())
       for (const std::string& entry : entries_) Expectation(*source_, entry).require_affordable({});
     locate_names(*source_);

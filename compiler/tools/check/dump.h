@@ -6,7 +6,7 @@
 
 namespace fhc::checking {
 
-/// That of the entry, or of the file's coarsest type among the names that the entry has.
+/// Gives the tolerance of the entry, or that of the file's coarsest type among the names that the entry has.
 double tolerance_against(const io::SafetensorsFile& dump, const Expectation& expectation);
 
 /// Lists what matches and what does not. Throws a Failure at the first value that differs, or if none

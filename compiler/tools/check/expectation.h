@@ -16,7 +16,7 @@ public:
   Expectation(ModuleOp source, const std::string& entry) : oracle_(with_keys(isolate(source, entry))) {}
 
   const Oracle& oracle() const { return oracle_; }
-  /// Of the named values and the gradients, in order.
+  /// These describe the named values and the gradients, in order.
   const std::vector<host::Label>& labels() const { return labels_; }
   const std::string& place_of(const std::string& key) const { return places_.at(key); }
 

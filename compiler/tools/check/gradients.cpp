@@ -160,7 +160,7 @@ private:
            reference::direction_from(host::random_bits((direction << 32) + variable, element));
   }
 
-  /// With the first `count` variables moved.
+  /// Evaluates the loss with the first `count` variables moved.
   double loss_at(uint64_t direction, size_t count, double step) const {
     auto next_held = held_.begin();
     const auto move = [&](Value value, Array& array) {

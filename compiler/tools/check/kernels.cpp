@@ -55,7 +55,7 @@ mlir::OwningOpRef<ModuleOp> kernels_as_entries(ModuleOp lowered, EntryOp variant
   return model;
 }
 
-/// What an op that only passes make stands for, in ops that the evaluator has. Quantized rows stay as they
+/// Rewrites an op that only the passes create into ops that the evaluator has. Quantized rows stay as they
 /// are.
 SmallVector<Value> in_plain_ops(Operation* op) {
   OpBuilder builder(op);

@@ -20,7 +20,8 @@ void remove_dead_ops(EntryOp entry) {
     if (mlir::isOpTriviallyDead(&op)) op.erase();
 }
 
-/// So that a parameter is in memory only from its first use to its last.
+/// Moves each read to just before its first user, so that a parameter is in memory only from its first use to
+/// its last.
 void delay_reads(EntryOp entry) {
   llvm::DenseSet<Operation*> placed;
   for (Operation& op : llvm::make_early_inc_range(*entry.getBody()))

@@ -9,7 +9,7 @@ namespace fhc::checking {
 mlir::OwningOpRef<ModuleOp> isolate(ModuleOp model, StringRef entry);
 inline EntryOp sole_entry(ModuleOp model) { return *model.getOps<EntryOp>().begin(); }
 
-/// Rounds to whole numbers, so that its slope is zero wherever it has one.
+/// Whether the op rounds to whole numbers, so that its slope is zero wherever it has one.
 bool is_staircase(Operation* op);
 
 /// Relative errors in norm.
@@ -25,7 +25,7 @@ public:
   explicit Oracle(mlir::OwningOpRef<ModuleOp> model);
 
   EntryOp entry() const { return sole_entry(*model_); }
-  /// By the coarsest type that anything is rounded to.
+  /// The tolerance follows from the coarsest type that anything is rounded to.
   Tolerance tolerance() const { return tolerance_; }
 
   /// Why the evaluator should not be given a call of these sizes, or nothing. One that is missing is at its

@@ -39,13 +39,13 @@ inline Array array_of(const host::Tensor& tensor) {
   return {static_cast<DType>(tensor.dtype), tensor.shape, tensor.bytes};
 }
 
-/// Of a model's own entries; never a variant.
+/// Looks among a model's own entries, and never gives a variant.
 EntryOp find_entry(ModuleOp model, StringRef name);
 
 /// Generates the code of a lowered model, and loads it.
 std::shared_ptr<const fh_model> compile_here(ModuleOp lowered, const Target& target);
 
-/// In the order of the model's table. One that `sizes` lacks is at its minimum.
+/// Gives the sizes in the order of the model's table. One that `sizes` lacks is at its minimum.
 host::Sizes in_order(const fh_model& model, const Sizes& sizes);
 
 /// A checkpoint, or seeded values. Matrices are quantized once for all who read them.
@@ -75,7 +75,7 @@ public:
   /// The outputs, and the new values of what the entry writes, named by their keys.
   std::vector<host::Tensor> run(const Call& call);
   host::Trace trace(const Call& call);
-  /// As the last run left it.
+  /// Gives the state as the last run left it.
   Bytes state();
 
   /// A parameter in its plain layout, or state as it is before the call.
