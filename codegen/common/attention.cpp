@@ -1,18 +1,20 @@
 #include "codegen/common/attention.h"
 
 #include "codegen/common/numerics.h"
+#include "compiler/ir/properties.h"
 
 namespace fhc {
 
 AttentionGeometry::AttentionGeometry(std::array<Value, 4> operands, bool causal, int64_t window,
-                                     mlir::FloatAttr given_scale)
+                                     mlir::FloatAttr given_scale, bool may_round)
     : queries(operands[0]), keys(operands[1]), values(operands[2]), mask(operands[3]), causal(causal),
       window(std::min(window, fh::rules::max_extent)), dtype(type_of(queries).dtype),
       batch_shape(subshape(shape_of(queries), 0, type_of(queries).rank() - 3)),
       tokens(type_of(queries).extent(-3)), key_count(type_of(keys).extent(-3)),
       groups(type_of(keys).extent(-2).value()), heads(type_of(queries).extent(-2).value() / groups),
       key_width(shape_of(keys).back().value()), value_width(shape_of(values).back().value()),
-      scale(given_scale ? given_scale.getValueAsDouble() : 1 / std::sqrt(static_cast<double>(key_width))) {}
+      scale(given_scale ? given_scale.getValueAsDouble() : 1 / std::sqrt(static_cast<double>(key_width))),
+      may_round(may_round) {}
 
 Val Attention::number(double value) const {
   return kernel_.code.constant(register_type(kernel_.code, dtype), value);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "codegen/common/kernel.h"
+#include "compiler/ir/properties.h"
 
 namespace fhc {
 
@@ -17,7 +18,8 @@ public:
     return {{op.getQueries(), op.getKeys(), op.getValues(), op.getMask()},
             op.getCausal(),
             op.getWindow(),
-            op.getScaleAttr()};
+            op.getScaleAttr(),
+            fhc::may_round(op)};
   }
 
   Dim group_count() const { return element_count(batch_shape) * groups; }
@@ -37,9 +39,11 @@ public:
   int64_t key_width;
   int64_t value_width;
   double scale;
+  bool may_round; ///< the compute type allows shorter floats
 
 private:
-  AttentionGeometry(std::array<Value, 4> operands, bool causal, int64_t window, mlir::FloatAttr given_scale);
+  AttentionGeometry(std::array<Value, 4> operands, bool causal, int64_t window, mlir::FloatAttr given_scale,
+                    bool may_round);
 };
 
 class Attention : public AttentionGeometry {

@@ -1,8 +1,8 @@
 #include "codegen/common/built_settings.h"
 
-namespace fhc {
+#include "compiler/ir/attributes.h"
 
-constexpr StringRef built_settings_name = "fh.built_settings";
+namespace fhc {
 
 void set_built_settings(ModuleOp model, ArrayRef<fh_built_setting> settings) {
   mlir::Builder builder(model);
@@ -15,11 +15,11 @@ void set_built_settings(ModuleOp model, ArrayRef<fh_built_setting> settings) {
         {text(row.name), text(row.value), text(row.fallback),
          builder.getDenseI64ArrayAttr({row.match_stated, row.match_recorded, row.source, row.is_recorded})});
   });
-  model->setAttr(built_settings_name, builder.getArrayAttr(rows));
+  attrs::built_settings.set(model, builder.getArrayAttr(rows));
 }
 
 std::vector<fh_built_setting> built_settings(ModuleOp model) {
-  const auto rows = model->getAttrOfType<mlir::ArrayAttr>(built_settings_name);
+  const auto rows = attrs::built_settings.of(model);
   if (!rows) return {};
   // MLIR ends every string with a zero byte.
   const auto text = [](mlir::Attribute value) {

@@ -10,7 +10,8 @@ Contractions::Contractions(KernelOp kernel) : yielded_(kernel.getYielded()), til
   ContractOp first = *kernel.getOps<ContractOp>().begin();
   left = first.getLhs();
   dtype = type_of(left).dtype;
-  rounds = first.getRounds();
+  is_quantized = fhc::is_quantized(first);
+  may_round = fhc::may_round(first);
   const int64_t batch_rank = type_of(first.getRhs()).rank() - 2;
   batch_shape = subshape(shape_of(left), 0, batch_rank);
   row_shape = subshape(shape_of(left), batch_rank, type_of(left).rank() - 1);

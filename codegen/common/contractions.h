@@ -35,7 +35,8 @@ public:
 
   Value left;
   DType dtype;
-  bool rounds;
+  bool is_quantized; ///< the left operand is quantized to int8
+  bool may_round;    ///< the compute type allows shorter floats
   Shape batch_shape;
   Shape row_shape;
   SmallVector<SiblingSet> sibling_sets;

@@ -36,7 +36,7 @@ Val Elements::at(Value tensor, Coordinates coordinates, Lanes lanes) {
 Val Elements::compute(Operation* op, const Coordinates& coordinates, const Lanes& lanes) {
   Builder& code = indices_.code;
   const DType dtype = type_of(op->getResult(0)).dtype;
-  if (is_view(op)) return at(op->getOperand(0), through_view(op, coordinates), lanes);
+  if (auto view = dyn_cast<View>(op)) return at(op->getOperand(0), through_view(view, coordinates), lanes);
   if (auto constant = dyn_cast<ConstantOp>(op)) return constant_of(code, constant.getValue(), dtype);
   if (auto size = dyn_cast<SizeOp>(op)) return indices_.value(indices_.of(size.getValue()));
   if (isa<IotaOp>(op)) return convert(indices_.value(coordinates[0]), DType::i64, dtype);
@@ -53,34 +53,22 @@ Val Elements::compute(Operation* op, const Coordinates& coordinates, const Lanes
   return apply(map.getFunction(), operands, dtype);
 }
 
-Coordinates Elements::through_view(Operation* view, const Coordinates& coordinates) {
+Coordinates Elements::through_view(View view, const Coordinates& coordinates) {
   const Shape& from = shape_of(view->getOperand(0));
-  Coordinates source = coordinates;
-  source.resize(from.size());
-
-  if (isa<BroadcastOp, PinOp>(view)) {
-    source.assign(ArrayRef(coordinates).take_back(from.size()));
-  } else if (auto transpose = dyn_cast<TransposeOp>(view)) {
-    for (const auto [coordinate, axis] : llvm::zip(coordinates, transpose.getPermutation()))
+  const Shape& to = shape_of(view->getResult(0));
+  const auto position_along = [&](const Axes& axes) {
+    if (axes.size() == 1) return coordinates[axes[0]];
+    const auto within = llvm::map_to_vector(axes, [&](int64_t axis) { return coordinates[axis]; });
+    return indices_.flatten(within, extents(to, axes));
+  };
+  Coordinates source(from.size());
+  for (const IndexRule& rule : view.getIndexMap()) {
+    Index position = indices_.of(rule.start);
+    for (const IndexRule::Term& term : rule.terms)
+      position = position + (position_along(term.result_axes) * term.step);
+    for (const auto [axis, coordinate] :
+         llvm::zip(rule.operand_axes, indices_.unflatten(position, extents(from, rule.operand_axes))))
       source[axis] = coordinate;
-  } else if (auto slice = dyn_cast<SliceOp>(view)) {
-    source[slice.getAxis()] =
-        indices_.of(slice.getStart()) + (coordinates[slice.getAxis()] * slice.getStep());
-  } else if (auto window = dyn_cast<WindowOp>(view)) {
-    source[window.getAxis()] =
-        (coordinates[window.getAxis()] * window.getStride()) + (coordinates.back() * window.getDilation());
-  } else if (isa<UnpackOp>(view)) {
-    const Coordinates row = indices_.unflatten(coordinates[0], {from[0], from[2]});
-    source = {row[0], coordinates[1], row[1]};
-  } else {
-    const Shape& to = shape_of(cast<ReshapeOp>(view));
-    for (const AxisGroup& group : axis_groups(from, to)) {
-      const auto within = llvm::map_to_vector(group.to, [&](int64_t axis) { return coordinates[axis]; });
-      const Index flat = indices_.flatten(within, extents(to, group.to));
-      for (const auto [axis, coordinate] :
-           llvm::zip(group.from, indices_.unflatten(flat, extents(from, group.from))))
-        source[axis] = coordinate;
-    }
   }
   return source;
 }

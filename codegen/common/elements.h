@@ -41,7 +41,7 @@ public:
 
 private:
   Val compute(Operation* op, const Coordinates& coordinates, const Lanes& lanes);
-  Coordinates through_view(Operation* view, const Coordinates& coordinates);
+  Coordinates through_view(View view, const Coordinates& coordinates);
   Val concatenated(mlir::OperandRange parts, int64_t axis, const Coordinates& coordinates,
                    const Lanes& lanes);
   Val gathered(GatherOp op, const Coordinates& coordinates, const Lanes& lanes);

@@ -3,6 +3,7 @@
 #include "compiler/ir/properties.h"
 #include "runtime/core/model.h"
 
+#include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 
 namespace fhc::cpu {
@@ -72,16 +73,19 @@ void call_barrier(Val worker) {
 }
 
 void emit_kernel(Kernel& kernel) {
-  for (Operation& op : *kernel.op.getBody()) {
-    if (isa<ContractOp>(op)) return emit_matmul(kernel);
-    if (auto attention = dyn_cast<AttentionOp>(op)) return emit_attention(kernel, attention);
-    if (auto gradient = dyn_cast<AttentionGradOp>(op)) return emit_attention_grad(kernel, gradient);
-    if (auto scatter = dyn_cast<ScatterOp>(op)) return emit_scatter(kernel, scatter);
-    if (auto cumsum = dyn_cast<CumsumOp>(op)) return emit_cumsum(kernel, cumsum);
-    if (auto top_k = dyn_cast<TopKOp>(op)) return emit_top_k(kernel, top_k);
-    if (auto interleave = dyn_cast<InterleaveOp>(op)) return emit_interleave(kernel, interleave);
-  }
-  emit_loop(kernel);
+  Operation* hero = hero_of(kernel.op);
+  if (hero == nullptr) return emit_loop(kernel);
+  llvm::TypeSwitch<Operation*>(hero)
+      .Case([&](ContractOp) { emit_matmul(kernel); })
+      .Case([&](AttentionOp op) { emit_attention(kernel, op); })
+      .Case([&](AttentionGradOp op) { emit_attention_grad(kernel, op); })
+      .Case([&](ScatterOp op) { emit_scatter(kernel, op); })
+      .Case([&](CumsumOp op) { emit_cumsum(kernel, op); })
+      .Case([&](TopKOp op) { emit_top_k(kernel, op); })
+      .Case([&](InterleaveOp op) { emit_interleave(kernel, op); })
+      .Default([](Operation* op) {
+        llvm::reportFatalInternalError("the CPU has no generator for " + op->getName().getStringRef());
+      });
 }
 
 } // namespace fhc::cpu

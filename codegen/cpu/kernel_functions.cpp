@@ -40,7 +40,7 @@ KernelFunctions::KernelFunctions(Program& program, ModuleOp model, const Target&
   for (KernelOp op :
        kernels_of(model, [&](EntryOp entry) { return is_chosen(entry) && !entry.getPacker(); })) {
     const bool has_byte_dots =
-        llvm::any_of(op.getOps<ContractOp>(), [](ContractOp hero) { return hero.getRounds(); });
+        llvm::any_of(op.getOps<ContractOp>(), [](ContractOp hero) { return is_quantized(hero); });
     for (const auto [number, upgrade] : llvm::enumerate(target.upgrades))
       if (has_byte_dots || upgrade.dots != Dots::quads)
         callees_[op.getSymName()].upgrades.emplace_back(number + 1,

@@ -1,6 +1,7 @@
 // The structures of runtime/core/model.h.
 #include "codegen/common/built_settings.h"
 #include "codegen/cpu/launch_table.h"
+#include "compiler/ir/attributes.h"
 
 #include <llvm/Support/xxhash.h>
 
@@ -58,9 +59,6 @@ public:
     const SmallVector<Constant*> tensor_rules = describe_tensor_rules(model);
     SmallVector<Constant*> instruction_sets = {describe(target)};
     for (const Target& upgrade : target.upgrades) instruction_sets.push_back(describe(upgrade));
-    const auto planned = [&](StringRef name) {
-      return word(model->getAttrOfType<mlir::IntegerAttr>(name).getInt());
-    };
 
     llvm::GlobalVariable* root = global(record<fh_model>({word(FH_ABI_VERSION),
                                                           text(target.features),
@@ -72,8 +70,8 @@ public:
                                                           array(parameters),
                                                           count(entries),
                                                           array(entries),
-                                                          planned("fh.weight_bytes"),
-                                                          planned("fh.state_bytes"),
+                                                          integer(attrs::weight_bytes.of(model)),
+                                                          integer(attrs::state_bytes.of(model)),
                                                           word(arena_bytes),
                                                           word(program_.scratch_bytes),
                                                           count(settings),
@@ -113,16 +111,14 @@ private:
 
   /// The module's attribute lists each option as its key, and its value if it has one.
   SmallVector<Constant*> describe_options(ModuleOp model) {
-    return llvm::map_to_vector(
-        items_of(model->getAttrOfType<mlir::ArrayAttr>("fh.options")), [&](mlir::Attribute setting) {
-          const auto words =
-              llvm::to_vector(cast<mlir::ArrayAttr>(setting).getAsValueRange<mlir::StringAttr>());
-          return record<fh_setting>({text(words[0]), words.size() > 1 ? text(words[1]) : null()});
-        });
+    return llvm::map_to_vector(items_of(attrs::options.of(model)), [&](mlir::Attribute setting) {
+      const auto words = llvm::to_vector(cast<mlir::ArrayAttr>(setting).getAsValueRange<mlir::StringAttr>());
+      return record<fh_setting>({text(words[0]), words.size() > 1 ? text(words[1]) : null()});
+    });
   }
 
   SmallVector<Constant*> describe_gguf_names(ModuleOp model) {
-    const auto names = model->getAttrOfType<mlir::DictionaryAttr>("fh.gguf_names");
+    const auto names = attrs::gguf_names.of(model);
     if (!names) return {};
     return llvm::map_to_vector(names, [&](mlir::NamedAttribute entry) {
       const auto place = cast<mlir::ArrayAttr>(entry.getValue());
@@ -132,13 +128,12 @@ private:
   }
 
   SmallVector<Constant*> describe_tensor_rules(ModuleOp model) {
-    return llvm::map_to_vector(
-        items_of(model->getAttrOfType<mlir::ArrayAttr>("fh.tensor_rules")), [&](mlir::Attribute item) {
-          const auto rule = cast<mlir::ArrayAttr>(item);
-          const auto field = [&](unsigned index) { return text(cast<mlir::StringAttr>(rule[index])); };
-          return record<fh_tensor_rule>(
-              {field(0), field(1), field(2), word(cast<mlir::IntegerAttr>(rule[3]).getInt())});
-        });
+    return llvm::map_to_vector(items_of(attrs::tensor_rules.of(model)), [&](mlir::Attribute item) {
+      const auto rule = cast<mlir::ArrayAttr>(item);
+      const auto field = [&](unsigned index) { return text(cast<mlir::StringAttr>(rule[index])); };
+      return record<fh_tensor_rule>(
+          {field(0), field(1), field(2), word(cast<mlir::IntegerAttr>(rule[3]).getInt())});
+    });
   }
 
   SmallVector<Constant*> describe_variables(ModuleOp model) {
@@ -163,7 +158,7 @@ private:
          word(type_of(op.getStoredType()).max_bytes()),
          op.getPackerAttr() ? packers_.at(op.getPackerAttr().getValue()) : null(), word(fill),
          real(op.getCenterAttr()), real(op.getSpreadAttr()),
-         op.getFormatAttr() ? text(op.getFormatAttr()) : null(), word(op->hasAttr("fh.adapter") ? 1 : 0)});
+         op.getFormatAttr() ? text(op.getFormatAttr()) : null(), word(op.getAdapter() ? 1 : 0)});
   }
 
   Constant* integer(mlir::Attribute number) { return word(cast<mlir::IntegerAttr>(number).getInt()); }

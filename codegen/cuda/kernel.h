@@ -6,6 +6,7 @@
 
 #include "codegen/common/kernel.h"
 #include "codegen/cuda/target.h"
+#include "compiler/ir/properties.h"
 
 namespace fhc::cuda {
 
@@ -162,7 +163,7 @@ int64_t lanes_along(const Dim& extent);
 /// Tells whether K is longer than that of any weight matrix. Such products are summed in blocks, to limit
 /// rounding errors.
 inline bool has_long_sums(ContractOp op) {
-  return !op.getRounds() && shape_of(op.getLhs()).back().max() > 32'768;
+  return !is_quantized(op) && shape_of(op.getLhs()).back().max() > 32'768;
 }
 
 // Each hero has a generator, and `emit_loop` serves kernels without a hero.

@@ -7,8 +7,6 @@ namespace fhc::cuda {
 
 struct Target {
   int64_t compute_capability = 80;
-  /// Whether matmuls and attention may round their operands to tf32, or to the 16-bit type of their weights.
-  bool allows_tf32 = false;
 
   /// Code for Hopper uses its own instructions and runs there alone. Other code runs on all GPUs since
   /// Ampere.

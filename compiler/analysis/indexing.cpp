@@ -1,24 +1,20 @@
 #include "compiler/analysis/indexing.h"
 
-#include "compiler/ir/names.h"
-
 namespace fhc {
 namespace {
 
 /// Null unless the value has exactly one use, apart from its names.
 mlir::OpOperand* sole_use(Value value) {
   const auto uses =
-      llvm::filter_to_vector(llvm::make_pointer_range(value.getUses()), [](mlir::OpOperand* use) {
-        auto pin = dyn_cast<PinOp>(use->getOwner());
-        return !pin || !given_name(pin);
-      });
+      llvm::filter_to_vector(llvm::make_pointer_range(value.getUses()),
+                             [](mlir::OpOperand* use) { return !isa<NameOp>(use->getOwner()); });
   return uses.size() == 1 ? uses.front() : nullptr;
 }
 
-/// Goes back through conversions to floats, and through ops of the kind `View`.
-template <typename View>
+/// Goes back through conversions to floats, and through ops of the kind `Kind`.
+template <typename Kind>
 Value behind(Value value) {
-  while (value.getDefiningOp<View>() || (value.getDefiningOp<ConvertOp>() && is_float(type_of(value).dtype)))
+  while (value.getDefiningOp<Kind>() || (value.getDefiningOp<ConvertOp>() && is_float(type_of(value).dtype)))
     value = value.getDefiningOp()->getOperand(0);
   return value;
 }

@@ -1,5 +1,6 @@
 #include "compiler/analysis/launch_waves.h"
 
+#include "compiler/ir/attributes.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc {
@@ -9,9 +10,9 @@ SmallVector<LaunchWave> launch_waves_of(mlir::Block& block) {
   mlir::Attribute current;
   for (Operation& step : block) {
     if (!isa<LaunchOp, LoopOp>(step)) continue;
-    const mlir::Attribute number = step.getAttr(wave_attribute);
+    const mlir::Attribute number = attrs::wave.of(&step);
     if (std::exchange(current, number) != number || !number) waves.emplace_back();
-    if (!step.hasAttr(fused_attribute)) waves.back().emplace_back();
+    if (!attrs::fused_with_previous.is_on(&step)) waves.back().emplace_back();
     waves.back().back().push_back(&step);
   }
   return waves;

@@ -2,19 +2,15 @@
 // so they are fused horizontally, and each wave waits for the one before it. If b and c both read a, and d
 // reads both, the waves are {a}, {b, c} and {d}.
 //
-// The pass `plan_waves` decides, and records its decisions in the three attributes below.
+// The pass `plan_waves` decides, and records its decisions in three attributes. Adjacent steps with the same
+// `fh.wave` form one wave, and a step without it is a wave by itself. `fh.fused_with_previous` marks a
+// vertical fusion. `fh.persistent` marks a loop that is one launch, in which each block takes its tile
+// through all iterations.
 #pragma once
 
-#include "compiler/ir/dialect.h"
+#include "compiler/ir/attributes.h"
 
 namespace fhc {
-
-/// Adjacent steps with the same number here form one wave. A step without it is a wave by itself.
-inline constexpr const char* wave_attribute = "fh.wave";
-/// This marks a launch that is fused vertically with the one before it.
-inline constexpr const char* fused_attribute = "fh.fused_with_previous";
-/// This marks a persistent loop: one launch, in which each block takes its tile through all iterations.
-inline constexpr const char* persistent_attribute = "fh.persistent";
 
 /// A job is one launch, one loop, or several launches that are fused vertically.
 using Job = SmallVector<Operation*, 1>;
@@ -26,7 +22,7 @@ SmallVector<LaunchWave> launch_waves_of(mlir::Block& block);
 /// Tells whether the job is a loop whose body has waves of its own, which are launched anew in each
 /// iteration.
 inline bool is_loop_of_launches(const Job& job) {
-  return isa<LoopOp>(job.front()) && !job.front()->hasAttr(persistent_attribute);
+  return isa<LoopOp>(job.front()) && !attrs::persistent.is_on(job.front());
 }
 
 /// Lists the wave's steps. Each persistent loop is followed by the steps within it.

@@ -12,7 +12,7 @@ constexpr int64_t min_tile_elements = 256;
 
 bool has_code_for_tile(Operation& op) {
   if (auto contract = dyn_cast<ContractOp>(op))
-    return !contract.getRounds() && llvm::is_contained({DType::f32, DType::f64}, type_of(contract).dtype);
+    return !is_quantized(contract) && llvm::is_contained({DType::f32, DType::f64}, type_of(contract).dtype);
   return isa<CumsumOp>(op) || !is_hero(&op);
 }
 

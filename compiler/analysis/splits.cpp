@@ -29,14 +29,17 @@ AxisSplit demand_on(mlir::OpOperand& operand, const AxisSplit& result) {
   const Shape& to = shape_of(any->getResult(0));
   const int64_t axis =
       llvm::TypeSwitch<Operation*, int64_t>(any)
-          .Case<MapOp, ConvertOp, PinOp, ReduceOp>([&](auto) { return result.axis; })
+          .Case<MapOp, ConvertOp, BarrierOp, ReduceOp>([&](auto) { return result.axis; })
           .Case([&](BroadcastOp) { return result.axis - (std::ssize(to) - std::ssize(from)); })
           .Case([&](TransposeOp op) { return op.getPermutation()[result.axis]; })
-          .Case<SliceOp, WindowOp, ConcatOp, UpdateOp, CumsumOp>(
+          .Case<SliceOp, WindowOp, ConcatOp, UpdateOp>(
               [&](auto op) { return op.getAxis() == result.axis ? -1 : result.axis; })
           .Case([&](ContractOp) {
             const int64_t shared_axes = std::ssize(from) - (operand.getOperandNumber() == 0 ? 1 : 2);
             return result.axis < shared_axes ? result.axis : -1;
+          })
+          .Case([&](Hero op) {
+            return op.getLineAxis().value_or(result.axis) == result.axis ? -1 : result.axis;
           })
           .Default(int64_t{-1});
   const bool follows = axis >= 0 && axis < std::ssize(from) && from[axis] == to[result.axis];
@@ -98,7 +101,7 @@ SmallVector<KernelSplit, 0> splits_of(KernelOp kernel) {
   for (const Value yielded : kernel.getYielded()) {
     const Shape& shape = shape_of(yielded);
     for (const int64_t axis : long_axes(shape, 0, std::ssize(shape))) {
-      if (auto cumsum = yielded.getDefiningOp<CumsumOp>(); cumsum && cumsum.getAxis() == axis) continue;
+      if (auto hero = yielded.getDefiningOp<Hero>(); hero && hero.getLineAxis() == axis) continue;
       const AxisSplit own{axis, shape[axis]};
       const AxisSplit rows =
           is_plain ? own : propagate(kernel, {{yielded, own}}).lookup(iteration_spaces.front());

@@ -1,5 +1,6 @@
 #include "compiler/analysis/work.h"
 
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/interleaving.h"
 #include "compiler/ir/properties.h"
 
@@ -76,11 +77,11 @@ private:
   void count_operations(Operation* op, const Bounds& needed) {
     if (op->getNumOperands() == 0 || !is_float(type_of(op->getOperands().back()).dtype)) return;
     if (auto contract = dyn_cast<ContractOp>(op))
-      (contract.getRounds() ? work_.int8_operations : work_.float_operations)
+      (is_quantized(contract) ? work_.int8_operations : work_.float_operations)
           .add(2, {elements_of(contract) * shape_of(contract.getLhs()).back()});
     else if (isa<MapOp>(op))
       work_.float_operations.add(1, needed);
-    else if (isa<ReduceOp, CumsumOp, TopKOp, ScatterOp>(op))
+    else if (isa<ReduceOp, Hero>(op))
       work_.float_operations.add(1, {elements_of(op->getOperands().back())});
   }
 
@@ -116,18 +117,13 @@ std::string as_factor(const std::string& sum) {
   return sum.find(' ') == std::string::npos ? sum : "(" + sum + ")";
 }
 
-std::string storage_of(ContractOp op) {
-  Value source = right_source(op).value;
-  if (auto matrix = source.getDefiningOp<DequantizeOp>()) return spelled(format_of(matrix.getFormat()).name);
-  return spelled(type_of(source).dtype);
-}
-
 std::string matmul_label(ArrayRef<ContractOp> siblings) {
   SmallVector<std::string> columns;
   SmallVector<std::string> types;
   for (ContractOp op : siblings) {
     columns.push_back(spelled(shape_of(op).back()));
-    if (!llvm::is_contained(types, storage_of(op))) types.push_back(storage_of(op));
+    const std::string type = stored_type_name(storage_of(op.getRhs()));
+    if (!llvm::is_contained(types, type)) types.push_back(type);
   }
   ContractOp first = siblings.front();
   const fh::Type& left = type_of(first.getLhs());

@@ -7,7 +7,7 @@ namespace fhc {
 Target require_target(const std::string& name, bool allows_tf32) {
   std::optional<Target> target = find_target(name);
   if (!target) throw std::runtime_error("unknown target '" + name + "'");
-  if (target->gpu) target->gpu->allows_tf32 = allows_tf32;
+  target->allows_tf32 = target->gpu && allows_tf32;
   return *target;
 }
 

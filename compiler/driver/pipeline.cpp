@@ -52,9 +52,10 @@ void lower(ModuleOp model, const Target& target) {
   simplify(model);
   split_concats(model);
   fuse(model);
+  if (target.allows_tf32) lower_precision(model);
   plan_memory(model);
   merge_kernels(model);
-  if (target.gpu) plan_waves(model, target.gpu->allows_tf32);
+  if (target.gpu) plan_waves(model);
   if (failed(mlir::verify(model)))
     llvm::reportFatalInternalError("internal error in fhc: a pass broke the model");
 }

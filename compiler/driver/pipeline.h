@@ -11,6 +11,7 @@ struct Target {
   cpu::Target host; ///< with a GPU, it runs only the packers
   std::optional<cuda::Target> gpu;
   bool adds_portable_kernels = false; ///< those of sm_80, for the GPUs that cannot run `gpu`'s
+  bool allows_tf32 = false; ///< matmuls and attention may round to tf32, or to the 16 bits of their weights
 };
 
 /// By the names that --target takes.

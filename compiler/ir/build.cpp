@@ -48,7 +48,7 @@ Value GraphBuilder::reduce(Function function, Value input, const Axes& axes) {
 }
 
 Value GraphBuilder::contract(Value lhs, Value rhs) {
-  return create<ContractOp>(fh::rules::contract(type_of(lhs), type_of(rhs)), lhs, rhs, false);
+  return create<ContractOp>(fh::rules::contract(type_of(lhs), type_of(rhs)), lhs, rhs, Compute::full);
 }
 
 Value GraphBuilder::update(Value target, Value patch, int64_t axis, const Dim& start) {
@@ -119,8 +119,8 @@ LaunchOp launch_as_kernel(OpBuilder& builder, mlir::SymbolTable& symbols, ArrayR
   }
   YieldOp::create(inside, location, llvm::map_to_vector(results, within));
   auto launch = LaunchOp::create(builder, location, mlir::ValueRange(results).getTypes(), kernel.getSymName(),
-                                 arguments, mlir::ArrayAttr());
-  if (runs_alone(launch)) kernel->setAttr("fh.alone", builder.getUnitAttr());
+                                 arguments, mlir::ArrayAttr(), mlir::ArrayAttr(), mlir::StringAttr());
+  kernel.setSingleThreaded(runs_alone(launch));
   return launch;
 }
 

@@ -5,6 +5,8 @@
 #include <mlir/IR/DialectImplementation.h>
 
 #include "compiler/ir/dialect-defs.inc"
+#include "compiler/ir/enum-defs.inc"
+#include "compiler/ir/op-interface-defs.inc"
 #define GET_TYPEDEF_CLASSES
 #include "compiler/ir/typedef-defs.inc"
 #define GET_ATTRDEF_CLASSES
@@ -84,7 +86,7 @@ ParseResult parse_dim(AsmParser& parser, Dim& sum) {
 
 void FhDialect::initialize() {
   addTypes<TensorType>();
-  addAttributes<DimAttr, PlaceAttr>();
+  addAttributes<DimAttr, PlaceAttr, ComputeAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "compiler/ir/op-defs.inc"

@@ -1,6 +1,8 @@
 // The fh dialect. Its ops are described in ops.td.
 #pragma once
 
+#include "compiler/ir/index_map.h"
+
 #include <fh/core/rules.h>
 
 #include <mlir/Bytecode/BytecodeOpInterface.h>
@@ -15,7 +17,16 @@ llvm::hash_code hash_value(const Dim& dim);
 llvm::hash_code hash_value(const Type& type);
 } // namespace fh
 
+namespace fhc {
+/// The trait `Fh_InPlace` of interfaces.td.
+template <typename Op>
+class InPlace : public mlir::OpTrait::TraitBase<Op, InPlace> {
+}; // NOLINT(bugprone-crtp-constructor-accessibility)
+} // namespace fhc
+
 #include "compiler/ir/dialect-decls.inc"
+#include "compiler/ir/enum-decls.inc"
+#include "compiler/ir/op-interface-decls.inc"
 #define GET_TYPEDEF_CLASSES
 #include "compiler/ir/typedef-decls.inc"
 #define GET_ATTRDEF_CLASSES

@@ -1,6 +1,7 @@
 // The fh dialect with its type and attributes.
 
 include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 
 def Fh_Dialect : Dialect {
@@ -9,6 +10,35 @@ def Fh_Dialect : Dialect {
   let summary = "Pure tensor programs with bounded run-time sizes";
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
+
+  // These are spelled `fh.NAME`, and belong to no one op of the dialect. attributes.h reads and writes them.
+  let discardableAttrs = (ins
+    // The DSL puts these on the module.
+    "::mlir::ArrayAttr":$settings,            // the keys that the model has asked for
+    "::mlir::ArrayAttr":$tensor_rules,        // see compiler/import/cpp/parameters.h
+    "::mlir::DictionaryAttr":$gguf_metadata,  // see compiler/import/cpp/gguf_spelling.h for these three
+    "::mlir::DictionaryAttr":$gguf_names,
+    "::mlir::DictionaryAttr":$gguf_supplied,
+    // The compiler puts these on the module.
+    "::mlir::ArrayAttr":$built_settings,      // see codegen/common/built_settings.h
+    "::mlir::ArrayAttr":$options,             // each option of the build, as its key and its value if it has one
+    "::mlir::UnitAttr":$gpu,                  // the passes are to choose for a GPU
+    "::mlir::UnitAttr":$explain,              // the passes are to leave their reasons on the launches
+    "::mlir::IntegerAttr":$weight_bytes,      // the size of the packed weights
+    "::mlir::IntegerAttr":$state_bytes,       // the size of the state
+    // The DSL marks ops with these.
+    "::mlir::DenseI64ArrayAttr":$call_stack,  // the calls in the model's source that led to the op
+    "::mlir::UnitAttr":$counts_draws,         // an iota that numbers random draws
+    "::mlir::UnitAttr":$counts_labels,        // the number of labels that a loss divides by
+    // These group launches and loops for a GPU; see compiler/analysis/launch_waves.h.
+    "::mlir::IntegerAttr":$wave,              // equal for neighbours in one launch wave
+    "::mlir::UnitAttr":$fused_with_previous,  // the launch belongs to the job of the one before it
+    "::mlir::UnitAttr":$persistent,           // one launch runs all iterations of the loop
+    // `fhc check` marks ops with these for its observer of the evaluator.
+    "::mlir::IntegerAttr":$variable,          // the number of a variable that finite differences move
+    "::mlir::UnitAttr":$held,                 // a value that finite differences hold constant
+    "::mlir::UnitAttr":$watches_indices       // a gather or a scatter whose indices must not be clamped
+  );
 }
 
 class Fh_Parameter<string type> : AttrOrTypeParameter<type, ""> {
@@ -45,6 +75,26 @@ def Fh_PlaceAttr : AttrDef<Fh_Dialect, "Place"> {
   }];
   let parameters = (ins StringRefParameter<>:$space, "int64_t":$at);
   let assemblyFormat = "`<` $space `,` $at `>`";
+}
+
+def Fh_Compute : I32Enum<"Compute", "the type in which a hero multiplies", [
+    I32EnumCase<"full", 0>, I32EnumCase<"tf32", 1>, I32EnumCase<"f16", 2>, I32EnumCase<"bf16", 3>,
+    I32EnumCase<"int8", 4>, I32EnumCase<"int8_f16", 5>]> {
+  let cppNamespace = "::fhc";
+}
+
+def Fh_ComputeAttr : EnumAttr<Fh_Dialect, Fh_Compute, "compute"> {
+  let description = [{
+    With `full`, products are as exact as the operands' own type, f32 or f64.
+
+    `tf32`, `f16` and `bf16` are permissions: a generator may round the operands as far as to that type, and
+    need not. The evaluator does not. Sums are in f32 in any case.
+
+    `int8` is part of a contraction's meaning, which is dynamic quantization of activations. The right operand is
+    a `dequantize`. Each 32 values along a row of the left one are first rounded to the nearest multiples of their
+    largest magnitude / 127; if one is not finite, all become NaN. `int8_f16` adds the permission of `f16`.
+  }];
+  let assemblyFormat = "`<` $value `>`";
 }
 
 def Fh_FunctionAttr : Attr<

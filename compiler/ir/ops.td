@@ -1,6 +1,6 @@
 // The ops of the fh dialect. What each tensor op computes is stated with its rule in dsl/fh/core/rules.h.
 
-include "compiler/ir/dialect.td"
+include "compiler/ir/interfaces.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -9,6 +9,8 @@ class Fh_Op<string mnemonic, list<Trait> traits = []> : Op<Fh_Dialect, mnemonic,
 defvar InModule = HasParent<"::mlir::ModuleOp">;
 defvar InEntry = HasParent<"EntryOp">;
 defvar UsesSymbol = DeclareOpInterfaceMethods<SymbolUserOpInterface>;
+defvar IsView = DeclareOpInterfaceMethods<Fh_View>; // views.cpp has the index maps
+defvar ComputeType = DefaultValuedAttr<Fh_ComputeAttr, "::fhc::Compute::full">;
 
 //===--- What a model consists of ---===//
 
@@ -18,13 +20,14 @@ def Fh_ParameterOp : Fh_Op<"parameter", [Symbol, InModule]> {
     Once it has a `packed` type it is read as that, and the entry named by `packer` makes it so.
     One that an entry writes is trained: it has a copy in the state, which starts from the weight.
     One with a `format` is rows of bytes that stand for a tensor of `shape`, and only `dequantize` reads it.
+    An `adapter` belongs to LoRA, and a checkpoint may lack it.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Fh_Tensor>:$type,
                        DefaultValuedStrAttr<StrAttr, "constant">:$fill, OptionalAttr<F64Attr>:$center,
                        OptionalAttr<F64Attr>:$spread, OptionalAttr<TypeAttrOf<Fh_Tensor>>:$packed,
                        OptionalAttr<StrAttr>:$packer, OptionalAttr<Fh_IntAttr>:$offset,
                        OptionalAttr<Fh_IntAttr>:$state_offset, OptionalAttr<StrAttr>:$format,
-                       OptionalAttr<DenseI64ArrayAttr>:$shape);
+                       OptionalAttr<DenseI64ArrayAttr>:$shape, UnitAttr:$adapter);
   let assemblyFormat = "$sym_name `:` $type attr-dict";
   let extraClassDeclaration = [{
     ::mlir::Type getStoredType() { return getPacked().value_or(getType()); }
@@ -46,11 +49,11 @@ def Fh_EntryOp : Fh_Op<"entry", [InModule, IsolatedFromAbove, NoRegionArguments,
     `size_checks`, and the input's elements are below the limit for each pair in `index_checks`.
 
     An entry with `ones` is a variant of the entry of that name, for calls in which those sizes are 1.
-    A `packer` is not offered to callers.
+    A `packer` is not offered to callers. One that is `differentiated` holds a backward pass.
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<ArrayAttr>:$sizes, OptionalAttr<ArrayAttr>:$size_checks,
                        OptionalAttr<ArrayAttr>:$index_checks, OptionalAttr<StrArrayAttr>:$ones, UnitAttr:$packer,
-                       OptionalAttr<Fh_IntAttr>:$arena_bytes);
+                       OptionalAttr<Fh_IntAttr>:$arena_bytes, UnitAttr:$differentiated);
   let regions = (region SizedRegion<1>:$region);
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name), [{
     $_state.addAttribute("name", $_builder.getStringAttr(name));
@@ -87,7 +90,10 @@ def Fh_WriteOp : Fh_Op<"write", [InEntry, UsesSymbol]> {
 
 def Fh_KernelOp : Fh_Op<"kernel", [Symbol, InModule, IsolatedFromAbove, SingleBlock]> {
   let summary = "ops that become one loop nest, and of which only the yielded are stored";
-  let arguments = (ins SymbolNameAttr:$sym_name);
+  let description = [{
+    A `single_threaded` kernel is launched in a loop over blocks of samples, where one thread runs all of it.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, UnitAttr:$single_threaded);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
   let extraClassDeclaration = [{
@@ -101,8 +107,13 @@ def Fh_YieldOp : Fh_Op<"yield", [Pure, Terminator, ParentOneOf<["KernelOp", "Sca
 }
 
 def Fh_LaunchOp : Fh_Op<"launch", [ParentOneOf<["EntryOp", "LoopOp"]>, UsesSymbol]> {
+  let description = [{
+    For `fhc explain`, `why_apart` says for each argument why the kernel that makes it is not this one, and
+    `note` says why the launch exists at all.
+  }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Fh_Tensor>:$arguments,
-                       OptionalAttr<TypedArrayAttrBase<Fh_PlaceAttr, "a place for each result">>:$places);
+                       OptionalAttr<TypedArrayAttrBase<Fh_PlaceAttr, "a place for each result">>:$places,
+                       OptionalAttr<StrArrayAttr>:$why_apart, OptionalAttr<StrAttr>:$note);
   let results = (outs Variadic<Fh_Tensor>:$results);
   let assemblyFormat = "$kernel `(` $arguments `)` attr-dict `:` functional-type($arguments, $results)";
 }
@@ -110,7 +121,7 @@ def Fh_LaunchOp : Fh_Op<"launch", [ParentOneOf<["EntryOp", "LoopOp"]>, UsesSymbo
 //===--- Tensor ops ---===//
 
 // `rule` is an expression for the result's type, or throws why there is none.
-class Fh_TensorOp<string mnemonic, string rule> : Fh_Op<mnemonic, [Pure]> {
+class Fh_TensorOp<string mnemonic, string rule, list<Trait> traits = []> : Fh_Op<mnemonic, [Pure] # traits> {
   let results = (outs Fh_Tensor:$result);
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, $result)";
   let hasVerifier = 1;
@@ -152,28 +163,30 @@ def Fh_ConvertOp : Fh_TensorOp<"convert", "{out.dtype, in[0].shape}"> {
   let arguments = (ins Fh_Tensor:$input);
 }
 
-def Fh_BroadcastOp : Fh_TensorOp<"broadcast", "rules::broadcast(in[0], out.shape)"> {
+def Fh_BroadcastOp : Fh_TensorOp<"broadcast", "rules::broadcast(in[0], out.shape)", [IsView]> {
   let arguments = (ins Fh_Tensor:$input);
 }
 
-def Fh_ReshapeOp : Fh_TensorOp<"reshape", "rules::reshape(in[0], out.shape)"> {
+def Fh_ReshapeOp : Fh_TensorOp<"reshape", "rules::reshape(in[0], out.shape)", [IsView]> {
   let arguments = (ins Fh_Tensor:$input);
 }
 
-def Fh_TransposeOp : Fh_TensorOp<"transpose", "rules::transpose(in[0], to_axes(getPermutation()))"> {
+def Fh_TransposeOp : Fh_TensorOp<"transpose", "rules::transpose(in[0], to_axes(getPermutation()))", [IsView]> {
   let arguments = (ins Fh_Tensor:$input, DenseI64ArrayAttr:$permutation);
 }
 
-def Fh_SliceOp : Fh_TensorOp<"slice", "rules::slice(in[0], getAxis(), getStart(), out.extent(getAxis()), getStep())"> {
+def Fh_SliceOp : Fh_TensorOp<"slice",
+    "rules::slice(in[0], getAxis(), getStart(), out.extent(getAxis()), getStep())", [IsView]> {
   let arguments = (ins Fh_Tensor:$input, Fh_IntAttr:$axis, Fh_DimAttr:$start, Fh_IntAttr:$step);
 }
 
-def Fh_WindowOp : Fh_TensorOp<"window", "rules::window(in[0], getAxis(), getSize(), getStride(), getDilation())"> {
+def Fh_WindowOp : Fh_TensorOp<"window",
+    "rules::window(in[0], getAxis(), getSize(), getStride(), getDilation())", [IsView]> {
   let arguments = (ins Fh_Tensor:$input, Fh_IntAttr:$axis, Fh_IntAttr:$size, Fh_IntAttr:$stride,
                        Fh_IntAttr:$dilation);
 }
 
-def Fh_UnpackOp : Fh_TensorOp<"unpack", "rules::unpack(in[0], out.extent(0))"> {
+def Fh_UnpackOp : Fh_TensorOp<"unpack", "rules::unpack(in[0], out.extent(0))", [IsView]> {
   let summary = "the matrix that a packed parameter stands for";
   let arguments = (ins Fh_Tensor:$input);
 }
@@ -183,7 +196,7 @@ def Fh_DequantizeOp : Fh_TensorOp<"dequantize", "dequantized(*this, in[0], out)"
   let arguments = (ins Fh_Tensor:$input, StrAttr:$format, OptionalAttr<Fh_IntAttr>:$panel_width);
 }
 
-def Fh_InterleaveOp : Fh_TensorOp<"interleave", "interleaved(*this, in[0])"> {
+def Fh_InterleaveOp : Fh_TensorOp<"interleave", "interleaved(*this, in[0])", [Fh_Hero]> {
   let summary = "rows of blocks, sorted into the panels that interleaving.h describes";
   let arguments = (ins Fh_Tensor:$input, StrAttr:$format, Fh_IntAttr:$panel_width);
 }
@@ -192,7 +205,7 @@ def Fh_ConcatOp : Fh_TensorOp<"concat", "rules::concat(in, getAxis())"> {
   let arguments = (ins Variadic<Fh_Tensor>:$inputs, Fh_IntAttr:$axis);
 }
 
-def Fh_UpdateOp : Fh_TensorOp<"update", "rules::update(in[0], in[1], getAxis(), getStart())"> {
+def Fh_UpdateOp : Fh_TensorOp<"update", "rules::update(in[0], in[1], getAxis(), getStart())", [Fh_InPlace]> {
   let arguments = (ins Fh_Tensor:$target, Fh_Tensor:$patch, Fh_IntAttr:$axis, Fh_DimAttr:$start);
 }
 
@@ -202,10 +215,15 @@ def Fh_GatherOp : Fh_TensorOp<"gather", "rules::gather(in[0], in[1], getAxis(), 
 }
 
 def Fh_ScatterOp : Fh_TensorOp<"scatter",
-    "rules::scatter(in[0], in[1], in[2], getAxis(), getBatchRank(), getAccumulate())"> {
+    "rules::scatter(in[0], in[1], in[2], getAxis(), getBatchRank(), getAccumulate())", [Fh_Hero, Fh_InPlace]> {
   let summary = "writes or adds at computed positions, which are clamped into range, in row-major order";
   let arguments = (ins Fh_Tensor:$target, Fh_Tensor:$indices, Fh_Tensor:$updates, Fh_IntAttr:$axis,
                        Fh_IntAttr:$batch_rank, UnitAttr:$accumulate);
+  let extraClassDeclaration = [{
+    ::llvm::SmallVector<unsigned> getSummedOperands() {
+      return getAccumulate() ? ::llvm::SmallVector<unsigned>{2} : ::llvm::SmallVector<unsigned>();
+    }
+  }];
 }
 
 def Fh_ReduceOp : Fh_TensorOp<"reduce", "rules::reduce(getFunction(), in[0], to_axes(getAxes()))"> {
@@ -214,47 +232,71 @@ def Fh_ReduceOp : Fh_TensorOp<"reduce", "rules::reduce(getFunction(), in[0], to_
   let assemblyFormat = "$function $input attr-dict `:` functional-type($input, $result)";
 }
 
-def Fh_CumsumOp : Fh_TensorOp<"cumsum", "rules::cumsum(in[0], getAxis())"> {
+def Fh_CumsumOp : Fh_TensorOp<"cumsum", "rules::cumsum(in[0], getAxis())", [Fh_Hero]> {
   let arguments = (ins Fh_Tensor:$input, Fh_IntAttr:$axis);
-}
-
-def Fh_TopKOp : Fh_TensorOp<"top_k", "rules::top_k(in[0], out.extent(-1).value())"> {
-  let arguments = (ins Fh_Tensor:$input);
-}
-
-def Fh_ContractOp : Fh_TensorOp<"contract", "rules::contract(in[0], in[1])"> {
-  let description = [{
-    If it `rounds`, the right operand is a `dequantize`, and each 32 values along a row of the left one are first
-    rounded to the nearest multiples of their largest magnitude / 127. If one is not finite, all become NaN.
+  let extraClassDeclaration = [{
+    std::optional<int64_t> getLineAxis() { return getAxis(); }
+    ::llvm::SmallVector<unsigned> getSummedOperands() { return {0}; }
   }];
-  let arguments = (ins Fh_Tensor:$lhs, Fh_Tensor:$rhs, UnitAttr:$rounds);
+}
+
+def Fh_TopKOp : Fh_TensorOp<"top_k", "rules::top_k(in[0], out.extent(-1).value())", [Fh_Hero]> {
+  let arguments = (ins Fh_Tensor:$input);
+  let extraClassDeclaration = [{
+    std::optional<int64_t> getLineAxis() { return getType().getValue().rank() - 1; }
+    ::llvm::SmallVector<std::pair<::fh::Dim, ::fh::Dim>, 0> getSizeChecks() {
+      return {{getType().getValue().shape.back(), getInput().getType().getValue().shape.back()}};
+    }
+  }];
+}
+
+def Fh_ContractOp : Fh_TensorOp<"contract", "rules::contract(in[0], in[1])", [Fh_Hero]> {
+  let description = [{
+    A batched GEMM whose operands both have K last: result[b, m, n] = the sum over k of lhs[b, m, k] rhs[b, n, k].
+  }];
+  let arguments = (ins Fh_Tensor:$lhs, Fh_Tensor:$rhs, ComputeType:$compute);
+  let extraClassDeclaration = [{
+    ::llvm::SmallVector<unsigned> getSummedOperands() { return {0}; }
+  }];
 }
 
 def Fh_AttentionOp : Fh_TensorOp<"attention",
-    "rules::attention(in[0], in[1], in[2], getMask() ? &in[3] : nullptr, getCausal(), getWindow())"> {
+    "rules::attention(in[0], in[1], in[2], getMask() ? &in[3] : nullptr, getCausal(), getWindow())", [Fh_Hero]> {
   let summary = "softmax(scale * Q K^T, masked) V; the scale is by default 1 / sqrt(D)";
   let arguments = (ins Fh_Tensor:$queries, Fh_Tensor:$keys, Fh_Tensor:$values, Optional<Fh_Tensor>:$mask,
-                       UnitAttr:$causal, DefaultValuedAttr<Fh_IntAttr, "0">:$window, OptionalAttr<F64Attr>:$scale);
+                       UnitAttr:$causal, DefaultValuedAttr<Fh_IntAttr, "0">:$window, OptionalAttr<F64Attr>:$scale,
+                       ComputeType:$compute);
+  let extraClassDeclaration = [{
+    ::llvm::SmallVector<unsigned> getSummedOperands() { return {0, 2}; }
+  }];
   let assemblyFormat = [{
     $queries `,` $keys `,` $values (`,` $mask^)? attr-dict `:` functional-type(operands, $result)
   }];
 }
 
-def Fh_AttentionGradOp : Fh_Op<"attention_grad", [Pure, AllTypesMatch<["queries", "d_queries"]>,
+def Fh_AttentionGradOp : Fh_Op<"attention_grad", [Pure, Fh_Hero, AllTypesMatch<["queries", "d_queries"]>,
     AllTypesMatch<["keys", "d_keys"]>, AllTypesMatch<["values", "d_values"]>, AllTypesMatch<["output", "d_output"]>]> {
   let summary = "the gradients of attention, from its output and that one's gradient";
   let arguments = (ins Fh_Tensor:$queries, Fh_Tensor:$keys, Fh_Tensor:$values, Fh_Tensor:$output, Fh_Tensor:$d_output,
                        Optional<Fh_Tensor>:$mask, UnitAttr:$causal, DefaultValuedAttr<Fh_IntAttr, "0">:$window,
-                       OptionalAttr<F64Attr>:$scale);
+                       OptionalAttr<F64Attr>:$scale, ComputeType:$compute);
   let results = (outs Fh_Tensor:$d_queries, Fh_Tensor:$d_keys, Fh_Tensor:$d_values);
   let assemblyFormat = [{
     $queries `,` $keys `,` $values `,` $output `,` $d_output (`,` $mask^)? attr-dict `:` functional-type(operands, results)
   }];
 }
 
-def Fh_PinOp : Fh_TensorOp<"pin", "in[0]"> {
-  let summary = "its operand, but what is computed from it is not shared with what is computed from that";
+def Fh_BarrierOp : Fh_TensorOp<"optimization_barrier", "in[0]", [IsView]> {
+  let summary = "its operand, hidden from common subexpression elimination";
+  let description = [{
+    Ops that use the result are not merged with equal ops that use the operand. Rematerialisation needs that.
+  }];
   let arguments = (ins Fh_Tensor:$input);
+}
+
+def Fh_NameOp : Fh_TensorOp<"name", "in[0]"> {
+  let summary = "marks its operand with the name that the model gave it; nothing uses the result";
+  let arguments = (ins Fh_Tensor:$input, StrAttr:$name);
 }
 
 //===--- Loops. Their bodies may use any value from outside. ---===//
@@ -296,7 +338,7 @@ def Fh_LoopOp : Fh_OpWithBody<"loop"> {
                        OptionalAttr<Fh_IntAttr>:$private_bytes);
 }
 
-def Fh_UndefinedOp : Fh_Op<"undefined"> {
+def Fh_UndefinedOp : Fh_Op<"undefined", [Fh_Hero]> {
   let summary = "room for a tensor that a loop will fill";
   let results = (outs Res<Fh_Tensor, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";

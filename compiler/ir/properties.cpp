@@ -57,6 +57,11 @@ SmallVector<KernelOp> kernels_of(ModuleOp module, function_ref<bool(EntryOp)> is
   });
 }
 
+std::string op_name(Operation* op) {
+  auto map = dyn_cast<MapOp>(op);
+  return map ? std::string(info(map.getFunction()).name) : op->getName().stripDialect().str();
+}
+
 std::string source_line(mlir::Location location) {
   auto line = location->findInstanceOf<mlir::FileLineColLoc>();
   return line ? line.getFilename().str() + ":" + std::to_string(line.getLine()) + ": " : "";
@@ -72,17 +77,6 @@ llvm::DenseSet<mlir::StringAttr> trained_parameters(ModuleOp module) {
 bool is_exact_conversion(DType from, DType to) {
   if (from == to || from == DType::boolean) return true;
   return byte_width(to) > byte_width(from) && (is_float(to) || !is_float(from));
-}
-
-RightSource right_source(ContractOp op) {
-  RightSource source{op.getRhs()};
-  for (Operation* step = source.value.getDefiningOp(); llvm::isa_and_present<ConvertOp, TransposeOp>(step);
-       step = source.value.getDefiningOp()) {
-    source.transposed ^= isa<TransposeOp>(step);
-    source.is_exact &= is_exact_conversion(type_of(step->getOperand(0)).dtype, type_of(source.value).dtype);
-    source.value = step->getOperand(0);
-  }
-  return source;
 }
 
 mlir::Attribute splat_of(Value value) {

@@ -5,29 +5,40 @@
 
 namespace fhc {
 
-/// Fixes the loop nest of its kernel; every other op is a function of an index.
-inline bool is_hero(Operation* op) {
-  return isa<ContractOp, AttentionOp, AttentionGradOp, ScatterOp, CumsumOp, TopKOp, InterleaveOp,
-             UndefinedOp>(op);
+// interfaces.td describes heroes and views.
+inline bool is_hero(Operation* op) { return isa<Hero>(op); }
+inline bool is_view(Operation* op) { return isa<View>(op); }
+
+/// Gives the kernel's first hero, or null. Only contractions share a kernel with other heroes.
+inline Operation* hero_of(KernelOp kernel) {
+  auto heroes = kernel.getOps<Hero>();
+  return heroes.empty() ? nullptr : (*heroes.begin()).getOperation();
 }
 
-/// Reads its operand by a layout of its own, and so only from memory.
+/// Whether the contraction quantizes its left operand to int8, and multiplies it with a quantized matrix.
+inline bool is_quantized(ContractOp op) {
+  return op.getCompute() == Compute::int8 || op.getCompute() == Compute::int8_f16;
+}
+
+/// Whether the hero's compute type lets a generator round its operands to a shorter float.
+inline bool may_round(Hero op) {
+  return op.getCompute() != Compute::full && op.getCompute() != Compute::int8;
+}
+
+/// Whether the op reads its operand by a layout of its own, and so only from memory.
 inline bool reads_panels(Operation* op) { return isa<UnpackOp, DequantizeOp>(op); }
 
-/// Each element is one element of the operand, found by arithmetic on its index.
-inline bool is_view(Operation* op) {
-  return isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, WindowOp, UnpackOp, PinOp>(op);
-}
+/// Whether the op's result is its first operand, changed in place. `op` may be null.
+inline bool works_in_place(Operation* op) { return op != nullptr && op->hasTrait<InPlace>(); }
 
 inline bool is_changed_in_place(mlir::OpOperand& operand) {
-  return isa<UpdateOp, ScatterOp>(operand.getOwner()) && operand.getOperandNumber() == 0;
+  return works_in_place(operand.getOwner()) && operand.getOperandNumber() == 0;
 }
 
-/// Hands values out of its block.
+/// Whether the op hands values out of its block.
 inline bool is_exit(Operation* op) { return isa<OutputOp, WriteOp, YieldOp>(op); }
 
 /// Whether it lies in a loop over blocks of samples, so that one thread runs it alone.
-/// A kernel that is made for such a place has the attribute `fh.alone`.
 bool runs_alone(Operation* op);
 
 /// The values from outside that the op's body uses.
@@ -51,19 +62,14 @@ bool is_alias(LaunchOp launch, KernelOp kernel);
 /// The kernels that the chosen entries launch, in the module's order, but for those that only reserve memory.
 SmallVector<KernelOp> kernels_of(ModuleOp module, function_ref<bool(EntryOp)> is_chosen);
 
+/// Gives the name by which messages know the op: an element-wise function's own, or else the mnemonic.
+std::string op_name(Operation* op);
+
 /// "FILE:LINE: ", or nothing if that is not known.
 std::string source_line(mlir::Location location);
 
 /// The parameters that an entry writes.
 llvm::DenseSet<mlir::StringAttr> trained_parameters(ModuleOp module);
-
-/// What a contraction's right operand is made from by conversions and transposes alone.
-struct RightSource {
-  Value value;
-  bool transposed = false; ///< an odd number of times
-  bool is_exact = true;    ///< no conversion rounds
-};
-RightSource right_source(ContractOp op);
 
 /// Whether `to` holds every value of `from`.
 bool is_exact_conversion(DType from, DType to);

@@ -54,6 +54,10 @@ void split_concats(ModuleOp module);
 /// Replaces all tensor ops in entries by launches of kernels.
 void fuse(ModuleOp module);
 
+/// Lets contractions and attention in f32 round their operands, as --tf32 does. It follows `fuse`, which
+/// settles how operands are stored.
+void lower_precision(ModuleOp module);
+
 /// Gives every tensor of an entry a place, updating in place where no reader remains.
 void plan_memory(ModuleOp module);
 
@@ -61,6 +65,6 @@ void plan_memory(ModuleOp module);
 void merge_kernels(ModuleOp module);
 
 /// For a GPU: groups a planned module's launches into few waves, and plans the arena again for those.
-void plan_waves(ModuleOp module, bool allows_tf32);
+void plan_waves(ModuleOp module);
 
 } // namespace fhc

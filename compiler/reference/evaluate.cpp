@@ -1,5 +1,6 @@
 #include "compiler/reference/evaluate.h"
 
+#include "compiler/ir/properties.h"
 #include "compiler/reference/primitives.h"
 
 #include <fh/formats/formats.h>
@@ -120,7 +121,7 @@ private:
         .Case([&](MapOp op) { map(out, in, op.getFunction()); })
         .Case([&](ConvertOp) { convert(out, *in[0]); })
         .Case([&](BroadcastOp) { broadcast(out, *in[0]); })
-        .Case<ReshapeOp, PinOp, StopGradientOp, RecomputeOp, CustomGradientOp>(
+        .Case<ReshapeOp, BarrierOp, NameOp, StopGradientOp, RecomputeOp, CustomGradientOp>(
             [&](auto) { out.elements = in[0]->elements; })
         .Case([&](TransposeOp op) { transpose(out, *in[0], op.getPermutation()); })
         .Case([&](SliceOp op) { slice(out, *in[0], op.getAxis(), at_call(op.getStart()), op.getStep()); })
@@ -135,8 +136,9 @@ private:
         .Case([&](CumsumOp op) { cumsum(out, *in[0], op.getAxis()); })
         .Case([&](TopKOp) { top_k(out, *in[0]); })
         .Case([&](DequantizeOp op) { dequantize(out, *in[0], fh::formats::parse(op.getFormat())); })
-        .Case(
-            [&](ContractOp op) { contract(out, op.getRounds() ? rounded_to_bytes(*in[0]) : *in[0], *in[1]); })
+        .Case([&](ContractOp op) {
+          contract(out, is_quantized(op) ? rounded_to_bytes(*in[0]) : *in[0], *in[1]);
+        })
         .Case([&](AttentionOp op) {
           AttentionOptions options{op.getMask() ? in[3] : nullptr, op.getCausal(), op.getWindow(), {}};
           if (const mlir::FloatAttr scale = op.getScaleAttr()) options.scale = scale.getValueAsDouble();

@@ -55,7 +55,7 @@ void attention(Array& out, const Array& queries, const Array& keys, const Array&
 // blocks.cpp
 
 void dequantize(Array& out, const Array& rows, const fh::Format& format);
-/// The left operand of a contraction that rounds.
+/// Gives the left operand of a contraction whose compute type is int8, as that sees it.
 Array rounded_to_bytes(Array rows);
 
 /// The position in `array` of an element of a tensor that it broadcasts to.

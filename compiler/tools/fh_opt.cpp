@@ -39,7 +39,7 @@ int main(int argc, char** argv) {
   const auto target = [&] {
     std::optional<Target> found = find_target(target_name);
     if (!found) llvm::reportFatalUsageError("unknown target");
-    if (found->gpu) found->gpu->allows_tf32 = allows_tf32;
+    found->allows_tf32 = found->gpu && allows_tf32;
     return *found;
   };
   offer("fh-derive-checks", derive_checks);
@@ -60,9 +60,10 @@ int main(int argc, char** argv) {
   offer("fh-shape-contractions", shape_contractions);
   offer("fh-split-concats", split_concats);
   offer("fh-fuse", fuse);
+  offer("fh-lower-precision", lower_precision);
   offer("fh-plan-memory", plan_memory);
   offer("fh-merge-kernels", merge_kernels);
-  offer("fh-plan-waves", [&](ModuleOp model) { plan_waves(model, allows_tf32); });
+  offer("fh-plan-waves", plan_waves);
   offer("fh-lower", [&](ModuleOp model) { lower(model, target()); });
   offer("fh-list-launches", [&](ModuleOp model) {
     if (!target().gpu) llvm::reportFatalUsageError("--fh-list-launches needs a GPU as the --target");

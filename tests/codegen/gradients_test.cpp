@@ -134,11 +134,12 @@ TEST_CASE("differences check every op that a gradient can pass") {
     if (kind_of(one) == Kind::smooth)
       for (const std::string& op : ops_with_gradients(Instance(one))) missing.erase(op);
   const std::set<std::string> without_gradients = {
-      "parameter", "state",   "entry",  "output",  "write",   "yield",   "constant",
-      "size",      "iota",    "top_k",  "map rem", "map eq",  "map ne",  "map lt",
-      "map le",    "map and", "map or", "map xor", "map shl", "map shr", "dequantize"};
-  const std::set<std::string> made_by_passes = {"kernel", "launch",         "loop",       "unpack",
-                                                "pin",    "attention_grad", "interleave", "undefined"};
+      "parameter", "state",   "entry",   "output",  "write",      "yield",  "constant", "size",
+      "iota",      "top_k",   "map rem", "map eq",  "map ne",     "map lt", "map le",   "map and",
+      "map or",    "map xor", "map shl", "map shr", "dequantize", "name"};
+  const std::set<std::string> made_by_passes = {
+      "kernel",         "launch",     "loop",     "unpack", "optimization_barrier",
+      "attention_grad", "interleave", "undefined"};
   std::erase_if(missing, [&](const std::string& op) { return made_by_passes.contains(op); });
   CHECK(missing == without_gradients);
 

@@ -87,7 +87,7 @@ TEST_CASE("rounding the activations costs under 2e-2") {
     // The op cases hold the kernels within 1e-5 of the evaluator that rounds.
     Instance instance(one);
     const Array rounded = expected_results(instance).back().at("0");
-    replace_all(instance.text, "{rounds}", "");
+    replace_all(instance.text, "{compute = #fh.compute<int8>}", "");
     const Array exact = expected_results(instance).back().at("0");
     double error = 0;
     double norm = 0;

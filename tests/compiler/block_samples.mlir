@@ -22,7 +22,7 @@ fh.parameter @w : !w
 // PLANNED: #fh.place<"private", 0>
 // PLANNED-NOT: @copy
 // PLANNED: fh.yield
-fh.entry "each block leaves its samples and its sums" attributes {fh.differentiated} {
+fh.entry "each block leaves its samples and its sums" attributes {differentiated} {
   %x = fh.input "x" : !x
   %w = fh.read @w : !w
   %h = fh.contract %x, %w : (!x, !w) -> !x
@@ -34,7 +34,7 @@ fh.entry "each block leaves its samples and its sums" attributes {fh.differentia
 
 // CHECK-LABEL: "small samples share a block"
 // CHECK: fh.loop {{.*}}block = #fh.dim<samples.{{[0-9]+}}(1, {{[0-9]+}})>
-fh.entry "small samples share a block" attributes {fh.differentiated} {
+fh.entry "small samples share a block" attributes {differentiated} {
   %x = fh.input "x" : !few
   %w = fh.read @w : !w
   %y = fh.contract %x, %w : (!few, !w) -> !few
@@ -46,7 +46,7 @@ fh.entry "small samples share a block" attributes {fh.differentiated} {
 // CHECK: fh.reduce
 // CHECK: fh.loop
 // CHECK: fh.contract {{.*}} -> !fh.tensor<f32[1, 64, 4]>
-fh.entry "what a sum over the batch needs stays before the loop" attributes {fh.differentiated} {
+fh.entry "what a sum over the batch needs stays before the loop" attributes {differentiated} {
   %x = fh.input "x" : !x
   %w = fh.read @w : !w
   %h = fh.contract %x, %w : (!x, !w) -> !x
@@ -59,7 +59,7 @@ fh.entry "what a sum over the batch needs stays before the loop" attributes {fh.
 
 // CHECK-LABEL: "too few blocks for the threads"
 // CHECK-NOT: fh.loop
-fh.entry "too few blocks for the threads" attributes {fh.differentiated} {
+fh.entry "too few blocks for the threads" attributes {differentiated} {
   %x = fh.input "x" : !pair
   %w = fh.read @w : !w
   %y = fh.contract %x, %w : (!pair, !w) -> !pair

@@ -34,7 +34,7 @@ fh.entry "the gradients of a split are joined, not padded and added" {
 // CHECK-LABEL: "a marked block is computed twice"
 // CHECK: %[[X:.*]] = fh.input
 // CHECK: fh.map "tanh" %[[X]]
-// CHECK: %[[AGAIN:.*]] = fh.pin %[[X]]
+// CHECK: %[[AGAIN:.*]] = fh.optimization_barrier %[[X]]
 // CHECK: fh.map "tanh" %[[AGAIN]]
 // CHECK-NOT: fh.recompute
 fh.entry "a marked block is computed twice" {

@@ -1,5 +1,5 @@
 // RUN: fh-opt %s --fh-fuse --fh-plan-memory | FileCheck %s
-// RUN: sed 's/attributes {fh.explain}//' %s | fh-opt /dev/stdin --fh-fuse --fh-plan-memory | not grep -E 'fh.(apart|note)'
+// RUN: sed 's/attributes {fh.explain}//' %s | fh-opt /dev/stdin --fh-fuse --fh-plan-memory | not grep -E '(why_apart|note) ='
 
 !m = !fh.tensor<f32[8, 8]>
 !column = !fh.tensor<f32[8, 1]>
@@ -8,7 +8,7 @@ module attributes {fh.explain} {
 
 // The square is given back to the sum, so the sum is what keeps them apart.
 // CHECK-LABEL: "a norm after a matmul"
-// CHECK: fh.apart = ["`reduce` combines elements from several tiles of the matmul"]
+// CHECK: why_apart = ["`reduce` combines elements from several tiles of the matmul"]
 fh.entry "a norm after a matmul" {
   %x = fh.input "x" : !m
   %y = fh.contract %x, %x : (!m, !m) -> !m
@@ -19,7 +19,7 @@ fh.entry "a norm after a matmul" {
 }
 
 // CHECK-LABEL: "a residual"
-// CHECK: fh.apart = ["", "`add` also needs the result of a later kernel"]
+// CHECK: why_apart = ["", "`add` also needs the result of a later kernel"]
 fh.entry "a residual" {
   %x = fh.input "x" : !m
   %w = fh.input "w" : !m
@@ -30,7 +30,7 @@ fh.entry "a residual" {
 }
 
 // CHECK-LABEL: "a sibling that comes too late"
-// CHECK: fh.note = "an earlier matmul has the same left operand, but this one's right operand is not ready by then"
+// CHECK: note = "an earlier matmul has the same left operand, but this one's right operand is not ready by then"
 fh.entry "a sibling that comes too late" {
   %x = fh.input "x" : !m
   %first = fh.contract %x, %x : (!m, !m) -> !m
@@ -39,7 +39,7 @@ fh.entry "a sibling that comes too late" {
 }
 
 // CHECK-LABEL: "a function of a column"
-// CHECK: fh.apart = ["it is stored as an output or as state; and the two loops run over different shapes"]
+// CHECK: why_apart = ["it is stored as an output or as state; and the two loops run over different shapes"]
 fh.entry "a function of a column" {
   %x = fh.input "x" : !column
   %y = fh.map "exp" %x : (!column) -> !column
@@ -49,7 +49,7 @@ fh.entry "a function of a column" {
 }
 
 // CHECK-LABEL: "an input as an output"
-// CHECK: fh.note = "the memory plan needs this copy, because the value already lies in another place"
+// CHECK: note = "the memory plan needs this copy, because the value already lies in another place"
 fh.entry "an input as an output" {
   %x = fh.input "x" : !m
   fh.output "x", %x : !m

@@ -8,7 +8,7 @@ fh.parameter @trained : !w
 // CHECK-LABEL: "many rows in training"
 // CHECK: %[[U:.*]] = fh.unpack
 // CHECK: fh.contract %{{.*}}, %[[U]]
-fh.entry "many rows in training" attributes {fh.differentiated} {
+fh.entry "many rows in training" attributes {differentiated} {
   %x = fh.input "x" : !many
   %w = fh.read @trained : !w
   %y = fh.contract %x, %w : (!many, !w) -> !many
@@ -18,7 +18,7 @@ fh.entry "many rows in training" attributes {fh.differentiated} {
 
 // CHECK-LABEL: "few rows"
 // CHECK-NOT: fh.unpack
-fh.entry "few rows" attributes {fh.differentiated} {
+fh.entry "few rows" attributes {differentiated} {
   %x = fh.input "x" : !few
   %w = fh.read @trained : !w
   %y = fh.contract %x, %w : (!few, !w) -> !few

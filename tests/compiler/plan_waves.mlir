@@ -122,7 +122,7 @@ fh.entry "nor if each block would fetch large weights" {
 // CHECK-LABEL: entry small matmuls fuse vertically
 // CHECK-NEXT: wave 0: fh_fused_{{[0-9]+}}, 128 blocks of 256: 128 x contract{{[_0-9]*}} > contract{{[_0-9]*$}}
 // CHECK-NEXT: wave 1: {{.*}} x reduce{{[_0-9]*$}}
-fh.entry "small matmuls fuse vertically" attributes {fh.differentiated} {
+fh.entry "small matmuls fuse vertically" attributes {differentiated} {
   %x = fh.input "x" : !rows
   %w = fh.input "w" : !weight
   %1 = fh.contract %x, %w : (!rows, !weight) -> !rows
@@ -146,7 +146,7 @@ fh.entry "only in a step of training" {
 
 // CHECK-LABEL: entry and not of large ones
 // CHECK-NOT: >
-fh.entry "and not of large ones" attributes {fh.differentiated} {
+fh.entry "and not of large ones" attributes {differentiated} {
   %x = fh.input "x" : !square
   %1 = fh.contract %x, %x : (!square, !square) -> !square
   %2 = fh.contract %1, %x : (!square, !square) -> !square
@@ -159,7 +159,7 @@ fh.entry "and not of large ones" attributes {fh.differentiated} {
 
 // CHECK-LABEL: entry nor where a row needs another block's
 // CHECK-NOT: >
-fh.entry "nor where a row needs another block's" attributes {fh.differentiated} {
+fh.entry "nor where a row needs another block's" attributes {differentiated} {
   %x = fh.input "x" : !tall
   %w = fh.input "w" : !small
   %1 = fh.contract %x, %w : (!tall, !small) -> !tall

@@ -149,7 +149,7 @@ private:
     mlir::OpBuilder builder(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       const Type& type = type_of(operand.get());
-      operand.set(fhc::GraphBuilder(builder, op->getLoc()).create<fhc::PinOp>(type, operand.get()));
+      operand.set(fhc::GraphBuilder(builder, op->getLoc()).create<fhc::BarrierOp>(type, operand.get()));
       let_err(operand.get(), of_operands);
     }
     let_err(op->getResult(0), std::max(1.0, terms / 128));

@@ -254,7 +254,7 @@ std::string spelled(const RandomGraph& graph) {
   const mlir::OwningOpRef<mlir::ModuleOp> module = fhc::parse_model(Instance(graph.source).text, *context);
   fhc::EntryOp entry = *module.get().getOps<fhc::EntryOp>().begin();
 
-  for (fhc::PinOp name : fhc::names_in(entry)) name.erase();
+  for (fhc::NameOp name : fhc::names_in(entry)) name.erase();
   const std::string body = Speller(graph).statements(*entry.getBody(), "  ");
 
   std::string out;

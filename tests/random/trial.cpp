@@ -51,7 +51,7 @@ std::string without_warnings(const std::string& output) {
 /// Whether no op has a step, a kink, or a gradient other than its slope.
 bool is_smooth(const std::string& text) {
   const llvm::Regex rough(
-      R"x("(abs|floor|round|max|min|eq|ne|lt|le)"|top_k|_gradient|rounds|convert.*<b?f.*->.*<(i|bool))x",
+      R"x("(abs|floor|round|max|min|eq|ne|lt|le)"|top_k|_gradient|compute<int8|convert.*<b?f.*->.*<(i|bool))x",
       llvm::Regex::Newline);
   return !rough.match(text);
 }

@@ -3,7 +3,7 @@
 #include "codegen/common/numerics.h"
 #include "codegen/common/sums.h"
 #include "codegen/cpu/microkernels/matrix_copy.h"
-#include "compiler/ir/properties.h"
+#include "compiler/analysis/operands.h"
 
 namespace fhc::cpu {
 namespace {
@@ -11,18 +11,10 @@ namespace {
 /// With this much of k, a block of packed rows fills at most half of the second-level cache.
 constexpr int64_t max_chunk_depth = 1024;
 
-/// The panels that the right operand is, but for widening. A batch of matrices may lie in them one after
-/// another.
-Value packed_source(ContractOp op) {
-  const RightSource source = right_source(op);
-  auto batched = source.value.getDefiningOp<ReshapeOp>();
-  auto unpack = (batched ? batched.getInput() : source.value).getDefiningOp<UnpackOp>();
-  if (!unpack || !source.is_exact || source.transposed) return {};
-  const Shape& panels = shape_of(unpack.getInput());
-  const Dim& columns = shape_of(op).back();
-  const bool keeps_panels = shape_of(op.getRhs()).back() == panels[1] && columns.is_static() &&
-                            columns.value() % panels[2].value() == 0;
-  return !batched || keeps_panels ? unpack.getInput() : Value();
+/// Gives the argument whose panels are the right operand but for widening, or null.
+Value prepacked_panels(ContractOp op) {
+  const OperandStorage right = storage_of(op.getRhs());
+  return right.layout == OperandLayout::panels && right.is_exact ? right.buffer : Value();
 }
 
 int64_t even_chunk_depth(int64_t depth) {
@@ -43,7 +35,7 @@ FloatGemm::FloatGemm(Kernel& kernel, ContractOp op, Dim row_count, const LeftRow
       tile_columns_(shape_of(op).back().max() <= lanes_ ? lanes_ : kernel.target.tile_columns(dtype_)),
       row_count_(std::move(row_count)), depth_(shape_of(op.getRhs()).back()),
       chunk_depth_(left.pack_chunk ? LeftRows::chunk_depth : even_chunk_depth(depth_.max())),
-      prepacked_(packed_source(op)),
+      prepacked_(prepacked_panels(op)),
       right_(prepacked_ ? kernel.argument(prepacked_)
                         : kernel.scratch(dtype_, chunk_depth_ * tile_columns_)) {
   if (depth_.max() > max_plain_terms * chunk_depth_) remainders_ = kernel.scratch(dtype_, product_size);

@@ -1,6 +1,7 @@
 #include "codegen/cpu/matmul/left_operand.h"
 
 #include "codegen/cpu/microkernels/matrix_copy.h"
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::cpu {
@@ -8,7 +9,7 @@ namespace fhc::cpu {
 LeftOperand::LeftOperand(Kernel& kernel, const Contractions& matmul) : kernel_(kernel), matmul_(matmul) {
   const Axes rows =
       long_axes(shape_of(matmul.left), std::ssize(matmul.batch_shape), type_of(matmul.left).rank() - 1);
-  is_k_major_ = !matmul.rounds && !rows.empty() && kernel.adjacent_axis(matmul.left) == rows.back();
+  is_k_major_ = !matmul.is_quantized && !rows.empty() && kernel.adjacent_axis(matmul.left) == rows.back();
 }
 
 LeftRows LeftOperand::room_for(int64_t rows) const {
@@ -36,7 +37,7 @@ Val LeftOperand::read(const Block& block, const Index& row, const Index& k, cons
 
 void LeftOperand::pack(const Block& block, const Index& first_row, const Index& first_k, const Index& depth,
                        const ScratchMatrix& into) const {
-  if (const Value windows = unmerged(); windows && !is_k_major_)
+  if (const Value windows = with_unmerged_k(matmul_.left); windows && !is_k_major_)
     return pack_in_runs(windows, block, first_row, into);
   const auto element = [&](const Index& outer, const Index& inner, const Lanes& lanes) {
     return read(block, first_row + (is_k_major_ ? inner : outer), first_k + (is_k_major_ ? outer : inner),
@@ -50,20 +51,8 @@ void LeftOperand::pack(const Block& block, const Index& first_row, const Index& 
                             element, write});
 }
 
-/// The operand before several axes that lie apart in memory became k, as those of a convolution's windows do.
-Value LeftOperand::unmerged() const {
-  auto reshape = matmul_.left.getDefiningOp<ReshapeOp>();
-  if (!reshape || !llvm::isa_and_present<TransposeOp, WindowOp>(reshape.getInput().getDefiningOp()))
-    return {};
-  const Shape& from = shape_of(reshape.getInput());
-  const int64_t k = type_of(reshape).rank() - 1;
-  const bool merges_only_k =
-      std::ssize(from) > k + 1 && subshape(from, 0, k) == subshape(shape_of(reshape), 0, k);
-  return merges_only_k && matmul_.k_extent().is_static() && element_count(from) != 0 ? reshape.getInput()
-                                                                                     : Value();
-}
-
-/// Vectors run along the last few of those axes, so that their lanes need not find their places one by one.
+/// Vectors run along the last few of the axes that K merges, so that their lanes need not find their places
+/// one by one.
 void LeftOperand::pack_in_runs(Value unmerged, const Block& block, const Index& first_row,
                                const ScratchMatrix& into) const {
   IndexBuilder& indices = kernel_.indices;

@@ -24,7 +24,6 @@ public:
 
 private:
   Coordinates of_row(const Block& block, const Index& row) const;
-  Value unmerged() const;
   void pack_in_runs(Value unmerged, const Block& block, const Index& first_row,
                     const ScratchMatrix& into) const;
 

@@ -56,8 +56,8 @@ public:
     const Index block_rows =
         row_count().max() <= max_rows ? rows : (ceil_div(rows, unit) + row_blocks - 1) / row_blocks * unit;
 
-    if (rounds) quantized_.emplace(kernel_, capacity_, k_extent().value());
-    LeftRows packed = rounds ? LeftRows() : left_.room_for(capacity_);
+    if (is_quantized) quantized_.emplace(kernel_, capacity_, k_extent().value());
+    LeftRows packed = is_quantized ? LeftRows() : left_.room_for(capacity_);
     const Buffer packed_block = kernel_.scratch(DType::i64, 1);
     packed_block.store(0, kernel_.code.i64(-1));
 
@@ -105,7 +105,7 @@ private:
 
   int64_t tiles_in_block() const {
     // One thread has no use for more tasks, and each block of rows packs the right operand again.
-    if (kernel_.op->hasAttr("fh.alone") && (left_.is_chunked() || k_extent().max() <= LeftRows::chunk_depth))
+    if (kernel_.op.getSingleThreaded() && (left_.is_chunked() || k_extent().max() <= LeftRows::chunk_depth))
       return 2 * max_tiles_in_block;
     const int64_t tile_rows = tiles_.full_rows;
     const int64_t rows = row_count().max();

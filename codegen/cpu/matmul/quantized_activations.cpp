@@ -1,6 +1,7 @@
 #include "codegen/cpu/matmul/quantized_activations.h"
 
 #include "codegen/common/numerics.h"
+#include "compiler/analysis/operands.h"
 
 namespace fhc::cpu {
 namespace {
@@ -31,7 +32,7 @@ QuantizedActivations::QuantizedActivations(Kernel& kernel, int64_t capacity, int
     if (!llvm::is_contained(sums_, sum)) sums_.push_back(sum);
   };
   for (ContractOp hero : kernel.op.getOps<ContractOp>()) {
-    const Format format = format_of(hero.getRhs().getDefiningOp<DequantizeOp>().getFormat());
+    const Format format = storage_of(hero.getRhs()).format();
     const Runs plan(format, kernel.target.dots);
     const bool as_halves = plan.dots == Dots::halves;
     if (std::optional<int64_t>& at = as_halves ? halves_at_ : bytes_at_; !at)

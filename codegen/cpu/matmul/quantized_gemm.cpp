@@ -1,6 +1,7 @@
 #include "codegen/cpu/matmul/quantized_gemm.h"
 
 #include "codegen/common/numerics.h"
+#include "compiler/analysis/operands.h"
 
 namespace fhc::cpu {
 namespace {
@@ -10,8 +11,8 @@ constexpr int64_t chunk_bytes = 18 << 10;
 constexpr RowTiles quantized_tiles{QuantizedActivations::tile_rows, 2};
 
 BlockReader reader_of(Kernel& kernel, ContractOp op) {
-  auto matrix = op.getRhs().getDefiningOp<DequantizeOp>();
-  return {kernel.indices, matrix, kernel.argument(matrix.getInput())};
+  const OperandStorage right = storage_of(op.getRhs());
+  return {kernel.indices, right.quantized, kernel.argument(right.buffer)};
 }
 
 } // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/cuda/kernel.h"
+#include "compiler/analysis/operands.h"
 
 namespace fhc::cuda {
 
@@ -16,29 +17,25 @@ public:
   /// the tensor's own type.
   DType dtype() const { return dtype_; }
   bool is_16_bit() const { return byte_width(dtype_) == 2; }
-  bool is_in_memory() const { return isa<mlir::BlockArgument>(source_); }
+  bool is_in_memory() const { return isa<mlir::BlockArgument>(storage_.source); }
   int64_t width() const { return shape_of(tensor_).back().value(); }
 
   /// Loads elements as the raw bits of `dtype`.
   Val bits(Kernel& kernel, const Coordinates& at, const Lanes& lanes) const;
   /// Loads all scales of one head. Only an int8 cache has any.
   Vals scales(Kernel& kernel, Coordinates at) const;
-  int64_t scale_count() const { return dtype_ == DType::i8 ? width() / scaled_run_ : 0; }
+  int64_t scale_count() const { return dtype_ == DType::i8 ? width() / storage_.scaled_run : 0; }
   /// Picks the scale of a channel. Channels past the end get the last scale.
   Val scale_of(ArrayRef<Val> scales, int64_t channel) const {
-    return scales[std::min(channel, width() - 1) / scaled_run_];
+    return scales[std::min(channel, width() - 1) / storage_.scaled_run];
   }
 
 private:
-  void find_bytes();
   Coordinates place_in_source(Kernel& kernel, const Coordinates& at, const Lanes& lanes) const;
 
   Value tensor_;
-  Value source_; ///< The tensor is a view of this value, perhaps widened.
+  OperandStorage storage_;
   DType dtype_;
-  Value codes_;
-  Value scales_;
-  int64_t scaled_run_ = 0;
 };
 
 } // namespace fhc::cuda

@@ -27,11 +27,10 @@ Index number_in_lane(Kernel& kernel, const Index& number, const Index& from) {
 
 } // namespace
 
-DecodeOperand::DecodeOperand(Value tensor, int64_t lanes_across, const Target& target)
+DecodeOperand::DecodeOperand(Value tensor, int64_t lanes_across, bool may_round)
     : Cached(tensor), lanes_across(lanes_across),
       run(has_bytes() ? 2 * least_scaled_run / lanes_across : 4 * per_word(dtype())),
-      passes(target.allows_tf32 ? 1
-                                : llvm::divideCeilSigned(exact_terms(product_type()), has_bytes() ? 1 : 2)) {}
+      passes(may_round ? 1 : llvm::divideCeilSigned(exact_terms(product_type()), has_bytes() ? 1 : 2)) {}
 
 ThreadIds::ThreadIds(Kernel& kernel)
     : warp(number_in_lane(kernel, kernel.warp, 0)),
@@ -40,11 +39,11 @@ ThreadIds::ThreadIds(Kernel& kernel)
 
 DecodeWarp::DecodeWarp(Kernel& kernel, const AttentionGeometry& geometry, const SplitKV::Task& task)
     : ThreadIds(kernel), kernel_(kernel), a_(kernel, geometry), task_(task), group_(a_.group(task.group)),
-      keys_(a_.keys, lanes_on_a_key, kernel.target), values_(a_.values, lanes_on_a_value, kernel.target) {}
+      keys_(a_.keys, lanes_on_a_key, a_.may_round), values_(a_.values, lanes_on_a_value, a_.may_round) {}
 
-DecodeWarp::Budget DecodeWarp::budget(const AttentionGeometry& a, const Target& target) {
-  const DecodeOperand keys(a.keys, lanes_on_a_key, target);
-  const DecodeOperand values(a.values, lanes_on_a_value, target);
+DecodeWarp::Budget DecodeWarp::budget(const AttentionGeometry& a) {
+  const DecodeOperand keys(a.keys, lanes_on_a_key, a.may_round);
+  const DecodeOperand values(a.values, lanes_on_a_value, a.may_round);
   const auto fetched = [](const DecodeOperand& x) {
     return (keys_at_once * x.chunks() * x.chunk_width() / per_word(x.dtype()) / warp_size) +
            (2 * x.scale_count());
@@ -90,7 +89,7 @@ Fragment DecodeWarp::terms_of(const DecodeOperand& operand, const Vals& words) c
   if (operand.dtype() != DType::f32) return {operand.has_bytes() ? widened_bytes(words) : words};
   const Vals numbers =
       llvm::map_to_vector(words, [&](Val word) { return reinterpret(kernel_.code.ops.getF32Type(), word); });
-  return split_into_terms(DType::f32, numbers, kernel_.target.allows_tf32 ? 1 : exact_terms(DType::f32));
+  return split_into_terms(DType::f32, numbers, a_.may_round ? 1 : exact_terms(DType::f32));
 }
 
 Fragment DecodeWarp::add_keys(const Query& query, const Index& first, const Fragment& so_far,
@@ -113,7 +112,7 @@ SplitKV::Partial DecodeWarp::attend() const {
   const Index end = task_.keys.first + task_.keys.count;
   const int64_t stride = kernel_.warps() * keys_at_once;
   // Loads are prefetched one iteration ahead, so the first ones need not wait for the query.
-  const bool values_lead = budget(a_, kernel_.target).values_lead;
+  const bool values_lead = budget(a_).values_lead;
   const auto with_loads = [&](Fragment state, const Index& first) {
     state.append(fetch(keys_, first));
     if (values_lead) state.append(fetch(values_, first));

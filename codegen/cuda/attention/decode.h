@@ -17,7 +17,7 @@ namespace fhc::cuda {
 /// Describes how the channels of the keys, or of the values, are distributed over a warp's lanes.
 struct DecodeOperand : Cached {
   /// `lanes_across` lanes share one key.
-  DecodeOperand(Value tensor, int64_t lanes_across, const Target& target);
+  DecodeOperand(Value tensor, int64_t lanes_across, bool may_round);
 
   bool has_bytes() const { return dtype() == DType::i8; }
   /// Gives the type in which `mma` multiplies.
@@ -63,7 +63,7 @@ public:
     int64_t resident_blocks; ///< This is 0 if the heads are too wide for this kernel.
     bool values_lead;        ///< If set, values are prefetched one iteration ahead, as keys are.
   };
-  static Budget budget(const AttentionGeometry& a, const Target& target);
+  static Budget budget(const AttentionGeometry& a);
 
   /// Attends over the task's keys, which the block's warps take round-robin. The sums that it returns are
   /// those of this lane's channels, in order.

@@ -50,7 +50,7 @@ void merge_warps(Kernel& kernel, const ThreadIds& at, const SplitKV::Partial& ow
 bool try_decode_attention(Launches& launches, AttentionOp op) {
   const AttentionGeometry a = AttentionGeometry::of(op);
   if (a.dtype != DType::f32) return false;
-  const DecodeWarp::Budget budget = DecodeWarp::budget(a, launches.target);
+  const DecodeWarp::Budget budget = DecodeWarp::budget(a);
   if (budget.resident_blocks == 0) return false;
 
   const SplitKV split_kv(launches, op, DecodeWarp::heads, budget.resident_blocks);

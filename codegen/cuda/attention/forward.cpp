@@ -21,7 +21,8 @@ TileNeeds forward_needs(const AttentionGeometry& a) {
           a.group_count().max(),
           queries_in_group(a).max(),
           a.key_count.max(),
-          {operand(Cached(a.keys), true), operand(Cached(a.values), false)}};
+          {operand(Cached(a.keys), true), operand(Cached(a.values), false)},
+          a.may_round};
 }
 
 Tiles::Stream stream_of(const AttentionBlock& a, Value tensor, const ColumnOperand& operand) {
@@ -76,7 +77,7 @@ void emit_split_kv(AttentionBlock a, const SplitKV& split_kv) {
 void emit_attention(Launches& launches, AttentionOp op) {
   const AttentionGeometry a = AttentionGeometry::of(op);
   if (a.tokens == 1 && try_decode_attention(launches, op)) return;
-  const TileShape shape = TileShape::choose(forward_needs(a), launches.target);
+  const TileShape shape = TileShape::choose(forward_needs(a));
   if (a.tokens != 1)
     return launches.add(shape.threads(), [&](Kernel& kernel) { emit_by_tiles({kernel, a, shape}, op); });
   const SplitKV split_kv(launches, op, shape.rows, 2);

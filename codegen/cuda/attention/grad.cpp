@@ -129,8 +129,9 @@ void emit_attention_grad(Launches& launches, AttentionGradOp op) {
                           groups,
                           rows,
                           columns,
-                          {{a.dtype, a.key_width, true, true}, {a.dtype, a.value_width, true, sums_both}}};
-    const TileShape shape = TileShape::choose(needs, launches.target);
+                          {{a.dtype, a.key_width, true, true}, {a.dtype, a.value_width, true, sums_both}},
+                          a.may_round};
+    const TileShape shape = TileShape::choose(needs);
     launches.add(shape.threads(), [&](Kernel& kernel) { emit({kernel, a, shape}, op, needs, summaries); });
   };
   add(emit_by_queries, queries, keys, false);

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t warps_in_block = 4;
 
-int64_t terms_for(DType dtype, const Target& target) { return target.allows_tf32 ? 1 : exact_terms(dtype); }
+int64_t terms_for(DType dtype, bool may_round) { return may_round ? 1 : exact_terms(dtype); }
 
 class MmaTiles final : public Tiles {
 public:
@@ -40,7 +40,7 @@ public:
   SharedTile hold(const Range& rows, const SharedTile& columns, const Source& source) const override {
     const DType dtype = columns.buffer.dtype();
     const int64_t vectors = SharedLines::vectors_in_line(dtype, columns.width);
-    const int64_t terms = terms_for(dtype, kernel_.target);
+    const int64_t terms = terms_for(dtype, shape.may_round);
     const int64_t count = per_word(dtype);
     SharedTile tile{kernel_.shared(DType::i32, vectors * 2 * terms * kernel_.threads), shape.rows,
                     columns.width};
@@ -89,7 +89,7 @@ public:
 
   Fragment dots(const SharedTile& rows, const SharedTile& columns) const override {
     const DType dtype = columns.buffer.dtype();
-    const int64_t terms = terms_for(dtype, kernel_.target);
+    const int64_t terms = terms_for(dtype, shape.may_round);
     Fragment sums(own_columns() / 2, Vals(4, zero()));
     for (int64_t step = 0; step < SharedLines::vectors_in_line(dtype, columns.width) / 2; ++step) {
       Fragment left;
@@ -115,7 +115,7 @@ public:
   Vals add_weighted(const Vals& sums, const Fragment& weights, const SharedTile& columns,
                     const Index& /*count*/) const override {
     const DType dtype = columns.buffer.dtype();
-    const int64_t terms = terms_for(dtype, kernel_.target);
+    const int64_t terms = terms_for(dtype, shape.may_round);
     const double unit = dtype == DType::f16 && terms > 1 ? std::ldexp(1.0, -half_top) : 1;
     SmallVector<Fragment, 2> words;
     for (const Vals& row : weights)
@@ -145,7 +145,7 @@ private:
   Vals add_products(Vals sums, ArrayRef<Fragment> left, double unit, const SharedTile& columns) const {
     const DType dtype = columns.buffer.dtype();
     const SharedLines lines(kernel_, columns);
-    const bool is_apart = !kernel_.target.allows_tf32;
+    const bool is_apart = !shape.may_round;
     for (int64_t channel = 0; channel < columns.width; channel += tile_side) {
       const auto sum = [&](int64_t i) -> Val& {
         return sums[(i % 4 / 2 * std::ssize(sums) / 2) + (channel / 4) + lines.sum_number(i / 4, i % 4)];
@@ -192,14 +192,15 @@ private:
   Index first_column_;
 };
 
-bool has_room_for(const TileShape& shape, const TileNeeds& needs, const Target& target) {
+bool has_room_for(const TileShape& shape, const TileNeeds& needs) {
   // The other registers hold fragments and addresses, which take twice as many if the streams differ in type.
   const int64_t most_registers = needs.streams.front().kept_as == needs.streams.back().kept_as ? 176 : 108;
   const int64_t own_scores = shape.columns / shape.warps_across / 2;
   const auto dotted =
       llvm::count_if(needs.streams, [](const ColumnOperand& stream) { return stream.is_dotted; });
   // The backward pass holds two products, and the statistics of each query.
-  int64_t registers = own_scores * (dotted == 1 ? terms_for(needs.streams.back().kept_as, target) : 4);
+  int64_t registers =
+      own_scores * (dotted == 1 ? terms_for(needs.streams.back().kept_as, needs.may_round) : 4);
   int64_t words = 16; // This counts the words of shared memory for each thread.
   for (const ColumnOperand& stream : needs.streams) {
     const int64_t vectors = SharedLines::vectors_in_line(stream.kept_as, stream.width);
@@ -208,14 +209,14 @@ bool has_room_for(const TileShape& shape, const TileNeeds& needs, const Target& 
     const int64_t fetched = stream.comes_as_kept ? vectors * 4 : round_up(stream.width, tile_side);
     registers += sums + (shape.columns * fetched / shape.threads());
     words += (shape.columns * (vectors + 1) * 4 / shape.threads()) + (shape.warps_across > 1 ? sums : 0);
-    if (stream.is_dotted) words += vectors * 2 * terms_for(stream.kept_as, target);
+    if (stream.is_dotted) words += vectors * 2 * terms_for(stream.kept_as, needs.may_round);
   }
   return registers <= most_registers && words * 4 * shape.threads() <= Target::portable_shared_bytes;
 }
 
 } // namespace
 
-std::optional<TileShape> mma_tile_shape(const TileNeeds& needs, const Target& target) {
+std::optional<TileShape> mma_tile_shape(const TileNeeds& needs) {
   // With few rows, the warps divide the columns among themselves instead.
   int64_t down = warps_in_block;
   const auto tasks = [&] {
@@ -225,9 +226,9 @@ std::optional<TileShape> mma_tile_shape(const TileNeeds& needs, const Target& ta
   for (; down <= warps_in_block; down *= 2) {
     const int64_t across = warps_in_block / down;
     for (int64_t columns = 64 * across; columns >= tile_side * across; columns /= 2) {
-      const TileShape shape{down * tile_side, columns, down * 8, 4, across, true};
+      const TileShape shape{down * tile_side, columns, down * 8, 4, across, true, needs.may_round};
       const bool is_filled = columns == tile_side * across || needs.most_columns > columns / 2;
-      if (is_filled && has_room_for(shape, needs, target)) return shape;
+      if (is_filled && has_room_for(shape, needs)) return shape;
     }
   }
   return std::nullopt;

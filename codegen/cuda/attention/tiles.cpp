@@ -7,12 +7,12 @@
 
 namespace fhc::cuda {
 
-TileShape TileShape::choose(const TileNeeds& needs, const Target& target) {
+TileShape TileShape::choose(const TileNeeds& needs) {
   const auto suits = [&](const ColumnOperand& stream) {
-    return target.allows_tf32 || stream.kept_as != DType::f32;
+    return needs.may_round || stream.kept_as != DType::f32;
   };
   if (needs.dtype == DType::f32 && llvm::all_of(needs.streams, suits))
-    if (const std::optional<TileShape> shape = mma_tile_shape(needs, target)) return *shape;
+    if (const std::optional<TileShape> shape = mma_tile_shape(needs)) return *shape;
   return fma_tile_shape(needs);
 }
 

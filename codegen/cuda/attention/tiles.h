@@ -31,12 +31,13 @@ struct TileNeeds {
   int64_t most_rows;
   int64_t most_columns;
   SmallVector<ColumnOperand, 2> streams;
+  bool may_round; ///< The op's compute type allows shorter floats.
 };
 
 struct TileShape {
   /// Chooses the largest tile that the problem fills and that fits shared memory and the registers. As for a
-  /// matmul, tensor cores take 16-bit operands, and f32 only if the target may round it.
-  static TileShape choose(const TileNeeds& needs, const Target& target);
+  /// matmul, tensor cores take 16-bit operands, and f32 only if the compute type lets them round it.
+  static TileShape choose(const TileNeeds& needs);
 
   int64_t threads() const { return threads_down * threads_across * warps_across; }
 
@@ -46,6 +47,7 @@ struct TileShape {
   int64_t threads_across; ///< These threads lie within one warp.
   int64_t warps_across = 1;
   bool is_for_tensor_cores = false;
+  bool may_round = false; ///< If set, tensor cores take each operand as one rounded term.
 };
 
 /// A range of consecutive queries or keys. A tile holds at least one, and repeats the last to fill itself.
@@ -143,7 +145,7 @@ protected:
 TileShape fma_tile_shape(const TileNeeds& needs);
 std::unique_ptr<Tiles> fma_tiles(Kernel& kernel, DType dtype, const TileShape& shape);
 /// Gives nothing if the heads are too wide.
-std::optional<TileShape> mma_tile_shape(const TileNeeds& needs, const Target& target);
+std::optional<TileShape> mma_tile_shape(const TileNeeds& needs);
 std::unique_ptr<Tiles> mma_tiles(Kernel& kernel, const TileShape& shape);
 
 } // namespace fhc::cuda

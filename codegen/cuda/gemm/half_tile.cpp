@@ -3,6 +3,7 @@
 #include "codegen/common/blocks.h"
 #include "codegen/cuda/gemm/warp_tile.h"
 #include "codegen/cuda/gemm/warpgroup_tile.h"
+#include "compiler/analysis/operands.h"
 
 namespace fhc::cuda {
 namespace {
@@ -43,10 +44,11 @@ public:
   /// `Owner` is `WarpTile` or `WarpgroupTile`.
   template <typename Owner>
   void emit() {
-    const std::optional<StoredHalves> stored = stored_halves(job_.op);
-    const Loader right = stored && !stored->is_transposed && right_.is_k_major
-                             ? copying_loader(job_, kernel_.argument(stored->argument), right_)
-                             : computing_loader(job_, job_.right, right_);
+    const OperandStorage stored = storage_of(ContractOp(job_.op).getRhs());
+    const Loader right =
+        has_copyable_halves(job_.op) && stored.layout == OperandLayout::row_major && right_.is_k_major
+            ? copying_loader(job_, kernel_.argument(stored.buffer), right_)
+            : computing_loader(job_, job_.right, right_);
     const Loader left = computing_loader(job_, job_.left, left_[0], std::bind_front(&HalfTile::split, this));
     const Owner owner(job_);
     owner.store(fold_chunks(job_, half_k, {right, left}, owner.zeros(), [&](const Index& chunk, Vals sums) {

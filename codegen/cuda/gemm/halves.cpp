@@ -1,19 +1,9 @@
 #include "codegen/cuda/gemm/halves.h"
 
 #include "codegen/cuda/gemm/tile.h"
-#include "compiler/ir/properties.h"
+#include "compiler/analysis/operands.h"
 
 namespace fhc::cuda {
-namespace {
-
-bool swaps_last_axes(TransposeOp op) {
-  const ArrayRef<int64_t> order = op.getPermutation();
-  const int64_t rank = std::ssize(order);
-  return llvm::is_sorted(order.drop_back(2)) && order[rank - 2] == rank - 1 && order.back() == rank - 2;
-}
-
-} // namespace
-
 HalfTerms::Scale HalfTerms::scale_for(Val largest) const {
   constexpr int64_t fraction_bits = 23;
   constexpr int64_t last_exponent = 254;
@@ -39,30 +29,11 @@ Vals HalfTerms::split(Val scaled) const {
   return terms;
 }
 
-std::optional<DType> half_type_of(ContractOp op) {
-  const RightSource right = right_source(op);
-  const DType stored = type_of(right.value).dtype;
-  const bool is_half = right.is_exact && (stored == DType::f16 || stored == DType::bf16);
-  return is_half ? std::optional(stored) : std::nullopt;
-}
-
-std::optional<StoredHalves> stored_halves(ContractOp op) {
-  StoredHalves stored{op.getRhs(), false};
-  bool is_reshaped = false;
-  while (Operation* step = stored.argument.getDefiningOp()) {
-    if (auto transpose = dyn_cast<TransposeOp>(step); transpose && !is_reshaped && swaps_last_axes(transpose))
-      stored.is_transposed = !stored.is_transposed;
-    else if (isa<ReshapeOp>(step) || (isa<UnpackOp>(step) && shape_of(step->getOperand(0))[2] == 1))
-      is_reshaped = true;
-    else if (!isa<ConvertOp>(step) ||
-             !is_exact_conversion(type_of(step->getOperand(0)).dtype, type_of(stored.argument).dtype))
-      return std::nullopt;
-    stored.argument = step->getOperand(0);
-  }
-  const Shape& shape = shape_of(op.getRhs());
-  const bool is_whole = is_multiple(shape[shape.size() - (stored.is_transposed ? 2 : 1)], vector_bytes / 2);
-  return is_whole && type_of(stored.argument).dtype == half_type_of(op) ? std::optional(stored)
-                                                                        : std::nullopt;
+bool has_copyable_halves(ContractOp op) {
+  const OperandStorage right = storage_of(op.getRhs());
+  const bool is_transposed = right.layout == OperandLayout::transposed;
+  return right.is_16_bit() && right.is_exact && (is_transposed || right.layout == OperandLayout::row_major) &&
+         is_multiple(type_of(op.getRhs()).extent(is_transposed ? -2 : -1), vector_bytes / 2);
 }
 
 } // namespace fhc::cuda

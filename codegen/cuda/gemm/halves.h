@@ -28,15 +28,8 @@ struct HalfTerms {
   int64_t count = 1;
 };
 
-/// The 16-bit type that holds all values of the contraction's right operand, if there is one.
-std::optional<DType> half_type_of(ContractOp op);
-
-/// An argument of that type which is the right operand, or has its last two axes swapped.
-struct StoredHalves {
-  Value argument;
-  bool is_transposed;
-};
-/// Gives nothing unless the operand's lines are whole 16-byte vectors.
-std::optional<StoredHalves> stored_halves(ContractOp op);
+/// Tells whether the right operand can be copied as it lies: its buffer holds it densely in a 16-bit type, in
+/// lines that are whole 16-byte vectors.
+bool has_copyable_halves(ContractOp op);
 
 } // namespace fhc::cuda

@@ -28,7 +28,8 @@ public:
   void emit() {
     compute_rows(kernel_, matmul_, 1, {rows_.batch, rows_.first + min(row_, rows_.count - 1), 1},
                  [&](const Index&, const Index& quad, Val values) {
-                   shared_rows_.store_vector(place_of(quad), matmul_.rounds ? rounded(quad, values) : values);
+                   shared_rows_.store_vector(place_of(quad),
+                                             matmul_.is_quantized ? rounded(quad, values) : values);
                  });
     kernel_.barrier();
     const Val scale = image_.is_scaled() ? scale_row() : Val();
@@ -45,7 +46,7 @@ public:
 
 private:
   /// A quad is four adjacent values. A 16-byte vector of the image holds two quads, which are this far apart.
-  int64_t quads_apart() const { return matmul_.rounds ? 2 : 1; }
+  int64_t quads_apart() const { return matmul_.is_quantized ? 2 : 1; }
   /// The gaps put the first quads of eight vectors into different banks.
   Index place_of(const Index& quad) const { return (quad + (quad / 8 * quads_apart())) * vector_lanes; }
 
@@ -53,8 +54,8 @@ private:
     const Index first = place_of((2 * vector) - (vector % quads_apart()));
     const Val low = shared_rows_.load_vector(first, vector_lanes);
     const Val high = shared_rows_.load_vector(first + (quads_apart() * vector_lanes), vector_lanes);
-    return matmul_.rounds ? pick_lanes(low, high, {0, 4, 1, 5, 2, 6, 3, 7})
-                          : pick_lanes(low, high, {0, 1, 2, 3, 4, 5, 6, 7});
+    return matmul_.is_quantized ? pick_lanes(low, high, {0, 4, 1, 5, 2, 6, 3, 7})
+                                : pick_lanes(low, high, {0, 1, 2, 3, 4, 5, 6, 7});
   }
 
   Val rounded(const Index& quad, Val values) const {

@@ -7,6 +7,7 @@
 // multiplied by codes, whose sums are exact, and CUDA cores scale each group's sums.
 #include "codegen/cuda/bytes.h"
 #include "codegen/cuda/gemm/weight_tile.h"
+#include "compiler/analysis/operands.h"
 
 namespace fhc::cuda {
 namespace {
@@ -17,7 +18,7 @@ constexpr int64_t products_in_unit = unit_steps / steps_in_product;
 
 constexpr int64_t in_each_half(int64_t bits) { return bits * 0x00010001; }
 
-DequantizeOp matrix_of(ContractOp op) { return op.getRhs().getDefiningOp<DequantizeOp>(); }
+DequantizeOp matrix_of(ContractOp op) { return storage_of(op.getRhs()).quantized; }
 
 /// The layout of one pipeline step of the panels in shared memory. Units come in runs, and each run follows
 /// its scale and offset, so that it reads like the start of a panel.

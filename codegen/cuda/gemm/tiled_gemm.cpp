@@ -3,6 +3,7 @@
 #include "codegen/cuda/gemm/halves.h"
 #include "codegen/cuda/gemm/row_reductions.h"
 #include "codegen/cuda/gemm/warpgroup_tile.h"
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::cuda {
@@ -16,17 +17,19 @@ constexpr int64_t sums_padding = 8;
 /// Gives nothing if the contraction's method has no tile of this shape.
 std::optional<TileMethod> method_for(ContractOp op, TileSize shape, const Target& target) {
   const DType dtype = type_of(op.getLhs()).dtype;
-  const std::optional<DType> half = half_type_of(op);
+  const OperandStorage right = storage_of(op.getRhs());
   // The largest tile leaves no registers for f64 sums, for the totals of a blocked sum, for each unit's
   // scales, or for the addresses of scalar loads.
   const bool is_ragged = lanes_along(shape_of(op.getLhs()).back()) == 1;
-  if ((dtype == DType::f64 || has_long_sums(op) || op.getRounds() || is_ragged) && shape.rows > 64)
+  if ((dtype == DType::f64 || has_long_sums(op) || is_quantized(op) || is_ragged) && shape.rows > 64)
     return std::nullopt;
-  if (dtype != DType::f32 || !(op.getRounds() || half || target.allows_tf32)) return fma_method(dtype, shape);
-  const std::optional<Cores> cores = WarpgroupTile::cores_for(shape, op.getRounds() ? Target() : target);
+  if (dtype != DType::f32 || !(is_quantized(op) || right.is_16_bit() || may_round(op)))
+    return fma_method(dtype, shape);
+  const std::optional<Cores> cores = WarpgroupTile::cores_for(shape, is_quantized(op) ? Target() : target);
   if (!cores) return std::nullopt;
-  if (op.getRounds()) return quantized_method(op, shape);
-  return half ? half_method({*half, target.allows_tf32}, shape, *cores) : tf32_method(shape, *cores);
+  if (is_quantized(op)) return quantized_method(op, shape);
+  return right.is_16_bit() ? half_method({right.dtype, may_round(op)}, shape, *cores)
+                           : tf32_method(shape, *cores);
 }
 
 /// Shared memory holds a sibling set's finished sums, and then the operands. All sibling sets use the same
@@ -131,7 +134,8 @@ private:
   Side right_side(ContractOp op, const Coordinates& batch, const Index& first, const Index& count) {
     const Value right = op.getRhs();
     // Panels of one row are a plain matrix.
-    const bool is_plain = right_source(op).value.getDefiningOp<UnpackOp>() && !right_source(op).transposed;
+    const OperandStorage stored = storage_of(right);
+    const bool is_plain = stored.panel_width == 1 && stored.layout == OperandLayout::row_major;
     return {choice_.shape.columns, count, is_plain || is_k_major_operand(right),
             [=, this](const Index& column, const Index& k, const Lanes& lanes) {
               Coordinates at = batch;
@@ -149,7 +153,7 @@ private:
 
 /// Gives nothing if tiles of this shape do not fit.
 std::optional<Choice> choice_for(const Contractions& matmul, TileSize shape, const Target& target) {
-  const int64_t step = matmul.rounds ? Target::panel_width : vector_lanes;
+  const int64_t step = matmul.is_quantized ? Target::panel_width : vector_lanes;
   Choice choice{Blocking(matmul, shape.rows, [&](const SiblingSet&) { return shape.columns; }, step), shape};
   for (const SiblingSet& sibling_set : choice.blocking.sibling_sets) {
     const Layout layout(matmul, sibling_set, shape);

@@ -4,6 +4,7 @@
 // If the second has too few tiles to fill the GPU, it uses split-K: 32 tiles with K = 4096 can become 128
 // tasks that each sum 1024 of K. A third launch then adds the partial sums in order, and runs the epilogue.
 #include "codegen/cuda/gemm/warp_specialised.h"
+#include "compiler/analysis/operands.h"
 
 namespace fhc::cuda {
 namespace {
@@ -21,28 +22,27 @@ constexpr int64_t bytes_beside_pipeline = 2048;
 constexpr TileSize merged_tile = {8, 128};
 
 /// Gives nothing unless one packed image of the rows suits all right operands.
-std::optional<WarpSpecialisedPlan> methods_for(const Contractions& matmul, const Target& target,
-                                               int64_t rows) {
+std::optional<WarpSpecialisedPlan> methods_for(const Contractions& matmul, int64_t rows) {
   SmallVector<ContractOp> heroes;
   for (const SiblingSet& sibling_set : matmul.sibling_sets) heroes.append(sibling_set.heroes);
-  const std::optional<DType> half = half_type_of(heroes[0]);
-  if (!matmul.rounds && !half) return std::nullopt;
-  RowImage image =
-      matmul.rounds ? image_for_quantized(heroes, target.allows_tf32) : RowImage{{*half, target.allows_tf32}};
+  const OperandStorage first = storage_of(heroes[0].getRhs());
+  if (!matmul.is_quantized && !first.is_16_bit()) return std::nullopt;
+  RowImage image = matmul.is_quantized ? image_for_quantized(heroes, matmul.may_round)
+                                       : RowImage{{first.dtype, matmul.may_round}};
   image.rows = rows;
-  if (!target.allows_tf32 && rows > most_rows_with_two_sums) return std::nullopt;
+  if (!matmul.may_round && rows > most_rows_with_two_sums) return std::nullopt;
   if (image.keeps_codes() && rows > most_rows_with_codes) return std::nullopt;
 
   const auto wanted = [](const SiblingSet& sibling_set) {
     return weight_tile_columns * (sibling_set.heroes.size() == 1 ? weight_tiles_in_pass : 1);
   };
-  WarpSpecialisedPlan plan{Blocking(matmul, rows, wanted, matmul.rounds ? Target::panel_width : 8), image};
-  for (const ContractOp hero : heroes) {
-    if (matmul.rounds)
+  WarpSpecialisedPlan plan{Blocking(matmul, rows, wanted, matmul.is_quantized ? Target::panel_width : 8),
+                           image};
+  for (ContractOp hero : heroes) {
+    if (matmul.is_quantized)
       plan.methods[hero] = quantized_weights(hero, image);
-    else if (const std::optional<StoredHalves> stored = stored_halves(hero);
-             stored && half_type_of(hero) == half)
-      plan.methods[hero] = half_weights(hero, *stored, image, target.allows_tf32);
+    else if (has_copyable_halves(hero) && storage_of(hero.getRhs()).dtype == first.dtype)
+      plan.methods[hero] = half_weights(hero, image, matmul.may_round);
     else
       return std::nullopt;
     plan.weight_tile_bytes = std::max(plan.weight_tile_bytes, plan.methods[hero].stage_bytes);
@@ -167,7 +167,7 @@ SmallVector<MatmulPlan> warp_specialised_plans(const Contractions& matmul, const
     return {};
   SmallVector<MatmulPlan> plans;
   for (const int64_t rows : row_counts) {
-    std::optional<WarpSpecialisedPlan> plan = methods_for(matmul, target, rows);
+    std::optional<WarpSpecialisedPlan> plan = methods_for(matmul, rows);
     if (!plan || !fit_stages(*plan, target)) continue;
     for (int64_t k_splits = 1; k_splits <= most_k_splits; ++k_splits) {
       plan->blocking.k_splits = k_splits;

@@ -38,8 +38,7 @@ struct WeightTileMethod {
   std::function<Vals(Kernel&, const Buffer& weight_tile, const Buffer& rows, Vals sums)> multiply = nullptr;
 };
 
-WeightTileMethod half_weights(ContractOp op, const StoredHalves& stored, const RowImage& image,
-                              bool may_round);
+WeightTileMethod half_weights(ContractOp op, const RowImage& image, bool may_round);
 WeightTileMethod quantized_weights(ContractOp op, const RowImage& image);
 /// Chooses one image that suits all these quantized contractions. The caller sets its `rows`.
 RowImage image_for_quantized(ArrayRef<ContractOp> heroes, bool may_round);

@@ -17,7 +17,8 @@ class Gemv {
 public:
   Gemv(Kernel& kernel, const Contractions& matmul, const GemvPlan& plan)
       : kernel_(kernel), indices_(kernel.indices), matmul_(matmul), plan_(plan),
-        microkernel_((matmul.rounds ? quantized_microkernel : float_microkernel)(kernel, matmul, plan)) {}
+        microkernel_(
+            (matmul.is_quantized ? quantized_microkernel : float_microkernel)(kernel, matmul, plan)) {}
 
   void emit() {
     Index sum = 0;

@@ -1,6 +1,7 @@
 #include "codegen/cuda/gemv/plan.h"
 
 #include "compiler/analysis/memory_order.h"
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/interleaving.h"
 #include "compiler/ir/properties.h"
 
@@ -28,7 +29,7 @@ Occupancy occupancy_for(KernelOp kernel, const Contractions& matmul, const Targe
   const bool has_table = llvm::any_of(kernel.getOps<DequantizeOp>(), [](DequantizeOp matrix) {
     return !format_of(matrix.getFormat()).codes.table.empty();
   });
-  return matmul.rounds && (has_table || !target.is_hopper()) ? Occupancy{8, 24} : Occupancy{16, 32};
+  return matmul.is_quantized && (has_table || !target.is_hopper()) ? Occupancy{8, 24} : Occupancy{16, 32};
 }
 
 llvm::DenseSet<Value> frozen_values(KernelOp kernel) {
@@ -44,30 +45,17 @@ llvm::DenseSet<Value> frozen_values(KernelOp kernel) {
   return frozen;
 }
 
-/// The argument that holds the right operand as [..., N, K], or as panels if it is quantized.
-Value stored_right(ContractOp op) {
-  if (op.getRounds()) return op.getRhs().getDefiningOp<DequantizeOp>().getInput();
-  Value source = op.getRhs();
-  while (Operation* step = source.getDefiningOp()) {
-    const fh::Type& type = type_of(source);
-    const bool keeps_all =
-        isa<ReshapeOp>(step) || (isa<UnpackOp>(step) && shape_of(step->getOperand(0)).back() == 1) ||
-        (isa<ConvertOp>(step) && is_exact_conversion(type_of(step->getOperand(0)).dtype, type.dtype));
-    if (!keeps_all) return {};
-    source = step->getOperand(0);
-  }
-  return is_float(type_of(source).dtype) ? source : Value();
-}
-
 Stream stream_of(ContractOp op, const Contractions& matmul) {
   Stream stream{{op}};
   const Dim& k_extent = matmul.k_extent();
-  const Value stored = stored_right(op);
+  const OperandStorage right = storage_of(op.getRhs());
+  // The microkernels stream dense rows of floats, or quantized panels. Any other operand is computed.
+  const bool is_dense = right.layout == OperandLayout::row_major && right.is_exact && is_float(right.dtype);
+  const Value stored = is_dense || is_quantized(op) ? right.buffer : Value();
   if (stored) stream.stored = {stored};
-  if (op.getRounds()) {
+  if (is_quantized(op)) {
     stream.unit = Format::unit;
-    stream.column_bytes = Interleaving(format_of(op.getRhs().getDefiningOp<DequantizeOp>().getFormat()))
-                              .row_bytes(k_extent.value());
+    stream.column_bytes = Interleaving(right.format()).row_bytes(k_extent.value());
     stream.is_along_columns = true;
     return stream;
   }
@@ -82,7 +70,7 @@ Stream stream_of(ContractOp op, const Contractions& matmul) {
 
 bool are_alike(const Stream& a, const Stream& b) {
   const auto format = [](ContractOp op) {
-    return op.getRounds() ? op.getRhs().getDefiningOp<DequantizeOp>().getFormat() : StringRef();
+    return is_quantized(op) ? storage_of(op.getRhs()).quantized.getFormat() : StringRef();
   };
   return !a.stored.empty() && !b.stored.empty() && type_of(a.stored[0]).dtype == type_of(b.stored[0]).dtype &&
          format(a.heroes[0]) == format(b.heroes[0]);
@@ -174,10 +162,10 @@ GemvPlan::GemvPlan(KernelOp kernel, const Contractions& matmul, const Target& ta
       room_for_sums / byte_width(matmul.dtype) / llvm::range_size(kernel.getOps<ContractOp>());
 
   // A quantized unit has 16 bytes of sums and scale beside its codes.
-  const int64_t row_bytes =
-      matmul.rounds ? k_extent * (Format::unit + 16) / Format::unit : k_extent * byte_width(matmul.dtype);
+  const int64_t row_bytes = matmul.is_quantized ? k_extent * (Format::unit + 16) / Format::unit
+                                                : k_extent * byte_width(matmul.dtype);
   const int64_t rows_that_fit = (target.max_shared_bytes() - room_beside_rows) / (row_bytes + 1024);
-  rows_fit_shared = matmul.rounds || rows_that_fit > 0;
+  rows_fit_shared = matmul.is_quantized || rows_that_fit > 0;
   rows = std::min({most_rows, matmul.row_count().max(), rows_that_fit});
   for (const Part& part : parts)
     rows = std::max<int64_t>(std::min(rows, sums_of_hero / std::lcm(part.epilogue.group_width, vector_lanes)),

@@ -4,6 +4,7 @@
 #include "codegen/common/numerics.h"
 #include "codegen/cuda/bytes.h"
 #include "codegen/cuda/gemv/microkernel.h"
+#include "compiler/analysis/operands.h"
 
 namespace fhc::cuda {
 namespace {
@@ -42,7 +43,7 @@ public:
 
 private:
   BlockReader reader_of(const Stream& stream, const Buffer& matrix) const {
-    return {kernel_.indices, ContractOp(stream.heroes[0]).getRhs().getDefiningOp<DequantizeOp>(), matrix};
+    return {kernel_.indices, storage_of(ContractOp(stream.heroes[0]).getRhs()).quantized, matrix};
   }
 
   Index stats_at(const Index& row, const Index& unit) const { return ((row * units_) + unit) * vector_lanes; }

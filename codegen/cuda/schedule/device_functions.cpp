@@ -4,6 +4,7 @@
 #include "codegen/cuda/schedule/vertical_fusion.h"
 #include "compiler/ir/properties.h"
 
+#include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 
 namespace fhc::cuda {
@@ -15,17 +16,20 @@ constexpr unsigned global_space = 1;
 constexpr size_t first_tensor_parameter = 2;
 
 void emit_kernel(Launches& launches) {
-  for (Operation& op : *launches.op.getBody()) {
-    if (isa<ContractOp>(op)) return emit_matmul(launches);
-    if (auto attention = dyn_cast<AttentionOp>(op)) return emit_attention(launches, attention);
-    if (auto gradient = dyn_cast<AttentionGradOp>(op)) return emit_attention_grad(launches, gradient);
-    if (auto scatter = dyn_cast<ScatterOp>(op)) return emit_scatter(launches, scatter);
-    if (auto cumsum = dyn_cast<CumsumOp>(op)) return emit_cumsum(launches, cumsum);
-    if (auto top_k = dyn_cast<TopKOp>(op)) return emit_top_k(launches, top_k);
-    if (auto interleave = dyn_cast<InterleaveOp>(op)) return emit_interleave(launches, interleave);
-    if (isa<UndefinedOp>(op)) return;
-  }
-  emit_loop(launches);
+  Operation* hero = hero_of(launches.op);
+  if (hero == nullptr) return emit_loop(launches);
+  llvm::TypeSwitch<Operation*>(hero)
+      .Case([&](ContractOp) { emit_matmul(launches); })
+      .Case([&](AttentionOp op) { emit_attention(launches, op); })
+      .Case([&](AttentionGradOp op) { emit_attention_grad(launches, op); })
+      .Case([&](ScatterOp op) { emit_scatter(launches, op); })
+      .Case([&](CumsumOp op) { emit_cumsum(launches, op); })
+      .Case([&](TopKOp op) { emit_top_k(launches, op); })
+      .Case([&](InterleaveOp op) { emit_interleave(launches, op); })
+      .Case([](UndefinedOp) {})
+      .Default([](Operation* op) {
+        llvm::reportFatalInternalError("the GPU has no generator for " + op->getName().getStringRef());
+      });
 }
 
 } // namespace

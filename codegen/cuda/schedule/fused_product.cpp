@@ -4,6 +4,7 @@
 
 #include "codegen/common/numerics.h"
 #include "codegen/cuda/gemm/warp_tile.h"
+#include "compiler/ir/properties.h"
 
 namespace fhc::cuda {
 namespace {
@@ -79,8 +80,8 @@ struct Dots {
   int64_t steps;
 };
 
-bool suits_tensor_cores(const Kernel& kernel, ContractOp op, const Extents& extents) {
-  return kernel.target.allows_tf32 && type_of(op).dtype == DType::f32 && 2 * extents.rows > fragment_rows;
+bool suits_tensor_cores(ContractOp op, const Extents& extents) {
+  return may_round(op) && 2 * extents.rows > fragment_rows;
 }
 
 class FusedProduct {
@@ -226,7 +227,7 @@ SharedMatrixTile multiply_tile(Kernel& kernel, ContractOp op, const Tile& tile, 
   // The stride keeps the sums of a fragment in different banks.
   const SharedMatrixTile sums(kernel, op, tile, 16, 4);
   const FusedProduct product(kernel, op, tile, left, sums);
-  if (suits_tensor_cores(kernel, op, {op, tile.shape}))
+  if (suits_tensor_cores(op, {op, tile.shape}))
     product.by_fragments();
   else
     product.by_dots(held);

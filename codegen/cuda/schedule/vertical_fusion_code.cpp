@@ -3,6 +3,7 @@
 // loop carries. Such a loop's weights stay in registers.
 #include "codegen/cuda/schedule/fused_matmul.h"
 #include "codegen/cuda/schedule/vertical_fusion.h"
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/properties.h"
 
 namespace fhc::cuda {
@@ -137,13 +138,13 @@ private:
 
   /// Whether the right operand is a view of all of a tensor that the job does not write.
   bool has_constant_weights(LaunchOp launch, ContractOp hero) const {
-    Value source = right_source(hero).value;
-    if (auto unpack = source.getDefiningOp<UnpackOp>()) source = unpack.getInput();
-    const auto argument = dyn_cast<mlir::BlockArgument>(source);
-    return argument && llvm::none_of(launches_in(fusion_.job), [&](LaunchOp any) {
-             return llvm::is_contained(llvm::map_range(any.getResults(), place_of),
-                                       place_of(launch.getOperand(argument.getArgNumber())));
-           });
+    const OperandStorage right = storage_of(hero.getRhs());
+    if (!right.is_whole() || right.quantized) return false;
+    const auto argument = cast<mlir::BlockArgument>(right.buffer);
+    return llvm::none_of(launches_in(fusion_.job), [&](LaunchOp any) {
+      return llvm::is_contained(llvm::map_range(any.getResults(), place_of),
+                                place_of(launch.getOperand(argument.getArgNumber())));
+    });
   }
 
   void hold_constant_weights() {

@@ -3,6 +3,7 @@
 // found also where the inputs are declared inside functions of the model's own.
 #include "compiler/driver/library/argument_order.h"
 
+#include "compiler/ir/attributes.h"
 #include "compiler/ir/properties.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -13,8 +14,6 @@
 
 namespace fhc::library {
 namespace {
-
-constexpr StringRef call_stack_attribute = "fh.call_stack";
 
 /// Return addresses, the outermost first.
 using CallStack = ArrayRef<int64_t>;
@@ -155,7 +154,7 @@ void require_source_order(ModuleOp model, const std::filesystem::path& program,
     if (!entries.empty() && !llvm::is_contained(entries, entry.getName())) continue;
     std::vector<Mention> sizes, inputs, outputs;
     entry.walk([&](Operation* op) {
-      const auto stack = op->getAttrOfType<mlir::DenseI64ArrayAttr>(call_stack_attribute);
+      const auto stack = attrs::call_stack.of(op);
       if (!stack) return;
       for (const fh::Symbol& size : symbols_under(op))
         sizes.push_back({std::string(size.name.view()), stack});

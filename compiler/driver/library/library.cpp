@@ -8,7 +8,9 @@
 #include "compiler/driver/library/saving.h"
 #include "compiler/driver/program/packer.h"
 #include "compiler/import/cpp/model_source.h"
+#include "compiler/ir/attributes.h"
 #include "compiler/passes/instrument/top_k_head.h"
+#include "compiler/passes/instrument/warnings.h"
 #include "compiler/toolchain/toolchain.h"
 #include "runtime/core/packed.h"
 #include "runtime/session/tables.h"
@@ -32,7 +34,7 @@ void keep_entries(ModuleOp model, const std::vector<std::string>& names) {
 }
 
 void require_room_to_embed(ModuleOp model) {
-  const int64_t bytes = model->getAttrOfType<mlir::IntegerAttr>("fh.weight_bytes").getInt();
+  const int64_t bytes = attrs::weight_bytes.of(model).getInt();
   if (bytes > max_embedded_bytes)
     throw std::runtime_error("the weights have " + std::to_string(bytes) +
                              " bytes, and --embed-weights takes at most 1 GiB; load them from their file");
@@ -108,6 +110,7 @@ void build_library(const BuildOptions& options, const Target& target) {
   if (llvm::is_contained(chosen, "next")) chosen.emplace_back(fh::host::top_k_head_entry);
   lower(*model, target);
   if (!chosen.empty()) keep_entries(*model, chosen);
+  warn_of_slow_paths(*model, llvm::errs());
 
   const WorkDirectory work;
   const Interface interface = interface_of(*model, outputs.prefix);

@@ -9,6 +9,7 @@
 #include "compiler/passes/autodiff/split_step.h"
 #include "compiler/passes/instrument/top_k_head.h"
 #include "compiler/passes/instrument/tracing.h"
+#include "compiler/passes/instrument/warnings.h"
 #include "compiler/toolchain/toolchain.h"
 #include "runtime/support/atomic_file.h"
 
@@ -81,6 +82,7 @@ void build(const BuildOptions& options) {
     add_top_k_head(*model);
   if (options.uses_mpi) split_step(*model);
   lower(*model, target);
+  warn_of_slow_paths(*model, llvm::errs());
   if (options.emit != "exe") {
     output.append(translate(*model, options, target).str());
     output.commit();

@@ -5,6 +5,7 @@
 #include "compiler/import/cpp/build_settings.h"
 
 #include "codegen/common/built_settings.h"
+#include "compiler/ir/attributes.h"
 #include "runtime/settings/command_settings.h"
 #include "runtime/support/nearest.h"
 #include "runtime/weights/built_settings.h"
@@ -23,8 +24,7 @@ struct BuildSettings::Use {
 
   static std::map<std::string, Use> all_of(ModuleOp model) {
     std::map<std::string, Use> uses;
-    for (const auto row :
-         model->getAttrOfType<mlir::ArrayAttr>("fh.settings").getAsRange<mlir::DictionaryAttr>()) {
+    for (const auto row : attrs::settings.of(model).getAsRange<mlir::DictionaryAttr>()) {
       Use& use = uses[row.getAs<mlir::StringAttr>("key").str()];
       use = {.is_number = row.contains("number"), .is_neutral = row.contains("neutral")};
       if (const auto fallback = row.getAs<mlir::StringAttr>("fallback"))
@@ -187,7 +187,7 @@ void BuildSettings::record_options(ModuleOp model, std::map<std::string, Use>& u
     options.push_back(builder.getStrArrayAttr({key, value}));
     uses.try_emplace(key);
   }
-  model->setAttr("fh.options", builder.getArrayAttr(options));
+  attrs::options.set(model, builder.getArrayAttr(options));
 
   // The commands read these even where the model does not, so weights that have one which the build lacks
   // differ.

@@ -1,14 +1,14 @@
 #include "compiler/import/cpp/gguf_spelling.h"
 
 #include "compiler/import/cpp/parameters.h"
+#include "compiler/ir/attributes.h"
 
 namespace fhc {
 namespace {
 
 using fh::io::GgufValue;
 
-ArrayRef<mlir::NamedAttribute> entries_of(ModuleOp model, StringRef attribute) {
-  const auto dictionary = model->getAttrOfType<mlir::DictionaryAttr>(attribute);
+ArrayRef<mlir::NamedAttribute> entries_of(mlir::DictionaryAttr dictionary) {
   return dictionary ? dictionary.getValue() : ArrayRef<mlir::NamedAttribute>();
 }
 
@@ -24,7 +24,7 @@ GgufValue value_of(mlir::Attribute attribute) {
 
 fh::io::GgufNames gguf_names(ModuleOp model) {
   fh::io::GgufNames names;
-  for (const mlir::NamedAttribute entry : entries_of(model, "fh.gguf_names")) {
+  for (const mlir::NamedAttribute entry : entries_of(attrs::gguf_names.of(model))) {
     const auto place = cast<mlir::ArrayAttr>(entry.getValue());
     names[entry.getName().str()] = {cast<mlir::StringAttr>(place[0]).str(),
                                     cast<mlir::IntegerAttr>(place[1]).getInt()};
@@ -34,9 +34,9 @@ fh::io::GgufNames gguf_names(ModuleOp model) {
 
 GgufSpelling gguf_spelling(ModuleOp model) {
   GgufSpelling spelling{.names = tensor_names(model)};
-  for (const mlir::NamedAttribute entry : entries_of(model, "fh.gguf_metadata"))
+  for (const mlir::NamedAttribute entry : entries_of(attrs::gguf_metadata.of(model)))
     spelling.metadata.emplace(entry.getName().str(), value_of(entry.getValue()));
-  for (const mlir::NamedAttribute entry : entries_of(model, "fh.gguf_supplied"))
+  for (const mlir::NamedAttribute entry : entries_of(attrs::gguf_supplied.of(model)))
     for (const auto value : cast<mlir::ArrayAttr>(entry.getValue()).getAsRange<mlir::FloatAttr>())
       spelling.supplied[entry.getName().str()].push_back(static_cast<float>(value.getValueAsDouble()));
   return spelling;

@@ -1,13 +1,14 @@
 #include "compiler/import/cpp/parameters.h"
 
 #include "compiler/import/cpp/gguf_spelling.h"
+#include "compiler/ir/attributes.h"
 
 namespace fhc {
 namespace {
 
 std::vector<fh::io::TensorRule> tensor_rules(ModuleOp model) {
   std::vector<fh::io::TensorRule> rules;
-  const auto listed = model->getAttrOfType<mlir::ArrayAttr>("fh.tensor_rules");
+  const auto listed = attrs::tensor_rules.of(model);
   if (!listed) return rules;
   for (const auto rule : listed.getAsRange<mlir::ArrayAttr>()) {
     const auto word = [&](unsigned index) { return cast<mlir::StringAttr>(rule[index]).str(); };
@@ -34,7 +35,7 @@ void match_parameters(ModuleOp model, fh::io::Checkpoint& checkpoint) {
     const auto shape = llvm::map_to_vector(parameter.getListedType().shape,
                                            [](const Dim& extent) { return extent.value(); });
     const std::string& name = names.emplace_back(parameter.getSymName());
-    if (!parameter->hasAttr("fh.adapter") || !checkpoint.lacks_adapter(name)) checkpoint.require(name, shape);
+    if (!parameter.getAdapter() || !checkpoint.lacks_adapter(name)) checkpoint.require(name, shape);
   }
   if (const std::string warning = checkpoint.check_unused(names); !warning.empty())
     llvm::errs() << "fhc: warning: " << warning << '\n';

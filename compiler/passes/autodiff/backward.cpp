@@ -98,7 +98,7 @@ void Backward::recompute(RecomputeOp op) {
   }
   mlir::IRMapping copies;
   copies.map(op.getInput(),
-             GraphBuilder(builder_, op.getLoc()).create<PinOp>(type_of(op.getInput()), op.getInput()));
+             GraphBuilder(builder_, op.getLoc()).create<BarrierOp>(type_of(op.getInput()), op.getInput()));
   for (Operation* inner : llvm::reverse(between))
     if (llvm::any_of(inputs_of(inner), [&](Value input) { return copies.contains(input); }))
       recomputed_.map(inner, builder_.clone(*inner, copies));

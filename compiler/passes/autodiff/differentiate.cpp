@@ -74,8 +74,8 @@ void decompose_attention(ModuleOp module) { module.walk(decompose_in_place); }
 
 llvm::LogicalResult differentiate(ModuleOp module) {
   for (EntryOp entry : module.getOps<EntryOp>()) {
-    for (PinOp marker : names_in(entry)) marker.erase();
-    if (next_request(entry)) entry->setAttr("fh.differentiated", mlir::UnitAttr::get(module.getContext()));
+    for (NameOp marker : names_in(entry)) marker.erase();
+    if (next_request(entry)) entry.setDifferentiated(true);
     while (const GradOp request = next_request(entry))
       if (failed(answer(request))) return mlir::failure();
     entry.walk([](Operation* op) {

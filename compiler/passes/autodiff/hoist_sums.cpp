@@ -26,7 +26,7 @@ Operation* addend_of(ScanOp scan, size_t number) {
   if (auto reduce = dyn_cast<ReduceOp>(op)) return reduce.getFunction() == Function::add ? op : nullptr;
   const auto is_matrix = [](Value operand) { return type_of(operand).rank() == 2; };
   auto contract = dyn_cast<ContractOp>(op);
-  return contract && !contract.getRounds() && llvm::all_of(op->getOperands(), is_matrix) ? op : nullptr;
+  return contract && !is_quantized(contract) && llvm::all_of(op->getOperands(), is_matrix) ? op : nullptr;
 }
 
 /// A factor is stacked as it lies, before it is transposed.

@@ -30,7 +30,7 @@ void rule(ConvertOp op, Step& s, Value g) {
   s.give(0, [&] { return s.graph.convert(g, type_of(op.getInput()).dtype); });
 }
 
-void rule(PinOp /*unused*/, Step& s, Value g) {
+void rule(BarrierOp /*unused*/, Step& s, Value g) {
   s.give(0, [&] { return g; });
 }
 void rule(RecomputeOp /*unused*/, Step& s, Value g) {
@@ -173,10 +173,10 @@ void rule(ContractOp op, Step& s, Value g) {
 }
 
 void rule(AttentionOp op, Step& s, Value g) {
-  auto backward =
-      AttentionGradOp::create(s.builder, op.getLoc(), op.getQueries().getType(), op.getKeys().getType(),
-                              op.getValues().getType(), op.getQueries(), op.getKeys(), op.getValues(), op, g,
-                              op.getMask(), op.getCausal(), op.getWindow(), op.getScaleAttr());
+  auto backward = AttentionGradOp::create(s.builder, op.getLoc(), op.getQueries().getType(),
+                                          op.getKeys().getType(), op.getValues().getType(), op.getQueries(),
+                                          op.getKeys(), op.getValues(), op, g, op.getMask(), op.getCausal(),
+                                          op.getWindow(), op.getScaleAttr(), op.getCompute());
   for (const mlir::OpResult result : backward->getResults())
     s.give(result.getResultNumber(), [&] { return result; });
 }
@@ -195,13 +195,13 @@ llvm::LogicalResult apply_rule(Operation* op, Backward::Step& step) {
   return llvm::TypeSwitch<Operation*, llvm::LogicalResult>(op)
       .Case([&](MapOp map) { return differentiate_map(map, step), mlir::success(); })
       .Case([&](ScanOp scan) { return differentiate_scan(scan, step); })
-      .Case<ConvertOp, PinOp, RecomputeOp, ReshapeOp, BroadcastOp, TransposeOp, SliceOp, WindowOp, ConcatOp,
-            UpdateOp, GatherOp, ScatterOp, ReduceOp, CumsumOp, ContractOp, AttentionOp, CustomGradientOp>(
-          [&](auto typed) {
-            // A sum of products mixes the zeros of a branch not taken with everything else.
-            if (is_hero(op)) step.is_masked = false;
-            return rule(typed, step, step.gradients[0]), mlir::success();
-          })
+      .Case<ConvertOp, BarrierOp, RecomputeOp, ReshapeOp, BroadcastOp, TransposeOp, SliceOp, WindowOp,
+            ConcatOp, UpdateOp, GatherOp, ScatterOp, ReduceOp, CumsumOp, ContractOp, AttentionOp,
+            CustomGradientOp>([&](auto typed) {
+        // A sum of products mixes the zeros of a branch not taken with everything else.
+        if (is_hero(op)) step.is_masked = false;
+        return rule(typed, step, step.gradients[0]), mlir::success();
+      })
       .Default([](Operation* other) -> llvm::LogicalResult {
         return mlir::emitError(other->getLoc(), "grad: there is no gradient rule for ")
                << other->getName().stripDialect();

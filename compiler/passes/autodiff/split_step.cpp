@@ -1,5 +1,6 @@
 #include "compiler/passes/autodiff/split_step.h"
 
+#include "compiler/ir/attributes.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 
@@ -41,7 +42,7 @@ public:
     for (const auto& [value, name] : means_)
       OutputOp::create(builder, value.getLoc(), name, copies.lookup(value));
     builder.getBlock()->walk([&](IotaOp iota) {
-      if (iota->hasAttr("fh.counts_draws")) skip_draws(iota, first_row);
+      if (attrs::counts_draws.is_on(iota)) skip_draws(iota, first_row);
     });
   }
 
@@ -127,7 +128,7 @@ private:
       if (isa<InputOp>(op) ||
           llvm::any_of(values_read_by(&op), [&](Value x) { return sees_data.contains(x); }))
         sees_data.insert_range(op.getResults());
-      if (op.hasAttr("fh.counts_labels") && sees_data.contains(op.getResult(0)))
+      if (attrs::counts_labels.is_on(&op) && sees_data.contains(op.getResult(0)))
         counts_.push_back(op.getResult(0));
       if (!isa<GradOp>(op)) continue;
       add(op.getOperand(0), "loss");

@@ -104,7 +104,8 @@ void sink_free_ops(LoopOp loop) {
 /// Gives a quantized contraction its own `dequantize`, so that no other reader can cause that to be stored as
 /// floats.
 void give_own_matrix(ContractOp op) {
-  if (op.getRounds()) op.getRhsMutable().set(OpBuilder(op).clone(*op.getRhs().getDefiningOp())->getResult(0));
+  if (is_quantized(op))
+    op.getRhsMutable().set(OpBuilder(op).clone(*op.getRhs().getDefiningOp())->getResult(0));
 }
 
 /// Gives an output its own constant. Otherwise every kernel that uses the same number would wait for it to be
@@ -123,8 +124,8 @@ void give_own_reshapes(Operation* user) {
     if (!reshape) continue;
     Operation* source = reshape.getInput().getDefiningOp();
     const bool leads_in =
-        is_changed_in_place(operand) && (source == nullptr || isa<ReadOp, UpdateOp, ScatterOp>(source));
-    const bool leads_out = is_exit(user) && llvm::isa_and_present<UpdateOp, ScatterOp>(source);
+        is_changed_in_place(operand) && (source == nullptr || isa<ReadOp>(source) || works_in_place(source));
+    const bool leads_out = is_exit(user) && works_in_place(source);
     if (leads_in || leads_out) operand.set(OpBuilder(user).clone(*reshape)->getResult(0));
   }
 }

@@ -53,7 +53,7 @@ private:
     facts.tiling = tiling_of(op);
     facts.complexity = Complexity::of_start();
     // With another rank on the right, the same left operand splits into batch and rows differently.
-    auto& [group, count] = siblings_[{op.getLhs(), type_of(op.getRhs()).rank(), op.getRounds()}];
+    auto& [group, count] = siblings_[{op.getLhs(), type_of(op.getRhs()).rank(), is_quantized(op)}];
     if (count > 0 && count < max_siblings && facts.last_group < group) {
       plan_.join(plan_.groups[group], op);
       ++count;

@@ -2,15 +2,11 @@
 // apart.
 #include "compiler/ir/properties.h"
 #include "compiler/passes/fusion/fusion.h"
-#include "compiler/passes/reasons.h"
 
 namespace fhc {
 namespace {
 
-std::string name_of(Operation* op) {
-  auto map = dyn_cast<MapOp>(op);
-  return "`" + (map ? std::string(info(map.getFunction()).name) : op->getName().stripDialect().str()) + "` ";
-}
+std::string name_of(Operation* op) { return "`" + op_name(op) + "` "; }
 
 /// Follows the value through what the contraction gave back, to the op that it could not take.
 std::string why_no_epilogue(Value value, const Group& producer, const Group& reader,
@@ -52,9 +48,9 @@ std::string why_apart(Value value, const Group& reader, const FusionPlan& plan) 
 void attach_reasons(LaunchOp launch, const Group& group, const FusionPlan& plan) {
   const auto reasons = llvm::map_to_vector(launch.getOperands(),
                                            [&](Value operand) { return why_apart(operand, group, plan); });
-  set_why_apart(launch, llvm::to_vector_of<StringRef>(reasons));
+  launch.setWhyApartAttr(mlir::Builder(launch).getStrArrayAttr(llvm::to_vector_of<StringRef>(reasons)));
   if (const char* why = plan.refusals->as_sibling.lookup(group.members.front()))
-    set_note(launch, llvm::Twine("an earlier matmul has the same left operand, but ") + why);
+    launch.setNote(std::string("an earlier matmul has the same left operand, but ") + why);
 }
 
 } // namespace fhc

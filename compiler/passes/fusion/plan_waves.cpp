@@ -8,6 +8,7 @@
 //
 // For example, in the backward pass of two small layers, the matmuls for the activations' gradients become
 // one vertical fusion, and the matmuls for both weights' gradients share the next wave.
+#include "compiler/ir/attributes.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/fusion/waves.h"
 #include "compiler/passes/passes.h"
@@ -169,7 +170,7 @@ void plan_block(mlir::Block& block, JobCosts& costs, bool fuses_vertically) {
   mlir::Builder builder(block.getParentOp());
   for (LoopOp loop : block.getOps<LoopOp>()) {
     if (costs.fused({loop}) < costs.launched({loop}))
-      loop->setAttr(persistent_attribute, builder.getUnitAttr());
+      attrs::persistent.mark(loop);
     else
       plan_block(*loop.getBody(), costs, fuses_vertically);
   }
@@ -188,20 +189,20 @@ void plan_block(mlir::Block& block, JobCosts& costs, bool fuses_vertically) {
   for (const auto& [wave, job] : by_wave) {
     for (Operation* step : job) {
       step->moveBefore(&block, end);
-      step->setAttr(wave_attribute, builder.getI64IntegerAttr(wave));
-      if (step != job.front()) step->setAttr(fused_attribute, builder.getUnitAttr());
+      attrs::wave.set(step, builder.getI64IntegerAttr(wave));
+      if (step != job.front()) attrs::fused_with_previous.mark(step);
     }
   }
 }
 
 } // namespace
 
-void plan_waves(ModuleOp module, bool allows_tf32) {
-  JobCosts costs(module, allows_tf32);
+void plan_waves(ModuleOp module) {
+  JobCosts costs(module);
   for (EntryOp entry : module.getOps<EntryOp>()) {
     if (entry.getPacker()) continue;
     separate_buffers(entry);
-    plan_block(*entry.getBody(), costs, entry->hasAttr("fh.differentiated"));
+    plan_block(*entry.getBody(), costs, entry.getDifferentiated());
     pack_buffers(entry);
   }
 }

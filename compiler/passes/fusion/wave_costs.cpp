@@ -22,19 +22,21 @@ struct Rates {
 constexpr Rates cuda_core_rates{32, 100};
 constexpr Rates tensor_core_rates{256, 512};
 
+Rates rates_of(ContractOp op) { return may_round(op) ? tensor_core_rates : cuda_core_rates; }
+
 double count_of(const Shape& shape) { return static_cast<double>(element_count(shape).max()); }
 
 } // namespace
 
 double JobCosts::launched(const Job& job) {
-  const Rates rates = allows_tf32_ ? tensor_core_rates : cuda_core_rates;
   double cycles = 0;
   for (const LaunchOp launch : launches_in(job)) {
     KernelOp kernel = partitioner_.kernel_of(launch);
     if (only_reserves(kernel)) continue;
     double work = static_cast<double>(Partitioner::visited_elements(kernel)) * element_cycles_in_launch;
     for (ContractOp hero : kernel.getOps<ContractOp>())
-      work += count_of(shape_of(hero)) * count_of({shape_of(hero.getLhs()).back()}) / rates.in_launch;
+      work +=
+          count_of(shape_of(hero)) * count_of({shape_of(hero.getLhs()).back()}) / rates_of(hero).in_launch;
     cycles += launch_cycles + (work / typical_multiprocessors);
   }
   return cycles;
@@ -57,10 +59,8 @@ double JobCosts::fused(const Job& job) {
       const Shape& right = shape_of(hero.getRhs());
       const double weights =
           count_of(subshape(tile, 0, std::ssize(right) - 2)) * count_of({tile.back(), right.back()});
-      const Rates rates =
-          allows_tf32_ && type_of(hero).dtype == DType::f32 ? tensor_core_rates : cuda_core_rates;
       cycles += phase_cycles + (weights * weight_cycles) +
-                (count_of(tile) * count_of({right.back()}) / rates.when_fused);
+                (count_of(tile) * count_of({right.back()}) / rates_of(hero).when_fused);
     }
   }
   return cycles * std::ceil(tiles / typical_multiprocessors);

@@ -13,7 +13,7 @@ void pack_buffers(EntryOp entry);
 /// Estimates rough times on a GPU, in cycles, which decide whether a job's kernels are fused vertically.
 class JobCosts {
 public:
-  JobCosts(ModuleOp module, bool allows_tf32) : partitioner_(module), allows_tf32_(allows_tf32) {}
+  explicit JobCosts(ModuleOp module) : partitioner_(module) {}
 
   /// Gives the time with one launch for each kernel.
   double launched(const Job& job);
@@ -25,7 +25,6 @@ public:
 
 private:
   Partitioner partitioner_;
-  bool allows_tf32_;
 };
 
 } // namespace fhc

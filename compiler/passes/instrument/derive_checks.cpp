@@ -22,8 +22,8 @@ public:
     if (auto update = dyn_cast<UpdateOp>(op))
       require_within(fh::rules::reach(update.getStart(), shape_of(update.getPatch())[update.getAxis()], 1),
                      shape_of(update)[update.getAxis()]);
-    if (auto top_k = dyn_cast<TopKOp>(op))
-      require_at_most(shape_of(top_k).back(), shape_of(top_k.getInput()).back());
+    if (auto hero = dyn_cast<Hero>(op))
+      for (const auto& [needed, available] : hero.getSizeChecks()) require_at_most(needed, available);
     if (const std::optional<IndexUse> use = index_use_of(op)) {
       require_at_most(1, use->limit);
       if (const mlir::ArrayAttr check = index_check_of(op)) index_checks_.insert(check);

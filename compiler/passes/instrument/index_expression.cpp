@@ -209,7 +209,7 @@ private:
         .Case([&](ConstantOp op) { return constant(cast<mlir::IntegerAttr>(op.getValue()).getInt()); })
         .Case([&](SizeOp op) { return constant(op.getValue()); })
         .Case([&](IotaOp op) { return leaf(FH_INDEX_IOTA, {}, shape_of(op)); })
-        .Case<ReshapeOp, PinOp, StopGradientOp, RecomputeOp>([&](auto op) { return operand(op); })
+        .Case<ReshapeOp, BarrierOp, StopGradientOp, RecomputeOp>([&](auto op) { return operand(op); })
         .Case([&](BroadcastOp op) { return broadcast(operand(op), shape_of(op.getInput()), shape_of(op)); })
         .Case([&](SliceOp op) {
           return slice(operand(op), type_of(op.getInput()), op.getAxis(), op.getStart(),

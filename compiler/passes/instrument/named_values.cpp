@@ -30,14 +30,14 @@ fh::Type stacked(ScanOp scan, const fh::Type& step) {
 Value zeros_within(mlir::Block* block, const fh::Type& type, OpBuilder& outside, Value& whole) {
   auto scan = dyn_cast<ScanOp>(block->getParentOp());
   GraphBuilder graph(outside, block->getParentOp()->getLoc());
-  if (!scan) return whole = graph.create<PinOp>(type, graph.full(type, -0.0));
+  if (!scan) return whole = graph.create<BarrierOp>(type, graph.full(type, -0.0));
   outside.setInsertionPoint(scan);
   scan.getInputsMutable().append(zeros_within(scan->getBlock(), stacked(scan, type), outside, whole));
   return block->addArgument(graph.type(type), scan.getLoc());
 }
 
 /// Adds a sequence of zeros to a value in a scan. The gradient of that is the value's, stacked.
-Value add_probe(PinOp marker) {
+Value add_probe(NameOp marker) {
   OpBuilder builder(marker);
   Value probe;
   const Value zeros = zeros_within(marker->getBlock(), type_of(marker), builder, probe);
@@ -49,7 +49,7 @@ Value add_probe(PinOp marker) {
 }
 
 /// Makes the named value an output of its scan, and moves the name to that.
-void hoist(PinOp marker, ScanOp scan) {
+void hoist(NameOp marker, ScanOp scan) {
   OpBuilder builder(scan);
   cast<YieldOp>(scan.getBody()->getTerminator()).getValuesMutable().append(marker.getInput());
   SmallVector<mlir::Type> types(scan.getResultTypes());
@@ -83,14 +83,14 @@ public:
   SmallVector<OutputOp> run() {
     hoist_names();
     for (Operation& op : llvm::make_early_inc_range(*entry_.getBody())) {
-      if (auto marker = dyn_cast<PinOp>(op); marker && given_name(marker))
-        add({given_name(marker).str(), marker.getInput(), marker.getLoc(), probes_.lookup(marker)});
+      if (auto marker = dyn_cast<NameOp>(op))
+        add({marker.getName().str(), marker.getInput(), marker.getLoc(), probes_.lookup(marker)});
       auto request = dyn_cast<GradOp>(op);
       Operation* current = request ? add_gradients(request) : &op;
       for (Operation* user : current->getUsers())
         if (auto output = dyn_cast<OutputOp>(user)) pending_.push_back(output);
       // An output follows the names that its value has.
-      if (!llvm::isa_and_present<PinOp>(current->getNextNode())) add_pending_outputs();
+      if (!llvm::isa_and_present<NameOp>(current->getNextNode())) add_pending_outputs();
     }
     OpBuilder builder = OpBuilder::atBlockEnd(entry_.getBody());
     return llvm::map_to_vector(traced_, [&](const Traced& one) {
@@ -102,8 +102,8 @@ public:
 private:
   void hoist_names() {
     const bool has_gradients = !entry_.getOps<GradOp>().empty();
-    const SmallVector<PinOp> markers = names_in(entry_);
-    for (const PinOp marker : llvm::reverse(markers)) {
+    const SmallVector<NameOp> markers = names_in(entry_);
+    for (const NameOp marker : llvm::reverse(markers)) {
       if (!isa<ScanOp>(marker->getParentOp()) || marker->getParentOfType<CustomGradientOp>()) continue;
       if (has_gradients && is_float(type_of(marker->getResult(0)).dtype)) probes_[marker] = add_probe(marker);
       while (auto scan = dyn_cast<ScanOp>(marker->getParentOp())) hoist(marker, scan);

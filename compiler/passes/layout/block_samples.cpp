@@ -181,7 +181,7 @@ private:
 
 void block_samples(ModuleOp module) {
   for (EntryOp entry : module.getOps<EntryOp>()) {
-    if (!entry->hasAttr("fh.differentiated")) continue;
+    if (!entry.getDifferentiated()) continue;
     SmallVector<fh::Symbol> leading;
     for (InputOp input : entry.getOps<InputOp>())
       if (type_of(input).rank() > 0) collect_symbols(shape_of(input)[0], leading);

@@ -3,6 +3,7 @@
 // A contraction wants its weights so that one vector load fetches the same k of adjacent columns, and
 // the next k follows in memory. The parameter is stored like that, and every read of it goes through
 // `fh.unpack`, a view. So other readers, such as the lookup in a tied embedding, need no second copy.
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/layout/packers.h"
 #include "compiler/passes/passes.h"
@@ -28,20 +29,21 @@ struct Arrangement {
   }
 };
 
-/// The parameter behind a right operand of two axes, if there is one.
-std::optional<std::pair<ReadOp, Arrangement>> weight_of(ContractOp op) {
-  const RightSource right = right_source(op);
+/// Gives the variable that a right operand of two axes rearranges, if there is one.
+std::optional<std::pair<ReadOp, Arrangement>> packable_weight(ContractOp op) {
+  const OperandStorage right = storage_of(op.getRhs());
   const Shape& matrix = shape_of(op.getRhs());
-  if (auto read = right.value.getDefiningOp<ReadOp>())
-    return {{read, {right.transposed ? Axes{1, 0} : Axes{0, 1}, matrix}}};
+  auto read = right.buffer && !right.is_packed() ? right.buffer.getDefiningOp<ReadOp>() : ReadOp();
+  if (!read) return std::nullopt;
+  if (right.is_whole())
+    return {{read, {right.layout == OperandLayout::transposed ? Axes{1, 0} : Axes{0, 1}, matrix}}};
 
-  // A convolution's filters have more axes.
-  auto reshape = right.value.getDefiningOp<ReshapeOp>();
-  if (!reshape || right.transposed || !right.is_exact || type_of(reshape.getInput()).rank() <= 2)
+  // A convolution's filters have more axes, which are perhaps transposed and then merged.
+  const ArrayRef<Operation*> views = right.views;
+  auto transpose = dyn_cast<TransposeOp>(views.back());
+  if (!isa<ReshapeOp>(views.front()) || views.size() != (transpose ? 2 : 1) || !right.is_exact ||
+      type_of(read).rank() <= 2 || !element_count(matrix).is_static())
     return std::nullopt;
-  auto transpose = reshape.getInput().getDefiningOp<TransposeOp>();
-  auto read = (transpose ? transpose.getInput() : reshape.getInput()).getDefiningOp<ReadOp>();
-  if (!read || !element_count(matrix).is_static()) return std::nullopt;
   const auto in_order = llvm::to_vector(llvm::seq(type_of(read).rank()));
   return {{read, {to_axes(transpose ? transpose.getPermutation() : ArrayRef(in_order)), matrix}}};
 }
@@ -50,7 +52,7 @@ DenseMap<mlir::StringAttr, Arrangement> find_weights(ModuleOp module) {
   DenseMap<mlir::StringAttr, Arrangement> weights;
   module.walk([&](ContractOp contract) {
     if (type_of(contract.getRhs()).rank() != 2) return;
-    if (auto weight = weight_of(contract))
+    if (auto weight = packable_weight(contract))
       weights.try_emplace(weight->first.getVariableAttr().getAttr(), weight->second);
   });
   for (const mlir::StringAttr name : trained_parameters(module)) weights.erase(name);
@@ -65,18 +67,16 @@ constexpr int64_t many_rows = 256;
 void pack_in_call(ContractOp op, int64_t panel_width) {
   const fh::Type& right = type_of(op.getRhs());
   if (right.rank() != 2 || !element_count(right.shape).is_static() || element_count(right.shape) == 0) return;
-  RightSource source = right_source(op);
-  Operation* reader = source.value.getParentBlock()->findAncestorOpInBlock(*op);
-  const bool meets_many_rows = panel_width > 1 && source.value.getDefiningOp<ReadOp>() &&
-                               op->getParentOfType<EntryOp>()->hasAttr("fh.differentiated") &&
+  OperandStorage source = storage_of(op.getRhs());
+  Operation* reader = source.matrix.getParentBlock()->findAncestorOpInBlock(*op);
+  const bool meets_many_rows = panel_width > 1 && source.matrix.getDefiningOp<ReadOp>() &&
+                               op->getParentOfType<EntryOp>().getDifferentiated() &&
                                element_count(shape_of(op)).max() >= many_rows * right.extent(0).value();
-  if ((reader == op && !meets_many_rows) || !source.is_exact ||
-      llvm::isa_and_present<UnpackOp, DequantizeOp>(source.value.getDefiningOp()))
-    return;
+  if ((reader == op && !meets_many_rows) || (source.is_packed() && source.is_whole())) return;
 
   OpBuilder builder(reader);
   GraphBuilder graph(builder, op.getLoc());
-  const Value matrix = source.transposed ? graph.transpose(source.value, {1, 0}) : source.value;
+  const Value matrix = source.is_matrix_transposed ? graph.transpose(source.matrix, {1, 0}) : source.matrix;
   const Value unpacked = graph.create<UnpackOp>(type_of(matrix), to_panels(graph, matrix, panel_width));
   op.getRhsMutable().set(graph.convert(unpacked, right.dtype));
 }

@@ -82,10 +82,8 @@ Samples::Role Samples::by_axes(Operation* any) const {
   };
   const auto summed_if = [](bool holds) { return holds ? Role::summed : Role::mixed; };
   return llvm::TypeSwitch<Operation*, Role>(any)
-      .Case<MapOp, ConvertOp, PinOp, TransposeOp, BroadcastOp>([](auto) { return Role::separate; })
-      .Case<SliceOp, WindowOp, ConcatOp, UpdateOp, CumsumOp>(
-          [&](auto op) { return unless_along(op.getAxis()); })
-      .Case([&](TopKOp op) { return unless_along(type_of(op).rank() - 1); })
+      .Case<MapOp, ConvertOp, BarrierOp, TransposeOp, BroadcastOp>([](auto) { return Role::separate; })
+      .Case<SliceOp, WindowOp, ConcatOp, UpdateOp>([&](auto op) { return unless_along(op.getAxis()); })
       .Case(
           [&](GatherOp op) { return lies_along(op.getInput(), op.getAxis()) ? Role::mixed : Role::separate; })
       .Case([&](ReduceOp op) {
@@ -102,6 +100,10 @@ Samples::Role Samples::by_axes(Operation* any) const {
       .Case<AttentionOp, AttentionGradOp>([&](auto op) {
         const std::optional<Layout> layout = layout_of(op.getQueries());
         return layout && layout->axis < type_of(op.getQueries()).rank() - 3 ? Role::separate : Role::mixed;
+      })
+      .Case([&](Hero op) {
+        const std::optional<int64_t> axis = op.getLineAxis();
+        return axis ? unless_along(*axis) : Role::mixed;
       })
       .Default(Role::mixed);
 }

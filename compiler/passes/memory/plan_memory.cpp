@@ -9,6 +9,7 @@
 // loop carries is to its body what state is to an entry, so both are planned as blocks with variables.
 //
 // A reshape next to an update in place joins its chain if it can, and is then an alias that does not run.
+#include "compiler/ir/attributes.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/memory/arena.h"
@@ -49,7 +50,7 @@ bool can_overwrite(KernelOp kernel, unsigned argument, unsigned result) {
   llvm::SetVector<Value> reached;
   reached.insert(kernel.getBody()->getArgument(argument));
   // A plain loop computes all its results before it stores any.
-  const bool is_plain = llvm::none_of(llvm::make_pointer_range(*kernel.getBody()), is_hero);
+  const bool is_plain = hero_of(kernel) == nullptr;
   for (size_t i = 0; i < reached.size(); ++i) {
     for (mlir::OpOperand& use : reached[i].getUses()) {
       if (isa<MapOp, ConvertOp>(use.getOwner()))
@@ -100,7 +101,7 @@ private:
     OpBuilder builder(before);
     LaunchOp launch = launch_as_kernel(builder, plan_.symbols, {}, operand.get());
     if (wants_reasons(plan_.symbols.getOp()))
-      set_note(launch, llvm::Twine("the memory plan needs this copy, because ") + why);
+      launch.setNote(std::string("the memory plan needs this copy, because ") + why);
     operand.set(launch.getResult(0));
     return operand.get();
   }
@@ -116,7 +117,7 @@ private:
       }
       Operation* op =
           plan_.kernel_of(cast<LaunchOp>(step)).getYielded()[result.getResultNumber()].getDefiningOp();
-      if (llvm::isa_and_present<UpdateOp, ScatterOp>(op))
+      if (works_in_place(op))
         pairs.emplace_back(&step->getOpOperand(cast<mlir::BlockArgument>(op->getOperand(0)).getArgNumber()),
                            result);
     }
@@ -311,8 +312,8 @@ void plan_memory(ModuleOp module) {
   }
   for (StateOp op : module.getOps<StateOp>()) op.setOffset(state.allocate(type_of(op.getType()).max_bytes()));
   mlir::Builder builder(module);
-  module->setAttr("fh.weight_bytes", builder.getI64IntegerAttr(weights.peak()));
-  module->setAttr("fh.state_bytes", builder.getI64IntegerAttr(state.peak()));
+  attrs::weight_bytes.set(module, builder.getI64IntegerAttr(weights.peak()));
+  attrs::state_bytes.set(module, builder.getI64IntegerAttr(state.peak()));
 
   mlir::SymbolTable symbols(module);
   for (const EntryOp entry : module.getOps<EntryOp>()) plan_entry(entry, symbols);

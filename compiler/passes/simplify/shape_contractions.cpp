@@ -1,6 +1,7 @@
 // Rewrites contractions into equal ones that suit the code generator better: by swapping the operands, and
 // by split-K, which makes [64, 8192] x [64, 8192] a batch of 16 contractions over 512 each, and their sum.
 #include "compiler/analysis/memory_order.h"
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/for_gpu.h"
@@ -33,8 +34,13 @@ void replace(ContractOp op, GraphBuilder& graph, Value equal) {
 }
 
 bool reads_packed_weight(ContractOp op) {
-  Operation* source = right_source(op).value.getDefiningOp();
-  return source != nullptr && reads_panels(source);
+  const OperandStorage right = storage_of(op.getRhs());
+  return right.is_whole() && right.is_packed();
+}
+
+bool reads_variable(ContractOp op) {
+  const OperandStorage right = storage_of(op.getRhs());
+  return right.is_whole() && right.buffer.getDefiningOp<ReadOp>();
 }
 
 /// Vectors run along a contraction's columns. If it is then transposed so that its rows come last, the
@@ -61,10 +67,10 @@ void orient(ContractOp op) {
 void split_k(ContractOp op) {
   const fh::Type& right = type_of(op.getRhs());
   const Dim& k_extent = right.shape.back();
-  const bool is_gpu_step = is_for_gpu(op) && op->getParentOfType<EntryOp>()->hasAttr("fh.differentiated");
+  const bool is_gpu_step = is_for_gpu(op) && op->getParentOfType<EntryOp>().getDifferentiated();
   const SplitKRule rule = is_gpu_step ? for_multiprocessors : for_threads;
   // A GPU's weights are not packed, and its kernels share out K themselves.
-  const bool streams_weight = is_for_gpu(op) && right_source(op).value.getDefiningOp<ReadOp>();
+  const bool streams_weight = is_for_gpu(op) && reads_variable(op);
   if (right.rank() != 2 || k_extent.max() < rule.min_parts * rule.max_k || reads_packed_weight(op) ||
       streams_weight || runs_alone(op))
     return;

@@ -18,7 +18,7 @@ SmallVector<fh::Symbol> candidates(EntryOp entry) {
     for (const Dim& extent : shape_of(input)) collect_symbols(extent, symbols);
   llvm::erase_if(symbols, [](const fh::Symbol& symbol) { return symbol.min > 1 || symbol.max < 1; });
   // A backward pass has hundreds of kernels, and is seldom run on one sample where it could take more.
-  if (entry->hasAttr("fh.differentiated"))
+  if (entry.getDifferentiated())
     llvm::erase_if(symbols, [](const fh::Symbol& symbol) { return symbol.max > 1; });
   symbols.truncate(std::min(symbols.size(), max_specialised_sizes));
   return symbols;

@@ -1,6 +1,7 @@
 #include "compiler/tools/check/expectation.h"
 
 #include "compiler/analysis/indexing.h"
+#include "compiler/ir/attributes.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/instrument/named_values.h"
 
@@ -12,13 +13,10 @@ io::Statistics statistics_of(const Array& array) {
       {"", is_float(array.dtype) ? "f64" : "i64", {}, std::as_bytes(std::span(array.elements))});
 }
 
-/// Marks the model's own gathers and scatters, but for those whose results it masks. The ops of a backward
-/// pass only repeat their indices.
-constexpr StringRef watches_indices = "fh.watches_indices";
-
 std::optional<ClampedIndex> find_clamped(Value value, const Array& indices, const Sizes& sizes) {
   for (Operation* user : value.getUsers()) {
-    const std::optional<IndexUse> use = user->hasAttr(watches_indices) ? index_use_of(user) : std::nullopt;
+    const std::optional<IndexUse> use =
+        attrs::watches_indices.is_on(user) ? index_use_of(user) : std::nullopt;
     if (!use || use->indices != value) continue;
     const int64_t limit = reference::value_of(use->limit, sizes);
     for (const reference::Number index : indices.elements)
@@ -32,9 +30,10 @@ std::optional<ClampedIndex> find_clamped(Value value, const Array& indices, cons
 
 mlir::OwningOpRef<ModuleOp> Expectation::with_keys(mlir::OwningOpRef<ModuleOp> model) {
   EntryOp entry = sole_entry(*model);
+  // Only the model's own gathers and scatters are watched, and not those whose results it masks. The ops of a
+  // backward pass only repeat their indices.
   entry.walk([](Operation* op) {
-    if (index_use_of(op) && !index_mask_of(op))
-      op->setAttr(watches_indices, mlir::UnitAttr::get(op->getContext()));
+    if (index_use_of(op) && !index_mask_of(op)) attrs::watches_indices.mark(op);
   });
   const auto exits = llvm::filter_to_vector(llvm::make_pointer_range(*entry.getBody()), is_exit);
   const auto replace = [&](Operation* exit, const std::string& key) {

@@ -1,5 +1,6 @@
 #include "compiler/tools/check/gradients.h"
 
+#include "compiler/ir/attributes.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/instrument/named_values.h"
@@ -15,8 +16,6 @@ namespace fhc::checking {
 namespace {
 
 constexpr uint64_t direction_count = 2;
-constexpr StringRef variable_mark = "fh.variable";
-constexpr StringRef held_mark = "fh.held";
 
 Array in_f64(Array array) {
   if (is_float(array.dtype)) array.dtype = DType::f64;
@@ -31,23 +30,24 @@ void widen_to_f64(EntryOp entry) {
   });
   replacer.recursivelyReplaceElementsIn(entry, /*replaceAttrs=*/false, /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
-  entry.walk([](ContractOp op) { op.setRounds(false); });
+  entry.walk([](ContractOp op) { op.setCompute(Compute::full); });
 }
 
-/// Has all users read `value` through a pin, by which the evaluator's observer knows it.
-void mark(Value value, StringRef name, int64_t number = 0) {
+/// Has all users read `value` through a barrier. Once that is marked, the evaluator's observer knows the
+/// value.
+Operation* add_barrier(Value value) {
   OpBuilder builder(value.getContext());
   builder.setInsertionPointAfterValue(value);
-  Operation* pin = PinOp::create(builder, value.getLoc(), value.getType(), value);
-  pin->setAttr(name, builder.getI64IntegerAttr(number));
-  value.replaceAllUsesExcept(pin->getResult(0), pin);
+  Operation* barrier = BarrierOp::create(builder, value.getLoc(), value.getType(), value);
+  value.replaceAllUsesExcept(barrier->getResult(0), barrier);
+  return barrier;
 }
 
 /// A gradient treats it as a constant, so the differences must too. That also keeps them from crossing kinks.
 bool is_held(Operation* op) {
   const bool compares = isa<MapOp>(op) && is_float(type_of(op->getOperand(0)).dtype) &&
                         !is_float(type_of(op->getResult(0)).dtype);
-  return compares || is_staircase(op) || isa<TopKOp>(op) || op->hasAttr(held_mark);
+  return compares || is_staircase(op) || isa<TopKOp>(op) || attrs::held.is_on(op);
 }
 
 /// The ops from a rule's inputs to its result.
@@ -81,7 +81,7 @@ std::set<std::string> prepare_rules(EntryOp entry) {
     for (Operation* op : ops)
       if (isa<StopGradientOp>(op)) bypass(op);
   });
-  entry.walk([](StopGradientOp op) { mark(op, held_mark); });
+  entry.walk([](StopGradientOp op) { attrs::held.mark(add_barrier(op)); });
   return surrogates;
 }
 
@@ -109,8 +109,9 @@ public:
       if (is_exit(&op)) op.erase();
 
     for (const auto [i, gradient] : llvm::enumerate(gradients))
-      mark(request.getVariables()[cast<mlir::OpResult>(gradient).getResultNumber()], variable_mark,
-           static_cast<int64_t>(i));
+      attrs::variable.set(
+          add_barrier(request.getVariables()[cast<mlir::OpResult>(gradient).getResultNumber()]),
+          mlir::Builder(request).getI64IntegerAttr(static_cast<int64_t>(i)));
     OpBuilder builder = OpBuilder::atBlockEnd(entry.getBody());
     OutputOp::create(builder, entry.getLoc(), "loss", request.getLoss());
     forward_ = std::make_unique<Oracle>(model_->clone());
@@ -145,15 +146,13 @@ private:
     forward_->run(call_, load_, [&](Value value, Array& array) {
       Operation* op = value.getDefiningOp();
       if (op != nullptr && is_held(op)) held_.push_back(array);
-      if (op == nullptr || !op->hasAttr(variable_mark)) return;
+      if (op == nullptr || !attrs::variable.is_on(op)) return;
       const double typical = reference::distance(array, array).size / std::sqrt(array.size());
       if (std::isnormal(typical)) scales_[variable_number(op)] = std::ldexp(1, std::ilogb(typical));
     });
   }
 
-  static size_t variable_number(Operation* pin) {
-    return pin->getAttrOfType<mlir::IntegerAttr>(variable_mark).getInt();
-  }
+  static size_t variable_number(Operation* barrier) { return attrs::variable.of(barrier).getInt(); }
 
   double along(uint64_t direction, size_t variable, size_t element) const {
     return scales_[variable] *
@@ -166,7 +165,7 @@ private:
     const auto move = [&](Value value, Array& array) {
       Operation* op = value.getDefiningOp();
       if (op != nullptr && is_held(op)) array = *next_held++;
-      if (op == nullptr || !op->hasAttr(variable_mark)) return;
+      if (op == nullptr || !attrs::variable.is_on(op)) return;
       const size_t variable = variable_number(op);
       for (int64_t i = 0; variable < count && i < array.size(); ++i)
         array.elements[i].real += step * along(direction, variable, i);

@@ -63,7 +63,7 @@ std::string Judge::summary(StringRef thing) const {
 
 std::function<double(const std::string&)>
 noise_of(const Oracle& oracle, const Call& call, std::function<Array(StringRef)> load, const Target& target) {
-  return [&oracle, &call, load = std::move(load), with_tf32 = target.gpu && target.gpu->allows_tf32,
+  return [&oracle, &call, load = std::move(load), with_tf32 = target.allows_tf32,
           norms = std::map<std::string, double>()](const std::string& key) mutable {
     if (norms.empty() && oracle.excess(call.sizes).empty()) {
       const Arrays exact = oracle.run(call, load);

@@ -41,7 +41,7 @@ mlir::OwningOpRef<ModuleOp> kernels_as_entries(ModuleOp lowered, EntryOp variant
     model->push_back(kernel->clone());
     const auto launch = [&](OpBuilder& builder, mlir::ValueRange arguments) -> SmallVector<Value> {
       return LaunchOp::create(builder, kernel.getLoc(), kernel.getYielded().getTypes(), kernel.getSymName(),
-                              arguments, mlir::ArrayAttr())
+                              arguments, mlir::ArrayAttr(), mlir::ArrayAttr(), mlir::StringAttr())
           .getResults();
     };
     SmallVector<mlir::Attribute> sizes;
@@ -70,7 +70,7 @@ SmallVector<Value> in_plain_ops(Operation* op) {
   auto backward = dyn_cast<AttentionGradOp>(op);
   if (!backward) return {};
   const auto variables = llvm::map_to_vector(op->getOperands().take_front(3),
-                                             [&](Value x) { return graph.create<PinOp>(type_of(x), x); });
+                                             [&](Value x) { return graph.create<BarrierOp>(type_of(x), x); });
   const fh::Type& type = type_of(backward.getOutput());
   const Value mixed =
       graph.create<AttentionOp>(type, variables[0], variables[1], variables[2], backward.getMask(),
@@ -255,8 +255,7 @@ void locate_names(ModuleOp source) {
       });
     }
   };
-  for (PinOp marker : names_in(source))
-    claim(marker, value_key(io::printable(given_name(marker).getValue())));
+  for (NameOp marker : names_in(source)) claim(marker, value_key(io::printable(marker.getName())));
   source.walk([&](OutputOp output) { claim(output, output_key(output.getName())); });
   source.walk([&](WriteOp write) { claim(write, state_key(write.getVariable())); });
 }

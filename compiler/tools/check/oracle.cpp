@@ -1,5 +1,6 @@
 #include "compiler/tools/check/oracle.h"
 
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/passes.h"
@@ -34,7 +35,7 @@ void delay_reads(EntryOp entry) {
 
 Tolerance tolerance_for(Operation* op) {
   if (isa<DequantizeOp>(op)) return of_quantized_weights;
-  if (auto product = dyn_cast<ContractOp>(op); product && product.getRounds()) return of_bytes;
+  if (auto product = dyn_cast<ContractOp>(op); product && is_quantized(product)) return of_bytes;
   if (!isa<MapOp, ConvertOp, ContractOp, ReduceOp, AttentionOp>(op)) return {};
   const DType dtype = type_of(op->getResult(0)).dtype;
   if (dtype == DType::i8 && is_staircase(op)) return of_bytes;
@@ -44,9 +45,7 @@ Tolerance tolerance_for(Operation* op) {
 /// The operands whose elements are terms of a sum.
 SmallVector<unsigned> summed_operands(Operation* op) {
   if (auto reduce = dyn_cast<ReduceOp>(op); reduce && reduce.getFunction() == Function::add) return {0};
-  if (auto scatter = dyn_cast<ScatterOp>(op); scatter && scatter.getAccumulate()) return {2};
-  if (isa<AttentionOp>(op)) return {0, 2};
-  if (isa<ContractOp, CumsumOp>(op)) return {0};
+  if (auto hero = dyn_cast<Hero>(op)) return hero.getSummedOperands();
   return {};
 }
 
@@ -54,7 +53,7 @@ double roughness_of_terms(Operation* op, DType dtype, bool with_tf32) {
   if (dtype == DType::f64) return rough_f64;
   auto product = dyn_cast<ContractOp>(op);
   if (!product || !with_tf32) return rough_f32;
-  return type_of(right_source(product).value).dtype == DType::bf16 ? 0x1p-7 : 0x1p-10;
+  return storage_of(product.getRhs()).dtype == DType::bf16 ? 0x1p-7 : 0x1p-10;
 }
 
 } // namespace
@@ -112,7 +111,8 @@ Arrays Oracle::run_roughly(const Call& call, Load load, bool with_tf32) const {
     for (const unsigned number : summed_operands(op)) {
       const fh::Type& type = type_of(op->getOperand(number));
       if (!is_float(type.dtype)) continue;
-      op->setOperand(number, GraphBuilder(builder, op->getLoc()).create<PinOp>(type, op->getOperand(number)));
+      op->setOperand(number,
+                     GraphBuilder(builder, op->getLoc()).create<BarrierOp>(type, op->getOperand(number)));
       terms[op->getOperand(number)] = roughness_of_terms(op, type.dtype, with_tf32);
     }
   });

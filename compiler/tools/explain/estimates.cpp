@@ -16,7 +16,7 @@ class Estimator {
 public:
   Estimator(EntryOp entry, const Program& program, cuda::SizeOf size_of)
       : symbols_(entry->getParentOp()), program_(program), size_of_(size_of),
-        job_costs_(entry->getParentOfType<ModuleOp>(), program.target.allows_tf32) {
+        job_costs_(entry->getParentOfType<ModuleOp>()) {
     add_block(*entry.getBody(), 1);
   }
 
@@ -90,12 +90,13 @@ private:
                         (busy_multiprocessors * operations_per_second(kernel)));
   }
 
-  /// Of one multiprocessor.
+  /// Gives the rate of one multiprocessor.
   double operations_per_second(KernelOp kernel) const {
     const bool is_attention = llvm::any_of(*kernel.getBody(), llvm::IsaPred<AttentionOp, AttentionGradOp>);
     if (!is_attention) return (kernel.getOps<ContractOp>().empty() ? 1 : 2) * cuda::instructions_per_second;
     // Without --tf32, each operand has two terms, which take three products.
-    return 2 * cuda::mma_products_per_second * attention_efficiency / (program_.target.allows_tf32 ? 1 : 3);
+    return 2 * cuda::mma_products_per_second * attention_efficiency /
+           (may_round(cast<Hero>(hero_of(kernel))) ? 1 : 3);
   }
 
   int64_t launches_of(LaunchOp op) const {

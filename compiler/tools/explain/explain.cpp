@@ -2,6 +2,7 @@
 
 #include "compiler/driver/arguments.h"
 #include "compiler/import/cpp/model_source.h"
+#include "compiler/ir/attributes.h"
 #include "compiler/ir/interleaving.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/reasons.h"
@@ -67,9 +68,7 @@ public:
     family.offsets.push_back(offset.getInt());
   }
 
-  Space finish(ModuleOp model, StringRef total) && {
-    return {model->getAttrOfType<mlir::IntegerAttr>(total).getInt(), std::move(families_)};
-  }
+  Space finish(mlir::IntegerAttr total) && { return {total.getInt(), std::move(families_)}; }
 
 private:
   std::vector<Family> families_;
@@ -91,8 +90,8 @@ void add_variables(Report& report, ModuleOp model) {
   for (StateOp op : model.getOps<StateOp>())
     state.add(op.getSymName(), std::string(fh::text(type_of(op.getType())).view()), op.getType(),
               op.getOffsetAttr());
-  report.weights = std::move(weights).finish(model, "fh.weight_bytes");
-  report.state = std::move(state).finish(model, "fh.state_bytes");
+  report.weights = std::move(weights).finish(attrs::weight_bytes.of(model));
+  report.state = std::move(state).finish(attrs::state_bytes.of(model));
 }
 
 void add_source(Report& report, StringRef file) {

@@ -43,6 +43,8 @@ json::Value step_json(const Step& step, const Report& report) {
                       {"bytes", step.bytes},
                       {"iterations", step.iterations},
                       {"note", step.note},
+                      {"storage", step.storage},
+                      {"slow_paths", each(step.slow_paths, utf8)},
                       {"grids", step.grids},
                       {"estimated_seconds", step.estimated_seconds},
                       {"reads", each(step.reads, access_json)},

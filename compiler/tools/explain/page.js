@@ -132,7 +132,8 @@ function describeKernel(entry, number) {
   return [
     html("h2", {}, `#${number + 1} ${kernel.label}`),
     html("p", {}, work.filter(Boolean).join(", "), kernel.iterations !== 1 && `, in each of ${kernel.iterations} iterations of a loop`),
-    [kernel.ops, kernel.grids].map((text) => text && html("p", { class: "faint" }, text)),
+    [kernel.ops, ...kernel.storage, kernel.grids].map((text) => text && html("p", { class: "faint" }, text)),
+    kernel.slow_paths.map((text) => reason(`Slow: ${text}.`)),
     kernel.note && reason(`Note: ${kernel.note}.`),
     section("Source", source.length > 0 ? [html("div", { class: "source" }, source)] : []),
     section("Reads", kernel.reads.map((read) =>

@@ -32,6 +32,8 @@ struct Step {
   double bytes = 0;
   int64_t iterations = 1; ///< of the loops around it; the figures above are for one
   std::string note;
+  std::vector<std::string> storage = {}; ///< of the weights, keys and values: "bf16 in panels of 16"
+  std::vector<std::string> slow_paths = {};
   std::string grids;                                      ///< on a GPU
   std::optional<double> estimated_seconds = std::nullopt; ///< likewise
   std::vector<Access> reads;

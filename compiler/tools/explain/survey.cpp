@@ -1,7 +1,8 @@
 // Reads a fused and planned entry, with the reasons that the passes have left on its launches.
+#include "compiler/analysis/operands.h"
+#include "compiler/analysis/slow_paths.h"
 #include "compiler/analysis/work.h"
 #include "compiler/ir/properties.h"
-#include "compiler/passes/reasons.h"
 #include "compiler/tools/explain/estimates.h"
 #include "compiler/tools/explain/report.h"
 
@@ -23,6 +24,24 @@ std::string list_ops(KernelOp kernel) {
   for (const auto& [name, count] : counts)
     items.push_back((count > 1 ? std::to_string(count) + " " : "") + name.str());
   return llvm::join(items, ", ");
+}
+
+std::vector<std::string> list_storage(KernelOp kernel) {
+  std::vector<std::string> items;
+  const auto add = [&](const std::string& role, Value operand) {
+    const std::string item = role + ": " + describe_storage(storage_of(operand));
+    if (!llvm::is_contained(items, item)) items.push_back(item);
+  };
+  for (ContractOp op : kernel.getOps<ContractOp>()) add("right operand", op.getRhs());
+  for (AttentionOp op : kernel.getOps<AttentionOp>()) {
+    add("keys", op.getKeys());
+    add("values", op.getValues());
+  }
+  for (Hero op : kernel.getOps<Hero>())
+    if (const std::string item = "compute type: " + stringifyCompute(op.getCompute()).str();
+        op.getCompute() != Compute::full && !llvm::is_contained(items, item))
+      items.push_back(item);
+  return items;
 }
 
 std::string list_grids(const cuda::Program& gpu, LaunchOp launch) {
@@ -141,15 +160,18 @@ private:
                                                 .int8_operations = work.int8_operations.at(size_of),
                                                 .bytes = work.bytes.at(size_of),
                                                 .iterations = iterations,
-                                                .note = note_on(launch).str(),
+                                                .note = launch.getNote().value_or("").str(),
                                                 .grids = gpu_ != nullptr ? list_grids(*gpu_, launch) : ""});
+    step.storage = list_storage(kernel);
+    for (const SlowPath& slow : slow_paths_of(launch, symbols_)) step.slow_paths.push_back(slow.text);
     if (gpu_ != nullptr) step.estimated_seconds = estimates_.kernel_seconds.lookup(launch);
     for (const auto [number, operand] : llvm::enumerate(launch.getOperands())) {
       Access& read = step.reads.emplace_back(access(operand));
       keep_alive(operand);
       if (!producers_.contains(operand)) continue;
       read.producer = producers_[operand];
-      read.why_apart = why_apart(launch, number);
+      if (const mlir::ArrayAttr reasons = launch.getWhyApartAttr())
+        read.why_apart = cast<mlir::StringAttr>(reasons[number]).getValue();
     }
     for (const Value result : launch.getResults()) step.writes.push_back(add_result(launch, result));
   }

@@ -100,6 +100,8 @@ private:
                            : ""));
     field("grid", step.grids);
     if (step.estimated_seconds) field("time", estimate_text(*step.estimated_seconds));
+    field("storage", llvm::join(step.storage, "; "));
+    for (const std::string& slow : step.slow_paths) field("slow", printable(slow));
     field("note", step.note);
     for (const Access& read : step.reads) {
       field(&read == step.reads.data() ? "reads" : "",

@@ -18,7 +18,7 @@ inline void print_variable(Text& out, const Variable& variable) {
         << ", spread = " << spell(variable.fill->spread);
   if (!variable.format.empty())
     out << ", format = " << quoted(variable.format) << ", shape = " << spell(variable.shape);
-  if (variable.is_adapter) out << ", fh.adapter";
+  if (variable.is_adapter) out << ", adapter";
   if (variable.fill) out << '}';
   out << location(variable.site);
 }
@@ -106,10 +106,10 @@ private:
     }
   }
 
-  /// Each is a pin that nothing uses; see compiler/ir/names.h.
+  /// Each is a marker that nothing uses; see compiler/ir/names.h.
   void print_names(int64_t id) {
     for (const NodeName* given : names_[id])
-      out_ << "    fh.pin " << name(id) << " {fh.name = " << quoted(given->name) << "} : (" << type(id)
+      out_ << "    fh.name " << name(id) << " {name = " << quoted(given->name) << "} : (" << type(id)
            << ") -> " << type(id) << location(given->site);
   }
 

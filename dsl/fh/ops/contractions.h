@@ -16,7 +16,7 @@ constexpr Tensor contract(const Operand& lhs, const Tensor& rhs) {
   const Type type = rules::contract(left.type(), right.type());
   if (const Tensor matrix = detail::quantized_matrix(right);
       matrix.is_set() && lhs.graph().rounds_activations)
-    return detail::add_node(lhs.graph(), "contract", type, {left, matrix}, "rounds");
+    return detail::add_node(lhs.graph(), "contract", type, {left, matrix}, "compute = #fh.compute<int8>");
   return detail::add_node(lhs.graph(), "contract", type, {left, right});
 }
 

@@ -1,5 +1,6 @@
 #include "tests/support/harness/arena_zones.h"
 
+#include "compiler/ir/attributes.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/fusion/waves.h"
 
@@ -41,7 +42,7 @@ void add_arena_zones(mlir::ModuleOp model) {
   }
   // The kernels' workspace follows, and must lie past the zones of the other entries too.
   for (fhc::EntryOp entry : model.getOps<fhc::EntryOp>()) entry.setArenaBytes(end);
-  model->setAttr("fh.options", builder.getArrayAttr(zones));
+  fhc::attrs::options.set(model, builder.getArrayAttr(zones));
 }
 
 bool zones_are_intact(const fh_model& model, std::span<const std::byte> arena, std::byte pattern) {

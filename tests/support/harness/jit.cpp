@@ -22,7 +22,7 @@ using llvm::StringRef;
 fhc::Target target_named(StringRef name) {
   if (name.consume_back("+tf32")) {
     fhc::Target target = target_named(name);
-    if (target.gpu) target.gpu->allows_tf32 = true;
+    target.allows_tf32 = target.gpu.has_value();
     return target;
   }
   if (const std::optional<fhc::Target> target = fhc::find_target(name)) return *target;

@@ -1,0 +1,22 @@
+// Finds launches that are many times slower than they could be, for a reason that the model's author can
+// mend.
+//
+// `contract(x, concat({w1, w2}, 0))` is one: the packers know only whole parameters, so every call joins and
+// packs the two again. A state whose old value is read after its update is another: every call copies it.
+#pragma once
+
+#include "compiler/ir/source_lines.h"
+
+namespace fhc {
+
+struct SlowPath {
+  std::optional<SourceLine> line;
+  std::string text; ///< what is slow, and why
+  /// The build has asked for it, or a backward pass cannot avoid it. It then deserves no warning.
+  bool is_expected = false;
+};
+
+/// Looks at one launch of a lowered module, whose table `symbols` is. Small tensors do not count.
+SmallVector<SlowPath, 0> slow_paths_of(LaunchOp launch, const mlir::SymbolTable& symbols);
+
+} // namespace fhc
