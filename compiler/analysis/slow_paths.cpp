@@ -25,6 +25,9 @@ bool is_transparent_to_packers(Operation* op) {
   return isa<ReshapeOp, TransposeOp, ConvertOp, InterleaveOp>(op) || reads_panels(op);
 }
 
+/// Rows that are gathered from a table, such as the embeddings of tokens, are activations and no weight.
+bool gathers_rows(Operation* op) { return isa<GatherOp>(op) && type_of(op->getOperand(0)).rank() <= 2; }
+
 /// Equal kernels are merged, so an op's own line may be that of another launch.
 std::optional<SourceLine> line_in(LaunchOp launch, Operation* op) {
   const SmallVector<SourceLine> lines = lines_of(launch.getLoc());
@@ -63,6 +66,7 @@ private:
       auto [value, launch, obstacle] = pending.pop_back_val();
       if (!seen.insert({value, launch}).second) continue;
       if (Operation* op = value.getDefiningOp()) {
+        if (gathers_rows(op)) return std::nullopt;
         if (!is_transparent_to_packers(op)) obstacle = op;
         for (const Value input : op->getOperands().drop_back(isa<GatherOp>(op) ? 1 : 0))
           pending.push_back({input, launch, obstacle});
@@ -96,14 +100,23 @@ private:
     return entry.getDifferentiated();
   }
 
+  /// An optimizer or a recurrence computes all of its state anew, so one more copy is not a large part of a
+  /// call.
+  bool is_computed_whole(Value tensor) const {
+    auto producer = tensor.getDefiningOp<LaunchOp>();
+    if (!producer) return tensor.getDefiningOp<LoopOp>() != nullptr;
+    mlir::Block& body = *kernel_of(producer).getBody();
+    const auto ops = llvm::make_pointer_range(body);
+    return llvm::any_of(body, llvm::IsaPred<MapOp, Hero>) && llvm::none_of(ops, works_in_place);
+  }
+
   void check_matmul(ContractOp op) {
     const OperandStorage right = storage_of(op.getRhs());
     if (is_quantized(op)) return;
     if (const std::optional<FrozenWeight> weight = weight_behind(op.getRhs())) {
       if (!is_fast(right) || !is_weight_itself(right.buffer)) explain_right(op, right, *weight);
     } else if (const std::optional<FrozenWeight> left = weight_behind(op.getLhs());
-               left && !llvm::isa_and_present<GatherOp>(left->obstacle) && !right.is_packed()) {
-      // Rows that are gathered from a weight are activations, such as a token's embedding.
+               left && !right.is_packed()) {
       add_matmul(op, *left, "is its left operand, and only the right one is packed", has_backward_pass());
     }
   }
@@ -123,6 +136,9 @@ private:
       return add_matmul(op, weight, "meets activations that are to stay floats", true);
     if (!right.is_exact)
       return add_matmul(op, weight, "is rounded to another type first, in every call", false);
+    if (right.quantized)
+      return add_matmul(op, weight, "is quantized along its rows, and the matmul does not sum along those",
+                        has_backward_pass());
     if (!weight.parameter.getPacked())
       return add_matmul(op, weight, "is not read as one whole matrix, and so is not packed",
                         has_backward_pass());
@@ -156,8 +172,10 @@ private:
     if (auto user = to.use_empty() ? LaunchOp() : dyn_cast<LaunchOp>(*to.user_begin()))
       for (Operation& op : *kernel_of(user).getBody())
         if (works_in_place(&op)) line = line_in(user, &op);
-    found_.push_back({line, "every call copies all " + std::to_string(type_of(to).max_bytes()) +
-                                " bytes of the state '" + name.str() + "'"});
+    found_.push_back({line,
+                      "every call copies all " + std::to_string(type_of(to).max_bytes()) +
+                          " bytes of the state '" + name.str() + "'",
+                      is_computed_whole(from)});
   }
 
   /// Gives the name of the entry's state that lies there, or nothing.

@@ -12,7 +12,8 @@ namespace fhc {
 struct SlowPath {
   std::optional<SourceLine> line;
   std::string text; ///< what is slow, and why
-  /// The build has asked for it, or a backward pass cannot avoid it. It then deserves no warning.
+  /// The build has asked for it, a backward pass needs it, or it is small beside the call's other work. It
+  /// then deserves no warning.
   bool is_expected = false;
 };
 
