@@ -12,12 +12,14 @@ std::optional<int64_t> last_long_axis(const Shape& shape) {
 std::optional<int64_t> follow_axis(Operation* op, int64_t axis) {
   const Shape& from = shape_of(op->getOperand(0));
   const Shape& to = shape_of(op->getResult(0));
-  if (isa<BroadcastOp>(op)) return axis + std::ssize(to) - std::ssize(from);
-  if (auto transpose = dyn_cast<TransposeOp>(op))
-    return llvm::find(transpose.getPermutation(), axis) - transpose.getPermutation().begin();
-  if (isa<ReshapeOp>(op)) {
-    for (const AxisGroup& group : axis_groups(from, to))
-      if (!group.from.empty() && !group.to.empty() && group.from.back() == axis) return group.to.back();
+  if (auto view = dyn_cast<View>(op)) {
+    for (const IndexRule& rule : view.getIndexMap()) {
+      if (rule.operand_axes.empty() || rule.operand_axes.back() != axis || rule.terms.empty() ||
+          rule.terms[0].result_axes.empty())
+        continue;
+      const int64_t innermost = rule.terms[0].result_axes.back();
+      if (to[innermost] != 1 || from[axis] == 1) return innermost;
+    }
     return std::nullopt;
   }
   return to[axis] != 1 ? std::optional(axis) : std::nullopt;
