@@ -28,7 +28,7 @@ public:
   bool is_contiguous() const { return stride_ == 1 && is_affine(); }
   /// Whether the lanes are all negative or all not.
   bool has_one_sign() const;
-  /// From one lane to the next, if they are evenly spaced.
+  /// Gives the distance from one lane to the next, if they are evenly spaced.
   std::optional<int64_t> spacing() const { return is_affine() ? std::optional(stride_) : std::nullopt; }
   /// The index in lane 0, if the lanes are evenly spaced.
   Index first_lane() const;

@@ -38,7 +38,8 @@ Val with_sign_of(const Val& sign, const Val& magnitude) {
   return sign.builder().emit<mlir::LLVM::CopySignOp>(magnitude.value(), sign.value());
 }
 
-/// For a function that is x to first order: keeps the sign of zero, and small numbers clear of underflow.
+/// Finishes a function that is x to first order. It keeps the sign of zero, and small numbers clear of
+/// underflow.
 Val unless_tiny(const Val& x, const Val& result) {
   return select(abs(x) < (is_f64(x) ? 0x1p-54 : 0x1p-25), x, result);
 }
@@ -151,7 +152,7 @@ Val precise_power(const Val& x, const Val& y) {
   return corrected_exp(high, select(abs(high) > 750.0, 0.0, low));
 }
 
-/// For an f64 that is not negative.
+/// The argument is an f64 that is not negative.
 Val is_whole(const Val& x) { return (x >= 0x1p52) | eq(x + 0x1p52 - 0x1p52, x); }
 
 } // namespace

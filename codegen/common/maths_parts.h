@@ -26,7 +26,7 @@ Val polynomial(const Val& x, ArrayRef<Term> terms) {
   return sum;
 }
 
-/// With the terms that suit the type of x.
+/// Evaluates the polynomial with the coefficients that suit the type of x.
 inline Val polynomial(const Val& x, ArrayRef<float> for_f32, ArrayRef<double> for_f64) {
   return is_f64(x) ? polynomial(x, for_f64) : polynomial(x, for_f32);
 }

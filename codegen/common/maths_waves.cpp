@@ -82,7 +82,7 @@ Angle reduce_huge(const Val& x) {
   return {quarters, rest * (0x1p-63 * std::numbers::pi)};
 }
 
-/// Of |x|.
+/// Works on |x|, and leaves the sign to the caller.
 Angle reduce(const Val& x) {
   const Angle ordinary = reduce_ordinary(x);
   const Val is_huge = abs(x) > greatest_ordinary;

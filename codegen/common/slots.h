@@ -26,7 +26,7 @@ struct RowPart {
   /// The last word may overlap the one before it, so that it stays within the bytes.
   int64_t word_start(int64_t word) const { return std::min(4 * word, std::max<int64_t>(bytes - 4, 0)); }
 
-  /// For the rows from `lane` on of a panel that begins at `panel`; `word` gives their words.
+  /// Stores the slots of a panel's rows from `lane` on. `word` gives those rows' words.
   void store(const Buffer& panel, int64_t panel_width, const Index& lane,
              function_ref<Val(int64_t)> word) const;
 };

@@ -14,8 +14,8 @@ namespace fhc {
 inline constexpr int64_t max_plain_terms = 256;
 inline constexpr int64_t terms_in_block = 32;
 
-/// The iterations in a block of a loop that reduces for `op`, or 0 if it needs no blocks. The loop makes at
-/// most `iterations` iterations, and each adds `terms` numbers to its total, one after the other.
+/// Gives the iterations in a block of a loop that reduces for `op`, or 0 if it needs no blocks. `iterations`
+/// bounds the loop's trip count, and each iteration adds `terms` numbers to its total, one after the other.
 int64_t iterations_in_block(ReduceOp op, int64_t iterations, int64_t terms = 1);
 
 /// A contraction's blocks are longer than a reduction's, because it has many totals to update after each.

@@ -7,7 +7,7 @@
 namespace fhc::cpu {
 namespace {
 
-/// From the worst up.
+/// The levels are listed from the worst up.
 std::vector<Target> x86_levels() {
   const std::string x86(x86_triple);
   const std::string v3 = "avx2,fma,f16c,bmi,bmi2,lzcnt,movbe";

@@ -3,7 +3,7 @@
 namespace fhc {
 namespace {
 
-/// Null unless the value has exactly one use, apart from its names.
+/// Gives null unless the value has exactly one use, apart from its names.
 mlir::OpOperand* sole_use(Value value) {
   const auto uses =
       llvm::filter_to_vector(llvm::make_pointer_range(value.getUses()),

@@ -30,9 +30,9 @@ public:
   int64_t lanes;
 };
 
-/// For many tokens: lanes run across queries.
+/// Prefill has many tokens, and its lanes run across queries.
 void emit_prefill(const Attention& attention, Value result);
-/// For one token: lanes run along a head, and tasks split the keys.
+/// Decoding has one token. Its lanes run along a head, and its tasks split the keys.
 void emit_decode(const Attention& attention, Value result);
 
 } // namespace fhc::cpu

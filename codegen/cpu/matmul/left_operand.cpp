@@ -19,7 +19,7 @@ LeftRows LeftOperand::room_for(int64_t rows) const {
   const auto stride_for = [&](int64_t count) { return (llvm::divideCeilSigned(count, line) | 1) * line; };
   const int64_t depth = is_chunked() ? LeftRows::chunk_depth : matmul_.k_extent().max();
   if (is_k_major_) return {{kernel_.scratch(dtype, depth * stride_for(rows)), 1, stride_for(rows)}};
-  // With room for the last vector of a run.
+  // One more line leaves room for the last vector of a run.
   return {{kernel_.scratch(dtype, (rows * stride_for(depth)) + line), stride_for(depth), 1}};
 }
 

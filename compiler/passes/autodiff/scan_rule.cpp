@@ -38,7 +38,7 @@ SmallVector<Value> copy_step(OpBuilder& builder, ScanOp op, mlir::ValueRange arg
   return llvm::map_to_vector(op.getYielded(), [&](Value value) { return mapping.lookupOrDefault(value); });
 }
 
-/// The same scan, with what each step was given as further results.
+/// Makes the same scan, with what each step was given as further results.
 ScanOp with_history(OpBuilder& builder, ScanOp op) {
   const OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPoint(op);

@@ -114,7 +114,7 @@ public:
 private:
   DimAttr dim(const Dim& value) const { return DimAttr::get(builder_.getContext(), value); }
 
-  /// With the samples on an axis of their own.
+  /// Gives the value's shape with `count` samples on an axis of their own, and that axis.
   std::pair<Shape, int64_t> split(Value value, const Dim& count) const {
     const Samples::Layout layout = samples_.layout_of(value).value_or(Samples::Layout());
     const Shape& shape = shape_of(value);

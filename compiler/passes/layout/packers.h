@@ -7,7 +7,7 @@
 
 namespace fhc {
 
-/// From [N, K] to [panels, K, panel_width], which `fh.unpack` undoes.
+/// Rearranges [N, K] to [panels, K, panel_width], which `fh.unpack` undoes.
 inline Value to_panels(GraphBuilder& graph, Value matrix, int64_t panel_width) {
   const fh::Type& type = type_of(matrix);
   const Dim panels = ceil_div(type.extent(0), panel_width);

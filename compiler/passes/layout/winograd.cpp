@@ -70,7 +70,7 @@ bool find_convolutions(ReadOp filters, int64_t panel_width, SmallVector<Contract
   return true;
 }
 
-/// From [outputs, inputs, 3, 3] to [16 outputs, inputs].
+/// Transforms the filters, from [outputs, inputs, 3, 3] to [16 outputs, inputs].
 Value factors_of_filters(GraphBuilder& graph, Value filters) {
   const Shape shape = shape_of(filters);
   filters = graph.transpose(filters, {2, 3, 0, 1});
@@ -95,7 +95,7 @@ Value signed_sum(GraphBuilder& graph, Value a, Value b, ArrayRef<double> signs, 
   return graph.map(Function::add, {a, graph.map(Function::mul, {factors, b})});
 }
 
-/// [4, 4, batch, rows of tiles, columns of tiles, channels]
+/// Transforms the image to [4, 4, batch, rows of tiles, columns of tiles, channels].
 Value factors_of_image(GraphBuilder& graph, Value image) {
   for (const int64_t axis : {1, 2}) {
     if (shape_of(image)[axis].value() % 2 != 0)
@@ -127,7 +127,8 @@ Value factors_of_image(GraphBuilder& graph, Value image) {
   return signed_sum(graph, first, in_row(Function::max), signs, 0);
 }
 
-/// From [4, 4, batch, rows of tiles, columns of tiles, outputs] to an image of this shape.
+/// Transforms the products, [4, 4, batch, rows of tiles, columns of tiles, outputs], back to an image of this
+/// shape.
 Value results_of_products(GraphBuilder& graph, Value products, const Shape& shape) {
   for (const int64_t axis : {0, 1}) {
     const auto from = [&](int64_t first) { return graph.slice(products, axis, first, 2); };

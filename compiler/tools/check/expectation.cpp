@@ -70,7 +70,7 @@ Expectation::Run Expectation::run(const Call& call, Oracle::Load load) const {
   });
   for (const host::Label& label : labels_) {
     const Array& array = run.results.at(value_key(label.name));
-    // In its own type, in which it may overflow.
+    // The value is rounded to its own type, in which it may overflow.
     const auto dtype = static_cast<fh_dtype>(array.dtype);
     run.values.push_back({label, dtype, array.shape,
                           io::statistics_of({"", std::string(io::type_name(dtype)), {}, array.bytes()})});

@@ -35,8 +35,8 @@ public:
   using Load = function_ref<Array(StringRef name)>;
   Arrays run(const Call& call, Load load, reference::Observer observe = nullptr) const;
 
-  /// The same in arithmetic that is some times rougher than a kernel's. How far that moves a result shows
-  /// what cancellation makes of rounding errors.
+  /// Evaluates the same in arithmetic that is a few times rougher than a kernel's. How far that moves a
+  /// result shows what cancellation makes of rounding errors.
   Arrays run_roughly(const Call& call, Load load, bool with_tf32) const;
 
 private:

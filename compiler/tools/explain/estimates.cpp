@@ -68,7 +68,8 @@ private:
     return loop ? size_of_(loop.getCount()) : 1;
   }
 
-  /// Without the fixed cost of its launches. The first of a kernel's launches stands for all its work.
+  /// Gives a job's time without the fixed cost of its launches. The first of a kernel's launches stands for
+  /// all its work.
   double seconds_alone(const Program::BlockRange& range) {
     auto launch = dyn_cast<LaunchOp>(range.job.front());
     if (!launch || range.job.size() > 1)

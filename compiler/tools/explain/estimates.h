@@ -7,9 +7,10 @@
 namespace fhc::explanation {
 
 struct Estimates {
-  /// For one iteration of the loops around it. Kernels that share a launch share its fixed cost.
+  /// These times are for one iteration of the loops around a kernel. Kernels that share a launch share its
+  /// fixed cost.
   DenseMap<Operation*, double> kernel_seconds = DenseMap<Operation*, double>();
-  /// Of the whole call, with all iterations of its loops.
+  /// This is the time of the whole call, with all iterations of its loops.
   double seconds = 0;
   int64_t launches = 0;
 };

@@ -97,7 +97,7 @@ struct Report {
   std::vector<Entry> entries;
   std::map<std::string, std::vector<std::string>, std::less<>> sources; ///< the lines of each file
 
-  /// Without its indentation; empty if the file cannot be read.
+  /// Gives the line without its indentation, or nothing if the file cannot be read.
   StringRef text_of(const SourceLine& line) const;
 };
 
