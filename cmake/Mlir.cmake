@@ -6,8 +6,9 @@ add_library(fhc_mlir INTERFACE)
 target_include_directories(fhc_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS}
                                                      ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(fhc_mlir INTERFACE MLIR LLVM fh_dsl)
-# The compiler's time goes to LLVM, so its own code is built for a quick rebuild, with assertions on.
-target_compile_options(fhc_mlir INTERFACE -O0 -UNDEBUG)
+# Once optimised, the compiler spends its time in LLVM, so a higher level would only slow its own build.
+# Assertions stay on, since a failed one is better than wrong code.
+target_compile_options(fhc_mlir INTERFACE $<IF:$<CONFIG:Debug,None>,-O0,-O1> -UNDEBUG)
 
 # A library whose sources include MLIR. All of them share one precompiled header.
 function(fhc_add_mlir_library name)

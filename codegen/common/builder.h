@@ -74,12 +74,12 @@ public:
   /// Whether code at the insertion point can use `value`.
   bool is_visible(Value value) const;
   /// Moves the insertion point out of the enclosing loops that define none of `needed`. It never leaves a
-  /// branch or a `repeat`, so what is emitted there need only be safe where a loop makes no turn.
+  /// branch or a `repeat`, so what is emitted there need only be safe where a loop makes no iteration.
   void hoist(ArrayRef<Value> needed);
 
   OpBuilder& ops;
   mlir::Location location;
-  /// There every buffer begins at a multiple of 16 bytes, and accesses say how they are aligned.
+  /// On a GPU every buffer begins at a multiple of 16 bytes, and accesses say how they are aligned.
   bool is_for_gpu = false;
   bool is_for_arm = false;
   bool is_for_avx512 = false;
@@ -129,8 +129,9 @@ inline Val bitcast(mlir::Type element, Val x) { return cast_to<mlir::arith::Bitc
 /// The same bits, in as many lanes of `element` as they fill.
 Val reinterpret(mlir::Type element, Val x);
 
-/// The same value in a CPU's vector register, but LLVM neither sees through it nor reorders two of them.
-Val pinned(Val x);
+/// An optimization barrier for a CPU's vector register: LLVM neither sees through it nor reorders two of
+/// them.
+Val opaque(Val x);
 /// Repeats a scalar that is only multiplied with. NEON does that for free from a lane of a register, whereas
 /// its loads that repeat take an arithmetic unit.
 Val as_factor(Val x, int64_t lanes);

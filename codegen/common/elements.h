@@ -15,7 +15,7 @@ public:
   Elements(IndexBuilder& indices, int64_t reduction_lanes)
       : indices_(indices), reduction_lanes_(reduction_lanes) {}
 
-  /// Where it gives nothing, the element is computed.
+  /// Supplies a tensor's elements. Where it gives a null value, the element is computed from its op.
   using Source = std::function<Val(const Coordinates&, const Lanes&)>;
   void bind(Value tensor, Source source) { sources_[tensor] = std::move(source); }
 
@@ -41,7 +41,7 @@ public:
 
 private:
   Val compute(Operation* op, const Coordinates& coordinates, const Lanes& lanes);
-  Coordinates through_view(Operation* view, const Coordinates& coordinates);
+  Coordinates through_view(View view, const Coordinates& coordinates);
   Val concatenated(mlir::OperandRange parts, int64_t axis, const Coordinates& coordinates,
                    const Lanes& lanes);
   Val gathered(GatherOp op, const Coordinates& coordinates, const Lanes& lanes);

@@ -28,7 +28,7 @@ public:
   bool is_contiguous() const { return stride_ == 1 && is_affine(); }
   /// Whether the lanes are all negative or all not.
   bool has_one_sign() const;
-  /// From one lane to the next, if they are evenly spaced.
+  /// Gives the distance from one lane to the next, if they are evenly spaced.
   std::optional<int64_t> spacing() const { return is_affine() ? std::optional(stride_) : std::nullopt; }
   /// The index in lane 0, if the lanes are evenly spaced.
   Index first_lane() const;
@@ -95,8 +95,8 @@ public:
   Index flatten(ArrayRef<Index> coordinates, const Shape& shape);
   Coordinates unflatten(Index flat, const Shape& shape);
 
-  /// Runs `body` for 0, step, 2 step, ... below `count`. A single turn needs no loop. With a `block`,
-  /// the carried values are sums, which are taken in blocks of so many turns; see sums.h.
+  /// Runs `body` for 0, step, 2 step, ... below `count`. A single iteration needs no loop. With a `block`,
+  /// the carried values are sums, which are taken in blocks of so many iterations; see sums.h.
   Vals fold(const Index& count, int64_t step, const Vals& carried,
             function_ref<Vals(Index, const Vals&)> body, int64_t block = 0);
   void for_each(const Index& count, int64_t step, function_ref<void(Index)> body);

@@ -9,8 +9,8 @@ namespace {
 
 namespace NVVM = mlir::NVVM;
 
-/// From a reciprocal, one correction gives the quotient, exact wherever f32 holds it, in a third of a
-/// division's instructions.
+/// Divides by one Newton step from the reciprocal. The quotient is exact wherever f32 can hold it, and takes
+/// a third of a division's instructions.
 Val divided(Val x, Operand divisor, Operand reciprocal) {
   const Val estimate = x * reciprocal;
   return mul_add(mul_add(-estimate, divisor, x), reciprocal, estimate);
@@ -36,25 +36,26 @@ Val look_up_bytes(Val levels, ArrayRef<int64_t> table) {
   return low | (permute_bytes(words[2], words[3], choices) & is_high);
 }
 
-Val read_step(IndexBuilder& indices, const Index& first, const Index& depth, Val filler, RowReader read) {
+Val read_step(IndexBuilder& indices, const Index& first, const Index& k_extent, Val filler, RowReader read) {
   constexpr int64_t width = Interleaving::step_values;
   const auto within_row = [&](const Index& k, int64_t lanes) {
     if (!filler) return read(k.along_lanes(lanes), {lanes});
-    return select(indices.value(k) < indices.value(depth),
-                  read(min(k, depth - lanes).along_lanes(lanes), {lanes}), filler);
+    return select(indices.value(k) < indices.value(k_extent),
+                  read(min(k, k_extent - lanes).along_lanes(lanes), {lanes}), filler);
   };
-  return depth.is_multiple_of(width) ? within_row(first, width)
-                                     : each_lane(width, [&](int64_t i) { return within_row(first + i, 1); });
+  return k_extent.is_multiple_of(width)
+             ? within_row(first, width)
+             : each_lane(width, [&](int64_t i) { return within_row(first + i, 1); });
 }
 
-/// As `ByteScale` does it.
+/// This must round exactly as `ByteScale` does.
 RoundedStep round_values(Kernel& kernel, Val values) {
   // Adding this leaves the nearest integer in the low bits.
   constexpr double integer_place = 0x1.8p23;
   OpBuilder& ops = kernel.code.ops;
   const auto larger = [](Val a, Val b) { return max(a, b); };
   const Val largest = kernel.combine_lanes(fold_lanes(abs(values), larger), larger, 1, unit_steps);
-  // The correction makes NaN of infinity.
+  // An infinite value makes the scale NaN, through the correction in `divided`.
   const Val scale = divided(largest, 1.0 * max_activation, 1.0 / max_activation);
   const Val reciprocal = kernel.code.emit<NVVM::RcpApproxFtzF32Op>(scale.type(), scale.value());
   const Val codes = divided(values, scale, select(scale > 0, reciprocal, 0)) + integer_place;
@@ -63,10 +64,11 @@ RoundedStep round_values(Kernel& kernel, Val values) {
           scale};
 }
 
-RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t depth, RowReader read) {
+RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t k_extent, RowReader read) {
   const Index first = (unit * Format::unit) + (kernel.lane % unit_steps * Interleaving::step_values);
-  const Val filler = depth % Format::unit == 0 ? Val() : identity_of(kernel.code, Function::add, DType::f32);
-  return round_values(kernel, read_step(kernel.indices, first, depth, filler, read));
+  const Val filler =
+      k_extent % Format::unit == 0 ? Val() : identity_of(kernel.code, Function::add, DType::f32);
+  return round_values(kernel, read_step(kernel.indices, first, k_extent, filler, read));
 }
 
 Val unsigned_codes(const BlockReader& reader, const BlockReader::Place& place, const Index& step) {

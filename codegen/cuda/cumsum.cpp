@@ -1,4 +1,4 @@
-// Cumulative sums. A thread walks a line, or a warp does if there are few.
+// Prefix sums. One thread scans each line; if there are few lines, a warp scans each by shuffles.
 #include "codegen/common/lines.h"
 #include "codegen/common/numerics.h"
 #include "codegen/common/sums.h"
@@ -7,13 +7,14 @@
 namespace fhc::cuda {
 namespace {
 
-/// The lanes take adjacent positions, and each gets the sum of those before it from ever larger groups.
+/// The lanes take adjacent positions. In five butterfly steps, each lane adds the totals of ever larger
+/// groups of lanes before it.
 void cumsum_by_warp(Kernel& kernel, CumsumOp op, const Line& line) {
   IndexBuilder& indices = kernel.indices;
   const fh::Type& type = type_of(op);
   const Index length = indices.of(type.shape[op.getAxis()]);
   const Val zero = identity_of(kernel.code, Function::add, type.dtype);
-  // If the sum is blocked, each turn is a block, and the loop carries a remainder after the total.
+  // In a blocked sum each iteration is one block, and the loop carries a compensation term after the total.
   indices.fold(
       length, warp_size, Vals(is_blocked(op) ? 2 : 1, zero), [&](const Index& first, const Vals& before) {
         const Coordinates at = line.through(min(first + kernel.lane, length - 1));
@@ -35,11 +36,11 @@ void cumsum_by_warp(Kernel& kernel, CumsumOp op, const Line& line) {
 
 } // namespace
 
-void emit_cumsum(Kernel& kernel, CumsumOp op, const Piece& piece) {
+void emit_cumsum(Kernel& kernel, CumsumOp op, const Tile& tile) {
   IndexBuilder& indices = kernel.indices;
   const fh::Type& type = type_of(op);
   const int64_t axis = op.getAxis();
-  Piece starts = piece;
+  Tile starts = tile;
   starts.shape[axis] = 1;
   const Dim lines = element_count(starts.shape);
   const auto line_at = [&](const Index& number) {
@@ -47,7 +48,7 @@ void emit_cumsum(Kernel& kernel, CumsumOp op, const Piece& piece) {
     return Line{
         Coordinates(ArrayRef(start).take_front(axis)), Coordinates(ArrayRef(start).drop_front(axis + 1)), {}};
   };
-  if (2 * lines.max() >= piece.ample_threads() || type.shape[axis].max() < warp_size / 4)
+  if (2 * lines.max() >= tile.ample_threads() || type.shape[axis].max() < warp_size / 4)
     return kernel.for_each_by_thread(indices.of(lines), lines.max(),
                                      [&](const Index& line) { cumsum_line(kernel, op, line_at(line)); });
   kernel.for_each_by_warp(indices.of(lines), lines.max(),
@@ -55,7 +56,7 @@ void emit_cumsum(Kernel& kernel, CumsumOp op, const Piece& piece) {
 }
 
 void emit_cumsum(Launches& launches, CumsumOp op) {
-  launches.add(loop_threads, [&](Kernel& kernel) { emit_cumsum(kernel, op, Piece::whole(op)); });
+  launches.add(loop_threads, [&](Kernel& kernel) { emit_cumsum(kernel, op, Tile::whole(op)); });
 }
 
 } // namespace fhc::cuda

@@ -46,8 +46,8 @@ Buffer Kernel::buffer(const Workspace& workspace) {
 }
 
 Vals Kernel::fold_from(const Index& first, const Index& count, int64_t step, const Vals& carried,
-                       function_ref<Vals(Index, const Vals&)> body, int64_t block_turns) {
-  return loop_in_blocks(indices.value(first), indices.value(count), step, block_turns, carried,
+                       function_ref<Vals(Index, const Vals&)> body, int64_t block_iterations) {
+  return loop_in_blocks(indices.value(first), indices.value(count), step, block_iterations, carried,
                         carried.size(),
                         [&](Val i, const Vals& values) { return body(indices.of(i), values); });
 }
@@ -130,7 +130,8 @@ bool Kernel::is_uniform_control(Operation* op) {
   return branch && is_uniform(branch.getCondition());
 }
 
-/// Errs toward no: what a loop carries or a branch gives is taken to differ between lanes.
+/// Tells whether all lanes of a team agree on the value. It errs toward no: whatever a loop carries or a
+/// branch gives is taken to differ between lanes.
 bool Kernel::is_uniform(Value value) {
   if (const auto known = uniform_.find(value); known != uniform_.end()) return known->second;
   bool result = false;
@@ -163,7 +164,7 @@ Val Kernel::fold(ReduceOp reduction, const Dim& extent, Val identity,
   };
   const Val own = fold_from(team_size_ == warp_size ? lane : lane % team_size_, count / lanes, team_size_,
                             {identity.spread(lanes)}, add_vector,
-                            turns_in_block(reduction, extent.max() / lanes / team_size_))[0];
+                            iterations_in_block(reduction, extent.max() / lanes / team_size_))[0];
   const Val total = combine_lanes(fold_lanes(own, combine), combine, 1, team_size_);
   uniform_[total.value()] = true;
   return total;
@@ -193,7 +194,8 @@ void emit_barrier(Builder& code, int64_t threads) {
 }
 
 Operation* emit_wait(Builder& code, const Target& target) {
-  // LLVM takes its own intrinsic to touch no memory, and would move loads ahead of it.
+  // This is inline PTX, since LLVM assumes that its own intrinsic touches no memory, and would move loads
+  // ahead of it.
   return target.is_hopper() ? emit_ordered(code, "griddepcontrol.wait;") : nullptr;
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/analysis/work.h"
 
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/interleaving.h"
 #include "compiler/ir/properties.h"
 
@@ -53,7 +54,8 @@ private:
   void visit(Operation* op) {
     const Bounds needed = needed_.lookup(op->getResult(0));
     if (auto attention = dyn_cast<AttentionOp>(op)) return visit_attention(attention, 1, 1);
-    // The scores again, and the gradients of the queries and the keys; those of the weights and the values.
+    // The backward pass has three products as wide as a key (the scores, dQ and dK), and two as wide as a
+    // value (dP and dV).
     if (auto gradient = dyn_cast<AttentionGradOp>(op)) return visit_attention(gradient, 3, 2);
     if (auto matrix = dyn_cast<DequantizeOp>(op)) {
       const auto bytes = static_cast<double>(type_of(matrix.getInput()).max_bytes());
@@ -75,15 +77,16 @@ private:
   void count_operations(Operation* op, const Bounds& needed) {
     if (op->getNumOperands() == 0 || !is_float(type_of(op->getOperands().back()).dtype)) return;
     if (auto contract = dyn_cast<ContractOp>(op))
-      (contract.getRounds() ? work_.int8_operations : work_.float_operations)
+      (is_quantized(contract) ? work_.int8_operations : work_.float_operations)
           .add(2, {elements_of(contract) * shape_of(contract.getLhs()).back()});
     else if (isa<MapOp>(op))
       work_.float_operations.add(1, needed);
-    else if (isa<ReduceOp, CumsumOp, TopKOp, ScatterOp>(op))
+    else if (isa<ReduceOp, Hero>(op))
       work_.float_operations.add(1, {elements_of(op->getOperands().back())});
   }
 
-  /// For each visible pair of a query and a key there are so many dot products of either width.
+  /// Each visible pair of a query and a key takes `key_products` dot products as wide as a key, and
+  /// `value_products` as wide as a value.
   void visit_attention(auto op, int64_t key_products, int64_t value_products) {
     const fh::Type& queries = type_of(op.getQueries());
     const Dim tokens = queries.extent(-3);
@@ -114,18 +117,13 @@ std::string as_factor(const std::string& sum) {
   return sum.find(' ') == std::string::npos ? sum : "(" + sum + ")";
 }
 
-std::string storage_of(ContractOp op) {
-  Value source = right_source(op).value;
-  if (auto matrix = source.getDefiningOp<DequantizeOp>()) return spelled(format_of(matrix.getFormat()).name);
-  return spelled(type_of(source).dtype);
-}
-
 std::string matmul_label(ArrayRef<ContractOp> siblings) {
   SmallVector<std::string> columns;
   SmallVector<std::string> types;
   for (ContractOp op : siblings) {
     columns.push_back(spelled(shape_of(op).back()));
-    if (!llvm::is_contained(types, storage_of(op))) types.push_back(storage_of(op));
+    const std::string type = stored_type_name(storage_of(op.getRhs()));
+    if (!llvm::is_contained(types, type)) types.push_back(type);
   }
   ContractOp first = siblings.front();
   const fh::Type& left = type_of(first.getLhs());

@@ -56,10 +56,10 @@ std::vector<Pass> passes_for(const Target& target, llvm::raw_ostream& warnings) 
       {"simplify", simplify},
       {"split-concats", split_concats},
       {"fuse", fuse},
+      {"lower-precision", lower_precision, target.allows_tf32},
       {"plan-memory", plan_memory},
       {"merge-kernels", merge_kernels},
-      {"plan-stages", [&](ModuleOp model) { plan_stages(model, target.gpu && target.gpu->allows_tf32); },
-       is_for_gpu},
+      {"plan-waves", plan_waves, is_for_gpu},
   };
 }
 

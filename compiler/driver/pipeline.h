@@ -11,6 +11,7 @@ struct Target {
   cpu::Target host; ///< with a GPU, it runs only the packers
   std::optional<cuda::Target> gpu;
   bool adds_portable_kernels = false; ///< those of sm_80, for the GPUs that cannot run `gpu`'s
+  bool allows_tf32 = false; ///< matmuls and attention may round to tf32, or to the 16 bits of their weights
 };
 
 /// By the names that --target takes.
@@ -25,7 +26,7 @@ struct Pass {
   bool applies = true; ///< to the target
 };
 
-/// The whole pipeline, in order. The passes refer to both arguments.
+/// The whole pipeline, in order. The passes refer to `warnings`.
 std::vector<Pass> passes_for(const Target& target, llvm::raw_ostream& warnings);
 
 /// Runs the pipeline, which leaves the model ready for a back end. `after_pass` gets the name of each pass.

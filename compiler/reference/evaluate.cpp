@@ -1,5 +1,6 @@
 #include "compiler/reference/evaluate.h"
 
+#include "compiler/ir/properties.h"
 #include "compiler/reference/primitives.h"
 
 #include <fh/formats/formats.h>
@@ -74,8 +75,8 @@ private:
     for (const mlir::OpResult result : scan.getResults())
       results.push_back(result.getResultNumber() < carried ? *in[result.getResultNumber()] : blank(result));
     const int64_t count = in[carried]->shape[0];
-    for (int64_t turn = 0; turn < count; ++turn) {
-      const int64_t position = scan.getReverse() ? count - 1 - turn : turn;
+    for (int64_t iteration = 0; iteration < count; ++iteration) {
+      const int64_t position = scan.getReverse() ? count - 1 - iteration : iteration;
       for (const auto [i, argument] : llvm::enumerate(scan.getBody()->getArguments())) {
         Array given = i < carried ? results[i] : blank(argument);
         if (i >= carried)
@@ -120,7 +121,7 @@ private:
         .Case([&](MapOp op) { map(out, in, op.getFunction()); })
         .Case([&](ConvertOp) { convert(out, *in[0]); })
         .Case([&](BroadcastOp) { broadcast(out, *in[0]); })
-        .Case<ReshapeOp, PinOp, StopGradientOp, RecomputeOp, CustomGradientOp>(
+        .Case<ReshapeOp, BarrierOp, NameOp, StopGradientOp, RecomputeOp, CustomGradientOp>(
             [&](auto) { out.elements = in[0]->elements; })
         .Case([&](TransposeOp op) { transpose(out, *in[0], op.getPermutation()); })
         .Case([&](SliceOp op) { slice(out, *in[0], op.getAxis(), at_call(op.getStart()), op.getStep()); })
@@ -135,8 +136,9 @@ private:
         .Case([&](CumsumOp op) { cumsum(out, *in[0], op.getAxis()); })
         .Case([&](TopKOp) { top_k(out, *in[0]); })
         .Case([&](DequantizeOp op) { dequantize(out, *in[0], fh::formats::parse(op.getFormat())); })
-        .Case(
-            [&](ContractOp op) { contract(out, op.getRounds() ? rounded_to_bytes(*in[0]) : *in[0], *in[1]); })
+        .Case([&](ContractOp op) {
+          contract(out, is_quantized(op) ? rounded_to_bytes(*in[0]) : *in[0], *in[1]);
+        })
         .Case([&](AttentionOp op) {
           AttentionOptions options{op.getMask() ? in[3] : nullptr, op.getCausal(), op.getWindow(), {}};
           if (const mlir::FloatAttr scale = op.getScaleAttr()) options.scale = scale.getValueAsDouble();

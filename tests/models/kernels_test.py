@@ -5,7 +5,7 @@ import re
 import harness
 from harness import FHC, MODEL, new_folder, succeed
 
-MAX_KERNELS = 8
+MAX_KERNELS = 5  # in a decoder layer, as docs/architecture.md promises
 
 
 def count(preset: str, layers: int, cache: str, *options: str) -> tuple[int, list[tuple[str, int]]]:

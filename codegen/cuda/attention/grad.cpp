@@ -1,9 +1,10 @@
-// The backward pass of attention. With the weights P, computed again a tile at a time:
+// The backward pass of attention, in the manner of FlashAttention. The weights P are recomputed a tile at a
+// time:
 //
-//   dV = P^T dO      dS = P * (dO V^T - the sum of dO * O)      dQ = scale dS K      dK = scale dS^T Q
+//     dV = P^T dO      dS = P * (dO V^T - rowsum(dO * O))      dQ = scale dS K      dK = scale dS^T Q
 //
 // One launch goes by tiles of queries and gives dQ; a second goes by tiles of keys and gives dK and dV. So
-// each sum has one writer and one order.
+// each sum has one writer and one order, and needs no atomic.
 #include "codegen/cuda/attention/block.h"
 
 namespace fhc::cuda {
@@ -11,11 +12,11 @@ namespace {
 
 using Rows = AttentionBlock::Rows;
 
-/// What the first launch finds out about a query, and leaves for the second.
+/// A query's softmax statistics, which the first launch computes and leaves for the second.
 struct Summary {
   Val shift;
   Val factor;
-  Val alignment; ///< of its output with that one's gradient
+  Val alignment; ///< This is rowsum(dO * O).
 
   Val weight(const Tiles& tiles, Val score) const { return tiles.exp(score - shift) * factor; }
 
@@ -35,12 +36,12 @@ SmallVector<Summary> summarise(const AttentionBlock& a, AttentionGradOp op, cons
   keys.tile.poison.reset();
   Vals carried = tiles.fold_columns(
       a.keys_seen_by(rows), {keys}, a.empty_softmax().carried_with(), [&](const Range& tile, Vals so_far) {
-        Softmax softmax = Softmax::take(so_far, tiles);
+        OnlineSoftmax softmax = OnlineSoftmax::take(so_far, tiles);
         Fragment scores = a.scores(tiles.dots(queries, keys.tile), Rows::queries, rows, tile);
         softmax.advance(scores, tiles);
         return softmax.carried_with();
       });
-  Softmax softmax = Softmax::take(carried, tiles);
+  OnlineSoftmax softmax = OnlineSoftmax::take(carried, tiles);
   softmax.finish(tiles);
   const auto product = [&](const Index& query, const Index& along, const Lanes& lanes) {
     const Val output = a.kernel.elements.at(op.getOutput(), a.query_at(query, along), lanes);
@@ -128,8 +129,9 @@ void emit_attention_grad(Launches& launches, AttentionGradOp op) {
                           groups,
                           rows,
                           columns,
-                          {{a.dtype, a.key_width, true, true}, {a.dtype, a.value_width, true, sums_both}}};
-    const TileShape shape = TileShape::choose(needs, launches.target);
+                          {{a.dtype, a.key_width, true, true}, {a.dtype, a.value_width, true, sums_both}},
+                          a.may_round};
+    const TileShape shape = TileShape::choose(needs);
     launches.add(shape.threads(), [&](Kernel& kernel) { emit({kernel, a, shape}, op, needs, summaries); });
   };
   add(emit_by_queries, queries, keys, false);

@@ -9,7 +9,9 @@
 #include "compiler/driver/objects.h"
 #include "compiler/driver/program/packer.h"
 #include "compiler/import/cpp/model_source.h"
-#include "compiler/passes/instrument/shortlist.h"
+#include "compiler/ir/attributes.h"
+#include "compiler/passes/instrument/top_k_head.h"
+#include "compiler/passes/instrument/warnings.h"
 #include "compiler/toolchain/toolchain.h"
 #include "runtime/core/packed.h"
 #include "runtime/session/tables.h"
@@ -33,7 +35,7 @@ void keep_entries(ModuleOp model, const std::vector<std::string>& names) {
 }
 
 void require_room_to_embed(ModuleOp model) {
-  const int64_t bytes = model->getAttrOfType<mlir::IntegerAttr>("fh.weight_bytes").getInt();
+  const int64_t bytes = attrs::weight_bytes.of(model).getInt();
   if (bytes > max_embedded_bytes)
     throw std::runtime_error("the weights have " + std::to_string(bytes) +
                              " bytes, and --embed-weights takes at most 1 GiB; load them from their file");
@@ -104,11 +106,12 @@ void build_library(Build& build) {
         require_source_order(graph, program, chosen);
       });
   for (const std::string& name : chosen) require_entry(*model, name);
-  if (target.gpu && options.library.has_text) add_shortlist(*model);
-  if (llvm::is_contained(chosen, "next")) chosen.emplace_back(fh::host::shortlist_entry);
+  if (target.gpu && options.library.has_text) add_top_k_head(*model);
+  if (llvm::is_contained(chosen, "next")) chosen.emplace_back(fh::host::top_k_head_entry);
   build.timings.end_step("compile and run the model's source");
   build.lower(*model);
   if (!chosen.empty()) keep_entries(*model, chosen);
+  warn_of_slow_paths(*model, llvm::errs());
 
   const WorkDirectory work;
   const Interface interface = interface_of(*model, outputs.prefix);

@@ -7,8 +7,9 @@
 #include "compiler/driver/program/parts.h"
 #include "compiler/import/cpp/model_source.h"
 #include "compiler/passes/autodiff/split_step.h"
-#include "compiler/passes/instrument/shortlist.h"
+#include "compiler/passes/instrument/top_k_head.h"
 #include "compiler/passes/instrument/tracing.h"
+#include "compiler/passes/instrument/warnings.h"
 #include "compiler/toolchain/toolchain.h"
 #include "runtime/support/atomic_file.h"
 
@@ -69,6 +70,7 @@ Linked link_model(Build& build, ModuleOp model, const WorkDirectory& work) {
   Linked linked;
   llvm::raw_string_ostream warnings(linked.warnings);
   build.lower(model, warnings);
+  warn_of_slow_paths(model, warnings);
   linked.packing = packing_of(model);
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> code =
@@ -125,13 +127,14 @@ void build(const BuildOptions& options) {
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
   const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context, files);
   if (options.traces)
-    add_twins(*model);
+    add_traced_clones(*model);
   else if (target.gpu)
-    add_shortlist(*model);
+    add_top_k_head(*model);
   if (options.uses_mpi) split_step(*model);
   build.timings.end_step("compile and run the model's source");
   if (options.emit != "exe") {
     build.lower(*model);
+    warn_of_slow_paths(*model, llvm::errs());
     output.append(translate(*model, options, target).str());
     output.commit();
     return;

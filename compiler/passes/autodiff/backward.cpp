@@ -85,7 +85,8 @@ Value Backward::gradient_or_zeros(Value value) {
   return found ? found : GraphBuilder(builder_, value.getLoc()).zeros(type_of(value));
 }
 
-/// Copies the ops between the block's input and its output, so that their rules read the copies' values.
+/// Rematerialisation (gradient checkpointing): copies the ops between the block's input and its output, so
+/// that their rules read the copies' values.
 void Backward::recompute(RecomputeOp op) {
   llvm::DenseSet<Value> needed = {op.getOutput()};
   SmallVector<Operation*> between;
@@ -97,7 +98,7 @@ void Backward::recompute(RecomputeOp op) {
   }
   mlir::IRMapping copies;
   copies.map(op.getInput(),
-             GraphBuilder(builder_, op.getLoc()).create<PinOp>(type_of(op.getInput()), op.getInput()));
+             GraphBuilder(builder_, op.getLoc()).create<BarrierOp>(type_of(op.getInput()), op.getInput()));
   for (Operation* inner : llvm::reverse(between))
     if (llvm::any_of(inputs_of(inner), [&](Value input) { return copies.contains(input); }))
       recomputed_.map(inner, builder_.clone(*inner, copies));

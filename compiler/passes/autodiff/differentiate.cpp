@@ -1,4 +1,6 @@
-// Replaces each fh.grad by a backward graph of ordinary ops. The rules are in gradients/.
+// Reverse-mode automatic differentiation (autodiff): replaces each fh.grad by a backward graph of ordinary
+// ops. For loss = sum(x W^T), the gradient of W becomes a contraction of a tensor of ones with x. The rules
+// are in rules.cpp, map_rules.cpp and scan_rule.cpp.
 #include "compiler/ir/names.h"
 #include "compiler/passes/autodiff/backward.h"
 #include "compiler/passes/passes.h"
@@ -59,7 +61,7 @@ llvm::LogicalResult answer(GradOp request) {
   return mlir::success();
 }
 
-/// The first in the order of execution.
+/// Finds the first request in the order of execution.
 GradOp next_request(EntryOp entry) {
   GradOp found;
   entry.walk([&](GradOp request) { return found = request, mlir::WalkResult::interrupt(); });
@@ -72,8 +74,8 @@ void decompose_attention(ModuleOp module) { module.walk(decompose_in_place); }
 
 llvm::LogicalResult differentiate(ModuleOp module) {
   for (EntryOp entry : module.getOps<EntryOp>()) {
-    for (PinOp marker : names_in(entry)) marker.erase();
-    if (next_request(entry)) entry->setAttr("fh.differentiated", mlir::UnitAttr::get(module.getContext()));
+    for (NameOp marker : names_in(entry)) marker.erase();
+    if (next_request(entry)) entry.setDifferentiated(true);
     while (const GradOp request = next_request(entry))
       if (failed(answer(request))) return mlir::failure();
     entry.walk([](Operation* op) {

@@ -1,6 +1,7 @@
-// The gradient of a scan is a scan the other way. The forward scan keeps what it carried into each step.
-// The backward one computes the step again from that, and differentiates it. It carries the gradients of
-// the carried values, and the running sums for the values that the body takes from outside.
+// Backpropagation through time: the gradient of a scan is a scan the other way. The forward scan keeps what
+// it carried into each step. The backward one computes the step again from that, and differentiates it. It
+// carries the gradients of the carried values, and the running sums for the values that the body takes from
+// outside.
 #include "compiler/ir/properties.h"
 #include "compiler/passes/autodiff/backward.h"
 
@@ -37,7 +38,7 @@ SmallVector<Value> copy_step(OpBuilder& builder, ScanOp op, mlir::ValueRange arg
   return llvm::map_to_vector(op.getYielded(), [&](Value value) { return mapping.lookupOrDefault(value); });
 }
 
-/// The same scan, with what each step was given as further results.
+/// Makes the same scan, with what each step was given as further results.
 ScanOp with_history(OpBuilder& builder, ScanOp op) {
   const OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPoint(op);

@@ -17,12 +17,12 @@ struct Group {
 
 /// Why ops were kept apart, in words that fusion_reasons.cpp completes.
 struct Refusals {
-  struct ByStage {
-    const Group* stage; ///< the only group that the op could have joined
-    Operation* culprit; ///< the op itself, or the one before it that left the tiles
-    const char* why;    ///< null if it did join
+  struct ByGroup {
+    const Group* last_group; ///< the only group that the op could have joined
+    Operation* culprit;      ///< the op itself, or the one before it that left the tiles
+    const char* why;         ///< null if it did join
   };
-  DenseMap<Operation*, ByStage> as_consumer;
+  DenseMap<Operation*, ByGroup> as_consumer;
   DenseMap<Operation*, const char*> as_sibling;
   DenseMap<Operation*, const char*> as_producer;
   DenseMap<std::pair<Operation*, Operation*>, const char*> as_loop; ///< by a member of each
@@ -44,7 +44,7 @@ struct FusionPlan {
 /// for each distinct chain of index changes that leads to it, of which there can be exponentially many.
 class Complexity {
 public:
-  /// Of a kernel's root or hero.
+  /// Gives the complexity of a kernel's root or hero.
   static Complexity of_start() {
     Complexity start;
     start.paths_.emplace_back(0);
@@ -68,7 +68,7 @@ private:
   SmallVector<llvm::hash_code, 2> paths_;
 };
 
-/// Costs nothing but index arithmetic, so every reader does it for itself.
+/// Whether the op costs nothing but index arithmetic, so every reader does it for itself.
 bool is_free(Operation* op);
 
 // Costs, in passes over a value in memory; see fusion_costs.cpp.

@@ -7,7 +7,7 @@
 namespace fhc {
 namespace {
 
-/// Named by its depth and bound, so that equal loops give equal kernels.
+/// The counter is named by its depth and bound, so that equal loops give equal kernels.
 Dim counter_of(ScanOp scan, const Dim& count) {
   int depth = 0;
   for (Operation* outer = scan->getParentOp(); !isa<EntryOp>(outer); outer = outer->getParentOp()) ++depth;
@@ -54,7 +54,7 @@ void lower(ScanOp scan) {
     if (result.use_empty()) continue;
     kept.push_back(result.getResultNumber());
     replaced.push_back(result);
-    // On a GPU, filling what the loop will overwrite would take a stage.
+    // On a GPU, filling what the loop will overwrite would take a launch wave.
     values.push_back(is_for_gpu(scan) && count.max() > 1 ? graph.create<UndefinedOp>(type_of(result))
                                                          : graph.zeros(type_of(result)));
   }

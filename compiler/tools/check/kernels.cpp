@@ -1,10 +1,10 @@
 #include "compiler/tools/check/kernels.h"
 
 #include "compiler/ir/build.h"
+#include "compiler/ir/iterations.h"
 #include "compiler/ir/names.h"
 #include "compiler/ir/properties.h"
 #include "compiler/ir/source_lines.h"
-#include "compiler/ir/turns.h"
 #include "compiler/passes/instrument/named_values.h"
 #include "compiler/passes/passes.h"
 #include "compiler/tools/check/judge.h"
@@ -41,7 +41,7 @@ mlir::OwningOpRef<ModuleOp> kernels_as_entries(ModuleOp lowered, EntryOp variant
     model->push_back(kernel->clone());
     const auto launch = [&](OpBuilder& builder, mlir::ValueRange arguments) -> SmallVector<Value> {
       return LaunchOp::create(builder, kernel.getLoc(), kernel.getYielded().getTypes(), kernel.getSymName(),
-                              arguments, mlir::ArrayAttr())
+                              arguments, mlir::ArrayAttr(), mlir::ArrayAttr(), mlir::StringAttr())
           .getResults();
     };
     SmallVector<mlir::Attribute> sizes;
@@ -55,7 +55,7 @@ mlir::OwningOpRef<ModuleOp> kernels_as_entries(ModuleOp lowered, EntryOp variant
   return model;
 }
 
-/// What an op that only passes make stands for, in ops that the evaluator has. Quantized rows stay as they
+/// Rewrites an op that only the passes create into ops that the evaluator has. Quantized rows stay as they
 /// are.
 SmallVector<Value> in_plain_ops(Operation* op) {
   OpBuilder builder(op);
@@ -70,7 +70,7 @@ SmallVector<Value> in_plain_ops(Operation* op) {
   auto backward = dyn_cast<AttentionGradOp>(op);
   if (!backward) return {};
   const auto variables = llvm::map_to_vector(op->getOperands().take_front(3),
-                                             [&](Value x) { return graph.create<PinOp>(type_of(x), x); });
+                                             [&](Value x) { return graph.create<BarrierOp>(type_of(x), x); });
   const fh::Type& type = type_of(backward.getOutput());
   const Value mixed =
       graph.create<AttentionOp>(type, variables[0], variables[1], variables[2], backward.getMask(),
@@ -157,8 +157,8 @@ private:
     const auto set = [&](const fh::Symbol& size, int64_t value) {
       sizes_[std::string(size.name.view())] = value;
     };
-    for (int64_t turn = 0; turn < value_of(loop.getCount()); ++turn) {
-      set_sizes_of_turn(loop, turn, value_of, set);
+    for (int64_t iteration = 0; iteration < value_of(loop.getCount()); ++iteration) {
+      set_sizes_of_iteration(loop, iteration, value_of, set);
       pass(loop.getResults(), loop.getBody()->getArguments());
       run(*loop.getBody());
       pass(loop.getYielded(), loop.getResults());
@@ -255,8 +255,7 @@ void locate_names(ModuleOp source) {
       });
     }
   };
-  for (PinOp marker : names_in(source))
-    claim(marker, value_key(io::printable(given_name(marker).getValue())));
+  for (NameOp marker : names_in(source)) claim(marker, value_key(io::printable(marker.getName())));
   source.walk([&](OutputOp output) { claim(output, output_key(output.getName())); });
   source.walk([&](WriteOp write) { claim(write, state_key(write.getVariable())); });
 }

@@ -9,7 +9,7 @@ namespace fhc::checking {
 mlir::OwningOpRef<ModuleOp> isolate(ModuleOp model, StringRef entry);
 inline EntryOp sole_entry(ModuleOp model) { return *model.getOps<EntryOp>().begin(); }
 
-/// Rounds to whole numbers, so that its slope is zero wherever it has one.
+/// Whether the op rounds to whole numbers, so that its slope is zero wherever it has one.
 bool is_staircase(Operation* op);
 
 /// Relative errors in norm.
@@ -25,7 +25,7 @@ public:
   explicit Oracle(mlir::OwningOpRef<ModuleOp> model);
 
   EntryOp entry() const { return sole_entry(*model_); }
-  /// By the coarsest type that anything is rounded to.
+  /// The tolerance follows from the coarsest type that anything is rounded to.
   Tolerance tolerance() const { return tolerance_; }
 
   /// Why the evaluator should not be given a call of these sizes, or nothing. One that is missing is at its
@@ -35,8 +35,8 @@ public:
   using Load = function_ref<Array(StringRef name)>;
   Arrays run(const Call& call, Load load, reference::Observer observe = nullptr) const;
 
-  /// The same in arithmetic that is some times rougher than a kernel's. How far that moves a result shows
-  /// what cancellation makes of rounding errors.
+  /// Evaluates the same in arithmetic that is a few times rougher than a kernel's. How far that moves a
+  /// result shows what cancellation makes of rounding errors.
   Arrays run_roughly(const Call& call, Load load, bool with_tf32) const;
 
 private:

@@ -30,8 +30,10 @@ struct Step {
   double float_operations = 0;
   double int8_operations = 0;
   double bytes = 0;
-  int64_t turns = 1; ///< of the loops around it; the figures above are for one
+  int64_t iterations = 1; ///< of the loops around it; the figures above are for one
   std::string note;
+  std::vector<std::string> storage = {}; ///< of the weights, keys and values: "bf16 in panels of 16"
+  std::vector<std::string> slow_paths = {};
   std::string grids;                                      ///< on a GPU
   std::optional<double> estimated_seconds = std::nullopt; ///< likewise
   std::vector<Access> reads;
@@ -95,7 +97,7 @@ struct Report {
   std::vector<Entry> entries;
   std::map<std::string, std::vector<std::string>, std::less<>> sources; ///< the lines of each file
 
-  /// Without its indentation; empty if the file cannot be read.
+  /// Gives the line without its indentation, or nothing if the file cannot be read.
   StringRef text_of(const SourceLine& line) const;
 };
 

@@ -1,7 +1,8 @@
 // Reads a fused and planned entry, with the reasons that the passes have left on its launches.
+#include "compiler/analysis/operands.h"
+#include "compiler/analysis/slow_paths.h"
 #include "compiler/analysis/work.h"
 #include "compiler/ir/properties.h"
-#include "compiler/passes/reasons.h"
 #include "compiler/tools/explain/estimates.h"
 #include "compiler/tools/explain/report.h"
 
@@ -25,18 +26,36 @@ std::string list_ops(KernelOp kernel) {
   return llvm::join(items, ", ");
 }
 
+std::vector<std::string> list_storage(KernelOp kernel) {
+  std::vector<std::string> items;
+  const auto add = [&](const std::string& role, Value operand) {
+    const std::string item = role + ": " + describe_storage(storage_of(operand));
+    if (!llvm::is_contained(items, item)) items.push_back(item);
+  };
+  for (ContractOp op : kernel.getOps<ContractOp>()) add("right operand", op.getRhs());
+  for (AttentionOp op : kernel.getOps<AttentionOp>()) {
+    add("keys", op.getKeys());
+    add("values", op.getValues());
+  }
+  for (Hero op : kernel.getOps<Hero>())
+    if (const std::string item = "compute type: " + stringifyCompute(op.getCompute()).str();
+        op.getCompute() != Compute::full && !llvm::is_contained(items, item))
+      items.push_back(item);
+  return items;
+}
+
 std::string list_grids(const cuda::Program& gpu, LaunchOp launch) {
   Operation* step = launch;
-  while (!gpu.stages.contains(step->getBlock())) step = step->getParentOp();
+  while (!gpu.waves.contains(step->getBlock())) step = step->getParentOp();
   SmallVector<std::string> grids;
-  for (const cuda::Program::LaunchedStage& stage : gpu.stages.at(step->getBlock())) {
-    for (const cuda::Program::Launch& one : stage.launches) {
-      const auto* share =
-          llvm::find_if(one.shares, [&](const auto& any) { return llvm::is_contained(any.job, step); });
-      if (share == one.shares.end()) continue;
+  for (const cuda::Program::LaunchedWave& wave : gpu.waves.at(step->getBlock())) {
+    for (const cuda::Program::Launch& one : wave.launches) {
+      const auto* range =
+          llvm::find_if(one.ranges, [&](const auto& any) { return llvm::is_contained(any.job, step); });
+      if (range == one.ranges.end()) continue;
       const cuda::Program::Function& function = gpu.functions[one.function];
       grids.push_back(
-          std::to_string(share->blocks) + " blocks of " + std::to_string(function.threads) + " threads" +
+          std::to_string(range->blocks) + " blocks of " + std::to_string(function.threads) + " threads" +
           (function.shared_bytes > 0 ? " with " + std::to_string(function.shared_bytes) + " shared bytes"
                                      : ""));
     }
@@ -47,7 +66,7 @@ std::string list_grids(const cuda::Program& gpu, LaunchOp launch) {
 /// At each step, the repetition that covers the most; the shortest of those.
 std::vector<Run> find_runs(ArrayRef<Step> steps) {
   const auto is_like = [](const Step& a, const Step& b) {
-    return a.kernel == b.kernel && a.lines == b.lines && a.turns == b.turns;
+    return a.kernel == b.kernel && a.lines == b.lines && a.iterations == b.iterations;
   };
   std::vector<Run> runs;
   for (size_t first = 0; first < steps.size(); first += runs.back().length * runs.back().times) {
@@ -89,19 +108,19 @@ public:
   }
 
 private:
-  void add_block(mlir::Block& block, int64_t turns) {
+  void add_block(mlir::Block& block, int64_t iterations) {
     for (Operation& op : block) {
-      if (auto loop = dyn_cast<LoopOp>(op)) add_loop(loop, turns);
-      if (auto launch = dyn_cast<LaunchOp>(op)) add_launch(launch, turns);
+      if (auto loop = dyn_cast<LoopOp>(op)) add_loop(loop, iterations);
+      if (auto launch = dyn_cast<LaunchOp>(op)) add_launch(launch, iterations);
     }
   }
 
-  void add_loop(LoopOp loop, int64_t turns) {
+  void add_loop(LoopOp loop, int64_t iterations) {
     for (const auto [first, carried] : llvm::zip(loop.getInputs(), loop.getBody()->getArguments()))
       pass_on(first, carried);
-    add_block(*loop.getBody(), turns * evaluate(loop.getCount(), entry_.sizes));
+    add_block(*loop.getBody(), iterations * evaluate(loop.getCount(), entry_.sizes));
     for (const auto [last, result] : llvm::zip(loop.getYielded(), loop.getResults())) pass_on(last, result);
-    // Each turn needs them again.
+    // Each iteration needs them again.
     for (const Value operand : loop.getInputs()) keep_alive(operand);
   }
 
@@ -128,7 +147,7 @@ private:
             is_callers ? 0 : place.getAt()};
   }
 
-  void add_launch(LaunchOp launch, int64_t turns) {
+  void add_launch(LaunchOp launch, int64_t iterations) {
     auto kernel = symbols_.lookup<KernelOp>(launch.getKernel());
     if (is_alias(launch, kernel)) return pass_on(launch.getOperand(0), launch.getResult(0));
     const Work work = work_of(kernel);
@@ -140,16 +159,19 @@ private:
                                                 .float_operations = work.float_operations.at(size_of),
                                                 .int8_operations = work.int8_operations.at(size_of),
                                                 .bytes = work.bytes.at(size_of),
-                                                .turns = turns,
-                                                .note = note_on(launch).str(),
+                                                .iterations = iterations,
+                                                .note = launch.getNote().value_or("").str(),
                                                 .grids = gpu_ != nullptr ? list_grids(*gpu_, launch) : ""});
+    step.storage = list_storage(kernel);
+    for (const SlowPath& slow : slow_paths_of(launch, symbols_)) step.slow_paths.push_back(slow.text);
     if (gpu_ != nullptr) step.estimated_seconds = estimates_.kernel_seconds.lookup(launch);
     for (const auto [number, operand] : llvm::enumerate(launch.getOperands())) {
       Access& read = step.reads.emplace_back(access(operand));
       keep_alive(operand);
       if (!producers_.contains(operand)) continue;
       read.producer = producers_[operand];
-      read.why_apart = why_apart(launch, number);
+      if (const mlir::ArrayAttr reasons = launch.getWhyApartAttr())
+        read.why_apart = cast<mlir::StringAttr>(reasons[number]).getValue();
     }
     for (const Value result : launch.getResults()) step.writes.push_back(add_result(launch, result));
   }

@@ -18,7 +18,7 @@ inline void print_variable(Text& out, const Variable& variable) {
         << ", spread = " << spell(variable.fill->spread);
   if (!variable.format.empty())
     out << ", format = " << quoted(variable.format) << ", shape = " << spell(variable.shape);
-  if (variable.is_adapter) out << ", fh.adapter";
+  if (variable.is_adapter) out << ", adapter";
   if (variable.fill) out << '}';
   out << location(variable.site);
 }
@@ -106,10 +106,10 @@ private:
     }
   }
 
-  /// A name is printed as an `fh.pin` op whose result is unused; see compiler/ir/names.h.
+  /// A name is printed as a marker op whose result is unused; see compiler/ir/names.h.
   void print_names(int64_t id) {
     for (const NodeName* given : names_[id])
-      out_ << "    fh.pin " << name(id) << " {fh.name = " << quoted(given->name) << "} : (" << type(id)
+      out_ << "    fh.name " << name(id) << " {name = " << quoted(given->name) << "} : (" << type(id)
            << ") -> " << type(id) << location(given->site);
   }
 

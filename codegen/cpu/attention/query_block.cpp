@@ -1,0 +1,228 @@
+#include "codegen/cpu/attention/query_block.h"
+
+#include "codegen/common/maths.h"
+#include "codegen/common/numerics.h"
+#include "codegen/cpu/microkernels/matrix_copy.h"
+
+namespace fhc::cpu {
+namespace {
+
+/// Three vectors load less for each product than two, but with 16 registers they leave none to spare.
+Microkernel product_tile(const Attention& attention) {
+  const int64_t vectors = attention.kernel.target.vector_registers > 16 ? 3 : 2;
+  return {attention.kernel.target.accumulators() / vectors, vectors, attention.lanes};
+}
+
+/// Whether each tile of keys is summed from zero, and only then added to the running sums. The bound of a
+/// cache's keys counts a chunk of tokens past its end, so it gets a margin.
+bool has_long_sums(const Attention& attention) { return attention.key_count.max() > 2 * max_plain_depth; }
+
+} // namespace
+
+QueryBlock::QueryBlock(const Attention& attention, int64_t slots)
+    : a_(attention), indices_(attention.kernel.indices), tile_(product_tile(attention)),
+      tile_keys_(8 * tile_.rows), keys(key_rows(a_.key_width)), scores(per_key()),
+      decays_(a_.kernel.scratch(a_.dtype, size())), slot_size_((3 + a_.key_width) * size()),
+      slots_(a_.kernel.scratch(a_.dtype, slots * slot_size_)) {}
+
+Rows QueryBlock::rows(int64_t count, int64_t width) const {
+  const int64_t stride = round_up(round_up(width, tile_.rows), a_.lanes);
+  return {a_.kernel.scratch(a_.dtype, count * stride), width, stride};
+}
+
+void QueryBlock::clear(const Buffer& buffer, int64_t width) const {
+  indices_.for_each(round_up(width, tile_.rows) * size(), a_.lanes,
+                    [&](const Index& i) { buffer.store_vector(i, a_.filled(0)); });
+}
+
+void QueryBlock::move_to(const Attention::Group& group, const Index& number, const Index& slot) {
+  group_ = group;
+  first_ = number * size();
+  count_ = min(indices_.of(a_.tokens * a_.heads) - first_, size());
+  const auto part = [&](int64_t row, DType dtype) {
+    return slots_.from((slot * slot_size_) + (row * size()), dtype);
+  };
+  maxima = part(0, a_.dtype);
+  totals = part(1, a_.dtype);
+  positions_ = part(2, DType::i32);
+  queries_ = part(3, a_.dtype);
+}
+
+void QueryBlock::begin() const {
+  transpose_in(a_.queries, a_.scale, queries_);
+  indices_.for_each(size(), [&](const Index& lane) {
+    positions_.store(lane,
+                     convert(indices_.value(position_of(min(lane, count_ - 1))), DType::i64, DType::i32));
+  });
+  for (int64_t lane = 0; lane < size(); lane += a_.lanes) {
+    maxima.store_vector(lane, a_.filled(minus_infinity));
+    totals.store_vector(lane, a_.filled(0));
+  }
+}
+
+Coordinates QueryBlock::coordinates(const Index& query, const Index& element) const {
+  return a_.of_head(group_, (first_ + query) / a_.heads, (first_ + query) % a_.heads, element);
+}
+
+void QueryBlock::transpose_in(Value tensor, double factor, const Buffer& into) const {
+  const auto read = [&](const Index& e, const Index& lane, const Lanes& lanes) {
+    return a_.kernel.elements.at(tensor, coordinates(min(lane, count_ - 1), e), lanes) * factor;
+  };
+  const auto write = [&](const Index& e, const Index& lane, Val value, const Lanes& lanes) {
+    into.store((e * size()) + lane, value, lanes);
+  };
+  copy_transposing(a_.kernel, {indices_.of(shape_of(tensor).back()), size(), a_.dtype, read, write});
+}
+
+void QueryBlock::transpose_out(const Buffer& from, function_ref<Val(Index)> factor, Value result) const {
+  const auto read = [&](const Index& query, const Index& e, const Lanes&) {
+    return from.load((e * size()) + query, {a_.lanes});
+  };
+  const auto write = [&](const Index& query, const Index& e, Val value, const Lanes& lanes) {
+    a_.kernel.store(result, coordinates(query, e), value * factor(query), lanes);
+  };
+  copy_transposing(a_.kernel, {count_, indices_.of(shape_of(result).back()), a_.dtype, read, write});
+}
+
+Index QueryBlock::end_for(const Index& position) const {
+  return a_.causal ? indices_.of(max(indices_.value(position + 1), 0)) : indices_.of(a_.key_count);
+}
+
+void QueryBlock::for_each_key_tile(const Index& first_block, const Index& blocks,
+                                   function_ref<void(const KeyTile&)> body) const {
+  const Index last_query = min((first_block + blocks) * size(), indices_.of(a_.tokens * a_.heads)) - 1;
+  const Index first = a_.first_visible(position_in_group(first_block * size()));
+  const Index visible = indices_.of(indices_.value(end_for(position_in_group(last_query)) - first));
+  indices_.for_each(visible, tile_keys_,
+                    [&](const Index& offset) { body({first + offset, min(visible - offset, tile_keys_)}); });
+}
+
+KeyTile QueryBlock::visible_part(const KeyTile& tile) const {
+  if (!a_.causal) return tile;
+  const Val ahead = indices_.value(end_for(position_of(count_ - 1)) - tile.first);
+  return {tile.first, min(tile.count, indices_.of(max(ahead, 0)))};
+}
+
+void QueryBlock::multiply_rows(const Rows& rows, const Index& count, const Buffer& transposed,
+                               const Buffer& result) const {
+  indices_.for_each(count, tile_.rows, [&](const Index& key) {
+    const auto scalar = [&](int64_t row, const Index& e) {
+      return rows.buffer.load(((key + row) * rows.stride) + e);
+    };
+    const auto vector = [&](const Index& e, int64_t lane) {
+      return transposed.load_vector((e * size()) + lane, a_.lanes);
+    };
+    const Vals sums =
+        tile_.multiply(indices_, rows.width, tile_.zeros(a_.kernel.code, a_.dtype), {scalar, vector});
+    tile_.store(sums, result, key * size(), size());
+  });
+}
+
+Val QueryBlock::pack_keys(const Attention::Group& group, const KeyTile& tile) const {
+  return a_.pack(a_.keys, group, tile.first, tile.count, keys.buffer, keys.stride);
+}
+
+void QueryBlock::score(const KeyTile& tile) const {
+  multiply_rows(keys, tile.count, queries_, scores);
+  if (a_.mask) apply_mask(tile);
+  if (a_.causal) apply_causality(tile);
+}
+
+// The scores are opaque, or else LLVM would store only the hidden ones under a mask, which is slow on AMD's
+// processors.
+Val QueryBlock::scores_to_hide(const Index& place) const {
+  return opaque(scores.load_vector(place, a_.lanes));
+}
+
+void QueryBlock::apply_mask(const KeyTile& tile) const {
+  indices_.for_each_vector(count_, a_.lanes, [&](const Index& query, const Lanes& lanes) {
+    const Index number = first_ + query;
+    indices_.for_each(tile.count, [&](const Index& key) {
+      const Index place = (key * size()) + query;
+      const Val masked = a_.masked(scores_to_hide(place), group_, number / a_.heads, number % a_.heads,
+                                   tile.first + key, lanes);
+      scores.store(place, masked, {a_.lanes});
+    });
+  });
+}
+
+void QueryBlock::apply_causality(const KeyTile& tile) const {
+  const Val is_cut = (indices_.value(tile.first + tile.count - 1) > indices_.value(position_of(0))) |
+                     (indices_.value(tile.first) < indices_.value(a_.first_visible(position_of(count_ - 1))));
+  a_.kernel.code.when(is_cut, [&] {
+    indices_.for_each(tile.count, [&](const Index& key) {
+      for (int64_t lane = 0; lane < size(); lane += a_.lanes) {
+        const Val age = positions_.load_vector(lane, a_.lanes) -
+                        convert(indices_.value(tile.first + key), DType::i64, DType::i32);
+        const Val is_seen = a_.window == 0 ? age >= 0 : (age >= 0) & (age < a_.window);
+        const Index place = (key * size()) + lane;
+        scores.store_vector(place, select(is_seen, scores_to_hide(place), minus_infinity));
+      }
+    });
+  });
+}
+
+void QueryBlock::update_softmax(const KeyTile& tile) const {
+  const Microkernel row{1, tile_.vectors, a_.lanes};
+  const Vals old_maxima = row.load(maxima, 0, 0);
+  const Vals new_maxima = indices_.fold(tile.count, 1, old_maxima, [&](const Index& key, Vals so_far) {
+    for (const auto [best, score] : llvm::zip(so_far, row.load(scores, key * size(), 0)))
+      best = quick_max(score, best);
+    return so_far;
+  });
+  row.store(new_maxima, maxima, 0, 0);
+
+  Vals shifts;
+  Vals sums = row.load(totals, 0, 0);
+  for (int64_t v = 0; v < tile_.vectors; ++v) {
+    shifts.push_back(softmax_shift(new_maxima[v]));
+    const Val decay = maths::exp(old_maxima[v] - shifts[v]);
+    decays_.store_vector(v * a_.lanes, decay);
+    sums[v] = sums[v] * decay;
+  }
+  const Vals start = has_long_sums(a_) ? row.zeros(a_.kernel.code, a_.dtype) : sums;
+  if (has_long_sums(a_)) row.store(sums, totals, 0, 0);
+  sums = indices_.fold(tile.count, 1, start, [&](const Index& key, Vals so_far) {
+    Vals weights = row.load(scores, key * size(), 0);
+    for (int64_t v = 0; v < tile_.vectors; ++v) {
+      weights[v] = maths::exp(weights[v] - shifts[v]);
+      so_far[v] = so_far[v] + weights[v];
+    }
+    row.store(weights, scores, key * size(), 0);
+    return so_far;
+  });
+  has_long_sums(a_) ? row.add(sums, totals, 0, 0) : row.store(sums, totals, 0, 0);
+}
+
+void QueryBlock::add_weighted_rows(const Rows& rows, const Index& count, Val has_non_finite,
+                                   const Buffer& weights, const Buffer& sums, bool decay) const {
+  const auto multiply = [&](decltype(Microkernel::Factors::accumulate) accumulate) {
+    indices_.for_each(rows.width, tile_.rows, [&](const Index& e) {
+      const bool is_long = has_long_sums(a_);
+      const auto decay_of = [&](int64_t i) {
+        return decays_.load_vector(i % tile_.vectors * a_.lanes, a_.lanes);
+      };
+      Vals partial = is_long ? tile_.zeros(a_.kernel.code, a_.dtype) : tile_.load(sums, e * size(), size());
+      for (int64_t i = 0; !is_long && decay && i < std::ssize(partial); ++i)
+        partial[i] = partial[i] * decay_of(i);
+      const auto scalar = [&](int64_t row, const Index& key) {
+        return rows.buffer.load((key * rows.stride) + e + row);
+      };
+      const auto vector = [&](const Index& key, int64_t lane) {
+        return weights.load_vector((key * size()) + lane, a_.lanes);
+      };
+      partial = tile_.multiply(indices_, count, partial, {scalar, vector, accumulate});
+      if (!is_long) return tile_.store(partial, sums, e * size(), size());
+      for (int64_t i = 0; i < std::ssize(partial); ++i) {
+        const Index at = (e * size()) + tile_.offset_of(i, size());
+        const Val earlier = sums.load_vector(at, a_.lanes);
+        sums.store_vector(at, decay ? mul_add(earlier, decay_of(i), partial[i]) : earlier + partial[i]);
+      }
+    });
+    return Vals();
+  };
+  const auto carefully = [](Val value, Val weight, Val sum) { return add_if_weighted(weight, value, sum); };
+  a_.kernel.code.branch(has_non_finite, [&] { return multiply(carefully); }, [&] { return multiply({}); });
+}
+
+} // namespace fhc::cpu

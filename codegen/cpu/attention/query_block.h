@@ -1,0 +1,113 @@
+// The online softmax of a block of one group's queries, with one query in each lane. For each tile of keys:
+//
+//   m' = max(m, scores)    total = total e^(m - m') + sum e^(scores - m')    and the sums decay alike
+//
+// Everything is kept transposed: scores are [key, query]. Then products take their keys and values as
+// scalars, just as those lie in memory, and the softmax never crosses lanes.
+#pragma once
+
+#include "codegen/cpu/attention/attention.h"
+
+namespace fhc::cpu {
+
+/// Rows in scratch, each of `width` elements.
+struct Rows {
+  Rows from(const Index& row) const { return {buffer.from(row * stride, buffer.dtype()), width, stride}; }
+
+  Buffer buffer;
+  int64_t width;
+  int64_t stride;
+};
+
+struct KeyTile {
+  Index first;
+  Index count;
+};
+
+class QueryBlock {
+public:
+  /// Makes room for `slots` blocks at once, of which `move_to` chooses one.
+  explicit QueryBlock(const Attention& attention, int64_t slots = 1);
+
+  const Microkernel& tile() const { return tile_; }
+  int64_t tile_keys() const { return tile_keys_; }
+  /// The number of lanes, and how many of them hold a query.
+  int64_t size() const { return tile_.columns(); }
+  const Index& count() const { return count_; }
+  Index block_count() const { return ceil_div(indices_.of(a_.tokens * a_.heads), size()); }
+
+  /// Room for a tile of keys or values.
+  Rows key_rows(int64_t width) const { return rows(tile_keys_, width); }
+  Rows rows(int64_t count, int64_t width) const;
+  /// Room for [key, query], and for [element, query].
+  Buffer per_key() const { return a_.kernel.scratch(a_.dtype, tile_keys_ * size()); }
+  Buffer per_element(int64_t width) const {
+    return a_.kernel.scratch(a_.dtype, round_up(width, tile_.rows) * size());
+  }
+  void clear(const Buffer& buffer, int64_t width) const;
+
+  /// Blocks are counted through the tokens and, within each, the group's heads.
+  void move_to(const Attention::Group& group, const Index& number, const Index& slot = 0);
+  /// Packs the block's queries, and resets its maxima and totals.
+  void begin() const;
+  /// The coordinates of an element of a query in any tensor that is shaped like the queries.
+  Coordinates coordinates(const Index& query, const Index& element) const;
+  /// Fills [element, query] from such a tensor. Spare lanes repeat the last query.
+  void transpose_in(Value tensor, double factor, const Buffer& into) const;
+  /// Stores [element, query] as a result, each query times its factor.
+  void transpose_out(const Buffer& from, function_ref<Val(Index)> factor, Value result) const;
+
+  /// Skips the tiles that no query of these blocks sees.
+  void for_each_key_tile(const Index& first_block, const Index& blocks,
+                         function_ref<void(const KeyTile&)> body) const;
+  /// Drops the keys that come after all of the block's queries.
+  KeyTile visible_part(const KeyTile& keys) const;
+  /// Returns whether a key is not finite.
+  Val pack_keys(const Attention::Group& group, const KeyTile& keys) const;
+  /// Fills `scores` from the packed keys, with -infinity where one is hidden.
+  void score(const KeyTile& keys) const;
+  /// Turns scores into weights against the new maxima, and notes by how much the earlier sums decay.
+  void update_softmax(const KeyTile& keys) const;
+
+  /// result[key, query] = the sum over e of rows[key, e] * transposed[e, query]
+  void multiply_rows(const Rows& rows, const Index& count, const Buffer& transposed,
+                     const Buffer& result) const;
+  /// sums[e, query] += the sum over keys of rows[key, e] * weights[key, query], after decaying if asked to
+  void add_weighted_rows(const Rows& rows, const Index& count, Val has_non_finite, const Buffer& weights,
+                         const Buffer& sums, bool decay) const;
+
+private:
+  const Attention& a_;
+  IndexBuilder& indices_;
+  Microkernel tile_;
+  int64_t tile_keys_;
+
+public:
+  Rows keys;
+  Buffer scores; ///< [key, query]
+  Buffer maxima; ///< [query]
+  Buffer totals; ///< [query]
+
+private:
+  /// Gives the query's position among the keys, which is negative if there are fewer keys than tokens.
+  Index position_in_group(const Index& query) const {
+    return (query / a_.heads) + indices_.of(a_.key_count - a_.tokens);
+  }
+  Index position_of(const Index& query) const { return position_in_group(first_ + query); }
+  /// Gives the position just past the last key that a query at this position sees.
+  Index end_for(const Index& position) const;
+  Val scores_to_hide(const Index& place) const;
+  void apply_mask(const KeyTile& tile) const;
+  void apply_causality(const KeyTile& tile) const;
+
+  Buffer decays_;
+  int64_t slot_size_;
+  Buffer slots_; // each holds `maxima`, `totals`, and these:
+  Buffer positions_;
+  Buffer queries_; // [d, query]
+  Attention::Group group_;
+  Index first_;
+  Index count_;
+};
+
+} // namespace fhc::cpu

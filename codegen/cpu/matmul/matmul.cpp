@@ -1,0 +1,193 @@
+// Blocked GEMM with a fused prologue and epilogue, for contractions that share their left operand. For
+// `silu(norm(x) Wg) * (norm(x) Wu)`, the norm is the prologue, and SiLU and the product are the epilogue.
+//
+//   for each task, which is a block of rows and a block of columns:
+//     pack the rows of the left operand in scratch, computing its producers, unless they are still there
+//     multiply them with the columns of each right operand, into tiles in scratch
+//     compute the consumers from those tiles, and store them
+//
+// A worker takes consecutive tasks, which share their rows. So rows are packed about once, and without
+// a barrier; for one token each worker simply computes the norm for itself.
+//
+// Against quantized weights the rows are quantized as they are packed, once for all the contractions.
+//
+// A weight's gradient is another kind: few rows and columns, a long k, and a left operand that is k-major in
+// memory. That is packed as it lies, and a chunk of k at a time.
+#include "codegen/cpu/matmul/left_operand.h"
+#include "codegen/cpu/matmul/quantized_gemm.h"
+#include "compiler/ir/properties.h"
+
+#include <numeric>
+
+namespace fhc::cpu {
+namespace {
+
+/// A weight is fetched from memory once for each block of this many microkernel tiles.
+constexpr int64_t max_tiles_in_block = 12;
+constexpr int64_t panels_in_block = 2;
+constexpr int64_t max_chunked_columns = 320;
+/// Blocks shrink until there are this many tasks, or a task has only this many multiply-adds.
+constexpr int64_t enough_tasks = 8;
+constexpr int64_t small_task = int64_t{1} << 16;
+
+class Matmul : Contractions {
+public:
+  explicit Matmul(Kernel& kernel)
+      : Contractions(kernel.op), kernel_(kernel), indices_(kernel.indices),
+        tiles_(FloatGemm::row_tiles(kernel.target)), left_(kernel, *this) {
+    const int64_t panel = kernel_.target.tile_columns(dtype);
+    for (SiblingSet& sibling_set : sibling_sets) {
+      // Each block of columns packs the chunks again, so those blocks are wide, and about equal.
+      const int64_t columns = std::max<int64_t>(sibling_set.columns.max(), 1);
+      const int64_t wide =
+          llvm::divideCeilSigned(columns, llvm::divideCeilSigned(columns, max_chunked_columns));
+      sibling_set.block_columns = round_up(left_.is_chunked() ? wide : panels_in_block * panel,
+                                           std::lcm(sibling_set.group_width, panel));
+    }
+  }
+
+  void emit() {
+    const Index rows = indices_.of(row_count());
+    const int64_t unit = row_unit();
+    const int64_t max_rows = round_up(tiles_.full_rows * tiles_in_block(), unit);
+    capacity_ = std::min(max_rows, *tiles_.padded(row_count().max()).as_constant());
+    // Blocks are about equal, so that the last is no sliver.
+    const Index row_blocks = row_count().max() <= max_rows ? min(rows, 1) : ceil_div(rows, max_rows);
+    const Index block_rows =
+        row_count().max() <= max_rows ? rows : (ceil_div(rows, unit) + row_blocks - 1) / row_blocks * unit;
+
+    if (is_quantized) quantized_.emplace(kernel_, capacity_, k_extent().value());
+    LeftRows packed = is_quantized ? LeftRows() : left_.room_for(capacity_);
+    const Buffer packed_block = kernel_.scratch(DType::i64, 1);
+    packed_block.store(0, kernel_.code.i64(-1));
+
+    Index column_tasks = 0;
+    for (const SiblingSet& sibling_set : sibling_sets) column_tasks = column_tasks + tasks_of(sibling_set);
+    const Index batches = indices_.of(batch_count());
+    kernel_.for_each_task(batches * row_blocks * column_tasks, [&](const Index& task) {
+      const Index number = task / column_tasks;
+      const Index first_row = number % row_blocks * block_rows;
+      const Index batch = number / row_blocks;
+      const Block block{indices_.unflatten(batch, batch_shape),
+                        row_count().max() <= max_rows ? rows : min(rows - first_row, block_rows), 0, 0};
+      if (left_.is_chunked())
+        packed.pack_chunk = [&](const Index& first_k, const Index& depth) {
+          left_.pack(block, first_row, first_k, depth, packed);
+        };
+      else
+        kernel_.code.when(ne(packed_block.load(0), indices_.value(number)), [&] {
+          pack_whole_rows(block, first_row, packed);
+          packed_block.store(0, indices_.value(number));
+        });
+
+      Index within = task % column_tasks;
+      for (const SiblingSet& sibling_set : sibling_sets) {
+        const Val position = indices_.value(within);
+        kernel_.code.when((position >= 0) & (position < indices_.value(tasks_of(sibling_set))), [&] {
+          emit_sibling_set(sibling_set, block, (batch * rows) + first_row, indices_.of(position), packed);
+        });
+        within = within - tasks_of(sibling_set);
+      }
+    });
+  }
+
+private:
+  Index tasks_of(const SiblingSet& sibling_set) {
+    return ceil_div(indices_.of(sibling_set.columns), sibling_set.block_columns);
+  }
+
+  /// Where lanes run along rows of several axes, blocks begin at whole vectors, so that none straddles two.
+  int64_t row_unit() const {
+    const int64_t tile_rows = tiles_.full_rows;
+    const bool has_axes = long_axes(row_shape, 0, std::ssize(row_shape)).size() > 1;
+    return left_.is_k_major() && has_axes ? std::lcm(tile_rows, kernel_.target.lanes(dtype)) : tile_rows;
+  }
+
+  int64_t tiles_in_block() const {
+    // One thread has no use for more tasks, and each block of rows packs the right operand again.
+    if (kernel_.op.getSingleThreaded() && (left_.is_chunked() || k_extent().max() <= LeftRows::chunk_depth))
+      return 2 * max_tiles_in_block;
+    const int64_t tile_rows = tiles_.full_rows;
+    const int64_t rows = row_count().max();
+    int64_t other_tasks = 0;
+    for (const SiblingSet& sibling_set : sibling_sets)
+      other_tasks +=
+          batch_count().max() * llvm::divideCeilSigned(sibling_set.columns.max(), sibling_set.block_columns);
+    const int64_t tile_work = tile_rows * sibling_sets[0].block_columns * k_extent().max();
+    int64_t tiles = (left_.is_chunked() && tile_rows <= 6 ? 2 : 1) * max_tiles_in_block;
+    while (tiles > 2 && tiles * tile_work > small_task &&
+           other_tasks * llvm::divideCeilSigned(rows, tiles * tile_rows) < enough_tasks)
+      --tiles;
+    return tiles;
+  }
+
+  void pack_whole_rows(const Block& block, const Index& first_row, const ScratchMatrix& packed) {
+    if (!quantized_) return left_.pack(block, first_row, 0, indices_.of(k_extent()), packed);
+    quantized_->pack(block.rows, [&](const Index& row, const Index& k, const Lanes& lanes) {
+      return left_.read(block, first_row + row, k, lanes);
+    });
+  }
+
+  /// `first_row` counts through all batches.
+  void emit_sibling_set(const SiblingSet& sibling_set, Block block, const Index& first_row,
+                        const Index& number, const LeftRows& packed) {
+    const int64_t width = sibling_set.block_columns;
+    const Index columns = indices_.of(sibling_set.columns);
+    block.first_column = number * width;
+    block.columns = columns.is_multiple_of(width) ? width : min(columns - block.first_column, width);
+
+    for (ContractOp hero : sibling_set.heroes) {
+      const ScratchMatrix tile{kernel_.scratch(dtype, capacity_ * width), width};
+      if (quantized_)
+        QuantizedGemm(kernel_, hero, row_count(), *quantized_).emit(block, tile);
+      else
+        FloatGemm(kernel_, hero, row_count(), packed, capacity_ * width).emit(block, tile);
+      kernel_.elements.bind(hero, [=, this](const Coordinates& coordinates, const Lanes& lanes) {
+        const Index row = row_of(indices_, coordinates);
+        return tile.buffer.load(((row - first_row) * width) + coordinates.back() - block.first_column, lanes);
+      });
+    }
+    // Results of one width are computed together, since they often share their costly parts.
+    for (auto pending = llvm::to_vector(results_of(sibling_set)); !pending.empty();) {
+      const Dim width_of_first = own_columns(pending.front());
+      const auto is_alike = [&](Value yielded) { return own_columns(yielded) == width_of_first; };
+      finish(llvm::filter_to_vector(pending, is_alike), sibling_set, block, first_row);
+      llvm::erase_if(pending, is_alike);
+    }
+  }
+
+  /// Stores the part of each result that the block's tiles determine.
+  void finish(ArrayRef<Value> results, const SiblingSet& sibling_set, const Block& block,
+              const Index& first_row) {
+    const Value yielded = results.front();
+    const auto own = [&](const Index& hero_columns) {
+      return own_columns(yielded, sibling_set, hero_columns);
+    };
+    const Index first_column = own(block.first_column);
+    // If it has one column for many of the contraction's, the lanes are left to the reduction.
+    const Dim all = own_columns(yielded);
+    const bool is_sparse = all == 1 || all.max() * kernel_.target.lanes() <= sibling_set.columns.max();
+    const int64_t lanes = is_sparse ? 1 : kernel_.target.lanes(dtype);
+
+    indices_.for_each(block.rows, [&](const Index& row) {
+      indices_.for_each_vector(own(block.columns), lanes, [&](const Index& column, const Lanes& active) {
+        for (const Value result : results)
+          kernel_.produce(result, coordinates(indices_, result, first_row + row, first_column + column),
+                          active);
+      });
+    });
+  }
+
+  Kernel& kernel_;
+  IndexBuilder& indices_;
+  RowTiles tiles_;
+  LeftOperand left_;
+  std::optional<QuantizedActivations> quantized_;
+  int64_t capacity_ = 0; ///< the rows that the packed matrices have room for
+};
+
+} // namespace
+
+void emit_matmul(Kernel& kernel) { Matmul(kernel).emit(); }
+
+} // namespace fhc::cpu

@@ -1,0 +1,194 @@
+#include "codegen/cpu/matmul/quantized_gemm.h"
+
+#include "codegen/common/numerics.h"
+#include "compiler/analysis/operands.h"
+
+namespace fhc::cpu {
+namespace {
+
+/// An expanded chunk takes about half of the first-level cache.
+constexpr int64_t chunk_bytes = 18 << 10;
+constexpr RowTiles quantized_tiles{QuantizedActivations::tile_rows, 2};
+
+BlockReader reader_of(Kernel& kernel, ContractOp op) {
+  const OperandStorage right = storage_of(op.getRhs());
+  return {kernel.indices, right.quantized, kernel.argument(right.buffer)};
+}
+
+} // namespace
+
+QuantizedGemm::QuantizedGemm(Kernel& kernel, ContractOp op, Dim row_count, const QuantizedActivations& left)
+    : kernel_(kernel), indices_(kernel.indices), left_(left), row_count_(std::move(row_count)),
+      right_(reader_of(kernel, op)), plan_(right_.format, kernel.target.dots),
+      dots_(kernel.target, plan_.dots), lanes_(kernel.target.lanes()), vectors_(kernel.target.tile_vectors),
+      panels_(llvm::divideCeilSigned(shape_of(op).back().value(), right_.panel_width)),
+      code_slots_(dots_.parts() * Interleaving::unit_steps),
+      term_slots_(std::ssize(plan_.runs) + llvm::count_if(plan_.runs, std::mem_fn(&Run::adds_offset))) {
+  if (row_count_ == 1) return;
+  const int64_t unit_words = (code_slots_ + term_slots_) * tile_columns();
+  const int64_t chunks = llvm::divideCeilSigned(left_.units * unit_words * 4, chunk_bytes);
+  chunk_units_ = llvm::divideCeilSigned(left_.units, chunks);
+  expanded_ = kernel.scratch(DType::i32, chunk_units_ * unit_words);
+}
+
+BlockReader::Place QuantizedGemm::place(const Index& column, const Index& unit) const {
+  return {kept_in_panels(column, panels_, right_.panel_width, tile_columns()).along_lanes(lanes_),
+          unit,
+          {lanes_}};
+}
+
+Val QuantizedGemm::read_codes(const BlockReader::Place& place, int64_t part) const {
+  Val levels = right_.levels(place, indices_.of(Dim(part / dots_.parts())));
+  if (!plan_.table.empty()) levels = dots_.look_up(levels, plan_.table);
+  if (plan_.flipped != 0) levels = levels ^ in_each_byte(plan_.flipped);
+  return dots_.part_of(levels, part % dots_.parts());
+}
+
+Val QuantizedGemm::read_term(const BlockReader::Place& place, size_t term) const {
+  if (term < plan_.runs.size()) return right_.scale(place, plan_.runs[term].group);
+  const size_t group = term - plan_.runs.size();
+  if (plan_.excess == 0) return right_.offset(place, group);
+  const Val excess = right_.scale(place, group) * plan_.excess;
+  return right_.format.offset.exists() ? excess + right_.offset(place, group) : excess;
+}
+
+void QuantizedGemm::multiply_unit(ArrayRef<Index> records, const Factors& factors,
+                                  Accumulate accumulate) const {
+  for (const auto [number, run] : llvm::enumerate(plan_.runs)) {
+    SmallVector<Vals> sums(records.size());
+    const int64_t first = run.steps.first * dots_.parts();
+    for (int64_t part = first; part < first + (run.steps.count * dots_.parts()); ++part) {
+      Vals codes;
+      for (int64_t v = 0; v < factors.vectors; ++v) codes.push_back(factors.codes(part, v));
+      for (const auto [record, of_row] : llvm::zip(records, sums)) {
+        if (part == first) of_row.assign(factors.vectors, left_.start(record, plan_.dots, run));
+        const Val activations = as_factor(left_.codes(record, plan_.dots, part), lanes_);
+        for (int64_t v = 0; v < factors.vectors; ++v) of_row[v] = dots_.add(of_row[v], codes[v], activations);
+      }
+    }
+    const auto terms = [&](size_t term) {
+      return llvm::map_to_vector(llvm::seq(factors.vectors),
+                                 [&](int64_t v) { return factors.term(term, v); });
+    };
+    for (const auto [row, record] : llvm::enumerate(records)) {
+      const Vals scales = terms(number);
+      Vals products;
+      for (const auto [sum, scale] : llvm::zip(sums[row], scales))
+        products.push_back(convert(dots_.total(sum), DType::i32, DType::f32) * scale);
+      SmallVector<Addend, 2> addends = {{products, left_.scale(record)}};
+      if (run.adds_offset)
+        addends.push_back({terms(plan_.runs.size() + run.group), left_.sum(record, plan_.groups[run.group])});
+      accumulate(row, addends);
+    }
+  }
+}
+
+Vals QuantizedGemm::added(Vals sums, ArrayRef<Addend> addends) {
+  for (const auto& [vectors, factor] : addends)
+    for (const auto [sum, vector] : llvm::zip(sums, vectors)) sum = mul_add(vector, factor, sum);
+  return sums;
+}
+
+void QuantizedGemm::emit(const Block& block, const ScratchMatrix& product) {
+  if (row_count_ == 1) return emit_gemv(block, product);
+  const Val zeros = kernel_.code.constant(Builder::vector_of(kernel_.code.ops.getF32Type(), lanes_), 0);
+  indices_.for_each(quantized_tiles.padded(block.rows) * product.row_stride, lanes_,
+                    [&](const Index& i) { product.buffer.store_vector(i, zeros); });
+  indices_.for_each(block.columns, tile_columns(), [&](const Index& column) {
+    indices_.for_each(left_.units, chunk_units_,
+                      [&](const Index& first_unit) { multiply_chunk(block, column, first_unit, product); });
+  });
+}
+
+Index QuantizedGemm::codes_at(const Index& unit, int64_t part, int64_t vector) const {
+  const Index slot = (unit * (code_slots_ + term_slots_)) + part;
+  return (slot * tile_columns()) + (vector * lanes_);
+}
+
+Index QuantizedGemm::term_at(const Index& unit, size_t term, int64_t vector) const {
+  return codes_at(unit, code_slots_ + static_cast<int64_t>(term), vector);
+}
+
+void QuantizedGemm::expand(const Index& column, const Index& first_unit, const Index& units) const {
+  indices_.for_each(units, [&](const Index& unit) {
+    indices_.for_each(tile_columns(), lanes_, [&](const Index& lane) {
+      const BlockReader::Place from = place(column + lane, first_unit + unit);
+      for (int64_t part = 0; part < code_slots_; ++part)
+        expanded_.store_vector(codes_at(unit, part, 0) + lane, read_codes(from, part));
+      for (int64_t term = 0; term < term_slots_; ++term)
+        expanded_.from(0, DType::f32).store_vector(term_at(unit, term, 0) + lane, read_term(from, term));
+    });
+  });
+}
+
+void QuantizedGemm::multiply_chunk(const Block& block, const Index& column, const Index& first_unit,
+                                   const ScratchMatrix& product) const {
+  const Index units =
+      left_.units % chunk_units_ == 0 ? chunk_units_ : min(left_.units - first_unit, chunk_units_);
+  expand(block.first_column + column, first_unit, units);
+
+  constexpr int64_t full_rows = quantized_tiles.full_rows;
+  constexpr int64_t short_rows = quantized_tiles.short_rows;
+  const Index full_tiles = row_count_.max() < full_rows ? 0 : quantized_tiles.full_count(block.rows);
+  // The next chunk follows this one in memory, and arrives while it is multiplied, a line with each unit.
+  const Index last_unit = first_unit + units - 1;
+  SmallVector<Index> upcoming;
+  for (int64_t at = 0; at < tile_columns(); at += right_.panel_width) {
+    Index panel = block.first_column + column + at;
+    // Of two panels side by side, each is followed by the one after next.
+    if (tile_columns() > right_.panel_width)
+      panel = panel + ((last_unit + 1) / left_.units * right_.panel_width);
+    upcoming.push_back(right_.position(panel, last_unit));
+  }
+
+  const auto multiply_tile = [&](int64_t rows, const Index& tile, const Index& first_row) {
+    indices_.for_each(units, [&](const Index& unit) {
+      for (const Index& next : upcoming)
+        right_.panels.prefetch(next + (((tile * units) + unit) * cache_line_bytes), Buffer::Cache::second);
+      SmallVector<Index> records;
+      for (int64_t row = 0; row < rows; ++row)
+        records.push_back(left_.record(tile, first_row + row, first_unit + unit));
+      const auto codes = [&](int64_t part, int64_t v) {
+        return expanded_.load_vector(codes_at(unit, part, v), lanes_);
+      };
+      const auto term = [&](size_t number, int64_t v) {
+        return expanded_.from(0, DType::f32).load_vector(term_at(unit, number, v), lanes_);
+      };
+      // The integer sums fill the registers, so the float ones stay in the cache.
+      multiply_unit(records, {vectors_, codes, term}, [&](size_t row, ArrayRef<Addend> addends) {
+        const Microkernel line{1, vectors_, lanes_};
+        const Index at = (((tile * full_rows) + first_row + row) * product.row_stride) + column;
+        line.store(added(line.load(product.buffer, at, 0), addends), product.buffer, at, 0);
+      });
+    });
+  };
+  indices_.for_each(full_tiles, [&](const Index& tile) { multiply_tile(full_rows, tile, 0); });
+  indices_.for_each(quantized_tiles.padded(block.rows) - (full_tiles * full_rows), short_rows,
+                    [&](const Index& row) { multiply_tile(short_rows, full_tiles, row); });
+}
+
+// One row meets each weight once, so all that counts is how fast the weights stream in.
+void QuantizedGemm::emit_gemv(const Block& block, const ScratchMatrix& product) const {
+  const Microkernel tile{1, right_.panel_width / lanes_, lanes_};
+  indices_.for_each(block.columns, right_.panel_width, [&](const Index& within) {
+    const Index column = block.first_column + within;
+    const Vals sums = indices_.fold(
+        left_.units, 1, tile.zeros(kernel_.code, DType::f32), [&](const Index& unit, Vals so_far) {
+          for (int64_t at = 0; at < right_.unit_bytes(); at += cache_line_bytes)
+            right_.panels.prefetch(right_.position(column, unit) + kernel_.target.stream_lead_bytes() + at,
+                                   Buffer::Cache::nearest);
+          const auto codes = [&](int64_t part, int64_t v) {
+            return read_codes(place(column + (v * lanes_), unit), part);
+          };
+          const auto term = [&](size_t number, int64_t v) {
+            return read_term(place(column + (v * lanes_), unit), number);
+          };
+          multiply_unit({left_.record(0, 0, unit)}, {tile.vectors, codes, term},
+                        [&](size_t, ArrayRef<Addend> addends) { so_far = added(so_far, addends); });
+          return so_far;
+        });
+    tile.store(sums, product.buffer, within, product.row_stride);
+  });
+}
+
+} // namespace fhc::cpu
