@@ -38,7 +38,7 @@ Json step_json(const Step& step, const Report& report) {
               {"iterations", step.iterations},
               {"note", step.note},
               {"storage", step.storage},
-              {"slow_paths", each(step.slow_paths, utf8)},
+              {"slow_paths", step.slow_paths},
               {"grids", step.grids},
               {"estimated_seconds", step.estimated_seconds},
               {"reads", each(step.reads, access_json)},
