@@ -87,7 +87,7 @@ class Explain(harness.TestCase):
             self.assertEqual(windowed["float_operations"], each_pair * 4 * rows)
             self.assertLess(windowed["bytes"], causal["bytes"] / 2)
 
-    def test_a_loop_has_its_turns(self) -> None:
+    def test_a_loop_has_its_iterations(self) -> None:
         self.assertIn(40, [kernel["iterations"] for kernel in entry("recur")["kernels"]])
 
     def test_live_buffers_do_not_overlap(self) -> None:
