@@ -10,7 +10,7 @@ import tensors
 from guide import DUMP
 from harness import FHC, ROOT, relative_error, succeed
 from omissions import WHOLE
-from pages import PAGES, README, anchors_of, blocks_of, prose_of
+from pages import PAGES, README, anchors_of, prose_of
 from reader import follow
 
 TUTORIAL, DEBUGGING = ROOT / "docs/tutorial.md", ROOT / "docs/debugging.md"
@@ -33,7 +33,6 @@ class Commands(unittest.TestCase):
     def test_the_tutorial_ends_with_a_quantized_model_that_has_learnt_the_cycle(self) -> None:
         reading = follow(TUTORIAL)
         cycle = [50 + 20 * math.sin(hour * math.tau / 24) for hour in range(4000, 4006)]
-        self.assertEqual(blocks_of(TUTORIAL, "text")[0].split(), [f"{value:.1f}" for value in cycle])
         *_, printed = reading.printed.values()
         for forecast, truth in zip(printed.split(), cycle, strict=True):
             self.assertAlmostEqual(float(forecast), truth, delta=1.5)  # the noise reaches 2

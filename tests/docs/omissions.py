@@ -12,7 +12,6 @@ PEERS = CACHE / "peers/bin"
 DATA = ROOT.parent / "shared/data"
 # What the pages tell the reader to fetch, and where it may be found.
 DOWNLOADS = {
-    "all-MiniLM-L6-v2": CACHE / "models/all-MiniLM-L6-v2",
     "ETTh1.csv": DATA / "series/ETTh1.csv",
     "hour.csv": DATA / "series/bike-hour.csv",
     "shakespeare.txt": DATA / "text/shakespeare.txt",
@@ -50,7 +49,7 @@ OMISSIONS = [
     Omission(r"^gpu-pack/", "it needs a GPU"),
     Omission(r" PROGRAM$", "it stands for a program of the reader's"),
     slow(r"\./dev (?!help)|^ninja "),
-    slow(r"llama-lora|-o smol-gpu|--mpi|--text|--config examples/(?!linear-demo)|models/bert|^python3 "),
+    slow(r"llama-lora|-o smol-gpu|--mpi|--text|--config examples/(?!linear-demo)|^python3 "),
     Omission(r"--mpi", "it needs Open MPI", not has("mpicc", "mpirun")),
     Omission(r"--target aarch64", "it needs the cross compiler, its runtime and qemu", not HAS_AARCH64),
     *(Omission(re.escape(name), f"it needs {name}", not path.exists()) for name, path in DOWNLOADS.items()),

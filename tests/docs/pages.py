@@ -32,10 +32,6 @@ def steps_of(page: Path) -> Iterator[File | str]:
                     yield command
 
 
-def blocks_of(page: Path, language: str) -> list[str]:
-    return [block["code"] for block in BLOCK.finditer(page.read_text()) if block["language"] == language]
-
-
 def prose_of(page: Path) -> str:
     return BLOCK.sub("", page.read_text())
 
