@@ -1,5 +1,5 @@
 /* Captures an entry's launches as a graph. Loops are unrolled, so a graph serves the calls that take the
- * same variant and the same turns. */
+ * same variant and the same trip counts. */
 #include "runtime/core/device_internal.h"
 
 #include <stdlib.h>
@@ -17,7 +17,7 @@ typedef struct capture {
 typedef struct loop {
   const struct loop* outer;
   int64_t depth;
-  int64_t turn;
+  int64_t iteration;
 } loop;
 
 static uint64_t value_of(const capture* self, const fh_argument* argument, const loop* around) {
@@ -32,7 +32,7 @@ static uint64_t value_of(const capture* self, const fh_argument* argument, const
   case FH_ARGUMENT_ARENA: return self->context->arena + argument->at;
   case FH_ARGUMENT_COUNTER:
     for (; around != NULL; around = around->outer)
-      if (around->depth == argument->at) return around->turn;
+      if (around->depth == argument->at) return around->iteration;
   }
   return 0;
 }
@@ -79,9 +79,10 @@ static void record(capture* self, const fh_step* steps, int64_t count, const loo
     if (step->kernel >= 0) {
       launch(self, step, around);
     } else {
-      const int64_t turns = fh_evaluate(&step->turns, context->sizes);
+      const int64_t trip_count = fh_evaluate(&step->trip_count, context->sizes);
       loop inner = {.outer = around, .depth = around != NULL ? around->depth + 1 : 0};
-      for (; inner.turn < turns; ++inner.turn) record(self, step->steps, step->step_count, &inner);
+      for (; inner.iteration < trip_count; ++inner.iteration)
+        record(self, step->steps, step->step_count, &inner);
     }
     for (int64_t i = 0; i < step->dying_count; ++i)
       fh_retire(self->attempt, context->arena + step->dying[i].offset, step->dying[i].bytes, context->stream);
@@ -111,17 +112,18 @@ static bool applies(const fh_variant* variant, const int64_t* sizes) {
   return true;
 }
 
-static bool has_same_turns(const fh_step* steps, int64_t count, const int64_t* these, const int64_t* those) {
+static bool has_same_trip_counts(const fh_step* steps, int64_t count, const int64_t* these,
+                                 const int64_t* those) {
   for (const fh_step* step = steps; count-- > 0; ++step)
-    if (step->kernel < 0 && (fh_evaluate(&step->turns, these) != fh_evaluate(&step->turns, those) ||
-                             !has_same_turns(step->steps, step->step_count, these, those)))
+    if (step->kernel < 0 && (fh_evaluate(&step->trip_count, these) != fh_evaluate(&step->trip_count, those) ||
+                             !has_same_trip_counts(step->steps, step->step_count, these, those)))
       return false;
   return true;
 }
 
 static bool serves(const fh_graph* graph, const fh_variant* variant, const int64_t* sizes) {
   return graph->executable != NULL && graph->variant == variant &&
-         has_same_turns(variant->steps, variant->step_count, graph->sizes, sizes);
+         has_same_trip_counts(variant->steps, variant->step_count, graph->sizes, sizes);
 }
 
 static void drop(fh_attempt* attempt, fh_graph* graph) {

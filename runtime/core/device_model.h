@@ -23,7 +23,7 @@ typedef struct fh_kernel {
 typedef enum fh_argument_kind {
   FH_ARGUMENT_SIZES,   /* the address of an int64_t for each of fh_model::sizes; only the entry's own are read
                         */
-  FH_ARGUMENT_COUNTER, /* the turn, from 0, of the enclosing loop that lies within `at` others */
+  FH_ARGUMENT_COUNTER, /* the iteration, from 0, of the enclosing loop that lies within `at` others */
   FH_ARGUMENT_INPUT,   /* the address of input number `at`, aligned to FH_ALIGNMENT */
   FH_ARGUMENT_OUTPUT,
   FH_ARGUMENT_WEIGHTS, /* the address `at` bytes into them */
@@ -47,7 +47,7 @@ typedef struct fh_step {
   int64_t kernel; /* an index into fh_device_model::kernels, or -1 for a loop */
   int64_t argument_count;
   const fh_argument* arguments;
-  fh_extent turns; /* of a loop */
+  fh_extent trip_count; /* of a loop */
   int64_t step_count;
   const struct fh_step* steps;
   /* For a driver that checks accesses: the buffers whose life begins before this step, and ends after it. */

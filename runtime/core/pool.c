@@ -4,8 +4,8 @@
  * Tasks are numbered through the whole call. Every worker learns each phase's count as it runs the code, so
  * one that starts late finds the early phases claimed and finished, and passes through them to the others. */
 #include "runtime/core/internal.h"
-#include "runtime/core/loner.h"
 #include "runtime/core/processor.h"
+#include "runtime/core/serial_worker.h"
 
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -26,17 +26,17 @@ typedef struct pooled_call {
   int64_t scratch_stride;
 } pooled_call;
 
-typedef struct guest {
-  fh_worker worker; /* first, so that the code's pointer is the guest's */
+typedef struct pool_worker {
+  fh_worker worker; /* first, so that the code's pointer is the pool worker's */
   pooled_call* call;
   int64_t phase_begin, phase_end;
   int64_t next, run_end; /* the tasks in hand */
   int64_t taken;         /* in this phase */
-} guest;
+} pool_worker;
 
 /* Takes runs of adjacent tasks, which get shorter toward the end of the phase. */
 static int64_t claim_in_pool(fh_worker* worker, int64_t count) {
-  guest* self = (guest*)worker;
+  pool_worker* self = (pool_worker*)worker;
   self->phase_end = self->phase_begin + count;
   while (self->next == self->run_end) {
     int64_t first = atomic_load_explicit(&self->call->claimed, memory_order_relaxed);
@@ -53,7 +53,7 @@ static int64_t claim_in_pool(fh_worker* worker, int64_t count) {
 }
 
 static void barrier_in_pool(fh_worker* worker) {
-  guest* self = (guest*)worker;
+  pool_worker* self = (pool_worker*)worker;
   if (self->taken > 0) atomic_fetch_add_explicit(&self->call->finished, self->taken, memory_order_release);
   self->taken = 0;
   self->phase_begin = self->phase_end;
@@ -73,8 +73,9 @@ static void join_call(void* data, int index) {
   const uint64_t callers_mode = fh_float_mode();
   fh_set_float_mode(FH_KERNEL_FLOAT_MODE);
   char* scratch = call->scratch ? call->scratch + index * call->scratch_stride : NULL;
-  fh_loner alone = fh_loner_with(scratch);
-  guest self = {.worker = {scratch, claim_in_pool, barrier_in_pool, .alone = &alone.worker}, .call = call};
+  fh_serial_worker alone = fh_serial_worker_with(scratch);
+  pool_worker self = {.worker = {scratch, claim_in_pool, barrier_in_pool, .alone = &alone.worker},
+                      .call = call};
   call->entry->code(call->frame, &self.worker);
   atomic_store_explicit(&call->is_over, true, memory_order_relaxed);
   fh_set_float_mode(callers_mode);

@@ -12,8 +12,8 @@
  *
  * Forking. A child has the team's memory but none of its threads, so its first call starts them again. */
 #include "runtime/core/internal.h"
-#include "runtime/core/loner.h"
 #include "runtime/core/processor.h"
+#include "runtime/core/serial_worker.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -44,9 +44,9 @@ typedef struct event {
 
 /* Claims on one share: the owner's in the low half, and thieves' in the high half. A share must
  * therefore hold fewer than 2^31 tasks. */
-typedef struct tally {
+typedef struct claim_counter {
   alignas(PRIVATE_LINE) _Atomic uint64_t claims;
-} tally;
+} claim_counter;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the padding keeps cache lines apart */
 typedef struct member {
@@ -56,7 +56,8 @@ typedef struct member {
   int index;
   int shares_emptied; /* in this phase, starting with its own */
   unsigned phase;     /* barriers passed since the team began */
-  tally tallies[2];   /* for even and odd phases: one is cleared while the other may still be robbed */
+  claim_counter
+      claim_counters[2]; /* for even and odd phases: one is cleared while the other may still be robbed */
   alignas(PRIVATE_LINE) atomic_int last_cpu;
 } member;
 
@@ -147,7 +148,7 @@ static int64_t claim_in_team(fh_worker* worker, int64_t count) {
     if (begin == end) continue;
 
     /* Relaxed: the barriers order the tasks' data. A thief looks first, which leaves the line shared. */
-    _Atomic uint64_t* claims = &self->team->members[owner].tallies[self->phase % 2].claims;
+    _Atomic uint64_t* claims = &self->team->members[owner].claim_counters[self->phase % 2].claims;
     const bool own = owner == self->index;
     if (!own && claims_made(atomic_load_explicit(claims, memory_order_relaxed)) >= end - begin) continue;
     const uint64_t before =
@@ -163,7 +164,7 @@ static bool arrive(member* self) {
   fh_team* team = self->team;
   ++self->phase;
   self->shares_emptied = 0;
-  atomic_store_explicit(&self->tallies[self->phase % 2].claims, 0, memory_order_relaxed);
+  atomic_store_explicit(&self->claim_counters[self->phase % 2].claims, 0, memory_order_relaxed);
   publish_cpu(self);
 
   if (atomic_fetch_add_explicit(&team->arrivals, 1, memory_order_acq_rel) + 1 < team->size) return false;
@@ -182,7 +183,7 @@ static void barrier_in_team(fh_worker* worker) {
 static void take_part(member* self) {
   const job* current = &self->team->current;
   self->worker.scratch = current->scratch ? current->scratch + self->index * current->scratch_stride : NULL;
-  fh_loner alone = fh_loner_with(self->worker.scratch);
+  fh_serial_worker alone = fh_serial_worker_with(self->worker.scratch);
   self->worker.alone = &alone.worker;
   current->entry->code(current->frame, &self->worker);
 }
@@ -274,8 +275,8 @@ void fh_team_run(fh_team* team, const fh_entry* entry, const fh_frame* frame, ch
   const uint64_t callers_mode = fh_float_mode();
   fh_set_float_mode(FH_KERNEL_FLOAT_MODE);
   if (fh_team_size(team) == 1) {
-    fh_loner alone = fh_loner_with(scratch);
-    fh_loner self = alone;
+    fh_serial_worker alone = fh_serial_worker_with(scratch);
+    fh_serial_worker self = alone;
     self.worker.alone = &alone.worker;
     entry->code(frame, &self.worker);
   } else {

@@ -16,8 +16,8 @@ namespace {
 /// A loop that does nothing but one step of a matmul, on enough registers that none waits for another.
 struct Probe {
   const char* instructions;
-  int operations; ///< in a turn of the loop
-  void (*run)(int64_t turns);
+  int operations; ///< in an iteration of the loop
+  void (*run)(int64_t trip_count);
 };
 
 // In assembly, because a compiler would fold a loop that computes nothing. `\n` in a step is a sum's
@@ -26,9 +26,9 @@ struct Probe {
 
 #define FH_PROBE(instructions, operations, clear, step)                                                      \
   Probe {                                                                                                    \
-    instructions, 12 * (operations), [](int64_t turns) {                                                     \
+    instructions, 12 * (operations), [](int64_t trip_count) {                                                \
       asm volatile(clear "\n1:\n.irp n,0,1,2,3,4,5,6,7,8,9,10,11\n" step "\n.endr\ndec %0\njnz 1b\n" clear   \
-                   : "+r"(turns)::"cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7",      \
+                   : "+r"(trip_count)::"cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", \
                      "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");                  \
     }                                                                                                        \
   }
@@ -62,11 +62,11 @@ Probe int8_probe(const auto& has) {
 #define FH_SUMS "0,1,2,3,4,5,6,7,16,17,18,19,20,21,22,23,24,25,26,27"
 #define FH_PROBE(instructions, operations, prologue, step)                                                   \
   Probe {                                                                                                    \
-    instructions, 20 * (operations), [](int64_t turns) {                                                     \
+    instructions, 20 * (operations), [](int64_t trip_count) {                                                \
       asm volatile(prologue "\n.irp n," FH_SUMS ",30,31\nmovi v\\n\\().16b, #0\n.endr\n"                     \
                             "1:\n.irp n," FH_SUMS "\n" step "\n.endr\nsubs %0, %0, #1\nb.ne 1b"              \
-                   : "+r"(turns)::"cc", "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v16", "v17", "v18", \
-                     "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v30", "v31");           \
+                   : "+r"(trip_count)::"cc", "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v16", "v17",   \
+                     "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v30", "v31");    \
     }                                                                                                        \
   }
 
@@ -133,29 +133,29 @@ private:
 };
 
 double operations_per_second(const ProbeTeam& team, const Probe& probe) {
-  constexpr int64_t turns = 100'000;
-  return team.tasks_per_second(100, [&](int64_t) { probe.run(turns); }) * turns * probe.operations;
+  constexpr int64_t trip_count = 100'000;
+  return team.tasks_per_second(100, [&](int64_t) { probe.run(trip_count); }) * trip_count * probe.operations;
 }
 
 double bytes_per_second(const ProbeTeam& team) {
   constexpr int64_t mebibyte = 1 << 20;
   const int64_t wanted = std::clamp(8 * sysconf(_SC_LEVEL3_CACHE_SIZE), 256 * mebibyte, 2048 * mebibyte);
-  // Each run reads the next window, which the others have pushed out of the caches since its last turn.
+  // Each run reads the next window, which the others have pushed out of the caches since it was last read.
   constexpr int windows = 16;
   const int64_t share = std::max<int64_t>(wanted / windows / team.tasks() / 4096, 1) * 4096;
   Pages memory(share * team.tasks() * windows, "measuring the memory's bandwidth");
   memory.prefer_huge_pages();
-  int turn = 0;
+  int iteration = 0;
   const auto part = [&](int64_t task) {
-    return memory.bytes().subspan(((turn % windows * team.tasks()) + task) * share, share);
+    return memory.bytes().subspan(((iteration % windows * team.tasks()) + task) * share, share);
   };
   // Pages that were never written are all one page of zeros.
-  for (; turn < windows; ++turn)
+  for (; iteration < windows; ++iteration)
     team.tasks_per_second(1, [&](int64_t task) { std::memset(part(task).data(), 1, share); });
   double best = 0;
-  for (; turn < 12 * windows; ++turn)
+  for (; iteration < 12 * windows; ++iteration)
     best = std::max(
-        best, team.tasks_per_second(1, [&](int64_t task) { read_lines(part(task), 1U << (turn % 4)); }));
+        best, team.tasks_per_second(1, [&](int64_t task) { read_lines(part(task), 1U << (iteration % 4)); }));
   return best * static_cast<double>(share);
 }
 

@@ -106,9 +106,9 @@ constexpr fh_step late_steps[] = {launch(add, first_half, &buffer, &buffer), lau
 constexpr fh_step short_step = launch(add, shortcut);
 constexpr fh_step grid_step = launch(grid, {&output, 1});
 constexpr fh_step mix_step = launch(mix, mixed);
-constexpr fh_step inner_loop{.kernel = -1, .turns = fixed(2), .step_count = 1, .steps = &mix_step};
+constexpr fh_step inner_loop{.kernel = -1, .trip_count = fixed(2), .step_count = 1, .steps = &mix_step};
 constexpr fh_step outer_loop{
-    .kernel = -1, .turns = sum_of<turns>("turns"), .step_count = 1, .steps = &inner_loop};
+    .kernel = -1, .trip_count = sum_of<turns>("turns"), .step_count = 1, .steps = &inner_loop};
 
 constexpr fh_variant shift_variants[] = {{1, &n, 1, &short_step}, {0, nullptr, 2, shift_steps}};
 constexpr fh_variant idle_variants[] = {{1, &n, 0, nullptr}, {0, nullptr, 2, shift_steps}};
