@@ -15,7 +15,7 @@
 namespace fhc {
 namespace {
 
-/// Bitcode is how a module passes to the context of another thread.
+/// An LLVM context is not thread-safe, so a module passes to another thread as bitcode.
 std::string bitcode_of(const llvm::Module& module) {
   std::string bitcode;
   llvm::raw_string_ostream out(bitcode);
@@ -47,7 +47,7 @@ private:
 
 struct Unit {
   std::string bitcode;
-  std::string symbol; ///< that its function is to get
+  std::string symbol; ///< The name that the kernel's function will have.
   std::string object = {};
   bool was_cached = true;
 };
@@ -115,7 +115,8 @@ std::vector<std::string> write_objects(llvm::Module& code, const cpu::Target& ta
   }
   timings.end_step("split off " + llvm::Twine(units.size()) + " kernels");
 
-  // The longest go first, so that no thread is left with one at the end.
+  // The largest kernels are compiled first, so that no thread is still busy with one when the others have
+  // finished.
   llvm::sort(units, [](const Unit& a, const Unit& b) {
     return std::pair(a.bitcode.size(), StringRef(a.symbol)) >
            std::pair(b.bitcode.size(), StringRef(b.symbol));

@@ -8,12 +8,13 @@
 namespace fhc {
 
 struct Target {
-  cpu::Target host; ///< with a GPU, it runs only the packers
+  cpu::Target host; ///< With a GPU, the host runs only the packers.
   std::optional<cuda::Target> gpu;
-  bool adds_portable_kernels = false; ///< those of sm_80, for the GPUs that cannot run `gpu`'s
+  /// Adds kernels for sm_80, for the GPUs that cannot run those of `gpu`.
+  bool adds_portable_kernels = false;
 };
 
-/// By the names that --target takes.
+/// Finds a target by a name that --target takes.
 std::optional<Target> find_target(std::string_view name);
 
 /// The pass `differentiate`, with its warnings on `out`; throws std::runtime_error if it fails.
@@ -22,10 +23,10 @@ void derive_gradients(ModuleOp model, llvm::raw_ostream& out = llvm::errs());
 struct Pass {
   StringRef name;
   std::function<void(ModuleOp)> run;
-  bool applies = true; ///< to the target
+  bool applies = true; ///< It is false if the target skips this pass.
 };
 
-/// The whole pipeline, in order. The passes refer to both arguments.
+/// Gives the whole pipeline, in order. The passes keep references to both arguments.
 std::vector<Pass> passes_for(const Target& target, llvm::raw_ostream& warnings);
 
 /// Runs the pipeline, which leaves the model ready for a back end. `after_pass` gets the name of each pass.
@@ -36,7 +37,7 @@ void lower(ModuleOp model, const Target& target, llvm::raw_ostream& warnings = l
 std::unique_ptr<llvm::Module> generate_code(ModuleOp model, const Target& target, StringRef checkpoint,
                                             llvm::LLVMContext& context);
 
-/// The same, optimised.
+/// Gives the result of `generate_code` after LLVM has optimised it.
 std::unique_ptr<llvm::Module> compile(ModuleOp model, const Target& target, StringRef checkpoint,
                                       llvm::LLVMContext& context);
 

@@ -83,7 +83,7 @@ Cache::Cache() {
   if (!limit.empty() && (limit.getAsInteger(10, megabytes) || megabytes > UINT32_MAX))
     throw std::runtime_error("FHC_CACHE_MB takes a whole number of megabytes, not '" + limit.str() + "'");
   max_bytes_ = megabytes << 20;
-  // It holds programs that fhc runs, and users' models, so a new folder is its owner's alone.
+  // A new folder is private to its owner, because it holds users' models, and programs that fhc runs.
   const std::string folder = cache_folder();
   if (megabytes > 0 && !folder.empty() &&
       !llvm::sys::fs::create_directories(folder, true, llvm::sys::fs::owner_all))
@@ -95,7 +95,7 @@ Cache::~Cache() {
   llvm::CachePruningPolicy policy;
   policy.Interval = policy.Expiration = std::chrono::seconds(0);
   policy.MaxSizeBytes = max_bytes_;
-  policy.MaxSizeFiles = 20'000; // so that this look at every file stays quick
+  policy.MaxSizeFiles = 20'000; // Pruning looks at every file, so their number is limited too.
   llvm::pruneCache(folder_.native(), policy);
 }
 
@@ -122,7 +122,8 @@ void Cache::store(const CacheKey& key, const Entry& entry) {
   if (folder_.empty()) return;
   std::string body;
   for (const std::string& part : entry) body.append(std::to_string(part.size())).append("\n").append(part);
-  // The checksum stands in for a sync, which would take longer than compiling a kernel.
+  // The file is not synced, since that would take longer than compiling a kernel. The checksum detects one
+  // that a crash has damaged.
   llvm::SmallString<128> draft;
   llvm::sys::fs::createUniquePath(path_of(key).native() + ".%%%%%%%%", draft, false);
   std::ofstream(draft.c_str(), std::ios::binary) << checksum_of(body) << '\n' << body;

@@ -1,7 +1,9 @@
-// The build cache: results of the compiler, kept in a folder under a hash of all that they depend on.
+// The build cache, which is content-addressed: each result lies in a file that is named by a hash of all that
+// it depends on. For example, a kernel's object is keyed by its bitcode and the target CPU, so an edit
+// compiles only the kernels that it changed.
 //
-// Concurrent builds share it without locks, since an entry appears by a rename and never changes. It is only
-// an aid, so an entry that is damaged is a miss, and a folder that cannot be written is passed over.
+// Concurrent builds share the cache without locks, since an entry appears by an atomic rename. A build never
+// depends on the cache: a damaged entry is a miss, and a folder that cannot be written is ignored.
 #pragma once
 
 #include <llvm/Support/BLAKE3.h>

@@ -23,7 +23,8 @@ std::string escaped_for_make(const fs::path& path) {
   return word;
 }
 
-/// Ninja and CMake cancel ".." against the folder before it, which is wrong if that is a link.
+/// Resolves ".." through the file system. Ninja and CMake would cancel it against the folder before it, which
+/// is wrong if that folder is a symbolic link.
 fs::path without_detours(const fs::path& path) {
   const fs::path whole = fs::absolute(path);
   if (std::ranges::find(whole, fs::path("..")) == whole.end()) return whole.lexically_normal();

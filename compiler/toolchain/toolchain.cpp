@@ -21,8 +21,8 @@ struct Tool {
   std::string what;
   std::string variable;
   std::vector<std::string> names;
-  std::string gnu_name; ///< which takes a triple as its prefix
-  std::string package;  ///< Debian's
+  std::string gnu_name; ///< The name that follows the triple in a cross compiler's name.
+  std::string package;  ///< The Debian package that has the tool.
 };
 
 Tool for_triple(const Tool& tool, std::string_view triple) {

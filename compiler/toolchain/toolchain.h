@@ -22,7 +22,8 @@ void run(const std::filesystem::path& program, const std::vector<std::string>& a
 /// Runs a program with its output discarded, and tells whether it ended with 0.
 bool succeeds_quietly(const std::filesystem::path& program, const std::vector<std::string>& arguments);
 
-/// This machine's. Of any triple, LLVM's or Debian's, only the processor counts below.
+/// Gives this machine's triple. The functions below take LLVM's or Debian's spelling, since they look only at
+/// the processor.
 std::string host_triple();
 
 /// The folder that holds bin, include, lib and share.
@@ -52,7 +53,7 @@ void add_cxx(CacheKey& key, std::string_view triple);
 void link_program(std::vector<std::string> arguments, const std::filesystem::path& executable,
                   std::string_view triple = host_triple());
 
-/// For intermediate files; removed with all that it holds.
+/// A temporary folder for intermediate files, which the destructor removes with all that it holds.
 class WorkDirectory {
 public:
   WorkDirectory();

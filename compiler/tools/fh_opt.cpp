@@ -43,7 +43,7 @@ int main(int argc, char** argv) {
     return *found;
   };
   offer("fh-derive-checks", derive_checks);
-  // Its diagnostic tells of a failure, and --verify-diagnostics checks that.
+  // The result is ignored, because a failure emits a diagnostic, which --verify-diagnostics checks.
   offer("fh-differentiate", [](ModuleOp model) { (void)differentiate(model); });
   offer("fh-decompose-attention", decompose_attention);
   offer("fh-hoist-sums", hoist_sums);

@@ -23,7 +23,8 @@ std::vector<std::string> names_of(std::span<const TensorView> tensors) {
 } // namespace
 
 Checkpoint::Checkpoint(const fs::path& path, bool verifies_base, int depth) : path_(path) {
-  // Links stay unresolved: in a Hugging Face cache each leads to a blob with no name and no siblings.
+  // Symbolic links are not resolved, because in a Hugging Face cache each leads to a blob that has neither
+  // its name nor the other files beside it.
   std::error_code reported_when_opened;
   const bool is_folder = fs::is_directory(path, reported_when_opened);
   const FolderContents contents = is_folder ? find_checkpoint_in(path) : FolderContents{{path}};
@@ -253,7 +254,8 @@ std::optional<std::string> Checkpoint::text_file(std::string_view name) const {
                                  find(prefix + std::string(gguf_vocabulary_file)) != nullptr;
   if (carries_tokenizer) return std::nullopt;
   if (base_) return base_->text_file(name);
-  // What fhc trained describes itself, and may lie among an application's own files.
+  // A checkpoint that fhc trained records its own settings, and may lie in a folder of unrelated files. So a
+  // config.json beside it is ignored, and other files count only together with a tokenizer.json.
   if (is_trained_by_fhc() && (name == "config.json" || !side_file("tokenizer.json"))) return std::nullopt;
   const std::optional<fs::path> file = side_file(name);
   return file ? std::optional(read_file(*file)) : std::nullopt;

@@ -27,46 +27,50 @@ public:
   /// Does not read a base to check its fingerprint, so it is quick, and serves only to list the files.
   static Checkpoint unverified(const std::filesystem::path& path) { return {path, false, 0}; }
 
-  /// The checkpoint that this one was trained on top of, or null. It shows through wherever this one has
-  /// nothing.
+  /// The checkpoint that this one was trained on top of, or null. Any tensor that this one lacks is read from
+  /// the base.
   const Checkpoint* base() const { return base_.get(); }
   bool is_from_base(std::string_view tensor) const {
     return base_ && find_tensor(own_tensors_, tensor) == nullptr;
   }
 
-  /// Whether an adapter of this name has yet to be trained. A file of adapters has to have them all.
+  /// Whether the adapter of this name has yet to be trained, and so may be missing. A checkpoint that has a
+  /// base must hold all of the model's adapters.
   bool lacks_adapter(std::string_view name) const { return !base_ && find(name) == nullptr; }
 
-  /// Gives the tensors a model's names, by its rules and then, in a GGUF file, by its names for those.
+  /// Renames the tensors to a model's names. The model's rules are applied first and then, in a GGUF file,
+  /// its table of GGUF names.
   void rename(TensorNames names);
-  /// The copies that those rules tie to a parameter, but that have other values.
+  /// The tensors that those rules tie to a parameter, but whose values differ from it.
   const std::vector<std::string>& untied() const { return untied_; }
   /// Looks for tensors that are neither parameters nor skipped by the rules. That is an error if the rules
   /// say what to skip. Otherwise the result is a warning, or empty if there is no such tensor.
   std::string check_unused(std::span<const std::string> parameters) const;
 
-  /// As it was given.
+  /// The path as the caller gave it.
   const std::filesystem::path& path() const { return path_; }
-  /// Opens these very tensors again: their first file, or the folder of their HCT files or PEFT adapter.
+  /// A path that opens exactly these tensors again: their first file, or the folder of their HCT files or
+  /// PEFT adapter.
   const std::filesystem::path& place() const { return place_; }
   /// The files that hold or index the tensors.
   const std::vector<std::filesystem::path>& files() const { return files_; }
 
-  /// Sorted by name. Their bytes live as long as the checkpoint, but those of HCT files and those that an
-  /// adapter is merged into have none: `read` serves every kind.
+  /// The tensors, sorted by name. Their bytes live as long as the checkpoint. A tensor of an HCT file, or one
+  /// that an adapter is merged into, is listed without bytes; `read` works for every kind.
   const std::vector<TensorView>& tensors() const { return tensors_; }
-  /// Under that name, or else under its `hct_name`.
+  /// Looks for the tensor under that name, and then under its `hct_name`. It gives null if there is none.
   const TensorView* find(std::string_view name) const;
   /// Throws if the tensor is missing or has another shape, and names the nearest ones.
   const TensorView& require(std::string_view name, std::span<const int64_t> shape) const;
   /// A tensor's bytes, with its rows in the model's order, and INT8's as its format has them. They last at
   /// least until the next call.
   Bytes read(const TensorView& tensor) const;
-  /// The tensor with those bytes.
+  /// The tensor, with the bytes that `read` gives.
   TensorView loaded(const TensorView& tensor) const {
     return {tensor.name, tensor.type, tensor.shape, read(tensor)};
   }
-  /// The same bytes in little memory, unless the tensor was renamed. A piece may end anywhere.
+  /// Hands over the bytes of `read` in pieces, which takes little memory unless the tensor was renamed. A
+  /// piece may end anywhere, even within an element.
   void read_in_pieces(const TensorView& tensor, const TakeBytes& take) const;
 
   /// The path of a file such as "tokenizer.json" beside the tensors, if it is there.
@@ -74,7 +78,7 @@ public:
   /// The contents of such a file. A checkpoint that carries a tokenizer inside it has no others.
   /// A GGUF file presents its settings as "config.json", and its vocabulary as `gguf_vocabulary_file`.
   std::optional<std::string> text_file(std::string_view name) const;
-  /// Of the first file of tensors. Of a GGUF file's, it has only the keys that fhc writes.
+  /// The metadata of the first file of tensors. For a GGUF file it has only the keys that fhc writes.
   Metadata metadata() const;
   bool is_trained_by_fhc() const { return metadata().contains(trained::version_key); }
   /// Null unless it is a GGUF file.
@@ -106,7 +110,7 @@ private:
   std::vector<GgufFile> parts_;
   std::map<std::string, HctFile> hct_files_;
   std::vector<TensorView> tensors_;
-  std::vector<TensorView> own_tensors_;  ///< only if there is a base
+  std::vector<TensorView> own_tensors_;  ///< The tensors that are not the base's; empty if there is no base.
   std::filesystem::path adapter_folder_; ///< empty without a PEFT adapter
   DerivedTensors derived_;
   std::vector<TensorRule> rules_;

@@ -87,7 +87,8 @@ std::optional<int> precedence_of(const std::string& name) {
   throw std::runtime_error(message);
 }
 
-/// A download of a given revision leaves no refs/main.
+/// Finds the snapshot that refs/main names. A download of a given revision leaves no such file, so a sole
+/// snapshot is accepted too.
 fs::path current_snapshot(const fs::path& snapshots, const fs::path& reference) {
   const std::vector<std::string> names = names_ending_in(snapshots, "");
   if (!is_listed(reference)) {

@@ -6,7 +6,7 @@
 
 namespace fh::io {
 
-/// True for a broken link too, so that opening it reports the real fault.
+/// Whether the path exists. A broken link counts, so that opening it reports the real fault.
 bool is_listed(const std::filesystem::path& path);
 
 struct FolderContents {
@@ -14,7 +14,7 @@ struct FolderContents {
   std::vector<std::filesystem::path> files;
   /// In a Hugging Face cache, the file that names the snapshot; otherwise empty.
   std::filesystem::path reference;
-  /// The folder of a PEFT adapter, of whose base `files` are; otherwise empty.
+  /// The folder of a PEFT adapter, or empty. If it is set, `files` are those of the adapter's base.
   std::filesystem::path adapter;
 };
 

@@ -25,7 +25,8 @@ bool have_equal_values(const TensorView& a, const TensorView& b) {
 void Checkpoint::rename(TensorNames names) {
   rules_ = names.rules;
   if (base_) {
-    // What was trained has the model's names already. A tie is judged in the base, as it was before training.
+    // Only the base is renamed, since the trained tensors have the model's names already. Ties are checked in
+    // the base too, because training may have changed one of the two tensors.
     base_->rename(std::move(names));
     untied_ = base_->untied_;
     return show_base();

@@ -28,7 +28,7 @@ struct TensorSource {
 /// The lists of tensors that these functions change are sorted by name, and stay so.
 class DerivedTensors {
 public:
-  /// Null for a tensor that is as its file has it.
+  /// Gives null for a tensor that is neither renamed nor updated.
   const TensorSource* find(std::string_view name) const;
   TensorSource source_of(const TensorView& listed) const;
 

@@ -19,7 +19,7 @@ constexpr uint32_t max_rank = 4;
 constexpr uint64_t max_name_bytes = 4096;
 constexpr uint64_t max_listed_elements = 1024;
 
-/// By ggml's numbers.
+/// These are indexed by ggml's numbers for the types.
 constexpr auto type_names = std::to_array<std::string_view>(
     {"f32",      "f16",      "q4_0",    "q4_1",   "q4_2",       "q4_3",       "q5_0",       "q5_1",
      "q8_0",     "q8_1",     "q2_k",    "q3_k",   "q4_k",       "q5_k",       "q6_k",       "q8_k",
@@ -41,7 +41,7 @@ void read_version(GgufCursor& cursor, const std::string& file) {
                              ", and only versions 2 and 3 can be read");
 }
 
-/// A count or the like, which writers give in various types.
+/// Reads a count from the metadata. Writers store counts in various types, so any type of number is accepted.
 uint64_t whole_number(const GgufMetadata& metadata, const char* key, uint64_t otherwise,
                       const fs::path& file) {
   const auto found = metadata.find(key);

@@ -19,12 +19,13 @@ class GgufFile {
 public:
   explicit GgufFile(const std::filesystem::path& path);
 
-  /// By its first bytes, or by its extension if they are not those of a safetensors file.
+  /// Recognises a GGUF file by its first bytes, or by its extension unless it begins like a safetensors file.
   static bool recognises(const std::filesystem::path& path);
 
   const MappedFile& file() const { return file_; }
   const GgufMetadata& metadata() const { return metadata_; }
-  /// In the file's order. Shapes are outermost first, which is the reverse of the file's.
+  /// The tensors, in the file's order. Shapes have the outermost axis first, which is the reverse of how the
+  /// file lists them.
   const std::vector<TensorView>& tensors() const { return tensors_; }
 
 private:
@@ -39,8 +40,8 @@ std::vector<GgufFile> open_gguf_parts(const std::filesystem::path& path);
 /// NAME, if `file` is NAME-00002-of-00003.gguf; otherwise `file` itself.
 std::string_view gguf_split_stem(std::string_view file);
 
-/// Each value under its own key. An array has "KEY.length", and its elements unless they are many.
-/// Of the vocabulary there are only those lengths.
+/// Presents the metadata as settings. An array gives "KEY.length", and its elements too unless they are many.
+/// The keys of the vocabulary give only their lengths.
 Settings gguf_settings(const GgufMetadata& metadata);
 
 /// A GGUF file of the keys under "tokenizer." alone, which is how a vocabulary travels without its model.

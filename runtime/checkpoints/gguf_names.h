@@ -13,7 +13,7 @@ struct GgufName {
   int64_t paired_rows = 0;
 };
 
-/// By the parameters' own names.
+/// The keys are the model's own names for the parameters.
 using GgufNames = std::map<std::string, GgufName, std::less<>>;
 
 enum class RowOrder : uint8_t { model, gguf };

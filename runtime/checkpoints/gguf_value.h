@@ -18,7 +18,7 @@ public:
   GgufCursor(std::string_view bytes, std::string name) : rest_(bytes), name_(std::move(name)) {}
 
   std::string_view rest() const { return rest_; }
-  /// What messages say is being read.
+  /// Names the part of the file that is read next, for error messages.
   void enter(std::string place) { place_ = std::move(place); }
   [[noreturn]] void fail(const std::string& problem) const;
   /// Throws unless the rest has room for `count` things of `size` bytes.
@@ -39,7 +39,8 @@ private:
   std::string place_ = "its header";
 };
 
-/// Is kept as a file spells it. One that was read from a file lives as long as that file's mapping.
+/// A value is kept in the encoding that it has in a file. One that was read from a file points into that
+/// file's mapping, and must not outlive it.
 class GgufValue {
 public:
   enum class Type : uint8_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
@@ -52,10 +53,10 @@ public:
   static GgufValue of_strings(const std::vector<std::string_view>& values);
 
   Type type() const;
-  /// Of an array's elements; otherwise the value's own.
+  /// The type of an array's elements, or else that of the value itself.
   Type element_type() const;
   bool is_array() const { return type() == Type::array; }
-  /// Of an array; otherwise 1.
+  /// The length of an array, or 1 for any other value.
   uint64_t size() const;
 
   /// Each is empty for a value of another kind. A bool counts as a number.
@@ -83,7 +84,7 @@ using GgufMetadata = std::map<std::string, GgufValue, std::less<>>;
 /// Reads `count` keys, each with its value.
 GgufMetadata read_gguf_metadata(GgufCursor& cursor, uint64_t count);
 
-/// What GgufCursor::number and GgufCursor::string read.
+/// These two write what GgufCursor::number and GgufCursor::string read.
 template <typename Number>
 void append_gguf_number(std::string& out, Number value) {
   out.append(reinterpret_cast<const char*>(&value), sizeof value);

@@ -102,14 +102,14 @@ void HctFile::open_fragment() {
   if (encoding != low_rank)
     fail(std::string("is lossy: it holds ") + (encoding == 0 ? "a cosine transform" : "a random projection") +
          "; convert the model again, losslessly");
-  // An old form counts its one fragment as 0.
+  // Old files give their one fragment the count 0, so both 0 and 1 are accepted.
   if (fragments > 1)
     fail("is lossy: it has " + to_string(fragments) + " fragments; convert the model again, losslessly");
   if (rank > 4) fail("has the rank " + to_string(rank) + ", but its header has room for 4 dimensions");
 
   std::vector<uint64_t> extents(rank);
   for (size_t axis = 0; axis < rank; ++axis) extents[axis] = number_at(34 + 8 * axis, 8);
-  set_shape(extents, FH_F32); // whichever type the header says that the tensor once had
+  set_shape(extents, FH_F32); // The values are f32, whichever type the header names.
   codec_ = (number_at(entry + 2, 2) & is_zstd) != 0 ? Codec::zstd : Codec::none;
   parts_.push_back({bytes_at(first_fragment + number_at(entry + 4, 4), number_at(entry + 8, 4)),
                     (flags & hashes_parts) != 0 ? std::optional(number_at(entry + 16, 8)) : std::nullopt});
@@ -129,7 +129,8 @@ void HctFile::set_shape(const std::vector<uint64_t>& extents, fh_dtype dtype) {
 }
 
 void HctFile::require_possible_size(size_t part) const {
-  // A byte of LZ4 stands for at most 255, and four of zstd for 128 KiB.
+  // One byte of LZ4 decodes to at most 255 bytes, and four bytes of zstd to at most 128 KiB. A larger claim
+  // is refused before any memory is allocated for it.
   const size_t best_ratio = codec_ == Codec::lz4 ? 255 : 32768;
   const size_t stored = parts_[part].stored.size(), size = parts_[part].size;
   const bool is_too_long = codec_ == Codec::lz4 && std::max(stored, size) > INT32_MAX / 2;

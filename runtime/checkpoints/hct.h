@@ -9,10 +9,10 @@ namespace fh::io {
 
 inline constexpr std::string_view hct_extension = ".hct";
 
-/// The file of a tensor has its name, with `_` for each `.`. There is no way back.
+/// A tensor's file is named after it, with `_` for each `.`. The tensor's name cannot be recovered from that.
 std::string hct_name(std::string_view tensor);
 
-/// Is given a tensor's bytes in order, some at a time. They last until it returns.
+/// A callback that gets a tensor's bytes in order, a piece at a time. A piece is valid only during the call.
 using TakeBytes = std::function<void(Bytes)>;
 
 /// A mapped file whose header and index have been found sound, and which holds its tensor exactly.
@@ -20,12 +20,12 @@ class HctFile {
 public:
   explicit HctFile(const std::filesystem::path& path);
 
-  /// By its extension or its first bytes.
+  /// Recognises an HCT file by its extension or its first bytes.
   static bool recognises(const std::filesystem::path& path);
 
-  /// Is named after the file, and has no bytes.
+  /// The tensor is named after the file. Its `bytes` are empty, since only `decode` gives them.
   const TensorView& tensor() const { return tensor_; }
-  /// Of the tensor, once it is decoded.
+  /// The size of the decoded tensor, in bytes.
   size_t size() const { return size_; }
   /// Throws on reaching a part that is corrupt. Little of the file is resident at any time.
   void decode(const TakeBytes& take) const;
@@ -36,7 +36,7 @@ private:
   struct Part {
     Bytes stored;
     std::optional<uint64_t> hash;
-    size_t size = 0; ///< decoded
+    size_t size = 0; ///< The number of bytes that it decodes to.
   };
 
   void open_blocks();

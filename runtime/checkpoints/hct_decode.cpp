@@ -58,7 +58,7 @@ public:
     return room.first(output.pos);
   }
 
-  /// False at a fault.
+  /// Decodes the rest of the frame, and gives false if it is corrupt.
   bool read_all(std::span<std::byte> room, const TakeBytes& take) {
     while (!has_ended()) {
       const Bytes piece = read(room);
@@ -119,7 +119,7 @@ void HctFile::find_values_in_fragment() {
 
   const bool is_vector = start.rows == 1 && start.records == 1 && start.sigma == 1 && start.u == 1;
   if (start.records != plain_values && !is_vector) {
-    require_hash(0); // or it is corrupt instead
+    require_hash(0); // A corrupt file must not be reported as a lossy one.
     fail("is lossy: it holds an approximation of rank " + std::to_string(start.records) +
          "; convert the model again, losslessly");
   }
@@ -132,7 +132,8 @@ void HctFile::find_values_in_fragment() {
 }
 
 void HctFile::decode(const TakeBytes& take) const {
-  constexpr size_t spare_bytes = 16; // some writers end a block in a way that LZ4 reads only with such room
+  // Some writers end a block in a way that LZ4 decodes only if the output has this much spare room.
+  constexpr size_t spare_bytes = 16;
   if (parts_.empty()) return;
   const size_t room_bytes =
       (codec_ == Codec::lz4 ? parts_[0].size : std::min(parts_[0].size, piece_bytes)) + spare_bytes;

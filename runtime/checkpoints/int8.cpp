@@ -34,7 +34,7 @@ std::vector<float> read_scales(const TensorView& scales, const TensorView& codes
   return values;
 }
 
-/// PyTorch has them in i32 or i64.
+/// Zero points may be wider than the codes, because PyTorch saves them as i32 or i64.
 std::vector<float> read_zero_points(const TensorView& points, const TensorView& scales,
                                     const std::string& file) {
   if (points.type != "i8" && points.type != "i32" && points.type != "i64")

@@ -13,8 +13,9 @@ inline constexpr const char* int8_zero_point_suffix = "_zero_point";
 
 class Int8Tensors {
 public:
-  /// Makes each such set one tensor, whose type is its format's name and whose bytes are its codes. No format
-  /// serves a vector, which becomes f32. The tensors are sorted by name, and `file` is for messages.
+  /// Replaces each such set with one tensor, whose type is its format's name and whose bytes are its codes. A
+  /// vector is decoded to f32 instead, since formats are only for matrices. The tensors must be sorted by
+  /// name, and `file` is for messages.
   void gather(std::vector<TensorView>& tensors, const std::string& file);
 
   bool holds(const TensorView& tensor) const {
@@ -24,7 +25,8 @@ public:
   std::vector<std::byte> rows_of(const TensorView& tensor, size_t first, size_t count) const;
 
 private:
-  /// A scale and an offset for each channel or for all; or a vector's values.
+  /// For each matrix, this holds a scale and an offset per channel, or one pair for all channels. For a
+  /// vector, it holds the decoded values.
   std::map<std::string, std::vector<float>> numbers_;
 };
 

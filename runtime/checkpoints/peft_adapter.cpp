@@ -117,7 +117,9 @@ private:
       derived_.put(tensors_, head_name, derived_.source_of(*embedding));
   }
 
-  /// PEFT goes by the kind of each layer, whatever fan_in_fan_out says, and GPT-2's are [inputs, outputs].
+  /// Tells whether the layer's weight is stored as [inputs, outputs], as GPT-2's are. PEFT decides that by
+  /// the kind of layer and overrides fan_in_fan_out, so that flag is used only if the model's family is
+  /// unknown.
   bool has_inputs_first(const std::string& module) const {
     const std::string family = setting("model_type");
     if (family.empty()) return config_.flag("fan_in_fan_out");

@@ -15,15 +15,15 @@ namespace {
 
 using nlohmann::json;
 
-/// std::regex recurses on each character of a pattern and of a name.
+/// std::regex recurses on each character, so a longer pattern or name could overflow the stack.
 constexpr size_t max_regex_text = 1000;
 
-/// As Python judges a value.
+/// Whether Python would take the value for true.
 bool is_on(const json& value) { return !value.empty() && value != false && value != 0 && value != json(""); }
 
 bool is_harmless_or_followed(std::string_view key) {
   static const std::set<std::string_view> keys = {
-      // These are followed.
+      // This reader implements these.
       "alpha_pattern", "base_model_name_or_path", "bias", "ensure_weight_tying", "exclude_modules",
       "fan_in_fan_out", "init_lora_weights", "layers_pattern", "layers_to_transform", "lora_alpha",
       "modules_to_save", "peft_type", "r", "rank_pattern", "target_modules", "use_rslora",

@@ -15,7 +15,8 @@ inline constexpr const char* peft_weights_file = "adapter_model.safetensors";
 /// A module is a layer's name, such as "model.layers.0.self_attn.q_proj".
 class PeftConfig {
 public:
-  /// Refuses by name any setting that is on and that is not followed here, known or not.
+  /// Throws, naming the setting, if any is turned on that this reader does not implement. That includes
+  /// unknown ones.
   explicit PeftConfig(const std::filesystem::path& folder);
 
   /// The folder that base_model_name_or_path names. Throws if there is none on this machine.

@@ -16,7 +16,8 @@ uint64_t hash_of(Bytes bytes, uint64_t seed = 0) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
-/// Adapters are applied only by a model that has these settings, and version 1 did not record them.
+/// Infers the LoRA settings from the adapters' tensors. A model needs them to apply the adapters, and version
+/// 1 of the format did not record them.
 Settings settings_of_adapters(const Checkpoint& checkpoint) {
   Settings settings;
   if (checkpoint.find("lora_scale") == nullptr) return settings;

@@ -18,12 +18,12 @@ inline constexpr std::string_view setting_prefix = "fhc.setting.";
 /// The path of the checkpoint that has the frozen parameters, if this one lacks them, and its fingerprint.
 inline constexpr const char* base_key = "fhc.base";
 inline constexpr const char* fingerprint_key = "fhc.base_fingerprint";
-/// Is present if the parameters still have their seeded values.
+/// This key is present if the parameters still have their seeded values.
 inline constexpr const char* untrained_key = "fhc.untrained";
-/// Of the tensors that are not parameters.
+/// The names of the tensors that are not parameters begin with this.
 inline constexpr std::string_view prefix = FH_TRAINING_PREFIX;
 inline constexpr std::string_view file_prefix = "training.file.";
-/// Has NaN for each figure that a step lacks.
+/// This tensor has a row for each step, with NaN for any figure that the step lacks.
 inline constexpr const char* history_name = "training.run.history";
 } // namespace trained
 
@@ -32,7 +32,8 @@ inline constexpr const char* history_name = "training.run.history";
 Settings recorded_settings(const Checkpoint& checkpoint);
 /// The metadata that gives those settings.
 Metadata metadata_for(const Settings& recorded);
-/// What a quantized copy keeps of a checkpoint's metadata: it describes the model, and is no run to resume.
+/// The metadata that a quantized copy keeps: what describes the model, and not what `train` needs to resume a
+/// run.
 Metadata metadata_of_copy(const Checkpoint& checkpoint);
 
 /// The metadata that names a checkpoint as a base.
@@ -40,14 +41,14 @@ Metadata metadata_of_base(const Checkpoint& base);
 
 /// A hash of the names, types, shapes and bytes of these tensors, however they are spread over files.
 std::string fingerprint(const Checkpoint& checkpoint, std::span<const std::string> names);
-/// The same of all the tensors that are parameters.
+/// The fingerprint of all the tensors that are parameters.
 std::string fingerprint(const Checkpoint& checkpoint);
 
 /// A hash of tensors that does not depend on their order.
 class Fingerprint {
 public:
   void add(std::string_view name, Bytes bytes);
-  /// It has 16 digits.
+  /// The hash, as 16 hexadecimal digits.
   std::string text() const;
 
 private:

@@ -23,7 +23,7 @@ constexpr uint64_t max_header_bytes = 100'000'000; // the format's own limit
 constexpr size_t max_rank = 64;
 constexpr const char* metadata_key = "__metadata__";
 
-/// Zero for a type that is newer than this table. Such a tensor is listed, but its size is not checked.
+/// Gives 0 for a type that is newer than this table. Such a tensor is listed, but its size is not checked.
 uint64_t element_bits(std::string_view type) {
   static const std::map<std::string_view, uint64_t> bits{
       {"f4", 4},      {"f6_e2m3", 6}, {"f6_e3m2", 6}, {"bool", 8}, {"u8", 8},   {"i8", 8},    {"f8_e5m2", 8},
@@ -53,7 +53,7 @@ void check_size(const std::string& file, const TensorView& tensor, uint64_t byte
                       " takes " + to_string((total_bits + 7) / 8));
 }
 
-/// What is often found where a safetensors file was expected.
+/// Names the formats that are often mistaken for safetensors, so that the error can say what the file is.
 void reject_other_formats(const std::string& file, std::string_view contents) {
   const auto reject_if = [&](std::string_view magic, const char* what) {
     if (contents.starts_with(magic)) throw std::runtime_error(file + " is not a safetensors file: " + what);
@@ -104,7 +104,8 @@ Record read_record(const std::string& file, const std::string& name, const json&
   const auto type = description.find("dtype");
   if (type == description.end() || !type->is_string()) reject_tensor(file, tensor, "has no dtype");
   tensor.type = with_case(type->get<std::string>(), ::tolower);
-  // Its readers would take it for blocks, though its size has not been checked.
+  // The name of a quantized format is refused as a dtype, because later code would read the tensor as blocks
+  // although its size has not been checked.
   if (formats::named(tensor.type) != nullptr)
     reject_tensor(file, tensor, "has the dtype " + tensor.type + ", which safetensors does not define");
 
@@ -185,7 +186,8 @@ const TensorView* find_tensor(std::span<const TensorView> sorted, std::string_vi
 
 std::string safetensors_head(const std::filesystem::path& path, std::span<const TensorView> tensors,
                              const Metadata& metadata, std::vector<size_t>& order) {
-  // The format allows no padding between tensors, so the widest elements go first.
+  // The format allows no padding between tensors, so the widest elements go first to keep every tensor
+  // aligned.
   order.resize(tensors.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, std::greater(),

@@ -35,7 +35,7 @@ std::string safetensors_head(const std::filesystem::path& path, std::span<const 
 void write_safetensors(const std::filesystem::path& path, std::span<const TensorView> tensors,
                        const Metadata& metadata = {});
 
-/// In tensors that are sorted by name; null if absent.
+/// Searches tensors that are sorted by name, and gives null if none has this one.
 const TensorView* find_tensor(std::span<const TensorView> sorted, std::string_view name);
 
 } // namespace fh::io

@@ -6,7 +6,7 @@
 
 namespace fh::host {
 
-/// As safetensors, and atomically.
+/// Writes the tensors atomically, as a safetensors file.
 void write_tensors(const std::filesystem::path& path, std::span<const Tensor> tensors);
 
 } // namespace fh::host

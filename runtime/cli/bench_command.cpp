@@ -14,12 +14,13 @@ namespace {
 
 using std::to_string;
 
-// As llama-bench has them.
+// These defaults follow llama-bench, so that the figures can be compared.
 constexpr int64_t default_prompt_tokens = 512;
 constexpr int64_t default_new_tokens = 64;
 constexpr int64_t default_repeat = 5;
 
-// Without --repeat, a quick entry runs until its tail means something.
+// Without --repeat, a quick entry runs for this long, so that there are enough samples for the 99.9th
+// percentile.
 constexpr double seconds_per_entry = 1;
 constexpr size_t max_default_samples = 100'000;
 
@@ -31,7 +32,7 @@ double seconds_of(const auto& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// By nearest rank, so always a time that was measured.
+/// Uses the nearest-rank method, so the result is always a time that was measured.
 double quantile(Seconds samples, double share) {
   const auto rank = static_cast<int64_t>(std::ceil(share * static_cast<double>(samples.size())));
   std::nth_element(samples.begin(), samples.begin() + rank - 1, samples.end());
@@ -181,7 +182,7 @@ Report measure(const Invocation& invocation, const BenchOptions& options, Profil
 
 Report measure_with_profile(const Invocation& invocation, const BenchOptions& options) {
   if (invocation.launches == nullptr) throw std::runtime_error("this program has no table of its kernels");
-  // Opened first, so that a bad path is told before the work is done.
+  // The trace is opened first, so that a bad path is reported before the work is done.
   std::optional<io::AtomicFile> trace;
   if (options.profile_trace) trace.emplace(*options.profile_trace);
 

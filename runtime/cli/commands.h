@@ -10,7 +10,8 @@
 
 namespace fh::host {
 
-/// A wrong call, as opposed to bad input.
+/// The command line itself is wrong, as opposed to a file or a value that it names. The exit status is then
+/// 2.
 class UsageError : public std::runtime_error {
 public:
   using std::runtime_error::runtime_error;
@@ -32,12 +33,13 @@ struct Invocation {
   const fh_model& model;
   Console console;
   std::string name;
-  std::filesystem::path packed_file; // the program's own
+  std::filesystem::path packed_file; // The packed file beside the executable.
   std::optional<std::filesystem::path> weights;
   int threads = 1;
   const fh_launch_table* launches = nullptr;
   Session::Watcher tracer = {}; // set by --trace
-  /// Has the files that the command line names. A command that derives other names declares and checks those.
+  /// This knows the files that the command line names. A command that derives other names declares and checks
+  /// those itself.
   FileGuard files = {};
 };
 

@@ -4,7 +4,8 @@ namespace fh::host {
 
 void generate(const Invocation& invocation, const GenerateOptions& options, const ReplyOptions& reply) {
   if (options.prompt.empty()) throw std::runtime_error("the prompt is empty");
-  // A pipe gets the new text alone; on a terminal the shell's prompt starts its own line.
+  // A pipe gets exactly the new text. A terminal gets a final newline, so that the shell's prompt starts on
+  // its own line.
   Generator generator(invocation, reply, reply.ids || invocation.console.out_is_terminal ? "\n" : "");
 
   std::vector<language::Message> messages;

@@ -15,7 +15,8 @@ public:
   const language::Codec& codec() const { return codec_; }
   int64_t context() const { return context_; }
 
-  /// Packs the weights if need be. `reply` does so too, but only once it has a prompt.
+  /// Opens the model on first use, which may pack the weights. Calling it before `reply` moves that delay
+  /// ahead of the first prompt.
   LanguageModel& model();
 
   /// Returns the reply's text.

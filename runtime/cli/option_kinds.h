@@ -1,4 +1,4 @@
-// Options of a command that take a text, a file or a number. A value that is none throws UsageError.
+// Options of a command that take a text, a file or a number. A malformed value throws UsageError.
 #pragma once
 
 #include "runtime/cli/commands.h"
@@ -8,7 +8,7 @@
 
 namespace fh::host {
 
-/// CLI11 would read "010" as octal, and let a number overflow.
+/// Integers are parsed here, because CLI11 would read "010" as octal, and let a number overflow.
 template <class Integer>
 Integer parse_integer(const std::string& flag, std::string_view text, Integer min, Integer max) {
   Integer value = 0;

@@ -15,7 +15,8 @@ std::optional<fs::path> source_of_own_file(const Invocation& invocation) {
   return source;
 }
 
-/// A file that does not record whether a library saved it is judged by its values.
+/// An old packed file does not record whether a library trained it. It is safe to replace if its values equal
+/// those of its source.
 bool is_known_to_be_repeatable(const fs::path& path, const fh_model& model) {
   try {
     return fh_contents_of(path.c_str()) == FH_HOLDS_UNMARKED_PACKED &&

@@ -38,7 +38,7 @@ public:
       write_tensors(*command_.out, outputs_for(TensorData(command_.data, entry_, options_, command_.test)));
       return;
     }
-    // Weights that began as seeded values and carry no tokenizer were trained, if at all, on bytes.
+    // Weights with no checkpoint have no tokenizer, so their tokens are taken to be bytes.
     const TextFiles tokenizer =
         source_.has_checkpoint()
             ? tokenizer_files(std::bind_front(&WeightSource::text_file, &source_), "the checkpoint")

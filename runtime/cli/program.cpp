@@ -81,7 +81,8 @@ private:
     for (const char* name : commands) app_.get_subcommand(name)->group("");
   }
 
-  /// `train` and `pack` never run the program's packed file, and declare the checkpoint that they choose.
+  /// Declares the weights that the command will read, and checks its outputs against them. `train` and `pack`
+  /// choose their own checkpoint, so they do both themselves.
   void check_files() {
     FileGuard& files = invocation_.files;
     if (!app_.got_subcommand("pack")) files.reads(invocation_.packed_file);

@@ -26,7 +26,7 @@ public:
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  /// After each step. A step with a validation loss gets a line that stays.
+  /// Call this after each step. A step with a validation loss gets a line that is not overwritten.
   void show(const training::History& history);
 
 private:

@@ -8,7 +8,8 @@ namespace {
 
 std::atomic<std::time_t> time_of_request = 0;
 
-/// Wrappers such as timeout(1) send a signal twice, so only a later one insists.
+/// Wrappers such as timeout(1) send a signal twice in quick succession, so a second signal kills the process
+/// only if it comes about two seconds after the first, or later.
 void request_stop(int signal) {
   const std::time_t now = std::time(nullptr);
   std::time_t first = 0;

@@ -4,7 +4,8 @@
 
 namespace fh::host {
 
-/// While one exists, SIGINT or SIGTERM only sets a flag. Another, two seconds later, kills.
+/// While this object exists, SIGINT or SIGTERM only sets a flag, so that training can save and stop. A second
+/// signal, two or more seconds later, kills the process.
 class StopRequests {
 public:
   StopRequests();

@@ -42,7 +42,8 @@ public:
     sum_of_squares_ += loss * loss;
   }
 
-  /// With the standard error of the mean loss, carried through the exponential.
+  /// Gives the perplexity with its uncertainty, which is the standard error of the mean loss times the
+  /// perplexity.
   std::string text() const {
     const auto count = static_cast<double>(count_);
     const double mean = sum_ / count;
@@ -60,7 +61,8 @@ private:
   double sum_of_squares_ = 0;
 };
 
-/// As llama-perplexity reads a file: less a final newline, after BOS, and with no control tokens.
+/// Reads a file as llama-perplexity does: the final newline is dropped, BOS comes first, and the spellings of
+/// control tokens stay text.
 Tokens corpus_of(const language::Tokenizer& tokenizer, const std::filesystem::path& file) {
   std::string contents = io::read_file(file);
   if (contents.ends_with('\n')) contents.pop_back();
@@ -69,7 +71,7 @@ Tokens corpus_of(const language::Tokenizer& tokenizer, const std::filesystem::pa
   return tokens;
 }
 
-/// Hears the logits that follow the token at `position`.
+/// A callback that gets the logits which follow the token at `position`.
 using TakeLogits = std::function<void(int64_t position, std::span<const float> logits)>;
 /// Runs a window from an empty state, and hands over the logits from `first` on, but for the last token's.
 using Scorer = std::function<void(const Tokens& window, int64_t first, const TakeLogits& take)>;
@@ -153,7 +155,7 @@ void perplexity(const Invocation& invocation, const std::filesystem::path& file,
     if (!tokenizer.prompt_prefix().empty()) tokens[0] = tokenizer.prompt_prefix()[0];
 
     const std::string progress = "window " + to_string(index + 1) + " of " + to_string(windows);
-    // The first half is only context.
+    // Only the second half of a window is scored, so that every scored token has some context.
     score(tokens, window / 2, [&](int64_t position, std::span<const float> logits) {
       const double loss = negative_log_likelihood(logits, tokens[position + 1]);
       if (std::isnan(loss)) throw std::runtime_error("the logits are not finite in " + progress);

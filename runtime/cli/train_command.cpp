@@ -173,7 +173,8 @@ private:
     } else {
       invocation_.note("the model has no entry 'evaluate', so there is no validation");
     }
-    // A validation costs about a third of as many training steps as it has batches: this keeps it to a tenth.
+    // A batch of validation costs about a third of a training step. This interval keeps validation to about a
+    // tenth of the time.
     const int64_t hundreds = 3 * data_->count(Part::validation) / batch_ / 100 + 1;
     validate_every_ = options_.integer("train.validate_every", 1).value_or(100 * hundreds);
 
@@ -184,7 +185,8 @@ private:
     }
   }
 
-  /// No rank writes before all have read what they start from.
+  /// Checks that all ranks begin the same run, and sets up the shared step. The checks also act as a barrier,
+  /// so no rank writes the checkpoint before all have read it.
   void begin_sharing() {
     Hash run;
     for (const auto& [key, value] : identity_) run.add(key).add(value);
@@ -218,7 +220,7 @@ private:
         update_patience();
       }
       progress.show(state_->history());
-      // Left to itself, saving takes at most a twentieth of the time.
+      // Without train.save_every, saves are spaced so that they take at most a twentieth of the time.
       const bool is_due = save_every_
                               ? step() % *save_every_ == 0
                               : step() % validate_every_ == 0 && since_save_.seconds() >= 20 * save_seconds_;
@@ -270,7 +272,8 @@ private:
       io::write_file(files_.metrics(), state_->history().csv());
       io::write_file(files_.loss_plot(), state_->history().svg());
     }
-    ranks_.wait(); // as a rank that ends would take the first one with it
+    // All ranks wait for the save, because mpirun would kill the first rank if another ended meanwhile.
+    ranks_.wait();
     save_seconds_ = saving.seconds();
     since_save_ = {};
   }

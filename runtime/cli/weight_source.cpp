@@ -9,10 +9,11 @@ namespace fh::host {
 namespace fs = std::filesystem;
 namespace {
 
-/// A deeper model's checkpoint has every tensor that this one needs, and would run as nonsense.
+/// Warns of unused tensors. The checkpoint of a deeper model has every tensor that this one needs, so it
+/// would load and then give nonsense.
 void mention_unused_tensors(const Invocation& invocation, const io::Checkpoint& checkpoint) {
   const std::vector<std::string> names = parameter_names_of(invocation.model);
-  // For a missing tensor an error is on its way, which says more.
+  // If a tensor is missing, packing will report that error, which says more than this warning.
   if (!std::ranges::all_of(names, [&](const std::string& name) { return checkpoint.find(name); })) return;
   if (const std::string warning = checkpoint.check_unused(names); !warning.empty()) invocation.note(warning);
 }
@@ -51,8 +52,8 @@ WeightSource::WeightSource(const Invocation& invocation) : invocation_(invocatio
     checkpoint_ = open_checkpoint(invocation);
 }
 
-/// A file that cannot be used is an error, since the checkpoint of the build may be another model than it
-/// held.
+/// An unusable packed file is an error. Falling back to the build's checkpoint could silently run other
+/// weights than the file held.
 void WeightSource::open_own_packed_file() {
   const fs::path& own = invocation_.packed_file;
   const std::string renewal = "`" + invocation_.name + " pack`";

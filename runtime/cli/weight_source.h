@@ -6,15 +6,15 @@
 
 namespace fh::host {
 
-/// Where a command's weights and tokenizer come from. The first that applies: --weights; the program's own
-/// packed file; the checkpoint that the program was built with; seeded values.
+/// Finds a command's weights and tokenizer. It takes the first of these that exists: --weights, the program's
+/// own packed file, the checkpoint that the program was built with, and seeded values.
 class WeightSource {
 public:
-  /// Is quick: nothing is packed yet.
+  /// This is quick, since nothing is packed until `open_session`.
   explicit WeightSource(const Invocation& invocation);
 
   Session open_session() const;
-  /// Whether the weights came from a checkpoint, be it through a packed file.
+  /// Whether the weights came from a checkpoint, directly or through a packed file.
   bool has_checkpoint() const { return packed_ ? !packed_->source().empty() : checkpoint_.has_value(); }
   /// Whether the parameters still have their seeded values.
   bool is_untrained() const;

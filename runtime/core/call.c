@@ -4,7 +4,8 @@
 #include <stddef.h>
 #include <string.h>
 
-/* Cache lines are prefetched in pairs, so two workers' scratch stays a pair apart. */
+/* The CPU prefetches cache lines in pairs, so each worker's scratch is rounded up to whole pairs to avoid
+ * false sharing. */
 static int64_t scratch_stride(const fh_model* model) {
   const int64_t pair = 2 * (int64_t)FH_ALIGNMENT;
   return (model->scratch_bytes + pair - 1) / pair * pair;

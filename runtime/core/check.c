@@ -57,7 +57,7 @@ fh_status fh_check_sizes(const fh_model* model, const fh_entry* entry, const int
                          fh_message* message) {
   if (sizes == NULL && entry->size_count > 0)
     return fh_fail(message, FH_BAD_ARGUMENT, "entry '%s' was given no sizes", entry->name);
-  /* The bounds come first: within them no extent overflows. */
+  /* The bounds are checked first, because extents are only safe from overflow within them. */
   for (int64_t i = 0; i < entry->size_count; ++i) {
     const fh_size* size = &model->sizes[entry->sizes[i]];
     const int64_t value = sizes[entry->sizes[i]];

@@ -1,5 +1,6 @@
-/* The life of a context, which is the same in a program and in a library: its threads or its GPU, and its
- * state, wherever that lies. The caller brings the memory. */
+/* Opens, resets and closes a context, in the same way for a program and a library. A context runs on
+ * threads or on a GPU, and these functions reach its state in either place. The caller provides the
+ * memory. */
 #ifndef FH_RUNTIME_CORE_CONTEXT_H
 #define FH_RUNTIME_CORE_CONTEXT_H
 
@@ -34,7 +35,7 @@ typedef struct fh_placement {
   fh_device* device;
 } fh_placement;
 
-/* If this succeeds, fh_context_close must follow. That does nothing to a context of zeros. */
+/* If this succeeds, fh_context_close must follow. Closing a context that is all zeros does nothing. */
 fh_status fh_context_open(fh_context* context, const fh_model* model, const fh_memory* memory,
                           const fh_placement* placement, fh_message* message);
 void fh_context_close(fh_context* context);
@@ -42,7 +43,8 @@ void fh_context_close(fh_context* context);
 /* Makes the state zeros, and starts the trained parameters from the weights. With `is_zeroed` the caller has
  * cleared fh_memory::state already, as it may by giving pages back. */
 fh_status fh_reset_state(fh_context* context, bool is_zeroed, fh_message* message);
-/* Makes the state zeros, but for the trained parameters and the optimizer's. */
+/* Zeroes the state that calls carry over, such as a cache. The trained parameters and the optimizer's
+ * state stay. */
 fh_status fh_clear_carried_state(fh_context* context, fh_message* message);
 /* Brings a GPU's state into fh_memory::state. */
 fh_status fh_fetch_state(const fh_context* context, fh_message* message);

@@ -1,4 +1,5 @@
-/* Which of the features that the code was compiled for does this CPU have, with this kernel? */
+/* Run-time CPU feature detection. A feature counts only if the CPU has it and the operating system has
+ * enabled it. */
 #include "runtime/core/internal.h"
 
 #include <stdbool.h>
@@ -84,7 +85,7 @@ static availability look_up(const cpu* host, const char* name, size_t length) {
 
 #define REMEDY "; fhc has no --target for an AArch64 before Armv8.2"
 
-/* The kernel's list, which libc holds from the start. */
+/* On AArch64 the features are Linux's HWCAP bits, which libc holds from the program's start. */
 typedef unsigned long cpu;
 
 static cpu this_cpu(void) { return getauxval(AT_HWCAP); }
@@ -97,7 +98,7 @@ static availability look_up(const cpu* host, const char* name, size_t length) {
 
 #endif
 
-/* The `advice` ends a refusal. */
+/* Fails if the CPU lacks one of `features`. `advice` is the end of that message. */
 static fh_status check_features(const cpu* host, const char* features, const char* advice,
                                 fh_message* message) {
   char missing[160] = "";

@@ -47,8 +47,9 @@ static int own_quota(const char* folder) {
   return quota < period ? 1 : (int)((quota + period / 2) / period);
 }
 
-/* Every ancestor's quota binds too. A container may see its own group at the mount point, under a path
- * that is not there, and the same walk finds that. */
+/* Gives the least quota of a cgroup and its ancestors, since all of them apply. In a container the group's
+ * path may not exist, because the group itself is mounted at the root; walking up to the mount point finds
+ * that too. */
 static int inherited_quota(const char* root, const char* mount, const char* group) {
   char folder[PATH_MAX];
   if (snprintf(folder, sizeof folder, "%s%s%s", root, mount, group) >= (int)sizeof folder) return MAX_CPUS;
@@ -85,7 +86,7 @@ static int cgroup_quota(const char* root) {
   return quota;
 }
 
-/* A core goes by the number of its first hyperthread. */
+/* Identifies a CPU's physical core by the number of the core's first hyperthread. */
 static int core_of(const char* root, int cpu) {
   char name[80];
   char siblings[16];

@@ -14,8 +14,9 @@ void fh_device_watch_loading(void (*watcher)(void* data, int is_loading), void* 
   watcher_data = data;
 }
 
-/* This process's number among the ranks on its machine. A launcher inherits the variables of any that started
- * it, as torchrun or mpirun does Slurm's, so the inner ones come first. */
+/* Gives this process's number among the ranks on its machine. Launchers nest, as when mpirun runs inside a
+ * Slurm job, and the process inherits the variables of both. So the inner launchers' variables are tried
+ * first. */
 static long local_rank(void) {
   static const char variables[][32] = {"LOCAL_RANK",
                                        "OMPI_COMM_WORLD_LOCAL_RANK",
@@ -41,7 +42,7 @@ static void choose_gpu(fh_attempt* attempt, fh_device* device) {
   FH_TRY(attempt, cuDeviceGet, &device->gpu, count > 0 ? (int)(local_rank() % count) : 0);
 }
 
-/* The last set of kernels asks the least of the driver. */
+/* The last fallback set of kernels is the one that runs on the oldest driver. */
 static int64_t least_driver_version(const fh_device_model* kernels) {
   while (kernels->fallback != NULL) kernels = kernels->fallback;
   return kernels->driver_version;
@@ -128,8 +129,9 @@ static void find_kernel(fh_attempt* attempt, const fh_device* device, const fh_k
                 kernel->shared_bytes, fh_result_name(&device->driver, result), result);
 }
 
-/* Overlapping launches pay only if each takes every place for a block, and no more: the next one starts when
- * all blocks of this one have. Other launches leave the GPU some blocks to balance with. */
+/* Counts the blocks that fill the GPU. On Hopper a launch may overlap the one before it, but only once all
+ * of that one's blocks have started, so a launch gets no more blocks than can be resident at once. Other
+ * GPUs get a fixed number for each multiprocessor, which leaves spare blocks to balance the load. */
 static void count_filling_blocks(fh_attempt* attempt, const fh_device* device, const fh_kernel* kernel,
                                  fh_function* function) {
   int resident = BLOCKS_PER_MULTIPROCESSOR;

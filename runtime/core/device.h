@@ -33,9 +33,9 @@ fh_status fh_device_open(const fh_model* model, const void* weights, fh_device**
 /* Every context must have been detached. */
 void fh_device_close(fh_device* device);
 
-/* Gives a context its own state, in its initial condition, and arena on the device. A launch has at most
- * `max_blocks` blocks, unless its kernels need more; with 0, enough to fill the GPU. The results do not
- * depend on it.
+/* Gives a context its own initial state and its own arena on the device. A launch has at most `max_blocks`
+ * blocks, unless its kernel needs more; 0 means enough to fill the GPU. The results do not depend on that
+ * number.
  *
  * A call then allocates only if its inputs or outputs are larger than ever before, or if it must capture a
  * graph. After FH_DEVICE_FAILED, the state is lost. */

@@ -1,5 +1,7 @@
-/* Moves a call's sizes and inputs to the device, and its outputs back. A graph holds their addresses, so
- * each has a slot that stays in place until a call needs more room. */
+/* Moves a call's sizes and inputs to the device, and its outputs back, through a staging buffer in pinned
+ * host memory (the mirror). A CUDA graph holds their addresses, so each has a slot that stays in place
+ * until a call needs more room. For example, the sizes and two small inputs lie in adjacent slots, and go
+ * up in one copy. */
 #include "runtime/core/device_internal.h"
 
 #include <string.h>
@@ -12,8 +14,8 @@ enum {
 
 static int64_t slot_count(const fh_entry* entry) { return 1 + entry->input_count + entry->output_count; }
 
-/* A slot grows by half at least, so that a rising size moves the slots only a few times. Some slack always
- * follows it, in which a driver that checks accesses sees an overrun. */
+/* A slot grows by at least half, so that a rising size moves the slots only a few times. Each slot keeps
+ * some unused bytes at its end, so that the simulator of tests/ptxsim can detect an overrun. */
 static int64_t lay_out(fh_slot* slots, int64_t count) {
   int64_t end = 0;
   for (fh_slot* slot = slots; slot < slots + count; ++slot) {
@@ -74,13 +76,13 @@ static void declare_slack(fh_attempt* attempt, const fh_device_context* self, co
 
 void fh_send_inputs(fh_attempt* attempt, const fh_device_context* self, const fh_exchange* exchange,
                     const fh_entry* entry, const void* const* inputs) {
-  /* What an earlier call left must not hide a fault. */
+  /* The simulator is told to forget the last call's data, so that it reports a read of stale bytes. */
   fh_retire(attempt, exchange->address, exchange->bytes, self->stream);
   for (const fh_slot* slot = exchange->slots; slot < exchange->slots + slot_count(entry); ++slot)
     fh_declare(attempt, exchange->address + slot->offset, slot->used, self->stream);
   declare_slack(attempt, self, exchange, entry);
 
-  int64_t begin = 0, end = 0; /* of what waits in the mirror */
+  int64_t begin = 0, end = 0; /* This range of the mirror has been filled and not yet uploaded. */
   for (int64_t i = 0; i <= entry->input_count; ++i) {
     const fh_slot* slot = &exchange->slots[i];
     if (slot->used == 0) continue;

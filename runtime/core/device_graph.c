@@ -1,5 +1,7 @@
-/* Captures an entry's launches as a graph. Loops are unrolled, so a graph serves the calls that take the
- * same variant and the same trip counts. */
+/* Captures an entry's launches as a CUDA graph, so that a call costs one launch. Loops are unrolled, so a
+ * graph serves only the calls that take the same variant and the same trip counts. For example, all
+ * decoding steps of a transformer replay one graph, while a scan over 8 positions and one over 9 need two.
+ * Each entry keeps its most recently used graphs. */
 #include "runtime/core/device_internal.h"
 
 #include <stdlib.h>
@@ -55,7 +57,8 @@ static void launch(capture* self, const fh_step* step, const loop* around) {
     values[i] = value_of(self, &step->arguments[i], around);
     pointers[i] = &values[i];
   }
-  /* The first launch overlaps nothing, so the sizes, which go up before the graph, are there for all. */
+  /* Each launch but the first may overlap the one before it. The first waits for the upload, so every
+   * kernel may read the sizes at once. */
   fh_launch_attribute overlap = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {.flag = 1}};
   const fh_launch_config config = {.grid = {blocks_for(context, step->kernel), 1, 1},
                                    .block = {kernel->threads, 1, 1},

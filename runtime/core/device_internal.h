@@ -8,7 +8,7 @@
 
 typedef struct fh_function {
   void* handle;
-  int64_t filling_blocks; /* how many fill the GPU */
+  int64_t filling_blocks; /* This many blocks fill the GPU. */
 } fh_function;
 
 struct fh_device {
@@ -24,11 +24,11 @@ struct fh_device {
   fh_address weights;
 };
 
-/* A place in an fh_exchange. */
+/* The place of the sizes, of one input or of one output in an fh_exchange. */
 typedef struct fh_slot {
   int64_t offset;
   int64_t capacity;
-  int64_t used; /* by the present call */
+  int64_t used; /* The current call uses this many bytes. */
 } fh_slot;
 
 /* One allocation that holds an entry's sizes, inputs and outputs, in this order. */
@@ -47,7 +47,7 @@ static inline fh_slot* fh_output_slots(const fh_exchange* exchange, const fh_ent
 typedef struct fh_graph {
   void* executable; /* null in an empty place */
   const fh_variant* variant;
-  int64_t* sizes; /* of the call that captured it */
+  int64_t* sizes; /* The sizes of the call that captured the graph. */
 } fh_graph;
 
 enum { FH_GRAPHS_PER_ENTRY = 16 };
@@ -61,7 +61,7 @@ typedef struct fh_device_entry {
 typedef struct fh_device_context {
   fh_runner runner;
   const fh_device* device;
-  int64_t max_blocks; /* or 0 */
+  int64_t max_blocks; /* 0 means enough blocks to fill the GPU. */
   void* stream;
   fh_address state;
   fh_address arena;
@@ -74,10 +74,10 @@ bool fh_fit_exchange(fh_attempt* attempt, const fh_device_context* self, fh_exch
                      const fh_entry* entry);
 void fh_send_inputs(fh_attempt* attempt, const fh_device_context* self, const fh_exchange* exchange,
                     const fh_entry* entry, const void* const* inputs);
-/* Waits for the stream. */
+/* Copies the outputs to the host, and waits until the stream has finished. */
 void fh_fetch_outputs(fh_attempt* attempt, const fh_device_context* self, const fh_exchange* exchange,
                       const fh_entry* entry, void* const* outputs);
-/* Keeps the slots. */
+/* Frees the device's memory and the mirror, but keeps the array of slots. */
 void fh_empty_exchange(fh_attempt* attempt, fh_exchange* exchange);
 
 /* The executable graph for the present call, which is captured if the entry has none. */

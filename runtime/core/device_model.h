@@ -12,21 +12,23 @@ extern "C" {
 #endif
 
 typedef struct fh_kernel {
-  const char* name;     /* of its .entry */
-  int64_t threads;      /* in a block, along x */
-  int64_t blocks;       /* the most that can have work, at least 1; fewer give the same bits */
-  int64_t least_blocks; /* that it needs to do all of its work */
-  int64_t shared_bytes; /* dynamic */
+  const char* name; /* The name of its .entry in the PTX. */
+  int64_t threads;  /* in a block, along x */
+  /* No more blocks than this, which is at least 1, can have work. Fewer blocks give the same results. */
+  int64_t blocks;
+  int64_t least_blocks; /* With fewer blocks than this, some work would be left undone. */
+  int64_t shared_bytes; /* The size of its dynamic shared memory. */
 } fh_kernel;
 
 /* Each argument is one 64-bit parameter. */
 typedef enum fh_argument_kind {
-  FH_ARGUMENT_SIZES,   /* the address of an int64_t for each of fh_model::sizes; only the entry's own are read
-                        */
-  FH_ARGUMENT_COUNTER, /* the iteration, from 0, of the enclosing loop that lies within `at` others */
-  FH_ARGUMENT_INPUT,   /* the address of input number `at`, aligned to FH_ALIGNMENT */
+  /* The address of an int64_t for each of fh_model::sizes. Only the sizes that the entry uses are read. */
+  FH_ARGUMENT_SIZES,
+  /* The iteration, from 0, of the enclosing loop at depth `at`; the outermost loop has depth 0. */
+  FH_ARGUMENT_COUNTER,
+  FH_ARGUMENT_INPUT, /* the address of input number `at`, aligned to FH_ALIGNMENT */
   FH_ARGUMENT_OUTPUT,
-  FH_ARGUMENT_WEIGHTS, /* the address `at` bytes into them */
+  FH_ARGUMENT_WEIGHTS, /* This and the next two are the address `at` bytes into that memory. */
   FH_ARGUMENT_STATE,
   FH_ARGUMENT_ARENA
 } fh_argument_kind;
@@ -47,7 +49,7 @@ typedef struct fh_step {
   int64_t kernel; /* an index into fh_device_model::kernels, or -1 for a loop */
   int64_t argument_count;
   const fh_argument* arguments;
-  fh_extent trip_count; /* of a loop */
+  fh_extent trip_count; /* Only a loop has this and the steps below. */
   int64_t step_count;
   const struct fh_step* steps;
   /* For a driver that checks accesses: the buffers whose life begins before this step, and ends after it. */
@@ -57,14 +59,15 @@ typedef struct fh_step {
   const fh_range* dying;
 } fh_step;
 
-/* Of its entry's variants for the set of kernels in use, a call takes the first in which all of `ones` are 1.
- * The last has none. */
+/* A version of an entry that is specialised for calls in which the sizes listed in `ones` are 1. A call
+ * takes the first variant that applies among those for the set of kernels in use. The last variant lists
+ * no sizes, so it always applies. */
 typedef struct fh_variant {
   int64_t one_count;
   const int64_t* ones; /* indices into fh_model::sizes */
   int64_t step_count;
   const fh_step* steps;
-  int64_t set; /* how many fallbacks lead to its kernels */
+  int64_t set; /* Its set of kernels: 0 is fh_model::device, 1 is that set's fallback, and so on. */
 } fh_variant;
 
 /* Kernels for this compute capability run on no other, and their launches overlap: each may start before

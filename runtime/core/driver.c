@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_VERSION = 11080 }; /* the first with cuLaunchKernelEx */
+enum { OLDEST_VERSION = 11080 }; /* CUDA 11.8 is the first version that has cuLaunchKernelEx. */
 
 const char* fh_result_name(const fh_driver* driver, int result) {
   const char* name = NULL;
@@ -43,7 +43,7 @@ static const char* look_up_all(void* library, fh_driver* driver) {
 }
 
 fh_status fh_driver_open(fh_driver* driver, int64_t least_version, fh_message* message) {
-  /* It is never closed: the driver leaves threads and exit handlers behind. */
+  /* The library is never closed, because the driver leaves threads and exit handlers behind. */
   void* library = dlopen("libcuda.so.1", RTLD_NOW);
   if (library == NULL)
     return fh_fail(message, FH_UNSUPPORTED,

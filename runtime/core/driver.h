@@ -85,7 +85,8 @@ typedef struct fh_driver {
   FH_DRIVER_CALLS(FH_DECLARE)
 #undef FH_DECLARE
   int version; /* as cuDriverGetVersion counts */
-  /* Null but in the stand-in of tests/ptxsim, which checks accesses against the lives of buffers. */
+  /* Only the simulated driver of tests/ptxsim has these, with which it checks that kernels touch only live
+   * buffers. With a real driver they are null. */
   int (*ptxsimDeclare)(fh_address address, size_t bytes, void* stream);
   int (*ptxsimRetire)(fh_address address, size_t bytes, void* stream);
 } fh_driver;
@@ -118,13 +119,14 @@ fh_status fh_leave(fh_attempt* attempt);
 /* Zeroed memory of the host, or null after a failure. */
 void* fh_allocate_zeros(fh_attempt* attempt, int64_t count, size_t size);
 
-/* These take a `purpose` for the message: "the weights". No bytes have the address 0. */
+/* These take a `purpose` for the message, such as "the weights". An allocation of 0 bytes has the address
+ * 0. */
 void fh_require_room(fh_attempt* attempt, int64_t bytes, const char* purpose);
 fh_address fh_allocate(fh_attempt* attempt, int64_t bytes, const char* purpose);
 void fh_release(fh_attempt* attempt, fh_address address);
 
-/* Tell a driver that checks accesses that a buffer begins its life, holding nothing, or that all within a
- * range end theirs. */
+/* fh_declare tells the simulated driver that a buffer is now live and uninitialised, and fh_retire that
+ * all buffers within a range are dead. With a real driver they do nothing. */
 void fh_declare(fh_attempt* attempt, fh_address address, int64_t bytes, void* stream);
 void fh_retire(fh_attempt* attempt, fh_address address, int64_t bytes, void* stream);
 

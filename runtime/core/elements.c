@@ -18,8 +18,9 @@ int64_t fh_tensor_bytes(const fh_tensor* tensor, const int64_t* sizes) {
   return fh_element_count(tensor, sizes) * fh_element_bytes(tensor->dtype);
 }
 
-/* Adding 1 to an exponent of all ones carries into the sign's place. This tests every float in a word at
- * once, raises no floating-point flag, and is vectorised. */
+/* Tests all the floats in a 64-bit word at once (SWAR). NaN and infinity have an exponent of all ones, so
+ * adding 1 to it carries into the place of the sign: for an f16, 0x7C00 + 0x0400 is 0x8000. This raises no
+ * floating-point flag, and the compiler vectorises it. */
 static uint64_t carries(uint64_t word, uint64_t exponents) {
   const uint64_t lowest_bits = exponents & ~(exponents << 1);
   const uint64_t signs = (exponents << 1) & ~exponents;

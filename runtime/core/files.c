@@ -1,3 +1,6 @@
+/* Replaces files by atomic rename. To write out.fhw, the bytes go to a new file in the same folder, which
+ * is synced and then renamed over out.fhw; last, the folder is synced. So a crash leaves either the old
+ * file or the new one. */
 #include "runtime/core/files.h"
 
 #include "runtime/core/internal.h"
@@ -35,7 +38,7 @@ static int irregular(const struct stat* facts) {
 
 int fh_map_file(const char* path, fh_bytes* contents) {
   *contents = (fh_bytes){NULL, 0};
-  /* Opening a pipe must not wait for a writer. */
+  /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
   const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) return errno;
   struct stat facts = {0};
@@ -87,14 +90,16 @@ static void name_draft(fh_draft* draft, const char* unnamed) {
 }
 
 static void create_draft(fh_draft* draft) {
-  /* A file with no name leaves nothing behind even when the process is killed; naming it takes /proc. */
+  /* O_TMPFILE is preferred, because a file with no name leaves nothing behind if the process is killed.
+   * Giving it a name later needs /proc. */
   char folder[FH_PATH_BYTES];
   fh_folder_of(draft->target, folder);
   if (access("/proc/self/fd", X_OK) == 0)
     draft->file = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFAULT_MODE);
   if (draft->file < 0) name_draft(draft, NULL);
 
-  /* A library's host may have closed a standard stream, and still print to it. */
+  /* The draft must not keep the descriptor 0, 1 or 2. An application may have closed a standard stream and
+   * still print to it, which would corrupt the file. */
   if (draft->file < 0 || draft->file > STDERR_FILENO) return;
   const int low = draft->file;
   draft->file = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -139,7 +144,7 @@ void fh_draft_append(fh_draft* draft, const void* bytes, size_t size) { write_al
 
 void fh_draft_write_at(fh_draft* draft, uint64_t offset, const void* bytes, size_t size) {
   write_all(draft, (off_t)offset, bytes, size);
-  /* This lets the disk work on large pieces meanwhile, so that the commit waits less. */
+  /* Starting the write-back of large pieces now shortens the fsync in fh_draft_commit. */
   if (draft->error == 0 && size >= (size_t)1 << 20)
     sync_file_range(draft->file, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
 }
@@ -150,7 +155,8 @@ int fh_sync_name(const char* path) {
   const int file = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   const int error = file < 0 || fsync(file) != 0 ? errno : 0;
   if (file >= 0) close(file);
-  /* A folder may be writable and not readable, and some file systems cannot sync one. */
+  /* These two errors are ignored, because a folder may be writable but not readable, and some file systems
+   * cannot sync one. */
   return error == EACCES || error == EINVAL ? 0 : error;
 }
 

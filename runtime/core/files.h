@@ -11,7 +11,7 @@ extern "C" {
 
 enum { FH_PATH_BYTES = 4096 };
 
-/* The end of a long path, so that a message has room for its cause. */
+/* Gives only the end of a long path, so that a message still has room for the cause. */
 const char* fh_short_path(const char* path);
 /* Writes "cannot VERB PATH: REASON" for an errno, and gives FH_FILE_ERROR. */
 fh_status fh_file_error(fh_message* message, const char* verb, const char* path, int error);

@@ -1,4 +1,4 @@
-/* A file of its own, so that only what names fh_gpu links the code for a GPU. */
+/* This table has a file of its own, so that the code for a GPU is linked only where fh_gpu is used. */
 #include "runtime/core/context.h"
 
 const fh_gpu_calls fh_gpu = {fh_device_open,       fh_device_close,       fh_device_attach,

@@ -36,8 +36,9 @@ static void copy_text(fh_bytes text, char* room, size_t size) {
   snprintf(room, size, "%.*s", (int)(text.size < size ? text.size : size), text.data);
 }
 
-/* A stamp begins with the file's size. A file that is gone from its recorded place is known by that and by
- * its name, as a deployed library's base is. */
+/* Tells whether `path` is a recorded input that has been moved, as a library's base checkpoint is when it
+ * is deployed. That is assumed if the recorded file is gone, and `path` has the same name and size. The
+ * size is the first number of the stamp. */
 static bool has_moved_to(const char* path, const char* recorded, fh_bytes stamp) {
   char text[64];
   copy_text(stamp, text, sizeof text);
@@ -78,7 +79,7 @@ static unsigned contents_of_safetensors(fh_bytes header) {
 }
 
 unsigned fh_contents_of(const char* path) {
-  /* Even opening a pipe would disturb its other end. */
+  /* Only regular files are opened, since merely opening a pipe would disturb its other end. */
   struct stat facts;
   fh_bytes file;
   if (stat(path, &facts) != 0 || !S_ISREG(facts.st_mode) || fh_map_file(path, &file) != 0) return 0;

@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-/* The kinds of file that need leave to be replaced, as the bits of a set. */
+/* The kinds of file that an output may replace only if its writer allows it, as the bits of a set. */
 enum {
   FH_HOLDS_PACKED = 1,            /* a .fhw that can be packed again */
   FH_HOLDS_UNMARKED_PACKED = 2,   /* a .fhw that does not record whether a library saved it */

@@ -28,7 +28,8 @@ static int64_t wrapped(int64_t value, int64_t dtype) {
   return dtype == FH_I32 ? (int32_t)value : (int8_t)value;
 }
 
-/* The results are those of dsl/fh/core/function.h, before they wrap to the type. */
+/* These results match those of dsl/fh/core/function.h, except that they are not yet wrapped to the node's
+ * type. */
 static uint64_t apply(const fh_index_node* node, int64_t a, int64_t b) {
   const int64_t width = 8 * fh_element_bytes(node->dtype);
   const bool shifts_all_out = b < 0 || b >= width;
@@ -103,8 +104,9 @@ static int64_t value_at(const evaluation* self, int64_t number, int64_t position
   }
 }
 
-/* Most checks are of a whole input or of one column of it, and a plain loop passes over their good indices
- * several times as fast. For any other check this gives `place` back. */
+/* This is a fast path for the usual check, which covers a whole input or one column of it. It gives the
+ * first place from `place` on whose index is out of range, or `count`. For any other check it gives
+ * `place` itself. */
 static int64_t skip_strided(const evaluation* self, const fh_index_check* check, int64_t place, int64_t count,
                             int64_t limit) {
   int64_t offset = 0, stride = 1;

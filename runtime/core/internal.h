@@ -34,7 +34,7 @@ fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_f
 fh_status fh_check_apart(const fh_model* model, const fh_entry* entry, const fh_frame* frame,
                          const void* scratch, int64_t scratch_bytes, fh_message* message);
 
-/* A null team has 1. */
+/* A null team has one thread. */
 int fh_team_size(const fh_team* team);
 
 /* Worker i's scratch begins at i * scratch_stride. A null team is the calling thread alone. */

@@ -9,14 +9,14 @@
 extern "C" {
 #endif
 
-/* `weight` times the least of the bounds, or 0 if that is negative. */
+/* A part's value is `weight` times the least of its bounds, or 0 if that bound is negative. */
 typedef struct fh_amount_part {
   double weight;
   int64_t bound_count;
   const fh_extent* bounds;
 } fh_amount_part;
 
-/* The sum of its parts. */
+/* An amount of work, which is the sum of its parts. */
 typedef struct fh_amount {
   int64_t part_count;
   const fh_amount_part* parts;

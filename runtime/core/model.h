@@ -68,7 +68,7 @@ typedef enum fh_index_op {
   /* Its operand at strided positions. The extents are an offset, the stride of an outermost axis without a
    * bound, and then the extent and the stride of each other axis. */
   FH_INDEX_VIEW,
-  FH_INDEX_CONCAT, /* by turns extents[0] elements of one operand and extents[1] of the other */
+  FH_INDEX_CONCAT, /* It alternates between extents[0] elements of one operand and extents[1] of the other. */
   FH_INDEX_SELECT, /* its second operand where the first is not 0, and elsewhere its third */
   /* The rest are functions of two operands. */
   FH_INDEX_ADD,
@@ -89,7 +89,7 @@ typedef enum fh_index_op {
 
 typedef struct fh_index_node {
   int64_t op;
-  int64_t dtype;       /* to which a function wraps its operands */
+  int64_t dtype;       /* A function wraps its operands to this type. */
   int64_t operands[3]; /* the numbers of earlier nodes */
   int64_t extent_count;
   const fh_extent* extents;
@@ -115,7 +115,7 @@ typedef struct fh_frame {
   const void* weights;
   void* state;
   void* arena;
-  int64_t instruction_set; /* whose kernels run: an index into fh_model::instruction_sets */
+  int64_t instruction_set; /* The index into fh_model::instruction_sets of the kernels to run. */
 } fh_frame;
 
 /* One thread's view of its team. Every worker of the team runs an entry's code from start to end.
@@ -126,7 +126,7 @@ typedef struct fh_worker {
   int64_t (*claim)(struct fh_worker* self, int64_t count);
   void (*barrier)(struct fh_worker* self);
   int64_t finished; /* the code sets it before the barrier that ends a kernel; see launches.h */
-  /* A team of this thread alone, with the same scratch, for a task that is itself a series of kernels. */
+  /* A serial worker with the same scratch, which runs a task that is itself a series of kernels. */
   struct fh_worker* alone;
 } fh_worker;
 
@@ -136,17 +136,18 @@ typedef struct fh_entry {
   int64_t size_count;
   const int64_t* sizes; /* the indices into fh_model::sizes of those that this entry reads */
   int64_t input_count;
-  const fh_tensor* inputs; /* need no alignment */
+  const fh_tensor* inputs; /* The inputs need no alignment. */
   int64_t output_count;
-  const fh_tensor* outputs; /* need no alignment; overlap no other buffer */
+  const fh_tensor* outputs; /* The outputs need no alignment, but must overlap no other buffer. */
   int64_t size_check_count;
   const fh_size_check* size_checks;
   int64_t index_check_count;
   const fh_index_check* index_checks;
   int64_t arena_bytes;
-  /* Such an entry refuses a float input that holds NaN or infinity, which would stay in the state. */
+  /* An entry that writes the state refuses a float input that holds NaN or infinity, because that would
+   * stay in the state. */
   int64_t writes_state;
-  /* Instead of `code`, in a model for a GPU; see device_model.h. */
+  /* A model for a GPU has these instead of `code`; see device_model.h. */
   int64_t variant_count;
   const struct fh_variant* variants;
 } fh_entry;
@@ -188,7 +189,7 @@ typedef struct fh_setting {
   const char* value;
 } fh_setting;
 
-/* When weights must have the value that a model was built with. */
+/* Says when a setting of the weights must equal the value that the model was built with. */
 typedef enum fh_match { FH_MATCH_ALWAYS, FH_MATCH_IF_PRESENT, FH_MATCH_NEVER } fh_match;
 
 typedef enum fh_setting_source {
@@ -204,7 +205,7 @@ typedef struct fh_built_setting {
   const char* value;      /* null if it was not given */
   const char* fallback;   /* the model's default, or null if it has none */
   int64_t match_stated;   /* an fh_match, for weights that fhc did not train */
-  int64_t match_recorded; /* likewise for those that it did */
+  int64_t match_recorded; /* an fh_match, for weights that fhc trained */
   int64_t source;         /* an fh_setting_source */
   int64_t is_recorded;    /* if not 0, a checkpoint that this model trains keeps the value */
 } fh_built_setting;
@@ -225,15 +226,16 @@ typedef struct fh_tensor_rule {
 } fh_tensor_rule;
 
 typedef struct fh_instruction_set {
-  const char* name;     /* as --target has it */
+  const char* name;     /* The name that --target takes. */
   const char* features; /* spelled like fh_model::cpu_features */
 } fh_instruction_set;
 
 typedef struct fh_model {
   int64_t abi_version;
-  const char* cpu_features; /* that the code needs, by LLVM's names, between commas; may be empty */
-  const char* checkpoint;   /* the absolute path that it was built with, or empty */
-  uint64_t signature;       /* equal for models that can share packed weights */
+  /* The features that the code needs, by LLVM's names and separated by commas. It may be empty. */
+  const char* cpu_features;
+  const char* checkpoint; /* the absolute path that it was built with, or empty */
+  uint64_t signature;     /* equal for models that can share packed weights */
   int64_t size_count;
   const fh_size* sizes;
   int64_t parameter_count;
@@ -257,7 +259,8 @@ typedef struct fh_model {
   const fh_tensor_rule* tensor_rules;
   const struct fh_device_model* device; /* null in a model for the CPU */
   int64_t instruction_set_count;
-  const fh_instruction_set* instruction_sets; /* that it has kernels for, from the worst up */
+  /* The sets that the model has kernels for, from the slowest to the fastest. */
+  const fh_instruction_set* instruction_sets;
 } fh_model;
 
 /* Defined by the generated object file. */

@@ -28,8 +28,8 @@ static const char* role_of(const fh_entry* entry, int64_t number) {
   return number < entry->input_count ? "input" : "output";
 }
 
-/* Of two buffers that overlap, one begins inside the other. Looking only for that spares the sizes of the
- * others, of which an entry may have hundreds. */
+/* If two buffers overlap, one begins inside the other. So this looks only for buffers that begin inside
+ * `own`, which avoids computing the sizes of all the others; an entry may have hundreds. */
 static fh_status check_others(const fh_entry* entry, const fh_frame* frame, int64_t number, region own,
                               fh_message* message) {
   const int64_t first = number < entry->input_count ? entry->input_count : 0;
@@ -47,7 +47,7 @@ static fh_status check_others(const fh_entry* entry, const fh_frame* frame, int6
 
 fh_status fh_check_apart(const fh_model* model, const fh_entry* entry, const fh_frame* frame,
                          const void* scratch, int64_t scratch_bytes, fh_message* message) {
-  /* Those that a call may write come first. */
+  /* The regions that a call may write come first. */
   const region parts[] = {{"arena", frame->arena, entry->arena_bytes},
                           {"scratch", scratch, scratch_bytes},
                           {"state", frame->state, model->state_bytes},

@@ -62,7 +62,7 @@ static bool read_file(const fh_model* model, fh_bytes file, const char* reader, 
   fh_packed_head head;
   if (!read_head(model, file, reader, &head, fault)) return false;
   const fh_bytes records = {file.data + sizeof head, head.record_bytes};
-  /* The settings come before the signature, since they can name what differs. */
+  /* The settings are compared before the signature, because their message can name what differs. */
   const fh_claims claims = {fh_value_of(records, FH_STATED_RECORD), fh_value_of(records, FH_RECORDED_RECORD)};
   if (!fh_settings_agree(model->settings, model->setting_count, claims, reader, fault)) return false;
   if (head.signature != model->signature || head.weight_bytes != (uint64_t)model->weight_bytes)
@@ -75,7 +75,7 @@ fh_status fh_packed_parse(const fh_model* model, fh_bytes file, const char* name
                           fh_packed* packed, fh_message* message) {
   fh_message fault;
   if (read_file(model, file, reader, packed, &fault)) return FH_OK;
-  /* The cause matters more than the start of a long path. */
+  /* The folder is dropped from a long path, so that the cause still fits in the message. */
   const size_t room = sizeof fault.text - 2 - strlen(fault.text);
   if (strlen(name) > room && strrchr(name, '/') != NULL) name = strrchr(name, '/') + 1;
   return fh_fail(message, FH_BAD_DATA, "%s %s", fh_short_path(name), fault.text);
@@ -121,7 +121,7 @@ uint64_t fh_packed_begin(fh_draft* draft, const fh_model* model, fh_bytes own, f
 
   const fh_packed_head head = head_for(model, end - sizeof head);
   fh_draft_write_at(draft, 0, &head, sizeof head);
-  /* The file may end in padding, which nothing writes. */
+  /* The length is set here, because the file may end in padding that nothing writes. */
   if (draft->error == 0 && ftruncate(draft->file, (off_t)(head.weights_offset + head.weight_bytes)) != 0)
     draft->error = errno;
   return head.weights_offset;

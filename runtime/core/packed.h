@@ -23,10 +23,10 @@ extern "C" {
 /* The values of FH_ORIGIN_RECORD. */
 #define FH_ORIGIN_SEEDED "seeded"   /* never trained */
 #define FH_ORIGIN_FOREIGN "foreign" /* from a checkpoint that fhc did not train */
-#define FH_ORIGIN_TRAINED "trained" /* from one that it did */
+#define FH_ORIGIN_TRAINED "trained" /* from a checkpoint that fhc trained */
 #define FH_ORIGIN_SAVED "saved"     /* trained in a library, and in no other file */
 
-/* The records follow it. */
+/* The head of a packed file, which the records follow. */
 typedef struct fh_packed_head {
   char magic[8];
   uint64_t version;

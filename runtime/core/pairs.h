@@ -1,5 +1,6 @@
-/* Lists of named values that need no parser: a name and its value in turn, each a string after its 64-bit
- * length. A packed file's records are such a list, and so are the settings and the stamps among them. */
+/* A length-prefixed list of names and values, which needs no parser. Names and values alternate, and each
+ * is a 64-bit length followed by its bytes: 6 "origin" 5 "saved". A packed file's records are such a list,
+ * and so are the settings and the stamps among them. */
 #ifndef FH_RUNTIME_CORE_PAIRS_H
 #define FH_RUNTIME_CORE_PAIRS_H
 

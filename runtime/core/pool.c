@@ -1,8 +1,12 @@
-/* Runs a call on the caller's own threads. A pool may start its workers late, or one after another, so a
- * barrier cannot wait for workers. It waits for the phase's tasks, which only running workers ever hold.
+/* Runs a call on the application's own thread pool, by guided self-scheduling: workers take runs of tasks
+ * from one shared counter, and the runs shrink as a phase ends. Two workers take 16 tasks in runs of 4, 3,
+ * 3, 2, 1, 1, 1 and 1.
  *
- * Tasks are numbered through the whole call. Every worker learns each phase's count as it runs the code, so
- * one that starts late finds the early phases claimed and finished, and passes through them to the others. */
+ * A pool may start its workers late, or one after another, so a barrier cannot wait for all workers to
+ * arrive. It waits instead until the phase's tasks are finished, and only running workers ever hold tasks.
+ *
+ * Tasks are numbered through the whole call. Every worker learns each phase's count as it runs the code,
+ * so one that starts late finds the early phases finished, and passes through them until it catches up. */
 #include "runtime/core/internal.h"
 #include "runtime/core/processor.h"
 #include "runtime/core/serial_worker.h"
@@ -27,11 +31,11 @@ typedef struct pooled_call {
 } pooled_call;
 
 typedef struct pool_worker {
-  fh_worker worker; /* first, so that the code's pointer is the pool worker's */
+  fh_worker worker; /* This comes first, so that a pointer to it can be cast to the pool worker. */
   pooled_call* call;
   int64_t phase_begin, phase_end;
-  int64_t next, run_end; /* the tasks in hand */
-  int64_t taken;         /* in this phase */
+  int64_t next, run_end; /* The worker has claimed the tasks [next, run_end), and not yet run them. */
+  int64_t taken;         /* How many tasks it has claimed in this phase. */
 } pool_worker;
 
 /* Takes runs of adjacent tasks, which get shorter toward the end of the phase. */
@@ -59,7 +63,7 @@ static void barrier_in_pool(fh_worker* worker) {
   self->phase_begin = self->phase_end;
   for (int64_t tries = 0; atomic_load_explicit(&self->call->finished, memory_order_acquire) < self->phase_end;
        ++tries) {
-    /* The worker that holds the last task may need this very CPU. */
+    /* A long wait sleeps, because the worker that holds the last task may need this CPU. */
     if (tries < SPINS)
       fh_spin_hint();
     else

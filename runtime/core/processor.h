@@ -30,7 +30,7 @@ static inline uint64_t fh_float_mode(void) {
 static inline void fh_set_float_mode(uint64_t mode) {
   __asm__ volatile("msr fpcr, %0\n\tmsr fpsr, %1" : : "r"(mode & UINT32_MAX), "r"(mode >> 32) : "memory");
 }
-/* Most cores take `yield` for a no-op; this waits about as long as x86's `pause`. */
+/* Most cores treat `yield` as a no-op, whereas `isb` waits about as long as x86's `pause`. */
 static inline void fh_spin_hint(void) { __asm__ volatile("isb"); }
 
 #else

@@ -45,7 +45,7 @@ fh_status fh_check_sizes(const fh_model* model, const fh_entry* entry, const int
                          fh_message* message);
 
 typedef struct fh_bad_index {
-  int64_t place; /* among the indices of its check */
+  int64_t place; /* Its position among the indices that the check covers. */
   int64_t index;
   int64_t limit;
   int64_t input; /* the index comes from this input's `element`, which is at `position` */
@@ -74,10 +74,11 @@ typedef struct fh_pool {
   int threads;
   void (*parallel_for)(void* data, int count, void (*task)(void* call, int index), void* call);
   void* data;
-  int process; /* that has the threads; in the child of a fork, calls run on the calling thread alone */
+  /* The process that owns the threads. In the child of a fork, calls run on the calling thread alone. */
+  int process;
 } fh_pool;
 
-/* One for each physical core in the affinity mask, but no more than the cgroup's CPU quota. */
+/* Gives one thread for each physical core in the affinity mask, but no more than the cgroup's CPU quota. */
 int fh_default_threads(void);
 
 /* What one caller needs to call a model. Each part is aligned to FH_ALIGNMENT, and may be null if its
@@ -92,7 +93,8 @@ typedef struct fh_memory {
 
 int64_t fh_scratch_bytes(const fh_model* model, int threads);
 
-/* After fh_context_init it owns nothing. context.h gives it threads or a GPU of its own. */
+/* A model with the memory to call it. After fh_context_init a context owns nothing; context.h gives it
+ * threads or a GPU of its own. */
 typedef struct fh_context {
   const fh_model* model;
   fh_memory memory;

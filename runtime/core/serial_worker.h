@@ -1,11 +1,11 @@
-/* A team of one thread. */
+/* A worker that runs every task itself, in order, so that it needs no atomics and its barrier never waits. */
 #ifndef FH_RUNTIME_CORE_SERIAL_WORKER_H
 #define FH_RUNTIME_CORE_SERIAL_WORKER_H
 
 #include "runtime/core/model.h"
 
 typedef struct fh_serial_worker {
-  fh_worker worker; /* first, so that the code's pointer is the serial worker's */
+  fh_worker worker; /* This comes first, so that a pointer to it can be cast to the serial worker. */
   int64_t next_task;
 } fh_serial_worker;
 

@@ -6,7 +6,8 @@
 
 enum { PHRASE_BYTES = 96, KEY_BYTES = 256 };
 
-/* The settings of weights, as pairs, or those of a model, as rows. */
+/* One side of a comparison: the settings of weights, which come as pairs, or those of a model, which come
+ * as rows. */
 typedef struct side {
   fh_bytes pairs;
   const fh_built_setting* rows;
@@ -64,7 +65,7 @@ static const char* phrase(char* room, const fh_built_setting* setting, side wher
       append(room, i == 0 ? "[" : ", ", element);
     append(room, "]", fh_bytes_of(""));
   }
-  /* Two long arrays may differ only past what a message has room for. */
+  /* If an array is too long for the message, only the element that differs is shown. */
   if (is_array && strlen(room) < PHRASE_BYTES - 1) return room;
   const fh_bytes value = given.data != NULL ? given : or_absent(setting->fallback);
   snprintf(room, PHRASE_BYTES, "%s%s",
@@ -82,7 +83,8 @@ static bool are_equivalent(const fh_built_setting* setting, fh_bytes a, fh_bytes
   return (a.data == NULL) == (b.data == NULL) && fh_bytes_equal(a, b);
 }
 
-/* Whether the recorded settings have the last word on a key, be it by lacking it. */
+/* Tells whether the settings that fhc recorded decide this key, in place of those that a config.json
+ * states. They can decide a key that they lack, since that means that training used the default. */
 static bool is_recorded(fh_bytes recorded, const char* key) {
   const fh_bytes version = fh_value_of(recorded, FH_VERSION_KEY);
   if (value_in((side){recorded}, key).data != NULL) return true;

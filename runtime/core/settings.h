@@ -1,6 +1,7 @@
-/* Whether weights mean to a model what they meant when they were made. A setting such as a rotation's base or
- * the order of a column's labels changes the result and no shape, so a signature does not cover it. The
- * build, a program's --weights, `train --resume` and a library's load all ask here. */
+/* Checks that weights were made with the same settings as the model that is to use them. A setting such as
+ * RoPE's base, or the order of a column's labels, changes the results but no shape, so the model's
+ * signature does not cover it. The build, a program's --weights, `train --resume` and a library's load all
+ * use this check. */
 #ifndef FH_RUNTIME_CORE_SETTINGS_H
 #define FH_RUNTIME_CORE_SETTINGS_H
 
@@ -17,8 +18,8 @@ extern "C" {
 
 /* What weights say of their model. Each is a list of pairs, and may be empty. */
 typedef struct fh_claims {
-  fh_bytes stated;   /* by a config.json or by GGUF's metadata */
-  fh_bytes recorded; /* by fhc, which trained them */
+  fh_bytes stated;   /* These come from a config.json or from GGUF's metadata. */
+  fh_bytes recorded; /* fhc recorded these when it trained the weights. */
 } fh_claims;
 
 /* If they do not agree, `fault` gets the words that follow the name of the weights in a message. `reader` is

@@ -1,14 +1,18 @@
-/* The thread team. A call is one dispatch: every worker runs the entry's code from start to end, and
- * the code divides each phase (the stretch between two barriers) into tasks that workers claim.
+/* A fork-join thread team, with work stealing and a spin-then-park barrier. Every worker runs the entry's
+ * code from start to end, and the code divides each phase (the stretch between two barriers) into tasks
+ * that workers claim.
  *
- * Claiming. A phase's tasks are cut into one contiguous share for each worker. The owner takes its share
- * from the front, so that it streams through memory and meets the same data on every call. A worker that
- * has run out takes from the back of another's share. Both ends are counted in one word, so a single
- * fetch-and-add decides who has a task, and the word stays in its owner's cache until a thief comes.
+ * Work stealing. A phase's tasks are cut into one contiguous share for each worker. The owner takes its
+ * share from the front, so that it streams through memory and meets the same data on every call. A worker
+ * that has run out steals from the back of another's share. With 8 tasks and 2 workers, worker 0 runs 0,
+ * 1, 2, 3 and then steals 7, 6, ... until it meets worker 1, which began at 4. Both ends of a share are
+ * counted in one word, so a single fetch-and-add decides who has a task, and the word stays in its owner's
+ * cache until someone steals.
  *
  * Waiting. Spinning is the fastest way to wait while every worker has a CPU, and the slowest when the
- * awaited worker needs the very CPU, or the quota, that the spinner is burning. So a waiter spins for
- * long only if the team fits the machine and no teammate was last seen on its CPU; then it sleeps.
+ * awaited worker needs the very CPU, or the quota, that the spinner is using. So a waiter spins for long
+ * only if the team fits the machine and no teammate was last seen on its CPU. After that it sleeps on a
+ * futex.
  *
  * Forking. A child has the team's memory but none of its threads, so its first call starts them again. */
 #include "runtime/core/internal.h"
@@ -32,32 +36,33 @@
 enum {
   PRIVATE_LINE = 128,   /* cache lines are prefetched in pairs */
   SPINS_PER_ROUND = 32, /* about a microsecond */
-  /* Outlasts an uneven phase, and the pause in which a caller samples a token. */
+  /* A worker spins long enough to outlast an uneven phase, or the pause in which a caller samples a token. */
   SPIN_NANOSECONDS = 500 * 1000
 };
 
-/* A count that threads wait to see change. */
+/* An event count: threads wait until `epoch` differs from the value that they last saw. */
 typedef struct event {
   alignas(PRIVATE_LINE) atomic_uint epoch;
   atomic_uint sleepers;
 } event;
 
-/* Claims on one share: the owner's in the low half, and thieves' in the high half. A share must
- * therefore hold fewer than 2^31 tasks. */
+/* Counts the tasks taken from one share: by its owner in the low 32 bits, and by other workers in the high
+ * 32 bits. A share must therefore hold fewer than 2^31 tasks. */
 typedef struct claim_counter {
   alignas(PRIVATE_LINE) _Atomic uint64_t claims;
 } claim_counter;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the padding keeps cache lines apart */
 typedef struct member {
-  fh_worker worker; /* first, so that the code's pointer is the member's */
+  fh_worker worker; /* This comes first, so that a pointer to it can be cast to the member. */
   fh_team* team;
   pthread_t thread;
   int index;
-  int shares_emptied; /* in this phase, starting with its own */
+  int shares_emptied; /* How many shares it has found empty in this phase, starting with its own. */
   unsigned phase;     /* barriers passed since the team began */
-  claim_counter
-      claim_counters[2]; /* for even and odd phases: one is cleared while the other may still be robbed */
+  /* Even and odd phases have a counter each, so that one can be cleared while slower workers still steal
+   * from the other. */
+  claim_counter claim_counters[2];
   alignas(PRIVATE_LINE) atomic_int last_cpu;
 } member;
 
@@ -71,7 +76,7 @@ typedef struct job {
 struct fh_team {
   int size;
   bool crowded;  /* more threads than can run at once */
-  pid_t process; /* in which the threads run */
+  pid_t process; /* The process that started the threads; it differs after a fork. */
   alignas(PRIVATE_LINE) job current;
   event dispatched;
   event released; /* its epoch is the phase */
@@ -87,7 +92,8 @@ static int64_t now_in_nanoseconds(void) {
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* Writes only on a move, so that the line stays shared. */
+/* Tells the teammates which CPU this worker is on. It writes only when that has changed, since a write
+ * takes the cache line away from its readers. */
 static int publish_cpu(member* self) {
   const int cpu = sched_getcpu();
   if (atomic_load_explicit(&self->last_cpu, memory_order_relaxed) != cpu)
@@ -119,7 +125,8 @@ static void await_change(member* self, event* awaited, unsigned seen) {
     while (!shares_cpu_with_teammate(self) && now_in_nanoseconds() < deadline)
       if (changed_within_round(awaited, seen)) return;
   }
-  /* Sequentially consistent, as in `announce`: either that sees this sleeper, or this sees the change. */
+  /* These operations and those in `announce` are sequentially consistent, so no wake-up is lost: either
+   * `announce` sees this sleeper, or this thread sees the new epoch. */
   atomic_fetch_add(&awaited->sleepers, 1);
   while (atomic_load(&awaited->epoch) == seen)
     syscall(SYS_futex, &awaited->epoch, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
@@ -142,12 +149,14 @@ static int64_t claim_in_team(fh_worker* worker, int64_t count) {
   const int size = self->team->size;
   for (; self->shares_emptied < size; ++self->shares_emptied) {
     const int owner = (self->index + self->shares_emptied) % size;
-    /* Rounded up, so that a lone task goes to the calling thread, which is never asleep. */
+    /* The bounds are rounded up, so that a single task goes to the calling thread, which is never asleep. */
     const int64_t begin = (count * owner + size - 1) / size;
     const int64_t end = (count * (owner + 1) + size - 1) / size;
     if (begin == end) continue;
 
-    /* Relaxed: the barriers order the tasks' data. A thief looks first, which leaves the line shared. */
+    /* Relaxed order is enough, because the barriers order the tasks' data. A stealing worker reads the
+     * counter before it adds to it, so that it does not take the cache line of a share that is already
+     * empty. */
     _Atomic uint64_t* claims = &self->team->members[owner].claim_counters[self->phase % 2].claims;
     const bool own = owner == self->index;
     if (!own && claims_made(atomic_load_explicit(claims, memory_order_relaxed)) >= end - begin) continue;
@@ -201,7 +210,7 @@ static void* serve(void* argument) {
 
 /* ---- Starting and ending ---- */
 
-/* Leaves a team of one. */
+/* Stops and joins the threads, which leaves a team of one. */
 static void end_threads(fh_team* team, int members_started) {
   team->current.entry = NULL;
   announce(&team->dispatched);
@@ -209,7 +218,8 @@ static void end_threads(fh_team* team, int members_started) {
   team->size = 1;
 }
 
-/* The program's signals stay with the program's own threads; faults cannot be sent elsewhere. */
+/* A worker blocks signals, so that the program's handlers run on the program's own threads. Faults stay
+ * unblocked, since they can only go to the thread that caused them. */
 static int start_thread(member* self) {
   sigset_t blocked;
   sigset_t before;
@@ -222,7 +232,7 @@ static int start_thread(member* self) {
   return error;
 }
 
-/* Sets all of the team anew. If that fails, it is a team of one. */
+/* Initialises the whole team and starts its threads. After a failure the team has one member. */
 static fh_status start_threads(fh_team* team, int threads, fh_message* message) {
   memset(team, 0, sizeof *team);
   team->size = threads;
@@ -270,7 +280,8 @@ int fh_team_size(const fh_team* team) { return team != NULL ? team->size : 1; }
 
 void fh_team_run(fh_team* team, const fh_entry* entry, const fh_frame* frame, char* scratch,
                  int64_t scratch_stride) {
-  /* If they cannot start, the calling thread gives the same results alone. */
+  /* After a fork the threads are started again. If that fails, the calling thread computes the same
+   * results alone. */
   if (fh_team_size(team) > 1 && team->process != getpid()) start_threads(team, team->size, NULL);
   const uint64_t callers_mode = fh_float_mode();
   fh_set_float_mode(FH_KERNEL_FLOAT_MODE);
@@ -283,7 +294,8 @@ void fh_team_run(fh_team* team, const fh_entry* entry, const fh_frame* frame, ch
     team->current = (job){entry, frame, scratch, scratch_stride};
     announce(&team->dispatched);
     take_part(&team->members[0]);
-    /* The caller may free the frame, or unload the code, once all have left it. */
+    /* This waits until every worker has left the code, since the caller may then free the frame or unload
+     * the code. */
     barrier_in_team(&team->members[0].worker);
   }
   fh_set_float_mode(callers_mode);

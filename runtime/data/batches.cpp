@@ -11,8 +11,10 @@ namespace fh::training {
 using namespace host;
 
 int64_t shuffled_example(uint64_t seed, int64_t position, int64_t count) {
-  // A Feistel network permutes the numbers of an even count of bits. Applying it until the result is in
-  // range permutes the range.
+  // This shuffles without a table, by a Feistel network with cycle walking. The network permutes all numbers
+  // of an even count of bits, and applying it again until the result is below `count` permutes that range.
+  // For 1000 examples it permutes 0..1023, and a result of 1010 goes through once more. Each epoch has its
+  // own key.
   const auto limit = static_cast<uint64_t>(count);
   const uint64_t key = random_bits(seed, position / count);
   const int half = (static_cast<int>(std::bit_width(limit)) + 1) / 2;

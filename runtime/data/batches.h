@@ -30,13 +30,15 @@ public:
 
   /// A batch that is too small for the entry is filled up with its first example.
   void call(host::Session& session, Part part, std::span<const int64_t> examples);
-  /// Of the last call.
+  /// The figures that the last call gave.
   StepFigures figures() const { return figures_among(outputs_); }
-  /// The inputs of such a call, which last until the batch has another size.
+  /// Fills the inputs for such a call without making it. The pointers are valid until a batch has another
+  /// size.
   std::vector<const void*> fill(Part part, std::span<const int64_t> examples);
   const host::Sizes& sizes_for(int64_t rows);
 
-  /// The mean of `loss` over all the examples of a part; or one of `shares` terms that add up to that.
+  /// The mean of `loss` over all the examples of a part. With several `shares`, as for ranks, each takes a
+  /// subset of the batches, and their results add up to that mean.
   double mean_loss(host::Session& session, Part part, int share = 0, int shares = 1);
   /// Each output for all the examples of a part; with `only`, just that one.
   std::vector<host::Tensor> outputs_for(host::Session& session, Part part,

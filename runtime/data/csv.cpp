@@ -1,3 +1,6 @@
+// Reads CSV, and detects its delimiter and its header row. Each delimiter is tried on each of the first
+// lines, and the row that names the most of the wanted columns wins. So a file that begins with the title
+// "Sales, 2024" and then "date;units" is read with semicolons from line 2.
 #include "runtime/data/csv.h"
 
 #include "runtime/support/nearest.h"
@@ -37,7 +40,7 @@ public:
   size_t bytes_left() const { return rest_.size(); }
   int64_t line() const { return line_; }
 
-  /// Gives what is wrong with the last of `fields`, or nothing.
+  /// Reads a row into `fields`. It gives an empty text, or else says what is wrong with the last field.
   std::string_view read(Fields& fields) {
     fields.clear();
     for (bool more = true; more;) {
@@ -99,7 +102,8 @@ private:
   int64_t line_ = 1;
 };
 
-/// An exact match wins over one in another case.
+/// Finds a column among the headings. An exact match is preferred to one that differs in upper and lower
+/// case.
 std::optional<size_t> place_of(const std::string& column, const Fields& headings) {
   auto found = std::ranges::find(headings, column);
   if (found == headings.end()) found = std::ranges::find(headings, lower_case(column), lower_case);
@@ -113,7 +117,8 @@ struct Header {
   char delimiter = ',';
   RowReader below{"", ','};
 
-  /// With no match, the widest row is the likeliest header.
+  /// Rows are ranked by the wanted columns that they name, and then by width, so that an error can still
+  /// point to the likeliest header.
   auto merit() const { return std::pair(matches, headings.size()); }
 };
 
@@ -127,7 +132,8 @@ Header likeliest_header(std::string_view text, const Fields& columns) {
   const std::set<std::string> wanted = in_lower_case(columns);
   Header best;
   for (const char delimiter : {no_delimiter, ',', ';', '\t', '|'}) {
-    // With stray quotes, the row that begins on each line may run to the end of the file.
+    // With stray quotes, the row that begins on each line may run to the end of the file. The bytes read are
+    // limited so that this cannot take quadratic time.
     size_t bytes_read = 0;
     for (RowReader reader(text, delimiter);
          !reader.done() && reader.line() <= max_header_line && bytes_read <= (4 * text.size()) + 65'536;
@@ -221,7 +227,8 @@ std::string lower_case(std::string_view text) {
 }
 
 std::string csv_text(std::string_view text) {
-  // A spreadsheet would run it as a formula.
+  // A spreadsheet would run a field that begins with one of these as a formula, so it gets a leading
+  // apostrophe.
   std::string field = text.find_first_of("=+-@\t\r") == 0 ? "'" : "";
   for (const char c : text) field.append(c == '"' ? 2 : 1, c);
   return field.find_first_of(",;\"\t\r\n") == std::string::npos ? field : '"' + field + '"';

@@ -22,7 +22,7 @@ public:
   char delimiter() const { return delimiter_; }
   size_t rows() const { return lines_.size(); }
   int64_t line(size_t row) const { return lines_[row]; }
-  /// Without its quotes and the spaces around it.
+  /// A cell's text, without its quotes and the spaces around it.
   std::string_view cell(size_t row, size_t column) const;
 
   /// Throws "NAME, line L, column C ('HEADING'): PROBLEM".
@@ -31,16 +31,16 @@ public:
 private:
   std::string name_;
   std::vector<std::string> columns_;
-  std::vector<size_t> places_; // of the columns within a row of the file
+  std::vector<size_t> places_; // The position of each column within a row of the file.
   char delimiter_ = ',';
   std::vector<int64_t> lines_;
-  std::string cells_; // one after another
+  std::string cells_; // The text of all cells, end to end.
   std::vector<size_t> cell_starts_{0};
 };
 
 std::string lower_case(std::string_view text);
 
-/// A field that any reader, a spreadsheet too, takes for text.
+/// Quotes a text as a CSV field, so that any reader, even a spreadsheet, takes it for text.
 std::string csv_text(std::string_view text);
 
 } // namespace fh::io

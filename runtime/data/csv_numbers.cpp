@@ -56,7 +56,7 @@ std::optional<double> parse_number(std::string_view text, char decimal_mark) {
 }
 
 char find_decimal_mark(const CsvTable& table, std::span<const size_t> columns) {
-  // The majority decides, so that the odd cell out is the one reported.
+  // The mark that most cells use is chosen, so that a later error names the exceptional cell.
   int64_t points = 0, commas = 0;
   std::optional<std::pair<size_t, size_t>> doubtful;
   for (size_t row = 0; row < table.rows(); ++row)
@@ -67,7 +67,8 @@ char find_decimal_mark(const CsvTable& table, std::span<const size_t> columns) {
                  with_comma = parse_number(cell, ',').has_value();
       points += with_point && !with_comma;
       commas += with_comma && !with_point;
-      // Only files with semicolons are apt to mean a thousand by 1.000.
+      // "1.000" counts as ambiguous only in a file with semicolons, since those come from locales in which it
+      // may mean a thousand.
       const bool is_usual = table.delimiter() != ';' && cell.find(',') == std::string_view::npos;
       if (with_point && with_comma && !is_usual && !doubtful) doubtful.emplace(row, column);
     }

@@ -44,12 +44,13 @@ std::optional<int64_t> whole_number(std::string_view text) {
   return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
-/// -1 unless the text has one to four digits.
+/// Parses one to four digits, and gives -1 for anything else.
 int small_number(std::string_view digits) {
   return digits.size() > 4 ? -1 : static_cast<int>(whole_number(digits).value_or(-1));
 }
 
-/// From 1, by three letters or more; 0 if it is none of them.
+/// Gives the place, from 1, of the name that `word` abbreviates to three letters or more, or 0 if there is
+/// none.
 int place_among(std::string_view word, std::initializer_list<std::string_view> names) {
   const auto found =
       std::ranges::find_if(names, [&](std::string_view name) { return name.starts_with(word); });
@@ -153,7 +154,8 @@ std::optional<Moment> parse_moment(std::string_view text, DateStyle style) {
   return scanner.done() ? std::optional(moment) : std::nullopt;
 }
 
-/// To the nearest second, since a third of a day has no exact decimal.
+/// Parses a spreadsheet's count of days. It is rounded to a second, since a time such as 8:00 is a third of a
+/// day, which has no exact decimal.
 std::optional<Moment> parse_serial(std::string_view text) {
   constexpr double days_to_1970 = 25'569, days_to_10000 = 2'958'466;
   const std::optional<double> days = parse_number(text, text.find(',') == std::string_view::npos ? '.' : ',');
@@ -208,7 +210,7 @@ DateStyle find_style(const CsvTable& table, size_t column) {
     const auto by_day = parse_moment(text, DateStyle::day_first),
                by_month = parse_moment(text, DateStyle::month_first);
     lead_of_days += (by_day ? 1 : 0) - (by_month ? 1 : 0);
-    // Nobody writes the month first between dots.
+    // A date with dots, such as 01.02.2024, is taken to have the day first, so it is not ambiguous.
     const bool has_dots = text.find('.') <= 2;
     if (by_day && by_month && by_day->time != by_month->time && !has_dots && !doubtful) doubtful = row;
   }

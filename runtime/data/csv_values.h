@@ -8,7 +8,7 @@
 
 namespace fh::io {
 
-/// Empty, or a word for that such as "NA".
+/// Whether the cell is empty, or holds a word such as "NA" that stands for a missing value.
 bool is_missing(std::string_view cell);
 
 /// A finite number with this decimal mark, and perhaps with its thousands set apart.
@@ -32,7 +32,7 @@ struct Clock {
   Unit unit = Unit::count;
   bool has_time_of_day = false;
   bool is_utc = false;
-  unsigned day_of_month = 1; // of times in months; 31 is each month's last
+  unsigned day_of_month = 1; // The day on which monthly times fall; 31 stands for each month's last day.
 };
 
 struct Times {

@@ -30,13 +30,14 @@ public:
   /// Throws if the entry would refuse an example for an index, in a batch of these sizes. Only data that
   /// holds arbitrary integers needs this.
   virtual void check_indices(const fh_entry& /*entry*/, const host::Sizes& /*sizes*/) const {}
-  /// Of the values, however the file spelled them.
+  /// A hash of the values, which does not depend on how the file spelled them.
   virtual std::string fingerprint() const = 0;
 };
 
 enum class Kind : uint8_t { series, text, tensors };
 
-/// By `data.kind`, or else by the entry's inputs.
+/// The kind is `data.kind` if that is set. Otherwise it is inferred from `data.targets` and the entry's
+/// inputs.
 Kind kind_of(const Options& options, const fh_entry& entry);
 
 /// `data.split`: consecutive stretches for training, validation and test.
@@ -56,7 +57,7 @@ private:
 /// The stretch of a part; that of `query` is everything.
 std::pair<int64_t, int64_t> stretch_of(Part part, const Split::Bounds& bounds, int64_t total);
 
-/// FNV-1a.
+/// The 64-bit FNV-1a hash.
 class Hash {
 public:
   Hash& add(io::Bytes bytes);

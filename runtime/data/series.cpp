@@ -14,7 +14,7 @@ using Gaps = SeriesLayout::Gaps;
 using Missing = SeriesLayout::Missing;
 using Rows = std::vector<size_t>;
 
-/// A mistyped year must not fill the memory.
+/// Filling is limited, so that the huge gap of one mistyped year cannot exhaust the memory.
 constexpr int64_t max_filled_per_row = 10;
 
 /// The layout's columns, then those of the time, then the id.
@@ -148,7 +148,8 @@ private:
     return *number;
   }
 
-  /// Says whether `row` then follows the last of the series.
+  /// Applies the policy for gaps between the end of the series and `row`. It returns whether `row` then
+  /// follows without a gap.
   bool bridge_gap(Series& series, size_t row) {
     if (series.rows.empty() || layout_.gaps == Gaps::ignore) return true;
     const int64_t before = series.rows.back().time, time = times_.values[row];
@@ -171,7 +172,7 @@ private:
     return true;
   }
 
-  /// A copy of the last row, but for a column that holds the hour.
+  /// Appends a copy of the last row. Only a column that holds the hour gets a new value.
   void add_filled_row(Series& series, int64_t time) const {
     constexpr int64_t day = io::Clock::day;
     const int64_t hour = (time % day + day) % day / (day / 24);

@@ -10,8 +10,8 @@ struct Series {
   struct Row {
     int64_t time = 0;
     int64_t line = 0;      // 0 if the row was made to fill a gap
-    bool follows = true;   // the row before, with no gap
-    bool measured = false; // its targets are all from the file
+    bool follows = true;   // There is no gap between the row before and this one.
+    bool measured = false; // All of its targets come from the file, and none was filled in.
   };
 
   double value(int64_t row, size_t column) const { return values[row * columns + column]; }
@@ -34,7 +34,7 @@ struct SeriesFile {
   std::string name;
   io::Clock clock;            // with no column of times it counts rows, from 1
   int64_t step = 1;           // the commonest time between two rows
-  std::vector<Series> series; // by id
+  std::vector<Series> series; // These are sorted by id.
 };
 
 } // namespace fh::training

@@ -77,7 +77,8 @@ void SeriesData::split_windows(const Split& split) {
 
 void SeriesData::fit_scales(std::span<const int64_t> training_ends) {
   for (size_t column = 0; column < scales_.size(); ++column) {
-    // Welford's method keeps the small spread of large values, such as prices.
+    // Welford's method is used because a plain sum of squares would lose the small spread of large values,
+    // such as prices.
     double count = 0, mean = 0, squares = 0;
     for (size_t i = 0; i < training_ends.size(); ++i)
       for (int64_t row = 0; row < training_ends[i]; ++row) {

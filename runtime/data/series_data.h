@@ -19,19 +19,19 @@ public:
 
   struct Window {
     const Series* series = nullptr;
-    int64_t origin = 0; // the first row forecast
+    int64_t origin = 0; // The first row that is forecast.
   };
   const std::vector<Window>& windows(Part part) const { return windows_[static_cast<size_t>(part)]; }
   const SeriesLayout& layout() const { return layout_; }
   const SeriesFile& file() const { return file_; }
-  /// Goes on by the usual step past the last row.
+  /// The time of a row. Past the last row, it is extrapolated by the file's usual step.
   int64_t time_of(const Series& series, int64_t row) const;
 
   struct Scale {
     double mean = 0;
     double deviation = 1;
   };
-  /// Of a column's training rows.
+  /// The mean and the standard deviation of a column over the training rows.
   Scale scale(size_t column) const { return scales_[column]; }
   /// The values for a parameter such as `scaling.past.mean`; nothing for any other name.
   std::optional<std::vector<double>> scaling_values(std::string_view parameter) const;

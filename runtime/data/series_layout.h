@@ -25,7 +25,7 @@ struct SeriesLayout {
     int64_t rows = 0;
     bool is_static = false;
   };
-  /// Null if no column goes into it.
+  /// Gives null if no column goes into an input of that name.
   const Input* find_input(std::string_view name) const;
 
   enum class Gaps : uint8_t { skip, refuse, fill, ignore };
@@ -48,7 +48,7 @@ struct SeriesLayout {
   std::optional<char> decimal_mark;
 
 private:
-  /// From the columns that `keys` list.
+  /// Adds an input that is made of the columns which the settings `keys` list.
   void add_input(const Options& options, const std::string& name, const std::vector<std::string>& keys);
 };
 

@@ -17,7 +17,8 @@ using std::to_string;
 
 constexpr const char* main_file = "tokenizer.json";
 
-/// An ordinary tokenizer.json, so that whatever reads one can read a byte model's text.
+/// Makes a tokenizer whose ids are the bytes. It is an ordinary tokenizer.json, so that other tools can read
+/// the text of a model that was trained on bytes.
 std::string byte_tokenizer() {
   std::string vocabulary;
   for (int byte = 0; byte < 256; ++byte) {
@@ -78,7 +79,7 @@ std::map<std::string, fs::path> tokenizer_paths(const fs::path& path) {
   if (path == "bytes" && !fs::exists(path)) return {};
   const fs::path main = fs::is_directory(path) ? path / main_file : path;
   std::map<std::string, fs::path> paths{{main_file, main}};
-  // The config.json beside a tokenizer describes another model.
+  // A config.json beside the tokenizer is left out, since it describes another model.
   for (const std::string_view name : io::checkpoint_text_files)
     if (name != "config.json") paths.emplace(name, main.parent_path() / name);
   return paths;

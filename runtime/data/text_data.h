@@ -9,10 +9,11 @@ namespace fh::training {
 /// A tokenizer's files, by name.
 using TextFiles = std::map<std::string, std::string>;
 
-/// What `find` has of them; it throws if that is no tokenizer. `owner` is for the message.
+/// Collects the tokenizer's files that `find` has, and throws if the main one is missing. `owner` is for the
+/// message.
 TextFiles tokenizer_files(const std::function<std::optional<std::string>(std::string_view name)>& find,
                           const std::string& owner);
-/// That of the checkpoint that a run starts from. Without one, ids are bytes.
+/// The tokenizer of the checkpoint that a run starts from. Without a checkpoint, ids are bytes.
 TextFiles tokenizer_of(const std::optional<io::Checkpoint>& start);
 
 /// Where the files of --tokenizer may be, by name. It is a tokenizer.json under any name, a folder that holds
@@ -20,8 +21,8 @@ TextFiles tokenizer_of(const std::optional<io::Checkpoint>& start);
 std::map<std::string, std::filesystem::path> tokenizer_paths(const std::filesystem::path& path);
 TextFiles read_tokenizer_files(const std::filesystem::path& path);
 
-/// Runs of a text's tokens, as long as the entry takes. In training one starts at every token. In the other
-/// parts each starts on the last token of the one before, so that no token is predicted twice.
+/// Windows of a text's tokens, as long as the entry takes. In training a window starts at every token. In the
+/// other parts each starts on the last token of the one before, so that no token is predicted twice.
 class TextData final : public Dataset {
 public:
   /// Without `split` there is only the part `query`.

@@ -1,3 +1,6 @@
+// Measures the ceilings of the roofline model with microbenchmarks: a loop of nothing but multiply-adds, and
+// a read of more memory than the caches hold. For example, with AVX2 one iteration is 12 independent FMAs on
+// 8 floats each, and counts as 192 operations.
 #include "runtime/diagnostics/ceilings.h"
 
 #include "runtime/core/internal.h"
@@ -20,8 +23,8 @@ struct Probe {
   void (*run)(int64_t trip_count);
 };
 
-// In assembly, because a compiler would fold a loop that computes nothing. `\n` in a step is a sum's
-// register.
+// The probes are in assembly, because a compiler would remove a loop that computes nothing. In a step, `\n`
+// is the number of an accumulator's register.
 #ifdef __x86_64__
 
 #define FH_PROBE(instructions, operations, clear, step)                                                      \
@@ -149,7 +152,8 @@ double bytes_per_second(const ProbeTeam& team) {
   const auto part = [&](int64_t task) {
     return memory.bytes().subspan(((iteration % windows * team.tasks()) + task) * share, share);
   };
-  // Pages that were never written are all one page of zeros.
+  // The memory is written first, because Linux maps all untouched pages to one page of zeros, which would
+  // stay in the cache.
   for (; iteration < windows; ++iteration)
     team.tasks_per_second(1, [&](int64_t task) { std::memset(part(task).data(), 1, share); });
   double best = 0;

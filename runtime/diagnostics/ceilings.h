@@ -5,7 +5,7 @@
 
 namespace fh::host {
 
-/// Per second, on all the threads together. A multiply-add is two operations.
+/// Each figure is per second, for all the threads together. A multiply-add is two operations.
 struct Ceilings {
   double float_operations;
   double int8_operations;
@@ -14,8 +14,8 @@ struct Ceilings {
   std::string int8_instructions;
 };
 
-/// With the instructions that code for these features uses, as fh_model::cpu_features lists them. Takes about
-/// a second.
+/// Measures with the instructions that kernels use on a CPU with these features, which are spelled as in
+/// fh_model::cpu_features. It takes about a second.
 Ceilings measure_ceilings(std::string_view cpu_features, int threads);
 
 } // namespace fh::host

@@ -14,7 +14,7 @@ using Json = nlohmann::ordered_json;
 constexpr double giga = 1e9;
 constexpr double micro = 1e-6;
 
-/// A file's name need not be UTF-8.
+/// Bytes that are not UTF-8 are replaced rather than refused, since a file's name may have them.
 std::string dumped(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 /// The least time that the ceilings allow for a kernel's work, and which of them sets it.
@@ -36,7 +36,8 @@ struct Totals {
     for (const KernelTime& kernel : profile.kernels) {
       seconds += kernel.seconds;
       waiting_seconds += kernel.waiting_seconds;
-      // A kernel whose data is in a cache can beat the memory's ceiling.
+      // A kernel whose data is in a cache can beat the memory's ceiling, so the least time is capped at the
+      // measured one.
       least_seconds += std::min(kernel.seconds, Roofline(kernel, ceilings).seconds);
     }
   }
@@ -160,7 +161,8 @@ std::string as_trace(std::span<const Profile> profiles, const fh_launch_table& l
     event.update({{"pid", process}, {"tid", thread}});
     events += (events.empty() ? "\n" : ",\n") + dumped(event);
   };
-  // In whole nanoseconds, or a viewer's rounding would make neighbours overlap.
+  // Times are rounded to whole nanoseconds, since a viewer's own rounding would make neighbouring slices
+  // overlap.
   const auto add_slice = [&](const char* name, double start, double end, const Json& details) {
     const double from = std::round(start * giga);
     add({{"ph", "X"},

@@ -28,14 +28,15 @@ struct alignas(128) Lane {
   std::map<Sizes, std::vector<int64_t>> runs;
   std::vector<Stretch> track;
   size_t settled = 0; ///< the stretches whose site is known
-  double start = 0;   ///< of the next one
+  double start = 0;   ///< The time at which the next stretch began.
   int64_t calls = 0;
   int64_t traced_calls = 0;
 };
 
-/// Passes for a worker during one call.
+/// A proxy for a worker during one call. It forwards claims and barriers to the real worker, and reads the
+/// clock around each barrier.
 struct TimedWorker {
-  fh_worker worker; // first, so that the code's pointer is to this
+  fh_worker worker; // This comes first, so that a pointer to it can be cast to the TimedWorker.
   fh_worker* real;
   Lane* lane;
   int64_t* runs; ///< null if another thread counts them
@@ -111,7 +112,8 @@ public:
   const std::string name;
 
 private:
-  static inline Recording* current = nullptr; // an entry's code has no argument to carry it
+  // This is global, because an entry's code has no argument that could carry it.
+  static inline Recording* current = nullptr;
 
   Lane& own_lane() {
     const std::scoped_lock lock(mutex_);
@@ -121,7 +123,7 @@ private:
 
   void take_part(const fh_frame& frame, fh_worker* real) {
     Lane& lane = own_lane();
-    Sizes sizes; // those that the code sets itself count at their bounds
+    Sizes sizes; // A size that the code sets itself is counted at its upper bound.
     for (const fh_size& size : table(owner_.model_.sizes, owner_.model_.size_count))
       sizes.push_back(size.max);
     for (const int64_t size : sizes_of(entry_)) sizes[size] = frame.sizes[size];
@@ -165,7 +167,7 @@ private:
     }
   }
 
-  fh_entry entry_; ///< as it was
+  fh_entry entry_; ///< The entry with its real code.
   const Profiler& owner_;
   std::span<const fh_launch_site> sites_;
   std::thread::id caller_ = std::this_thread::get_id();

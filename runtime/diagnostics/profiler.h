@@ -37,7 +37,7 @@ struct Profile {
   int64_t traced_calls = 0;                 ///< the first ones, which the tracks hold
 };
 
-/// Only one can record at a time.
+/// Only one profiler in a process can record at a time.
 class Profiler {
 public:
   /// `model` must have been compiled together with `launches`.
@@ -46,7 +46,7 @@ public:
   Profiler& operator=(const Profiler&) = delete;
   ~Profiler();
 
-  /// A copy, whose entries are to be called in place of the original's.
+  /// A copy of the model. Only calls to the entries of this copy are timed.
   const fh_model& model() const { return model_; }
 
   /// Adds the calls that `work` makes to `entry`, from this thread, to the profile of that name.

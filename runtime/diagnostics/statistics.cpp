@@ -26,10 +26,10 @@ constexpr PlainType stored_as{sizeof(Stored), [](Bytes elements, double* values)
                                 }
                               }};
 
-/// The top half of an f16.
+/// An e5m2 float is the top byte of an f16.
 float from_e5m2(uint32_t bits) { return from_f16(bits << 8); }
 
-/// Has no infinity, and an exponent whose bias is 8 less than f16's.
+/// An e4m3 float has no infinity, and its exponent's bias is 8 less than f16's.
 float from_e4m3(uint32_t bits) {
   return (bits & 0x7F) == 0x7F ? NAN : from_f16((bits & 0x80) << 8 | (bits & 0x7F) << 7) * 0x1p8F;
 }
@@ -64,7 +64,7 @@ const PlainType& require_plain(std::string_view type) {
   throw std::runtime_error("cannot read elements of the type " + printable(type));
 }
 
-/// Of the printable character that the text begins with, or 0.
+/// Gives the length in bytes of the text's first character, or 0 if that is not printable.
 size_t printable_length(std::string_view text) {
   const auto byte = [&](size_t i) { return static_cast<uint8_t>(text[i]); };
   const size_t length = std::countl_one(byte(0));
@@ -81,7 +81,7 @@ size_t printable_length(std::string_view text) {
   return code >= first_of_length[length - 2] && is_character && !reorders_text ? length : 0;
 }
 
-/// Reads 100% only if it is all.
+/// The share is never rounded up to 100%, so that figure means that no element is zero.
 std::string share_text(const Statistics& statistics) {
   const double percent = 100 * statistics.non_zero_share();
   return percent > 99.9 && percent < 100 ? ">99.9%" : rounded_text(percent, 3) + "%";

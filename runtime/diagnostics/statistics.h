@@ -15,7 +15,7 @@ std::string_view verdict_text(Verdict verdict);
 
 struct Statistics {
   int64_t count = 0;
-  int64_t non_zeros = 0; ///< NaN is one
+  int64_t non_zeros = 0; ///< NaN counts as non-zero.
   int64_t nans = 0;
   int64_t infinities = 0;
   /// These three and the mean are of the finite elements, and mean nothing if there is none.
@@ -33,13 +33,13 @@ struct Statistics {
   Statistics& operator+=(const Statistics& other);
 };
 
-/// Of an element of any fh_dtype, any other integer, or an 8-bit float. 0 for other types, quantized ones
-/// too.
+/// The size of an element of a plain type: any fh_dtype, any other integer, or an 8-bit float. It is 0 for
+/// other types, including quantized ones.
 size_t plain_element_bytes(std::string_view type);
 /// The elements of such a type, at any alignment.
 std::vector<double> plain_values(Bytes elements, std::string_view type);
 
-/// In one pass over its bytes; the shape plays no part. Throws unless the type is plain.
+/// Reads the tensor's bytes once, and ignores its shape. It throws unless the type is plain.
 Statistics statistics_of(const TensorView& tensor);
 
 struct StatisticsRow {

@@ -10,7 +10,7 @@ namespace {
 
 using io::Verdict;
 
-/// No field holds it, as they are printable.
+/// A newline can separate a label's fields, because they hold only printable text.
 constexpr char label_separator = '\n';
 
 /// The twin of no entry, whose name is empty, gives the largest magnitude of each parameter and state.
@@ -46,7 +46,8 @@ std::string blame(const Observation& fault, const SourceVerdicts& sources) {
     if (found == sources.end() || found->second == Verdict::ordinary ||
         is_zero != (found->second == Verdict::all_zero))
       continue;
-    // State comes last, and starts as zeros, so it is seldom the cause of any.
+    // State starts as zeros, so zeros in it are blamed only if no other source is. It comes last among the
+    // sources.
     if (is_zero && !text.empty() && source.starts_with("the state")) break;
     text += (text.empty() ? "; it reads " : ", and ") + source + ", which " + holding(found->second);
   }

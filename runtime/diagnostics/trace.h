@@ -29,7 +29,7 @@ using SourceVerdicts = std::map<std::string, io::Verdict>;
 struct Observation {
   /// A single number or an integer that is zero is ordinary.
   io::Verdict verdict() const;
-  /// Many a right model has gradients that are all zero.
+  /// A gradient that is all zero raises no alarm, since many correct models have some.
   bool is_alarming() const {
     return verdict() > (label.is_gradient ? io::Verdict::all_zero : io::Verdict::ordinary);
   }

@@ -38,7 +38,8 @@ Tokens Conversation::encode(std::span<const language::Message> history, const st
   return tokens;
 }
 
-/// All that follows a dropped turn must be read again, so a quarter of the context is freed at a time.
+/// Dropping a turn invalidates the cache of everything after it. So that this happens seldom, turns are
+/// dropped until a quarter of the context is free.
 std::optional<Tokens> Conversation::drop_old_turns(const std::string& message, int64_t reply_tokens) {
   for (size_t turns = 1; 2 * turns <= history_.size(); ++turns) {
     const std::span<const language::Message> kept = std::span(history_).subspan(2 * turns);

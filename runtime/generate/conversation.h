@@ -11,11 +11,12 @@ class Conversation {
 public:
   using Note = std::function<void(const std::string&)>;
 
-  /// Throws for what would spoil every turn. `note` hears when turns are dropped.
+  /// Throws if no turn could succeed, as when the system prompt fills the context. `note` is called when
+  /// turns are dropped.
   Conversation(const language::Codec& codec, int64_t context, const std::optional<std::string>& system,
                Note note);
 
-  /// Why the message cannot be sent even alone, if that is so.
+  /// Says why the message cannot be sent even with no history, or gives nothing if it can be.
   std::optional<std::string> refusal_of(const std::string& message) const;
 
   /// Remembers the message, and the text that `answer` gives for its prompt.
@@ -28,7 +29,8 @@ private:
   const language::Codec& codec_;
   int64_t context_;
   Note note_;
-  std::time_t started_ = std::time(nullptr); // a template that tells the date keeps its tokens over midnight
+  // The time is fixed, so that a template which prints the date gives the same tokens after midnight.
+  std::time_t started_ = std::time(nullptr);
   std::vector<language::Message> system_;
   std::vector<language::Message> history_; // a question and its reply for each turn
 };

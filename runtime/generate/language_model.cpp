@@ -1,3 +1,6 @@
+// Prefix caching: the state holds the tokens that were fed, and a new prompt feeds only those after the
+// common prefix. If the state holds A B C and the prompt is A B D, a transformer sets `past` to 2 and feeds
+// D. A recurrent model cannot step back, so it is reset and feeds all three.
 #include "runtime/generate/language_model.h"
 
 #include <algorithm>

@@ -45,13 +45,14 @@ public:
   /// Allows the results from now on to hold only the `count` greatest logits, which spares a GPU the copy of
   /// the rest. 0 asks for all.
   void keep_likeliest(int64_t count);
-  /// The tokens of the last result's logits, rising. Empty if it has those of all.
+  /// The tokens that the last result's logits belong to, in ascending order. It is empty if the result has
+  /// the logits of all tokens.
   std::span<const language::TokenId> kept_tokens() const { return kept_tokens_; }
 
   /// The logits that follow `tokens`, which is not empty. Feeds only what lies past the longest prefix
   /// that the state holds. The result lasts until the next call.
   std::span<const float> predict(std::span<const language::TokenId> tokens);
-  /// The logits after `tokens` more.
+  /// Feeds further tokens, and gives the logits that follow them.
   std::span<const float> append(std::span<const language::TokenId> tokens);
   /// Forgets all but the first `count` tokens.
   void rewind(size_t count);

@@ -23,7 +23,7 @@ Reply sample_reply(LanguageModel& model, const language::Codec& codec, language:
   Reply reply;
   model.keep_likeliest(sampler.needed_logits());
 
-  // Gives nothing if the context is full for good.
+  // This gives no logits if the context is full and the prompt cannot be shortened.
   const auto next_logits = [&]() -> std::span<const float> {
     if (sampled.empty()) return model.predict(prompt.tokens);
     if (model.room() > 0) return model.append({&sampled.back(), 1});

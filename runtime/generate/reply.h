@@ -10,8 +10,8 @@ namespace fh::host {
 struct Prompt {
   Tokens tokens;
   bool continues_text = false; ///< false where a reply opens a turn of its own
-  /// Asked when the context is full, with the length of the reply so far. Gives tokens that leave room for
-  /// that reply, if there are any.
+  /// This is called when the context is full, with the length of the reply so far. It gives a shorter prompt
+  /// that leaves room for that reply, if there is one.
   std::function<std::optional<Tokens>(int64_t reply_tokens)> shorten = {};
 };
 
@@ -22,10 +22,11 @@ struct Reply {
   Ending ending = Ending::max_tokens;
 };
 
-/// Hears each token with the text that it completes, and at last any text that is left. False ends the reply.
+/// A callback that gets each token with the text that it completes, and finally any text that is left.
+/// Returning false ends the reply.
 using Listener = std::function<bool(std::optional<language::TokenId> token, std::string_view piece)>;
 
-/// "WHAT takes N tokens, over the context of C ...", if that is so.
+/// Gives the message "WHAT takes N tokens, over the context of C ...", or nothing if the tokens fit.
 std::optional<std::string> overflow_of(const std::string& what, const Tokens& tokens, int64_t context);
 
 /// Throws if there are no tokens, or too many.

@@ -20,7 +20,7 @@ struct Failure : std::runtime_error {
   fhlib_status status;
 };
 
-/// Any other error gets the status `usual`.
+/// Runs `action`, and turns an exception into a status. One that has no status of its own gets `usual`.
 fhlib_status guarded(fhlib_status usual, fhlib_message* message, const auto& action) noexcept {
   const auto fail = [message](fhlib_status status, const char* cause) {
     if (message != nullptr) std::snprintf(message->text, sizeof message->text, "%s", cause);
@@ -109,7 +109,8 @@ struct fhlib_chat {
   language::Sampler sampler;
   int64_t max_tokens;
   std::optional<std::string> system;
-  std::optional<host::Conversation> conversation; ///< from the first message, since it needs a template
+  /// This is made at the first message, because it needs a chat template, which plain completion does not.
+  std::optional<host::Conversation> conversation;
 };
 
 fhlib_status fhlib_tokenizer_create(fhlib_weights* weights, fhlib_tokenizer** tokenizer,

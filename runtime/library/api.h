@@ -28,7 +28,7 @@ extern "C" {
 typedef enum fhlib_status {
   FHLIB_OK,
   FHLIB_REFUSED,       /* a size or an input that the entry cannot take */
-  FHLIB_BAD_ARGUMENT,  /* a null pointer, too little memory, or a call out of turn */
+  FHLIB_BAD_ARGUMENT,  /* a null pointer, too little memory, or a call at the wrong time */
   FHLIB_UNSUPPORTED,   /* this CPU or GPU cannot do it */
   FHLIB_NO_RESOURCES,  /* the system gave no memory or no thread */
   FHLIB_DEVICE_FAILED, /* the GPU or its driver reported an error; the state is lost */
@@ -84,9 +84,10 @@ typedef void (*fhlib_parallel_for)(void* pool, int count, void (*task)(void* dat
 #define FHLIB_OR_ZERO
 #endif
 
-/* Zero is the default of each field. */
+/* A field that is zero takes its default. */
 typedef struct fhlib_options {
-  /* How many share a call; by default 1. Without `parallel_for`, the context starts all but one of them. */
+  /* The number of threads that share a call; by default 1. Without `parallel_for`, the context starts all
+   * but one of them. */
   int threads FHLIB_OR_ZERO;
   fhlib_parallel_for parallel_for FHLIB_OR_ZERO;
   void* pool FHLIB_OR_ZERO; /* for `parallel_for` */
@@ -98,7 +99,7 @@ typedef struct fhlib_options {
   size_t arena_bytes FHLIB_OR_ZERO;
 } fhlib_options;
 
-/* `options` may be null. So may `weights`, if they are embedded or the model has none. */
+/* `options` may be null. `weights` may be null if they are embedded, or if the model has none. */
 fhlib_status fhlib_context_create(fhlib_weights* weights, const fhlib_options* options,
                                   fhlib_context** context, fhlib_message* message);
 /* Does nothing with null. */

@@ -14,7 +14,7 @@ namespace fhlib {
 
 using Options = fhlib_options;
 
-/// True if all went well.
+/// A status converts to true if the call succeeded.
 class [[nodiscard]] Status {
 public:
   /// Calls a function of the C interface, with a message as its last argument.
@@ -34,7 +34,7 @@ private:
   fhlib_message message_ = {};
 };
 
-/// Must outlive its contexts. A load may come while they run.
+/// The weights must outlive their contexts. New ones may be loaded while those contexts run.
 class Weights {
 public:
   Weights() = default;
@@ -70,7 +70,7 @@ public:
   Status create(Weights& weights, const Options& options = {}) {
     return create_on(weights.handle(), options);
   }
-  /// If the weights are embedded, or the model has none.
+  /// This form is for a model whose weights are embedded, or that has none.
   Status create(const Options& options = {}) { return create_on(nullptr, options); }
 
   Status state_reset() { return Status::of(fhlib_state_reset, context_); }

@@ -1,4 +1,4 @@
-/* Every entry's own function comes here. */
+/* The generated function of every entry gathers its arguments and calls fhlib_call. */
 #include "runtime/library/internal.h"
 
 #include <inttypes.h>

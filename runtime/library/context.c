@@ -1,5 +1,5 @@
-/* A context's memory is its own fields, the sizes of the present call, and its state. Its arena is the
- * model's, and then each thread's scratch. */
+/* A context has two blocks of memory. The first holds its own fields, the sizes of the current call, and
+ * the state. The second holds the model's arena, and then each thread's scratch. */
 #include "runtime/library/internal.h"
 
 #include <inttypes.h>
@@ -9,7 +9,7 @@
 
 static char* aligned(void* address) { return (char*)address + (-(uintptr_t)address % FH_ALIGNMENT); }
 
-/* The caller's memory if there is some, and else zeros from the heap, which `allocation` then owns. */
+/* Uses the caller's memory if some is given. Otherwise it allocates zeros, which `allocation` then owns. */
 static fhlib_status obtain(const char* what, void* given, size_t given_bytes, int64_t needed, char** memory,
                            void** allocation, fhlib_message* message) {
   if (given != NULL && given_bytes < (size_t)needed)

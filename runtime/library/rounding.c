@@ -1,5 +1,6 @@
-/* LLVM calls these where a processor has no instruction to round, as the first x86-64 has none. With its own,
- * a library needs no libm. They rely on the mode in which kernels run, which rounds to nearest. */
+/* LLVM calls these where a processor has no rounding instruction, as on baseline x86-64. They are defined
+ * here so that a library needs no libm. Adding and then subtracting 2^23, or 2^52 for a double, drops the
+ * fraction; this relies on the kernels' mode of rounding to nearest. */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and a suffix */
 #define DEFINE_ROUNDING(real, suffix, least_without_fraction)                                                \

@@ -5,7 +5,8 @@
 /* One of the files that a library writes. */
 typedef struct output {
   void (*write)(fh_draft* draft, const fhlib_context* context);
-  unsigned replaceable; /* files of its own kind, since a learner saves to one path again and again */
+  /* It may replace files of its own kind, since an application that learns saves to one path repeatedly. */
+  unsigned replaceable;
   bool names_base;
 } output;
 

@@ -11,7 +11,8 @@ typedef struct state_head {
   uint64_t version;
   uint64_t signature;
   uint64_t bytes;
-  /* The head of version 1 ends here. The rest says what trained parameters go with, or is zeros. */
+  /* The head of version 1 ends here. The fields below identify the settings and the frozen parameters that
+   * the state was trained with, and are zeros if it trains nothing. */
   uint64_t settings_hash;
   char frozen[24]; /* FH_FROZEN_RECORD */
 } state_head;

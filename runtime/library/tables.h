@@ -32,9 +32,11 @@ typedef struct fh_library {
   const void* embedded_weights; /* or null */
   fh_bytes embedded_records;    /* as a packed file has them */
   /* The rest is empty if the model trains nothing. */
-  fh_bytes saved_records;   /* that a packed file gets once its parameters have been trained here */
-  fh_bytes base_records;    /* of the checkpoint that `checkpoint_head` names as its base, if it names one */
-  fh_bytes checkpoint_head; /* a safetensors file is this and the pieces */
+  /* The records that a packed file gets once this library has trained its parameters. */
+  fh_bytes saved_records;
+  /* The records of the checkpoint that `checkpoint_head` names as its base, if it names one. */
+  fh_bytes base_records;
+  fh_bytes checkpoint_head; /* A saved safetensors file is this head, followed by the pieces. */
   int64_t piece_count;
   const fh_piece* pieces;
   const struct fh_gpu_calls* gpu; /* &fh_gpu, or null so that none of its code is linked */

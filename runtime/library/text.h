@@ -16,8 +16,8 @@ extern "C" {
 /* A vocabulary with its chat template. Threads may share it. */
 typedef struct fhlib_tokenizer fhlib_tokenizer;
 
-/* Reads what the current weights carry, and does not need them afterwards. Null `weights` are the embedded.
- */
+/* Reads the vocabulary that the current weights carry, and does not need them afterwards. Null `weights`
+ * stand for the embedded ones. */
 fhlib_status fhlib_tokenizer_create(fhlib_weights* weights, fhlib_tokenizer** tokenizer,
                                     fhlib_message* message);
 /* Does nothing with null. */
@@ -33,7 +33,7 @@ fhlib_status fhlib_tokenizer_decode(const fhlib_tokenizer* tokenizer, const int3
 
 /* ---- Replies ---- */
 
-/* Zero is the default of each field. */
+/* A field that is zero takes its default. */
 typedef struct fhlib_chat_options {
   const char* system FHLIB_OR_ZERO; /* by default the template's */
   double temperature FHLIB_OR_ZERO; /* 0 takes the likeliest token */

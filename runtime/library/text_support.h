@@ -1,4 +1,4 @@
-/* What a model's library exports besides, for its text library alone. */
+/* These functions are exported by a model's library only so that its text library can call them. */
 #ifndef FH_RUNTIME_LIBRARY_TEXT_SUPPORT_H
 #define FH_RUNTIME_LIBRARY_TEXT_SUPPORT_H
 
@@ -20,7 +20,7 @@ fhlib_status fhlib_internal_records(fhlib_weights* weights,
 
 /* A call of an entry from tokens to logits, by a chat. */
 typedef struct fh_feed {
-  uint64_t owner; /* is never 0, and stands for one sequence of tokens */
+  uint64_t owner; /* This identifies one sequence of tokens, and is never 0. */
   bool is_recurrent;
   const fh_entry* entry;
   const int64_t* sizes; /* all of the model's */

@@ -1,8 +1,11 @@
-/* Swapping weights under running calls. There are two slots, of which one is current. A call counts itself
- * into that slot and then looks whether it is current still; if not, it leaves and tries the other. A load
- * fills the other slot once nobody is counted there, and makes it current. These steps are sequentially
- * consistent, so either the load sees the call's count, or the call sees that the slot is not current.
- * Only loads ever wait. */
+/* Swaps weights under running calls, in the style of read-copy-update (RCU). There are two slots with a
+ * reference count each, and one slot is current. For example, while a call runs on slot 0, a load fills
+ * slot 1 and makes it current. Later calls use slot 1, and the next load waits for that first call before
+ * it reuses slot 0.
+ *
+ * A call adds itself to the current slot's count, and then checks that the slot is still current; if not,
+ * it leaves and tries again. These steps are sequentially consistent, so either the load sees the call's
+ * count, or the call sees that the slot is not current. Only loads ever wait. */
 #include "runtime/library/internal.h"
 
 #include <time.h>
@@ -11,7 +14,7 @@
 typedef struct __attribute__((may_alias)) shared {
   fh_weight_slot slots[2];
   atomic_uint current;
-  atomic_uint is_changing; /* keeps loads apart */
+  atomic_uint is_changing; /* This lock lets one load run at a time. */
   atomic_int attached;
   uint64_t loads;
 } shared;
@@ -19,7 +22,7 @@ _Static_assert(sizeof(shared) <= sizeof(fhlib_weights), "the caller's struct has
 
 static void pause_briefly(void) { nanosleep(&(struct timespec){.tv_nsec = 50 * 1000}, NULL); }
 
-/* Memory that was never zeroed would otherwise be waited on for ever. */
+/* Detects a struct that the caller did not zero, whose lock would otherwise seem to be held for ever. */
 static bool is_sound(const shared* self) {
   return self != NULL && atomic_load(&self->current) <= 1 && atomic_load(&self->is_changing) <= 1;
 }
@@ -61,7 +64,7 @@ static void publish(shared* self, const fh_weight_set* set) {
   atomic_store(&self->current, next);
 }
 
-/* Owns `packed`, also if it fails. */
+/* Takes ownership of `packed`, even if it fails. */
 static fhlib_status load(fhlib_weights* weights, fh_packed packed, fhlib_message* message) {
   shared* self = (shared*)weights;
   fh_weight_set set = {.packed = packed};
@@ -117,7 +120,8 @@ fhlib_status fh_default_weights(fhlib_weights** weights, fhlib_message* message)
   static atomic_bool is_loaded;
   *weights = &embedded;
   if (atomic_load(&is_loaded)) return FHLIB_OK;
-  /* Threads that come here together may each load; on a GPU the later ones are refused, to no harm. */
+  /* Threads that arrive here together may each load the weights. On a GPU a later load is refused once a
+   * context is attached, which is harmless because the weights are loaded by then. */
   const fhlib_status status = fhlib_weights_load_embedded(&embedded, message);
   if (status != FHLIB_OK && atomic_load(&((shared*)&embedded)->attached) == 0) return status;
   atomic_store(&is_loaded, true);

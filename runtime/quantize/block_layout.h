@@ -13,7 +13,7 @@ public:
   FieldLayout(const Field& field, int64_t count);
 
   const Codebook& codebook() const { return codebook_; }
-  /// Each number is in the codebook, and the field's bits are zeros so far.
+  /// Each number must be in the codebook, and the field's bits in the block must still be zeros.
   void write(const float* numbers, std::byte* block) const;
   void read(const std::byte* block, float* numbers) const;
 
@@ -51,7 +51,7 @@ void write_real(const Real& real, float value, std::byte* place);
 /// zero.
 float largest_real(const Real& real);
 float smallest_real(const Real& real);
-/// The nearest finite value of its type.
+/// Rounds a value to the nearest finite one that the real's type can hold.
 float nearest_real(const Real& real, double value);
 
 } // namespace fh::quantize

@@ -16,7 +16,7 @@ using Type = GgufValue::Type;
 namespace normalize = language::normalize;
 namespace pretokenize = language::pretokenize;
 
-/// The reverse of runtime/text/gguf_vocabulary.cpp.
+/// Writes a tokenizer as GGUF metadata, which is the reverse of runtime/text/gguf_vocabulary.cpp.
 class VocabularyWriter {
 public:
   explicit VocabularyWriter(language::TokenizerDescription description)

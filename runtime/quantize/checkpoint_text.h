@@ -5,7 +5,7 @@
 
 namespace fh::quantize {
 
-/// The contents of those that it has, by name.
+/// The contents of the text files that a checkpoint has, by name.
 using TextFiles = std::map<std::string, std::string, std::less<>>;
 TextFiles text_files_of(const io::Checkpoint& checkpoint);
 

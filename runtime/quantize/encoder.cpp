@@ -10,7 +10,7 @@
 namespace fh::quantize {
 namespace {
 
-/// About as many values make a task for a thread.
+/// A thread takes about this many values at a time.
 constexpr int64_t task_values = int64_t{1} << 16;
 
 void load(io::Bytes source, fh_dtype dtype, std::span<float> values) {
@@ -104,7 +104,7 @@ void Encoder::decode(io::Bytes rows, int64_t row_length, std::span<float> values
       layout_.codes.read(block, codes.data());
       layout_.group_scales.read(block, scales.data());
       layout_.group_offsets.read(block, offsets.data());
-      // Adding -0 changes nothing, not even the sign of a zero.
+      // A format without offsets adds -0, which changes nothing, not even the sign of a zero.
       for (int64_t j = 0; j * layout_.group < format.values; ++j) {
         const Line line{scale * scales[j], format.offset.exists() ? offset * offsets[j] : -0.F};
         for (int64_t i = j * layout_.group; i < (j + 1) * layout_.group; ++i)

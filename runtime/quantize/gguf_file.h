@@ -22,13 +22,14 @@ struct GgufContents {
 
 struct GgufOptions {
   Format format;
-  /// Of the matrix that gives the logits, whose errors no later layer averages out.
+  /// The format of the matrix that gives the logits. It is usually finer, since no later layer averages its
+  /// errors out.
   Format output_format;
   int threads = 1;
 };
 
-/// Quantizes the float matrices, one at a time. The file appears whole or not at all. `origin` is told of
-/// the bytes that have been read.
+/// Quantizes the float matrices, one at a time. The file appears whole or not at all. Bytes of `origin` leave
+/// the resident set once they have been read.
 std::vector<Outcome> write_gguf_file(const std::filesystem::path& path, const GgufContents& contents,
                                      const io::Checkpoint& origin, const GgufOptions& options);
 

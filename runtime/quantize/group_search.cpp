@@ -8,8 +8,8 @@ namespace {
 /// A group that is this much smaller than its block rounds to nothing in any format.
 constexpr float negligible = 1e-7F;
 
-/// The error of a value counts this much, plus its share of the group's largest magnitude. Equal weights
-/// would clip the large values, which matter most; weights of squares were measured to do worse too.
+/// A value's error has this weight, plus the value's share of the group's largest magnitude. Equal weights
+/// would clip the large values, which matter most. Weighting by squares was measured to do worse too.
 constexpr float least_weight = 0.5F;
 
 /// How far candidate `c` moves the end of the range, by up to one and a half codes.

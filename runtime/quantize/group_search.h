@@ -1,4 +1,8 @@
-// The search for the line, scale * code + offset, that serves a group of values best.
+// The scale search of block quantization. A value is stored as scale * code + offset, which is called a line
+// here. The search tries 16 lines near the one that the group's range suggests, rounds the values to codes on
+// each, refits each line to its codes by weighted least squares, and keeps the one with the least error. For
+// example, with the codes -8..7 and a largest value of 4, it starts from the scales 4 / -8, 4 / -7.8, 4 /
+// -8.2, and so on.
 #pragma once
 
 #include "runtime/quantize/codebook.h"
@@ -20,7 +24,7 @@ struct Range {
   Range joined(Range other) const { return {std::min(low, other.low), std::max(high, other.high)}; }
 };
 
-/// The values are finite, and there are some.
+/// There must be at least one value, and all must be finite.
 Range range_of(std::span<const float> values);
 
 /// Lines are tried this many at a time, one in each lane of a few vectors.
@@ -28,18 +32,18 @@ inline constexpr int candidate_count = 16;
 template <class T>
 using Candidates = std::array<T, candidate_count>;
 
-/// 0, -1, 1, -2, 2, ...
+/// Gives 0, -1, 1, -2, 2, ... for the ranks 0, 1, 2, 3, 4, ...
 constexpr float nearby(int rank) {
   const int distance = (rank + 1) / 2;
   return static_cast<float>(rank % 2 == 0 ? distance : -distance);
 }
 
-/// The values are at most 1 in magnitude, so that no sum overflows, and they outlive the search.
+/// The values must be at most 1 in magnitude, so that no sum overflows, and must outlive the search.
 class GroupSearch {
 public:
   GroupSearch(const Codebook& codes, std::span<const float> values);
 
-  /// With a given offset.
+  /// Finds the best scale for a given offset.
   Line fit_scale(float offset, bool may_be_negative) const;
   Line fit_scale_and_offset(bool spans_zero) const;
   /// The index of the line that leaves the least error; of equal ones, the first.

@@ -35,7 +35,7 @@ Parts encode_parts(const Encoder& encoder, const Matrix& matrix, int threads) {
   return parts;
 }
 
-/// Such that it broadcasts against the codes.
+/// Gives the scales a shape that broadcasts against the codes.
 io::Shape shape_of_scales(const io::Shape& codes, const Format& format) {
   if (format.is_per_tensor || codes.size() < 2) return {};
   io::Shape shape(codes.size(), 1);
@@ -45,7 +45,8 @@ io::Shape shape_of_scales(const io::Shape& codes, const Format& format) {
 
 Choice choose(const io::TensorView& tensor, const io::Checkpoint& checkpoint, const Format& format,
               const Int8Options& options) {
-  // A series' means and deviations differ by orders of magnitude, and every input goes through them.
+  // A series' means and deviations stay floats, because they differ by orders of magnitude, and every input
+  // goes through them.
   if (!is_float(tensor) || tensor.name.starts_with("scaling.")) return {};
   if (tensor.shape.size() < (options.includes_vectors ? 1 : 2)) return {.reason = flaw_of(tensor)};
   for (const char* suffix : {io::int8_scale_suffix, io::int8_zero_point_suffix})

@@ -15,7 +15,8 @@ bool is_float(const io::TensorView& tensor);
 std::string flaw_of(const io::TensorView& tensor);
 /// A vector is one row.
 Matrix matrix_of(const io::TensorView& tensor, const Format& format);
-/// For a tensor of floats, all of which it reads.
+/// Chooses the format for a tensor of floats. It reads all the values, to see whether the format can hold
+/// them.
 Choice choose_format(const io::TensorView& tensor, const Format& wanted);
 
 /// What became of a tensor.
@@ -30,14 +31,14 @@ struct Outcome {
   std::string reason;       ///< as in Choice
 };
 
-/// Says that the tensor stayed as it is.
+/// Makes the outcome of a tensor that stayed as it is.
 Outcome outcome_of(const io::TensorView& tensor, const std::string& reason = "");
 
 /// A heading, and a line for each tensor.
 std::string table_of(std::span<const Outcome> outcomes);
 /// One line, on the tensors that were quantized; empty if none was.
 std::string summary_of(std::span<const Outcome> outcomes);
-/// "269.0 MB -> 76.1 MB (28.3%)"
+/// Gives a text such as "269.0 MB -> 76.1 MB (28.3%)".
 std::string sizes_text(int64_t before, int64_t after);
 
 } // namespace fh::quantize

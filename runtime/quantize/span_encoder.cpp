@@ -49,7 +49,8 @@ GroupSearch SpanEncoder::search(size_t group) const {
   return {codes_, std::span(shrunk_).subspan(group * layout_.group, layout_.group)};
 }
 
-/// Minimum and maximum alone decide, as in PyTorch, and zero has a code of its own.
+/// Chooses a row's scale and offset from its minimum and maximum alone, as PyTorch does. Zero is always
+/// represented exactly.
 Line SpanEncoder::line_of_header(Range range) const {
   range = range.joined({0, 0});
   const double lowest = codes_.lowest(), highest = codes_.highest();
@@ -79,7 +80,8 @@ void SpanEncoder::fit_groups(Range range, float shared_offset) {
   wanted_.resize(shrunk_.size() / layout_.group);
   const bool is_alone = wanted_.size() == 1 && !format_.has_header();
   const bool has_own_offset = format_.group_offsets.exists() || (format_.offset.exists() && is_alone);
-  // Unsigned integers give all the groups' offsets one sign.
+  // If the groups' offsets are stored as unsigned integers, they all have one sign, so each group's range
+  // must include zero.
   const bool spans_zero = format_.group_offsets.exists() && !offsets_.has_both_signs() && range.low <= 0;
   for (size_t group = 0; group < wanted_.size(); ++group)
     wanted_[group] = has_own_offset
@@ -92,7 +94,8 @@ Line SpanEncoder::integers_of(size_t group, Line span) const {
   const float scale = scales_.nearest(ratio(wanted_[group].scale, shrunk.scale));
   const float offset = offsets_.nearest(ratio(wanted_[group].offset, shrunk.offset));
 
-  // The candidates are a square around those two, or a run around the one that the format has.
+  // The candidates are the 4 x 4 pairs of integers around that scale and offset. If the format stores only
+  // one of the two for a group, they are the 16 integers around it.
   int scale_count = format_.group_scales.exists() ? candidate_count : 1;
   if (format_.group_scales.exists() && format_.group_offsets.exists()) scale_count = 4;
   Candidates<Line> integers, lines;

@@ -33,7 +33,8 @@ Pages::~Pages() {
 void Pages::prefer_huge_pages() { madvise(bytes_.data(), bytes_.size(), MADV_HUGEPAGE); }
 
 void Pages::clear() {
-  // Writing zeros is quicker than faulting the pages in again, but would make all of them resident.
+  // Writing zeros is quicker than faulting the pages in again, but makes all of them resident. So large
+  // memory is given back to the system instead.
   constexpr size_t small = size_t{1} << 20;
   if (bytes_.size() <= small || madvise(bytes_.data(), bytes_.size(), MADV_DONTNEED) != 0)
     std::ranges::fill(bytes_, std::byte{0});

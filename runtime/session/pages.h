@@ -19,7 +19,8 @@ public:
   std::byte* data() const { return bytes_.data(); }
   std::span<std::byte> bytes() const { return bytes_; }
 
-  /// For memory that will all be touched: fewer faults, and fewer TLB misses afterwards.
+  /// Use this for memory that will all be touched, since huge pages then cause fewer faults and fewer TLB
+  /// misses.
   void prefer_huge_pages();
   /// Zeroes everything.
   void clear();

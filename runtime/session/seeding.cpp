@@ -1,3 +1,6 @@
+// Seeded values come from a counter-based generator: the random bits of an element are a hash of the tensor's
+// name, the seed and the element's position. So element 1000 is computed without the ones before it, and any
+// number of threads gives the same values.
 #include "runtime/session/seeding.h"
 
 #include "runtime/support/halves.h"
@@ -18,7 +21,7 @@ constexpr size_t block_size = 1024;
 template <class T>
 using Block = std::array<T, block_size>;
 
-/// FNV-1a.
+/// Hashes the name with FNV-1a.
 uint64_t seed_of(std::string_view name) {
   uint64_t hash = 0xCBF29CE484222325;
   for (const char c : name) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001B3;
@@ -32,8 +35,9 @@ uint64_t mix(uint64_t x) {
   return x ^ x >> 31;
 }
 
-/// The inverse of the normal distribution function, as straight pieces: a billion logarithms and sines
-/// would take longer than compiling the model.
+/// Inverse transform sampling, with the inverse of the normal distribution function as a piecewise linear
+/// table. The logarithms and sines of Box-Muller would take longer, for a billion parameters, than compiling
+/// the model.
 class NormalQuantiles {
 public:
   NormalQuantiles() {

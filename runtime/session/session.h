@@ -33,13 +33,13 @@ struct Tensor {
   std::vector<std::byte> bytes;
 };
 
-/// Throws, with the nearest names, if there is none.
+/// Finds an entry by name. If there is none it throws, and suggests the nearest names.
 const fh_entry& require_entry(const fh_model& model, std::string_view name);
 
 /// A model with its own state, working memory and threads. A refused call throws and changes nothing.
 class Session {
 public:
-  /// Is told of each call before it is made, and may make calls of its own.
+  /// A callback that runs before each call, and may make calls of its own.
   using Watcher =
       std::function<void(Session&, const fh_entry&, const Sizes&, std::span<const void* const> inputs)>;
 
@@ -63,8 +63,8 @@ public:
   void watch(Watcher watcher) { watcher_ = std::move(watcher); }
 
   void reset_state();
-  /// May be read and written until the next call. A GPU's state is copied here now, and back before that
-  /// call.
+  /// The state may be read and written until the next call. A GPU's state is copied to the host now, and back
+  /// before that call.
   std::span<std::byte> state();
 
 private:

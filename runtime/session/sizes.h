@@ -16,8 +16,9 @@ Sizes infer_sizes(const fh_model& model, const fh_entry& entry, std::span<const 
 
 Sizes smallest_sizes(const fh_model& model);
 
-/// Every size at its bound or, where the entry refuses that, as near as it allows. Sizes that inputs
-/// show have the first claim: with `past + chunk` limited, `past` gives way.
+/// Puts every size at its upper bound or, where the entry refuses that, as near as it allows. Sizes that
+/// appear in the inputs' shapes are raised first: if `past + chunk` is limited, `past` is the one that stays
+/// lower.
 Sizes largest_sizes(const fh_model& model, const fh_entry& entry);
 
 } // namespace fh::host

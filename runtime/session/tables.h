@@ -1,4 +1,4 @@
-// A model's tables, as C++ likes to read them.
+// Views of a model's C tables as spans, for range-based loops.
 #pragma once
 
 #include "runtime/core/runtime.h"
@@ -59,7 +59,7 @@ std::vector<std::string> names_of(std::span<const T> rows) {
   return names;
 }
 
-/// Null if there is none.
+/// Gives the row of that name, or null if there is none.
 template <class T>
 const T* find_named(std::span<const T> rows, std::string_view name) {
   for (const T& row : rows)
@@ -77,7 +77,7 @@ inline int64_t bytes_of(const fh_tensor& tensor, const Sizes& sizes = {}) {
   return io::element_count(shape_of(tensor, sizes)) * io::element_bytes(dtype_of(tensor));
 }
 
-/// "f32[T, 49152]"
+/// Gives a text such as "f32[T, 49152]".
 inline std::string type_text(const fh_tensor& tensor) {
   std::string extents;
   for (const fh_extent& extent : extents_of(tensor))

@@ -5,7 +5,7 @@
 namespace fh::host {
 namespace {
 
-/// An element that is moved for one check may come to fail another.
+/// The checks are repeated, because an element that is changed to pass one check may then fail another.
 constexpr int max_rounds = 4;
 
 uint64_t distance_from_range(const fh_bad_index& bad) {

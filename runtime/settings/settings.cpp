@@ -12,7 +12,8 @@ namespace fh::io {
 namespace {
 
 std::string real_text(double value) {
-  // "1000000" and not the shorter "1e+06", so that it serves as an integer too.
+  // A whole number is written as "1000000" and not as the shorter "1e+06", so that it can be read as an
+  // integer too.
   const bool whole = std::abs(value) < 0x1p63 && value == std::trunc(value);
   std::array<char, 32> digits;
   char* end = whole ? std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed).ptr

@@ -9,7 +9,8 @@ class SettingsBuilder {
 public:
   SettingsBuilder(std::string_view source, Settings base) : source_(source), settings_(std::move(base)) {}
 
-  /// Throws once the keys made are too long together, as each repeats its parent's.
+  /// Joins two keys with a dot. Each key repeats its parent's, so a small file could make huge ones; this
+  /// throws once their total length passes a limit.
   std::string join(const std::string& parent, std::string_view child);
 
   /// Drops what the base holds at and under `key`.

@@ -21,9 +21,9 @@ void flatten(const json& value, const std::string& key, SettingsBuilder& builder
   }
 }
 
-/// transformers has three places for rope_theta. A table outranks the top level, and rope_scaling replaces
-/// all of rope_parameters. With that settled within each file, a model can read the top level first, where
-/// an override such as `--set rope_theta=1e6` lands.
+/// transformers reads rope_theta from three places: a table takes precedence over the top level, and
+/// rope_scaling replaces all of rope_parameters. This applies those rules within one file. A model can then
+/// read the top level first, which is where an override such as `--set rope_theta=1e6` goes.
 void settle_rope_tables(json& document) {
   const bool has_scaling = document.contains("rope_scaling") && !document["rope_scaling"].empty();
   if (has_scaling) document.erase("rope_parameters");

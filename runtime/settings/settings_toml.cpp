@@ -7,7 +7,8 @@
 #define TOML_ASSERT(condition) static_cast<void>(0)
 #define TOML_HEADER_ONLY 1
 #include <toml++/impl/preprocessor.h>
-// Its test for white space takes letters from U+00A1 to U+0499 for unreachable.
+// toml++'s test for white space marks the letters from U+00A1 to U+0499 as unreachable, so that is redefined
+// to return false.
 #pragma push_macro("TOML_UNREACHABLE")
 #undef TOML_UNREACHABLE
 #define TOML_UNREACHABLE return false

@@ -19,7 +19,8 @@ public:
   /// Gaps read as zeros. Does not move the place where `append` writes, and fails on a pipe.
   void write_at(uint64_t offset, Bytes bytes);
   void commit();
-  /// For the writers of runtime/core. Their errors are thrown by the next function of this class.
+  /// Gives the draft to the C writers of runtime/core. Their errors are thrown by the next call to this
+  /// class.
   fh_draft* draft() { return &draft_; }
 
 private:

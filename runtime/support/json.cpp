@@ -1,3 +1,6 @@
+// Parses JSON through the library's event (SAX) interface, so that large parts can be diverted to a callback
+// instead of becoming a tree. For example, with a diversion for "model.vocab", each of a tokenizer's tokens
+// goes straight into its table.
 #include "runtime/support/json.h"
 
 #include "runtime/support/text_file.h"
@@ -166,7 +169,7 @@ private:
         ++at;
         continue;
       }
-      if (c == '\0') fail(at, "unexpected zero byte"); // which the library takes for the end
+      if (c == '\0') fail(at, "unexpected zero byte"); // The library would take it for the end.
       if (c == ']' || c == '}') --depth;
       if ((c == '[' || c == '{') && ++depth > max_nesting)
         fail(at, "nested deeper than the limit of " + std::to_string(max_nesting));

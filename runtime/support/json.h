@@ -22,7 +22,8 @@ struct JsonLeaf {
   std::optional<std::uint64_t> natural;
 };
 
-/// By paths such as "model.vocab": values that are left empty in the tree, and what takes their leaves.
+/// Maps paths such as "model.vocab" to callbacks. The value at such a path is left empty in the tree, and its
+/// callback gets each of its leaves.
 using JsonDiversions = std::map<std::string, std::function<void(const JsonLeaf&)>>;
 
 /// The path of a member. It is cut short, since each member has a copy of its parent's.

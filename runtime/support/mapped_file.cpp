@@ -31,11 +31,11 @@ MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
 MappedFile::~MappedFile() { fh_unmap_file({as_text(bytes_).data(), bytes_.size()}); }
 
 void MappedFile::evict(Bytes part) const {
-  // Unsigned, so a part that begins before the file lands past its end too.
+  // The subtraction is unsigned, so a part that begins before the file wraps round and fails the same test.
   const size_t begin = reinterpret_cast<uintptr_t>(part.data()) - reinterpret_cast<uintptr_t>(bytes_.data());
   if (begin >= bytes_.size() || part.size() > bytes_.size() - begin) return;
 
-  // A fault maps the neighbours of its page too, up to a whole page table's worth.
+  // A page fault also maps the neighbouring pages, up to 2 MiB of them, so those are evicted too.
   constexpr size_t reach = size_t{2} << 20;
   const size_t first = begin < reach ? 0 : (begin - reach) / reach * reach;
   const size_t end = std::min(begin + part.size() + reach, bytes_.size());

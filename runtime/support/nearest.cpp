@@ -8,7 +8,7 @@
 namespace fh::io {
 namespace {
 
-/// Levenshtein's, blind to case. Only the ends of very long names are compared, to bound the time.
+/// The Levenshtein distance, ignoring case. Only the ends of very long names are compared, to bound the time.
 size_t edit_distance(std::string_view a, std::string_view b) {
   constexpr size_t max_length = 256;
   a.remove_prefix(a.size() - std::min(a.size(), max_length));
@@ -28,7 +28,8 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-/// "model.norm.weight" for "norm.weight": the commonest way for two checkpoints' names to differ.
+/// Whether `longer` is `shorter` with a prefix, as "model.norm.weight" is for "norm.weight". That is the
+/// commonest way for two checkpoints' names to differ.
 bool adds_scope(std::string_view longer, std::string_view shorter) {
   return longer.size() > shorter.size() && longer.ends_with(shorter) &&
          longer[longer.size() - shorter.size() - 1] == '.';

@@ -18,7 +18,7 @@ void convert_reals(Bytes source, fh_dtype from, std::span<std::byte> destination
 
 /// The fewest digits that give the value back, in f64 if that is `dtype` and otherwise in f32.
 std::string real_text(double value, fh_dtype dtype = FH_F64);
-/// As printf's %g.
+/// Formats the value as printf's %g does, with this many significant digits.
 std::string rounded_text(double value, int digits);
 
 } // namespace fh::io

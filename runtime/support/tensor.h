@@ -29,7 +29,7 @@ int64_t element_count(std::span<const int64_t> shape);
 /// Whether no extent is negative, and those that are not 0 multiply to less than 2^56. Then no count of
 /// bits and no stride overflows, even in an empty tensor.
 bool is_possible(std::span<const int64_t> shape);
-/// "[576, 1536]"
+/// Gives a text such as "[576, 1536]".
 std::string shape_text(std::span<const int64_t> shape);
 
 } // namespace fh::io

@@ -1,3 +1,6 @@
+// Leftmost-longest matching with an implicit trie. The tokens are sorted, so those that share a prefix form a
+// range, and each byte of the text narrows that range by binary search. With the tokens "<a>", "<a>b" and
+// "<c>", the text "<a>b" narrows the range to the first two, and matches "<a>b".
 #include "runtime/text/added_token_finder.h"
 
 #include "runtime/text/unicode.h"
@@ -8,7 +11,8 @@
 namespace fh::language {
 
 AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
-  // Part of a character would leave the rest of it to the regular expressions, which trust their text.
+  // Tokens that are not valid UTF-8 are dropped. A match could otherwise cut a character in two, and the
+  // regular expressions do not check their text.
   std::erase_if(tokens_, [](const AddedToken& token) {
     return token.content.empty() || valid_length(token.content) < token.content.size();
   });
@@ -21,7 +25,7 @@ AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std
   }
 }
 
-// The sorted tokens serve as a trie: each byte of the text narrows the range that shares its prefix.
+// Gives the longest token that begins at `begin`, or null.
 const AddedToken* AddedTokenFinder::longest_at(const MarkedText& text, std::size_t begin) const {
   const AddedToken* longest = nullptr;
   std::span<const AddedToken> range = tokens_;

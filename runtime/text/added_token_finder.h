@@ -13,12 +13,12 @@ namespace fh::language {
 /// Finds added tokens in a text: the leftmost, and of those the longest.
 class AddedTokenFinder {
 public:
-  /// Bounds the work at each byte of a text.
+  /// This limit bounds the work at each byte of a text.
   static constexpr std::size_t max_token_length = 1024;
 
   struct Match {
     TokenId id;
-    std::size_t begin, end; ///< With the spaces that the token strips.
+    std::size_t begin, end; ///< The range includes the spaces that the token strips.
   };
 
   explicit AddedTokenFinder(std::vector<AddedToken> tokens);

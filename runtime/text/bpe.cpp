@@ -1,3 +1,6 @@
+// Byte-pair encoding (BPE). A word starts as single characters, and the adjacent pair with the best rank is
+// merged until no pair has a merge. With the merges (l, o) and then (lo, w), "lower" goes from l o w e r to
+// lo w e r, and ends as low e r.
 #include "runtime/text/bpe.h"
 
 #include "runtime/text/byte_spelling.h"

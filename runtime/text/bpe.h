@@ -12,7 +12,7 @@ namespace fh::language {
 /// Byte-pair encoding: a vocabulary, and the merges that build its tokens from the characters of a word.
 class Bpe {
 public:
-  /// Takes the description's tokens and scores.
+  /// Moves the tokens and the scores out of the description.
   explicit Bpe(TokenizerDescription& description);
 
   const StringTable& tokens() const { return tokens_; }

@@ -36,7 +36,8 @@ public:
 
   ChatTemplate(std::string_view source, std::string_view name, NamedTokens named_tokens);
 
-  /// The messages' contents are plain in the result; what the template wrote is not.
+  /// In the result, the messages' contents are marked as plain, so that only what the template wrote can
+  /// become a control token.
   MarkedText render(std::span<const Message> messages, const ChatOptions& options = {}) const;
 
 private:

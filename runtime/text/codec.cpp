@@ -13,8 +13,8 @@ Codec::Codec(Tokenizer tokenizer, Conventions conventions)
   ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
 }
 
-// Some checkpoints name only the end of a document, and their replies would run on. The control token
-// that the template writes straight after a reply ends it too.
+// Finds the control token that the template writes straight after a reply. It counts as an end token, because
+// some checkpoints name only the end of a document, and their replies would never stop.
 std::optional<TokenId> Codec::end_of_turn() const {
   if (!has_chat_template()) return std::nullopt;
   const std::array<Message, 2> exchange{{{"user", "Question"}, {"assistant", "Reply"}}};
@@ -27,7 +27,7 @@ std::optional<TokenId> Codec::end_of_turn() const {
     if (after.empty() || !tokenizer_.is_control(after[0])) return std::nullopt;
     return after[0];
   } catch (const Error&) {
-    return std::nullopt; // encode_conversation reports it, to those who need the template
+    return std::nullopt; // encode_conversation reports this error if the template is ever used.
   }
 }
 

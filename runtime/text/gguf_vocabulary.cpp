@@ -77,7 +77,7 @@ private:
 
   bool is_sentencepiece() const { return model_ == "llama"; }
 
-  /// Writers say "none" with -1, which they may store as unsigned.
+  /// Reads the id of a special token. Writers store -1 for none, sometimes as an unsigned number.
   std::optional<TokenId> id_of(const std::string& role) const {
     constexpr std::array<std::string_view, 3> first_pieces = {"unknown", "bos", "eos"};
     const auto* piece = std::ranges::find(first_pieces, role);

@@ -5,13 +5,14 @@
 
 namespace fh::language {
 
-/// As tokenizer.ggml.token_type numbers them.
+/// These have the numbers that tokenizer.ggml.token_type uses.
 enum class TokenKind : std::uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
 
-/// SentencePiece's.
+/// SentencePiece spells a space as this character.
 inline constexpr const char* space_marker = "\u2581";
 
-/// A file names few of its end tokens, so llama.cpp takes some spellings for ends, whatever their type.
+/// A GGUF file often omits some of its end tokens, so llama.cpp treats certain spellings as ends, whatever
+/// their type. This tells whether a spelling is one of them.
 bool is_usual_end(std::string_view spelling);
 
 /// `contents` are those of a whole GGUF file, with or without tensors. `name` is for messages.

@@ -27,7 +27,7 @@ MarkedText MarkedText::slice(std::size_t begin, std::size_t end) const {
 }
 
 MarkedText& MarkedText::operator+=(const MarkedText& other) {
-  // Over a copy, since `other` may be this text.
+  // The loop runs over a copy, since `other` may be this text.
   for (const auto& range : std::vector(other.plain_))
     plain_.push_back({size() + range.begin, size() + range.end});
   text_ += other.text_;

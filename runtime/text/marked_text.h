@@ -17,7 +17,7 @@ public:
 
   const std::string& str() const { return text_; }
   std::size_t size() const { return text_.size(); }
-  /// With the marks, which may outweigh the text.
+  /// The memory that the text and its marks take. The marks may be the larger part.
   std::size_t bytes_held() const { return text_.size() + (plain_.size() * sizeof(Range)); }
 
   /// Whether any of the bytes in [begin, end) is plain.

@@ -46,7 +46,8 @@ std::string with_unicode_spaces(std::string_view pattern) {
   return result;
 }
 
-// Enough for a pattern that passes over a run a few times; one that backtracks without end is stopped.
+// The limit is enough for a pattern that passes over the text a few times, and stops one that backtracks
+// without end.
 std::uint32_t step_limit(std::size_t text_size) {
   return static_cast<std::uint32_t>(
       std::min<std::uint64_t>(1'000'000 + 16 * std::uint64_t{text_size}, UINT32_MAX));

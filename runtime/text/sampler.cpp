@@ -1,3 +1,5 @@
+// Sampling with a temperature, top-k and top-p (nucleus sampling). For example, if the probabilities are 0.5,
+// 0.3 and 0.2, a top-p of 0.7 keeps the first two tokens, and draws them in the ratio 5 to 3.
 #include "runtime/text/sampler.h"
 
 #include <algorithm>
@@ -43,7 +45,7 @@ std::size_t first_greatest(std::span<const float> logits, std::span<const TokenI
   std::size_t best = 0;
   float greatest = -INFINITY;
   for (std::size_t id = 0; id < logits.size(); ++id) {
-    if (logits[id] <= greatest) continue; // false for NaN
+    if (logits[id] <= greatest) continue; // NaN goes on to the error below.
     if (!std::isfinite(logits[id]))
       throw Error("the logit of token " + std::to_string(token_at(tokens, id)) + " is " +
                   (std::isnan(logits[id]) ? "NaN" : "+infinity"));

@@ -9,7 +9,7 @@
 
 namespace fh::language {
 
-/// Applied in this order, as in transformers.
+/// The options are applied in this order, as in transformers.
 struct SamplingOptions {
   double temperature = 1; ///< 0 takes the first greatest logit.
   std::int64_t top_k = 0; ///< Keeps this many of the likeliest tokens; 0 keeps all.
@@ -23,7 +23,8 @@ public:
   /// An option out of range is an Error.
   explicit Sampler(const SamplingOptions& options);
 
-  /// How many of the greatest logits decide the choice, where of equal ones the first counts; 0 for all.
+  /// How many of the greatest logits the choice depends on, or 0 if it needs all. Among equal logits, the one
+  /// with the lower id counts as greater.
   std::int64_t needed_logits() const { return options_.temperature == 0 ? 1 : options_.top_k; }
 
   /// A logit of -infinity rules its token out. NaN, +infinity or no token left is an Error. If only the

@@ -1,3 +1,6 @@
+// The stages of a tokenizer, as in Hugging Face's `tokenizers`: added tokens are cut out, and the rest is
+// normalized, split into words and encoded by BPE. For example, "Hi there<|im_end|>" becomes the words "Hi"
+// and "Ġthere", which are encoded one by one, and the id of <|im_end|>.
 #include "runtime/text/tokenizer.h"
 
 #include "runtime/text/added_token_finder.h"
@@ -15,7 +18,8 @@ namespace {
 
 enum class Stage : std::uint8_t { before_normalization, after_normalization };
 
-// Control tokens always come first, while it is still known which bytes of the text are plain.
+// Control tokens are always found before normalization, which loses the marks that tell which bytes are
+// plain.
 Stage stage_of(const AddedToken& token) {
   return token.normalized && !token.control ? Stage::after_normalization : Stage::before_normalization;
 }

@@ -12,7 +12,8 @@
 namespace fh::language {
 namespace {
 
-/// In the order in which transformers gives ids to those that the vocabulary lacks.
+/// The order matters, because transformers gives new ids in this order to the tokens that the vocabulary
+/// lacks.
 constexpr std::array usual_roles = {"bos_token", "eos_token", "unk_token", "sep_token",
                                     "pad_token", "cls_token", "mask_token"};
 
@@ -166,7 +167,7 @@ std::map<std::int64_t, AddedToken> decoder_tokens(const Json& decoder) {
   return tokens;
 }
 
-/// The same for added_tokens.json, which does not outrank tokenizer.json.
+/// Reads added_tokens.json in the same way. A token that tokenizer.json already has is skipped.
 std::map<std::int64_t, AddedToken> legacy_tokens(const Json& file, const TokenAdder& adder) {
   std::map<std::int64_t, AddedToken> tokens;
   for (const auto& [content, id] : file.members())

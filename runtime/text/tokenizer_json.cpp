@@ -133,7 +133,7 @@ Decoding read_decoder(const Json& stage) {
 std::vector<TokenId> read_prompt_prefix(const Json& stage) {
   std::vector<TokenId> prefix;
   for (const Json& step : steps_of(stage, "processors")) {
-    if (step["type"].string() == "ByteLevel") continue; // changes offsets alone
+    if (step["type"].string() == "ByteLevel") continue; // It changes only offsets, and no ids.
     if (step["type"].string() != "TemplateProcessing") refuse(step["type"]);
     std::vector<TokenId> ids;
     for (const Json& piece : step["single"].elements()) {
@@ -163,8 +163,8 @@ void read_model_settings(const Json& model, TokenizerDescription& description) {
   if (!model["unk_token"].is_null()) description.unknown_token = model["unk_token"].string();
 }
 
-/// Fills the two large tables as the parser goes. A fault waits for `check`, so that another kind of
-/// model is refused by its name and not for the shape of its vocabulary.
+/// Fills the vocabulary and the merges while the JSON is parsed. An error is held back until `check`, so that
+/// another kind of model is refused by its name, and not for the shape of its vocabulary.
 class TableReader {
 public:
   explicit TableReader(TokenizerDescription& description)

@@ -34,7 +34,8 @@ std::vector<Code> decompose(std::string_view text) {
   return codes;
 }
 
-// utf8proc's own ordering takes quadratic time on a long run of marks.
+// Puts combining marks into canonical order. utf8proc's own ordering is not used, since it takes quadratic
+// time on a long run of marks.
 void order_marks(std::vector<Code>& codes) {
   const auto is_starter = [](Code code) { return combining_class(code) == 0; };
   for (auto end = codes.begin(); end != codes.end();) {
@@ -48,7 +49,8 @@ void order_marks(std::vector<Code>& codes) {
 }
 
 void append_composed(std::string& text, std::span<Code> codes) {
-  // utf8proc 2.8 loses this vowel after a Hangul syllable. Nothing composes across it.
+  // utf8proc 2.8 loses this vowel after a Hangul syllable. Nothing composes across it, so the text is
+  // composed in pieces that begin at it.
   constexpr Code hangul_o_yae = 0x11A7;
   while (!codes.empty()) {
     const auto length = std::find(codes.begin() + 1, codes.end(), hangul_o_yae) - codes.begin();
@@ -147,7 +149,8 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 std::string to_nfc(std::string_view text) {
   std::string result;
   result.reserve(text.size());
-  // ASCII is left as it is, but for the last character before a run of others, which may take their marks.
+  // ASCII is copied as it is. Only the last ASCII character before a run of others is normalized with them,
+  // since they may be its combining marks.
   for (auto end = text.begin(); end != text.end();) {
     auto begin = std::find_if_not(end, text.end(), is_ascii);
     const auto copied = end;

@@ -12,7 +12,8 @@ inline constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
 struct Character {
   enum class State : std::uint8_t { valid, invalid, incomplete };
   State state;
-  std::size_t length; ///< Unless valid, that of the bytes which one U+FFFD replaces.
+  /// In bytes. If the character is not valid, these are the bytes that one U+FFFD replaces.
+  std::size_t length;
   char32_t code;
 };
 
@@ -21,7 +22,7 @@ Character first_character(std::string_view text);
 
 void append_utf8(std::string& text, char32_t code);
 
-/// The bytes before the first that is not UTF-8.
+/// The length of the longest prefix that is valid UTF-8.
 std::size_t valid_length(std::string_view text);
 
 /// Throws an Error that begins with `subject` and gives the offset of the first bad byte.

@@ -31,7 +31,7 @@ struct Axis {
     low = std::min(low, value);
     high = std::max(high, value);
   }
-  /// Leaves a range that can be divided by.
+  /// Widens the range by a share of itself. An empty range is widened too, so that it is safe to divide by.
   void pad(double share) {
     if (low > high) low = high = 0;
     const double least = std::max(std::abs(low) * 1e-6, 1e-12);

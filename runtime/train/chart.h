@@ -26,7 +26,7 @@ struct Chart {
   std::string title;
   std::string x_title;
   std::vector<Line> lines;
-  /// Is given whole numbers.
+  /// Gives the label of a tick on the x axis, where ticks lie at whole numbers.
   std::function<std::string(int64_t x)> x_label = [](int64_t x) { return std::to_string(x); };
   bool is_logarithmic = false;
 };

@@ -20,7 +20,8 @@ struct Season {
   int64_t length;
 };
 
-/// Those that are several steps long, and no longer than the time for which there is data.
+/// Lists the seasons for naive baselines. A season must be a whole number of steps, more than one, and no
+/// longer than `longest`.
 std::vector<Season> seasons_of(const SeriesFile& file, int64_t longest) {
   std::vector<Season> seasons;
   if (file.clock.unit == io::Clock::Unit::month) seasons = {{"last year", 12}};
@@ -32,7 +33,8 @@ std::vector<Season> seasons_of(const SeriesFile& file, int64_t longest) {
   return seasons;
 }
 
-/// The value a whole number of seasons earlier, before the forecast begins; failing that, the last value.
+/// The seasonal naive forecast: the value a whole number of seasons earlier, before the forecast begins. If
+/// none was measured, it is the last value.
 double seasonal_value(const SeriesData::Window& window, int64_t ahead, size_t target, int64_t season) {
   const std::vector<Series::Row>& rows = window.series->rows;
   const int64_t time = rows[window.origin + ahead].time;
@@ -149,7 +151,7 @@ std::string Forecasts::svg() const {
   return draw_svg(charts);
 }
 
-/// The squared and the absolute error, then each quantile's loss.
+/// Gives the mean squared error, the mean absolute error, and then the pinball loss of each quantile.
 std::vector<double> Forecasts::errors_of(const Forecaster& forecaster) const {
   std::vector<double> sums(2 + layout_.quantiles.size());
   const auto add = [&](size_t window, int64_t ahead, size_t target) {

@@ -21,8 +21,9 @@ Hash structure_of(const fh_model& model) {
   return structure;
 }
 
-/// Version 1 went on to hash the model's settings that came from its checkpoint or, without one, from
-/// --config. If it carries that checkpoint's settings, they have been compared by name instead.
+/// Version 1 of the format also hashed the model's settings, which came from the starting checkpoint or else
+/// from --config, so both are tried. If the file carries that checkpoint's settings, they have already been
+/// compared by name, and the hash need not match.
 bool is_of_version_1_model(const io::Checkpoint& checkpoint, const fh_model& model, const std::string& hash) {
   const auto matches = [&](fh_setting_source source) {
     Hash structure = structure_of(model);
@@ -34,7 +35,8 @@ bool is_of_version_1_model(const io::Checkpoint& checkpoint, const fh_model& mod
   return matches(FH_FROM_CONFIG) || matches(FH_FROM_CHECKPOINT) || !checkpoint.settings().empty();
 }
 
-/// The settings of the run itself, which may not change although they leave the model as it is.
+/// Describes the first setting of the run, such as train.seed, that differs from the saved one. Such a
+/// setting leaves the model as it is, but a resumed run would no longer match an unbroken one.
 std::string find_changed_option(const io::Settings& saved, const fh_model& model) {
   const io::Settings built = settings_to_record(settings_of(model));
   const auto value_in = [&](const io::Settings& settings, const std::string& key) {

@@ -23,8 +23,9 @@ std::optional<Launch> counted_by(const char* variable) {
   return count ? std::optional(Launch{count, assignment(variable)}) : std::nullopt;
 }
 
-/// `srun --pty -n 4 bash` gives a terminal to task 0 alone, and what is typed there is no task. The tasks of
-/// a further srun inherit the variable, but not the terminal.
+/// Detects a program that was started by hand in the shell of `srun --pty -n 4 bash`. It inherits the
+/// variables of four tasks, but runs alone. The tasks of a further srun also inherit SLURM_PTY_PORT, but have
+/// no terminal.
 bool is_typed_into_slurm_shell() {
   return number_in("SLURM_PTY_PORT") && number_in("SLURM_TASK_PID") != getpid() &&
          std::ifstream("/dev/tty").is_open();
@@ -41,12 +42,13 @@ std::optional<Launch> slurm_launch() {
 
 } // namespace
 
-/// A launcher inherits the variables of any that started it, as mpirun does Slurm's, so the inner ones come
-/// first.
+/// Launchers nest, as when mpirun runs inside a Slurm job, and the process inherits the variables of both. So
+/// the inner launchers' variables are tried first.
 Launch find_launch() {
-  // These two of torchrun's have common names, and mean nothing apart.
+  // torchrun sets these two. Their names are common, so one alone is not taken as evidence.
   if (number_in("RANK") && number_in("WORLD_SIZE") > 1) return *counted_by("WORLD_SIZE");
-  // These are of Open MPI, of MPICH and all that speak its PMI, of MVAPICH, of IBM's jsrun and of Flux.
+  // These come from Open MPI, from MPICH and others that use its PMI, from MVAPICH, from IBM's jsrun and from
+  // Flux.
   for (const char* variable :
        {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "JSM_NAMESPACE_SIZE", "FLUX_JOB_SIZE"})
     if (std::optional<Launch> launch = counted_by(variable)) return *launch;

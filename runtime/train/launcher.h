@@ -8,7 +8,7 @@
 namespace fh::training {
 
 struct Launch {
-  std::optional<int64_t> count; ///< of the ranks; nothing if the launcher does not tell
+  std::optional<int64_t> count; ///< The number of ranks, if the launcher tells it.
   std::string evidence;         ///< such as "PMI_SIZE=4"
 };
 

@@ -33,7 +33,8 @@ void fh_mpi_join(int* rank, int* count, int* rivals) {
 }
 
 void fh_mpi_sum(void* values, int64_t count, int are_doubles) {
-  const int64_t most = 1 << 22; /* MPI counts in an int, and makes a copy of what it is given */
+  /* The sum goes in pieces, because MPI's count is an int, and MPI makes a copy of what it is given. */
+  const int64_t most = 1 << 22;
   const int64_t width = are_doubles ? sizeof(double) : sizeof(float);
   for (int64_t done = 0; done < count; done += most)
     MPI_Allreduce(MPI_IN_PLACE, (char*)values + (done * width),

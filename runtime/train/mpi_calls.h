@@ -11,7 +11,7 @@ extern "C" {
 
 /* `rivals` counts the ranks that may run on some of this one's cores, itself included. */
 __attribute__((weak)) void fh_mpi_join(int* rank, int* count, int* rivals);
-/* In place, over all ranks. The values are doubles or else floats. */
+/* Sums the values over all ranks, in place (an all-reduce). They are doubles or else floats. */
 __attribute__((weak)) void fh_mpi_sum(void* values, int64_t count, int are_doubles);
 __attribute__((weak)) void fh_mpi_leave(void);
 

@@ -20,7 +20,7 @@ public:
 
   int rank() const { return rank_; }
   int count() const { return count_; }
-  /// The one that writes and prints.
+  /// Only the first rank writes files and prints.
   bool is_first() const { return rank_ == 0; }
   /// This rank's share of the threads that it would start if it were alone.
   int share_of(int threads) const { return std::max(threads / rivals_, 1); }
@@ -33,7 +33,7 @@ public:
   /// Throws unless all have the same hash. `what` is for the message.
   void require_same(uint64_t hash, const std::string& what) const;
 
-  /// Only `rank` and `is_first` may follow.
+  /// Leaves the MPI job. After this, only `rank` and `is_first` may be called.
   void leave() const;
 
 private:

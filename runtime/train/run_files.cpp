@@ -44,7 +44,8 @@ void RunFiles::lock() {
     if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
       throw std::runtime_error("another `train` is writing " + checkpoint_.string() +
                                "; wait for it, or choose another --out");
-    // The run before may have removed this file between the open and the lock.
+    // The previous run may have removed this file between the open and the lock. A lock on a removed file
+    // excludes nobody, so the loop then tries again.
     if (struct stat status{}; fstat(file.get(), &status) != 0 || status.st_nlink > 0) lock_ = std::move(file);
   }
 }

@@ -21,7 +21,7 @@ std::string best_name(const fh_variable& variable) {
   return std::string("training.best.") + variable.tensor.name;
 }
 
-/// For a variable that is not a parameter.
+/// The name in a checkpoint of a variable that is not a parameter.
 std::string state_name(const fh_variable& variable) {
   return std::string(is_optimizer_state(variable) ? "" : "training.state.") + variable.tensor.name;
 }
@@ -47,7 +47,8 @@ Tensor fitted(const fh_tensor& declared, const std::vector<double>& values) {
   return tensor;
 }
 
-/// Beneath adapters, or with quantized parameters, what is frozen stays in the checkpoint that it came from.
+/// Gives the checkpoint that the run's file will name as its base, or null. With adapters or quantized
+/// parameters, the frozen ones stay in that base and are not saved again.
 const io::Checkpoint* base_for(const fh_model& model, const io::Checkpoint* start) {
   const bool is_quantized = std::ranges::any_of(parameters_of(model), &fh_parameter::format);
   if (is_quantized && start == nullptr)
@@ -58,7 +59,8 @@ const io::Checkpoint* base_for(const fh_model& model, const io::Checkpoint* star
   return is_quantized || std::ranges::any_of(parameters_of(model), is_new) ? start : nullptr;
 }
 
-/// Keeps the frozen parameters that no base has in `frozen`, since their packed form cannot be saved.
+/// Packs the weights that the run starts from. The frozen parameters that no base has are also copied to
+/// `frozen`, because a checkpoint needs their plain form, which cannot be recovered from the packed one.
 Weights start_weights(const fh_model& model, int threads, const io::Checkpoint* start,
                       const FitParameter& fit, std::vector<Tensor>& frozen) {
   std::set<std::string> trained, to_fit;
@@ -171,7 +173,7 @@ void RunState::save(const std::filesystem::path& path, io::Metadata identity, co
     const std::string name = variable.tensor.name;
     const io::Bytes latest = bytes_of(variable);
     if (!is_trained(variable)) {
-      // A cache that training never touches would only take up room.
+      // State that is still all zeros, such as a cache that training never touches, is left out to save room.
       if (is_optimizer_state(variable) || std::ranges::count(latest, std::byte{0}) < std::ssize(latest))
         add(state_name(variable), latest);
     } else if (latest_leads) {

@@ -12,8 +12,8 @@ using FitParameter = std::function<std::optional<std::vector<double>>(std::strin
 
 class RunState {
 public:
-  /// At step 0, with the parameters of `start`, or with seeded ones if that is null. Those that `start`
-  /// lacks may come from `fit`.
+  /// Starts a run at step 0, with the parameters of `start`, or with seeded ones if that is null. Those that
+  /// `start` lacks may come from `fit`.
   RunState(const fh_model& model, int threads, const io::Checkpoint* start, const FitParameter& fit);
 
   /// Goes on from the checkpoint that was given as `start`.
@@ -23,18 +23,20 @@ public:
   const History& history() const { return history_; }
   void add_step(const History::Step& step) { history_.steps.push_back(step); }
 
-  /// For the last step. Keeps the parameters if the loss is the lowest so far.
+  /// Records the validation loss of the last step, and keeps a copy of the parameters if it is the lowest so
+  /// far.
   void add_validation(double loss);
-  /// For a last step that lies between two regular validations. A resumed run forgets it, so that it ends
-  /// as an unbroken one does.
+  /// Records the validation loss of a final step that lies between two regular validations. A resumed run
+  /// forgets it, so that it ends as an unbroken run does.
   void add_closing_validation(double loss);
 
-  /// A trained parameter that holds NaN or infinity.
+  /// Names a trained parameter that holds NaN or infinity, if there is one.
   std::optional<std::string> spoiled_parameter();
   /// Writes atomically. If the model has adapters or quantized parameters, the file names the checkpoint that
   /// has the frozen ones, and leaves them out.
   void save(const std::filesystem::path& path, io::Metadata identity, const TextFiles& files);
-  /// Puts the parameters that `save` gives the plain names into the session, which ends the training.
+  /// Puts the parameters of the best validation into the session; `save` stores the same ones under their
+  /// plain names. Training cannot go on after this.
   void adopt_best();
 
 private:

@@ -66,14 +66,15 @@ void SharedStep::average_shards(Session& session, std::span<const int64_t> examp
   ranks_.sum(doubles_);
 }
 
-/// It is the first output.
+/// The loss is the first output of the entry that computes the gradients.
 double SharedStep::loss() const {
   return dtype_of(gradients_.outputs[0]) == FH_F32 ? floats_[0] : doubles_[0];
 }
 
 StepFigures SharedStep::take(Session& session, std::span<const int64_t> examples) {
   average_shards(session, examples);
-  // The update would refuse these as its inputs.
+  // The update would refuse an input that is not finite, so such a value is returned as the norm, for the
+  // caller to report.
   if (const int64_t at = fh_find_not_finite(floats_.data(), FH_F32, std::ssize(floats_)); at >= 0)
     return {.loss = loss(), .gradient_norm = floats_[at]};
   if (const int64_t at = fh_find_not_finite(doubles_.data(), FH_F64, std::ssize(doubles_)); at >= 0)

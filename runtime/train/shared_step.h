@@ -1,4 +1,6 @@
-// A step of training that several ranks take together, by the entries that `fhc build --mpi` adds.
+// Data-parallel training with an all-reduce, by the entries that `fhc build --mpi` adds. For example, with a
+// batch of 10 and 3 ranks, the ranks differentiate 3, 3 and 4 rows, weight their gradients by 0.3, 0.3 and
+// 0.4, and sum them.
 #pragma once
 
 #include "runtime/data/batches.h"
@@ -28,9 +30,10 @@ private:
   Batches& batches_;
   const fh_entry& gradients_;
   const fh_entry& update_;
-  const fh_entry* counting_;   ///< null if no loss ignores labels
-  std::vector<double> counts_; ///< of the labels per row of the whole batch, for each such loss
-  /// The losses and the gradients lie end to end, so that they travel together.
+  const fh_entry* counting_; ///< null if no loss ignores labels
+  /// For each such loss, the mean number of labels that count in a row of the whole batch.
+  std::vector<double> counts_;
+  /// The losses and the gradients lie end to end, so that each type needs only one all-reduce.
   std::vector<float> floats_;
   std::vector<double> doubles_;
   std::vector<void*> means_;

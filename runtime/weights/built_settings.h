@@ -7,7 +7,8 @@ namespace fh::host {
 
 using BuiltSettings = std::span<const fh_built_setting>;
 
-/// What a checkpoint records that a model with these settings trains, with the version of its format.
+/// The settings that go into a checkpoint which this model trains, with the version of the checkpoint's
+/// format.
 io::Settings settings_to_record(BuiltSettings built);
 
 /// Says how the checkpoint differs in a setting that gives its weights their meaning, in the words that

@@ -13,10 +13,11 @@ std::string stamp_of(const std::filesystem::path& file);
 /// All the files that a checkpoint is read from, and those that it would read if they appeared.
 Stamps stamps_of(const io::Checkpoint& checkpoint);
 
-/// The records of a packed file, whichever model it is for; nothing if it is absent or is none.
+/// Reads the records of a packed file, whichever model it is for. It gives nothing if the file is absent or
+/// is not a packed file.
 std::optional<std::map<std::string, std::string>> read_packed_records(const std::filesystem::path& path);
 
-/// An empty path may be declared, and counts for nothing.
+/// An empty path may be declared, and is ignored.
 class FileGuard {
 public:
   /// With --overwrite an output may replace any weights that the command does not read.
@@ -32,8 +33,8 @@ public:
   /// Declares weights that the command reads, and then replaces atomically with their successor.
   void updates(const std::filesystem::path& file, unsigned replaceable);
 
-  /// Throws, naming the file, if an output would replace or shadow an input or another output, or would
-  /// replace weights without leave. It may be called again once more has been declared.
+  /// Throws, naming the file, if an output would replace or hide an input or another output, or would replace
+  /// weights that it was not declared to replace. It may be called again once more has been declared.
   void check() const;
 
 private:

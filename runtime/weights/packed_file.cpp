@@ -78,7 +78,8 @@ bool PackedFile::source_changed() const {
     if (now != stamp) (now.empty() ? lost_a_file : differs) = true;
   }
   if (!lost_a_file) return differs;
-  // Either files were deleted to save room, or the checkpoint was saved again under other names.
+  // A file is gone. If it was only deleted to save room, that is no change. But the checkpoint may also have
+  // been saved again under other names, so it is opened to see.
   try {
     return !stamps.contains(io::Checkpoint::unverified(source()).files().front()) || differs;
   } catch (const std::runtime_error&) {
@@ -101,7 +102,8 @@ bool PackedFile::is_untrained() const {
 }
 
 bool PackedFile::equals_its_source() const {
-  // A file that does not record its origin is older than the seeding by `train.seed`.
+  // A file with no record of its origin was written before `train.seed` affected seeding, so it is compared
+  // with the values of the default seed.
   if (source().empty()) return has_values_of(seeded_parameters(fh_model{}));
   if (source_changed() || !fs::exists(source())) return trained_names(*model_).empty();
   io::Checkpoint checkpoint(source());
@@ -116,7 +118,8 @@ std::string write_packed_file(const fs::path& path, const fh_model& model, const
   Records records =
       checkpoint != nullptr ? records_of(*checkpoint) : Records{{FH_ORIGIN_RECORD, FH_ORIGIN_SEEDED}};
 
-  // A library that trains must be able to tell which frozen parameters it has trained beside.
+  // The frozen parameters are hashed, so that a library can refuse a saved state that was trained beside
+  // other ones.
   const std::set<std::string_view> trained = trained_names(model);
   io::Fingerprint frozen;
   if (!trained.empty()) {

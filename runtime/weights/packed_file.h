@@ -12,7 +12,7 @@ public:
   /// settings.
   PackedFile(const std::filesystem::path& path, const fh_model& model);
 
-  /// By its extension or its first bytes, whether or not it is usable.
+  /// Recognises a packed file by its extension or its first bytes, whether or not it is usable.
   static bool recognises(const std::filesystem::path& path);
 
   const std::filesystem::path& path() const { return path_; }
@@ -23,7 +23,7 @@ public:
 
   /// The checkpoint that it was packed from; empty if it began as seeded values.
   std::filesystem::path source() const { return record(FH_SOURCE_RECORD).value_or(""); }
-  /// False if the source is as it was, and also if it is gone.
+  /// Whether the source has changed since it was packed. A source that is gone does not count as changed.
   bool source_changed() const;
 
   /// Whether its parameters still have their seeded values.

@@ -12,8 +12,8 @@
 namespace fh::host {
 namespace {
 
-/// A parameter is resident twice while it is packed. Taken first, the largest does that in room that the
-/// others will need anyway.
+/// A parameter is in memory twice while it is packed. The largest go first, while most of the weights are
+/// still untouched, which keeps the peak of memory low.
 std::vector<const fh_parameter*> largest_first(const fh_model& model) {
   std::vector<const fh_parameter*> order;
   for (const fh_parameter& parameter : parameters_of(model)) order.push_back(&parameter);
@@ -28,7 +28,7 @@ const fh_tensor& stored_form(const fh_parameter& parameter) {
   return parameter.format != nullptr ? parameter.packer->inputs[0] : parameter.tensor;
 }
 
-/// As a checkpoint names it.
+/// The parameter's type or format, as a checkpoint names it.
 std::string_view stored_type(const fh_parameter& parameter) {
   if (parameter.format == nullptr) return io::type_name(dtype_of(parameter.tensor));
   const std::string_view spelling = parameter.format;
@@ -71,7 +71,8 @@ const io::TensorView& require_tensor(const io::Checkpoint& checkpoint, const fh_
                            "; rebuild it with --weights " + path);
 }
 
-/// Holds the one parameter that is in hand, where that is not bytes of a checkpoint.
+/// Holds the parameter that is being packed, if it had to be converted or seeded and so does not lie in a
+/// checkpoint.
 struct Workbench {
   Pages pages;
   std::vector<quantize::Outcome> quantized;

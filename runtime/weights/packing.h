@@ -15,7 +15,7 @@ using ReadParameter = std::function<io::Bytes(const fh_parameter&)>;
 
 struct ParameterSource {
   ReadParameter read;
-  /// Told of bytes that will not be read again, so that they can leave the resident set.
+  /// This is called with bytes that will not be read again, so that they can leave the resident set.
   std::function<void(io::Bytes)> release = [](io::Bytes) {};
   /// A line on the floats that have been quantized as they were read; empty if none was.
   std::function<std::string()> summary = [] { return std::string(); };

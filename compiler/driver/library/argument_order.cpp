@@ -1,6 +1,9 @@
-// The call stacks of two ops part at two calls in one function of the model. In unoptimised code their
-// addresses show which was evaluated first, and the line table shows which is written first. So the order is
-// found also where the inputs are declared inside functions of the model's own.
+// Compares the order in which the C++ compiler evaluated a model's inputs with the order in which they are
+// written. The call stacks of two ops diverge at two calls within one function of the model. In unoptimised
+// code the addresses of those calls show which was evaluated first, and the debug line table shows which is
+// written first. For example, in `f(input("x"), input("y"))` GCC on x86-64 gives the call for "y" the lower
+// address and the later column. Whole stacks are compared so that this also works for inputs that are
+// declared inside helper functions.
 #include "compiler/driver/library/argument_order.h"
 
 #include "compiler/ir/properties.h"
@@ -43,11 +46,12 @@ class CallSites {
 public:
   explicit CallSites(std::string program) : program_(std::move(program)) {}
 
-  /// "FILE:LINE: " of the expression if it evaluated `earlier` before `later`, but has them the other way
-  /// round.
+  /// If one expression evaluated `earlier` before `later` but spells them in the other order, this gives its
+  /// "FILE:LINE: ".
   std::optional<std::string> inversion(CallStack earlier, CallStack later) {
     const auto [first, second] = std::ranges::mismatch(earlier, later);
-    // A call that lies before the other in the code comes later only in a loop.
+    // If the later op comes from an earlier address, a loop has gone round, so the two are not in one
+    // expression.
     if (earlier.end() - first < 2 || later.end() - second < 2 || *first > *second) return std::nullopt;
     const Site &a = site_of(*first), &b = site_of(*second);
     if (a.arguments.empty() || b.arguments.empty() || a.file != b.file || a.function != b.function)
@@ -70,8 +74,9 @@ private:
     StringRef arguments = {}; ///< in the source; empty in a macro, and without a line table
   };
 
-  /// If the later call seems to enclose the earlier one, it may only have been given that place. Going by the
-  /// functions that are called, it has if they are the same, or if it is one that takes no tensor.
+  /// The later call may seem to enclose the earlier one only because GCC gave it the place of the call around
+  /// both. It is taken for a sibling if it calls the same function as the earlier one, or a function that
+  /// takes no tensor.
   bool are_siblings(int64_t in_earlier, int64_t in_later) {
     const std::string& function = site_of(in_later).function;
     return function == site_of(in_earlier).function || function.starts_with("fh::Entry::input(") ||
@@ -127,7 +132,7 @@ std::vector<std::string> first_mentions(ArrayRef<Mention> mentions) {
 void require_order(EntryOp entry, StringRef kind, std::vector<Mention> mentions, CallSites& sites) {
   const std::vector<std::string> evaluated = first_mentions(mentions);
   if (evaluated.size() < 2) return;
-  // An insertion sort, since only mentions within one expression can be compared.
+  // This is an insertion sort, because only mentions within one expression can be compared.
   for (size_t next = 1; next < mentions.size(); ++next) {
     for (size_t i = next; i > 0; --i) {
       const std::optional<std::string> place = sites.inversion(mentions[i - 1].stack, mentions[i].stack);

@@ -25,7 +25,8 @@ struct Record {
   }
 };
 
-/// Leaves out the target's layout of the weights, so that a state can move between machines.
+/// Hashes the layout of the state. The layout of the weights depends on the target, and is left out so that a
+/// saved state can move between machines.
 uint64_t state_signature(ModuleOp model) {
   std::string text;
   llvm::raw_string_ostream out(text);
@@ -43,7 +44,8 @@ public:
       : TableWriter(code, {}), root_(*code.getNamedGlobal("fh_compiled_model")) {}
 
   void trim(bool trains) {
-    // Packers may have needed more, and a GPU's entries need none here.
+    // The arena is sized again from the entries alone. A library has no packers, which may have needed more,
+    // and a GPU's entries need no arena on the host.
     int64_t arena_bytes = 0;
     for (int64_t i = 0; i < model().number(offsetof(fh_model, entry_count)); ++i)
       arena_bytes = std::max(
@@ -91,7 +93,7 @@ public:
     table->setLinkage(llvm::GlobalValue::ExternalLinkage);
   }
 
-  /// Gathers its arguments into arrays, and hands them to fhlib_call.
+  /// Emits an entry's C function, which gathers its arguments into arrays and hands them to fhlib_call.
   void add_function(const Function& function, size_t number) {
     llvm::IRBuilder<> code(module_.getContext());
     llvm::Type* pointer = code.getPtrTy();
@@ -129,7 +131,7 @@ private:
     root_.setInitializer(record<fh_model>(fields));
   }
 
-  /// A table's pointer follows its count.
+  /// Empties a table of fh_model, in which each table's pointer follows its count.
   void drop_table(size_t count_offset) {
     set(count_offset, word(0));
     set(count_offset + 8, null());
@@ -139,7 +141,8 @@ private:
     if (contents.empty()) return null();
     llvm::GlobalVariable* variable =
         global(llvm::ConstantDataArray::getString(module_.getContext(), contents, false));
-    variable->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::None); // or a linker might merge it as a string
+    // Otherwise a linker might merge the bytes as a string.
+    variable->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::None);
     variable->setAlignment(llvm::Align(FH_ALIGNMENT));
     return variable;
   }

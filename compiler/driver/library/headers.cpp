@@ -28,7 +28,8 @@ constexpr const char* method_pattern = R"(/// {0}
     return Status::of({7}_call, context_, {8}, +sizes, +inputs, +outputs, +lengths);
   })";
 
-/// Fills each `key` of the pattern once the prefix is in, so that the model's own text stays as it is.
+/// Replaces each key of `parts`, and the runtime's prefix, in one pass. Inserted text is not scanned again,
+/// so a model's own names stay as they are.
 std::string fill(StringRef pattern, StringRef prefix, const std::map<StringRef, std::string>& parts) {
   const std::string own_macros = runtime_prefix.upper();
   std::string text;
@@ -49,7 +50,7 @@ std::string fill(StringRef pattern, StringRef prefix, const std::map<StringRef, 
   return text;
 }
 
-/// Printable ASCII that can neither end a comment, begin one nor splice a line.
+/// Escapes a text for use in a comment, so that it cannot end the comment, begin another or splice a line.
 std::string commented(StringRef text) {
   std::string result;
   for (const char letter : text) {
@@ -79,7 +80,7 @@ std::string spelled(mlir::Attribute extent) {
   return commented(cast<DimAttr>(extent).getValue().spelling(false).view());
 }
 
-/// What else a call is refused for.
+/// Describes the conditions that a call must meet besides the bounds of its sizes.
 Lines conditions_of(const Function& function) {
   EntryOp entry = function.entry;
   Lines lines;
@@ -176,7 +177,7 @@ std::string method_of(const Function& function, size_t number, StringRef prefix)
   };
   for (const TensorArgument& input : function.inputs) add(input, "const ", inputs);
   for (const TensorArgument& output : function.outputs) add(output, "", outputs);
-  // An array may not be empty.
+  // C++ does not allow an empty array, so an empty list gets one zero element.
   const auto elements = [](const Lines& items) { return items.empty() ? "{}" : llvm::join(items, ", "); };
   return formatv(method_pattern, shapes.empty() ? "Has no tensors" : llvm::join(shapes, "; "),
                  function.identifier, llvm::join(parameters, ", "), elements(sizes), elements(inputs),

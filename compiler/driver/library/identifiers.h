@@ -7,7 +7,7 @@
 
 namespace fhc::library {
 
-/// The runtime's own prefix, which gives way to the library's in symbols and headers.
+/// The runtime is written with this prefix, which the library's own replaces in symbols and headers.
 inline constexpr llvm::StringLiteral runtime_prefix = "fhlib";
 
 /// The letters and digits of `name`, with one underscore for each run of other bytes between them.

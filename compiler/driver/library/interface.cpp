@@ -21,7 +21,7 @@ namespace {
 
 bool is_in_identifier(char letter) { return llvm::isAlnum(letter) || letter == '_'; }
 
-/// `mark` must follow the identifier.
+/// Lists what follows `prefix` in the identifiers that begin with it, and that are followed by `mark`.
 std::vector<std::string> scan(StringRef pattern, StringRef prefix, StringRef mark) {
   std::vector<std::string> names;
   for (const StringRef rest : llvm::drop_begin(llvm::split(pattern, prefix))) {
@@ -32,7 +32,7 @@ std::vector<std::string> scan(StringRef pattern, StringRef prefix, StringRef mar
   return names;
 }
 
-/// What the patterns define with the prefix, and what the C++ class has besides.
+/// Reserves the names that the headers already use, so that no entry's function collides with them.
 Scope function_scope() {
   Scope scope;
   for (const StringRef pattern : {c_pattern, text_pattern})

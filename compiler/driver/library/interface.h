@@ -44,7 +44,7 @@ std::vector<std::string> names_in(StringRef pattern, StringRef prefix);
 /// The functions that a C pattern declares, without their prefix.
 std::vector<std::string> functions_in(StringRef pattern);
 
-/// Of a lowered model.
+/// The model must have been lowered.
 Interface interface_of(ModuleOp model, const std::string& prefix);
 
 } // namespace fhc::library

@@ -23,10 +23,12 @@ namespace {
 namespace fs = std::filesystem;
 namespace io = fh::io;
 
-/// Code reaches its data by offsets of 32 bits, and the program has data of its own.
+/// Embedded weights are limited to 1 GiB, because code reaches its data by 32-bit offsets, and the
+/// application has data of its own too.
 constexpr int64_t max_embedded_bytes = int64_t{1} << 30;
 
-/// After the passes, so that the weights and the state are laid out as for the whole model.
+/// Drops the other entries. This runs after the passes, so that the weights and the state keep the layout of
+/// the whole model.
 void keep_entries(ModuleOp model, const std::vector<std::string>& names) {
   for (EntryOp entry : llvm::make_early_inc_range(model.getOps<EntryOp>()))
     if (!entry.getPacker() && !llvm::is_contained(names, entry.getName())) entry.erase();

@@ -27,13 +27,14 @@ T linking_result(llvm::Expected<T> result) {
 
 std::string runtime_symbol(const std::string& name) { return runtime_prefix.str() + "_" + name; }
 
-/// A library in C needs no C++ compiler for its target.
+/// Only the text library is C++, so the model's library can be linked without a C++ compiler for its target.
 void run_linker(const Link& link, const std::vector<std::string>& arguments) {
   (link.model_library.empty() ? run_cc : run_cxx)(arguments, link.triple);
 }
 
-/// One object with all that the exports need. Its groups are dissolved, since a linker would otherwise drop
-/// the then local copy of an inline function for the program's own.
+/// Makes one object of all that the exports need, by a partial link (ld -r). COMDAT groups are dissolved.
+/// Otherwise the final link could discard this object's copy of an inline function, which is local by then,
+/// in favour of the application's.
 void merge(const Link& link, const std::filesystem::path& object) {
   std::vector<std::string> arguments = {
       "-r", "-nostdlib", "-Wl,--gc-sections", "-Wl,--force-group-allocation", "-o", object};
@@ -63,7 +64,7 @@ std::string with_prefix(const Link& link, const std::filesystem::path& path) {
 }
 
 void link_shared(const Link& link, const std::filesystem::path& object, const std::filesystem::path& output) {
-  // Bound at once, so that no call looks up a symbol.
+  // `-z now` binds all symbols at load time, so that no call waits for the dynamic linker.
   std::vector<std::string> arguments = {"-shared",  "-s",
                                         "-pthread", "-Wl,--as-needed,--gc-sections,-z,now,-z,defs",
                                         "-Xlinker", "-soname=" + output.filename().string(),

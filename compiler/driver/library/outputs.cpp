@@ -9,7 +9,7 @@
 namespace fhc::library {
 namespace {
 
-/// -o as NAME, NAME.a or libNAME.a, and likewise with .so or .so.1.
+/// The parts of -o, which may be NAME, NAME.a or libNAME.a, and likewise with .so or .so.1.
 struct Spelling {
   std::string lead = "lib";
   std::string name;
@@ -41,7 +41,8 @@ std::string prefix_of(const BuildOptions& options, const std::string& name) {
   return prefix;
 }
 
-/// A header named after the model may well be the user's own.
+/// Only a header that fhc generated is replaced, since one that is named after the model may be the user's
+/// own.
 void refuse_to_replace(const std::filesystem::path& header) {
   if (!is_regular_file(header) || file_size(header) == 0) return;
   const fh::io::MappedFile old(header);

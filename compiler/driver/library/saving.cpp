@@ -14,7 +14,8 @@ namespace {
 
 namespace io = fh::io;
 
-/// A value that equals its default is left out, so that spelling it changes nothing.
+/// Hashes the settings that trained weights must match. A value that equals its default is left out, so that
+/// stating it does not change the hash.
 uint64_t hash_of_meaning(ArrayRef<fh_built_setting> settings) {
   io::Settings binding;
   for (const fh_built_setting& setting : settings) {

@@ -1,4 +1,5 @@
-// All that a library saves but its parameters, made beforehand so that its runtime needs no names or JSON.
+// Prepares at build time everything that a library saves except the parameters' values, so that its runtime
+// needs no names and no JSON.
 #pragma once
 
 #include "compiler/ir/dialect.h"

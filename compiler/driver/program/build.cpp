@@ -41,7 +41,8 @@ llvm::SmallString<0> translate(ModuleOp model, const BuildOptions& options, cons
   return result;
 }
 
-/// All that a program depends on. The source's lines count, since a profile names them.
+/// Hashes all that a program depends on. That includes the line numbers of the source, since a profile names
+/// them.
 CacheKey program_key(ModuleOp model, const Build& build) {
   std::string text;
   llvm::raw_string_ostream out(text);
@@ -86,7 +87,8 @@ Linked link_model(Build& build, ModuleOp model, const WorkDirectory& work) {
 }
 
 Linked find_or_link_model(Build& build, ModuleOp model, const WorkDirectory& work) {
-  // The key does not cover the machine's MPI, and a program that cannot pack here needs the lowered model.
+  // The cache is bypassed where it cannot serve: the key does not cover the machine's MPI, --print-after
+  // needs the passes to run, and a program for another machine needs the lowered model for its packing.
   if (build.options.uses_mpi || !build.options.printed_passes.empty() || !runs_here(build.target.host))
     return link_model(build, model, work);
   const CacheKey key = program_key(model, build);
@@ -113,14 +115,15 @@ void build(const BuildOptions& options) {
   if (const LibraryOptions& library = options.library;
       !library.name.empty() || !library.entries.empty() || library.embeds_weights || library.has_text)
     throw std::runtime_error("--name, --entry, --embed-weights and --text need --emit static or shared");
-  // The packed weights of an earlier build would outrank this one's seeded values.
+  // A program prefers its packed file to seeded values, so one that an earlier build left must be written
+  // again.
   const fs::path packed = options.output.string() + ".fhw";
   const bool packs = options.emit == "exe" && (!options.model.weights.empty() || fs::exists(packed));
   fh::host::FileGuard files;
   files.writes(options.output);
   if (packs) declare_packed_output(packed, files);
   declare_inputs(options.model, files);
-  // Opened first, so that a bad path is told before the work is done.
+  // The output is opened first, so that a bad path is reported before the work is done.
   io::AtomicFile output(options.output);
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
   const mlir::OwningOpRef<ModuleOp> model = load_model(options.model, *context, files);
@@ -140,7 +143,8 @@ void build(const BuildOptions& options) {
   const WorkDirectory work;
   const Linked linked = find_or_link_model(build, *model, work);
   llvm::errs() << linked.warnings;
-  // It begins its messages with its name, and may be run by whoever the umask lets read it.
+  // This copy runs the packing, and is named "fhc" because a program begins its messages with its name. It
+  // becomes executable for all whom the umask lets read it, and the output later gets the same permissions.
   const fs::path program = work.write("fhc", linked.contents);
   const auto readers = static_cast<unsigned>(fs::status(program).permissions()) & 0444U;
   fs::permissions(program, static_cast<fs::perms>(readers >> 2U), fs::perm_options::add);

@@ -5,8 +5,9 @@
 
 namespace fhc {
 
-/// Compiles the runtime's calls to MPI against the machine's own, which $MPICC or else `mpicc` knows. So fhc
-/// itself is built without any. Returns what link_program needs besides, which lasts as long as `work`.
+/// Compiles the runtime's calls to MPI against this machine's MPI, with $MPICC or else `mpicc`, so that fhc
+/// itself needs no MPI. It returns the further arguments for link_program, which are valid as long as `work`
+/// is.
 std::vector<std::string> compile_mpi_calls(const WorkDirectory& work, std::string_view triple);
 
 } // namespace fhc

@@ -12,7 +12,8 @@ std::string checkpoint_path(const std::filesystem::path& weights) {
 }
 
 void declare_packed_output(const std::filesystem::path& packed, fh::host::FileGuard& files) {
-  // Only the packer can judge a file that does not record its origin, and it does so before it writes.
+  // A file that does not record its origin is allowed here, because only the packer can tell whether it holds
+  // trained weights. The packer checks that before it writes.
   files.writes(packed, FH_HOLDS_PACKED | FH_HOLDS_UNMARKED_PACKED);
 }
 
@@ -56,7 +57,7 @@ void pack_here(Build& build, ModuleOp model, const std::filesystem::path& packed
     llvm::LLVMContext context;
     const std::unique_ptr<llvm::Module> code =
         cpu::translate_packers(model, here, checkpoint_path(build.options.model.weights), context);
-    const std::filesystem::path program = work / "fhc"; // it begins its messages with its name
+    const std::filesystem::path program = work / "fhc"; // A program begins its messages with its name.
     link_program(write_objects(*code, here, build.cache, work, build.timings), program);
     return program;
   });

@@ -6,7 +6,7 @@
 
 namespace fhc {
 
-/// As a model's tables name it.
+/// Gives the checkpoint's path as a model's tables record it: absolute, or empty if there is none.
 std::string checkpoint_path(const std::filesystem::path& weights);
 
 void declare_packed_output(const std::filesystem::path& packed, fh::host::FileGuard& files);
@@ -19,7 +19,7 @@ std::string packing_of(ModuleOp model);
 void pack(Build& build, const std::string& packing, const std::filesystem::path& packed,
           function_ref<std::filesystem::path()> packer);
 
-/// The same with a program of just the packers, built for this machine. So it serves any target.
+/// Packs with a program that has only the packers and is built for this machine, so it works for any target.
 void pack_here(Build& build, ModuleOp model, const std::filesystem::path& packed);
 
 } // namespace fhc

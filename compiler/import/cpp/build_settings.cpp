@@ -48,13 +48,15 @@ bool is_run_setting(const std::string& key) {
   return io::is_command_setting(key) && (key.starts_with("train.") || io::lies_under_any(key, io::run_keys));
 }
 
-/// The adapters' own tensors show which layers they are for.
+/// Tells whether a key is always neutral. `lora.targets` is, because the adapters' own tensors show which
+/// layers they are for.
 bool is_neutral_by_name(const std::string& key) {
   return key == "context" || llvm::is_contained(build_choices, key) || is_run_setting(key) ||
          io::lies_under(key, "lora.targets");
 }
 
-/// A --config that has a table of run settings describes that part of the run whole.
+/// Gives the settings that come from the checkpoint. If --config has any key under "data." or "train.", the
+/// checkpoint's run settings in that table are dropped, so that two runs are not mixed.
 io::Settings supplied_by(const io::Checkpoint& checkpoint, const io::Settings& configured) {
   io::Settings supplied = io::recorded_settings(checkpoint);
   const auto version = supplied.extract(io::trained::version_key);
@@ -121,14 +123,15 @@ void BuildSettings::check_keys(ModuleOp model) const {
       if (is_read(key)) continue;
       std::string message = given == &configured_ ? config_.string() + ": " : "";
       message += "the model has no setting '" + key + "'";
-      // An array's element is as near as the array is.
+      // The misspelt name of an array arrives as "name.0", so it is also compared without the index.
       const StringRef stem = StringRef(key).ends_with(".0") ? StringRef(key).drop_back(2) : StringRef(key);
       for (const std::string& wanted : known)
         if (!given->contains(wanted) && (io::is_near_miss(key, wanted) || io::is_near_miss(stem, wanted)))
           throw std::runtime_error(message.append("; did you mean '").append(wanted).append("'?"));
-      // Only a model that trains reads some of these, so the commands judge the rest.
+      // Some of these keys are read only by a model that trains, so the commands check them when they run.
       if (io::is_command_setting(key)) continue;
-      // A file may serve other readers too, but a flag is meant for this model.
+      // An unknown key in a file is only a warning, since other programs may read that file. One in a flag is
+      // an error.
       if (given == &assigned_) throw std::runtime_error(message + io::suggest(key, asked));
       llvm::errs() << "fhc: warning: " << message << io::suggest(key, asked) << '\n';
     }
@@ -136,7 +139,8 @@ void BuildSettings::check_keys(ModuleOp model) const {
 
 bool BuildSettings::sets_only_bounds(const std::string& key, const Use& use, const std::string& graph,
                                      Describe describe) const {
-  // What another framework's checkpoint states is no choice of the build's, and a trial takes time.
+  // A trial runs the model's source again, so it is skipped for a value from another framework's checkpoint,
+  // which the user did not choose.
   if (source_of(key) == FH_FROM_CHECKPOINT && !checkpoint_->is_trained_by_fhc()) return false;
   int32_t number = 0;
   if (!use.is_number ||
@@ -149,25 +153,27 @@ bool BuildSettings::sets_only_bounds(const std::string& key, const Use& use, con
   io::Settings changed = values_;
   changed[key] = std::to_string(number + int64_t{1});
   const std::optional<std::string> other = describe(changed);
-  // A change that shows nowhere proves nothing, as with a number that the model rounds down.
+  // The two graphs must differ, and only in their bounds. Equal graphs prove nothing, since the model may
+  // have rounded the number down.
   return other && StringRef(*other).split('\n').second != StringRef(graph).split('\n').second &&
          without_bounds(*other) == without_bounds(graph);
 }
 
 fh_match BuildSettings::match_with_stated(const std::string& key) const {
   const fh_setting_source source = source_of(key);
-  // What the user overrode is their choice.
+  // A value that the user set on purpose need not match what the weights state.
   if (io::is_command_setting(key) || source == FH_FROM_FLAG) return FH_MATCH_NEVER;
   if (checkpoint_ != nullptr) return source == FH_FROM_CONFIG ? FH_MATCH_NEVER : FH_MATCH_ALWAYS;
-  // Without a checkpoint the file of settings stands for one, and may keep a key in another table than it
-  // does.
+  // Without a checkpoint, the file of settings is taken to describe the future weights. A key that the file
+  // has only in another table is not compared, since the weights may spell it either way.
   const auto is_respelt = [&](const auto& row) { return last_name(row.first) == last_name(key); };
   return source == FH_FROM_NOWHERE && llvm::any_of(values_, is_respelt) ? FH_MATCH_NEVER
                                                                         : FH_MATCH_IF_PRESENT;
 }
 
 bool BuildSettings::is_recorded(const std::string& key) const {
-  // A pretrained model is tuned in a short context to save memory, and then serves in its own.
+  // The context is not recorded for a pretrained model, which is often tuned in a short context to save
+  // memory and then run in its full one.
   if (key == "context" && checkpoint_ != nullptr && !checkpoint_->settings().empty()) return false;
   return values_.contains(key) && !llvm::is_contained(build_choices, key);
 }
@@ -179,7 +185,8 @@ void BuildSettings::record_options(ModuleOp model, std::map<std::string, Use>& u
   for (const auto& [key, use] : uses)
     if (io::is_command_setting(key)) options.push_back(builder.getStrArrayAttr({"asked:" + key}));
   for (const auto& [key, value] : values_) {
-    // The checkpoint's run may have had a use for a key that this one has not, as with another optimizer.
+    // A key from the checkpoint is dropped if this model does not read it, as happens when the optimizer has
+    // changed.
     const bool is_wanted = uses.contains(key) || source_of(key) != FH_FROM_CHECKPOINT ||
                            io::lies_under_any(key, io::data_layout_keys) ||
                            io::lies_under_any(key, io::run_keys);
@@ -189,8 +196,8 @@ void BuildSettings::record_options(ModuleOp model, std::map<std::string, Use>& u
   }
   model->setAttr("fh.options", builder.getArrayAttr(options));
 
-  // The commands read these even where the model does not, so weights that have one which the build lacks
-  // differ.
+  // The commands read these keys even if the model does not. So all are listed, and weights that set one
+  // which this build lacks are refused.
   if (values_.contains("data.history")) {
     for (const std::string_view key : io::data_layout_keys) uses.try_emplace(std::string(key));
     uses["data.scaling"].fallback = io::default_scaling;

@@ -28,8 +28,9 @@ Describer::Describer(const ModelOptions& options, Cache& cache) : source_(option
     arguments.insert(arguments.end(), {"-x", "c++", as_operand(source_)});
     run_cxx(arguments, host_triple());
   };
-  // Only the preprocessor knows which headers count today, as a new one may hide an old one. Its output lacks
-  // the columns, which the line table has, so the key takes the files too.
+  // The preprocessor runs on every build, because a new header may hide an old one on the include path. The
+  // key covers the original files as well as its output, since that output loses the columns that the line
+  // table records.
   run_compiler({"-E", "-w", "-MD", "-MT", "model", "-MF", work_ / "model.d", "-o", work_ / "model.ii"});
   sources_ = parse_depfile(contents_of(work_ / "model.d"));
   const auto key_now = [&] {
@@ -45,13 +46,14 @@ Describer::Describer(const ModelOptions& options, Cache& cache) : source_(option
     fs::permissions(work_.write("describe", found->front()), fs::perms::owner_all);
     return;
   }
-  // The line table and -no-pie let driver/library/argument_order.cpp find the line of a return address. There
-  // are two steps, so that a launcher such as ccache can spare the first. The macro makes that look at the
-  // headers again, for it would overlook a new one.
+  // The line table and -no-pie let driver/library/argument_order.cpp find the line of a return address.
+  // Compiling and linking are separate, so that ccache can cache the compilation. FHC_SOURCE_KEY makes ccache
+  // miss when a new header hides an old one, which it would otherwise overlook.
   run_compiler({"-c", "-pipe", "-DFHC_SOURCE_KEY=" + key.text(), "-g1",
                 "-fdebug-prefix-map=" + fs::current_path().string() + "=.", "-o", work_ / "model.o"});
   run_cxx({work_ / "model.o", "-no-pie", "-o", program_}, host_triple());
-  // A file that was saved meanwhile would leave the new program under the old key.
+  // The key is computed again, because a file that was edited during the compilation would put the new
+  // program under the old key.
   if (key_now().text() == key.text()) cache.store(key, {contents_of(program_)});
 }
 

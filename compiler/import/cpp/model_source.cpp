@@ -84,12 +84,14 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
   };
   mlir::OwningOpRef<ModuleOp> model = describe();
   if (checkpoint && apply_tensor_rules(*model, *checkpoint)) model = describe();
-  // This is a run of its own, since addresses differ between runs and `graph` is compared with others.
+  // The call stacks come from a separate run, because their addresses differ between runs, and `graph` must
+  // be comparable with other graphs.
   if (read_call_stacks)
     read_call_stacks(*parse_model(describer.describe(given, true), context), describer.program());
 
   settings.check_keys(*model);
-  // A model's code may read files, so it always runs. But if it gave this graph before, its trials hold too.
+  // The model's program always runs once, since it may read files that the cache does not know of. But if it
+  // gave the same graph before, the results of its trials (see build_settings.cpp) are reused.
   const CacheKey trials = CacheKey("trial").add_contents(describer.program()).add(graph);
   settings.record(*model, graph, [&](const io::Settings& changed) -> std::optional<std::string> {
     const std::string tried = settings_file(changed, checkpoint, plain);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr const char* format_key = "quantize";
 
-/// "as q5_0, since rows of 896 are not whole q4_k blocks"
+/// Says how a matrix is stored and why: "as q5_0, since rows of 896 are not whole q4_k blocks".
 std::string fate_of(ParameterOp matrix, const std::string& wanted) {
   const int64_t row_length = matrix.getListedType().extent(1).value();
   const StringRef stored = matrix.getFormat().value_or("floats").split(' ').first;

@@ -51,7 +51,7 @@ std::vector<io::TensorView> chosen_tensors(const io::Checkpoint& checkpoint, con
                                io::shape_text(tensor.shape) + ", so it has no row " +
                                to_string(*options.row) +
                                (chosen.size() > 1 ? "; choose tensors with --filter" : ""));
-  // Layer 2 comes before layer 10.
+  // Numbers within names are compared by value, so that layer 2 comes before layer 10.
   std::ranges::sort(chosen, [](const auto& a, const auto& b) {
     return llvm::StringRef(a.name).compare_numeric(b.name) < 0;
   });
@@ -87,7 +87,7 @@ int64_t value_count(std::span<const Sighting> sightings) {
   return count;
 }
 
-/// With the digits that give it back.
+/// Formats a value with enough digits to read it back exactly.
 std::string value_text(double value) {
   if (std::isnan(value)) return "nan";
   if (value == std::trunc(value) && std::abs(value) < 0x1p53) return to_string(static_cast<int64_t>(value));

@@ -56,7 +56,7 @@ void read_values(const io::Checkpoint& checkpoint, const io::TensorView& tensor,
 
   constexpr size_t cached_bytes = 4096;
   const size_t batch_bytes = (cached_bytes / decoder.bytes() + 1) * decoder.bytes();
-  std::vector<std::byte> batch; // as a piece may end within a unit
+  std::vector<std::byte> batch; // Pieces are gathered here, since one may end in the middle of a unit.
   checkpoint.read_in_pieces(tensor, [&](io::Bytes piece) {
     while (!piece.empty()) {
       const io::Bytes part = piece.first(std::min(piece.size(), batch_bytes - batch.size()));

@@ -56,7 +56,8 @@ GgufSpelling spelling_of(const ModelOptions& options, fh::host::FileGuard& files
   return spelling;
 }
 
-/// What the model uses and nothing else, since llama.cpp refuses a file with more.
+/// Lists the model's tensors under their GGUF names. Unused tensors are left out, since llama.cpp refuses a
+/// file that has any.
 GgufContents as_spelled(io::Checkpoint& checkpoint, const GgufSpelling& spelling) {
   checkpoint.rename(spelling.names);
   GgufContents contents{spelling.metadata};
@@ -78,7 +79,8 @@ GgufContents as_spelled(io::Checkpoint& checkpoint, const GgufSpelling& spelling
   return contents;
 }
 
-/// A GGUF file, or tensors that come with nothing else.
+/// Keeps the checkpoint's own names. That suits a GGUF file, or tensors that come with no configuration and
+/// no tokenizer.
 GgufContents as_it_is(const io::Checkpoint& checkpoint) {
   GgufContents contents;
   if (const io::GgufMetadata* metadata = checkpoint.gguf_metadata())

@@ -50,7 +50,8 @@ bool is_iterable(const Value& value) {
 Value format_time(const std::string& format, std::time_t time) {
   std::tm local{};
   std::array<char, 1024> buffer{};
-  // The extra character tells an empty result from one that does not fit.
+  // strftime returns 0 both for an empty result and for one that does not fit. A leading space tells the two
+  // apart.
   const std::size_t size = localtime_r(&time, &local) == nullptr
                                ? 0
                                : std::strftime(buffer.data(), buffer.size(), (" " + format).c_str(), &local);

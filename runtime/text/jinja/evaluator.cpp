@@ -1,3 +1,6 @@
+// A tree-walking interpreter for chat templates, with a budget of steps. For example, `{% for m in messages
+// %}{{ m.content }}{% endfor %}` opens a scope for each message, and appends its content to the output with
+// the marks of MarkedText intact.
 #include "runtime/text/jinja/evaluator.h"
 
 #include "runtime/text/jinja/fault.h"
@@ -102,7 +105,7 @@ private:
     if (taken < choice.blocks.size()) run(choice.blocks[taken]);
   }
 
-  // Each pass has a scope of its own, so what it sets is gone in the next.
+  // As in Jinja, each iteration has a scope of its own, so what it sets is gone in the next.
   void run_loop(const Statement& loop) {
     const Value sequence = value_of(loop.expressions[0]);
     if (sequence.is<Value::Undefined>()) return;

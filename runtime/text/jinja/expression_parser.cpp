@@ -7,7 +7,8 @@ namespace {
 
 using Kind = Expression::Kind;
 
-// A long chain such as a + b + c is parsed in a loop, but evaluated by recursion.
+// The tree's height is limited to protect the stack: a long chain such as a + b + c is parsed in a loop, but
+// evaluated by recursion.
 constexpr int max_height = 256;
 
 // Jinja's operators between comparisons and signs, loosest first.

@@ -20,7 +20,7 @@ struct Token {
     end
   };
   Kind kind;
-  std::string text; ///< A string's is its value.
+  std::string text; ///< For a string, this is its value, with the escapes resolved.
   int line;
 };
 

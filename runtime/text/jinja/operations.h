@@ -17,7 +17,8 @@ bool compare(const std::string& symbol, const Value& left, const Value& right);
 Value item(const Value& object, const Value& key);
 Value slice(const Value& object, const Value& start, const Value& stop, const Value& step);
 
-/// Evaluates a call's arguments. It is left until the callee is known, so that a refusal names that.
+/// Evaluates a call's arguments on demand. That waits until the callee is known, so that an unsupported
+/// callee is the error that is reported.
 using Arguments = std::function<Value::List()>;
 
 Value apply_filter(const std::string& name, const Value& subject, const Arguments& arguments);

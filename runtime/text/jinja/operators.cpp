@@ -46,7 +46,7 @@ bool contains(const Value& container, const Value& member) {
   if (const auto* dictionary = container.get<Value::Dictionary>())
     return member.is<MarkedText>() && dictionary->contains(member.text().str());
   if (!container.is<MarkedText>() || !member.is<MarkedText>()) refuse("in", member, container);
-  // std::string::find may take the product of the lengths.
+  // memmem is used, because std::string::find may take time in proportion to the product of the lengths.
   const std::string &whole = container.text().str(), &part = member.text().str();
   return memmem(whole.data(), whole.size(), part.data(), part.size()) != nullptr;
 }
