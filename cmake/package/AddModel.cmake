@@ -3,7 +3,7 @@
 #               [INCLUDE_DIRECTORIES folder...] [DEPENDS file-or-target...] [OPTIONS option...]
 #               [EXCLUDE_FROM_ALL])
 #
-# Compiles a model into the target NAME. docs/embedding.md describes the arguments.
+# Compiles a model into the target NAME. docs/cmake.md describes the arguments.
 
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.25)

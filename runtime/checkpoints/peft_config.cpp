@@ -15,15 +15,15 @@ namespace {
 
 using nlohmann::json;
 
-/// std::regex recurses on each character of a pattern and of a name.
+/// std::regex recurses on each character, so a longer pattern or name could overflow the stack.
 constexpr size_t max_regex_text = 1000;
 
-/// As Python judges a value.
+/// Whether Python would take the value for true.
 bool is_on(const json& value) { return !value.empty() && value != false && value != 0 && value != json(""); }
 
 bool is_harmless_or_followed(std::string_view key) {
   static const std::set<std::string_view> keys = {
-      // These are followed.
+      // This reader implements these.
       "alpha_pattern", "base_model_name_or_path", "bias", "ensure_weight_tying", "exclude_modules",
       "fan_in_fan_out", "init_lora_weights", "layers_pattern", "layers_to_transform", "lora_alpha",
       "modules_to_save", "peft_type", "r", "rank_pattern", "target_modules", "use_rslora",
@@ -37,9 +37,15 @@ std::string spelled(const json& value) { return value.dump(-1, ' ', true).substr
 
 } // namespace
 
-PeftConfig::PeftConfig(const fs::path& folder)
-    : path_(folder / peft_config_file),
-      document_(std::make_shared<json>(parse_json(read_file(path_), path_.string()))) {
+PeftConfig::PeftConfig(const fs::path& folder) : path_(folder / peft_config_file) {
+  const std::string text = read_file(path_);
+  document_ = std::make_shared<json>(parse_json(text, path_.string()));
+  JsonDiversions in_order;
+  for (const char* table : {"rank_pattern", "alpha_pattern"})
+    in_order[table] = [this, table](const JsonLeaf& leaf) {
+      if (leaf.depth == 1) patterns_[table].emplace_back(leaf.key);
+    };
+  parse_json(text, path_.string(), in_order);
   if (!document_->is_object()) fail("it is not a JSON object");
   require_plain_lora();
 }
@@ -116,8 +122,9 @@ double PeftConfig::number_for(const std::string& module, const std::string& key,
     if (!value.is_number()) fail(name + " has " + spelled(value) + " where a number belongs");
     return value.get<double>();
   };
-  for (const auto& item : at(patterns).items())
-    if (matches(R"((.*\.)?()" + item.key() + ")", module)) return number(item.value(), patterns);
+  if (const auto listed = patterns_.find(patterns); listed != patterns_.end() && at(patterns).is_object())
+    for (const std::string& pattern : listed->second)
+      if (matches(R"((.*\.)?()" + pattern + ")", module)) return number(at(patterns).at(pattern), patterns);
   return at(key).is_null() ? pefts_default : number(at(key), key);
 }
 

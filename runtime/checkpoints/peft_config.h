@@ -4,8 +4,10 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace fh::io {
 
@@ -15,7 +17,8 @@ inline constexpr const char* peft_weights_file = "adapter_model.safetensors";
 /// A module is a layer's name, such as "model.layers.0.self_attn.q_proj".
 class PeftConfig {
 public:
-  /// Refuses by name any setting that is on and that is not followed here, known or not.
+  /// Throws, naming the setting, if any is turned on that this reader does not implement. That includes
+  /// unknown ones.
   explicit PeftConfig(const std::filesystem::path& folder);
 
   /// The folder that base_model_name_or_path names. Throws if there is none on this machine.
@@ -39,6 +42,8 @@ private:
 
   std::filesystem::path path_;
   std::shared_ptr<const nlohmann::json> document_;
+  /// The keys of rank_pattern and alpha_pattern in the order of the file, since the first that fits counts.
+  std::map<std::string, std::vector<std::string>> patterns_;
 };
 
 } // namespace fh::io

@@ -20,6 +20,7 @@ inline uint16_t to_bf16(double value) {
 inline uint16_t to_f16(double value) {
   const auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
   const float magnitude = std::abs(static_cast<float>(value));
+  if (std::isnan(magnitude)) return 0x7E00;
   constexpr uint32_t infinity = 0x7C00;
   constexpr uint32_t bias_difference = (127 - 15) << 23;
   const uint32_t normal =

@@ -143,9 +143,9 @@ class Report:
 
 
 def chart(speeds: dict[str, Speed]) -> str:
-    """A bar for each ratio, from 1 on a logarithmic scale, with its spread and its target."""
+    """A bar for each ratio, from 1 on a logarithmic scale, with its spread."""
     left, width, top, step = 290, 470, 44, 24
-    every = [ratio for row in speeds.values() for ratio in [*row.ratios, row.target or 1]]
+    every = [ratio for row in speeds.values() for ratio in [*row.ratios, 1]]
     least, most = min([1, *every]), max([2, *every]) * 1.25
     bottom = top + step * len(speeds)
 
@@ -158,9 +158,7 @@ def chart(speeds: dict[str, Speed]) -> str:
     def line(x1: float, y1: float, x2: float, y2: float, color: str, thickness: int = 1) -> str:
         return f'<path d="M{x1} {y1}L{x2} {y2}" stroke="{color}" stroke-width="{thickness}"/>'
 
-    parts = [
-        text(12, 22, "Times as fast as the best peer. Thin lines span the rounds; orange marks the target.")
-    ]
+    parts = [text(12, 22, "Times as fast as the best peer. Thin lines span the rounds.")]
     for tick in (tick for tick in (0.5, 1, 1.5, 2, 3, 5, 10, 20) if least <= tick <= most):
         parts += [
             line(x(tick), top - 6, x(tick), bottom, "#ddd"),
@@ -170,9 +168,7 @@ def chart(speeds: dict[str, Speed]) -> str:
         y, ratio = top + step * number + step // 2, median(row.ratios)
         parts += [text(left - 10, y + 4, name, "end"), line(x(1), y, x(ratio), y, "#8db4dc", 15)]
         parts.append(line(x(min(row.ratios)), y, x(max(row.ratios)), y, "#17324d"))
-        if row.target:
-            parts.append(line(x(row.target), y - 10, x(row.target), y + 10, "#d9730d", 3))
-        parts.append(text(x(max(*row.ratios, row.target or 1)) + 8, y + 4, f"{ratio:.3g}"))
+        parts.append(text(x(max(*row.ratios, 1)) + 8, y + 4, f"{ratio:.3g}"))
     size = f'width="{left + width + 30}" height="{bottom + 28}"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
     return "\n".join([opening, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])

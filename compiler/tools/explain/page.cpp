@@ -9,6 +9,11 @@ namespace {
 
 using Json = nlohmann::json;
 
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
 Json each(const auto& items, const auto& convert) {
   Json array = Json::array();
   for (const auto& item : items) array.push_back(convert(item));
@@ -40,7 +45,7 @@ Json step_json(const Step& step, const Report& report) {
               {"storage", step.storage},
               {"slow_paths", step.slow_paths},
               {"grids", step.grids},
-              {"estimated_seconds", step.estimated_seconds},
+              {"estimated_seconds", or_null(step.estimated_seconds)},
               {"reads", each(step.reads, access_json)},
               {"writes", each(step.writes, access_json)}};
 }
@@ -64,8 +69,8 @@ Json entry_json(const Entry& entry, const Report& report) {
   return Json{{"name", entry.name},
               {"variant", entry.variant},
               {"sizes", std::move(sizes)},
-              {"launches", entry.launches},
-              {"estimated_seconds", entry.estimated_seconds},
+              {"launches", or_null(entry.launches)},
+              {"estimated_seconds", or_null(entry.estimated_seconds)},
               {"kernels", each(entry.steps, [&](const Step& step) { return step_json(step, report); })},
               {"runs", each(entry.runs, run_json)},
               {"arenas", std::move(arenas)}};
