@@ -65,7 +65,8 @@ fhlib_status fhlib_weights_load_embedded(fhlib_weights* weights, fhlib_message* 
  * Otherwise it gives 0 at once, or waits if `wait` is not 0. */
 int fhlib_weights_release_old(fhlib_weights* weights, int wait);
 
-/* Waits for the calls that are running, and releases every set. Calls are then refused until a load. */
+/* Waits for the calls that are running, and releases every set. Calls are then refused until a load.
+ * On a GPU, destroy the contexts first: weights that have any stay open. */
 void fhlib_weights_close(fhlib_weights* weights);
 
 /* ---- Contexts ---- */

@@ -104,7 +104,8 @@ ADAPTERS = {
             "target_modules": r".*\.\d+\.self_attn\.(?!k)[qv]_proj",
             "use_rslora": True,
             "rank_pattern": {"q_proj": 5},
-            "alpha_pattern": {r"layers\.1\.self_attn\.v_proj": 11},
+            # The first that fits counts, although the second sorts before it.
+            "alpha_pattern": {r"layers\.1\.self_attn\.v_proj": 11, r"1\.self_attn\.v_proj": 99},
         },
     ),
     "one layer and saved modules": Adapter(

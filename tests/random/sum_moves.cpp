@@ -25,8 +25,8 @@ Tensor reduced(Draft& draft, Tensor x) {
   for (const int64_t axis : axes.of(x)) terms = terms * x.extent(axis);
   const int64_t way = terms.min() > 0 ? draft.below(5) : 0;
   const int64_t use = draft.below(3);
-  const Tensor result =
-      std::array{sum, sum, mean, max, min}[way](x, axes, use == 0 ? Reduced::drop : keep_axes);
+  const Tensor result = std::array<Tensor (*)(const Operand&, const AxisSet&, Reduced), 5>{
+      sum, sum, mean, max, min}[way](x, axes, use == 0 ? Reduced::drop : keep_axes);
   const Tensor near_one = way < 2 ? scaled(result, terms) : result;
   return use == 2 ? Draft::as(x, result.dtype()) - near_one : near_one;
 }

@@ -136,6 +136,9 @@ TEST_CASE("writing goes through a link and into a pipe") {
   write_file(folder.path() / "link", "new");
   CHECK(fs::is_symlink(folder.path() / "link"));
   CHECK(read_file(folder.path() / "real") == "new");
+  fs::create_symlink("absent", folder.path() / "dangling");
+  write_file(folder.path() / "dangling", "new");
+  CHECK(read_file(folder.path() / "absent") == "new");
 
   int ends[2];
   REQUIRE(pipe(ends) == 0);
