@@ -33,9 +33,9 @@ int64_t updates_in_block(ScatterOp op) {
 
 class LineScatter {
 public:
-  LineScatter(Kernel& kernel, ScatterOp op, const Line& line, const Index& share, int64_t shares)
-      : kernel_(kernel), indices_(kernel.indices), op_(op), type_(type_of(op)), line_(line), share_(share),
-        shares_(shares), listed_(listed_shape(op)), target_(kernel.result(op)) {}
+  LineScatter(Kernel& kernel, ScatterOp op, const Line& line, Index share, int64_t shares)
+      : kernel_(kernel), indices_(kernel.indices), op_(op), type_(type_of(op)), line_(line),
+        share_(std::move(share)), shares_(shares), listed_(listed_shape(op)), target_(kernel.result(op)) {}
 
   void emit(const Buffer& partial_sums) {
     const Index count = indices_.of(element_count(listed_));

@@ -49,6 +49,11 @@ public:
 private:
   KernelOp kernel_of(LaunchOp launch) const { return symbols_.lookup<KernelOp>(launch.getKernel()); }
 
+  /// Gives the operands other than a gather's indices.
+  static mlir::OperandRange data_operands(Operation* op) {
+    return op->getOperands().drop_back(isa<GatherOp>(op) ? 1 : 0);
+  }
+
   /// Follows an operand back through this kernel and earlier ones. Gives nothing unless it is large, and is
   /// made of large frozen parameters and of constants alone. Indices may come from anywhere.
   std::optional<FrozenWeight> weight_behind(Value operand) const {
@@ -68,8 +73,7 @@ private:
       if (Operation* op = value.getDefiningOp()) {
         if (gathers_rows(op)) return std::nullopt;
         if (!is_transparent_to_packers(op)) obstacle = op;
-        for (const Value input : op->getOperands().drop_back(isa<GatherOp>(op) ? 1 : 0))
-          pending.push_back({input, launch, obstacle});
+        for (const Value input : data_operands(op)) pending.push_back({input, launch, obstacle});
         continue;
       }
       const Value given = launch.getOperand(cast<mlir::BlockArgument>(value).getArgNumber());

@@ -20,8 +20,8 @@ llvm::hash_code hash_value(const Type& type);
 namespace fhc {
 /// The trait `Fh_InPlace` of interfaces.td.
 template <typename Op>
-class InPlace : public mlir::OpTrait::TraitBase<Op, InPlace> {
-}; // NOLINT(bugprone-crtp-constructor-accessibility)
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): mlir::Op derives from its traits
+class InPlace : public mlir::OpTrait::TraitBase<Op, InPlace> {};
 } // namespace fhc
 
 #include "compiler/ir/dialect-decls.inc"

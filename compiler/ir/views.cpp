@@ -52,6 +52,7 @@ IndexMap WindowOp::getIndexMap() {
 }
 
 // The operand is [panels, K, panel width], and the result [N, K].
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the interface declares it
 IndexMap UnpackOp::getIndexMap() { return {{Axes{0, 2}, {IndexRule::Term{Axes{0}}}}, follows(1, 1)}; }
 
 } // namespace fhc

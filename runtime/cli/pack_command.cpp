@@ -8,7 +8,7 @@ namespace {
 std::optional<fs::path> source_of_own_file(const Invocation& invocation) {
   auto records = read_packed_records(invocation.packed_file);
   if (!records || (*records)[FH_SOURCE_RECORD].empty()) return std::nullopt;
-  const fs::path source = (*records)[FH_SOURCE_RECORD];
+  fs::path source = (*records)[FH_SOURCE_RECORD];
   if (!fs::exists(source))
     throw std::runtime_error(invocation.packed_file.string() + " came from " + source.string() +
                              ", which is gone; name a checkpoint with --weights");

@@ -68,11 +68,8 @@ static const char* phrase(char* room, const fh_built_setting* setting, side wher
   /* If an array is too long for the message, only the element that differs is shown. */
   if (is_array && strlen(room) < PHRASE_BYTES - 1) return room;
   const fh_bytes value = given.data != NULL ? given : or_absent(setting->fallback);
-  snprintf(room, PHRASE_BYTES, "%s%s",
-           value.data == NULL   ? "no "
-           : given.data == NULL ? "the default "
-                                : "",
-           name);
+  const char* source = given.data == NULL ? "the default " : "";
+  snprintf(room, PHRASE_BYTES, "%s%s", value.data == NULL ? "no " : source, name);
   if (value.data != NULL) append(room, " = ", value);
   return room;
 }

@@ -28,7 +28,7 @@ MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
   return *this;
 }
 
-MappedFile::~MappedFile() { fh_unmap_file({as_text(bytes_).data(), bytes_.size()}); }
+MappedFile::~MappedFile() { fh_unmap_file({reinterpret_cast<const char*>(bytes_.data()), bytes_.size()}); }
 
 void MappedFile::evict(Bytes part) const {
   // The subtraction is unsigned, so a part that begins before the file wraps round and fails the same test.

@@ -38,6 +38,10 @@ Instance backward(const Shape& sample, const Body& body) {
   return Instance({"fused", {input}, body, {.calls = each_of("B", {2})}}, Form::gradients);
 }
 
+bool has_kernel(const fh_model& model, const std::string& prefix) {
+  return std::string_view(model.device->ptx).find(".entry " + prefix) != std::string_view::npos;
+}
+
 /// The largest of any gradient, relative to its norm.
 double largest_error(const Arrays& expected, const RawOutputs& actual) {
   double largest = 0;
@@ -56,9 +60,10 @@ double largest_error(const Arrays& expected, const RawOutputs& actual) {
 }
 
 TEST_CASE("vertical fusions on tensor cores round no more than tf32 explains") {
-  const Instance instance = GENERATE(backward({84, 20}, gated_layers), backward({64, 12}, chunked_scan));
+  const bool is_loop = GENERATE(false, true);
+  const Instance instance = is_loop ? backward({64, 12}, chunked_scan) : backward({84, 20}, gated_layers);
   const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, tf32_target);
-  CHECK_THAT(model->device->ptx, contains(".entry fh_fused_"));
+  CHECK(has_kernel(*model, is_loop ? "fh_recurrence_" : "fh_fused_"));
   const std::vector<RawOutputs> results = run(*model, instance);
   // Each of some ten products on the way rounds both its operands by up to 2^-11.
   CHECK(largest_error(expected_results(instance)[0], results[0]) < 10 * 0x2p-11);
@@ -67,10 +72,10 @@ TEST_CASE("vertical fusions on tensor cores round no more than tf32 explains") {
 
 TEST_CASE("vertical fusions and recurrences on CUDA cores are as exact as single kernels") {
   // The weights of the first LSTM stay in registers, and those of the second do not fit there.
-  const Instance instance = GENERATE(backward({84, 20}, gated_layers), backward({3, 5}, recurrent(64)),
-                                     backward({3, 5}, recurrent(70)));
+  const int64_t width = GENERATE(0, 64, 70);
+  const Instance instance = width > 0 ? backward({3, 5}, recurrent(width)) : backward({84, 20}, gated_layers);
   const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, "cuda:sm_90");
-  CHECK_THAT(model->device->ptx, contains(".entry fh_fused_") || contains(".entry fh_recurrence_"));
+  CHECK(has_kernel(*model, width > 0 ? "fh_recurrence_" : "fh_fused_"));
   const std::vector<RawOutputs> results = run(*model, instance);
   CHECK(first_mismatch(results, expected_results(instance), instance, Match::gradient).empty());
   CHECK(is_the_same_on_more_threads(*model, instance, results));

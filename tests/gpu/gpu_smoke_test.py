@@ -13,7 +13,7 @@ from harness import Result, new_folder, run, succeed
 
 PACKER = Path(__file__).with_name("gpu_pack.py")
 # For each family, a pattern for the name of a kernel, and what its code must and must not have.
-FAMILIES = {
+FAMILIES: dict[str, dict[str, tuple[str, list[str], list[str]]]] = {
     "families": {
         "float GEMV or GEMM": ("contract", ["fma.rn"], ["mma", "dp4a"]),
         "quantized GEMV": ("contract", ["dp4a"], ["mma"]),

@@ -3,6 +3,7 @@ figures recorded from NumPy."""
 
 import math
 import statistics
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def wave(shape: tuple[int, ...], frequency: float) -> Tensor:
 
 
 class Ops(harness.TestCase):
-    def assert_recorded(self, outputs: Tensors, figures: dict[str, tuple[tuple[int, ...], float]]) -> None:
+    def assert_recorded(self, outputs: Tensors, figures: Mapping[str, tuple[tuple[int, ...], float]]) -> None:
         for name, (shape, figure) in figures.items():
             with self.subTest(name):
                 self.assertEqual(outputs[name].shape, shape)

@@ -18,7 +18,7 @@ import harness
 import tensors
 from harness import FHC, Result, new_folder, run, succeed
 from tensors import Tensor
-from trainees import LINEAR, series_text
+from trainees import LINEAR, LLAMA, series_text, trainer
 
 PATH_KINDS = r"(?:FILE|PATH|DIR|OUT|CHECKPOINT|MODEL|TARGET\|FILE)\S*"
 CHECKPOINT_FILES = ["weights/model.safetensors", "weights/tokenizer.json"]
@@ -119,6 +119,8 @@ class Outputs(harness.TestCase):
         return ((name, command, flag) for name, command in COMMANDS.items() for flag in command.outputs)
 
     def test_every_command_and_every_option_that_names_a_file_is_listed(self) -> None:
+        # A language model that trains has every command.
+        shutil.copy(trainer(LLAMA), self.folder / "OUT")
         found = {}
         for tool in ("fhc", "OUT"):
             listed = self.call(f"{tool} --help").stdout.partition("Subcommands:\n")[2].partition("\n\n")[0]

@@ -58,7 +58,8 @@ class EverySetting(harness.TestCase):
         wanted = trainee.results(trainer(trainee), "--weights", trained(trainee))
         self.assertLess(relative_error(trainee.results(trainee.build(*weights)), wanted), 1e-6)
         result, path = trainee.try_build(*weights, emit="mlir")
-        usual = checked(result) and path.read_text()
+        checked(result)
+        usual = path.read_text()
         settings = settings_of(usual)
         self.assertLessEqual(accepted | refused, set(settings))
 
@@ -206,7 +207,8 @@ def tune(base: Path, *options: object) -> tuple[harness.Result, Path]:
 class Adapters(harness.TestCase):
     def test_they_are_applied_with_no_settings_or_refused(self) -> None:
         result, path = tune(trained(LLAMA))
-        tuned = checked(result) and LLAMA.results(tuner(), "--weights", path)
+        checked(result)
+        tuned = LLAMA.results(tuner(), "--weights", path)
         self.assertGreater(relative_error(LLAMA.results(tuner()), tuned), 0.01)
         self.assertLess(relative_error(LLAMA.results(LLAMA.build("--weights", path)), tuned), 1e-6)
 

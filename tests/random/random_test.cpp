@@ -39,8 +39,8 @@ TEST_CASE("random graphs reach every op, type, rank and format, and what the pas
     const mlir::OwningOpRef<mlir::ModuleOp> model =
         fhc::parse_model(Instance(graph_of(recipe_from(seed)).source).text, *context);
     model.get()->walk(strike_off);
-    fhc::lower(*model, *fhc::find_target("x86-64-v3"));
-    model.get()->walk(strike_off);
+    fhc::lower(*model, *fhc::find_target("x86-64-v3"), llvm::nulls(),
+               [&](llvm::StringRef) { model.get()->walk(strike_off); });
   }
   CAPTURE(missing);
   CHECK(missing.empty());

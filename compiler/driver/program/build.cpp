@@ -153,7 +153,7 @@ void build(const BuildOptions& options) {
   fs::permissions(program, static_cast<fs::perms>(readers >> 2U), fs::perm_options::add);
   output.append(linked.contents);
   if (packs && runs_here(target.host))
-    pack(build, linked.packing, packed, [&] { return program; });
+    pack(build, linked.packing, packed, [&] { return work / "fhc"; });
   else if (packs)
     pack_here(build, *model, packed);
   output.commit();

@@ -83,6 +83,17 @@ std::string without_bounds(StringRef graph) {
   return rest;
 }
 
+/// Finds a known key that `key` nearly spells, and that is not given too. An array's first element counts as
+/// the array.
+const std::string* find_near_miss(const std::string& key, const std::vector<std::string>& known,
+                                  const io::Settings& given) {
+  const StringRef stem = StringRef(key).ends_with(".0") ? StringRef(key).drop_back(2) : StringRef(key);
+  for (const std::string& wanted : known)
+    if (!given.contains(wanted) && (io::is_near_miss(key, wanted) || io::is_near_miss(stem, wanted)))
+      return &wanted;
+  return nullptr;
+}
+
 StringRef last_name(StringRef key) { return key.substr(key.rfind('.') + 1); }
 
 } // namespace
@@ -123,11 +134,8 @@ void BuildSettings::check_keys(ModuleOp model) const {
       if (is_read(key)) continue;
       std::string message = given == &configured_ ? config_.string() + ": " : "";
       message += "the model has no setting '" + key + "'";
-      // The misspelt name of an array arrives as "name.0", so it is also compared without the index.
-      const StringRef stem = StringRef(key).ends_with(".0") ? StringRef(key).drop_back(2) : StringRef(key);
-      for (const std::string& wanted : known)
-        if (!given->contains(wanted) && (io::is_near_miss(key, wanted) || io::is_near_miss(stem, wanted)))
-          throw std::runtime_error(message.append("; did you mean '").append(wanted).append("'?"));
+      if (const std::string* wanted = find_near_miss(key, known, *given))
+        throw std::runtime_error(message.append("; did you mean '").append(*wanted).append("'?"));
       // Some of these keys are read only by a model that trains, so the commands check them when they run.
       if (io::is_command_setting(key)) continue;
       // An unknown key in a file is only a warning, since other programs may read that file. One in a flag is

@@ -128,8 +128,6 @@ private:
       if (isa<InputOp>(op) ||
           llvm::any_of(values_read_by(&op), [&](Value x) { return sees_data.contains(x); }))
         sees_data.insert_range(op.getResults());
-      if (attrs::counts_labels.is_on(&op) && sees_data.contains(op.getResult(0)))
-        counts_.push_back(op.getResult(0));
       if (!isa<GradOp>(op)) continue;
       add(op.getOperand(0), "loss");
       for (const auto [variable, gradient] : llvm::zip(op.getOperands().drop_front(), op.getResults())) {
@@ -139,6 +137,13 @@ private:
         add(gradient, read ? "grad." + read.getVariable().str() : "grad");
       }
     }
+    find_counts(sees_data);
+  }
+
+  void find_counts(const llvm::DenseSet<Value>& sees_data) {
+    for (Operation& op : *train_.getBody())
+      if (attrs::counts_labels.is_on(&op) && sees_data.contains(op.getResult(0)))
+        counts_.push_back(op.getResult(0));
   }
 
   /// Puts an op into the update, with all that lies between it and the means.

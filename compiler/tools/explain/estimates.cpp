@@ -92,7 +92,7 @@ private:
   }
 
   /// Gives the rate of one multiprocessor.
-  double operations_per_second(KernelOp kernel) const {
+  static double operations_per_second(KernelOp kernel) {
     const bool is_attention = llvm::any_of(*kernel.getBody(), llvm::IsaPred<AttentionOp, AttentionGradOp>);
     if (!is_attention) return (kernel.getOps<ContractOp>().empty() ? 1 : 2) * cuda::instructions_per_second;
     // Without --tf32, each operand has two terms, which take three products.

@@ -98,7 +98,7 @@ constexpr Text expand_term(std::string_view equation, std::string_view term, int
     }
     require(((letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z')) && term.find(letter) == i,
             "einsum: in \"", equation, "\", \"", term,
-            "\" is not a list of distinct letters with at most one \"...\"");
+            R"(" is not a list of distinct letters with at most one "...")");
     letters << letter;
   }
   return letters;

@@ -28,14 +28,27 @@ constexpr Tensors losses_behind(const Gradients& gradients) {
   return losses;
 }
 
-/// Marks the nodes that a backward pass from `loss` comes to.
-inline List<char> nodes_reached_by(const Graph& graph, int64_t loss) {
+/// Gives, for each body, its op and the first of its arguments.
+inline std::pair<List<int64_t>, List<int64_t>> holders_and_first_arguments(const Graph& graph) {
   List<int64_t> holders(graph.bodies.size(), 0);
   List<int64_t> first_arguments(graph.bodies.size(), 0);
   for (int64_t id = std::ssize(graph.nodes) - 1; id >= 0; --id) {
     if (graph.nodes[id].body != no_body) holders[graph.nodes[id].body] = id;
     if (graph.nodes[id].op == "argument") first_arguments[graph.nodes[id].home] = id;
   }
+  return {holders, first_arguments};
+}
+
+/// Gives the operands to which an op other than a scan passes a gradient.
+inline List<int64_t> differentiated_operands(const Node& op) {
+  if (op.op == "stop_gradient") return {};
+  if (op.op == "recompute") return {op.operands[0]};
+  return {op.operands.begin() + (op.op == "custom_gradient" ? 1 : 0), op.operands.end()};
+}
+
+/// Marks the nodes that a backward pass from `loss` comes to.
+inline List<char> nodes_reached_by(const Graph& graph, int64_t loss) {
+  const auto [holders, first_arguments] = holders_and_first_arguments(graph);
   List<char> reached(graph.nodes.size(), 0);
   List<int64_t> pending;
   const auto reach = [&](int64_t id) {
@@ -60,10 +73,8 @@ inline List<char> nodes_reached_by(const Graph& graph, int64_t loss) {
       const int64_t number = id - node.operands[0] - 1;
       const int64_t yielded = graph.bodies[op.body].yields[number];
       reach(*graph.nodes[yielded].type == *node.type ? first_arguments[op.body] + number : yielded);
-    } else if (op.op == "recompute") {
-      reach(op.operands[0]);
-    } else if (op.op != "stop_gradient") {
-      for (size_t i = op.op == "custom_gradient" ? 1 : 0; i < op.operands.size(); ++i) reach(op.operands[i]);
+    } else {
+      for (const int64_t operand : differentiated_operands(op)) reach(operand);
     }
   }
   return reached;
