@@ -5,6 +5,7 @@ function(add_folder_test name)
   list(TRANSFORM ARG_EXCEPT PREPEND ${name}/)
   list(REMOVE_ITEM sources ${ARG_EXCEPT})
   fhc_add_test(${name}_test SOURCES ${sources} LIBRARIES fh_${name} ${ARG_LIBRARIES})
+  fhc_compile_in_groups(${name}_test)
 endfunction()
 
 fhc_add_library(fhc_toy_models session/toy_models.cpp)
