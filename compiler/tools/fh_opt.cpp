@@ -42,28 +42,19 @@ int main(int argc, char** argv) {
     found->allows_tf32 = found->gpu && allows_tf32;
     return *found;
   };
-  offer("fh-derive-checks", derive_checks);
+  // The pipeline's own passes are looked up as they run, since the target is known only once flags are
+  // parsed.
+  std::map<std::string, StringRef> names;
+  for (const fhc::Pass& pass : passes_for(target(), llvm::errs()))
+    if (pass.name != "differentiate") names.try_emplace("fh-" + pass.name.str(), pass.name);
+  for (const auto& [flag, name] : names)
+    offer(flag, [&](ModuleOp model) {
+      const std::vector<fhc::Pass> passes = passes_for(target(), llvm::errs());
+      std::ranges::find(passes, name, &fhc::Pass::name)->run(model);
+    });
   // The result is ignored, because a failure emits a diagnostic, which --verify-diagnostics checks.
   offer("fh-differentiate", [](ModuleOp model) { (void)differentiate(model); });
   offer("fh-decompose-attention", decompose_attention);
-  offer("fh-hoist-sums", hoist_sums);
-  offer("fh-block-samples", block_samples);
-  offer("fh-lower-scans", lower_scans);
-  offer("fh-simplify", simplify);
-  offer("fh-narrow", narrow);
-  offer("fh-winograd", [&](ModuleOp model) { apply_winograd(model, target().host.panel_width()); });
-  offer("fh-pack-weights", [&](ModuleOp model) { pack_weights(model, target().host.panel_width()); });
-  offer("fh-interleave-blocks",
-        [&](ModuleOp model) { interleave_blocks(model, target().host.panel_width()); });
-  offer("fh-specialise", specialise);
-  offer("fh-split-reductions", split_reductions);
-  offer("fh-shape-contractions", shape_contractions);
-  offer("fh-split-concats", split_concats);
-  offer("fh-fuse", fuse);
-  offer("fh-lower-precision", lower_precision);
-  offer("fh-plan-memory", plan_memory);
-  offer("fh-merge-kernels", merge_kernels);
-  offer("fh-plan-waves", plan_waves);
   offer("fh-lower", [&](ModuleOp model) { lower(model, target()); });
   offer("fh-list-launches", [&](ModuleOp model) {
     if (!target().gpu) llvm::reportFatalUsageError("--fh-list-launches needs a GPU as the --target");

@@ -1,6 +1,7 @@
 #include "compiler/driver/program/parts.h"
 
 #include "codegen/common/built_settings.h"
+#include "runtime/settings/command_settings.h"
 
 namespace fhc {
 
@@ -9,7 +10,7 @@ std::vector<std::string> part_options(ModuleOp model) {
   std::optional<StringRef> kind;
   for (const fh_built_setting& setting : built_settings(model)) {
     if (setting.value == nullptr) continue;
-    is_series |= StringRef(setting.name).starts_with("data.targets");
+    is_series |= fh::io::lies_under(setting.name, "data.targets");
     if (StringRef(setting.name) == "data.kind") kind = setting.value;
   }
   if (kind) is_series = kind == "series";

@@ -2,14 +2,11 @@
 
 #include "compiler/toolchain/depfile.h"
 #include "runtime/support/mapped_file.h"
+#include "runtime/support/text_file.h"
 
 namespace fhc {
 namespace fs = std::filesystem;
 namespace {
-
-std::string contents_of(const fs::path& file) {
-  return std::string(fh::io::as_text(fh::io::MappedFile(file).bytes()));
-}
 
 /// Keeps the compiler from taking the path for an option.
 std::string as_operand(const fs::path& path) {
@@ -32,7 +29,7 @@ Describer::Describer(const ModelOptions& options, Cache& cache) : source_(option
   // key covers the original files as well as its output, since that output loses the columns that the line
   // table records.
   run_compiler({"-E", "-w", "-MD", "-MT", "model", "-MF", work_ / "model.d", "-o", work_ / "model.ii"});
-  sources_ = parse_depfile(contents_of(work_ / "model.d"));
+  sources_ = parse_depfile(fh::io::read_file(work_ / "model.d"));
   const auto key_now = [&] {
     CacheKey key("source");
     add_cxx(key, host_triple());
@@ -54,7 +51,7 @@ Describer::Describer(const ModelOptions& options, Cache& cache) : source_(option
   run_cxx({work_ / "model.o", "-no-pie", "-o", program_}, host_triple());
   // The key is computed again, because a file that was edited during the compilation would put the new
   // program under the old key.
-  if (key_now().text() == key.text()) cache.store(key, {contents_of(program_)});
+  if (key_now().text() == key.text()) cache.store(key, {fh::io::read_file(program_)});
 }
 
 std::vector<std::string> Describer::arguments_for(const std::string& settings) const {
@@ -65,7 +62,7 @@ std::string Describer::read_graph() const {
   if (!exists(work_ / "model.mlir"))
     throw std::runtime_error(source_.string() +
                              " describes no model: its main must return fh::describe(...)");
-  return contents_of(work_ / "model.mlir");
+  return fh::io::read_file(work_ / "model.mlir");
 }
 
 std::string Describer::describe(const std::string& settings, bool notes_call_stacks) const {
