@@ -1,9 +1,3 @@
-# The tests build the same few models many times.
-set(FHC_TEST_CXX c++)
-if(FHC_CCACHE)
-  set(FHC_TEST_CXX "${FHC_CCACHE} c++")
-endif()
-
 add_subdirectory(support)
 add_subdirectory(runtime)
 add_subdirectory(ptxsim)

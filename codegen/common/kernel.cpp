@@ -1,6 +1,7 @@
 #include "codegen/common/kernel.h"
 
 #include "codegen/common/blocks.h"
+#include "codegen/common/constants.h"
 #include "codegen/common/numerics.h"
 #include "compiler/analysis/memory_order.h"
 
@@ -13,6 +14,11 @@ Kernel::Kernel(KernelOp op, Builder& builder, mlir::ValueRange tensors, int64_t 
     elements.bind(tensor, [this, tensor](const Coordinates& coordinates, const Lanes& lanes) {
       return argument(tensor).load(indices.flatten(coordinates, shape_of(tensor)), lanes);
     });
+  for (DenseOp numbers : op.getOps<DenseOp>()) {
+    const Buffer table(indices, address_of_constants(code, numbers), type_of(numbers).dtype);
+    elements.bind(numbers,
+                  [table](const Coordinates& at, const Lanes& lanes) { return table.load(at[0], lanes); });
+  }
   for (DequantizeOp matrix : op.getOps<DequantizeOp>())
     elements.bind(matrix, [this, matrix](const Coordinates& at, const Lanes& lanes) mutable {
       const BlockReader reader(indices, matrix, argument(matrix.getInput()));

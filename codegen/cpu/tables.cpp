@@ -1,9 +1,9 @@
 // The structures of runtime/core/model.h.
 #include "codegen/common/built_settings.h"
 #include "codegen/cpu/launch_table.h"
+#include "codegen/cpu/weight_layout.h"
 #include "compiler/ir/attributes.h"
-
-#include <llvm/Support/xxhash.h>
+#include "compiler/ir/properties.h"
 
 namespace fhc::cpu {
 namespace {
@@ -17,15 +17,6 @@ const Dim& dim_of(mlir::Attribute attribute) { return cast<DimAttr>(attribute).g
 
 ArrayRef<mlir::Attribute> items_of(mlir::ArrayAttr list) {
   return list ? list.getValue() : ArrayRef<mlir::Attribute>();
-}
-
-/// Hashes all that decides the bytes of the packed weights.
-uint64_t signature_of(ModuleOp model) {
-  std::string text;
-  llvm::raw_string_ostream out(text);
-  for (ParameterOp op : model.getOps<ParameterOp>())
-    out << op.getSymNameAttr() << op.getType() << op.getPacker().value_or("") << op.getOffsetAttr();
-  return llvm::xxh3_64bits(text);
 }
 
 class Tables : TableWriter {
@@ -50,7 +41,7 @@ public:
       return record<fh_size>({text(size.name.view()), word(size.min), word(size.max)});
     });
     const auto parameters =
-        llvm::map_to_vector(model.getOps<ParameterOp>(), [&](ParameterOp op) { return describe(op); });
+        llvm::map_to_vector(declared_parameters(model), [&](ParameterOp op) { return describe(op); });
     const auto settings = llvm::map_to_vector(built_settings(model),
                                               [&](const fh_built_setting& row) { return describe(row); });
     const SmallVector<Constant*> options = describe_options(model);
@@ -86,7 +77,8 @@ public:
                                                           array(tensor_rules),
                                                           device_ != nullptr ? device_->model(*this) : null(),
                                                           count(instruction_sets),
-                                                          array(instruction_sets)}));
+                                                          array(instruction_sets),
+                                                          describe_folding(*this, model, packers_)}));
     root->setName("fh_compiled_model");
     root->setLinkage(llvm::GlobalValue::ExternalLinkage);
   }
@@ -154,7 +146,7 @@ private:
                              .Case("normal", FH_FILL_NORMAL)
                              .Default(FH_FILL_CONSTANT);
     return record<fh_parameter>(
-        {describe(op.getSymName(), op.getListedType()), word(op.getOffsetAttr().getInt()),
+        {describe(op.getSymName(), op.getListedType()), word(op.getOffset().value_or(-1)),
          word(type_of(op.getStoredType()).max_bytes()),
          op.getPackerAttr() ? packers_.at(op.getPackerAttr().getValue()) : null(), word(fill),
          real(op.getCenterAttr()), real(op.getSpreadAttr()),

@@ -7,14 +7,6 @@
 namespace fhc {
 namespace {
 
-bool swaps_last_axes(Operation* view) {
-  auto transpose = dyn_cast<TransposeOp>(view);
-  if (!transpose || transpose.getPermutation().size() < 2) return false;
-  const ArrayRef<int64_t> order = transpose.getPermutation();
-  const int64_t rank = std::ssize(order);
-  return llvm::is_sorted(order.drop_back(2)) && order[rank - 2] == rank - 1 && order.back() == rank - 2;
-}
-
 /// Goes back through conversions and views, and stops at a buffer or at an op that computes.
 void find_buffer(Value value, OperandStorage& storage) {
   storage.source = storage.matrix = value;
@@ -113,6 +105,14 @@ std::string layout_words(const OperandStorage& storage) {
 }
 
 } // namespace
+
+bool swaps_last_axes(Operation* view) {
+  auto transpose = dyn_cast<TransposeOp>(view);
+  if (!transpose || transpose.getPermutation().size() < 2) return false;
+  const ArrayRef<int64_t> order = transpose.getPermutation();
+  const int64_t rank = std::ssize(order);
+  return llvm::is_sorted(order.drop_back(2)) && order[rank - 2] == rank - 1 && order.back() == rank - 2;
+}
 
 OperandStorage storage_of(Value operand) {
   OperandStorage storage;

@@ -62,6 +62,9 @@ struct OperandStorage {
 
 OperandStorage storage_of(Value operand);
 
+/// Whether the op transposes each matrix of a batch.
+bool swaps_last_axes(Operation* view);
+
 /// If K merges axes that lie apart in memory, as in a convolution's windows, gives the operand with those
 /// axes still apart. Otherwise gives null.
 Value with_unmerged_k(Value operand);

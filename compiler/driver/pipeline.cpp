@@ -36,6 +36,7 @@ void derive_gradients(ModuleOp model, llvm::raw_ostream& out) {
 std::vector<Pass> passes_for(const Target& target, llvm::raw_ostream& warnings) {
   const bool is_for_gpu = target.gpu.has_value();
   const int64_t width = target.host.panel_width();
+  const int64_t float_width = is_for_gpu ? 1 : width;
   return {
       {"derive-checks", derive_checks},
       {"differentiate", [&](ModuleOp model) { derive_gradients(model, warnings); }},
@@ -45,9 +46,11 @@ std::vector<Pass> passes_for(const Target& target, llvm::raw_ostream& warnings) 
       {"simplify", simplify},
       {"block-samples", block_samples, !is_for_gpu},
       {"winograd", [=](ModuleOp model) { apply_winograd(model, width); }, !is_for_gpu},
-      {"pack-weights", [=](ModuleOp model) { pack_weights(model, is_for_gpu ? 1 : width); }},
+      {"pack-weights", [=](ModuleOp model) { pack_weights(model, float_width); }},
       {"interleave-blocks",
        [=](ModuleOp model) { interleave_blocks(model, is_for_gpu ? cuda::Target::panel_width : width); }},
+      {"fold-weights", [=](ModuleOp model) { fold_weights(model, float_width); }},
+      {"pack-in-call", [=](ModuleOp model) { pack_in_call(model, float_width); }},
       {"specialise", specialise},
       {"lower-scans", lower_scans},
       {"split-reductions", split_reductions},

@@ -26,6 +26,7 @@ inline constexpr Discardable<FhDialect::OptionsAttrHelper> options;
 inline constexpr Discardable<FhDialect::GpuAttrHelper> gpu;
 inline constexpr Discardable<FhDialect::ExplainAttrHelper> explain;
 inline constexpr Discardable<FhDialect::WeightBytesAttrHelper> weight_bytes;
+inline constexpr Discardable<FhDialect::UnfoldedBytesAttrHelper> unfolded_bytes;
 inline constexpr Discardable<FhDialect::StateBytesAttrHelper> state_bytes;
 inline constexpr Discardable<FhDialect::CallStackAttrHelper> call_stack;
 inline constexpr Discardable<FhDialect::CountsDrawsAttrHelper> counts_draws;

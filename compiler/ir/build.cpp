@@ -91,6 +91,18 @@ Value GraphBuilder::concat(ArrayRef<Value> parts, int64_t axis) {
   return ConcatOp::create(builder_, location_, type(fh::rules::concat(types_of(parts), axis)), parts, axis);
 }
 
+OpBuilder begin_entry(ModuleOp module, mlir::Location location, StringRef name) {
+  OpBuilder builder = OpBuilder::atBlockEnd(module.getBody());
+  return OpBuilder::atBlockEnd(EntryOp::create(builder, location, name).getBody());
+}
+
+EntryOp clone_entry(EntryOp entry, StringRef name) {
+  auto clone = cast<EntryOp>(OpBuilder::atBlockEnd(entry->getBlock()).clone(*entry));
+  clone.setName(name);
+  clone.setRole(Role::none);
+  return clone;
+}
+
 LaunchOp launch_as_kernel(OpBuilder& builder, mlir::SymbolTable& symbols, ArrayRef<Operation*> ops,
                           ArrayRef<Value> results) {
   const mlir::Location location = results.front().getLoc();

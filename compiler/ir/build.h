@@ -38,6 +38,12 @@ private:
   mlir::Location location_;
 };
 
+/// Adds an empty entry to the end of the module, and gives a builder for its ops.
+OpBuilder begin_entry(ModuleOp module, mlir::Location location, StringRef name);
+
+/// Adds a copy of the entry, which has no role, to the end of its module.
+EntryOp clone_entry(EntryOp entry, StringRef name);
+
 /// Makes a kernel of copies of `ops`, which are in order, and launches it at the builder's place.
 /// A result that is not among the ops is copied. The ops and their uses stay as they are.
 LaunchOp launch_as_kernel(OpBuilder& builder, mlir::SymbolTable& symbols, ArrayRef<Operation*> ops,

@@ -86,7 +86,7 @@ ParseResult parse_dim(AsmParser& parser, Dim& sum) {
 
 void FhDialect::initialize() {
   addTypes<TensorType>();
-  addAttributes<DimAttr, PlaceAttr, ComputeAttr>();
+  addAttributes<DimAttr, PlaceAttr, ComputeAttr, RoleAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "compiler/ir/op-defs.inc"

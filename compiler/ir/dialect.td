@@ -25,6 +25,7 @@ def Fh_Dialect : Dialect {
     "::mlir::UnitAttr":$gpu,                  // the passes are to choose for a GPU
     "::mlir::UnitAttr":$explain,              // the passes are to leave their reasons on the launches
     "::mlir::IntegerAttr":$weight_bytes,      // the size of the packed weights
+    "::mlir::IntegerAttr":$unfolded_bytes,    // their size if nothing were folded
     "::mlir::IntegerAttr":$state_bytes,       // the size of the state
     // The DSL marks ops with these.
     "::mlir::DenseI64ArrayAttr":$call_stack,  // the calls in the model's source that led to the op
@@ -93,6 +94,19 @@ def Fh_ComputeAttr : EnumAttr<Fh_Dialect, Fh_Compute, "compute"> {
     `int8` is part of a contraction's meaning, which is dynamic quantization of activations. The right operand is
     a `dequantize`. Each 32 values along a row of the left one are first rounded to the nearest multiples of their
     largest magnitude / 127; if one is not finite, all become NaN. `int8_f16` adds the permission of `f16`.
+  }];
+  let assemblyFormat = "`<` $value `>`";
+}
+
+def Fh_Role : I32Enum<"Role", "what a program's commands call an entry for", [
+    I32EnumCase<"none", 0>, I32EnumCase<"next_token", 1>, I32EnumCase<"all_tokens", 2>, I32EnumCase<"train", 3>,
+    I32EnumCase<"evaluate", 4>, I32EnumCase<"predict", 5>]> {
+  let cppNamespace = "::fhc";
+}
+
+def Fh_RoleAttr : EnumAttr<Fh_Dialect, Fh_Role, "role"> {
+  let description = [{
+    The DSL declares the roles, in dsl/fh/model/roles.h. An entry that a pass adds has none.
   }];
   let assemblyFormat = "`<` $value `>`";
 }

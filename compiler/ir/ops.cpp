@@ -64,6 +64,13 @@ fh::Type ParameterOp::getListedType() {
   return listed;
 }
 
+mlir::Attribute DenseOp::getNumber(int64_t position) {
+  mlir::Builder builder(getContext());
+  if (auto reals = dyn_cast<mlir::DenseF64ArrayAttr>(getValues()))
+    return builder.getF64FloatAttr(reals[position]);
+  return builder.getI64IntegerAttr(cast<mlir::DenseI64ArrayAttr>(getValues())[position]);
+}
+
 LogicalResult ReadOp::verifySymbolUses(mlir::SymbolTableCollection& symbols) {
   return verify_variable(*this, symbols, getVariableAttr(), getType());
 }

@@ -21,13 +21,19 @@ def Fh_ParameterOp : Fh_Op<"parameter", [Symbol, InModule]> {
     One that an entry writes is trained: it has a copy in the state, which starts from the weight.
     One with a `format` is rows of bytes that stand for a tensor of `shape`, and only `dequantize` reads it.
     An `adapter` belongs to LoRA, and a checkpoint may lack it.
+
+    One with `sources` is folded: no checkpoint has it, and its packer computes it from the stored forms of those.
+    A source that is `dropped` has no place in the weights, since only such packers read it. `unfolded_offset` is
+    where a parameter would lie if nothing were folded.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Fh_Tensor>:$type,
                        DefaultValuedStrAttr<StrAttr, "constant">:$fill, OptionalAttr<F64Attr>:$center,
                        OptionalAttr<F64Attr>:$spread, OptionalAttr<TypeAttrOf<Fh_Tensor>>:$packed,
                        OptionalAttr<StrAttr>:$packer, OptionalAttr<Fh_IntAttr>:$offset,
                        OptionalAttr<Fh_IntAttr>:$state_offset, OptionalAttr<StrAttr>:$format,
-                       OptionalAttr<DenseI64ArrayAttr>:$shape, UnitAttr:$adapter);
+                       OptionalAttr<DenseI64ArrayAttr>:$shape, UnitAttr:$adapter,
+                       OptionalAttr<FlatSymbolRefArrayAttr>:$sources, UnitAttr:$dropped,
+                       OptionalAttr<Fh_IntAttr>:$unfolded_offset);
   let assemblyFormat = "$sym_name `:` $type attr-dict";
   let extraClassDeclaration = [{
     ::mlir::Type getStoredType() { return getPacked().value_or(getType()); }
@@ -53,7 +59,8 @@ def Fh_EntryOp : Fh_Op<"entry", [InModule, IsolatedFromAbove, NoRegionArguments,
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<ArrayAttr>:$sizes, OptionalAttr<ArrayAttr>:$size_checks,
                        OptionalAttr<ArrayAttr>:$index_checks, OptionalAttr<StrArrayAttr>:$ones, UnitAttr:$packer,
-                       OptionalAttr<Fh_IntAttr>:$arena_bytes, UnitAttr:$differentiated);
+                       OptionalAttr<Fh_IntAttr>:$arena_bytes, UnitAttr:$differentiated,
+                       DefaultValuedAttr<Fh_RoleAttr, "::fhc::Role::none">:$role);
   let regions = (region SizedRegion<1>:$region);
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name), [{
     $_state.addAttribute("name", $_builder.getStringAttr(name));
@@ -140,6 +147,18 @@ def Fh_ConstantOp : Fh_TensorOp<"constant", "rules::constant(::llvm::isa<::mlir:
   let summary = "a number, which is rounded to the result's type";
   let arguments = (ins AnyAttrOf<[F64Attr, I64Attr]>:$value);
   let assemblyFormat = "`(` $value `)` attr-dict `:` qualified(type($result))";
+}
+
+def Fh_DenseOp : Fh_TensorOp<"dense",
+    "rules::dense(::llvm::isa<::mlir::DenseF64ArrayAttr>(getValues()), out.dtype, getCount())"> {
+  let summary = "a vector of numbers, which are rounded to the result's type and lie beside the code";
+  let arguments = (ins AnyAttrOf<[DenseF64ArrayAttr, DenseI64ArrayAttr]>:$values);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+  let extraClassDeclaration = [{
+    int64_t getCount() { return ::llvm::cast<::mlir::DenseArrayAttr>(getValues()).size(); }
+    /// Gives one number, as a `constant` holds it.
+    ::mlir::Attribute getNumber(int64_t position);
+  }];
 }
 
 def Fh_SizeOp : Fh_TensorOp<"size", "{i64, {}}"> {

@@ -67,6 +67,12 @@ std::string source_line(mlir::Location location) {
   return line ? line.getFilename().str() + ":" + std::to_string(line.getLine()) + ": " : "";
 }
 
+EntryOp entry_with(Role role, ModuleOp module) {
+  for (EntryOp entry : module.getOps<EntryOp>())
+    if (entry.getRole() == role) return entry;
+  return {};
+}
+
 llvm::DenseSet<mlir::StringAttr> trained_parameters(ModuleOp module) {
   llvm::DenseSet<mlir::StringAttr> written;
   module.walk([&](WriteOp write) { written.insert(write.getVariableAttr().getAttr()); });

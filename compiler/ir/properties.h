@@ -68,6 +68,15 @@ std::string op_name(Operation* op);
 /// "FILE:LINE: ", or nothing if that is not known.
 std::string source_line(mlir::Location location);
 
+/// Gives the entry that has this role, or null.
+EntryOp entry_with(Role role, ModuleOp module);
+
+/// The parameters that the model declares, which are those that are not folded from others.
+inline auto declared_parameters(ModuleOp module) {
+  return llvm::make_filter_range(module.getOps<ParameterOp>(),
+                                 [](ParameterOp op) { return !op.getSources(); });
+}
+
 /// The parameters that an entry writes.
 llvm::DenseSet<mlir::StringAttr> trained_parameters(ModuleOp module);
 

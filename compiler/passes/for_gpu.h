@@ -6,6 +6,11 @@
 namespace fhc {
 
 inline void mark_for_gpu(ModuleOp module) { attrs::gpu.mark(module); }
-inline bool is_for_gpu(Operation* op) { return attrs::gpu.is_on(op->getParentOfType<ModuleOp>()); }
+
+/// Packers run on the host, whatever the target.
+inline bool is_for_gpu(Operation* op) {
+  auto entry = isa<EntryOp>(op) ? cast<EntryOp>(op) : op->getParentOfType<EntryOp>();
+  return attrs::gpu.is_on(op->getParentOfType<ModuleOp>()) && !(entry && entry.getPacker());
+}
 
 } // namespace fhc

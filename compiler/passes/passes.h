@@ -42,6 +42,12 @@ void pack_weights(ModuleOp module, int64_t panel_width);
 /// Has every quantized matrix read from panels of `panel_width` rows, in which frozen ones are stored.
 void interleave_blocks(ModuleOp module, int64_t panel_width);
 
+/// Replaces what depends only on frozen parameters by a parameter that its packer computes.
+void fold_weights(ModuleOp module, int64_t panel_width);
+
+/// Packs, in each call, the right operands that are not frozen and that are read many times.
+void pack_in_call(ModuleOp module, int64_t panel_width);
+
 /// Swaps a contraction's operands where that spares a transpose, and splits a long sum into a small result.
 void shape_contractions(ModuleOp module);
 

@@ -114,6 +114,9 @@ private:
         .Case([&](InputOp op) { copy_named(out, call_.inputs, op.getName(), "input"); })
         .Case([&](ReadOp op) { read(out, op.getVariable()); })
         .Case([&](ConstantOp op) { out.elements[0] = constant(op.getValue(), out.dtype); })
+        .Case([&](DenseOp op) {
+          for (int64_t i = 0; i < out.size(); ++i) out.elements[i] = constant(op.getNumber(i), out.dtype);
+        })
         .Case([&](SizeOp op) { out.elements[0].integer = at_call(op.getValue()); })
         .Case([&](IotaOp) {
           for (int64_t i = 0; i < out.size(); ++i) out.elements[i].integer = i;

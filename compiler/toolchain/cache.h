@@ -44,6 +44,9 @@ public:
   /// Drops the entries that were used longest ago, if the folder has grown past its limit.
   ~Cache();
 
+  /// This is 0 if the cache is off.
+  uint64_t max_bytes() const { return folder_.empty() ? 0 : max_bytes_; }
+
   /// An entry is a list of strings.
   using Entry = std::vector<std::string>;
   std::optional<Entry> find(const CacheKey& key) const;

@@ -137,6 +137,12 @@ bool succeeds_quietly(const fs::path& program, const std::vector<std::string>& a
   return llvm::sys::ExecuteAndWait(program.native(), words, std::nullopt, {nowhere, nowhere, nowhere}) == 0;
 }
 
+bool cxx_succeeds_quietly(const std::vector<std::string>& arguments) {
+  std::vector<std::string> command = command_of(cxx_for(host_triple()));
+  llvm::append_range(command, arguments);
+  return succeeds_quietly(command.front(), {command.begin() + 1, command.end()});
+}
+
 void link_program(std::vector<std::string> arguments, const fs::path& executable, std::string_view triple) {
   arguments.insert(arguments.end(), {"-o", executable, "-pthread", "-Wl,--gc-sections"});
   for (const char* part : {"main", "cli", "train", "generate", "data", "weights", "quantize", "text",

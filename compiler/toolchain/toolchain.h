@@ -21,6 +21,8 @@ void run(const std::filesystem::path& program, const std::vector<std::string>& a
 
 /// Runs a program with its output discarded, and tells whether it ended with 0.
 bool succeeds_quietly(const std::filesystem::path& program, const std::vector<std::string>& arguments);
+/// The same for this machine's C++ compiler.
+bool cxx_succeeds_quietly(const std::vector<std::string>& arguments);
 
 /// Gives this machine's triple. The functions below take LLVM's or Debian's spelling, since they look only at
 /// the processor.

@@ -249,8 +249,9 @@ private:
   }
 
   double validation_loss() {
-    const double loss = ranks_.sum(
-        evaluation_->mean_loss(state_->session(), Part::validation, ranks_.rank(), ranks_.count()));
+    const Batches::Share share{ranks_.rank(), ranks_.count(),
+                               [&](std::span<double> sums) { ranks_.sum(sums); }};
+    const double loss = evaluation_->mean_loss(state_->session(), Part::validation, share);
     require_finite("the validation loss", loss, step());
     return loss;
   }

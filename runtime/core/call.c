@@ -55,6 +55,8 @@ void fh_start_state(const fh_context* context) {
 static bool is_packer(const fh_model* model, const fh_entry* entry) {
   for (int64_t i = 0; i < model->parameter_count; ++i)
     if (model->parameters[i].packer == entry) return true;
+  for (int64_t i = 0; model->folding != NULL && i < model->folding->fold_count; ++i)
+    if (model->folding->folds[i].packer == entry) return true;
   return false;
 }
 

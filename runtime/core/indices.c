@@ -81,7 +81,8 @@ static int64_t value_at(const evaluation* self, int64_t number, int64_t position
   const int64_t* sizes = self->frame->sizes;
   switch (node->op) {
   case FH_INDEX_INPUT: return read_input(self, operands[0], position);
-  case FH_INDEX_CONSTANT: return fh_evaluate(&node->extents[0], sizes);
+  case FH_INDEX_CONSTANT:
+    return fh_evaluate(&node->extents[node->extent_count > 1 ? position % node->extent_count : 0], sizes);
   case FH_INDEX_IOTA: return position % fh_evaluate(&node->extents[0], sizes);
   case FH_INDEX_VIEW: return value_at(self, operands[0], position_in_operand(node, sizes, position));
   case FH_INDEX_CONCAT: {

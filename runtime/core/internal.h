@@ -2,6 +2,7 @@
 #ifndef FH_RUNTIME_CORE_INTERNAL_H
 #define FH_RUNTIME_CORE_INTERNAL_H
 
+#include "runtime/core/pairs.h"
 #include "runtime/core/runtime.h"
 
 #ifdef __cplusplus
@@ -33,6 +34,10 @@ fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_f
 /* Refuses a call that would write memory which it also reads or writes as another buffer. */
 fh_status fh_check_apart(const fh_model* model, const fh_entry* entry, const fh_frame* frame,
                          const void* scratch, int64_t scratch_bytes, fh_message* message);
+
+/* Makes the model's weights of unfolded ones, in a new mapping that fh_unmap_file releases. */
+fh_status fh_fold_weights(const fh_model* model, const char* unfolded, fh_bytes* weights,
+                          fh_message* message);
 
 /* A null team has one thread. */
 int fh_team_size(const fh_team* team);

@@ -63,7 +63,7 @@ typedef struct fh_size_check {
 /* What a node of an index expression gives for a position, counted in row-major order. */
 typedef enum fh_index_op {
   FH_INDEX_INPUT,    /* an element of the input whose number is operands[0] */
-  FH_INDEX_CONSTANT, /* extents[0] */
+  FH_INDEX_CONSTANT, /* the extent at that position, modulo their count */
   FH_INDEX_IOTA,     /* the position, modulo extents[0] */
   /* Its operand at strided positions. The extents are an offset, the stride of an outermost axis without a
    * bound, and then the extent and the stride of each other axis. */
@@ -158,7 +158,7 @@ typedef enum fh_fill { FH_FILL_CONSTANT, FH_FILL_UNIFORM, FH_FILL_NORMAL } fh_fi
 
 typedef struct fh_parameter {
   fh_tensor tensor; /* as a checkpoint holds it */
-  int64_t offset;   /* of its packed form within the weights */
+  int64_t offset;   /* of its packed form within the weights, or -1 if only folds read it */
   int64_t bytes;
   /* Takes the tensor as its one input and writes the packed form as its one output; reads no
    * weights, state or sizes. Null where the packed form is the tensor itself. */
@@ -171,6 +171,37 @@ typedef struct fh_parameter {
   const char* format;
   int64_t is_adapter; /* if not 0, a checkpoint may lack it */
 } fh_parameter;
+
+typedef struct fh_fold_source {
+  int64_t parameter; /* the index into fh_model::parameters */
+  int64_t unfolded_offset;
+} fh_fold_source;
+
+/* A tensor in the weights that is computed from frozen parameters, such as 1 + w. */
+typedef struct fh_fold {
+  const fh_entry* packer;        /* It takes the packed forms of the sources, and has one output. */
+  const fh_fold_source* sources; /* one for each of the packer's inputs */
+  int64_t offset;
+  int64_t bytes;
+} fh_fold;
+
+/* Bytes that lie at `from` in unfolded weights, and at `to` in the model's. */
+typedef struct fh_run {
+  int64_t from;
+  int64_t to;
+  int64_t bytes;
+} fh_run;
+
+/* The folds of a model. Its weights can be made of unfolded ones, which hold every parameter in order. */
+typedef struct fh_folding {
+  const char* hash; /* equal for models whose folds are equal */
+  int64_t fold_count;
+  const fh_fold* folds;
+  uint64_t unfolded_signature;
+  int64_t unfolded_bytes;
+  int64_t run_count;
+  const fh_run* runs;
+} fh_folding;
 
 /* A named tensor in the state. */
 typedef struct fh_variable {
@@ -235,7 +266,7 @@ typedef struct fh_model {
   /* The features that the code needs, by LLVM's names and separated by commas. It may be empty. */
   const char* cpu_features;
   const char* checkpoint; /* the absolute path that it was built with, or empty */
-  uint64_t signature;     /* equal for models that can share packed weights */
+  uint64_t signature;     /* equal for models that lay out the same parameters in the same way */
   int64_t size_count;
   const fh_size* sizes;
   int64_t parameter_count;
@@ -261,6 +292,7 @@ typedef struct fh_model {
   int64_t instruction_set_count;
   /* The sets that the model has kernels for, from the slowest to the fastest. */
   const fh_instruction_set* instruction_sets;
+  const fh_folding* folding; /* null if nothing is folded */
 } fh_model;
 
 /* Defined by the generated object file. */

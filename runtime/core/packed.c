@@ -57,15 +57,27 @@ static bool read_head(const fh_model* model, fh_bytes file, const char* reader, 
   return true;
 }
 
+static fh_bytes hash_of_folds(const fh_model* model) {
+  return fh_bytes_of(model->folding != NULL ? model->folding->hash : "");
+}
+
+/* Sets `is_unfolded` if the weights begin with all the model's parameters, and go on with other folds or
+ * none. */
 static bool read_file(const fh_model* model, fh_bytes file, const char* reader, fh_packed* packed,
-                      fh_message* fault) {
+                      bool* is_unfolded, fh_message* fault) {
   fh_packed_head head;
   if (!read_head(model, file, reader, &head, fault)) return false;
   const fh_bytes records = {file.data + sizeof head, head.record_bytes};
   /* The settings are compared before the signature, because their message can name what differs. */
   const fh_claims claims = {fh_value_of(records, FH_STATED_RECORD), fh_value_of(records, FH_RECORDED_RECORD)};
   if (!fh_settings_agree(model->settings, model->setting_count, claims, reader, fault)) return false;
-  if (head.signature != model->signature || head.weight_bytes != (uint64_t)model->weight_bytes)
+
+  const fh_folding* folding = model->folding;
+  const uint64_t signature = folding != NULL ? folding->unfolded_signature : model->signature;
+  const uint64_t bytes = folding != NULL ? folding->unfolded_bytes : model->weight_bytes;
+  *is_unfolded = !fh_bytes_equal(fh_value_of(records, FH_FOLDS_RECORD), hash_of_folds(model));
+  if (*is_unfolded ? head.signature != signature || head.weight_bytes < bytes
+                   : head.signature != model->signature || head.weight_bytes != (uint64_t)model->weight_bytes)
     return UNSUITABLE(fault, "was packed for another model or target: its signature differs");
   *packed = (fh_packed){.weights = file.data + head.weights_offset, .records = records};
   return true;
@@ -74,7 +86,13 @@ static bool read_file(const fh_model* model, fh_bytes file, const char* reader, 
 fh_status fh_packed_parse(const fh_model* model, fh_bytes file, const char* name, const char* reader,
                           fh_packed* packed, fh_message* message) {
   fh_message fault;
-  if (read_file(model, file, reader, packed, &fault)) return FH_OK;
+  bool is_unfolded = false;
+  if (read_file(model, file, reader, packed, &is_unfolded, &fault)) {
+    if (!is_unfolded || model->folding == NULL) return FH_OK;
+    const fh_status status = fh_fold_weights(model, packed->weights, &packed->folded, message);
+    packed->weights = packed->folded.data;
+    return status;
+  }
   /* The folder is dropped from a long path, so that the cause still fits in the message. */
   const size_t room = sizeof fault.text - 2 - strlen(fault.text);
   if (strlen(name) > room && strrchr(name, '/') != NULL) name = strrchr(name, '/') + 1;
@@ -96,6 +114,7 @@ fh_status fh_packed_open(const fh_model* model, const char* path, const char* re
 
 void fh_packed_close(fh_packed* packed) {
   fh_unmap_file(packed->mapping);
+  fh_unmap_file(packed->folded);
   *packed = (fh_packed){0};
 }
 
@@ -108,16 +127,24 @@ bool fh_find_records(fh_bytes file, fh_bytes* records) {
   return true;
 }
 
+/* Writes a string of a list of pairs, and gives the offset after it. */
+static uint64_t write_string(fh_draft* draft, uint64_t offset, fh_bytes string) {
+  const uint64_t length = string.size;
+  fh_draft_write_at(draft, offset, &length, sizeof length);
+  fh_draft_write_at(draft, offset + sizeof length, string.data, length);
+  return offset + sizeof length + length;
+}
+
 uint64_t fh_packed_begin(fh_draft* draft, const fh_model* model, fh_bytes own, fh_bytes inherited) {
   uint64_t end = sizeof(fh_packed_head);
   fh_draft_write_at(draft, end, own.data, own.size);
   end += own.size;
-  const char* pair = inherited.data;
-  for (fh_bytes name, value; fh_take_pair(&inherited, &name, &value); pair = inherited.data) {
-    if (fh_find_pair(own, name, &value)) continue;
-    fh_draft_write_at(draft, end, pair, inherited.data - pair);
-    end += inherited.data - pair;
-  }
+  const fh_bytes folds = fh_bytes_of(FH_FOLDS_RECORD);
+  if (model->folding != NULL)
+    end = write_string(draft, write_string(draft, end, folds), hash_of_folds(model));
+  for (fh_bytes name, value, other; fh_take_pair(&inherited, &name, &value);)
+    if (!fh_bytes_equal(name, folds) && !fh_find_pair(own, name, &other))
+      end = write_string(draft, write_string(draft, end, name), value);
 
   const fh_packed_head head = head_for(model, end - sizeof head);
   fh_draft_write_at(draft, 0, &head, sizeof head);

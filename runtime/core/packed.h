@@ -18,6 +18,7 @@ extern "C" {
 #define FH_STATED_RECORD "settings"   /* fh_claims::stated */
 #define FH_RECORDED_RECORD "recorded" /* fh_claims::recorded */
 #define FH_FROZEN_RECORD "frozen"     /* a hash of the frozen parameters, if the model trains others */
+#define FH_FOLDS_RECORD "folds"       /* fh_folding::hash, if the weights end in folds */
 #define FH_BASE_RECORD "base"         /* the fingerprint of the checkpoint that has those */
 
 /* The values of FH_ORIGIN_RECORD. */
@@ -41,10 +42,12 @@ typedef struct fh_packed {
   const char* weights;
   fh_bytes records;
   fh_bytes mapping; /* empty unless fh_packed_open made it */
+  fh_bytes folded;  /* empty unless the file lacked the model's folds, so that `weights` had to be made */
 } fh_packed;
 
 /* These two refuse, with FH_BAD_DATA, what is not whole, has another version of the format, or was packed for
- * another model or with other settings. `name` and `reader`, "program" or "library", are for messages. */
+ * another model or with other settings. `name` and `reader`, "program" or "library", are for messages.
+ * Weights that have all the parameters, but not the model's folds, are folded in memory. */
 fh_status fh_packed_parse(const fh_model* model, fh_bytes file, const char* name, const char* reader,
                           fh_packed* packed, fh_message* message);
 fh_status fh_packed_open(const fh_model* model, const char* path, const char* reader, fh_packed* packed,

@@ -3,6 +3,7 @@
 #include "runtime/session/seeding.h"
 #include "runtime/support/reals.h"
 
+#include <algorithm>
 #include <bit>
 #include <numeric>
 
@@ -114,18 +115,41 @@ std::vector<int64_t> Batches::batch_from(Part part, int64_t first) const {
   return examples;
 }
 
-double Batches::mean_loss(Session& session, Part part, int share, int shares) {
-  double sum = 0;
-  for (int64_t first = share * max_rows_; first < data_.count(part); first += shares * max_rows_) {
+std::vector<double> Batches::means_of(Session& session, const fh_entry& entry,
+                                      std::span<const double> further, Part part, const Share& share) {
+  std::vector<double> means(entry.output_count);
+  const auto add = [&](std::span<const int64_t> examples, int64_t rows) {
+    std::vector<const void*> inputs = fill(part, examples);
+    for (const double& number : further) inputs.push_back(&number);
+    const std::vector<Tensor> outputs = session.call(entry, sizes_, inputs);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      if (io::is_real(outputs[i].dtype) && io::element_count(outputs[i].shape) == 1)
+        means[i] += io::load_real(outputs[i].bytes, outputs[i].dtype) * static_cast<double>(rows);
+  };
+  for (int64_t first = share.number * max_rows_; first < data_.count(part);
+       first += share.count * max_rows_) {
     const std::vector<int64_t> examples = batch_from(part, first);
-    call(session, part, examples);
-    sum += figures().loss * static_cast<double>(rows_);
-    if (const int64_t fillers = rows_ - std::ssize(examples); fillers > 0) {
-      call(session, part, {&first, 1});
-      sum -= figures().loss * static_cast<double>(fillers);
-    }
+    const int64_t rows = std::max(std::ssize(examples), min_rows_);
+    add(examples, rows);
+    // A short batch was filled up with its first example, whose further shares are taken off again.
+    if (rows > std::ssize(examples)) add({&first, 1}, std::ssize(examples) - rows);
   }
-  return sum / static_cast<double>(data_.count(part));
+  if (share.sum) share.sum(means);
+  for (double& mean : means) mean /= static_cast<double>(data_.count(part));
+  return means;
+}
+
+double Batches::mean_loss(Session& session, Part part, const Share& share) {
+  const auto loss = find_named(outputs_of(entry_), "loss") - entry_.outputs;
+  const auto entries = table(model_.entries, model_.entry_count);
+  const fh_entry* counting = find_named(entries, label_counts_entry);
+  if (counting == nullptr) return means_of(session, entry_, {}, part, share)[loss];
+
+  const std::vector<double> counts = means_of(session, *counting, {}, part, share);
+  if (std::ranges::min(counts) * static_cast<double>(data_.count(part)) < 0.5)
+    throw std::runtime_error(std::string("the ") + (part == Part::test ? "test" : "validation") +
+                             " part has no loss, as all its labels are -100");
+  return means_of(session, *find_named(entries, counted_evaluation_entry), counts, part, share)[loss];
 }
 
 std::vector<Tensor> Batches::outputs_for(Session& session, Part part, std::optional<std::string_view> only) {

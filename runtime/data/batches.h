@@ -37,15 +37,24 @@ public:
   std::vector<const void*> fill(Part part, std::span<const int64_t> examples);
   const host::Sizes& sizes_for(int64_t rows);
 
-  /// The mean of `loss` over all the examples of a part. With several `shares`, as for ranks, each takes a
-  /// subset of the batches, and their results add up to that mean.
-  double mean_loss(host::Session& session, Part part, int share = 0, int shares = 1);
+  /// One of several processes that each take a subset of the batches. `sum` adds up numbers over them all.
+  struct Share {
+    int number;
+    int count;
+    std::function<void(std::span<double>)> sum;
+  };
+  /// The `loss` of the entry `evaluate` for all the examples of a part, as if they were one batch.
+  double mean_loss(host::Session& session, Part part, const Share& share = {0, 1, nullptr});
   /// Each output for all the examples of a part; with `only`, just that one.
   std::vector<host::Tensor> outputs_for(host::Session& session, Part part,
                                         std::optional<std::string_view> only = {});
 
 private:
   void resize(int64_t rows);
+  /// The means over a part of an entry's scalar outputs, each of which must be a mean over the rows. The
+  /// entry takes `further` after the inputs that the data fills.
+  std::vector<double> means_of(host::Session& session, const fh_entry& entry, std::span<const double> further,
+                               Part part, const Share& share);
   std::vector<int64_t> batch_from(Part part, int64_t first) const;
 
   const fh_model& model_;

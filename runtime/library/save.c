@@ -54,6 +54,10 @@ static int write_guarded(const fhlib_context* context, const char* path, const o
   if (!may_write(path, records, kind, message) ||
       !may_write(path, fh_compiled_library.base_records, kind, message))
     return FHLIB_FILE_ERROR;
+  if (kind->names_base && fh_compiled_library.checkpoint_head.size == 0)
+    return FH_FAIL(message, FHLIB_UNSUPPORTED,
+                   "a checkpoint would lack the frozen matrices, as the library was built with no --weights "
+                   "to name as their base; save packed weights instead");
   if (kind->names_base && !is_on_own_base(records))
     return FH_FAIL(message, FHLIB_BAD_DATA,
                    "the loaded weights have other frozen matrices than the build's, which a checkpoint would "

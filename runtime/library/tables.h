@@ -36,7 +36,9 @@ typedef struct fh_library {
   fh_bytes saved_records;
   /* The records of the checkpoint that `checkpoint_head` names as its base, if it names one. */
   fh_bytes base_records;
-  fh_bytes checkpoint_head; /* A saved safetensors file is this head, followed by the pieces. */
+  /* A saved safetensors file is this head, followed by the pieces. It is empty if that file would not be
+   * whole. */
+  fh_bytes checkpoint_head;
   int64_t piece_count;
   const fh_piece* pieces;
   const struct fh_gpu_calls* gpu; /* &fh_gpu, or null so that none of its code is linked */

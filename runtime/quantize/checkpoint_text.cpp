@@ -30,6 +30,9 @@ public:
       write_sentencepiece();
     set_flag("ggml.add_space_prefix", description_.decoding.strips_first_space);
     set_flag("ggml.clean_spaces", false);
+    write_ids("fhc.lstrip_ids", &language::AddedToken::strips_left);
+    write_ids("fhc.rstrip_ids", &language::AddedToken::strips_right);
+    write_ids("fhc.normalized_ids", &language::AddedToken::normalized);
     write_conventions(codec);
     return std::move(metadata_);
   }
@@ -50,6 +53,14 @@ private:
   }
   void set_strings(const std::string& key, const std::vector<std::string>& strings) {
     set(key, GgufValue::of_strings({strings.begin(), strings.end()}));
+  }
+
+  /// GGUF has no key for how an added token is matched, so fhc has its own, which llama.cpp passes over.
+  void write_ids(const std::string& key, bool language::AddedToken::* property) {
+    std::vector<double> ids;
+    for (const language::AddedToken& token : description_.added_tokens)
+      if (token.*property) ids.push_back(token.id);
+    if (!ids.empty()) set(key, GgufValue::of_numbers(Type::i32, ids));
   }
 
   TokenKind kind_of(std::string_view spelling, TokenKind usual) const {
@@ -121,6 +132,13 @@ private:
       scores.push_back(ranks.contains(token) ? -ranks.at(token) : -1e9);
     set("ggml.model", GgufValue::of_string("llama"));
     set("ggml.pre", GgufValue::of_string("default"));
+    // llama.cpp puts a space after every control token, which few of these tokenizers do.
+    for (const pretokenize::Step& step : description_.pretokenizers) {
+      const auto& spaces = std::get<pretokenize::Metaspace>(step);
+      set("fhc.prepend_scheme",
+          GgufValue::of_string(pretokenize::prefix_names.at(static_cast<size_t>(spaces.prefix))));
+      set_flag("fhc.splits_at_spaces", spaces.split);
+    }
     set("ggml.scores", GgufValue::of_numbers(Type::f32, scores));
   }
 

@@ -26,15 +26,27 @@ inline constexpr std::string_view traced_prefix = "(traced) ";
 /// the likeliest tokens, each with its logit.
 inline constexpr std::string_view top_k_head_entry = "(top-k head) next", top_k_head_size = "fh_top_k";
 
+/// A program has these two if its `evaluate` divides by counts of labels. The first gives each count per row.
+/// The second takes those of a whole data set after its inputs, which makes its loss a mean over the rows.
+inline constexpr std::string_view label_counts_entry = "(label counts) evaluate",
+                                  counted_evaluation_entry = "(counted) evaluate";
+
+/// The model's own entries, without those that fhc has put after them.
 inline auto entries_of(const fh_model& model) {
   const auto is_clone = [](std::string_view name) {
-    return name.starts_with(traced_prefix) || name == top_k_head_entry;
+    return name.starts_with(traced_prefix) || name == top_k_head_entry || name == label_counts_entry ||
+           name == counted_evaluation_entry;
   };
   int64_t own = model.entry_count;
   while (own > 0 && is_clone(model.entries[own - 1].name)) --own;
   return table(model.entries, own);
 }
 inline auto parameters_of(const fh_model& model) { return table(model.parameters, model.parameter_count); }
+inline auto folds_of(const fh_model& model) {
+  return model.folding != nullptr ? table(model.folding->folds, model.folding->fold_count)
+                                  : std::span<const fh_fold>();
+}
+inline auto sources_of(const fh_fold& fold) { return table(fold.sources, fold.packer->input_count); }
 inline auto settings_of(const fh_model& model) { return table(model.settings, model.setting_count); }
 inline auto variables_of(const fh_model& model) { return table(model.variables, model.variable_count); }
 inline auto inputs_of(const fh_entry& entry) { return table(entry.inputs, entry.input_count); }

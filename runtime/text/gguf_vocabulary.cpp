@@ -104,14 +104,31 @@ private:
   }
 
   void add_tokens(TokenizerDescription& description, const std::vector<TokenKind>& kinds) const {
+    const auto listed = [&](const std::string& key) {
+      const std::vector<double> ids = given(key, &GgufValue::numbers).value_or(std::vector<double>());
+      return std::unordered_set(ids.begin(), ids.end());
+    };
+    const auto strip_left = listed("fhc.lstrip_ids"), strip_right = listed("fhc.rstrip_ids");
+    const auto normalized = listed("fhc.normalized_ids");
     for (TokenId id = 0; id < std::ssize(tokens_); ++id) {
       // Converters pad a vocabulary to the size of the embedding with unused tokens.
       description.tokens.push_back(kinds[id] == TokenKind::unused ? "" : tokens_[id]);
       const bool control = kinds[id] == TokenKind::control || kinds[id] == TokenKind::unknown;
       if (control || kinds[id] == TokenKind::user_defined)
-        description.added_tokens.push_back(
-            {.id = id, .content = std::string(tokens_[id]), .control = control});
+        description.added_tokens.push_back({.id = id,
+                                            .content = std::string(tokens_[id]),
+                                            .control = control,
+                                            .normalized = !control && normalized.contains(id),
+                                            .strips_left = strip_left.contains(id),
+                                            .strips_right = strip_right.contains(id)});
     }
+  }
+
+  /// The keys under "fhc." are those of runtime/quantize/checkpoint_text.cpp.
+  pretokenize::Metaspace read_spaces(std::string_view scheme) const {
+    const auto prefix = pretokenize::prefix_named(scheme);
+    if (!prefix) fail("fhc.prepend_scheme", "is not never, first or always");
+    return {space_marker, *prefix, flag("fhc.splits_at_spaces", false)};
   }
 
   /// Returns whether such a vocabulary usually adds a BOS, as does the next function.
@@ -120,8 +137,12 @@ private:
     for (std::size_t id = 0; id < tokens_.size(); ++id)
       description.scores.push_back(kinds[id] == TokenKind::normal ? static_cast<float>(scores[id]) : NAN);
     const bool adds_space = flag("ggml.add_space_prefix", true);
-    if (adds_space) description.normalizers.emplace_back(normalize::Prepend{space_marker});
-    description.normalizers.emplace_back(normalize::Replace{" ", space_marker});
+    if (const auto scheme = given("fhc.prepend_scheme", &GgufValue::string)) {
+      description.pretokenizers.emplace_back(read_spaces(*scheme));
+    } else {
+      if (adds_space) description.normalizers.emplace_back(normalize::Prepend{space_marker});
+      description.normalizers.emplace_back(normalize::Replace{" ", space_marker});
+    }
     description.decoding = {
         .byte_tokens = true, .space_marker = space_marker, .strips_first_space = adds_space};
     description.byte_fallback = description.fuse_unknown = true;

@@ -4,6 +4,8 @@
 #include "runtime/text/string_table.h"
 #include "runtime/text/token.h"
 
+#include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <variant>
@@ -48,6 +50,13 @@ struct Metaspace {
   Prefix prefix = Prefix::always;
   bool split = true;
 };
+/// The names that `tokenizer.json` has for the cases of `Metaspace::Prefix`.
+inline constexpr std::array<std::string_view, 3> prefix_names = {"never", "first", "always"};
+inline std::optional<Metaspace::Prefix> prefix_named(std::string_view name) {
+  const auto* found = std::ranges::find(prefix_names, name);
+  if (found == prefix_names.end()) return std::nullopt;
+  return static_cast<Metaspace::Prefix>(found - prefix_names.begin());
+}
 using Step = std::variant<Split, PrefixSpace, ByteLevel, Metaspace>;
 
 inline constexpr const char* gpt2_pattern =

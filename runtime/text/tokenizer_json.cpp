@@ -69,15 +69,11 @@ pretokenize::Split read_split(const Json& step) {
 }
 
 pretokenize::Metaspace read_metaspace(const Json& step) {
-  using enum pretokenize::Metaspace::Prefix;
-  const std::string scheme =
-      step["prepend_scheme"].string_or(step["add_prefix_space"].boolean_or(true) ? "always" : "never");
-  if (scheme != "always" && scheme != "first" && scheme != "never") refuse(step["prepend_scheme"]);
+  const auto prefix = pretokenize::prefix_named(
+      step["prepend_scheme"].string_or(step["add_prefix_space"].boolean_or(true) ? "always" : "never"));
+  if (!prefix) refuse(step["prepend_scheme"]);
   if (step["replacement"].string().empty()) refuse(step["replacement"]);
-  const auto unless_always = scheme == "first" ? first : never;
-  return {.marker = step["replacement"].string(),
-          .prefix = scheme == "always" ? always : unless_always,
-          .split = step["split"].boolean_or(true)};
+  return {.marker = step["replacement"].string(), .prefix = *prefix, .split = step["split"].boolean_or(true)};
 }
 
 void read_pretokenizer(const Json& step, std::vector<pretokenize::Step>& steps) {

@@ -90,7 +90,7 @@ bool PackedFile::source_changed() const {
 /// Only parameters in their plain layout can have been trained, so only those are compared.
 bool PackedFile::has_values_of(const ParameterSource& source) const {
   return std::ranges::all_of(parameters_of(*model_), [&](const fh_parameter& parameter) {
-    if (parameter.packer != nullptr) return true;
+    if (parameter.packer != nullptr || parameter.offset < 0) return true;
     const io::Bytes values = source.read(parameter);
     return std::ranges::equal(values, std::span(weights().get() + parameter.offset, values.size()));
   });
@@ -122,11 +122,13 @@ std::string write_packed_file(const fs::path& path, const fh_model& model, const
   // other ones.
   const std::set<std::string_view> trained = trained_names(model);
   io::Fingerprint frozen;
+  std::set<std::string_view> hashed;
   if (!trained.empty()) {
     if (checkpoint != nullptr) records[FH_BASE_RECORD] = io::fingerprint(*checkpoint, packed_names(model));
     source.read = [&, read = source.read](const fh_parameter& parameter) {
       const io::Bytes values = read(parameter);
-      if (!trained.contains(parameter.tensor.name)) frozen.add(parameter.tensor.name, values);
+      if (const char* name = parameter.tensor.name; !trained.contains(name) && hashed.insert(name).second)
+        frozen.add(name, values);
       return values;
     };
   }
@@ -138,9 +140,8 @@ std::string write_packed_file(const fs::path& path, const fh_model& model, const
     return fh_packed_begin(file.draft(), &model, io::as_core_bytes(io::encode_pairs(records)), {});
   };
   const uint64_t start = write_records();
-  pack_each(model, source, threads, [&](const fh_parameter& parameter, io::Bytes packed) {
-    file.write_at(start + parameter.offset, packed);
-  });
+  pack_each(model, source, threads,
+            [&](int64_t offset, io::Bytes packed) { file.write_at(start + offset, packed); });
   if (!trained.empty()) write_records();
   file.commit();
   return source.summary();

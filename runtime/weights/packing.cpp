@@ -16,7 +16,8 @@ namespace {
 /// still untouched, which keeps the peak of memory low.
 std::vector<const fh_parameter*> largest_first(const fh_model& model) {
   std::vector<const fh_parameter*> order;
-  for (const fh_parameter& parameter : parameters_of(model)) order.push_back(&parameter);
+  for (const fh_parameter& parameter : parameters_of(model))
+    if (parameter.offset >= 0) order.push_back(&parameter);
   std::ranges::sort(order, [](const auto* a, const auto* b) {
     return std::pair(-a->bytes, a->offset) < std::pair(-b->bytes, b->offset);
   });
@@ -56,6 +57,24 @@ void pack_one(Session& session, const fh_parameter& parameter, const ParameterSo
     std::memcpy(packed + done, piece.data(), piece.size());
     source.release(piece);
   }
+}
+
+/// `weights` has the packed parameters, or is null. Any source that it lacks is packed anew.
+void fold_one(Session& session, const fh_fold& fold, const ParameterSource& source, const std::byte* weights,
+              std::byte* folded) {
+  std::vector<Pages> held;
+  std::vector<const void*> inputs;
+  for (const fh_fold_source& one : sources_of(fold)) {
+    const fh_parameter& parameter = session.model().parameters[one.parameter];
+    if (weights != nullptr && parameter.offset >= 0) {
+      inputs.push_back(weights + parameter.offset);
+      continue;
+    }
+    inputs.push_back(held.emplace_back(parameter.bytes, "folding").data());
+    pack_one(session, parameter, source, held.back().data());
+  }
+  const std::array<void*, 1> outputs{folded};
+  session.call(*fold.packer, {}, inputs, outputs);
 }
 
 const io::TensorView& require_tensor(const io::Checkpoint& checkpoint, const fh_parameter& parameter) {
@@ -163,6 +182,8 @@ Weights pack_weights(const fh_model& model, const ParameterSource& source, int t
   weights->prefer_huge_pages();
   for (const fh_parameter* parameter : largest_first(model))
     pack_one(session, *parameter, source, weights->data() + parameter->offset);
+  for (const fh_fold& fold : folds_of(model))
+    fold_one(session, fold, source, weights->data(), weights->data() + fold.offset);
   return {weights, weights->data()};
 }
 
@@ -171,13 +192,18 @@ Weights pack_weights(const fh_model& model, const ReadParameter& read, int threa
 }
 
 void pack_each(const fh_model& model, const ParameterSource& source, int threads,
-               const std::function<void(const fh_parameter&, io::Bytes packed)>& write) {
+               const std::function<void(int64_t offset, io::Bytes packed)>& write) {
   Session session(model, nullptr, threads);
   for (const fh_parameter* parameter : largest_first(model)) {
     Pages packed(parameter->bytes, "packing");
     packed.prefer_huge_pages();
     pack_one(session, *parameter, source, packed.data());
-    write(*parameter, packed.bytes());
+    write(parameter->offset, packed.bytes());
+  }
+  for (const fh_fold& fold : folds_of(model)) {
+    Pages folded(fold.bytes, "folding");
+    fold_one(session, fold, source, nullptr, folded.data());
+    write(fold.offset, folded.bytes());
   }
 }
 

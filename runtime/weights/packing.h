@@ -35,8 +35,8 @@ ParameterSource seeded_parameters(const fh_model& model, int threads = 1);
 Weights pack_weights(const fh_model& model, const ParameterSource& source, int threads = 1);
 Weights pack_weights(const fh_model& model, const ReadParameter& read, int threads = 1);
 
-/// Holds one parameter at a time, and hands each packed form to `write`.
+/// Holds one parameter or fold at a time, and hands each to `write`. The sources of folds are read again.
 void pack_each(const fh_model& model, const ParameterSource& source, int threads,
-               const std::function<void(const fh_parameter&, io::Bytes packed)>& write);
+               const std::function<void(int64_t offset, io::Bytes packed)>& write);
 
 } // namespace fh::host

@@ -134,9 +134,9 @@ TEST_CASE("differences check every op that a gradient can pass") {
     if (kind_of(one) == Kind::smooth)
       for (const std::string& op : ops_with_gradients(Instance(one))) missing.erase(op);
   const std::set<std::string> without_gradients = {
-      "parameter", "state",   "entry",  "output",  "write",   "yield",   "constant",
-      "size",      "iota",    "top_k",  "map rem", "map eq",  "map ne",  "map lt",
-      "map le",    "map and", "map or", "map xor", "map shl", "map shr", "dequantize"};
+      "parameter", "state",  "entry",   "output",  "write",   "yield",     "constant", "size",
+      "dense",     "iota",   "top_k",   "map rem", "map eq",  "map ne",    "map lt",   "map le",
+      "map and",   "map or", "map xor", "map shl", "map shr", "dequantize"};
   const std::set<std::string> made_by_passes = {
       "kernel",         "launch",     "loop",     "unpack", "optimization_barrier",
       "attention_grad", "interleave", "undefined"};

@@ -88,9 +88,12 @@ TEST_CASE("a deep contraction is right") {
 }
 
 TEST_CASE("attention over many keys is right") {
-  if (is_on_gpu()) return; // There the sums run in the tensor cores' registers, as FlashAttention's do.
   const auto mean_of_values = [](Tensor queries, Tensor values) { return attention(queries, values, values); };
-  CHECK(error_of(result_of(f32, {all(0, {2, 1, 8}), all(addend, {65'537, 1, 8})}, mean_of_values)) < contraction_error);
+  constexpr int64_t keys = 65'537;
+  for (const int64_t tokens : {1, 2})
+    CHECK(error_of(result_of(f32, {all(0, {tokens, 1, 8}), all(addend, {keys, 1, 8})}, mean_of_values)) < contraction_error);
+  const auto of_halves = [](Tensor queries, Tensor values) { return attention(queries, convert(values, f32), convert(values, f32)); };
+  CHECK(error_of(result_of(f32, {all(0, {2, 1, 16}), all(1000.5, {keys, 1, 16}, f16)}, of_halves), 1000.5) < contraction_error);
 }
 
 TEST_CASE("many updates to one row add up") {

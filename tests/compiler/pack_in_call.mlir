@@ -1,4 +1,4 @@
-// RUN: fh-opt %s --fh-pack-weights --target=x86-64-v3 | FileCheck %s
+// RUN: fh-opt %s --fh-pack-weights --fh-pack-in-call --target=x86-64-v3 | FileCheck %s
 
 !w = !fh.tensor<f32[8, 8]>
 !many = !fh.tensor<f32[T(1, 256), 8]>

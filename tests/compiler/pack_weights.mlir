@@ -1,4 +1,4 @@
-// RUN: fh-opt %s --fh-pack-weights --target=x86-64-v3 | FileCheck %s
+// RUN: fh-opt %s --fh-pack-weights --fh-pack-in-call --target=x86-64-v3 | FileCheck %s
 // RUN: fh-opt %s --fh-pack-weights --target=x86-64-v4 | FileCheck %s --check-prefix=WIDE
 
 !stored = !fh.tensor<f16[40, 8]>

@@ -53,7 +53,7 @@ def environment() -> dict[str, str]:
         write_stand_in(home / ".cache/fhc/models" / smollm2.FOLDER.name)
     return os.environ | {
         "HOME": str(home),
-        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),  # for ccache
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),  # for fhc's cache
         "PATH": f"{FHC.parent}:{os.environ['PATH']}",
         "FHC_BUILD_DIR": str(BUILD),
         "LD_LIBRARY_PATH": str(BUILD / "tests/ptxsim"),

@@ -46,7 +46,7 @@ def shared_probe_source() -> Path:
 
 
 def configured_probe(*options: str) -> Project:
-    """All share one source folder, so that ccache compiles the model once."""
+    """All share one source folder, so that fhc's cache spares compiling the model again."""
     probe = Project(shared_probe_source(), new_folder() / "my build")
     shutil.copytree(ROOT / "tests/install/probe", probe.source, dirs_exist_ok=True)
     save_bias(probe, 1)

@@ -1,6 +1,7 @@
 """The build cache answers a build in which nothing has changed, and no other."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -115,6 +116,20 @@ class Caching(harness.TestCase):
             with copy.open("ab") as file:
                 file.write(b"\0")
             self.assertIn("; 0 kernels were cached", project.build(fhc=copy).stderr)
+        with self.subTest("a header of the DSL, whose functions come compiled"):
+            (project.folder / "include").unlink()
+            shutil.copytree(FHC.parents[1] / "include", project.folder / "include")
+            header = project.folder / "include/fh/model/settings.h"
+            header.write_text(
+                header.read_text().replace("double otherwise) {", "double otherwise) { ++otherwise;")
+            )
+            project.build(fhc=copy)
+            self.assertEqual(project.result(), 9)
+
+    def test_no_defaulted_function_is_missing_from_the_compiled_dsl(self) -> None:
+        sources = "".join(path.read_text() for path in (harness.ROOT / "dsl").rglob("*.h"))
+        defaulted = re.findall(r"[^;{}]*=\s*default;", sources)
+        self.assertEqual([one for one in defaulted if "always_inline" not in one], [])
 
     def test_it_is_shared_mended_and_bounded(self) -> None:
         project = Project()

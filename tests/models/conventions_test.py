@@ -188,11 +188,7 @@ class Settings(harness.TestCase):
     def assert_each_refused(self, model: str, usual: Config, changes: Config) -> None:
         program = new_folder() / "describe"
         compiler = os.environ.get("CXX", "c++").split()
-        # In two steps, so that ccache can spare the first.
-        succeed(
-            *compiler, "-std=c++20", "-I", ROOT / "dsl", "-c", ROOT / "models" / model, "-o", f"{program}.o"
-        )
-        succeed(*compiler, f"{program}.o", "-o", program)
+        succeed(*compiler, "-std=c++20", "-I", ROOT / "dsl", ROOT / "models" / model, "-o", program)
 
         def describe(settings: Config) -> harness.Result:
             records = new_folder() / "settings"

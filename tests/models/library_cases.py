@@ -148,7 +148,7 @@ class Training(Case):
         with self.refused(Status.FILE_ERROR, "No such file"):
             model.call("save_weights", model.context, bytes(folder / "absent/x.fhw"))
         with self.refused(Status.FILE_ERROR, "Is a directory"):
-            model.call("save_checkpoint", model.context, bytes(folder))
+            model.call("save_weights", model.context, bytes(folder))
         with self.refused(Status.BAD_ARGUMENT, "trains no parameter"):
             frozen.call("save_weights", frozen.context, bytes(folder / "x.fhw"))
         self.assertEqual(list(folder.iterdir()), [])

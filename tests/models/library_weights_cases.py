@@ -51,6 +51,12 @@ class WholeModels(Case):
         result = run(FHC, "build", SUBJECT, "--weights", path, "--set", "step=2", "-o", path.with_name("out"))
         self.assert_refused(result, "step = 0.1", "step = 2")
 
+    def test_no_checkpoint_is_saved_without_its_frozen_matrices(self) -> None:
+        model, path = Caller(library("two", "shared")), new_folder() / "trained.safetensors"
+        with self.refused(Status.UNSUPPORTED, "would lack the frozen matrices"):
+            save(model, "save_checkpoint", path)
+        self.assertFalse(path.exists())
+
     def test_nothing_that_was_trained_is_joined_to_other_frozen_parameters(self) -> None:
         model = learner()
         state = model.saved_state()

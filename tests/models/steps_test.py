@@ -9,6 +9,7 @@ from pathlib import Path
 
 import harness
 import mpi_test
+import tensors
 from harness import FHC, ROOT, checked, new_folder, run, succeed
 from libraries import Caller, Refusal
 from tensors import Tensor
@@ -107,6 +108,19 @@ class Command(harness.TestCase):
         succeed(*mpi_test.training(mpi_test.new_checkpoint(), 3, program, examples(2)))
         result = run(*mpi_test.training(mpi_test.new_checkpoint(), 3, program, examples(5)))
         self.assert_refused(result, "tensor 'labels' holds 5 in row 13, outside 0..4")
+
+    def test_the_validation_loss_is_the_mean_over_its_labels(self) -> None:
+        # The last 13 rows make a batch of 12, and one of row 19 alone, which has no label.
+        program = classifier("--set", "train.batch=12", "--set", "data.split=[7, 13, 0]")
+        out, data = mpi_test.new_checkpoint(), examples(2)
+        succeed(*mpi_test.training(out, 1, program, data))
+        given, weight = tensors.load(data), tensors.load(out)["head.weight"].values()
+        x, labels, losses = given["x"].values(), array("i", given["labels"].data), []
+        for at in (i for i in range(4 * 7, 4 * 20) if i % 4 < 3 and labels[i + 1] != IGNORED):
+            logits = [weight[2 * c] * x[2 * at] + weight[2 * c + 1] * x[2 * at + 1] for c in range(5)]
+            losses.append(math.log(sum(map(math.exp, logits))) - logits[labels[at + 1]])
+        reported = float(mpi_test.metrics(out)[-1]["validation_loss"])
+        self.assertAlmostEqual(reported, sum(losses) / len(losses), places=5)
 
     def test_ranks_divide_by_the_labels_of_the_whole_batch(self) -> None:
         mpi_test.require_mpi()

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import tensors
+from folding_test import SOURCE
 from harness import FHC, succeed
 from libraries import SUBJECT, Caller
 from tensors import Tensor
@@ -63,6 +64,9 @@ def main() -> None:
     model.train()
     results["library resumed"] = floats(model.predict())
 
+    succeed(FHC, "build", SOURCE, *TARGET, "--emit", "shared", "-o", folder / "libunfolded.so")
+    results["unfolded"] = floats(Caller(folder / "libunfolded.so", folder / "unfolded.fhw").predict())
+
     FIXTURES.mkdir(exist_ok=True)
     (folder / "old.fhw").rename(folder / "seeded.fhw")
     for name in (
@@ -71,6 +75,7 @@ def main() -> None:
         "adapters.safetensors",
         "trained.fhw",
         "seeded.fhw",
+        "unfolded.fhw",
         "saved.state",
     ):
         shutil.copy(folder / name, FIXTURES)

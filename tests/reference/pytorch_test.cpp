@@ -65,10 +65,10 @@ TEST_CASE("the evaluator agrees with PyTorch on every primitive") {
     }
   }
 
-  std::vector<std::string> wanted = {"read",    "write",     "constant", "size",      "iota",
-                                     "convert", "broadcast", "reshape",  "transpose", "slice",
-                                     "window",  "concat",    "update",   "gather",    "scatter",
-                                     "reduce",  "cumsum",    "top_k",    "contract",  "attention"};
+  std::vector<std::string> wanted = {"read",    "write",     "dense",    "constant",  "size",   "iota",
+                                     "convert", "broadcast", "reshape",  "transpose", "slice",  "window",
+                                     "concat",  "update",    "gather",   "scatter",   "reduce", "cumsum",
+                                     "top_k",   "contract",  "attention"};
   for (const FunctionInfo& function : functions) wanted.push_back(named("map \"", function.name, '"'));
   for (const std::string& op : wanted) {
     CAPTURE(op);

@@ -20,7 +20,8 @@ foreach(folder core support settings diagnostics quantize data)
 endforeach()
 add_folder_test(session EXCEPT device_test.cpp gpu_toy.cpp toy_models.cpp LIBRARIES fh_weights fhc_toy_models)
 add_folder_test(checkpoints EXCEPT real_files_test.cpp)
-add_folder_test(text EXCEPT smollm2_test.cpp support.cpp vocabularies_test.cpp LIBRARIES fh_text_test_support)
+add_folder_test(text EXCEPT smollm2_test.cpp support.cpp vocabularies_test.cpp
+  LIBRARIES fh_text_test_support fh_quantize)
 add_folder_test(train LIBRARIES fhc_toy_program)
 add_folder_test(cli EXCEPT toy_program.cpp LIBRARIES fhc_toy_program fhc_toy_models)
 

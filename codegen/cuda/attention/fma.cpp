@@ -1,5 +1,6 @@
 // The two products of tiled attention on CUDA cores. They serve f32 and f64, and heads of any width.
 #include "codegen/common/attention.h"
+#include "codegen/common/sums.h"
 #include "codegen/cuda/attention/tiles.h"
 
 namespace fhc::cuda {
@@ -79,8 +80,9 @@ public:
       const bool all_exist = (v + 1) * shape.threads_across * lanes <= columns.width;
       return (all_exist ? column(v) : min(column(v), (columns.width / lanes) - 1)) * lanes;
     };
+    const Vals start = shape.sums_in_blocks ? zero_sums(columns) : sums;
     const auto multiply = [&](int64_t step, function_ref<Val(Val, Val, Val)> accumulate) {
-      return indices_.fold(count, step, sums, [&](const Index& first, Vals so_far) {
+      return indices_.fold(count, step, start, [&](const Index& first, Vals so_far) {
         Vals left;
         for (int64_t i = 0; i < own_rows(); ++i)
           left.push_back(all.buffer.load_vector(place(all, row(i), first), step));
@@ -94,9 +96,12 @@ public:
         return so_far;
       });
     };
-    return kernel_.code.branch(
+    Vals result = kernel_.code.branch(
         is_poisoned(columns), [&] { return multiply(1, add_if_weighted); },
         [&] { return multiply(vector_lanes, mul_add); });
+    if (shape.sums_in_blocks)
+      for (const auto [total, earlier] : llvm::zip_equal(result, sums)) total = earlier + total;
+    return result;
   }
 
 private:
@@ -168,7 +173,11 @@ TileShape fma_tile_shape(const TileNeeds& needs) {
   while ((rows > least_rows || columns > least_columns) && bytes(in_shared) > room)
     (columns >= rows && columns > least_columns ? columns : rows) /= 2;
   const int64_t threads_down = std::min<int64_t>(rows, 16);
-  return {rows, columns, threads_down, std::min({columns, warp_size, 256 / threads_down})};
+  return {.rows = rows,
+          .columns = columns,
+          .threads_down = threads_down,
+          .threads_across = std::min({columns, warp_size, 256 / threads_down}),
+          .sums_in_blocks = needs.most_columns > max_plain_terms};
 }
 
 std::unique_ptr<Tiles> fma_tiles(Kernel& kernel, DType dtype, const TileShape& shape) {

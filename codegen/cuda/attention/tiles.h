@@ -48,6 +48,8 @@ struct TileShape {
   int64_t warps_across = 1;
   bool is_for_tensor_cores = false;
   bool may_round = false; ///< If set, tensor cores take each operand as one rounded term.
+  /// If set, CUDA cores sum each tile by itself before they add it, as codegen/common/sums.h explains.
+  bool sums_in_blocks = false;
 };
 
 /// A range of consecutive queries or keys. A tile holds at least one, and repeats the last to fill itself.

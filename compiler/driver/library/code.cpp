@@ -3,6 +3,7 @@
 #include "codegen/common/table_writer.h"
 #include "compiler/driver/library/identifiers.h"
 #include "compiler/driver/library/saving.h"
+#include "compiler/ir/properties.h"
 #include "runtime/library/tables.h"
 
 #include <llvm/IR/IRBuilder.h>
@@ -30,7 +31,7 @@ struct Record {
 uint64_t state_signature(ModuleOp model) {
   std::string text;
   llvm::raw_string_ostream out(text);
-  for (ParameterOp op : model.getOps<ParameterOp>()) {
+  for (ParameterOp op : declared_parameters(model)) {
     out << op.getSymNameAttr() << op.getType();
     if (op.getStateOffsetAttr()) out << op.getStateOffsetAttr();
   }
@@ -44,8 +45,8 @@ public:
       : TableWriter(code, {}), root_(*code.getNamedGlobal("fh_compiled_model")) {}
 
   void trim(bool trains) {
-    // The arena is sized again from the entries alone. A library has no packers, which may have needed more,
-    // and a GPU's entries need no arena on the host.
+    // The arena is sized again from the entries alone. Packers may have needed more, but a library runs
+    // only those of folds, in memory of their own. A GPU's entries need no arena on the host.
     int64_t arena_bytes = 0;
     for (int64_t i = 0; i < model().number(offsetof(fh_model, entry_count)); ++i)
       arena_bytes = std::max(

@@ -10,6 +10,7 @@
 #include "compiler/driver/program/packer.h"
 #include "compiler/import/cpp/model_source.h"
 #include "compiler/ir/attributes.h"
+#include "compiler/ir/properties.h"
 #include "compiler/passes/instrument/top_k_head.h"
 #include "compiler/passes/instrument/warnings.h"
 #include "compiler/toolchain/toolchain.h"
@@ -109,7 +110,8 @@ void build_library(Build& build) {
       });
   for (const std::string& name : chosen) require_entry(*model, name);
   if (target.gpu && options.library.has_text) add_top_k_head(*model);
-  if (llvm::is_contained(chosen, "next")) chosen.emplace_back(fh::host::top_k_head_entry);
+  if (EntryOp next = entry_with(Role::next_token, *model); next && llvm::is_contained(chosen, next.getName()))
+    chosen.emplace_back(fh::host::top_k_head_entry);
   build.timings.end_step("compile and run the model's source");
   build.lower(*model);
   if (!chosen.empty()) keep_entries(*model, chosen);

@@ -2,6 +2,7 @@
 
 #include "codegen/common/built_settings.h"
 #include "compiler/import/cpp/parameters.h"
+#include "compiler/ir/properties.h"
 #include "runtime/core/packed.h"
 #include "runtime/support/pairs.h"
 #include "runtime/weights/built_settings.h"
@@ -61,7 +62,7 @@ Saving plan_saving(ModuleOp model, const std::filesystem::path& weights) {
   std::vector<std::string> packed;
   std::vector<io::TensorView> tensors;
   std::vector<fh_piece> pieces;
-  for (ParameterOp op : model.getOps<ParameterOp>()) {
+  for (ParameterOp op : declared_parameters(model)) {
     if (op.getPackerAttr()) {
       packed.push_back(op.getSymName().str());
       continue;
@@ -78,7 +79,8 @@ Saving plan_saving(ModuleOp model, const std::filesystem::path& weights) {
   io::Metadata metadata = io::metadata_for(recorded);
   if (!weights.empty() && !packed.empty()) metadata.merge(name_base(model, weights, packed, saving));
   std::vector<size_t> order;
-  saving.checkpoint_head = io::safetensors_head("the library's checkpoint", tensors, metadata, order);
+  const std::string head = io::safetensors_head("the library's checkpoint", tensors, metadata, order);
+  if (!weights.empty() || packed.empty()) saving.checkpoint_head = head;
   for (const size_t index : order) saving.pieces.push_back(pieces[index]);
   return saving;
 }

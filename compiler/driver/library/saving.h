@@ -21,7 +21,7 @@ struct Saving {
 };
 
 /// A checkpoint holds the parameters that lie in their plain layout. For any others it names the checkpoint
-/// `weights` as its base, as a file of adapters does.
+/// `weights` as its base, as a file of adapters does. If they have no base, there can be no checkpoint.
 Saving plan_saving(ModuleOp model, const std::filesystem::path& weights);
 
 } // namespace fhc::library

@@ -6,6 +6,7 @@
 #include "compiler/driver/program/packer.h"
 #include "compiler/driver/program/parts.h"
 #include "compiler/import/cpp/model_source.h"
+#include "compiler/passes/autodiff/label_counts.h"
 #include "compiler/passes/autodiff/split_step.h"
 #include "compiler/passes/instrument/top_k_head.h"
 #include "compiler/passes/instrument/tracing.h"
@@ -134,6 +135,7 @@ void build(const BuildOptions& options) {
   else if (target.gpu)
     add_top_k_head(*model);
   if (options.uses_mpi) split_step(*model);
+  if (options.emit == "exe") add_counted_evaluation(*model);
   build.timings.end_step("compile and run the model's source");
   if (options.emit != "exe") {
     build.lower(*model);

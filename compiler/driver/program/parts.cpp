@@ -19,8 +19,8 @@ std::vector<std::string> part_options(ModuleOp model) {
   bool takes_tokens = kind == "text";
   for (EntryOp entry : model.getOps<EntryOp>()) {
     if (entry.getPacker()) continue;
-    trains |= entry.getName() == "train" || entry.getName() == "predict";
-    takes_tokens |= entry.getName() == "next" || entry.getName() == "logits";
+    trains |= entry.getRole() == Role::train || entry.getRole() == Role::predict;
+    takes_tokens |= entry.getRole() == Role::next_token || entry.getRole() == Role::all_tokens;
     // `tokenize` serves any model of text, such as an encoder. The integers of a series are categories.
     for (InputOp input : entry.getOps<InputOp>())
       takes_tokens |= !is_series && is_integer(type_of(input).dtype);

@@ -6,6 +6,7 @@
 
 #include "codegen/common/built_settings.h"
 #include "compiler/ir/attributes.h"
+#include "compiler/ir/properties.h"
 #include "runtime/settings/command_settings.h"
 #include "runtime/support/nearest.h"
 #include "runtime/weights/built_settings.h"
@@ -119,8 +120,7 @@ void BuildSettings::check_keys(ModuleOp model) const {
   std::vector<std::string> asked;
   for (const auto& [key, use] : Use::all_of(model)) asked.push_back(key);
   std::vector<std::string> known = asked;
-  if (llvm::any_of(model.getOps<EntryOp>(),
-                   [](EntryOp op) { return op.getName() == "train" || op.getName() == "predict"; })) {
+  if (entry_with(Role::train, model) || entry_with(Role::predict, model)) {
     known.insert(known.end(), io::data_layout_keys.begin(), io::data_layout_keys.end());
     known.insert(known.end(), io::run_keys.begin(), io::run_keys.end());
   }

@@ -18,17 +18,19 @@ std::string as_operand(const fs::path& path) {
 
 Describer::Describer(const ModelOptions& options, Cache& cache) : source_(options.source) {
   const fh::io::MappedFile readable(source_);
-  const auto run_compiler = [&](std::vector<std::string> arguments) {
-    arguments.insert(arguments.end(), {"-std=c++20", "-O0", "-I" + (installation() / "include").string()});
+  const auto run_compiler = [&](std::vector<std::string> arguments,
+                                const std::vector<std::string>& archives) {
+    llvm::append_range(arguments, dsl_options());
     for (const fs::path& folder : options.include_folders)
       arguments.push_back("-I" + ("." / folder).string());
     arguments.insert(arguments.end(), {"-x", "c++", as_operand(source_)});
+    for (const std::string& archive : archives) llvm::append_values(arguments, "-x", "none", archive);
     run_cxx(arguments, host_triple());
   };
   // The preprocessor runs on every build, because a new header may hide an old one on the include path. The
   // key covers the original files as well as its output, since that output loses the columns that the line
   // table records.
-  run_compiler({"-E", "-w", "-MD", "-MT", "model", "-MF", work_ / "model.d", "-o", work_ / "model.ii"});
+  run_compiler({"-E", "-w", "-MD", "-MT", "model", "-MF", work_ / "model.d", "-o", work_ / "model.ii"}, {});
   sources_ = parse_depfile(fh::io::read_file(work_ / "model.d"));
   const auto key_now = [&] {
     CacheKey key("source");
@@ -44,11 +46,10 @@ Describer::Describer(const ModelOptions& options, Cache& cache) : source_(option
     return;
   }
   // The line table and -no-pie let driver/library/argument_order.cpp find the line of a return address.
-  // Compiling and linking are separate, so that ccache can cache the compilation. FHC_SOURCE_KEY makes ccache
-  // miss when a new header hides an old one, which it would otherwise overlook.
-  run_compiler({"-c", "-pipe", "-DFHC_SOURCE_KEY=" + key.text(), "-g1",
-                "-fdebug-prefix-map=" + fs::current_path().string() + "=.", "-o", work_ / "model.o"});
-  run_cxx({work_ / "model.o", "-no-pie", "-o", program_}, host_triple());
+  std::vector<std::string> arguments = dsl_.emplace(sources_, cache).options();
+  llvm::append_values(arguments, "-pipe", "-g1", "-fdebug-prefix-map=" + fs::current_path().string() + "=.",
+                      "-no-pie", "-o", program_);
+  run_compiler(arguments, dsl_->archives());
   // The key is computed again, because a file that was edited during the compilation would put the new
   // program under the old key.
   if (key_now().text() == key.text()) cache.store(key, {fh::io::read_file(program_)});

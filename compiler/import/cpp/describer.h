@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/import/cpp/model_options.h"
-#include "compiler/toolchain/toolchain.h"
+#include "compiler/import/cpp/prebuilt_dsl.h"
 
 namespace fhc {
 
@@ -28,6 +28,7 @@ private:
   WorkDirectory work_;
   std::filesystem::path program_ = work_ / "describe";
   std::vector<std::filesystem::path> sources_;
+  std::optional<PrebuiltDsl> dsl_;
 };
 
 } // namespace fhc

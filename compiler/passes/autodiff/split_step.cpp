@@ -3,6 +3,7 @@
 #include "compiler/ir/attributes.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
+#include "compiler/passes/autodiff/label_counts.h"
 
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/StringSet.h>
@@ -13,7 +14,7 @@ namespace {
 
 class StepSplitter {
 public:
-  explicit StepSplitter(EntryOp train) : train_(train), batch_(find_batch()) {
+  explicit StepSplitter(EntryOp train) : train_(train), batch_(find_batch()), counts_(train) {
     find_means();
     for (Operation& op : *train_.getBody()) {
       if (auto write = dyn_cast<WriteOp>(op)) need(write, "the state '" + write.getVariable().str() + "'");
@@ -24,18 +25,13 @@ public:
     means_.remove_if([&](const auto& mean) { return !is_needed_.contains(mean.first); });
   }
 
-  void add_gradients_entry(OpBuilder& builder) {
-    begin_entry(builder, "train.gradients");
+  void add_gradients_entry() {
+    OpBuilder builder = begin("train.gradients");
     mlir::IRMapping copies;
     for (InputOp input : train_.getOps<InputOp>()) builder.clone(*input, copies);
     const Value first_row =
         GraphBuilder(builder, train_.getLoc()).create<InputOp>({fh::i32, {}}, "train.first_row", PlaceAttr());
-    GraphBuilder graph(builder, train_.getLoc());
-    for (const auto [number, count] : llvm::enumerate(counts_)) {
-      const Value per_row = graph.create<InputOp>({fh::f64, {}}, count_name(number), PlaceAttr());
-      copies.map(count,
-                 graph.convert(graph.map(Function::mul, {per_row, rows(graph)}), type_of(count).dtype));
-    }
+    counts_.take_as_inputs(builder, copies);
     for (Operation& op : *train_.getBody())
       if (!isa<InputOp, OutputOp, WriteOp>(op) && !copies.contains(op.getResult(0)))
         builder.clone(op, copies);
@@ -46,25 +42,12 @@ public:
     });
   }
 
-  void add_counts_entry(OpBuilder& builder) {
-    if (counts_.empty()) return;
-    begin_entry(builder, "train.counts");
-    mlir::IRMapping copies;
-    for (Operation& op : *train_.getBody())
-      if (!isa<OutputOp, WriteOp>(op)) builder.clone(op, copies);
-    GraphBuilder graph(builder, train_.getLoc());
-    for (const auto [number, count] : llvm::enumerate(counts_)) {
-      const Value exact = graph.convert(copies.lookup(count).getDefiningOp()->getOperand(0), fh::f64);
-      OutputOp::create(builder, count.getLoc(), count_name(number),
-                       graph.map(Function::div, {exact, rows(graph)}));
-    }
-    // Otherwise the backward pass would be derived, only to be dropped.
-    for (Operation& op : llvm::make_early_inc_range(llvm::reverse(*builder.getBlock())))
-      if (mlir::isOpTriviallyDead(&op)) op.erase();
+  void add_counts_entry() const {
+    if (!counts_.empty()) counts_.add_counting_entry("train.counts");
   }
 
-  void add_update_entry(OpBuilder& builder) {
-    begin_entry(builder, "train.update");
+  void add_update_entry() {
+    OpBuilder builder = begin("train.update");
     mlir::IRMapping copies;
     for (const auto& [value, name] : means_)
       copies.map(value, InputOp::create(builder, value.getLoc(), value.getType(), name, PlaceAttr()));
@@ -73,16 +56,8 @@ public:
   }
 
 private:
-  void begin_entry(OpBuilder& builder, StringRef name) {
-    builder.setInsertionPointToEnd(train_->getBlock());
-    builder.setInsertionPointToStart(EntryOp::create(builder, train_.getLoc(), name).getBody());
-  }
-
-  static std::string count_name(size_t number) { return "train.count." + std::to_string(number); }
-
-  Value rows(GraphBuilder& graph) {
-    return graph.convert(graph.create<SizeOp>({fh::i64, {}}, DimAttr::get(train_.getContext(), Dim(batch_))),
-                         fh::f64);
+  OpBuilder begin(StringRef name) {
+    return begin_entry(train_->getParentOfType<ModuleOp>(), train_.getLoc(), name);
   }
 
   [[noreturn]] static void refuse(Operation* where, const std::string& reason) {
@@ -111,7 +86,7 @@ private:
     return values;
   }
 
-  /// Finds the losses, their gradients with respect to what is the same for all rows, and their divisors.
+  /// Finds the losses, and their gradients with respect to what is the same for all rows.
   void find_means() {
     llvm::StringSet<> names;
     const auto add = [&](Value value, std::string name) {
@@ -123,11 +98,8 @@ private:
       if (output.getName() == "loss") add(output.getValue(), "loss");
     if (means_.empty()) refuse(train_, "the entry 'train' has no output 'loss'");
 
-    llvm::DenseSet<Value> sees_data;
+    const llvm::DenseSet<Value> sees_data = values_that_see_data(train_);
     for (Operation& op : *train_.getBody()) {
-      if (isa<InputOp>(op) ||
-          llvm::any_of(values_read_by(&op), [&](Value x) { return sees_data.contains(x); }))
-        sees_data.insert_range(op.getResults());
       if (!isa<GradOp>(op)) continue;
       add(op.getOperand(0), "loss");
       for (const auto [variable, gradient] : llvm::zip(op.getOperands().drop_front(), op.getResults())) {
@@ -137,13 +109,6 @@ private:
         add(gradient, read ? "grad." + read.getVariable().str() : "grad");
       }
     }
-    find_counts(sees_data);
-  }
-
-  void find_counts(const llvm::DenseSet<Value>& sees_data) {
-    for (Operation& op : *train_.getBody())
-      if (attrs::counts_labels.is_on(&op) && sees_data.contains(op.getResult(0)))
-        counts_.push_back(op.getResult(0));
   }
 
   /// Puts an op into the update, with all that lies between it and the means.
@@ -174,8 +139,8 @@ private:
 
   EntryOp train_;
   fh::Symbol batch_;
+  LabelCounts counts_;
   llvm::MapVector<Value, std::string> means_; ///< over the rows, with their names
-  SmallVector<Value> counts_;                 ///< of the labels that each cross-entropy does not ignore
   llvm::DenseSet<Value> is_needed_;
   llvm::DenseSet<Operation*> update_;
 };
@@ -183,15 +148,12 @@ private:
 } // namespace
 
 void split_step(ModuleOp module) {
-  const auto entries = module.getOps<EntryOp>();
-  const auto train = llvm::find_if(entries, [](EntryOp entry) { return entry.getName() == "train"; });
-  if (train == entries.end())
-    throw std::runtime_error("--mpi is for training, but the model has no entry 'train'");
-  StepSplitter splitter(*train);
-  OpBuilder builder(module.getContext());
-  splitter.add_counts_entry(builder);
-  splitter.add_gradients_entry(builder);
-  splitter.add_update_entry(builder);
+  const EntryOp train = entry_with(Role::train, module);
+  if (!train) throw std::runtime_error("--mpi is for training, but the model has no entry 'train'");
+  StepSplitter splitter(train);
+  splitter.add_counts_entry();
+  splitter.add_gradients_entry();
+  splitter.add_update_entry();
 }
 
 } // namespace fhc

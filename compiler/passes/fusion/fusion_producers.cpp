@@ -143,7 +143,7 @@ private:
 bool is_free(Operation* op) {
   if (auto convert = dyn_cast<ConvertOp>(op))
     return is_exact_conversion(type_of(convert.getInput()).dtype, type_of(convert).dtype);
-  return is_view(op) || isa<ConstantOp, SizeOp, IotaOp, DequantizeOp>(op);
+  return is_view(op) || isa<ConstantOp, DenseOp, SizeOp, IotaOp, DequantizeOp>(op);
 }
 
 void fuse_producers(mlir::Block& entry, FusionPlan& plan) {

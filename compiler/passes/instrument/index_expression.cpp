@@ -204,7 +204,7 @@ private:
       return seen_from(value.getParentBlock()->getParentOp()->getBlock(), sequence);
     if (value.getDefiningOp() == nullptr) return unknown();
     return llvm::TypeSwitch<Operation*, Term>(value.getDefiningOp())
-        .Case<InputOp, ConvertOp, MapOp, TransposeOp, WindowOp, ConcatOp, UpdateOp>(
+        .Case<InputOp, DenseOp, ConvertOp, MapOp, TransposeOp, WindowOp, ConcatOp, UpdateOp>(
             [&](auto op) { return term_of(op); })
         .Case([&](ConstantOp op) { return constant(cast<mlir::IntegerAttr>(op.getValue()).getInt()); })
         .Case([&](SizeOp op) { return constant(op.getValue()); })
@@ -223,6 +223,13 @@ private:
     const auto inputs = op->getBlock()->getOps<InputOp>();
     const int64_t input = std::distance(inputs.begin(), llvm::find(inputs, op));
     return {leaf(FH_INDEX_INPUT, input, {}).node, op.getNameAttr()};
+  }
+
+  Term term_of(DenseOp op) {
+    Shape numbers;
+    for (const int64_t number : cast<mlir::DenseI64ArrayAttr>(op.getValues()).asArrayRef())
+      numbers.push_back(number);
+    return leaf(FH_INDEX_CONSTANT, {}, numbers);
   }
 
   /// Adding zero wraps the operand to its own type. Its next user, or the check, wraps it to the new one.

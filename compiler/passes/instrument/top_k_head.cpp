@@ -1,6 +1,7 @@
 #include "compiler/passes/instrument/top_k_head.h"
 
 #include "compiler/ir/build.h"
+#include "compiler/ir/properties.h"
 #include "runtime/session/tables.h"
 
 namespace fhc {
@@ -16,9 +17,8 @@ bool gives_only_logits(EntryOp entry) {
   if (!llvm::hasSingleElement(outputs)) return false;
   OutputOp output = *outputs.begin();
   const fh::Type& type = type_of(output.getValue());
-  return output.getName() == "logits" && type.dtype == DType::f32 && type.rank() == 1 &&
-         type.shape[0].is_static() && type.shape[0].value() > 1 &&
-         type.shape[0].value() <= most_listed_vocabulary;
+  return type.dtype == DType::f32 && type.rank() == 1 && type.shape[0].is_static() &&
+         type.shape[0].value() > 1 && type.shape[0].value() <= most_listed_vocabulary;
 }
 
 void replace_logits(OutputOp output) {
@@ -40,12 +40,10 @@ void replace_logits(OutputOp output) {
 } // namespace
 
 void add_top_k_head(ModuleOp model) {
-  for (EntryOp entry : llvm::to_vector(model.getOps<EntryOp>())) {
-    if (entry.getName() != "next" || !gives_only_logits(entry)) continue;
-    auto clone = cast<EntryOp>(OpBuilder::atBlockEnd(model.getBody()).clone(*entry));
-    clone.setName(fh::host::top_k_head_entry);
-    replace_logits(*clone.getOps<OutputOp>().begin());
-  }
+  const EntryOp entry = entry_with(Role::next_token, model);
+  if (!entry || !gives_only_logits(entry)) return;
+  EntryOp clone = clone_entry(entry, fh::host::top_k_head_entry);
+  replace_logits(*clone.getOps<OutputOp>().begin());
 }
 
 } // namespace fhc

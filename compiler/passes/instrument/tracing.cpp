@@ -41,10 +41,8 @@ void add_magnitudes(ModuleOp model) {
 } // namespace
 
 void add_traced_clones(ModuleOp model) {
-  OpBuilder builder = OpBuilder::atBlockEnd(model.getBody());
   for (EntryOp entry : llvm::to_vector(model.getOps<EntryOp>())) {
-    auto clone = cast<EntryOp>(builder.clone(*entry));
-    clone.setName((StringRef(fh::host::traced_prefix) + entry.getName()).str());
+    EntryOp clone = clone_entry(entry, (StringRef(fh::host::traced_prefix) + entry.getName()).str());
     const auto exits = llvm::filter_to_vector(llvm::make_pointer_range(*clone.getBody()), is_exit);
     expose_names(clone);
     for (Operation* exit : exits) exit->erase();

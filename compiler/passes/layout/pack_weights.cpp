@@ -29,14 +29,18 @@ struct Arrangement {
   }
 };
 
-/// Gives the variable that a right operand of two axes rearranges, if there is one.
-std::optional<std::pair<ReadOp, Arrangement>> packable_weight(ContractOp op) {
+/// Gives the variable that a right operand rearranges, if there is one. A batch is taken as one tall matrix.
+std::optional<std::pair<ReadOp, Arrangement>> packable_weight(ContractOp op, int64_t panel_width) {
   const OperandStorage right = storage_of(op.getRhs());
   const Shape& matrix = shape_of(op.getRhs());
   auto read = right.buffer && !right.is_packed() ? right.buffer.getDefiningOp<ReadOp>() : ReadOp();
   if (!read) return std::nullopt;
-  if (right.is_whole())
-    return {{read, {right.layout == OperandLayout::transposed ? Axes{1, 0} : Axes{0, 1}, matrix}}};
+  if (right.is_whole() && (matrix.size() == 2 || fills_panels(type_of(op.getRhs()), right, panel_width))) {
+    Axes order = to_axes(llvm::to_vector(llvm::seq(std::ssize(matrix))));
+    if (right.layout == OperandLayout::transposed) std::swap(order[order.size() - 2], order.back());
+    return {{read, {order, {element_count(subshape(matrix, 0, std::ssize(matrix) - 1)), matrix.back()}}}};
+  }
+  if (matrix.size() != 2) return std::nullopt;
 
   // A convolution's filters have more axes, which are perhaps transposed and then merged.
   const ArrayRef<Operation*> views = right.views;
@@ -48,37 +52,19 @@ std::optional<std::pair<ReadOp, Arrangement>> packable_weight(ContractOp op) {
   return {{read, {to_axes(transpose ? transpose.getPermutation() : ArrayRef(in_order)), matrix}}};
 }
 
-DenseMap<mlir::StringAttr, Arrangement> find_weights(ModuleOp module) {
+enum class Which : uint8_t { declared, folded };
+
+/// The packed form of a declared parameter must stay as it is, since stored files hold it. So a batch of
+/// matrices is packed only once it is folded.
+DenseMap<mlir::StringAttr, Arrangement> find_weights(ModuleOp module, int64_t panel_width, Which which) {
   DenseMap<mlir::StringAttr, Arrangement> weights;
   module.walk([&](ContractOp contract) {
-    if (type_of(contract.getRhs()).rank() != 2) return;
-    if (auto weight = packable_weight(contract))
+    if (which == Which::declared && type_of(contract.getRhs()).rank() != 2) return;
+    if (auto weight = packable_weight(contract, panel_width))
       weights.try_emplace(weight->first.getVariableAttr().getAttr(), weight->second);
   });
   for (const mlir::StringAttr name : trained_parameters(module)) weights.erase(name);
   return weights;
-}
-
-/// Each block of a matmul's rows would pack the right operand again.
-constexpr int64_t many_rows = 256;
-
-/// A matrix that is not frozen is packed in each call, if every iteration of a loop reads it, or if it is a
-/// trained parameter that meets many rows in a step of training.
-void pack_in_call(ContractOp op, int64_t panel_width) {
-  const fh::Type& right = type_of(op.getRhs());
-  if (right.rank() != 2 || !element_count(right.shape).is_static() || element_count(right.shape) == 0) return;
-  OperandStorage source = storage_of(op.getRhs());
-  Operation* reader = source.matrix.getParentBlock()->findAncestorOpInBlock(*op);
-  const bool meets_many_rows = panel_width > 1 && source.matrix.getDefiningOp<ReadOp>() &&
-                               op->getParentOfType<EntryOp>().getDifferentiated() &&
-                               element_count(shape_of(op)).max() >= many_rows * right.extent(0).value();
-  if ((reader == op && !meets_many_rows) || (source.is_packed() && source.is_whole())) return;
-
-  OpBuilder builder(reader);
-  GraphBuilder graph(builder, op.getLoc());
-  const Value matrix = source.is_matrix_transposed ? graph.transpose(source.matrix, {1, 0}) : source.matrix;
-  const Value unpacked = graph.create<UnpackOp>(type_of(matrix), to_panels(graph, matrix, panel_width));
-  op.getRhsMutable().set(graph.convert(unpacked, right.dtype));
 }
 
 void read_through_unpack(ReadOp read, mlir::Type packed, const Arrangement& arrangement) {
@@ -92,13 +78,12 @@ void read_through_unpack(ReadOp read, mlir::Type packed, const Arrangement& arra
   read.erase();
 }
 
-} // namespace
-
-void pack_weights(ModuleOp module, int64_t panel_width) {
-  const DenseMap<mlir::StringAttr, Arrangement> weights = find_weights(module);
+void pack_parameters(ModuleOp module, int64_t panel_width, Which which) {
+  const DenseMap<mlir::StringAttr, Arrangement> weights = find_weights(module, panel_width, which);
   Packers packers(module);
   DenseMap<mlir::StringAttr, mlir::Type> packed_types;
   for (ParameterOp parameter : llvm::to_vector(module.getOps<ParameterOp>())) {
+    if (parameter.getSources().has_value() != (which == Which::folded)) continue;
     const auto weight = weights.find(parameter.getSymNameAttr());
     // Panels of one row are the matrix as it is.
     if (weight == weights.end() || (panel_width == 1 && weight->second.keeps_order())) continue;
@@ -118,7 +103,16 @@ void pack_weights(ModuleOp module, int64_t panel_width) {
     if (const mlir::Type packed = packed_types.lookup(name))
       read_through_unpack(read, packed, weights.at(name));
   });
-  module.walk([&](ContractOp op) { pack_in_call(op, panel_width); });
+}
+
+} // namespace
+
+void pack_weights(ModuleOp module, int64_t panel_width) {
+  pack_parameters(module, panel_width, Which::declared);
+}
+
+void pack_folded_weights(ModuleOp module, int64_t panel_width) {
+  pack_parameters(module, panel_width, Which::folded);
 }
 
 } // namespace fhc

@@ -303,16 +303,19 @@ void plan_entry(EntryOp entry, mlir::SymbolTable& symbols) {
 
 void plan_memory(ModuleOp module) {
   Arena weights;
+  Arena unfolded;
   Arena state;
   const llvm::DenseSet<mlir::StringAttr> trained = trained_parameters(module);
   for (ParameterOp op : module.getOps<ParameterOp>()) {
     const int64_t bytes = type_of(op.getStoredType()).max_bytes();
-    op.setOffset(weights.allocate(bytes));
+    if (!op.getDropped()) op.setOffset(weights.allocate(bytes));
+    if (!op.getSources()) op.setUnfoldedOffset(unfolded.allocate(bytes));
     if (trained.contains(op.getSymNameAttr())) op.setStateOffset(state.allocate(bytes));
   }
   for (StateOp op : module.getOps<StateOp>()) op.setOffset(state.allocate(type_of(op.getType()).max_bytes()));
   mlir::Builder builder(module);
   attrs::weight_bytes.set(module, builder.getI64IntegerAttr(weights.peak()));
+  attrs::unfolded_bytes.set(module, builder.getI64IntegerAttr(unfolded.peak()));
   attrs::state_bytes.set(module, builder.getI64IntegerAttr(state.peak()));
 
   mlir::SymbolTable symbols(module);

@@ -79,6 +79,7 @@ void add_variables(Report& report, ModuleOp model) {
   SpaceBuilder weights;
   SpaceBuilder state;
   for (ParameterOp op : model.getOps<ParameterOp>()) {
+    if (op.getDropped()) continue;
     const fh::Type listed = op.getListedType();
     const fh::Text spelling =
         op.getFormatAttr() ? fh::text(format_of(op.getFormatAttr()).name, listed.shape) : fh::text(listed);

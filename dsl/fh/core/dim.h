@@ -16,7 +16,7 @@ struct Symbol {
   int64_t min = 1;
   int64_t max = 1;
 
-  friend constexpr bool operator==(const Symbol&, const Symbol&) = default;
+  [[gnu::always_inline]] friend constexpr bool operator==(const Symbol&, const Symbol&) = default;
 };
 
 class Dim {
@@ -28,7 +28,7 @@ public:
     int64_t divisor = 1;
 
     constexpr int64_t at(int64_t size) const { return (size + offset) / divisor; }
-    friend constexpr bool operator==(const Factor&, const Factor&) = default;
+    [[gnu::always_inline]] friend constexpr bool operator==(const Factor&, const Factor&) = default;
     friend constexpr auto operator<=>(const Factor& a, const Factor& b) {
       return std::tie(a.symbol.name, a.divisor, a.offset) <=> std::tie(b.symbol.name, b.divisor, b.offset);
     }
@@ -38,7 +38,7 @@ public:
     int64_t coefficient = 1;
     List<Factor> factors;
 
-    friend constexpr bool operator==(const Term&, const Term&) = default;
+    [[gnu::always_inline]] friend constexpr bool operator==(const Term&, const Term&) = default;
   };
 
   /// A number to divide by. The conversion notes the caller's line, which an operator cannot ask for.
@@ -48,7 +48,7 @@ public:
     Site site;
   };
 
-  constexpr Dim() = default;
+  [[gnu::always_inline]] constexpr Dim() = default;
   template <std::integral Integer>
   constexpr Dim(Integer constant) : constant_(static_cast<int64_t>(constant)) {}
   constexpr explicit Dim(const Symbol& symbol) : Dim(Factor{symbol, 0, 1}) {}
@@ -82,7 +82,7 @@ public:
     return result;
   }
 
-  friend constexpr bool operator==(const Dim&, const Dim&) = default;
+  [[gnu::always_inline]] friend constexpr bool operator==(const Dim&, const Dim&) = default;
 
   friend constexpr Dim operator+(Dim a, const Dim& b) {
     a.constant_ = checked_sum(a.constant_, b.constant_);

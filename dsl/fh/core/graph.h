@@ -43,7 +43,7 @@ struct Graph {
     const char* function = "";
   };
 
-  constexpr Graph() = default;
+  [[gnu::always_inline]] constexpr Graph() = default;
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
   constexpr ~Graph() {
@@ -63,7 +63,7 @@ struct Graph {
 /// A tensor is a handle on a value in a graph. It is cheap to copy, and is valid as long as its model lives.
 class Tensor {
 public:
-  constexpr Tensor() = default;
+  [[gnu::always_inline]] constexpr Tensor() = default;
   constexpr Tensor(Graph& graph, int64_t id) : graph_(&graph), id_(id) {}
 
   constexpr bool is_set() const { return graph_ != nullptr; }

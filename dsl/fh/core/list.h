@@ -14,7 +14,7 @@ class List {
 public:
   using value_type = Item;
 
-  constexpr List() = default;
+  [[gnu::always_inline]] constexpr List() = default;
   constexpr List(const Item* first, const Item* last) { append(first, last); }
   constexpr List(std::initializer_list<Item> items) { append(items.begin(), items.end()); }
   constexpr explicit List(size_t count, const Item& item) {

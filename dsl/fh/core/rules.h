@@ -8,6 +8,7 @@ namespace fh::rules {
 
 inline constexpr int64_t max_ops = 1'000'000;
 inline constexpr int64_t max_rank = 8;
+inline constexpr int64_t max_constants = 1 << 20;
 inline constexpr int64_t max_tensor_bytes = int64_t{1} << 40;
 /// Positions along an axis are i32 wherever they are data: iota, gather, top-k.
 inline constexpr int64_t max_extent = (int64_t{1} << 31) - 1;
@@ -40,6 +41,12 @@ constexpr Type constant(bool is_real, DType dtype) {
   require(is_real == is_float(dtype), is_real ? "a floating-point number" : "an integer",
           " cannot stand for ", dtype);
   return {dtype, {}};
+}
+
+constexpr Type dense(bool is_real, DType dtype, int64_t count) {
+  require(count >= 1 && count <= max_constants, "needs from 1 to ", max_constants, " numbers, but got ",
+          count, "; a larger table belongs in a parameter");
+  return {constant(is_real, dtype).dtype, {count}};
 }
 
 constexpr Type map(Function function, const List<Type>& operands) {

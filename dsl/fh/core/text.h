@@ -11,7 +11,7 @@ namespace fh {
 
 class Text {
 public:
-  constexpr Text() = default;
+  [[gnu::always_inline]] constexpr Text() = default;
   constexpr Text(std::string_view text) : characters_(text.data(), text.data() + text.size()) {}
   constexpr Text(const char* text) : Text(std::string_view(text)) {}
 

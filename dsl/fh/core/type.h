@@ -83,7 +83,7 @@ struct Type {
     return text(dtype, extents);
   }
 
-  friend constexpr bool operator==(const Type&, const Type&) = default;
+  [[gnu::always_inline]] friend constexpr bool operator==(const Type&, const Type&) = default;
   friend constexpr Text& operator<<(Text& out, const Type& type) { return out << type.spelling(false); }
 };
 

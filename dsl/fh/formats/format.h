@@ -20,7 +20,7 @@ struct Bits {
   struct Repeat {
     int64_t count = 1;
     int64_t stride = 0; ///< in bits
-    friend constexpr bool operator==(const Repeat&, const Repeat&) = default;
+    [[gnu::always_inline]] friend constexpr bool operator==(const Repeat&, const Repeat&) = default;
   };
 
   int64_t at = 0; ///< the position of the first integer's lowest bit
@@ -35,7 +35,7 @@ struct Bits {
     return product;
   }
 
-  friend constexpr bool operator==(const Bits&, const Bits&) = default;
+  [[gnu::always_inline]] friend constexpr bool operator==(const Bits&, const Bits&) = default;
 };
 
 /// A field is an array of integers of up to 8 bits. An integer's bits, read as unsigned, are its level, and
@@ -76,7 +76,7 @@ struct Field {
     return -1;
   }
 
-  friend constexpr bool operator==(const Field&, const Field&) = default;
+  [[gnu::always_inline]] friend constexpr bool operator==(const Field&, const Field&) = default;
 };
 
 /// Locates an f16, bf16 or f32 by its byte offset in the block, or in the header if the format has one.
@@ -86,7 +86,7 @@ struct Real {
   bool is_negated = false;
 
   constexpr bool exists() const { return at >= 0; }
-  friend constexpr bool operator==(const Real&, const Real&) = default;
+  [[gnu::always_inline]] friend constexpr bool operator==(const Real&, const Real&) = default;
 };
 
 struct Format {
@@ -127,7 +127,7 @@ struct Format {
     return length;
   }
 
-  friend constexpr bool operator==(const Format&, const Format&) = default;
+  [[gnu::always_inline]] friend constexpr bool operator==(const Format&, const Format&) = default;
 };
 
 namespace rules {

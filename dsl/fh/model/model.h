@@ -159,13 +159,11 @@ public:
     return broadcast(detail::constant(model_.graph, value, dtype), shape);
   }
 
-  /// Makes a vector of a few numbers. A table of any size belongs in a parameter.
-  constexpr Tensor constants(std::initializer_list<Literal> values, DType dtype = f32,
-                             Site site = Site::current()) {
+  /// Makes a vector of numbers, from a list in braces or from any container. They are compiled into the code.
+  template <typename Numbers = std::initializer_list<Literal>>
+  constexpr Tensor constants(const Numbers& values, DType dtype = f32, Site site = Site::current()) {
     const Attribution here(model_.graph, site);
-    List<Tensor> elements;
-    for (const Literal& value : values) elements.push_back(full({1}, value, dtype));
-    return concat(elements, 0);
+    return detail::dense(model_.graph, values, dtype);
   }
 
   /// Returns the i32 numbers begin, begin + 1, ... below `end`.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fh/model/model.h"
+#include "fh/model/roles.h"
 
 namespace fh {
 namespace detail {
@@ -69,7 +70,8 @@ public:
   }
 
   void print() {
-    out_ << "  fh.entry " << quoted(entry_.name) << " {\n";
+    out_ << "  fh.entry " << quoted(entry_.name) << " attributes {role = #fh.role<"
+         << role_of_entry(entry_.name.view()) << ">} {\n";
     print_nodes(no_body, std::ssize(needed_));
     for (const Named& output : entry_.outputs) print_result("    fh.output ", output);
     for (const Named& write : entry_.writes) print_result("    fh.write @", write);

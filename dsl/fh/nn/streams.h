@@ -10,7 +10,7 @@ namespace fh {
 class Streams {
 public:
   /// Without streams nothing is recalled or kept, and the batch may be of any size.
-  constexpr Streams() = default;
+  [[gnu::always_inline]] constexpr Streams() = default;
   /// The entry's batch is all `count` streams.
   constexpr Streams(const Entry& entry, int64_t count) : entry_(entry), count_(count) {}
   /// The entry's batch is of size 1: the stream whose number is `chosen`.

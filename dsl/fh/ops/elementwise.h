@@ -23,16 +23,36 @@ struct Literal {
 
 namespace detail {
 
-constexpr Tensor constant(Graph& graph, const Literal& value, DType dtype) {
-  if (is_float(dtype))
-    return add_node(graph, "constant", {dtype, {}}, {}, {}, spell_all('(', spell(value.real), ')'));
-  const Type type = rules::constant(!value.integer, dtype);
+/// Gives the number as an integer of that type, and refuses it if it is none.
+constexpr int64_t whole_number(const Literal& value, DType dtype) {
+  rules::constant(!value.integer, dtype);
   const int64_t number = value.integer.value_or(0);
   const bool fits = dtype == boolean
                         ? number == 0 || number == 1
                         : dtype == i64 || (number >> ((8 * byte_width(dtype)) - 1)) == (number >> 63);
   require(fits, "the number ", number, " does not fit in ", dtype);
-  return add_node(graph, "constant", type, {}, {}, spell_all('(', number, ')'));
+  return number;
+}
+
+constexpr Tensor constant(Graph& graph, const Literal& value, DType dtype) {
+  if (is_float(dtype))
+    return add_node(graph, "constant", {dtype, {}}, {}, {}, spell_all('(', spell(value.real), ')'));
+  return add_node(graph, "constant", {dtype, {}}, {}, {}, spell_all('(', whole_number(value, dtype), ')'));
+}
+
+template <typename Numbers>
+constexpr Tensor dense(Graph& graph, const Numbers& values, DType dtype) {
+  const Type type = rules::dense(is_float(dtype), dtype, std::ssize(values));
+  Text list;
+  for (const Literal value : values) {
+    list << (list.empty() ? ": " : ", ");
+    if (!is_float(dtype))
+      list << whole_number(value, dtype);
+    else if (!std::is_constant_evaluated())
+      list << "0x" << hexadecimal(std::bit_cast<uint64_t>(value.real), 16);
+  }
+  return add_node(graph, "dense", type, {},
+                  spell_all("values = array<", is_float(dtype) ? f64 : i64, list, '>'));
 }
 
 constexpr Tensor iota(Graph& graph, const Dim& count) { return add_node(graph, "iota", {i32, {count}}); }

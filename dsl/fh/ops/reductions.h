@@ -13,7 +13,7 @@ inline constexpr Reduced keep_axes = Reduced::keep;
 /// Names one axis or a list of them. By default it names all.
 class AxisSet {
 public:
-  constexpr AxisSet() = default;
+  [[gnu::always_inline]] constexpr AxisSet() = default;
   constexpr AxisSet(int64_t axis) : all_(false), axes_(1, axis) {}
   constexpr AxisSet(std::initializer_list<int64_t> axes) : all_(false), axes_(axes) {}
 

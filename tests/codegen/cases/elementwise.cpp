@@ -64,6 +64,12 @@ Cases elementwise_cases() {
     {"ranges and sizes", {{f32, {B, T}}}, [=](const Net& n, Tensor x) {
        return Tensors{n.model.range(B, B + T), n.model.scalar(B * T - 1), n.model.scalar(ceil_div(T, 4), f32), positions(x, 0) * 100 + positions(x, 1),
                       n.model.full({B, 3}, 7, i8), n.model.constants({1.5, -2, 0.1})}; }, exactly},
+    {"tables of constants", {between({i32, {T}}, 0, 300), {f32, {T, 300}}}, [](const Net& n, Tensor at, Tensor x) {
+       std::vector<double> reals;
+       std::vector<int> integers;
+       for (int i = 0; i < 300; ++i) reals.push_back(1.0 / (i - 100)), integers.push_back(i * 7 % 200 - 100);
+       return Tensors{x * n.model.constants(reals), gather(n.model.constants(reals, bf16), at), gather(n.model.constants(integers, i8), at),
+                      n.model.constants(reals, f64), n.model.constants({1, 0, 1}, boolean), n.model.constants({int64_t{1} << 40}, i64)}; }, exactly},
     {"random", {{i64, {}}, {f32, {T}}}, [=](Tensor key, Tensor) {
        return Tensors{random_bits(key, {T, 3}), random_uniform(derive_key(key, 5), {T, 3}), random_normal(key, {3, T})}; }},
   };

@@ -24,6 +24,16 @@ Cases layer_cases() {
     // The frequencies are powers of two, so that the angles are exact in f32.
     {"rope at far positions", {{f32, {T, 2, 8}}, between({i32, {T}}, 0, 1e6)},
      [](const Net& n, Tensor x, Tensor at) { return nn::rope(x, nn::rotation(at, n.model.constants({1, 0.5, 0x1p-5, 0x1p-12}))); }},
+    {"folded weights: scales, a product and a concat", {{f32, {T, 37}}}, [](const Net& n, Tensor x) {
+       const auto weight = [&](const Text& name, const Shape& shape) { return n.parameter(name, shape, Fill::uniform(-1, 1)); };
+       const Tensor top = weight("top", {19, 37}), scaled = x * (1 + weight("gain", {37}));
+       const Tensor merged = top + matmul(weight("up", {19, 3}), weight("down", {3, 37}));
+       return Tensors{contract(scaled, concat({top, weight("bottom", {5, 37})}, 0)), contract(x, merged), contract(x, top)}; }, {.storage = bf16}},
+    {"folded weights: slices and batches", {{f32, {3, T, 9}}}, [](const Net& n, Tensor x) {
+       const auto weight = [&](const Text& name, const Shape& shape) { return n.parameter(name, shape, Fill::uniform(-1, 1)); };
+       const Tensor stacked = stack({weight("a", {32, 9}), weight("b", {32, 9}), weight("c", {32, 9})}, 0);
+       return Tensors{contract(x, stacked), matmul(x, weight("batch", {3, 9, 32})), contract(x, weight("odd", {3, 7, 9})),
+                      contract(x, slice(weight("wide", {40, 9}), 0, 3, 24))}; }},
     {"causal convolution", {{f32, {B, T, 11}}}, [](const Net& n, Tensor x) {
        const Tensor taps = windows(pad(x, 1, 3, 0), 1, 4);
        return Tensors{silu(sum(taps * n.parameter("depthwise", {11, 4}, Fill::uniform(-1, 1)), -1)), nn::linear(n / "full", flatten(taps, -2, -1), 19)}; }},

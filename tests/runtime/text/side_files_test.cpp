@@ -1,3 +1,6 @@
+#include "runtime/checkpoints/gguf.h"
+#include "runtime/quantize/checkpoint_text.h"
+#include "runtime/text/gguf_vocabulary.h"
 #include "tests/runtime/text/support.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
@@ -32,6 +35,21 @@ TEST_CASE("the files beside tokenizer.json give the ids that transformers does")
       CHECK(codec.encode_prompt(prompt.key(), ControlTokens::as_tokens) == prompt.value().get<Ids>());
     CHECK(codec.encode_conversation(std::vector<Message>{{"user", "a b"}}) == recorded.at("chat").get<Ids>());
   }
+}
+
+TEST_CASE("a GGUF file keeps what llama.cpp has no key for: where spaces are added and stripped") {
+  nlohmann::json tokenizer = nlohmann::json::parse(R"({
+    "model": {"type": "BPE", "byte_fallback": true, "merges": ["▁ a"],
+              "vocab": {"<s>": 0, "<l>": 1, "<r>": 2, "▁": 3, "a": 4, "▁a": 5}},
+    "added_tokens": [{"id": 0, "content": "<s>", "special": true},
+                     {"id": 1, "content": "<l>", "special": true, "lstrip": true},
+                     {"id": 2, "content": "<r>", "special": true, "rstrip": true}],
+    "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false}})");
+  tokenizer["decoder"] = tokenizer["pre_tokenizer"];
+  const fh::io::GgufMetadata metadata =
+      fh::quantize::gguf_vocabulary_of({{"tokenizer.json", tokenizer.dump()}}, 6, "folder");
+  const Codec codec = read_gguf_vocabulary(fh::io::gguf_vocabulary(metadata), "m.gguf");
+  CHECK(codec.encode_prompt("a<s>a <l>a<r> a", ControlTokens::as_tokens) == Ids{5, 0, 4, 1, 4, 2, 4});
 }
 
 TEST_CASE("a special token from a side file ends a reply, and a message cannot spell it") {

@@ -18,12 +18,22 @@ GuardedSession::GuardedSession(const fh_model& model, const fhc::reference::Arra
   require(fh_context_init(&context_, &model, &memory, team, &message) == FH_OK, message.text);
 
   std::ranges::fill(state_.bytes(), std::byte{0});
+  const auto place = [&](const std::vector<std::byte>& bytes, const auto& row) {
+    require(std::ssize(bytes) == row.bytes &&
+                (row.offset < 0 || row.offset + row.bytes <= model.weight_bytes),
+            "a parameter does not fit its place");
+    if (row.offset >= 0) std::ranges::copy(bytes, weights_.data() + row.offset);
+  };
+  std::vector<std::vector<std::byte>> packed;
   for (const fh_parameter& parameter : host::parameters_of(model)) {
-    std::vector<std::byte> bytes = parameters.at(parameter.tensor.name).bytes();
+    std::vector<std::byte>& bytes = packed.emplace_back(parameters.at(parameter.tensor.name).bytes());
     if (parameter.packer != nullptr) bytes = run(*parameter.packer, {}, {bytes}).at(0);
-    require(std::ssize(bytes) == parameter.bytes && parameter.offset + parameter.bytes <= model.weight_bytes,
-            "the parameter '", parameter.tensor.name, "' does not fit its place");
-    std::ranges::copy(bytes, weights_.data() + parameter.offset);
+    place(bytes, parameter);
+  }
+  for (const fh_fold& fold : host::folds_of(model)) {
+    std::vector<std::vector<std::byte>> sources;
+    for (const fh_fold_source& source : host::sources_of(fold)) sources.push_back(packed[source.parameter]);
+    place(run(*fold.packer, {}, sources).at(0), fold);
   }
   weights_.forbid_writes();
   fh_start_state(&context_);

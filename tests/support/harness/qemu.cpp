@@ -1,6 +1,7 @@
 #include "tests/support/harness/qemu.h"
 
 #include "runtime/core/internal.h"
+#include "tests/support/harness/numbered_entries.h"
 
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
@@ -135,9 +136,8 @@ void Qemu::forward(Qemu* self, void* code, const fh_frame* frame, fh_worker* wor
   const fh_model& model = self->model_;
   const bool is_first = self->workers_++ == 0;
   worker->barrier(worker);
-  for (int64_t i = 0; is_first && i < model.entry_count + model.parameter_count; ++i) {
-    const fh_entry* entry =
-        i < model.entry_count ? &model.entries[i] : model.parameters[i - model.entry_count].packer;
+  for (int64_t i = 0; is_first && i < numbered_entry_count(&model); ++i) {
+    const fh_entry* entry = numbered_entry(&model, i);
     if (entry == nullptr || reinterpret_cast<void*>(entry->code) != code) continue;
     self->call(i, *entry, *frame, self->workers_.exchange(0));
     break;

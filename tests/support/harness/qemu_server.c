@@ -3,6 +3,7 @@
  * A request is the entry's number, the thread count, and then the buffers: sizes, weights, state, inputs and
  * outputs, each after its length. The reply is the state and the outputs. Words have 8 bytes. */
 #include "runtime/core/runtime.h"
+#include "tests/support/harness/numbered_entries.h"
 
 #include <dlfcn.h>
 #include <err.h>
@@ -92,10 +93,8 @@ int main(int count, char** arguments) {
   const fh_model* model = library != NULL ? dlsym(library, "fh_compiled_model") : NULL;
   if (model == NULL) errx(1, "%s", dlerror());
   for (;;) {
-    /* The packers follow the entries, by their parameters. */
     const int64_t number = receive_word();
     threads = (int)receive_word();
-    serve(model, number < model->entry_count ? &model->entries[number]
-                                             : model->parameters[number - model->entry_count].packer);
+    serve(model, numbered_entry(model, number));
   }
 }

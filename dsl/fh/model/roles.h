@@ -1,0 +1,16 @@
+// A program's commands call entries by the names that docs/models.md and docs/training.md give. The compiler
+// knows no name, only the role that is declared here for it.
+#pragma once
+
+#include <string_view>
+
+namespace fh::detail {
+
+/// Gives a case of `Fh_Role` in compiler/ir/dialect.td.
+constexpr std::string_view role_of_entry(std::string_view name) {
+  if (name == "next") return "next_token";
+  if (name == "logits") return "all_tokens";
+  return name == "train" || name == "evaluate" || name == "predict" ? name : "none";
+}
+
+} // namespace fh::detail
