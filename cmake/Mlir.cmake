@@ -6,6 +6,11 @@ add_library(fhc_mlir INTERFACE)
 target_include_directories(fhc_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS}
                                                      ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(fhc_mlir INTERFACE MLIR LLVM fh_dsl)
+# LLVM allocates so much that a quicker allocator shortens a model's build by a tenth. The sanitizers need their own.
+find_library(FHC_MIMALLOC mimalloc)
+if(FHC_MIMALLOC AND NOT FHC_SANITIZE)
+  target_link_libraries(fhc_mlir INTERFACE ${FHC_MIMALLOC})
+endif()
 # Once optimised, the compiler spends its time in LLVM, so a higher level would only slow its own build.
 # Assertions stay on, since a failed one is better than wrong code.
 target_compile_options(fhc_mlir INTERFACE $<IF:$<CONFIG:Debug,None>,-O0,-O1> -UNDEBUG)

@@ -22,6 +22,8 @@ ROOT = Path(__file__).resolve().parents[2]
 EXCLUDED = "tests/benchmarks/llama_probe.c"
 # The static analyzer doubles the time, so it is kept for the C code and the readers of binary files.
 ANALYZED = [ROOT / "runtime/core", ROOT / "runtime/checkpoints"]
+# Walking the DSL's headers takes most of the time of a file that includes them, so that is done only for these.
+LINTS_DSL = [ROOT / "tests/dsl", ROOT / "tests/codegen/cases", ROOT / "runtime/quantize"]
 
 
 def digest(*parts: str) -> str:
@@ -76,7 +78,10 @@ class Tidy:
         # In a model this check takes 17 s to walk the whole DSL, whose errors `fh::describe` catches.
         if source not in self.commands and "describe(" in source.read_text():
             left_out.append("-bugprone-exception-escape")
-        return [TIDY, "--quiet", f"--checks={','.join(left_out)}", str(source), "--", *self.flags(source)]
+        flags = self.flags(source)
+        if source.parent not in LINTS_DSL and "-include-pch" not in flags:
+            flags = [*flags, f"-isystem{ROOT}/dsl"]
+        return [TIDY, "--quiet", f"--checks={','.join(left_out)}", str(source), "--", *flags]
 
     def record_of(self, source: Path) -> Path:
         """The file that lists what the source's last clean run read, with the digest of each."""

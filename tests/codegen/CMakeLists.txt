@@ -36,10 +36,11 @@ foreach(suite ops gradients)
   add_test(NAME ${suite}_cuda_test COMMAND ${suite}_test)
   add_dependencies(${suite}_test ptxsim)
   fhc_use_ptxsim(${suite}_cuda_test)
-  set_tests_properties(${suite}_cuda_test PROPERTIES TIMEOUT 900 COST 1000
+  set_tests_properties(${suite}_cuda_test PROPERTIES TIMEOUT 900
     ENVIRONMENT "FHC_TARGET=cuda:sm_90,cuda:sm_80;FHC_PTX_FOLDER=${ptx_folder}"
     FIXTURES_REQUIRED empty_ptx_folder FIXTURES_SETUP full_ptx_folder)
 endforeach()
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 add_test(NAME ptx_forms_test COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/ptx_forms_test.py ${ptx_folder})
 set_tests_properties(ptx_forms_test PROPERTIES SKIP_RETURN_CODE 77 FIXTURES_REQUIRED full_ptx_folder)
+fhc_start_early(gradients_cuda_test ops_cuda_test gradients_test ops_test ptx_folder_emptied)

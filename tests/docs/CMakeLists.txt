@@ -5,3 +5,4 @@ foreach(name folders_test manual_test)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 3600 ENVIRONMENT
     "FHC=$<TARGET_FILE:fhc>;CXX=c++;PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/models")
 endforeach()
+fhc_start_early(manual_test)

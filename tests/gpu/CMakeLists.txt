@@ -8,3 +8,4 @@ foreach(test gpu_commands_test gpu_estimates_test gpu_kernels_test gpu_library_t
   set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT "${environment}")
   fhc_use_ptxsim(${test})
 endforeach()
+fhc_start_early(gpu_kernels_test gpu_parity_test gpu_smoke_test)

@@ -24,3 +24,8 @@ function(fhc_use_ptxsim test)
     add_dependencies(${test} ptxsim)
   endif()
 endfunction()
+
+# CTest starts these first, so that no core is left waiting for one of them at the end.
+function(fhc_start_early)
+  set_tests_properties(${ARGN} PROPERTIES COST 1000)
+endfunction()
