@@ -1,8 +1,8 @@
 // Finds launches that are many times slower than they could be, for a reason that the model's author can
 // mend.
 //
-// `contract(x, concat({w1, w2}, 0))` is one: the packers know only whole parameters, so every call joins and
-// packs the two again. A state whose old value is read after its update is another: every call copies it.
+// `contract(weight, x)` is one, since only a right operand is packed. A state whose old value is read after
+// its update is another: every call copies it.
 #pragma once
 
 #include "compiler/ir/source_lines.h"

@@ -1,4 +1,4 @@
-// A name that a model gives to a tensor is an `fh.name` marker on it. `differentiate` removes them all.
+// A name that a model gives to a tensor is a name marker on it, `fh.name`. `differentiate` removes them all.
 #pragma once
 
 #include "compiler/ir/dialect.h"

@@ -239,6 +239,27 @@ std::optional<fs::path> Checkpoint::side_file(std::string_view name) const {
   return is_listed(file) ? std::optional(std::move(file)) : std::nullopt;
 }
 
+std::vector<fs::path> Checkpoint::side_places() const {
+  std::vector<fs::path> places = base_ ? base_->side_places() : std::vector<fs::path>();
+  for (const std::string_view name : checkpoint_text_files) {
+    if (name != "config.json" || !is_trained_by_fhc()) places.push_back(files_.front().parent_path() / name);
+    if (name != "config.json" && !adapter_folder_.empty()) places.push_back(adapter_folder_ / name);
+  }
+  if (std::error_code absent; fs::is_directory(path_, absent)) places.push_back(path_ / peft_config_file);
+  return places;
+}
+
+bool Checkpoint::has_doubtful_config() const {
+  if (base_) return base_->has_doubtful_config();
+  if (shards_.empty() || files_ != std::vector{path_} || path_.filename() == "model.safetensors" ||
+      !metadata().empty() || find(std::string(trained::file_prefix) + "config.json") != nullptr ||
+      !text_file("config.json"))
+    return false;
+  const Settings stated = settings();
+  return !stated.contains("model_type") && !stated.contains("architecture") &&
+         !stated.contains("architectures.0");
+}
+
 std::optional<std::string> Checkpoint::text_file(std::string_view name) const {
   if (const GgufMetadata* metadata = gguf_metadata()) {
     if (name == "config.json")

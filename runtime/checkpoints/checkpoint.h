@@ -44,7 +44,8 @@ public:
   /// The tensors that those rules tie to a parameter, but whose values differ from it.
   const std::vector<std::string>& untied() const { return untied_; }
   /// Looks for tensors that are neither parameters nor skipped by the rules. That is an error if the rules
-  /// say what to skip. Otherwise the result is a warning, or empty if there is no such tensor.
+  /// say what to skip, or if one is a further layer's. Otherwise the result is a warning, or empty if there
+  /// is no such tensor.
   std::string check_unused(std::span<const std::string> parameters) const;
 
   /// The path as the caller gave it.
@@ -75,7 +76,12 @@ public:
 
   /// The path of a file such as "tokenizer.json" beside the tensors, if it is there.
   std::optional<std::filesystem::path> side_file(std::string_view name) const;
-  /// The contents of such a file. A checkpoint that carries a tokenizer inside it has no others.
+  /// Every path at which a file would change what the checkpoint holds, whether or not one is there.
+  std::vector<std::filesystem::path> side_places() const;
+  /// Whether the config.json that is read may be an application's own: it names no kind of model, and lies
+  /// beside a lone file of tensors that has no metadata, as an earlier release's libraries saved them.
+  bool has_doubtful_config() const;
+  /// The contents of a side file. A checkpoint that carries a tokenizer inside it has no others.
   /// A GGUF file presents its settings as "config.json", and its vocabulary as `gguf_vocabulary_file`.
   std::optional<std::string> text_file(std::string_view name) const;
   /// The metadata of the first file of tensors. For a GGUF file it has only the keys that fhc writes.

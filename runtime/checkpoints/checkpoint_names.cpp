@@ -20,6 +20,11 @@ bool have_equal_values(const TensorView& a, const TensorView& b) {
   return true;
 }
 
+std::string without_digits(std::string name) {
+  std::erase_if(name, [](char character) { return character >= '0' && character <= '9'; });
+  return name;
+}
+
 } // namespace
 
 void Checkpoint::rename(TensorNames names) {
@@ -116,7 +121,15 @@ std::string Checkpoint::check_unused(std::span<const std::string> parameters) co
   std::string message = "the model does not use " +
                         std::to_string(std::ranges::count_if(tensors_, is_unused)) + " of the tensors in " +
                         path_.string() + ", such as '" + first->name + "'";
-  if (std::ranges::count(rules_, "skip", &TensorRule::kind) == 0) return message;
+  // The checkpoint of a deeper model has every tensor that this one needs, and would give nonsense.
+  std::set<std::string> kinds;
+  for (const std::string& name : parameters) kinds.insert(without_digits(name));
+  const auto is_further_layer = [&](const TensorView& tensor) {
+    return is_unused(tensor) && kinds.contains(without_digits(tensor.name));
+  };
+  if (std::ranges::count(rules_, "skip", &TensorRule::kind) == 0 &&
+      std::ranges::none_of(tensors_, is_further_layer))
+    return message;
   throw std::runtime_error(message + "; they belong to another model, or to this one with other settings");
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/checkpoints/tensor_file.h"
 
 #include "runtime/checkpoints/safetensors.h"
+#include "runtime/core/guard.h"
 
 namespace fh::host {
 
@@ -8,7 +9,7 @@ void write_tensors(const std::filesystem::path& path, std::span<const Tensor> te
   std::vector<io::TensorView> views;
   views.reserve(tensors.size());
   for (const Tensor& tensor : tensors) views.push_back(tensor.view());
-  io::write_safetensors(path, views);
+  io::write_safetensors(path, views, {{FH_RESULTS_KEY, "true"}});
 }
 
 } // namespace fh::host

@@ -29,7 +29,9 @@ bool is_known_to_be_repeatable(const fs::path& path, const fh_model& model) {
 } // namespace
 
 void pack(const Invocation& invocation, const PackOptions& options) {
-  if (invocation.weights && PackedFile::recognises(*invocation.weights))
+  std::optional<PackedFile> old;
+  if (invocation.weights && PackedFile::recognises(*invocation.weights) &&
+      !old.emplace(*invocation.weights, invocation.model).was_migrated())
     throw std::runtime_error(invocation.weights->string() + " is packed already; `pack` takes a checkpoint");
   Invocation own = invocation;
   if (!own.weights) own.weights = source_of_own_file(invocation);
@@ -42,6 +44,7 @@ void pack(const Invocation& invocation, const PackOptions& options) {
     throw std::runtime_error("will not replace " + output.string() +
                              ", which is not a file of packed weights");
 
+  if (old) return old->save_as(output);
   const std::optional<io::Checkpoint> checkpoint = open_checkpoint(own);
   const std::string summary =
       write_packed_file(output, own.model, checkpoint ? &*checkpoint : nullptr, own.threads);

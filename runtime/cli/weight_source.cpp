@@ -9,8 +9,6 @@ namespace fh::host {
 namespace fs = std::filesystem;
 namespace {
 
-/// Warns of unused tensors. The checkpoint of a deeper model has every tensor that this one needs, so it
-/// would load and then give nonsense.
 void mention_unused_tensors(const Invocation& invocation, const io::Checkpoint& checkpoint) {
   const std::vector<std::string> names = parameter_names_of(invocation.model);
   // If a tensor is missing, packing will report that error, which says more than this warning.

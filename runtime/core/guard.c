@@ -75,7 +75,8 @@ static unsigned contents_of_safetensors(fh_bytes header) {
   if (mentions(header, "\"fhc.step\"")) return FH_HOLDS_CHECKPOINT;
   if (mentions(header, "\"I8\"") && mentions(header, "_scale\"")) return FH_HOLDS_QUANTIZED;
   if (mentions(header, "\"format\"")) return FH_HOLDS_CHECKPOINT;
-  return mentions(header, "\"fhc.") ? FH_HOLDS_SAVED_PARAMETERS : 0;
+  if (mentions(header, "\"" FH_RESULTS_KEY "\"")) return 0;
+  return mentions(header, "\"fhc.") ? FH_HOLDS_SAVED_PARAMETERS : FH_HOLDS_UNMARKED_TENSORS;
 }
 
 unsigned fh_contents_of(const char* path) {
@@ -99,6 +100,7 @@ unsigned fh_contents_of(const char* path) {
 static const char* description_of(unsigned contents) {
   switch (contents) {
   case FH_HOLDS_PACKED: return "holds packed weights";
+  case FH_HOLDS_UNMARKED_TENSORS:
   case FH_HOLDS_UNMARKED_PACKED: return "may hold trained weights";
   case FH_HOLDS_QUANTIZED: return "holds a model's weights";
   default: return "holds trained weights";

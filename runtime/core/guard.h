@@ -21,8 +21,12 @@ enum {
   FH_HOLDS_QUANTIZED = 8,         /* a GGUF or INT8 file, as `fhc quantize` writes */
   FH_HOLDS_SAVED_PARAMETERS = 16, /* a checkpoint that a library saved */
   FH_HOLDS_CHECKPOINT = 32,       /* one that `train` or transformers saved */
-  FH_HOLDS_ANYTHING = 63
+  FH_HOLDS_UNMARKED_TENSORS = 64, /* safetensors that do not say whether they are weights */
+  FH_HOLDS_ANYTHING = 127
 };
+
+/* The key of the metadata that marks a safetensors file as the results of a command. */
+#define FH_RESULTS_KEY "fhc.results"
 
 /* One of those bits, or 0 if the file is absent or holds something else. */
 unsigned fh_contents_of(const char* path);

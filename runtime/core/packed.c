@@ -75,10 +75,12 @@ static bool read_file(const fh_model* model, fh_bytes file, const char* reader, 
   const fh_folding* folding = model->folding;
   const uint64_t signature = folding != NULL ? folding->unfolded_signature : model->signature;
   const uint64_t bytes = folding != NULL ? folding->unfolded_bytes : model->weight_bytes;
-  *is_unfolded = !fh_bytes_equal(fh_value_of(records, FH_FOLDS_RECORD), hash_of_folds(model));
+  const fh_bytes folds = fh_value_of(records, FH_FOLDS_RECORD);
+  *is_unfolded = !fh_bytes_equal(folds, hash_of_folds(model));
   if (*is_unfolded ? head.signature != signature || head.weight_bytes < bytes
                    : head.signature != model->signature || head.weight_bytes != (uint64_t)model->weight_bytes)
-    return UNSUITABLE(fault, "was packed for another model or target: its signature differs");
+    return UNSUITABLE(fault, "was packed for another model or target%s: its signature differs",
+                      *is_unfolded && folds.size > 0 ? ", or has other folds and not their sources" : "");
   *packed = (fh_packed){.weights = file.data + head.weights_offset, .records = records};
   return true;
 }

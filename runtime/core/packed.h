@@ -18,8 +18,8 @@ extern "C" {
 #define FH_STATED_RECORD "settings"   /* fh_claims::stated */
 #define FH_RECORDED_RECORD "recorded" /* fh_claims::recorded */
 #define FH_FROZEN_RECORD "frozen"     /* a hash of the frozen parameters, if the model trains others */
-#define FH_FOLDS_RECORD "folds"       /* fh_folding::hash, if the weights end in folds */
 #define FH_BASE_RECORD "base"         /* the fingerprint of the checkpoint that has those */
+#define FH_FOLDS_RECORD "folds"       /* fh_folding::hash, if the weights end in folds */
 
 /* The values of FH_ORIGIN_RECORD. */
 #define FH_ORIGIN_SEEDED "seeded"   /* never trained */

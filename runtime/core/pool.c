@@ -20,7 +20,7 @@
 enum { SPINS = 2000, NAP_NANOSECONDS = 20 * 1000 };
 
 typedef struct pooled_call {
-  alignas(128) _Atomic int64_t claimed;
+  alignas(128) _Atomic int64_t claimed; /* the claim counter */
   alignas(128) _Atomic int64_t finished;
   alignas(128) atomic_bool is_over;
   int threads;

@@ -89,6 +89,6 @@ fhlib_status fhlib_save_weights(fhlib_context* context, const char* path, fhlib_
 }
 
 fhlib_status fhlib_save_checkpoint(fhlib_context* context, const char* path, fhlib_message* message) {
-  const output kind = {write_checkpoint, FH_HOLDS_SAVED_PARAMETERS, true};
+  const output kind = {write_checkpoint, FH_HOLDS_SAVED_PARAMETERS | FH_HOLDS_UNMARKED_TENSORS, true};
   return save(context, path, &kind, message);
 }

@@ -32,10 +32,7 @@ Stamps stamps_of(const io::Checkpoint& checkpoint) {
   Stamps stamps;
   const auto add = [&](const fs::path& file) { stamps[fs::absolute(file)] = stamp_of(file); };
   for (const fs::path& file : checkpoint.files()) add(file);
-  for (const io::Checkpoint* part = &checkpoint; part != nullptr; part = part->base())
-    for (const std::string_view name : io::checkpoint_text_files)
-      if (name != "config.json" || !part->is_trained_by_fhc())
-        add(part->files().front().parent_path() / name);
+  for (const fs::path& file : checkpoint.side_places()) add(file);
   return stamps;
 }
 

@@ -18,15 +18,21 @@ const char* origin_of(const io::Checkpoint& checkpoint) {
                                                                         : FH_ORIGIN_FOREIGN;
 }
 
-Records records_of(const io::Checkpoint& checkpoint) {
+Records records_of(const io::Checkpoint& checkpoint, const fh_model& model) {
+  // Of a config.json that may be an application's own, only what the model reads is kept.
+  const bool is_doubtful = checkpoint.has_doubtful_config();
+  io::Settings stated = checkpoint.settings();
+  std::erase_if(stated,
+                [&](const auto& row) { return is_doubtful && !find_named(settings_of(model), row.first); });
   Records records{{FH_ORIGIN_RECORD, origin_of(checkpoint)},
                   {FH_SOURCE_RECORD, fs::absolute(checkpoint.path())},
                   {FH_STAMPS_RECORD, io::encode_pairs(stamps_of(checkpoint))},
-                  {FH_STATED_RECORD, io::encode_pairs(checkpoint.settings())},
+                  {FH_STATED_RECORD, io::encode_pairs(stated)},
                   {FH_RECORDED_RECORD, io::encode_pairs(io::recorded_settings(checkpoint))}};
   for (const std::string_view name : io::checkpoint_text_files)
     if (std::optional<std::string> contents = checkpoint.text_file(name))
       records.emplace(name, std::move(*contents));
+  if (is_doubtful) records.erase("config.json");
   return records;
 }
 
@@ -67,6 +73,13 @@ std::optional<std::string_view> PackedFile::record(std::string_view name) const 
   fh_bytes value{};
   if (!fh_find_pair(packed_->records, io::as_core_bytes(name), &value)) return std::nullopt;
   return io::as_text(value);
+}
+
+void PackedFile::save_as(const fs::path& path) const {
+  io::AtomicFile file(path);
+  const uint64_t start = fh_packed_begin(file.draft(), model_, {}, packed_->records);
+  file.write_at(start, {weights().get(), static_cast<size_t>(model_->weight_bytes)});
+  file.commit();
 }
 
 bool PackedFile::source_changed() const {
@@ -116,7 +129,7 @@ std::string write_packed_file(const fs::path& path, const fh_model& model, const
   ParameterSource source = checkpoint != nullptr ? checkpoint_parameters(model, *checkpoint, {}, threads)
                                                  : seeded_parameters(model, threads);
   Records records =
-      checkpoint != nullptr ? records_of(*checkpoint) : Records{{FH_ORIGIN_RECORD, FH_ORIGIN_SEEDED}};
+      checkpoint != nullptr ? records_of(*checkpoint, model) : Records{{FH_ORIGIN_RECORD, FH_ORIGIN_SEEDED}};
 
   // The frozen parameters are hashed, so that a library can refuse a saved state that was trained beside
   // other ones.

@@ -31,6 +31,10 @@ public:
   /// Whether it is known to hold nothing but what its source gave, as opposed to what a library trained.
   bool equals_its_source() const;
 
+  /// Whether the file lacked the model's folds, so that its weights had to be made in memory.
+  bool was_migrated() const { return packed_->folded.size > 0; }
+  void save_as(const std::filesystem::path& path) const;
+
 private:
   bool has_values_of(const ParameterSource& source) const;
 

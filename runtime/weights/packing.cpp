@@ -59,22 +59,32 @@ void pack_one(Session& session, const fh_parameter& parameter, const ParameterSo
   }
 }
 
-/// `weights` has the packed parameters, or is null. Any source that it lacks is packed anew.
-void fold_one(Session& session, const fh_fold& fold, const ParameterSource& source, const std::byte* weights,
-              std::byte* folded) {
-  std::vector<Pages> held;
-  std::vector<const void*> inputs;
-  for (const fh_fold_source& one : sources_of(fold)) {
-    const fh_parameter& parameter = session.model().parameters[one.parameter];
-    if (weights != nullptr && parameter.offset >= 0) {
-      inputs.push_back(weights + parameter.offset);
-      continue;
+/// Calls `use` for each fold, with the packed forms of its sources. `weights` has those, or is null; any that
+/// it lacks is packed anew.
+void for_each_fold(Session& session, const ParameterSource& source, const std::byte* weights,
+                   const std::function<void(const fh_fold&, std::span<const void* const>)>& use) {
+  std::vector<fh_fold> folds(folds_of(session.model()).begin(), folds_of(session.model()).end());
+  // A source is held from one fold to the next, so that one of many slices is packed only once.
+  std::ranges::sort(folds, {},
+                    [](const fh_fold& fold) { return std::pair(fold.sources[0].parameter, fold.offset); });
+  std::map<int64_t, Pages> held;
+  for (const fh_fold& fold : folds) {
+    std::map<int64_t, Pages> needed;
+    for (const fh_fold_source& one : sources_of(fold)) needed.insert(held.extract(one.parameter));
+    held = std::move(needed);
+    std::vector<const void*> inputs;
+    for (const fh_fold_source& one : sources_of(fold)) {
+      const fh_parameter& parameter = session.model().parameters[one.parameter];
+      if (weights != nullptr && parameter.offset >= 0) {
+        inputs.push_back(weights + parameter.offset);
+        continue;
+      }
+      const auto [pages, is_new] = held.try_emplace(one.parameter, parameter.bytes, "folding");
+      if (is_new) pack_one(session, parameter, source, pages->second.data());
+      inputs.push_back(pages->second.data());
     }
-    inputs.push_back(held.emplace_back(parameter.bytes, "folding").data());
-    pack_one(session, parameter, source, held.back().data());
+    use(fold, inputs);
   }
-  const std::array<void*, 1> outputs{folded};
-  session.call(*fold.packer, {}, inputs, outputs);
 }
 
 const io::TensorView& require_tensor(const io::Checkpoint& checkpoint, const fh_parameter& parameter) {
@@ -182,8 +192,9 @@ Weights pack_weights(const fh_model& model, const ParameterSource& source, int t
   weights->prefer_huge_pages();
   for (const fh_parameter* parameter : largest_first(model))
     pack_one(session, *parameter, source, weights->data() + parameter->offset);
-  for (const fh_fold& fold : folds_of(model))
-    fold_one(session, fold, source, weights->data(), weights->data() + fold.offset);
+  for_each_fold(session, source, weights->data(), [&](const fh_fold& fold, auto sources) {
+    session.call(*fold.packer, {}, sources, std::array<void*, 1>{weights->data() + fold.offset});
+  });
   return {weights, weights->data()};
 }
 
@@ -200,11 +211,11 @@ void pack_each(const fh_model& model, const ParameterSource& source, int threads
     pack_one(session, *parameter, source, packed.data());
     write(parameter->offset, packed.bytes());
   }
-  for (const fh_fold& fold : folds_of(model)) {
+  for_each_fold(session, source, nullptr, [&](const fh_fold& fold, auto sources) {
     Pages folded(fold.bytes, "folding");
-    fold_one(session, fold, source, nullptr, folded.data());
+    session.call(*fold.packer, {}, sources, std::array<void*, 1>{folded.data()});
     write(fold.offset, folded.bytes());
-  }
+  });
 }
 
 } // namespace fh::host

@@ -1,4 +1,4 @@
-"""Counts the machine instructions in our hot loops for Hopper, and in those of the trials in ../shared/gpu.
+"""Counts the machine instructions in our hot loops for Hopper, and in those of the kernels in peers/*.cu.
 
 It needs nvcc, ptxas and nvdisasm on the PATH. $FHC names the compiler.
 """
@@ -53,7 +53,14 @@ PAIRS = {
 def trial(file: str) -> str:
     cubin = new_folder() / "trial.cubin"
     succeed(
-        "nvcc", "-O3", "-std=c++17", "-arch=sm_90a", "-cubin", ROOT.parent / "shared/gpu" / file, "-o", cubin
+        "nvcc",
+        "-O3",
+        "-std=c++17",
+        "-arch=sm_90a",
+        "-cubin",
+        ROOT / "tests/benchmarks/peers" / file,
+        "-o",
+        cubin,
     )
     return succeed("nvdisasm", "-c", cubin).stdout
 

@@ -1,4 +1,4 @@
-"""docs/gpu.md names each instruction form that the op cases emit, and that no recording from a real GPU has.
+"""unrecorded_forms.txt has each instruction form that the op cases emit, and no recording from a GPU has.
 
 The interpreter's results for those rest on the manual alone. usage: ptx_forms_test.py FOLDER_OF_PTX
 """
@@ -26,13 +26,10 @@ def main() -> int:
         names = [name for name in archive.namelist() if name.endswith(".ptx")]
         recorded = forms_in(archive.read(name).decode() for name in names)
     emitted = forms_in(path.read_text() for path in Path(sys.argv[1]).glob("*.ptx"))
-    section = (
-        (ROOT / "docs/gpu.md").read_text().split("## Instructions with no recording")[1].split("\n## ")[0]
-    )
-    documented = set(re.findall(r"`([a-z0-9]+\.[\w.:]+)`", section))
+    documented = set(Path(__file__).with_name("unrecorded_forms.txt").read_text().split())
     unrecorded = emitted - recorded
     print(f"{len(unrecorded)} of the {len(emitted)} forms have no recording:", *sorted(unrecorded))
-    print("missing from the docs:", *sorted(unrecorded - documented))
+    print("missing from the list:", *sorted(unrecorded - documented))
     print("no longer emitted:", *sorted(documented - unrecorded))
     return 0 if emitted and unrecorded == documented else 1
 

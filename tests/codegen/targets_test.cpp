@@ -71,7 +71,7 @@ TEST_CASE("half a panel at a time, and two panels, of which there are an odd num
 
 TEST_CASE("a masked store stays within its tensor where AVX-512 emulates another target") {
   if (!fhc::cpu::runs_here(fhc::cpu::find_target("x86-64-v4").value_or(fhc::cpu::Target()))) {
-    WARN("SKIPPED: this machine lacks AVX-512");
+    std::puts("SKIPPED: this machine lacks AVX-512");
     return;
   }
   check_named({"found: one number past whole vectors is stored narrow"},

@@ -58,3 +58,15 @@ fh.entry "shared" {
   fh.output "y", %e : !v
   fh.output "z", %rows : !w
 }
+
+// The folds of one source share a budget, of which "grown" has used half.
+// CHECK-LABEL: "many"
+// CHECK-NOT: "sin"
+// CHECK: fh.map "cos"
+fh.entry "many" {
+  %gain = fh.read @gain : !v
+  %s = fh.map "sin" %gain : (!v) -> !v
+  %c = fh.map "cos" %gain : (!v) -> !v
+  fh.output "y", %s : !v
+  fh.output "z", %c : !v
+}

@@ -3,7 +3,7 @@
 !m = !fh.tensor<f32[8, 8]>
 
 // A trained parameter lies in the state too, and a frozen one does not.
-// CHECK: fh.parameter @trained : {{.*}} {offset = 0 : i64, state_offset = 0 : i64}
+// CHECK: fh.parameter @trained : {{.*}} {offset = 0 : i64, state_offset = 0 : i64,
 // CHECK: fh.parameter @frozen : {{.*}} {offset = 256 : i64}
 fh.parameter @trained : !m
 fh.parameter @frozen : !m

@@ -3,7 +3,7 @@
 !m = !fh.tensor<f32[8, 8]>
 !row = !fh.tensor<f32[1, 8]>
 
-// CHECK: module attributes {fh.state_bytes = 512 : i64, fh.weight_bytes = 0 : i64}
+// CHECK: module attributes {fh.state_bytes = 512 : i64, fh.unfolded_bytes = 0 : i64, fh.weight_bytes = 0 : i64}
 fh.state @a : !m
 fh.state @b : !m
 

@@ -18,8 +18,8 @@ from harness import FHC, MODEL, new_folder, succeed
 LAYERS = 3
 SHAPE = {"num_hidden_layers": LAYERS, "vocab_size": 1024}
 MATRIX_BITS = {"f16": 16.0, "q4_0": 4.5}
-MAX_LAUNCHES = 8
-SAMPLING_LAUNCHES = 2  # the top-k, and the gather of its logits
+LAYER_LAUNCHES = 5  # as docs/gpu.md has it
+OTHER_LAUNCHES = 6  # the embedding, two for RoPE's angles, the logits, and two for the top-k
 STEPS = 2  # `bench` warms up once
 
 
@@ -39,8 +39,7 @@ class Decode(harness.TestCase):
             total = decode_counters(storage)["total"]
             print(f"{storage}: {total['launches'] / STEPS:g} launches for {LAYERS} layers")
             self.assertEqual(total["graph_launches"], STEPS)
-            # The embedding and the logits count against the layers.
-            self.assertLessEqual(total["launches"] / STEPS - SAMPLING_LAUNCHES, MAX_LAUNCHES * LAYERS)
+            self.assertLessEqual(total["launches"] / STEPS, LAYER_LAUNCHES * LAYERS + OTHER_LAUNCHES)
 
     def test_the_weights_are_fetched_once(self) -> None:
         config = tomllib.loads((MODELS / "qwen2.5-0.5b.toml").read_text()) | SHAPE

@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ def build_program(target: Path, *arguments: object) -> None:
     compress(program, target)
 
 
+@cache
 def library(model: object, *options: object) -> Path:
     return Library(Path(str(model)), *options).path
 

@@ -1,5 +1,6 @@
 """A library's arguments are in the order of the source, whichever C++ compiler builds the model."""
 
+import platform
 import re
 import shutil
 import unittest
@@ -34,12 +35,13 @@ class Order(harness.TestCase):
     def test_an_order_that_the_language_fixes_is_kept(self) -> None:
         checked(self.build(SEQUENCED))
 
-    def test_any_other_is_that_of_the_source_or_is_refused(self) -> None:
+    def test_any_other_is_refused_where_gcc_went_from_right_to_left(self) -> None:
+        if platform.machine() != "x86_64":
+            raise unittest.SkipTest("GCC evaluates from left to right here")
         for entry in UNSEQUENCED:
             with self.subTest(entry):
-                if (result := self.build([entry])).returncode != 0:
-                    place = f"ordered.cpp:{line_after_entry(entry)}: "
-                    self.assert_refused(result, place, "'a' and 'b'", "statement of its own", "put 'b' first")
+                result, place = self.build([entry], "CXX=g++"), f"ordered.cpp:{line_after_entry(entry)}: "
+                self.assert_refused(result, place, "'a' and 'b'", "statement of its own", "put 'b' first")
 
     def test_clang_follows_the_source(self) -> None:
         if not shutil.which("clang++-22"):

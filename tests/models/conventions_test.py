@@ -1,7 +1,6 @@
 """Checkpoints are read as transformers, PEFT and llama.cpp read them, or are refused by name."""
 
 import json
-import os
 from functools import cache
 from pathlib import Path
 
@@ -42,6 +41,13 @@ class Adapters(Case):
         self.assert_gives("usual", built_from("usual"))
         for name in conventions.ADAPTERS:
             self.assert_gives(name, built_from("usual"), "--weights", case(name))
+
+    def test_an_adapters_own_tokenizer_is_an_input(self) -> None:
+        alone = USUAL.write(new_folder(), base_model_name_or_path=str(case("no prefix")))
+        (alone / "tokenizer.json").write_text("{}")
+        options = ("--inputs", harness.token_file(TOKENS), "--outputs", alone / "tokenizer.json")
+        result = run(built_from("usual").path, "run", "logits", "--weights", alone, *options)
+        self.assert_refused(result, "also an input")
 
     def test_the_file_of_the_base_is_the_base_alone(self) -> None:
         self.assert_gives("plain", built_from("usual"), "--weights", case("usual") / "model.safetensors")
@@ -131,7 +137,8 @@ class Names(Case):
             for name, x in tensors.load(usual / "model.safetensors").items()
         }
         contents |= {
-            name: drawn(name, [21], 0, 1) for name in ("bert.pooler.dense.bias", "cls.predictions.bias")
+            name: drawn(name, [21], 0, 1)
+            for name in ("bert.pooler.dense.bias", "cls.predictions.bias", "bert.embeddings.position_ids")
         }
         first, program = new_folder(), new_folder() / "bert"
         (first / "config.json").write_text(json.dumps(BERT.config))
@@ -183,23 +190,18 @@ class SideFiles(Case):
 
 
 class Settings(harness.TestCase):
-    """Runs a model's own program on its settings, so that one C++ compilation serves all the refusals."""
-
     def assert_each_refused(self, model: str, usual: Config, changes: Config) -> None:
-        program = new_folder() / "describe"
-        compiler = os.environ.get("CXX", "c++").split()
-        succeed(*compiler, "-std=c++20", "-I", ROOT / "dsl", ROOT / "models" / model, "-o", program)
+        (config := new_folder() / "config.json").write_text(json.dumps(usual))
 
-        def describe(settings: Config) -> harness.Result:
-            records = new_folder() / "settings"
-            words = {key: x if isinstance(x, str) else json.dumps(x) for key, x in settings.items()}
-            records.write_text("".join(f"setting\0{key}\0{word}\0" for key, word in words.items()))
-            return run(program, records, records.with_suffix(".mlir"))
+        def describe(changed: Config) -> harness.Result:
+            words = [word for key, x in changed.items() for word in ("--set", f"{key}={json.dumps(x)}")]
+            words += ["--config", config, "--emit", "mlir", "-o", new_folder() / "out"]
+            return run(FHC, "build", ROOT / "models" / model, *words)
 
-        harness.checked(describe(usual))
+        harness.checked(describe({}))
         for key, value in changes.items():
             with self.subTest(model=model, key=key):
-                self.assert_refused(describe(usual | {key: value}), key.split(".0.")[0])
+                self.assert_refused(describe({key: value}), key.split(".0.")[0])
 
     def test_llama(self) -> None:
         changes = {

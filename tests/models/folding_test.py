@@ -1,6 +1,7 @@
 """Packed weights hold what depends only on frozen parameters, and open whichever folds they have."""
 
 from array import array
+from functools import cache
 from pathlib import Path
 
 import harness
@@ -18,6 +19,7 @@ def built(name: str, *options: object) -> Path:
     return path
 
 
+@cache
 def library(*options: object) -> tuple[Path, Path]:
     path = built("libfolding.so", "--emit", "shared", *options)
     return path, path.with_name("folding.fhw")
@@ -33,6 +35,15 @@ class Folding(harness.TestCase):
         self.assertTrue(Caller(path, old).predict() == result)
         program = built("folding")
         self.assertTrue(predicted_by(program) == predicted_by(program, "--weights", old) == result)
+        succeed(program, "pack", "--weights", old, "-o", migrated := new_folder() / "new.fhw")
+        self.assertTrue(migrated.read_bytes()[1 << 16 :] == packed.read_bytes()[1 << 16 :])
+
+    def test_a_stored_file_that_lacks_the_sources_keeps_opening(self) -> None:
+        """folded.fhw is the packed file of `library()`. If the hash of folds changes, it needs a migration."""
+        path, packed = library()
+        self.assertTrue(
+            Caller(path, SOURCE.with_name("folded.fhw")).predict() == Caller(path, packed).predict()
+        )
 
     def test_no_model_runs_the_folds_of_another(self) -> None:
         (path, packed), (edited, own) = (
@@ -41,7 +52,7 @@ class Folding(harness.TestCase):
         self.assertFalse(Caller(path, packed).predict() == Caller(edited, own).predict())
         self.assertTrue(Caller(edited, packed).predict() == Caller(edited, own).predict())
         # This file has dropped the sources, so it cannot be folded again.
-        with self.assertRaisesRegex(Refusal, "signature differs"):
+        with self.assertRaisesRegex(Refusal, "other folds and not their sources"):
             Caller(library("--set", "offset=2")[0], library()[1])
 
 

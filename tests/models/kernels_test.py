@@ -1,4 +1,4 @@
-"""A decoder layer is at most 8 kernels, and more layers compile no more code."""
+"""A decoder layer is 5 kernels, and more layers compile no more code."""
 
 import re
 

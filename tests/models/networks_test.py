@@ -6,14 +6,16 @@ from pathlib import Path
 
 import harness
 import tensors
-from networks import BERT, GPT2, NETWORKS, OUTPUTS, SHAPES, call
+from networks import BERT, GPT2, NETWORKS, OUTPUTS, RESNET, SHAPES, call
 from tensors import Tensor
 
 
 @cache
 def program(name: str) -> Path:
     network = next(one for one in NETWORKS if one.name == name)
-    return network.build(network.write(json.loads(SHAPES.read_text())[name]))
+    # A stock ResNet has this beside each batch norm.
+    unused = {"bn1.num_batches_tracked": [1]} if network is RESNET else {}
+    return network.build(network.write(json.loads(SHAPES.read_text())[name] | unused))
 
 
 class Networks(harness.TestCase):

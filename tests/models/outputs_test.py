@@ -190,6 +190,11 @@ class Outputs(harness.TestCase):
         harness.checked(self.call("OUT predict", *words))
         self.assertIn("load", (self.folder / "precious").read_text())
 
+    def test_nor_are_tensors_that_do_not_say_what_they_are(self) -> None:
+        tensors.save(self.folder / "bare", tensors.load(self.folder / "precious.safetensors"))
+        for name, _, flag in self.each_output():
+            self.assert_harmless(name, self.with_outputs(name, {flag: "bare"}), "--overwrite")
+
     def test_a_packed_file_whose_trained_source_is_gone_is_the_only_copy(self) -> None:
         harness.checked(self.call("OUT pack", "--weights", "precious.safetensors"))
         (self.folder / "precious.safetensors").unlink()

@@ -74,6 +74,7 @@ class EverySetting(harness.TestCase):
                     self.assertNotIn(key, accepted, result.stderr)
                     continue
                 # The commands read data.* themselves, so only there can equal graphs give other results.
+                # Another `data.time` would name a column that the test's file lacks.
                 is_same_graph = path.read_text().partition("\n")[2] == usual.partition("\n")[2]
                 if is_same_graph and (not key.startswith("data.") or key == "data.time"):
                     continue
@@ -162,6 +163,14 @@ class Programs(harness.TestCase):
         succeed(FHC, "quantize", path, "--type", "int8", "-o", path.with_name("out.int8"))
         for name in ("out.fhw", "out.int8"):
             self.assertFalse(b"hunter2" in path.with_name(name).read_bytes(), name)
+
+    def test_nor_are_they_copied_from_beside_tensors_without_metadata(self) -> None:
+        tensors.save(path := new_folder() / "learnt.safetensors", tensors.load(trained(LINEAR)))
+        path.with_name("config.json").write_text(json.dumps({"password": "hunter2"}))
+        succeed(trainer(LINEAR), "pack", "--weights", path, "-o", path.with_name("out.fhw"))
+        self.assertFalse(b"hunter2" in path.with_name("out.fhw").read_bytes())
+        result = run(FHC, "quantize", path, "--type", "int8", "-o", path.with_name("out.int8"))
+        self.assert_refused(result, "config.json", "no model_type")
 
     def test_a_near_miss_of_a_key_is_an_error(self) -> None:
         for slip, wanted in [

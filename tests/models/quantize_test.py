@@ -91,10 +91,10 @@ class Int8(harness.TestCase):
     def test_the_file_carries_its_text_and_not_the_state_of_training(self) -> None:
         carried = {"training.file.tokenizer_config.json": Tensor("U8", (2,), b"{}")}
         source = saved({"w": matrix(2, 32), "training.latest.w": matrix(2, 32)} | carried)
-        source.with_name("config.json").write_text('{"width": 32}')
+        source.with_name("config.json").write_text('{"model_type": "own"}')
         contents = tensors.load(quantize(source, "int8")[1])
         self.assertEqual(contents.keys(), {"w", "w_scale", "training.file.config.json", *carried})
-        self.assertEqual(contents["training.file.config.json"].data, b'{"width": 32}')
+        self.assertEqual(contents["training.file.config.json"].data, b'{"model_type": "own"}')
 
     def test_a_name_that_is_taken_keeps_its_tensor(self) -> None:
         contents = {"w": matrix(2, 32), "w_scale": Tensor.of("F32", [2], [3, 4])}

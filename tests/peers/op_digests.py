@@ -256,6 +256,13 @@ def convolutions(case: Case, x: Tensor) -> list[Tensor]:
 
 
 # By the part of a case's name before the colon.
+def tables(at: Tensor, x: Tensor) -> list[Tensor]:
+    reals = 1 / (torch.arange(300, dtype=torch.float64) - 100.5)
+    integers = torch.arange(300) * 7 % 200 - 100
+    flags, large = torch.tensor([True, False, True]), torch.tensor([1 << 40])
+    return [x * reals.float(), reals.bfloat16()[at], integers[at], reals, flags, large]
+
+
 BODIES: dict[str, Callable[..., Tensor | list[Tensor]]] = {
     "float arithmetic": float_arithmetic,
     "float functions": float_functions,
@@ -319,7 +326,7 @@ BODIES: dict[str, Callable[..., Tensor | list[Tensor]]] = {
     "cross entropy": lambda _, x, labels: F.cross_entropy(x, labels.long()),
     "top k": ranks,
     "cumsum": lambda _, x: [x.cumsum(0), x.cumsum(1), x.flip(1).cumsum(1).flip(1)],
-    "linear": lambda c, x: linear(c, "a", x),
+    "linear": lambda c, x: linear(c, min(c.parameters).partition(".")[0], x),
     "matmul": lambda _, a, b: a.double() @ b.double(),
     "einsum": lambda _, a, b: [
         torch.einsum(e, a, b)
@@ -340,6 +347,7 @@ BODIES: dict[str, Callable[..., Tensor | list[Tensor]]] = {
         F.softplus(x),
         F.elu(x),
     ],
+    "tables of constants": lambda _, at, x: tables(at.long(), x),
     "norms": norms,
     "rope": lambda _, x: rope(x),
     "causal convolution": convolutions,

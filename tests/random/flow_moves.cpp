@@ -111,6 +111,7 @@ bool has_attention_and_gradient(const Tensor& x) {
 
 Tensor differentiated(Draft& draft, Tensor x) {
   x = draft.as_wide_float(x);
+  if (draft.one_in(6)) x = recompute(x, [](const Tensor& input) { return tanh(input) * input; });
   const Tensor loss = draft.one_in(4) ? sum(square(x)) * 0.125 : sum(x * draft.input(x.type()));
   require(!has_attention_and_gradient(loss), "attention has no second gradient");
   const Tensors sources = draft.sources_of(x);

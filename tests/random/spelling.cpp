@@ -185,6 +185,11 @@ private:
         .Case([&](ConstantOp op) {
           return "n.model.full({}, " + word(op.getValue()) + ", " + word(type.dtype) + ")";
         })
+        .Case([&](DenseOp op) {
+          const auto number = [&](int64_t position) { return word(op.getNumber(position)); };
+          return "n.model.constants(" + listed(llvm::seq(op.getCount()), number) + ", " + word(type.dtype) +
+                 ")";
+        })
         .Case([&](SizeOp op) { return "n.model.scalar(" + word(op.getValue()) + ", i64)"; })
         .Case([&](IotaOp) { return "detail::iota(n.graph(), " + word(type.shape[0]) + ")"; })
         .Case([&](MapOp op) { return spell(op); })

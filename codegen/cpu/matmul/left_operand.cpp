@@ -9,7 +9,7 @@ namespace fhc::cpu {
 LeftOperand::LeftOperand(Kernel& kernel, const Contractions& matmul) : kernel_(kernel), matmul_(matmul) {
   const Axes rows =
       long_axes(shape_of(matmul.left), std::ssize(matmul.batch_shape), type_of(matmul.left).rank() - 1);
-  is_k_major_ = !matmul.is_quantized && !rows.empty() && kernel.adjacent_axis(matmul.left) == rows.back();
+  is_transposed_ = !matmul.is_quantized && !rows.empty() && kernel.adjacent_axis(matmul.left) == rows.back();
 }
 
 LeftRows LeftOperand::room_for(int64_t rows) const {
@@ -18,7 +18,7 @@ LeftRows LeftOperand::room_for(int64_t rows) const {
   const int64_t line = cache_line_bytes / byte_width(dtype);
   const auto stride_for = [&](int64_t count) { return (llvm::divideCeilSigned(count, line) | 1) * line; };
   const int64_t depth = is_chunked() ? LeftRows::chunk_depth : matmul_.k_extent().max();
-  if (is_k_major_) return {{kernel_.scratch(dtype, depth * stride_for(rows)), 1, stride_for(rows)}};
+  if (is_transposed_) return {{kernel_.scratch(dtype, depth * stride_for(rows)), 1, stride_for(rows)}};
   // One more line leaves room for the last vector of a run.
   return {{kernel_.scratch(dtype, (rows * stride_for(depth)) + line), stride_for(depth), 1}};
 }
@@ -37,18 +37,18 @@ Val LeftOperand::read(const Block& block, const Index& row, const Index& k, cons
 
 void LeftOperand::pack(const Block& block, const Index& first_row, const Index& first_k, const Index& depth,
                        const ScratchMatrix& into) const {
-  if (const Value windows = with_unmerged_k(matmul_.left); windows && !is_k_major_)
+  if (const Value windows = with_unmerged_k(matmul_.left); windows && !is_transposed_)
     return pack_in_runs(windows, block, first_row, into);
   const auto element = [&](const Index& outer, const Index& inner, const Lanes& lanes) {
-    return read(block, first_row + (is_k_major_ ? inner : outer), first_k + (is_k_major_ ? outer : inner),
-                lanes);
+    return read(block, first_row + (is_transposed_ ? inner : outer),
+                first_k + (is_transposed_ ? outer : inner), lanes);
   };
   const auto write = [&](const Index& outer, const Index& inner, Val value, const Lanes& lanes) {
-    into.buffer.store((outer * (is_k_major_ ? into.column_stride : into.row_stride)) + inner, value,
+    into.buffer.store((outer * (is_transposed_ ? into.column_stride : into.row_stride)) + inner, value,
                       {lanes.count});
   };
-  copy_along_rows(kernel_, {is_k_major_ ? depth : block.rows, is_k_major_ ? block.rows : depth, matmul_.dtype,
-                            element, write});
+  copy_along_rows(kernel_, {is_transposed_ ? depth : block.rows, is_transposed_ ? block.rows : depth,
+                            matmul_.dtype, element, write});
 }
 
 /// Vectors run along the last few of the axes that K merges, so that their lanes need not find their places

@@ -12,9 +12,9 @@ public:
   LeftOperand(Kernel& kernel, const Contractions& matmul);
 
   /// Whether k is its outer axis in memory, as for a weight's gradient. It is then packed as it lies.
-  bool is_k_major() const { return is_k_major_; }
+  bool is_transposed() const { return is_transposed_; }
   /// Whether it is packed a chunk of k at a time.
-  bool is_chunked() const { return is_k_major_ && matmul_.k_extent().max() > LeftRows::chunk_depth; }
+  bool is_chunked() const { return is_transposed_ && matmul_.k_extent().max() > LeftRows::chunk_depth; }
 
   LeftRows room_for(int64_t rows) const;
   /// `row` counts within the block's batch.
@@ -29,7 +29,7 @@ private:
 
   Kernel& kernel_;
   const Contractions& matmul_;
-  bool is_k_major_;
+  bool is_transposed_;
 };
 
 } // namespace fhc::cpu

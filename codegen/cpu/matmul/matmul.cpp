@@ -100,7 +100,7 @@ private:
   int64_t row_unit() const {
     const int64_t tile_rows = tiles_.full_rows;
     const bool has_axes = long_axes(row_shape, 0, std::ssize(row_shape)).size() > 1;
-    return left_.is_k_major() && has_axes ? std::lcm(tile_rows, kernel_.target.lanes(dtype)) : tile_rows;
+    return left_.is_transposed() && has_axes ? std::lcm(tile_rows, kernel_.target.lanes(dtype)) : tile_rows;
   }
 
   int64_t tiles_in_block() const {

@@ -1,10 +1,9 @@
 // The DSL is header-only, since a static_assert must be able to run it. But GCC then spends most of a model's
 // compilation on what is the same for every model, and this spares it two parts of that:
 //
-// - Emitting the DSL's inline functions. fhc comes with an archive of them, and `#pragma interface` tells GCC
-// that
-//   they are defined elsewhere. GCC compiles a defaulted function only where it is used, so the DSL marks
-//   each of those `always_inline`.
+// - Emitting the DSL's inline functions. fhc comes with an archive of them, and `#pragma interface` tells
+//   GCC that they are defined elsewhere. GCC compiles a defaulted function only where it is used, so the
+//   DSL marks each of those `always_inline`.
 // - Parsing the DSL. The second build precompiles the header on another core, into the build cache.
 //
 // Neither applies once a header has been edited, or to a compiler other than the one that built the archive.

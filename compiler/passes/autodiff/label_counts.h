@@ -1,9 +1,8 @@
 // A cross-entropy divides by the number of labels that it does not ignore. So the loss of many rows is not
 // the mean of the losses of their parts, be those the batches of a validation or the shares of MPI ranks.
 //
-// It becomes one if each part divides by the whole's count per row, times its own rows. For parts with the
-// sums 3 and 8 over 1 and 4 labels, in 2 rows each, that gives the mean of 3 / 2.5 and 8 / 2.5, which is 11
-// / 5.
+// It becomes one if each part divides by the whole's count per row, times its own rows. Take two parts of
+// 2 rows, with the sums 3 and 8 over 1 and 4 labels. The mean of 3 / 2.5 and 8 / 2.5 is 11 / 5.
 #pragma once
 
 #include "compiler/ir/build.h"

@@ -5,7 +5,7 @@
 
 namespace fhc {
 
-/// If the entry `next` has the one output `logits` f32[vocabulary], appends a clone of it that ends in a
+/// If the entry for the next token has one output, f32[vocabulary], appends a clone of it that ends in a
 /// top-k. runtime/session/tables.h describes it.
 void add_top_k_head(ModuleOp model);
 

@@ -10,6 +10,7 @@
 #include "compiler/passes/layout/packers.h"
 #include "compiler/passes/passes.h"
 
+#include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/xxhash.h>
@@ -18,9 +19,12 @@
 namespace fhc {
 namespace {
 
-/// A result may have this many times the elements of its sources. A larger one, such as a weight plus a mask,
+/// The folds of a source may together have this many times its elements. More, as for a weight plus a mask,
 /// would take longer to fetch than to compute.
-constexpr int64_t max_growth = 2;
+constexpr double max_growth = 2;
+/// Each fold computes all that lies behind it, so the steps of a chain would take quadratic time. An op
+/// therefore goes into no more folds than this.
+constexpr int max_copies = 4;
 
 bool is_widening(Operation* op) {
   return isa<ConvertOp>(op) &&
@@ -33,13 +37,14 @@ Value before(Value value, function_ref<bool(Operation*)> is_skipped) {
   return value;
 }
 
-/// The ops that a value is made of, with operands before their users.
-SmallVector<Operation*> ops_behind(Value root) {
+/// The ops that a value is made of, with operands before their users. It is empty if one is barred.
+SmallVector<Operation*> ops_behind(Value root, function_ref<bool(Operation*)> is_barred) {
   SmallVector<Operation*> order;
   llvm::DenseSet<Operation*> seen = {root.getDefiningOp()};
   SmallVector<std::pair<Operation*, unsigned>> path = {{root.getDefiningOp(), 0}};
   while (!path.empty()) {
     auto& [op, next] = path.back();
+    if (is_barred(op)) return {};
     if (next == op->getNumOperands())
       order.push_back(path.pop_back_val().first);
     else if (Operation* operand = op->getOperand(next++).getDefiningOp(); seen.insert(operand).second)
@@ -74,6 +79,7 @@ public:
 
   void fold(EntryOp entry) {
     frozen_.clear();
+    copies_.clear();
     SmallVector<mlir::OpOperand*> uses;
     entry.walk([&](Operation* op) {
       if (note_if_frozen(op)) return;
@@ -88,8 +94,8 @@ public:
     for (size_t i = 0; i < pending.size(); ++i) {
       const Value root = pending[i];
       if (!root) continue;
-      if (const SmallVector<Operation*> ops = ops_behind(root); is_worth_storing(ops))
-        folds.emplace_back(root, parameter_for(ops));
+      if (const ParameterOp parameter = try_to_fold(root))
+        folds.emplace_back(root, parameter);
       else
         for (const Value operand : root.getDefiningOp()->getOperands())
           if (frozen_.lookup(operand)) pending.insert(computed_part(operand));
@@ -108,8 +114,8 @@ public:
   void drop_unread_sources() {
     if (!trained_.empty()) return;
     const llvm::DenseSet<StringRef> read = variables_read(module_);
-    const auto unread =
-        llvm::filter_to_vector(sources_, [&](ParameterOp op) { return !read.contains(op.getSymName()); });
+    const auto unread = llvm::filter_to_vector(
+        llvm::make_first_range(growth_), [&](ParameterOp op) { return !read.contains(op.getSymName()); });
     const auto bytes_of = [](auto&& parameters) {
       int64_t bytes = 0;
       for (ParameterOp op : parameters) bytes += type_of(op.getStoredType()).max_bytes();
@@ -161,12 +167,28 @@ private:
     });
   }
 
-  bool is_worth_storing(ArrayRef<Operation*> ops) const {
-    int64_t source_elements = 0;
+  /// Gives null if the root is better computed in each call.
+  ParameterOp try_to_fold(Value root) {
+    const auto ops = ops_behind(root, [&](Operation* op) { return copies_.lookup(op) >= max_copies; });
+    if (ops.empty()) {
+      copies_[root.getDefiningOp()] = max_copies;
+      return {};
+    }
+    SmallVector<ParameterOp> sources;
+    double source_elements = 0;
     for (Operation* op : ops)
-      if (auto read = dyn_cast<ReadOp>(op)) source_elements += element_count(shape_of(read)).value();
-    const int64_t elements = element_count(shape_of(ops.back()->getResult(0))).value();
-    return elements > 0 && elements <= max_growth * source_elements;
+      if (auto read = dyn_cast<ReadOp>(op)) {
+        sources.push_back(parameter_of(read));
+        source_elements += element_count(shape_of(read)).value();
+      }
+    const double growth = element_count(shape_of(root)).value() / source_elements;
+    if (growth == 0 || source_elements == 0 || growth > max_growth) return {};
+
+    const ParameterOp folded = parameter_for(packer_for(ops), sources, growth);
+    for (Operation* op : ops)
+      if (folded && frozen_.at(op->getResult(0)) && !isa<ReadOp>(op) && !is_view(op) && !is_widening(op))
+        ++copies_[op];
+    return folded;
   }
 
   /// Gives an entry that computes the last op's result. Its name is a hash of its ops, which equal folds
@@ -201,25 +223,25 @@ private:
     return known->second;
   }
 
-  ParameterOp parameter_for(ArrayRef<Operation*> ops) {
-    SmallVector<mlir::Attribute> names;
-    for (Operation* op : ops)
-      if (auto read = dyn_cast<ReadOp>(op)) {
-        names.push_back(read.getVariableAttr());
-        sources_.insert(parameter_of(read));
-      }
-    EntryOp packer = packer_for(ops);
+  /// Gives the parameter of an equal fold, or a new one, or null if a source has grown too much for that.
+  ParameterOp parameter_for(EntryOp packer, ArrayRef<ParameterOp> sources, double growth) {
     OpBuilder builder(module_.getContext());
-    const mlir::ArrayAttr sources = builder.getArrayAttr(names);
-    ParameterOp& folded = folded_[{packer.getNameAttr(), sources}];
-    if (folded) return folded;
+    const mlir::ArrayAttr names =
+        builder.getArrayAttr(llvm::map_to_vector(sources, [](ParameterOp op) -> mlir::Attribute {
+          return mlir::FlatSymbolRefAttr::get(op.getSymNameAttr());
+        }));
+    ParameterOp& folded = folded_[{packer.getNameAttr(), names}];
+    if (folded ||
+        llvm::any_of(sources, [&](ParameterOp op) { return growth_.lookup(op) + growth > max_growth; }))
+      return folded;
+    for (const ParameterOp source : sources) growth_[source] += growth;
 
-    const std::string name = "(folded) " + cast<mlir::FlatSymbolRefAttr>(names.front()).getValue().str();
+    const std::string name = "(folded) " + ParameterOp(sources.front()).getSymName().str();
     const TensorType type = cast<OutputOp>(packer.getBody()->back()).getValue().getType();
     folded = ParameterOp::create(builder, packer.getLoc(), mlir::TypeRange(), mlir::ValueRange(),
                                  {builder.getNamedAttr("sym_name", builder.getStringAttr(name)),
                                   builder.getNamedAttr("type", mlir::TypeAttr::get(type))});
-    folded.setSourcesAttr(sources);
+    folded.setSourcesAttr(names);
     folded.setPacker(packer.getName());
     symbols_.insert(folded);
     return folded;
@@ -231,7 +253,8 @@ private:
   int64_t panel_width_;
   /// The values of one entry that are the same in every call, and for each whether a weight goes into it.
   DenseMap<Value, bool> frozen_;
-  llvm::SetVector<ParameterOp> sources_;
+  DenseMap<Operation*, int> copies_;
+  llvm::MapVector<ParameterOp, double> growth_; ///< of each source, by all its folds
   DenseMap<mlir::StringAttr, EntryOp> packers_;
   DenseMap<std::pair<mlir::StringAttr, mlir::ArrayAttr>, ParameterOp> folded_;
 };

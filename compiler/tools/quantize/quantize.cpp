@@ -42,6 +42,11 @@ std::vector<Outcome> write_int8(const QuantizeOptions& options, const io::Checkp
                              " is saved as safetensors, which has no place for the metadata of " +
                              checkpoint.path().string() + "; use q8_0");
   if (!options.output_type.empty()) throw std::runtime_error("--output-type is only for GGUF's types");
+  if (checkpoint.has_doubtful_config())
+    throw std::runtime_error(
+        "the config.json beside " + checkpoint.path().string() +
+        " names no model_type, so it may not be the model's; move it away, or add that key "
+        "to have it copied into the output");
   return fh::quantize::write_int8_file(options.output, checkpoint, format,
                                        {options.includes_vectors, options.threads});
 }

@@ -67,7 +67,7 @@ Cases elementwise_cases() {
     {"tables of constants", {between({i32, {T}}, 0, 300), {f32, {T, 300}}}, [](const Net& n, Tensor at, Tensor x) {
        std::vector<double> reals;
        std::vector<int> integers;
-       for (int i = 0; i < 300; ++i) reals.push_back(1.0 / (i - 100)), integers.push_back(i * 7 % 200 - 100);
+       for (int i = 0; i < 300; ++i) reals.push_back(1.0 / (i - 100.5)), integers.push_back(i * 7 % 200 - 100);
        return Tensors{x * n.model.constants(reals), gather(n.model.constants(reals, bf16), at), gather(n.model.constants(integers, i8), at),
                       n.model.constants(reals, f64), n.model.constants({1, 0, 1}, boolean), n.model.constants({int64_t{1} << 40}, i64)}; }, exactly},
     {"random", {{i64, {}}, {f32, {T}}}, [=](Tensor key, Tensor) {

@@ -1,5 +1,4 @@
-// What a GPU's matmuls of a few rows can get wrong: how columns are cut into pieces and shared out, and how
-// warps split a strip.
+// What a GPU's GEMV can get wrong: how columns are grouped and given to blocks, and how warps split K.
 #include "tests/codegen/cases/cases.h"
 
 namespace fh::test {
@@ -24,7 +23,7 @@ Tensors wide_heads(const Net& n, Tensor x) {
   return joined(Tensors{nn::rope(heads("q", 3), by)}, joined(by_groups(nn::rope(heads("k", 2), by)), by_groups(heads("v", 1))));
 }
 
-/// Moves within a head that keep its pieces apart, and moves that do not.
+/// Moves within a head that keep its column groups apart, and moves that do not.
 Tensors moved_columns(const Net& n, Tensor x) {
   const auto head = [&](const char* name) { return unflatten(nn::linear(n / name, x, 192), -1, {2, 96}); };
   const Tensors thirds = split(head("a"), -1, {32, 32, 32}), uneven = split(head("b"), -1, {40, 56});

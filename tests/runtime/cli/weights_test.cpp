@@ -178,13 +178,16 @@ TEST_CASE_METHOD(Affine, "a checkpoint that does not fit is refused, and no file
              contains("is f64, but this program was built for f32; rebuild"));
   CHECK_THAT(error({"pack", "--weights", path("toy.fhw")}), contains("packed already"));
   CHECK_THAT(error({"pack", "-o", path("built/model.safetensors")}), contains("also an input"));
-  CHECK_THAT(error({"pack", "-o", path("in")}), contains("not a file of packed weights"));
+  CHECK_THAT(error({"pack", "-o", path("in"), "--overwrite"}), contains("not a file of packed weights"));
   CHECK(read_file(path("toy.fhw")) == before);
 
   save("deeper.safetensors", {tensor("weight", "f32", {2, 3}, six), tensor("bias", "f32", {2}, two),
                               tensor("layer2", "f32", {2}, two)});
   CHECK(y({"--weights", path("deeper.safetensors")}) == 0);
   CHECK_THAT(notes, contains("does not use 1 of the tensors") && contains("'layer2'"));
+  save("deeper.safetensors", {tensor("weight", "f32", {2, 3}, six), tensor("bias", "f32", {2}, two),
+                              tensor("bias2", "f32", {2}, two)});
+  CHECK_THAT(error({"pack", "--weights", path("deeper.safetensors")}), contains("belong to another model"));
 }
 
 TEST_CASE_METHOD(Affine, "seeded values serve only a model that was built with no checkpoint") {

@@ -102,9 +102,9 @@ TEST_CASE("loops follow their counts, through more graphs than are kept") {
   take_counters();
   for (const int64_t period : {3, 23})
     for (int64_t step = 0; step < 50; ++step) {
-      const int64_t turns = step % period;
-      session.call("mix", {}, {{"turns", turns}});
-      for (int64_t i = 0; i < 2 * turns; ++i) hash = (3 * hash) + (10 * (i / 2)) + (i % 2);
+      const int64_t iterations = step % period;
+      session.call("mix", {}, {{"iterations", iterations}});
+      for (int64_t i = 0; i < 2 * iterations; ++i) hash = (3 * hash) + (10 * (i / 2)) + (i % 2);
     }
   const PtxsimCounters counters = take_counters();
   CHECK(counters.graph_launches == 100);
@@ -123,7 +123,7 @@ TEST_CASE("the state crosses only when it is asked for") {
   CHECK(call(session, "shift", {2}) == Integers{22});
   CHECK(take_counters().bytes_to_device == with_state - 8);
 
-  session.call("mix", {}, {{"turns", 2}});
+  session.call("mix", {}, {{"iterations", 2}});
   state_of(session)[0] = 30;
   session.reset_state();
   CHECK(call(session, "shift", {1}) == Integers{71});
@@ -195,7 +195,7 @@ TEST_CASE("a refused call does not reach the GPU") {
   Session session(gpu_toy, toy_weights());
   take_counters();
   CHECK_THROWS_WITH(session.call(require_entry(gpu_toy, "mix"), {0, 101}, {}, {}),
-                    contains("size 'turns' is 101, outside 0..100"));
+                    contains("size 'iterations' is 101, outside 0..100"));
   CHECK(take_counters().graph_launches == 0);
 }
 

@@ -70,8 +70,8 @@ enum : uint8_t { add, mix, grid };
 constexpr fh_kernel kernels[] = {{"add", 32, 3, 1, 0}, {"mix", 1, 1, 1, 0}, {"grid", 1, 5000, 3, 64 << 10}};
 constexpr fh_device_model device{ptx, 80, 11000, std::size(kernels), kernels, gpu_toy_arena_bytes};
 
-constexpr fh_size sizes[] = {{"n", 0, gpu_toy_arena_bytes / 4}, {"turns", 0, 100}};
-constexpr int64_t n = 0, turns = 1;
+constexpr fh_size sizes[] = {{"n", 0, gpu_toy_arena_bytes / 4}, {"iterations", 0, 100}};
+constexpr int64_t n = 0, iterations = 1;
 constexpr fh_extent length = sum_of<n>("n");
 constexpr fh_tensor x{"x", FH_I32, 1, &length}, y{"y", FH_I32, 1, &length},
     blocks{"blocks", FH_I32, 0, nullptr};
@@ -108,7 +108,7 @@ constexpr fh_step grid_step = launch(grid, {&output, 1});
 constexpr fh_step mix_step = launch(mix, mixed);
 constexpr fh_step inner_loop{.kernel = -1, .trip_count = fixed(2), .step_count = 1, .steps = &mix_step};
 constexpr fh_step outer_loop{
-    .kernel = -1, .trip_count = sum_of<turns>("turns"), .step_count = 1, .steps = &inner_loop};
+    .kernel = -1, .trip_count = sum_of<iterations>("iterations"), .step_count = 1, .steps = &inner_loop};
 
 constexpr fh_variant shift_variants[] = {{1, &n, 1, &short_step}, {0, nullptr, 2, shift_steps}};
 constexpr fh_variant idle_variants[] = {{1, &n, 0, nullptr}, {0, nullptr, 2, shift_steps}};
@@ -132,7 +132,7 @@ constexpr fh_entry entries[] = {
     from_x_to_y("shift", shift_variants),
     from_x_to_y("late", {&late_variant, 1}),
     from_x_to_y("idle", idle_variants),
-    {.name = "mix", .size_count = 1, .sizes = &turns, .variant_count = 1, .variants = &mix_variant},
+    {.name = "mix", .size_count = 1, .sizes = &iterations, .variant_count = 1, .variants = &mix_variant},
     {.name = "grid", .output_count = 1, .outputs = &blocks, .variant_count = 1, .variants = &grid_variant}};
 
 } // namespace
