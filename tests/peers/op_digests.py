@@ -1,6 +1,8 @@
-"""Runs the op cases of tests/codegen/cases in PyTorch, and prints a digest of each output.
+"""Runs the op cases of tests/codegen/cases in PyTorch, and records a digest of each output.
 
-Usage: build/tests/bin/dump_cases | python op_digests.py > tests/reference/digests.tsv
+Usage: build/tests/bin/dump_cases | python op_digests.py [NEW_CASE...]
+
+It records again the cases that tests/reference/digests.tsv has, and adds those that are named.
 
 f32 is computed as f64, as the reference evaluator does it. Where fhc defines what PyTorch leaves open, such
 as an integer division by zero, plain Python states the rule.
@@ -10,6 +12,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -326,7 +329,7 @@ BODIES: dict[str, Callable[..., Tensor | list[Tensor]]] = {
     "cross entropy": lambda _, x, labels: F.cross_entropy(x, labels.long()),
     "top k": ranks,
     "cumsum": lambda _, x: [x.cumsum(0), x.cumsum(1), x.flip(1).cumsum(1).flip(1)],
-    "linear": lambda c, x: linear(c, min(c.parameters).partition(".")[0], x),
+    "linear": lambda c, x: linear(c, "a", x),
     "matmul": lambda _, a, b: a.double() @ b.double(),
     "einsum": lambda _, a, b: [
         torch.einsum(e, a, b)
@@ -354,36 +357,24 @@ BODIES: dict[str, Callable[..., Tensor | list[Tensor]]] = {
     "decoder": decoder,
 }
 
-DIFFERENT_BY_DESIGN = {
-    # PyTorch lets what is hidden spoil the result.
-    "causal: NaN in the last key",
-    "causal: NaN in the last value",
-    "masked: NaN behind bool",
-    "masked: infinity behind bool",
-    "masked: NaN behind float",
-    # It rounds twice on the way to 16 bits, through f32.
-    "convert: f64",
-    "convert: i32",
-    "convert: i64",
-    # It does not round after each addition.
-    "scatter: bf16",
-}
+# Some cases cannot be recorded, since PyTorch differs by design. It lets a NaN that is masked spoil the result,
+# rounds twice on the way to 16 bits, and does not round after each addition of a scatter.
+DIGESTS = Path(__file__).parents[1] / "reference/digests.tsv"
 
 
 def main() -> None:
     torch.set_num_threads(1)
-    for case in read_cases():
-        body = BODIES.get(case.name.split(":")[0])
-        if body is None or case.name in DIFFERENT_BY_DESIGN:
-            continue
+    wanted = {line.partition("\t")[0] for line in DIGESTS.read_text().splitlines()} | set(sys.argv[1:])
+    lines = []
+    for case in (case for case in read_cases() if case.name in wanted):
         calls = []
         for sizes, inputs in case.calls:
             case.sizes = sizes
-            outputs = body(case, *inputs)
+            outputs = BODIES[case.name.split(":")[0]](case, *inputs)
             calls.append(outputs if isinstance(outputs, list) else [outputs])
-        print(
-            case.name, " ".join(f"{digest(list(parts)):.12g}" for parts in zip(*calls, strict=True)), sep="\t"
-        )
+        digests = " ".join(f"{digest(list(parts)):.12g}" for parts in zip(*calls, strict=True))
+        lines.append(f"{case.name}\t{digests}\n")
+    DIGESTS.write_text("".join(lines))
 
 
 if __name__ == "__main__":
