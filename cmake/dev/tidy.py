@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[2]
 EXCLUDED = "tests/benchmarks/llama_probe.c"
 # The static analyzer doubles the time, so it is kept for the C code and the readers of binary files.
 ANALYZED = [ROOT / "runtime/core", ROOT / "runtime/checkpoints"]
-# Walking the DSL's headers takes most of the time of a file that includes them, so that is done only for these.
+# Walking the DSL's headers takes most of a file's time, so it is done only for these folders.
 LINTS_DSL = [ROOT / "tests/dsl", ROOT / "tests/codegen/cases", ROOT / "runtime/quantize"]
 
 

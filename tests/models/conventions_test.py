@@ -195,8 +195,8 @@ class Settings(harness.TestCase):
 
         def describe(changed: Config) -> harness.Result:
             words = [word for key, x in changed.items() for word in ("--set", f"{key}={json.dumps(x)}")]
-            words += ["--config", config, "--emit", "mlir", "-o", new_folder() / "out"]
-            return run(FHC, "build", ROOT / "models" / model, *words)
+            options = ("--config", config, "--emit", "mlir", "-o", new_folder() / "out")
+            return run(FHC, "build", ROOT / "models" / model, *words, *options)
 
         harness.checked(describe({}))
         for key, value in changes.items():

@@ -39,7 +39,7 @@ class Folding(harness.TestCase):
         self.assertTrue(migrated.read_bytes()[1 << 16 :] == packed.read_bytes()[1 << 16 :])
 
     def test_a_stored_file_that_lacks_the_sources_keeps_opening(self) -> None:
-        """folded.fhw is the packed file of `library()`. If the hash of folds changes, it needs a migration."""
+        """folded.fhw is the packed file of `library()`. A new hash of folds needs a migration."""
         path, packed = library()
         self.assertTrue(
             Caller(path, SOURCE.with_name("folded.fhw")).predict() == Caller(path, packed).predict()

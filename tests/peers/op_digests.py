@@ -357,7 +357,7 @@ BODIES: dict[str, Callable[..., Tensor | list[Tensor]]] = {
     "decoder": decoder,
 }
 
-# Some cases cannot be recorded, since PyTorch differs by design. It lets a NaN that is masked spoil the result,
+# Some cases cannot be recorded, since PyTorch differs by design. It lets a masked NaN spoil the result,
 # rounds twice on the way to 16 bits, and does not round after each addition of a scatter.
 DIGESTS = Path(__file__).parents[1] / "reference/digests.tsv"
 

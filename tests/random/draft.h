@@ -55,6 +55,7 @@ public:
   Tensor input(const Type& type);
   Tensor input(const Input& input, const std::string& spelling) { return inputs_(input, spelling); }
   Tensor parameter(const Type& type);
+  Tensor constants(int64_t count, DType dtype);
   /// An input that is checked, or computed indices that may need clamping.
   Tensor indices(const Shape& shape, const Dim& limit);
 

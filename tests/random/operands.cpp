@@ -15,6 +15,14 @@ Tensor Draft::parameter(const Type& type) {
   return convert(net.parameter(fresh_name(), type.shape, Fill::uniform(-1, 1), stored), type.dtype);
 }
 
+Tensor Draft::constants(int64_t count, DType dtype) {
+  std::vector<Literal> numbers;
+  numbers.reserve(count);
+  for (int64_t i = 0; i < count; ++i)
+    numbers.push_back(is_float(dtype) ? Literal(0.25 * (below(9) - 4)) : Literal(below(2)));
+  return net.model.constants(numbers, dtype);
+}
+
 Tensor Draft::operand(const Type& type) {
   const int64_t way = below(12);
   if (way == 0 || way == 1) return input(type);
@@ -29,13 +37,8 @@ Tensor Draft::operand(const Type& type) {
     const Literal number = is_float(type.dtype) ? one_of<Literal>({1, 0, -1, 0.5, 2}) : Literal(below(2));
     return net.model.full(type.shape, number, type.dtype);
   }
-  if (way == 5 && type.rank() > 0 && type.extent(-1).is_static() && type.extent(-1) != 0) {
-    std::vector<Literal> numbers;
-    numbers.reserve(type.extent(-1).value());
-    for (int64_t i = 0; i < type.extent(-1).value(); ++i)
-      numbers.push_back(is_float(type.dtype) ? Literal(0.25 * (below(9) - 4)) : Literal(below(2)));
-    return broadcast(net.model.constants(numbers, type.dtype), type.shape);
-  }
+  if (way == 5 && type.rank() > 0 && type.extent(-1).is_static() && type.extent(-1) != 0)
+    return broadcast(constants(type.extent(-1).value(), type.dtype), type.shape);
   // The latest value is most often the other operand.
   const size_t end = pool_.size() - (one_in(6) ? 0 : 1);
   for (size_t i = end, passed = below(2); way < 10 && i-- > 0;)
