@@ -11,7 +11,7 @@ endfunction()
 add_compiler_folder(analysis)
 add_compiler_folder(passes fhc_analysis fh_diagnostics)
 add_compiler_folder(toolchain fh_support)
-add_compiler_folder(import fhc_codegen fhc_toolchain fh_quantize fh_weights)
+add_compiler_folder(import fhc_codegen fhc_toolchain fh_data fh_quantize fh_weights)
 add_compiler_folder(driver fhc_passes fhc_import)
 add_compiler_folder(tools fhc_driver fhc_reference)
 

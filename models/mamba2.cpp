@@ -40,6 +40,8 @@ struct Forecaster {
   int64_t context = 4;
   int64_t streams = 2;
   int64_t level_span = 0; ///< if not 0, targets are taken relative to their mean over about so many steps
+  int64_t patch = 1;      ///< each step reads so many of the latest rows
+  bool separates_targets = false; ///< each target is a sequence of its own, and all share the weights
 };
 
 /// The work within a chunk grows with its square, so the 256 steps that suit a GPU are too many.
@@ -91,15 +93,34 @@ LanguageModel read_language_model(Settings& s) {
 }
 
 Forecaster read_forecaster(Settings& s) {
-  const Series series = read_series(s);
+  Series series = read_series(s);
+  series.is_causal = true;
   require(series.known.count() + series.statics.count() == 0 && series.observed.categories.empty(),
           "Mamba-2 takes data.targets and data.observed alone; the TFT takes the other kinds of column");
   return {.backbone = read_backbone(s),
           .series = series,
           .context = s.size("context", std::max<int64_t>(series.history, 512)),
           .streams = s.size("streams", 1),
-          .level_span = s.size("level_span", 0)};
+          .level_span = s.size("level_span", 0),
+          .patch = s.size("patch_size", 1),
+          .separates_targets = s.flag("separate_targets", false)};
 }
+
+/// Holds the state of the batch's sequences, of which each stream may have several.
+struct Memory {
+  Streams& streams;
+  int64_t sequences = 1;
+
+  constexpr Tensor recall(const Scope& s, const Text& name, DType dtype, const Shape& shape) const {
+    if (sequences == 1) return streams.recall(s, name, dtype, shape);
+    const Tensor kept = streams.recall(s, name, dtype, joined(Shape{sequences}, shape));
+    return kept.is_set() ? flatten(kept, 0, 1) : kept;
+  }
+
+  constexpr void keep(const Scope& s, const Text& name, Tensor value) const {
+    streams.keep(s, name, sequences == 1 ? value : unflatten(value, 0, {-1, sequences}));
+  }
+};
 
 /// Normalises each group of channels by itself.
 constexpr Tensor group_norm(const Scope& s, Tensor x, const Backbone& c) {
@@ -110,7 +131,7 @@ constexpr Tensor group_norm(const Scope& s, Tensor x, const Backbone& c) {
 }
 
 /// `input` is [batch, steps, width].
-constexpr Tensor mixer(const Scope& s, Tensor input, Streams& streams, const Backbone& c) {
+constexpr Tensor mixer(const Scope& s, Tensor input, const Memory& memory, const Backbone& c) {
   const int64_t inner = c.heads * c.head_width;
   const int64_t shared = c.groups * c.state_size;
   const auto per_head = [&](const Text& name, const Fill& fill) {
@@ -120,10 +141,10 @@ constexpr Tensor mixer(const Scope& s, Tensor input, Streams& streams, const Bac
                                  -1, {inner, inner + (2 * shared), c.heads});
 
   const Tensor recent =
-      streams.recall(s, "conv_state", input.dtype(), {c.conv_size - 1, inner + (2 * shared)});
+      memory.recall(s, "conv_state", input.dtype(), {c.conv_size - 1, inner + (2 * shared)});
   const nn::Convolved convolved =
       nn::causal_convolution(s / "conv1d", z_xbc_dt[1], c.conv_size, {c.conv_bias, recent});
-  streams.keep(s, "conv_state", convolved.recent);
+  memory.keep(s, "conv_state", convolved.recent);
   const Tensors x_b_c = split(silu(convolved.output), -1, {inner, shared, shared});
 
   Tensor dt = softplus(z_xbc_dt[2] + per_head("dt_bias", c.dt_bias));
@@ -134,19 +155,19 @@ constexpr Tensor mixer(const Scope& s, Tensor input, Streams& streams, const Bac
           .a = -exp(per_head("A_log", Fill::uniform(0, 4 * std::numbers::ln2))),
           .b = unflatten(x_b_c[1], -1, {c.groups, c.state_size}),
           .c = unflatten(x_b_c[2], -1, {c.groups, c.state_size}),
-          .state = streams.recall(s, "ssm_state", input.dtype(), {c.heads, c.head_width, c.state_size}),
+          .state = memory.recall(s, "ssm_state", input.dtype(), {c.heads, c.head_width, c.state_size}),
           .chunk = c.chunk});
-  streams.keep(s, "ssm_state", scanned.state);
+  memory.keep(s, "ssm_state", scanned.state);
 
   const Tensor y = flatten(scanned.output + (x * unsqueeze(per_head("D", Fill::constant(1)), -1)), -2, -1);
   return nn::linear(s / "out_proj", group_norm(s / "norm", y * silu(z_xbc_dt[0]), c), c.width, {c.bias});
 }
 
-constexpr Tensor backbone(const Scope& s, Tensor x, Streams& streams, const Backbone& c,
+constexpr Tensor backbone(const Scope& s, Tensor x, const Memory& memory, const Backbone& c,
                           const nn::Dropout& dropout) {
   for (int64_t i = 0; i < c.layers; ++i) {
     const Scope layer = s / "layers" / i;
-    const Tensor mixed = mixer(layer / "mixer", nn::rms_norm(layer / "norm", x, c.epsilon), streams, c);
+    const Tensor mixed = mixer(layer / "mixer", nn::rms_norm(layer / "norm", x, c.epsilon), memory, c);
     x = named(layer, x + nn::dropout(layer, named(layer / "mixer", mixed), dropout));
   }
   return nn::rms_norm(s / "norm_f", x, c.epsilon);
@@ -159,7 +180,7 @@ constexpr void language_model(Model& m, const LanguageModel& c) {
   const auto hidden = [&](Tensor tokens, Streams streams, const Backbone& sizes, const nn::Dropout& dropout) {
     const Tensor x = nn::embedding(s / "embeddings", tokens, c.vocabulary, sizes.width, Fill::normal(0.02),
                                    widened(c.storage));
-    return backbone(s, x.rank() == 2 ? unsqueeze(x, 0) : x, streams, sizes, dropout);
+    return backbone(s, x.rank() == 2 ? unsqueeze(x, 0) : x, {streams}, sizes, dropout);
   };
   const auto to_logits = [&](Tensor x) {
     return named("lm_head",
@@ -199,6 +220,25 @@ constexpr Tensor running_level(const Scope& s, Tensor x, Streams& streams, int64
   return parts[0] / parts[1];
 }
 
+/// Turns x [batch, steps, targets + observed] into [batch * targets, steps, 1 + observed].
+constexpr Tensor separate_targets(Tensor x, const Series& series) {
+  Tensor each = unsqueeze(swap_axes(slice(x, 2, 0, series.targets), 1, 2), -1);
+  if (const int64_t count = series.observed.numbers; count > 0) {
+    const Tensor observed = unsqueeze(slice(x, 2, series.targets, x.extent(2)), 1);
+    each = concat({each, broadcast(observed, each.type().with_extent(3, count).shape)}, -1);
+  }
+  return flatten(each, 0, 1);
+}
+
+/// Gives each step of x [batch, steps, columns] the last `size` rows, with zeros before the first.
+constexpr Tensor patches(const Scope& s, Tensor x, const Memory& memory, int64_t size) {
+  if (size == 1) return x;
+  const Tensor recent = memory.recall(s, "recent", x.dtype(), {size - 1, x.extent(2)});
+  const Tensor rows = recent.is_set() ? concat({recent, x}, 1) : pad(x, 1, size - 1, 0);
+  memory.keep(s, "recent", slice(rows, 1, x.extent(1), rows.extent(1)));
+  return flatten(windows(rows, 1, size), 2, 3);
+}
+
 /// Maps scaled inputs [batch, steps, targets + observed] to forecasts [batch, steps, horizon, row shape...].
 constexpr Tensor forecast(const Scope& root, Tensor x, Streams& streams, const Forecaster& c,
                           const nn::Dropout& dropout = {}) {
@@ -207,11 +247,19 @@ constexpr Tensor forecast(const Scope& root, Tensor x, Streams& streams, const F
     level = running_level(root / "level", slice(x, 2, 0, c.series.targets), streams, c.level_span);
     x = x - pad(level, 2, 0, c.series.observed.numbers);
   }
-  const Tensor embedded = nn::linear(root / "input_proj", x, c.backbone.width, {.bias = true});
-  const Tensor hidden = backbone(root / "backbone", embedded, streams, c.backbone, dropout);
+  const Memory memory{streams, c.separates_targets ? c.series.targets : 1};
+  if (memory.sequences > 1) x = separate_targets(x, c.series);
+  const Tensor embedded = nn::linear(root / "input_proj", patches(root / "patch", x, memory, c.patch),
+                                     c.backbone.width, {.bias = true});
+  const Tensor hidden = backbone(root / "backbone", embedded, memory, c.backbone, dropout);
   const Shape shape = joined(Shape{c.series.horizon}, c.series.row_shape());
-  const Tensor y =
-      unflatten(nn::linear(root / "head", hidden, element_count(shape).value(), {.bias = true}), 2, shape);
+  Tensor y =
+      nn::linear(root / "head", hidden, element_count(shape).value() / memory.sequences, {.bias = true});
+  if (memory.sequences > 1) {
+    const Tensor each = unflatten(unflatten(y, 2, {c.series.horizon, -1}), 0, {-1, memory.sequences});
+    y = flatten(transpose(each, {0, 2, 3, 1, 4}), 2, -1);
+  }
+  y = unflatten(y, 2, shape);
   if (!level.is_set()) return y;
   if (!c.series.quantiles.empty()) level = unsqueeze(level, -1);
   return y + unsqueeze(level, 2);
@@ -227,8 +275,8 @@ constexpr void forecaster(Model& m, const Forecaster& c) {
   // These entries take and return values in the data's own units, and each step's forecast is one flat row.
   const int64_t features = series.targets + series.observed.numbers;
   const auto run = [&](Tensor x, Streams& streams) {
-    const Tensor y = forecast(m.root(), past_scaling(m.root(), series).scaled(x), streams, c);
-    return flatten(unscaled(m.root(), y, series), 2, -1);
+    const Scaling by = running_scaling(m.root(), x, streams, series);
+    return flatten(unscaled(forecast(m.root(), by.scaled(x), streams, c), by, series), 2, -1);
   };
   const Dim steps = m.dim("steps", {.max = c.context});
 

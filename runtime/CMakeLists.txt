@@ -34,8 +34,8 @@ target_include_directories(fh_settings SYSTEM PRIVATE ${FHC_TOML_INCLUDE_DIR})
 # A format rounds each step of its formula, and a file's bytes should not depend on the machine.
 target_compile_options(fh_quantize PRIVATE -ffp-contract=off -fno-trapping-math)
 # The linker takes or leaves an object whole, so each optional part needs one of its own.
-set_source_files_properties(cli/series_part.cpp cli/text_part.cpp cli/training_part.cpp generate/text_library.cpp
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(cli/series_part.cpp cli/table_part.cpp cli/text_part.cpp cli/training_part.cpp
+  generate/text_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A generated program is its object files, which define fh_compiled_model, linked with this.
 fhc_add_library(fh_main cli/main.cpp)

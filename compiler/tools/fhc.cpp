@@ -47,6 +47,10 @@ void add_model_options(CLI::App& command, fhc::ModelOptions& model) {
       ->type_name("DIR|FILE");
   add_setting_options(command, model);
   command
+      .add_option("--data", model.data,
+                  "A table, whose columns and classes fill in the settings that are missing")
+      ->type_name("FILE");
+  command
       .add_option_function<std::string>("--context", sets("context"),
                                         "The most tokens that a language model holds")
       ->type_name("N")

@@ -20,5 +20,6 @@
 #include "fh/ops/sorting.h"
 #include "fh/train/optimizers.h"
 #include "fh/train/series.h"
+#include "fh/train/tabular.h"
 #include "fh/train/training.h"
 // IWYU pragma: end_exports

@@ -90,6 +90,7 @@ struct TrainOptions {
   std::filesystem::path out;
   std::optional<std::filesystem::path> tokenizer;
   std::optional<int64_t> steps;
+  std::vector<std::string> assignments; ///< KEY=VALUE
   bool resume = false;
   bool has_threads = false; ///< --threads was given
 };
@@ -99,6 +100,8 @@ struct PredictOptions {
   std::optional<std::filesystem::path> out;
   std::optional<std::filesystem::path> tensors;
   std::optional<std::filesystem::path> plot;
+  std::optional<std::filesystem::path> scores;
+  std::vector<std::string> assignments; ///< KEY=VALUE
   bool test = false;
 };
 

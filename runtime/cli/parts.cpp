@@ -1,5 +1,7 @@
 #include "runtime/cli/parts.h"
 
+#include "runtime/data/tensor_data.h"
+
 namespace fh::host {
 namespace {
 
@@ -16,10 +18,24 @@ const TextPart& text_part() {
                                "any other that takes tokens");
 }
 
-const SeriesPart& series_part() { return linked(&fh_series_part, "the model is not of a series"); }
+const CsvPart& csv_part(training::Kind kind) {
+  return linked(kind == training::Kind::series ? &fh_series_part : &fh_table_part,
+                "the model reads no CSV file");
+}
 
 const TrainingPart& training_part() {
   return linked(&fh_training_part, "the model has no entry 'train' and no entry 'predict'");
+}
+
+std::unique_ptr<training::Dataset> open_data(training::Kind kind, const training::DataRequest& request,
+                                             const training::TextFiles& tokenizer) {
+  if (kind == training::Kind::text) return text_part().open_data(request, tokenizer);
+  if (kind != training::Kind::tensors) return csv_part(kind).open_data(request);
+  if (request.path.extension() == ".csv")
+    throw std::runtime_error("the model takes tensors from a safetensors file; to read " +
+                             request.path.string() +
+                             ", build it with the settings data.label or data.targets");
+  return std::make_unique<training::TensorData>(request);
 }
 
 } // namespace fh::host

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "runtime/cli/commands.h"
-#include "runtime/data/series_data.h"
 #include "runtime/data/text_data.h"
+#include "runtime/train/predictions.h"
 
 namespace fh::host {
 
@@ -14,16 +14,27 @@ struct TextPart {
   decltype(host::chat)* chat;
   decltype(host::tokenize)* tokenize;
   decltype(host::perplexity)* perplexity;
-  std::unique_ptr<training::Dataset> (*open_data)(const std::filesystem::path& path,
-                                                  const training::TextFiles& tokenizer, const fh_model& model,
-                                                  const fh_entry& entry, const training::Options& options,
-                                                  bool split);
+  std::unique_ptr<training::Dataset> (*open_data)(const training::DataRequest& request,
+                                                  const training::TextFiles& tokenizer);
 };
 
-struct SeriesPart {
-  std::unique_ptr<training::SeriesData> (*open_data)(const std::filesystem::path& path, const fh_entry& entry,
-                                                     const training::Options& options, bool split,
-                                                     const training::Note& note);
+/// Reads series or a table, and presents the predictions for them.
+struct CsvPart {
+  template <class Data, class Presented>
+  static constexpr CsvPart of() {
+    return {[](const training::DataRequest& request) -> std::unique_ptr<training::Dataset> {
+              return std::make_unique<Data>(request);
+            },
+            [](const training::Dataset& data, training::Part part,
+               const Tensor& prediction) -> std::unique_ptr<training::Predictions> {
+              return std::make_unique<Presented>(static_cast<const Data&>(data), part, prediction);
+            }};
+  }
+
+  std::unique_ptr<training::Dataset> (*open_data)(const training::DataRequest& request);
+  /// `data` must have come from `open_data`.
+  std::unique_ptr<training::Predictions> (*present)(const training::Dataset& data, training::Part part,
+                                                    const Tensor& prediction);
 };
 
 struct TrainingPart {
@@ -33,13 +44,18 @@ struct TrainingPart {
 
 extern "C" {
 [[gnu::weak]] extern const TextPart fh_text_part;
-[[gnu::weak]] extern const SeriesPart fh_series_part;
+[[gnu::weak]] extern const CsvPart fh_series_part;
+[[gnu::weak]] extern const CsvPart fh_table_part;
 [[gnu::weak]] extern const TrainingPart fh_training_part;
 }
 
 /// Each throws, with what the model lacks, if the program does not have the part.
 const TextPart& text_part();
-const SeriesPart& series_part();
+const CsvPart& csv_part(training::Kind kind);
 const TrainingPart& training_part();
+
+/// Only a text needs the tokenizer.
+std::unique_ptr<training::Dataset> open_data(training::Kind kind, const training::DataRequest& request,
+                                             const training::TextFiles& tokenizer);
 
 } // namespace fh::host

@@ -3,9 +3,9 @@
 #include "runtime/cli/weight_source.h"
 #include "runtime/data/batches.h"
 #include "runtime/data/tensor_data.h"
-#include "runtime/data/text_data.h"
 #include "runtime/support/atomic_file.h"
-#include "runtime/train/forecast.h"
+
+#include <cstring>
 
 namespace fh::host {
 namespace {
@@ -23,67 +23,84 @@ class Predictor {
 public:
   Predictor(const Invocation& invocation, const PredictOptions& command)
       : invocation_(invocation), command_(command), entry_(require_entry(invocation.model, "predict")),
-        options_(invocation.model), source_(invocation), part_(command.test ? Part::test : Part::query) {}
+        options_(invocation.model), source_(invocation), part_(command.test ? Part::test : Part::query),
+        kind_(kind_of(options_, names_of(inputs_of(entry_)))) {
+    const io::Settings recorded = source_.recorded_settings();
+    options_.adopt_changes(recorded);
+    options_.adopt_split(recorded);
+    for (const std::string& assignment : command.assignments) options_.assign(assignment, "data.");
+  }
 
   void run() const {
-    const Kind kind = kind_of(options_, entry_);
-    if (kind == Kind::series) {
-      forecast();
-      return;
-    }
-    if (command_.tensors || command_.plot)
-      throw UsageError("--tensors and --plot are for a model of a series");
-    if (!command_.out) throw UsageError("--out is required, as the predictions are tensors");
-    if (kind == Kind::tensors) {
-      write_tensors(*command_.out, outputs_for(TensorData(command_.data, entry_, options_, command_.test)));
-      return;
-    }
-    // Weights with no checkpoint have no tokenizer, so their tokens are taken to be bytes.
-    const TextFiles tokenizer =
-        source_.has_checkpoint()
-            ? tokenizer_files(std::bind_front(&WeightSource::text_file, &source_), "the checkpoint")
-            : tokenizer_of(std::nullopt);
-    write_tensors(*command_.out,
-                  outputs_for(*text_part().open_data(command_.data, tokenizer, invocation_.model, entry_,
-                                                     options_, command_.test)));
+    const bool reads_csv = kind_ == Kind::series || kind_ == Kind::table;
+    if (command_.plot && kind_ != Kind::series) throw UsageError("--plot is for a model of a series");
+    if (!reads_csv && (command_.tensors || command_.scores))
+      throw UsageError("--tensors and --scores are for a model of a series or a table");
+    if (!reads_csv && !command_.out) throw UsageError("--out is required, as the predictions are tensors");
+    if (needs_training(invocation_.model) && source_.is_untrained())
+      throw std::runtime_error(
+          "the weights were never trained; run `train`, and name its checkpoint with --weights");
+
+    const std::unique_ptr<Dataset> data =
+        open_data(kind_,
+                  {command_.data, invocation_.model, entry_, options_, part_,
+                   Fitted(source_.recorded_settings(),
+                          command_.test ? source_.text_file(Fitted::examples_file) : std::nullopt),
+                   std::bind_front(&Invocation::note, &invocation_)},
+                  tokenizer());
+    if (reads_csv) return write_csv(*data);
+    std::vector<Tensor> outputs = outputs_for(*data);
+    if (kind_ == Kind::tensors && command_.test)
+      outputs.push_back(test_rows(static_cast<const TensorData&>(*data)));
+    write_tensors(*command_.out, outputs);
   }
 
 private:
+  TextFiles tokenizer() const {
+    if (kind_ != Kind::text) return {};
+    // Weights with no checkpoint have no tokenizer, so their tokens are taken to be bytes.
+    if (!source_.has_checkpoint()) return tokenizer_of(std::nullopt);
+    return tokenizer_files(std::bind_front(&WeightSource::text_file, &source_), "the checkpoint");
+  }
+
+  /// The test part is scattered through the file, so this says which rows the outputs are for.
+  static Tensor test_rows(const TensorData& data) {
+    const std::vector<int64_t>& rows = data.rows(Part::test);
+    const fh_extent count{.text = "", .constant = std::ssize(rows)};
+    Tensor tensor({"test_rows", FH_I64, 1, &count}, {});
+    std::memcpy(tensor.bytes.data(), rows.data(), tensor.bytes.size());
+    return tensor;
+  }
+
   std::vector<Tensor> outputs_for(const Dataset& data, std::optional<std::string_view> only = {}) const {
     Batches batches(invocation_.model, entry_, data);
     if (data.count(part_) == 0)
       throw std::runtime_error("the test part of " + command_.data.string() +
                                " has no example (see data.split)");
-    if (needs_training(invocation_.model) && source_.is_untrained())
-      throw std::runtime_error(
-          "the weights were never trained; run `train`, and name its checkpoint with --weights");
     Session session = source_.open_session();
     return batches.outputs_for(session, part_, only);
   }
 
-  void forecast() const {
-    const std::unique_ptr<SeriesData> series = series_part().open_data(
-        command_.data, entry_, options_, command_.test, std::bind_front(&Invocation::note, &invocation_));
-    const SeriesData& data = *series;
-    Forecasts::check(invocation_.model, entry_, data.layout());
+  void write_csv(const Dataset& data) const {
+    require_prediction(invocation_.model, entry_, *data.prediction_shape());
     const std::vector<Tensor> outputs =
         command_.tensors ? outputs_for(data) : outputs_for(data, "prediction");
     const Tensor& prediction = *find_named(std::span(outputs), "prediction");
     if (fh_find_not_finite(prediction.bytes.data(), prediction.dtype, io::element_count(prediction.shape)) >=
         0)
-      throw std::runtime_error("the forecast holds NaN or infinity");
+      throw std::runtime_error("the prediction holds NaN or infinity");
 
-    const Forecasts forecasts(data, part_, prediction);
+    const std::unique_ptr<Predictions> predictions = csv_part(kind_).present(data, part_, prediction);
     if (command_.tensors) write_tensors(*command_.tensors, outputs);
-    if (command_.plot) io::write_file(*command_.plot, forecasts.svg());
-    if (command_.out) {
-      io::AtomicFile file(*command_.out);
-      forecasts.write_csv([&](std::string_view text) { file.append(text); });
-      file.commit();
-      if (command_.test) invocation_.print(forecasts.scores());
-    } else {
-      forecasts.write_csv(std::bind_front(&Invocation::print, &invocation_));
-    }
+    if (command_.plot) io::write_file(*command_.plot, *predictions->svg());
+    const Scores scores =
+        command_.test && (command_.scores || command_.out) ? predictions->scores() : Scores();
+    if (command_.scores) io::write_file(*command_.scores, scores.csv);
+    if (!command_.out) return predictions->write_csv(std::bind_front(&Invocation::print, &invocation_));
+    io::AtomicFile file(*command_.out);
+    predictions->write_csv([&](std::string_view text) { file.append(text); });
+    file.commit();
+    invocation_.print(scores.summary);
   }
 
   const Invocation& invocation_;
@@ -92,6 +109,7 @@ private:
   Options options_;
   WeightSource source_;
   Part part_;
+  Kind kind_;
 };
 
 } // namespace

@@ -146,6 +146,15 @@ private:
                                   [this] { text_part().chat(invocation_, reply_); }));
   }
 
+  static void add_assignments(CLI::App* command, std::vector<std::string>& assignments,
+                              const std::string& help) {
+    const auto take = [&assignments](const std::string& text) {
+      if (text.find('=') == std::string::npos) throw UsageError("--set takes KEY=VALUE, not '" + text + "'");
+      assignments.push_back(text);
+    };
+    add_text(command, "--set", "KEY=VALUE", help + "; may be repeated", take)->take_all();
+  }
+
   void add_train() {
     CLI::App* command = add_command("train", "Train the model on a file of data",
                                     {"--data hour.csv --out bike.safetensors --steps 500",
@@ -154,13 +163,15 @@ private:
     command->get_option("--weights")
         ->description("A checkpoint to start from, in place of the one that the program was built with");
     command->get_option("--threads")->each([this](const std::string&) { train_.has_threads = true; });
-    add_input(command, "--data", train_.data, invocation_.files, "A CSV time series, a text, or safetensors")
+    add_input(command, "--data", train_.data, invocation_.files, "A CSV file, a text, or safetensors")
         ->required();
     add_string(command, "--out", "CHECKPOINT", train_.out,
-               "The safetensors file to write; metrics and plots go beside it")
+               "The safetensors file to write; metrics, scores and plots go beside it")
         ->required();
     add_integer(command, "--steps", train_.steps, 0, max_count,
                 "The step to stop at. Default: the setting train.steps");
+    add_assignments(command, train_.assignments,
+                    "Change the rate, the schedule, the steps, the split, or how the file is read");
     add_string(command, "--tokenizer", "PATH", train_.tokenizer,
                "A tokenizer.json, its folder, or `bytes`. Default: the checkpoint's, or without one bytes");
     CLI::Option* resume = command->add_flag("--resume", train_.resume, "Go on from the checkpoint in --out");
@@ -175,10 +186,15 @@ private:
     add_input(command, "--data", predict_.data, invocation_.files, "Of the kind that the model trains on")
         ->required();
     add_output(command, "--out", predict_.out, invocation_.files,
-               "CSV for a series (default: stdout), otherwise safetensors");
-    command->add_flag("--test", predict_.test, "Predict for the test part of the data");
+               "CSV for a series or a table (default: stdout), otherwise safetensors");
+    CLI::Option* test = command->add_flag("--test", predict_.test,
+                                          "Predict for the test part, or for all that training did not see");
+    add_output(command, "--scores", predict_.scores, invocation_.files,
+               "With --test: write the scores of each series, class or target, as CSV")
+        ->needs(test);
+    add_assignments(command, predict_.assignments, "Change how the file is read");
     add_output(command, "--tensors", predict_.tensors, invocation_.files,
-               "For a series: also write all the entry's outputs, as safetensors");
+               "For a CSV file: also write all the entry's outputs, as safetensors");
     add_output(command, "--plot", predict_.plot, invocation_.files,
                "For a series: draw the last forecast, as SVG");
     add_trace_options(command);

@@ -3,11 +3,9 @@
 namespace fh::host {
 namespace {
 
-std::unique_ptr<training::Dataset> open_text_data(const std::filesystem::path& path,
-                                                  const training::TextFiles& tokenizer, const fh_model& model,
-                                                  const fh_entry& entry, const training::Options& options,
-                                                  bool split) {
-  return std::make_unique<training::TextData>(path, tokenizer, model, entry, options, split);
+std::unique_ptr<training::Dataset> open_text_data(const training::DataRequest& request,
+                                                  const training::TextFiles& tokenizer) {
+  return std::make_unique<training::TextData>(request, tokenizer);
 }
 
 } // namespace

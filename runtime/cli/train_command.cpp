@@ -3,10 +3,8 @@
 #include "runtime/cli/stop_requests.h"
 #include "runtime/cli/weight_source.h"
 #include "runtime/data/batches.h"
-#include "runtime/data/tensor_data.h"
 #include "runtime/support/atomic_file.h"
 #include "runtime/support/reals.h"
-#include "runtime/train/forecast.h"
 #include "runtime/train/identity.h"
 #include "runtime/train/run_files.h"
 #include "runtime/train/run_state.h"
@@ -21,10 +19,6 @@ namespace {
 
 using namespace training;
 using std::to_string;
-
-constexpr int64_t default_steps = 1000;
-constexpr int64_t max_steps = 100'000'000;
-constexpr int64_t default_patience = 10;
 
 /// Declares and checks the run's files, and gives the checkpoint that it starts from, if any.
 std::optional<io::Checkpoint> open_start(const Invocation& invocation, const TrainOptions& command,
@@ -56,28 +50,28 @@ public:
   Trainer(const Invocation& invocation, const TrainOptions& command, const Ranks& ranks)
       : invocation_(invocation), ranks_(ranks), model_(invocation.model),
         entry_(require_entry(model_, "train")), options_(model_), files_(command.out),
-        path_(files_.checkpoint()),
-        last_step_(
-            command.steps.value_or(options_.integer("train.steps", 0, max_steps).value_or(default_steps))),
-        seed_(options_.integer("train.seed", 0).value_or(0)),
-        patience_(options_.integer("train.patience", 0).value_or(default_patience)),
-        save_every_(options_.integer("train.save_every", 1)) {
+        path_(files_.checkpoint()), kind_(kind_of(options_, names_of(inputs_of(entry_)))), run_(options_) {
     if (ranks.is_first()) files_.lock();
     const bool resumes = command.resume && fs::exists(path_);
     const std::optional<io::Checkpoint> start = open_start(invocation, command, files_, resumes);
+    if (resumes) options_.adopt_changes(io::recorded_settings(*start));
+    for (const std::string& assignment : command.assignments) options_.assign(assignment);
+    run_ = RunSettings(options_);
+    last_step_ = command.steps.value_or(run_.steps);
+    const ScheduleChanges schedule = schedule_changes(options_, last_step_);
 
-    open_data(command, start);
+    read_data(command, start);
     plan_batches();
-    identity_ = identity_of(model_, *data_);
-    if (resumes) require_identity(*start, model_, identity_);
-    const FitParameter fit = [&](std::string_view name) {
-      return series_ != nullptr ? series_->scaling_values(name) : std::nullopt;
-    };
-    state_.emplace(model_, invocation.threads, start ? &*start : nullptr, fit);
+    const io::Checkpoint* weights = start ? &*start : nullptr;
+    const FittedScaling scaling = fit_scaling(model_, options_, *data_, weights, resumes, note());
+    identity_ = identity_of(model_, options_, *data_, scaling.mode);
+    if (resumes) require_identity(*start, model_, options_, identity_);
+    state_.emplace(model_, invocation.threads, weights, scaling.values);
     state_->session().watch(invocation.tracer);
+    if (resumes) state_->resume(*start);
+    state_->change_schedule(schedule);
     if (!resumes) return;
 
-    state_->resume(*start);
     saved_step_ = step();
     if (step() > last_step_)
       throw std::runtime_error(path_.string() + " is at step " + to_string(step()) +
@@ -109,7 +103,7 @@ public:
                                to_string(*saved_step_));
     }
     if (step() < last_step_)
-      invocation_.note("stopped early: the last " + to_string(patience_) +
+      invocation_.note("stopped early: the last " + to_string(run_.patience) +
                        " validations were no better (train.patience)");
   }
 
@@ -126,9 +120,14 @@ public:
 
     if (const Part part = has_test ? Part::test : Part::validation; prediction_ && data_->count(part) > 0) {
       const std::vector<Tensor> outputs = prediction_->outputs_for(state_->session(), part, "prediction");
-      const Forecasts forecasts(*series_, part, outputs.front());
-      io::write_file(files_.forecast_plot(), forecasts.svg());
-      if (has_test) text += forecasts.scores();
+      const std::unique_ptr<Predictions> predictions = csv_part(kind_).present(*data_, part, outputs.front());
+      if (const std::optional<std::string> plot = predictions->svg())
+        io::write_file(files_.forecast_plot(), *plot);
+      if (has_test) {
+        const Scores scores = predictions->scores();
+        io::write_file(files_.scores(), scores.csv);
+        text += scores.summary;
+      }
     }
     invocation_.print(text);
   }
@@ -137,21 +136,19 @@ private:
   int64_t step() const { return state_->history().size(); }
   bool validates() const { return evaluation_ && data_->count(Part::validation) > 0; }
 
-  void open_data(const TrainOptions& command, const std::optional<io::Checkpoint>& start) {
-    const Kind kind = kind_of(options_, entry_);
-    if (command.tokenizer && kind != Kind::text)
+  Note note() const { return std::bind_front(&Invocation::note, &invocation_); }
+
+  void read_data(const TrainOptions& command, const std::optional<io::Checkpoint>& start) {
+    if (command.tokenizer && kind_ != Kind::text)
       throw UsageError("--tokenizer is for a model that trains on text");
-    if (kind == Kind::series) {
-      auto series = series_part().open_data(command.data, entry_, options_, true,
-                                            std::bind_front(&Invocation::note, &invocation_));
-      series_ = series.get();
-      data_ = std::move(series);
-    } else if (kind == Kind::text) {
-      tokenizer_ = command.tokenizer ? read_tokenizer_files(*command.tokenizer) : tokenizer_of(start);
-      data_ = text_part().open_data(command.data, tokenizer_, model_, entry_, options_, true);
-    } else {
-      data_ = std::make_unique<TensorData>(command.data, entry_, options_, true);
-    }
+    if (kind_ == Kind::text)
+      carried_files_ = command.tokenizer ? read_tokenizer_files(*command.tokenizer) : tokenizer_of(start);
+    DataRequest request{command.data, model_, entry_, options_, Part::training, {}, note()};
+    if (start && start->is_trained_by_fhc())
+      request.earlier = Fitted(io::recorded_settings(*start), start->text_file(Fitted::examples_file));
+    data_ = open_data(kind_, request, carried_files_);
+    if (!data_->fitted().seen_examples.empty())
+      carried_files_[Fitted::examples_file] = data_->fitted().examples_as_file();
     if (data_->count(Part::training) == 0)
       throw std::runtime_error(command.data.string() + " has nothing to train on");
     invocation_.note(to_string(data_->count(Part::training)) + " examples for training, " +
@@ -163,7 +160,7 @@ private:
   void plan_batches() {
     require_loss(model_, entry_);
     training_.emplace(model_, entry_, *data_);
-    const int64_t wanted = options_.integer("train.batch", 1).value_or(INT64_MAX);
+    const int64_t wanted = run_.batch.value_or(INT64_MAX);
     batch_ = std::clamp(std::min(wanted, data_->count(Part::training)), training_->min_rows(),
                         training_->max_rows());
 
@@ -176,11 +173,11 @@ private:
     // A batch of validation costs about a third of a training step. This interval keeps validation to about a
     // tenth of the time.
     const int64_t hundreds = 3 * data_->count(Part::validation) / batch_ / 100 + 1;
-    validate_every_ = options_.integer("train.validate_every", 1).value_or(100 * hundreds);
+    validate_every_ = run_.validate_every.value_or(100 * hundreds);
 
     if (const fh_entry* predict = find_named(entries_of(model_), "predict");
-        predict != nullptr && series_ != nullptr) {
-      Forecasts::check(model_, *predict, series_->layout());
+        predict != nullptr && data_->prediction_shape()) {
+      require_prediction(model_, *predict, *data_->prediction_shape());
       prediction_.emplace(model_, *predict, *data_);
     }
   }
@@ -190,7 +187,7 @@ private:
   void begin_sharing() {
     Hash run;
     for (const auto& [key, value] : identity_) run.add(key).add(value);
-    for (const int64_t number : {last_step_, patience_}) run.add(to_string(number));
+    for (const int64_t number : {last_step_, run_.patience}) run.add(to_string(number));
     ranks_.require_same(run.value(), "their model, settings, data or --steps");
     Hash start = Hash().add(to_string(saved_step_.value_or(-1))).add(state_->session().state());
     ranks_.require_same(start.value(), "the checkpoint that they start from; each must be able to read it");
@@ -207,7 +204,7 @@ private:
 
   void update_patience() {
     const std::optional<History::Best> best = state_->history().best();
-    is_out_of_patience_ = patience_ > 0 && best && best->later_validations >= patience_;
+    is_out_of_patience_ = run_.patience > 0 && best && best->later_validations >= run_.patience;
   }
 
   void take_steps() {
@@ -221,8 +218,8 @@ private:
       }
       progress.show(state_->history());
       // Without train.save_every, saves are spaced so that they take at most a twentieth of the time.
-      const bool is_due = save_every_
-                              ? step() % *save_every_ == 0
+      const bool is_due = run_.save_every
+                              ? step() % *run_.save_every == 0
                               : step() % validate_every_ == 0 && since_save_.seconds() >= 20 * save_seconds_;
       if (ranks_.any(is_due && ranks_.is_first()) && !is_finished()) save();
     }
@@ -231,7 +228,7 @@ private:
   std::vector<int64_t> next_batch() const {
     std::vector<int64_t> examples(batch_);
     for (int64_t row = 0; row < batch_; ++row)
-      examples[row] = shuffled_example(seed_, step() * batch_ + row, data_->count(Part::training));
+      examples[row] = shuffled_example(run_.seed, step() * batch_ + row, data_->count(Part::training));
     return examples;
   }
 
@@ -266,7 +263,7 @@ private:
       throw std::runtime_error("parameter '" + *name + "' holds NaN or infinity at step " +
                                to_string(step()));
     const Stopwatch saving;
-    if (ranks_.is_first()) state_->save(path_, identity_, tokenizer_);
+    if (ranks_.is_first()) state_->save(path_, identity_, carried_files_);
     saved_step_ = step();
     if (ranks_.is_first()) {
       io::write_file(files_.metrics(), state_->history().csv());
@@ -285,16 +282,14 @@ private:
   Options options_;
   RunFiles files_;
   fs::path path_;
-  int64_t last_step_;
-  uint64_t seed_;
-  int64_t patience_;
-  std::optional<int64_t> save_every_;
+  Kind kind_;
+  RunSettings run_;
+  int64_t last_step_ = 0;
   int64_t validate_every_ = 1;
   int64_t batch_ = 1;
 
   std::unique_ptr<Dataset> data_;
-  const SeriesData* series_ = nullptr; // the data, if it is of that kind
-  TextFiles tokenizer_;
+  TextFiles carried_files_; // The checkpoint carries these: a tokenizer, or the hashes of the examples.
   io::Metadata identity_;
   std::optional<Batches> training_;
   std::optional<SharedStep> shared_step_;

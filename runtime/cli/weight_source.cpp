@@ -1,5 +1,6 @@
 #include "runtime/cli/weight_source.h"
 
+#include "runtime/support/pairs.h"
 #include "runtime/weights/built_settings.h"
 
 #include <algorithm>
@@ -89,6 +90,13 @@ bool WeightSource::is_untrained() const {
 std::optional<std::string> WeightSource::text_file(std::string_view name) const {
   if (checkpoint_) return checkpoint_->text_file(name);
   return packed_ ? std::optional<std::string>(packed_->record(name)) : std::nullopt;
+}
+
+io::Settings WeightSource::recorded_settings() const {
+  if (!packed_) return checkpoint_ ? io::recorded_settings(*checkpoint_) : io::Settings();
+  // Only version 1 wrote packed files that do not say where they came from.
+  if (!packed_->record(FH_ORIGIN_RECORD)) return {{io::trained::version_key, "1"}};
+  return io::decode_pairs(io::as_core_bytes(packed_->record(FH_RECORDED_RECORD).value_or("")));
 }
 
 language::Codec WeightSource::read_codec() const {

@@ -19,6 +19,8 @@ public:
   /// Whether the parameters still have their seeded values.
   bool is_untrained() const;
   std::optional<std::string> text_file(std::string_view name) const;
+  /// The settings that fhc recorded as it trained the weights.
+  io::Settings recorded_settings() const;
   language::Codec read_codec() const;
 
 private:

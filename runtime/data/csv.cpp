@@ -3,6 +3,7 @@
 // "Sales, 2024" and then "date;units" is read with semicolons from line 2.
 #include "runtime/data/csv.h"
 
+#include "runtime/data/csv_numbers.h"
 #include "runtime/support/nearest.h"
 #include "runtime/support/text_file.h"
 
@@ -39,6 +40,7 @@ public:
   bool done() const { return rest_.empty(); }
   size_t bytes_left() const { return rest_.size(); }
   int64_t line() const { return line_; }
+  bool is_at_quote() const { return rest_.starts_with('"'); }
 
   /// Reads a row into `fields`. It gives an empty text, or else says what is wrong with the last field.
   std::string_view read(Fields& fields) {
@@ -131,13 +133,15 @@ std::set<std::string> in_lower_case(const Fields& names) {
 Header likeliest_header(std::string_view text, const Fields& columns) {
   const std::set<std::string> wanted = in_lower_case(columns);
   Header best;
-  for (const char delimiter : {no_delimiter, ',', ';', '\t', '|'}) {
+  for (const char delimiter : {no_delimiter, ',', ';', '\t', '|', ' '}) {
     // With stray quotes, the row that begins on each line may run to the end of the file. The bytes read are
     // limited so that this cannot take quadratic time.
     size_t bytes_read = 0;
     for (RowReader reader(text, delimiter);
          !reader.done() && reader.line() <= max_header_line && bytes_read <= (4 * text.size()) + 65'536;
          reader.skip_line()) {
+      // Spaces part the cells only as R's write.table has it, with the names in quotes.
+      if (delimiter == ' ' && !reader.is_at_quote()) continue;
       Header row{.line = reader.line(), .delimiter = delimiter, .below = reader};
       const bool is_sound = row.below.read(row.headings).empty();
       bytes_read += reader.bytes_left() - row.below.bytes_left();
@@ -170,13 +174,57 @@ size_t filled_width(const Fields& fields) {
   return width;
 }
 
+bool is_numeric(const std::string& cell) { return parse_number(cell, '.') || parse_number(cell, ','); }
+
+/// pandas writes a header of several levels as a row for each, and then a row with the name of the first
+/// column alone: "Price,Close", "Ticker,XYZ" and "Date,". The first level names the other columns.
+void merge_levels(Header& header) {
+  constexpr int max_levels = 4;
+  RowReader below = header.below;
+  Fields fields;
+  for (int level = 1; level <= max_levels; ++level) {
+    if (!below.read(fields).empty() || fields.size() != header.headings.size() ||
+        std::ranges::any_of(fields, is_numeric))
+      return;
+    if (level == 1 || filled_width(fields) != 1) continue;
+    const bool is_name = fields[0].find_first_of("0123456789") == std::string::npos;
+    Fields first_row;
+    if (RowReader data = below;
+        !is_name || !data.read(first_row).empty() || std::ranges::none_of(first_row, is_numeric))
+      return;
+    header.headings[0] = fields[0];
+    header.below = below;
+    return;
+  }
+}
+
+/// R's write.table begins each row with its name, and gives that column no heading. In a file of commas, such
+/// an extra cell could come from a decimal comma, so there the names must be in quotes, as R puts them.
+bool has_row_names(const Header& header) {
+  constexpr size_t sample_rows = 20;
+  std::set<std::string> names;
+  Fields fields;
+  for (RowReader below = header.below; !below.done() && names.size() < sample_rows;) {
+    const bool is_quoted = below.is_at_quote();
+    if (!below.read(fields).empty()) return false;
+    if (filled_width(fields) == 0) continue;
+    if ((header.delimiter == ',' && !is_quoted) || filled_width(fields) != header.headings.size() + 1 ||
+        !names.insert(fields[0]).second)
+      return false;
+  }
+  return !names.empty();
+}
+
 } // namespace
 
 CsvTable::CsvTable(std::string_view bytes, std::string name, std::vector<std::string> columns)
     : name_(std::move(name)), columns_(std::move(columns)) {
   const std::string text = text_of(bytes, name_);
   Header header = likeliest_header(text, columns_);
+  merge_levels(header);
+  if (has_row_names(header)) header.headings.emplace(header.headings.begin());
   delimiter_ = header.delimiter;
+  headings_ = header.headings;
   const auto at = [&](int64_t line) { return name_ + ", line " + to_string(line); };
   for (const std::string& column : columns_) {
     const std::optional<size_t> place = place_of(column, header.headings);

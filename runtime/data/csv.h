@@ -20,6 +20,8 @@ public:
 
   const std::string& name() const { return name_; }
   char delimiter() const { return delimiter_; }
+  /// The names of all the file's columns.
+  const std::vector<std::string>& headings() const { return headings_; }
   size_t rows() const { return lines_.size(); }
   int64_t line(size_t row) const { return lines_[row]; }
   /// A cell's text, without its quotes and the spaces around it.
@@ -31,11 +33,13 @@ public:
 private:
   std::string name_;
   std::vector<std::string> columns_;
+  std::vector<std::string> headings_;
   std::vector<size_t> places_; // The position of each column within a row of the file.
   char delimiter_ = ',';
-  std::vector<int64_t> lines_;
+  // The limit on a file's size lets these two count in 32 bits.
+  std::vector<uint32_t> lines_;
   std::string cells_; // The text of all cells, end to end.
-  std::vector<size_t> cell_starts_{0};
+  std::vector<uint32_t> cell_starts_{0};
 };
 
 std::string lower_case(std::string_view text);

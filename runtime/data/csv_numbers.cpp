@@ -1,4 +1,4 @@
-#include "runtime/data/csv_values.h"
+#include "runtime/data/csv_numbers.h"
 
 #include <algorithm>
 #include <array>
@@ -24,16 +24,48 @@ bool take_thousands_mark(std::string_view& text, char decimal_mark) {
   return std::ranges::any_of(marks, [&](std::string_view mark) { return take(text, mark); });
 }
 
+/// Drops a sign of currency, with the space beside it, from either end.
+void drop_currency(std::string_view& text) {
+  const auto take_last = [&](std::string_view suffix) {
+    const bool is_there = text.ends_with(suffix);
+    if (is_there) text.remove_suffix(suffix.size());
+    return is_there;
+  };
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  if (text.empty() || (is_digit(text.front()) && is_digit(text.back()))) return;
+  constexpr std::array<std::string_view, 3> spaces{" ", "\u00A0", "\u202F"};
+  for (const std::string_view sign : {"$", "€", "£", "¥"}) {
+    const bool is_before = take(text, sign);
+    if (!is_before && !take_last(sign)) continue;
+    for (const std::string_view space : spaces) is_before ? take(text, space) : take_last(space);
+    return;
+  }
+}
+
+bool take_minus(std::string_view& text) { return take(text, "-") || take(text, "−"); }
+
+/// Takes the sign and the currency off a number, and tells whether it is negative. Accountants write a
+/// negative amount in parentheses.
+bool take_sign(std::string_view& text) {
+  const bool is_enclosed = text.starts_with('(') && text.ends_with(')');
+  if (is_enclosed) text = text.substr(1, text.size() - 2);
+  const bool is_negative = is_enclosed || take_minus(text);
+  if (!is_negative) take(text, "+");
+  const size_t with_currency = text.size();
+  drop_currency(text);
+  return is_negative || (text.size() < with_currency && take_minus(text));
+}
+
 } // namespace
 
 bool is_missing(std::string_view cell) {
-  constexpr std::array<std::string_view, 9> words{"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"};
+  constexpr std::array<std::string_view, 11> words{"",     "na", "n/a", "#n/a", "nan", "null",
+                                                   "none", "-",  "?",   ".",    ".."};
   return cell.size() <= 4 && std::ranges::find(words, lower_case(cell)) != words.end();
 }
 
 std::optional<double> parse_number(std::string_view text, char decimal_mark) {
-  std::string plain = take(text, "-") || take(text, "−") ? "-" : "";
-  if (plain.empty()) take(text, "+");
+  std::string plain = take_sign(text) ? "-" : "";
   const size_t first_group = leading_digits(text);
   const bool may_be_grouped = first_group >= 1 && first_group <= 3 && text[0] != '0';
   plain += text.substr(0, first_group);
@@ -55,7 +87,17 @@ std::optional<double> parse_number(std::string_view text, char decimal_mark) {
   return is_whole_text && std::isfinite(value) ? std::optional(value) : std::nullopt;
 }
 
-char find_decimal_mark(const CsvTable& table, std::span<const size_t> columns) {
+std::optional<int64_t> parse_whole_number(std::string_view text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+}
+
+char find_decimal_mark(const CsvTable& table, std::span<const size_t> columns, bool has_dotted_dates) {
+  // "1.000" may be a thousand in a file that could come from a country with a decimal comma. Those write
+  // their dates with dots, or keep the comma from between the cells.
+  const bool may_be_foreign =
+      has_dotted_dates || std::string_view(";\t|").find(table.delimiter()) != std::string_view::npos;
   // The mark that most cells use is chosen, so that a later error names the exceptional cell.
   int64_t points = 0, commas = 0;
   std::optional<std::pair<size_t, size_t>> doubtful;
@@ -67,9 +109,7 @@ char find_decimal_mark(const CsvTable& table, std::span<const size_t> columns) {
                  with_comma = parse_number(cell, ',').has_value();
       points += with_point && !with_comma;
       commas += with_comma && !with_point;
-      // "1.000" counts as ambiguous only in a file with semicolons, since those come from locales in which it
-      // may mean a thousand.
-      const bool is_usual = table.delimiter() != ';' && cell.find(',') == std::string_view::npos;
+      const bool is_usual = !may_be_foreign && cell.find(',') == std::string_view::npos;
       if (with_point && with_comma && !is_usual && !doubtful) doubtful.emplace(row, column);
     }
   if (points + commas == 0 && doubtful)

@@ -1,283 +1,232 @@
-#include "runtime/data/csv_values.h"
+#include "runtime/data/csv_times.h"
+
+#include "runtime/data/csv_numbers.h"
 #include "runtime/support/reals.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
-#include <chrono>
+#include <bitset>
 #include <cmath>
-#include <cstdio>
 
 namespace fh::io {
 namespace {
 
-namespace chrono = std::chrono;
+/// Counts stay below this, so that their differences do not overflow.
+constexpr int64_t max_count = INT64_MAX / 4;
+constexpr double max_real_time = 2e12;
+constexpr double serial_of_1970 = 25'569;
 
-constexpr int64_t minute = 60 * Clock::second;
-constexpr int64_t hour = 60 * minute;
+bool is_number(std::string_view text) { return parse_number(text, '.') || parse_number(text, ','); }
 
-class Scanner {
-public:
-  explicit Scanner(std::string_view text) : rest_(text) {}
-
-  bool done() const { return rest_.empty(); }
-  std::string_view take_any(std::string_view characters) {
-    const std::string_view run = rest_.substr(0, rest_.find_first_not_of(characters));
-    rest_.remove_prefix(run.size());
-    return run;
-  }
-  std::string_view digits() { return take_any("0123456789"); }
-  std::string_view word() { return take_any("abcdefghijklmnopqrstuvwxyz"); }
-  bool take(std::string_view prefix) {
-    const bool is_there = rest_.starts_with(prefix);
-    if (is_there) rest_.remove_prefix(prefix.size());
-    return is_there;
-  }
-
-private:
-  std::string_view rest_;
-};
-
-std::optional<int64_t> whole_number(std::string_view text) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+bool begins_with_year(std::string_view text) {
+  return text.size() >= 4 && parse_whole_number(text.substr(0, 4));
 }
 
-/// Parses one to four digits, and gives -1 for anything else.
-int small_number(std::string_view digits) {
-  return digits.size() > 4 ? -1 : static_cast<int>(whole_number(digits).value_or(-1));
-}
-
-/// Gives the place, from 1, of the name that `word` abbreviates to three letters or more, or 0 if there is
-/// none.
-int place_among(std::string_view word, std::initializer_list<std::string_view> names) {
-  const auto found =
-      std::ranges::find_if(names, [&](std::string_view name) { return name.starts_with(word); });
-  return word.size() < 3 || found == names.end() ? 0 : static_cast<int>(found - names.begin()) + 1;
-}
-
-struct DateParts {
-  std::vector<std::string_view> numbers;
-  int named_month = 0;
-};
-
-std::optional<DateParts> scan_date(Scanner& scanner) {
-  DateParts parts;
-  while (parts.numbers.size() + (parts.named_month > 0 ? 1 : 0) < 3) {
-    scanner.take_any(" ,./-");
-    if (scanner.done()) break;
-    if (const std::string_view digits = scanner.digits(); digits.size() == 8 && parts.numbers.empty()) {
-      parts.numbers = {digits.substr(0, 4), digits.substr(4, 2), digits.substr(6)};
-    } else if (!digits.empty()) {
-      parts.numbers.push_back(digits);
-      for (const std::string_view ordinal : {"st", "nd", "rd", "th"}) scanner.take(ordinal);
-    } else if (const std::string_view word = scanner.word();
-               place_among(word, {"monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
-                                  "sunday"}) == 0) {
-      parts.named_month = place_among(word, {"january", "february", "march", "april", "may", "june", "july",
-                                             "august", "september", "october", "november", "december"});
-      if (parts.named_month == 0) return std::nullopt;
-    }
-  }
-  return parts;
-}
-
-std::optional<int64_t> midnight_of(DateParts parts, DateStyle style) {
-  std::vector<std::string_view>& numbers = parts.numbers;
-  if (numbers.empty()) return std::nullopt;
-  const bool year_first = numbers[0].size() == 4;
-  if (year_first) std::ranges::reverse(numbers);
-  const std::string_view year_digits = numbers.back();
-  numbers.pop_back();
-  // What is left is the day, if there is one, and then the month, if it has no name.
-  if (numbers.size() == 2 && !year_first && style == DateStyle::month_first)
-    std::swap(numbers[0], numbers[1]);
-  int month = parts.named_month;
-  if (month == 0 && !numbers.empty()) {
-    month = small_number(numbers.back());
-    numbers.pop_back();
-  }
-  const int day = numbers.empty() ? 1 : small_number(numbers[0]);
-  int year = small_number(year_digits);
-  if (year_digits.size() == 2 && !numbers.empty())
-    year += year < 69 ? 2000 : 1900; // as POSIX has it
-  else if (year_digits.size() != 4)
-    return std::nullopt;
-  if (month < 1 || month > 12 || day < 1 || day > 31) return std::nullopt;
-  const chrono::year_month_day date = chrono::year(year) / month / day;
-  if (!date.ok()) return std::nullopt;
-  return chrono::sys_days(date).time_since_epoch().count() * Clock::day;
-}
-
-std::optional<int64_t> scan_time_of_day(Scanner& scanner) {
-  int hours = small_number(scanner.digits());
-  const int minutes = scanner.take(":") ? small_number(scanner.digits()) : 0;
-  const int seconds = scanner.take(":") ? small_number(scanner.digits()) : 0;
-  std::string fraction(scanner.take(".") || scanner.take(",") ? scanner.digits() : "");
-  fraction.resize(6, '0');
-  scanner.take_any(" \u00A0\u202F");
-  if (const bool is_pm = scanner.take("pm"); is_pm || scanner.take("am")) {
-    if (hours < 1 || hours > 12) return std::nullopt;
-    hours = hours % 12 + (is_pm ? 12 : 0);
-  }
-  if (std::min({hours, minutes, seconds}) < 0 || hours > 24 || minutes > 59 || seconds > 60)
-    return std::nullopt;
-  if (hours == 24 && minutes + seconds > 0) return std::nullopt;
-  return hours * hour + minutes * minute + seconds * Clock::second + *whole_number(fraction);
-}
-
-struct Moment {
-  int64_t time = 0;
-  bool has_zone = false;
-};
-
-std::optional<Moment> parse_moment(std::string_view text, DateStyle style) {
-  Scanner scanner(text);
-  const std::optional<DateParts> parts = scan_date(scanner);
-  const std::optional<int64_t> midnight = parts ? midnight_of(*parts, style) : std::nullopt;
-  if (!midnight) return std::nullopt;
-  scanner.take_any(" ,t_");
-  if (scanner.done()) return Moment{*midnight};
-  const std::optional<int64_t> time_of_day = scan_time_of_day(scanner);
-  if (!time_of_day) return std::nullopt;
-
-  Moment moment{*midnight + *time_of_day};
-  scanner.take_any(" ");
-  moment.has_zone = scanner.take("z") || scanner.take("utc") || scanner.take("gmt");
-  if (const bool is_east = scanner.take("+"); is_east || scanner.take("-")) {
-    std::string digits(scanner.digits());
-    if (scanner.take(":")) digits += scanner.digits();
-    const int offset = small_number(digits) * (digits.size() <= 2 ? 100 : 1);
-    if (offset < 0 || offset > 1400 || offset % 100 > 59) return std::nullopt;
-    moment = {moment.time - (is_east ? 1 : -1) * (offset / 100 * hour + offset % 100 * minute), true};
-  }
-  return scanner.done() ? std::optional(moment) : std::nullopt;
+std::optional<Moment> parse_moment(std::string_view lowered, DateStyle style) {
+  const std::optional<TimeFields> fields = TimeFields::of_moment(lowered, style);
+  return fields ? fields->moment() : std::nullopt;
 }
 
 /// Parses a spreadsheet's count of days. It is rounded to a second, since a time such as 8:00 is a third of a
 /// day, which has no exact decimal.
 std::optional<Moment> parse_serial(std::string_view text) {
-  constexpr double days_to_1970 = 25'569, days_to_10000 = 2'958'466;
+  constexpr double serial_of_10000 = 2'958'466;
   const std::optional<double> days = parse_number(text, text.find(',') == std::string_view::npos ? '.' : ',');
-  if (!days || *days < 0 || *days >= days_to_10000) return std::nullopt;
-  return Moment{std::llround((*days - days_to_1970) * 86'400) * Clock::second};
+  if (!days || *days < 0 || *days >= serial_of_10000) return std::nullopt;
+  return Moment{std::llround((*days - serial_of_1970) * 86'400) * ticks::second};
 }
 
-chrono::year_month_day date_of(int64_t time) {
-  return chrono::floor<chrono::days>(chrono::sys_time<chrono::microseconds>(chrono::microseconds(time)));
+/// Gives the year that ends the century of these two-digit years. They are taken to lie as close together as
+/// they can, and to end before 2050: 65 to 72 are 1965 to 1972, and 98 to 03 are 1998 to 2003.
+int latest_year_among(const std::bitset<100>& years) {
+  int last = 49, longest = 0;
+  for (int year = 0; year < 100; ++year) {
+    int unused = 0;
+    while (years[year] && !years[(year + unused + 1) % 100]) ++unused;
+    if (unused > longest) last = year, longest = unused;
+  }
+  return last + (last < 50 ? 2000 : 1900) + longest / 2;
 }
 
-/// Months differ in length, so a monthly series is counted in them.
-void count_in_months_if_monthly(Times& times) {
-  if (times.clock.has_time_of_day) return;
-  const chrono::day first = date_of(times.values[0]).day();
-  const auto is_last = [](int64_t time) { return date_of(time + Clock::day).day() == chrono::day(1); };
-  const bool all_last = std::ranges::all_of(times.values, is_last);
-  if (!all_last &&
-      !std::ranges::all_of(times.values, [&](int64_t time) { return date_of(time).day() == first; }))
+} // namespace
+
+std::vector<std::string> Clock::cells(Moment moment) const {
+  if (unit != Unit::date) return {standard_text(moment)};
+  const bool is_hour_24 = (time_of_day ? *time_of_day : date).ends_day_at_24();
+  const std::chrono::sys_days day = day_of(moment.wall() - (is_hour_24 ? 1 : 0));
+  const int64_t time = moment.wall() - midnight_of(day);
+  const int64_t in_first_cell = time_of_day ? 0 : time;
+  const double days = static_cast<double>(midnight_of(day) + in_first_cell) / ticks::day;
+  std::vector<std::string> cells{style == DateStyle::serial ? rounded_text(serial_of_1970 + days, 13)
+                                                            : date.write(day, in_first_cell, moment.offset)};
+  if (time_of_day) cells.push_back(time_of_day->write(day, time, moment.offset));
+  return cells;
+}
+
+std::string Clock::text(Moment moment) const {
+  const std::vector<std::string> parts = cells(moment);
+  return parts.size() == 1 ? parts[0] : parts[0] + " " + parts[1];
+}
+
+std::string Clock::standard_text(Moment moment) const {
+  if (unit == Unit::count) return std::to_string(moment.instant);
+  if (unit == Unit::millionth) return real_text(static_cast<double>(moment.instant) / 1e6);
+  const int64_t time = has_zone ? moment.instant : moment.wall();
+  const std::string sample = std::string("2000-01-01") +
+                             (io::time_of_day(time) != 0 || has_zone ? " 00:00:00" : "") +
+                             (time % ticks::second != 0 ? ".000000" : "") + (has_zone ? "Z" : "");
+  const std::string lowered = lower_case(sample);
+  TimeSpelling iso;
+  iso.learn(sample, lowered, *TimeFields::of_moment(lowered, style));
+  return iso.write(day_of(time), io::time_of_day(time), 0);
+}
+
+std::optional<Cutoff> Clock::parse(std::string_view text) const {
+  if (unit != Unit::date) {
+    if (const auto count = parse_whole_number(text); count && unit == Unit::count) return Cutoff{*count};
+    const std::optional<double> number = parse_number(text);
+    if (!number || std::abs(*number) > max_real_time) return std::nullopt;
+    return Cutoff{std::llround(unit == Unit::count ? std::ceil(*number) : *number * 1e6)};
+  }
+  if (const auto serial = parse_serial(text); serial && style == DateStyle::serial)
+    return Cutoff{serial->instant};
+  const std::string lowered = lower_case(text);
+  const std::optional<TimeFields> fields = TimeFields::of_moment(lowered, style);
+  const std::optional<Moment> moment = fields ? fields->moment(latest_year) : std::nullopt;
+  if (!moment) return std::nullopt;
+  // Where the file does not show whether the day or the month comes first, the text must.
+  const std::optional<Moment> by_month = parse_moment(lowered, DateStyle::month_first);
+  if (style == DateStyle::unknown && by_month && by_month->instant != moment->instant) return std::nullopt;
+  const bool is_instant = has_zone && fields->has(TimeField::zone);
+  return Cutoff{is_instant ? moment->instant : moment->wall(), is_instant};
+}
+
+TimeReader::TimeReader(const CsvTable& table, size_t column, const Format& format)
+    : table_(table), column_(column), clock_{.unit = Clock::Unit::date, .style = format.style} {
+  if (format.has_time_of_day) clock_.time_of_day.emplace();
+  if (format.style == DateStyle::serial) return;
+  std::string_view first;
+  for (size_t row = 0; row < table.rows() && first.empty(); ++row) first = table.cell(row, column);
+  const bool is_day = first.size() == 8 && parse_whole_number(first) && parse_moment(first, format.style);
+  if (!format.has_time_of_day && !is_day && is_number(first)) {
+    clock_.is_compact = format.allows_compact && is_compact_throughout();
+    if (!clock_.is_compact) settle_numbers();
     return;
-  times.clock = {.unit = Clock::Unit::month, .day_of_month = all_last ? 31 : static_cast<unsigned>(first)};
-  for (int64_t& time : times.values) {
-    const chrono::year_month_day date = date_of(time);
-    time = static_cast<int>(date.year()) * 12 + static_cast<int>(static_cast<unsigned>(date.month())) - 1;
   }
+  clock_.has_dots = first.find('.') <= 2;
+  if (format.style == DateStyle::unknown) settle_order();
+  settle_short_years();
 }
 
-Times read_counts(const CsvTable& table, size_t column) {
-  Times times;
-  constexpr int64_t limit = INT64_MAX / 4; // so that differences do not overflow
-  for (size_t row = 0; row < table.rows(); ++row)
-    if (const auto count = whole_number(table.cell(row, column)); count && *count > -limit && *count < limit)
-      times.values.push_back(*count);
-  if (times.values.size() == table.rows()) return times;
-
-  times = {.clock = {.unit = Clock::Unit::millionth}};
-  const char mark = find_decimal_mark(table, {&column, 1});
-  for (size_t row = 0; row < table.rows(); ++row) {
-    const std::optional<double> number = parse_number(table.cell(row, column), mark);
-    if (!number || std::abs(*number) > 2e12)
-      table.fail(row, column, excerpt(table.cell(row, column)) + " is not a time like those above it");
-    times.values.push_back(std::llround(*number * 1e6));
+/// A count such as 202403 is a date only if every other count in the column is one too.
+bool TimeReader::is_compact_throughout() const {
+  for (size_t row = 0; row < table_.rows(); ++row) {
+    const std::string_view cell = table_.cell(row, column_);
+    if (!is_number(cell)) continue;
+    if (!parse_whole_number(cell) || cell < "18" || cell >= "22" || !parse_moment(cell, clock_.style))
+      return false;
   }
-  return times;
+  return true;
 }
 
-DateStyle find_style(const CsvTable& table, size_t column) {
+void TimeReader::settle_numbers() {
+  clock_.unit = Clock::Unit::count;
+  for (size_t row = 0; row < table_.rows() && clock_.unit == Clock::Unit::count; ++row)
+    if (const std::string_view cell = table_.cell(row, column_); !parse_whole_number(cell) && is_number(cell))
+      clock_.unit = Clock::Unit::millionth;
+  if (clock_.unit == Clock::Unit::millionth) decimal_mark_ = find_decimal_mark(table_, {&column_, 1});
+}
+
+void TimeReader::settle_order() {
   int64_t lead_of_days = 0;
   std::optional<size_t> doubtful;
-  for (size_t row = 0; row < table.rows(); ++row) {
-    const std::string text = lower_case(table.cell(row, column));
+  for (size_t row = 0; row < table_.rows(); ++row) {
+    if (begins_with_year(table_.cell(row, column_))) continue;
+    const std::string text = lower_case(table_.cell(row, column_));
     const auto by_day = parse_moment(text, DateStyle::day_first),
                by_month = parse_moment(text, DateStyle::month_first);
     lead_of_days += (by_day ? 1 : 0) - (by_month ? 1 : 0);
     // A date with dots, such as 01.02.2024, is taken to have the day first, so it is not ambiguous.
     const bool has_dots = text.find('.') <= 2;
-    if (by_day && by_month && by_day->time != by_month->time && !has_dots && !doubtful) doubtful = row;
+    if (by_day && by_month && by_day->instant != by_month->instant && !has_dots && !doubtful) doubtful = row;
   }
   if (lead_of_days == 0 && doubtful)
-    table.fail(*doubtful, column,
-               excerpt(table.cell(*doubtful, column)) +
-                   R"( may begin with the day or the month; set data.dates to "day-first" or "month-first")");
-  return lead_of_days < 0 ? DateStyle::month_first : DateStyle::day_first;
+    table_.fail(
+        *doubtful, column_,
+        excerpt(table_.cell(*doubtful, column_)) +
+            R"( may begin with the day or the month; set data.dates to "day-first" or "month-first")");
+  if (lead_of_days != 0 || clock_.has_dots)
+    clock_.style = lead_of_days < 0 ? DateStyle::month_first : DateStyle::day_first;
 }
 
-int64_t read_time_of_day(const CsvTable& table, size_t row, size_t column) {
-  const std::string text = lower_case(table.cell(row, column));
-  Scanner scanner(text);
-  const std::optional<int64_t> time = scan_time_of_day(scanner);
-  if (!time || !scanner.done())
-    table.fail(row, column, excerpt(table.cell(row, column)) + " is not an hour or a time of day");
+void TimeReader::settle_short_years() {
+  std::bitset<100> years;
+  // From "Jan-05" the next row goes on to "Feb-05". If it goes on to "Jan-06", the numbers are days.
+  int64_t new_months = 0, new_numbers = 0;
+  std::pair<int, int> before;
+  size_t example = 0;
+  for (size_t row = 0; row < table_.rows(); ++row) {
+    if (begins_with_year(table_.cell(row, column_))) continue;
+    const std::string text = lower_case(table_.cell(row, column_));
+    const std::optional<TimeFields> fields = TimeFields::of_moment(text, clock_.style);
+    if (!fields || (*fields)[TimeField::year].size() != 2) continue;
+    years.set(fields->number(TimeField::year));
+    if (fields->has(TimeField::day) || !fields->has(TimeField::month_name)) continue;
+    const std::pair now(place_of_name((*fields)[TimeField::month_name], month_names),
+                        fields->number(TimeField::year));
+    if (before.first != 0 && now != before) ++(now.first != before.first ? new_months : new_numbers);
+    before = now;
+    example = row;
+  }
+  if (new_numbers > new_months)
+    table_.fail(example, column_,
+                excerpt(table_.cell(example, column_)) + " may be a day with no year; write years in full");
+  clock_.latest_year = latest_year_among(years);
+}
+
+Moment TimeReader::read_number(size_t row) const {
+  const std::string_view cell = table_.cell(row, column_);
+  if (clock_.unit == Clock::Unit::count) {
+    if (const auto count = parse_whole_number(cell); count && *count > -max_count && *count < max_count)
+      return {*count};
+  } else if (const auto number = parse_number(cell, decimal_mark_);
+             number && std::abs(*number) <= max_real_time) {
+    return {std::llround(*number * 1e6)};
+  }
+  table_.fail(row, column_, excerpt(cell) + " is not a time like those above it");
+}
+
+Moment TimeReader::read_date(size_t row) {
+  const std::string_view cell = table_.cell(row, column_);
+  const std::string lowered = lower_case(cell);
+  if (clock_.style == DateStyle::serial) {
+    if (const std::optional<Moment> moment = parse_serial(cell)) return *moment;
+  } else if (const std::optional<TimeFields> fields = TimeFields::of_moment(lowered, clock_.style)) {
+    if (const std::optional<Moment> moment = fields->moment(clock_.latest_year)) {
+      clock_.date.learn(cell, lowered, *fields);
+      clock_.has_zone |= fields->has(TimeField::zone);
+      return *moment;
+    }
+  }
+  table_.fail(row, column_,
+              cell.empty() ? "the time is empty"
+                           : excerpt(cell) + " is not a date such as 2024-03-31 or 2024-03-31 13:30");
+}
+
+int64_t TimeReader::read_time_of_day(size_t row) {
+  const std::string_view cell = table_.cell(row, column_ + 1);
+  const std::string lowered = lower_case(cell);
+  const std::optional<TimeFields> fields = TimeFields::of_time_of_day(lowered);
+  const std::optional<int64_t> time = fields ? fields->time_of_day() : std::nullopt;
+  if (!time) table_.fail(row, column_ + 1, excerpt(cell) + " is not an hour or a time of day");
+  clock_.time_of_day->learn(cell, lowered, *fields);
   return *time;
 }
 
-} // namespace
-
-std::string Clock::text(int64_t time) const {
-  if (unit == Unit::count) return std::to_string(time);
-  if (unit == Unit::millionth) return real_text(static_cast<double>(time) / 1e6);
-  chrono::year_month_day date = date_of(time);
-  if (unit == Unit::month) {
-    const chrono::year_month month =
-        chrono::year(static_cast<int>(time / 12)) / static_cast<int>(time % 12 + 1);
-    date = month / std::min(chrono::day(day_of_month), (month / chrono::last).day());
-  }
-  const int64_t rest = (time % day + day) % day;
-  std::array<char, 80> digits{};
-  const int length = std::snprintf(digits.data(), digits.size(), "%04d-%02u-%02u %02d:%02d:%02d.%06d",
-                                   static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
-                                   static_cast<unsigned>(date.day()), static_cast<int>(rest / hour),
-                                   static_cast<int>(rest / minute % 60), static_cast<int>(rest / second % 60),
-                                   static_cast<int>(rest % second));
-  const std::string full(digits.data(), length);
-  if (!has_time_of_day) return full.substr(0, full.find(' '));
-  return (rest % second == 0 ? full.substr(0, full.find('.')) : full) + (is_utc ? "Z" : "");
-}
-
-Times read_times(const CsvTable& table, size_t column, std::optional<size_t> time_of_day, DateStyle style) {
-  const std::string_view first = table.cell(0, column);
-  const bool is_compact_date = first.size() == 8 && whole_number(first) && parse_moment(first, style);
-  if (!time_of_day && !is_compact_date && style != DateStyle::serial &&
-      (parse_number(first, '.') || parse_number(first, ',')))
-    return read_counts(table, column);
-
-  if (style == DateStyle::unknown) style = find_style(table, column);
-  Times times{.clock = {.unit = Clock::Unit::microsecond}};
-  for (size_t row = 0; row < table.rows(); ++row) {
-    const std::string_view cell = table.cell(row, column);
-    const std::optional<Moment> moment =
-        style == DateStyle::serial ? parse_serial(cell) : parse_moment(lower_case(cell), style);
-    if (!moment)
-      table.fail(row, column,
-                 cell.empty() ? "the time is empty"
-                              : excerpt(cell) + " is not a date such as 2024-03-31 or 2024-03-31 13:30");
-    const int64_t time = moment->time + (time_of_day ? read_time_of_day(table, row, *time_of_day) : 0);
-    times.values.push_back(time);
-    times.clock.is_utc |= moment->has_zone;
-    times.clock.has_time_of_day |= time % Clock::day != 0;
-  }
-  count_in_months_if_monthly(times);
-  return times;
+Moment TimeReader::read(size_t row) {
+  if (clock_.unit != Clock::Unit::date) return read_number(row);
+  Moment moment = read_date(row);
+  if (clock_.time_of_day) moment.instant += read_time_of_day(row);
+  return moment;
 }
 
 } // namespace fh::io

@@ -1,10 +1,10 @@
 // What every kind of data offers to training and prediction.
 #pragma once
 
+#include "runtime/data/fitted.h"
 #include "runtime/data/options.h"
 #include "runtime/session/tables.h"
 
-#include <array>
 #include <functional>
 
 namespace fh::training {
@@ -14,6 +14,45 @@ enum class Part : uint8_t { training, validation, test, query };
 
 /// Tells the user of something that is no error.
 using Note = std::function<void(const std::string&)>;
+
+/// Says which data to open, and what for.
+struct DataRequest {
+  /// The `test` part is that of `data.split` in the file that the weights were trained on. In any other it is
+  /// all that they have not seen.
+  struct TestRule {
+    bool goes_by_split = true;
+    bool leaves_out_seen = false;
+  };
+  TestRule test_rule(const std::string& fingerprint) const;
+  /// The type that the entry takes real numbers in.
+  fh_dtype real_type() const;
+
+  std::filesystem::path path;
+  const fh_model& model;
+  const fh_entry& entry;
+  const Options& options;
+  Part purpose = Part::training; ///< `training` gives the parts for validation and test too
+  Fitted earlier = {};           ///< what the weights have learnt so far
+  Note note = [](const std::string&) {};
+};
+
+/// The mean and the standard deviation of some values.
+class Spread {
+public:
+  void add(double value);
+  double mean() const { return mean_; }
+  bool is_constant() const { return squares_ <= 0; }
+  /// It is 1 if the values are all the same, so that it is safe to divide by.
+  double deviation() const;
+
+private:
+  double count_ = 0;
+  double mean_ = 0;
+  double squares_ = 0;
+};
+
+/// For each input that is made of columns of numbers, those columns' spreads over the training rows.
+using InputSpreads = std::map<std::string, std::vector<Spread>>;
 
 /// Numbered examples, each of which is one row of every input of an entry.
 class Dataset {
@@ -30,32 +69,16 @@ public:
   /// Throws if the entry would refuse an example for an index, in a batch of these sizes. Only data that
   /// holds arbitrary integers needs this.
   virtual void check_indices(const fh_entry& /*entry*/, const host::Sizes& /*sizes*/) const {}
-  /// A hash of the values, which does not depend on how the file spelled them.
-  virtual std::string fingerprint() const = 0;
+
+  /// The shape of an example's `prediction`, if the commands make a CSV file of that.
+  virtual std::optional<io::Shape> prediction_shape() const { return std::nullopt; }
+  virtual InputSpreads spreads() const { return {}; }
+  /// Its fingerprint is a hash of the values, which does not depend on how the file spelled them.
+  const Fitted& fitted() const { return fitted_; }
+
+protected:
+  Fitted fitted_;
 };
-
-enum class Kind : uint8_t { series, text, tensors };
-
-/// The kind is `data.kind` if that is set. Otherwise it is inferred from `data.targets` and the entry's
-/// inputs.
-Kind kind_of(const Options& options, const fh_entry& entry);
-
-/// `data.split`: consecutive stretches for training, validation and test.
-class Split {
-public:
-  Split(const Options& options, std::array<double, 3> usual_shares);
-
-  /// Part p is [bounds[p], bounds[p + 1]). `what` is for the message if there are too few: "rows of x.csv".
-  using Bounds = std::array<int64_t, 4>;
-  Bounds bounds(int64_t total, const std::string& what) const;
-
-private:
-  std::vector<double> amounts_;
-  bool are_counts_ = false;
-};
-
-/// The stretch of a part; that of `query` is everything.
-std::pair<int64_t, int64_t> stretch_of(Part part, const Split::Bounds& bounds, int64_t total);
 
 /// The 64-bit FNV-1a hash.
 class Hash {
@@ -68,5 +91,8 @@ public:
 private:
   uint64_t value_ = 0xCBF29CE484222325;
 };
+
+/// Gives "1 gap" or "3 gaps".
+std::string counted(int64_t count, const std::string& noun);
 
 } // namespace fh::training

@@ -8,45 +8,44 @@ namespace fh::training {
 /// its history may lie before that part.
 class SeriesData final : public Dataset {
 public:
-  /// With `split` there are the parts for training, validation and test; without it there is `query`.
-  SeriesData(const std::filesystem::path& path, const fh_entry& entry, const Options& options, bool split,
-             const Note& note);
+  explicit SeriesData(const DataRequest& request);
 
   int64_t count(Part part) const override { return std::ssize(windows(part)); }
   io::Shape row_shape(const fh_tensor& input) const override;
   void write(Part part, int64_t example, const fh_tensor& input, std::span<std::byte> row) const override;
-  std::string fingerprint() const override;
+  std::optional<io::Shape> prediction_shape() const override;
+  InputSpreads spreads() const override;
 
+  /// Each row that a window forecasts is in its series, even if it lies in the future.
   struct Window {
-    const Series* series = nullptr;
-    int64_t origin = 0; // The first row that is forecast.
+    uint32_t series = 0; ///< its place in the file's
+    uint32_t origin = 0; ///< the first row that is forecast
   };
+  /// They are sorted by series, and then by origin.
   const std::vector<Window>& windows(Part part) const { return windows_[static_cast<size_t>(part)]; }
+  const Series& series_of(Window window) const { return file_.series[window.series]; }
   const SeriesLayout& layout() const { return layout_; }
   const SeriesFile& file() const { return file_; }
-  /// The time of a row. Past the last row, it is extrapolated by the file's usual step.
-  int64_t time_of(const Series& series, int64_t row) const;
-
-  struct Scale {
-    double mean = 0;
-    double deviation = 1;
-  };
-  /// The mean and the standard deviation of a column over the training rows.
-  Scale scale(size_t column) const { return scales_[column]; }
-  /// The values for a parameter such as `scaling.past.mean`; nothing for any other name.
-  std::optional<std::vector<double>> scaling_values(std::string_view parameter) const;
+  /// The end of a series' training rows, or 0 if the file was not split.
+  int64_t training_end(size_t series) const { return bounds_.empty() ? 0 : bounds_[series][1]; }
 
 private:
-  std::vector<int64_t> usable_origins(const Series& series) const;
-  void split_windows(const Split& split);
-  void fit_scales(std::span<const int64_t> training_ends);
-  int64_t origin_of_future(const Series& series, const Note& note) const;
-  std::string name_of(const Series& series) const;
+  std::vector<Window> usable_windows(uint32_t index, int64_t begin, int64_t end,
+                                     bool needs_known_labels) const;
+  std::optional<std::string> find_unknown_label(const Series& series, int64_t begin, int64_t end) const;
+  void add_windows(Part part, const DataRequest& request, const DataRequest::TestRule& rule);
+  void add_training_windows(const Note& note);
+  void settle_labels(const Fitted& earlier);
+  void add_forecast_windows(const Note& note);
+  void extend_into_future(Series& series) const;
+  void check_last_window(const Series& series) const;
+  std::string description() const;
 
   SeriesLayout layout_;
   SeriesFile file_;
+  std::vector<size_t> learning_columns_;
+  std::vector<Split::Bounds> bounds_; ///< for each series
   std::array<std::vector<Window>, 4> windows_;
-  std::vector<Scale> scales_;
 };
 
 } // namespace fh::training

@@ -1,55 +1,50 @@
 #pragma once
 
-#include "runtime/data/csv_values.h"
-#include "runtime/data/options.h"
+#include "runtime/data/csv_layout.h"
+#include "runtime/data/split.h"
+#include "runtime/data/time_fields.h"
 
 namespace fh::training {
 
-/// What the settings under `data.` say about a time series.
-struct SeriesLayout {
+/// What the settings under `data.` say about time series. The targets are the first columns.
+struct SeriesLayout : CsvLayout {
   explicit SeriesLayout(const Options& options);
 
-  struct Column {
-    std::string name;
-    bool is_known_ahead = false;
-    int64_t categories = 0;          // 0 for real values
-    std::vector<std::string> labels; // empty if the cells are the categories' numbers
+  /// The rows that go into an input, counted from the first one forecast. A static input has one.
+  struct Rows {
+    int64_t first = 0;
+    int64_t count = 0;
   };
+  Rows rows_of(const Input& input) const;
+  /// Whether a forecast needs rows of the file for the future.
+  bool looks_ahead() const;
+  /// The names of the columns that come from the file, then those of the time, then those of the id.
+  std::vector<std::string> headings() const;
 
-  /// An input of the model: some columns in some rows, which are counted from the first one forecast.
-  struct Input {
-    std::string name;
-    size_t first_column = 0;
-    size_t columns = 0;
-    int64_t first_row = 0;
-    int64_t rows = 0;
-    bool is_static = false;
-  };
-  /// Gives null if no column goes into an input of that name.
-  const Input* find_input(std::string_view name) const;
-
-  enum class Gaps : uint8_t { skip, refuse, fill, ignore };
+  enum class Gaps : uint8_t { skip, refuse, fill, ignore, zero };
   enum class Missing : uint8_t { refuse, skip, fill };
-  enum class Scaling : uint8_t { standard, none };
 
-  std::vector<Column> columns; // the targets come first
   size_t targets = 0;
-  std::vector<Input> inputs;
   int64_t history = 0;
   int64_t horizon = 0;
   std::vector<double> quantiles;
-  Scaling scaling;
 
-  std::vector<std::string> time; // no column, one, or a date and a time of day
-  std::optional<std::string> id;
+  std::vector<std::string> time; ///< no column, one, or a date and a time of day
   Gaps gaps;
   Missing missing;
+  /// The settings ask for an error at a gap or an empty cell, so a bad series is not merely left out.
+  bool is_strict;
   io::DateStyle date_style;
-  std::optional<char> decimal_mark;
+  bool is_evenly_spaced;
+  std::set<std::chrono::sys_days> holidays;
+
+  /// `data.split` gives amounts, or else the times at which validation and the test begin, and perhaps end.
+  std::optional<Split> split;
+  std::vector<std::string> split_times;
 
 private:
-  /// Adds an input that is made of the columns which the settings `keys` list.
-  void add_input(const Options& options, const std::string& name, const std::vector<std::string>& keys);
+  void add_calendar_features(const Options& options);
+  void read_split(const Options& options);
 };
 
 } // namespace fh::training

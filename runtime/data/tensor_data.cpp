@@ -39,19 +39,56 @@ std::pair<double, double> range_of(const fh_entry& entry, int64_t input) {
 
 } // namespace
 
-TensorData::TensorData(const std::filesystem::path& path, const fh_entry& entry, const Options& options,
-                       bool split)
-    : file_(path) {
+TensorData::TensorData(const DataRequest& request) : file_(request.path) {
+  const fh_entry& entry = request.entry;
   for (int64_t input = 0; input < entry.input_count; ++input) {
     const io::TensorView& tensor = tensor_for(entry.inputs[input]);
     if (input > 0 && tensor.shape[0] != rows_)
-      throw std::runtime_error(path.string() + ": tensor '" + tensor.name + "' has " +
+      throw std::runtime_error(request.path.string() + ": tensor '" + tensor.name + "' has " +
                                to_string(tensor.shape[0]) + " rows, but '" + entry.inputs[0].name + "' has " +
                                to_string(rows_));
     rows_ = tensor.shape[0];
     check_values(entry, input);
   }
-  if (split) bounds_ = Split(options, {0.9, 0.1, 0}).bounds(rows_, "rows of " + path.string());
+  if (request.purpose != Part::query) {
+    Hash hash;
+    for (const io::TensorView& tensor : file_.tensors())
+      hash.add(tensor.name + tensor.type + io::shape_text(tensor.shape)).add(tensor.bytes);
+    fitted_.fingerprint = hash.text();
+  }
+  split_ = RowSplit(request, Kind::tensors, rows_to_split(request.model), fitted_);
+}
+
+/// An example is known by what `predict` takes of it. Its class is in the first other tensor that has one
+/// integer for each row, if there is any.
+RowSplit::Rows TensorData::rows_to_split(const fh_model& model) const {
+  const fh_entry* predict = host::find_named(host::entries_of(model), "predict");
+  std::vector<const io::TensorView*> shown;
+  const io::TensorView* labels = nullptr;
+  for (const io::TensorView& tensor : file_.tensors()) {
+    if (tensor.shape.empty() || tensor.shape[0] != rows_) continue;
+    if (predict != nullptr && host::find_named(host::inputs_of(*predict), tensor.name) != nullptr)
+      shown.push_back(&tensor);
+    else if (const std::optional<fh_dtype> dtype = io::find_dtype(tensor.type);
+             labels == nullptr && dtype && !io::is_real(*dtype) && io::element_count(tensor.shape) == rows_)
+      labels = &tensor;
+  }
+
+  RowSplit::Rows rows{rows_, [labels](int64_t row) {
+                        return labels == nullptr ? 0
+                                                 : std::llround(element_of(
+                                                       labels->bytes, *io::find_dtype(labels->type), row));
+                      }};
+  if (predict != nullptr)
+    rows.hash_of = [this, shown](int64_t row) {
+      Hash hash;
+      for (const io::TensorView* tensor : shown) {
+        const size_t row_bytes = tensor->bytes.size() / rows_;
+        hash.add(tensor->bytes.subspan(row * row_bytes, row_bytes));
+      }
+      return hash.value();
+    };
+  return rows;
 }
 
 const io::TensorView& TensorData::tensor_for(const fh_tensor& input) const {
@@ -109,11 +146,6 @@ void TensorData::check_indices(const fh_entry& entry, const host::Sizes& sizes) 
   }
 }
 
-int64_t TensorData::count(Part part) const {
-  const auto [begin, end] = stretch_of(part, bounds_, rows_);
-  return end - begin;
-}
-
 io::Shape TensorData::row_shape(const fh_tensor& input) const {
   const io::Shape& shape = tensor_for(input).shape;
   return {shape.begin() + 1, shape.end()};
@@ -122,8 +154,7 @@ io::Shape TensorData::row_shape(const fh_tensor& input) const {
 void TensorData::write(Part part, int64_t example, const fh_tensor& input, std::span<std::byte> row) const {
   const io::TensorView& tensor = tensor_for(input);
   const size_t row_bytes = tensor.bytes.size() / rows_;
-  const io::Bytes source =
-      tensor.bytes.subspan((stretch_of(part, bounds_, rows_).first + example) * row_bytes, row_bytes);
+  const io::Bytes source = tensor.bytes.subspan(rows(part)[example] * row_bytes, row_bytes);
   const fh_dtype from = *io::find_dtype(tensor.type), to = host::dtype_of(input);
   if (from == to) {
     std::memcpy(row.data(), source.data(), row_bytes);
@@ -131,13 +162,6 @@ void TensorData::write(Part part, int64_t example, const fh_tensor& input, std::
   }
   const size_t elements = row.size() / io::element_bytes(to);
   for (size_t i = 0; i < elements; ++i) io::store_real(row, to, i, element_of(source, from, i));
-}
-
-std::string TensorData::fingerprint() const {
-  Hash hash;
-  for (const io::TensorView& tensor : file_.tensors())
-    hash.add(tensor.name + tensor.type + io::shape_text(tensor.shape)).add(tensor.bytes);
-  return hash.text();
 }
 
 } // namespace fh::training

@@ -92,10 +92,13 @@ TextFiles read_tokenizer_files(const fs::path& path) {
   return files.empty() ? tokenizer_of(std::nullopt) : files;
 }
 
-TextData::TextData(const fs::path& path, const TextFiles& tokenizer, const fh_model& model,
-                   const fh_entry& entry, const Options& options, bool split)
-    : tokens_(read_tokens(path, tokenizer)) {
-  const host::Sizes sizes = host::largest_sizes(model, entry);
+TextData::TextData(const DataRequest& request, const TextFiles& tokenizer)
+    : tokens_(read_tokens(request.path, tokenizer)) {
+  const fs::path& path = request.path;
+  const fh_entry& entry = request.entry;
+  const bool split = request.purpose != Part::query;
+  fitted_.fingerprint = Hash().add(std::as_bytes(std::span(tokens_))).text();
+  const host::Sizes sizes = host::largest_sizes(request.model, entry);
   for (const fh_tensor& input : host::inputs_of(entry)) {
     require_tokens(input);
     length_ = host::shape_of(input, sizes)[1];
@@ -110,7 +113,7 @@ TextData::TextData(const fs::path& path, const TextFiles& tokenizer, const fh_mo
                                to_string(limit - 1));
   }
   if (split)
-    bounds_ = Split(options, {0.9, 0.1, 0}).bounds(std::ssize(tokens_), "tokens of " + path.string());
+    bounds_ = Split(request.options, Kind::text).bounds(std::ssize(tokens_), "tokens of " + path.string());
   if (const int64_t usable = split ? bounds_[1] : std::ssize(tokens_); usable < length_)
     throw std::runtime_error(path.string() + " gives " + to_string(usable) + " tokens, and one row takes " +
                              to_string(length_));
@@ -130,7 +133,5 @@ void TextData::write(Part part, int64_t example, const fh_tensor& /*input*/, std
   const int64_t first = stretch_of(part, bounds_, std::ssize(tokens_)).first + example * stride(part);
   std::memcpy(row.data(), &tokens_[first], row.size());
 }
-
-std::string TextData::fingerprint() const { return Hash().add(std::as_bytes(std::span(tokens_))).text(); }
 
 } // namespace fh::training

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/checkpoints/checkpoint.h"
-#include "runtime/data/dataset.h"
+#include "runtime/data/split.h"
 #include "runtime/text/token.h"
 
 namespace fh::training {
@@ -25,14 +25,11 @@ TextFiles read_tokenizer_files(const std::filesystem::path& path);
 /// other parts each starts on the last token of the one before, so that no token is predicted twice.
 class TextData final : public Dataset {
 public:
-  /// Without `split` there is only the part `query`.
-  TextData(const std::filesystem::path& path, const TextFiles& tokenizer, const fh_model& model,
-           const fh_entry& entry, const Options& options, bool split);
+  TextData(const DataRequest& request, const TextFiles& tokenizer);
 
   int64_t count(Part part) const override;
   io::Shape row_shape(const fh_tensor& input) const override;
   void write(Part part, int64_t example, const fh_tensor& input, std::span<std::byte> row) const override;
-  std::string fingerprint() const override;
 
 private:
   int64_t stride(Part part) const { return part == Part::training ? 1 : std::max<int64_t>(length_ - 1, 1); }

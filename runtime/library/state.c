@@ -63,12 +63,14 @@ static fhlib_status restore(fhlib_context* context, const char* bytes, size_t si
     return FH_FAIL(message, FHLIB_BAD_DATA,
                    "the saved state has format version %" PRIu64 ", and this library reads versions up to %d",
                    head.version, STATE_VERSION);
-  if (head.signature != own.signature || head.bytes != own.bytes)
+  /* Version 1 lacks the state that the DSL has added since, which lies last. */
+  if (head.signature != own.signature || head.bytes > own.bytes ||
+      (head.version > 1 && head.bytes < own.bytes))
     return FH_FAIL(message, FHLIB_BAD_DATA, "the saved state is another model's: its signature differs");
   const size_t start = head_bytes(head.version);
-  if (size < start + own.bytes)
+  if (size < start + head.bytes)
     return FH_FAIL(message, FHLIB_BAD_DATA, "the saved state is truncated: it has %zu of %" PRIu64 " bytes",
-                   size, start + own.bytes);
+                   size, start + head.bytes);
 
   memcpy(&head, bytes, start);
   if (head.settings_hash != own.settings_hash)
@@ -79,7 +81,10 @@ static fhlib_status restore(fhlib_context* context, const char* bytes, size_t si
     return FH_FAIL(message, FHLIB_BAD_DATA,
                    "the saved state was trained beside other frozen parameters than those that are loaded");
   context->owner = 0;
-  return (fhlib_status)fh_replace_state(&context->core, bytes + start, FH_CORE(message));
+  char* state = context->core.memory.state;
+  memcpy(state, bytes + start, head.bytes);
+  memset(state + head.bytes, 0, own.bytes - head.bytes);
+  return (fhlib_status)fh_replace_state(&context->core, state, FH_CORE(message));
 }
 
 fhlib_status fhlib_state_restore(fhlib_context* context, const void* bytes, size_t size,

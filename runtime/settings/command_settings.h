@@ -8,26 +8,28 @@
 namespace fh::io {
 
 /// These say what each element of an input or an output stands for, so they belong to trained weights.
-inline constexpr std::array<std::string_view, 12> data_layout_keys = {"data.categories",
-                                                                      "data.history",
-                                                                      "data.horizon",
-                                                                      "data.known",
-                                                                      "data.known_categories",
-                                                                      "data.observed",
-                                                                      "data.observed_categories",
-                                                                      "data.quantiles",
-                                                                      "data.scaling",
-                                                                      "data.static",
-                                                                      "data.static_categories",
-                                                                      "data.targets"};
+inline constexpr auto data_layout_keys = std::to_array<std::string_view>(
+    {"data.calendar", "data.categorical", "data.categories", "data.history", "data.horizon", "data.known",
+     "data.known_categories", "data.label", "data.max_labels", "data.numbers", "data.observed",
+     "data.observed_categories", "data.quantiles", "data.scaling", "data.static", "data.static_categories",
+     "data.targets"});
 
 /// These say how one file is read or one run goes.
-inline constexpr std::array<std::string_view, 14> run_keys = {
-    "data.dates",       "data.decimal", "data.gaps",   "data.kind",           "data.missing",
-    "data.series",      "data.split",   "data.time",   "train.batch",         "train.patience",
-    "train.save_every", "train.seed",   "train.steps", "train.validate_every"};
+inline constexpr auto run_keys = std::to_array<std::string_view>(
+    {"data.dates", "data.decimal", "data.gaps", "data.holidays", "data.id", "data.kind", "data.missing",
+     "data.series", "data.spacing", "data.split", "data.split_by", "data.time", "train.batch",
+     "train.patience", "train.save_every", "train.seed", "train.steps", "train.validate_every"});
 
-inline constexpr const char* default_scaling = "standard";
+/// A checkpoint that does not record `data.scaling` was trained with this.
+inline constexpr const char* unrecorded_scaling = "standard";
+
+/// Among a checkpoint's settings, this and a column's name give the labels that training found in it.
+inline constexpr std::string_view labels_prefix = "fitted.labels.";
+
+/// The state through which `train --set` changes a model's schedule, and the scope of a stream's statistics.
+/// The DSL declares them in fh/train/.
+inline constexpr std::string_view schedule_state = "train.schedule",
+                                  running_scaling_state = "scaling.running";
 
 inline bool is_command_setting(std::string_view key) {
   return key.starts_with("data.") || key.starts_with("train.");

@@ -139,16 +139,18 @@ private:
 
 } // namespace
 
-std::string draw_svg(const std::vector<Chart>& charts) {
-  const double total_height = height * static_cast<double>(charts.size());
+std::string draw_svg(const std::vector<Chart>& charts, std::string_view caption) {
+  const double caption_height = caption.empty() ? 0 : 30;
+  const double total_height = caption_height + height * static_cast<double>(charts.size());
   std::ostringstream svg;
   svg << R"(<svg xmlns="http://www.w3.org/2000/svg" width=")" << width << R"(" height=")" << total_height
       << R"(" viewBox="0 0 )" << width << " " << total_height
       << R"(" font-family="sans-serif" font-size="12">)" << "\n"
       << R"(<rect width=")" << width << R"(" height=")" << total_height << R"(" fill="white"/>)" << "\n"
       << std::fixed << std::setprecision(1);
+  if (!caption.empty()) svg << R"(<text x=")" << left << R"(" y="22">)" << escaped(caption) << "</text>\n";
   for (size_t i = 0; i < charts.size(); ++i) {
-    svg << R"(<g transform="translate(0 )" << height * static_cast<double>(i) << ")\">\n";
+    svg << R"(<g transform="translate(0 )" << caption_height + height * static_cast<double>(i) << ")\">\n";
     Panel(svg, charts[i]).draw();
     svg << "</g>\n";
   }

@@ -31,7 +31,7 @@ struct Chart {
   bool is_logarithmic = false;
 };
 
-/// The charts, one below another. Titles and labels may be any text.
-std::string draw_svg(const std::vector<Chart>& charts);
+/// The charts, one below another and below a caption if there is one. Titles and labels may be any text.
+std::string draw_svg(const std::vector<Chart>& charts, std::string_view caption = {});
 
 } // namespace fh::training

@@ -10,8 +10,11 @@ inline bool is_optimizer_state(const fh_variable& variable) {
   return std::string_view(variable.tensor.name).starts_with(io::trained::prefix);
 }
 
-io::Metadata identity_of(const fh_model& model, const Dataset& data);
+/// `scaling` is that of a forecaster.
+io::Metadata identity_of(const fh_model& model, const Options& options, const Dataset& data,
+                         std::optional<ScalingMode> scaling);
 /// Throws, naming the first difference, unless the checkpoint is of a run with this identity.
-void require_identity(const io::Checkpoint& checkpoint, const fh_model& model, const io::Metadata& identity);
+void require_identity(const io::Checkpoint& checkpoint, const fh_model& model, const Options& options,
+                      const io::Metadata& identity);
 
 } // namespace fh::training

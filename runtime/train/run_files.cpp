@@ -28,7 +28,7 @@ void RunFiles::declare(host::FileGuard& guard, bool resumes) const {
     guard.updates(checkpoint_, FH_HOLDS_ANYTHING);
   else
     guard.writes(checkpoint_, FH_HOLDS_ANYTHING); // the command itself asks for --resume or --overwrite
-  for (const fs::path& report : {metrics(), loss_plot(), forecast_plot()}) guard.writes(report);
+  for (const fs::path& report : {metrics(), loss_plot(), forecast_plot(), scores()}) guard.writes(report);
 }
 
 // The lock is on a file of its own, since each save gives the checkpoint's name to a new file.

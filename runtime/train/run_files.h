@@ -1,4 +1,4 @@
-// The files that a run writes: its checkpoint, and the metrics and plots beside it.
+// The files that a run writes: its checkpoint, and the metrics, scores and plots beside it.
 #pragma once
 
 #include "runtime/support/descriptor.h"
@@ -18,6 +18,7 @@ public:
   std::filesystem::path metrics() const { return beside(".metrics.csv"); }
   std::filesystem::path loss_plot() const { return beside(".loss.svg"); }
   std::filesystem::path forecast_plot() const { return beside(".forecast.svg"); }
+  std::filesystem::path scores() const { return beside(".scores.csv"); }
 
   void declare(host::FileGuard& guard, bool resumes) const;
 

@@ -1,5 +1,6 @@
 #include "runtime/train/run_state.h"
 
+#include "runtime/settings/command_settings.h"
 #include "runtime/support/reals.h"
 #include "runtime/train/identity.h"
 
@@ -62,14 +63,12 @@ const io::Checkpoint* base_for(const fh_model& model, const io::Checkpoint* star
 /// Packs the weights that the run starts from. The frozen parameters that no base has are also copied to
 /// `frozen`, because a checkpoint needs their plain form, which cannot be recovered from the packed one.
 Weights start_weights(const fh_model& model, int threads, const io::Checkpoint* start,
-                      const FitParameter& fit, std::vector<Tensor>& frozen) {
+                      const ParameterValues& fit, std::vector<Tensor>& frozen) {
   std::set<std::string> trained, to_fit;
   for (const fh_variable& variable : variables_of(model))
     if (is_trained(variable)) trained.insert(variable.tensor.name);
-  for (const fh_parameter& parameter : parameters_of(model))
-    if (const char* name = parameter.tensor.name;
-        fit(name) && (start == nullptr || start->find(name) == nullptr))
-      to_fit.insert(name);
+  for (const auto& [name, values] : fit)
+    if (!trained.contains(name)) to_fit.insert(name);
 
   const ParameterSource source = start != nullptr ? checkpoint_parameters(model, *start, to_fit, threads)
                                                   : seeded_parameters(model, threads);
@@ -79,12 +78,12 @@ Weights start_weights(const fh_model& model, int threads, const io::Checkpoint* 
   };
   const ReadParameter read = [&](const fh_parameter& parameter) -> io::Bytes {
     const fh_tensor& declared = parameter.tensor;
+    if (to_fit.contains(declared.name))
+      return frozen.emplace_back(fitted(declared, fit.at(declared.name))).bytes;
     if (trained.contains(declared.name) || is_in_base(declared.name)) return source.read(parameter);
     if (parameter.format != nullptr)
       throw std::runtime_error("parameter '" + std::string(declared.name) +
                                "' is quantized, but not in the base");
-    if (to_fit.contains(declared.name))
-      return frozen.emplace_back(fitted(declared, *fit(declared.name))).bytes;
     Tensor& copy = frozen.emplace_back(declared, Sizes());
     std::ranges::copy(source.read(parameter), copy.bytes.begin());
     return copy.bytes;
@@ -94,7 +93,8 @@ Weights start_weights(const fh_model& model, int threads, const io::Checkpoint* 
 
 } // namespace
 
-RunState::RunState(const fh_model& model, int threads, const io::Checkpoint* start, const FitParameter& fit)
+RunState::RunState(const fh_model& model, int threads, const io::Checkpoint* start,
+                   const ParameterValues& fit)
     : model_(model), session_(model, start_weights(model, threads, start, fit, frozen_), threads) {
   if (const io::Checkpoint* base = base_for(model, start)) base_metadata_ = io::metadata_of_base(*base);
   started_untrained_ = start == nullptr || start->metadata().contains(io::trained::untrained_key);
@@ -127,6 +127,19 @@ void RunState::resume(const io::Checkpoint& checkpoint) {
       std::ranges::copy(load(state_name(variable)), bytes_of(variable).begin());
     }
   }
+}
+
+void RunState::change_schedule(const ScheduleChanges& changes) {
+  for (const fh_variable& variable : variables_of(model_))
+    if (variable.tensor.name == io::schedule_state && host::bytes_of(variable.tensor) == sizeof changes) {
+      std::memcpy(bytes_of(variable).data(), &changes, sizeof changes);
+      return;
+    }
+  // The last field, the schedule's length, also changes with a mere --steps.
+  if (std::ranges::any_of(std::span(changes).first(changes.size() - 1),
+                          [](const auto& field) { return field[0] > 0; }))
+    throw std::runtime_error(
+        "the model does not take its schedule from `read_training`, so only a new build can change it");
 }
 
 bool RunState::latest_is_best() const {

@@ -1,23 +1,25 @@
 // All that a training run consists of, and its checkpoint. docs/training.md gives the format.
 #pragma once
 
+#include "runtime/data/run_settings.h"
 #include "runtime/data/text_data.h"
+#include "runtime/train/fit_scaling.h"
 #include "runtime/train/history.h"
 #include "runtime/weights/packing.h"
 
 namespace fh::training {
 
-/// The values to fit a parameter to, if the data has any for it.
-using FitParameter = std::function<std::optional<std::vector<double>>(std::string_view name)>;
-
 class RunState {
 public:
-  /// Starts a run at step 0, with the parameters of `start`, or with seeded ones if that is null. Those that
-  /// `start` lacks may come from `fit`.
-  RunState(const fh_model& model, int threads, const io::Checkpoint* start, const FitParameter& fit);
+  /// Starts a run at step 0, with the parameters of `start`, or with seeded ones if that is null. Those in
+  /// `fit` replace either.
+  RunState(const fh_model& model, int threads, const io::Checkpoint* start, const ParameterValues& fit);
 
   /// Goes on from the checkpoint that was given as `start`.
   void resume(const io::Checkpoint& checkpoint);
+
+  /// Throws if the rate is to change, and the model's schedule is compiled in.
+  void change_schedule(const ScheduleChanges& changes);
 
   host::Session& session() { return session_; }
   const History& history() const { return history_; }

@@ -25,6 +25,11 @@ namespace mamba2_source {
 static_assert(well_formed(language_model, LanguageModel{}));
 } // namespace mamba2_source
 
+namespace mlp_source {
+#include "models/mlp.cpp"
+static_assert(well_formed(mlp, Config{}));
+} // namespace mlp_source
+
 namespace resnet_source {
 #include "models/resnet.cpp"
 static_assert(well_formed(resnet, Config{}));

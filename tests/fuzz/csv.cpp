@@ -17,15 +17,14 @@ training::SeriesLayout layout_for(std::string_view letters) {
   };
   if (choose("data.time.0", {"t", nullptr, "t"}) == 2) options.push_back({"data.time.1", "h"});
   choose("data.series", {nullptr, "id"});
-  choose("data.gaps", {"skip", "refuse", "fill", "ignore"});
+  choose("data.gaps", {"skip", "refuse", "fill", "ignore", "zero"});
   choose("data.missing", {"refuse", "skip", "fill"});
   choose("data.dates", {"auto", "day-first", "month-first", "serial"});
   choose("data.decimal", {"auto", "point", "comma"});
-  choose("data.known_categories", {nullptr, "h", "c"});
+  choose("data.known_categories", {nullptr, "h", "c", "id"});
   options.insert(options.end(),
                  {{"data.categories.h", "24"}, {"data.categories.c.0", "a"}, {"data.categories.c.1", "3"}});
-  return training::SeriesLayout(
-      training::Options({.option_count = std::ssize(options), .options = options.data()}));
+  return training::SeriesLayout(training::Options(options, false));
 }
 
 } // namespace
@@ -38,8 +37,8 @@ void exercise(std::string_view input) {
     check(series.values.size() == series.rows.size() * series.columns, "each row has every column");
     check(series.end > 0 && series.end <= std::ssize(series.rows), "a series has a past");
     for (const double value : series.values) check(!std::isinf(static_cast<float>(value)), "values fit f32");
-    io::csv_text(series.id);
-    file.clock.text(series.rows.back().time + file.step);
+    io::csv_text(series.name());
+    file.clock.text(file.next_time(series));
   }
 }
 

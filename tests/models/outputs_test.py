@@ -23,6 +23,7 @@ from trainees import LINEAR, LLAMA, series_text, trainer
 PATH_KINDS = r"(?:FILE|PATH|DIR|OUT|CHECKPOINT|MODEL|TARGET\|FILE)\S*"
 CHECKPOINT_FILES = ["weights/model.safetensors", "weights/tokenizer.json"]
 MODEL = {"model": "model.cpp", "--weights": "weights", "--config": "config.toml", "-I": "include"}
+MODEL["--data"] = "data.csv"
 # What an option leads a command to read, where that is not just its value.
 READ_THROUGH = {
     "weights": CHECKPOINT_FILES,
@@ -59,7 +60,9 @@ COMMANDS = {
     "OUT chat": of_program({}, TRACE),
     "OUT train": of_program({"--data": "data.csv", "--tokenizer": "tokenizer"}, {"--out": "out", **TRACE}),
     "OUT predict": of_program(
-        {"--data": "data.csv"}, {"--out": "out", "--tensors": "all", "--plot": "plot", **TRACE}
+        {"--data": "data.csv"},
+        {"--out": "out", "--tensors": "all", "--plot": "plot", "--scores": "scores", **TRACE},
+        "--test",
     ),
     "OUT run": of_program({"--inputs": "inputs"}, {"--outputs": "out", **TRACE}, "predict"),
     "OUT bench": of_program({}, {"--profile-trace": "trace"}),

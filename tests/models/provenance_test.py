@@ -9,6 +9,7 @@ from pathlib import Path
 import harness
 import tensors
 from harness import FHC, TOLERANCE, checked, new_folder, relative_error, run, succeed
+from stream_cases import RunningStatistics  # noqa: F401 (it shares the builds)
 from tensors import Tensor
 from trainees import ADAPTERS, LINEAR, LLAMA, MAMBA, TFT, Trainee, data_of, file_of, trained, trainer
 from version_1_cases import Version1  # noqa: F401 (it shares the builds)
@@ -124,7 +125,7 @@ class Programs(harness.TestCase):
             "--set",
             "n_rnn_layers=01",
             "--set",
-            "data.scaling=standard",
+            "data.scaling=window",
         )
         checked(TFT.try_build("--weights", trained(TFT), *INFERENCE, *spellings, emit="mlir")[0])
 

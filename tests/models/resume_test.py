@@ -10,8 +10,8 @@ import tensors
 from harness import FHC, new_folder, succeed
 from subjects import RECURRENT
 
-SETTINGS = {"batch": 5, "steps": 300, "final_rate": 1e-4, "dropout": 0.2, "save_every": 37, "patience": 0}
 ENDLESS = 10_000_000
+SETTINGS = {"batch": 5, "steps": ENDLESS, "final_rate": 1e-4, "dropout": 0.2, "save_every": 37, "patience": 0}
 
 
 def saved_step(checkpoint: Path) -> int:

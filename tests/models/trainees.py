@@ -8,6 +8,7 @@ from pathlib import Path
 
 import tensors
 from harness import FHC, ROOT, Program, Result, new_folder, run, succeed
+from tensors import Tensor
 
 TOKENS = list(b"abcabcab")
 ADAPTERS = 'training = true\nlora = {rank = 2, targets = ["q_proj", "down_proj"]}\n'
@@ -107,6 +108,13 @@ def file_of(name: str, text: str) -> Path:
     path = new_folder() / name
     path.write_text(text)
     return path
+
+
+def call(program: Path, entry: str, checkpoint: Path, **inputs: Tensor) -> tensors.Tensors:
+    source, target = new_folder() / "in.safetensors", new_folder() / "out.safetensors"
+    tensors.save(source, inputs)
+    succeed(program, "run", entry, "--weights", checkpoint, "--inputs", source, "--outputs", target)
+    return tensors.load(target)
 
 
 @cache

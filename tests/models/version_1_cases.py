@@ -3,13 +3,15 @@
 import shutil
 from array import array
 from collections.abc import Sequence
+from ctypes import c_float
+from datetime import date, timedelta
 from pathlib import Path
 
 import harness
 import tensors
 from harness import FHC, ROOT, new_folder, relative_error, run, succeed
 from libraries import SUBJECT, Caller
-from trainees import ADAPTERS, LLAMA, TFT, Trainee, data_of, file_of, trainer
+from trainees import ADAPTERS, LINEAR, LLAMA, MAMBA, TFT, Trainee, data_of, file_of, trainer
 
 FIXTURES = ROOT / "tests/models/version_1"
 TARGET = ("--target", "x86-64")
@@ -18,11 +20,44 @@ RESUMED_STEPS = 15
 # Version 1 did not record these.
 LLAMA_SHAPE = LLAMA.config.partition("\n")[2].partition("train =")[0]
 
+# Its series end at different dates and lack weekends, so today's split and calendar would give other windows.
+PANEL = Trainee(
+    LINEAR.model,
+    LINEAR.config.replace('time = "t"', 'time = "t", series = "id", gaps = "fill"').replace(
+        "steps = 5", "steps = 15"
+    ),
+)
+STREAM_OPTIONS = (*TARGET, "--emit", "shared", "--set", "training=false", "--entry", "step")
+
+
+def panel_file() -> Path:
+    days = [date(2024, 1, 1) + timedelta(day) for day in range(110) if day % 7 < 5]
+    rows = [
+        f"{name},{day},{level + day.day % 5}\n"
+        for name, level in (("a", 50), ("b", 80))
+        for day in days[:level]
+    ]
+    return file_of("panel.csv", "id,t,load\n" + "".join(rows))
+
+
+def panel_forecast(program: Path, weights: Path) -> list[float]:
+    printed = succeed(program, "predict", "--data", panel_file(), "--weights", weights).stdout
+    return [float(line.rpartition(",")[2]) for line in printed.splitlines()[1:]]
+
+
+def step_of(stream: Caller, load: float) -> float:
+    forecast = (c_float * 1)()
+    stream.call("step", stream.context, (c_float * 2)(load, 1), forecast)
+    return float(forecast[0])
+
 
 class Version1(harness.TestCase):
     def assert_as_before(self, actual: Sequence[float] | bytes, name: str) -> None:
         values = array("f", actual)
-        wanted = tensors.load(FIXTURES / "results.safetensors")[name].values()
+        recorded = tensors.load(FIXTURES / "results.safetensors") | tensors.load(
+            FIXTURES / "series.safetensors"
+        )
+        wanted = recorded[name].values()
         self.assertLess(relative_error(values, wanted), 1e-5, name)
 
     def check_run(self, trainee: Trainee, program: Path, name: str) -> None:
@@ -35,6 +70,29 @@ class Version1(harness.TestCase):
 
     def test_a_training_checkpoint(self) -> None:
         self.check_run(TFT, trainer(TFT), "tft")
+
+    def test_several_series_keep_their_split_and_spacing(self) -> None:
+        program, path = trainer(PANEL), Path(shutil.copy(FIXTURES / "panel.safetensors", new_folder()))
+        self.assert_as_before(panel_forecast(program, path), "panel")
+        for steps in (RESUMED_STEPS - 1, RESUMED_STEPS):
+            succeed(program, "train", "--data", panel_file(), "--out", path, "--steps", steps, "--resume")
+        self.assert_as_before(panel_forecast(program, path), "panel resumed")
+
+    def test_a_streams_saved_state_and_packed_file(self) -> None:
+        library = new_folder() / "libstream.so"
+        succeed(
+            FHC,
+            "build",
+            MAMBA.source,
+            "--config",
+            file_of("c.toml", MAMBA.config),
+            *STREAM_OPTIONS,
+            "-o",
+            library,
+        )
+        stream = Caller(library, FIXTURES / "stream.fhw")
+        stream.restore((FIXTURES / "stream.state").read_bytes())
+        self.assert_as_before([step_of(stream, load) for load in (7, 8)], "stream")
 
     def test_it_is_held_to_what_it_records(self) -> None:
         weights = ("--weights", FIXTURES / "tft.safetensors", "--set", "hidden_size=4", "--set", "n_head=2")

@@ -12,8 +12,19 @@ import tensors
 from harness import FHC, succeed
 from libraries import SUBJECT, Caller
 from tensors import Tensor
-from trainees import ADAPTERS, LLAMA, TFT, Trainee, data_of, file_of
-from version_1_cases import FIXTURES, LIBRARY_OPTIONS, LLAMA_SHAPE, RESUMED_STEPS, TARGET
+from trainees import ADAPTERS, LLAMA, MAMBA, TFT, Trainee, data_of, file_of
+from version_1_cases import (
+    FIXTURES,
+    LIBRARY_OPTIONS,
+    LLAMA_SHAPE,
+    PANEL,
+    RESUMED_STEPS,
+    STREAM_OPTIONS,
+    TARGET,
+    panel_file,
+    panel_forecast,
+    step_of,
+)
 
 
 def floats(values: Sequence[float] | bytes) -> Tensor:
@@ -36,6 +47,28 @@ def record_run(trainee: Trainee, program: Path, path: Path) -> dict[str, Tensor]
         path.stem: floats(trainee.results(program, "--weights", path)),
         f"{path.stem} resumed": floats(trainee.results(program, "--weights", resumed)),
     }
+
+
+def record_series(folder: Path) -> None:
+    program = PANEL.build("--config", file_of("config.toml", PANEL.config), *TARGET)
+    path = FIXTURES / "panel.safetensors"
+    train = (program, "train", "--data", panel_file(), "--out", folder / path.name, "--resume", "--steps")
+    succeed(*train, 12)
+    shutil.copy(folder / path.name, path)
+    succeed(*train, RESUMED_STEPS)
+    results = {
+        "panel": floats(panel_forecast(program, path)),
+        "panel resumed": floats(panel_forecast(program, folder / path.name)),
+    }
+
+    source, config = FHC.parent.parent / "share/fhc" / MAMBA.model, file_of("c.toml", MAMBA.config)
+    succeed(FHC, "build", source, "--config", config, *STREAM_OPTIONS, "-o", folder / "libstream.so")
+    stream = Caller(folder / "libstream.so", Path(shutil.copy(folder / "stream.fhw", FIXTURES)))
+    for load in range(5):
+        step_of(stream, load)
+    (FIXTURES / "stream.state").write_bytes(stream.saved_state())
+    results["stream"] = floats([step_of(stream, load) for load in (7, 8)])
+    tensors.save(FIXTURES / "series.safetensors", results)
 
 
 def main() -> None:
@@ -75,6 +108,7 @@ def main() -> None:
     ):
         shutil.copy(folder / name, FIXTURES)
     tensors.save(FIXTURES / "results.safetensors", results)
+    record_series(folder)
 
 
 if __name__ == "__main__":

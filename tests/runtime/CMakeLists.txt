@@ -11,7 +11,7 @@ endfunction()
 fhc_add_library(fhc_toy_models session/toy_models.cpp)
 fhc_add_library(fhc_toy_program cli/toy_program.cpp)
 target_link_libraries(fhc_toy_program PUBLIC fh_cli fhc_test_support)
-target_link_options(fhc_toy_program INTERFACE LINKER:-ufh_series_part,-ufh_text_part,-ufh_training_part)
+target_link_options(fhc_toy_program INTERFACE LINKER:-ufh_series_part,-ufh_table_part,-ufh_text_part,-ufh_training_part)
 fhc_add_library(fh_text_test_support text/support.cpp)
 target_link_libraries(fh_text_test_support PUBLIC fh_text fhc_test_support)
 

@@ -4,6 +4,7 @@
 #include "compiler/driver/library/identifiers.h"
 #include "compiler/driver/library/saving.h"
 #include "runtime/library/tables.h"
+#include "runtime/settings/command_settings.h"
 
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/Support/xxhash.h>
@@ -25,6 +26,13 @@ struct Record {
   }
 };
 
+/// Whether the DSL has declared this state only since version 1 of saved states. Zeros are right for it
+/// there.
+bool is_added_state(StateOp state) {
+  const std::string_view name = state.getSymName();
+  return name == fh::io::schedule_state || fh::io::lies_under(name, fh::io::running_scaling_state);
+}
+
 /// Hashes the layout of the state. The layout of the weights depends on the target, and is left out so that a
 /// saved state can move between machines.
 uint64_t state_signature(ModuleOp model) {
@@ -34,7 +42,8 @@ uint64_t state_signature(ModuleOp model) {
     out << op.getSymNameAttr() << op.getType();
     if (op.getStateOffsetAttr()) out << op.getStateOffsetAttr();
   }
-  for (StateOp op : model.getOps<StateOp>()) out << op.getSymNameAttr() << op.getType() << op.getOffsetAttr();
+  for (StateOp op : model.getOps<StateOp>())
+    if (!is_added_state(op)) out << op.getSymNameAttr() << op.getType() << op.getOffsetAttr();
   return llvm::xxh3_64bits(text);
 }
 
@@ -166,6 +175,11 @@ Footprint adapt(llvm::Module& code, ModuleOp model, const Interface& interface,
   for (const auto [number, function] : llvm::enumerate(interface.functions))
     adapter.add_function(function, number);
   return footprint;
+}
+
+void put_added_state_last(ModuleOp model) {
+  for (StateOp state : llvm::to_vector(model.getOps<StateOp>()))
+    if (is_added_state(state)) state->moveAfter(llvm::to_vector(model.getOps<StateOp>()).back());
 }
 
 } // namespace fhc::library

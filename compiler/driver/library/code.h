@@ -32,4 +32,8 @@ struct Footprint {
 Footprint adapt(llvm::Module& code, ModuleOp model, const Interface& interface,
                 const std::filesystem::path& weights, const std::optional<Embedded>& embedded);
 
+/// Orders the state so that a saved state of version 1, which lacks some of it, is a prefix. The model must
+/// not have been lowered yet.
+void put_added_state_last(ModuleOp model);
+
 } // namespace fhc::library

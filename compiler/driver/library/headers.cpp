@@ -102,11 +102,13 @@ Lines conditions_of(const Function& function) {
 /// The entries' declarations, each after its constants.
 class Declarations {
 public:
-  explicit Declarations(const Interface& interface) : prefix_(interface.prefix), out_(text_) {
+  Declarations(const Interface& interface, ArrayRef<InputColumns> inputs)
+      : prefix_(interface.prefix), out_(text_) {
     for (const StringRef pattern : {c_pattern, cpp_pattern, text_pattern})
       for (const std::string& name : names_in(pattern, runtime_prefix.upper() + "_"))
         macros_.reserve(StringRef(name).lower());
     for (const auto [number, function] : llvm::enumerate(interface.functions)) add(function, number);
+    for (const InputColumns& input : inputs) define_columns(input);
   }
 
   std::string text() const { return StringRef(text_).trim().str(); }
@@ -115,6 +117,21 @@ private:
   void define(const std::string& name, const auto& value) {
     out_ << formatv("#define {0}_{1} {2}\n", StringRef(prefix_).upper(),
                     StringRef(macros_.claim(name, "")).upper(), value);
+  }
+
+  void define_columns(const InputColumns& input) {
+    out_ << "/* The columns of '" << input.input << "', by their places along its last axis. */\n";
+    const auto define_place = [&](const std::string& stem, const std::string& name, size_t place) {
+      define(stem + "_" + name, formatv("{0} /* '{1}' */", place, commented(name)));
+    };
+    for (const auto [place, column] : llvm::enumerate(input.columns))
+      define_place(input.input + "_column", column.name, place);
+    for (const NamedColumn& column : input.columns) {
+      if (!column.labels.empty()) out_ << "/* The values of '" << commented(column.name) << "'. */\n";
+      for (const auto [number, label] : llvm::enumerate(column.labels))
+        define_place("label_" + column.name, label, number);
+    }
+    out_ << "\n";
   }
 
   void define_constants(const Function& function, size_t number) {
@@ -190,12 +207,12 @@ std::pair<const StringRef, std::string> inclusion(StringRef pattern_name, String
 
 } // namespace
 
-std::string c_header(const Interface& interface, const Footprint& footprint) {
+std::string c_header(const Interface& interface, const Footprint& footprint, ArrayRef<InputColumns> columns) {
   const std::string memory = formatv(memory_pattern, StringRef(interface.prefix).upper(),
                                      footprint.context_bytes, footprint.arena_bytes, footprint.thread_bytes,
                                      footprint.saved_state_bytes, footprint.has_embedded_weights ? 1 : 0);
   return fill(c_pattern, interface.prefix,
-              {{"/* @memory@ */", memory}, {"/* @entries@ */", Declarations(interface).text()}});
+              {{"/* @memory@ */", memory}, {"/* @entries@ */", Declarations(interface, columns).text()}});
 }
 
 std::string cpp_header(const Interface& interface, StringRef c_header_name) {

@@ -2,6 +2,7 @@
 
 #include "compiler/driver/arguments.h"
 #include "compiler/driver/library/argument_order.h"
+#include "compiler/driver/library/columns.h"
 #include "compiler/driver/library/headers.h"
 #include "compiler/driver/library/linking.h"
 #include "compiler/driver/library/outputs.h"
@@ -111,6 +112,9 @@ void build_library(Build& build) {
   if (target.gpu && options.library.has_text) add_top_k_head(*model);
   if (llvm::is_contained(chosen, "next")) chosen.emplace_back(fh::host::top_k_head_entry);
   build.timings.end_step("compile and run the model's source");
+  const std::vector<InputColumns> columns = columns_of(*model);
+  bind_labels(*model);
+  put_added_state_last(*model);
   build.lower(*model);
   if (!chosen.empty()) keep_entries(*model, chosen);
   warn_of_slow_paths(*model, llvm::errs());
@@ -128,7 +132,7 @@ void build_library(Build& build) {
   const Link link = model_link(options, interface, target.host.triple, objects);
   const fs::path linked = link_as(link, outputs.library);
   const std::string c_header_name = outputs.c_header.filename();
-  outputs.write(outputs.c_header, c_header(interface, footprint));
+  outputs.write(outputs.c_header, c_header(interface, footprint, columns));
   outputs.write(outputs.cpp_header, cpp_header(interface, c_header_name));
   if (options.library.has_text) {
     link_as(text_link(link, linked), outputs.text_library);

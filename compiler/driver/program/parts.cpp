@@ -1,34 +1,27 @@
 #include "compiler/driver/program/parts.h"
 
-#include "codegen/common/built_settings.h"
-#include "runtime/settings/command_settings.h"
+#include "compiler/import/cpp/data_settings.h"
 
 namespace fhc {
 
 std::vector<std::string> part_options(ModuleOp model) {
-  bool is_series = false;
-  std::optional<StringRef> kind;
-  for (const fh_built_setting& setting : built_settings(model)) {
-    if (setting.value == nullptr) continue;
-    is_series |= fh::io::lies_under(setting.name, "data.targets");
-    if (StringRef(setting.name) == "data.kind") kind = setting.value;
-  }
-  if (kind) is_series = kind == "series";
+  using fh::training::Kind;
+  const std::optional<DataSettings> data = data_settings(model);
+  const auto reads = [&](Kind kind) { return data && data->kind == kind; };
 
-  bool trains = false;
-  bool takes_tokens = kind == "text";
+  bool takes_tokens = reads(Kind::text);
   for (EntryOp entry : model.getOps<EntryOp>()) {
     if (entry.getPacker()) continue;
-    trains |= entry.getName() == "train" || entry.getName() == "predict";
     takes_tokens |= entry.getName() == "next" || entry.getName() == "logits";
-    // `tokenize` serves any model of text, such as an encoder. The integers of a series are categories.
+    // `tokenize` serves any model of text, such as an encoder. The integers of a CSV file are categories.
     for (InputOp input : entry.getOps<InputOp>())
-      takes_tokens |= !is_series && is_integer(type_of(input).dtype);
+      takes_tokens |= !reads(Kind::series) && !reads(Kind::table) && is_integer(type_of(input).dtype);
   }
 
   std::vector<std::string> options;
-  if (trains) options.emplace_back("-Wl,-u,fh_training_part");
-  if (trains && is_series) options.emplace_back("-Wl,-u,fh_series_part");
+  if (data) options.emplace_back("-Wl,-u,fh_training_part");
+  if (reads(Kind::series)) options.emplace_back("-Wl,-u,fh_series_part");
+  if (reads(Kind::table)) options.emplace_back("-Wl,-u,fh_table_part");
   if (takes_tokens) options.emplace_back("-Wl,-u,fh_text_part");
   return options;
 }

@@ -5,6 +5,7 @@
 #include "compiler/import/cpp/build_settings.h"
 
 #include "codegen/common/built_settings.h"
+#include "compiler/import/cpp/data_settings.h"
 #include "compiler/ir/attributes.h"
 #include "runtime/settings/command_settings.h"
 #include "runtime/support/nearest.h"
@@ -52,7 +53,7 @@ bool is_run_setting(const std::string& key) {
 /// layers they are for.
 bool is_neutral_by_name(const std::string& key) {
   return key == "context" || llvm::is_contained(build_choices, key) || is_run_setting(key) ||
-         io::lies_under(key, "lora.targets");
+         io::lies_under(key, "lora.targets") || key.starts_with(io::labels_prefix);
 }
 
 /// Gives the settings that come from the checkpoint. If --config has any key under "data." or "train.", the
@@ -107,6 +108,8 @@ BuildSettings::BuildSettings(const ModelOptions& options, const io::Checkpoint* 
     assigned_ = io::parse_assignment(assignment, assigned_);
     values_ = io::parse_assignment(assignment, values_);
   }
+  for (const auto& [key, value] : settings_from_data(options, values_))
+    values_[key] = configured_[key] = value;
 }
 
 fh_setting_source BuildSettings::source_of(const std::string& key) const {
@@ -136,7 +139,7 @@ void BuildSettings::check_keys(ModuleOp model) const {
       message += "the model has no setting '" + key + "'";
       if (const std::string* wanted = find_near_miss(key, known, *given))
         throw std::runtime_error(message.append("; did you mean '").append(*wanted).append("'?"));
-      // Some of these keys are read only by a model that trains, so the commands check them when they run.
+      // Some of these keys are read only by a model that trains, so data_settings.cpp checks them.
       if (io::is_command_setting(key)) continue;
       // An unknown key in a file is only a warning, since other programs may read that file. One in a flag is
       // an error.
@@ -198,6 +201,9 @@ void BuildSettings::record_options(ModuleOp model, std::map<std::string, Use>& u
     const bool is_wanted = uses.contains(key) || source_of(key) != FH_FROM_CHECKPOINT ||
                            io::lies_under_any(key, io::data_layout_keys) ||
                            io::lies_under_any(key, io::run_keys);
+    // A library names the labels that were learnt in its header, and keeps them in the checkpoints that it
+    // saves.
+    if (key.starts_with(io::labels_prefix)) uses.try_emplace(key);
     if (!io::is_command_setting(key) || !is_wanted) continue;
     options.push_back(builder.getStrArrayAttr({key, value}));
     uses.try_emplace(key);
@@ -206,9 +212,12 @@ void BuildSettings::record_options(ModuleOp model, std::map<std::string, Use>& u
 
   // The commands read these keys even if the model does not. So all are listed, and weights that set one
   // which this build lacks are refused.
-  if (values_.contains("data.history")) {
+  if (llvm::any_of(values_,
+                   [](const auto& row) { return io::lies_under_any(row.first, io::data_layout_keys); })) {
     for (const std::string_view key : io::data_layout_keys) uses.try_emplace(std::string(key));
-    uses["data.scaling"].fallback = io::default_scaling;
+    // The weights hold their own scaling, so a build that asks for none serves any.
+    uses["data.scaling"] = {.fallback = io::unrecorded_scaling,
+                            .is_neutral = !values_.contains("data.scaling")};
   }
 }
 

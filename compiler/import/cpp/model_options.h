@@ -11,6 +11,7 @@ struct ModelOptions {
   std::filesystem::path source;
   std::filesystem::path weights;
   std::filesystem::path config;
+  std::filesystem::path data;           ///< a CSV file, from which a table's columns are taken
   std::vector<std::string> assignments; ///< KEY=VALUE
   std::vector<std::filesystem::path> include_folders;
   std::filesystem::path depfile; ///< gets a rule for Make: `depfile_target` depends on all that is read

@@ -1,6 +1,7 @@
 #include "compiler/import/cpp/model_source.h"
 
 #include "compiler/import/cpp/build_settings.h"
+#include "compiler/import/cpp/data_settings.h"
 #include "compiler/import/cpp/describer.h"
 #include "compiler/import/cpp/parameters.h"
 #include "compiler/import/cpp/quantizing.h"
@@ -40,6 +41,7 @@ std::string settings_file(const io::Settings& settings, const std::optional<io::
 void write_depfile(const ModelOptions& options, const io::Checkpoint* checkpoint,
                    std::vector<fs::path> inputs) {
   if (!options.config.empty()) inputs.push_back(options.config);
+  if (!options.data.empty()) inputs.push_back(options.data);
   if (checkpoint) llvm::append_range(inputs, checkpoint->files());
   for (; checkpoint != nullptr; checkpoint = checkpoint->base())
     for (const auto& [name, contents] : fh::quantize::text_files_of(*checkpoint))
@@ -54,6 +56,7 @@ void declare_inputs(const ModelOptions& options, fh::host::FileGuard& files) {
   if (options.overwrites) files.allow_overwriting();
   files.reads(options.source);
   files.reads(options.config);
+  files.reads(options.data);
   files.reads_weights(options.weights);
   for (const fs::path& file : installed_files()) files.reads(file);
   files.writes(options.depfile);
@@ -100,6 +103,7 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
     });
     return other.front().empty() ? std::nullopt : std::optional(other.front());
   });
+  data_settings(*model); // This refuses those that cannot work.
   if (checkpoint) match_parameters(*model, *checkpoint);
   mention_other_formats(*model, settings.values(), plain);
   return model;

@@ -76,6 +76,15 @@ public:
     require(found, "freeze: no parameter is named '", path_, "' or lies under it");
   }
 
+  /// Gives a parameter that is declared already other initial values.
+  constexpr void refill(const Text& name, const Fill& fill, Site site = Site::current()) const {
+    const Attribution here(graph(), site);
+    const size_t* index = model_->variable_index.find(full_name(name));
+    require(index != nullptr && model_->variables[*index].fill.has_value(), "refill: no parameter is named '",
+            full_name(name), "'");
+    model_->variables[*index].fill = fill;
+  }
+
   constexpr State state(const Text& name, DType dtype, const Shape& shape,
                         Site site = Site::current()) const {
     const Attribution here(graph(), site);

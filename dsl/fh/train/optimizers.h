@@ -22,20 +22,36 @@ struct Schedule {
     return schedule;
   }
 
-  /// Returns the rate after `done` steps. `done` must be a float.
-  constexpr Tensor after(const Tensor& done) const {
-    Tensor rate = full_like(done, peak);
-    if (steps > 0) {
-      const Tensor progress = clamp((done - warmup) / std::max<int64_t>(steps - warmup, 1), 0, 1);
-      rate = final_rate + ((peak - final_rate) / 2 * (1 + cos(std::numbers::pi * progress)));
+  /// Returns the rate after `done` steps. `done` must be a float. `changes`, if it is set, is [4, 2]: for
+  /// the peak, the warm-up, the final rate and the steps, whether the next number replaces it, and that
+  /// number.
+  constexpr Tensor after(const Tensor& done, const Tensor& changes = {}) const {
+    // The fields are combined in f64 and rounded once, as constants would be.
+    const auto field = [&](int64_t index, double own) {
+      const Tensor built = detail::constant(done.graph(), own, f64);
+      if (!changes.is_set()) return built;
+      return where(at(at(changes, 0, index), 0, 0) > 0, at(at(changes, 0, index), 0, 1), built);
+    };
+    const auto rounded = [&](const Tensor& x) { return convert(x, done.dtype()); };
+    const Tensor top = field(0, peak);
+    const Tensor rising = field(1, static_cast<double>(warmup));
+    Tensor rate = broadcast(rounded(top), done.shape());
+    if (steps > 0 || changes.is_set()) {
+      const Tensor bottom = field(2, final_rate);
+      const Tensor length = field(3, static_cast<double>(steps));
+      const Tensor progress = clamp((done - rounded(rising)) / rounded(maximum(length - rising, 1)), 0, 1);
+      const Tensor above = rounded((top - bottom) / 2) * (1 + cos(std::numbers::pi * progress));
+      rate = where(length > 0, rounded(bottom) + above, rate);
     }
-    return warmup > 0 ? where(done < warmup, (done + 1) * (peak / static_cast<double>(warmup)), rate) : rate;
+    if (warmup == 0 && !changes.is_set()) return rate;
+    return where(done < rounded(rising), (done + 1) * rounded(top / maximum(rising, 1)), rate);
   }
 
   double peak;
   int64_t warmup;
   double final_rate = 0;
   int64_t steps = 0;
+  bool is_adjustable = false; ///< `train --set` may change the others, through the state `train.schedule`
 };
 
 namespace detail {
@@ -68,7 +84,9 @@ public:
     const State step = scope.state("step", i64, {});
     entry.write(step, step + 1);
     done = convert(step, norm.dtype());
-    rate = schedule.after(done);
+    Tensor changes;
+    if (schedule.is_adjustable) changes = scope.root().state("train.schedule", f64, {4, 2});
+    rate = schedule.after(done, changes);
     entry.output("rate", rate);
     entry.output("gradient_norm", norm);
   }

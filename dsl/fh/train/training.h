@@ -35,8 +35,12 @@ inline Schedule read_schedule(Settings& s) {
   const double peak = non_negative(s, "train.rate", 1e-3);
   const int64_t warmup = s.integer("train.warmup", 0);
   require(warmup >= 0, "the setting 'train.warmup' must be 0 or more, but is ", warmup);
-  if (!s.has("train.final_rate")) return {peak, warmup};
-  return Schedule::cosine(peak, non_negative(s, "train.final_rate", 0), s.size("train.steps"), warmup);
+  Schedule schedule(peak, warmup);
+  if (s.has("train.final_rate"))
+    schedule =
+        Schedule::cosine(peak, non_negative(s, "train.final_rate", 0), s.size("train.steps", 1000), warmup);
+  schedule.is_adjustable = true;
+  return schedule;
 }
 
 } // namespace detail

@@ -1,4 +1,5 @@
-#include "runtime/data/csv_values.h"
+#include "runtime/data/csv_numbers.h"
+#include "runtime/data/csv_times.h"
 #include "runtime/support/text_file.h"
 #include "tests/support/catch.h"
 
@@ -23,9 +24,11 @@ std::vector<double> prices_in(const std::string& text) {
 Strings times_in(const Strings& cells, io::DateStyle style = io::DateStyle::unknown) {
   std::string text = "t;x\n";
   for (const std::string& cell : cells) text += cell + ";0\n";
-  const io::Times times = io::read_times(io::CsvTable(text, "f.csv", {"t"}), 0, std::nullopt, style);
+  const io::CsvTable table(text, "f.csv", {"t"});
+  io::TimeReader reader(table, 0, {.style = style});
   Strings written;
-  for (const int64_t time : times.values) written.push_back(times.clock.text(time));
+  for (size_t row = 0; row < table.rows(); ++row)
+    written.push_back(reader.clock().standard_text(reader.read(row)));
   return written;
 }
 
@@ -48,7 +51,12 @@ TEST_CASE("CSV is read however it was saved") {
       "id\tPrix €\t\n\t 1234.5 \t\nb\t-0.125\t\n",
       "\"id\",\"prix €\"\n\"a,\"\"\nb\",\"1,234.5\"\nb, \"-0.125\"\n",
       "\"Sales, 5\" disks\nprix € by month\n\nid,prix €\n,\na,1234.5\n\nid,prix €\nb,-0.125\n,\n",
-      "prix €\n1234,5\n-0,125\n");
+      "prix €\n1234,5\n-0,125\n", "id,prix €\na,\"$1,234.5\"\nb,($0.125)\n",
+      "id;prix €\na;1.234,5 €\nb;-0,125 €\n",
+      // These are R's, with the names of the rows, and pandas', with a header of two levels.
+      "\"prix €\",\"n\"\n\"1\",1234.5,7\n\"2\",-0.125,8\n", "\"prix €\"\t\"n\"\n1\t1234.5\t7\n2\t-0.125\t8\n",
+      "\"prix €\" \"n\"\n\"a\" 1234.5 7\n\"b\" -0.125 8\n",
+      "Price,prix €\nTicker,XYZ\nDate,\n2024-01-01,1234.5\n2024-01-02,-0.125\n");
   CAPTURE(text);
   CHECK(prices_in(text) == std::vector{1234.5, -0.125});
 }
@@ -72,10 +80,19 @@ TEST_CASE("broken or ambiguous CSV is refused with its line, column and cause") 
       {"id,prix €\n\"a\nb\",1\nc,1,5\n", "line 4, column 3: the row that begins 'c' has 3 cells"},
       {"id,prix €\na\n", "line 2, column 2: the row that begins 'a' has 1 cell"},
       {"id,prix €\na,\"1\nb,2\n", "line 2, column 2: a quote is opened and never closed"},
+      {"id,prix €\n1,2,5\n2,3,5\n", "line 2, column 3: the row that begins '1' has 3 cells"},
+      {"id\tprix €\na\t1.487\n", "'1.487' may hold a decimal mark or a thousands mark; set data.decimal"},
       {"id;prix €\na;7\nb;1.234\n",
        "line 3, column 2 ('prix €'): '1.234' may hold a decimal mark or a thousands"},
   }));
   CHECK_THROWS_WITH(prices_in(text), contains(message));
+}
+
+TEST_CASE("the last row of a header of several levels names the first column, and a dot is an empty cell") {
+  const io::CsvTable table("Price,Close\nTicker,XYZ\nDate,\n2024-01-01,4\n2024-01-02,.\n", "f.csv",
+                           {"Date", "Close"});
+  CHECK(table.cell(0, 0) == "2024-01-01");
+  CHECK(io::is_missing(table.cell(1, 1)));
 }
 
 TEST_CASE("only a whole, finite number is a number") {
@@ -99,8 +116,18 @@ TEST_CASE("times keep their kind") {
   CHECK(times_in({"2024-01-31", "2024-02-29"}) == Strings{"2024-01-31", "2024-02-29"});
   CHECK(times_in({"1700000000000000001", "-5"}) == Strings{"1700000000000000001", "-5"});
   CHECK(times_in({"42552", "42552,04166667"}, io::DateStyle::serial) ==
-        Strings{"2016-07-01 00:00:00", "2016-07-01 01:00:00"});
+        Strings{"2016-07-01", "2016-07-01 01:00:00"});
   CHECK(times_in({"0,25", "1"}) == Strings{"0.25", "1"});
+}
+
+TEST_CASE("periods and short years are read") {
+  CHECK(times_in({"1970Q1", "Q2 1970", "1970-W02", "1970M03"}) ==
+        Strings{"1970-01-01", "1970-04-01", "1970-01-05", "1970-03-01"});
+  CHECK(times_in({"Dec-99", "Jan-00"}) == Strings{"1999-12-01", "2000-01-01"});
+  CHECK(times_in({"31.12.65", "31.12.68", "31.12.72"}) == Strings{"1965-12-31", "1968-12-31", "1972-12-31"});
+  CHECK(times_in({"202312", "202401"}) == Strings{"2023-12-01", "2024-01-01"});
+  CHECK(times_in({"202312", "202313"}) == Strings{"202312", "202313"});
+  CHECK_THROWS_WITH(times_in({"Jan-30", "Jan-31"}), contains("'Jan-31' may be a day with no year"));
 }
 
 TEST_CASE("a date that can be read in two ways is settled by the others, or refused") {

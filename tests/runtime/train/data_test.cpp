@@ -4,6 +4,8 @@
 #include "tests/runtime/train/toy_trainee.h"
 
 #include <cmath>
+#include <cstring>
+#include <numeric>
 #include <set>
 
 namespace fh::test {
@@ -76,12 +78,33 @@ TEST_CASE("a model trains on tensors, and predicts for each row") {
   REQUIRE(predicted.size() == target.size());
   for (size_t i = 0; i < target.size(); ++i) CHECK(predicted[i] == Approx(target[i]).margin(0.01));
 
+  // Without the targets it is another file, in which the examples of training are still recognised.
+  CHECK_THAT(toy.error(toy.predict("run", {"--test", "--out", toy.path("out")})),
+             contains("trained on all its rows"));
+
   CHECK_THAT(toy.error(toy.train("bad")), contains("has no tensor for the input 'target'"));
   toy.save("data", {inputs, tensor("target", "f64", {25, 4, 1}, target)});
   CHECK_THAT(toy.error(toy.train("bad")), contains("'target' has 25 rows, but 'past' has 50"));
   target[15] = NAN;
   toy.save("data", {inputs, tensor("target", "f64", {50, 2, 1}, target)});
   CHECK_THAT(toy.error(toy.train("bad")), contains("'target' holds nan in row 7"));
+}
+
+TEST_CASE("tensors that are sorted by class give each class its share of the test") {
+  const ToyTrainee toy(linear_forecaster(), "train.steps = 1\ndata.split = [0.8, 0, 0.2]");
+  Floats past(300), target(100);
+  std::iota(past.begin(), past.end(), 0);
+  std::vector<int32_t> classes(50);
+  for (size_t row = 0; row < classes.size(); ++row) classes[row] = static_cast<int32_t>(row / 5);
+  toy.save("data", {tensor("past", "f32", {50, 3, 2}, past), tensor("target", "f32", {50, 2, 1}, target),
+                    tensor("class", "i32", {50}, classes)});
+  toy.output(toy.train("run"));
+  toy.output(toy.predict("run", {"--test", "--out", toy.path("out")}));
+
+  const io::Checkpoint out(toy.path("out"));
+  std::vector<int64_t> rows(10);
+  std::memcpy(rows.data(), out.require("test_rows", io::Shape{10}).bytes.data(), 10 * sizeof(int64_t));
+  for (int64_t i = 0; i < 10; ++i) CHECK(classes[rows[i]] == i);
 }
 
 TEST_CASE("trained parameters start as the weights, and NaN is refused before it reaches them") {

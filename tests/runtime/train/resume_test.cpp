@@ -85,7 +85,7 @@ TEST_CASE_METHOD(Resuming, "a full disk does not damage the checkpoint") {
   });
   CHECK((WIFEXITED(status) && WEXITSTATUS(status) == 1));
   CHECK(files_of("run") == before);
-  CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 5); // no temporary file
+  CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 6); // no temporary file
 
   output(train("run", {"--resume"}));
   output(train("whole"));
@@ -107,7 +107,18 @@ TEST_CASE_METHOD(Resuming, "only the same run is resumed, and nothing is overwri
   }
   SECTION("other settings") {
     configure("train.rate = 0.5");
-    CHECK_THAT(error(resume), contains("trained with train.rate = 0.02, and this program has 0.5"));
+    CHECK_THAT(error(resume), contains("trained with train.rate = 0.02, and this run has 0.5"));
+  }
+  SECTION("another split") {
+    CHECK_THAT(error(train("run", {"--resume", "--set", "data.split=[70, 30, 20]"})),
+               contains("trained with data.split.0 = 80"));
+  }
+  SECTION("what is compiled in") {
+    CHECK_THAT(error(train("run", {"--resume", "--set", "data.history=4"})),
+               contains("give it to `fhc build`"));
+    CHECK_THAT(error(train("run", {"--resume", "--set", "train.rate=1"})),
+               contains("only a new build can change it"));
+    CHECK_THAT(error(train("run", {"--resume", "--set", "train.step=1"})), contains("'train.steps'"));
   }
   SECTION("another model") {
     model.variable_count = 2;
@@ -155,6 +166,20 @@ TEST_CASE_METHOD(Resuming, "training stops early, and the plain names hold the b
   CHECK(figure_after(outcome.out, "test loss: ") == figure_after(short_report, "test loss: "));
   CHECK(output(train("run", {"--resume"})) == outcome.out);
   CHECK(run(predict("run")).err.empty()); // no word of unused tensors
+}
+
+TEST_CASE_METHOD(Resuming, "tuning fits the scaling again for a column in other units") {
+  output(train("first"));
+  std::vector<std::string> rows = lines();
+  for (size_t i = 1; i < rows.size(); ++i) rows[i].insert(rows[i].rfind(','), "000");
+  rows[1] += "1"; // This moves the mean of the other column a little.
+  write_data(rows);
+  CHECK_THAT(run(train("tuned", {"--weights", path("first.safetensors")})).err,
+             contains("does not suit 1 column"));
+  const Floats before = load("first.safetensors", "scaling.past.mean"),
+               after = load("tuned.safetensors", "scaling.past.mean");
+  CHECK(after[0] == Approx(1000 * before[0]));
+  CHECK(after[1] == before[1]);
 }
 
 TEST_CASE_METHOD(Resuming, "scaling is fitted unless the weights have it, and narrow floats are widened") {

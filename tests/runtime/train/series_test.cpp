@@ -16,12 +16,12 @@ TEST_CASE_METHOD(ToyForecaster, "a forecaster learns, and is scored beside naive
   CHECK_THAT(contents("run.forecast.svg"), contains(">forecast</text>"));
 
   const std::string forecast = output(predict("run"));
-  CHECK(forecast.starts_with("when,y\n2024-03-16 00:00:00,"));
-  CHECK(figure_after(forecast, "00:00:00,") == Approx(1073 + 3).margin(15)); // the wave, and the noise's mean
-  CHECK(figure_after(forecast, "01:00:00,") == Approx(1012 + 3).margin(15));
+  CHECK(forecast.starts_with("when,y\n2024-03-16 0:00,"));
+  CHECK(figure_after(forecast, " 0:00,") == Approx(1073 + 3).margin(15)); // the wave, and the noise's mean
+  CHECK(figure_after(forecast, " 1:00,") == Approx(1012 + 3).margin(15));
 
   CHECK(outcome.out.ends_with(output(predict("run", {"--test", "--out", path("test.csv")}))));
-  CHECK(contents("test.csv").starts_with("when,ahead,y,y_actual\n2024-03-15 04:00:00,1,"));
+  CHECK(contents("test.csv").starts_with("when,ahead,y,y_actual\n2024-03-15 4:00,1,"));
   CHECK(std::ranges::count(contents("test.csv"), '\n') == 1 + 19 * 2);
   CHECK_THAT(error(predict("run", {"--out", path("data")})), contains("also an input"));
 }
@@ -60,9 +60,8 @@ TEST_CASE_METHOD(ToyForecaster, "gaps follow the policy") {
   configure("data.gaps = 'ignore'");
   CHECK_THAT(run(train("ignore")).err, contains(" 74 examples for training"));
   configure("data.gaps = 'refuse'");
-  CHECK_THAT(
-      error(train("refuse")),
-      contains("line 32, column 1 ('when'): the time goes from 2024-03-12 05:00:00 to 2024-03-12 08:00:00"));
+  CHECK_THAT(error(train("refuse")),
+             contains("line 32, column 1 ('when'): the time goes from 2024-03-12 5:00 to 2024-03-12 8:00"));
 }
 
 TEST_CASE_METHOD(ToyForecaster, "empty cells follow the policy, and never become zeros") {
@@ -84,7 +83,7 @@ TEST_CASE_METHOD(ToyForecaster, "empty cells follow the policy, and never become
 
 TEST_CASE_METHOD(ToyForecaster, "bad data and bad settings are refused by their cause") {
   const auto [row, message] = GENERATE(table<std::string, std::string>({
-      {"2024-03-11 2:00,1,1", "line 5, column 1 ('when'): line 4 has the time 2024-03-11 02:00:00 too"},
+      {"2024-03-11 2:00,1,1", "line 5, column 1 ('when'): line 4 has the time 2024-03-11 2:00 too"},
       {"2024-03-11 3:00,12 kW,1", "line 5, column 2 ('y'): '12 kW' is not a number"},
       {"2024-03-11 3:00,1e39,1", "line 5, column 2 ('y'): '1e39' is too large for f32"},
       {"", "data.split asks for 120 rows"},
@@ -98,8 +97,10 @@ TEST_CASE_METHOD(ToyForecaster, "bad data and bad settings are refused by their 
   configure("data.history = 4");
   CHECK_THAT(error(train("run")), contains("input 'past' has the shape [4, 4, 2]"));
   configure("data.history = 79");
+  CHECK_THAT(error(train("run")), contains("gives training 80 rows, and one window takes 81"));
+  configure("data.split = [0.5, 0.2, 0.2]");
   CHECK_THAT(error(train("run")), contains("has no window to train on: one takes 81 rows"));
-  configure("data.gaps = 'zero'");
+  configure("data.gaps = 'guess'");
   CHECK_THAT(error(train("run")), contains(R"(data.gaps must be "skip" or)"));
   configure("train.rat = 1");
   CHECK_THAT(error(train("run")), contains("train.rat is read by neither") && contains("'train.rate'"));
@@ -128,23 +129,27 @@ TEST_CASE("several series are forecast from what is known of their future, and n
 
   // The errors are 1 and 2 in one shop and 2 and 4 in the other, and the band reaches 1 to either side.
   const std::string report = toy.output(toy.train("run", {"--steps", "1"}));
-  CHECK_THAT(report, contains("model             11.75       3.25      0.325      1.125\n"));
-  CHECK_THAT(report,
-             contains("last value         6.25       2.25      0.225      2.025\n") && !contains("last day"));
+  CHECK_THAT(toy.contents("run.scores.csv"), contains(",model,3.25,3.4278,0.096296,2.25,0.725,0.25\n") &&
+                                                 contains(",last value,2.25,2.5,0.066667,1.5,1.125,\n"));
+  // The deviations of the shops are the roots of 2 and 8.
+  CHECK(figure_after(report, "last value") == Approx(2.5 / 2));
+  CHECK_THAT(report, !contains("last day"));
   CHECK_THAT(toy.contents("run.forecast.svg"), contains("=&#60;b&#62;&#38;, of b<") && contains("<polygon"));
-  CHECK_THAT(toy.run(toy.predict("run")).err, contains("forecasting its last window instead"));
+  CHECK_THAT(toy.error(toy.predict("run")),
+             contains("needs 2 rows after 2024-12-31 23 with the known columns"));
 
   text += "a,2025-01-01,0,,,none\na,2025-01-01,1,,,big\nb,2025-01-01,0,,,big\n";
   toy.folder.write("data", text);
-  CHECK_THAT(toy.error(toy.predict("run")), contains("series 'b'") && contains("needs 2 rows at the end"));
+  CHECK_THAT(toy.run(toy.predict("run")).err,
+             contains("series 'b' is not forecast") && contains("needs 2 rows"));
   toy.folder.write("data", text + "b,2025-01-01,1,,,huge\n");
-  CHECK_THAT(toy.error(toy.predict("run")), contains("line 19, column 6 ('sale'): 'huge' is not listed"));
+  CHECK_THAT(toy.run(toy.predict("run")).err, contains("line 19, column 6 ('sale'): 'huge' is not listed"));
   toy.folder.write("data", text + "b,2025-01-01,1,,,small\n");
-  CHECK(toy.output(toy.predict("run")) == "shop,day,\"'=<b>&,_p10\",\"'=<b>&,_p90\"\n"
-                                          "a,2025-01-01 00:00:00,23,23\n"
-                                          "a,2025-01-01 01:00:00,21,25\n"
-                                          "b,2025-01-01 00:00:00,44,48\n"
-                                          "b,2025-01-01 01:00:00,45,47\n");
+  CHECK(toy.output(toy.predict("run")) == "shop,day,hour,\"'=<b>&,_p10\",\"'=<b>&,_p90\"\n"
+                                          "a,2025-01-01,0,23,23\n"
+                                          "a,2025-01-01,1,21,25\n"
+                                          "b,2025-01-01,0,44,48\n"
+                                          "b,2025-01-01,1,45,47\n");
 }
 
 } // namespace

@@ -1,0 +1,74 @@
+#include "compiler/import/cpp/data_settings.h"
+
+#include "compiler/ir/attributes.h"
+#include "runtime/data/csv.h"
+#include "runtime/data/run_settings.h"
+#include "runtime/data/series_layout.h"
+#include "runtime/data/table_layout.h"
+#include "runtime/support/text_file.h"
+
+namespace fhc {
+namespace {
+
+namespace training = fh::training;
+
+EntryOp entry_named(ModuleOp model, StringRef name) {
+  for (EntryOp entry : model.getOps<EntryOp>())
+    if (entry.getName() == name) return entry;
+  return {};
+}
+
+training::Options command_options(ModuleOp model, bool trains) {
+  std::vector<fh_setting> built;
+  // MLIR ends every string with a zero byte.
+  for (const auto option : attrs::options.of(model).getAsRange<mlir::ArrayAttr>())
+    built.push_back({cast<mlir::StringAttr>(option[0]).data(),
+                     option.size() > 1 ? cast<mlir::StringAttr>(option[1]).data() : nullptr});
+  return {built, trains};
+}
+
+void require_window_scaling(ModuleOp model) {
+  for (ParameterOp parameter : model.getOps<ParameterOp>())
+    if (parameter.getSymName() == "scaling.past.deviation" &&
+        parameter.getCenterAttr().getValueAsDouble() != 0)
+      training::refuse_setting("data.scaling",
+                               R"(cannot be "window": the model reads fitted statistics, or forecasts )"
+                               "from each step without setting Series::is_causal");
+}
+
+} // namespace
+
+fh::io::Settings settings_from_data(const ModelOptions& options, const fh::io::Settings& given) {
+  if (options.data.empty()) return {};
+  const training::Options settings(given);
+  if (training::kind_of(settings, {}) == training::Kind::series) {
+    // A series' columns are named in the settings, so the file only shows whether they are named rightly.
+    [[maybe_unused]] const fh::io::CsvTable table(fh::io::read_file(options.data), options.data,
+                                                  training::SeriesLayout(settings).headings());
+    return {};
+  }
+  return training::describe_table(options.data, settings,
+                                  [](const std::string& note) { llvm::errs() << "fhc: " << note << '\n'; });
+}
+
+std::optional<DataSettings> data_settings(ModuleOp model) {
+  const EntryOp train = entry_named(model, "train");
+  EntryOp entry = train ? train : entry_named(model, "predict");
+  if (!entry) return std::nullopt;
+  const training::Options options = command_options(model, static_cast<bool>(train));
+  std::vector<std::string> inputs;
+  for (InputOp input : entry.getOps<InputOp>()) inputs.push_back(input.getName().str());
+
+  DataSettings settings{training::kind_of(options, inputs)};
+  [[maybe_unused]] const training::RunSettings run(options);
+  if (training::scaling_mode_of(options) == training::ScalingMode::window) require_window_scaling(model);
+  if (settings.kind == training::Kind::series) {
+    settings.layout = training::SeriesLayout(options);
+    return settings;
+  }
+  [[maybe_unused]] const training::Split split(options, settings.kind);
+  if (settings.kind == training::Kind::table) settings.layout = training::TableLayout(options);
+  return settings;
+}
+
+} // namespace fhc

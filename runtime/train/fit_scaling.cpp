@@ -1,0 +1,91 @@
+#include "runtime/train/fit_scaling.h"
+
+#include "runtime/support/reals.h"
+
+#include <cmath>
+
+namespace fh::training {
+namespace {
+
+constexpr const char* past_deviation = "scaling.past.deviation";
+
+const fh_parameter* find_parameter(const fh_model& model, std::string_view name) {
+  for (const fh_parameter& parameter : host::parameters_of(model))
+    if (name == parameter.tensor.name) return &parameter;
+  return nullptr;
+}
+
+/// Gives nothing if there is no such tensor of floats.
+std::vector<double> stored_values(const io::Checkpoint* start, const std::string& name) {
+  const io::TensorView* tensor = start != nullptr ? start->find(name) : nullptr;
+  const std::optional<fh_dtype> dtype = tensor != nullptr ? io::find_dtype(tensor->type) : std::nullopt;
+  if (!dtype || !io::is_real(*dtype)) return {};
+  std::vector<double> values(io::element_count(tensor->shape));
+  io::convert_reals(start->read(*tensor), *dtype, std::as_writable_bytes(std::span(values)), FH_F64);
+  return values;
+}
+
+ScalingMode choose_mode(const fh_model& model, const Options& options, const io::Checkpoint* start) {
+  std::optional<ScalingMode> mode = scaling_mode_of(options);
+  if (!mode && start != nullptr) mode = scaling_mode_of(Options(io::recorded_settings(*start)));
+  if (const std::vector<double> stored = stored_values(start, past_deviation); !stored.empty()) {
+    if (stored[0] == 0) return ScalingMode::window;
+    return mode == ScalingMode::none ? ScalingMode::none : ScalingMode::standard;
+  }
+  const fh_parameter* deviation = find_parameter(model, past_deviation);
+  return mode.value_or(deviation != nullptr && deviation->center == 0 ? ScalingMode::window
+                                                                      : ScalingMode::standard);
+}
+
+/// Replaces the statistics of the columns that they would scale far from a mean of 0 and a deviation of 1.
+int64_t refit(std::vector<double>& means, std::vector<double>& deviations, std::span<const Spread> columns) {
+  constexpr double leeway = 3;
+  int64_t count = 0;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const double ratio = columns[i].is_constant() ? 1 : columns[i].deviation() / deviations[i];
+    if (std::abs(columns[i].mean() - means[i]) <= leeway * deviations[i] && ratio <= leeway &&
+        ratio >= 1 / leeway)
+      continue;
+    means[i] = columns[i].mean();
+    deviations[i] = columns[i].deviation();
+    ++count;
+  }
+  return count;
+}
+
+} // namespace
+
+FittedScaling fit_scaling(const fh_model& model, const Options& options, const Dataset& data,
+                          const io::Checkpoint* start, bool resumes, const Note& note) {
+  const ScalingMode mode = choose_mode(model, options, start);
+  FittedScaling fitted;
+  for (const auto& [input, columns] : data.spreads()) {
+    const std::string mean_name = "scaling." + input + ".mean",
+                      deviation_name = "scaling." + input + ".deviation";
+    const auto is_declared = [&](const std::string& name) { return find_parameter(model, name) != nullptr; };
+    if (!is_declared(mean_name) && !is_declared(deviation_name)) continue;
+    if (input == "past") fitted.mode = mode;
+    const bool is_by_window = mode == ScalingMode::window && (input == "past" || input == "known");
+    const bool is_fitted = !is_by_window && mode != ScalingMode::none;
+
+    std::vector<double> means = stored_values(start, mean_name),
+                        deviations = stored_values(start, deviation_name);
+    if (means.size() == columns.size() && deviations.size() == columns.size()) {
+      const int64_t count = is_fitted && !resumes ? refit(means, deviations, columns) : 0;
+      if (count == 0) continue;
+      note("the weights' scaling does not suit " + counted(count, "column") + " of '" + input +
+           "' in this data, and is fitted again");
+      fitted.values.insert({{mean_name, means}, {deviation_name, deviations}});
+      continue;
+    }
+    const double unfitted = is_by_window ? 0 : 1;
+    for (const Spread& column : columns) {
+      if (means.empty()) fitted.values[mean_name].push_back(is_fitted ? column.mean() : 0);
+      if (deviations.empty())
+        fitted.values[deviation_name].push_back(is_fitted ? column.deviation() : unfitted);
+    }
+  }
+  return fitted;
+}
+
+} // namespace fh::training
