@@ -21,7 +21,7 @@ struct TextPart {
 /// Reads series or a table, and presents the predictions for them.
 struct CsvPart {
   template <class Data, class Presented>
-  static constexpr CsvPart of() {
+  static constexpr CsvPart of() noexcept {
     return {[](const training::DataRequest& request) -> std::unique_ptr<training::Dataset> {
               return std::make_unique<Data>(request);
             },

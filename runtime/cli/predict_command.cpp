@@ -5,6 +5,7 @@
 #include "runtime/data/tensor_data.h"
 #include "runtime/support/atomic_file.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace fh::host {

@@ -238,6 +238,12 @@ CsvTable::CsvTable(std::string_view bytes, std::string name, std::vector<std::st
     places_.push_back(*place);
   }
 
+  // Growing would hold each of these twice for a moment. Room that stays unused takes no memory.
+  const size_t most_rows = std::ranges::count(text, '\n') + 1;
+  cells_.reserve(text.size());
+  lines_.reserve(most_rows);
+  cell_starts_.reserve(std::min(most_rows * columns_.size(), text.size()) + 1);
+
   const size_t width = filled_width(header.headings);
   for (Fields fields; !header.below.done();) {
     const int64_t line = header.below.line();

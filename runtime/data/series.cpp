@@ -10,6 +10,21 @@ std::string Series::name() const {
   return text;
 }
 
+void Series::append_row(io::Moment time, const SeriesLayout& layout) {
+  const int hour = layout.time.size() == 2 ? feature_of(CalendarFeature::hour, time) : 0;
+  for (size_t i = 0; i < columns; ++i) {
+    const Column& column = layout.columns[i];
+    double cell = value(std::ssize(rows) - 1, i);
+    if (column.feature)
+      cell = feature_of(*column.feature, time);
+    else if (layout.time.size() == 2 && column.name == layout.time[1] && column.labels.empty() &&
+             !column.learns_labels && (column.categories == 0 || hour < column.categories))
+      cell = hour;
+    values.push_back(cell);
+  }
+  rows.push_back({time});
+}
+
 void Omissions::report(const std::string& consequence, size_t left, const Note& note) const {
   if (omitted_.empty()) return;
   const auto sentence = [&](size_t i) {
@@ -39,21 +54,6 @@ SeriesFile::SeriesFile(const std::filesystem::path& path, const SeriesLayout& la
 io::Moment SeriesFile::next_time(const Series& one) const {
   const io::Moment next = calendar.next(one.rows.back());
   return calendar.follows_wall() ? one.zone.with_same_wall(next) : one.zone.with_same_instant(next);
-}
-
-void SeriesFile::append_row(Series& one, io::Moment time, const SeriesLayout& layout) const {
-  const int hour = layout.time.size() == 2 ? feature_of(CalendarFeature::hour, time) : 0;
-  for (size_t i = 0; i < one.columns; ++i) {
-    const Column& column = layout.columns[i];
-    double value = one.value(std::ssize(one.rows) - 1, i);
-    if (column.feature)
-      value = feature_of(*column.feature, time);
-    else if (layout.time.size() == 2 && column.name == layout.time[1] && column.labels.empty() &&
-             !column.learns_labels && (column.categories == 0 || hour < column.categories))
-      value = hour;
-    one.values.push_back(value);
-  }
-  one.rows.push_back({time});
 }
 
 } // namespace fh::training

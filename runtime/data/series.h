@@ -24,6 +24,9 @@ struct Series {
   }
   /// Its id as one text.
   std::string name() const;
+  /// Appends a row that the file does not have. It gets the values that follow from its time, and otherwise
+  /// those of the row before.
+  void append_row(io::Moment time, const SeriesLayout& layout);
 
   std::vector<std::string> id; // a cell for each column of ids
   size_t columns = 0;
@@ -55,9 +58,6 @@ struct SeriesFile {
 
   /// The time that follows a series' last row.
   io::Moment next_time(const Series& one) const;
-  /// Appends a row that the file does not have. It gets the values that follow from its time, and otherwise
-  /// those of the row before.
-  void append_row(Series& one, io::Moment time, const SeriesLayout& layout) const;
 
   std::string name;
   io::Clock clock; // with no column of times it counts rows, from 1

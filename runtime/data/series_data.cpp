@@ -98,19 +98,16 @@ std::vector<SeriesData::Window> SeriesData::usable_windows(uint32_t index, int64
 void SeriesData::add_training_windows(const Note& note) {
   std::vector<Window>& all = windows_[static_cast<size_t>(Part::training)];
   const int64_t length = layout_.history + layout_.horizon;
+  const char* remedy = R"(; if an absent row means 0, set data.gaps to "zero", and otherwise to "fill")";
   Omissions omissions;
   for (uint32_t index = 0; index < file_.series.size(); ++index) {
     const Series& series = file_.series[index];
     const int64_t rows = training_end(index);
     const std::vector<Window> windows = usable_windows(index, 0, rows, false);
     if (windows.empty())
-      omissions.add(
-          series,
-          file_.name + " has no window to train on: one takes " + std::to_string(length) +
-              " rows with no gap or empty cell, and the training part has " + counted(rows, "row") +
-              (rows < length
-                   ? ""
-                   : R"(; if an absent row means 0, set data.gaps to "zero", and otherwise to "fill" or "ignore")"));
+      omissions.add(series, file_.name + " has no window to train on: one takes " + std::to_string(length) +
+                                " rows with no gap or empty cell, and the training part has " +
+                                counted(rows, "row") + (rows < length ? "" : remedy));
     all.insert(all.end(), windows.begin(), windows.end());
 
     int64_t row = 0;
@@ -180,7 +177,7 @@ void SeriesData::extend_into_future(Series& series) const {
   series.rows.erase(gap, series.rows.end());
   series.values.resize(series.rows.size() * series.columns);
   while (std::ssize(series.rows) < series.end + layout_.horizon)
-    file_.append_row(series, file_.next_time(series), layout_);
+    series.append_row(file_.next_time(series), layout_);
 }
 
 void SeriesData::check_last_window(const Series& series) const {

@@ -196,7 +196,7 @@ private:
                    ", and filling that would make too many rows for those that the file has");
       const bool is_zero =
           present_ && series.end == std::ssize(series.rows) && file_.calendar.compare(next, *present_) <= 0;
-      file_.append_row(series, next, layout_);
+      series.append_row(next, layout_);
       if (!is_zero) continue;
       std::fill_n(series.values.end() - series.columns, layout_.targets, 0);
       series.rows.back().measured = true;

@@ -95,8 +95,8 @@ bool Zone::explains_local_times(std::span<const io::Moment> times) const {
 Zone Zone::settle_local_times(std::span<io::Moment> times) {
   for (const SummerRule& rule : summer_rules)
     // Europe's clocks change at one instant, which is another hour in each of its three zones.
-    for (int16_t standard = 0; standard <= (rule.is_in_utc ? 120 : 0); standard += 60) {
-      const Zone zone(rule, standard);
+    for (int standard = 0; standard <= (rule.is_in_utc ? 120 : 0); standard += 60) {
+      const Zone zone(rule, static_cast<int16_t>(standard));
       if (!zone.explains_local_times(times)) continue;
       for (size_t i = 0; i < times.size(); ++i) {
         const int64_t wall = times[i].wall();

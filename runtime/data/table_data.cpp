@@ -96,23 +96,27 @@ void TableData::settle_labels(const DataRequest& request) {
       for (const int64_t row : split_.rows(is_feature ? Part::training : Part::query))
         if (!std::isnan(cell(row, column))) labels_[column].meet_in_training(cell(row, column));
     fitted_.labels[kind.name] = labels_[column].settle(kind, request.earlier);
-
-    std::set<std::string> unknown;
-    for (const int64_t row : split_.rows(Part::query))
-      if (!std::isnan(cell(row, column)) && number_of(row, column) < 0)
-        unknown.insert(labels_[column].text_of(cell(row, column)));
-    constexpr int max_named = 10;
-    std::string names;
-    for (int count = 0; const std::string& label : unknown)
-      if (count++ < max_named) names.append(names.empty() ? "" : ", ").append(io::excerpt(label));
-    if (!unknown.empty())
-      request.note("the column " + io::excerpt(kind.name) + " has " + counted(std::ssize(unknown), "label") +
-                   " that training never saw" + (is_feature ? ", taken as empty: " : ": ") + names +
-                   (unknown.size() > max_named ? " and more" : ""));
+    mention_unknown_labels(column, request.note);
   }
   if (layout_.classifies && classes().empty())
     throw std::runtime_error("the weights do not name the classes; list them in data.categories." +
                              layout_.answers()[0].name);
+}
+
+void TableData::mention_unknown_labels(size_t column, const Note& note) const {
+  std::set<std::string> unknown;
+  for (const int64_t row : split_.rows(Part::query))
+    if (!std::isnan(cell(row, column)) && number_of(row, column) < 0)
+      unknown.insert(labels_[column].text_of(cell(row, column)));
+  if (unknown.empty()) return;
+  constexpr int max_named = 10;
+  std::string names;
+  for (int count = 0; const std::string& label : unknown)
+    if (count++ < max_named) names.append(names.empty() ? "" : ", ").append(io::excerpt(label));
+  note("the column " + io::excerpt(layout_.columns[column].name) + " has " +
+       counted(std::ssize(unknown), "label") + " that training never saw" +
+       (column < layout_.features ? ", taken as empty: " : ": ") + names +
+       (unknown.size() > max_named ? " and more" : ""));
 }
 
 void TableData::find_baseline() {

@@ -29,6 +29,7 @@ public:
 private:
   void read(const DataRequest& request);
   void settle_labels(const DataRequest& request);
+  void mention_unknown_labels(size_t column, const Note& note) const;
   void find_baseline();
   void check_empty_cells(const DataRequest& request) const;
   uint64_t hash_of(int64_t row) const;

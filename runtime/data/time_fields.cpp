@@ -45,6 +45,10 @@ private:
     return std::ranges::find_if(rest_, [=](char c) { return c < low || c > high; }) - rest_.begin();
   }
   std::string_view digits() { return take_first(run_between('0', '9')); }
+  bool scan_digits(TimeField field) {
+    fields_[field] = digits();
+    return fields_.has(field);
+  }
 
   /// Reads 202403, 20240331, and so on down to the second.
   bool scan_compact() {
@@ -75,7 +79,7 @@ private:
 
   bool scan_word() {
     const std::string_view word = take_first(run_between('a', 'z'));
-    if (word == "q" || word == "w") return !(fields_[word == "q" ? quarter : week] = digits()).empty();
+    if (word == "q" || word == "w") return scan_digits(word == "q" ? quarter : week);
     if (word == "m") return count_ == 1; // as in 2024M03
     const bool is_weekday = place_of_name(word, weekday_names) > 0;
     fields_[is_weekday ? weekday_name : month_name] = word;
@@ -104,9 +108,9 @@ private:
   }
 
   bool scan_time_of_day() {
-    if ((fields_[hour] = digits()).empty()) return false;
+    if (!scan_digits(hour)) return false;
     for (const TimeField field : {minute, second})
-      if (take(":") && (fields_[field] = digits()).empty()) return false;
+      if (take(":") && !scan_digits(field)) return false;
     if (take(".") || take(",")) fields_[fraction] = digits();
     take_any(" \u00A0\u202F");
     fields_[meridiem] = take_one_of({"am", "pm"});

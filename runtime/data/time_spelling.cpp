@@ -28,7 +28,7 @@ std::string zone_text(const std::string& sample, int16_t offset) {
   const bool is_word = sample[0] != '+' && sample[0] != '-';
   if (is_word && offset == 0) return sample;
   const int minutes = std::abs(offset);
-  const std::string hours = (offset < 0 ? "-" : "+") + padded(minutes / 60, 2);
+  std::string hours = (offset < 0 ? "-" : "+") + padded(minutes / 60, 2);
   if (!is_word && sample.size() <= 3 && minutes % 60 == 0) return hours;
   return hours + (is_word || sample.find(':') != std::string::npos ? ":" : "") + padded(minutes % 60, 2);
 }

@@ -22,6 +22,7 @@ std::optional<std::string> convert_to_utf8(std::string_view bytes, const char* e
   const std::unique_ptr<void, decltype(&iconv_close)> closer(converter, iconv_close);
 
   std::string text;
+  text.reserve(bytes.size());
   std::array<char, 1 << 16> block;
   char* input = const_cast<char*>(bytes.data());
   for (size_t left = bytes.size(); left > 0;) {

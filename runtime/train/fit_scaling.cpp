@@ -37,9 +37,21 @@ ScalingMode choose_mode(const fh_model& model, const Options& options, const io:
                                                                       : ScalingMode::standard);
 }
 
+/// Gives the means and the deviations.
+std::array<std::vector<double>, 2> statistics_of(std::span<const Spread> columns, ScalingMode mode) {
+  std::vector<double> means(columns.size(), 0),
+      deviations(columns.size(), mode == ScalingMode::window ? 0 : 1);
+  for (size_t i = 0; i < columns.size() && mode == ScalingMode::standard; ++i) {
+    means[i] = columns[i].mean();
+    deviations[i] = columns[i].deviation();
+  }
+  return {means, deviations};
+}
+
 /// Replaces the statistics of the columns that they would scale far from a mean of 0 and a deviation of 1.
 int64_t refit(std::vector<double>& means, std::vector<double>& deviations, std::span<const Spread> columns) {
   constexpr double leeway = 3;
+  if (means.size() != columns.size() || deviations.size() != columns.size()) return 0;
   int64_t count = 0;
   for (size_t i = 0; i < columns.size(); ++i) {
     const double ratio = columns[i].is_constant() ? 1 : columns[i].deviation() / deviations[i];
@@ -65,24 +77,19 @@ FittedScaling fit_scaling(const fh_model& model, const Options& options, const D
     const auto is_declared = [&](const std::string& name) { return find_parameter(model, name) != nullptr; };
     if (!is_declared(mean_name) && !is_declared(deviation_name)) continue;
     if (input == "past") fitted.mode = mode;
-    const bool is_by_window = mode == ScalingMode::window && (input == "past" || input == "known");
-    const bool is_fitted = !is_by_window && mode != ScalingMode::none;
+    const bool is_static = mode == ScalingMode::window && input != "past" && input != "known";
+    const ScalingMode own_mode = is_static ? ScalingMode::standard : mode;
 
     std::vector<double> means = stored_values(start, mean_name),
                         deviations = stored_values(start, deviation_name);
-    if (means.size() == columns.size() && deviations.size() == columns.size()) {
-      const int64_t count = is_fitted && !resumes ? refit(means, deviations, columns) : 0;
-      if (count == 0) continue;
+    const auto [new_means, new_deviations] = statistics_of(columns, own_mode);
+    if (means.empty()) fitted.values[mean_name] = new_means;
+    if (deviations.empty()) fitted.values[deviation_name] = new_deviations;
+    if (own_mode != ScalingMode::standard || resumes) continue;
+    if (const int64_t count = refit(means, deviations, columns); count > 0) {
       note("the weights' scaling does not suit " + counted(count, "column") + " of '" + input +
            "' in this data, and is fitted again");
       fitted.values.insert({{mean_name, means}, {deviation_name, deviations}});
-      continue;
-    }
-    const double unfitted = is_by_window ? 0 : 1;
-    for (const Spread& column : columns) {
-      if (means.empty()) fitted.values[mean_name].push_back(is_fitted ? column.mean() : 0);
-      if (deviations.empty())
-        fitted.values[deviation_name].push_back(is_fitted ? column.deviation() : unfitted);
     }
   }
   return fitted;

@@ -27,7 +27,7 @@ static_assert(well_formed(language_model, LanguageModel{}));
 
 namespace mlp_source {
 #include "models/mlp.cpp"
-static_assert(well_formed(mlp, Config{}));
+static_assert(well_formed(mlp, Config{.table = {.is_trained = false}}));
 } // namespace mlp_source
 
 namespace resnet_source {

@@ -177,6 +177,7 @@ class Tracing(TestCase):
             "data.targets=['y']",
             "data.history=8",
             "data.horizon=2",
+            "data.scaling=standard",
             "train.optimizer=sgd",
             "train.rate=1e9",
         ]

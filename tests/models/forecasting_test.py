@@ -11,7 +11,7 @@ from statistics import fmean, pstdev
 
 import harness
 import tensors
-from harness import FHC, new_folder, relative_error, succeed
+from harness import FHC, new_folder, relative_error, run, succeed
 from tensors import Tensor
 from trainees import LINEAR, MAMBA, Trainee, call, file_of, trainer
 
@@ -115,15 +115,21 @@ class Scaling(harness.TestCase):
             values = [float(row[name]) for name in QUANTILES]
             self.assertEqual(values, sorted(values))
 
-    def test_a_model_that_reads_fitted_statistics_or_could_leak_gets_those(self) -> None:
-        source = MAMBA.source.read_text()
-        for old, new in (
-            ("series.is_causal = true;", ""),
-            ("running_scaling(m.root(), x, streams, series)", "past_scaling(m.root(), series)"),
-        ):
-            own = Trainee(str(file_of("own.cpp", source.replace(old, new))), MAMBA.config)
-            options = ("--config", file_of("c.toml", own.config), "--set", "data.scaling=window")
-            self.assert_refused(own.try_build(*options, emit="mlir")[0], 'data.scaling cannot be "window"')
+    def test_a_model_that_reads_fitted_statistics_or_could_leak_is_never_run_on_windows(self) -> None:
+        asking = "past_scaling(m.root(), series); return Forecast{"
+        own = Trainee(
+            str(file_of("own.cpp", LINEAR.source.read_text().replace("return Forecast{", asking))), ""
+        )
+        program = own.build("--config", file_of("c.toml", PANEL.config))
+        self.assert_refused(
+            run(program, "predict", "--data", panel(), "--weights", weights()), "data.scaling = window"
+        )
+
+        leaky = Trainee(
+            str(file_of("own.cpp", MAMBA.source.read_text().replace("series.is_causal = true;", ""))), ""
+        )
+        options = ("--config", file_of("c.toml", MAMBA.config), "--set", "data.scaling=window")
+        self.assert_refused(leaky.try_build(*options, emit="mlir")[0], 'data.scaling cannot be "window"')
 
 
 class Settings(harness.TestCase):

@@ -22,7 +22,7 @@ from subjects import RECURRENT
 from tensors import Tensor
 
 # A batch of 7 makes uneven shards, and the clip is below every step's norm.
-SETTINGS = {"batch": 7, "rate": 0.02, "dropout": 0.2, "clip": 0.05, "validate_every": 5, "patience": 0}
+SETTINGS = {"batch": 7, "rate": 0.02, "dropout": 0.2, "clip": 0.02, "validate_every": 5, "patience": 0}
 SUBJECT = replace(RECURRENT, config={"train": SETTINGS | {"save_every": 10}})
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"]

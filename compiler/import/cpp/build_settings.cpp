@@ -215,9 +215,9 @@ void BuildSettings::record_options(ModuleOp model, std::map<std::string, Use>& u
   if (llvm::any_of(values_,
                    [](const auto& row) { return io::lies_under_any(row.first, io::data_layout_keys); })) {
     for (const std::string_view key : io::data_layout_keys) uses.try_emplace(std::string(key));
-    // The weights hold their own scaling, so a build that asks for none serves any.
+    // The weights hold their own scaling, so a build that asks for none serves any that its model can.
     uses["data.scaling"] = {.fallback = io::unrecorded_scaling,
-                            .is_neutral = !values_.contains("data.scaling")};
+                            .is_neutral = !values_.contains("data.scaling") && !needs_fitted_scaling(model)};
   }
 }
 

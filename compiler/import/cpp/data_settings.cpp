@@ -27,16 +27,15 @@ training::Options command_options(ModuleOp model, bool trains) {
   return {built, trains};
 }
 
-void require_window_scaling(ModuleOp model) {
-  for (ParameterOp parameter : model.getOps<ParameterOp>())
-    if (parameter.getSymName() == "scaling.past.deviation" &&
-        parameter.getCenterAttr().getValueAsDouble() != 0)
-      training::refuse_setting("data.scaling",
-                               R"(cannot be "window": the model reads fitted statistics, or forecasts )"
-                               "from each step without setting Series::is_causal");
-}
-
 } // namespace
+
+// dsl/fh/train/scaling.h marks this by the parameter's initial value.
+bool needs_fitted_scaling(ModuleOp model) {
+  return llvm::any_of(model.getOps<ParameterOp>(), [](ParameterOp parameter) {
+    return parameter.getSymName() == "scaling.past.deviation" &&
+           parameter.getCenterAttr().getValueAsDouble() != 0;
+  });
+}
 
 fh::io::Settings settings_from_data(const ModelOptions& options, const fh::io::Settings& given) {
   if (options.data.empty()) return {};
@@ -61,7 +60,9 @@ std::optional<DataSettings> data_settings(ModuleOp model) {
 
   DataSettings settings{training::kind_of(options, inputs)};
   [[maybe_unused]] const training::RunSettings run(options);
-  if (training::scaling_mode_of(options) == training::ScalingMode::window) require_window_scaling(model);
+  if (training::scaling_mode_of(options) == training::ScalingMode::window && needs_fitted_scaling(model))
+    training::refuse_setting("data.scaling", R"(cannot be "window": the model reads fitted statistics, or )"
+                                             "forecasts from each step without setting Series::is_causal");
   if (settings.kind == training::Kind::series) {
     settings.layout = training::SeriesLayout(options);
     return settings;

@@ -11,6 +11,9 @@ namespace fhc {
 /// Gives the settings that the file of --data adds to those that are `given`.
 fh::io::Settings settings_from_data(const ModelOptions& options, const fh::io::Settings& given);
 
+/// Whether the model is a forecaster that cannot scale each window by itself.
+bool needs_fitted_scaling(ModuleOp model);
+
 struct DataSettings {
   fh::training::Kind kind;
   std::optional<fh::training::CsvLayout> layout; ///< of a series or a table

@@ -25,8 +25,11 @@ struct Panel : ToyTrainee {
   /// Adds the days of January 2024 from `first` to `last`, which sell `slope` times their number.
   void add(const std::string& id, int first, int last, int slope = 1, const std::string& sale = "none") {
     for (int day = first; day <= last; ++day)
-      text += id + ",2024-01-" + (day < 10 ? "0" : "") + std::to_string(day) + "," +
-              std::to_string(slope * day) + ",0," + sale + "\n";
+      text.append(id)
+          .append(day < 10 ? ",2024-01-0" : ",2024-01-")
+          .append(std::to_string(day) + "," + std::to_string(slope * day) + ",0,")
+          .append(sale)
+          .append("\n");
     folder.write("data", text);
   }
   void start_again() { text.resize(text.find('\n') + 1); }
