@@ -99,7 +99,7 @@ class RunningStatistics(harness.TestCase):
         model = program("--set", "normalised=true", "--set", "data.split=[4,4,0]")
         out = new_folder() / "trained.safetensors"
         data = saved({"x": Tensor.of("F32", (8, 2), rows * 2)})
-        succeed(model, "train", "--data", data, "--out", out, "--steps", 3)
+        succeed(model, "train", "--data", data, "--out", out, "--steps", 3, "--set", "data.split_by=order")
         trained, kept, loss = tensors.load(out), 0.9**3, 0.0
         for column in (0, 1):
             x = rows[column::2]
