@@ -166,7 +166,7 @@ std::string Calendar::name() const {
 std::string Calendar::encoded() const {
   std::ostringstream text;
   text << static_cast<int>(unit) << ' ' << step << ' ' << is_even << ' ' << static_cast<int>(anchor) << ' '
-       << day_of_month << ' ' << closed_days << ' ' << opens << ' ' << closes;
+       << day_of_month << ' ' << closed_days << ' ' << partly_closed_days << ' ' << opens << ' ' << closes;
   for (const int rule : holidays.rules) text << ' ' << rule;
   return text.str();
 }
@@ -176,7 +176,7 @@ std::optional<Calendar> Calendar::decoded(const std::string& text) {
   Calendar calendar;
   unsigned unit = 0, anchor = 0;
   numbers >> unit >> calendar.step >> calendar.is_even >> anchor >> calendar.day_of_month >>
-      calendar.closed_days >> calendar.opens >> calendar.closes;
+      calendar.closed_days >> calendar.partly_closed_days >> calendar.opens >> calendar.closes;
   calendar.unit = static_cast<Unit>(unit % 4);
   calendar.anchor = static_cast<Anchor>(anchor % 3);
   if (!numbers || calendar.step < 1 || calendar.step_length() > 5e18 || calendar.closed_days.all() ||

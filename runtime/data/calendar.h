@@ -51,8 +51,9 @@ struct Calendar {
   int64_t step = 1;
   bool is_even = false; ///< `data.spacing` asks for steps of one length
   Anchor anchor = Anchor::day_of_month;
-  unsigned day_of_month = 1;  ///< 31 stands for each month's last day
-  std::bitset<7> closed_days; ///< from Monday
+  unsigned day_of_month = 1;         ///< 31 stands for each month's last day
+  std::bitset<7> closed_days;        ///< from Monday
+  std::bitset<7> partly_closed_days; ///< Some series are closed on these, as one shop may be on Sundays.
   /// The first and the last time of day that rows have, if there are none for some hours of each day.
   int64_t opens = 0;
   int64_t closes = io::ticks::day;

@@ -47,12 +47,17 @@ private:
   int64_t total_ = 0;
 };
 
+std::vector<std::chrono::sys_days> days_of(const std::vector<io::Moment>& times) {
+  std::vector<std::chrono::sys_days> days;
+  for (const io::Moment time : times)
+    if (const auto day = io::day_of(time.wall()); days.empty() || day != days.back()) days.push_back(day);
+  return days;
+}
+
 Days days_of(Timelines timelines) {
   Days days;
   for (const std::vector<io::Moment>& times : timelines)
-    for (size_t i = 0; i < times.size(); ++i)
-      if (const auto day = io::day_of(times[i].wall()); i == 0 || day != io::day_of(times[i - 1].wall()))
-        days.insert(day);
+    for (const std::chrono::sys_days day : days_of(times)) days.insert(day);
   return days;
 }
 
@@ -106,18 +111,19 @@ Calendar find_steps(Timelines timelines, const Distances& distances, const Days&
   return calendar;
 }
 
-void find_closed_days(Calendar& calendar, const Days& days) {
+/// `days` are in order.
+std::bitset<7> closed_days_among(const auto& days, const Calendar& calendar) {
   std::array<int64_t, 7> counts{};
   for (const std::chrono::sys_days day : days) ++counts[io::weekday_of(day)];
   const int64_t most = std::ranges::max(counts);
   const bool is_weekly = calendar.unit == Calendar::Unit::day && calendar.step % 7 == 0;
-  if (!is_weekly && (calendar.step_length() > io::ticks::day || most < 2)) return;
+  if (!is_weekly && (calendar.step_length() > io::ticks::day || most < 2)) return {};
   std::bitset<7> closed;
   for (size_t weekday = 0; weekday < 7; ++weekday)
     closed[weekday] = counts[weekday] * (is_weekly ? 4 : 20) < most;
   // A few scattered rows miss some weekday by chance.
   const int64_t working_days = ((*days.rbegin() - *days.begin()).count() + 1) * (7 - closed.count()) / 7;
-  if (is_weekly || most >= 12 || 5 * std::ssize(days) >= 4 * working_days) calendar.closed_days = closed;
+  return is_weekly || most >= 12 || 5 * std::ssize(days) >= 4 * working_days ? closed : 0;
 }
 
 void find_opening_hours(Calendar& calendar, Timelines timelines) {
@@ -166,7 +172,10 @@ bool shows_same_steps(const Calendar& own, const Calendar& trained, Timelines ti
     rows += std::ssize(times);
     when_closed += std::ranges::count_if(times, [&](io::Moment time) { return !usual.is_open(time); });
   }
-  return 20 * when_closed <= rows && (is_sparse || (own.closed_days & ~trained.closed_days).none());
+  const bool has_same_times =
+      own.closed_days == trained.closed_days && own.opens == trained.opens && own.closes == trained.closes;
+  const std::bitset<7> newly_closed = own.closed_days & ~(trained.closed_days | trained.partly_closed_days);
+  return has_same_times || (20 * when_closed <= rows && (is_sparse || newly_closed.none()));
 }
 
 /// Gives the model's calendar if the file keeps to it, and otherwise the file's own if that is near enough.
@@ -202,6 +211,14 @@ std::optional<unsigned> common_day_of_month(Timelines timelines) {
   return are_last ? 31 : first;
 }
 
+std::bitset<7> closed_days_of(const std::vector<io::Moment>& times, const Calendar& calendar) {
+  const std::bitset<7> doubtful = calendar.partly_closed_days & ~calendar.closed_days;
+  if (doubtful.none()) return calendar.closed_days;
+  const std::bitset<7> closed =
+      calendar.closed_days | (doubtful & closed_days_among(days_of(times), calendar));
+  return closed.all() ? calendar.closed_days : closed;
+}
+
 Calendar infer_calendar(Timelines timelines, const CalendarClues& clues, const std::string& name) {
   const Distances distances(timelines,
                             [&](io::Moment time) { return clues.is_even ? time.instant : time.wall(); });
@@ -211,7 +228,11 @@ Calendar infer_calendar(Timelines timelines, const CalendarClues& clues, const s
   Calendar calendar =
       clues.is_even ? even_steps(timelines, distances) : find_steps(timelines, distances, days);
   if (!clues.is_even && calendar.unit != Calendar::Unit::month) {
-    find_closed_days(calendar, days);
+    calendar.closed_days = closed_days_among(days, calendar);
+    if (!clues.is_sparse && calendar.step_length() <= io::ticks::day)
+      for (const std::vector<io::Moment>& times : timelines)
+        if (const auto own = days_of(times); own.back() - own.front() >= std::chrono::weeks(8))
+          calendar.partly_closed_days |= closed_days_among(own, calendar);
     if (calendar.step_length() < io::ticks::day && days.size() >= 3) find_opening_hours(calendar, timelines);
   }
   if (clues.trained && clues.trained->unit != Calendar::Unit::number)

@@ -23,6 +23,9 @@ struct CalendarClues {
 /// Throws if the times do not suit the model's calendar. `name` is the file's, for the message.
 Calendar infer_calendar(Timelines timelines, const CalendarClues& clues, const std::string& name);
 
+/// The weekdays on which one series of the calendar is closed.
+std::bitset<7> closed_days_of(const std::vector<io::Moment>& times, const Calendar& calendar);
+
 /// Whether all times are midnights on one day of the month, or all on its last. It then gives that day.
 std::optional<unsigned> common_day_of_month(Timelines timelines);
 

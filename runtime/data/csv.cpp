@@ -8,7 +8,10 @@
 #include "runtime/support/text_file.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <stdexcept>
 
@@ -245,6 +248,7 @@ CsvTable::CsvTable(std::string_view bytes, std::string name, std::vector<std::st
   cell_starts_.reserve(std::min(most_rows * columns_.size(), text.size()) + 1);
 
   const size_t width = filled_width(header.headings);
+  Fields first, last;
   for (Fields fields; !header.below.done();) {
     const int64_t line = header.below.line();
     if (const std::string_view fault = header.below.read(fields); !fault.empty())
@@ -258,8 +262,61 @@ CsvTable::CsvTable(std::string_view bytes, std::string name, std::vector<std::st
                                to_string(width));
     lines_.push_back(line);
     for (const size_t place : places_) cell_starts_.push_back(cells_.append(fields[place]).size());
+    if (first.empty()) first = fields;
+    last.swap(fields);
   }
   if (lines_.empty()) throw std::runtime_error(at(header.line) + ": no rows follow the header");
+  first.resize(width);
+  last.resize(width);
+  drop_totals(first, last);
+}
+
+bool CsvTable::is_sum_of_others(size_t row, size_t column) const {
+  for (const char mark : {'.', ','}) {
+    const std::optional<double> total = parse_number(cell(row, column), mark);
+    if (!total) continue;
+    double sum = 0;
+    size_t terms = 0;
+    for (size_t other = 0; other < rows(); ++other) {
+      const double value = other == row ? 0 : parse_number(cell(other, column), mark).value_or(0);
+      sum += value;
+      terms += value != 0;
+    }
+    // A spreadsheet adds up the exact values, and saves the rounded ones.
+    if (terms >= 3 && std::abs(sum - *total) < 1e-3 * std::abs(*total)) return true;
+  }
+  return false;
+}
+
+/// A row of data may show any one of three signs by chance, so two are needed: a word such as "Total" that no
+/// other row has, an empty cell, and a number that is its column's sum.
+bool CsvTable::holds_totals(size_t row, const Fields& fields) const {
+  const auto is_word = [](std::string_view text) {
+    const std::set<std::string> words{"total", "totals", "total:", "grand total", "sum", "summe", "gesamt"};
+    return words.contains(lower_case(text));
+  };
+  const auto any_column = [&](const auto& test) {
+    return std::ranges::any_of(std::views::iota(size_t{0}, columns_.size()), test);
+  };
+  const auto repeats_word = [&](size_t column) {
+    const auto has_it = [&](size_t other) { return cell(other, column) == cell(row, column); };
+    return is_word(cell(row, column)) &&
+           std::ranges::count_if(std::views::iota(size_t{0}, rows()), has_it) > 1;
+  };
+  const int signs = (std::ranges::any_of(fields, is_word) && !any_column(repeats_word) ? 1 : 0) +
+                    (std::ranges::any_of(fields, &std::string::empty) ? 1 : 0);
+  return signs == 2 || (signs == 1 && any_column(std::bind_front(&CsvTable::is_sum_of_others, this, row)));
+}
+
+void CsvTable::drop_totals(const Fields& first, const Fields& last) {
+  const auto drops = [&](size_t row, const Fields& fields) {
+    if (rows() < 3 || !holds_totals(row, fields)) return false;
+    notes_.push_back(name_ + ", line " + to_string(lines_[row]) + " holds totals, and is left out");
+    lines_.erase(lines_.begin() + row);
+    return true;
+  };
+  if (drops(rows() - 1, last)) cell_starts_.resize(cell_starts_.size() - columns_.size());
+  if (drops(0, first)) cell_starts_.erase(cell_starts_.begin(), cell_starts_.begin() + columns_.size());
 }
 
 std::string_view CsvTable::cell(size_t row, size_t column) const {

@@ -12,7 +12,8 @@
 namespace fh::io {
 
 /// Some columns of a CSV file, as text. The header is the first row that names them all, with whichever
-/// delimiter makes it so; the rows above it and the empty ones are passed over.
+/// delimiter makes it so. The rows above it, the empty ones and a first or last one of totals are passed
+/// over.
 class CsvTable {
 public:
   /// `name` is for messages. Columns are then known by their place in `columns`.
@@ -27,10 +28,17 @@ public:
   /// A cell's text, without its quotes and the spaces around it.
   std::string_view cell(size_t row, size_t column) const;
 
+  /// A sentence for the user about each row of totals that was passed over.
+  const std::vector<std::string>& notes() const { return notes_; }
+
   /// Throws "NAME, line L, column C ('HEADING'): PROBLEM".
   [[noreturn]] void fail(size_t row, size_t column, const std::string& problem) const;
 
 private:
+  bool is_sum_of_others(size_t row, size_t column) const;
+  bool holds_totals(size_t row, const std::vector<std::string>& fields) const;
+  void drop_totals(const std::vector<std::string>& first, const std::vector<std::string>& last);
+
   std::string name_;
   std::vector<std::string> columns_;
   std::vector<std::string> headings_;
@@ -40,6 +48,7 @@ private:
   std::vector<uint32_t> lines_;
   std::string cells_; // The text of all cells, end to end.
   std::vector<uint32_t> cell_starts_{0};
+  std::vector<std::string> notes_;
 };
 
 std::string lower_case(std::string_view text);

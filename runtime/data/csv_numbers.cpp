@@ -24,23 +24,26 @@ bool take_thousands_mark(std::string_view& text, char decimal_mark) {
   return std::ranges::any_of(marks, [&](std::string_view mark) { return take(text, mark); });
 }
 
-/// Drops a sign of currency, with the space beside it, from either end.
-void drop_currency(std::string_view& text) {
+/// Drops one of the signs, with the space beside it, from either end, and tells whether there was one.
+bool drop_unit(std::string_view& text, std::initializer_list<std::string_view> signs) {
   const auto take_last = [&](std::string_view suffix) {
     const bool is_there = text.ends_with(suffix);
     if (is_there) text.remove_suffix(suffix.size());
     return is_there;
   };
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
-  if (text.empty() || (is_digit(text.front()) && is_digit(text.back()))) return;
+  if (text.empty() || (is_digit(text.front()) && is_digit(text.back()))) return false;
   constexpr std::array<std::string_view, 3> spaces{" ", "\u00A0", "\u202F"};
-  for (const std::string_view sign : {"$", "€", "£", "¥"}) {
+  for (const std::string_view sign : signs) {
     const bool is_before = take(text, sign);
     if (!is_before && !take_last(sign)) continue;
     for (const std::string_view space : spaces) is_before ? take(text, space) : take_last(space);
-    return;
+    return true;
   }
+  return false;
 }
+
+bool drop_currency(std::string_view& text) { return drop_unit(text, {"$", "€", "£", "¥"}); }
 
 bool take_minus(std::string_view& text) { return take(text, "-") || take(text, "−"); }
 
@@ -51,9 +54,8 @@ bool take_sign(std::string_view& text) {
   if (is_enclosed) text = text.substr(1, text.size() - 2);
   const bool is_negative = is_enclosed || take_minus(text);
   if (!is_negative) take(text, "+");
-  const size_t with_currency = text.size();
-  drop_currency(text);
-  return is_negative || (text.size() < with_currency && take_minus(text));
+  const bool has_currency = drop_currency(text);
+  return is_negative || (has_currency && take_minus(text));
 }
 
 } // namespace
@@ -65,7 +67,10 @@ bool is_missing(std::string_view cell) {
 }
 
 std::optional<double> parse_number(std::string_view text, char decimal_mark) {
+  // The accounting format of spreadsheets shows 0 as a dash beside the currency.
+  if (std::string_view rest = text; drop_currency(rest) && rest == "-") return 0;
   std::string plain = take_sign(text) ? "-" : "";
+  const bool is_percentage = drop_unit(text, {"%"});
   const size_t first_group = leading_digits(text);
   const bool may_be_grouped = first_group >= 1 && first_group <= 3 && text[0] != '0';
   plain += text.substr(0, first_group);
@@ -79,7 +84,7 @@ std::optional<double> parse_number(std::string_view text, char decimal_mark) {
     plain += '.';
   else if (first_group == 0 || text.starts_with('.'))
     return std::nullopt;
-  plain += text;
+  plain.append(text).append(is_percentage ? "e-2" : "");
 
   double value = 0;
   const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), value);

@@ -11,7 +11,8 @@ namespace fh::io {
 /// Whether the cell is empty, or holds a word such as "NA" that stands for a missing value.
 bool is_missing(std::string_view cell);
 
-/// A finite number with this decimal mark, and perhaps with its thousands set apart and a sign of currency.
+/// A finite number with this decimal mark, and perhaps with its thousands set apart and a sign of currency. A
+/// percentage has the value that a spreadsheet gives it: 12.5% is 0.125.
 std::optional<double> parse_number(std::string_view text, char decimal_mark = '.');
 
 /// Digits, with an optional minus sign and nothing else.

@@ -108,7 +108,9 @@ TimeReader::TimeReader(const CsvTable& table, size_t column, const Format& forma
   for (size_t row = 0; row < table.rows() && first.empty(); ++row) first = table.cell(row, column);
   const bool is_day = first.size() == 8 && parse_whole_number(first) && parse_moment(first, format.style);
   if (!format.has_time_of_day && !is_day && is_number(first)) {
-    clock_.is_compact = format.allows_compact && is_compact_throughout();
+    if (format.allows_compact && counts_weeks()) clock_.style = DateStyle::compact_week;
+    clock_.is_compact =
+        format.allows_compact && (clock_.style == DateStyle::compact_week || is_compact_throughout());
     if (!clock_.is_compact) settle_numbers();
     return;
   }
@@ -126,6 +128,19 @@ bool TimeReader::is_compact_throughout() const {
       return false;
   }
   return true;
+}
+
+/// Counts such as 202403 are weeks if they end in 00 to 53, and some are too high for a slip in a month.
+bool TimeReader::counts_weeks() const {
+  bool passes_months = false;
+  for (size_t row = 0; row < table_.rows(); ++row) {
+    const std::string_view cell = table_.cell(row, column_);
+    if (!is_number(cell)) continue;
+    const int64_t count = parse_whole_number(cell).value_or(0);
+    if (count < 180'000 || count >= 220'000 || count % 100 > 53) return false;
+    passes_months |= count % 100 > 13;
+  }
+  return passes_months;
 }
 
 void TimeReader::settle_numbers() {
@@ -207,6 +222,8 @@ Moment TimeReader::read_date(size_t row) {
       return *moment;
     }
   }
+  if (clock_.style == DateStyle::compact_week && !cell.empty())
+    table_.fail(row, column_, excerpt(cell) + " is no week of ISO 8601; give each week's first day instead");
   table_.fail(row, column_,
               cell.empty() ? "the time is empty"
                            : excerpt(cell) + " is not a date such as 2024-03-31 or 2024-03-31 13:30");

@@ -48,6 +48,7 @@ public:
 
 private:
   bool is_compact_throughout() const;
+  bool counts_weeks() const;
   void settle_numbers();
   void settle_order();
   void settle_short_years();

@@ -50,10 +50,11 @@ int absences_to_show(int rule) {
 
 } // namespace
 
-bool Holidays::contains(std::chrono::sys_days day) const {
-  return days.contains(day) || (!rules.empty() && std::ranges::any_of(rules_for(day), [&](int rule) {
-           return rules.contains(rule);
-         }));
+bool Holidays::contains(std::chrono::sys_days day) const { return days.contains(day) || recurs(day); }
+
+bool Holidays::recurs(std::chrono::sys_days day) const {
+  return !rules.empty() &&
+         std::ranges::any_of(rules_for(day), [&](int rule) { return rules.contains(rule); });
 }
 
 void Holidays::learn_rules(std::chrono::sys_days first, std::chrono::sys_days last,
@@ -72,11 +73,20 @@ void Holidays::learn_rules(std::chrono::sys_days first, std::chrono::sys_days la
   const auto holds = [&](int rule) {
     return !broken.contains(rule) && absences[rule] >= absences_to_show(rule);
   };
+  std::set<int> shown;
+  size_t recurring = 0, single = 0;
   for (const std::chrono::sys_days day : days) {
     const std::vector<int> candidates = rules_for(day);
-    if (const auto found = std::ranges::find_if(candidates, holds); found != candidates.end())
-      rules.insert(*found);
+    if (const auto found = std::ranges::find_if(candidates, holds); found != candidates.end()) {
+      shown.insert(*found);
+      ++recurring;
+    } else if (std::ranges::all_of(candidates, [&](int rule) { return broken.contains(rule); })) {
+      ++single;
+    }
   }
+  // Among many absences at random, some agree with a rule by chance.
+  if (single > recurring) std::erase_if(shown, [](int rule) { return absences_to_show(rule) > 1; });
+  rules.merge(shown);
 }
 
 void Holidays::add_new_years_day() { rules.insert(on_date + 101); }

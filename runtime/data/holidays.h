@@ -9,6 +9,8 @@ namespace fh::training {
 /// The days on which a business is closed, besides its weekend.
 struct Holidays {
   bool contains(std::chrono::sys_days day) const;
+  /// Whether a rule makes the day a holiday.
+  bool recurs(std::chrono::sys_days day) const;
 
   /// Adds the rules for those of `days` that have recurred in every year from `first` to `last`: on a date,
   /// on a weekday such as the fourth Thursday of November, or with Easter. `is_working_day` leaves out the

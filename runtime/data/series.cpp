@@ -10,6 +10,11 @@ std::string Series::name() const {
   return text;
 }
 
+io::Moment Series::next_time() const {
+  const io::Moment next = calendar->next(rows.back());
+  return calendar->follows_wall() ? zone.with_same_wall(next) : zone.with_same_instant(next);
+}
+
 void Series::append_row(io::Moment time, const SeriesLayout& layout) {
   const int hour = layout.time.size() == 2 ? feature_of(CalendarFeature::hour, time) : 0;
   for (size_t i = 0; i < columns; ++i) {
@@ -49,11 +54,6 @@ SeriesFile::SeriesFile(const std::filesystem::path& path, const SeriesLayout& la
                        const Note& note, const std::optional<Calendar>& trained)
     : name(path) {
   read_series_file(*this, layout, dtype, trained, note);
-}
-
-io::Moment SeriesFile::next_time(const Series& one) const {
-  const io::Moment next = calendar.next(one.rows.back());
-  return calendar.follows_wall() ? one.zone.with_same_wall(next) : one.zone.with_same_instant(next);
 }
 
 } // namespace fh::training

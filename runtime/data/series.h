@@ -6,6 +6,8 @@
 #include "runtime/data/series_layout.h"
 #include "runtime/data/summer_time.h"
 
+#include <memory>
+
 namespace fh::training {
 
 struct Series {
@@ -24,6 +26,8 @@ struct Series {
   }
   /// Its id as one text.
   std::string name() const;
+  /// The time that follows the last row.
+  io::Moment next_time() const;
   /// Appends a row that the file does not have. It gets the values that follow from its time, and otherwise
   /// those of the row before.
   void append_row(io::Moment time, const SeriesLayout& layout);
@@ -36,6 +40,7 @@ struct Series {
   /// The rows from here on have no targets: they tell what is known of the future.
   int64_t end = 0;
   Zone zone;
+  std::shared_ptr<const Calendar> calendar; ///< the file's, with the days on which this series is closed
 };
 
 /// Collects the series that cannot be used, so that one bad series does not stop the others.
@@ -55,9 +60,6 @@ struct SeriesFile {
   /// Real values must fit `dtype`. `trained` is the calendar of the model that the file is for.
   SeriesFile(const std::filesystem::path& path, const SeriesLayout& layout, fh_dtype dtype, const Note& note,
              const std::optional<Calendar>& trained = {});
-
-  /// The time that follows a series' last row.
-  io::Moment next_time(const Series& one) const;
 
   std::string name;
   io::Clock clock; // with no column of times it counts rows, from 1

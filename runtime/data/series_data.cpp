@@ -47,8 +47,11 @@ SeriesData::SeriesData(const DataRequest& request)
 std::string SeriesData::description() const {
   std::string text =
       file_.name + " has " + std::to_string(file_.series.size()) + " series of " + file_.calendar.name();
-  if (const size_t count = file_.calendar.holidays.days.size(); count > 0)
-    text += " with " + counted(count, "holiday");
+  const Holidays& holidays = file_.calendar.holidays;
+  if (!holidays.days.empty()) text += " with " + counted(holidays.days.size(), "holiday");
+  const size_t recurring =
+      std::ranges::count_if(holidays.days, std::bind_front(&Holidays::recurs, &holidays));
+  if (2 * recurring < holidays.days.size()) text += R"( (if an absent day means 0, set data.gaps to "zero"))";
   for (const auto& [part, words] :
        {std::pair(size_t{1}, "; validation begins at "), {2, "; the test begins at "}}) {
     std::optional<io::Moment> first;
@@ -177,7 +180,7 @@ void SeriesData::extend_into_future(Series& series) const {
   series.rows.erase(gap, series.rows.end());
   series.values.resize(series.rows.size() * series.columns);
   while (std::ssize(series.rows) < series.end + layout_.horizon)
-    series.append_row(file_.next_time(series), layout_);
+    series.append_row(series.next_time(), layout_);
 }
 
 void SeriesData::check_last_window(const Series& series) const {
@@ -216,6 +219,23 @@ void SeriesData::add_forecast_windows(const Note& note) {
     }
   }
   omissions.report("is not forecast", all.size(), note);
+  mention_expected_holidays(note);
+}
+
+void SeriesData::mention_expected_holidays(const Note& note) const {
+  const Calendar& calendar = file_.calendar;
+  if (calendar.holidays.rules.empty() || calendar.step_length() > io::ticks::day) return;
+  std::set<std::chrono::sys_days> skipped;
+  for (const Window window : windows(Part::query))
+    for (int64_t row = window.origin; row < window.origin + layout_.horizon; ++row) {
+      const auto day_of = [&](int64_t at) { return io::day_of(series_of(window).rows[at].wall()); };
+      for (auto day = day_of(row - 1); ++day < day_of(row);)
+        if (!calendar.closed_days[io::weekday_of(day)] && calendar.holidays.recurs(day)) skipped.insert(day);
+    }
+  for (const std::chrono::sys_days day : skipped)
+    note("the forecast passes over " +
+         io::Clock{.unit = io::Clock::Unit::date}.standard_text({io::midnight_of(day)}) +
+         ", which was a holiday in other years");
 }
 
 io::Shape SeriesData::row_shape(const fh_tensor& input) const {

@@ -37,6 +37,7 @@ private:
   void add_training_windows(const Note& note);
   void settle_labels(const Fitted& earlier);
   void add_forecast_windows(const Note& note);
+  void mention_expected_holidays(const Note& note) const;
   void extend_into_future(Series& series) const;
   void check_last_window(const Series& series) const;
   std::string description() const;

@@ -36,6 +36,7 @@ public:
         time_column_(id_column_ - layout.time.size()) {}
 
   void read(fh_dtype dtype, const std::optional<Calendar>& trained, const Note& note) {
+    std::ranges::for_each(table_.notes(), note);
     read_timelines();
     if (timelines_.empty()) omissions_.report("is left out", 0, note);
     find_calendar(trained);
@@ -155,6 +156,14 @@ private:
                                      .holidays = layout_.holidays,
                                      .trained = trained},
                                     file_.name);
+    std::map<uint64_t, std::shared_ptr<Calendar>> by_closed_days;
+    for (size_t i = 0; i < unread_.size(); ++i) {
+      const std::bitset<7> closed = closed_days_of(timelines_[i], file_.calendar);
+      std::shared_ptr<Calendar>& shared = by_closed_days[closed.to_ulong()];
+      if (!shared) shared = std::make_shared<Calendar>(file_.calendar);
+      shared->closed_days = closed;
+      unread_[i].calendar = shared;
+    }
   }
 
   /// Counts the rows up to the last one that has a target.
@@ -189,7 +198,7 @@ private:
   void fill_until(Series& series, io::Moment time, bool includes_it, size_t row) {
     const io::Moment from = series.rows.back();
     for (int64_t filled = 0;; ++filled) {
-      const io::Moment next = file_.next_time(series);
+      const io::Moment next = series.next_time();
       if (file_.calendar.compare(next, time) >= (includes_it ? 1 : 0)) return;
       if (filled == longest_gap_ || fillable_rows_-- == 0)
         refuse_gap(row, from, time,
@@ -205,10 +214,10 @@ private:
   }
 
   /// A row on a day that is usually closed, or the one after it, comes early and yet follows.
-  bool is_next(const Series& series, io::Moment time) const {
-    const int order = file_.calendar.compare(time, file_.calendar.next(series.rows.back()));
-    return order == 0 ||
-           (order < 0 && !(file_.calendar.is_open(time) && file_.calendar.is_open(series.rows.back())));
+  static bool is_next(const Series& series, io::Moment time) {
+    const Calendar& calendar = *series.calendar;
+    const int order = calendar.compare(time, calendar.next(series.rows.back()));
+    return order == 0 || (order < 0 && !(calendar.is_open(time) && calendar.is_open(series.rows.back())));
   }
 
   /// Applies the policy for gaps between the end of the series and `row`. It returns whether `row` then

@@ -33,6 +33,7 @@ void TableData::read(const DataRequest& request) {
   std::vector<std::string> headings = host::names_of(columns);
   headings.insert(headings.end(), layout_.id.begin(), layout_.id.end());
   const io::CsvTable table(io::read_file(request.path), request.path, headings);
+  std::ranges::for_each(table.notes(), request.note);
   const auto readers = column_readers(table, columns, layout_.decimal_mark, request.real_type());
   for (const std::optional<ColumnReader>& reader : readers) labels_.push_back(reader->found_labels());
 

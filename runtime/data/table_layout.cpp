@@ -10,34 +10,45 @@
 namespace fh::training {
 namespace {
 
-enum class Role : uint8_t { number, category, none };
+enum class Role : uint8_t { number, category, empty, id, free_text };
 
 bool is_named_as_id(const std::string& heading) {
   const std::string name = io::lower_case(heading);
+  // "OrderID" names an id, and "AMOUNT_PAID" does not.
+  const bool ends_in_capitals =
+      heading.ends_with("ID") && name.size() > 2 && name.end()[-3] == heading.end()[-3];
   return name == "id" || name.ends_with("_id") || name.ends_with(" id") || heading.ends_with("Id") ||
-         heading.ends_with("ID");
+         ends_in_capitals;
+}
+
+/// pandas gives these names to the rows' old numbers, which betray how the table was once sorted.
+bool is_named_as_index(const std::string& heading) {
+  return heading == "index" || heading == "level_0" || heading.starts_with("Unnamed: 0");
 }
 
 Role role_of(const io::CsvTable& table, size_t column, const std::string& heading, int64_t max_labels) {
   // The set stops growing past the limit, since more would not change the result.
   std::set<std::string_view> distinct;
   int64_t filled = 0, numbers = 0;
-  bool counts_rows = true;
+  bool counts_rows = true, is_index = is_named_as_index(heading);
   const std::optional<int64_t> first = io::parse_whole_number(table.cell(0, column));
   for (size_t row = 0; row < table.rows(); ++row) {
     const std::string_view cell = table.cell(row, column);
     counts_rows = counts_rows && (first == 0 || first == 1) &&
                   io::parse_whole_number(cell) == *first + static_cast<int64_t>(row);
+    is_index = is_index && io::parse_whole_number(cell);
     if (io::is_missing(cell)) continue;
     ++filled;
     numbers += io::parse_number(cell, '.') || io::parse_number(cell, ',') ? 1 : 0;
     if (std::ssize(distinct) <= max_labels) distinct.insert(cell);
   }
-  if (filled == 0 || counts_rows) return Role::none;
-  // A few cells that are no numbers are mistakes, which `train` will name.
-  if (10 * numbers >= 9 * filled && !is_named_as_id(heading)) return Role::number;
+  if (filled == 0) return Role::empty;
+  if (counts_rows || is_index) return Role::id;
   const bool repeats = std::ssize(distinct) <= std::min(max_labels, std::max<int64_t>(filled / 2, 2));
-  return repeats ? Role::category : Role::none;
+  if (is_named_as_id(heading)) return repeats ? Role::category : Role::id;
+  // Among numbers, other cells are mistakes, which `train` will name.
+  if (10 * numbers >= (repeats ? 9 : 5) * filled) return Role::number;
+  return repeats ? Role::category : Role::free_text;
 }
 
 void add_list(io::Settings& settings, const std::string& key, const auto& elements) {
@@ -66,12 +77,16 @@ void describe_features(io::Settings& found, std::string_view bytes, const io::Cs
   }
   add_list(found, "data.numbers", by_role[Role::number]);
   add_list(found, "data.categorical", by_role[Role::category]);
-  std::string text = table.name() + " gives " + counted(std::ssize(by_role[Role::number]), "column") +
-                     " of numbers and " + std::to_string(by_role[Role::category].size()) + " of categories";
-  for (const char* lead = "; left out, as empty or as naming the rows: ";
-       const std::string& heading : by_role[Role::none])
-    text.append(std::exchange(lead, ", ")).append(io::excerpt(heading));
-  note(text);
+  const std::map<Role, const char*> words{{Role::number, "numbers"},
+                                          {Role::category, "categories"},
+                                          {Role::empty, "left out, as empty"},
+                                          {Role::id, "left out, as naming the rows"},
+                                          {Role::free_text, "left out, as text or dates that seldom repeat"}};
+  for (const auto& [role, names] : by_role) {
+    std::string list;
+    for (const std::string& name : names) list.append(list.empty() ? "" : ", ").append(io::excerpt(name));
+    if (!list.empty()) note(table.name() + ": " + words.at(role) + ": " + list);
+  }
 }
 
 void describe_classes(io::Settings& found, const io::CsvTable& table, const std::string& label,

@@ -17,7 +17,7 @@ struct TableLayout : CsvLayout {
 };
 
 /// Gives the settings that `given` lacks to describe the table in a file: which columns hold numbers and
-/// which categories, and the classes. A column that only names or counts the rows is left out, with a note.
+/// which categories, and the classes. It notes what it takes each column for, and why it leaves one out.
 io::Settings describe_table(const std::filesystem::path& path, const Options& given, const Note& note);
 
 } // namespace fh::training

@@ -14,7 +14,7 @@ public:
   explicit TimeScanner(std::string_view text) : rest_(text) {}
 
   std::optional<TimeFields> moment(DateStyle style) {
-    if (!scan_compact() && !(scan_date() && assign_numbers(style))) return std::nullopt;
+    if (!scan_compact(style) && !(scan_date() && assign_numbers(style))) return std::nullopt;
     take_any(" ,t_");
     if (rest_.empty()) return fields_;
     if (!scan_time_of_day()) return std::nullopt;
@@ -51,10 +51,11 @@ private:
   }
 
   /// Reads 202403, 20240331, and so on down to the second.
-  bool scan_compact() {
+  bool scan_compact(DateStyle style) {
     const size_t length = run_between('0', '9');
     if (length < 6 || length > 14 || length % 2 != 0) return false;
     fields_[year] = take_first(4);
+    if (style == DateStyle::compact_week && length == 6) fields_[week] = take_first(2);
     for (const TimeField field : {month, day, hour, minute, second})
       if (run_between('0', '9') > 0) fields_[field] = take_first(2);
     return true;

@@ -11,8 +11,8 @@
 
 namespace fh::io {
 
-/// `serial` is a spreadsheet's count of days.
-enum class DateStyle : uint8_t { unknown, day_first, month_first, serial };
+/// `serial` is a spreadsheet's count of days, and with `compact_week` 202403 is the third week of 2024.
+enum class DateStyle : uint8_t { unknown, day_first, month_first, serial, compact_week };
 
 enum class TimeField : uint8_t {
   year,

@@ -44,15 +44,15 @@ static bool is_on_own_base(fh_bytes records) {
   return own.size == 0 || records.size == 0 || fh_bytes_equal(own, fh_value_of(records, key));
 }
 
-static bool may_write(const char* path, fh_bytes records, const output* kind, fhlib_message* message) {
-  return fh_may_write(path, fh_value_of(records, FH_STAMPS_RECORD), kind->replaceable, FH_CORE(message));
+static bool may_write(const char* path, fh_bytes records, unsigned replaceable, fhlib_message* message) {
+  return fh_may_write(path, fh_value_of(records, FH_STAMPS_RECORD), replaceable, FH_CORE(message));
 }
 
 static int write_guarded(const fhlib_context* context, const char* path, const output* kind,
                          fhlib_message* message) {
   const fh_bytes records = context->held->set.packed.records;
-  if (!may_write(path, records, kind, message) ||
-      !may_write(path, fh_compiled_library.base_records, kind, message))
+  if (!may_write(path, fh_compiled_library.base_records, FH_HOLDS_ANYTHING, message) ||
+      !may_write(path, records, kind->replaceable, message))
     return FHLIB_FILE_ERROR;
   if (kind->names_base && fh_compiled_library.checkpoint_head.size == 0)
     return FH_FAIL(message, FHLIB_UNSUPPORTED,

@@ -242,7 +242,8 @@ private:
   const SeriesLayout& layout_;
   const Calendar& calendar_;
   std::vector<Calendar::Season> seasons_;
-  std::vector<std::string> names_{"model", "last value"}; ///< of the forecasters; those of the seasons follow
+  /// The names of the forecasters; those of the seasons follow.
+  std::vector<std::string> names_{forecasts_.with_quantile("model"), "last value"};
   std::vector<std::vector<SeriesErrors>> targets_;
   std::vector<int64_t> positions_; ///< of the rows of the series that is being scored
 };

@@ -18,6 +18,11 @@ Forecasts::Forecasts(const SeriesData& data, Part part, const host::Tensor& pred
             levels.begin();
 }
 
+std::string Forecasts::with_quantile(const std::string& name) const {
+  const bool is_median = layout_.quantiles.empty() || layout_.quantiles[median_] == 0.5;
+  return is_median ? name : name + " (" + quantile_label(layout_.quantiles[median_]) + ")";
+}
+
 double Forecasts::value(size_t window, int64_t ahead, size_t target, size_t quantile) const {
   const size_t index =
       ((window * layout_.horizon + ahead) * layout_.targets + target) * quantiles() + quantile;
@@ -85,7 +90,7 @@ Chart Forecasts::chart_of(size_t window, size_t target) const {
               }};
   for (int64_t row = origin - layout_.history; row < std::min(origin + layout_.horizon, series.end); ++row)
     chart.lines[0].points.push_back({static_cast<double>(row - origin), series.value(row, target)});
-  chart.lines.push_back({"forecast", Ink::blue, curve(median_)});
+  chart.lines.push_back({with_quantile("forecast"), Ink::blue, curve(median_)});
   if (quantiles() > 1) {
     const auto [low, high] = std::ranges::minmax_element(layout_.quantiles);
     const auto first = layout_.quantiles.begin();

@@ -24,6 +24,8 @@ public:
   size_t quantiles() const { return std::max<size_t>(layout_.quantiles.size(), 1); }
   /// The place of the quantile nearest to one half.
   size_t median() const { return median_; }
+  /// Adds that quantile's label to a name unless it is the median, as in "model (p10)".
+  std::string with_quantile(const std::string& name) const;
   double value(size_t window, int64_t ahead, size_t target, size_t quantile) const;
 
 private:

@@ -4,7 +4,7 @@
 
 // A trained parameter lies in the state too, and a frozen one does not.
 // CHECK: fh.parameter @trained : {{.*}} {offset = 0 : i64, state_offset = 0 : i64,
-// CHECK: fh.parameter @frozen : {{.*}} {offset = 256 : i64}
+// CHECK: fh.parameter @frozen : {{.*}} {offset = 256 : i64, unfolded_offset
 fh.parameter @trained : !m
 fh.parameter @frozen : !m
 fh.state @velocity : !m

@@ -38,7 +38,7 @@ void exercise(std::string_view input) {
     check(series.end > 0 && series.end <= std::ssize(series.rows), "a series has a past");
     for (const double value : series.values) check(!std::isinf(static_cast<float>(value)), "values fit f32");
     io::csv_text(series.name());
-    file.clock.text(file.next_time(series));
+    file.clock.text(series.next_time());
   }
 }
 

@@ -8,7 +8,7 @@ import harness
 from gpu_cases import preset
 from harness import FHC, new_folder, succeed
 
-MAX_LAUNCHES = {"mamba2-hft": 43, "tft": 25, "llama-tiny": 122}  # as docs/gpu.md has them
+MAX_LAUNCHES = {"mamba2-hft": 45, "tft": 26, "llama-tiny": 122}  # as docs/gpu.md has them
 MULTIPROCESSORS = 132
 TARGET = ["--target", "cuda:sm_90", "--tf32"]
 

@@ -111,7 +111,9 @@ class Command(harness.TestCase):
 
     def test_the_validation_loss_is_the_mean_over_its_labels(self) -> None:
         # The last 13 rows make a batch of 12, and one of row 19 alone, which has no label.
-        program = classifier("--set", "train.batch=12", "--set", "data.split=[7, 13, 0]")
+        program = classifier(
+            "--set", "train.batch=12", "--set", "data.split=[7, 13, 0]", "--set", "data.split_by=order"
+        )
         out, data = mpi_test.new_checkpoint(), examples(2)
         succeed(*mpi_test.training(out, 1, program, data))
         given, weight = tensors.load(data), tensors.load(out)["head.weight"].values()

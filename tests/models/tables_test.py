@@ -103,6 +103,16 @@ class Classification(harness.TestCase):
             self.assertIn(f"#define KIND_{line}", header)
         self.assertNotIn("CUSTOMER", header)
 
+    def test_a_build_says_what_it_takes_each_column_for(self) -> None:
+        rows = [f"{(7 * i) % 50},{900 + 3 * i},{i * i},{i / 4}%,note {i},,{i % 2}\n" for i in range(50)]
+        data = file_of("mixed.csv", "Unnamed: 0,OrderID,AMOUNT_PAID,rate,remark,spare,kind\n" + "".join(rows))
+        options = ("--data", data, "--set", "data.label=kind", "-o", new_folder() / "model")
+        notes = succeed(FHC, "build", MLP, *options).stderr
+        self.assertIn("numbers: 'AMOUNT_PAID', 'rate'\n", notes)
+        self.assertIn("as naming the rows: 'Unnamed: 0', 'OrderID'\n", notes)
+        self.assertIn("as empty: 'spare'\n", notes)
+        self.assertIn("seldom repeat: 'remark'\n", notes)
+
     def test_breast_cancer(self) -> None:
         if not CANCER.exists():
             raise unittest.SkipTest(f"it needs {CANCER}")

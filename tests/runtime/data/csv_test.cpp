@@ -97,8 +97,27 @@ TEST_CASE("the last row of a header of several levels names the first column, an
 
 TEST_CASE("only a whole, finite number is a number") {
   for (const char* text :
-       {"", ".", "-", "1.2.3", "1,23", "0,123", "1 2", "1e999", "inf", "0x10", "--1", "5%", "1e"})
+       {"", ".", "-", "1.2.3", "1,23", "0,123", "1 2", "1e999", "inf", "0x10", "--1", "%", "$", "1e"})
     CHECK_FALSE(io::parse_number(text));
+}
+
+TEST_CASE("a spreadsheet's formats give the spreadsheet's values") {
+  CHECK(io::parse_number("103.2%") == 1.032);
+  CHECK(io::parse_number("-12,5 %", ',') == -0.125);
+  for (const char* zero : {"$-", "$ -", "- €"}) CHECK(io::parse_number(zero) == 0);
+}
+
+TEST_CASE("a first or last row of totals is left out, and a row that only looks like one is kept") {
+  const std::string header = "id,note,prix €\n", rows = "a,x,1\nb,x,2\nc,x,4\n";
+  for (const std::string total : {"Total,x,7\n", "Yhteensä,,7\n", ",Grand Total,99\n"}) {
+    CHECK(prices_in(std::string(header).append(rows).append(total)) == std::vector<double>{1, 2, 4});
+    CHECK(prices_in(std::string(header).append(total).append(rows)) == std::vector<double>{1, 2, 4});
+  }
+  CHECK(io::CsvTable(header + rows + "Total,,7\n", "f.csv", {"id"}).notes() ==
+        Strings{"f.csv, line 5 holds totals, and is left out"});
+  for (const char* row : {"d,x,7\n", "Total,x,8\n", "d,,8\n"})
+    CHECK(prices_in(header + rows + row).size() == 4);
+  CHECK(io::CsvTable(header + rows + "Total,x,1\nTotal,x,\n", "f.csv", {"id"}).rows() == 5);
 }
 
 TEST_CASE("dates are read however they are spelled") {

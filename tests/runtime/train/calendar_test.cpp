@@ -64,8 +64,47 @@ TEST_CASE_METHOD(Dated, "weekdays go on after the weekend, and after holidays th
   // A file too short to show a weekend, let alone Good Friday, gets the model's calendar.
   write_times({"2025-04-15", "2025-04-16", "2025-04-17"});
   CHECK(next_times() == "2025-04-21 | 2025-04-22");
+  CHECK_THAT(run(predict("run")).err, contains("passes over 2025-04-18"));
   configure("data.holidays = [2025-04-21]");
   CHECK(next_times() == "2025-04-22 | 2025-04-23");
+}
+
+TEST_CASE_METHOD(Dated, "absences at random make no rule, though two of them agree") {
+  const Arguments absent{"2022-05-27", "2023-05-26", "2022-02-08", "2022-08-17", "2023-03-01", "2023-10-12"};
+  write_times(days_between(2022y / 1 / 3, 2024y / 5 / 23, [&](sys_days day) {
+    return is_weekday(day) && std::ranges::count(absent, iso(day)) == 0;
+  }));
+  CHECK_THAT(run(train("run")).err, contains("6 holidays (if an absent day means 0"));
+  CHECK(next_times() == "2024-05-24 | 2024-05-27");
+}
+
+TEST_CASE_METHOD(Dated, "a file with stray rows on closed days suits the model that it trained") {
+  configure("data.gaps = 'zero'");
+  write_times(days_between(2022y / 1 / 3, 2024y / 1 / 1, [](sys_days day) {
+    return weekday(day) == Monday || (day - sys_days(2022y / 1 / 3)).count() % 32 == 1;
+  }));
+  REQUIRE(run(train("run")).status == 0);
+  CHECK(run(predict("run")).status == 0);
+}
+
+TEST_CASE_METHOD(Dated, "each series keeps to its own weekdays") {
+  configure("data.series = 'shop'");
+  const auto write_shops = [&](const std::vector<unsigned>& days_a_week) {
+    Arguments rows{"shop,when,y,x"};
+    for (const unsigned count : days_a_week)
+      for (const std::string& time : days_between(2024y / 1 / 1, 2024y / 3 / 29, [&](sys_days day) {
+             return weekday(day).iso_encoding() <= count;
+           }))
+        rows.push_back(std::to_string(count) + "," + time + "," + std::to_string(rows.size() % 7) + ",0");
+    write_data(rows);
+  };
+  write_shops({5, 6, 7});
+  CHECK_THAT(run(train("run")).err, !contains("gap"));
+  CHECK_THAT(output(predict("run")), contains("5,2024-04-01") && contains("5,2024-04-02") &&
+                                         contains("6,2024-03-30") && contains("6,2024-04-01") &&
+                                         contains("7,2024-03-31"));
+  write_shops({6});
+  CHECK(next_times() == "6,2024-03-30 | 6,2024-04-01");
 }
 
 TEST_CASE_METHOD(Dated, "a week may have any closed days, and a day opening hours") {
@@ -98,6 +137,7 @@ TEST_CASE_METHOD(Dated, "a forecast's times are spelled as the file's") {
   check({"1970Q1", "1970Q2", "1970Q3", "1970Q4", "1971Q1"}, "starts of quarters", "1971Q2 | 1971Q3");
   check({"Jul-05", "Aug-05", "Sep-05", "Oct-05", "Nov-05"}, "starts of months", "Dec-05 | Jan-06");
   check({"2020-W48", "2020-W49", "2020-W50", "2020-W51", "2020-W52"}, "weeks", "2020-W53 | 2021-W01");
+  check({"202147", "202148", "202149", "202150", "202151"}, "weeks", "202152 | 202201");
   check({"12/26/68", "12/27/68", "12/28/68", "12/29/68", "12/30/68"}, "days", "12/31/68 | 01/01/69");
   check({"2/29/24 6:00 PM", "2/29/24 7:00 PM", "2/29/24 8:00 PM", "2/29/24 9:00 PM", "2/29/24 10:00 PM"},
         "hours", "2/29/24 11:00 PM | 3/1/24 12:00 AM");

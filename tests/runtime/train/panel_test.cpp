@@ -66,12 +66,13 @@ TEST_CASE_METHOD(Panel, "each series is scored in its own units, and the worst i
   // The big series is missed by 1000 and 2000, and its weekly change is 7000. The small one by 16 and 18,
   // of 7.
   const std::string report = output(train("run"));
-  CHECK_THAT(contents("run.scores.csv"),
-             contains("shop,item,target,forecast,mae,rmse,wape,mase,pinball,coverage\n,,y,model,758.5,1118.1,"
-                      "0.097676,1.3214,379.25,0\n") &&
-                 contains("big,1,y,model,1500,1581.1,0.096774,0.21429,750,0\n") &&
-                 contains("big,1,y,last week,7000,7000,0.45161,1,3500,\n") &&
-                 contains("small,1,y,model,17,17.029,0.54839,2.4286,8.5,0\n"));
+  CHECK_THAT(
+      contents("run.scores.csv"),
+      contains("shop,item,target,forecast,mae,rmse,wape,mase,pinball,coverage\n,,y,model (p10),758.5,1118.1,"
+               "0.097676,1.3214,379.25,0\n") &&
+          contains("big,1,y,model (p10),1500,1581.1,0.096774,0.21429,750,0\n") &&
+          contains("big,1,y,last week,7000,7000,0.45161,1,3500,\n") &&
+          contains("small,1,y,model (p10),17,17.029,0.54839,2.4286,8.5,0\n"));
   CHECK(report.find("'small, 1'") < report.find("'big, 1'"));
   CHECK(backtest({"--scores", path("again.csv")}).status == 0);
   CHECK(contents("again.csv") == contents("run.scores.csv"));

@@ -129,8 +129,9 @@ TEST_CASE("several series are forecast from what is known of their future, and n
 
   // The errors are 1 and 2 in one shop and 2 and 4 in the other, and the band reaches 1 to either side.
   const std::string report = toy.output(toy.train("run", {"--steps", "1"}));
-  CHECK_THAT(toy.contents("run.scores.csv"), contains(",model,3.25,3.4278,0.096296,2.25,0.725,0.25\n") &&
-                                                 contains(",last value,2.25,2.5,0.066667,1.5,1.125,\n"));
+  CHECK_THAT(toy.contents("run.scores.csv"),
+             contains(",model (p10),3.25,3.4278,0.096296,2.25,0.725,0.25\n") &&
+                 contains(",last value,2.25,2.5,0.066667,1.5,1.125,\n"));
   // The deviations of the shops are the roots of 2 and 8.
   CHECK(figure_after(report, "last value") == Approx(2.5 / 2));
   CHECK_THAT(report, !contains("last day"));
