@@ -1,5 +1,6 @@
 #include "codegen/common/contractions.h"
 
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/properties.h"
 
 #include <numeric>
@@ -15,6 +16,9 @@ Contractions::Contractions(KernelOp kernel) : yielded_(kernel.getYielded()), til
   const int64_t batch_rank = type_of(first.getRhs()).rank() - 2;
   batch_shape = subshape(shape_of(left), 0, batch_rank);
   row_shape = subshape(shape_of(left), batch_rank, type_of(left).rank() - 1);
+  if (const GatherOp experts = experts_of(first);
+      experts && row_count() == 1 && batch_count().max() > expert_count(experts))
+    sorted_experts = expert_count(experts);
 
   for (ContractOp hero : kernel.getOps<ContractOp>())
     sibling_set_of(shape_of(hero).back()).heroes.push_back(hero);
@@ -62,6 +66,12 @@ Coordinates Contractions::coordinates(IndexBuilder& indices, Value yielded, cons
 
 Index Contractions::row_of(IndexBuilder& indices, const Coordinates& coordinates) const {
   return indices.flatten(ArrayRef(coordinates).drop_back(), joined(batch_shape, row_shape));
+}
+
+Index matrix_number(Kernel& kernel, ContractOp op, const Coordinates& batch) {
+  if (GatherOp experts = experts_of(op))
+    return kernel.elements.position(experts.getIndices(), batch, {}, expert_count(experts));
+  return kernel.indices.flatten(batch, subshape(shape_of(op.getRhs()), 0, std::ssize(batch)));
 }
 
 } // namespace fhc

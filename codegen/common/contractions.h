@@ -37,6 +37,9 @@ public:
   DType dtype;
   bool is_quantized; ///< the left operand is quantized to int8
   bool may_round;    ///< the compute type allows shorter floats
+  /// This counts the experts if rows should be sorted by theirs: if each matrix of the batch meets one row,
+  /// and there can be more rows than experts. It is 0 otherwise.
+  int64_t sorted_experts = 0;
   Shape batch_shape;
   Shape row_shape;
   SmallVector<SiblingSet> sibling_sets;
@@ -47,5 +50,9 @@ private:
   SmallVector<Value> yielded_;
   Tilings tilings_;
 };
+
+/// Gives the place of a batch's right operand among the matrices in its buffer. For a mixture of experts that
+/// is the chosen one.
+Index matrix_number(Kernel& kernel, ContractOp op, const Coordinates& batch);
 
 } // namespace fhc

@@ -2,7 +2,9 @@
 // epilogue. Up to four rows go to the GEMV in gemv/. More rows go to whichever GEMM plan in gemm/ the cost
 // model finds quickest.
 #include "codegen/cuda/gemm/blocking.h"
+#include "codegen/cuda/gemm/row_reductions.h"
 #include "codegen/cuda/gemv/epilogue_graph.h"
+#include "compiler/analysis/operands.h"
 
 namespace fhc::cuda {
 namespace {
@@ -20,10 +22,13 @@ Contractions in_separate_sibling_sets(KernelOp kernel) {
 /// memory.
 std::optional<MatmulPlan> quickest_plan(const Contractions& matmul, const Target& target) {
   constexpr int64_t most_gemv_rows = 4;
-  if (matmul.row_count().max() <= most_gemv_rows) return std::nullopt;
+  // The GEMM shares a row's reductions among threads only where the rows follow one another.
+  const bool is_grouped = matmul.sorted_experts > 0 && RowReductions::shared_bytes(matmul, 1) == 0;
+  if (matmul.row_count().max() <= most_gemv_rows && !is_grouped) return std::nullopt;
   SmallVector<MatmulPlan> plans = tiled_plans(matmul, target);
-  // Warp-specialised plans cannot sum in blocks.
-  if (!has_long_sums(matmul.sibling_sets[0].heroes[0])) plans.append(warp_specialised_plans(matmul, target));
+  // Warp-specialised plans can neither sum in blocks nor pick experts.
+  const ContractOp first = matmul.sibling_sets[0].heroes[0];
+  if (!has_long_sums(first) && !experts_of(first)) plans.append(warp_specialised_plans(matmul, target));
   if (plans.empty()) return std::nullopt;
   return *std::ranges::min_element(plans, {}, [](const MatmulPlan& plan) { return plan.seconds(at_bound); });
 }
@@ -34,15 +39,23 @@ double right_bytes(const Contractions& matmul, SizeOf size_of,
                    function_ref<double(ContractOp)> element_bytes) {
   double bytes = 0;
   for (const SiblingSet& sibling_set : matmul.sibling_sets)
-    for (ContractOp hero : sibling_set.heroes)
-      bytes += element_bytes(hero) * static_cast<double>(size_of(element_count(shape_of(hero.getRhs()))));
+    for (ContractOp hero : sibling_set.heroes) {
+      int64_t elements = size_of(element_count(shape_of(hero.getRhs())));
+      if (GatherOp experts = experts_of(hero))
+        elements = std::min(elements, element_count(shape_of(experts.getInput())).value());
+      bytes += element_bytes(hero) * static_cast<double>(elements);
+    }
   return bytes;
 }
 
 Val read_left(Kernel& kernel, const Contractions& matmul, const RowBlock& rows, const Index& row,
               const Index& k, const Lanes& lanes) {
   Coordinates coordinates = rows.batch;
-  coordinates.append(kernel.indices.unflatten(rows.first + row, matmul.row_shape));
+  if (rows.sorted != nullptr)
+    coordinates = kernel.indices.unflatten(rows.sorted->row_at(kernel, rows.first + row),
+                                           joined(matmul.batch_shape, matmul.row_shape));
+  else
+    coordinates.append(kernel.indices.unflatten(rows.first + row, matmul.row_shape));
   coordinates.push_back(k);
   return kernel.elements.at(matmul.left, coordinates, lanes).spread(lanes.count);
 }

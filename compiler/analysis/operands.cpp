@@ -18,7 +18,7 @@ void find_buffer(Value value, OperandStorage& storage) {
       storage.buffer = matrix.getInput();
       return;
     }
-    if (!is_view(op) && !isa<ConvertOp>(op)) return;
+    if (!is_view(op) && !isa<ConvertOp>(op) && op != storage.experts) return;
     const Value input = op->getOperand(0);
     storage.is_exact &= is_exact_conversion(type_of(input).dtype, type_of(value).dtype);
     if (storage.is_exact) storage.source = input;
@@ -43,7 +43,11 @@ bool keeps_panels(const fh::Type& operand, const OperandStorage& storage) {
 }
 
 OperandLayout layout_in_buffer(const fh::Type& operand, const OperandStorage& storage) {
-  if (storage.quantized) return storage.views.empty() ? OperandLayout::blocks : OperandLayout::strided;
+  if (storage.quantized) {
+    const bool is_stack = storage.experts && storage.views.size() == 1 && isa<ReshapeOp>(storage.views[0]) &&
+                          operand.extent(-1) == shape_of(storage.quantized).back();
+    return storage.views.empty() || is_stack ? OperandLayout::blocks : OperandLayout::strided;
+  }
   const ArrayRef<Operation*> reshapes = ArrayRef(storage.views).drop_while(swaps_last_axes);
   const bool is_transposed = (storage.views.size() - reshapes.size()) % 2 != 0;
   if (!llvm::all_of(reshapes, llvm::IsaPred<ReshapeOp>)) return OperandLayout::strided;
@@ -125,6 +129,29 @@ OperandStorage storage_of(Value operand) {
   return storage;
 }
 
+bool picks_matrices(GatherOp op) {
+  const Shape& stack = shape_of(op.getInput());
+  return op.getAxis() == 0 && op.getBatchRank() == 0 && stack.size() == 3 &&
+         element_count(stack).is_static() && element_count(stack) != 0;
+}
+
+GatherOp experts_of(ContractOp op) {
+  Operation* source = op.getRhs().getDefiningOp();
+  while (source != nullptr && (isa<ConvertOp>(source) || swaps_last_axes(source)))
+    source = source->getOperand(0).getDefiningOp();
+  auto gather = llvm::dyn_cast_if_present<GatherOp>(source);
+  return gather && picks_matrices(gather) ? gather : GatherOp();
+}
+
+OperandStorage right_storage_of(ContractOp op) {
+  OperandStorage storage{.experts = experts_of(op)};
+  if (storage.experts) find_buffer(op.getRhs(), storage);
+  if (!storage.buffer) return storage_of(op.getRhs());
+  storage.dtype = type_of(storage.source).dtype;
+  storage.layout = layout_in_buffer(type_of(op.getRhs()), storage);
+  return storage;
+}
+
 Value with_unmerged_k(Value operand) {
   auto reshape = operand.getDefiningOp<ReshapeOp>();
   if (!reshape || !llvm::isa_and_present<TransposeOp, WindowOp>(reshape.getInput().getDefiningOp()))
@@ -143,7 +170,10 @@ std::string stored_type_name(const OperandStorage& storage) {
 }
 
 std::string describe_storage(const OperandStorage& storage) {
-  return stored_type_name(storage) + layout_words(storage) + (storage.is_exact ? "" : ", rounded on the way");
+  return stored_type_name(storage) + layout_words(storage) +
+         (storage.is_exact ? "" : ", rounded on the way") +
+         (storage.experts ? ", picked from " + std::to_string(expert_count(storage.experts)) + " experts"
+                          : "");
 }
 
 } // namespace fhc

@@ -49,6 +49,8 @@ struct OperandStorage {
   int64_t panel_width = 0;
   /// The op that decodes the buffer, if that holds quantized blocks.
   DequantizeOp quantized = {};
+  /// The op that picks each matrix of the batch from a stack. The layout is then the stack's.
+  GatherOp experts = {};
 
   /// The operand before its last transposes and widenings, which is the cheapest form of it to pack.
   Value matrix = {};
@@ -61,6 +63,15 @@ struct OperandStorage {
 };
 
 OperandStorage storage_of(Value operand);
+
+/// Whether the op picks whole matrices from a stack [experts, N, K], as a mixture of experts does.
+bool picks_matrices(GatherOp op);
+inline int64_t expert_count(GatherOp op) { return shape_of(op.getInput())[0].value(); }
+/// Gives the op that picks the right operand's matrices from a stack, or null.
+GatherOp experts_of(ContractOp op);
+/// Is `storage_of` the right operand, but also sees the stack behind `experts_of`. A generator that asks this
+/// must find each matrix through its index.
+OperandStorage right_storage_of(ContractOp op);
 
 /// Whether the op transposes each matrix of a batch.
 bool swaps_last_axes(Operation* view);

@@ -115,7 +115,7 @@ private:
   }
 
   void check_matmul(ContractOp op) {
-    const OperandStorage right = storage_of(op.getRhs());
+    const OperandStorage right = right_storage_of(op);
     if (is_quantized(op)) return;
     if (const std::optional<FrozenWeight> weight = weight_behind(op.getRhs())) {
       if (!is_fast(right) || !is_weight_itself(right.buffer)) explain_right(op, right, *weight);
@@ -133,7 +133,9 @@ private:
   }
 
   void explain_right(ContractOp op, const OperandStorage& right, FrozenWeight weight) {
-    if (weight.obstacle != nullptr)
+    if (right.experts && type_of(op).extent(-1).value() % Format::unit != 0)
+      return add_matmul(op, weight, "has experts whose rows are no multiple of 32", false);
+    if (weight.obstacle != nullptr && !right.experts)
       return add_matmul(op, weight, "goes through `" + op_name(weight.obstacle) + "` first, in every call",
                         false);
     if (right.layout == OperandLayout::blocks)

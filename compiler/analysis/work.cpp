@@ -122,7 +122,7 @@ std::string matmul_label(ArrayRef<ContractOp> siblings) {
   SmallVector<std::string> types;
   for (ContractOp op : siblings) {
     columns.push_back(spelled(shape_of(op).back()));
-    const std::string type = stored_type_name(storage_of(op.getRhs()));
+    const std::string type = stored_type_name(right_storage_of(op));
     if (!llvm::is_contained(types, type)) types.push_back(type);
   }
   ContractOp first = siblings.front();

@@ -8,6 +8,7 @@
 #include "fh/model/names.h"
 #include "fh/nn/convolution.h"
 #include "fh/nn/dropout.h"
+#include "fh/nn/experts.h"
 #include "fh/nn/images.h"
 #include "fh/nn/losses.h"
 #include "fh/nn/nn.h"

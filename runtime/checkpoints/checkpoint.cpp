@@ -162,11 +162,15 @@ const TensorView* Checkpoint::find(std::string_view name) const {
 Bytes Checkpoint::read(const TensorView& tensor) const {
   if (is_from_base(tensor.name)) return base_->read(*base_->find(tensor.name));
   const TensorSource* source = derived_.find(tensor.name);
-  if (source == nullptr) return read_stored(tensor);
-  if (!source->update) return read_stored(source->stored);
+  return source != nullptr ? read_source(*source) : read_stored(tensor);
+}
+
+Bytes Checkpoint::read_source(const TensorSource& source) const {
+  if (source.rows || !source.experts.empty()) return read_experts(source);
+  if (!source.update) return read_stored(source.stored);
   in_hand_ = std::vector<std::byte>();
-  in_hand_ = source->update->added_to(source->stored);
-  evict(source->stored.bytes);
+  in_hand_ = source.update->added_to(source.stored);
+  evict(source.stored.bytes);
   return in_hand_;
 }
 

@@ -106,6 +106,10 @@ private:
   void sort_tensors();
   void move_tensor(const TensorView& tensor, const std::string& name);
   void split_off(const TensorView& fused, const std::string& name, int64_t rows);
+  void stack_experts(const TensorRule& rule);
+  void split_stacks(const TensorRule& rule);
+  Bytes read_source(const TensorSource& source) const;
+  Bytes read_experts(const TensorSource& source) const;
   void tie(const std::string& copy_name, const std::string& parameter_name);
   Bytes read_stored(const TensorView& tensor) const;
 

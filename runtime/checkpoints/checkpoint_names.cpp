@@ -40,6 +40,10 @@ void Checkpoint::rename(TensorNames names) {
   for (const TensorRule& rule : rules_)
     if (rule.kind == "tie")
       tie(rule.pattern, rule.name);
+    else if (rule.kind == "stack")
+      stack_experts(rule);
+    else if (rule.kind == "split_stack")
+      split_stacks(rule);
     else if (rule.kind == "rename" || (rule.kind == "split" && !parts_.empty()))
       for (const TensorView& tensor : std::vector(tensors_))
         if (const std::optional<std::string> name = rule.name_for(tensor.name);

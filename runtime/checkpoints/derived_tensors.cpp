@@ -19,6 +19,18 @@ std::vector<float> factor_of(const TensorView& tensor, bool transposes) {
   return transposed;
 }
 
+TensorView listing_of(const TensorSource& source, const std::string& name) {
+  if (!source.experts.empty()) {
+    TensorView stack{name, listing_of(source.experts[0], name).type, source.experts[0].stored.shape};
+    stack.shape.insert(stack.shape.begin(), std::ssize(source.experts));
+    return stack;
+  }
+  const TensorView& stored = source.stored;
+  if (source.rows) return {name, stored.type, {stored.shape[0], source.rows->count, stored.shape[2]}};
+  return source.update ? TensorView{name, "f32", stored.shape}
+                       : TensorView{name, stored.type, stored.shape, stored.bytes};
+}
+
 } // namespace
 
 bool LowRankUpdate::fits(const Shape& weight) const {
@@ -64,9 +76,7 @@ TensorSource DerivedTensors::source_of(const TensorView& listed) const {
 }
 
 void DerivedTensors::put(std::vector<TensorView>& tensors, const std::string& name, TensorSource source) {
-  const TensorView& stored = source.stored;
-  TensorView listed = source.update ? TensorView{name, "f32", stored.shape}
-                                    : TensorView{name, stored.type, stored.shape, stored.bytes};
+  TensorView listed = listing_of(source, name);
   remove(tensors, name);
   sources_.emplace(name, std::move(source));
   tensors.insert(std::ranges::lower_bound(tensors, name, {}, &TensorView::name), std::move(listed));

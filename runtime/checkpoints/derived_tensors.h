@@ -1,5 +1,6 @@
-// Tensors that a checkpoint shows, but that none of its files holds as such: those that were renamed, and
-// those into which a low-rank adapter is merged as they are read.
+// Tensors that a checkpoint shows, but that none of its files holds as such: those that were renamed,
+// stacks of experts that are joined or split, and those into which a low-rank adapter is merged as they are
+// read.
 #pragma once
 
 #include "runtime/support/tensor.h"
@@ -21,18 +22,25 @@ struct LowRankUpdate {
 };
 
 struct TensorSource {
+  struct Rows {
+    int64_t first;
+    int64_t count;
+  };
+
   TensorView stored;
   std::optional<LowRankUpdate> update;
+  std::vector<TensorSource> experts; ///< If there are any, the tensor is a stack of these.
+  std::optional<Rows> rows;          ///< If set, the tensor has only these rows of each stored matrix.
 };
 
 /// The lists of tensors that these functions change are sorted by name, and stay so.
 class DerivedTensors {
 public:
-  /// Gives null for a tensor that is neither renamed nor updated.
+  /// Gives null for a tensor that is listed as it is stored.
   const TensorSource* find(std::string_view name) const;
   TensorSource source_of(const TensorView& listed) const;
 
-  /// Lists a tensor, in place of any of that name. One with an update is listed without bytes.
+  /// Lists a tensor, in place of any of that name. It has bytes only if it is merely renamed.
   void put(std::vector<TensorView>& tensors, const std::string& name, TensorSource source);
   void remove(std::vector<TensorView>& tensors, const std::string& name);
 

@@ -7,7 +7,7 @@
 namespace fh::io {
 
 struct TensorRule {
-  std::string kind; ///< "rename", "split", "tie" or "skip"
+  std::string kind; ///< "rename", "split", "stack", "split_stack", "tie" or "skip"
   std::string pattern;
   std::string name;
   int64_t rows = 0;

@@ -45,14 +45,16 @@ Plan plan_for(const io::TensorView& tensor, const Format& wanted) {
                              ", which a GGUF file cannot hold");
   if (!is_float(tensor)) return {.outcome = outcome_of(tensor)};
 
-  const bool is_matrix = tensor.shape.size() >= 2;
+  // A slight error in a router would change its choice of experts.
+  const bool is_router = tensor.name.find(".ffn_gate_inp") != std::string::npos;
+  const bool is_matrix = tensor.shape.size() >= 2 && !is_router && !tensor.name.ends_with(".bias");
   const Choice choice = is_matrix ? choose_format(tensor, wanted) : Choice{.reason = flaw_of(tensor)};
   Plan plan{choice.format, outcome_of(tensor, choice.reason)};
   const int64_t count = io::element_count(tensor.shape);
   if (choice.format) {
     plan.outcome.type_after = choice.format->name.view();
     plan.outcome.bytes_after = count / choice.format->values * choice.format->bytes;
-  } else if (!is_matrix) { // llama.cpp takes norms and biases in f32 alone
+  } else if (!is_matrix) { // llama.cpp takes norms, biases and routers in f32 alone
     plan.outcome.type_after = "f32";
     plan.outcome.bytes_after = count * io::element_bytes(FH_F32);
   }

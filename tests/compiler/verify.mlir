@@ -58,6 +58,6 @@ fh.entry "read as another type" {
 // -----
 
 fh.entry "too large" {
-  // expected-error @+1 {{over the limit of 1 TiB}}
-  %a = fh.input "a" : !fh.tensor<f32[1000000, 1000000]>
+  // expected-error @+1 {{over the limit of 256 TiB}}
+  %a = fh.input "a" : !fh.tensor<f32[10000000, 10000000]>
 }

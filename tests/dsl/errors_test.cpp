@@ -143,7 +143,7 @@ TEST_CASE_METHOD(Fixture, "errors of declarations") {
   refuses([&] { m.dim("2x", {.max = 10}); }, {"'2x'"});
   refuses([&] { m.dim("n", {.min = 3, .max = 2}); }, {"'n'", "from 3 to 2"});
   refuses([&] { root.parameter("s", {3, 5}, {}); }, {"'s'", "both"});
-  refuses([&] { m.full({1 << 20, 1 << 20}, 0); }, {"1 TiB"});
+  refuses([&] { m.full({1 << 24, 1 << 24}, 0); }, {"256 TiB"});
   refuses([&] { m.full({1, 1, 1, 1, 1, 1, 1, 1, 1}, 0); }, {"more than 8 axes"});
 }
 

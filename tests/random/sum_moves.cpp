@@ -89,7 +89,10 @@ Tensor layer(Draft& draft, const Tensor& x, Matrix matrix) {
 
 Tensor linear(Draft& draft, Tensor x) {
   x = draft.with_fixed_extent(draft.with_rank(draft.as_wide_float(x), 1), -1);
+  const int64_t experts = draft.one_in(5) ? 1 + draft.below(4) : 0;
+  const Tensor chosen = experts > 0 ? draft.indices(rows_of(x), experts) : Tensor();
   return layer(draft, x, [&](int64_t width) {
+    if (experts > 0) return gather(draft.parameter({x.dtype(), {experts, width, x.extent(-1)}}), chosen);
     if (draft.one_in(6)) return swap_axes(draft.parameter({x.dtype(), {x.extent(-1), width}}), 0, 1);
     const Tensor weight = draft.parameter({x.dtype(), {width, x.extent(-1)}});
     if (draft.one_in(4)) draft.offer(weight);
@@ -150,6 +153,12 @@ Tensor quantized(Draft& draft, Tensor x) {
   const double scale = format.values > Format::unit ? 0x1p-4 : 1;
   switch (draft.below(8)) {
   case 6: x = draft.with_fixed_extent(x, -1); return matmul(x, matrix(x.extent(-1).value())) * scale;
+  case 5: {
+    const int64_t experts = 1 + draft.below(4), width = draft.one_in(4) ? 5 : 32;
+    const Tensor stack = unflatten(matrix(experts * width), 0, {experts, width});
+    x = draft.resized(x, -1, depth) * scale;
+    return contract(x, gather(stack, draft.indices(rows_of(x), experts))) * scale;
+  }
   case 7: {
     const Tensor table = matrix(1 + draft.below(40));
     const Tensor rows = gather(table, draft.indices(rows_of(x), table.extent(0))) * scale;

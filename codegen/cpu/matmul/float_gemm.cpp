@@ -1,5 +1,6 @@
 #include "codegen/cpu/matmul/float_gemm.h"
 
+#include "codegen/common/contractions.h"
 #include "codegen/common/numerics.h"
 #include "codegen/common/sums.h"
 #include "codegen/cpu/microkernels/matrix_copy.h"
@@ -13,7 +14,7 @@ constexpr int64_t max_chunk_depth = 1024;
 
 /// Gives the argument whose panels are the right operand but for widening, or null.
 Value prepacked_panels(ContractOp op) {
-  const OperandStorage right = storage_of(op.getRhs());
+  const OperandStorage right = right_storage_of(op);
   return right.layout == OperandLayout::panels && right.is_exact ? right.buffer : Value();
 }
 
@@ -51,11 +52,9 @@ Val FloatGemm::load_prepacked(const Index& offset) {
 }
 
 void FloatGemm::emit(Block block, const ScratchMatrix& product) {
-  if (prepacked_) {
-    const Shape matrices = subshape(shape_of(op_.getRhs()), 0, std::ssize(block.batch));
+  if (prepacked_)
     block.first_column =
-        block.first_column + (indices_.flatten(block.batch, matrices) * indices_.of(shape_of(op_).back()));
-  }
+        block.first_column + (matrix_number(kernel_, op_, block.batch) * indices_.of(shape_of(op_).back()));
   if (prepacked_ && row_count_ == 1) return emit_gemv(block, product);
   const Index depth = indices_.of(depth_);
   const bool whole = depth_.max() <= chunk_depth_;

@@ -26,8 +26,8 @@ struct LeftRows : ScratchMatrix {
 
 /// The part of a matmul that one task computes.
 struct Block {
-  Coordinates batch;
-  Index rows; ///< how many
+  Coordinates batch; ///< If rows are sorted by expert, this is the batch of the first.
+  Index rows;        ///< how many
   Index first_column;
   Index columns;
 };

@@ -6,7 +6,9 @@
 
 namespace fhc::cpu {
 
-LeftOperand::LeftOperand(Kernel& kernel, const Contractions& matmul) : kernel_(kernel), matmul_(matmul) {
+LeftOperand::LeftOperand(Kernel& kernel, const Contractions& matmul,
+                         const std::optional<ExpertBlocks>& sorted)
+    : kernel_(kernel), matmul_(matmul), sorted_(sorted) {
   const Axes rows =
       long_axes(shape_of(matmul.left), std::ssize(matmul.batch_shape), type_of(matmul.left).rank() - 1);
   is_transposed_ = !matmul.is_quantized && !rows.empty() && kernel.adjacent_axis(matmul.left) == rows.back();
@@ -24,6 +26,8 @@ LeftRows LeftOperand::room_for(int64_t rows) const {
 }
 
 Coordinates LeftOperand::of_row(const Block& block, const Index& row) const {
+  if (sorted_)
+    return kernel_.indices.unflatten(sorted_->row_at(row), joined(matmul_.batch_shape, matmul_.row_shape));
   Coordinates coordinates = block.batch;
   coordinates.append(kernel_.indices.unflatten(row, matmul_.row_shape));
   return coordinates;

@@ -2,14 +2,15 @@
 // For a convolution this is an implicit im2col: the windows are read from the image as they are packed.
 #pragma once
 
-#include "codegen/common/contractions.h"
+#include "codegen/cpu/matmul/expert_blocks.h"
 #include "codegen/cpu/matmul/float_gemm.h"
 
 namespace fhc::cpu {
 
 class LeftOperand {
 public:
-  LeftOperand(Kernel& kernel, const Contractions& matmul);
+  /// If `sorted` comes to hold blocks, rows count in their order.
+  LeftOperand(Kernel& kernel, const Contractions& matmul, const std::optional<ExpertBlocks>& sorted);
 
   /// Whether k is its outer axis in memory, as for a weight's gradient. It is then packed as it lies.
   bool is_transposed() const { return is_transposed_; }
@@ -29,6 +30,7 @@ private:
 
   Kernel& kernel_;
   const Contractions& matmul_;
+  const std::optional<ExpertBlocks>& sorted_;
   bool is_transposed_;
 };
 

@@ -13,6 +13,8 @@
 //
 // A weight's gradient is another kind: few rows and columns, a long k, and a left operand that is k-major in
 // memory. That is packed as it lies, and a chunk of k at a time.
+//
+// In a mixture of experts a block is rows that chose the same matrix; see expert_blocks.h.
 #include "codegen/cpu/matmul/left_operand.h"
 #include "codegen/cpu/matmul/quantized_gemm.h"
 #include "compiler/ir/properties.h"
@@ -34,7 +36,7 @@ class Matmul : Contractions {
 public:
   explicit Matmul(Kernel& kernel)
       : Contractions(kernel.op), kernel_(kernel), indices_(kernel.indices),
-        tiles_(FloatGemm::row_tiles(kernel.target)), left_(kernel, *this) {
+        tiles_(FloatGemm::row_tiles(kernel.target)), left_(kernel, *this, sorted_) {
     const int64_t panel = kernel_.target.tile_columns(dtype);
     for (SiblingSet& sibling_set : sibling_sets) {
       // Each block of columns packs the chunks again, so those blocks are wide, and about equal.
@@ -47,15 +49,44 @@ public:
   }
 
   void emit() {
-    const Index rows = indices_.of(row_count());
     const int64_t unit = row_unit();
+    if (sorted_experts > 0) {
+      const int64_t max_rows = tiles_.full_rows * max_tiles_in_block;
+      sorted_.emplace(kernel_, *this, max_rows, unit);
+      return emit_tasks(sorted_->count(), max_rows, [&](const Index& number) {
+        const Index first = sorted_->start(number);
+        const Coordinates batch = indices_.unflatten(sorted_->row_at(first), batch_shape);
+        return RowBlock{{batch, sorted_->start(number + 1) - first, 0, 0}, first, first};
+      });
+    }
+    const Index rows = indices_.of(row_count());
     const int64_t max_rows = round_up(tiles_.full_rows * tiles_in_block(), unit);
-    capacity_ = std::min(max_rows, *tiles_.padded(row_count().max()).as_constant());
     // Blocks are about equal, so that the last is no sliver.
-    const Index row_blocks = row_count().max() <= max_rows ? min(rows, 1) : ceil_div(rows, max_rows);
+    const bool is_one_block = row_count().max() <= max_rows;
+    const Index row_blocks = is_one_block ? min(rows, 1) : ceil_div(rows, max_rows);
     const Index block_rows =
-        row_count().max() <= max_rows ? rows : (ceil_div(rows, unit) + row_blocks - 1) / row_blocks * unit;
+        is_one_block ? rows : (ceil_div(rows, unit) + row_blocks - 1) / row_blocks * unit;
+    emit_tasks(indices_.of(batch_count()) * row_blocks, max_rows, [&](const Index& number) {
+      const Index first = number % row_blocks * block_rows;
+      const Index batch = number / row_blocks;
+      const Index count = is_one_block ? rows : min(rows - first, block_rows);
+      return RowBlock{{indices_.unflatten(batch, batch_shape), count, 0, 0}, first, (batch * rows) + first};
+    });
+  }
 
+private:
+  /// Where rows are sorted by expert, both numbers are the first row's place in that order.
+  struct RowBlock {
+    Block block;
+    Index first_in_batch;
+    Index first_of_all;
+  };
+
+  /// The most rows that one right operand may meet.
+  Dim rows_of_matrix() const { return sorted_ ? batch_count() : row_count(); }
+
+  void emit_tasks(const Index& row_blocks, int64_t max_rows, function_ref<RowBlock(const Index&)> row_block) {
+    capacity_ = std::min(max_rows, *tiles_.padded(rows_of_matrix().max()).as_constant());
     if (is_quantized) quantized_.emplace(kernel_, capacity_, k_extent().value());
     LeftRows packed = is_quantized ? LeftRows() : left_.room_for(capacity_);
     const Buffer packed_block = kernel_.scratch(DType::i64, 1);
@@ -63,20 +94,16 @@ public:
 
     Index column_tasks = 0;
     for (const SiblingSet& sibling_set : sibling_sets) column_tasks = column_tasks + tasks_of(sibling_set);
-    const Index batches = indices_.of(batch_count());
-    kernel_.for_each_task(batches * row_blocks * column_tasks, [&](const Index& task) {
+    kernel_.for_each_task(row_blocks * column_tasks, [&](const Index& task) {
       const Index number = task / column_tasks;
-      const Index first_row = number % row_blocks * block_rows;
-      const Index batch = number / row_blocks;
-      const Block block{indices_.unflatten(batch, batch_shape),
-                        row_count().max() <= max_rows ? rows : min(rows - first_row, block_rows), 0, 0};
+      const RowBlock rows = row_block(number);
       if (left_.is_chunked())
         packed.pack_chunk = [&](const Index& first_k, const Index& depth) {
-          left_.pack(block, first_row, first_k, depth, packed);
+          left_.pack(rows.block, rows.first_in_batch, first_k, depth, packed);
         };
       else
         kernel_.code.when(ne(packed_block.load(0), indices_.value(number)), [&] {
-          pack_whole_rows(block, first_row, packed);
+          pack_whole_rows(rows.block, rows.first_in_batch, packed);
           packed_block.store(0, indices_.value(number));
         });
 
@@ -84,14 +111,13 @@ public:
       for (const SiblingSet& sibling_set : sibling_sets) {
         const Val position = indices_.value(within);
         kernel_.code.when((position >= 0) & (position < indices_.value(tasks_of(sibling_set))), [&] {
-          emit_sibling_set(sibling_set, block, (batch * rows) + first_row, indices_.of(position), packed);
+          emit_sibling_set(sibling_set, rows.block, rows.first_of_all, indices_.of(position), packed);
         });
         within = within - tasks_of(sibling_set);
       }
     });
   }
 
-private:
   Index tasks_of(const SiblingSet& sibling_set) {
     return ceil_div(indices_.of(sibling_set.columns), sibling_set.block_columns);
   }
@@ -139,12 +165,13 @@ private:
     for (ContractOp hero : sibling_set.heroes) {
       const ScratchMatrix tile{kernel_.scratch(dtype, capacity_ * width), width};
       if (quantized_)
-        QuantizedGemm(kernel_, hero, row_count(), *quantized_).emit(block, tile);
+        QuantizedGemm(kernel_, hero, rows_of_matrix(), *quantized_).emit(block, tile);
       else
-        FloatGemm(kernel_, hero, row_count(), packed, capacity_ * width).emit(block, tile);
+        FloatGemm(kernel_, hero, rows_of_matrix(), packed, capacity_ * width).emit(block, tile);
       kernel_.elements.bind(hero, [=, this](const Coordinates& coordinates, const Lanes& lanes) {
-        const Index row = row_of(indices_, coordinates);
-        return tile.buffer.load(((row - first_row) * width) + coordinates.back() - block.first_column, lanes);
+        // An epilogue never mixes rows, so it asks only for the row that is being finished.
+        const Index row = sorted_ ? row_in_block_ : row_of(indices_, coordinates) - first_row;
+        return tile.buffer.load((row * width) + coordinates.back() - block.first_column, lanes);
       });
     }
     // Results of one width are computed together, since they often share their costly parts.
@@ -170,10 +197,11 @@ private:
     const int64_t lanes = is_sparse ? 1 : kernel_.target.lanes(dtype);
 
     indices_.for_each(block.rows, [&](const Index& row) {
+      row_in_block_ = row;
+      const Index own_row = sorted_ ? sorted_->row_at(first_row + row) : first_row + row;
       indices_.for_each_vector(own(block.columns), lanes, [&](const Index& column, const Lanes& active) {
         for (const Value result : results)
-          kernel_.produce(result, coordinates(indices_, result, first_row + row, first_column + column),
-                          active);
+          kernel_.produce(result, coordinates(indices_, result, own_row, first_column + column), active);
       });
     });
   }
@@ -181,6 +209,8 @@ private:
   Kernel& kernel_;
   IndexBuilder& indices_;
   RowTiles tiles_;
+  std::optional<ExpertBlocks> sorted_;
+  Index row_in_block_;
   LeftOperand left_;
   std::optional<QuantizedActivations> quantized_;
   int64_t capacity_ = 0; ///< the rows that the packed matrices have room for

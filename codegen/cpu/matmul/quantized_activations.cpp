@@ -32,7 +32,7 @@ QuantizedActivations::QuantizedActivations(Kernel& kernel, int64_t capacity, int
     if (!llvm::is_contained(sums_, sum)) sums_.push_back(sum);
   };
   for (ContractOp hero : kernel.op.getOps<ContractOp>()) {
-    const Format format = storage_of(hero.getRhs()).format();
+    const Format format = right_storage_of(hero).format();
     const Runs plan(format, kernel.target.dots);
     const bool as_halves = plan.dots == Dots::halves;
     if (std::optional<int64_t>& at = as_halves ? halves_at_ : bytes_at_; !at)

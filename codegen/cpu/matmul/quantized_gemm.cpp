@@ -1,5 +1,6 @@
 #include "codegen/cpu/matmul/quantized_gemm.h"
 
+#include "codegen/common/contractions.h"
 #include "codegen/common/numerics.h"
 #include "compiler/analysis/operands.h"
 
@@ -11,17 +12,17 @@ constexpr int64_t chunk_bytes = 18 << 10;
 constexpr RowTiles quantized_tiles{QuantizedActivations::tile_rows, 2};
 
 BlockReader reader_of(Kernel& kernel, ContractOp op) {
-  const OperandStorage right = storage_of(op.getRhs());
+  const OperandStorage right = right_storage_of(op);
   return {kernel.indices, right.quantized, kernel.argument(right.buffer)};
 }
 
 } // namespace
 
 QuantizedGemm::QuantizedGemm(Kernel& kernel, ContractOp op, Dim row_count, const QuantizedActivations& left)
-    : kernel_(kernel), indices_(kernel.indices), left_(left), row_count_(std::move(row_count)),
+    : kernel_(kernel), indices_(kernel.indices), op_(op), left_(left), row_count_(std::move(row_count)),
       right_(reader_of(kernel, op)), plan_(right_.format, kernel.target.dots),
       dots_(kernel.target, plan_.dots), lanes_(kernel.target.lanes()), vectors_(kernel.target.tile_vectors),
-      panels_(llvm::divideCeilSigned(shape_of(op).back().value(), right_.panel_width)),
+      panels_(shape_of(right_storage_of(op).buffer)[0].value()),
       code_slots_(dots_.parts() * Interleaving::unit_steps),
       term_slots_(std::ssize(plan_.runs) + llvm::count_if(plan_.runs, std::mem_fn(&Run::adds_offset))) {
   if (row_count_ == 1) return;
@@ -89,7 +90,9 @@ Vals QuantizedGemm::added(Vals sums, ArrayRef<Addend> addends) {
   return sums;
 }
 
-void QuantizedGemm::emit(const Block& block, const ScratchMatrix& product) {
+void QuantizedGemm::emit(Block block, const ScratchMatrix& product) {
+  block.first_column =
+      block.first_column + (matrix_number(kernel_, op_, block.batch) * shape_of(op_).back().value());
   if (row_count_ == 1) return emit_gemv(block, product);
   const Val zeros = kernel_.code.constant(Builder::vector_of(kernel_.code.ops.getF32Type(), lanes_), 0);
   indices_.for_each(quantized_tiles.padded(block.rows) * product.row_stride, lanes_,

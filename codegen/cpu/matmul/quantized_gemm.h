@@ -20,7 +20,7 @@ public:
   QuantizedGemm(Kernel& kernel, ContractOp op, Dim row_count, const QuantizedActivations& left);
 
   /// Fills the block of `product`, whose columns are padded to whole panels and whose rows to an even number.
-  void emit(const Block& block, const ScratchMatrix& product);
+  void emit(Block block, const ScratchMatrix& product);
 
 private:
   /// The weights of one unit, for a few vectors of columns. The terms are the runs' scales, then the offsets.
@@ -54,6 +54,7 @@ private:
 
   Kernel& kernel_;
   IndexBuilder& indices_;
+  ContractOp op_;
   const QuantizedActivations& left_;
   Dim row_count_;
   BlockReader right_;

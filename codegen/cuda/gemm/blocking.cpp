@@ -36,6 +36,7 @@ Blocking::Blocking(const Contractions& matmul, int64_t rows, function_ref<int64_
 }
 
 int64_t Blocking::row_blocks(SizeOf size_of) const {
+  if (matmul->sorted_experts > 0) return (size_of(matmul->batch_count()) / rows) + matmul->sorted_experts;
   return size_of(matmul->batch_count()) * llvm::divideCeilSigned(size_of(matmul->row_count()), rows);
 }
 
@@ -47,6 +48,7 @@ int64_t Blocking::tasks(SizeOf size_of) const {
 }
 
 Index Blocking::row_blocks(IndexBuilder& indices) const {
+  if (matmul->sorted_experts > 0) return (indices.of(matmul->batch_count()) / rows) + matmul->sorted_experts;
   return indices.of(matmul->batch_count()) * ceil_div(indices.of(matmul->row_count()), rows);
 }
 
@@ -59,6 +61,17 @@ RowBlock Blocking::row_block(IndexBuilder& indices, const Index& number) const {
 
   return {indices.unflatten(batch, matmul->batch_shape), first,
           all.is_multiple_of(rows) ? rows : min(all - first, rows)};
+}
+
+void Blocking::with_row_block(Kernel& kernel, const Index& number,
+                              function_ref<void(const RowBlock&)> body) const {
+  IndexBuilder& indices = kernel.indices;
+  if (!sorted) return body(row_block(indices, number));
+  const Index first = sorted->start(kernel, number);
+  const Index count = sorted->start(kernel, number + 1) - first;
+  kernel.code.when(indices.value(count) > 0, [&] {
+    body({indices.unflatten(sorted->row_at(kernel, first), matmul->batch_shape), first, count, &*sorted});
+  });
 }
 
 void Blocking::for_each_task(Kernel& kernel, function_ref<void(const Task&)> body,
@@ -79,37 +92,44 @@ void Blocking::for_each_task(Kernel& kernel, function_ref<void(const Task&)> bod
     const Index row_number = goes_down ? fast : slow;
     Index within = goes_down ? slow : fast;
 
-    const RowBlock block = row_block(indices, row_number);
-    const Index first_row =
-        (indices.flatten(block.batch, matmul->batch_shape) * indices.of(matmul->row_count())) + block.first;
-    if (prepare) prepare(block);
-    for (const SiblingSet& sibling_set : sibling_sets) {
-      const Val position = indices.value(within);
-      kernel.code.when((position >= 0) & (position < indices.value(blocks_of(sibling_set))), [&] {
-        const int64_t width = sibling_set.block_columns;
-        const Index all = indices.of(sibling_set.columns);
-        const Index first = indices.of(position) * width;
-        body({sibling_set, block, row_number, first_row, first,
-              all.is_multiple_of(width) ? width : min(all - first, width), number % k_splits});
-      });
-      within = within - blocks_of(sibling_set);
-    }
+    with_row_block(kernel, row_number, [&](const RowBlock& block) {
+      const Index first_row =
+          sorted ? block.first
+                 : (indices.flatten(block.batch, matmul->batch_shape) * indices.of(matmul->row_count())) +
+                       block.first;
+      if (prepare) prepare(block);
+      for (const SiblingSet& sibling_set : sibling_sets) {
+        const Val position = indices.value(within);
+        kernel.code.when((position >= 0) & (position < indices.value(blocks_of(sibling_set))), [&] {
+          const int64_t width = sibling_set.block_columns;
+          const Index all = indices.of(sibling_set.columns);
+          const Index first = indices.of(position) * width;
+          body({sibling_set, block, row_number, first_row, first,
+                all.is_multiple_of(width) ? width : min(all - first, width), number % k_splits});
+        });
+        within = within - blocks_of(sibling_set);
+      }
+    });
     kernel.barrier();
   });
 }
 
 void Blocking::finish(Kernel& kernel, const Task& task, ArrayRef<AccumulatorReader> tiles) const {
+  // An epilogue never mixes rows, so it asks only for the row that is being finished.
+  const auto row_in_tile = std::make_shared<Index>();
   for (auto [hero, tile] : llvm::zip_equal(task.sibling_set.heroes, tiles))
-    kernel.elements.bind(ContractOp(hero), [&kernel, matmul = matmul, task,
+    kernel.elements.bind(ContractOp(hero), [&kernel, matmul = matmul, task, row_in_tile,
                                             tile = tile](const Coordinates& at, const Lanes& lanes) {
-      return tile(matmul->row_of(kernel.indices, at) - task.first_row, at.back() - task.first_column, lanes);
+      const Index row =
+          task.rows.sorted != nullptr ? *row_in_tile : matmul->row_of(kernel.indices, at) - task.first_row;
+      return tile(row, at.back() - task.first_column, lanes);
     });
   const llvm::DenseSet<Operation*> consumers = consumers_of(task.sibling_set);
   for (const Value yielded : matmul->results_of(task.sibling_set))
-    if (consumers.contains(yielded.getDefiningOp())) produce(kernel, task, yielded);
+    if (consumers.contains(yielded.getDefiningOp())) produce(kernel, task, yielded, *row_in_tile);
 }
 
-void Blocking::produce(Kernel& kernel, const Task& task, Value yielded) const {
+void Blocking::produce(Kernel& kernel, const Task& task, Value yielded, Index& row_in_tile) const {
   IndexBuilder& indices = kernel.indices;
   const auto own = [&](const Index& columns) {
     return matmul->own_columns(yielded, task.sibling_set, columns);
@@ -133,8 +153,10 @@ void Blocking::produce(Kernel& kernel, const Task& task, Value yielded) const {
       const Coordinates place =
           indices.unflatten(iteration == 0 ? item : min(item, items - 1), {rows, in_row});
       const Index vector = existing == in_row ? place[1] : min(place[1], existing - 1);
+      row_in_tile = place[0];
+      const Index row = task.first_row + row_in_tile;
       const Coordinates at =
-          matmul->coordinates(indices, yielded, task.first_row + place[0],
+          matmul->coordinates(indices, yielded, sorted ? sorted->row_at(kernel, row) : row,
                               (own(task.first_column) + (vector * lanes)).along_lanes(lanes));
       results.emplace_back((indices.value(item) < indices.value(items)) &
                                (indices.value(place[1]) < indices.value(existing)),

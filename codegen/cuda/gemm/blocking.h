@@ -3,9 +3,8 @@
 // accumulators end in shared memory, from which the fused consumers are computed.
 #pragma once
 
-#include "codegen/common/contractions.h"
 #include "codegen/cuda/cost.h"
-#include "codegen/cuda/kernel.h"
+#include "codegen/cuda/gemm/expert_blocks.h"
 
 namespace fhc::cuda {
 
@@ -13,6 +12,8 @@ struct RowBlock {
   Coordinates batch;
   Index first; ///< This counts within the batch.
   Index count;
+  /// If set, `first` is a place in this order, and `batch` is that of the first row.
+  const ExpertBlocks* sorted = nullptr;
 };
 
 struct Task {
@@ -51,9 +52,14 @@ public:
   SmallVector<SiblingSet> sibling_sets;
   int64_t rows;
   int64_t k_splits = 1;
+  std::optional<ExpertBlocks>
+      sorted; ///< It must be set before any code is emitted, if the matmul sorts its rows.
 
 private:
-  void produce(Kernel& kernel, const Task& task, Value yielded) const;
+  /// Runs `body` unless the block is empty.
+  void with_row_block(Kernel& kernel, const Index& number, function_ref<void(const RowBlock&)> body) const;
+  /// Sets `row_in_tile` to the row of each element, before it computes that.
+  void produce(Kernel& kernel, const Task& task, Value yielded, Index& row_in_tile) const;
 };
 
 /// One way to compute a whole matmul kernel. It must not outlive the contractions that it was made for.

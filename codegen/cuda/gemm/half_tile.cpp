@@ -19,12 +19,11 @@ Loader copying_loader(const TileJob& job, const Buffer& matrix, const PipelinedT
               const Index within = item % vectors * tile.vector_width();
               const Index k = (chunk * tile.k_extent) + within;
               const bool is_whole = job.k_extent.is_multiple_of(tile.k_extent);
-              Coordinates at = job.batch;
-              at.push_back(job.first_column + min(line, job.right.count - 1));
-              at.push_back(is_whole ? k : min(k, job.k_extent - tile.vector_width()));
+              const Index column = job.first_column + min(line, job.right.count - 1);
+              const Index at =
+                  (column * job.k_extent) + (is_whole ? k : min(k, job.k_extent - tile.vector_width()));
               copy_async(indices.code, tile.buffer.address(tile.offset(chunk, line, within)),
-                         matrix.address(indices.flatten(at, shape_of(ContractOp(job.op).getRhs()))),
-                         is_whole ? Val() : indices.value(k - job.k_extent) < 0);
+                         matrix.address(at), is_whole ? Val() : indices.value(k - job.k_extent) < 0);
             });
             return Vals();
           }};
@@ -44,7 +43,7 @@ public:
   /// `Owner` is `WarpTile` or `WarpgroupTile`.
   template <typename Owner>
   void emit() {
-    const OperandStorage stored = storage_of(ContractOp(job_.op).getRhs());
+    const OperandStorage stored = right_storage_of(job_.op);
     const Loader right =
         has_copyable_halves(job_.op) && stored.layout == OperandLayout::row_major && right_.is_k_major
             ? copying_loader(job_, kernel_.argument(stored.buffer), right_)

@@ -30,7 +30,7 @@ Vals HalfTerms::split(Val scaled) const {
 }
 
 bool has_copyable_halves(ContractOp op) {
-  const OperandStorage right = storage_of(op.getRhs());
+  const OperandStorage right = right_storage_of(op);
   const bool is_transposed = right.layout == OperandLayout::transposed;
   return right.is_16_bit() && right.is_exact && (is_transposed || right.layout == OperandLayout::row_major) &&
          is_multiple(type_of(op.getRhs()).extent(is_transposed ? -2 : -1), vector_bytes / 2);

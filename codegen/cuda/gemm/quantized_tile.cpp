@@ -52,7 +52,7 @@ class QuantizedTile {
 public:
   explicit QuantizedTile(TileJob& job)
       : job_(job), kernel_(job.kernel), indices_(kernel_.indices), warp_(job),
-        matrix_(storage_of(job.op.getRhs()).quantized),
+        matrix_(right_storage_of(job.op).quantized),
         global_(indices_, matrix_, kernel_.argument(matrix_.getInput())),
         k_extent_(shape_of(matrix_)[1].value()), units_(llvm::divideCeilSigned(k_extent_, Format::unit)),
         groups_(global_.layout.groups_in_unit()),
@@ -251,7 +251,7 @@ private:
 } // namespace
 
 TileMethod quantized_method(ContractOp op, TileSize shape) {
-  const Interleaving layout(storage_of(op.getRhs()).format());
+  const Interleaving layout(right_storage_of(op).format());
   int64_t bytes = copy_stages * mma_steps * (shape.columns / panel_width) * copy_bytes(layout);
   for (const int64_t lines : {shape.rows, shape.columns})
     bytes += PipelinedTile::bytes(DType::i32, lines, chunk_words, deposit_stages) +

@@ -32,8 +32,7 @@ struct TileJob {
   Kernel& kernel;
   ContractOp op;
   Cores cores;
-  Coordinates batch;
-  Index first_column;
+  Index first_column; ///< This counts in the right operand's buffer, taken as one tall matrix.
   Index k_extent;
   Side left;
   Side right;

@@ -17,7 +17,7 @@ constexpr int64_t sums_padding = 8;
 /// Gives nothing if the contraction's method has no tile of this shape.
 std::optional<TileMethod> method_for(ContractOp op, TileSize shape, const Target& target) {
   const DType dtype = type_of(op.getLhs()).dtype;
-  const OperandStorage right = storage_of(op.getRhs());
+  const OperandStorage right = right_storage_of(op);
   // The largest tile leaves no registers for f64 sums, for the totals of a blocked sum, for each unit's
   // scales, or for the addresses of scalar loads.
   const bool is_ragged = lanes_along(shape_of(op.getLhs()).back()) == 1;
@@ -97,8 +97,9 @@ private:
       TileJob job{.kernel = kernel_,
                   .op = op,
                   .cores = method.effort.cores,
-                  .batch = task.rows.batch,
-                  .first_column = task.first_column + first,
+                  .first_column = (matrix_number(kernel_, op, task.rows.batch) *
+                                   kernel_.indices.of(shape_of(op).back())) +
+                                  task.first_column + first,
                   .k_extent = kernel_.indices.of(matmul_.k_extent()),
                   .left = left_side(task.rows),
                   .right = right_side(op, task.rows.batch, task.first_column + first, count),
@@ -134,7 +135,7 @@ private:
   Side right_side(ContractOp op, const Coordinates& batch, const Index& first, const Index& count) {
     const Value right = op.getRhs();
     // Panels of one row are a plain matrix.
-    const OperandStorage stored = storage_of(right);
+    const OperandStorage stored = right_storage_of(op);
     const bool is_plain = stored.panel_width == 1 && stored.layout == OperandLayout::row_major;
     return {choice_.shape.columns, count, is_plain || is_k_major_operand(right),
             [=, this](const Index& column, const Index& k, const Lanes& lanes) {
@@ -175,10 +176,12 @@ SmallVector<MatmulPlan> tiled_plans(const Contractions& matmul, const Target& ta
   SmallVector<MatmulPlan> plans;
   for (const TileSize shape : shapes)
     if (const std::optional<Choice> choice = choice_for(matmul, shape, target))
-      plans.push_back({std::bind_front(&Choice::seconds, *choice), [choice = *choice](Launches& launches) {
-                         launches.add(tile_threads,
-                                      [&](Kernel& kernel) { TiledGemm(kernel, choice).emit(); });
-                       }});
+      plans.push_back(
+          {std::bind_front(&Choice::seconds, *choice), [choice = *choice](Launches& launches) mutable {
+             if (const Contractions& own = *choice.blocking.matmul; own.sorted_experts > 0)
+               choice.blocking.sorted.emplace(launches, own, choice.shape.rows);
+             launches.add(tile_threads, [&](Kernel& kernel) { TiledGemm(kernel, choice).emit(); });
+           }});
   return plans;
 }
 

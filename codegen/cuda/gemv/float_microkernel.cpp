@@ -23,8 +23,9 @@ public:
   Vals fetch(const Stream& stream, const Buffer& matrix, const Place& place) override {
     ContractOp op = stream.heroes[0];
     return llvm::map_to_vector(llvm::seq(vector_lanes), [&](int64_t column) {
+      const Coordinates at = right_at(op, place, column, place.unit * stream.unit);
       const Index first =
-          indices_.flatten(right_at(op, place, column, place.unit * stream.unit), shape_of(op.getRhs()));
+          ((place.first_column + at[at.size() - 2]) * indices_.of(matmul_.k_extent())) + at.back();
       return holds_pairs(stream) ? matrix.from(0, DType::i32).load_vector(first / 2, stream.unit / 2)
                                  : matrix.load_vector(first, stream.unit);
     });

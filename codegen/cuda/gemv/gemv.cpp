@@ -7,6 +7,7 @@
 //   4. It computes the epilogue from the sums in shared memory: a bias and RoPE, say (block_tile.h).
 #include "codegen/cuda/gemv/warp_loop.h"
 #include "codegen/cuda/registers.h"
+#include "compiler/analysis/operands.h"
 
 #include <llvm/ADT/SetOperations.h>
 
@@ -68,7 +69,8 @@ private:
       return WarpLoop(kernel_, *microkernel_, stream, part.epilogue, block_tile, rows);
     };
     const Stream& first = part.streams.front();
-    const bool is_frozen = llvm::set_is_subset(first.stored, plan_.frozen);
+    // An earlier launch chooses the experts, so their addresses are not known before the wait.
+    const bool is_frozen = llvm::set_is_subset(first.stored, plan_.frozen) && !experts_of(first.heroes[0]);
     Vals fetched = is_frozen ? warp_loop(first).fetch_first() : Vals();
     block_tile.fetch_side_inputs(/*frozen=*/true);
     if (plan_.rows == 1) read_ahead(kernel_, matmul_, rows, plan_.frozen);

@@ -12,6 +12,7 @@ public:
     const RowBlock& rows;
     Index column; ///< This is the first of the four; the others may lie past the end.
     Index unit;
+    Index first_column; ///< The batch's own matrix begins here, if its buffer is taken as one tall matrix.
   };
 
   virtual ~GemvMicrokernel() = default;

@@ -48,7 +48,7 @@ llvm::DenseSet<Value> frozen_values(KernelOp kernel) {
 Stream stream_of(ContractOp op, const Contractions& matmul) {
   Stream stream{{op}};
   const Dim& k_extent = matmul.k_extent();
-  const OperandStorage right = storage_of(op.getRhs());
+  const OperandStorage right = right_storage_of(op);
   // The microkernels stream dense rows of floats, or quantized panels. Any other operand is computed.
   const bool is_dense = right.layout == OperandLayout::row_major && right.is_exact && is_float(right.dtype);
   const Value stored = is_dense || is_quantized(op) ? right.buffer : Value();
@@ -70,7 +70,7 @@ Stream stream_of(ContractOp op, const Contractions& matmul) {
 
 bool are_alike(const Stream& a, const Stream& b) {
   const auto format = [](ContractOp op) {
-    return is_quantized(op) ? storage_of(op.getRhs()).quantized.getFormat() : StringRef();
+    return is_quantized(op) ? right_storage_of(op).quantized.getFormat() : StringRef();
   };
   return !a.stored.empty() && !b.stored.empty() && type_of(a.stored[0]).dtype == type_of(b.stored[0]).dtype &&
          format(a.heroes[0]) == format(b.heroes[0]);

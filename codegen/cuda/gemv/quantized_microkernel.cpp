@@ -30,7 +30,7 @@ public:
   }
 
   Vals fetch(const Stream& stream, const Buffer& matrix, const Place& place) override {
-    return reader_of(stream, matrix).fetch(place.column, place.unit);
+    return reader_of(stream, matrix).fetch(place.first_column + place.column, place.unit);
   }
 
   Vals multiply(const Stream& stream, const Place& place, ArrayRef<Val> fetched, Vals sums) override {
@@ -43,7 +43,7 @@ public:
 
 private:
   BlockReader reader_of(const Stream& stream, const Buffer& matrix) const {
-    return {kernel_.indices, storage_of(ContractOp(stream.heroes[0]).getRhs()).quantized, matrix};
+    return {kernel_.indices, right_storage_of(stream.heroes[0]).quantized, matrix};
   }
 
   Index stats_at(const Index& row, const Index& unit) const { return ((row * units_) + unit) * vector_lanes; }

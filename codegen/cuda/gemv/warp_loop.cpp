@@ -34,6 +34,8 @@ WarpLoop::WarpLoop(Kernel& kernel, GemvMicrokernel& microkernel, const Stream& s
     address = address ? select(eq(indices_.value(hero_number()), number), own, address) : own;
     matrix_ = {indices_, address, type_of(stored).dtype};
   }
+  if (!stream.stored.empty())
+    first_column_ = matrix_number(kernel, stream.heroes[0], rows.batch) * indices_.of(shape_of(hero_).back());
 }
 
 void WarpLoop::multiply(const Vals& first, int64_t rows) const {
@@ -77,7 +79,7 @@ Vals WarpLoop::in_iteration(Val first_quad, Val first_unit,
   const auto at_place = [&] {
     const Index column = grouping_.column(block_tile_.first(hero_) + (widen(indices_, quad) * vector_lanes));
     return body({rows_, widen(indices_, narrow(indices_, column / vector_lanes)) * vector_lanes,
-                 widen(indices_, unit)});
+                 widen(indices_, unit), first_column_});
   };
   return code_.branch((quad < quads_) & (unit < units_), at_place, otherwise);
 }

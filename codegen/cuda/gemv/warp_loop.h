@@ -37,6 +37,7 @@ private:
   Value hero_; ///< The first contraction stands for all, since they have one shape.
   const ColumnGrouping& grouping_;
   Buffer matrix_;
+  Index first_column_;
   Val quads_;
   Val first_quad_;
   int64_t quad_step_;

@@ -11,10 +11,12 @@ constexpr const char* format_key = "quantize";
 
 /// Says how a matrix is stored and why: "as q5_0, since rows of 896 are not whole q4_k blocks".
 std::string fate_of(ParameterOp matrix, const std::string& wanted) {
-  const int64_t row_length = matrix.getListedType().extent(1).value();
+  const int64_t row_length = matrix.getListedType().extent(-1).value();
   const StringRef stored = matrix.getFormat().value_or("floats").split(' ').first;
   const std::string as = "as " + stored.str() + ", since ";
   const fh::Format* format = fh::formats::named(wanted);
+  if (matrix.getListedType().rank() == 3 && !matrix.getFormat() && row_length % fh::Format::unit == 0)
+    return as + "only frozen experts are quantized among tensors of three axes";
   if (!matrix.getFormat() && row_length < fh::Format::unit) return as + "rows under 32 values would grow";
   if (format == nullptr || !format->divides(row_length)) {
     const std::optional<fh::Format> fitting =
@@ -55,7 +57,8 @@ void mention_other_formats(ModuleOp model, const fh::io::Settings& settings, con
   for (ParameterOp parameter : model.getOps<ParameterOp>()) {
     const fh::Type type = parameter.getListedType();
     const std::string name = parameter.getSymName().str();
-    if (type.rank() != 2 || !is_float(type.dtype) ||
+    const bool is_stack = type.rank() == 3 && type.extent(-1).value() >= fh::Format::unit;
+    if ((type.rank() != 2 && !is_stack) || !is_float(type.dtype) ||
         parameter.getFormat().value_or("").split(' ').first == wanted->second)
       continue;
     auto flawed = plain.find(plain.contains(name) || !in_gguf.contains(name) ? name : in_gguf.at(name).name);

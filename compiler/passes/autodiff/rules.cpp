@@ -1,6 +1,7 @@
 // The gradients of the primitives that move or combine elements. `g` is the gradient of the result.
 #include "compiler/ir/properties.h"
 #include "compiler/passes/autodiff/backward.h"
+#include "compiler/passes/autodiff/expert_sums.h"
 #include "compiler/passes/autodiff/expression.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -111,6 +112,7 @@ void rule(UpdateOp op, Step& s, Value g) {
 
 void rule(GatherOp op, Step& s, Value g) {
   s.give(0, [&] {
+    if (const Value sums = sum_by_expert(s.graph, op, g)) return sums;
     return scatter_into_zeros(s.graph, type_of(op.getInput()), op.getIndices(), g, op.getAxis(),
                               op.getBatchRank());
   });

@@ -8,6 +8,7 @@
 // Consumers are chosen first (fusion_epilogues.cpp), then producers (fusion_producers.cpp); then plain
 // loops join one another (fusion_loops.cpp). This file orders the groups and turns each into a kernel.
 // Every step is linear in the entry's size.
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/ir/source_lines.h"
@@ -101,11 +102,20 @@ void sink_free_ops(LoopOp loop) {
   }
 }
 
-/// Gives a quantized contraction its own `dequantize`, so that no other reader can cause that to be stored as
-/// floats.
+/// Gives a contraction its own copy of the ops that decode or pick its weights, so that no other reader can
+/// cause their result to be stored.
 void give_own_matrix(ContractOp op) {
-  if (is_quantized(op))
-    op.getRhsMutable().set(OpBuilder(op).clone(*op.getRhs().getDefiningOp())->getResult(0));
+  const GatherOp experts = experts_of(op);
+  if (!is_quantized(op) && !experts) return;
+  for (mlir::OpOperand* operand = &op.getRhsMutable();;) {
+    Operation* source = operand->get().getDefiningOp();
+    if (source == nullptr || !(source == experts || is_view(source) || isa<ConvertOp, DequantizeOp>(source)))
+      return;
+    Operation* copy = OpBuilder(operand->getOwner()).clone(*source);
+    operand->set(copy->getResult(0));
+    if (reads_panels(copy)) return;
+    operand = &copy->getOpOperand(0);
+  }
 }
 
 /// Gives an output its own constant. Otherwise every kernel that uses the same number would wait for it to be

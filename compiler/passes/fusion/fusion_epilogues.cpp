@@ -5,6 +5,7 @@
 // Groups are numbered as they start, and each value knows the last group that it depends on. An op may join
 // only that group, and only if nothing of that group reaches it from outside. So no group ever depends on a
 // later one or on itself, and no search for cycles is needed.
+#include "compiler/analysis/operands.h"
 #include "compiler/analysis/tiling.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/fusion/fusion.h"
@@ -53,7 +54,11 @@ private:
     facts.tiling = tiling_of(op);
     facts.complexity = Complexity::of_start();
     // With another rank on the right, the same left operand splits into batch and rows differently.
-    auto& [group, count] = siblings_[{op.getLhs(), type_of(op.getRhs()).rank(), is_quantized(op)}];
+    // Rows are sorted by expert once for a kernel, so siblings must choose alike.
+    GatherOp experts = experts_of(op);
+    auto& [group, count] =
+        siblings_[{op.getLhs(), type_of(op.getRhs()).rank(), is_quantized(op),
+                   experts ? experts.getIndices() : Value(), experts ? expert_count(experts) : 0}];
     if (count > 0 && count < max_siblings && facts.last_group < group) {
       plan_.join(plan_.groups[group], op);
       ++count;
@@ -114,7 +119,7 @@ private:
 
   FusionPlan& plan_;
   DenseMap<Value, Facts> facts_;
-  DenseMap<std::tuple<Value, int64_t, int>, std::pair<int, int>>
+  DenseMap<std::tuple<Value, int64_t, int, Value, int64_t>, std::pair<int, int>>
       siblings_; ///< the group, and its contractions
 };
 

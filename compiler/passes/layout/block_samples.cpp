@@ -4,6 +4,7 @@
 // samples meet only in sums. So the ops that take them one by one go into a loop over blocks of samples, and
 // one thread carries a block forward and backward while it is in its cache, with no barrier. Each block
 // leaves its own sums, which are added in order after the loop: the bits do not depend on the threads.
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/layout/samples.h"
@@ -181,7 +182,9 @@ private:
 
 void block_samples(ModuleOp module) {
   for (EntryOp entry : module.getOps<EntryOp>()) {
-    if (!entry.getDifferentiated()) continue;
+    // A block of samples would give each expert too few rows, and store a gradient for all of them.
+    const auto has_experts = [](ContractOp op) { return experts_of(op) != nullptr; };
+    if (!entry.getDifferentiated() || llvm::any_of(entry.getOps<ContractOp>(), has_experts)) continue;
     SmallVector<fh::Symbol> leading;
     for (InputOp input : entry.getOps<InputOp>())
       if (type_of(input).rank() > 0) collect_symbols(shape_of(input)[0], leading);

@@ -80,9 +80,15 @@ public:
   void fold(EntryOp entry) {
     frozen_.clear();
     copies_.clear();
+    multiplier_of_.clear();
     SmallVector<mlir::OpOperand*> uses;
     entry.walk([&](Operation* op) {
       if (note_if_frozen(op)) return;
+      if (auto contract = dyn_cast<ContractOp>(op)) {
+        multiplier_of_[&contract.getRhsMutable()] = contract;
+        if (GatherOp experts = experts_of(contract))
+          multiplier_of_.try_emplace(&experts.getInputMutable(), contract);
+      }
       for (mlir::OpOperand& operand : op->getOpOperands()) uses.push_back(&operand);
     });
 
@@ -156,11 +162,11 @@ private:
   /// the like are folded too.
   Value root_for(mlir::OpOperand& use) const {
     const Value computed = computed_part(use.get());
-    auto contract = dyn_cast<ContractOp>(use.getOwner());
-    if (!contract || &use != &contract.getRhsMutable()) return computed;
-    const OperandStorage right = storage_of(use.get());
+    ContractOp contract = multiplier_of_.lookup(&use);
+    if (!contract) return computed;
+    const OperandStorage right = right_storage_of(contract);
     const bool is_plain_batch = type_of(use.get()).rank() > 2 && !right.is_packed() && right.is_whole() &&
-                                fills_panels(type_of(use.get()), right, panel_width_);
+                                fills_panels(type_of(contract.getRhs()), right, panel_width_);
     if (!computed && !is_plain_batch && llvm::none_of(right.views, llvm::IsaPred<SliceOp>)) return {};
     return before(use.get(), [](Operation* op) {
       return isa<BroadcastOp, BarrierOp>(op) || swaps_last_axes(op) || is_widening(op);
@@ -254,6 +260,8 @@ private:
   /// The values of one entry that are the same in every call, and for each whether a weight goes into it.
   DenseMap<Value, bool> frozen_;
   DenseMap<Operation*, int> copies_;
+  /// The key is a contraction's right operand, or the stack from which that is picked.
+  DenseMap<mlir::OpOperand*, ContractOp> multiplier_of_;
   llvm::MapVector<ParameterOp, double> growth_; ///< of each source, by all its folds
   DenseMap<mlir::StringAttr, EntryOp> packers_;
   DenseMap<std::pair<mlir::StringAttr, mlir::ArrayAttr>, ParameterOp> folded_;

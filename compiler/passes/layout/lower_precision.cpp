@@ -26,7 +26,7 @@ void lower_attention_precision(auto op) {
 void lower_precision(ModuleOp module) {
   module.walk([](ContractOp op) {
     if (type_of(op).dtype == DType::f32)
-      op.setCompute(is_quantized(op) ? Compute::int8_f16 : compute_type_for(op.getRhs()));
+      op.setCompute(is_quantized(op) ? Compute::int8_f16 : compute_type_for(right_storage_of(op).source));
   });
   module.walk([](AttentionOp op) { lower_attention_precision(op); });
   module.walk([](AttentionGradOp op) { lower_attention_precision(op); });

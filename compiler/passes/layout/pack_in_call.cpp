@@ -13,6 +13,7 @@ constexpr int64_t many_rows = 256;
 void pack_ahead(ContractOp op, int64_t panel_width) {
   const fh::Type& right = type_of(op.getRhs());
   if (right.rank() != 2 || !element_count(right.shape).is_static() || element_count(right.shape) == 0) return;
+  if (is_quantized(op)) return;
   OperandStorage source = storage_of(op.getRhs());
   Operation* reader = source.matrix.getParentBlock()->findAncestorOpInBlock(*op);
   const bool meets_many_rows = panel_width > 1 && source.matrix.getDefiningOp<ReadOp>() &&

@@ -31,8 +31,9 @@ struct Arrangement {
 
 /// Gives the variable that a right operand rearranges, if there is one. A batch is taken as one tall matrix.
 std::optional<std::pair<ReadOp, Arrangement>> packable_weight(ContractOp op, int64_t panel_width) {
-  const OperandStorage right = storage_of(op.getRhs());
-  const Shape& matrix = shape_of(op.getRhs());
+  const OperandStorage right = right_storage_of(op);
+  Shape matrix = shape_of(op.getRhs());
+  if (right.experts) matrix = {expert_count(right.experts), matrix[matrix.size() - 2], matrix.back()};
   auto read = right.buffer && !right.is_packed() ? right.buffer.getDefiningOp<ReadOp>() : ReadOp();
   if (!read) return std::nullopt;
   if (right.is_whole() && (matrix.size() == 2 || fills_panels(type_of(op.getRhs()), right, panel_width))) {
@@ -59,7 +60,7 @@ enum class Which : uint8_t { declared, folded };
 DenseMap<mlir::StringAttr, Arrangement> find_weights(ModuleOp module, int64_t panel_width, Which which) {
   DenseMap<mlir::StringAttr, Arrangement> weights;
   module.walk([&](ContractOp contract) {
-    if (which == Which::declared && type_of(contract.getRhs()).rank() != 2) return;
+    if (which == Which::declared && (type_of(contract.getRhs()).rank() != 2 || experts_of(contract))) return;
     if (auto weight = packable_weight(contract, panel_width))
       weights.try_emplace(weight->first.getVariableAttr().getAttr(), weight->second);
   });

@@ -3,8 +3,11 @@
 
 #include "runtime/core/model.h"
 
+#include <fh/core/rules.h>
+
 #include <algorithm>
 #include <map>
+#include <stdexcept>
 
 namespace fhc {
 
@@ -20,6 +23,8 @@ public:
     int64_t offset = end_;
     if (best == gaps_.end()) {
       end_ += bytes;
+      if (end_ > fh::rules::max_tensor_bytes)
+        throw std::runtime_error("the model's tensors together are over the limit of 256 TiB");
       peak_ = std::max(peak_, end_);
     } else {
       offset = best->first;

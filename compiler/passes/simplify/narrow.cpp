@@ -1,6 +1,7 @@
 // Slice pushdown. If every user of an op takes the same slice of it, the op computes that slice alone, from
 // slices of its operands. One sweep from the outputs back carries a slice as far as it goes: asking for the
 // last token's logits spares the last layer's matmuls for all other tokens.
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/build.h"
 #include "compiler/passes/passes.h"
 
@@ -33,6 +34,9 @@ std::optional<OperandAxes> operand_axes(Operation* op, int64_t axis) {
   if (auto contract = dyn_cast<ContractOp>(op);
       contract && axis >= type_of(contract.getRhs()).rank() - 2 && axis < result.rank() - 1)
     return OperandAxes{axis, std::nullopt};
+  // `simplify` moves a slice of experts' matrices to their indices.
+  if (auto contract = dyn_cast<ContractOp>(op); contract && axis < type_of(contract.getRhs()).rank() - 2)
+    if (experts_of(contract) && contract.getRhs().getDefiningOp<GatherOp>()) return OperandAxes{axis, axis};
   return std::nullopt;
 }
 

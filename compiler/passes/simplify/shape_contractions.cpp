@@ -47,7 +47,7 @@ bool reads_variable(ContractOp op) {
 /// operands change sides, and the vectors can be stored as they are.
 void orient(ContractOp op) {
   const Axes rows = long_axes(shape_of(op), type_of(op.getRhs()).rank() - 2, type_of(op).rank() - 1);
-  if (rows.empty() || reads_packed_weight(op)) return;
+  if (rows.empty() || reads_packed_weight(op) || experts_of(op)) return;
   Value viewed = op;
   std::optional<int64_t> axis = rows.back();
   while (axis && viewed.hasOneUse() && isa<ReshapeOp, TransposeOp>(*viewed.user_begin())) {
@@ -72,7 +72,7 @@ void split_k(ContractOp op) {
   // A GPU's weights are not packed, and its kernels share out K themselves.
   const bool streams_weight = is_for_gpu(op) && reads_variable(op);
   if (right.rank() != 2 || k_extent.max() < rule.min_parts * rule.max_k || reads_packed_weight(op) ||
-      streams_weight || runs_alone(op))
+      streams_weight || runs_alone(op) || is_quantized(op))
     return;
   // K is `unit` times what can be rounded: a number, or one run-time size.
   const int64_t unit = k_extent.is_static() ? 1 : k_extent.terms()[0].coefficient;

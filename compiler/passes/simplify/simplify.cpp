@@ -1,5 +1,6 @@
 // Algebraic simplification, with common subexpression and dead code elimination (CSE, DCE): x * 1 becomes x.
 // Each rule returns a simpler value that equals its op's result, or null.
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/passes.h"
@@ -124,6 +125,12 @@ Value simpler(GraphBuilder& graph, TransposeOp op) {
 Value simpler(GraphBuilder& graph, SliceOp op) {
   if (op.getInput().getType() == op.getType() && op.getStart() == 0 && op.getStep() == 1)
     return op.getInput();
+  if (auto gather = op.getInput().getDefiningOp<GatherOp>();
+      gather && picks_matrices(gather) && op.getAxis() < type_of(gather.getIndices()).rank()) {
+    const Value indices = graph.slice(gather.getIndices(), op.getAxis(), op.getStart(),
+                                      shape_of(op)[op.getAxis()], op.getStep());
+    return graph.create<GatherOp>(type_of(op), gather.getInput(), indices, 0, 0);
+  }
   auto inner = op.getInput().getDefiningOp<SliceOp>();
   if (!inner || inner.getAxis() != op.getAxis()) return {};
   return graph.slice(inner.getInput(), op.getAxis(), inner.getStart() + (op.getStart() * inner.getStep()),

@@ -53,7 +53,7 @@ double roughness_of_terms(Operation* op, DType dtype, bool with_tf32) {
   if (dtype == DType::f64) return rough_f64;
   auto product = dyn_cast<ContractOp>(op);
   if (!product || !with_tf32) return rough_f32;
-  return storage_of(product.getRhs()).dtype == DType::bf16 ? 0x1p-7 : 0x1p-10;
+  return right_storage_of(product).dtype == DType::bf16 ? 0x1p-7 : 0x1p-10;
 }
 
 } // namespace

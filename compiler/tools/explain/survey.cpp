@@ -28,14 +28,14 @@ std::string list_ops(KernelOp kernel) {
 
 std::vector<std::string> list_storage(KernelOp kernel) {
   std::vector<std::string> items;
-  const auto add = [&](const std::string& role, Value operand) {
-    const std::string item = role + ": " + describe_storage(storage_of(operand));
+  const auto add = [&](const std::string& role, const OperandStorage& storage) {
+    const std::string item = role + ": " + describe_storage(storage);
     if (!llvm::is_contained(items, item)) items.push_back(item);
   };
-  for (ContractOp op : kernel.getOps<ContractOp>()) add("right operand", op.getRhs());
+  for (ContractOp op : kernel.getOps<ContractOp>()) add("right operand", right_storage_of(op));
   for (AttentionOp op : kernel.getOps<AttentionOp>()) {
-    add("keys", op.getKeys());
-    add("values", op.getValues());
+    add("keys", storage_of(op.getKeys()));
+    add("values", storage_of(op.getValues()));
   }
   for (Hero op : kernel.getOps<Hero>())
     if (const std::string item = "compute type: " + stringifyCompute(op.getCompute()).str();

@@ -9,7 +9,8 @@ namespace fh::rules {
 inline constexpr int64_t max_ops = 1'000'000;
 inline constexpr int64_t max_rank = 8;
 inline constexpr int64_t max_constants = 1 << 20;
-inline constexpr int64_t max_tensor_bytes = int64_t{1} << 40;
+/// Some tensors are never stored, such as the matrices that all tokens choose from a mixture of experts.
+inline constexpr int64_t max_tensor_bytes = int64_t{1} << 48;
 /// Positions along an axis are i32 wherever they are data: iota, gather, top-k.
 inline constexpr int64_t max_extent = (int64_t{1} << 31) - 1;
 
@@ -22,7 +23,7 @@ constexpr void require_within_limits(const Type& type) {
     require(extent.max() >= 0, type, " has a negative extent");
     require(extent.max() <= max_extent, type, " has an extent over the limit of ", max_extent);
   }
-  require(type.max_bytes() <= max_tensor_bytes, type, " is over the limit of 1 TiB for a tensor");
+  require(type.max_bytes() <= max_tensor_bytes, type, " is over the limit of 256 TiB for a tensor");
 }
 
 constexpr void require_axis(std::string_view op, const Type& type, int64_t axis) {

@@ -33,6 +33,19 @@ public:
     add({"split", pattern, name, rows}, site);
   }
 
+  /// Joins the matrices of `count` experts, for whose numbers the pattern has a '#', into the stack `name`.
+  constexpr void stack(const Text& pattern, const Text& name, int64_t count, Site site = Site::current()) {
+    require_at(site, std::ranges::count(pattern.view(), '#') == 1, "stack: the pattern '", pattern,
+               "' needs one '#'");
+    add({"stack", pattern, name, count}, site);
+  }
+
+  /// Takes the next `rows` rows of each matrix of a fused stack as the stack `name`.
+  constexpr void split_stack(const Text& pattern, const Text& name, int64_t rows,
+                             Site site = Site::current()) {
+    add({"split_stack", pattern, name, rows}, site);
+  }
+
   /// Says that `copy` shares the values of `parameter`, so that a checkpoint needs only one of the two.
   /// Returns false if the checkpoint has both with different values. The model must then read both.
   constexpr bool tie(const Text& copy, const Text& parameter, Site site = Site::current()) {

@@ -16,6 +16,9 @@ struct State : Tensor {
 struct Parameter : State {};
 using Parameters = List<Parameter>;
 
+/// Whether the setting "quantize" applies to a parameter. One that a checkpoint holds quantized stays so.
+enum class Quantizing : uint8_t { if_matrix, as_stack, never };
+
 /// A scope is a prefix of names, such as "model.layers.3".
 class Scope {
 public:
@@ -35,10 +38,16 @@ public:
   /// Declares a parameter, and reads it as `dtype` however it is stored. Asking for the name again shares it.
   constexpr Tensor parameter(const Text& name, const Shape& shape, const Fill& fill, DType dtype = f32,
                              Site site = Site::current()) const {
+    return parameter_kept(Quantizing::if_matrix, name, shape, fill, dtype, site);
+  }
+
+  /// Does the same for a stack of matrices [experts, N, K], or for a matrix that must stay exact.
+  constexpr Tensor parameter_kept(Quantizing quantizing, const Text& name, const Shape& shape,
+                                  const Fill& fill, DType dtype = f32, Site site = Site::current()) const {
     const Attribution here(graph(), site);
     const Text full = full_name(name);
     if (!std::is_constant_evaluated() && is_float(dtype))
-      if (const Tensor matrix = quantized_parameter(full, shape, fill); matrix.is_set())
+      if (const Tensor matrix = quantized_parameter(full, shape, fill, quantizing); matrix.is_set())
         return convert(reshape(matrix, shape), dtype);
     DType stored = dtype == f32 ? model_->storage : dtype;
     if (const Text* found = model_->settings.stored_type(full)) {
@@ -95,7 +104,7 @@ private:
   constexpr Text full_name(const Text& name) const { return text(path_, path_.empty() ? "" : ".", name); }
 
   /// Returns the parameter's format in the checkpoint, or else the one that the setting "quantize" asks for.
-  std::optional<Format> format_of(const Text& name, const Axes& shape) const {
+  std::optional<Format> format_of(const Text& name, const Axes& shape, Quantizing quantizing) const {
     Settings& settings = model_->settings;
     const List<Format> known = joined(model_->own_formats, formats::all());
     const Format* wanted = formats::named(settings.string("quantize", "").view(), known);
@@ -108,18 +117,21 @@ private:
     if (const Text* stored = settings.stored_type(name); stored != nullptr && shape.size() >= 2)
       if (const Format* format = formats::named(stored->view())) return *format;
     // A narrow matrix would grow, and one that is trained has to stay exact.
-    if (wanted == nullptr || shape.size() != 2 || shape[0] == 0 || shape[1] < Format::unit ||
-        model_->trains_all() || settings.stays_plain(name))
+    const size_t rank = quantizing == Quantizing::as_stack ? 3 : 2;
+    if (wanted == nullptr || quantizing == Quantizing::never || shape.size() != rank || shape[0] == 0 ||
+        shape.back() < Format::unit || model_->trains_all() || settings.stays_plain(name))
       return std::nullopt;
-    return formats::fitting(*wanted, shape[1]);
+    // A format with one scale for each channel would give a whole expert only one.
+    return formats::fitting(rank == 3 && wanted->has_header() ? formats::q8_0() : *wanted, shape.back());
   }
 
   /// Returns an unset tensor if the parameter is not quantized.
-  Tensor quantized_parameter(const Text& name, const Shape& shape, const Fill& fill) const {
+  Tensor quantized_parameter(const Text& name, const Shape& shape, const Fill& fill,
+                             Quantizing quantizing) const {
     graph().rounds_activations = model_->settings.flag("quantize_activations", graph().rounds_activations);
     Axes extents;
     for (const Dim& extent : shape) extents.push_back(extent.max());
-    const std::optional<Format> format = format_of(name, extents);
+    const std::optional<Format> format = format_of(name, extents, quantizing);
     if (!format) return {};
     const int64_t row_length = format->row_length(extents);
     require(format->divides(row_length), "'", name, "' is declared with the shape ", shape, ", which the ",

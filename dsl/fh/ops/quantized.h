@@ -17,11 +17,24 @@ inline Tensor dequantize(const Operand& rows, const Format& format, int64_t row_
 
 namespace detail {
 
-/// If `x` is a dequantized matrix, transposed an even number of times, this returns that matrix. Otherwise it
-/// returns an unset tensor.
+/// Tells whether the node picks matrices from a quantized stack, each of which begins at a panel on any
+/// target.
+constexpr bool picks_quantized_matrices(const List<Node>& nodes, const Node& node) {
+  if (node.op != "gather") return false;
+  const Node& stack = nodes[node.operands[0]];
+  if (stack.op != "reshape" || stack.type->rank() != 3 || node.attributes != "axis = 0, batch_rank = 0")
+    return false;
+  const Node& matrix = nodes[stack.operands[0]];
+  return matrix.op == "dequantize" && matrix.type->extent(1) == stack.type->extent(2) &&
+         stack.type->extent(1).value() % Format::unit == 0;
+}
+
+/// If `x` is picked from a quantized stack, or is a dequantized matrix that is transposed an even number of
+/// times, this returns it without those transposes. Otherwise it returns an unset tensor.
 constexpr Tensor quantized_matrix(const Tensor& x) {
   const List<Node>& nodes = x.graph().nodes;
   int64_t id = x.id();
+  if (picks_quantized_matrices(nodes, nodes[id])) return x;
   while (nodes[id].op == "transpose" && nodes[nodes[id].operands[0]].op == "transpose")
     id = nodes[nodes[id].operands[0]].operands[0];
   return nodes[id].op == "dequantize" ? Tensor(x.graph(), id) : Tensor();

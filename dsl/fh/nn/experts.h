@@ -1,0 +1,67 @@
+// A mixture of experts: a router sends each token to a few of many feed-forward blocks.
+//
+// An expert's matmul is a `contract` with matrices that `gather` picks from a stack. The compiler never
+// stores those: it reads them where they lie, and multiplies together the rows that choose the same one.
+#pragma once
+
+#include "fh/nn/nn.h"
+
+namespace fh::nn {
+
+struct Routing {
+  int64_t experts; ///< how many there are to choose from
+  Tensor chosen;   ///< i32[..., k]
+  Tensor weights;  ///< [..., k]
+};
+
+struct Router {
+  int64_t experts;
+  int64_t chosen;
+  bool renormalises = true; ///< The chosen weights add up to 1, as if the softmax came after the choice.
+};
+
+/// Scores the experts with "weight" [experts, width], and takes the best. The weight is never quantized,
+/// since it is small and a slight error would change the choice.
+constexpr Routing route(const Scope& scope, const Operand& x, Router router) {
+  const Attribution here(x);
+  require(router.chosen >= 1 && router.chosen <= router.experts, "route: cannot choose ", router.chosen,
+          " of ", router.experts, " experts");
+  const int64_t width = x.extent(-1).value();
+  const Tensor scores = contract(x, scope.parameter_kept(Quantizing::never, "weight", {router.experts, width},
+                                                         fan_in_uniform(width), widened(x.dtype())));
+  const TopK best = top_k(scores, router.chosen);
+  return {router.experts, best.indices,
+          router.renormalises ? softmax(best.values)
+                              : gather(softmax(scores), best.indices, -1, x.rank() - 1)};
+}
+
+/// Multiplies each row by the transposed matrix that it has chosen from "weight" [experts, width, inputs],
+/// and adds its row of "bias" if asked. `x` is [..., k, inputs], or [..., 1, inputs] to serve all k choices.
+constexpr Tensor expert_linear(const Scope& scope, const Operand& x, const Routing& routing, int64_t width,
+                               Linear options = {}) {
+  const Attribution here(x);
+  const int64_t inputs = x.extent(-1).value();
+  const Fill fill = fan_in_uniform(inputs);
+  const DType dtype = widened(x.dtype());
+  const Tensor stack = scope.parameter_kept(Quantizing::as_stack, "weight", {routing.experts, width, inputs},
+                                            options.fill.value_or(fill), dtype);
+  const Tensor product =
+      contract(broadcast(x, joined(routing.chosen.shape(), Shape{inputs})), gather(stack, routing.chosen));
+  if (!options.bias) return named(scope, product);
+  const Tensor biases =
+      scope.parameter_kept(Quantizing::never, "bias", {routing.experts, width}, fill, dtype);
+  return named(scope, product + gather(biases, routing.chosen));
+}
+
+/// Gives the weighted sum of the chosen experts' SwiGLU blocks, whose stacks are "gate_proj", "up_proj" and
+/// "down_proj".
+constexpr Tensor mixture(const Scope& scope, const Operand& x, const Routing& routing, int64_t hidden) {
+  const Attribution here(x);
+  const Tensor rows = broadcast(unsqueeze(x, -2), joined(routing.chosen.shape(), Shape{x.extent(-1)}));
+  const Tensor gate = expert_linear(scope / "gate_proj", rows, routing, hidden);
+  const Tensor up = expert_linear(scope / "up_proj", rows, routing, hidden);
+  const Tensor results = expert_linear(scope / "down_proj", silu(gate) * up, routing, x.extent(-1).value());
+  return named(scope, sum(results * unsqueeze(routing.weights, -1), -2));
+}
+
+} // namespace fh::nn
