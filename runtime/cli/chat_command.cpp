@@ -1,3 +1,4 @@
+#include "runtime/cli/chat_options.h"
 #include "runtime/cli/generator.h"
 #include "runtime/generate/conversation.h"
 
@@ -9,7 +10,7 @@ namespace fh::host {
 void chat(const Invocation& invocation, const ReplyOptions& options) {
   const Console& console = invocation.console;
   Generator generator(invocation, options, "\n");
-  Conversation conversation(generator.codec(), generator.context(), options.system,
+  Conversation conversation(generator.codec(), generator.context(), options.system, read_chat_options(invocation, options, generator.codec()),
                             [&](const std::string& note) { invocation.note(note); });
   generator.model();
   for (std::string line;;) {

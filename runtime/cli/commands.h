@@ -69,6 +69,8 @@ struct BenchOptions {
 /// For `generate` and `chat`.
 struct ReplyOptions {
   std::optional<std::string> system;
+  std::optional<std::filesystem::path> tools;
+  std::vector<std::string> variables; ///< NAME=VALUE
   language::SamplingOptions sampling{.temperature = 0};
   int64_t max_tokens = INT64_MAX;
   bool ids = false;

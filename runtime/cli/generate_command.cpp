@@ -1,3 +1,4 @@
+#include "runtime/cli/chat_options.h"
 #include "runtime/cli/generator.h"
 
 namespace fh::host {
@@ -9,10 +10,10 @@ void generate(const Invocation& invocation, const GenerateOptions& options, cons
   Generator generator(invocation, reply, reply.ids || invocation.console.out_is_terminal ? "\n" : "");
 
   std::vector<language::Message> messages;
-  if (reply.system) messages.push_back({"system", *reply.system});
-  messages.push_back({"user", options.prompt});
+  if (reply.system) messages.emplace_back("system", *reply.system);
+  messages.emplace_back("user", options.prompt);
   const Tokens prompt =
-      options.chat ? generator.codec().encode_conversation(messages)
+      options.chat ? generator.codec().encode_conversation(messages, read_chat_options(invocation, reply, generator.codec()))
                    : generator.codec().encode_prompt(options.prompt, language::ControlTokens::as_tokens);
   generator.reply(checked_prompt(prompt, !options.chat, generator.context()));
 }

@@ -25,7 +25,7 @@ Generator::Generator(const Invocation& invocation, const ReplyOptions& options, 
 
 LanguageModel& Generator::model() { return model_ ? *model_ : model_.emplace(source_.open_session()); }
 
-std::string Generator::reply(const Prompt& prompt) {
+language::MarkedText Generator::reply(const Prompt& prompt) {
   std::string separator;
   const auto print = [&](std::optional<language::TokenId> token, std::string_view piece) {
     if (!options_.ids)

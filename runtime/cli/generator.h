@@ -20,7 +20,7 @@ public:
   LanguageModel& model();
 
   /// Returns the reply's text.
-  std::string reply(const Prompt& prompt);
+  language::MarkedText reply(const Prompt& prompt);
 
 private:
   const Invocation& invocation_;

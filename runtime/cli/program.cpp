@@ -113,7 +113,8 @@ private:
                "Trace, and save those values as safetensors");
   }
 
-  CLI::Option* add_reply_options(CLI::App* command) {
+  /// Returns the options that need a chat template.
+  std::vector<CLI::Option*> add_reply_options(CLI::App* command) {
     add_trace_options(command);
     add_integer(command, "--max-tokens", reply_.max_tokens, 0, INT64_MAX,
                 "The longest reply. Default: until an end token or a full context");
@@ -125,8 +126,13 @@ private:
              "Sample among the likeliest tokens that hold this share. Default: 1");
     add_integer<uint64_t>(command, "--seed", reply_.sampling.seed, 0, UINT64_MAX, "For sampling. Default: 0");
     command->add_flag("--ids", reply_.ids, "Print token ids, not text");
-    return add_string(command, "--system", "TEXT", reply_.system,
-                      "The system prompt. Default: the chat template's");
+    const auto take_variable = [this](const std::string& text) { reply_.variables.push_back(text); };
+    return {add_string(command, "--system", "TEXT", reply_.system, "The system prompt. Default: the chat template's"),
+            add_input(command, "--tools", reply_.tools, invocation_.files,
+                      "A JSON array of the functions that the model may call"),
+            add_text(command, "--variable", "NAME=VALUE",
+                     "A variable of the chat template, such as enable_thinking=false; may be repeated", take_variable)
+                ->take_all()};
   }
 
   void add_generate() {
@@ -137,7 +143,7 @@ private:
     add_string(command, "--prompt", "TEXT", generate_.prompt, "The text or the message")->required();
     CLI::Option* as_chat =
         command->add_flag("--chat", generate_.chat, "Put the prompt into the checkpoint's chat template");
-    add_reply_options(command)->needs(as_chat);
+    for (CLI::Option* option : add_reply_options(command)) option->needs(as_chat);
   }
 
   void add_chat() {

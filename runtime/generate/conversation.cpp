@@ -3,10 +3,12 @@
 namespace fh::host {
 
 Conversation::Conversation(const language::Codec& codec, int64_t context,
-                           const std::optional<std::string>& system, Note note)
-    : codec_(codec), context_(context), note_(std::move(note)) {
-  if (system) system_.push_back({"system", *system});
-  if (const auto overflow = overflow_of("the system prompt", encode({}, "?"), context_))
+                           const std::optional<std::string>& system, language::ChatOptions options, Note note)
+    : codec_(codec), context_(context), note_(std::move(note)), options_(std::move(options)) {
+  // The time is fixed, so that a template which prints the date gives the same tokens after midnight.
+  if (!options_.now) options_.now = std::time(nullptr);
+  if (system) system_.emplace_back("system", *system);
+  if (const auto overflow = overflow_of(options_.tools.truthy() ? "the system prompt with the tools" : "the system prompt", encode({}, "?"), context_))
     throw std::runtime_error(*overflow);
 }
 
@@ -19,21 +21,34 @@ std::optional<std::string> Conversation::refusal_of(const std::string& message) 
 }
 
 void Conversation::take_turn(const std::string& message,
-                             const std::function<std::string(const Prompt&)>& answer) {
+                             const std::function<language::MarkedText(const Prompt&)>& answer) {
   Prompt prompt{.tokens = encode(history_, message),
                 .shorten = [&](int64_t reply_tokens) { return drop_old_turns(message, reply_tokens); }};
   if (std::ssize(prompt.tokens) > context_) prompt.tokens = prompt.shorten(0).value_or(prompt.tokens);
 
-  std::string reply = answer(prompt);
-  history_.push_back({"user", message});
-  history_.push_back({"assistant", std::move(reply)});
+  remember(message, answer(prompt));
+}
+
+/// A reply keeps its control tokens, since a template may look for them to drop old thinking. Some templates
+/// refuse them instead, as gpt-oss's does its channels, and then only the text after the last one is kept.
+void Conversation::remember(const std::string& message, const language::MarkedText& reply) {
+  history_.emplace_back("user", message);
+  history_.emplace_back("assistant", reply);
+  size_t last_part = reply.size();
+  while (last_part > 0 && reply.touches_plain(last_part - 1, last_part)) --last_part;
+  if (last_part == 0) return;
+  try {
+    encode(std::span(history_).last(2), "?");
+  } catch (const language::Error&) {
+    history_.back() = {"assistant", reply.slice(last_part, reply.size())};
+  }
 }
 
 Tokens Conversation::encode(std::span<const language::Message> history, const std::string& message) const {
   std::vector<language::Message> messages = system_;
   messages.insert(messages.end(), history.begin(), history.end());
-  messages.push_back({"user", message});
-  Tokens tokens = codec_.encode_conversation(messages, {.now = started_});
+  messages.emplace_back("user", message);
+  Tokens tokens = codec_.encode_conversation(messages, options_);
   if (tokens.empty()) throw language::Error("the chat template gives no tokens");
   return tokens;
 }

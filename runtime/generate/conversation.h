@@ -14,23 +14,23 @@ public:
   /// Throws if no turn could succeed, as when the system prompt fills the context. `note` is called when
   /// turns are dropped.
   Conversation(const language::Codec& codec, int64_t context, const std::optional<std::string>& system,
-               Note note);
+               language::ChatOptions options, Note note);
 
   /// Says why the message cannot be sent even with no history, or gives nothing if it can be.
   std::optional<std::string> refusal_of(const std::string& message) const;
 
   /// Remembers the message, and the text that `answer` gives for its prompt.
-  void take_turn(const std::string& message, const std::function<std::string(const Prompt&)>& answer);
+  void take_turn(const std::string& message, const std::function<language::MarkedText(const Prompt&)>& answer);
 
 private:
   Tokens encode(std::span<const language::Message> history, const std::string& message) const;
+  void remember(const std::string& message, const language::MarkedText& reply);
   std::optional<Tokens> drop_old_turns(const std::string& message, int64_t reply_tokens);
 
   const language::Codec& codec_;
   int64_t context_;
   Note note_;
-  // The time is fixed, so that a template which prints the date gives the same tokens after midnight.
-  std::time_t started_ = std::time(nullptr);
+  language::ChatOptions options_;
   std::vector<language::Message> system_;
   std::vector<language::Message> history_; // a question and its reply for each turn
 };

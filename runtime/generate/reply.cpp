@@ -40,7 +40,8 @@ Reply sample_reply(LanguageModel& model, const language::Codec& codec, language:
     if (codec.is_end_token(token)) return Ending::end_token;
     const std::string piece = decoder.push(token);
     sampled.push_back(token);
-    reply.text += piece;
+    reply.text.append(piece, true);
+    if (codec.tokenizer().is_control(token)) reply.text.append(codec.tokenizer().bytes(token), false);
     return listener(token, piece) ? std::nullopt : std::optional(Ending::by_listener);
   };
 
@@ -49,7 +50,7 @@ Reply sample_reply(LanguageModel& model, const language::Codec& codec, language:
   reply.ending = *ending;
   if (ending == Ending::by_listener) return reply;
   const std::string rest = decoder.finish();
-  reply.text += rest;
+  reply.text.append(rest, true);
   listener(std::nullopt, rest);
   return reply;
 }

@@ -18,7 +18,8 @@ struct Prompt {
 enum class Ending : uint8_t { end_token, max_tokens, full_context, by_listener };
 
 struct Reply {
-  std::string text;
+  /// The control tokens that the model sampled are in it, as markup. The listener gets no text for them.
+  language::MarkedText text;
   Ending ending = Ending::max_tokens;
 };
 

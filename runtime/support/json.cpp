@@ -133,18 +133,87 @@ private:
   std::string key_;
 };
 
+/// Hands the parser's events on to a visitor.
+class EventRelay {
+public:
+  EventRelay(JsonVisitor& visitor, const std::string& name) : visitor_(visitor), name_(name) {}
+
+  bool null() { return scalar(nullptr); }
+  bool boolean(bool value) { return scalar(value); }
+  bool number_integer(std::int64_t value) { return scalar(value); }
+  bool binary(json::binary_t& /*value*/) { return null(); }
+  bool string(std::string& value) { return scalar(std::string_view(value)); }
+  bool key(std::string& key) { return string(key); }
+  bool start_object(std::size_t /*size*/) { return open(); }
+  bool start_array(std::size_t /*size*/) { return open(); }
+  bool end_object() { return close(true); }
+  bool end_array() { return close(false); }
+
+  bool number_unsigned(std::uint64_t value) {
+    if (value > INT64_MAX) refuse_integer(std::to_string(value));
+    return scalar(static_cast<std::int64_t>(value));
+  }
+
+  bool number_float(double value, const std::string& spelling) {
+    if (spelling.find_first_not_of("-0123456789") == std::string::npos) refuse_integer(spelling);
+    return scalar(value);
+  }
+
+  template <class Exception>
+  [[noreturn]] static bool parse_error(std::size_t /*offset*/, const std::string& /*token*/,
+                                       const Exception& error) {
+    throw error;
+  }
+
+private:
+  [[noreturn]] void refuse_integer(const std::string& spelling) const {
+    throw std::runtime_error(name_ + ": the integer " + spelling.substr(0, 100) + " is past 64 bits");
+  }
+
+  bool scalar(const JsonScalar& value) {
+    visitor_.scalar(value);
+    return true;
+  }
+
+  bool open() {
+    visitor_.open();
+    return true;
+  }
+
+  bool close(bool is_object) {
+    visitor_.close(is_object);
+    return true;
+  }
+
+  JsonVisitor& visitor_;
+  const std::string& name_;
+};
+
 class Parser {
 public:
   Parser(std::string_view bytes, std::string_view name) : name_(name), text_(decode_text(bytes, name)) {}
 
   json parse(const JsonDiversions& diversions) {
     const std::string standard = standard_text();
+    json value;
+    TreeBuilder builder(value, diversions);
+    send_events(standard, builder);
+    if (standard.find("__float__") != std::string::npos) untag_numbers(value);
+    return value;
+  }
+
+  void visit(JsonVisitor& visitor) {
+    // Only the checks of this pass are wanted, and not its tags.
+    standard_text();
+    tags_.clear();
+    EventRelay relay(visitor, name_);
+    send_events(text_, relay);
+  }
+
+private:
+  void send_events(const std::string& text, auto& receiver) const {
     try {
-      json value;
-      TreeBuilder builder(value, diversions);
-      json::sax_parse(standard, &builder);
-      if (standard.find("__float__") != std::string::npos) untag_numbers(value);
-      return value;
+      json::sax_parse(text, &receiver);
     } catch (const json::parse_error& error) {
       fail(original_offset(error.byte - 1), reason_of(error));
     } catch (const json::exception& error) {
@@ -152,7 +221,6 @@ public:
     }
   }
 
-private:
   /// The text with its bare non-finite numbers tagged. Checks the nesting on the way.
   std::string standard_text() {
     const std::string_view text = text_;
@@ -216,6 +284,10 @@ std::string member_path(const std::string& parent, const std::string& key) {
 
 json parse_json(std::string_view text, std::string_view name, const JsonDiversions& diversions) {
   return Parser(text, name).parse(diversions);
+}
+
+void visit_json(std::string_view text, std::string_view name, JsonVisitor& visitor) {
+  Parser(text, name).visit(visitor);
 }
 
 } // namespace fh::io

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 
 namespace fh::io {
 
@@ -33,5 +34,21 @@ std::string member_path(const std::string& parent, const std::string& key);
 /// writes: a bare `Infinity`, `-Infinity` or `NaN`, or the same as `{"__float__": "Infinity"}`.
 nlohmann::json parse_json(std::string_view text, std::string_view name,
                           const JsonDiversions& diversions = {});
+
+using JsonScalar = std::variant<std::nullptr_t, bool, std::int64_t, double, std::string_view>;
+
+/// Gets the parts of a document in the order of its text, which a tree does not keep.
+class JsonVisitor {
+public:
+  virtual ~JsonVisitor() = default;
+
+  /// A key comes as a string, before its value.
+  virtual void scalar(const JsonScalar& value) = 0;
+  virtual void open() = 0;
+  virtual void close(bool is_object) = 0;
+};
+
+/// This reads as `parse_json` does, but refuses non-finite numbers, and integers past 64 bits.
+void visit_json(std::string_view text, std::string_view name, JsonVisitor& visitor);
 
 } // namespace fh::io

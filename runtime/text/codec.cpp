@@ -17,10 +17,10 @@ Codec::Codec(Tokenizer tokenizer, Conventions conventions)
 // some checkpoints name only the end of a document, and their replies would never stop.
 std::optional<TokenId> Codec::end_of_turn() const {
   if (!has_chat_template()) return std::nullopt;
-  const std::array<Message, 2> exchange{{{"user", "Question"}, {"assistant", "Reply"}}};
+  constexpr std::string_view reply = "Reply";
+  const std::array<Message, 2> exchange{{{"user", "Question"}, {"assistant", reply}}};
   try {
     const MarkedText text = render(exchange, {.add_generation_prompt = false});
-    const std::string& reply = exchange[1].content;
     const std::size_t start = text.str().rfind(reply);
     if (start == std::string::npos) return std::nullopt;
     const std::vector<TokenId> after = tokenizer_.encode(text.slice(start + reply.size(), text.size()));
@@ -40,11 +40,16 @@ std::vector<TokenId> Codec::encode_prompt(std::string_view text, ControlTokens c
   return ids;
 }
 
+const std::string& Codec::template_for(const ChatOptions& options) const {
+  const bool has_own = !options.tools.is<jinja::None>() && !conventions_.tool_template.empty();
+  return has_own ? conventions_.tool_template : conventions_.chat_template;
+}
+
 MarkedText Codec::render(std::span<const Message> messages, const ChatOptions& options) const {
   if (!has_chat_template())
     throw Error("the checkpoint has no chat template, in chat_template.jinja, in tokenizer_config.json or in "
                 "GGUF metadata");
-  return ChatTemplate(conventions_.chat_template, conventions_.chat_template_name, conventions_.named_tokens)
+  return ChatTemplate(template_for(options), conventions_.chat_template_name, conventions_.named_tokens)
       .render(messages, options);
 }
 

@@ -24,6 +24,7 @@ TokenizerDescription describe_tokenizer(const FileLookup& files, std::string_vie
 /// What a checkpoint says about its text, beside the tokenizer.
 struct Conventions {
   std::string chat_template; ///< Empty if there is none.
+  std::string tool_template; ///< If there is one, it takes the place of the other when tools are given.
   std::string chat_template_name = "the chat template";
   ChatTemplate::NamedTokens named_tokens;
   std::vector<TokenId> end_tokens;
@@ -44,6 +45,9 @@ public:
 
   /// A template that cannot be run is an Error of `encode_conversation` alone: plain prompts still work.
   bool has_chat_template() const { return !conventions_.chat_template.empty(); }
+
+  /// The source of the template that these options choose.
+  const std::string& template_for(const ChatOptions& options) const;
 
   /// The ids of the rendered conversation. Control tokens inside a message's content stay text.
   std::vector<TokenId> encode_conversation(std::span<const Message> messages,

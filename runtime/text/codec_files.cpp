@@ -24,11 +24,11 @@ std::vector<TokenId> token_ids(const Json& setting) {
 }
 
 /// `chat_template` holds one template, or several by name, as a list or as an object.
-std::string default_template(const Json& setting) {
-  if (setting.is_object()) return setting["default"].string_or("");
-  if (!setting.is_array()) return setting.string_or("");
+std::string template_named(const std::string& name, const Json& setting) {
+  if (setting.is_object()) return setting[name].string_or("");
+  if (!setting.is_array()) return name == "default" ? setting.string_or("") : "";
   for (const Json& entry : setting.elements())
-    if (entry["name"].string() == "default") return entry["template"].string();
+    if (entry["name"].string() == name) return entry["template"].string();
   return {};
 }
 
@@ -59,7 +59,9 @@ public:
       return;
     }
     for (const char* name : {"tokenizer_config.json", "chat_template.json"}) {
-      conventions.chat_template = default_template(json(name)["chat_template"]);
+      const Json setting = json(name)["chat_template"];
+      conventions.chat_template = template_named("default", setting);
+      conventions.tool_template = template_named("tool_use", setting);
       conventions.chat_template_name = "the chat template in " + path(name);
       if (!conventions.chat_template.empty()) return;
     }

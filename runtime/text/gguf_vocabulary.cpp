@@ -20,8 +20,8 @@ public:
         model_(required("ggml.model", &GgufValue::string)) {
     if (tokens_.empty() || tokens_.size() > max_vocabulary_size)
       fail("ggml.tokens", "must have from 1 to " + std::to_string(max_vocabulary_size) + " tokens");
-    if (model_ != "llama" && model_ != "gpt2")
-      fail("ggml.model", "is '" + std::string(model_) + "', but only 'llama' and 'gpt2' are supported");
+    if (model_ != "llama" && model_ != "gpt2" && model_ != "gemma4")
+      fail("ggml.model", "is '" + std::string(model_) + "', but only 'llama', 'gpt2' and 'gemma4' are supported");
     if (const auto suppressed = given("ggml.suppress_tokens", &GgufValue::numbers);
         suppressed && !suppressed->empty())
       fail("ggml.suppress_tokens", "is not supported");
@@ -32,10 +32,11 @@ public:
     const std::vector<TokenKind> kinds = read_kinds();
     add_tokens(description, kinds);
     const bool usually_adds_bos =
-        is_sentencepiece() ? describe_sentencepiece(description, kinds) : describe_byte_level(description);
-    if (const auto bos = id_of("bos"); bos && flag("ggml.add_bos_token", usually_adds_bos))
+        model_ == "gpt2" ? describe_byte_level(description) : describe_sentencepiece(description, kinds);
+    // Early files of Gemma 4 say that there is no BOS, though the model needs one.
+    if (const auto bos = id_of("bos"); bos && (flag("ggml.add_bos_token", usually_adds_bos) || model_ == "gemma4"))
       description.prompt_prefix = {*bos};
-    Conventions conventions = read_conventions(description.added_tokens);
+    Conventions conventions = read_conventions();
     return {Tokenizer(std::move(description)), std::move(conventions)};
   }
 
@@ -98,8 +99,12 @@ private:
       kinds.push_back(kind >= 1 && kind <= static_cast<int>(TokenKind::byte) ? static_cast<TokenKind>(kind)
                                                                              : TokenKind::normal);
     // Converters often miss that an end token is a control token, and llama.cpp mends that too.
-    for (std::size_t id = 0; id < tokens_.size(); ++id)
-      if (is_usual_end(tokens_[id])) kinds[id] = TokenKind::control;
+    for (const TokenId id : usual_ends(tokens_)) kinds[id] = TokenKind::control;
+    // Gemma 4's converter makes these ordinary so that they are printed, but then a message could spell them.
+    constexpr std::array<std::string_view, 6> gemma_controls = {"<|channel>",   "<channel|>",       "<|tool_call>",
+                                                                "<tool_call|>", "<tool_response|>", "<|\"|>"};
+    for (std::size_t id = 0; model_ == "gemma4" && id < tokens_.size(); ++id)
+      if (std::ranges::count(gemma_controls, tokens_[id]) != 0) kinds[id] = TokenKind::control;
     return kinds;
   }
 
@@ -110,6 +115,12 @@ private:
     };
     const auto strip_left = listed("fhc.lstrip_ids"), strip_right = listed("fhc.rstrip_ids");
     const auto normalized = listed("fhc.normalized_ids");
+    // Phi-3's tags take the white space after them, and its files have no key that says so.
+    const bool is_phi3 = is_sentencepiece() && strip_right.empty() &&
+                         std::ranges::count(tokens_, std::string_view("<|placeholder1|>")) != 0;
+    const auto is_phi3_tag = [&](std::string_view token) {
+      return is_phi3 && (token == "</s>" || (token.starts_with("<|") && token != "<|endoftext|>"));
+    };
     for (TokenId id = 0; id < std::ssize(tokens_); ++id) {
       // Converters pad a vocabulary to the size of the embedding with unused tokens.
       description.tokens.push_back(kinds[id] == TokenKind::unused ? "" : tokens_[id]);
@@ -120,7 +131,7 @@ private:
                                             .control = control,
                                             .normalized = !control && normalized.contains(id),
                                             .strips_left = strip_left.contains(id),
-                                            .strips_right = strip_right.contains(id)});
+                                            .strips_right = strip_right.contains(id) || is_phi3_tag(tokens_[id])});
     }
   }
 
@@ -133,10 +144,12 @@ private:
 
   /// Returns whether such a vocabulary usually adds a BOS, as does the next function.
   bool describe_sentencepiece(TokenizerDescription& description, const std::vector<TokenKind>& kinds) const {
-    const std::vector<double> scores = per_token("ggml.scores", 0);
-    for (std::size_t id = 0; id < tokens_.size(); ++id)
-      description.scores.push_back(kinds[id] == TokenKind::normal ? static_cast<float>(scores[id]) : NAN);
-    const bool adds_space = flag("ggml.add_space_prefix", true);
+    // Gemma 4 spells its tokens as SentencePiece does, but has merges in place of scores.
+    if (is_sentencepiece())
+      read_scores(description, kinds);
+    else
+      read_merges(description);
+    const bool adds_space = flag("ggml.add_space_prefix", is_sentencepiece());
     if (const auto scheme = given("fhc.prepend_scheme", &GgufValue::string)) {
       description.pretokenizers.emplace_back(read_spaces(*scheme));
     } else {
@@ -159,6 +172,17 @@ private:
     description.pretokenizers.emplace_back(pretokenize::ByteLevel{});
     description.whole_words_first = splitting.whole_words_first;
     description.decoding.byte_level = true;
+    read_merges(description);
+    return splitting.adds_bos;
+  }
+
+  void read_scores(TokenizerDescription& description, const std::vector<TokenKind>& kinds) const {
+    const std::vector<double> scores = per_token("ggml.scores", 0);
+    for (std::size_t id = 0; id < tokens_.size(); ++id)
+      description.scores.push_back(kinds[id] == TokenKind::normal ? static_cast<float>(scores[id]) : NAN);
+  }
+
+  void read_merges(TokenizerDescription& description) const {
     for (const std::string_view merge : required("ggml.merges", &GgufValue::strings)) {
       const std::size_t space = merge.find(' ', 1);
       if (space == std::string_view::npos)
@@ -166,7 +190,6 @@ private:
       description.merges.push_back(merge.substr(0, space));
       description.merges.push_back(merge.substr(space + 1));
     }
-    return splitting.adds_bos;
   }
 
   const GgufSplitting& find_splitting(std::string_view wanted) const {
@@ -180,9 +203,10 @@ private:
     fail("ggml.pre", "is '" + std::string(wanted) + "', which is not supported; these are: " + names);
   }
 
-  Conventions read_conventions(const std::vector<AddedToken>& added_tokens) const {
+  Conventions read_conventions() const {
     Conventions conventions{.chat_template =
                                 std::string(given("chat_template", &GgufValue::string).value_or("")),
+                            .tool_template = std::string(given("chat_template.tool_use", &GgufValue::string).value_or("")),
                             .chat_template_name = "the chat template in " + name_};
     for (const auto& [variable, role] : {std::pair("bos_token", "bos"),
                                          {"eos_token", "eos"},
@@ -191,8 +215,7 @@ private:
       if (const auto id = id_of(role)) conventions.named_tokens[variable] = tokens_[*id];
     for (const char* role : {"eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"})
       if (const auto id = id_of(role)) conventions.end_tokens.push_back(*id);
-    for (const AddedToken& token : added_tokens)
-      if (is_usual_end(token.content)) conventions.end_tokens.push_back(token.id);
+    for (const TokenId id : usual_ends(tokens_)) conventions.end_tokens.push_back(id);
     return conventions;
   }
 
@@ -204,16 +227,27 @@ private:
 
 } // namespace
 
-bool is_usual_end(std::string_view spelling) {
+std::vector<TokenId> usual_ends(std::span<const std::string_view> tokens) {
   static const std::unordered_set<std::string_view> spellings = {
       // These end a text or a turn.
       "</s>", "<eos>", "[EOS]", "<|endoftext|>", "<|end_of_text|>", "<\uFF5Cend\u2581of\u2581sentence\uFF5C>",
       "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<EOT>", "_<EOT>", "[EOT]", "<|im_end|>", "<|end|>",
-      "<end_of_turn>", "<end_of_utterance>",
+      "<end_of_turn>", "<end_of_utterance>", "<turn|>", "<|return|>",
+      // These end a call of a tool.
+      "<|call|>", "<|tool_response>",
       // These end the file that a model of code is filling in.
       "<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<reponame>",
       "<|file_sep|>"};
-  return spellings.contains(spelling);
+  std::vector<TokenId> ends;
+  for (TokenId id = 0; id < std::ssize(tokens); ++id)
+    if (spellings.contains(tokens[id])) ends.push_back(id);
+  const auto drop_beside = [&](std::string_view other, std::string_view dropped) {
+    if (std::ranges::any_of(ends, [&](TokenId id) { return tokens[id] == other; }))
+      std::erase_if(ends, [&](TokenId id) { return tokens[id] == dropped; });
+  };
+  drop_beside("<|return|>", "<|end|>"); // In gpt-oss it ends the thinking, and the answer follows.
+  drop_beside("<eos>", "</s>");         // In Gemma it is a tag of HTML.
+  return ends;
 }
 
 Codec read_gguf_vocabulary(std::string_view contents, const std::string& name) {

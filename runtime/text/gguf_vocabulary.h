@@ -12,8 +12,8 @@ enum class TokenKind : std::uint8_t { normal = 1, unknown, control, user_defined
 inline constexpr const char* space_marker = "\u2581";
 
 /// A GGUF file often omits some of its end tokens, so llama.cpp treats certain spellings as ends, whatever
-/// their type. This tells whether a spelling is one of them.
-bool is_usual_end(std::string_view spelling);
+/// their type. This gives their ids in a vocabulary.
+std::vector<TokenId> usual_ends(std::span<const std::string_view> tokens);
 
 /// `contents` are those of a whole GGUF file, with or without tensors. `name` is for messages.
 Codec read_gguf_vocabulary(std::string_view contents, const std::string& name);

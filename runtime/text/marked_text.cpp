@@ -26,10 +26,21 @@ MarkedText MarkedText::slice(std::size_t begin, std::size_t end) const {
   return part;
 }
 
+void MarkedText::mark_plain(Range range) {
+  if (!plain_.empty() && plain_.back().end == range.begin)
+    plain_.back().end = range.end;
+  else
+    plain_.push_back(range);
+}
+
+void MarkedText::append(std::string_view text, bool is_plain) {
+  if (is_plain && !text.empty()) mark_plain({size(), size() + text.size()});
+  text_ += text;
+}
+
 MarkedText& MarkedText::operator+=(const MarkedText& other) {
   // The loop runs over a copy, since `other` may be this text.
-  for (const auto& range : std::vector(other.plain_))
-    plain_.push_back({size() + range.begin, size() + range.end});
+  for (const auto& range : std::vector(other.plain_)) mark_plain({size() + range.begin, size() + range.end});
   text_ += other.text_;
   return *this;
 }

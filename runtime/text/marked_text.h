@@ -24,6 +24,7 @@ public:
   bool touches_plain(std::size_t begin, std::size_t end) const;
 
   MarkedText slice(std::size_t begin, std::size_t end) const;
+  void append(std::string_view text, bool is_plain);
   MarkedText& operator+=(const MarkedText& other);
 
 private:
@@ -32,6 +33,7 @@ private:
   };
 
   MarkedText(std::string_view text, bool plain);
+  void mark_plain(Range range);
   std::vector<Range>::const_iterator first_range_past(std::size_t offset) const;
 
   std::string text_;

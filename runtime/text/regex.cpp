@@ -55,7 +55,7 @@ std::uint32_t step_limit(std::size_t text_size) {
 
 } // namespace
 
-Regex::Regex(std::string pattern) : pattern_(std::move(pattern)) {
+Regex::Regex(std::string pattern, bool drops_gaps) : pattern_(std::move(pattern)), drops_gaps_(drops_gaps) {
   const std::string translated = with_unicode_spaces(pattern_);
   int error = 0;
   PCRE2_SIZE offset = 0;
@@ -75,9 +75,9 @@ void Regex::split(std::string_view text, const WordSink& sink) const {
   pcre2_set_heap_limit(context.get(), max_heap_kibibytes);
 
   std::size_t done = 0;
-  const auto cut_at = [&](std::size_t offset) {
+  const auto cut_at = [&](std::size_t offset, bool is_kept) {
     if (offset <= done) return;
-    sink(text.substr(done, offset - done));
+    if (is_kept) sink(text.substr(done, offset - done));
     done = offset;
   };
   for (std::size_t from = 0; from < text.size();) {
@@ -88,12 +88,12 @@ void Regex::split(std::string_view text, const WordSink& sink) const {
     if (status < 0)
       throw Error("the split pattern '" + pattern_ + "' gave up on this text: " + describe(status));
     const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
-    cut_at(bounds[0]);
-    cut_at(bounds[1]);
+    cut_at(bounds[0], !drops_gaps_);
+    cut_at(bounds[1], true);
     from = bounds[1];
     if (bounds[0] == from && from < text.size()) from += first_character(text.substr(from)).length;
   }
-  cut_at(text.size());
+  cut_at(text.size(), !drops_gaps_);
 }
 
 } // namespace fh::language

@@ -38,6 +38,7 @@ namespace pretokenize {
 /// Each match of a regular expression becomes a word, and so does each gap between matches.
 struct Split {
   std::string pattern;
+  bool drops_gaps = false;
 };
 /// Puts a space before each word that does not begin with one.
 struct PrefixSpace {};

@@ -62,10 +62,22 @@ normalize::Step read_normalizer(const Json& step) {
 }
 
 pretokenize::Split read_split(const Json& step) {
-  if (step["behavior"].string() != "Isolated") refuse(step["behavior"]);
+  // Inverted, the pattern says what is not removed.
+  const bool drops_gaps = step["behavior"].string() == "Removed" && step["invert"].boolean_or(false);
+  if (step["behavior"].string() != "Isolated" && !drops_gaps) refuse(step["behavior"]);
   const Json pattern = step["pattern"];
   return {pattern["Regex"].is_null() ? escaped_for_regex(pattern["String"].string())
-                                     : pattern["Regex"].string()};
+                                     : pattern["Regex"].string(), drops_gaps};
+}
+
+/// Gemma splits at spaces after its normalizer has replaced them all, which does nothing.
+bool is_idle_split(const Json& step, const TokenizerDescription& description) {
+  if (step["type"].string() != "Split" || step["invert"].boolean_or(false) ||
+      step["pattern"]["String"].string_or("") != " " || description.normalizers.empty() ||
+      !description.pretokenizers.empty())
+    return false;
+  const auto* replace = std::get_if<normalize::Replace>(&description.normalizers.back());
+  return replace != nullptr && replace->from == " " && replace->to.find(' ') == std::string::npos;
 }
 
 pretokenize::Metaspace read_metaspace(const Json& step) {
@@ -231,7 +243,7 @@ TokenizerDescription read_tokenizer_json(std::string_view contents, std::string_
   for (const Json& step : steps_of(root["normalizer"], "normalizers"))
     description.normalizers.push_back(read_normalizer(step));
   for (const Json& step : steps_of(root["pre_tokenizer"], "pretokenizers"))
-    read_pretokenizer(step, description.pretokenizers);
+    if (!is_idle_split(step, description)) read_pretokenizer(step, description.pretokenizers);
   description.prompt_prefix = read_prompt_prefix(root["post_processor"]);
   description.decoding = read_decoder(root["decoder"]);
   return description;

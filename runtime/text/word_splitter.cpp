@@ -66,7 +66,7 @@ void require_modest_growth(std::span<const normalize::Step> normalizers,
 
 WordSplitter::WordSplitter(std::span<const pretokenize::Step> steps) {
   const Overloaded prepare{
-      [](const pretokenize::Split& step) -> Step { return Regex(step.pattern); },
+      [](const pretokenize::Split& step) -> Step { return Regex(step.pattern, step.drops_gaps); },
       [](const auto& step) -> Step { return step; },
   };
   for (const pretokenize::Step& step : steps) steps_.push_back(std::visit(prepare, step));

@@ -119,8 +119,10 @@ def csv() -> Iterator[bytes]:
 
 
 def template() -> Iterator[bytes]:
-    cases = [case for case in recorded("templates.jsonl") if "rendered" in case]
+    cases = [case for case in recorded("templates.jsonl") if case["rendered"] is not None]
     yield from (joined(source, TEXT) for source in [TEMPLATE, *(case["template"] for case in cases)])
+    tools = '[{"name": "f", "parameters": {"b": [1, -2.5e-7, null], "a": {"\\u00e9": true}}}]'
+    yield joined("{{ tools|tojson(indent=1) }}{{ tools[0].parameters|dictsort }}", TEXT, tools)
 
 
 def settings() -> Iterator[bytes]:

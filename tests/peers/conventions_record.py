@@ -91,6 +91,14 @@ def side_files() -> Iterator[tuple[str, Files]]:
     yield "Llama's defaults", files("LlamaTokenizer")
     yield "Llama's legacy", files("LlamaTokenizerFast", legacy=True)
     yield "Llama without a prefix space", files("LlamaTokenizer", add_prefix_space=False, add_bos_token=False)
+    for family, name in (
+        ("mistral", "LlamaTokenizer"),
+        ("phi3", "LlamaTokenizer"),
+        ("granitemoe", "GPT2Tokenizer"),
+        ("qwen3_moe", "Qwen2Tokenizer"),
+        ("qwen3_5_text", "Qwen2Tokenizer"),
+    ):
+        yield f"the class of {family}", files(name, eos_token="</s>") | {"config.json": {"model_type": family}}
 
 
 def text_case(name: str, files: Files) -> str:

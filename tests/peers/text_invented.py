@@ -6,10 +6,10 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
-from transformers.utils.chat_template_utils import render_jinja_template
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 import text_suite as peers
+from text_snippets import SNIPPETS
 from text_suite import Json
 
 CORPUS = ["the cat sat on the mat.\n\nThe cat's 1234567  aaaaaaa!? caf\xe9 \u6b6a", "Why is the sky blue?"]
@@ -142,18 +142,32 @@ def tokenizers() -> Iterator[tuple[str, Tokenizer]]:
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="always", split=True)
     yield "Metaspace that splits, and no byte tokens", tokenizer
 
+    tokenizer = byte_level()
+    words = pre_tokenizers.Split(Regex(r" ?\p{L}+|\p{N}{1,3}|\n"), "removed", invert=True)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [words, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)]
+    )
+    yield "like Granite 4, but with gaps to drop", tokenizer
+
+    tokenizer = trained(
+        pre_tokenizers.Metaspace(prepend_scheme="never", split=False),
+        ["<unk>", *byte_tokens],
+        unk_token="<unk>",
+        fuse_unk=True,
+        byte_fallback=True,
+    )
+    tokenizer.normalizer = normalizers.Replace(" ", peers.SPACE_MARKER)
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace(peers.SPACE_MARKER, " "), decoders.ByteFallback(), decoders.Fuse()]
+    )
+    yield "like Gemma", tokenizer
+
 
 def template_case(source: str) -> Json:
     messages = peers.conversation("system: Be brief.\n", "user:\u3000Hi\xa0", "assistant:\u6b6a!")
-    rendered, _ = render_jinja_template(
-        [messages],
-        chat_template=source,
-        add_generation_prompt=True,
-        bos_token="<s>",
-        eos_token="</s>",
-        strftime_now=peers.TODAY.strftime,
-    )
-    return {"template": source, "messages": messages, "rendered": rendered[0]}
+    chat = {"messages": messages}
+    return {"template": source, **chat, "rendered": peers.rendered(source, chat)}
 
 
 def write_lines(name: str, rows: Iterable[Json]) -> None:
@@ -177,7 +191,7 @@ def main() -> None:
         "tokenizers.jsonl",
         ({"name": name, **peers.suite(tokenizer, config, texts)} for name, tokenizer in tokenizers()),
     )
-    write_lines("templates.jsonl", map(template_case, TEMPLATES))
+    write_lines("templates.jsonl", map(template_case, TEMPLATES + SNIPPETS))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Rebuilds real tokenizers from llama.cpp's test vocabularies, and records the peers' results on them.
 
-It reads llama.cpp's source and SmolLM2 from the download cache, and writes text-reference/ there.
+It reads llama.cpp's source and SmolLM2 from the download cache, fetches Granite's tokenizer, and writes
+text-reference/ in that cache.
 """
 
 from __future__ import annotations
@@ -12,9 +13,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import gguf
+from huggingface_hub import hf_hub_download
 from tokenizers import AddedToken, Tokenizer, models, normalizers, processors
 
 import text_suite as peers
+from text_chats import CHATS
 from text_suite import Json
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
@@ -22,6 +25,7 @@ import bench_llama_cpp
 
 CACHE = Path(os.environ.get("FHC_CACHE", Path.home() / ".cache/fhc"))
 VOCABULARIES = CACHE / "llama.cpp/models"
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 
 # The form of Llama 2's conversations, in a template of our own.
 LLAMA2_TEMPLATE = (
@@ -98,6 +102,28 @@ def checkpoints() -> Iterator[tuple[str, Tokenizer, Json]]:
         peers.use_llama2(tokenizer, metaspace=metaspace)
         yield name, tokenizer, {"chat_template": LLAMA2_TEMPLATE, "bos_token": "<s>", "eos_token": "</s>"}
 
+    try:
+        vocabulary, settings = (hf_hub_download(GRANITE, f"tokenizer{end}.json") for end in ("", "_config"))
+    except OSError as error:
+        print(f"could not download {GRANITE}, so its test will be skipped: {error}")
+        return
+    yield "granite", Tokenizer.from_file(vocabulary), json.loads(Path(settings).read_text())
+
+
+def record_templates() -> None:
+    """Writes the text of each chat for each template of llama.cpp's that transformers renders at all."""
+    sources = {path.stem: path.read_text() for path in sorted(VOCABULARIES.glob("templates/*.jinja"))}
+    for folder in (CACHE / "text-reference").glob("granite"):
+        sources["granite-3.1"] = json.loads((folder / "tokenizer_config.json").read_text())["chat_template"]
+    templates = {}
+    for name, source in sources.items():
+        texts = {title: peers.rendered(source, chat) for title, chat in CHATS.items()}
+        if any(text is not None for text in texts.values()):
+            templates[name] = {"template": source, "rendered": texts}
+        else:
+            print(f"transformers renders no chat with {name}")
+    (CACHE / "text-reference/templates.json").write_text(json.dumps({"chats": CHATS, "templates": templates}))
+
 
 def main() -> None:
     if not VOCABULARIES.exists():
@@ -112,6 +138,7 @@ def main() -> None:
             (folder / file).write_text(json.dumps(suite.pop(file), ensure_ascii=False), encoding="utf-8")
         (folder / "suite.json").write_text(json.dumps(suite))
         print(folder)
+    record_templates()
 
 
 if __name__ == "__main__":

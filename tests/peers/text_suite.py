@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import random
 from datetime import datetime
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
-from tokenizers import Regex, Tokenizer, decoders, normalizers, pre_tokenizers, processors
+from jinja2 import TemplateError
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
 Json = dict[str, Any]
@@ -112,6 +114,28 @@ def chat_cases(tokenizer: Tokenizer, config: Json) -> list[Json]:
             for messages in CONVERSATIONS
             for prompt in (True, False)
         ]
+
+
+@cache
+def template_runner() -> PreTrainedTokenizerFast:
+    return PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), bos_token="<s>", eos_token="</s>")
+
+
+def rendered(source: str, chat: Json) -> str | None:
+    """The text of a chat's `messages`, `tools` and `variables`, or None if transformers refuses them."""
+    try:
+        text: str = template_runner().apply_chat_template(
+            chat["messages"],
+            tools=chat.get("tools"),
+            chat_template=source,
+            add_generation_prompt=chat.get("add_generation_prompt", True),
+            tokenize=False,
+            strftime_now=TODAY.strftime,
+            **chat.get("variables", {}),
+        )
+    except (TemplateError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        return None
+    return text
 
 
 def suite(tokenizer: Tokenizer, config: Json, texts: list[str]) -> Json:

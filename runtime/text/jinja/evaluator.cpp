@@ -3,215 +3,295 @@
 // the marks of MarkedText intact.
 #include "runtime/text/jinja/evaluator.h"
 
+#include "runtime/text/jinja/access.h"
+#include "runtime/text/jinja/builtins.h"
 #include "runtime/text/jinja/fault.h"
-#include "runtime/text/jinja/operations.h"
+#include "runtime/text/jinja/loop.h"
+#include "runtime/text/jinja/operators.h"
+#include "runtime/text/jinja/printing.h"
+#include "runtime/text/jinja/scopes.h"
 
 #include <algorithm>
-#include <charconv>
+#include <utility>
 
 namespace fh::language::jinja {
 namespace {
 
-// One step is a statement, an operation, an element copied or compared, or 32 bytes of text. So this
-// bounds both the time and the memory of a template that would go on for ever.
-constexpr std::size_t max_steps = std::size_t{1} << 21;
-constexpr std::size_t bytes_per_step = 32;
+/// Statements, expressions and calls of macros within one another share this limit, which protects the stack.
+constexpr int max_evaluation_depth = 1024;
 
-std::size_t steps_for(const Value& value) {
-  return 1 + (value.is<MarkedText>() ? value.text().bytes_held() / bytes_per_step : 0);
+/// Real templates search or copy the whole conversation for each message, so a longer one gets more steps.
+std::size_t steps_allowed(const Variables& variables) {
+  std::size_t steps = std::size_t{1} << 21;
+  for (const auto& [name, value] : variables) steps += 1024 * value.size();
+  return std::min(steps, std::size_t{1} << 26);
 }
 
-/// Gives an Error the line of the innermost construct that it came from.
-auto at_line(int line, const auto& action) {
-  try {
-    return action();
-  } catch (const Fault&) {
-    throw;
-  } catch (const Error& error) {
-    throw Fault(line, error.what());
-  }
-}
-
-Value parse_integer(const std::string& spelling) {
-  Value::Integer value = 0;
-  const char* end = spelling.data() + spelling.size();
-  const auto result = std::from_chars(spelling.data(), end, value);
-  if (result.ec != std::errc() || result.ptr != end) unsupported("the number " + spelling);
-  return value;
-}
-
-Value loop_state(const Value::List& sequence, Value::Integer index) {
-  const Value::Integer length = std::ssize(sequence);
-  Value::Dictionary state{{"index0", index},
-                          {"index", index + 1},
-                          {"revindex0", length - index - 1},
-                          {"revindex", length - index},
-                          {"first", index == 0},
-                          {"last", index + 1 == length},
-                          {"length", length}};
-  if (index > 0) state.emplace("previtem", sequence[index - 1]);
-  if (index + 1 < length) state.emplace("nextitem", sequence[index + 1]);
-  return state;
-}
+/// How a block ended.
+enum class Flow : std::uint8_t { onward, leave_loop, next_iteration };
 
 class Evaluator {
 public:
-  Evaluator(Value::Dictionary variables, std::time_t now) : scopes_{std::move(variables)}, now_(now) {}
+  Evaluator(Variables variables, std::time_t now)
+      : rendering_{Budget(steps_allowed(variables)), now}, scopes_(std::move(variables)), output_(budget()) {}
 
   MarkedText render(const Block& body) && {
     run(body);
-    return std::move(output_);
+    return output_.take();
   }
 
 private:
-  void spend(std::size_t steps) {
-    steps_ += steps;
-    if (steps_ > max_steps)
-      throw Error("the template takes more than " + std::to_string(max_steps) + " steps");
-  }
+  Budget& budget() { return rendering_.budget; }
 
-  void spend_on_members(const Value& value) {
-    const auto spend_on = [&](const Value& member) {
-      spend(steps_for(member));
-      spend_on_members(member);
-    };
-    if (const auto* list = value.get<Value::List>()) std::ranges::for_each(*list, spend_on);
-    if (const auto* dictionary = value.get<Value::Dictionary>())
-      for (const auto& [key, member] : *dictionary) spend_on(member);
-  }
-
-  void run(const Block& block) {
-    for (const Statement& statement : block) at_line(statement.line, [&] { run(statement); });
-  }
-
-  void run(const Statement& statement) {
-    using enum Statement::Kind;
-    spend(1 + statement.text.size() / bytes_per_step);
-    switch (statement.kind) {
-    case text: output_ += MarkedText::markup(statement.text); break;
-    case output: output_ += value_of(statement.expressions[0]).printed(); break;
-    case assignment:
-      scopes_.back().insert_or_assign(statement.text, value_of(statement.expressions[0]));
-      break;
-    case choice: run_choice(statement); break;
-    case loop: run_loop(statement); break;
-    case unsupported: jinja::unsupported(statement.text);
+  /// Pays for a statement or an expression, and gives an Error the line of the innermost one.
+  auto visit(const auto& node, const auto& action) {
+    try {
+      if (++depth_ > max_evaluation_depth)
+        throw Error("macros, blocks and expressions are nested more than " +
+                    std::to_string(max_evaluation_depth) + " deep");
+      budget().spend_bytes(bytes_per_step + node.text.size());
+      auto result = action();
+      --depth_;
+      return result;
+    } catch (const Fault&) {
+      throw;
+    } catch (const Error& error) {
+      throw Fault(node.line, error.what());
     }
   }
 
-  void run_choice(const Statement& choice) {
+  Flow run(const Block& block) {
+    for (const Statement& statement : block)
+      if (const Flow flow = visit(statement, [&] { return run(statement); }); flow != Flow::onward) return flow;
+    return Flow::onward;
+  }
+
+  Flow run(const Statement& statement) {
+    using Kind = Statement::Kind;
+    switch (statement.kind) {
+    case Kind::text: output_.add(statement.text, false); break;
+    case Kind::output:
+    case Kind::assignment: return run_expression(statement);
+    case Kind::choice: return run_choice(statement);
+    case Kind::loop: return run_loop(statement);
+    case Kind::leave_loop: return Flow::leave_loop;
+    case Kind::next_iteration: return Flow::next_iteration;
+    case Kind::macro: scopes_.set(statement.text, Macro{&statement, scopes_.current()}); break;
+    case Kind::unsupported: unsupported(statement.text);
+    }
+    return Flow::onward;
+  }
+
+  /// Runs a block, and keeps its text out of the output.
+  std::pair<MarkedText, Flow> capture(const Block& block) {
+    TextBuilder outer = std::exchange(output_, TextBuilder(budget()));
+    const Flow flow = run(block);
+    return {std::exchange(output_, std::move(outer)).take(), flow};
+  }
+
+  Flow run_expression(const Statement& statement) {
+    if (!statement.blocks.empty()) {
+      auto [text, flow] = scopes_.within(scopes_.current(), [&] { return capture(statement.blocks[0]); });
+      if (flow != Flow::onward) return flow;
+      captured_ = std::move(text);
+    }
+    const Value value = value_of(statement.expressions.back());
+    if (statement.kind == Statement::Kind::output)
+      output_.add(printed(value, budget()).text());
+    else
+      assign(statement.expressions[0], value);
+    return Flow::onward;
+  }
+
+  void assign(const Expression& target, const Value& value) {
+    budget().spend_bytes(bytes_per_step + target.text.size());
+    if (target.kind == Expression::Kind::name) return scopes_.set(target.text, value);
+    if (target.kind == Expression::Kind::attribute) {
+      const Value object = value_of(target.operands[0]);
+      if (!object.is<Namespace>()) throw Error("cannot set an attribute of " + object.description());
+      object.get<Namespace>()->variables->insert_or_assign(target.text, value);
+      return;
+    }
+    const List parts = elements_of(value, budget());
+    if (parts.size() != target.operands.size())
+      throw Error("cannot unpack " + std::to_string(parts.size()) + " values into " +
+                  std::to_string(target.operands.size()) + " variables");
+    for (std::size_t i = 0; i < parts.size(); ++i) assign(target.operands[i], parts[i]);
+  }
+
+  Flow run_choice(const Statement& choice) {
     std::size_t taken = 0;
     while (taken < choice.expressions.size() && !value_of(choice.expressions[taken]).truthy()) ++taken;
-    if (taken < choice.blocks.size()) run(choice.blocks[taken]);
+    return taken < choice.blocks.size() ? run(choice.blocks[taken]) : Flow::onward;
   }
 
   // As in Jinja, each iteration has a scope of its own, so what it sets is gone in the next.
-  void run_loop(const Statement& loop) {
-    const Value sequence = value_of(loop.expressions[0]);
-    if (sequence.is<Value::Undefined>()) return;
-    const auto* list = sequence.get<Value::List>();
-    if (list == nullptr) unsupported("a loop over " + sequence.description());
-    for (Value::Integer index = 0; index < std::ssize(*list); ++index) {
-      const Value state = loop_state(*list, index);
-      spend(state.get<Value::Dictionary>()->size() + (loop.text.size() / bytes_per_step));
-      scopes_.push_back({{loop.text, (*list)[index]}, {"loop", state}});
-      run(loop.blocks[0]);
-      scopes_.pop_back();
+  Flow run_loop(const Statement& statement) {
+    const std::size_t outer = scopes_.current();
+    const auto accepts = [&](const Value& element) {
+      return scopes_.within(outer, [&] {
+        assign(statement.expressions[0], element);
+        return value_of(statement.expressions[2]).truthy();
+      });
+    };
+    const auto loop = std::make_shared<Loop>(elements_of(value_of(statement.expressions[1]), budget()),
+                                             statement.expressions.size() > 2 ? accepts : Loop::Condition());
+    // Jinja runs the `else` block unless some iteration has reached the end of the body.
+    bool has_finished_one = false;
+    while (const std::optional<Value> element = loop->advance()) {
+      const Flow flow = scopes_.within(outer, [&] {
+        assign(statement.expressions[0], *element);
+        scopes_.set("loop", std::weak_ptr(loop));
+        return run(statement.blocks[0]);
+      });
+      if (flow == Flow::leave_loop) break;
+      has_finished_one |= flow == Flow::onward;
     }
+    if (has_finished_one || statement.blocks.size() == 1) return Flow::onward;
+    return scopes_.within(outer, [&] { return run(statement.blocks[1]); });
+  }
+
+  void bind_parameters(const Statement& macro, const Arguments& arguments) {
+    const std::vector<Expression>& parameters = macro.expressions;
+    std::vector<const Expression*> defaulted;
+    std::size_t used = 0;
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      const std::string& name = parameters[i].text;
+      budget().spend_bytes((1 + arguments.named.size()) * (bytes_per_step + name.size()));
+      const Value* given = i < arguments.positional.size() ? &arguments.positional[i] : arguments.find(name);
+      scopes_.set(name, given != nullptr ? *given : Undefined{name});
+      if (given != nullptr)
+        ++used;
+      else if (!parameters[i].operands.empty())
+        defaulted.push_back(&parameters[i]);
+    }
+    if (used < arguments.positional.size() + arguments.named.size())
+      throw Error("the macro '" + macro.text + "' is given an argument that it has no parameter for");
+    for (const Expression* parameter : defaulted) scopes_.set(parameter->text, value_of(parameter->operands[0]));
+  }
+
+  Value call(const Expression& expression) {
+    const Expression& source = expression.operands[0];
+    const Value callee = value_of(source);
+    if (const auto* function = callee.get<Function>())
+      return call_function(*function, arguments_of(expression), rendering_);
+    if (const auto* macro = callee.get<Macro>()) {
+      const Arguments arguments = arguments_of(expression);
+      return scopes_.within(macro->scope, [&] {
+        bind_parameters(*macro->definition, arguments);
+        return capture(macro->definition->blocks[0]).first;
+      });
+    }
+    if (source.kind == Expression::Kind::attribute && callee.is<Undefined>())
+      unsupported("the method '" + source.text + "' of " + value_of(source.operands[0]).description());
+    throw Error("cannot call " + callee.description());
+  }
+
+  /// The operands after the first.
+  Arguments arguments_of(const Expression& expression) {
+    Arguments arguments;
+    for (const Expression& operand : std::span(expression.operands).subspan(1))
+      if (operand.kind == Expression::Kind::keyword)
+        arguments.named.emplace_back(operand.text, value_of(operand));
+      else
+        arguments.positional.push_back(value_of(operand));
+    return arguments;
+  }
+
+  Value apply(const Builtin& builtin, const Expression& expression) {
+    const Value subject = value_of(expression.operands[0]);
+    return Call::make(builtin, subject, arguments_of(expression), rendering_);
   }
 
   Value value_of(const Expression& expression) {
-    return at_line(expression.line, [&] {
-      Value value = compute(expression);
-      spend(steps_for(value) + (expression.text.size() / bytes_per_step));
-      return value;
-    });
-  }
-
-  Value::List values_of(const Expression& expression, std::size_t first) {
-    Value::List values;
-    for (std::size_t i = first; i < expression.operands.size(); ++i)
-      values.push_back(value_of(expression.operands[i]));
-    return values;
+    return visit(expression, [&] { return compute(expression); });
   }
 
   Value compute(const Expression& expression) {
     using Kind = Expression::Kind;
-    const std::string& text = expression.text;
-    const auto operand = [&](std::size_t index) { return value_of(expression.operands[index]); };
-    const Arguments arguments = [&] { return values_of(expression, 1); };
     switch (expression.kind) {
-    case Kind::string: return MarkedText::markup(text);
-    case Kind::number: return parse_integer(text);
-    case Kind::name: return look_up(text);
-    case Kind::list: return list(expression);
-    case Kind::attribute: return item(operand(0), MarkedText::markup(text));
-    case Kind::item: {
-      const Value object = operand(0);
-      return item(object, operand(1));
+    case Kind::constant: return expression.value;
+    case Kind::name: return look_up(expression.text);
+    case Kind::keyword:
+    case Kind::comparison: return value_of(expression.operands[0]);
+    case Kind::call: return call(expression);
+    case Kind::filter: return apply(filter_named(expression.text), expression);
+    case Kind::test: return apply(test_named(expression.text), expression);
+    case Kind::binary: return binary(expression);
+    case Kind::comparisons: return holds(expression);
+    case Kind::conditional: return choose(expression.operands);
+    case Kind::captured: return captured_;
+    case Kind::unsupported: unsupported(expression.text);
+    default: break;
     }
-    case Kind::slice: {
-      const Value::List parts = values_of(expression, 0);
-      Value result = slice(parts[0], parts[1], parts[2], parts[3]);
-      spend(result.get<Value::List>()->size());
-      return result;
-    }
-    case Kind::call: {
-      const Expression& callee = expression.operands[0];
-      if (callee.kind == Kind::attribute)
-        return call_method(callee.text, value_of(callee.operands[0]), arguments);
-      return call_function(operand(0), arguments, now_);
-    }
-    case Kind::filter: return apply_filter(text, operand(0), arguments);
-    case Kind::test: return apply_test(text, operand(0), arguments);
-    case Kind::unary: return apply_unary(text, operand(0));
-    case Kind::binary: {
-      Value left = operand(0);
-      if (text == "and" || text == "or") return left.truthy() == (text == "and") ? operand(1) : left;
-      return apply_binary(text, left, operand(1));
-    }
-    case Kind::comparison: {
-      const Value left = operand(0), right = operand(1);
-      spend_on_members(right);
-      return compare(text, left, right);
-    }
-    case Kind::conditional:
-      if (operand(1).truthy()) return operand(0);
-      return expression.operands.size() > 2 ? operand(2) : Value::Undefined{"else"};
-    case Kind::unsupported: break;
-    }
-    unsupported(text);
+    List operands;
+    operands.reserve(expression.operands.size());
+    for (const Expression& operand : expression.operands) operands.push_back(value_of(operand));
+    return combine(expression, std::move(operands));
   }
 
-  // Lists stay flat, so that comparing or freeing one cannot recurse without a bound.
-  Value list(const Expression& literal) {
-    Value::List elements = values_of(literal, 0);
-    for (const Value& element : elements)
-      if (element.is<Value::List>() || element.is<Value::Dictionary>())
-        unsupported(element.description() + " inside a list literal");
-    return elements;
+  /// Computes an expression that needs all its operands.
+  Value combine(const Expression& expression, List operands) {
+    using Kind = Expression::Kind;
+    switch (expression.kind) {
+    case Kind::attribute: return attribute(operands[0], expression.value, budget());
+    case Kind::item: return item(operands[0], operands[1], budget());
+    case Kind::slice: return slice(operands[0], operands[1], operands[2], operands[3], budget());
+    case Kind::unary: return apply_unary(expression.text, operands[0]);
+    case Kind::dictionary: return dictionary_of(operands);
+    default: return {std::move(operands), expression.kind == Kind::tuple ? Form::tuple : Form::list};
+    }
+  }
+
+  Value dictionary_of(const List& keys_and_values) {
+    Dictionary dictionary;
+    for (std::size_t i = 0; i < keys_and_values.size(); i += 2) {
+      budget().spend_on_text(keys_and_values[i]);
+      dictionary.set(keys_and_values[i], keys_and_values[i + 1]);
+    }
+    return dictionary;
+  }
+
+  Value binary(const Expression& expression) {
+    const std::string& symbol = expression.text;
+    Value left = value_of(expression.operands[0]);
+    if (symbol != "and" && symbol != "or")
+      return apply_binary(symbol, left, value_of(expression.operands[1]), budget());
+    if (left.truthy() == (symbol == "or")) return left;
+    return value_of(expression.operands[1]);
+  }
+
+  bool holds(const Expression& chain) {
+    Value left = value_of(chain.operands[0]);
+    for (const Expression& link : std::span(chain.operands).subspan(1)) {
+      Value right = value_of(link.operands[0]);
+      if (!compare(link.text, left, right, budget())) return false;
+      left = std::move(right);
+    }
+    return true;
+  }
+
+  Value choose(const std::vector<Expression>& operands) {
+    if (value_of(operands[1]).truthy()) return value_of(operands[0]);
+    return operands.size() > 2 ? value_of(operands[2]) : Undefined{"else"};
   }
 
   Value look_up(const std::string& name) const {
-    if (name == "true" || name == "True") return true;
-    if (name == "false" || name == "False") return false;
-    if (name == "none" || name == "None") return Value::None{};
-    for (size_t depth = scopes_.size(); depth > 0; --depth)
-      if (const auto found = scopes_[depth - 1].find(name); found != scopes_[depth - 1].end())
-        return found->second;
-    if (is_function(name)) return Value::Function{name};
-    return Value::Undefined{name};
+    if (const Value* value = scopes_.find(name)) return *value;
+    if (find_builtin(global_functions(), name) != nullptr) return Function{name};
+    return Undefined{name};
   }
 
-  std::vector<Value::Dictionary> scopes_;
-  std::time_t now_;
-  MarkedText output_;
-  std::size_t steps_ = 0;
+  Rendering rendering_;
+  Scopes scopes_;
+  TextBuilder output_;
+  Value captured_;
+  int depth_ = 0;
 };
 
 } // namespace
 
-MarkedText evaluate(const Block& body, Value::Dictionary variables, std::time_t now) {
+MarkedText evaluate(const Block& body, Variables variables, std::time_t now) {
   return Evaluator(std::move(variables), now).render(body);
 }
 

@@ -8,6 +8,6 @@
 namespace fh::language::jinja {
 
 /// Runs a template. Plain bytes of the variables are still plain in the result.
-MarkedText evaluate(const Block& body, Value::Dictionary variables, std::time_t now);
+MarkedText evaluate(const Block& body, Variables variables, std::time_t now);
 
 } // namespace fh::language::jinja

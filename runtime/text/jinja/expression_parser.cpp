@@ -1,6 +1,7 @@
 #include "runtime/text/jinja/expression_parser.h"
 
 #include <array>
+#include <charconv>
 
 namespace fh::language::jinja {
 namespace {
@@ -10,6 +11,8 @@ using Kind = Expression::Kind;
 // The tree's height is limited to protect the stack: a long chain such as a + b + c is parsed in a loop, but
 // evaluated by recursion.
 constexpr int max_height = 256;
+// The number of arguments is limited too, since `map('map', 'map', ...)` recurses once for each.
+constexpr std::size_t max_arguments = 256;
 
 // Jinja's operators between comparisons and signs, loosest first.
 constexpr std::array<std::array<std::string_view, 4>, 4> arithmetic_levels{
@@ -29,6 +32,36 @@ Expression node(Kind kind, int line, std::string text, Operands... operands) {
   return result;
 }
 
+Expression constant(int line, Value value) {
+  Expression result{Kind::constant, line};
+  result.value = std::move(value);
+  return result;
+}
+
+Expression number_literal(int line, const std::string& spelling) {
+  std::string digits = spelling;
+  std::erase(digits, '_');
+  const auto is_read = [&](std::from_chars_result read) {
+    return read.ec == std::errc() && read.ptr == digits.data() + digits.size();
+  };
+  const char *begin = digits.data(), *end = begin + digits.size();
+  Integer whole = 0;
+  double real = 0;
+  if (digits.starts_with("0x") ? is_read(std::from_chars(begin + 2, end, whole, 16))
+                               : is_read(std::from_chars(begin, end, whole)))
+    return constant(line, whole);
+  if (digits.find_first_of(".eE") != std::string::npos && is_read(std::from_chars(begin, end, real)))
+    return constant(line, real);
+  return node(Kind::unsupported, line, "the number " + spelling);
+}
+
+Expression name_or_constant(int line, const std::string& name) {
+  if (name == "true" || name == "True") return constant(line, true);
+  if (name == "false" || name == "False") return constant(line, false);
+  if (name == "none" || name == "None") return constant(line, None{});
+  return node(Kind::name, line, name);
+}
+
 /// Recursive descent: one function for each level of precedence, loosest first.
 class ExpressionParser {
 public:
@@ -38,7 +71,7 @@ public:
     Expression first = conditional();
     if (!tokens_.at(",")) return first;
     const auto line = first.line;
-    Expression elements = node(Kind::list, line, "", std::move(first));
+    Expression elements = node(Kind::tuple, line, "", std::move(first));
     while (tokens_.accept(",") && !tokens_.at(")") && !tokens_.at(Token::Kind::tag_end))
       attach(elements, conditional());
     return elements;
@@ -61,7 +94,60 @@ public:
     return left;
   }
 
+  Expression target() {
+    Expression first = single_target();
+    if (!tokens_.at(",")) return first;
+    Expression targets = node(Kind::tuple, tokens_.line(), "", std::move(first));
+    while (tokens_.accept(",") && !tokens_.at(")")) attach(targets, single_target());
+    return targets;
+  }
+
+  Expression block_filters() {
+    Expression subject = node(Kind::captured, tokens_.line(), "");
+    if (tokens_.at(Token::Kind::name)) subject = filter(std::move(subject));
+    while (tokens_.accept("|")) subject = filter(std::move(subject));
+    return subject;
+  }
+
+  std::vector<Expression> parameters() {
+    std::vector<Expression> list;
+    tokens_.expect("(");
+    read_until(")", [&] {
+      const int line = tokens_.line();
+      list.push_back(node(Kind::keyword, line, tokens_.expect(Token::Kind::name, "a parameter")));
+      if (tokens_.accept("=")) attach(list.back(), conditional());
+    });
+    return list;
+  }
+
 private:
+  Expression single_target() {
+    const int line = tokens_.line();
+    if (tokens_.accept("(")) {
+      Expression inner = tokens_.nested([&] { return target(); });
+      tokens_.expect(")");
+      return inner;
+    }
+    Expression variable = node(Kind::name, line, tokens_.expect(Token::Kind::name, "a variable"));
+    if (tokens_.accept(".")) return attribute_of(std::move(variable));
+    return variable;
+  }
+
+  Expression attribute_of(Expression object) {
+    const int line = tokens_.line();
+    Expression result =
+        node(Kind::attribute, line, tokens_.expect(Token::Kind::name, "an attribute"), std::move(object));
+    result.value = MarkedText::markup(result.text);
+    return result;
+  }
+
+  Expression filter(Expression subject) {
+    const int line = tokens_.line();
+    Expression result = node(Kind::filter, line, tokens_.expect(Token::Kind::name, "a filter"), std::move(subject));
+    if (tokens_.accept("(")) read_arguments(result);
+    return result;
+  }
+
   Expression conjunction() {
     Expression left = negation();
     while (tokens_.at("and")) left = infix(Kind::binary, std::move(left), [&] { return negation(); });
@@ -74,15 +160,17 @@ private:
 
   Expression comparison() {
     constexpr std::array<std::string_view, 7> operators{"==", "!=", "<", "<=", ">", ">=", "in"};
-    Expression left = arithmetic(0);
-    for (bool chained = false;; chained = true) {
+    const auto at_operator = [&] { return at_any(operators) || (tokens_.at("not") && tokens_.at("in", 1)); };
+    Expression first = arithmetic(0);
+    if (!at_operator()) return first;
+    Expression chain = node(Kind::comparisons, tokens_.line(), "", std::move(first));
+    while (at_operator()) {
       const int line = tokens_.line();
-      const bool negated = tokens_.at("in", 1) && tokens_.accept("not");
-      if (!at_any(operators)) return left;
-      left = infix(Kind::comparison, std::move(left), [&] { return arithmetic(0); });
-      if (negated) left = node(Kind::unary, line, "not", std::move(left));
-      if (chained) left = node(Kind::unsupported, line, "a chain of comparisons");
+      std::string symbol = tokens_.accept("not") ? "not " : "";
+      symbol += tokens_.take();
+      attach(chain, node(Kind::comparison, line, symbol, arithmetic(0)));
     }
+    return chain;
   }
 
   Expression arithmetic(std::size_t level) {
@@ -100,10 +188,8 @@ private:
 
   Expression filtered(Expression subject) {
     for (;;) {
-      const int line = tokens_.line();
       if (tokens_.accept("|")) {
-        subject = node(Kind::filter, line, tokens_.expect(Token::Kind::name, "a filter"), std::move(subject));
-        if (tokens_.accept("(")) read_arguments(subject);
+        subject = filter(std::move(subject));
       } else if (tokens_.accept("is")) {
         subject = test(std::move(subject));
       } else {
@@ -121,7 +207,7 @@ private:
         tokens_.at(Token::Kind::name) && !tokens_.at("and") && !tokens_.at("or") && !tokens_.at("else");
     if (tokens_.accept("("))
       read_arguments(result);
-    else if (at_name || tokens_.at(Token::Kind::string) || tokens_.at(Token::Kind::number) || tokens_.at("["))
+    else if (at_name || tokens_.at(Token::Kind::string) || tokens_.at(Token::Kind::number) || tokens_.at("[") || tokens_.at("{"))
       attach(result, accessed(primary()));
     if (negated) return node(Kind::unary, line, "not", std::move(result));
     return result;
@@ -133,8 +219,7 @@ private:
       if (tokens_.accept(".")) {
         object = tokens_.at(Token::Kind::number)
                      ? node(Kind::item, line, "", std::move(object), primary())
-                     : node(Kind::attribute, line, tokens_.expect(Token::Kind::name, "an attribute"),
-                            std::move(object));
+                     : attribute_of(std::move(object));
       } else if (tokens_.accept("[")) {
         object = subscript(std::move(object));
         tokens_.expect("]");
@@ -150,28 +235,28 @@ private:
   Expression subscript(Expression object) {
     const int line = tokens_.line();
     const auto bound = [&] {
-      return tokens_.at(":") || tokens_.at("]") ? node(Kind::name, line, "none") : conditional();
+      return tokens_.at(":") || tokens_.at("]") ? constant(line, None{}) : conditional();
     };
     Expression result =
         node(Kind::item, line, "", std::move(object), tokens_.at(":") ? bound() : conditional());
     if (!tokens_.accept(":")) return result;
     result.kind = Kind::slice;
     attach(result, bound());
-    attach(result, tokens_.accept(":") ? bound() : node(Kind::name, line, "none"));
+    attach(result, tokens_.accept(":") ? bound() : constant(line, None{}));
     return result;
   }
 
   Expression primary() {
     const int line = tokens_.line();
-    if (tokens_.at(Token::Kind::name)) return node(Kind::name, line, tokens_.take());
-    if (tokens_.at(Token::Kind::number)) return node(Kind::number, line, tokens_.take());
+    if (tokens_.at(Token::Kind::name)) return name_or_constant(line, tokens_.take());
+    if (tokens_.at(Token::Kind::number)) return number_literal(line, tokens_.take());
     if (tokens_.at(Token::Kind::string)) {
-      Expression literal = node(Kind::string, line, "");
-      while (tokens_.at(Token::Kind::string)) literal.text += tokens_.take();
-      return literal;
+      std::string literal;
+      while (tokens_.at(Token::Kind::string)) literal += tokens_.take();
+      return constant(line, MarkedText::markup(literal));
     }
     if (tokens_.accept("(")) {
-      Expression inner = tokens_.at(")") ? node(Kind::list, line, "") : tuple();
+      Expression inner = tokens_.at(")") ? node(Kind::tuple, line, "") : tuple();
       tokens_.expect(")");
       return inner;
     }
@@ -181,24 +266,29 @@ private:
       return list;
     }
     if (!tokens_.accept("{")) tokens_.fail("an expression");
+    Expression dictionary = node(Kind::dictionary, line, "");
     read_until("}", [&] {
-      conditional();
+      attach(dictionary, conditional());
       tokens_.expect(":");
-      conditional();
+      attach(dictionary, conditional());
     });
-    return node(Kind::unsupported, line, "a dictionary literal");
+    return dictionary;
   }
 
   void read_arguments(Expression& call) {
     read_until(")", [&] {
       const int line = tokens_.line();
-      if (!tokens_.at(Token::Kind::name) || !tokens_.at("=", 1)) {
+      if (call.operands.size() > max_arguments)
+        throw Fault(line, "a call has more than " + std::to_string(max_arguments) + " arguments");
+      if (tokens_.accept("*") || tokens_.accept("**")) {
+        attach(call, node(Kind::unsupported, line, "unpacking into arguments", conditional()));
+      } else if (tokens_.at(Token::Kind::name) && tokens_.at("=", 1)) {
+        const std::string& name = tokens_.take();
+        tokens_.expect("=");
+        attach(call, node(Kind::keyword, line, name, conditional()));
+      } else {
         attach(call, conditional());
-        return;
       }
-      attach(call, node(Kind::unsupported, line, "the keyword argument '" + tokens_.take() + "'"));
-      tokens_.expect("=");
-      conditional();
     });
   }
 
@@ -236,5 +326,11 @@ Expression parse_expression(TokenStream& tokens) { return ExpressionParser(token
 Expression parse_unconditional_expression(TokenStream& tokens) {
   return ExpressionParser(tokens).disjunction();
 }
+
+Expression parse_target(TokenStream& tokens) { return ExpressionParser(tokens).target(); }
+
+Expression parse_block_filters(TokenStream& tokens) { return ExpressionParser(tokens).block_filters(); }
+
+std::vector<Expression> parse_parameters(TokenStream& tokens) { return ExpressionParser(tokens).parameters(); }
 
 } // namespace fh::language::jinja

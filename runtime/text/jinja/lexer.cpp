@@ -25,6 +25,8 @@ public:
       read_text();
       if (accept("{#"))
         skip_comment();
+      else if (at_tag("raw"))
+        read_raw();
       else if (accept("{%"))
         read_tag(Token::Kind::statement_begin, "%}");
       else if (accept("{{"))
@@ -54,9 +56,43 @@ private:
 
   void skip_spaces() { take(rest_.size() - trim_start(rest_, is_python_space).size()); }
 
+  /// The length of the tag at this offset, if it holds just that word, and otherwise 0.
+  std::size_t tag_length(std::size_t offset, std::string_view word) const {
+    std::string_view rest = rest_.substr(offset);
+    const auto skip = [&](std::string_view text) {
+      const bool is_there = rest.starts_with(text);
+      if (is_there) rest.remove_prefix(text.size());
+      return is_there;
+    };
+    if (!skip("{%")) return 0;
+    if (!skip("-")) skip("+");
+    rest = trim_start(rest, is_python_space);
+    if (!skip(word)) return 0;
+    rest = trim_start(rest, is_python_space);
+    return skip("%}") || skip("-%}") || skip("+%}") ? rest_.size() - offset - rest.size() : 0;
+  }
+
+  bool at_tag(std::string_view word) const { return tag_length(0, word) > 0; }
+
+  void read_raw() {
+    const int first_line = line_;
+    if (take(tag_length(0, "raw")).ends_with("-%}")) skip_spaces();
+    std::size_t length = 0;
+    while (length < rest_.size() && tag_length(length, "endraw") == 0) ++length;
+    if (length == rest_.size()) throw Fault(first_line, "'raw' is never closed");
+    emit_text(length);
+    const std::string_view closer = take(tag_length(0, "endraw"));
+    trim_after_tag(closer[closer.size() - 3], true);
+  }
+
   void read_text() {
     std::size_t length = 0;
     while (length < rest_.size() && (peek(length) != '{' || !is_among(peek(length + 1), "{%#"))) ++length;
+    emit_text(length);
+  }
+
+  /// Emits the text up to a tag, without the white space that the tag removes.
+  void emit_text(std::size_t length) {
     std::string_view text = rest_.substr(0, length);
     const char control = peek(length + 2);
     if (control == '-') {
@@ -110,15 +146,20 @@ private:
     }
   }
 
+  /// Whether a decimal point or the sign of an exponent is at this offset. In `rows.0.1` there is no fraction.
+  bool continues_number(std::size_t offset) const {
+    if (!is_digit(peek(offset + 1))) return false;
+    if (peek(offset) == '.') return tokens_.back().kind != Token::Kind::symbol || tokens_.back().text != ".";
+    return is_among(peek(offset), "+-") && is_among(peek(offset - 1), "eE") && peek(1) != 'x';
+  }
+
   void read_token() {
     const char first = peek();
     if (is_among(first, "'\"")) {
       read_string();
     } else if (is_name_part(first)) {
       std::size_t length = 1;
-      while (is_name_part(peek(length)) ||
-             (is_digit(first) && peek(length) == '.' && is_digit(peek(length + 1))))
-        ++length;
+      while (is_name_part(peek(length)) || (is_digit(first) && continues_number(length))) ++length;
       emit(is_digit(first) ? Token::Kind::number : Token::Kind::name, take(length));
     } else if ((is_among(first, "=!<>") && peek(1) == '=') || (is_among(first, "/*") && peek(1) == first)) {
       emit(Token::Kind::symbol, take(2));

@@ -3,12 +3,12 @@
 #include "runtime/text/jinja/expression_parser.h"
 
 #include <array>
+#include <utility>
 
 namespace fh::language::jinja {
 namespace {
 
-constexpr std::array<std::string_view, 8> unsupported_blocks{"macro", "call", "filter",     "with",
-                                                             "block", "raw",  "autoescape", "generation"};
+constexpr std::array<std::string_view, 4> unsupported_blocks{"call", "with", "block", "autoescape"};
 
 class Parser {
 public:
@@ -48,8 +48,12 @@ private:
     if (tag == "if") return choice(line);
     if (tag == "for") return loop(line);
     if (tag == "set") return assignment(line);
+    if (tag == "macro") return macro(line);
+    if (tag == "break" || tag == "continue") return loop_control(line, tag);
+    // `generation` marks the assistant's text for training, and changes none of it.
+    if (tag == "filter" || tag == "generation") return with_block({Statement::Kind::output, line}, "end" + tag);
     skip_tag();
-    if (std::ranges::count(unsupported_blocks, tag) != 0) skip_block("end" + tag);
+    if (std::ranges::count(unsupported_blocks, tag) != 0) block_until("end" + tag);
     return {Statement::Kind::unsupported, line, "the tag '" + tag + "'"};
   }
 
@@ -68,35 +72,55 @@ private:
   }
 
   Statement loop(int line) {
-    Statement result{Statement::Kind::loop, line, tokens_.expect(Token::Kind::name, "the loop's variable")};
-    std::string refused;
-    while (tokens_.accept(",")) {
-      refused = "a loop with several variables";
-      tokens_.expect(Token::Kind::name, "a variable");
-    }
+    Statement result{Statement::Kind::loop, line};
+    result.expressions.push_back(parse_target(tokens_));
     tokens_.expect("in");
     result.expressions.push_back(parse_unconditional_expression(tokens_));
-    if (!tokens_.at(Token::Kind::tag_end)) refused = "'" + tokens_.peek().text + "' after a loop's sequence";
-    skip_tag();
+    if (tokens_.accept("if")) result.expressions.push_back(parse_expression(tokens_));
+    const bool is_recursive = tokens_.accept("recursive");
+    end_tag();
+    const bool was_in_loop = std::exchange(is_in_loop_, true);
     result.blocks.push_back(block());
-    if (tokens_.at("else")) {
-      refused = "a loop's 'else'";
-      skip_tag();
-      block();
+    is_in_loop_ = was_in_loop;
+    if (tokens_.accept("else")) {
+      end_tag();
+      result.blocks.push_back(block());
     }
     close("endfor");
-    if (!refused.empty()) return {Statement::Kind::unsupported, line, refused};
+    if (is_recursive) return {Statement::Kind::unsupported, line, "a recursive loop"};
     return result;
   }
 
+  Statement loop_control(int line, const std::string& tag) {
+    if (!is_in_loop_) throw Fault(line, "'" + tag + "' is outside a loop");
+    end_tag();
+    return {tag == "break" ? Statement::Kind::leave_loop : Statement::Kind::next_iteration, line};
+  }
+
   Statement assignment(int line) {
-    const std::string& variable = tokens_.expect(Token::Kind::name, "a variable");
-    if (tokens_.accept("=")) return with_expression({Statement::Kind::assignment, line, variable});
-    const bool is_block = tokens_.at(Token::Kind::tag_end) || tokens_.at("|");
-    skip_tag();
-    if (is_block) skip_block("endset");
-    return {Statement::Kind::unsupported, line,
-            is_block ? "a 'set' block" : "'set' of anything but one variable"};
+    Statement result{Statement::Kind::assignment, line};
+    result.expressions.push_back(parse_target(tokens_));
+    if (tokens_.accept("=")) return with_expression(std::move(result));
+    if (tokens_.at(Token::Kind::name)) tokens_.fail("'='");
+    return with_block(std::move(result), "endset");
+  }
+
+  Statement macro(int line) {
+    Statement result{Statement::Kind::macro, line, tokens_.expect(Token::Kind::name, "the macro's name")};
+    result.expressions = parse_parameters(tokens_);
+    end_tag();
+    const bool was_in_loop = std::exchange(is_in_loop_, false);
+    result.blocks.push_back(block_until("endmacro"));
+    is_in_loop_ = was_in_loop;
+    return result;
+  }
+
+  /// Reads the filters that end the tag, and the block whose text they get.
+  Statement with_block(Statement statement, std::string_view closer) {
+    statement.expressions.push_back(parse_block_filters(tokens_));
+    end_tag();
+    statement.blocks.push_back(block_until(closer));
+    return statement;
   }
 
   Statement with_expression(Statement statement) {
@@ -118,12 +142,14 @@ private:
     end_tag();
   }
 
-  void skip_block(std::string_view closer) {
-    block();
+  Block block_until(std::string_view closer) {
+    Block body = block();
     close(closer);
+    return body;
   }
 
   TokenStream tokens_;
+  bool is_in_loop_ = false;
 };
 
 } // namespace

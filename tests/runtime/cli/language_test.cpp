@@ -173,6 +173,60 @@ TEST_CASE("chat keeps its turns in one cache") {
   CHECK(toy_tokens_fed == std::ssize(transcript) + 3);
 }
 
+TEST_CASE("chat reads again what its template has rewritten") {
+  const bool cached = GENERATE(true, false);
+  const Talker talker(babbler(), cached ? cached_language_model() : recurrent_language_model());
+  // As Qwen3's drops old thinking, this drops the start of each old reply.
+  talker.folder.write("lm/chat_template.jinja",
+                      "{% for m in messages %}<s>{{ m.role[0] }}"
+                      "{{ m.content[2:] if m.role == 'assistant' else m.content }}<e>{% endfor %}<s>a");
+  std::string transcript, expected;
+  for (const std::string message : {"One", "Two", "Six"}) {
+    transcript += "<u" + message + "><a";
+    const std::string reply = greedy(babbler(), transcript, 5);
+    expected += reply + "\n";
+    transcript += reply.substr(2) + ">";
+  }
+  CHECK(talker.output({"chat", "--max-tokens", "5"}, "One\nTwo\nSix\n") == expected);
+}
+
+TEST_CASE("a reply keeps its control tokens, unless the template refuses them") {
+  Floats bigram = reciter();
+  bigram[('c' * toy_vocabulary) + begin_token] = 30;
+  bigram[(begin_token * toy_vocabulary) + 'y'] = 30;
+  const Talker talker(bigram);
+  CHECK(talker.output({"chat"}, "1\n2\n") == "bcyz\nbcyz\n");
+  CHECK(toy_last_cache == tokens_of("<u1><abc<yz><u2><abc<yz"));
+  talker.folder.write("lm/chat_template.jinja",
+                      "{% for m in messages %}{{ raise_exception('tags') if '<s>' in m.content }}"
+                      "<s>{{ m.role[0] }}{{ m.content }}<e>{% endfor %}<s>a");
+  CHECK(talker.output({"chat"}, "1\n2\n") == "bcyz\nbcyz\n");
+  CHECK(toy_last_cache == tokens_of("<u1><ayz><u2><abc<yz"));
+}
+
+TEST_CASE("tools and variables reach the template") {
+  const Talker talker(reciter());
+  talker.folder.write("lm/chat_template.jinja", "<s>{{ tools|tojson }}{{ [think, effort, n] }}");
+  const std::string tools = talker.folder.write("tools.json", "\xEF\xBB\xBF[{\"z\": 1.0,\r\n\"a\": null}]");
+  Arguments arguments = GENERATE(Arguments{"chat"}, Arguments{"generate", "--chat", "--prompt", "Hi"});
+  arguments.insert(arguments.end(), {"--max-tokens", "1", "--tools", tools, "--variable", "think=False", "--variable",
+                                     "effort=a=b", "--variable", "n=[2]", "--variable", "thnik=false"});
+  const Outcome outcome = talker.run(arguments, "Hi\n");
+  CHECK(toy_last_cache == tokens_of(R"(<[{"z": 1.0, "a": null}][False, 'a=b', [2]])"));
+  CHECK_THAT(outcome.err, contains("does not use 'thnik'") && !contains("'think'"));
+}
+
+TEST_CASE("faulty tools and variables are named") {
+  const Talker talker(reciter());
+  CHECK_THAT(talker.error({"chat", "--tools", talker.folder.write("a.json", "{}")}), contains("a.json must hold an array"));
+  CHECK_THAT(talker.error({"chat", "--tools", talker.folder.write("b.json", "[\n{,")}), contains("b.json:2:2"));
+  CHECK_THAT(talker.error({"chat", "--variable", "messages=1"}), contains("'messages' cannot be set"));
+  CHECK_THAT(talker.error({"chat", "--variable", "a=\xFF"}), contains("'a' is not valid UTF-8"));
+  for (const Arguments& wrong : {Arguments{"chat", "--variable", "a"}, Arguments{"chat", "--variable", "a=[1"},
+                                 Arguments{"generate", "--prompt", "Hi", "--variable", "a=1"}})
+    CHECK(talker.run(wrong).status == 2);
+}
+
 TEST_CASE("chat drops the oldest turns when the context fills") {
   const Talker talker(reciter());
   const std::string alphabet = "bcdefghijklmnopqrstuvwxyz";

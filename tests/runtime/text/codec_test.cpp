@@ -54,6 +54,12 @@ TEST_CASE("the template is found wherever transformers saves it") {
         Ids{2});
 }
 
+TEST_CASE("tools choose the template named tool_use") {
+  const Codec codec = checkpoint({{"tokenizer_config.json", R"({"chat_template": {"default": "a", "tool_use": "b"}})"}});
+  CHECK(ask(codec, "") == Ids{0});
+  CHECK(codec.encode_conversation(std::vector<Message>{{"user", ""}}, {.tools = jinja::List()}) == Ids{1});
+}
+
 TEST_CASE("a missing or broken template stops chat alone") {
   CHECK_THROWS_WITH(ask(checkpoint({}), "a"), contains("has no chat template"));
   const Codec broken = checkpoint({{"chat_template.jinja", "{% if %}"}});

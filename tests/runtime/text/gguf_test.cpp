@@ -87,6 +87,29 @@ TEST_CASE("tokenizer.ggml.pre chooses the words, their lookup and the BOS") {
   CHECK(encode(byte_level(), "121212") == Ids{2, 0, 1, 2});
 }
 
+TEST_CASE("gpt-4o and tekken end a word at a capital, and qwen35 keeps marks in it") {
+  const auto encoded = [](const char* pre, const char* text) {
+    return encode(codec_with({{"ggml.pre", GgufValue::of_string(pre)}},
+                             {{"ggml.model", GgufValue::of_string("gpt2")},
+                              {"ggml.tokens", GgufValue::of_strings({"a", "B", "1", "'", "s", "Ì", "x", "aB", "11", "a'", "sÌ"})},
+                              {"ggml.merges", GgufValue::of_strings({"a B", "1 1", "a '", "s Ì"})}}),
+                  text);
+  };
+  CHECK(encoded("gpt-4o", "aB11a's") == Ids{0, 1, 8, 9, 4});
+  CHECK(encoded("tekken", "aB11a's") == Ids{0, 1, 2, 2, 0, 3, 4});
+  CHECK(encoded("qwen35", "aB11a's") == Ids{7, 2, 2, 0, 3, 4});
+  // The mark's first byte is spelled Ì, and the vocabulary lacks its second.
+  CHECK(encoded("qwen35", "s\u0305") == Ids{10});
+  CHECK(encoded("qwen2", "s\u0305") == Ids{4, 5});
+}
+
+TEST_CASE("<|end|> does not end a reply of gpt-oss") {
+  const Codec codec = byte_level(
+      {{"ggml.tokens", GgufValue::of_strings({"1", "2", "12", "21", "<b>", "<|end|>", "<|call|>", "<|return|>", "<m>"})}});
+  CHECK(to_ids(codec.end_tokens()) == Ids{6, 7});
+  CHECK(codec.tokenizer().is_control(5));
+}
+
 TEST_CASE("a GGUF file gives its end tokens and its template") {
   const Codec codec = byte_level(
       {{"ggml.eos_token_id", whole(5)},

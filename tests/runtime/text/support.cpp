@@ -1,6 +1,7 @@
 #include "tests/runtime/text/support.h"
 
 #include "runtime/checkpoints/checkpoint.h"
+#include "runtime/text/jinja/json_value.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 
@@ -20,8 +21,48 @@ std::time_t day_of_the_recordings() {
 std::vector<Message> messages_of(const json& recorded) {
   std::vector<Message> messages;
   for (const json& message : recorded.at("messages"))
-    messages.push_back({message.at("role"), message.at("content")});
+    messages.emplace_back(jinja::value_from_json(message.dump(), "a message"));
   return messages;
+}
+
+jinja::Value field(const jinja::Value& object, std::string_view name, const jinja::Value& otherwise = {}) {
+  const jinja::Value* found = object.dictionary().find(MarkedText::plain(name));
+  return found != nullptr ? *found : otherwise;
+}
+
+MarkedText render_recorded(const ChatTemplate& chat_template, const jinja::Value& chat) {
+  const jinja::Value listed = field(chat, "messages"), variables = field(chat, "variables", jinja::Dictionary());
+  const jinja::List& objects = listed.get<jinja::Sequence>()->elements;
+  ChatOptions options{field(chat, "add_generation_prompt", true).truthy(), day_of_the_recordings(), field(chat, "tools")};
+  for (const auto& [name, value] : variables.dictionary().entries()) options.variables[name.text().str()] = value;
+  return chat_template.render(std::vector<Message>(objects.begin(), objects.end()), options);
+}
+
+ChatTemplate recorded_template(const jinja::Value& recorded) {
+  return {field(recorded, "template").text().str(), "template", {{"bos_token", "<s>"}, {"eos_token", "</s>"}}};
+}
+
+/// `expected` is none where transformers refuses the chat.
+MarkedText check_rendering(const ChatTemplate& chat_template, const jinja::Value& chat, const jinja::Value& expected) {
+  MarkedText text;
+  if (expected.is<jinja::None>()) {
+    CHECK_THROWS_AS(render_recorded(chat_template, chat), Error);
+    return text;
+  }
+  CHECK_NOTHROW(text = render_recorded(chat_template, chat));
+  CHECK(text.str() == expected.text().str());
+  return text;
+}
+
+bool has_right_marks(const MarkedText& text) {
+  const std::string_view bytes = text.str();
+  for (std::size_t at = 0; at < bytes.size(); ++at) {
+    const std::string_view rest = bytes.substr(at);
+    if (rest.starts_with("¤") && !text.touches_plain(at, at + 1)) return false;
+    const bool is_users = rest.starts_with("<|¤") || rest.starts_with("<|\\u00a4");
+    if (rest.starts_with("<|") && text.touches_plain(at, at + 2) != is_users) return false;
+  }
+  return true;
 }
 
 void replay_text(const Tokenizer& tokenizer, const json& recorded) {
@@ -111,12 +152,23 @@ void replay_suite_with_files(std::string_view suite_json) {
 }
 
 void replay_template(std::string_view case_json) {
-  const json recorded = json::parse(case_json);
-  const std::string source = recorded.at("template");
-  INFO(source);
-  const ChatTemplate chat(source, "template", {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
-  CHECK(chat.render(messages_of(recorded), {.now = day_of_the_recordings()}).str() ==
-        recorded.at("rendered").get<std::string>());
+  const jinja::Value recorded = jinja::value_from_json(case_json, "the case");
+  INFO(field(recorded, "template").text().str());
+  check_rendering(recorded_template(recorded), recorded, field(recorded, "rendered"));
+}
+
+void replay_templates(std::string_view suite_json) {
+  const jinja::Value suite = jinja::value_from_json(suite_json, "the suite");
+  const jinja::Value templates = field(suite, "templates"), chats = field(suite, "chats");
+  REQUIRE(templates.truthy());
+  for (const auto& [name, recorded] : templates.dictionary().entries()) {
+    const ChatTemplate chat_template = recorded_template(recorded);
+    for (const auto& [title, chat] : chats.dictionary().entries()) {
+      INFO(name.text().str() << ": " << title.text().str());
+      const jinja::Value expected = field(field(recorded, "rendered"), title.text().str());
+      CHECK(has_right_marks(check_rendering(chat_template, chat, expected)));
+    }
+  }
 }
 
 } // namespace fh::test

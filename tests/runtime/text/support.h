@@ -28,5 +28,7 @@ void replay_suite(const language::Codec& codec, std::string_view suite_json);
 void replay_texts(const language::Tokenizer& tokenizer, std::string_view suite_json);
 void replay_suite_with_files(std::string_view suite_json);
 void replay_template(std::string_view case_json);
+/// This also checks the marks: a user's text has the sign ¤ in each spelling of a control token.
+void replay_templates(std::string_view suite_json);
 
 } // namespace fh::test

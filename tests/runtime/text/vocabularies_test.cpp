@@ -96,13 +96,17 @@ std::vector<Codec> both_forms(const std::string& name, const std::string& gguf_n
 
 TEST_CASE("texts and conversations agree with tokenizers and transformers") {
   const std::string name =
-      GENERATE("smollm2", "gpt-2", "qwen2", "llama3.1", "llama3.2", "llama2", "llama2-metaspace");
+      GENERATE("smollm2", "gpt-2", "qwen2", "llama3.1", "llama3.2", "llama2", "llama2-metaspace", "granite");
   INFO(name);
   if (const auto suite = cached_file("text-reference/" + name + "/suite.json"))
     replay_suite(codec_in(suite->parent_path()), read_file(*suite));
 }
 
-TEST_CASE("so do those of SmolLM2's GGUF file") {
+TEST_CASE("real templates give transformers' text, and only they write control tokens") {
+  if (const auto suite = cached_file("text-reference/templates.json")) replay_templates(read_file(*suite));
+}
+
+TEST_CASE("SmolLM2's GGUF file agrees with them too") {
   const auto suite = cached_file("text-reference/smollm2/suite.json");
   const auto file = cached_file("gguf/smollm2-f16.gguf");
   if (suite && file) replay_suite(gguf_codec(*file), read_file(*suite));
@@ -135,9 +139,31 @@ TEST_CASE("llama.cpp's vectors pass with a GGUF vocabulary of Qwen's ranks") {
 
 TEST_CASE("llama.cpp's vectors pass with the GGUF vocabularies in its source") {
   const std::string name =
-      GENERATE("phi-3", "starcoder", "refact", "command-r", "mpt", "falcon", "deepseek-coder");
+      GENERATE("phi-3", "starcoder", "refact", "command-r", "mpt", "falcon", "deepseek-coder", "qwen35", "gemma-4");
   if (const auto file = cached_file("llama.cpp/models/ggml-vocab-" + name + ".gguf"))
     check_vectors(gguf_codec(*file), *file);
+}
+
+TEST_CASE("Gemma 4's tags are control tokens, and its </s> is not") {
+  const auto file = cached_file("llama.cpp/models/ggml-vocab-gemma-4.gguf");
+  if (!file) return;
+  const Codec codec = gguf_codec(*file);
+  const Tokenizer& tokenizer = codec.tokenizer();
+  for (const char* tag : {"<|turn>", "<turn|>", "<|channel>", "<|tool_call>", "<|\"|>"}) {
+    CHECK(tokenizer.encode(tag, ControlTokens::as_tokens) == Ids{tokenizer.find(tag).value()});
+    CHECK(ids_of(codec, tag).size() > 1);
+  }
+  CHECK(codec.is_end_token(tokenizer.find("<turn|>").value()));
+  CHECK(!codec.is_end_token(tokenizer.find("</s>").value()));
+  CHECK(codec.encode_prompt("", ControlTokens::as_text) == Ids{tokenizer.find("<bos>").value()});
+}
+
+TEST_CASE("Phi-3's tags take the white space after them") {
+  const auto file = cached_file("llama.cpp/models/ggml-vocab-phi-3.gguf");
+  if (!file) return;
+  const Codec codec = gguf_codec(*file);
+  CHECK(codec.tokenizer().encode("<|user|>\nHi<|end|>\n<|assistant|>\n", ControlTokens::as_tokens) ==
+        Ids{32010, 6324, 32007, 32001});
 }
 
 TEST_CASE("Qwen2 splits digits and composes accents") {
