@@ -44,7 +44,7 @@ set(CPACK_DEBIAN_COMPILER_DESCRIPTION
 set(CPACK_DEBIAN_COMPILER_PACKAGE_SHLIBDEPS ON)
 # dpkg-shlibdeps finds libLLVM under two names, and in some runs then leaves it out.
 set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS "g++ (>= 4:12), binutils, libllvm22")
-set(CPACK_DEBIAN_COMPILER_PACKAGE_RECOMMENDS "cmake (>= 3.25)")
+set(CPACK_DEBIAN_COMPILER_PACKAGE_RECOMMENDS "ca-certificates, cmake (>= 3.25)")
 set(CPACK_DEBIAN_COMPILER_PACKAGE_SUGGESTS "fhc-aarch64, libopenmpi-dev")
 
 set(CPACK_DEBIAN_AARCH64_PACKAGE_NAME fhc-aarch64)

@@ -1,11 +1,14 @@
 // The command line of the compiler.
 #include "compiler/driver/options.h"
+#include "compiler/hub/download.h"
+#include "compiler/import/cpp/families.h"
 #include "compiler/toolchain/toolchain.h"
 #include "compiler/tools/check/check.h"
 #include "compiler/tools/explain/explain.h"
 #include "compiler/tools/inspect/inspect.h"
 #include "compiler/tools/quantize/quantize.h"
 #include "fh/formats/formats.h"
+#include "runtime/checkpoints/checkpoint.h"
 #include "runtime/core/files.h"
 #include "runtime/support/command_line.h"
 
@@ -19,6 +22,7 @@ namespace {
 
 constexpr int bad_input = 1;
 constexpr int wrong_call = 2;
+constexpr const char* checkpoint_kinds = "DIR|FILE|hf:ORG/NAME";
 
 void add_setting_options(CLI::App& command, fhc::ModelOptions& model) {
   const CLI::Validator is_assignment(
@@ -42,9 +46,15 @@ void add_model_options(CLI::App& command, fhc::ModelOptions& model) {
   const auto sets = [&model](const std::string& key) {
     return [&model, key](const std::string& value) { model.assignments.push_back(key + "=" + value); };
   };
-  command.add_option("model", model.source, "The model's C++ file")->required()->type_name("MODEL.cpp");
+  command
+      .add_option("model", model.source, "The model's C++ file; by default that of the checkpoint's family")
+      ->type_name("MODEL.cpp");
   command.add_option("--weights", model.weights, "A checkpoint; without one, parameters get seeded values")
-      ->type_name("DIR|FILE");
+      ->type_name(checkpoint_kinds);
+  command.final_callback([&model] {
+    if (model.source.empty() && model.weights.empty())
+      throw CLI::RequiredError("a model's file or --weights");
+  });
   add_setting_options(command, model);
   command
       .add_option("--data", model.data,
@@ -113,14 +123,15 @@ void add_size_option(CLI::App& command, std::map<std::string, int64_t>& sizes) {
 
 void add_build(CLI::App& app, fhc::BuildOptions& options) {
   CLI::App& build = *app.add_subcommand("build", "Compile a model into a program or a library");
-  build.footer("Example: fhc build models/llama.cpp --weights SmolLM2-135M-Instruct -o smol");
+  build.footer("Examples:\n"
+               "  fhc build --weights hf:HuggingFaceTB/SmolLM2-135M-Instruct -o smol\n"
+               "  fhc build models/tft.cpp --config models/tft.toml -o tft");
   add_model_options(build, options.model);
   build.add_option("-o,--output", options.output, "The program; its packed weights go to OUT.fhw")
       ->required()
       ->type_name("OUT");
   build.add_option("--depfile", options.model.depfile, "Write what OUT depends on, for Make or Ninja")
       ->type_name("FILE");
-  build.callback([&options] { options.model.depfile_target = options.output; });
   add_target_options(build, options.target, options.allows_tf32);
   build.add_flag("--trace", options.traces, "Make a program whose commands take --trace");
   build
@@ -196,17 +207,18 @@ void add_quantize(CLI::App& app, fhc::QuantizeOptions& options) {
     if (!format.has_header()) gguf_types.push_back(types.back());
   }
   CLI::App& quantize = *app.add_subcommand("quantize", "Save a checkpoint with quantized weights");
-  quantize.footer(
-      "Example: fhc quantize SmolLM2-135M-Instruct --type q4_0 --model models/llama.cpp -o smol.gguf");
+  quantize.footer("Example: fhc quantize SmolLM2-135M-Instruct --type q4_0 -o smol.gguf");
   quantize.add_option("weights", options.model.weights, "A checkpoint of floats")
       ->required()
-      ->type_name("DIR|FILE");
+      ->type_name(checkpoint_kinds);
   quantize.add_option("--type", options.type, "INT8 is saved as safetensors, and the others as GGUF")
       ->required()
       ->type_name("")
       ->transform(CLI::IsMember(types, CLI::ignore_case));
   quantize.add_option("-o,--output", options.output, "The new checkpoint")->required()->type_name("FILE");
-  quantize.add_option("--model", options.model.source, "The model, which supplies GGUF's names")
+  quantize
+      .add_option("--model", options.model.source,
+                  "The model, which supplies GGUF's names; by default that of the checkpoint's family")
       ->type_name("MODEL.cpp");
   add_setting_options(quantize, options.model);
   quantize
@@ -226,7 +238,7 @@ void add_inspect(CLI::App& app, fhc::InspectOptions& options) {
   CLI::App& inspect =
       *app.add_subcommand("inspect", "List a checkpoint's tensors, and flag the suspect ones");
   inspect.footer("Example: fhc inspect SmolLM2-135M-Instruct --filter embed_tokens --row 42");
-  inspect.add_option("weights", options.weights, "A checkpoint")->required()->type_name("DIR|FILE");
+  inspect.add_option("weights", options.weights, "A checkpoint")->required()->type_name(checkpoint_kinds);
   inspect
       .add_option("--filter", options.filters,
                   "Only names that hold this text, or match it if it has a *; may be repeated")
@@ -237,6 +249,16 @@ void add_inspect(CLI::App& app, fhc::InspectOptions& options) {
       ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
   inspect.add_flag("--json", options.json, "Print one JSON object");
   inspect.add_flag("--strict", options.is_strict, "Exit with 1 on NaN, infinity or a matrix of zeros");
+}
+
+/// Downloads the weights if they are on the Hub, and finds the model's file if none was named.
+void find_inputs(fhc::ModelOptions& model) {
+  const auto require_family = [&model](const std::filesystem::path& config) {
+    if (model.source.empty()) fhc::source_of_family(model, fh::io::read_settings(config));
+  };
+  model.weights = fhc::hub::local_checkpoint(model.weights, require_family);
+  if (model.source.empty())
+    model.source = fhc::choose_source(model, fh::io::Checkpoint::unverified(model.weights));
 }
 
 int run(int argc, char** argv) {
@@ -261,14 +283,25 @@ int run(int argc, char** argv) {
     std::cerr << "fhc: error: " << fh::io::describe_wrong_call(app, error) << "\nRun with --help for more.\n";
     return wrong_call;
   }
-  if (app.got_subcommand("inspect")) return fhc::inspect(inspect) ? 0 : bad_input;
-  if (app.got_subcommand("check")) return fhc::check(check) ? 0 : bad_input;
-  if (app.got_subcommand("build"))
+  if (app.got_subcommand("inspect")) {
+    inspect.weights = fhc::hub::local_checkpoint(inspect.weights);
+    return fhc::inspect(inspect) ? 0 : bad_input;
+  }
+  if (app.got_subcommand("check")) {
+    find_inputs(check.model);
+    return fhc::check(check) ? 0 : bad_input;
+  }
+  if (app.got_subcommand("build")) {
+    build.model.depfile_target = build.output;
+    find_inputs(build.model);
     fhc::build(build);
-  else if (app.got_subcommand("explain"))
+  } else if (app.got_subcommand("explain")) {
+    find_inputs(explain.model);
     fhc::explain(explain);
-  else
+  } else {
+    quantize.model.weights = fhc::hub::local_checkpoint(quantize.model.weights);
     fhc::quantize(quantize);
+  }
   return 0;
 }
 

@@ -13,6 +13,7 @@ LIBRARIES = {
     "llvm/": "LLVM",
     "llvm-c/": "LLVM",
     "CLI/": "CLI11",
+    "curl/": "libcurl",
     "nlohmann/": "nlohmann-json",
     "toml++/": "toml++",
     "pcre2": "PCRE2",
@@ -93,6 +94,7 @@ class Folders(unittest.TestCase):
             ("dsl/fh/nn/nn.h", "llvm/ADT/StringRef.h"),
             ("runtime/core/call.c", "runtime/support/tensor.h"),
             ("runtime/cli/program.cpp", "mlir/IR/Builders.h"),
+            ("runtime/cli/program.cpp", "curl/curl.h"),
             ("runtime/data/batches.cpp", "runtime/cli/commands.h"),
             ("tests/ptxsim/error.cpp", "tests/support/files.h"),
         ]:

@@ -75,7 +75,7 @@ class Installed(ExampleCase):
         [package] = folder.glob("fhc_*.deb")
         depends = succeed("dpkg-deb", "--field", package, "Depends").stdout
         self.assertLessEqual(
-            {"g++", "libmlir-22", "libllvm22"}, {item.split()[0] for item in depends.split(",")}
+            {"g++", "libmlir-22", "libllvm22", "libcurl4"}, {item.split()[0] for item in depends.split(",")}
         )
         succeed("dpkg-deb", "--extract", package, folder / "root")
         self.assert_names_no_build_tree(folder / "root/usr")

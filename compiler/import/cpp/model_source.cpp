@@ -3,6 +3,7 @@
 #include "compiler/import/cpp/build_settings.h"
 #include "compiler/import/cpp/data_settings.h"
 #include "compiler/import/cpp/describer.h"
+#include "compiler/import/cpp/families.h"
 #include "compiler/import/cpp/parameters.h"
 #include "compiler/import/cpp/quantizing.h"
 #include "compiler/ir/parse.h"
@@ -42,6 +43,7 @@ void write_depfile(const ModelOptions& options, const io::Checkpoint* checkpoint
                    std::vector<fs::path> inputs) {
   if (!options.config.empty()) inputs.push_back(options.config);
   if (!options.data.empty()) inputs.push_back(options.data);
+  if (options.source.parent_path() == family_table().parent_path()) inputs.push_back(family_table());
   if (checkpoint) llvm::append_range(inputs, checkpoint->files());
   for (; checkpoint != nullptr; checkpoint = checkpoint->base())
     for (const auto& [name, contents] : fh::quantize::text_files_of(*checkpoint))
@@ -55,6 +57,7 @@ void write_depfile(const ModelOptions& options, const io::Checkpoint* checkpoint
 void declare_inputs(const ModelOptions& options, fh::host::FileGuard& files) {
   if (options.overwrites) files.allow_overwriting();
   files.reads(options.source);
+  files.reads(family_table());
   files.reads(options.config);
   files.reads(options.data);
   files.reads_weights(options.weights);

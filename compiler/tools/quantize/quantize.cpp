@@ -1,6 +1,7 @@
 // fhc quantize
 #include "compiler/tools/quantize/quantize.h"
 
+#include "compiler/import/cpp/families.h"
 #include "compiler/import/cpp/gguf_spelling.h"
 #include "compiler/import/cpp/model_source.h"
 #include "compiler/ir/parse.h"
@@ -51,7 +52,8 @@ std::vector<Outcome> write_int8(const QuantizeOptions& options, const io::Checkp
                                        {options.includes_vectors, options.threads});
 }
 
-GgufSpelling spelling_of(const ModelOptions& options, fh::host::FileGuard& files) {
+GgufSpelling spelling_of(ModelOptions options, const io::Checkpoint& checkpoint, fh::host::FileGuard& files) {
+  if (options.source.empty()) options.source = choose_source(options, checkpoint);
   const std::unique_ptr<mlir::MLIRContext> context = make_context();
   GgufSpelling spelling = gguf_spelling(*load_model(options, *context, files));
   if (spelling.metadata.empty())
@@ -88,11 +90,7 @@ GgufContents as_spelled(io::Checkpoint& checkpoint, const GgufSpelling& spelling
 /// no tokenizer.
 GgufContents as_it_is(const io::Checkpoint& checkpoint) {
   GgufContents contents;
-  if (const io::GgufMetadata* metadata = checkpoint.gguf_metadata())
-    contents.metadata = *metadata;
-  else if (!fh::quantize::text_files_of(checkpoint).empty())
-    throw std::runtime_error("GGUF has its own names for the tensors and settings of " +
-                             checkpoint.path().string() + "; name the model that knows them with --model");
+  if (const io::GgufMetadata* metadata = checkpoint.gguf_metadata()) contents.metadata = *metadata;
   for (const auto& [key, value] : io::metadata_of_copy(checkpoint))
     if (key.starts_with("fhc.")) contents.metadata.insert_or_assign(key, io::GgufValue::of_string(value));
   for (const io::TensorView& tensor : checkpoint.tensors())
@@ -105,8 +103,9 @@ std::vector<Outcome> write_gguf(const QuantizeOptions& options, io::Checkpoint& 
   if (options.includes_vectors) throw std::runtime_error("--vectors is only for INT8; GGUF has them in f32");
   const fh::Format usual = format.codes.width() < 6 ? fh::formats::q6_k() : format;
   const fh::Format output = options.output_type.empty() ? usual : *fh::formats::named(options.output_type);
-  const bool asks_model = !options.model.source.empty() && checkpoint.gguf_metadata() == nullptr;
-  const GgufSpelling spelling = asks_model ? spelling_of(options.model, files) : GgufSpelling();
+  const bool asks_model = checkpoint.gguf_metadata() == nullptr &&
+                          (!options.model.source.empty() || !fh::quantize::text_files_of(checkpoint).empty());
+  const GgufSpelling spelling = asks_model ? spelling_of(options.model, checkpoint, files) : GgufSpelling();
   return fh::quantize::write_gguf_file(options.output,
                                        asks_model ? as_spelled(checkpoint, spelling) : as_it_is(checkpoint),
                                        checkpoint, {format, output, options.threads});
