@@ -2,11 +2,13 @@
 #pragma once
 
 // IWYU pragma: begin_exports
+#include "fh/lm/decoder.h"
 #include "fh/model/describe.h"
 #include "fh/model/gguf.h"
 #include "fh/model/grad.h"
 #include "fh/model/names.h"
 #include "fh/nn/convolution.h"
+#include "fh/nn/delta_rule.h"
 #include "fh/nn/dropout.h"
 #include "fh/nn/experts.h"
 #include "fh/nn/images.h"

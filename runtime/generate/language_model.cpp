@@ -1,6 +1,7 @@
 // Prefix caching: the state holds the tokens that were fed, and a new prompt feeds only those after the
 // common prefix. If the state holds A B C and the prompt is A B D, a transformer sets `past` to 2 and feeds
-// D. A recurrent model cannot step back, so it is reset and feeds all three.
+// D. A recurrent model cannot step back, so it is reset and feeds all three. So does a model whose
+// cache is a ring, if it has to go back further than it declares that it can.
 #include "runtime/generate/language_model.h"
 
 #include <algorithm>
@@ -69,7 +70,10 @@ TokenConsumer consumer_of(const std::shared_ptr<Session>& session) {
 } // namespace
 
 TokenEntry TokenEntry::next_of(const fh_model& model) {
-  const TokenEntry next = token_entry(model, "next", false);
+  TokenEntry next = token_entry(model, "next", false);
+  for (const fh_variable& variable : variables_of(model))
+    if (std::string_view(variable.tensor.name) == "rewind.positions" && variable.tensor.rank == 1)
+      next.reach = variable.tensor.shape[0].constant - 1;
   if (model.sizes[next.count_size].min > 1) refuse("entry 'next' does not take a single token");
   return next;
 }
@@ -118,6 +122,7 @@ std::span<const float> LanguageModel::append(std::span<const language::TokenId> 
   seen_.insert(seen_.end(), tokens.begin(), tokens.end());
   while (fed_ < seen_.size()) {
     const auto chunk = std::span(seen_).subspan(fed_, std::min<size_t>(seen_.size() - fed_, next_.max_count));
+    furthest_ = std::max(fed_ == 0 ? 0 : furthest_, fed_ + chunk.size());
     sizes_[next_.count_size] = std::ssize(chunk);
     if (next_.past_size) sizes_[*next_.past_size] = static_cast<int64_t>(fed_);
     const bool is_fed = kept_tokens_.empty()
@@ -131,9 +136,11 @@ std::span<const float> LanguageModel::append(std::span<const language::TokenId> 
 void LanguageModel::rewind(size_t count) {
   if (count >= seen_.size()) return;
   seen_.resize(count);
-  fed_ = next_.past_size ? std::min(fed_, count) : 0;
-  if (next_.past_size) return;
-  consumer_.reset_state();
+  fed_ = std::min(fed_, count);
+  if (next_.past_size && std::cmp_less_equal(furthest_ - fed_, next_.reach)) return;
+  fed_ = 0;
+  // A model with `past` starts anew when that is 0.
+  if (!next_.past_size) consumer_.reset_state();
   append({});
 }
 

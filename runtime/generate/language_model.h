@@ -22,6 +22,8 @@ struct TokenEntry {
   int64_t max_count = 0;
   int64_t vocabulary = 0;
   int64_t context = INT64_MAX;
+  /// `past` may go back to 0, or by this many tokens from the furthest that it has been.
+  int64_t reach = INT64_MAX;
 };
 
 /// A model with its state: a session, or a library's context. Both functions throw if they fail.
@@ -65,6 +67,7 @@ private:
   Sizes sizes_;
   Tokens seen_;
   size_t fed_ = 0; ///< how many of them the state holds; all, unless a call has failed
+  size_t furthest_ = 0; ///< the most that the state has held since it last started from the first token
   std::vector<float> logits_;
   const fh_entry* top_k_head_; // may be null
   Tokens kept_tokens_;

@@ -26,7 +26,10 @@ void flatten(const json& value, const std::string& key, SettingsBuilder& builder
 /// read the top level first, which is where an override such as `--set rope_theta=1e6` goes.
 void settle_rope_tables(json& document) {
   const bool has_scaling = document.contains("rope_scaling") && !document["rope_scaling"].empty();
-  if (has_scaling) document.erase("rope_parameters");
+  // Where each type of layer has a table of its own, rope_scaling does not replace them.
+  const auto parameters = document.find("rope_parameters");
+  if (has_scaling && parameters != document.end() && !parameters->contains("full_attention"))
+    document.erase(parameters);
   const auto table = document.find(has_scaling ? "rope_scaling" : "rope_parameters");
   if (table != document.end() && table->contains("rope_theta") && document.contains("rope_theta"))
     document["rope_theta"] = table->at("rope_theta");

@@ -38,6 +38,7 @@ TEST_CASE("a bad setting is named with its value") {
                       "the setting 'key' must be a whole number, but is '" + std::string(value) + "'");
   CHECK_THROWS_WITH(with("0").size("key"), "the setting 'key' must be at least 1, but is 0");
   CHECK_THROWS_WITH(with("1,5").real("key"), "the setting 'key' must be a number, but is '1,5'");
+  CHECK_THROWS_WITH(with("nan").real("key", 1), "the setting 'key' must be a number, but is 'nan'");
   CHECK_THROWS_WITH(with("1e999").real("key"), contains("must be a number"));
   CHECK_THROWS_WITH(with("yes").flag("key", true), "the setting 'key' must be true or false, but is 'yes'");
   CHECK_THROWS_WITH(with("i8").float_type("key", f32), contains("but is 'i8'"));

@@ -10,14 +10,24 @@ namespace bert_source {
 static_assert(well_formed(bert, Config{}));
 } // namespace bert_source
 
+namespace gemma3_source {
+#include "models/gemma3.cpp"
+static_assert(well_formed(gemma3, Gemma{}));
+} // namespace gemma3_source
+
 namespace gpt2_source {
 #include "models/gpt2.cpp"
 static_assert(well_formed(gpt2, Config{}));
 } // namespace gpt2_source
 
+namespace granite_source {
+#include "models/granite.cpp"
+static_assert(well_formed(granite, Granite{}));
+} // namespace granite_source
+
 namespace llama_source {
 #include "models/llama.cpp"
-static_assert(well_formed(llama, Config{}));
+static_assert(well_formed(llama, lm::Config{}));
 } // namespace llama_source
 
 namespace mamba2_source {

@@ -96,7 +96,7 @@ class PlantedFaults(Located):
         self.assert_located(
             check(planted("model.embed_tokens.weight", lambda x: [0] * len(x))),
             MODEL,
-            "nn::embedding(",
+            "lm::add_decoder(",
             "'model.embed_tokens' is the first value that is all zero",
             "the parameter 'model.embed_tokens.weight', which is all zero",
         )
@@ -105,7 +105,7 @@ class PlantedFaults(Located):
         self.assert_located(
             check(with_nan()),
             MODEL,
-            'rms_norm(layer / "input_layernorm"',
+            'norm("input_layernorm"',
             "'model.layers.1.input_layernorm' is the first value that holds NaN",
             "the parameter 'model.layers.1.input_layernorm.weight', which holds NaN",
         )
@@ -116,7 +116,7 @@ class PlantedFaults(Located):
         self.assert_located(
             check(weights, "--against", DUMP),
             MODEL,
-            'nn::linear(s / "o_proj"',
+            "lm::self_attention(",
             f"'{name}' is the first value that differs from the file",
             f"the parameter '{name}.weight'",
         )
@@ -136,9 +136,9 @@ class PlantedFaults(Located):
         self.assert_located(
             result,
             MODEL,
-            'rms_norm(layer / "post_attention_layernorm"',
+            'norm("post_attention_layernorm"',
             "the kernel 'contract",
-            f"its lines: llama.cpp:{line_of(MODEL, 'const Tensor gate =')}-{line_of(MODEL, 'silu(gate)')}",
+            f"its lines: llama.cpp:{line_of(MODEL, 'Tensor to_feed')}-{line_of(MODEL, 'Tensor fed')}",
             "'model.layers.0.mlp.act_fn'",
         )
         self.assertNotIn("layers.1", result.stdout)

@@ -64,8 +64,8 @@ class Building(harness.TestCase):
         self.assert_not_built(shard.parent, shard.name, "missing")
 
     def test_unknown_rope_type(self) -> None:
-        yarn = LLAMA.with_config(rope_scaling={"type": "yarn", "factor": 4})
-        self.assert_not_built(yarn.write(new_folder()), "RoPE", "'yarn'")
+        dynamic = LLAMA.with_config(rope_scaling={"type": "dynamic", "factor": 4})
+        self.assert_not_built(dynamic.write(new_folder()), "RoPE", "'dynamic'")
 
     def test_unknown_activation(self) -> None:
         self.assert_not_built(

@@ -131,8 +131,8 @@ class Refusals(harness.TestCase):
         self.assert_not_built(converted(LLAMA, {"general.architecture": "gemma3"}), "architecture 'gemma3'")
 
     def test_rope_scaling(self) -> None:
-        yarn = converted(LLAMA, {"llama.rope.scaling.type": "yarn", "llama.rope.scaling.factor": 4.0})
-        self.assert_not_built(yarn, "RoPE", "'yarn'")
+        novel = converted(LLAMA, {"llama.rope.scaling.type": "novel", "llama.rope.scaling.factor": 4.0})
+        self.assert_not_built(novel, "RoPE", "'novel'")
 
     def test_partial_rotation(self) -> None:
         self.assert_not_built(

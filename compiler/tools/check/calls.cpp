@@ -117,6 +117,10 @@ std::vector<Call> seeded_calls(const Program& program, const std::string& entry,
   for (const auto& [name, value] : *first) wishes.try_emplace(name, inner_size);
   const bool has_hidden_sizes = wishes.size() > shown.size();
   if (has_hidden_sizes || !op.getOps<WriteOp>().empty()) add(search.near(wishes).value_or(*first));
+  // The variants go on where the second call ended, since not every model can go back.
+  for (auto& [name, wish] : wishes)
+    if (llvm::none_of(shown, [&](const fh::Symbol& size) { return size.name.view() == name; }))
+      wish += inner_size;
   for (EntryOp variant : variants_of(op)) {
     if (variant == op) continue;
     Sizes narrow = wishes;

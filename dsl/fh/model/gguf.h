@@ -12,10 +12,10 @@ class Gguf {
 public:
   /// The architecture is the setting `key`, or else a GGUF file's, or else `otherwise`.
   Gguf(Settings& settings, const Text& key, const Text& otherwise)
-      : settings_(settings), is_source_(settings.has(architecture_key)),
-        architecture_(settings.string(key, settings.string(architecture_key, otherwise))) {
-    settings_.gguf().metadata.push_back({architecture_key, Type::string, architecture_});
-  }
+      : Gguf(settings, settings.string(key, settings.string(architecture_key, otherwise))) {}
+
+  /// This serves a model whose own name differs from GGUF's.
+  static Gguf of_architecture(Settings& settings, const Text& architecture) { return {settings, architecture}; }
 
   const Text& architecture() const { return architecture_; }
   /// Whether the settings come from a GGUF file.
@@ -26,6 +26,11 @@ public:
     return is_source_ && settings_.stored_type(parameter) != nullptr;
   }
   Text key(const Text& gguf_key) const { return text(architecture_, '.', gguf_key); }
+
+  /// Tells under which of the two keys a setting is read.
+  Text given_key(const Text& own_key, const Text& gguf_key) {
+    return !is_source_ || settings_.has(own_key) ? own_key : key(gguf_key);
+  }
 
   /// Without `otherwise`, or with 0, the setting is required.
   int64_t size(const Text& own_key, const Text& gguf_key, int64_t otherwise = 0) {
@@ -46,6 +51,18 @@ public:
     const int64_t given = is_source_ ? settings_.integer(key(gguf_key), value) : value;
     require(given == value, key(gguf_key), " is ", given, ", but the model supports only ", value);
     if (value != 0) note(gguf_key, Type::u32, static_cast<double>(value));
+  }
+
+  /// These give a GGUF file that is written a key which is not read under that name.
+  void write_size(const Text& gguf_key, int64_t value) { note(gguf_key, Type::u32, static_cast<double>(value)); }
+  void write_real(const Text& gguf_key, double value) { note(gguf_key, Type::f32, value); }
+  void write_string(const Text& gguf_key, const Text& value) { note(gguf_key, Type::string, 0, value); }
+
+  /// Says that names and keys alone cannot turn this checkpoint into a GGUF file that computes the same.
+  void forbid_writing() {
+    if (is_source_) return;
+    settings_.gguf().metadata = {};
+    is_writable_ = false;
   }
 
   /// Gives the model's scopes their GGUF names; the first that fits applies. Call it before the parameters
@@ -72,19 +89,22 @@ private:
   using Type = detail::GgufSpelling::Key::Type;
   static constexpr const char* architecture_key = "general.architecture";
 
-  Text given_key(const Text& own_key, const Text& gguf_key) {
-    return !is_source_ || settings_.has(own_key) ? own_key : key(gguf_key);
+  Gguf(Settings& settings, Text architecture)
+      : settings_(settings), is_source_(settings.has(architecture_key)), architecture_(std::move(architecture)) {
+    settings_.gguf().metadata.push_back({architecture_key, Type::string, architecture_});
   }
 
-  void note(const Text& gguf_key, Type type, double value) {
+  void note(const Text& gguf_key, Type type, double value, const Text& string = {}) {
+    if (!is_writable_) return;
     List<detail::GgufSpelling::Key>& metadata = settings_.gguf().metadata;
     for (const auto& other : metadata)
       require(other.name != key(gguf_key), "the GGUF key '", other.name, "' is given twice");
-    metadata.push_back({key(gguf_key), type, {}, value});
+    metadata.push_back({key(gguf_key), type, string, value});
   }
 
   Settings& settings_;
   bool is_source_;
+  bool is_writable_ = true;
   Text architecture_;
 };
 

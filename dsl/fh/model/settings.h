@@ -69,7 +69,10 @@ public:
   }
 
   double real(const Text& key) {
-    return parse<double>(key, "a number", [](const char* at, char** end) { return std::strtod(at, end); });
+    const auto number =
+        parse<double>(key, "a number", [](const char* at, char** end) { return std::strtod(at, end); });
+    require_that(__builtin_isnan(number) == 0, key, "a number");
+    return number;
   }
   constexpr double real(const Text& key, double otherwise) {
     return is_given(key, std::is_constant_evaluated() ? Text() : digits(otherwise), true) ? real(key)

@@ -9,6 +9,8 @@ struct CausalConvolution {
   bool bias = true;
   /// These are the inputs that came before, as [batch, size - 1, channels]. They are zeros if not set.
   Tensor recent = {};
+  /// If set, these taps [channels, size] take the place of the parameter "weight".
+  Tensor weight = {};
 };
 
 struct Convolved {
@@ -32,8 +34,9 @@ constexpr Convolved causal_convolution(const Scope& scope, const Operand& x, int
   const Dim& steps = x.extent(1);
   const DType dtype = widened(x.dtype());
   const Tensor inputs = concat({recent, x}, 1);
-  const Tensor weight =
-      squeeze(scope.parameter("weight", {x.extent(2), 1, size}, fan_in_uniform(size), dtype), 1);
+  Tensor weight = options.weight;
+  if (!weight.is_set())
+    weight = squeeze(scope.parameter("weight", {x.extent(2), 1, size}, fan_in_uniform(size), dtype), 1);
   const auto tap = [&](int64_t k) {
     return convert(slice(inputs, 1, k, steps + k), dtype) * at(weight, 1, k);
   };

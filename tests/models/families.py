@@ -1,0 +1,188 @@
+"""A tiny checkpoint of each family of language models, with seeded values and odd sizes.
+
+tests/peers/families_record.py fills the folder `families`: the tensors' shapes, the logits and gradients of
+transformers, and the GGUF file that llama.cpp's converter makes. After adding a row here, run it.
+"""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import tensors
+from checkpoints import Config, random_bytes
+from harness import ROOT, new_folder
+from tensors import Tensor, Tensors
+
+RECORDED = ROOT / "tests/models/families"
+WINDOW = 5
+# The most tokens in a call of `next`. It is so small that a windowed cache is a ring, which a text goes round
+# several times.
+CHUNK = 4
+LENGTH = 27
+# A row of training ends within its second chunk of the delta rule.
+ROWS, ROW_LENGTH = 2, 37
+LETTERS = "abcdefghijklmnopqrstuvwxyz"
+VOCABULARY = ["<unk>", "<s>", "</s>", *LETTERS]
+# It leaves out the replies, so each turn rewinds over the last one.
+TEMPLATE = "{% for m in messages %}{% if m.role == 'user' %}{{ m.content }}{% endif %}{% endfor %}"
+
+SIZES: Config = {
+    "vocab_size": len(VOCABULARY),
+    "num_hidden_layers": 2,
+    "hidden_size": 30,
+    "intermediate_size": 19,
+    "num_attention_heads": 3,
+    "num_key_value_heads": 1,
+    "max_position_embeddings": 83,
+    "rms_norm_eps": 1e-3,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    source: str
+    config: Config
+    # The target of the PTX interpreter, or nothing for a row that only varies the settings of another.
+    gpu: str = ""
+    options: Sequence[object] = ()
+    length: int = LENGTH
+    # So many of the tokens give the same logits from the GGUF file. With 0 there is no such file.
+    gguf_length: int = LENGTH
+    has_gradients: bool = False
+
+    def tokens(self, count: int = 0) -> list[int]:
+        return [draw % len(VOCABULARY) for draw in random_bytes(self.name, count or self.length)]
+
+    def batch(self) -> Tensor:
+        return Tensor.of("I32", [ROWS, ROW_LENGTH], self.tokens(ROWS * ROW_LENGTH))
+
+    def arguments(self, weights: Path) -> list[object]:
+        return [ROOT / "models" / self.source, "--weights", weights, "--set", f"chunk={CHUNK}", *self.options]
+
+    def write(self, shapes: dict[str, list[int]]) -> Path:
+        folder = new_folder()
+        (folder / "config.json").write_text(json.dumps(self.config))
+        tensors.save(folder / "model.safetensors", {name: seeded(name, x) for name, x in shapes.items()})
+        return folder
+
+    def gguf(self) -> Path:
+        return RECORDED / f"{self.name}.gguf"
+
+
+def seeded(name: str, shape: Sequence[int]) -> Tensor:
+    """The values have 8 significant bits, so that a GGUF file holds them exactly in 16."""
+    draws = random_bytes(name, math.prod(shape))
+    if "norm" in name:
+        return Tensor.of("F32", shape, [0.5 + (draw // 2) / 128 for draw in draws])
+    bound = 2.0 ** -(shape[-1].bit_length() // 2 - 1) if len(shape) > 1 else 1
+    return Tensor.of("F32", shape, [(draw - 128) / 128 * bound for draw in draws])
+
+
+def sample(values: Sequence[float]) -> list[float]:
+    """At most 48 elements of a gradient, spread evenly."""
+    return list(values[:: math.ceil(len(values) / 48)])
+
+
+MISTRAL = SIZES | {
+    "model_type": "mistral",
+    "head_dim": 14,
+    "sliding_window": WINDOW,
+    "rope_theta": 30.0,
+    "rope_scaling": {"rope_type": "yarn", "factor": 3.0, "original_max_position_embeddings": 24},
+}
+PHI3 = SIZES | {
+    "model_type": "phi3",
+    "sliding_window": WINDOW,
+    "partial_rotary_factor": 0.6,
+    "original_max_position_embeddings": 16,
+    "rope_theta": 70.0,
+    "rope_scaling": {"type": "longrope", "short_factor": [1.0, 1.25, 1.5], "long_factor": [1.5, 3.0, 7.0]},
+}
+GRANITE = SIZES | {
+    "model_type": "granite",
+    "attention_bias": True,
+    "mlp_bias": True,
+    "tie_word_embeddings": True,
+    "attention_multiplier": 0.625,
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.375,
+    "logits_scaling": 1.75,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 300.0},
+}
+VISION: Config = {"hidden_size": 4, "intermediate_size": 2, "patch_size": 2}
+GEMMA3 = {
+    "model_type": "gemma3",
+    "mm_tokens_per_image": 1,
+    "vision_config": VISION | {"num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 2},
+    "text_config": SIZES
+    | {
+        "model_type": "gemma3_text",
+        "head_dim": 14,
+        "query_pre_attn_scalar": 14,
+        "sliding_window": WINDOW,
+        "num_hidden_layers": 6,
+        "hidden_size": 15,
+        "final_logit_softcapping": 4.0,
+        "rope_theta": 500.0,
+        "rope_local_base_freq": 20.0,
+        "rope_scaling": {"rope_type": "linear", "factor": 3.0},
+    },
+}
+GEMMA3_TEXT = SIZES | {
+    "model_type": "gemma3_text",
+    "head_dim": 6,
+    "query_pre_attn_scalar": 11,
+    "sliding_window": WINDOW,
+    "layer_types": ["full_attention", "sliding_attention"],
+    "rope_parameters": {
+        "full_attention": {"rope_type": "default", "rope_theta": 500.0},
+        "sliding_attention": {"rope_type": "default", "rope_theta": 20.0},
+    },
+}
+QWEN3_5_TEXT = SIZES | {
+    "model_type": "qwen3_5_text",
+    "head_dim": 22,
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 7,
+    "linear_value_head_dim": 5,
+    "linear_conv_kernel_dim": 4,
+    "rope_parameters": {"rope_theta": 40.0, "partial_rotary_factor": 0.3, "mrope_section": [1, 1, 1]},
+}
+QWEN3_5 = {
+    "model_type": "qwen3_5",
+    "vision_config": VISION | {"depth": 1, "num_heads": 1, "out_hidden_size": 30, "num_position_embeddings": 4},
+    "text_config": QWEN3_5_TEXT,
+}
+
+FAMILIES = {
+    family.name: family
+    for family in [
+        # The converter drops Mistral's window.
+        Family("mistral", "mistral.cpp", MISTRAL, "sm_80", gguf_length=WINDOW),
+        Family("phi3", "phi3.cpp", PHI3, "sm_90", ["--set", "long_rope=true"]),
+        Family("phi3-short", "phi3.cpp", PHI3, options=["--context", 16], length=16, gguf_length=0),
+        Family("granite", "granite.cpp", GRANITE, "sm_80"),
+        Family("gemma3", "gemma3.cpp", GEMMA3, "sm_90"),
+        Family("gemma3-text", "gemma3.cpp", GEMMA3_TEXT, gguf_length=0),
+        Family("qwen3_5", "qwen3_5.cpp", QWEN3_5, "sm_90", has_gradients=True),
+    ]
+}
+
+
+@cache
+def folder_of(name: str) -> Path:
+    return FAMILIES[name].write(json.loads((RECORDED / "shapes.json").read_text())[name])
+
+
+@cache
+def recorded() -> Tensors:
+    return tensors.load(RECORDED / "expected.safetensors")
