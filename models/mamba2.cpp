@@ -8,21 +8,9 @@ namespace {
 
 using namespace fh;
 
-struct Backbone {
+struct Backbone : nn::Mamba2 {
   int64_t layers = 1;
   int64_t width = 4;
-  int64_t heads = 2;
-  int64_t head_width = 4;
-  int64_t groups = 1;
-  int64_t state_size = 2;
-  int64_t conv_size = 2;
-  int64_t chunk = 2;
-  double epsilon = 1e-5;
-  double min_dt = 0;
-  double max_dt = infinity;
-  Fill dt_bias = Fill::constant(-3);
-  bool bias = false;
-  bool conv_bias = true;
 };
 
 struct LanguageModel {
@@ -122,52 +110,11 @@ struct Memory {
   }
 };
 
-/// Normalises each group of channels by itself.
-constexpr Tensor group_norm(const Scope& s, Tensor x, const Backbone& c) {
-  const Tensor grouped = unflatten(x, -1, {c.groups, x.extent(-1) / c.groups});
-  const Tensor normed = grouped * rsqrt(mean(square(grouped), -1, keep_axes) + c.epsilon);
-  return named(s,
-               flatten(normed, -2, -1) * s.parameter("weight", {x.extent(-1)}, Fill::constant(1), x.dtype()));
-}
-
-/// `input` is [batch, steps, width].
-constexpr Tensor mixer(const Scope& s, Tensor input, const Memory& memory, const Backbone& c) {
-  const int64_t inner = c.heads * c.head_width;
-  const int64_t shared = c.groups * c.state_size;
-  const auto per_head = [&](const Text& name, const Fill& fill) {
-    return s.parameter(name, {c.heads}, fill, input.dtype());
-  };
-  const Tensors z_xbc_dt = split(nn::linear(s / "in_proj", input, (2 * (inner + shared)) + c.heads, {c.bias}),
-                                 -1, {inner, inner + (2 * shared), c.heads});
-
-  const Tensor recent =
-      memory.recall(s, "conv_state", input.dtype(), {c.conv_size - 1, inner + (2 * shared)});
-  const nn::Convolved convolved =
-      nn::causal_convolution(s / "conv1d", z_xbc_dt[1], c.conv_size, {c.conv_bias, recent});
-  memory.keep(s, "conv_state", convolved.recent);
-  const Tensors x_b_c = split(silu(convolved.output), -1, {inner, shared, shared});
-
-  Tensor dt = softplus(z_xbc_dt[2] + per_head("dt_bias", c.dt_bias));
-  if (c.min_dt > 0 || c.max_dt < infinity) dt = clamp(dt, c.min_dt, c.max_dt);
-  const Tensor x = unflatten(x_b_c[0], -1, {c.heads, c.head_width});
-  const nn::Scanned scanned = nn::state_space_scan(
-      x, {.dt = dt,
-          .a = -exp(per_head("A_log", Fill::uniform(0, 4 * std::numbers::ln2))),
-          .b = unflatten(x_b_c[1], -1, {c.groups, c.state_size}),
-          .c = unflatten(x_b_c[2], -1, {c.groups, c.state_size}),
-          .state = memory.recall(s, "ssm_state", input.dtype(), {c.heads, c.head_width, c.state_size}),
-          .chunk = c.chunk});
-  memory.keep(s, "ssm_state", scanned.state);
-
-  const Tensor y = flatten(scanned.output + (x * unsqueeze(per_head("D", Fill::constant(1)), -1)), -2, -1);
-  return nn::linear(s / "out_proj", group_norm(s / "norm", y * silu(z_xbc_dt[0]), c), c.width, {c.bias});
-}
-
 constexpr Tensor backbone(const Scope& s, Tensor x, const Memory& memory, const Backbone& c,
                           const nn::Dropout& dropout) {
   for (int64_t i = 0; i < c.layers; ++i) {
     const Scope layer = s / "layers" / i;
-    const Tensor mixed = mixer(layer / "mixer", nn::rms_norm(layer / "norm", x, c.epsilon), memory, c);
+    const Tensor mixed = nn::mamba2(layer / "mixer", nn::rms_norm(layer / "norm", x, c.epsilon), memory, c);
     x = named(layer, x + nn::dropout(layer, named(layer / "mixer", mixed), dropout));
   }
   return nn::rms_norm(s / "norm_f", x, c.epsilon);

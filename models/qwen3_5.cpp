@@ -1,5 +1,6 @@
 // The text model of Qwen3.5, a hybrid. Three layers in four are Gated DeltaNet (Yang, Kautz and Hatamizadeh,
 // 2024), whose state does not grow with the text. The fourth is attention with a gate on its result.
+// In the larger models each layer has a mixture of experts, beside a shared one under a gate.
 #include <fh/fh.h>
 
 namespace {
@@ -22,6 +23,7 @@ struct Qwen {
   lm::Config decoder = {};
   DeltaNet delta = {};
   List<bool> is_recurrent = {true};
+  lm::Mixture mixture = {};
 };
 
 /// Training takes so many steps at a time.
@@ -62,11 +64,13 @@ DeltaNet read_delta_net(lm::Source& source, double epsilon) {
 }
 
 Qwen read_settings(Settings& s) {
-  lm::Source source(s, {{.model_type = "qwen3_5_text", .architecture = "qwen35", .wrapper = "qwen3_5"}});
+  lm::Source source(s, {{.model_type = "qwen3_5_text", .architecture = "qwen35", .wrapper = "qwen3_5"},
+                        {.model_type = "qwen3_5_moe_text", .architecture = "qwen35moe", .wrapper = "qwen3_5_moe", .has_experts = true}});
+  const bool has_experts = source.family().has_experts;
   source.gguf().name({{"model.layers.#.post_attention_layernorm", "blk.#.post_attention_norm"}});
   // For text, the three axes of multimodal RoPE have the same position, which leaves the plain rotation.
   lm::Config c = lm::read_config(
-      source, {.kv_heads = 4, .head_width = 256, .longest = 32'768, .rope = {.partial = 0.25}, .splits_qkv = false});
+      source, {.kv_heads = has_experts ? 2 : 4, .head_width = 256, .longest = 32'768, .rope = {.partial = 0.25}, .splits_qkv = false});
   // llama.cpp's converter adds the 1 to the norms' weights.
   c.norm.adds_one = !source.is_gguf();
   source.gguf().forbid_writing();
@@ -76,11 +80,19 @@ Qwen read_settings(Settings& s) {
   // These layers predict further tokens, for speculative decoding.
   s.tensors().skip({"mtp.*", "model.mtp.*"});
 
-  c.feed_forward = lm::read_feed_forward(source);
+  lm::Mixture mixture;
+  if (has_experts) {
+    mixture = lm::read_mixture(source);
+    lm::name_shared_expert(source, "mlp.shared_expert");
+    source.gguf().name({{"model.layers.#.mlp.shared_expert_gate", "blk.#.ffn_gate_inp_shexp"}});
+    c.feed_forward = {source.size("shared_expert_intermediate_size", "expert_shared_feed_forward_length")};
+  } else {
+    c.feed_forward = lm::read_feed_forward(source);
+  }
 
   const int64_t period = source.size("full_attention_interval", "full_attention_interval", 4);
   return {c, read_delta_net(source, c.norm.epsilon),
-          lm::read_local_layers(source, c.layers, "linear_attention", "attention.recurrent_layers", period)};
+          lm::read_local_layers(source, c.layers, "linear_attention", "attention.recurrent_layers", period), mixture};
 }
 
 /// Gives each value head its key head, from x [batch, T, key heads * K], at a length of 1.
@@ -103,10 +115,10 @@ constexpr Tensor delta_net(const lm::Layer& layer, Tensor x, const DeltaNet& d) 
   const int64_t channels = (2 * keys) + values;
   const Shape value_heads = {d.value_heads, d.value_width};
 
-  nn::CausalConvolution filter{.bias = false, .recent = layer.recall("recent", {1, d.taps - 1, channels})};
+  nn::CausalConvolution filter{.bias = false, .recent = layer.recall(s, "recent", f32, {d.taps - 1, channels})};
   if (d.is_converted) filter.weight = (s / "conv1d").parameter("weight", {channels, d.taps}, fan_in_uniform(d.taps));
   const nn::Convolved mixed = nn::causal_convolution(s / "conv1d", project("in_proj_qkv", channels), d.taps, filter);
-  layer.keep("recent", mixed.recent);
+  layer.keep(s, "recent", mixed.recent);
   const Tensors qkv = split(silu(mixed.output), -1, {keys, keys, values});
 
   const Tensor rate = d.is_converted ? s.parameter("A", {d.value_heads}, Fill::uniform(-16, -1))
@@ -114,16 +126,24 @@ constexpr Tensor delta_net(const lm::Layer& layer, Tensor x, const DeltaNet& d) 
   const Tensor step = project("in_proj_a", d.value_heads);
   const nn::DeltaRule rule{.log_decay = rate * softplus(step + s.parameter("dt_bias", {d.value_heads}, Fill::constant(1))),
                            .beta = sigmoid(project("in_proj_b", d.value_heads)),
-                           .state = layer.recall("memory", {1, d.value_heads, d.key_width, d.value_width}),
+                           .state = layer.recall(s, "memory", f32, {d.value_heads, d.key_width, d.value_width}),
                            .chunk = is_training ? training_chunk : 1};
   const Tensor query = unit_heads(qkv[0], d) * d.query_scale;
   const Tensor key = unit_heads(qkv[1], d);
   const nn::Scanned recalled = nn::gated_delta_rule(query, key, unflatten(qkv[2], -1, value_heads), rule);
-  layer.keep("memory", recalled.state);
+  layer.keep(s, "memory", recalled.state);
 
   const Tensor normed = nn::rms_norm(s / "norm", recalled.output, d.epsilon);
   const Tensor gated = flatten(normed, 2, 3) * silu(project("in_proj_z", values));
   return named(s, nn::linear(s / "out_proj", is_training ? gated : squeeze(gated, 0), x.extent(-1).value()));
+}
+
+constexpr Tensor feed(const Scope& s, Tensor x, const Qwen& q) {
+  if (!q.mixture.exists()) return lm::feed_forward(s, x, q.decoder.feed_forward);
+  const Tensor routed = nn::mixture(s / "experts", x, nn::route(s / "gate", x, q.mixture.router), q.mixture.width);
+  const Tensor shared = lm::feed_forward(s / "shared_expert", x, q.decoder.feed_forward);
+  const Tensor gate = s.parameter_kept(Quantizing::never, "shared_expert_gate.weight", {1, x.extent(-1)}, Fill::normal(0.02));
+  return routed + (sigmoid(contract(x, gate)) * shared);
 }
 
 constexpr void qwen3_5(Model& m, const Qwen& q) {
@@ -135,7 +155,7 @@ constexpr void qwen3_5(Model& m, const Qwen& q) {
     else
       x = x + layer.dropout("self_attn", lm::self_attention(layer, to_mix, c.attention));
     const Tensor to_feed = layer.norm("post_attention_layernorm", x);
-    return x + layer.dropout("mlp", lm::feed_forward(layer / "mlp", to_feed, c.feed_forward));
+    return x + layer.dropout("mlp", feed(layer / "mlp", to_feed, q));
   };
   lm::add_decoder(m, c, run_layer);
 }

@@ -15,7 +15,8 @@ class AttentionGeometry {
 public:
   template <typename Op>
   static AttentionGeometry of(Op op) {
-    return {{op.getQueries(), op.getKeys(), op.getValues(), op.getMask()},
+    return {{op.getQueries(), op.getKeys(), op.getValues(), op.getMask(), op.getSinks()},
+            {op.getModifier(), op.getTerms()},
             op.getCausal(),
             op.getWindow(),
             op.getScaleAttr(),
@@ -23,11 +24,20 @@ public:
   }
 
   Dim group_count() const { return element_count(batch_shape) * groups; }
+  /// Whether each score passes through a modifier or a mask, either of which may hide any key.
+  bool changes_scores() const { return mask || modifier.block != nullptr; }
+
+  struct Modifier {
+    mlir::Block* block;
+    SmallVector<Value> terms;
+  };
 
   Value queries;
   Value keys;
   Value values;
   Value mask;
+  Value sinks;
+  Modifier modifier;
   bool causal;
   int64_t window;
   DType dtype;
@@ -42,7 +52,7 @@ public:
   bool may_round; ///< the compute type allows shorter floats
 
 private:
-  AttentionGeometry(std::array<Value, 4> operands, bool causal, int64_t window, mlir::FloatAttr given_scale,
+  AttentionGeometry(std::array<Value, 5> operands, Modifier modifier, bool causal, int64_t window, mlir::FloatAttr given_scale,
                     bool may_round);
 };
 
@@ -64,9 +74,16 @@ public:
   Coordinates of_head(const Group& group, const Index& token, const Index& head, const Index& last) const;
   /// Coordinates in a tensor that is shaped like the keys.
   static Coordinates of_key(const Group& group, const Index& key, const Index& last);
-  /// Applies the op's mask operand to scores whose lanes run along `key`.
-  Val masked(Val scores, const Group& group, const Index& token, const Index& head, const Index& key,
-             const Lanes& lanes) const;
+  struct Score {
+    Val value;
+    Val slope; ///< in the product; null unless the op is a backward pass with a modifier
+  };
+  /// Applies the op's modifier, and then its mask, to scaled products.
+  Score score_of(Val product, const Group& group, const Index& token, const Index& head, const Index& key,
+                 const Lanes& lanes) const;
+  /// Gives the factor that makes a query's weights add up to 1, with its sink. `total` is their sum so far,
+  /// against `maximum`. A query that sees no key has a total of 0, and gets zeros.
+  Val normaliser(Val maximum, Val total, const Group& group, const Index& head, const Lanes& lanes = {}) const;
 
   /// The first key that the query at `position` sees.
   Index first_visible(const Index& position) const;
@@ -79,15 +96,14 @@ private:
 inline Val quick_max(Val a, Val b) { return select(a > b, a, b); }
 /// Gives what to subtract before the exponential. Where nothing is visible yet, all weights come out as 0.
 inline Val softmax_shift(Val maximum) { return select(eq(maximum, minus_infinity), 0, maximum); }
-/// A query that sees no key has a total of 0, and must give zeros.
-inline Val reciprocal_or_zero(Val total) { return select(eq(total, 0), 0, 1 / total); }
 /// A masked value may be NaN, and 0 * NaN must not reach the sum.
 inline Val add_if_weighted(Val weight, Val value, Val sum) {
   return select(eq(weight, 0), sum, mul_add(weight, value, sum));
 }
 /// Gives dS from a weight's gradient and the sum of dO * O. A hidden key gets zero, whatever its value holds.
-inline Val score_gradient(Val weight, Val d_weight, Val alignment) {
-  return select(eq(weight, 0), 0, weight * (d_weight - alignment));
+inline Val score_gradient(Val weight, Val d_weight, Val alignment, Val slope) {
+  const Val gradient = weight * (d_weight - alignment);
+  return select(eq(weight, 0), 0, slope ? gradient * slope : gradient);
 }
 
 } // namespace fhc

@@ -1,12 +1,44 @@
 #include "codegen/common/blocks.h"
 
+#include "codegen/common/constants.h"
 #include "codegen/common/numerics.h"
 
 namespace fhc {
+namespace {
+
+std::string words_of(const fh::Grid& grid) {
+  std::string bytes;
+  for (int64_t index = 0; grid.exists() && index < grid.indices.level_count(); ++index)
+    for (int64_t i = 0; i < Interleaving::step_values; ++i) {
+      const int64_t second = grid.run > Interleaving::step_values ? grid.level(index, i + 4) : 0;
+      bytes.push_back(static_cast<char>(grid.level(index, i) | (second << 4)));
+    }
+  return bytes;
+}
+
+/// Decodes a byte that is a float with a sign, 4 bits of exponent and 3 of fraction. It has NaN, but no
+/// infinity. Its denormals take a path of their own, since kernels flush those of f32 to zero.
+Val from_e4m3(Val byte) {
+  const mlir::Type f32 = byte.builder().ops.getF32Type();
+  const Val bits = byte & 0x7F;
+  const Val normal = select(eq(bits, 0x7F), std::numeric_limits<double>::quiet_NaN(),
+                            bitcast(f32, (bits << 20) + ((127 - 7) << 23)));
+  const Val magnitude = select(bits < 8, convert(bits, DType::i32, DType::f32) * 0x1p-9, normal);
+  return bitcast(f32, bitcast(byte.element(), magnitude) | ((byte >> 7) << 31));
+}
+
+/// Gives 2 ^ (e - 128) for an unsigned byte e. The two smallest are denormal.
+Val from_exponent(Val byte) {
+  OpBuilder& ops = byte.builder().ops;
+  const Val exponent = cast_to<mlir::arith::ExtUIOp>(ops.getI32Type(), byte);
+  return bitcast(ops.getF32Type(), max((exponent - 1) << 23, (min(exponent, 1) + 1) << 21));
+}
+
+} // namespace
 
 BlockReader::BlockReader(IndexBuilder& indices, DequantizeOp op, const Buffer& panels)
     : layout(format_of(op.getFormat())), panel_width(op.getPanelWidthAttr().getInt()), panels(panels),
-      indices_(indices), row_bytes_(layout.row_bytes(shape_of(op)[1].value())) {}
+      indices_(indices), row_bytes_(layout.row_bytes(shape_of(op)[1].value())), grid_words_(words_of(format.grid)) {}
 
 Index BlockReader::block_at(const Index& unit) const {
   return (unit / layout.units_in_block() * layout.block_bytes()) + layout.header_bytes();
@@ -24,7 +56,7 @@ SmallVector<std::pair<Index, DType>> BlockReader::slots_of(const Index& unit) co
   SmallVector<std::pair<Index, DType>> slots = {{scale_at(unit), format.scale.dtype}};
   if (format.offset.exists()) slots.emplace_back(scale_at(unit) + layout.offset_at(), format.offset.dtype);
   for (int64_t at = 0; at < layout.unit_bytes(); at += byte_width(slots.back().second))
-    slots.emplace_back(unit_at(unit) + at, at < layout.planes.front().at ? DType::i8 : DType::i32);
+    slots.emplace_back(unit_at(unit) + at, at < layout.words_at() ? DType::i8 : DType::i32);
   return slots;
 }
 
@@ -49,8 +81,30 @@ Val BlockReader::load_slot(const Place& place, const Index& at, DType dtype) con
   return from_memory(reinterpret(memory_type(indices_.code, dtype), words), dtype);
 }
 
+Val BlockReader::load_byte(const Place& place, const Index& within_unit) const {
+  return cast_to<mlir::arith::ExtUIOp>(indices_.code.ops.getI32Type(),
+                                       load_slot(place, unit_at(place.unit) + within_unit, DType::i8));
+}
+
+Val BlockReader::grid_levels(const Place& place, const Index& step) const {
+  const auto bits_of = [&](Val word, const Index& first, int64_t mask) {
+    return shift_right_unsigned(word, convert(indices_.value(first), DType::i64, DType::i32)) & mask;
+  };
+  const int64_t steps_in_run = format.grid.run / Interleaving::step_values;
+  const Index run = step / steps_in_run;
+  const Val low = load_slot(place, unit_at(place.unit) + layout.words_at() + (run / 4 * 4), DType::i32);
+  Val index = bits_of(low, run % 4 * 8, 0xFF);
+  if (const int64_t high = layout.high_index_bits(); high > 0) {
+    const Val byte = load_byte(place, (run * high / 8) + layout.high_indices_at());
+    index = index | (bits_of(byte, run * high % 8, (1 << high) - 1) << 8);
+  }
+  const Buffer points(indices_, address_of_constants(indices_.code, grid_words_), DType::i32);
+  const Val point = points.load(indices_.of(convert(index, DType::i32, DType::i64)), place.lanes);
+  return bits_of(point, step % steps_in_run * 4, in_each_byte(0xF));
+}
+
 Val BlockReader::levels(const Place& place, const Index& step) const {
-  Val joined;
+  Val joined = format.grid.exists() ? grid_levels(place, step) : Val();
   for (const Interleaving::Plane& plane : layout.planes) {
     Val word =
         load_slot(place, unit_at(place.unit) + plane.at + (step / plane.steps_in_word() * 4), DType::i32);
@@ -65,15 +119,15 @@ Val BlockReader::levels(const Place& place, const Index& step) const {
 Val BlockReader::times_field(Val factor, const fh::Field& field, Interleaving::Place where,
                              const Place& place, const Index& group) const {
   if (!field.exists()) return factor;
-  const Val byte =
-      load_slot(place, unit_at(place.unit) + (group * layout.group_bytes) + where.byte, DType::i8);
-  Val level = cast_to<mlir::arith::ExtUIOp>(indices_.code.ops.getI32Type(), byte) >> where.shift;
+  Val level = load_byte(place, (group * layout.group_bytes) + where.byte) >> where.shift;
   if (layout.group_bytes == 1 && format.group_offsets.exists()) level = level & (field.level_count() - 1);
-  return factor * convert(level - field.zero_level(), DType::i32, DType::f32);
+  return factor * convert(field.is_odd ? (level * 2) + 1 : level - field.zero_level(), DType::i32, DType::f32);
 }
 
 Val BlockReader::scale(const Place& place, const Index& group) const {
-  const Val real = load_slot(place, scale_at(place.unit), format.scale.dtype);
+  Val real = load_slot(place, scale_at(place.unit), format.scale.dtype);
+  if (format.scale.dtype == DType::i8) real = from_exponent(real);
+  if (format.scale_exponent != 0) real = real * std::exp2(format.scale_exponent);
   return times_field(real, format.group_scales, layout.group_scale, place, group);
 }
 
@@ -92,7 +146,8 @@ Val BlockReader::value(const Index& row, const Index& column, const Lanes& lanes
       format.codes.table.empty() ? level - format.codes.zero_level() : look_up(level, format.codes.table);
 
   const Index group = layout.groups_in_unit() == 1 ? 0 : within / format.group;
-  const Val scaled = scale(place, group) * convert(code, DType::i32, DType::f32);
+  const Val scaled =
+      scale(place, group) * (format.codes.is_e4m3 ? from_e4m3(code) : convert(code, DType::i32, DType::f32));
   return format.offset.exists() ? scaled + offset(place, group) : scaled;
 }
 

@@ -49,11 +49,14 @@ private:
   Index block_at(const Index& unit) const;
   Index scale_at(const Index& unit) const { return format.has_header() ? 0 : block_at(unit); }
   Index unit_at(const Index& unit) const;
+  Val load_byte(const Place& place, const Index& within_unit) const;
+  Val grid_levels(const Place& place, const Index& step) const;
   Val times_field(Val factor, const fh::Field& field, Interleaving::Place where, const Place& place,
                   const Index& group) const;
 
   IndexBuilder& indices_;
   int64_t row_bytes_;
+  std::string grid_words_; ///< For each index, a word with a step's levels in its bytes' low nibbles, or two.
 };
 
 /// Activations are rounded to [-127, 127].

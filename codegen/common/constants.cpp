@@ -39,9 +39,10 @@ std::string stored_bytes(DenseOp op) {
 
 } // namespace
 
-Val address_of_constants(Builder& code, DenseOp op) {
+Val address_of_constants(Builder& code, DenseOp op) { return address_of_constants(code, stored_bytes(op)); }
+
+Val address_of_constants(Builder& code, const std::string& bytes) {
   namespace LLVM = mlir::LLVM;
-  const std::string bytes = stored_bytes(op);
   // The name comes from the contents, so that kernels share equal numbers, and a cached kernel stays valid.
   const llvm::XXH128_hash_t hash = llvm::xxh3_128bits(llvm::arrayRefFromStringRef(bytes));
   const std::string name = "fh_constants_" + llvm::utohexstr(hash.high64) + "_" + llvm::utohexstr(hash.low64);
@@ -50,7 +51,7 @@ Val address_of_constants(Builder& code, DenseOp op) {
   if (!global) {
     OpBuilder ops = OpBuilder::atBlockBegin(module.getBody());
     global =
-        LLVM::GlobalOp::create(ops, op.getLoc(), LLVM::LLVMArrayType::get(ops.getI8Type(), bytes.size()),
+        LLVM::GlobalOp::create(ops, code.location, LLVM::LLVMArrayType::get(ops.getI8Type(), bytes.size()),
                                /*isConstant=*/true, LLVM::Linkage::Private, name, ops.getStringAttr(bytes),
                                constants_alignment, code.is_for_gpu ? gpu_global_space : 0);
   }

@@ -5,7 +5,7 @@
 namespace fhc {
 namespace {
 
-void store_slot(const Buffer& place, size_t bits, const Index& lane, Val slot) {
+void store_slot(const Buffer& place, int64_t bits, const Index& lane, Val slot) {
   OpBuilder& ops = slot.builder().ops;
   if (bits == 32) return place.from(0, DType::i32).store_vector(lane, slot);
   // A bf16 is stored as the upper half of a word, whatever that holds.
@@ -20,18 +20,17 @@ void RowPart::store(const Buffer& panel, int64_t panel_width, const Index& lane,
   for (const Interleaving::Slot& slot : slots) {
     // The bits that come from one word by one shift to the left.
     std::map<std::pair<int64_t, int64_t>, uint32_t> moves;
-    for (const auto [bit, source] : llvm::enumerate(slot.sources))
-      if (source >= 0)
-        moves[{source / 32, static_cast<int64_t>(bit) - source + (8 * word_start(source / 32))}] |= 1U << bit;
+    for (const auto& [bit, source] : slot.sources)
+      moves[{source / 32, bit - source + (8 * word_start(source / 32))}] |= 1U << bit;
 
     Val bits;
     for (const auto& [move, mask] : moves) {
       const auto [number, shift] = move;
       const Val moved =
           (shift >= 0 ? word(number) << shift : shift_right_unsigned(word(number), -shift)) & mask;
-      bits = bits ? bits | moved : moved;
+      bits = bits ? bits ^ moved : moved;
     }
-    store_slot(panel.from((to + slot.at) * panel_width, DType::i8), slot.sources.size(), lane,
+    store_slot(panel.from((to + slot.at) * panel_width, DType::i8), 8 * slot.bytes, lane,
                bits ^ slot.flipped);
   }
 }

@@ -2,7 +2,7 @@
 // header.
 #pragma once
 
-#include "compiler/ir/dialect.h"
+#include "compiler/ir/properties.h"
 #include "runtime/core/model.h"
 
 #include <llvm/IR/Constants.h>
@@ -49,11 +49,7 @@ public:
     return value;
   }
 
-  Constant* number_of(StringRef size) {
-    return word(
-        llvm::find_if(sizes_, [&](const fh::Symbol& known) { return StringRef(known.name.view()) == size; }) -
-        sizes_.begin());
-  }
+  Constant* number_of(StringRef size) { return word(place_among(sizes_, size)); }
 
   Constant* extent(const Dim& dim) {
     const auto terms = llvm::map_to_vector(dim.terms(), [&](const Dim::Term& term) {

@@ -37,10 +37,9 @@ private:
     EntryOp first = variants.front();
     if (variants.size() == 1) return launch_all(first);
     Val fits = code_.constant(code_.ops.getI1Type(), 1);
-    for (const StringRef name : first.getOnesAttr().getAsValueRange<mlir::StringAttr>()) {
-      const auto* symbol = llvm::find_if(
-          program_.sizes, [&](const fh::Symbol& size) { return StringRef(size.name.view()) == name; });
-      fits = fits & eq(load_word(sizes_, number_of(*symbol), code_.ops.getI64Type()), 1);
+    for (const StringRef name : first.getNarrowedSizes()) {
+      const Val size = load_word(sizes_, place_among(program_.sizes, name), code_.ops.getI64Type());
+      fits = fits & (size >= 1) & (size <= first.getLimit());
     }
     return code_.branch(
         fits, [&] { return launch_all(first); }, [&] { return choose(variants.drop_front()); });
@@ -63,7 +62,7 @@ private:
   }
 
   int64_t number_of(const fh::Symbol& size) const {
-    return llvm::find(program_.sizes, size) - program_.sizes.begin();
+    return place_among(program_.sizes, size.name.view());
   }
 
   /// Each worker has its own copy of the sizes, to which loops add their counters.
@@ -164,7 +163,7 @@ Program generate(ModuleOp model, const Target& target, function_ref<bool(EntryOp
 
   const mlir::SymbolTable symbols(model);
   for (EntryOp entry : model.getOps<EntryOp>()) {
-    if (entry.getOnes() || !is_chosen(entry)) continue;
+    if (entry.isVariant() || !is_chosen(entry)) continue;
     const std::string name = "entry." + std::to_string(program.entries.size());
     program.entries.push_back({entry, name, 0});
     define_function(program, name, target, 2, entry.getLoc(),

@@ -32,7 +32,7 @@ Kernel::Kernel(KernelOp op, Builder& builder, const Target& target, ArrayRef<fh:
   const Val worker = parameter(worker_parameter);
   scratch_ = load_word(worker, offsetof(fh_worker, scratch) / 8, worker.type());
   for (const fh::Symbol& symbol : symbols_under(op)) {
-    const int64_t number = llvm::find(sizes, symbol) - sizes.begin();
+    const int64_t number = place_among(sizes, symbol.name.view());
     indices.define_size(symbol.name.view(),
                         load_word(parameter(sizes_parameter), number, code.ops.getI64Type()));
   }

@@ -35,7 +35,7 @@ public:
         entries.push_back(describe(entry));
     }
     for (EntryOp entry : model.getOps<EntryOp>())
-      if (device_ != nullptr && !entry.getPacker() && !entry.getOnes())
+      if (device_ != nullptr && !entry.getPacker() && !entry.isVariant())
         entries.push_back(describe(Program::Entry{entry, "", 0}));
     const auto sizes = llvm::map_to_vector(program_.sizes, [&](const fh::Symbol& size) {
       return record<fh_size>({text(size.name.view()), word(size.min), word(size.max)});

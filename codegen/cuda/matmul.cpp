@@ -26,9 +26,11 @@ std::optional<MatmulPlan> quickest_plan(const Contractions& matmul, const Target
   const bool is_grouped = matmul.sorted_experts > 0 && RowReductions::shared_bytes(matmul, 1) == 0;
   if (matmul.row_count().max() <= most_gemv_rows && !is_grouped) return std::nullopt;
   SmallVector<MatmulPlan> plans = tiled_plans(matmul, target);
-  // Warp-specialised plans can neither sum in blocks nor pick experts.
+  // Warp-specialised plans cannot sum in blocks, pick experts or look codes up in a grid.
   const ContractOp first = matmul.sibling_sets[0].heroes[0];
-  if (!has_long_sums(first) && !experts_of(first)) plans.append(warp_specialised_plans(matmul, target));
+  const auto has_grid = [](DequantizeOp matrix) { return format_of(matrix.getFormat()).grid.exists(); };
+  if (!has_long_sums(first) && !experts_of(first) && llvm::none_of(first->getBlock()->getOps<DequantizeOp>(), has_grid))
+    plans.append(warp_specialised_plans(matmul, target));
   if (plans.empty()) return std::nullopt;
   return *std::ranges::min_element(plans, {}, [](const MatmulPlan& plan) { return plan.seconds(at_bound); });
 }

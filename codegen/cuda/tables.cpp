@@ -119,14 +119,12 @@ Constants describe_variants(TableWriter& t, EntryOp entry, ArrayRef<Program> pro
   Constants variants;
   for (const auto [set, program] : llvm::enumerate(programs))
     for (EntryOp variant : variants_of(entry)) {
-      Constants ones;
-      if (const mlir::ArrayAttr names = variant.getOnesAttr())
-        for (const StringRef name : names.getAsValueRange<mlir::StringAttr>())
-          ones.push_back(t.number_of(name));
+      const Constants narrowed =
+          llvm::map_to_vector(variant.getNarrowedSizes(), [&](StringRef name) { return t.number_of(name); });
       const Constants steps =
           describe_steps(t, steps_of(*variant.getBody(), program, variant.getArenaBytesAttr().getInt()));
       variants.push_back(t.record<fh_variant>(
-          {t.count(ones), t.array(ones), t.count(steps), t.array(steps), t.word(static_cast<int64_t>(set))}));
+          {t.count(narrowed), t.array(narrowed), t.word(variant.getLimit()), t.count(steps), t.array(steps), t.word(static_cast<int64_t>(set))}));
     }
   return variants;
 }

@@ -45,7 +45,7 @@ bool keeps_panels(const fh::Type& operand, const OperandStorage& storage) {
 OperandLayout layout_in_buffer(const fh::Type& operand, const OperandStorage& storage) {
   if (storage.quantized) {
     const bool is_stack = storage.experts && storage.views.size() == 1 && isa<ReshapeOp>(storage.views[0]) &&
-                          operand.extent(-1) == shape_of(storage.quantized).back();
+                          operand.extent(-1) == shape_of(storage.quantized->getResult(0)).back();
     return storage.views.empty() || is_stack ? OperandLayout::blocks : OperandLayout::strided;
   }
   const ArrayRef<Operation*> reshapes = ArrayRef(storage.views).drop_while(swaps_last_axes);

@@ -100,7 +100,7 @@ private:
 
   bool has_backward_pass() const {
     auto entry = launch_->getParentOfType<EntryOp>();
-    while (entry.getOnes()) entry = cast<EntryOp>(entry->getPrevNode());
+    while (entry.isVariant()) entry = cast<EntryOp>(entry->getPrevNode());
     return entry.getDifferentiated();
   }
 
@@ -116,7 +116,8 @@ private:
 
   void check_matmul(ContractOp op) {
     const OperandStorage right = right_storage_of(op);
-    if (is_quantized(op)) return;
+    // Codes that are floats have no integer kernel to miss.
+    if (is_quantized(op) || (right.layout == OperandLayout::blocks && right.format().codes.is_e4m3)) return;
     if (const std::optional<FrozenWeight> weight = weight_behind(op.getRhs())) {
       if (!is_fast(right) || !is_weight_itself(right.buffer)) explain_right(op, right, *weight);
     } else if (const std::optional<FrozenWeight> left = weight_behind(op.getLhs());

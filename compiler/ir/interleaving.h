@@ -11,6 +11,9 @@
 // product of bytes wants it; narrower codes of several steps lie on top of one another, a shift and a mask
 // away. Codes of 3, 5, 6 or 7 bits are cut into planes of 4, 2 and 1. So codes take exactly the room that
 // they had, and only group fields grow, to whole bytes. Offsets below count bytes of one row.
+//
+// A unit of a format with a grid has its indices before the plane of its signs: first their bits above the
+// eighth, packed into bytes, and then words of their low bytes.
 #pragma once
 
 #include "compiler/ir/dialect.h"
@@ -47,7 +50,9 @@ public:
 
   struct Slot {
     int64_t at;
-    SmallVector<int64_t> sources; ///< for each of its bits, the bit of the plain header or block; or -1
+    int64_t bytes;
+    /// Each pair is a bit of the slot, and a bit of the plain header or block that is XORed into it.
+    SmallVector<std::pair<int64_t, int64_t>, 0> sources = {};
     uint32_t flipped = 0;
   };
 
@@ -58,7 +63,15 @@ public:
   int64_t groups_in_unit() const { return format.group < Format::unit ? 2 : 1; }
   int64_t offset_at() const { return byte_width(format.scale.dtype); }
   int64_t header_bytes() const { return format.has_header() ? real_bytes() : 0; }
-  int64_t unit_bytes() const { return planes.back().at + (planes.back().width * step_values); }
+  int64_t unit_bytes() const { return words_at() + runs_in_unit() + (plane_bits() * step_values); }
+  /// The indices into the grid that a unit has, and the bits of each above the eighth.
+  int64_t runs_in_unit() const { return format.grid.exists() ? Format::unit / format.grid.run : 0; }
+  int64_t high_index_bits() const { return std::max<int64_t>(format.grid.indices.width() - 8, 0); }
+  int64_t high_indices_at() const { return groups_in_unit() * group_bytes; }
+  /// A unit's slots are single bytes before this offset, and words from there on.
+  int64_t words_at() const {
+    return high_indices_at() + llvm::divideCeilSigned(runs_in_unit() * high_index_bits(), 8);
+  }
   int64_t first_unit_at() const { return real_bytes() - header_bytes(); }
   int64_t block_bytes() const { return first_unit_at() + (units_in_block() * unit_bytes()); }
   int64_t row_bytes(int64_t row_length) const {
@@ -80,7 +93,11 @@ private:
   int64_t real_bytes() const {
     return offset_at() + (format.offset.exists() ? byte_width(format.offset.dtype) : 0);
   }
+  int64_t plane_bits() const {
+    return format.grid.exists() ? std::ssize(planes) : format.codes.width();
+  }
   SmallVector<Slot> real_slots() const;
+  void add_index_slots(SmallVector<Slot>& slots, int64_t unit, int64_t unit_at) const;
 };
 
 } // namespace fhc

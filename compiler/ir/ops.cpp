@@ -1,6 +1,8 @@
 // The verifiers of the dialect's ops.
 #include "compiler/ir/interleaving.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 namespace fhc {
 namespace {
 
@@ -55,6 +57,21 @@ fh::Type interleaved(InterleaveOp op, const fh::Type& rows) {
   return layout.panels(fh::rules::dequantize(rows, format, row_length).shape, op.getPanelWidth());
 }
 
+void verify_modifier(AttentionOp op) {
+  const fh::Type scores = fh::rules::attention_scores(type_of(op.getQueries()), type_of(op.getKeys()));
+  const fh::List<fh::Type> score = {fh::Type{scores.dtype, {}}};
+  fh::List<fh::Type> arguments = score;
+  for (const Value term : op.getTerms()) {
+    require_declared("the shape of a term", scores.shape, shape_of(term));
+    arguments.push_back({type_of(term).dtype, {}});
+  }
+  mlir::Block& modifier = *op.getModifier();
+  require_declared("the region's input", arguments, types_of(modifier.getArguments()));
+  require_declared("the region's result", score, types_of(modifier.getTerminator()->getOperands()));
+  fh::require(llvm::all_of(modifier, llvm::IsaPred<MapOp, ConvertOp, ConstantOp, YieldOp>),
+              "attention: the region may have only element-wise ops");
+}
+
 } // namespace
 
 fh::Type ParameterOp::getListedType() {
@@ -62,6 +79,16 @@ fh::Type ParameterOp::getListedType() {
   fh::Type listed{DType::f32, {}};
   for (const int64_t extent : getShapeAttr().asArrayRef()) listed.shape.push_back(extent);
   return listed;
+}
+
+SmallVector<StringRef> EntryOp::getNarrowedSizes() {
+  if (!isVariant()) return {};
+  return llvm::to_vector(getNarrowedAttr().getAsValueRange<mlir::StringAttr>());
+}
+
+std::string EntryOp::getCondition() {
+  if (!isVariant()) return {};
+  return llvm::join(getNarrowedSizes(), " = ") + (getLimit() == 1 ? " = " : " <= ") + std::to_string(getLimit());
 }
 
 mlir::Attribute DenseOp::getNumber(int64_t position) {
@@ -92,6 +119,23 @@ LogicalResult ScanOp::verifyRegions() {
                      types_of(getBody()->getArguments()));
     require_declared("the result", fh::rules::scan(operands, getCarried(), types_of(getYielded())),
                      types_of(getResults()));
+  });
+}
+
+LogicalResult AttentionOp::verifyRegions() {
+  return guarded(*this, [&] {
+    const size_t terms = getModifier() != nullptr ? getModifier()->getNumArguments() - 1 : 0;
+    const size_t others = getOptions().size() - terms;
+    fh::require(terms <= getOptions().size() && others - getHasSinks() <= 1,
+                "attention: the operands do not match the sinks and the region");
+    const fh::Type& queries = type_of(getQueries());
+    const fh::Type* mask = getMask() ? &type_of(getMask()) : nullptr;
+    require_declared("the result",
+                     fh::rules::attention(queries, type_of(getKeys()), type_of(getValues()), mask, getCausal(),
+                                          getWindow()),
+                     type_of(getResult()));
+    if (getSinks()) require_declared("the sinks", fh::rules::attention_sinks(queries), type_of(getSinks()));
+    if (getModifier() != nullptr) verify_modifier(*this);
   });
 }
 

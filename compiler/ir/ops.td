@@ -54,11 +54,13 @@ def Fh_EntryOp : Fh_Op<"entry", [InModule, IsolatedFromAbove, NoRegionArguments,
     `sizes` lists its run-time sizes. A call is refused unless needed <= available for each pair in
     `size_checks`, and the input's elements are below the limit for each pair in `index_checks`.
 
-    An entry with `ones` is a variant of the entry of that name, for calls in which those sizes are 1.
+    An entry with `narrowed` sizes is a variant of the entry of that name, for calls in which each of those is
+    from 1 to `limit`.
     A `packer` is not offered to callers. One that is `differentiated` holds a backward pass.
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<ArrayAttr>:$sizes, OptionalAttr<ArrayAttr>:$size_checks,
-                       OptionalAttr<ArrayAttr>:$index_checks, OptionalAttr<StrArrayAttr>:$ones, UnitAttr:$packer,
+                       OptionalAttr<ArrayAttr>:$index_checks, OptionalAttr<StrArrayAttr>:$narrowed,
+                       DefaultValuedAttr<Fh_IntAttr, "1">:$limit, UnitAttr:$packer,
                        OptionalAttr<Fh_IntAttr>:$arena_bytes, UnitAttr:$differentiated,
                        DefaultValuedAttr<Fh_RoleAttr, "::fhc::Role::none">:$role);
   let regions = (region SizedRegion<1>:$region);
@@ -67,6 +69,12 @@ def Fh_EntryOp : Fh_Op<"entry", [InModule, IsolatedFromAbove, NoRegionArguments,
     $_state.addRegion()->emplaceBlock();
   }]>];
   let assemblyFormat = "$name attr-dict-with-keyword $region";
+  let extraClassDeclaration = [{
+    bool isVariant() { return getNarrowed().has_value(); }
+    ::llvm::SmallVector<::llvm::StringRef> getNarrowedSizes();
+    /// Says which calls a variant serves: "T = 1", or "T <= 16".
+    std::string getCondition();
+  }];
 }
 
 def Fh_InputOp : Fh_Op<"input", [InEntry]> {
@@ -108,7 +116,8 @@ def Fh_KernelOp : Fh_Op<"kernel", [Symbol, InModule, IsolatedFromAbove, SingleBl
   }];
 }
 
-def Fh_YieldOp : Fh_Op<"yield", [Pure, Terminator, ParentOneOf<["KernelOp", "ScanOp", "LoopOp", "CustomGradientOp"]>]> {
+def Fh_YieldOp : Fh_Op<"yield", [Pure, Terminator, ParentOneOf<["KernelOp", "ScanOp", "LoopOp", "CustomGradientOp",
+                                                             "AttentionOp", "AttentionGradOp"]>]> {
   let arguments = (ins Variadic<Fh_Tensor>:$values);
   let assemblyFormat = "$values attr-dict `:` qualified(type($values))";
 }
@@ -279,30 +288,54 @@ def Fh_ContractOp : Fh_TensorOp<"contract", "rules::contract(in[0], in[1])", [Fh
   }];
 }
 
-def Fh_AttentionOp : Fh_TensorOp<"attention",
-    "rules::attention(in[0], in[1], in[2], getMask() ? &in[3] : nullptr, getCausal(), getWindow())", [Fh_Hero]> {
-  let summary = "softmax(scale * Q K^T, masked) V; the scale is by default 1 / sqrt(D)";
-  let arguments = (ins Fh_Tensor:$queries, Fh_Tensor:$keys, Fh_Tensor:$values, Optional<Fh_Tensor>:$mask,
-                       UnitAttr:$causal, DefaultValuedAttr<Fh_IntAttr, "0">:$window, OptionalAttr<F64Attr>:$scale,
-                       ComputeType:$compute);
-  let extraClassDeclaration = [{
-    ::llvm::SmallVector<unsigned> getSummedOperands() { return {0, 2}; }
-  }];
-  let assemblyFormat = [{
-    $queries `,` $keys `,` $values (`,` $mask^)? attr-dict `:` functional-type(operands, $result)
+// `options` are, in this order: the mask if there is one, the sinks if `has_sinks`, and the region's terms.
+class Fh_AttentionBase<string mnemonic, list<Trait> traits = []>
+    : Fh_Op<mnemonic, [Pure, Fh_Hero, IsolatedFromAbove] # traits> {
+  dag attributes = (ins UnitAttr:$causal, DefaultValuedAttr<Fh_IntAttr, "0">:$window, OptionalAttr<F64Attr>:$scale,
+                        UnitAttr:$has_sinks, ComputeType:$compute);
+  let regions = (region MaxSizedRegion<1>:$region);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results) ($region^)?";
+  code accessors = [{
+    /// Gives the block that modifies a score, or null.
+    ::mlir::Block* getModifier() { return getRegion().empty() ? nullptr : &getRegion().front(); }
+    ::mlir::OperandRange getTerms() {
+      return getOptions().take_back(getModifier() ? getModifier()->getNumArguments() - 1 : 0);
+    }
+    ::mlir::Value getSinks() { return getHasSinks() ? getOptions().drop_back(getTerms().size()).back() : nullptr; }
+    ::mlir::Value getMask() {
+      return getOptions().size() > getTerms().size() + getHasSinks() ? getOptions().front() : nullptr;
+    }
   }];
 }
 
-def Fh_AttentionGradOp : Fh_Op<"attention_grad", [Pure, Fh_Hero, AllTypesMatch<["queries", "d_queries"]>,
+def Fh_AttentionOp : Fh_AttentionBase<"attention"> {
+  let summary = "softmax(modified(scale * Q K^T), masked) V; the scale is by default 1 / sqrt(D)";
+  let description = [{
+    The region is FlexAttention's score modifier: element-wise ops on scalars, from a score and the same element
+    of each term to the new score. A term has the shape of the scores, and is never stored if it is a function of
+    positions. Gemma's capping is `50 tanh(score / 50)`, with two terms that are constants.
+
+    A sink is one more score for each head, whose value is zero.
+  }];
+  let arguments = !con((ins Fh_Tensor:$queries, Fh_Tensor:$keys, Fh_Tensor:$values, Variadic<Fh_Tensor>:$options),
+                       attributes);
+  let results = (outs Fh_Tensor:$result);
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = accessors # [{
+    ::llvm::SmallVector<unsigned> getSummedOperands() { return {0, 2}; }
+  }];
+}
+
+def Fh_AttentionGradOp : Fh_AttentionBase<"attention_grad", [AllTypesMatch<["queries", "d_queries"]>,
     AllTypesMatch<["keys", "d_keys"]>, AllTypesMatch<["values", "d_values"]>, AllTypesMatch<["output", "d_output"]>]> {
   let summary = "the gradients of attention, from its output and that one's gradient";
-  let arguments = (ins Fh_Tensor:$queries, Fh_Tensor:$keys, Fh_Tensor:$values, Fh_Tensor:$output, Fh_Tensor:$d_output,
-                       Optional<Fh_Tensor>:$mask, UnitAttr:$causal, DefaultValuedAttr<Fh_IntAttr, "0">:$window,
-                       OptionalAttr<F64Attr>:$scale, ComputeType:$compute);
-  let results = (outs Fh_Tensor:$d_queries, Fh_Tensor:$d_keys, Fh_Tensor:$d_values);
-  let assemblyFormat = [{
-    $queries `,` $keys `,` $values `,` $output `,` $d_output (`,` $mask^)? attr-dict `:` functional-type(operands, results)
+  let description = [{
+    Its region yields the new score, and then the slope of that in the old one.
   }];
+  let arguments = !con((ins Fh_Tensor:$queries, Fh_Tensor:$keys, Fh_Tensor:$values, Fh_Tensor:$output,
+                            Fh_Tensor:$d_output, Variadic<Fh_Tensor>:$options), attributes);
+  let results = (outs Fh_Tensor:$d_queries, Fh_Tensor:$d_keys, Fh_Tensor:$d_values);
+  let extraClassDeclaration = accessors;
 }
 
 def Fh_BarrierOp : Fh_TensorOp<"optimization_barrier", "in[0]", [IsView]> {

@@ -32,7 +32,7 @@ PlaceAttr place_of(Value tensor) {
 
 SmallVector<EntryOp> variants_of(EntryOp entry) {
   SmallVector<EntryOp> variants;
-  for (auto next = llvm::dyn_cast_if_present<EntryOp>(entry->getNextNode()); next && next.getOnes();
+  for (auto next = llvm::dyn_cast_if_present<EntryOp>(entry->getNextNode()); next && next.isVariant();
        next = llvm::dyn_cast_if_present<EntryOp>(next->getNextNode()))
     variants.push_back(next);
   variants.push_back(entry);
@@ -127,8 +127,17 @@ SmallVector<AxisGroup> axis_groups(const Shape& from, const Shape& to) {
 
 void collect_symbols(const Dim& dim, SmallVector<fh::Symbol>& symbols) {
   for (const Dim::Term& term : dim.terms())
-    for (const Dim::Factor& factor : term.factors)
-      if (!llvm::is_contained(symbols, factor.symbol)) symbols.push_back(factor.symbol);
+    for (const Dim::Factor& factor : term.factors) {
+      const int64_t place = place_among(symbols, factor.symbol.name.view());
+      if (place == std::ssize(symbols)) symbols.push_back(factor.symbol);
+      symbols[place].min = std::min(symbols[place].min, factor.symbol.min);
+      symbols[place].max = std::max(symbols[place].max, factor.symbol.max);
+    }
+}
+
+int64_t place_among(ArrayRef<fh::Symbol> sizes, StringRef name) {
+  const auto is_named = [&](const fh::Symbol& size) { return StringRef(size.name.view()) == name; };
+  return llvm::find_if(sizes, is_named) - sizes.begin();
 }
 
 SmallVector<fh::Symbol> symbols_under(Operation* root) {

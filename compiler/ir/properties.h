@@ -103,7 +103,11 @@ Axes long_axes(const Shape& shape, int64_t begin, int64_t end);
 /// Appends the symbols of `dim` that `symbols` lacks.
 void collect_symbols(const Dim& dim, SmallVector<fh::Symbol>& symbols);
 
-/// The run-time sizes in the types and attributes under `root`, in order of appearance.
+/// The run-time sizes in the types and attributes under `root`, in order of appearance. A size that a variant
+/// narrows is listed once, with its widest bounds.
 SmallVector<fh::Symbol> symbols_under(Operation* root);
+
+/// Gives the position of the size that has this name.
+int64_t place_among(ArrayRef<fh::Symbol> sizes, StringRef name);
 
 } // namespace fhc

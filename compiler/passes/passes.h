@@ -24,7 +24,7 @@ void block_samples(ModuleOp module);
 /// Replaces each scan by a loop, or by its body if it takes one step.
 void lower_scans(ModuleOp module);
 
-/// Adds variants of each entry for calls in which a size of its inputs is 1.
+/// Adds variants of each entry for calls in which a size of its inputs is 1, or on a GPU is small.
 void specialise(ModuleOp module);
 
 /// Removes dead, repeated and trivial ops. No result changes by a bit.

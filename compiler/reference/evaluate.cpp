@@ -7,6 +7,8 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
+#include <deque>
+
 namespace fhc::reference {
 namespace {
 
@@ -109,11 +111,26 @@ private:
       copy_named(out, call_.state, name, "state");
   }
 
+  /// Runs the ops of the modifier on all the scores at once.
+  Array modified(AttentionOp op, const Array& scores) const {
+    mlir::Block& modifier = *op.getModifier();
+    DenseMap<Value, const Array*> known = {{modifier.getArgument(0), &scores}};
+    for (const auto [argument, term] : llvm::zip(modifier.getArguments().drop_front(), op.getTerms()))
+      known[argument] = live_.at(term).get();
+    std::deque<Array> results;
+    for (Operation& inner : modifier.without_terminator()) {
+      Array& out = results.emplace_back(type_of(inner.getResult(0)).dtype, scores.shape);
+      compute(&inner, llvm::map_to_vector(inner.getOperands(), [&](Value x) { return known.at(x); }), out);
+      known[inner.getResult(0)] = &out;
+    }
+    return *known.at(modifier.getTerminator()->getOperand(0));
+  }
+
   void compute(Operation* any, Operands in, Array& out) const {
     llvm::TypeSwitch<Operation*>(any)
         .Case([&](InputOp op) { copy_named(out, call_.inputs, op.getName(), "input"); })
         .Case([&](ReadOp op) { read(out, op.getVariable()); })
-        .Case([&](ConstantOp op) { out.elements[0] = constant(op.getValue(), out.dtype); })
+        .Case([&](ConstantOp op) { llvm::fill(out.elements, constant(op.getValue(), out.dtype)); })
         .Case([&](DenseOp op) {
           for (int64_t i = 0; i < out.size(); ++i) out.elements[i] = constant(op.getNumber(i), out.dtype);
         })
@@ -145,6 +162,9 @@ private:
         .Case([&](AttentionOp op) {
           AttentionOptions options{op.getMask() ? in[3] : nullptr, op.getCausal(), op.getWindow(), {}};
           if (const mlir::FloatAttr scale = op.getScaleAttr()) options.scale = scale.getValueAsDouble();
+          if (op.getSinks()) options.sinks = live_.at(op.getSinks()).get();
+          if (op.getModifier() != nullptr)
+            options.modify = [&](const Array& scores) { return modified(op, scores); };
           attention(out, *in[0], *in[1], *in[2], options);
         })
         .Default([](Operation* op) {

@@ -6,6 +6,7 @@
 
 #include <fh/formats/format.h>
 
+#include <functional>
 #include <optional>
 
 namespace fhc::reference {
@@ -47,6 +48,9 @@ struct AttentionOptions {
   bool causal;
   int64_t window;
   std::optional<double> scale;
+  const Array* sinks = nullptr;
+  /// If set, it turns the scaled scores [batch..., heads, T, S] into new ones.
+  std::function<Array(const Array&)> modify = {};
 };
 
 void attention(Array& out, const Array& queries, const Array& keys, const Array& values,

@@ -106,21 +106,41 @@ void attention(Array& out, const Array& queries, const Array& keys, const Array&
   const int64_t width = values.shape.back();
   const double scale = options.scale.value_or(1 / std::sqrt(depth));
 
+  const auto key_row = [&](int64_t mask_row, int64_t key) {
+    const int64_t head = mask_row / query_count % heads;
+    return (((mask_row / query_count / heads * key_count) + key) * groups) + (head / (heads / groups));
+  };
+  // The scores have the heads before the queries.
+  const auto query_row = [&](int64_t mask_row) {
+    const int64_t batch = mask_row / query_count / heads;
+    return (((batch * query_count) + (mask_row % query_count)) * heads) + (mask_row / query_count % heads);
+  };
+  const auto product = [&](int64_t mask_row, int64_t key) {
+    return scale * dot(row_of(queries, query_row(mask_row)), row_of(keys, key_row(mask_row, key)), depth);
+  };
+
+  std::optional<Array> modified;
+  if (options.modify) {
+    Extents shape(queries.shape.begin(), queries.shape.begin() + batch_rank);
+    shape.insert(shape.end(), {heads, query_count, key_count});
+    Array scores(queries.dtype, shape);
+    for (int64_t i = 0; i < scores.size(); ++i) scores.elements[i].real = product(i / key_count, i % key_count);
+    modified = options.modify(scores);
+  }
+
+  const std::vector<Number> zeros(width, Number{.real = 0});
   for (int64_t row = 0; row < out.size() / width; ++row) {
-    const int64_t batch = row / heads / query_count;
-    const int64_t query = row / heads % query_count;
-    const int64_t head = row % heads;
-    const int64_t mask_row = (((batch * heads) + head) * query_count) + query;
     std::vector<ScoredValue> seen;
     for (int64_t key = 0; key < key_count; ++key) {
-      const double bias =
-          bias_of(options, query + key_count - query_count - key, (mask_row * key_count) + key);
-      if (bias == -HUGE_VAL) continue;
-      const int64_t key_row = (((batch * key_count) + key) * groups) + (head / (heads / groups));
-      const double product = dot(row_of(queries, row), row_of(keys, key_row), depth);
-      seen.push_back({(scale * product) + bias, row_of(values, key_row)});
+      const int64_t place = (row * key_count) + key;
+      const double bias = bias_of(options, (row % query_count) + key_count - query_count - key, place);
+      if (bias == -HUGE_VAL || (modified && modified->elements[place].real == -HUGE_VAL)) continue;
+      const double score = modified ? modified->elements[place].real : product(row, key);
+      seen.push_back({score + bias, row_of(values, key_row(row, key))});
     }
-    add_softmax_mixture(std::span(out.elements).subspan(row * width, width), seen);
+    if (options.sinks != nullptr && !seen.empty())
+      seen.push_back({options.sinks->elements[row / query_count].real, zeros.data()});
+    add_softmax_mixture(std::span(out.elements).subspan(query_row(row) * width, width), seen);
   }
 }
 

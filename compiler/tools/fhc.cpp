@@ -202,7 +202,7 @@ void add_explain(CLI::App& app, fhc::ExplainOptions& options) {
 
 void add_quantize(CLI::App& app, fhc::QuantizeOptions& options) {
   std::vector<std::string> types, gguf_types;
-  for (const fh::Format& format : fh::formats::all()) {
+  for (const fh::Format& format : fh::formats::writable()) {
     types.emplace_back(format.name.view());
     if (!format.has_header()) gguf_types.push_back(types.back());
   }

@@ -3,6 +3,7 @@
 
 // IWYU pragma: begin_exports
 #include "fh/lm/decoder.h"
+#include "fh/lm/mixture.h"
 #include "fh/model/describe.h"
 #include "fh/model/gguf.h"
 #include "fh/model/grad.h"
@@ -13,6 +14,7 @@
 #include "fh/nn/experts.h"
 #include "fh/nn/images.h"
 #include "fh/nn/losses.h"
+#include "fh/nn/mamba.h"
 #include "fh/nn/nn.h"
 #include "fh/nn/recurrent.h"
 #include "fh/nn/state_space.h"

@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoints/checkpoint_folder.h"
 #include "runtime/checkpoints/peft_adapter.h"
+#include "runtime/checkpoints/scaled_tensors.h"
 #include "runtime/support/json.h"
 #include "runtime/support/nearest.h"
 #include "runtime/support/text_file.h"
@@ -38,7 +39,10 @@ Checkpoint::Checkpoint(const fs::path& path, bool verifies_base, int depth) : pa
     open_parts(main);
   else
     tensors_ = shards_.emplace_back(main).tensors();
-  if (!shards_.empty()) int8_.gather(tensors_, path);
+  if (!shards_.empty()) {
+    int8_.gather(tensors_, path);
+    gather_scaled_tensors(tensors_, derived_, [&] { return settings(); }, path);
+  }
   place_ = is_folder && !hct_files_.empty() ? main.parent_path() : files_.front();
   if (!contents.adapter.empty()) open_adapter(contents.adapter);
   if (!contents.reference.empty()) files_.push_back(contents.reference);
@@ -166,10 +170,10 @@ Bytes Checkpoint::read(const TensorView& tensor) const {
 }
 
 Bytes Checkpoint::read_source(const TensorSource& source) const {
-  if (source.rows || !source.experts.empty()) return read_experts(source);
-  if (!source.update) return read_stored(source.stored);
+  if (source.rows || source.is_transposed || !source.experts.empty()) return read_experts(source);
+  if (!source.update && !source.scales) return read_stored(source.stored);
   in_hand_ = std::vector<std::byte>();
-  in_hand_ = source.update->added_to(source.stored);
+  in_hand_ = source.scales ? scaled_bytes(source.stored, *source.scales) : source.update->added_to(source.stored);
   evict(source.stored.bytes);
   return in_hand_;
 }
@@ -210,7 +214,12 @@ void Checkpoint::read_in_pieces(const TensorView& tensor, const TakeBytes& take)
 }
 
 const TensorView& Checkpoint::require(std::string_view name, std::span<const int64_t> shape) const {
-  const auto has_shape = [&](const TensorView& tensor) { return std::ranges::equal(shape, tensor.shape); };
+  const auto has_shape = [&](const TensorView& tensor) {
+    // llama.cpp's tools drop the leading axes of extent 1 from the tensors that they write.
+    std::span<const int64_t> wanted = shape;
+    while (!parts_.empty() && wanted.size() > tensor.shape.size() && wanted[0] == 1) wanted = wanted.subspan(1);
+    return std::ranges::equal(wanted, tensor.shape);
+  };
   const TensorView* tensor = find(name);
   if (tensor != nullptr && has_shape(*tensor)) return *tensor;
 

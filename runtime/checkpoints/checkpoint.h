@@ -108,6 +108,7 @@ private:
   void split_off(const TensorView& fused, const std::string& name, int64_t rows);
   void stack_experts(const TensorRule& rule);
   void split_stacks(const TensorRule& rule);
+  void transpose_stacks(const TensorRule& rule);
   Bytes read_source(const TensorSource& source) const;
   Bytes read_experts(const TensorSource& source) const;
   void tie(const std::string& copy_name, const std::string& parameter_name);

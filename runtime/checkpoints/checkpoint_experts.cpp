@@ -1,8 +1,25 @@
 // The part of Checkpoint that gives a model one stack for each kind of its experts' matrices, whether the
-// file holds those one by one, or fuses two kinds.
+// file holds those one by one, fuses two kinds, or has them transposed.
 #include "runtime/checkpoints/checkpoint.h"
 
+#include <cstring>
+
 namespace fh::io {
+namespace {
+
+std::vector<std::byte> transposed_matrices(Bytes stack, const Shape& shape) {
+  std::vector<std::byte> result(stack.size());
+  if (stack.empty()) return result;
+  const size_t rows = shape[1], columns = shape[2], width = stack.size() / element_count(shape);
+  for (size_t start = 0; start < stack.size(); start += rows * columns * width)
+    for (size_t row = 0; row < rows; ++row)
+      for (size_t column = 0; column < columns; ++column)
+        std::memcpy(&result[start + (((column * rows) + row) * width)],
+                    &stack[start + (((row * columns) + column) * width)], width);
+  return result;
+}
+
+} // namespace
 
 void Checkpoint::stack_experts(const TensorRule& rule) {
   const auto pattern_of = [&](int64_t expert) {
@@ -37,16 +54,19 @@ void Checkpoint::split_stacks(const TensorRule& rule) {
     const std::optional<std::string> name = rule.name_for(fused.name);
     if (!name || find(*name) != nullptr) continue;
     TensorSource source = derived_.source_of(fused);
-    if (fused.shape.size() != 3 || fused.shape[0] == 0 || rule.rows <= 0 || fused.shape[1] < rule.rows ||
-        source.update || !source.experts.empty())
+    // A stack of biases has one number in place of each row.
+    const bool is_stack = (fused.shape.size() == 3 || fused.shape.size() == 2) && element_count(fused.shape) > 0;
+    const bool alternates = rule.kind == "split_alternate";
+    if (!is_stack || rule.rows <= 0 || (alternates ? fused.shape[1] != 2 * rule.rows : fused.shape[1] < rule.rows))
       throw std::runtime_error(path_.string() + ": tensor '" + fused.name + "' does not have the rows of '" +
                                *name + "'");
     if (int8_.holds(source.stored))
       throw std::runtime_error(path_.string() + ": experts cannot be INT8; use q8_0");
-    const int64_t first = source.rows ? source.rows->first : 0;
-    source.rows = {first, rule.rows};
+    const auto [first, count, step] = source.rows.value_or(TensorSource::Rows{0, fused.shape[1]});
+    source.rows = {first, rule.rows, alternates ? 2 * step : step};
     derived_.put(tensors_, *name, source);
-    source.rows = {first + rule.rows, fused.shape[1] - rule.rows};
+    source.rows->first += alternates ? step : rule.rows * step;
+    source.rows->count = count - rule.rows;
     if (source.rows->count > 0)
       derived_.put(tensors_, fused.name, std::move(source));
     else
@@ -54,26 +74,49 @@ void Checkpoint::split_stacks(const TensorRule& rule) {
   }
 }
 
+void Checkpoint::transpose_stacks(const TensorRule& rule) {
+  for (const TensorView& stack : std::vector(tensors_)) {
+    const std::optional<std::string> name = rule.name_for(stack.name);
+    if (!name || find(*name) != nullptr) continue;
+    TensorSource source = derived_.source_of(stack);
+    // MXFP4 has its blocks along the inputs, and so lies as a model wants it.
+    source.is_transposed = stack.type != "mxfp4";
+    if (source.is_transposed && (stack.shape.size() != 3 || !find_dtype(stack.type) || source.rows))
+      throw std::runtime_error(path_.string() + ": tensor '" + stack.name + "' is " + stack.type +
+                               shape_text(stack.shape) + ", and no stack of matrices that can be transposed");
+    derived_.remove(tensors_, stack.name);
+    derived_.put(tensors_, *name, std::move(source));
+  }
+}
+
 Bytes Checkpoint::read_experts(const TensorSource& source) const {
   std::vector<std::byte> stack;
-  for (const TensorSource& expert : source.experts) {
-    const Bytes matrix = read_source(expert);
-    stack.reserve(matrix.size() * source.experts.size());
-    stack.insert(stack.end(), matrix.begin(), matrix.end());
-    evict(expert.stored.bytes);
-  }
-  if (source.rows) {
-    const Shape& shape = source.stored.shape;
-    const Bytes whole = read_stored(source.stored);
-    const size_t row_bytes = whole.size() / (shape[0] * shape[1]);
-    stack.reserve(shape[0] * source.rows->count * row_bytes);
-    for (int64_t expert = 0; expert < shape[0]; ++expert) {
-      const Bytes part = whole.subspan(((expert * shape[1]) + source.rows->first) * row_bytes,
-                                       source.rows->count * row_bytes);
-      stack.insert(stack.end(), part.begin(), part.end());
+  const auto append = [&](Bytes part) { stack.insert(stack.end(), part.begin(), part.end()); };
+  if (!source.rows && !source.is_transposed) {
+    for (const TensorSource& expert : source.experts) {
+      const Bytes matrix = read_source(expert);
+      stack.reserve(matrix.size() * source.experts.size());
+      append(matrix);
+      evict(expert.stored.bytes);
     }
-    evict(source.stored.bytes);
+    return in_hand_ = std::move(stack);
   }
+
+  TensorSource simpler = source;
+  simpler.is_transposed = source.is_transposed && source.rows;
+  simpler.rows.reset();
+  const Shape shape = simpler.listing({}).shape;
+  const Bytes whole = read_source(simpler);
+  if (!source.rows) {
+    stack = transposed_matrices(whole, shape);
+  } else {
+    const auto [first, count, step] = *source.rows;
+    const size_t row_bytes = whole.size() / (shape[0] * shape[1]);
+    stack.reserve(shape[0] * count * row_bytes);
+    for (int64_t row = 0; row < shape[0] * count; ++row)
+      append(whole.subspan(((row / count * shape[1]) + first + (row % count * step)) * row_bytes, row_bytes));
+  }
+  evict(source.stored.bytes);
   return in_hand_ = std::move(stack);
 }
 

@@ -42,8 +42,10 @@ void Checkpoint::rename(TensorNames names) {
       tie(rule.pattern, rule.name);
     else if (rule.kind == "stack")
       stack_experts(rule);
-    else if (rule.kind == "split_stack")
+    else if (rule.kind == "split_stack" || rule.kind == "split_alternate")
       split_stacks(rule);
+    else if (rule.kind == "transpose_stack")
+      transpose_stacks(rule);
     else if (rule.kind == "rename" || (rule.kind == "split" && !parts_.empty()))
       for (const TensorView& tensor : std::vector(tensors_))
         if (const std::optional<std::string> name = rule.name_for(tensor.name);

@@ -1,5 +1,6 @@
 #include "runtime/checkpoints/derived_tensors.h"
 
+#include "runtime/checkpoints/scaled_tensors.h"
 #include "runtime/support/reals.h"
 
 #include <algorithm>
@@ -19,19 +20,21 @@ std::vector<float> factor_of(const TensorView& tensor, bool transposes) {
   return transposed;
 }
 
-TensorView listing_of(const TensorSource& source, const std::string& name) {
-  if (!source.experts.empty()) {
-    TensorView stack{name, listing_of(source.experts[0], name).type, source.experts[0].stored.shape};
-    stack.shape.insert(stack.shape.begin(), std::ssize(source.experts));
-    return stack;
-  }
-  const TensorView& stored = source.stored;
-  if (source.rows) return {name, stored.type, {stored.shape[0], source.rows->count, stored.shape[2]}};
-  return source.update ? TensorView{name, "f32", stored.shape}
-                       : TensorView{name, stored.type, stored.shape, stored.bytes};
-}
-
 } // namespace
+
+TensorView TensorSource::listing(const std::string& name) const {
+  TensorView listed = scales ? scaled_listing(stored, *scales) : stored;
+  if (!experts.empty()) {
+    listed = experts[0].listing(name);
+    listed.shape.insert(listed.shape.begin(), std::ssize(experts));
+  }
+  if (update) listed.type = "f32";
+  if (is_transposed) std::swap(listed.shape[1], listed.shape[2]);
+  if (rows) listed.shape[1] = rows->count;
+  if (update || is_transposed || rows || !experts.empty()) listed.bytes = {};
+  listed.name = name;
+  return listed;
+}
 
 bool LowRankUpdate::fits(const Shape& weight) const {
   if (a.shape.size() < 2 || b.shape.size() < 2 || element_count(weight) == 0 || a.shape[0] == 0) return false;
@@ -76,7 +79,7 @@ TensorSource DerivedTensors::source_of(const TensorView& listed) const {
 }
 
 void DerivedTensors::put(std::vector<TensorView>& tensors, const std::string& name, TensorSource source) {
-  TensorView listed = listing_of(source, name);
+  TensorView listed = source.listing(name);
   remove(tensors, name);
   sources_.emplace(name, std::move(source));
   tensors.insert(std::ranges::lower_bound(tensors, name, {}, &TensorView::name), std::move(listed));

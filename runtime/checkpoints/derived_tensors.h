@@ -1,5 +1,5 @@
 // Tensors that a checkpoint shows, but that none of its files holds as such: those that were renamed,
-// stacks of experts that are joined or split, and those into which a low-rank adapter is merged as they are
+// those whose scales lie apart, stacks of experts that are joined, split or transposed, and those into which a low-rank adapter is merged as they are
 // read.
 #pragma once
 
@@ -21,16 +21,29 @@ struct LowRankUpdate {
   std::vector<std::byte> added_to(const TensorView& weight) const;
 };
 
+/// Each of the values multiplies one tile of a matrix; see scaled_tensors.h.
+struct TensorScales {
+  TensorView values;
+  int64_t tile_rows = 1;
+  int64_t tile_columns = 1;
+};
+
 struct TensorSource {
   struct Rows {
     int64_t first;
     int64_t count;
+    int64_t step = 1;
   };
+
+  /// Gives the tensor's type and shape. It has bytes only if they are those that are stored.
+  TensorView listing(const std::string& name) const;
 
   TensorView stored;
   std::optional<LowRankUpdate> update;
   std::vector<TensorSource> experts; ///< If there are any, the tensor is a stack of these.
   std::optional<Rows> rows;          ///< If set, the tensor has only these rows of each stored matrix.
+  std::optional<TensorScales> scales;
+  bool is_transposed = false; ///< Each matrix of a stack is transposed, before any rows are taken.
 };
 
 /// The lists of tensors that these functions change are sorted by name, and stay so.

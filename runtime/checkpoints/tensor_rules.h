@@ -7,7 +7,7 @@
 namespace fh::io {
 
 struct TensorRule {
-  std::string kind; ///< "rename", "split", "stack", "split_stack", "tie" or "skip"
+  std::string kind; ///< the name of the function of TensorRules that made it
   std::string pattern;
   std::string name;
   int64_t rows = 0;

@@ -110,8 +110,8 @@ static void* instantiate(capture* self, const fh_variant* variant) {
 }
 
 static bool applies(const fh_variant* variant, const int64_t* sizes) {
-  for (int64_t i = 0; i < variant->one_count; ++i)
-    if (sizes[variant->ones[i]] != 1) return false;
+  for (int64_t i = 0; i < variant->narrowed_count; ++i)
+    if (sizes[variant->narrowed[i]] < 1 || sizes[variant->narrowed[i]] > variant->limit) return false;
   return true;
 }
 

@@ -59,12 +59,13 @@ typedef struct fh_step {
   const fh_range* dying;
 } fh_step;
 
-/* A version of an entry that is specialised for calls in which the sizes listed in `ones` are 1. A call
- * takes the first variant that applies among those for the set of kernels in use. The last variant lists
+/* A version of an entry that is specialised for calls in which each narrowed size is from 1 to `limit`. A
+ * call takes the first variant that applies among those for the set of kernels in use. The last variant lists
  * no sizes, so it always applies. */
 typedef struct fh_variant {
-  int64_t one_count;
-  const int64_t* ones; /* indices into fh_model::sizes */
+  int64_t narrowed_count;
+  const int64_t* narrowed; /* indices into fh_model::sizes */
+  int64_t limit;
   int64_t step_count;
   const fh_step* steps;
   int64_t set; /* Its set of kernels: 0 is fh_model::device, 1 is that set's fallback, and so on. */

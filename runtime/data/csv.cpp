@@ -218,6 +218,20 @@ bool has_row_names(const Header& header) {
   return !names.empty();
 }
 
+/// `line` begins the message if the header lacks the column, or has it twice.
+size_t only_place_of(const std::string& column, const Fields& headings, const std::string& line) {
+  const std::optional<size_t> place = place_of(column, headings);
+  if (!place) {
+    Fields shortened = headings;
+    for (std::string& heading : shortened) heading.resize(std::min<size_t>(heading.size(), 80));
+    throw std::runtime_error(line + ": the header has no column " + excerpt(column) +
+                             suggest(column, shortened));
+  }
+  if (std::ranges::count(headings, headings[*place]) > 1)
+    throw std::runtime_error(line + ": the header has the column " + excerpt(column) + " twice");
+  return *place;
+}
+
 } // namespace
 
 CsvTable::CsvTable(std::string_view bytes, std::string name, std::vector<std::string> columns)
@@ -229,17 +243,8 @@ CsvTable::CsvTable(std::string_view bytes, std::string name, std::vector<std::st
   delimiter_ = header.delimiter;
   headings_ = header.headings;
   const auto at = [&](int64_t line) { return name_ + ", line " + to_string(line); };
-  for (const std::string& column : columns_) {
-    const std::optional<size_t> place = place_of(column, header.headings);
-    if (!place) {
-      for (std::string& heading : header.headings) heading.resize(std::min<size_t>(heading.size(), 80));
-      throw std::runtime_error(at(header.line) + ": the header has no column " + excerpt(column) +
-                               suggest(column, header.headings));
-    }
-    if (std::ranges::count(header.headings, header.headings[*place]) > 1)
-      throw std::runtime_error(at(header.line) + ": the header has the column " + excerpt(column) + " twice");
-    places_.push_back(*place);
-  }
+  for (const std::string& column : columns_)
+    places_.push_back(only_place_of(column, header.headings, at(header.line)));
 
   // Growing would hold each of these twice for a moment. Room that stays unused takes no memory.
   const size_t most_rows = std::ranges::count(text, '\n') + 1;

@@ -16,6 +16,8 @@ public:
   /// Each number must be in the codebook, and the field's bits in the block must still be zeros.
   void write(const float* numbers, std::byte* block) const;
   void read(const std::byte* block, float* numbers) const;
+  /// Gives each integer's bits as they are stored.
+  void read_bits(const std::byte* block, uint16_t* bits) const;
 
 private:
   /// Adjacent bits of one integer that lie in one byte.
@@ -35,12 +37,16 @@ private:
 struct BlockLayout {
   explicit BlockLayout(Format described);
 
+  /// Gives the numbers that a block's codes stand for.
+  void read_codes(const std::byte* block, float* numbers) const;
+
   Format format;
   /// The values that share a scale and an offset within a block: all of them, if it has no groups.
   int64_t group;
   FieldLayout codes;
   FieldLayout group_scales;
   FieldLayout group_offsets;
+  FieldLayout grid_indices;
 };
 
 /// `place` is the block or the header. A real that the format lacks reads as 0.

@@ -13,6 +13,14 @@ inline uint32_t round_off(uint32_t bits, int count) {
   return (bits + (1U << (count - 1)) - 1 + (bits >> count & 1)) >> count;
 }
 
+/// Decodes a float of 8 bits, of which 4 are the exponent. It has NaN, but no infinity.
+inline float from_e4m3(uint8_t bits) {
+  const int exponent = bits >> 3 & 15, fraction = bits & 7;
+  if (exponent == 15 && fraction == 7) return NAN;
+  const auto significand = static_cast<float>(exponent == 0 ? 2 * fraction : 8 + fraction);
+  return std::ldexp(bits >= 128 ? -significand : significand, exponent - 10);
+}
+
 inline uint16_t to_bf16(double value) {
   return round_off(std::bit_cast<uint32_t>(static_cast<float>(value)), 16);
 }

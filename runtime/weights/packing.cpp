@@ -115,6 +115,10 @@ struct Workbench {
   io::Bytes encode(const fh_parameter& parameter, const io::TensorView& floats, const std::string& origin,
                    int threads) {
     const Format format = formats::parse(parameter.format);
+    if (!format.is_writable())
+      throw std::runtime_error(origin + ": tensor '" + floats.name + "' is " + floats.type +
+                               ", but this program was built for " + std::string(format.name.view()) +
+                               ", which fhc only reads; build it again with these weights");
     if (const quantize::Choice choice = quantize::choose_format(floats, format); !choice.format)
       throw std::runtime_error(origin + ": tensor '" + floats.name + "' " + choice.reason +
                                ", so it cannot be quantized to " + std::string(format.name.view()));

@@ -49,7 +49,7 @@ TEST_CASE("each format decodes bit for bit as the gguf package does") {
     }
     CHECK(digest == recorded);
   }
-  CHECK(formats_seen == 12);
+  CHECK(formats_seen == 20);
 }
 
 TEST_CASE("the low half of a byte of Q4_0 is value i, and the high half value i + 16") {

@@ -66,12 +66,12 @@ Tensor times_blocks(Tensor x, Tensor blocks, const Format& format) {
 }
 
 // clang-format off
-TEST_CASE("every format streams past packed rows, with no bank conflict") {
+TEST_CASE("every format of plain integer codes streams past packed rows, with no bank conflict") {
   take_counters();
   // Three units in a block, and a step that ends after one.
   const Format threes{.name = "threes", .values = 96, .bytes = 50, .codes = {{formats::dense(2, 4, 96)}, 8}, .scale = {0}};
   for (const Format& format : joined(joined(formats::all(), invented_formats()), {threes})) {
-    if (format.is_per_tensor) continue;
+    if (format.is_per_tensor || format.grid.exists() || format.codes.is_e4m3) continue;
     const bool is_odd = format == threes || format.codes.width() == 5;
     const int64_t depth = format.has_header() ? 1021 : ((1024 / format.values) + (is_odd ? 1 : 0)) * format.values;
     const Body product = [=](Tensor x, Tensor w) { return times_blocks(x, w, format); };

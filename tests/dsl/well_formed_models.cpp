@@ -11,7 +11,7 @@ static_assert(well_formed(bert, Config{}));
 } // namespace bert_source
 
 namespace gemma3_source {
-#include "models/gemma3.cpp"
+#include "models/gemma.cpp"
 static_assert(well_formed(gemma3, Gemma{}));
 } // namespace gemma3_source
 

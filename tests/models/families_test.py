@@ -148,7 +148,7 @@ class State(harness.TestCase):
         config = families.GEMMA3_TEXT | {"sliding_window": 512, "head_dim": 256, "context": 32768}
         (file := new_folder() / "config.json").write_text(json.dumps(config))
         graph = new_folder() / "model.mlir"
-        built = succeed(FHC, "build", ROOT / "models/gemma3.cpp", "--config", file, "--emit", "mlir", "-o", graph)
+        built = succeed(FHC, "build", ROOT / "models/gemma.cpp", "--config", file, "--emit", "mlir", "-o", graph)
         self.assertNotIn("copies", built.stderr)
 
         def elements(layer: int) -> int:
@@ -190,13 +190,15 @@ class Refusals(harness.TestCase):
         self.assert_each_refused("mistral", {"llama.rope.scaling.yarn_beta_fast": 16}, gguf=True)
         self.assert_each_refused("phi3", {"long_rope": "false", "partial_rotary_factor": 0.5, "hidden_act": "gelu"})
         self.assert_each_refused("granite", {"sliding_window": 8, "logits_scaling": 0})
-        self.assert_each_refused("granite", {"granite.rope.scaling.finetuned": "false"}, gguf=True)
+        self.assert_each_refused("granitemoehybrid", {"layer_types.0": "x", "mamba_n_heads": 7})
+        self.assert_each_refused("qwen3_moe", {"num_experts_per_tok": 6})
+        self.assert_each_refused("gemma4-large", {"per_layer_config.1.sliding_window": 3})
         gemma = {"attn_logit_softcapping": 50, "use_bidirectional_attention": "true", "hidden_activation": "gelu"}
         self.assert_each_refused("gemma3", {f"text_config.{key}": value for key, value in gemma.items()})
         self.assert_each_refused("qwen3_5", {"text_config.layer_types.0": "sliding_attention"})
 
     def test_a_checkpoint_that_gguf_would_change_is_not_written_as_one(self) -> None:
-        options = ("--type", "q8_0", "--model", ROOT / "models/gemma3.cpp", "-o", new_folder() / "out.gguf")
+        options = ("--type", "q8_0", "--model", ROOT / "models/gemma.cpp", "-o", new_folder() / "out.gguf")
         self.assert_refused(run(FHC, "quantize", folder_of("gemma3"), *options), "how GGUF spells it")
 
     def test_a_program_refuses_the_other_form_of_its_weights(self) -> None:

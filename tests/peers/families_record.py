@@ -93,13 +93,15 @@ def main() -> None:
         family = FAMILIES[name]
         shapes[name] = saved_shapes(family)
         folder = family.write(shapes[name]).rename(new_folder() / "tiny")
+        eager = {"attn_implementation": "eager", "experts_implementation": "eager"}
         model, report = model_class(family).from_pretrained(
-            folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+            folder, dtype=torch.float32, output_loading_info=True, **eager
         )
         assert not any(report.values()), report
-        results |= results_of(family, model)
+        results |= results_of(family, model.float())
         if family.gguf_length:
             convert(family, folder, type(model).__name__)
+        print("recorded", name)
     lines = [f"{json.dumps(name)}:{json.dumps(row, separators=(',', ':'))}" for name, row in shapes.items()]
     shapes_file.write_text("{" + ",\n".join(lines) + "}\n")
     tensors.save(results_file, results)

@@ -6,6 +6,7 @@ import gguf
 import numpy as np
 
 NAMES = "q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs"
+NAMES += " mxfp4 iq1_s iq1_m iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s"
 ROWS, ROW_LENGTH = 37, 1024
 MULTIPLIER, MASK = 6364136223846793005, 2**64 - 1
 

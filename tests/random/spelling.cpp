@@ -153,6 +153,25 @@ private:
                    op.getReverse() ? ", Direction::backward" : "");
   }
 
+  std::string spell(fhc::AttentionOp op, const std::string& indent) {
+    const auto given = [&](Value option) { return option ? of(option) : "{}"; };
+    const mlir::FloatAttr scale = op.getScaleAttr();
+    const std::string call =
+        formatv("attention({0}, {1}, {2}, {{{3}, {4}, {5}, {6}, {7}}", of(op.getQueries()), of(op.getKeys()),
+                of(op.getValues()), op.getCausal(), op.getWindow(), given(op.getMask()),
+                scale ? word(scale) : "{}", given(op.getSinks()));
+    mlir::Block* modifier = op.getModifier();
+    if (modifier == nullptr) return call + ")";
+    words_[modifier->getArgument(0)] = "scores";
+    for (const auto [argument, term] : llvm::zip(modifier->getArguments().drop_front(), op.getTerms())) {
+      const std::string outside = of(term);
+      words_[argument] = outside;
+    }
+    const std::string body = statements(*modifier, indent + "  ");
+    return formatv("{0}, [&](Tensor scores) {{\n{1}{2}  return {3}; })", call, body, indent,
+                   of(modifier->getTerminator()->getOperand(0)));
+  }
+
   std::string spell(fhc::MapOp op) {
     static const std::map<std::string_view, std::string_view> signs = {
         {"add", "+"}, {"sub", "-"}, {"mul", "*"}, {"div", "/"}, {"rem", "%"}, {"eq", "=="},
@@ -221,13 +240,7 @@ private:
           return call("dequantize", "formats::parse(\"" + op.getFormat().str() + "\")",
                       word(type.shape.back()));
         })
-        .Case([&](AttentionOp op) {
-          const mlir::FloatAttr scale = op.getScaleAttr();
-          return formatv("attention({0}, {1}, {2}, {{{3}, {4}, {5}, {6}})", of(in[0]), of(in[1]), of(in[2]),
-                         op.getCausal(), op.getWindow(), op.getMask() ? of(in[3]) : "{}",
-                         scale ? word(scale) : "{}")
-              .str();
-        })
+        .Case([&](AttentionOp op) { return spell(op, indent); })
         .Case([&](ScanOp op) { return spell(op, indent); })
         .Case([&](GradOp) { return formatv("grad({0}, Tensors{1})", of(in[0]), of(in.drop_front())).str(); })
         .Case([&](RecomputeOp) {

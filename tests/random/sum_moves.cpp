@@ -127,7 +127,7 @@ const Format& any_format(Draft& draft, int64_t most_values) {
 }
 
 Tensor quantized_matrix(Draft& draft, const Format& format, int64_t rows, int64_t depth) {
-  if (draft.one_in(2)) {
+  if (draft.one_in(2) || !format.is_writable()) {
     const Text spelling =
         text("random_blocks(*formats::named(\"", format.name, "\"), ", rows, ", ", depth, ')');
     return dequantize(draft.input(random_blocks(format, rows, depth), std::string(spelling.view())), format,
@@ -206,7 +206,13 @@ Tensor attended(Draft& draft, Tensor x) {
     if (options.mask.dtype() != boolean && draft.one_in(2))
       options.mask = where(options.mask > 1, -infinity, options.mask);
   }
-  return attention(x, keys, values, options);
+  if (draft.one_in(4)) options.sinks = draft.operand({x.dtype(), {heads}});
+  if (!draft.one_in(4)) return attention(x, keys, values, options);
+  const Tensor gain = draft.one_in(2) ? draft.operand({x.dtype(), {heads, 1, 1}}) : Tensor();
+  return attention(x, keys, values, options, [&](const Tensor& scores) {
+    const Tensor capped = tanh(scores * 0.5) * 2;
+    return gain.is_set() ? capped * tanh(gain) : where(positions(scores, -1) == 1, -scores, capped);
+  });
 }
 
 } // namespace

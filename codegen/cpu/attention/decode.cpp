@@ -79,9 +79,9 @@ private:
           });
       const Val exists = indices_.first_lanes(count - key, a_.lanes).mask;
       Val scores = sum_each(products);
-      if (a_.mask)
+      if (a_.changes_scores())
         scores =
-            a_.masked(scores, group, 0, head, (first_key + key).along_lanes(a_.lanes), {a_.lanes, exists});
+            a_.score_of(scores, group, 0, head, (first_key + key).along_lanes(a_.lanes), {a_.lanes, exists}).value;
       weights_.store_vector((head * split_keys) + key, select(exists, scores, minus_infinity));
     });
   }
@@ -130,7 +130,7 @@ private:
           return a_.kernel.elements.at(a_.values, place, {a_.lanes}).spread(a_.lanes);
         };
         Microkernel::Factors factors{scalar, vector};
-        if (a_.mask) factors.accumulate = add_if_weighted;
+        if (a_.changes_scores()) factors.accumulate = add_if_weighted;
         const Vals sums = tile_.multiply(indices_, count, tile_.zeros(code_, a_.dtype), factors);
         tile_.store(sums, results_, ((first_slot + head) * value_stride_) + e, value_stride_);
       });
@@ -147,11 +147,12 @@ private:
       return quick_max(maxima_.load(slot), best);
     }));
     // Each split's maximum gives way to the factor that brings it to the common one.
-    const Val factor = reciprocal_or_zero(fold_splits(a_.number(0), [&](Val total, const Index& slot) {
+    const Val all_weights = fold_splits(a_.number(0), [&](Val total, const Index& slot) {
       const Val decay = maths::exp(maxima_.load(slot) - shift);
       maxima_.store(slot, decay);
       return mul_add(decay, totals_.load(slot), total);
-    }));
+    });
+    const Val factor = a_.normaliser(shift, all_weights, group, head);
     indices_.for_each_vector(a_.value_width, a_.lanes, [&](const Index& e, const Lanes& lanes) {
       const Val sum = fold_splits(a_.filled(0), [&](Val so_far, const Index& slot) {
         return mul_add(maxima_.load(slot), results_.load((slot * value_stride_) + e, {a_.lanes}), so_far);

@@ -3,6 +3,8 @@
 //
 //   dV = P^T dO      dS = P * (dO V^T - the sum of dO * O)      dQ = scale dS K      dK = scale dS^T Q
 //
+// If the scores have a modifier, dS is also multiplied by its slope.
+//
 // A task is a whole group, so that the sums for its keys and values have one writer and one order.
 #include "codegen/common/maths.h"
 #include "codegen/cpu/attention/query_block.h"
@@ -20,7 +22,9 @@ public:
         d_outputs_(block_.rows(block_.size(), a_.value_width)), d_keys_(for_each_key(a_.key_width)),
         d_values_(for_each_key(a_.value_width)), d_outputs_transposed_(block_.per_element(a_.value_width)),
         d_queries_(block_.per_element(a_.key_width)), d_scores_(block_.per_key()),
-        alignments_(kernel.scratch(a_.dtype, block_.size())) {}
+        alignments_(kernel.scratch(a_.dtype, block_.size())) {
+    if (a_.modifier.block != nullptr) slopes_ = for_each_key(block_.size()).buffer;
+  }
 
   void emit() {
     const Index key_count = indices_.of(a_.key_count);
@@ -47,6 +51,7 @@ private:
   Buffer move_to(const KeyTile& keys) {
     block_.keys = keys_.from(keys.first);
     block_.scores = weights_.from(keys.first * block_.size(), a_.dtype);
+    if (slopes_) block_.slopes = slopes_->from(keys.first * block_.size(), a_.dtype);
     return tile_maxima_.from(keys.first / block_.tile_keys()).buffer;
   }
 
@@ -100,15 +105,16 @@ private:
     indices_.for_each(block_.size(), a_.lanes, [&](const Index& lane) {
       const Val shift = softmax_shift(block_.maxima.load_vector(lane, a_.lanes));
       const Val factor = maths::exp(maxima_then.load_vector(lane, a_.lanes) - shift) *
-                         reciprocal_or_zero(block_.totals.load_vector(lane, a_.lanes));
+                         block_.normaliser(lane.along_lanes(a_.lanes), {a_.lanes});
       const Val alignment = alignments_.load_vector(lane, a_.lanes);
       indices_.for_each(ceil_div(keys.count, rows) * rows, [&](const Index& key) {
         const Index place = (key * block_.size()) + lane;
         const Val weights = select(indices_.value(key) < indices_.value(keys.count),
                                    block_.scores.load_vector(place, a_.lanes) * factor, 0);
         block_.scores.store_vector(place, weights);
+        const Val slope = slopes_ ? block_.slopes->load_vector(place, a_.lanes) : Val();
         d_scores_.store_vector(place,
-                               score_gradient(weights, d_scores_.load_vector(place, a_.lanes), alignment));
+                               score_gradient(weights, d_scores_.load_vector(place, a_.lanes), alignment, slope));
       });
     });
   }
@@ -162,6 +168,7 @@ private:
   Buffer d_queries_;
   Buffer d_scores_;
   Buffer alignments_; // of each output with its gradient
+  std::optional<Buffer> slopes_; // [key, query], of the modifier
 };
 
 } // namespace

@@ -50,7 +50,7 @@ void emit_prefill(const Attention& a, Value result) {
     });
     for_each_block([&](const Buffer& sums) {
       block.transpose_out(
-          sums, [&](const Index& query) { return reciprocal_or_zero(block.totals.load(query)); }, result);
+          sums, [&](const Index& query) { return block.normaliser(query, {}); }, result);
     });
   });
 }

@@ -124,7 +124,7 @@ Val QueryBlock::pack_keys(const Attention::Group& group, const KeyTile& tile) co
 
 void QueryBlock::score(const KeyTile& tile) const {
   multiply_rows(keys, tile.count, queries_, scores);
-  if (a_.mask) apply_mask(tile);
+  if (a_.changes_scores()) change_scores(tile);
   if (a_.causal) apply_causality(tile);
 }
 
@@ -134,14 +134,15 @@ Val QueryBlock::scores_to_hide(const Index& place) const {
   return opaque(scores.load_vector(place, a_.lanes));
 }
 
-void QueryBlock::apply_mask(const KeyTile& tile) const {
+void QueryBlock::change_scores(const KeyTile& tile) const {
   indices_.for_each_vector(count_, a_.lanes, [&](const Index& query, const Lanes& lanes) {
     const Index number = first_ + query;
     indices_.for_each(tile.count, [&](const Index& key) {
       const Index place = (key * size()) + query;
-      const Val masked = a_.masked(scores_to_hide(place), group_, number / a_.heads, number % a_.heads,
-                                   tile.first + key, lanes);
-      scores.store(place, masked, {a_.lanes});
+      const Attention::Score score = a_.score_of(scores_to_hide(place), group_, number / a_.heads,
+                                                 number % a_.heads, tile.first + key, lanes);
+      scores.store(place, score.value, {a_.lanes});
+      if (slopes) slopes->store(place, score.slope, {a_.lanes});
     });
   });
 }
@@ -192,6 +193,11 @@ void QueryBlock::update_softmax(const KeyTile& tile) const {
     return so_far;
   });
   has_long_sums(a_) ? row.add(sums, totals, 0, 0) : row.store(sums, totals, 0, 0);
+}
+
+Val QueryBlock::normaliser(const Index& query, const Lanes& lanes) const {
+  return a_.normaliser(maxima.load(query, lanes), totals.load(query, lanes), group_, (first_ + query) % a_.heads,
+                       lanes);
 }
 
 void QueryBlock::add_weighted_rows(const Rows& rows, const Index& count, Val has_non_finite,

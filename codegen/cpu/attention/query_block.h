@@ -69,6 +69,9 @@ public:
   /// Turns scores into weights against the new maxima, and notes by how much the earlier sums decay.
   void update_softmax(const KeyTile& keys) const;
 
+  /// Gives the factor that makes the weights of a query add up to 1. Spare lanes get any number.
+  Val normaliser(const Index& query, const Lanes& lanes) const;
+
   /// result[key, query] = the sum over e of rows[key, e] * transposed[e, query]
   void multiply_rows(const Rows& rows, const Index& count, const Buffer& transposed,
                      const Buffer& result) const;
@@ -85,6 +88,7 @@ private:
 public:
   Rows keys;
   Buffer scores; ///< [key, query]
+  std::optional<Buffer> slopes; ///< If set, `score` leaves the modifier's slopes here, as [key, query].
   Buffer maxima; ///< [query]
   Buffer totals; ///< [query]
 
@@ -97,7 +101,7 @@ private:
   /// Gives the position just past the last key that a query at this position sees.
   Index end_for(const Index& position) const;
   Val scores_to_hide(const Index& place) const;
-  void apply_mask(const KeyTile& tile) const;
+  void change_scores(const KeyTile& tile) const;
   void apply_causality(const KeyTile& tile) const;
 
   Buffer decays_;

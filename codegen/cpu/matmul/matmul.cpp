@@ -52,7 +52,7 @@ public:
     const int64_t unit = row_unit();
     if (sorted_experts > 0) {
       const int64_t max_rows = tiles_.full_rows * max_tiles_in_block;
-      sorted_.emplace(kernel_, *this, max_rows, unit);
+      sorted_.emplace(kernel_, static_cast<const Contractions&>(*this), max_rows, unit);
       return emit_tasks(sorted_->count(), max_rows, [&](const Index& number) {
         const Index first = sorted_->start(number);
         const Coordinates batch = indices_.unflatten(sorted_->row_at(first), batch_shape);

@@ -134,13 +134,20 @@ Range AttentionBlock::queries_that_see(const Range& some_keys) const {
   return between(max(indices.value(some_keys.first - past), 0) * heads, end * heads);
 }
 
-Val AttentionBlock::with_mask(Val product, const Index& query, const Index& key) const {
+Attention::Score AttentionBlock::score_at(Val product, const Index& query, const Index& key) const {
   const Coordinates parts = kernel.indices.unflatten(query, {tokens, heads});
-  return masked(product, group_, parts[0], parts[1], key, {});
+  return score_of(product, group_, parts[0], parts[1], key, {});
 }
 
-Fragment AttentionBlock::scores(Fragment products, Rows kind, const Range& rows, const Range& columns) const {
+Vals AttentionBlock::normalisers(const OnlineSoftmax& softmax, const Range& rows) const {
+  return llvm::map_to_vector(llvm::seq(tiles().own_rows()), [&](int64_t i) {
+    return normaliser(softmax.maxima[i], softmax.totals[i], group_, rows.at(tiles().row(i)) % heads);
+  });
+}
+
+Fragment AttentionBlock::scores(Fragment products, Rows kind, const Range& rows, const Range& columns, Fragment* slopes) const {
   const Tiles& own = tiles();
+  if (slopes != nullptr) slopes->assign(own.own_rows(), Vals(own.own_columns()));
   // A row sees one contiguous range of columns. The range is measured from this thread's first column, so
   // that the offsets of the thread's other columns are constants.
   const auto from_first = [&](const Index& column) {
@@ -150,9 +157,12 @@ Fragment AttentionBlock::scores(Fragment products, Rows kind, const Range& rows,
   const bool may_begin_late = causal && (kind == Rows::keys || window != 0);
   for (const auto [i, row] : llvm::enumerate(products)) {
     const Index number = rows.at(own.row(static_cast<int64_t>(i)));
-    for (int64_t j = 0; mask && j < own.own_columns(); ++j) {
+    for (int64_t j = 0; changes_scores() && j < own.own_columns(); ++j) {
       const Index column = columns.at(own.column(j));
-      row[j] = kind == Rows::queries ? with_mask(row[j], number, column) : with_mask(row[j], column, number);
+      const Score score =
+          kind == Rows::queries ? score_at(row[j], number, column) : score_at(row[j], column, number);
+      row[j] = score.value;
+      if (slopes != nullptr) (*slopes)[i][j] = score.slope;
     }
     const Range seen = kind == Rows::queries ? keys_seen_by({number, 1}) : queries_that_see({number, 1});
     const Val begin = may_begin_late ? from_first(seen.first) : narrow(kernel.indices, 0);

@@ -58,7 +58,11 @@ public:
   Range queries_that_see(const Range& some_keys) const;
 
   /// Turns a tile's products into scores, which are minus infinity for hidden keys and past the last column.
-  Fragment scores(Fragment products, Rows kind, const Range& rows, const Range& columns) const;
+  /// `slopes` gets the slope of each in its product, which is null without a modifier.
+  Fragment scores(Fragment products, Rows kind, const Range& rows, const Range& columns,
+                  Fragment* slopes = nullptr) const;
+  /// Gives, for each of this thread's rows, the factor that makes its weights add up to 1.
+  Vals normalisers(const OnlineSoftmax& softmax, const Range& rows) const;
   OnlineSoftmax empty_softmax() const;
 
   Kernel& kernel;
@@ -67,7 +71,7 @@ private:
   /// Gives a query's position among the keys, which is negative if the query comes before all of them.
   Index position_of(const Index& query) const;
   Range between(Val first, Val end) const;
-  Val with_mask(Val product, const Index& query, const Index& key) const;
+  Score score_at(Val product, const Index& query, const Index& key) const;
 
   std::unique_ptr<Tiles> cores_;
   Index flat_group_;

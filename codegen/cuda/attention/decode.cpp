@@ -52,7 +52,7 @@ DecodeWarp::Budget DecodeWarp::budget(const AttentionGeometry& a) {
   const int64_t kept = fetched(keys) + fetched(values) + query + (values.chunks() * values.run);
   // A thread has 128 registers with two resident blocks, and 255 with one. Computing an operand, or splitting
   // it into terms, takes many more than loading it does.
-  const bool is_plain = keys.dtype() != a.dtype && values.dtype() != a.dtype && !a.mask;
+  const bool is_plain = keys.dtype() != a.dtype && values.dtype() != a.dtype && !a.changes_scores();
   if (is_plain && kept <= 80) return {2, true};
   if (is_plain && kept <= 96 && values.has_bytes()) return {2, false};
   return {kept <= 192 ? 1 : 0, kept <= 128};

@@ -77,8 +77,8 @@ Vals DecodeWarp::scores(const Query& query, ArrayRef<Vals> keys, const Index& fi
     const Index key = first + g + (half * 8);
     const Index last = task_.keys.last();
     Val score = result[half] * query.unit;
-    if (a_.mask)
-      score = a_.masked(score, group_, 0, task_.heads.at(t), clamp_position(kernel_, key, last), {});
+    if (a_.changes_scores())
+      score = a_.score_of(score, group_, 0, task_.heads.at(t), clamp_position(kernel_, key, last), {}).value;
     result[half] =
         select(narrow(kernel_.indices, key) <= narrow(kernel_.indices, last), score, minus_infinity);
   }

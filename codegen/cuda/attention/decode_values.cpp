@@ -26,7 +26,7 @@ SmallVector<Fragment, 2> DecodeWarp::weight_columns(Vals weights, ArrayRef<Vals>
       const Val weight = weights[i / 2 % 2];
       const int64_t channel = (i / 4 * values_.chunk_width()) + (i % 2 * Cached::least_scaled_run);
       const Val product = weight * values_.scale_of(scales[i / 2 % 2], channel);
-      scaled.push_back(a_.mask ? select(eq(weight, 0), 0, product) : product);
+      scaled.push_back(a_.changes_scores() ? select(eq(weight, 0), 0, product) : product);
     }
     unit = fit_to_half(kernel_, scaled, heads, warp_size);
     SmallVector<Fragment, 2> chunks(values_.chunks());
@@ -61,7 +61,7 @@ Fragment DecodeWarp::by_channel(const DecodeOperand& operand, ArrayRef<Vals> val
 
 Vals DecodeWarp::add_values(Vals sums, const Vals& weights, ArrayRef<Vals> values) const {
   const DType dtype = values_.product_type();
-  const bool may_hide_poison = a_.mask && !values_.has_bytes();
+  const bool may_hide_poison = a_.changes_scores() && !values_.has_bytes();
   Val unit;
   const SmallVector<Fragment, 2> columns = weight_columns(weights, values.take_back(2), unit);
   Fragment lines = by_channel(values_, values);

@@ -56,7 +56,7 @@ void emit_by_tiles(AttentionBlock a, AttentionOp op) {
   a.for_each_task(AttentionBlock::Rows::queries, [&](const Range& queries) {
     const auto [softmax, sums] = attend(a, queries, a.keys_seen_by(queries));
     a.store_by_query(op, queries,
-                     a.tiles().scale_rows(sums, llvm::map_to_vector(softmax.totals, reciprocal_or_zero)));
+                     a.tiles().scale_rows(sums, a.normalisers(softmax, queries)));
   });
 }
 

@@ -47,9 +47,10 @@ SmallVector<Summary> summarise(const AttentionBlock& a, AttentionGradOp op, cons
     const Val output = a.kernel.elements.at(op.getOutput(), a.query_at(query, along), lanes);
     return output * a.kernel.elements.at(op.getDOutput(), a.query_at(query, along), lanes);
   };
+  const Vals factors = a.normalisers(softmax, rows);
   SmallVector<Summary> summaries;
   for (int64_t i = 0; i < tiles.own_rows(); ++i)
-    summaries.push_back({softmax_shift(softmax.maxima[i]), reciprocal_or_zero(softmax.totals[i]),
+    summaries.push_back({softmax_shift(softmax.maxima[i]), factors[i],
                          tiles.sum_along(rows.at(tiles.row(i)), a.value_width, product)});
   return summaries;
 }
@@ -67,11 +68,12 @@ void emit_by_queries(AttentionBlock a, AttentionGradOp op, const TileNeeds& need
       summaries[own].store(a.kernel.buffer(workspace), a.slot_of(query));
     });
     const auto add_tile = [&](const Range& tile, const Vals& so_far) {
-      const Fragment scores = a.scores(tiles.dots(queries, keys.tile), Rows::queries, rows, tile);
+      Fragment slopes;
+      const Fragment scores = a.scores(tiles.dots(queries, keys.tile), Rows::queries, rows, tile, &slopes);
       Fragment gradients = tiles.dots(d_outputs, values.tile);
       for (const auto [i, summary] : llvm::enumerate(summaries))
-        for (const auto [score, gradient] : llvm::zip_equal(scores[i], gradients[i]))
-          gradient = score_gradient(summary.weight(tiles, score), gradient, summary.alignment);
+        for (const auto [score, gradient, slope] : llvm::zip_equal(scores[i], gradients[i], slopes[i]))
+          gradient = score_gradient(summary.weight(tiles, score), gradient, summary.alignment, slope);
       return tiles.add_weighted(so_far, gradients, keys.tile, tile.count);
     };
     const Vals own =
@@ -96,12 +98,13 @@ void emit_by_keys(AttentionBlock a, AttentionGradOp op, const TileNeeds& needs, 
         const Index query = clamp_position(a.kernel, tile.first + tiles.column(j), tile.last());
         summaries.push_back(Summary::load(a.kernel.buffer(workspace), a.slot_of(query)));
       }
-      Fragment scores = a.scores(tiles.dots(keys, queries.tile), Rows::keys, rows, tile);
+      Fragment slopes;
+      Fragment scores = a.scores(tiles.dots(keys, queries.tile), Rows::keys, rows, tile, &slopes);
       Fragment gradients = tiles.dots(values, d_outputs.tile);
       for (int64_t i = 0; i < tiles.own_rows(); ++i) {
-        for (const auto [score, gradient, summary] : llvm::zip_equal(scores[i], gradients[i], summaries)) {
+        for (const auto [score, gradient, slope, summary] : llvm::zip_equal(scores[i], gradients[i], slopes[i], summaries)) {
           score = summary.weight(tiles, score);
-          gradient = score_gradient(score, gradient, summary.alignment);
+          gradient = score_gradient(score, gradient, summary.alignment, slope);
         }
       }
       const Fragment sums = shaped_like(zeros, so_far);

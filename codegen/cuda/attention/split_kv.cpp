@@ -76,16 +76,16 @@ void SplitKV::for_each_task(Kernel& kernel, function_ref<void(const Task&)> body
 }
 
 void SplitKV::store_result(Kernel& kernel, const Index& group, const Index& head, const Index& along,
-                           Val total, Val sums) const {
+                           const Partial& whole) const {
   const Attention a(kernel, geometry_);
-  kernel.store(op_, a.of_head(a.group(group), 0, head, along), sums * reciprocal_or_zero(total),
-               {sums.lanes()});
+  const Val factor = a.normaliser(whole.maximum, whole.total, a.group(group), head);
+  kernel.store(op_, a.of_head(a.group(group), 0, head, along), whole.sums * factor, {whole.sums.lanes()});
 }
 
 void SplitKV::store(Kernel& kernel, const Task& task, const Index& head, const Index& along,
                     const Partial& partial) const {
   const auto as_result = [&] {
-    store_result(kernel, task.group, head, along, partial.total, partial.sums);
+    store_result(kernel, task.group, head, along, partial);
     return Vals();
   };
   const auto for_merging = [&] {
@@ -140,7 +140,7 @@ void SplitKV::emit_merge(Kernel& kernel) const {
     total = kernel.combine_lanes(total, std::plus<>());
     sums = kernel.combine_lanes(sums, std::plus<>());
     kernel.code.when(eq(indices.value(kernel.lane), 0),
-                     [&] { store_result(kernel, query / a.heads, query % a.heads, along, total, sums); });
+                     [&] { store_result(kernel, query / a.heads, query % a.heads, along, {shift, total, sums}); });
   });
 }
 

@@ -128,7 +128,7 @@ void DeviceFunctions::add_part(const std::string& name, mlir::Location location,
   for (const fh::Symbol& size : sizes_)
     if (!llvm::is_contained(callee_->counters, size))
       frame.sizes[size.name.view()] = load_word(
-          {code, parameters[0]}, llvm::find(all_sizes_, size) - all_sizes_.begin(), ops.getI64Type());
+          {code, parameters[0]}, place_among(all_sizes_, size.name.view()), ops.getI64Type());
   for (const auto [counter, iteration] :
        llvm::zip(callee_->counters, parameters.drop_front(first_tensor_parameter + tensors)))
     frame.sizes[counter.name.view()] = {code, iteration};

@@ -36,7 +36,7 @@ void list_launches(ModuleOp model, const Program& program, llvm::raw_ostream& ou
   for (EntryOp entry : model.getOps<EntryOp>()) {
     if (entry.getPacker()) continue;
     out << "entry " << entry.getName();
-    if (entry.getOnes()) out << " with ones " << entry.getOnesAttr();
+    if (entry.isVariant()) out << " with " << entry.getCondition();
     out << '\n';
     list(*entry.getBody(), program, 2, out);
   }

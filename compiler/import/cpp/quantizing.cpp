@@ -36,7 +36,7 @@ PlainTensors find_plain_tensors(const fh::io::Checkpoint& checkpoint, const fh::
   const fh::Format* format = fh::formats::named(wanted->second); // null if it is the model's own
   PlainTensors plain;
   for (const fh::io::TensorView& listed : checkpoint.tensors()) {
-    if (listed.shape.size() != 2 || !fh::quantize::is_float(listed)) continue;
+    if (listed.shape.size() < 2 || listed.shape.size() > 3 || !fh::quantize::is_float(listed)) continue;
     const fh::io::TensorView tensor = checkpoint.loaded(listed);
     if (format != nullptr && fh::formats::fitting(*format, tensor.shape[1])) {
       if (const auto choice = fh::quantize::choose_format(tensor, *format); !choice.format)

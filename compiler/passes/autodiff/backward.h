@@ -70,6 +70,7 @@ private:
 /// The rules: one for each primitive. Fails if `op` has none.
 llvm::LogicalResult apply_rule(Operation* op, Backward::Step& step);
 void differentiate_map(MapOp op, Backward::Step& step);
+void differentiate_attention(AttentionOp op, Backward::Step& step);
 llvm::LogicalResult differentiate_scan(ScanOp op, Backward::Step& step);
 
 /// Attention in simpler ops, which store its scores.

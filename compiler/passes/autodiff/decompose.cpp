@@ -2,6 +2,30 @@
 #include "compiler/passes/autodiff/expression.h"
 
 namespace fhc {
+namespace {
+
+/// Applies the op's modifier to all the scores at once.
+Value modified(GraphBuilder& graph, AttentionOp op, Value scores) {
+  mlir::Block* modifier = op.getModifier();
+  if (modifier == nullptr) return scores;
+  mlir::IRMapping whole;
+  whole.map(modifier->getArgument(0), scores);
+  whole.map(modifier->getArguments().drop_front(), op.getTerms());
+  for (Operation& inner : modifier->without_terminator()) {
+    const auto in = llvm::map_to_vector(inner.getOperands(), [&](Value x) { return whole.lookup(x); });
+    const Value result = inner.getResult(0);
+    const DType dtype = type_of(result).dtype;
+    if (auto constant = dyn_cast<ConstantOp>(inner))
+      whole.map(result, graph.broadcast(graph.constant(constant.getValue(), dtype), shape_of(scores)));
+    else if (auto map = dyn_cast<MapOp>(inner))
+      whole.map(result, graph.map(map.getFunction(), in));
+    else
+      whole.map(result, graph.convert(in[0], dtype));
+  }
+  return whole.lookup(modifier->getTerminator()->getOperand(0));
+}
+
+} // namespace
 
 Value decompose(GraphBuilder& graph, AttentionOp op) {
   using namespace formula;
@@ -42,14 +66,22 @@ Value decompose(GraphBuilder& graph, AttentionOp op) {
     return where(eq(Expression{&graph, graph.broadcast(best, shape_of(rows))}, hidden), 0.0, rows);
   };
   const Value products = graph.contract(by_group(heads_first(op.getQueries())), seen_only(op.getKeys()));
-  const Expression scores =
-      where(eq(bias, hidden), hidden, of(graph.reshape(products, by_head)) * scale + bias);
-  const Value maxima = graph.reduce(Function::max, scores, last);
-  const Expression maximum = of(graph.create<StopGradientOp>(type_of(maxima), maxima));
-  const Expression weights = exp(scores - where(eq(maximum, hidden), 0.0, maximum));
+  const Value unmasked = modified(graph, op, of(graph.reshape(products, by_head)) * scale);
+  const Expression scores = where(eq(bias, hidden), hidden, of(unmasked) + bias);
+  Expression maxima{&graph, graph.reduce(Function::max, scores, last)};
+  Expression sinks = {};
+  if (op.getSinks()) {
+    const Value per_head = graph.reshape(op.getSinks(), joined(shape_of(op.getSinks()), {1, 1}));
+    sinks = {&graph, graph.broadcast(per_head, shape_of(maxima))};
+    maxima = apply(Function::max, {maxima, sinks});
+  }
+  maxima.value = graph.create<StopGradientOp>(type_of(maxima), maxima.value);
+  const Expression shifts = where(eq(maxima, hidden), 0.0, maxima);
+  const Expression weights = exp(scores - of(shifts));
   // Dividing last, as the kernels do, takes fewer divisions, and the gradient then cancels where theirs does.
   const Shape result = joined(batch, {queries.extent(-2), tokens, shape_of(op).back()});
-  const Expression total{&graph, graph.reduce(Function::add, weights, last)};
+  Expression total{&graph, graph.reduce(Function::add, weights, last)};
+  if (op.getSinks()) total = total + exp(sinks - shifts);
   const Expression divisor{&graph, graph.broadcast(where(eq(total, 0.0), 1.0, total), result)};
   const Value mixed = graph.contract(by_group(weights), graph.swap_axes(seen_only(op.getValues()), -1, -2));
   return heads_first(Expression{&graph, graph.reshape(mixed, result)} / divisor);

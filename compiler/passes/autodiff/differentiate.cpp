@@ -1,7 +1,8 @@
 // Reverse-mode automatic differentiation (autodiff): replaces each fh.grad by a backward graph of ordinary
 // ops. For loss = sum(x W^T), the gradient of W becomes a contraction of a tensor of ones with x. The rules
-// are in rules.cpp, map_rules.cpp and scan_rule.cpp.
+// are in rules.cpp, map_rules.cpp, attention_rule.cpp and scan_rule.cpp.
 #include "compiler/ir/names.h"
+#include "compiler/ir/properties.h"
 #include "compiler/passes/autodiff/backward.h"
 #include "compiler/passes/passes.h"
 
@@ -25,17 +26,19 @@ void decompose_in_place(AttentionOp op) {
   op.erase();
 }
 
-/// The gradient of a mask is as large as the scores, which the tiled backward pass exists not to store.
-void decompose_where_a_mask_learns(GradOp request) {
+/// The tiled backward pass gives no gradient for a mask, a term or a sink. The first two are as large as the
+/// scores, which that pass exists not to store.
+void decompose_where_an_option_learns(GradOp request) {
   OpBuilder builder(request);
   const SmallVector<Operation*> ops = ops_before(request);
   const Backward pass(builder, ops, request.getVariables());
   for (Operation* outer : ops)
     outer->walk([&](AttentionOp op) {
-      const Value mask = op.getMask();
       // Within a scan the pass does not know yet what is active.
-      if (mask && is_float(type_of(mask).dtype) && (op != outer || pass.is_active(mask)))
-        decompose_in_place(op);
+      const auto learns = [&](Value option) {
+        return is_float(type_of(option).dtype) && (op != outer ? !splat_of(option) : pass.is_active(option));
+      };
+      if (llvm::any_of(op.getOptions(), learns)) decompose_in_place(op);
     });
 }
 
@@ -44,7 +47,7 @@ llvm::LogicalResult answer(GradOp request) {
   using fh::rules::max_ops;
   if (std::ssize(ops_before(request)) > max_ops)
     return request.emitError("with its earlier gradients, the model has over ") << max_ops << " ops";
-  decompose_where_a_mask_learns(request);
+  decompose_where_an_option_learns(request);
   OpBuilder builder(request);
   Backward pass(builder, ops_before(request), request.getVariables());
   pass.seed(request.getLoss(), GraphBuilder(builder, request.getLoc()).full(type_of(request.getLoss()), 1));

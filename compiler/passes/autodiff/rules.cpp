@@ -174,14 +174,7 @@ void rule(ContractOp op, Step& s, Value g) {
   s.give(0, [&] { return s.graph.contract(g, s.graph.swap_axes(op.getRhs(), -1, -2)); });
 }
 
-void rule(AttentionOp op, Step& s, Value g) {
-  auto backward = AttentionGradOp::create(s.builder, op.getLoc(), op.getQueries().getType(),
-                                          op.getKeys().getType(), op.getValues().getType(), op.getQueries(),
-                                          op.getKeys(), op.getValues(), op, g, op.getMask(), op.getCausal(),
-                                          op.getWindow(), op.getScaleAttr(), op.getCompute());
-  for (const mlir::OpResult result : backward->getResults())
-    s.give(result.getResultNumber(), [&] { return result; });
-}
+void rule(AttentionOp op, Step& s, Value /*unused*/) { differentiate_attention(op, s); }
 
 void rule(CustomGradientOp op, Step& s, Value g) {
   mlir::IRMapping mapping;

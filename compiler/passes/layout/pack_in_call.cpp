@@ -1,4 +1,5 @@
 // Packs a matmul's right operand into panels ahead of the matmul, where it cannot be stored like that.
+#include "compiler/ir/properties.h"
 #include "compiler/passes/layout/packers.h"
 #include "compiler/passes/passes.h"
 

@@ -69,6 +69,7 @@ Value simpler(GraphBuilder& graph, MapOp op) {
   const Value left = op.getInputs().front();
   const Value right = op.getInputs().back();
   const Function function = op.getFunction();
+  if (function == Function::select && splat_of(left)) return op.getInputs()[is_splat_of(left, 0) ? 2 : 1];
   // For floats, -0 + 0 is not -0.
   const bool exact_sum = function == Function::add && !is_float(type_of(op).dtype);
   if ((function == Function::mul && is_splat_of(left, 1)) || (exact_sum && is_splat_of(left, 0)))

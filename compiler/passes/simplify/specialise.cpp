@@ -1,6 +1,11 @@
 // Shape specialisation. One token or one sample wants other loops than many, because a GEMV is bound by
 // memory. So an entry over f32[T, 64] gets a variant over f32[1, 64], which calls with T = 1 run.
+//
+// A GPU's tiles are chosen for the bound of T. So there an entry with large matmuls gets a further variant, in
+// which that bound is 16.
+#include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
+#include "compiler/passes/for_gpu.h"
 #include "compiler/passes/passes.h"
 
 #include <mlir/IR/Diagnostics.h>
@@ -11,6 +16,10 @@ namespace {
 
 /// Each further size doubles the code.
 constexpr size_t max_specialised_sizes = 2;
+/// Tensor cores multiply at least so many rows at once.
+constexpr int64_t few = 16;
+/// A smaller matmul takes about as long as its launch, whatever its tiles.
+constexpr int64_t large_matrix_elements = 1 << 18;
 
 SmallVector<fh::Symbol> candidates(EntryOp entry) {
   SmallVector<fh::Symbol> symbols;
@@ -24,11 +33,32 @@ SmallVector<fh::Symbol> candidates(EntryOp entry) {
   return symbols;
 }
 
-void set_to_one(EntryOp entry, ArrayRef<StringRef> names) {
-  const auto substitute = [&](Dim dim) {
-    for (const StringRef name : names) dim = dim.with(std::string_view(name), 1);
-    return dim;
-  };
+/// Tells whether a large matmul has a row for each of `size`, and is planned for far more than a few.
+bool has_oversized_tiles(EntryOp entry, const fh::Symbol& size) {
+  return size.max >= 4 * few && llvm::any_of(entry.getOps<ContractOp>(), [&](ContractOp op) {
+           return element_count(shape_of(op.getRhs())).min() >= large_matrix_elements &&
+                  llvm::is_contained(shape_of(op.getLhs()), Dim(size));
+         });
+}
+
+Dim with_limit(const Dim& dim, ArrayRef<StringRef> names, int64_t limit) {
+  Dim result = dim.constant();
+  for (const Dim::Term& term : dim.terms()) {
+    Dim product = term.coefficient;
+    for (const auto& [symbol, offset, divisor] : term.factors) {
+      Dim size(symbol);
+      if (llvm::is_contained(names, StringRef(symbol.name.view())))
+        size = limit == 1 ? Dim(1) : Dim(fh::Symbol{symbol.name, 1, limit});
+      product = product * ((size + offset) / divisor);
+    }
+    result = result + product;
+  }
+  return result;
+}
+
+void narrow_sizes(EntryOp entry) {
+  const SmallVector<StringRef> names = entry.getNarrowedSizes();
+  const auto substitute = [&](const Dim& dim) { return with_limit(dim, names, entry.getLimit()); };
   mlir::AttrTypeReplacer replacer;
   replacer.addReplacement(
       [&](DimAttr dim) { return DimAttr::get(dim.getContext(), substitute(dim.getValue())); });
@@ -53,26 +83,54 @@ bool is_possible(EntryOp variant) {
   return is_valid && succeeded(mlir::verify(variant));
 }
 
+/// Puts the variant right after the entry, and so before the earlier ones. Returns whether it is possible.
+bool add_variant(EntryOp entry, ArrayRef<StringRef> names, int64_t limit) {
+  OpBuilder builder(entry);
+  builder.setInsertionPointAfter(entry);
+  auto variant = EntryOp::create(builder, entry.getLoc(), entry.getName());
+  mlir::IRMapping mapping;
+  for (Operation& op : *entry.getBody()) variant.getBody()->push_back(op.clone(mapping));
+  variant.setNarrowedAttr(builder.getStrArrayAttr(names));
+  if (limit != 1) variant.setLimit(limit);
+  narrow_sizes(variant);
+  if (is_possible(variant)) return true;
+  variant.erase();
+  return false;
+}
+
+/// Decides the tests of `if_one`, so that `simplify` drops the form that is not taken. A size that is still a
+/// symbol is not 1 if the calls in which it is 1 go to a variant of their own.
+void decide_forms(EntryOp entry, ArrayRef<fh::Text> never_one) {
+  entry.walk([&](MapOp op) {
+    auto size = op.getFunction() == Function::eq ? op.getInputs()[0].getDefiningOp<SizeOp>() : SizeOp();
+    auto number = size ? llvm::dyn_cast_if_present<mlir::IntegerAttr>(splat_of(op.getInputs()[1])) : nullptr;
+    if (!number || number.getInt() != 1) return;
+    if (!size.getValue().is_static() && !llvm::is_contained(never_one, fh::text(size.getValue()))) return;
+    OpBuilder builder(op);
+    op.replaceAllUsesWith(GraphBuilder(builder, op.getLoc()).full(type_of(op), size.getValue() == 1));
+  });
+}
+
 } // namespace
 
 void specialise(ModuleOp module) {
-  OpBuilder builder(module.getContext());
   for (EntryOp entry : llvm::to_vector(module.getOps<EntryOp>())) {
     const SmallVector<fh::Symbol> symbols = candidates(entry);
-    // Each variant goes right after the entry, which leaves the most specific first.
+    if (!symbols.empty() && is_for_gpu(entry) && has_oversized_tiles(entry, symbols[0]))
+      add_variant(entry, {symbols[0].name.view()}, few);
+
+    SmallVector<fh::Text> never_one;
     for (unsigned subset = 1; subset < 1U << symbols.size(); ++subset) {
       SmallVector<StringRef> names;
       for (const auto [bit, symbol] : llvm::enumerate(symbols))
         if ((subset >> bit & 1) != 0) names.push_back(symbol.name.view());
-
-      builder.setInsertionPointAfter(entry);
-      auto variant = EntryOp::create(builder, entry.getLoc(), entry.getName());
-      mlir::IRMapping mapping;
-      for (Operation& op : *entry.getBody()) variant.getBody()->push_back(op.clone(mapping));
-      variant.setOnesAttr(builder.getStrArrayAttr(names));
-      set_to_one(variant, names);
-      if (!is_possible(variant)) variant.erase();
+      if (add_variant(entry, names, 1) && names.size() == 1)
+        never_one.push_back(symbols[llvm::countr_zero(subset)].name);
     }
+    // Without the variant in which all sizes are 1, such a call would run one in which only some are.
+    const SmallVector<EntryOp> variants = variants_of(entry);
+    if (EntryOp(variants.front()).getNarrowedSizes().size() < symbols.size()) never_one.clear();
+    for (const EntryOp variant : variants) decide_forms(variant, never_one);
   }
 }
 

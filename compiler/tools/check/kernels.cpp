@@ -72,9 +72,13 @@ SmallVector<Value> in_plain_ops(Operation* op) {
   const auto variables = llvm::map_to_vector(op->getOperands().take_front(3),
                                              [&](Value x) { return graph.create<BarrierOp>(type_of(x), x); });
   const fh::Type& type = type_of(backward.getOutput());
-  const Value mixed =
-      graph.create<AttentionOp>(type, variables[0], variables[1], variables[2], backward.getMask(),
-                                backward.getCausal(), backward.getWindow(), backward.getScaleAttr());
+  auto mixed = AttentionOp::create(builder, op->getLoc(), graph.type(type), variables[0], variables[1],
+                                   variables[2], backward.getOptions(), backward.getCausal(),
+                                   backward.getWindow(), backward.getScaleAttr(), backward.getHasSinks());
+  mlir::IRMapping copies;
+  backward.getRegion().cloneInto(&mixed.getRegion(), copies);
+  // The slope is to be derived anew.
+  if (mlir::Block* modifier = mixed.getModifier()) modifier->getTerminator()->eraseOperand(1);
   const Value loss = graph.reduce(Function::add, graph.map(Function::mul, {mixed, backward.getDOutput()}),
                                   long_axes(type.shape, 0, type.rank()));
   return GradOp::create(builder, op->getLoc(), op->getResultTypes(), loss, variables).getResults();
@@ -102,8 +106,10 @@ Oracle oracle_for(KernelOp kernel, const Arrays& arguments) {
 EntryOp variant_for(ModuleOp lowered, const Call& call) {
   const SmallVector<EntryOp> variants = variants_of(find_entry(lowered, call.entry));
   return *llvm::find_if(variants, [&](EntryOp variant) {
-    return !variant.getOnes() || llvm::all_of(variant.getOnesAttr().getAsValueRange<mlir::StringAttr>(),
-                                              [&](StringRef size) { return call.sizes.at(size.str()) == 1; });
+    return llvm::all_of(variant.getNarrowedSizes(), [&](StringRef name) {
+      const int64_t size = call.sizes.at(name.str());
+      return size >= 1 && size <= variant.getLimit();
+    });
   });
 }
 

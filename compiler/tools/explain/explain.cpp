@@ -30,7 +30,7 @@ void refuse_unknown_sizes(const Sizes& given, ArrayRef<EntryOp> entries) {
 SmallVector<EntryOp> choose_entries(ModuleOp model, const std::optional<std::string>& wanted) {
   SmallVector<EntryOp> chosen;
   for (EntryOp entry : model.getOps<EntryOp>())
-    if (!entry.getPacker() && !entry.getOnes() && (!wanted || *wanted == entry.getName()))
+    if (!entry.getPacker() && !entry.isVariant() && (!wanted || *wanted == entry.getName()))
       chosen.push_back(entry);
   return chosen;
 }
@@ -41,9 +41,10 @@ void add_variants(Report& report, EntryOp entry, const Sizes& given, const cuda:
   for (EntryOp variant : variants_of(entry)) {
     Sizes sizes = given;
     bool fits = true;
-    if (variant.getOnesAttr())
-      for (const StringRef name : variant.getOnesAttr().getAsValueRange<mlir::StringAttr>())
-        fits &= sizes.try_emplace(name.str(), 1).first->second == 1;
+    for (const StringRef name : variant.getNarrowedSizes()) {
+      const int64_t size = sizes.try_emplace(name.str(), variant.getLimit()).first->second;
+      fits &= size >= 1 && size <= variant.getLimit();
+    }
     if (!fits) continue;
     report.entries.insert(report.entries.begin() + place, survey(variant, choose_sizes(entry, sizes), gpu));
     if (sizes == given) return;

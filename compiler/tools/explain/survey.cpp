@@ -93,8 +93,7 @@ public:
   }
 
   Entry run() && {
-    if (op_.getOnesAttr())
-      entry_.variant = llvm::join(op_.getOnesAttr().getAsValueRange<mlir::StringAttr>(), " = ") + " = 1";
+    entry_.variant = op_.getCondition();
     entry_.arenas["arena"].bytes = op_.getArenaBytesAttr().getInt();
     if (gpu_ != nullptr) {
       estimates_ = estimate(op_, *gpu_, [&](const Dim& dim) { return evaluate(dim, entry_.sizes); });

@@ -224,6 +224,14 @@ constexpr Type contract(const Type& lhs, const Type& rhs) {
   return lhs.with_extent(-1, rhs.extent(-2));
 }
 
+/// Attention has a sink for each of [batch..., heads], and a score for each of [batch..., heads, T, S].
+constexpr Type attention_sinks(const Type& queries) {
+  return {queries.dtype, joined(subshape(queries.shape, 0, queries.rank() - 3), {queries.extent(-2)})};
+}
+constexpr Type attention_scores(const Type& queries, const Type& keys) {
+  return {queries.dtype, joined(attention_sinks(queries).shape, {queries.extent(-3), keys.extent(-3)})};
+}
+
 /// Queries [batch..., T, H, D] with keys [batch..., S, G, D] and values [batch..., S, G, E] give
 /// [batch..., T, H, E]; head h reads group h / (H / G). A mask is [batch..., H, T, S]: bool to choose
 /// the visible keys, or a float to add to the scores, where -infinity hides a key. If causal, query t sees
@@ -252,8 +260,7 @@ constexpr Type attention(const Type& queries, const Type& keys, const Type& valu
   require(keys.extent(-1).value() > 0 && values.extent(-1).value() > 0, "attention: a head is empty");
   require(window == 0 || (causal && window > 0), "attention: a window must be positive, and causal");
   if (mask != nullptr) {
-    const Shape scores = joined(subshape(queries.shape, 0, batch_rank),
-                                {queries.extent(-2), queries.extent(-3), keys.extent(-3)});
+    const Shape scores = attention_scores(queries, keys).shape;
     require(mask->shape == scores && (mask->dtype == boolean || mask->dtype == queries.dtype),
             "attention: the mask must be bool or ", queries.dtype, " of the shape ", scores, ", but is ",
             *mask);

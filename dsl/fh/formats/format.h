@@ -6,7 +6,7 @@
 //
 //     (scale * group_scales[j]) * codes[i]  +  offset * group_offsets[j]
 //
-// What a format lacks is left out of that formula. A row of a matrix is a header, which is usually empty, and
+// The scale may be times a fixed power of two. What a format lacks is left out of that formula. A row of a matrix is a header, which is usually empty, and
 // then its blocks.
 #pragma once
 
@@ -45,6 +45,8 @@ struct Field {
   int64_t zero = 0;
   bool is_signed = false; ///< in two's complement: the level has the top bit flipped, and `zero` is unused
   List<int64_t> table;    ///< if not empty, what each level stands for: up to 16 numbers in [-128, 127]
+  bool is_odd = false;    ///< A level stands for 2 level + 1.
+  bool is_e4m3 = false;   ///< A level is a float with 4 bits of exponent and 3 of fraction, and no integer.
 
   constexpr bool exists() const { return !parts.empty(); }
 
@@ -58,6 +60,7 @@ struct Field {
   constexpr int64_t flipped() const { return is_signed ? level_count() / 2 : 0; }
   constexpr int64_t zero_level() const { return is_signed ? flipped() : zero; }
   constexpr int64_t meaning(int64_t level) const {
+    if (is_odd) return (2 * level) + 1;
     return table.empty() ? level - zero_level() : table[level];
   }
 
@@ -79,14 +82,45 @@ struct Field {
   [[gnu::always_inline]] friend constexpr bool operator==(const Field&, const Field&) = default;
 };
 
-/// Locates an f16, bf16 or f32 by its byte offset in the block, or in the header if the format has one.
+/// Locates an f16, bf16 or f32 by its byte offset in the block, or in the header if the format has one. An i8
+/// is only an exponent: the byte e, read as unsigned, stands for 2 ^ (e - 128).
 struct Real {
   int64_t at = -1;
   DType dtype = f16;
   bool is_negated = false;
+  /// If set, its bits lie four by four in the top nibbles of the 16-bit words from `at` on.
+  bool is_scattered = false;
 
   constexpr bool exists() const { return at >= 0; }
+  constexpr int64_t position(int64_t bit) const {
+    return (8 * at) + (is_scattered ? (bit / 4 * 16) + 12 + (bit % 4) : bit);
+  }
   [[gnu::always_inline]] friend constexpr bool operator==(const Real&, const Real&) = default;
+};
+
+/// Vector quantization: one index picks a point, which holds the low three bits of the levels of a run of
+/// adjacent codes. The fourth bit of each is a sign that the codes' own parts hold. If there are no such parts,
+/// the top bit of the index is the fourth bit of the whole run. The codes' table gives the levels' meaning.
+struct Grid {
+  static constexpr int64_t sign_bit = 3;
+
+  int64_t run = 0; ///< 4 or 8
+  /// Each point is 16 bits, as four hexadecimal digits. Its levels share those equally, from the lowest on.
+  std::string_view points = {};
+  Field indices = {};
+  /// If set, the last of each 8 signs is not stored, and makes the number of those that are set even.
+  bool has_even_signs = false;
+
+  constexpr bool exists() const { return run != 0; }
+  constexpr int64_t level(int64_t index, int64_t within) const {
+    const int64_t count = std::ssize(points) / 4;
+    int64_t point = 0;
+    for (const char digit : points.substr(index % count * 4, 4))
+      point = (point * 16) + (digit <= '9' ? digit - '0' : digit - 'a' + 10);
+    const int64_t bits = 16 / run;
+    return ((point >> (bits * within)) & ((1 << bits) - 1)) | (index / count << sign_bit);
+  }
+  [[gnu::always_inline]] friend constexpr bool operator==(const Grid&, const Grid&) = default;
 };
 
 struct Format {
@@ -107,6 +141,25 @@ struct Format {
   /// within a block; the rest of that block is ignored.
   int64_t header_bytes = 0;
   bool is_per_tensor = false; ///< asks the encoder to give all rows the same header
+  int64_t scale_exponent = 0; ///< The scale is multiplied by 2 to this power.
+  Grid grid = {};
+
+  /// The encoder handles only integer codes that are chosen one by one, under a float scale. A model's own
+  /// formats must be of that kind too.
+  constexpr bool is_writable() const {
+    const auto is_plain = [](const Field& field) { return !field.is_odd && !field.is_e4m3; };
+    return is_plain(codes) && is_plain(group_scales) && is_plain(group_offsets) && !grid.exists() &&
+           scale_exponent == 0 && scale.dtype != i8 && !scale.is_scattered && !offset.is_scattered;
+  }
+
+  /// Lists the bits of a block whose exclusive or is one bit of a code's level. That is one bit, unless it is
+  /// the last of some even signs.
+  constexpr List<int64_t> sources_of_code(int64_t index, int64_t bit) const {
+    if (!grid.has_even_signs || index % 8 != 7) return {codes.position(index, bit)};
+    List<int64_t> sources;
+    for (int64_t other = index - 7; other < index; ++other) sources.push_back(codes.position(other, bit));
+    return sources;
+  }
 
   constexpr bool has_header() const { return header_bytes != 0; }
   constexpr bool divides(int64_t row_length) const {
@@ -182,6 +235,7 @@ constexpr void require_valid(const Format& format) {
   check(format.group == Format::unit / 2 ||
             (format.group > 0 && format.group % Format::unit == 0 && format.values % format.group == 0),
         "must have groups of 16 values, or of a multiple of 32 that divides the block");
+  check(format.is_writable(), "is not of fh::formats, so it must have integer codes and a plain float scale");
   check(format.codes.exists() && format.scale.exists(), "needs codes and a scale");
   check(format.offset.exists() || !format.group_offsets.exists(), "has group offsets, but no offset");
 

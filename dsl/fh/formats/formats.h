@@ -1,7 +1,8 @@
-// The formats that checkpoints use: those of GGUF files, and INT8.
+// The formats that checkpoints use: those of GGUF files, INT8 and FP8.
 #pragma once
 
 #include "fh/formats/format.h"
+#include "fh/formats/grids.h"
 
 #include <charconv>
 
@@ -105,6 +106,89 @@ constexpr Format iq4_xs() {
           .group_scales = {{dense(4, 4, 8), dense(2, 2, 8, 4)}, 32}};
 }
 
+/// The microscaling format of the Open Compute Project. Its table holds twice the values of a 4-bit float.
+constexpr Format mxfp4() {
+  const List<int64_t> doubled = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+  return {"mxfp4", 32, 17, {.parts = {layered(1, 4, 16, 32)}, .table = doubled}, {0, i8}};
+}
+
+namespace detail {
+
+/// The IQ types below 4 bits have blocks of 256 values that begin with an f16, and odd group scales.
+constexpr Format on_grid(const Text& name, int64_t bytes, const Grid& grid, const Field& codes,
+                         const Bits& group_scales, int64_t scale_exponent) {
+  return {.name = name,
+          .values = 256,
+          .bytes = bytes,
+          .codes = codes,
+          .scale = {0},
+          .group = 256 / group_scales.count(),
+          .group_scales = {.parts = {group_scales}, .is_odd = true},
+          .scale_exponent = scale_exponent,
+          .grid = grid};
+}
+
+/// `signs` lays out one bit for each code.
+constexpr Field signed_magnitudes(List<int64_t> table, Bits signs) {
+  while (table.size() < 8) table.push_back(0);
+  for (size_t level = 0; level < 8; ++level) table.push_back(-table[level]);
+  signs.shift = Grid::sign_bit;
+  return {.parts = {signs}, .table = table};
+}
+
+/// The points are -1, 0 or 1, and a whole run moves by 1/8 either way. The table counts in eighths.
+constexpr Field shifted_trits() { return {.table = {-7, 1, 9, 0, 0, 0, 0, 0, -9, -1, 7, 0, 0, 0, 0, 0}}; }
+
+} // namespace detail
+
+constexpr Format iq1_s() {
+  const Field indices = {{dense(2, 8, 32), {272, 3, {{4, 3}, {8, 16}}, 8}, {287, 1, {{4, 0}, {8, 16}}, 11}}};
+  return detail::on_grid("iq1_s", 50, {8, grids::iq1_s, indices}, detail::shifted_trits(), {284, 3, {{8, 16}}},
+                         -3);
+}
+
+constexpr Format iq1_m() {
+  const Field indices = {{dense(0, 8, 32), dense(32, 4, 32, 8)}};
+  Format format = detail::on_grid("iq1_m", 56, {8, grids::iq1_s, indices}, detail::shifted_trits(),
+                                  {384, 3, {{4, 3}, {4, 16}}}, -3);
+  format.scale = {.at = 48, .is_scattered = true};
+  return format;
+}
+
+constexpr Format iq2_xxs() {
+  const Field indices = {{{16, 8, {{4, 8}, {8, 64}}}}};
+  const Field codes = detail::signed_magnitudes({8, 25, 43}, {48, 1, {{8, 1}, {4, 7}, {8, 64}}});
+  return detail::on_grid("iq2_xxs", 66, {8, grids::iq2_xxs, indices, true}, codes, {76, 4, {{8, 64}}}, -3);
+}
+
+constexpr Format iq2_xs() {
+  const Field indices = {{{16, 9, {{32, 16}}}}};
+  const Field codes = detail::signed_magnitudes({8, 25, 43}, {25, 1, {{8, 1}, {32, 16}}});
+  return detail::on_grid("iq2_xs", 74, {8, grids::iq2_xs, indices, true}, codes, dense(66, 4, 16), -3);
+}
+
+constexpr Format iq2_s() {
+  const Field indices = {{dense(2, 8, 32), dense(66, 2, 32, 8)}};
+  const Field codes = detail::signed_magnitudes({8, 25, 43}, dense(34, 1, 256));
+  return detail::on_grid("iq2_s", 82, {8, grids::iq2_s, indices}, codes, dense(74, 4, 16), -3);
+}
+
+constexpr Format iq3_xxs() {
+  const Field indices = {{dense(2, 8, 64)}};
+  const Field codes =
+      detail::signed_magnitudes({4, 12, 20, 28, 36, 44, 52, 62}, {528, 1, {{8, 1}, {4, 7}, {8, 32}}});
+  return detail::on_grid("iq3_xxs", 98, {4, grids::iq3_xxs, indices, true}, codes, {556, 4, {{8, 32}}}, -2);
+}
+
+constexpr Format iq3_s() {
+  const Field indices = {{dense(2, 8, 64), dense(66, 1, 64, 8)}};
+  const Field codes = detail::signed_magnitudes({1, 3, 5, 7, 9, 11, 13, 15}, dense(74, 1, 256));
+  return detail::on_grid("iq3_s", 110, {4, grids::iq3_s, indices}, codes, dense(106, 4, 8), 0);
+}
+
+/// Each row has its own copy of the scale that a checkpoint gives to a tile of 128 x 128 values.
+constexpr Format fp8() { return {"fp8", 128, 132, {.parts = {dense(4, 8, 128)}, .is_e4m3 = true}, {0, f32}}; }
+
 struct Int8 {
   bool is_asymmetric = false;
   bool is_per_tensor = false;
@@ -122,23 +206,18 @@ constexpr Format int8(Int8 kind = {}) {
           .is_per_tensor = kind.is_per_tensor};
 }
 
+/// Lists the formats that weights can be quantized to.
+inline const List<Format>& writable() {
+  static const List<Format> formats = {
+      q4_0(), q4_1(), q5_0(),   q5_1(),   q8_0(), q2_k(),       q3_k(),              q4_k(),
+      q5_k(), q6_k(), iq4_nl(), iq4_xs(), int8(), int8({true}), int8({false, true}), int8({true, true})};
+  return formats;
+}
+
+/// Lists those, and the formats that are only read.
 inline const List<Format>& all() {
-  static const List<Format> formats = {q4_0(),
-                                       q4_1(),
-                                       q5_0(),
-                                       q5_1(),
-                                       q8_0(),
-                                       q2_k(),
-                                       q3_k(),
-                                       q4_k(),
-                                       q5_k(),
-                                       q6_k(),
-                                       iq4_nl(),
-                                       iq4_xs(),
-                                       int8(),
-                                       int8({true}),
-                                       int8({false, true}),
-                                       int8({true, true})};
+  static const List<Format> formats = joined(
+      writable(), List<Format>{mxfp4(), iq1_s(), iq1_m(), iq2_xxs(), iq2_xs(), iq2_s(), iq3_xxs(), iq3_s(), fp8()});
   return formats;
 }
 
@@ -186,11 +265,17 @@ void for_each_number(Format& format, Visit visit) {
 
 } // namespace detail
 
+/// Tells whether the format is one of those above.
+inline bool is_known(const Format& format) {
+  const Format* known = named(format.name.view());
+  return known != nullptr && *known == format;
+}
+
 /// Serialises a format for the compiler and the runtime. The text is its name, followed by its numbers unless
 /// it is one of the formats above.
 inline Text spell(Format format) {
   Text out = format.name;
-  if (const Format* known = named(format.name.view()); known == nullptr || *known != format)
+  if (!is_known(format))
     detail::for_each_number(format, [&](int64_t number) { return out << ' ' << number, number; });
   return out;
 }

@@ -46,6 +46,17 @@ public:
     add({"split_stack", pattern, name, rows}, site);
   }
 
+  /// Takes the even ones of the 2 `rows` rows of each matrix as the stack `name`, and leaves the odd ones.
+  constexpr void split_alternate(const Text& pattern, const Text& name, int64_t rows,
+                                 Site site = Site::current()) {
+    add({"split_alternate", pattern, name, rows}, site);
+  }
+
+  /// Reads a stack that is stored as [experts, inputs, outputs] as the stack `name`, [experts, outputs, inputs].
+  constexpr void transpose_stack(const Text& pattern, const Text& name, Site site = Site::current()) {
+    add({"transpose_stack", pattern, name}, site);
+  }
+
   /// Says that `copy` shares the values of `parameter`, so that a checkpoint needs only one of the two.
   /// Returns false if the checkpoint has both with different values. The model must then read both.
   constexpr bool tie(const Text& copy, const Text& parameter, Site site = Site::current()) {

@@ -9,7 +9,7 @@ constexpr Tensor embed_tokens(DecoderPass& pass, const Operand& tokens) {
   const Attribution here(tokens, "add_decoder");
   const lm::Config& c = pass.config;
   // A packed file holds the parameters in the order of their declaration, and RoPE's divisors lie first.
-  pass.rotations_of(c.attention.rope);
+  if (c.attention.rope) pass.rotations_of(*c.attention.rope);
   const Scope scope = pass.model.root() / "model.embed_tokens";
   const Tensor rows = nn::embedding(scope, tokens, c.vocabulary, c.width, Fill::normal(0.02));
   if (c.embedding_scale == 1) return rows;
@@ -27,7 +27,7 @@ constexpr Tensor to_logits(const DecoderPass& pass, const Operand& hidden) {
   if (c.logit_divisor != 1) logits = logits / c.logit_divisor;
   if (c.logit_cap != 0) logits = tanh(logits / c.logit_cap) * c.logit_cap;
   if (!pass.reach) return logits;
-  return nn::limit_rewind(root, logits, *pass.cache, pass.count, *pass.reach);
+  return nn::limit_rewind(root, logits, *pass.cache, pass.count(), *pass.reach);
 }
 
 } // namespace fh::detail
@@ -44,7 +44,7 @@ constexpr void add_decoder(Model& m, const Config& c, RunLayer run_layer, Site s
   if (c.training) m.widen_parameters();
   const auto logits_of = [&](const Tensor& tokens, const std::optional<nn::Cache>& cache,
                              const nn::Dropout& dropout) {
-    detail::DecoderPass pass{m, c, tokens.extent(-1), cache, dropout};
+    detail::DecoderPass pass{m, c, tokens, cache, dropout};
     Tensor x = detail::embed_tokens(pass, {tokens, site});
     for (int64_t i = 0; i < c.layers; ++i) {
       const Layer layer(m.root() / "model.layers" / i, i, pass);

@@ -49,6 +49,7 @@ struct RopeDefaults {
   /// If not 0, this is the default of the top-level original_max_position_embeddings, which outranks a table's.
   int64_t original_context = 0;
   bool yarn_means_longrope = false;
+  bool gguf_truncates = true; ///< whether YaRN rounds its range to whole pairs, if a GGUF file does not say
 };
 
 } // namespace fh::lm
@@ -208,15 +209,15 @@ private:
               " is not supported");
     require_number(g_.key("rope.scaling.yarn_beta_fast"), 32);
     require_number(g_.key("rope.scaling.yarn_beta_slow"), 1);
-    require(s_.flag(g_.key("rope.scaling.yarn_truncate"), true), g_.key("rope.scaling.yarn_truncate"),
-            " is false, which is not supported");
 
     const double factor = read_factor();
     const double original = read_original_context();
     const double fast = source_.positive(text(table_, "beta_fast"), 32);
     const double slow = source_.positive(text(table_, "beta_slow"), 1);
     // transformers looks for this key in the outer table, even where each type of layer has its own.
-    const bool truncates = defaults_.table != "rope_parameters" || s_.flag(key("truncate"), true);
+    const bool truncates = source_.is_gguf()
+                               ? s_.flag(g_.key("rope.scaling.yarn_truncate"), defaults_.gguf_truncates)
+                               : defaults_.table != "rope_parameters" || s_.flag(key("truncate"), true);
     const double weight = s_.real(key("mscale"), 0);
     const double all_weight = s_.real(key("mscale_all_dim"), 0);
     const double usual = yarn_magnitude(factor, 1);

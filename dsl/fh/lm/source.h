@@ -16,6 +16,7 @@ struct Family {
   bool pairs_rows = false;
   /// This is the model_type of checkpoints that hold the family's model beside a vision tower.
   Text wrapper = {};
+  bool has_experts = false; ///< Otherwise a GGUF file that has experts is refused.
 };
 
 class Source {
@@ -24,6 +25,7 @@ public:
   Source(Settings& settings, const List<Family>& families)
       : settings_(settings), family_(find_family(settings, families)),
         gguf_(Gguf::of_architecture(settings, family_.architecture)) {
+    if (!family_.has_experts) gguf_.fix("expert_count", 0);
     if (family_.wrapper.empty()) return;
     unwrap_tensors();
     if (is_gguf() || settings.string("model_type", "") != family_.wrapper) return;
@@ -45,6 +47,20 @@ public:
   /// Without `otherwise`, or with 0, the setting is required.
   int64_t size(const Text& own_key, const Text& gguf_key, int64_t otherwise = 0) {
     return gguf_.size(key(own_key), gguf_key, otherwise);
+  }
+
+  /// Gives a key of GGUF's for one layer, where the file has an array with an element for each.
+  Text of_layer(const Text& gguf_key, int64_t layer) {
+    const Text element = text(gguf_key, '.', layer);
+    return is_gguf() && settings_.has(gguf_.key(element)) ? element : gguf_key;
+  }
+
+  /// Reads a size that may be 0, as it is if a GGUF file lacks it.
+  int64_t count(const Text& own_key, const Text& gguf_key, int64_t otherwise = 0) {
+    const Text given = gguf_.given_key(key(own_key), gguf_key);
+    const int64_t value = settings_.integer(given, is_gguf() ? 0 : otherwise);
+    require(value >= 0, given, " cannot be ", value);
+    return value;
   }
 
   double positive(const Text& own_key, const Text& gguf_key, double otherwise) {
@@ -97,7 +113,7 @@ private:
     tensors.rename("language_model.model.*", "model.*");
     tensors.rename("model.language_model.*", "model.*");
     tensors.rename("language_model.lm_head.*", "lm_head.*");
-    for (const char* tower : {"vision_tower.*", "multi_modal_projector.*", "visual.*"})
+    for (const char* tower : {"vision_tower.*", "multi_modal_projector.*", "visual.*", "audio_tower.*", "embed_vision.*", "embed_audio.*"})
       tensors.skip({tower, text("model.", tower)});
   }
 

@@ -97,8 +97,11 @@ private:
   void note(const Text& gguf_key, Type type, double value, const Text& string = {}) {
     if (!is_writable_) return;
     List<detail::GgufSpelling::Key>& metadata = settings_.gguf().metadata;
-    for (const auto& other : metadata)
-      require(other.name != key(gguf_key), "the GGUF key '", other.name, "' is given twice");
+    for (const auto& other : metadata) {
+      if (other.name != key(gguf_key)) continue;
+      require(other.number == value && other.string == string, "the GGUF key '", other.name, "' is given twice");
+      return;
+    }
     metadata.push_back({key(gguf_key), type, string, value});
   }
 

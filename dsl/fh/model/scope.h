@@ -106,7 +106,7 @@ private:
   /// Returns the parameter's format in the checkpoint, or else the one that the setting "quantize" asks for.
   std::optional<Format> format_of(const Text& name, const Axes& shape, Quantizing quantizing) const {
     Settings& settings = model_->settings;
-    const List<Format> known = joined(model_->own_formats, formats::all());
+    const List<Format> known = joined(model_->own_formats, formats::writable());
     const Format* wanted = formats::named(settings.string("quantize", "").view(), known);
     if (settings.has("quantize") && wanted == nullptr) {
       List<Text> names;

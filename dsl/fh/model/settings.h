@@ -27,12 +27,15 @@ public:
     return values_.find(key) != nullptr;
   }
 
-  /// Whether any setting lies under `key`, as "key.a" does.
-  constexpr bool has_table(const Text& key) const {
+  /// Lists the settings that lie under `key`, as "key.a" does.
+  constexpr List<Text> keys_under(const Text& key) const {
     const Text prefix = text(key, '.');
-    return std::ranges::any_of(values_.rows(),
-                               [&](const auto& row) { return row.key.view().starts_with(prefix.view()); });
+    List<Text> keys;
+    for (const auto& row : values_.rows())
+      if (row.key.view().starts_with(prefix.view())) keys.push_back(row.key);
+    return keys;
   }
+  constexpr bool has_table(const Text& key) const { return !keys_under(key).empty(); }
 
   /// Says that these settings leave the meaning of the weights as it is, as the size of a chunk does. Weights
   /// that were made with other values are then accepted.

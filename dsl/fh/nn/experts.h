@@ -18,6 +18,7 @@ struct Router {
   int64_t experts;
   int64_t chosen;
   bool renormalises = true; ///< The chosen weights add up to 1, as if the softmax came after the choice.
+  bool bias = false;
 };
 
 /// Scores the experts with "weight" [experts, width], and takes the best. The weight is never quantized,
@@ -27,8 +28,10 @@ constexpr Routing route(const Scope& scope, const Operand& x, Router router) {
   require(router.chosen >= 1 && router.chosen <= router.experts, "route: cannot choose ", router.chosen,
           " of ", router.experts, " experts");
   const int64_t width = x.extent(-1).value();
-  const Tensor scores = contract(x, scope.parameter_kept(Quantizing::never, "weight", {router.experts, width},
-                                                         fan_in_uniform(width), widened(x.dtype())));
+  const Fill fill = fan_in_uniform(width);
+  const DType dtype = widened(x.dtype());
+  Tensor scores = contract(x, scope.parameter_kept(Quantizing::never, "weight", {router.experts, width}, fill, dtype));
+  if (router.bias) scores = scores + scope.parameter("bias", {router.experts}, fill, dtype);
   const TopK best = top_k(scores, router.chosen);
   return {router.experts, best.indices,
           router.renormalises ? softmax(best.values)
@@ -53,15 +56,23 @@ constexpr Tensor expert_linear(const Scope& scope, const Operand& x, const Routi
   return named(scope, product + gather(biases, routing.chosen));
 }
 
-/// Gives the weighted sum of the chosen experts' SwiGLU blocks, whose stacks are "gate_proj", "up_proj" and
-/// "down_proj".
-constexpr Tensor mixture(const Scope& scope, const Operand& x, const Routing& routing, int64_t hidden) {
+/// Gives the weighted sum of the chosen experts' gated blocks, whose stacks are "gate_proj", "up_proj" and
+/// "down_proj". `combine(gate, up)` makes the input of the last from the results of the first two.
+template <typename Combine>
+constexpr Tensor mixture(const Scope& scope, const Operand& x, const Routing& routing, int64_t hidden,
+                         Linear options, Combine combine) {
   const Attribution here(x);
   const Tensor rows = broadcast(unsqueeze(x, -2), joined(routing.chosen.shape(), Shape{x.extent(-1)}));
-  const Tensor gate = expert_linear(scope / "gate_proj", rows, routing, hidden);
-  const Tensor up = expert_linear(scope / "up_proj", rows, routing, hidden);
-  const Tensor results = expert_linear(scope / "down_proj", silu(gate) * up, routing, x.extent(-1).value());
+  const Tensor gate = expert_linear(scope / "gate_proj", rows, routing, hidden, options);
+  const Tensor up = expert_linear(scope / "up_proj", rows, routing, hidden, options);
+  const Tensor results =
+      expert_linear(scope / "down_proj", combine(gate, up), routing, x.extent(-1).value(), options);
   return named(scope, sum(results * unsqueeze(routing.weights, -1), -2));
+}
+
+/// These experts are SwiGLU blocks without biases.
+constexpr Tensor mixture(const Scope& scope, const Operand& x, const Routing& routing, int64_t hidden) {
+  return mixture(scope, x, routing, hidden, {}, [](const Tensor& gate, const Tensor& up) { return silu(gate) * up; });
 }
 
 } // namespace fh::nn

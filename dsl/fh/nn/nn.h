@@ -5,7 +5,7 @@
 #include "fh/model/initialisers.h"
 #include "fh/model/names.h"
 #include "fh/nn/cache.h"
-#include "fh/ops/contractions.h"
+#include "fh/ops/attention.h"
 
 #include <numbers>
 

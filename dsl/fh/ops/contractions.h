@@ -1,4 +1,4 @@
-// Sums of products: matmul, einsum and attention. 16-bit floats are widened, so results are f32 or f64.
+// Sums of products: matmul and einsum. 16-bit floats are widened, so results are f32 or f64.
 #pragma once
 
 #include "fh/ops/quantized.h"
@@ -176,42 +176,6 @@ constexpr Tensor einsum(std::string_view equation, const Operand& a, const Tenso
   const detail::Lettered unordered{reshape(product, joined(leading, right.extents(columns))),
                                    text(batch, rows, columns)};
   return unordered.arranged(result.letters);
-}
-
-struct Attention {
-  /// The queries are the last T of the S positions, and each sees no later one.
-  bool causal = false;
-  /// If not 0, a causal query sees only this many positions, its own included.
-  int64_t window = 0;
-  /// A bool mask chooses the visible keys, and a float mask is added to the scores. It must broadcast to
-  /// [batch..., heads, T, S].
-  Tensor mask = {};
-  /// The scores are multiplied by this, which is 1 / sqrt(D) by default.
-  std::optional<double> scale = {};
-};
-
-/// Queries [batch..., T, heads, D], keys [batch..., S, groups, D] and values [batch..., S, groups, E]
-/// give [batch..., T, heads, E]. A query that sees no key gives zeros.
-constexpr Tensor attention(const Operand& queries, const Tensor& keys, const Tensor& values,
-                           const Attention& options = {}) {
-  const Attribution here(queries);
-  List<Tensor> operands = {queries, keys, values};
-  for (Tensor& operand : operands) operand = convert(operand, widened(operand.dtype()));
-  const auto result_type = [&](const Type* mask) {
-    return rules::attention(operands[0].type(), operands[1].type(), operands[2].type(), mask, options.causal,
-                            options.window);
-  };
-  Type type = result_type(nullptr);
-  if (options.mask.is_set()) {
-    const Shape scores = joined(subshape(queries.shape(), 0, queries.rank() - 3),
-                                {queries.extent(-2), queries.extent(-3), keys.extent(-3)});
-    operands.push_back(broadcast(convert(options.mask, widened(options.mask.dtype())), scores));
-    const Type mask = operands.back().type();
-    type = result_type(&mask);
-  }
-  Text attributes = detail::spell_all("window = ", options.window, options.causal ? ", causal" : "");
-  if (options.scale) attributes << ", scale = " << detail::spell(*options.scale);
-  return detail::add_node(queries.graph(), "attention", type, operands, attributes);
 }
 
 } // namespace fh

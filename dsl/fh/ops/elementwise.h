@@ -205,6 +205,13 @@ constexpr Tensor operator~(const Operand& x) {
 }
 constexpr Tensor is_nan(const Operand& x) { return Argument(x, x.site) != x; }
 
+/// Gives `one`, broadcast to the shape of `many`, in calls in which `size` is 1, and `many` in all others. A
+/// variant of the entry that knows which it is computes only that.
+constexpr Tensor if_one(const Dim& size, const Operand& one, const Tensor& many) {
+  const Attribution here(one);
+  return where(detail::size(one.graph(), size) == 1, broadcast(one, many.shape()), many);
+}
+
 constexpr Tensor square(const Operand& x) {
   const Attribution here(x);
   return x * x;

@@ -83,6 +83,16 @@ Cases attention_cases() {
     {"a computed mask", qkv(T, T, {2, 2, 8, 8}), [=](const Net& n, Tensor q, Tensor k, Tensor v) {
        const Tensor distance = convert(abs(unsqueeze(n.model.range(0, T), 1) - n.model.range(0, T)), f32);
        return attention(q, k, v, {.mask = distance * reshape(n.model.constants({-0.5, -0.25}), {2, 1, 1})}); }},
+    {"modified: capped", qkv(T, past + T, {4, 2, 16, 16}), [](Tensor q, Tensor k, Tensor v) {
+       return attention(q, k, v, {.causal = true, .window = 40}, [](Tensor s) { return tanh(s / 0.75) * 0.75; }); }},
+    {"modified: by positions and a learnt table", qkv(T, T, {2, 1, 8, 5}, f32, {B}) + Input(f32, {2, 8}), [](Tensor q, Tensor k, Tensor v, Tensor table) {
+       return attention(q, k, v, {}, [&](Tensor s) {
+         const Tensor distance = positions(s, -2) - positions(s, -1);
+         return where(distance < -9, -infinity, s * gather(table, minimum(abs(distance), 7), 1)); }); }},
+    {"sinks: under a mask that hides whole rows", qkv(T, 19, {6, 2, 8, 8}) + spoiled({boolean, {T, 19}}, 0, every_third_row), [](const Net& n, Tensor q, Tensor k, Tensor v, Tensor mask) {
+       return attention(q, k, v, {.mask = mask, .sinks = n.model.constants({-200.0, 0.5, 3.0, 200.0, -1.0, 1.0})}); }},
+    {"sinks: learnt, for one capped query", qkv(1, many, {4, 2, 16, 16}) + between({f32, {4}}, 2, 8), [](Tensor q, Tensor k, Tensor v, Tensor sinks) {
+       return attention(q, k, v, {.sinks = sinks}, [](Tensor s) { return tanh(s); }); }, {.calls = each_of("S", {1, 65, 1500})}},
     {"views around attention", {{f32, {3, 2, T, 10}}, {f32, {10, 2, T}}}, [](Tensor x, Tensor y) {
        const Tensor q = swap_axes(at(x, 0, 0), 0, 1), k = swap_axes(at(x, 0, 1), 0, 1), v = swap_axes(y, 0, 2);
        return Tensors{swap_axes(attention(q * 0.5, k, v), 0, 1) + at(x, 0, 2), at(attention(q, v, reverse(k, 0), {.causal = true}), 0, -1)}; }},

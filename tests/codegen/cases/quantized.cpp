@@ -2,6 +2,16 @@
 #include "tests/codegen/cases/cases.h"
 
 namespace fh::test {
+namespace {
+
+/// Changes the byte that holds the top of a real's exponent.
+int moderate(const Real& real, int byte) {
+  if (real.dtype == i8) return 120 + (byte & 3);
+  if (real.is_scattered) return (byte & 0x8F) | 0x20;
+  return real.dtype == f16 ? (byte & 0x87) | 0x20 : (byte & 0x80) | 0x3C;
+}
+
+} // namespace
 
 Input random_blocks(const Format& format, int64_t rows, int64_t row_length) {
   const int64_t row_bytes = format.row_bytes(row_length);
@@ -9,9 +19,10 @@ Input random_blocks(const Format& format, int64_t rows, int64_t row_length) {
   bytes.element = [=](int64_t position, double random) {
     const int64_t at = format.has_header() ? position % row_bytes : position % format.bytes;
     auto byte = static_cast<int>(256 * random);
+    // The byte 0x7F would be NaN.
+    if (format.codes.is_e4m3 && (byte & 0x7F) == 0x7F) --byte;
     for (const Real& real : {format.scale, format.offset})
-      if (real.exists() && at == real.at + byte_width(real.dtype) - 1)
-        byte = real.dtype == f16 ? (byte & 0x87) | 0x20 : (byte & 0x80) | 0x3C;
+      if (real.exists() && at == real.position((8 * byte_width(real.dtype)) - 1) / 8) byte = moderate(real, byte);
     return static_cast<int8_t>(byte);
   };
   return bytes;

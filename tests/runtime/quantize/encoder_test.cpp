@@ -59,7 +59,7 @@ std::vector<Format> own_formats() {
 
 std::vector<Format> every_format() {
   std::vector<Format> every = own_formats();
-  every.insert(every.end(), formats::all().begin(), formats::all().end());
+  every.insert(every.end(), formats::writable().begin(), formats::writable().end());
   return every;
 }
 
@@ -127,7 +127,7 @@ TEST_CASE("zeros stay zeros, and tiny or huge values stay finite") {
 TEST_CASE("a group of zeros stays zeros beside other values") {
   Values values = normal(1);
   std::fill_n(values.begin() + 64, 32, 0);
-  for (const Format& format : formats::all()) {
+  for (const Format& format : formats::writable()) {
     CAPTURE(format.name.view());
     const Values decoded = RoundTrip(format, values).decoded;
     CHECK(Values(decoded.begin() + 64, decoded.begin() + 96) == Values(32));

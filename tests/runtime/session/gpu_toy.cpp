@@ -110,11 +110,11 @@ constexpr fh_step inner_loop{.kernel = -1, .trip_count = fixed(2), .step_count =
 constexpr fh_step outer_loop{
     .kernel = -1, .trip_count = sum_of<iterations>("iterations"), .step_count = 1, .steps = &inner_loop};
 
-constexpr fh_variant shift_variants[] = {{1, &n, 1, &short_step}, {0, nullptr, 2, shift_steps}};
-constexpr fh_variant idle_variants[] = {{1, &n, 0, nullptr}, {0, nullptr, 2, shift_steps}};
-constexpr fh_variant late_variant{0, nullptr, 2, late_steps};
-constexpr fh_variant mix_variant{0, nullptr, 1, &outer_loop};
-constexpr fh_variant grid_variant{0, nullptr, 1, &grid_step};
+constexpr fh_variant shift_variants[] = {{1, &n, 1, 1, &short_step}, {0, nullptr, 1, 2, shift_steps}};
+constexpr fh_variant idle_variants[] = {{1, &n, 1, 0, nullptr}, {0, nullptr, 1, 2, shift_steps}};
+constexpr fh_variant late_variant{0, nullptr, 1, 2, late_steps};
+constexpr fh_variant mix_variant{0, nullptr, 1, 1, &outer_loop};
+constexpr fh_variant grid_variant{0, nullptr, 1, 1, &grid_step};
 
 constexpr fh_entry from_x_to_y(const char* name, std::span<const fh_variant> variants) {
   return {.name = name,
