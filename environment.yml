@@ -12,6 +12,7 @@ dependencies:
   - llvmdev 22.1.*
   - cli11
   - libcurl
+  - openssl
   - nlohmann_json
   - tomlplusplus
   - pcre2-static

@@ -17,7 +17,8 @@ add_compiler_folder(driver fhc_passes fhc_import)
 add_compiler_folder(tools fhc_driver fhc_hub fhc_reference)
 
 find_package(CURL 7.62 REQUIRED)
-target_link_libraries(fhc_hub PRIVATE CURL::libcurl)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+target_link_libraries(fhc_hub PRIVATE CURL::libcurl OpenSSL::Crypto)
 
 foreach(kind html css js)
   file(READ tools/explain/page.${kind} page_${kind})

@@ -1,6 +1,6 @@
 // Gemma 2 and the text model of Gemma 3 (Gemma Team, 2024 and 2025). Most layers see only a sliding window,
-// and each block has a norm before it and one after it. Gemma 2 caps its scores. Gemma 3 normalises its queries
-// and keys instead, and its windowed layers rotate by a base of their own.
+// and each block has a norm before it and one after it. Gemma 2 caps its scores. Gemma 3 normalises its
+// queries and keys instead, and its windowed layers rotate by a base of their own.
 #include <fh/fh.h>
 
 namespace {
@@ -16,7 +16,8 @@ struct Gemma {
 /// GGUF has no key for the scale, and llama.cpp knows the one model of a family that differs by its depth.
 double read_scale(lm::Source& source, const lm::Config& c, int64_t odd_depth) {
   const int64_t in_gguf = c.layers == odd_depth ? c.width / c.attention.heads : c.attention.head_width;
-  return 1 / std::sqrt(source.positive("query_pre_attn_scalar", source.is_gguf() ? static_cast<double>(in_gguf) : 256));
+  return 1 / std::sqrt(source.positive("query_pre_attn_scalar",
+                                       source.is_gguf() ? static_cast<double>(in_gguf) : 256));
 }
 
 /// A config.json that has null for a cap means none, and one that lacks the key means the usual one. Settings
@@ -31,7 +32,8 @@ lm::Rope read_local_rope(lm::Source& source, int64_t head_width) {
   for (const char* key : {"rope_type", "type"}) source.require_string(text(table, key), "default");
   source.gguf().fix("rope.dimension_count_swa", head_width);
   const Text in_table = text(table, "rope_theta");
-  return {head_width, source.positive(source.has(in_table) ? in_table : "rope_local_base_freq", "rope.freq_base_swa", 10'000)};
+  return {head_width, source.positive(source.has(in_table) ? in_table : "rope_local_base_freq",
+                                      "rope.freq_base_swa", 10'000)};
 }
 
 Gemma read_settings(Settings& s) {
@@ -40,10 +42,12 @@ Gemma read_settings(Settings& s) {
   const bool is_third = source.family().model_type != "gemma2";
   lm::name_outer_norms(source);
   // The published checkpoints state only what differs from these.
-  lm::Defaults defaults{.layers = 26, .width = 2304, .heads = 8, .kv_heads = 4, .head_width = 256, .tied = true};
+  lm::Defaults defaults{
+      .layers = 26, .width = 2304, .heads = 8, .kv_heads = 4, .head_width = 256, .tied = true};
   defaults.vocabulary = is_third ? 262'208 : 256'000;
   defaults.longest = is_third ? 131'072 : 8192;
-  if (is_third) defaults.rope = {.theta = source.is_gguf() ? 1e4 : 1e6, .table = "rope_parameters.full_attention"};
+  if (is_third)
+    defaults.rope = {.theta = source.is_gguf() ? 1e4 : 1e6, .table = "rope_parameters.full_attention"};
   lm::Config c = lm::read_config(source, defaults);
   // llama.cpp's converter adds the 1 to the norms' weights.
   c.norm.adds_one = !source.is_gguf();
@@ -59,7 +63,9 @@ Gemma read_settings(Settings& s) {
   if (is_third) {
     c.attention.qk_norm = true;
     c.logit_cap = source.gguf().real(source.key("final_logit_softcapping"), "final_logit_softcapping", 0);
+    // transformers reads these caps, but leaves them out, which llama.cpp does not.
     source.refuse("attn_logit_softcapping");
+    if (source.is_wrapped()) source.refuse("final_logit_softcapping");
     // transformers ignores this older spelling here, unless rope_type repeats it.
     if (!source.has("rope_scaling.rope_type")) source.refuse("rope_scaling.type");
   } else {
@@ -72,7 +78,9 @@ Gemma read_settings(Settings& s) {
   local.window = lm::read_window(source, 4096);
   const Text pattern = "attention.sliding_window_pattern";
   const int64_t period = is_third ? source.size("sliding_window_pattern", pattern, 6) : 2;
-  return {c, local, lm::read_local_layers(source, c.layers, "sliding_attention", pattern, local.window == 0 ? 1 : period)};
+  return {
+      c, local,
+      lm::read_local_layers(source, c.layers, "sliding_attention", pattern, local.window == 0 ? 1 : period)};
 }
 
 constexpr void gemma(Model& m, const Gemma& g) {

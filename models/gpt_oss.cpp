@@ -15,7 +15,8 @@ struct GptOss {
   double limit = 7;
 };
 
-/// A checkpoint has the experts' matrices transposed, and the rows of the gate and the up projection in turns.
+/// A checkpoint has the experts' matrices transposed, and the rows of the gate and the up projection in
+/// turns.
 void name_experts(Settings& s, int64_t width) {
   const auto own = [](const auto&... name) { return text("*.mlp.experts.", name...); };
   TensorRules& tensors = s.tensors();
@@ -32,8 +33,11 @@ void name_experts(Settings& s, int64_t width) {
 GptOss read_settings(Settings& s) {
   lm::Source source(s, {{.model_type = "gpt_oss", .architecture = "gpt-oss", .has_experts = true}});
   source.gguf().name({{"model.layers.#.post_attention_layernorm", "blk.#.post_attention_norm"}});
-  lm::Config c = lm::read_config(
-      source, {.kv_heads = 8, .head_width = 64, .longest = 131'072, .epsilon = 1e-5, .rope = {.theta = 150'000, .gguf_truncates = false}});
+  lm::Config c = lm::read_config(source, {.kv_heads = 8,
+                                          .head_width = 64,
+                                          .longest = 131'072,
+                                          .epsilon = 1e-5,
+                                          .rope = {.theta = 150'000, .gguf_truncates = false}});
   require(source.is_gguf() || s.has_table("rope_scaling") || s.has_table("rope_parameters"),
           "rope_scaling is missing; gpt-oss is published with YaRN");
   // llama.cpp's YaRN differs a little from this model's.

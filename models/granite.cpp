@@ -1,7 +1,7 @@
 // Granite 3 and 4 (IBM, 2024 and 2025): Llama's layer with the four multipliers of maximal update
-// parametrisation. They scale the embeddings, the scores, what each block adds to the residual, and the logits.
-// A layer may have a mixture of experts, a dense block, or both. In the hybrids, most layers have Mamba-2 in
-// place of attention.
+// parametrisation. They scale the embeddings, the scores, what each block adds to the residual, and the
+// logits. A layer may have a mixture of experts, a dense block, or both. In the hybrids, most layers have
+// Mamba-2 in place of attention.
 #include <fh/fh.h>
 
 namespace {
@@ -25,7 +25,8 @@ List<bool> read_recurrent_layers(lm::Source& source) {
   Settings& s = source.settings();
   List<bool> result;
   if (source.is_gguf()) {
-    for (const Text& key : s.elements(source.gguf().key("attention.head_count_kv"))) result.push_back(s.integer(key) == 0);
+    for (const Text& key : s.elements(source.gguf().key("attention.head_count_kv")))
+      result.push_back(s.integer(key) == 0);
     return result;
   }
   for (const Text& key : s.elements("layer_types")) {
@@ -50,11 +51,12 @@ nn::Mamba2 read_mamba(lm::Source& source, const lm::Config& c) {
   name("D", "d");
   name("norm", "norm");
   name("out_proj", "out");
-  const int64_t inner = source.is_gguf() ? s.size(g.key("ssm.inner_size")) : s.size("mamba_expand", 2) * c.width;
+  const int64_t inner =
+      source.is_gguf() ? s.size(g.key("ssm.inner_size")) : s.size("mamba_expand", 2) * c.width;
   const int64_t heads = source.size("mamba_n_heads", "ssm.time_step_rank", 128);
   const int64_t groups = source.size("mamba_n_groups", "ssm.group_count", 1);
-  require(inner % heads == 0 && heads % groups == 0, "mamba_n_heads is ", heads, ", which must divide the ", inner,
-          " channels, and be a multiple of mamba_n_groups");
+  require(inner % heads == 0 && heads % groups == 0, "mamba_n_heads is ", heads, ", which must divide the ",
+          inner, " channels, and be a multiple of mamba_n_groups");
   return {.heads = heads,
           .head_width = inner / heads,
           .groups = groups,
@@ -81,7 +83,8 @@ void read_blocks(lm::Source& source, bool is_hybrid, Granite& g) {
     g.dense = {};
   }
   lm::FeedForward& dense = g.decoder.feed_forward;
-  const int64_t shared = source.count("shared_intermediate_size", "expert_shared_feed_forward_length", is_hybrid ? 1024 : 0);
+  const int64_t shared =
+      source.count("shared_intermediate_size", "expert_shared_feed_forward_length", is_hybrid ? 1024 : 0);
   if (shared != 0 && (!source.is_gguf() || g.mixture.exists())) {
     tensors.rename("*.shared_mlp.input_linear.weight", "*.shared_mlp.gate_up_proj.weight");
     tensors.rename("*.shared_mlp.output_linear.weight", "*.shared_mlp.down_proj.weight");
@@ -96,9 +99,13 @@ void read_blocks(lm::Source& source, bool is_hybrid, Granite& g) {
 }
 
 Granite read_settings(Settings& s) {
-  lm::Source source(s, {{.model_type = "granite", .architecture = "granite", .pairs_rows = true},
-                        {.model_type = "granitemoe", .architecture = "granitemoe", .pairs_rows = true, .has_experts = true},
-                        {.model_type = "granitemoehybrid", .architecture = "granitehybrid", .pairs_rows = true, .has_experts = true}});
+  lm::Source source(
+      s, {{.model_type = "granite", .architecture = "granite", .pairs_rows = true},
+          {.model_type = "granitemoe", .architecture = "granitemoe", .pairs_rows = true, .has_experts = true},
+          {.model_type = "granitemoehybrid",
+           .architecture = "granitehybrid",
+           .pairs_rows = true,
+           .has_experts = true}});
   const bool is_hybrid = source.family().model_type == "granitemoehybrid";
   Granite g{.is_recurrent = is_hybrid ? read_recurrent_layers(source) : List<bool>()};
   const int64_t attending = std::ranges::find(g.is_recurrent, false) - g.is_recurrent.begin();
@@ -111,7 +118,8 @@ Granite read_settings(Settings& s) {
   if (!rotates) c.attention.rope.reset();
   read_blocks(source, is_hybrid, g);
   if (is_hybrid) {
-    require(std::ssize(g.is_recurrent) == c.layers, "layer_types must have the types of all ", c.layers, " layers");
+    require(std::ssize(g.is_recurrent) == c.layers, "layer_types must have the types of all ", c.layers,
+            " layers");
     g.mamba = read_mamba(source, c);
   } else {
     g.is_recurrent = List<bool>(c.layers, false);
@@ -119,7 +127,8 @@ Granite read_settings(Settings& s) {
   if (is_hybrid || c.feed_forward.is_fused) source.gguf().forbid_writing();
 
   // Without a multiplier, transformers leaves the scores as they are, and llama.cpp scales them as usual.
-  const double usual_scale = source.is_gguf() ? 1 / std::sqrt(static_cast<double>(c.attention.head_width)) : 1;
+  const double usual_scale =
+      source.is_gguf() ? 1 / std::sqrt(static_cast<double>(c.attention.head_width)) : 1;
   c.attention.scale = source.positive("attention_multiplier", "attention.scale", usual_scale);
   c.embedding_scale = source.positive("embedding_multiplier", "embedding_scale", 1);
   c.logit_divisor = source.positive("logits_scaling", "logit_scale", 1);
@@ -138,7 +147,8 @@ constexpr Tensor mix(const lm::Layer& layer, Tensor x, const Granite& g) {
 constexpr Tensor feed(const lm::Layer& layer, Tensor x, const Granite& g) {
   if (!g.mixture.exists()) return lm::feed_forward(layer / g.dense, x, g.decoder.feed_forward);
   const Scope s = layer / "block_sparse_moe";
-  const Tensor routed = nn::mixture(s / "experts", x, nn::route(s / "router", x, g.mixture.router), g.mixture.width);
+  const Tensor routed =
+      nn::mixture(s / "experts", x, nn::route(s / "router", x, g.mixture.router), g.mixture.width);
   return g.dense.empty() ? routed : routed + lm::feed_forward(layer / g.dense, x, g.decoder.feed_forward);
 }
 

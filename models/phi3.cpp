@@ -8,10 +8,11 @@ using namespace fh;
 
 lm::Config read_settings(Settings& s) {
   lm::Source source(s, {{.model_type = "phi3", .architecture = "phi3"}});
-  lm::Config c = lm::read_config(source, {.epsilon = 1e-5,
-                                          .rope = {.partial = 1.0, .original_context = 4096, .yarn_means_longrope = true},
-                                          .adapted = {"qkv_proj", "o_proj"},
-                                          .splits_qkv = false});
+  lm::Config c = lm::read_config(
+      source, {.epsilon = 1e-5,
+               .rope = {.partial = 1.0, .original_context = 4096, .yarn_means_longrope = true},
+               .adapted = {"qkv_proj", "o_proj"},
+               .splits_qkv = false});
   c.feed_forward = lm::read_feed_forward(source);
   lm::require_silu(source);
   c.attention.is_fused = c.feed_forward.is_fused = true;

@@ -65,12 +65,18 @@ DeltaNet read_delta_net(lm::Source& source, double epsilon) {
 
 Qwen read_settings(Settings& s) {
   lm::Source source(s, {{.model_type = "qwen3_5_text", .architecture = "qwen35", .wrapper = "qwen3_5"},
-                        {.model_type = "qwen3_5_moe_text", .architecture = "qwen35moe", .wrapper = "qwen3_5_moe", .has_experts = true}});
+                        {.model_type = "qwen3_5_moe_text",
+                         .architecture = "qwen35moe",
+                         .wrapper = "qwen3_5_moe",
+                         .has_experts = true}});
   const bool has_experts = source.family().has_experts;
   source.gguf().name({{"model.layers.#.post_attention_layernorm", "blk.#.post_attention_norm"}});
   // For text, the three axes of multimodal RoPE have the same position, which leaves the plain rotation.
-  lm::Config c = lm::read_config(
-      source, {.kv_heads = has_experts ? 2 : 4, .head_width = 256, .longest = 32'768, .rope = {.partial = 0.25}, .splits_qkv = false});
+  lm::Config c = lm::read_config(source, {.kv_heads = has_experts ? 2 : 4,
+                                          .head_width = 256,
+                                          .longest = 32'768,
+                                          .rope = {.partial = 0.25},
+                                          .splits_qkv = false});
   // llama.cpp's converter adds the 1 to the norms' weights.
   c.norm.adds_one = !source.is_gguf();
   source.gguf().forbid_writing();
@@ -92,7 +98,8 @@ Qwen read_settings(Settings& s) {
 
   const int64_t period = source.size("full_attention_interval", "full_attention_interval", 4);
   return {c, read_delta_net(source, c.norm.epsilon),
-          lm::read_local_layers(source, c.layers, "linear_attention", "attention.recurrent_layers", period), mixture};
+          lm::read_local_layers(source, c.layers, "linear_attention", "attention.recurrent_layers", period),
+          mixture};
 }
 
 /// Gives each value head its key head, from x [batch, T, key heads * K], at a length of 1.
@@ -115,19 +122,23 @@ constexpr Tensor delta_net(const lm::Layer& layer, Tensor x, const DeltaNet& d) 
   const int64_t channels = (2 * keys) + values;
   const Shape value_heads = {d.value_heads, d.value_width};
 
-  nn::CausalConvolution filter{.bias = false, .recent = layer.recall(s, "recent", f32, {d.taps - 1, channels})};
-  if (d.is_converted) filter.weight = (s / "conv1d").parameter("weight", {channels, d.taps}, fan_in_uniform(d.taps));
-  const nn::Convolved mixed = nn::causal_convolution(s / "conv1d", project("in_proj_qkv", channels), d.taps, filter);
+  nn::CausalConvolution filter{.bias = false,
+                               .recent = layer.recall(s, "recent", f32, {d.taps - 1, channels})};
+  if (d.is_converted)
+    filter.weight = (s / "conv1d").parameter("weight", {channels, d.taps}, fan_in_uniform(d.taps));
+  const nn::Convolved mixed =
+      nn::causal_convolution(s / "conv1d", project("in_proj_qkv", channels), d.taps, filter);
   layer.keep(s, "recent", mixed.recent);
   const Tensors qkv = split(silu(mixed.output), -1, {keys, keys, values});
 
   const Tensor rate = d.is_converted ? s.parameter("A", {d.value_heads}, Fill::uniform(-16, -1))
                                      : -exp(s.parameter("A_log", {d.value_heads}, Fill::uniform(0, 2.77)));
   const Tensor step = project("in_proj_a", d.value_heads);
-  const nn::DeltaRule rule{.log_decay = rate * softplus(step + s.parameter("dt_bias", {d.value_heads}, Fill::constant(1))),
-                           .beta = sigmoid(project("in_proj_b", d.value_heads)),
-                           .state = layer.recall(s, "memory", f32, {d.value_heads, d.key_width, d.value_width}),
-                           .chunk = is_training ? training_chunk : 1};
+  const nn::DeltaRule rule{
+      .log_decay = rate * softplus(step + s.parameter("dt_bias", {d.value_heads}, Fill::constant(1))),
+      .beta = sigmoid(project("in_proj_b", d.value_heads)),
+      .state = layer.recall(s, "memory", f32, {d.value_heads, d.key_width, d.value_width}),
+      .chunk = is_training ? training_chunk : 1};
   const Tensor query = unit_heads(qkv[0], d) * d.query_scale;
   const Tensor key = unit_heads(qkv[1], d);
   const nn::Scanned recalled = nn::gated_delta_rule(query, key, unflatten(qkv[2], -1, value_heads), rule);
@@ -140,9 +151,11 @@ constexpr Tensor delta_net(const lm::Layer& layer, Tensor x, const DeltaNet& d) 
 
 constexpr Tensor feed(const Scope& s, Tensor x, const Qwen& q) {
   if (!q.mixture.exists()) return lm::feed_forward(s, x, q.decoder.feed_forward);
-  const Tensor routed = nn::mixture(s / "experts", x, nn::route(s / "gate", x, q.mixture.router), q.mixture.width);
+  const Tensor routed =
+      nn::mixture(s / "experts", x, nn::route(s / "gate", x, q.mixture.router), q.mixture.width);
   const Tensor shared = lm::feed_forward(s / "shared_expert", x, q.decoder.feed_forward);
-  const Tensor gate = s.parameter_kept(Quantizing::never, "shared_expert_gate.weight", {1, x.extent(-1)}, Fill::normal(0.02));
+  const Tensor gate =
+      s.parameter_kept(Quantizing::never, "shared_expert_gate.weight", {1, x.extent(-1)}, Fill::normal(0.02));
   return routed + (sigmoid(contract(x, gate)) * shared);
 }
 

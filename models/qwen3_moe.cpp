@@ -1,4 +1,5 @@
-// Qwen3-MoE (Qwen Team, 2025): Qwen3's layer, in which a mixture of experts takes the place of the dense block.
+// Qwen3-MoE (Qwen Team, 2025): Qwen3's layer, in which a mixture of experts takes the place of the dense
+// block.
 #include <fh/fh.h>
 
 namespace {
@@ -27,7 +28,8 @@ Qwen read_settings(Settings& s) {
   for (const Text& key : s.elements("mlp_only_layers"))
     if (const int64_t layer = s.integer(key); layer >= 0 && layer < c.layers) is_sparse[layer] = false;
   // llama.cpp always renormalises, and has experts in every layer.
-  if (!mixture.router.renormalises || std::ranges::count(is_sparse, false) != 0) source.gguf().forbid_writing();
+  if (!mixture.router.renormalises || std::ranges::count(is_sparse, false) != 0)
+    source.gguf().forbid_writing();
   return {c, mixture, is_sparse};
 }
 

@@ -32,11 +32,11 @@ Vals emit_modifier(Builder& code, mlir::Block& modifier, ArrayRef<Val> arguments
 
 } // namespace
 
-AttentionGeometry::AttentionGeometry(std::array<Value, 5> operands, Modifier modifier, bool causal, int64_t window,
-                                     mlir::FloatAttr given_scale, bool may_round)
-    : queries(operands[0]), keys(operands[1]), values(operands[2]), mask(operands[3]), sinks(operands[4]), modifier(std::move(modifier)), causal(causal),
-      window(std::min(window, fh::rules::max_extent)), dtype(type_of(queries).dtype),
-      batch_shape(subshape(shape_of(queries), 0, type_of(queries).rank() - 3)),
+AttentionGeometry::AttentionGeometry(std::array<Value, 5> operands, Modifier modifier, bool causal,
+                                     int64_t window, mlir::FloatAttr given_scale, bool may_round)
+    : queries(operands[0]), keys(operands[1]), values(operands[2]), mask(operands[3]), sinks(operands[4]),
+      modifier(std::move(modifier)), causal(causal), window(std::min(window, fh::rules::max_extent)),
+      dtype(type_of(queries).dtype), batch_shape(subshape(shape_of(queries), 0, type_of(queries).rank() - 3)),
       tokens(type_of(queries).extent(-3)), key_count(type_of(keys).extent(-3)),
       groups(type_of(keys).extent(-2).value()), heads(type_of(queries).extent(-2).value() / groups),
       key_width(shape_of(keys).back().value()), value_width(shape_of(values).back().value()),
@@ -71,14 +71,16 @@ Attention::Score Attention::score_of(Val product, const Group& group, const Inde
   Score score{product, {}};
   if (modifier.block != nullptr) {
     Vals arguments = {product};
-    for (const Value term : modifier.terms) arguments.push_back(kernel_.elements.at(term, coordinates, lanes));
+    for (const Value term : modifier.terms)
+      arguments.push_back(kernel_.elements.at(term, coordinates, lanes));
     const Vals yielded = emit_modifier(kernel_.code, *modifier.block, arguments);
     score = {yielded[0].spread(lanes.count), yielded.size() > 1 ? yielded[1] : Val()};
   }
   if (!mask) return score;
   const Val element = kernel_.elements.at(mask, coordinates, lanes);
-  score.value = element.is_float() ? select(eq(element, minus_infinity), minus_infinity, score.value + element)
-                                   : select(element, score.value, minus_infinity);
+  score.value = element.is_float()
+                    ? select(eq(element, minus_infinity), minus_infinity, score.value + element)
+                    : select(element, score.value, minus_infinity);
   return score;
 }
 

@@ -52,8 +52,8 @@ public:
   bool may_round; ///< the compute type allows shorter floats
 
 private:
-  AttentionGeometry(std::array<Value, 5> operands, Modifier modifier, bool causal, int64_t window, mlir::FloatAttr given_scale,
-                    bool may_round);
+  AttentionGeometry(std::array<Value, 5> operands, Modifier modifier, bool causal, int64_t window,
+                    mlir::FloatAttr given_scale, bool may_round);
 };
 
 class Attention : public AttentionGeometry {
@@ -83,7 +83,8 @@ public:
                  const Lanes& lanes) const;
   /// Gives the factor that makes a query's weights add up to 1, with its sink. `total` is their sum so far,
   /// against `maximum`. A query that sees no key has a total of 0, and gets zeros.
-  Val normaliser(Val maximum, Val total, const Group& group, const Index& head, const Lanes& lanes = {}) const;
+  Val normaliser(Val maximum, Val total, const Group& group, const Index& head,
+                 const Lanes& lanes = {}) const;
 
   /// The first key that the query at `position` sees.
   Index first_visible(const Index& position) const;

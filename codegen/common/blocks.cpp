@@ -38,7 +38,8 @@ Val from_exponent(Val byte) {
 
 BlockReader::BlockReader(IndexBuilder& indices, DequantizeOp op, const Buffer& panels)
     : layout(format_of(op.getFormat())), panel_width(op.getPanelWidthAttr().getInt()), panels(panels),
-      indices_(indices), row_bytes_(layout.row_bytes(shape_of(op)[1].value())), grid_words_(words_of(format.grid)) {}
+      indices_(indices), row_bytes_(layout.row_bytes(shape_of(op)[1].value())),
+      grid_words_(words_of(format.grid)) {}
 
 Index BlockReader::block_at(const Index& unit) const {
   return (unit / layout.units_in_block() * layout.block_bytes()) + layout.header_bytes();
@@ -121,7 +122,8 @@ Val BlockReader::times_field(Val factor, const fh::Field& field, Interleaving::P
   if (!field.exists()) return factor;
   Val level = load_byte(place, (group * layout.group_bytes) + where.byte) >> where.shift;
   if (layout.group_bytes == 1 && format.group_offsets.exists()) level = level & (field.level_count() - 1);
-  return factor * convert(field.is_odd ? (level * 2) + 1 : level - field.zero_level(), DType::i32, DType::f32);
+  return factor *
+         convert(field.is_odd ? (level * 2) + 1 : level - field.zero_level(), DType::i32, DType::f32);
 }
 
 Val BlockReader::scale(const Place& place, const Index& group) const {

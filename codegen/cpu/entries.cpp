@@ -61,9 +61,7 @@ private:
     return offset_pointer(frame_field(field), place.getAt()).value();
   }
 
-  int64_t number_of(const fh::Symbol& size) const {
-    return place_among(program_.sizes, size.name.view());
-  }
+  int64_t number_of(const fh::Symbol& size) const { return place_among(program_.sizes, size.name.view()); }
 
   /// Each worker has its own copy of the sizes, to which loops add their counters.
   void copy_sizes() {

@@ -29,7 +29,8 @@ std::optional<MatmulPlan> quickest_plan(const Contractions& matmul, const Target
   // Warp-specialised plans cannot sum in blocks, pick experts or look codes up in a grid.
   const ContractOp first = matmul.sibling_sets[0].heroes[0];
   const auto has_grid = [](DequantizeOp matrix) { return format_of(matrix.getFormat()).grid.exists(); };
-  if (!has_long_sums(first) && !experts_of(first) && llvm::none_of(first->getBlock()->getOps<DequantizeOp>(), has_grid))
+  if (!has_long_sums(first) && !experts_of(first) &&
+      llvm::none_of(first->getBlock()->getOps<DequantizeOp>(), has_grid))
     plans.append(warp_specialised_plans(matmul, target));
   if (plans.empty()) return std::nullopt;
   return *std::ranges::min_element(plans, {}, [](const MatmulPlan& plan) { return plan.seconds(at_bound); });

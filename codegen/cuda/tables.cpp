@@ -123,8 +123,9 @@ Constants describe_variants(TableWriter& t, EntryOp entry, ArrayRef<Program> pro
           llvm::map_to_vector(variant.getNarrowedSizes(), [&](StringRef name) { return t.number_of(name); });
       const Constants steps =
           describe_steps(t, steps_of(*variant.getBody(), program, variant.getArenaBytesAttr().getInt()));
-      variants.push_back(t.record<fh_variant>(
-          {t.count(narrowed), t.array(narrowed), t.word(variant.getLimit()), t.count(steps), t.array(steps), t.word(static_cast<int64_t>(set))}));
+      variants.push_back(
+          t.record<fh_variant>({t.count(narrowed), t.array(narrowed), t.word(variant.getLimit()),
+                                t.count(steps), t.array(steps), t.word(static_cast<int64_t>(set))}));
     }
   return variants;
 }

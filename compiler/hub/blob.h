@@ -4,8 +4,9 @@
 #include "compiler/hub/listing.h"
 #include "runtime/support/descriptor.h"
 
-#include <llvm/Support/SHA1.h>
-#include <llvm/Support/SHA256.h>
+#include <openssl/evp.h>
+
+#include <memory>
 
 namespace fhc::hub {
 
@@ -22,6 +23,7 @@ public:
   void remove() const;
 
 private:
+  void start_hash();
   void add_to_hash(std::string_view bytes);
 
   std::filesystem::path blob_;
@@ -29,8 +31,8 @@ private:
   ListedFile expected_;
   fh::io::Descriptor file_;
   uint64_t size_ = 0;
-  llvm::SHA1 sha1_;
-  llvm::SHA256 sha256_;
+  /// LLVM's SHA-1 and SHA-256 count in 32 bits, and so are wrong for files as large as checkpoints.
+  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
 };
 
 } // namespace fhc::hub

@@ -14,9 +14,11 @@ void fill_slot(Slot& slot, int64_t to, const fh::Field& field, int64_t index, in
   }
 }
 
-void fill_code(Slot& slot, int64_t to, const Format& format, int64_t index, const Interleaving::Plane& plane) {
+void fill_code(Slot& slot, int64_t to, const Format& format, int64_t index,
+               const Interleaving::Plane& plane) {
   if (!format.grid.exists()) return fill_slot(slot, to, format.codes, index, plane.shift, plane.width);
-  for (const int64_t source : format.sources_of_code(index, plane.shift)) slot.sources.emplace_back(to, source);
+  for (const int64_t source : format.sources_of_code(index, plane.shift))
+    slot.sources.emplace_back(to, source);
 }
 
 } // namespace

@@ -93,9 +93,7 @@ private:
   int64_t real_bytes() const {
     return offset_at() + (format.offset.exists() ? byte_width(format.offset.dtype) : 0);
   }
-  int64_t plane_bits() const {
-    return format.grid.exists() ? std::ssize(planes) : format.codes.width();
-  }
+  int64_t plane_bits() const { return format.grid.exists() ? std::ssize(planes) : format.codes.width(); }
   SmallVector<Slot> real_slots() const;
   void add_index_slots(SmallVector<Slot>& slots, int64_t unit, int64_t unit_at) const;
 };

@@ -88,7 +88,8 @@ SmallVector<StringRef> EntryOp::getNarrowedSizes() {
 
 std::string EntryOp::getCondition() {
   if (!isVariant()) return {};
-  return llvm::join(getNarrowedSizes(), " = ") + (getLimit() == 1 ? " = " : " <= ") + std::to_string(getLimit());
+  return llvm::join(getNarrowedSizes(), " = ") + (getLimit() == 1 ? " = " : " <= ") +
+         std::to_string(getLimit());
 }
 
 mlir::Attribute DenseOp::getNumber(int64_t position) {
@@ -131,8 +132,8 @@ LogicalResult AttentionOp::verifyRegions() {
     const fh::Type& queries = type_of(getQueries());
     const fh::Type* mask = getMask() ? &type_of(getMask()) : nullptr;
     require_declared("the result",
-                     fh::rules::attention(queries, type_of(getKeys()), type_of(getValues()), mask, getCausal(),
-                                          getWindow()),
+                     fh::rules::attention(queries, type_of(getKeys()), type_of(getValues()), mask,
+                                          getCausal(), getWindow()),
                      type_of(getResult()));
     if (getSinks()) require_declared("the sinks", fh::rules::attention_sinks(queries), type_of(getSinks()));
     if (getModifier() != nullptr) verify_modifier(*this);

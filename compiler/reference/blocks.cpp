@@ -44,7 +44,8 @@ float code_at(Bytes block, const fh::Format& format, int64_t index) {
 
 float real_at(Bytes bytes, const fh::Real& real) {
   uint32_t bits = 0;
-  for (int64_t bit = 0; bit < 8 * byte_width(real.dtype); ++bit) bits |= bit_at(bytes, real.position(bit)) << bit;
+  for (int64_t bit = 0; bit < 8 * byte_width(real.dtype); ++bit)
+    bits |= bit_at(bytes, real.position(bit)) << bit;
   if (real.dtype == fh::i8) return std::ldexp(1.F, static_cast<int>(bits) - 128);
   const Bytes own = std::as_bytes(std::span(&bits, 1)).first(byte_width(real.dtype));
   const double value = Array(real.dtype, {}, own).elements[0].real;
@@ -63,7 +64,8 @@ void dequantize(Array& out, const Array& rows, const fh::Format& format) {
     const Bytes block = row.subspan(format.header_bytes + (at % row_length / format.values * format.bytes));
     const Bytes reals = format.has_header() ? row : block;
     if (i == 0) scale = std::ldexp(real_at(reals, format.scale), static_cast<int>(format.scale_exponent));
-    float value = scale * integer_at(block, format.group_scales, i / format.group) * code_at(block, format, i);
+    float value =
+        scale * integer_at(block, format.group_scales, i / format.group) * code_at(block, format, i);
     if (format.offset.exists())
       value += real_at(reals, format.offset) * integer_at(block, format.group_offsets, i / format.group);
     out.elements[at].real = value;

@@ -124,7 +124,8 @@ void attention(Array& out, const Array& queries, const Array& keys, const Array&
     Extents shape(queries.shape.begin(), queries.shape.begin() + batch_rank);
     shape.insert(shape.end(), {heads, query_count, key_count});
     Array scores(queries.dtype, shape);
-    for (int64_t i = 0; i < scores.size(); ++i) scores.elements[i].real = product(i / key_count, i % key_count);
+    for (int64_t i = 0; i < scores.size(); ++i)
+      scores.elements[i].real = product(i / key_count, i % key_count);
     modified = options.modify(scores);
   }
 

@@ -173,7 +173,8 @@ Bytes Checkpoint::read_source(const TensorSource& source) const {
   if (source.rows || source.is_transposed || !source.experts.empty()) return read_experts(source);
   if (!source.update && !source.scales) return read_stored(source.stored);
   in_hand_ = std::vector<std::byte>();
-  in_hand_ = source.scales ? scaled_bytes(source.stored, *source.scales) : source.update->added_to(source.stored);
+  in_hand_ =
+      source.scales ? scaled_bytes(source.stored, *source.scales) : source.update->added_to(source.stored);
   evict(source.stored.bytes);
   return in_hand_;
 }
@@ -217,7 +218,8 @@ const TensorView& Checkpoint::require(std::string_view name, std::span<const int
   const auto has_shape = [&](const TensorView& tensor) {
     // llama.cpp's tools drop the leading axes of extent 1 from the tensors that they write.
     std::span<const int64_t> wanted = shape;
-    while (!parts_.empty() && wanted.size() > tensor.shape.size() && wanted[0] == 1) wanted = wanted.subspan(1);
+    while (!parts_.empty() && wanted.size() > tensor.shape.size() && wanted[0] == 1)
+      wanted = wanted.subspan(1);
     return std::ranges::equal(wanted, tensor.shape);
   };
   const TensorView* tensor = find(name);

@@ -55,9 +55,11 @@ void Checkpoint::split_stacks(const TensorRule& rule) {
     if (!name || find(*name) != nullptr) continue;
     TensorSource source = derived_.source_of(fused);
     // A stack of biases has one number in place of each row.
-    const bool is_stack = (fused.shape.size() == 3 || fused.shape.size() == 2) && element_count(fused.shape) > 0;
+    const bool is_stack =
+        (fused.shape.size() == 3 || fused.shape.size() == 2) && element_count(fused.shape) > 0;
     const bool alternates = rule.kind == "split_alternate";
-    if (!is_stack || rule.rows <= 0 || (alternates ? fused.shape[1] != 2 * rule.rows : fused.shape[1] < rule.rows))
+    if (!is_stack || rule.rows <= 0 ||
+        (alternates ? fused.shape[1] != 2 * rule.rows : fused.shape[1] < rule.rows))
       throw std::runtime_error(path_.string() + ": tensor '" + fused.name + "' does not have the rows of '" +
                                *name + "'");
     if (int8_.holds(source.stored))

@@ -57,7 +57,10 @@ void Checkpoint::rename(TensorNames names) {
   std::map<std::string_view, std::string_view> own_names;
   for (const auto& [own, in_file] : gguf_names_) own_names[in_file.name] = own;
   for (TensorView& tensor : tensors_)
-    if (const auto own = own_names.find(tensor.name); own != own_names.end()) tensor.name = own->second;
+    if (const auto own = own_names.find(tensor.name); own != own_names.end()) {
+      derived_.rename(tensor.name, std::string(own->second));
+      tensor.name = own->second;
+    }
   sort_tensors();
 }
 

@@ -85,6 +85,13 @@ void DerivedTensors::put(std::vector<TensorView>& tensors, const std::string& na
   tensors.insert(std::ranges::lower_bound(tensors, name, {}, &TensorView::name), std::move(listed));
 }
 
+void DerivedTensors::rename(const std::string& old_name, const std::string& name) {
+  auto source = sources_.extract(old_name);
+  if (!source) return;
+  source.key() = name;
+  sources_.insert(std::move(source));
+}
+
 void DerivedTensors::remove(std::vector<TensorView>& tensors, const std::string& name) {
   sources_.erase(name);
   const auto listed = std::ranges::equal_range(tensors, name, {}, &TensorView::name);

@@ -1,6 +1,6 @@
 // Tensors that a checkpoint shows, but that none of its files holds as such: those that were renamed,
-// those whose scales lie apart, stacks of experts that are joined, split or transposed, and those into which a low-rank adapter is merged as they are
-// read.
+// those whose scales lie apart, stacks of experts that are joined, split or transposed, and those into which
+// a low-rank adapter is merged as they are read.
 #pragma once
 
 #include "runtime/support/tensor.h"
@@ -56,6 +56,8 @@ public:
   /// Lists a tensor, in place of any of that name. It has bytes only if it is merely renamed.
   void put(std::vector<TensorView>& tensors, const std::string& name, TensorSource source);
   void remove(std::vector<TensorView>& tensors, const std::string& name);
+  /// Follows a tensor whose name the caller has changed in the list.
+  void rename(const std::string& old_name, const std::string& name);
 
 private:
   std::map<std::string, TensorSource, std::less<>> sources_;

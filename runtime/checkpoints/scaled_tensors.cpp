@@ -14,23 +14,26 @@ constexpr std::string_view blocks_suffix = "_blocks";
 constexpr int64_t nibble_bytes = 16;
 
 [[noreturn]] void reject_scales(const std::string& file, const TensorView& codes, const TensorView& scales) {
-  throw std::runtime_error(file + ": tensor '" + scales.name + "' is " + scales.type + shape_text(scales.shape) +
-                           ", which cannot be the scales of '" + codes.name + "', " + codes.type +
-                           shape_text(codes.shape));
+  throw std::runtime_error(file + ": tensor '" + scales.name + "' is " + scales.type +
+                           shape_text(scales.shape) + ", which cannot be the scales of '" + codes.name +
+                           "', " + codes.type + shape_text(codes.shape));
 }
 
 int64_t tiles_along(int64_t extent, int64_t tile) { return (extent + tile - 1) / tile; }
 
 int64_t tile_extent(const Settings& config, int axis) {
   const auto given = config.find("quantization_config.weight_block_size." + std::to_string(axis));
-  return given == config.end() ? 128 : std::clamp<int64_t>(std::strtoll(given->second.c_str(), nullptr, 10), 1, INT32_MAX);
+  return given == config.end()
+             ? 128
+             : std::clamp<int64_t>(std::strtoll(given->second.c_str(), nullptr, 10), 1, INT32_MAX);
 }
 
 /// The leading axes count matrices, and a lone scale serves all of them.
 TensorScales fp8_scales(const TensorView& codes, const TensorView& scales, const Settings& config,
                         const std::string& file) {
   const std::optional<fh_dtype> dtype = find_dtype(scales.type);
-  if (!dtype || !is_real(*dtype) || codes.shape.size() < 2 || codes.bytes.empty()) reject_scales(file, codes, scales);
+  if (!dtype || !is_real(*dtype) || codes.shape.size() < 2 || codes.bytes.empty())
+    reject_scales(file, codes, scales);
   const int64_t rows = codes.shape.end()[-2], columns = codes.shape.back();
   const int64_t matrices = element_count(codes.shape) / (rows * columns), count = element_count(scales.shape);
   if (count == 1 || count == matrices) return {scales, rows, columns};
@@ -59,7 +62,8 @@ std::vector<std::byte> fp8_bytes(const TensorView& codes, const TensorScales& sc
   for (int64_t at = 0; at < std::ssize(codes.bytes); at += step) {
     const int64_t row = at / columns;
     const int64_t band = (row / rows * tiles_along(rows, scales.tile_rows)) + (row % rows / scales.tile_rows);
-    const int64_t tile = (band * tiles_along(columns, scales.tile_columns)) + (at % columns / scales.tile_columns);
+    const int64_t tile =
+        (band * tiles_along(columns, scales.tile_columns)) + (at % columns / scales.tile_columns);
     auto number = static_cast<float>(load_real(scales.values.bytes, dtype, tile % scale_count));
     if (!is_blocked) number *= from_e4m3(static_cast<uint8_t>(codes.bytes[at]));
     const Bytes own = std::as_bytes(std::span(&number, 1));
@@ -108,7 +112,8 @@ void gather_scaled_tensors(std::vector<TensorView>& tensors, DerivedTensors& der
     } else {
       Shape blocks = found->shape;
       blocks.push_back(nibble_bytes);
-      if (found->type != "u8" || found->shape.size() < 2 || codes.shape != blocks) reject_scales(file, codes, *found);
+      if (found->type != "u8" || found->shape.size() < 2 || codes.shape != blocks)
+        reject_scales(file, codes, *found);
     }
     derived.remove(tensors, scales.values.name);
     derived.remove(tensors, codes.name);

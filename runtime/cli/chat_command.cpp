@@ -10,7 +10,8 @@ namespace fh::host {
 void chat(const Invocation& invocation, const ReplyOptions& options) {
   const Console& console = invocation.console;
   Generator generator(invocation, options, "\n");
-  Conversation conversation(generator.codec(), generator.context(), options.system, read_chat_options(invocation, options, generator.codec()),
+  Conversation conversation(generator.codec(), generator.context(), options.system,
+                            read_chat_options(invocation, options, generator.codec()),
                             [&](const std::string& note) { invocation.note(note); });
   generator.model();
   for (std::string line;;) {

@@ -13,7 +13,8 @@ void generate(const Invocation& invocation, const GenerateOptions& options, cons
   if (reply.system) messages.emplace_back("system", *reply.system);
   messages.emplace_back("user", options.prompt);
   const Tokens prompt =
-      options.chat ? generator.codec().encode_conversation(messages, read_chat_options(invocation, reply, generator.codec()))
+      options.chat ? generator.codec().encode_conversation(
+                         messages, read_chat_options(invocation, reply, generator.codec()))
                    : generator.codec().encode_prompt(options.prompt, language::ControlTokens::as_tokens);
   generator.reply(checked_prompt(prompt, !options.chat, generator.context()));
 }

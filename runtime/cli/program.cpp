@@ -127,11 +127,13 @@ private:
     add_integer<uint64_t>(command, "--seed", reply_.sampling.seed, 0, UINT64_MAX, "For sampling. Default: 0");
     command->add_flag("--ids", reply_.ids, "Print token ids, not text");
     const auto take_variable = [this](const std::string& text) { reply_.variables.push_back(text); };
-    return {add_string(command, "--system", "TEXT", reply_.system, "The system prompt. Default: the chat template's"),
+    return {add_string(command, "--system", "TEXT", reply_.system,
+                       "The system prompt. Default: the chat template's"),
             add_input(command, "--tools", reply_.tools, invocation_.files,
                       "A JSON array of the functions that the model may call"),
             add_text(command, "--variable", "NAME=VALUE",
-                     "A variable of the chat template, such as enable_thinking=false; may be repeated", take_variable)
+                     "A variable of the chat template, such as enable_thinking=false; may be repeated",
+                     take_variable)
                 ->take_all()};
   }
 

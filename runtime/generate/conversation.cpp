@@ -8,7 +8,9 @@ Conversation::Conversation(const language::Codec& codec, int64_t context,
   // The time is fixed, so that a template which prints the date gives the same tokens after midnight.
   if (!options_.now) options_.now = std::time(nullptr);
   if (system) system_.emplace_back("system", *system);
-  if (const auto overflow = overflow_of(options_.tools.truthy() ? "the system prompt with the tools" : "the system prompt", encode({}, "?"), context_))
+  if (const auto overflow =
+          overflow_of(options_.tools.truthy() ? "the system prompt with the tools" : "the system prompt",
+                      encode({}, "?"), context_))
     throw std::runtime_error(*overflow);
 }
 

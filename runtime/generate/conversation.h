@@ -20,7 +20,8 @@ public:
   std::optional<std::string> refusal_of(const std::string& message) const;
 
   /// Remembers the message, and the text that `answer` gives for its prompt.
-  void take_turn(const std::string& message, const std::function<language::MarkedText(const Prompt&)>& answer);
+  void take_turn(const std::string& message,
+                 const std::function<language::MarkedText(const Prompt&)>& answer);
 
 private:
   Tokens encode(std::span<const language::Message> history, const std::string& message) const;

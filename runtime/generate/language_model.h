@@ -66,7 +66,7 @@ private:
   TokenEntry next_;
   Sizes sizes_;
   Tokens seen_;
-  size_t fed_ = 0; ///< how many of them the state holds; all, unless a call has failed
+  size_t fed_ = 0;      ///< how many of them the state holds; all, unless a call has failed
   size_t furthest_ = 0; ///< the most that the state has held since it last started from the first token
   std::vector<float> logits_;
   const fh_entry* top_k_head_; // may be null

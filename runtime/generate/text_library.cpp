@@ -94,7 +94,8 @@ struct fhlib_chat {
     if (options.system != nullptr) system = options.system;
   }
 
-  language::MarkedText answer(const host::Prompt& prompt, fhlib_text_sink sink, void* data, fhlib_ending* ending) {
+  language::MarkedText answer(const host::Prompt& prompt, fhlib_text_sink sink, void* data,
+                              fhlib_ending* ending) {
     static_assert(static_cast<int>(host::Ending::by_listener) == FHLIB_END_BY_SINK);
     const auto pass_on = [&](std::optional<language::TokenId>, std::string_view piece) {
       return piece.empty() || sink(data, piece.data(), piece.size()) == 0;
@@ -172,8 +173,8 @@ fhlib_status fhlib_chat_send(fhlib_chat* chat, const char* text, fhlib_text_sink
   return guarded(FHLIB_REFUSED, message, [&] {
     require_pointers(chat && text && sink);
     if (!chat->conversation)
-      chat->conversation.emplace(chat->codec, chat->model.next().context, chat->system, language::ChatOptions(),
-                                 [](const std::string&) {});
+      chat->conversation.emplace(chat->codec, chat->model.next().context, chat->system,
+                                 language::ChatOptions(), [](const std::string&) {});
     if (const auto refusal = chat->conversation->refusal_of(text))
       throw std::runtime_error("cannot send the message: " + *refusal);
     chat->conversation->take_turn(

@@ -59,8 +59,8 @@ void BlockLayout::read_codes(const std::byte* block, float* numbers) const {
   grid_indices.read_bits(block, indices.data());
   for (int64_t i = 0; i < format.values; ++i) {
     if (grid.has_even_signs && i % 8 == 7) bits[i] = std::reduce(&bits[i - 7], &bits[i], 0, std::bit_xor<>());
-    numbers[i] = grid.exists() ? static_cast<float>(
-                                     format.codes.meaning(bits[i] | grid.level(indices[i / grid.run], i % grid.run)))
+    numbers[i] = grid.exists() ? static_cast<float>(format.codes.meaning(
+                                     bits[i] | grid.level(indices[i / grid.run], i % grid.run)))
                                : io::from_e4m3(bits[i]);
   }
 }

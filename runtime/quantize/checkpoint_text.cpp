@@ -97,7 +97,8 @@ private:
         fail("it adds spaces to the text");
     // Only a pattern that stands alone matches all of a text, and so leaves no gaps to drop.
     for (const pretokenize::Step& step : description_.pretokenizers)
-      if (const auto* split = std::get_if<pretokenize::Split>(&step); split && split->drops_gaps && patterns.size() > 1)
+      if (const auto* split = std::get_if<pretokenize::Split>(&step);
+          split && split->drops_gaps && patterns.size() > 1)
         fail("it drops parts of the text");
     const auto is_nfc = [](const normalize::Step& step) {
       return std::holds_alternative<normalize::Nfc>(step);
@@ -163,7 +164,8 @@ private:
     }
     std::erase_if(ends, [&](language::TokenId id) { return id >= std::ssize(tokens_); });
     if (ends.size() > end_roles.size())
-      for (const language::TokenId id : language::usual_ends(std::vector<std::string_view>(tokens_.begin(), tokens_.end())))
+      for (const language::TokenId id :
+           language::usual_ends(std::vector<std::string_view>(tokens_.begin(), tokens_.end())))
         std::erase(ends, id);
     if (ends.size() > end_roles.size()) fail("it has more end tokens than GGUF has keys for");
     for (size_t i = 0; i < ends.size(); ++i) set_id(end_roles[i], ends[i]);
@@ -172,7 +174,8 @@ private:
     if (!description_.prompt_prefix.empty()) set_id("bos", description_.prompt_prefix.front());
     set_flag("ggml.add_bos_token", !description_.prompt_prefix.empty());
     if (codec.has_chat_template()) set("chat_template", GgufValue::of_string(conventions.chat_template));
-    if (!conventions.tool_template.empty()) set("chat_template.tool_use", GgufValue::of_string(conventions.tool_template));
+    if (!conventions.tool_template.empty())
+      set("chat_template.tool_use", GgufValue::of_string(conventions.tool_template));
   }
 
   language::TokenizerDescription description_;

@@ -99,7 +99,8 @@ void Encoder::decode(io::Bytes rows, int64_t row_length, std::span<float> values
     for (int64_t first = 0; first < row_length; first += format.values) {
       const std::byte* const header = &rows[row * row_bytes];
       const std::byte* const block = header + format.header_bytes + first / format.values * format.bytes;
-      const float scale = std::ldexp(read_real(format.scale, format.has_header() ? header : block), static_cast<int>(format.scale_exponent));
+      const float scale = std::ldexp(read_real(format.scale, format.has_header() ? header : block),
+                                     static_cast<int>(format.scale_exponent));
       const float offset = read_real(format.offset, format.has_header() ? header : block);
       layout_.read_codes(block, codes.data());
       layout_.group_scales.read(block, scales.data());

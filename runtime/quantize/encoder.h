@@ -35,8 +35,8 @@ public:
 
   const Format& format() const { return layout_.format; }
 
-  /// The format must be writable. The rows must be a length that the format can hold. Values beyond its range are clipped, so the result
-  /// is always finite.
+  /// The format must be writable. The rows must be a length that the format can hold. Values beyond its range
+  /// are clipped, so the result is always finite.
   Loss encode(const Matrix& matrix, std::span<std::byte> rows, int threads = 1) const;
   void decode(io::Bytes rows, int64_t row_length, std::span<float> values) const;
 

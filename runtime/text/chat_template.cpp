@@ -64,7 +64,8 @@ Value to_value(std::span<const Message> messages) {
 
 } // namespace
 
-Message::Message(std::string_view role, std::string_view content) : Message(role, MarkedText::plain(content)) {}
+Message::Message(std::string_view role, std::string_view content)
+    : Message(role, MarkedText::plain(content)) {}
 
 Message::Message(std::string_view role, const MarkedText& content) {
   jinja::Dictionary fields;
@@ -76,7 +77,8 @@ Message::Message(std::string_view role, const MarkedText& content) {
 // As transformers does, this drops the fields that are null, and gives the reasoning its other names.
 Message::Message(const Value& object) {
   const Value* role = object.is<jinja::Dictionary>() ? object.dictionary().find(key_named("role")) : nullptr;
-  if (role == nullptr || !role->is<MarkedText>()) throw Error("a message must be an object whose role is a string");
+  if (role == nullptr || !role->is<MarkedText>())
+    throw Error("a message must be an object whose role is a string");
   const Value* reasoning = reasoning_of(object.dictionary());
   jinja::Dictionary fields;
   if (reasoning != nullptr) fields.set(key_named("thinking"), *reasoning);

@@ -21,7 +21,8 @@ public:
     if (tokens_.empty() || tokens_.size() > max_vocabulary_size)
       fail("ggml.tokens", "must have from 1 to " + std::to_string(max_vocabulary_size) + " tokens");
     if (model_ != "llama" && model_ != "gpt2" && model_ != "gemma4")
-      fail("ggml.model", "is '" + std::string(model_) + "', but only 'llama', 'gpt2' and 'gemma4' are supported");
+      fail("ggml.model",
+           "is '" + std::string(model_) + "', but only 'llama', 'gpt2' and 'gemma4' are supported");
     if (const auto suppressed = given("ggml.suppress_tokens", &GgufValue::numbers);
         suppressed && !suppressed->empty())
       fail("ggml.suppress_tokens", "is not supported");
@@ -34,7 +35,8 @@ public:
     const bool usually_adds_bos =
         model_ == "gpt2" ? describe_byte_level(description) : describe_sentencepiece(description, kinds);
     // Early files of Gemma 4 say that there is no BOS, though the model needs one.
-    if (const auto bos = id_of("bos"); bos && (flag("ggml.add_bos_token", usually_adds_bos) || model_ == "gemma4"))
+    if (const auto bos = id_of("bos");
+        bos && (flag("ggml.add_bos_token", usually_adds_bos) || model_ == "gemma4"))
       description.prompt_prefix = {*bos};
     Conventions conventions = read_conventions();
     return {Tokenizer(std::move(description)), std::move(conventions)};
@@ -101,8 +103,8 @@ private:
     // Converters often miss that an end token is a control token, and llama.cpp mends that too.
     for (const TokenId id : usual_ends(tokens_)) kinds[id] = TokenKind::control;
     // Gemma 4's converter makes these ordinary so that they are printed, but then a message could spell them.
-    constexpr std::array<std::string_view, 6> gemma_controls = {"<|channel>",   "<channel|>",       "<|tool_call>",
-                                                                "<tool_call|>", "<tool_response|>", "<|\"|>"};
+    constexpr std::array<std::string_view, 6> gemma_controls = {
+        "<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<tool_response|>", "<|\"|>"};
     for (std::size_t id = 0; model_ == "gemma4" && id < tokens_.size(); ++id)
       if (std::ranges::count(gemma_controls, tokens_[id]) != 0) kinds[id] = TokenKind::control;
     return kinds;
@@ -126,12 +128,13 @@ private:
       description.tokens.push_back(kinds[id] == TokenKind::unused ? "" : tokens_[id]);
       const bool control = kinds[id] == TokenKind::control || kinds[id] == TokenKind::unknown;
       if (control || kinds[id] == TokenKind::user_defined)
-        description.added_tokens.push_back({.id = id,
-                                            .content = std::string(tokens_[id]),
-                                            .control = control,
-                                            .normalized = !control && normalized.contains(id),
-                                            .strips_left = strip_left.contains(id),
-                                            .strips_right = strip_right.contains(id) || is_phi3_tag(tokens_[id])});
+        description.added_tokens.push_back(
+            {.id = id,
+             .content = std::string(tokens_[id]),
+             .control = control,
+             .normalized = !control && normalized.contains(id),
+             .strips_left = strip_left.contains(id),
+             .strips_right = strip_right.contains(id) || is_phi3_tag(tokens_[id])});
     }
   }
 
@@ -204,10 +207,10 @@ private:
   }
 
   Conventions read_conventions() const {
-    Conventions conventions{.chat_template =
-                                std::string(given("chat_template", &GgufValue::string).value_or("")),
-                            .tool_template = std::string(given("chat_template.tool_use", &GgufValue::string).value_or("")),
-                            .chat_template_name = "the chat template in " + name_};
+    Conventions conventions{
+        .chat_template = std::string(given("chat_template", &GgufValue::string).value_or("")),
+        .tool_template = std::string(given("chat_template.tool_use", &GgufValue::string).value_or("")),
+        .chat_template_name = "the chat template in " + name_};
     for (const auto& [variable, role] : {std::pair("bos_token", "bos"),
                                          {"eos_token", "eos"},
                                          {"unk_token", "unknown"},

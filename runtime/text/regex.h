@@ -16,7 +16,8 @@ class Regex {
 public:
   explicit Regex(std::string pattern, bool drops_gaps = false);
 
-  /// Hands on the matches and, unless it drops them, the gaps between them, in order and none empty. `text` must be valid UTF-8.
+  /// Hands on the matches and, unless it drops them, the gaps between them, in order and none empty. `text`
+  /// must be valid UTF-8.
   void split(std::string_view text, const WordSink& sink) const;
 
 private:

@@ -25,7 +25,8 @@ std::string class_of(const TokenizerSettings& settings) {
   // For these families transformers passes over the class that the files name.
   if (family == "mistral" || family == "phi3" || family.starts_with("granite")) return "";
   if (family == "qwen2" || family.starts_with("qwen3_5")) return "Qwen2Tokenizer";
-  if (name.starts_with("Qwen3_5Tokenizer") || (name.empty() && family.starts_with("qwen3"))) return "Qwen2Tokenizer";
+  if (name.starts_with("Qwen3_5Tokenizer") || (name.empty() && family.starts_with("qwen3")))
+    return "Qwen2Tokenizer";
   if (name.empty() && (family == "gemma2" || family.starts_with("gemma3"))) return "GemmaTokenizer";
   if (name.empty() && family == "gpt2") return "GPT2Tokenizer";
   if (name.empty() && family == "mamba2") return "GPTNeoXTokenizer";
@@ -40,7 +41,11 @@ ChatTemplate::NamedTokens default_tokens(const std::string& name) {
   if (name == "LlamaTokenizer") return {{"bos_token", "<s>"}, {"eos_token", "</s>"}, {"unk_token", "<unk>"}};
   if (name == "Qwen2Tokenizer") return {{"eos_token", end}, {"unk_token", end}, {"pad_token", end}};
   if (name == "GemmaTokenizer")
-    return {{"bos_token", "<bos>"}, {"eos_token", "<eos>"}, {"unk_token", "<unk>"}, {"pad_token", "<pad>"}, {"mask_token", "<mask>"}};
+    return {{"bos_token", "<bos>"},
+            {"eos_token", "<eos>"},
+            {"unk_token", "<unk>"},
+            {"pad_token", "<pad>"},
+            {"mask_token", "<mask>"}};
   if (is_like_gpt2(name)) return {{"bos_token", end}, {"eos_token", end}, {"unk_token", end}};
   return {};
 }

@@ -67,7 +67,8 @@ pretokenize::Split read_split(const Json& step) {
   if (step["behavior"].string() != "Isolated" && !drops_gaps) refuse(step["behavior"]);
   const Json pattern = step["pattern"];
   return {pattern["Regex"].is_null() ? escaped_for_regex(pattern["String"].string())
-                                     : pattern["Regex"].string(), drops_gaps};
+                                     : pattern["Regex"].string(),
+          drops_gaps};
 }
 
 /// Gemma splits at spaces after its normalizer has replaced them all, which does nothing.

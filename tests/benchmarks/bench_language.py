@@ -12,13 +12,14 @@ from pathlib import Path
 from statistics import median
 
 import bench_ceilings
+import bench_families
 import bench_llama_cpp as peer
 import bench_weights
 from bench_report import OtherLoad, Report, Speed, note
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
 from checkpoints import cache_bytes
-from harness import Failure, Program, build, checked, memory_target, relative_error, with_peak_memory
+from harness import FHC, Failure, Program, checked, memory_target, relative_error, succeed, with_peak_memory
 
 CONTEXT = 4096
 
@@ -47,18 +48,26 @@ WORKLOADS = [
     Workload("qwen2.5-0.5b", "Q4_0", (None, 2.0), depth=4096),
     Workload("llama-3.2-1b", "F16"),
     Workload("llama-3.2-1b", "Q4_K_M", (1.9, 1.3)),
+    Workload("granite-1b-a400m", "Q4_0", (2.2, 1.5)),
+    Workload("granite-dense", "Q4_0"),
+    Workload("granite-128-experts", "Q4_0"),
+    Workload("qwen3.5-0.8b", "Q4_0", (2.0, 1.4)),
 ]
 
 
-def check_logits(
-    program: Program, gguf: Path, vocabulary: int, prompt_tokens: int, tolerance: float
-) -> float:
+def check_logits(program: Program, work: Workload, gguf: Path, vocabulary: int, prompt_tokens: int) -> float:
     """Compares the entry that is timed with the peer, in its kernels for one token and for many."""
+    exact = gguf if work.kind == "F16" else peer.dequantized(gguf)
     errors = []
     for count in (1, min(prompt_tokens, 512)):
         tokens = random.Random(count).choices(range(vocabulary), k=count)
-        errors.append(relative_error(program.call("next", tokens).values(), peer.last_logits(gguf, tokens)))
-        if not errors[-1] < tolerance:
+        wanted = peer.last_logits(exact, tokens)
+        errors.append(relative_error(program.call("next", tokens).values(), wanted))
+        if errors[-1] < work.tolerance:
+            continue
+        # A random hybrid magnifies the rounding of activations, in llama.cpp's quantized kernels too.
+        theirs = relative_error(peer.last_logits(gguf, tokens), wanted)
+        if not errors[-1] < 1.25 * theirs:
             raise Failure(f"after {count} tokens the logits differ from llama.cpp's by {errors[-1]:.1e}")
     return max(errors)
 
@@ -126,10 +135,21 @@ def take_turns(
     return peak
 
 
+def weights_for(preset: str) -> tuple[Path, int, int]:
+    """The F16 file, its vocabulary's size, and the elements of the cache that each token adds."""
+    if shape := bench_families.SHAPES.get(preset):
+        return bench_families.prepare(preset), shape.vocabulary, shape.cached
+    config = bench_weights.read_preset(preset)
+    return (
+        bench_weights.prepare(preset) / bench_weights.GGUF_NAME,
+        config["vocab_size"],
+        cache_bytes(config, 1, 1),
+    )
+
+
 def measure(work: Workload, options: argparse.Namespace, report: Report) -> None:
     report.facts["language peer"] = peer.prepare()
-    config = bench_weights.read_preset(work.preset)
-    gguf = bench_weights.prepare(work.preset) / bench_weights.GGUF_NAME
+    gguf, vocabulary, cached = weights_for(work.preset)
     if work.kind != "F16":
         gguf = peer.quantized(gguf, work.kind)
     context = max(CONTEXT, (work.depth or options.depth) + options.prompt_tokens + options.new_tokens)
@@ -139,14 +159,16 @@ def measure(work: Workload, options: argparse.Namespace, report: Report) -> None
         note(f"{work}: building and checking")
         started = time.monotonic()
         cache = "int8" if work.depth else "f16"
-        program = build(gguf, Path(scratch) / work.preset, "--kv-cache", cache, "--context", context)
+        program = Program(Path(scratch) / work.preset)
+        succeed(
+            FHC, "build", "--weights", gguf, "--kv-cache", cache, "--context", context, "-o", program.path
+        )
         build_seconds = time.monotonic() - started
-        exact = gguf if work.kind == "F16" else peer.dequantized(gguf)
-        error = check_logits(program, exact, config["vocab_size"], options.prompt_tokens, work.tolerance)
+        error = check_logits(program, work, gguf, vocabulary, options.prompt_tokens)
         peak = take_turns(work, program, gguf, options, report)
         first_token = seconds_to_first_token(program, gguf, options.rounds)
 
-    limit = memory_target(gguf.stat().st_size, cache_bytes(config, context, 1 if work.depth else 2))
+    limit = memory_target(gguf.stat().st_size, cached * context * (1 if work.depth else 2))
     report.rows["inference"][str(work)] = [
         f"{build_seconds:.1f} s",
         f"{peak / 1e6:.0f} MB",

@@ -14,6 +14,7 @@ LIBRARIES = {
     "llvm-c/": "LLVM",
     "CLI/": "CLI11",
     "curl/": "libcurl",
+    "openssl/": "OpenSSL",
     "nlohmann/": "nlohmann-json",
     "toml++/": "toml++",
     "pcre2": "PCRE2",

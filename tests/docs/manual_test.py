@@ -44,7 +44,7 @@ class Commands(unittest.TestCase):
         for phrase in (
             "No value is all zero, infinite or NaN",
             f"entry 'next' with chunk = 13, past = 13: {results} results within",
-            f"entry 'next' with chunk = 1, past = 13: {results} results within",
+            f"entry 'next' with chunk = 1, past = 26: {results} results within",
             f"entry 'logits' with length = 3: {values} values within",
             "gradients agree with finite differences",
             "Only in the file: model.rotary_emb\n",

@@ -69,7 +69,7 @@ def checkout() -> Path:
     for name, path in (links | DOWNLOADS | {"build": BUILD}).items():
         (folder / name).symlink_to(path)
     if not WHOLE:
-        shutil.copy(DUMP, folder / "dump.safetensors")  # what dump.py gives for the stand-in
+        shutil.copy(DUMP, folder / "dump.safetensors")  # what dump_modules.py gives for the stand-in
     return folder
 
 

@@ -10,10 +10,10 @@ namespace bert_source {
 static_assert(well_formed(bert, Config{}));
 } // namespace bert_source
 
-namespace gemma3_source {
+namespace gemma_source {
 #include "models/gemma.cpp"
-static_assert(well_formed(gemma3, Gemma{}));
-} // namespace gemma3_source
+static_assert(well_formed(gemma, Gemma{}));
+} // namespace gemma_source
 
 namespace gpt2_source {
 #include "models/gpt2.cpp"

@@ -33,6 +33,20 @@ def decode_counters(storage: str) -> Any:
     return json.loads(counters.read_text())
 
 
+def granite() -> list[object]:
+    settings = [
+        "--set",
+        "num_hidden_layers=1",
+        "--set",
+        "vocab_size=32",
+        "--quantize",
+        "q4_0",
+        "--kv-cache",
+        "f16",
+    ]
+    return [MODELS / "granite.cpp", "--config", MODELS / "granite-3.1-1b-a400m.toml", *settings]
+
+
 class Decode(harness.TestCase):
     def test_a_step_is_one_graph_of_few_launches(self) -> None:
         for storage in MATRIX_BITS:
@@ -54,6 +68,25 @@ class Decode(harness.TestCase):
             ratio = (32 * weights["sectors_loaded"] / STEPS - rereads * 2 * config["hidden_size"]) / needed
             print(f"{storage}: a step fetches {ratio:.3f} times the weights")
             self.assertTrue(1 <= ratio <= 1.1, ratio)
+
+
+class Experts(harness.TestCase):
+    def test_a_step_is_one_graph_that_fetches_only_the_chosen_experts(self) -> None:
+        program, counters = new_folder() / "granite", new_folder() / "counters.json"
+        succeed(FHC, "build", *granite(), "--target", "cuda:sm_90", "-o", program)
+        decode = ["--prompt-tokens", 0, "--new-tokens", 1, "--repeat", 1]
+        succeed("env", f"PTXSIM_COUNTERS={counters}", program, "bench", *decode)
+        counted = json.loads(counters.read_text())
+        self.assertEqual(counted["total"]["graph_launches"], STEPS)
+
+        width, bytes_each = 1024, MATRIX_BITS["q4_0"] / 8
+        expert = 3 * 512 * width * bytes_each
+        others = (3 * width + 32) * width * bytes_each + 32 * width * 4  # attention, embedding and router
+        weights = min(counted["allocations"], key=lambda x: abs(x["bytes"] - 32 * expert - others))
+        # All that is fetched beyond one reading of the other weights counts against the experts.
+        ratio = (32 * weights["sectors_loaded"] / STEPS - others) / (8 * expert)
+        print(f"a step fetches {ratio:.3f} times the chosen experts' bytes")
+        self.assertTrue(1 <= ratio <= 1.15, ratio)
 
 
 class Assembler(harness.TestCase):
@@ -92,6 +125,9 @@ class Assembler(harness.TestCase):
     def test_llama_with_a_table_of_codes(self) -> None:
         file = mixed_file("llama-3.2-1b", "iq4_xs", {"attn_v": "q5_k", "ffn_down": "q5_k"})
         self.check(MODEL, "--weights", file)
+
+    def test_granite_with_experts(self) -> None:
+        self.check(*granite())
 
     def test_llama_training(self) -> None:
         self.check(*preset("llama-tiny", num_hidden_layers=2), "--tf32")

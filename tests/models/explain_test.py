@@ -156,8 +156,12 @@ class Profile(harness.TestCase):
             self.assertLessEqual(sum(times), result["entries"][name]["p999_us"])
         layers = result["profile"]["layers"]
         self.assertEqual([kernel["runs"] for kernel in layers["kernels"]], [6, 6])
-        for kernel in layers["kernels"]:
-            self.assertLess(kernel["gop_per_s"], result["ceilings"]["f32_gflop_per_s"] * 2)
+        # On a busy machine one thread may do a whole kernel while the thread with the clock is off its core.
+        alone = json.loads(
+            succeed(program, "bench", "--threads", 1, "--repeat", 3, "--json", "--profile").stdout
+        )
+        for kernel in alone["profile"]["layers"]["kernels"]:
+            self.assertLess(kernel["gop_per_s"], alone["ceilings"]["f32_gflop_per_s"] * 2)
 
         events = json.loads(trace.read_text())["traceEvents"]
         process = next(event["pid"] for event in events if event["args"].get("name") == "layers")

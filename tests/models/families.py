@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import tensors
 from checkpoints import Config, random_bytes
@@ -66,12 +67,13 @@ class Family:
     def batch(self) -> Tensor:
         return Tensor.of("I32", [ROWS, ROW_LENGTH], self.tokens(ROWS * ROW_LENGTH))
 
-    def arguments(self, weights: Path) -> list[object]:
+    def arguments(self, weights: Path) -> list[Any]:
         return [ROOT / "models" / self.source, "--weights", weights, "--set", f"chunk={CHUNK}", *self.options]
 
     def write(self, shapes: dict[str, list[int]]) -> Path:
         folder = new_folder()
-        config, weights = self.config, {}
+        config = self.config
+        weights: Tensors = {}
         for name, shape in shapes.items():
             is_matrix = ".experts." in name and not name.endswith("bias")
             store = QUANTIZED[self.stored_as] if self.stored_as and is_matrix else plain
@@ -103,7 +105,9 @@ def in_fp8(name: str, shape: Sequence[int]) -> Tensors:
     """The codes are all that are not NaN, and each tile of 128 x 128 has its own scale."""
     codes = bytes(x - 1 if x % 128 == 127 else x for x in random_bytes(name, math.prod(shape)))
     tiles = [math.ceil(extent / 128) for extent in shape]
-    scales = Tensor.of("F32", tiles, [(64 + x) * 2.0**-17 for x in random_bytes(name + "_scale", math.prod(tiles))])
+    scales = Tensor.of(
+        "F32", tiles, [(64 + x) * 2.0**-17 for x in random_bytes(name + "_scale", math.prod(tiles))]
+    )
     return {name: Tensor("F8_E4M3", tuple(shape), codes), f"{name}_scale_inv": scales}
 
 
@@ -129,7 +133,7 @@ def sample(values: Sequence[float]) -> list[float]:
     return list(values[:: math.ceil(len(values) / 48)])
 
 
-MISTRAL = SIZES | {
+MISTRAL: Config = SIZES | {
     "model_type": "mistral",
     "head_dim": 14,
     "sliding_window": WINDOW,
@@ -168,7 +172,6 @@ GEMMA3 = {
         "sliding_window": WINDOW,
         "num_hidden_layers": 6,
         "hidden_size": 15,
-        "final_logit_softcapping": 4.0,
         "rope_theta": 500.0,
         "rope_local_base_freq": 20.0,
         "rope_scaling": {"rope_type": "linear", "factor": 3.0},
@@ -178,6 +181,7 @@ GEMMA3_TEXT = SIZES | {
     "model_type": "gemma3_text",
     "head_dim": 6,
     "query_pre_attn_scalar": 11,
+    "final_logit_softcapping": 4.0,
     "sliding_window": WINDOW,
     "layer_types": ["full_attention", "sliding_attention"],
     "rope_parameters": {
@@ -198,13 +202,16 @@ QWEN3_5_TEXT = SIZES | {
 }
 QWEN3_5 = {
     "model_type": "qwen3_5",
-    "vision_config": VISION | {"depth": 1, "num_heads": 1, "out_hidden_size": 30, "num_position_embeddings": 4},
+    "vision_config": VISION
+    | {"depth": 1, "num_heads": 1, "out_hidden_size": 30, "num_position_embeddings": 4},
     "text_config": QWEN3_5_TEXT,
 }
 EXPERTS: Config = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 7}
 QWEN3_MOE = SIZES | EXPERTS | {"model_type": "qwen3_moe", "head_dim": 6, "norm_topk_prob": True}
 QWEN3_MOE_PLAIN = QWEN3_MOE | {"norm_topk_prob": False, "mlp_only_layers": [0]}
-QWEN3_5_MOE = QWEN3_5_TEXT | EXPERTS | {"model_type": "qwen3_5_moe_text", "shared_expert_intermediate_size": 9}
+QWEN3_5_MOE = (
+    QWEN3_5_TEXT | EXPERTS | {"model_type": "qwen3_5_moe_text", "shared_expert_intermediate_size": 9}
+)
 GRANITE_MOE = GRANITE | {
     "model_type": "granitemoe",
     "attention_bias": False,
@@ -277,8 +284,18 @@ GPT_OSS = SIZES | {
     "rope_scaling": MISTRAL["rope_scaling"] | {"truncate": False},
 }
 # These have the sizes that their formats' blocks need, and clamp often.
-GPT_OSS_MXFP4 = GPT_OSS | {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 64, "swiglu_limit": 0.5}
-QWEN3_MOE_FP8 = QWEN3_MOE | {"num_hidden_layers": 1, "hidden_size": 256, "num_experts": 3, "moe_intermediate_size": 130}
+GPT_OSS_MXFP4 = GPT_OSS | {
+    "num_hidden_layers": 1,
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "swiglu_limit": 0.5,
+}
+QWEN3_MOE_FP8 = QWEN3_MOE | {
+    "num_hidden_layers": 1,
+    "hidden_size": 128,
+    "num_experts": 3,
+    "moe_intermediate_size": 256,
+}
 
 FAMILIES = {
     family.name: family
@@ -306,9 +323,13 @@ FAMILIES = {
 }
 
 
+def shapes_of(name: str) -> dict[str, list[int]]:
+    return dict(json.loads((RECORDED / "shapes.json").read_text())[name])
+
+
 @cache
 def folder_of(name: str) -> Path:
-    return FAMILIES[name].write(json.loads((RECORDED / "shapes.json").read_text())[name])
+    return FAMILIES[name].write(shapes_of(name))
 
 
 @cache

@@ -8,6 +8,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -90,7 +91,9 @@ class Logits(harness.TestCase):
             calls = [(entry, {"tokens": family.batch()}) for entry in ("gradients", "train", "train")]
             outputs, *steps = library.calls(folder_of(name), calls)
             prefix = f"{name}/"
-            expected = {key.removeprefix(prefix): x for key, x in recorded().items() if key.startswith(prefix)}
+            expected = {
+                key.removeprefix(prefix): x for key, x in recorded().items() if key.startswith(prefix)
+            }
             self.assertEqual(outputs.keys(), expected.keys())
             for key, x in outputs.items():
                 error = relative_error(families.sample(x.values()), expected[key].values())
@@ -148,11 +151,15 @@ class State(harness.TestCase):
         config = families.GEMMA3_TEXT | {"sliding_window": 512, "head_dim": 256, "context": 32768}
         (file := new_folder() / "config.json").write_text(json.dumps(config))
         graph = new_folder() / "model.mlir"
-        built = succeed(FHC, "build", ROOT / "models/gemma.cpp", "--config", file, "--emit", "mlir", "-o", graph)
+        built = succeed(
+            FHC, "build", ROOT / "models/gemma.cpp", "--config", file, "--emit", "mlir", "-o", graph
+        )
         self.assertNotIn("copies", built.stderr)
 
         def elements(layer: int) -> int:
-            shapes = re.findall(rf"fh.state @\S*layers\.{layer}\.\S+ : !fh.tensor<f32\[(.*?)\]", graph.read_text())
+            shapes = re.findall(
+                rf"fh.state @\S*layers\.{layer}\.\S+ : !fh.tensor<f32\[(.*?)\]", graph.read_text()
+            )
             self.assertEqual(len(shapes), 2)
             return sum(math.prod(map(int, shape.split(","))) for shape in shapes)
 
@@ -174,6 +181,26 @@ class State(harness.TestCase):
         self.assertTrue(fed([1, 3, 20, 21, 41], 3) == whole)
 
 
+class QuantizedExperts(harness.TestCase):
+    """The checkpoint holds f32 experts one by one, in sizes that are whole blocks."""
+
+    def test_a_build_and_a_written_file_quantize_them_alike(self) -> None:
+        family = replace(FAMILIES["qwen3_moe-fp8"], stored_as="")
+        folder, file = family.write(families.shapes_of(family.name)), new_folder() / "q8_0.gguf"
+        written = succeed(FHC, "quantize", folder, "--type", "q8_0", "-o", file).stdout
+        self.assertRegex(written, r"ffn_gate_exps.weight .*q8_0")
+        self.assertNotRegex(written, r"ffn_gate_inp.weight .*q8_0")
+
+        def logits(weights: Path, *options: str) -> Sequence[float]:
+            program = new_folder() / "model"
+            succeed(FHC, "build", *family.arguments(weights), "--context", 32, *options, "-o", program)
+            return Program(program).call("logits", family.tokens()[:3]).values()
+
+        built = logits(folder, "--quantize", "q8_0")
+        self.assertLess(relative_error(logits(file), built), harness.TOLERANCE)
+        self.assertTrue(1e-4 < relative_error(built, logits(folder)) < 0.05)
+
+
 class Refusals(harness.TestCase):
     def assert_each_refused(self, name: str, changes: Config, *, gguf: bool = False) -> None:
         family = FAMILIES[name]
@@ -181,19 +208,29 @@ class Refusals(harness.TestCase):
         for key, value in changes.items():
             with self.subTest(name, key=key):
                 assignment = ("--set", f"{key}={value}")
-                result = run(FHC, "build", *arguments, *assignment, "--emit", "mlir", "-o", new_folder() / "out")
+                result = run(
+                    FHC, "build", *arguments, *assignment, "--emit", "mlir", "-o", new_folder() / "out"
+                )
                 self.assert_refused(result, key.removesuffix(".0").rpartition(".")[2])
                 self.assertNotIn("has no setting", result.stderr)
 
     def test_settings_with_which_the_peers_would_compute_something_else(self) -> None:
-        self.assert_each_refused("mistral", {"model_type": "mixtral", "rope_theta": "nan", "layer_types.0": "x"})
+        self.assert_each_refused(
+            "mistral", {"model_type": "mixtral", "rope_theta": "nan", "layer_types.0": "x"}
+        )
         self.assert_each_refused("mistral", {"llama.rope.scaling.yarn_beta_fast": 16}, gguf=True)
-        self.assert_each_refused("phi3", {"long_rope": "false", "partial_rotary_factor": 0.5, "hidden_act": "gelu"})
+        self.assert_each_refused(
+            "phi3", {"long_rope": "false", "partial_rotary_factor": 0.5, "hidden_act": "gelu"}
+        )
         self.assert_each_refused("granite", {"sliding_window": 8, "logits_scaling": 0})
         self.assert_each_refused("granitemoehybrid", {"layer_types.0": "x", "mamba_n_heads": 7})
         self.assert_each_refused("qwen3_moe", {"num_experts_per_tok": 6})
         self.assert_each_refused("gemma4-large", {"per_layer_config.1.sliding_window": 3})
-        gemma = {"attn_logit_softcapping": 50, "use_bidirectional_attention": "true", "hidden_activation": "gelu"}
+        gemma = {
+            "attn_logit_softcapping": 50,
+            "use_bidirectional_attention": "true",
+            "hidden_activation": "gelu",
+        }
         self.assert_each_refused("gemma3", {f"text_config.{key}": value for key, value in gemma.items()})
         self.assert_each_refused("qwen3_5", {"text_config.layer_types.0": "sliding_attention"})
 

@@ -16,7 +16,7 @@ Value = bool | int | float | str | list[int] | list[float] | list[str]
 Metadata = dict[str, Value]
 
 VALUE_TYPES = {int: (4, "I"), float: (6, "f"), bool: (7, "?"), str: (8, ""), list: (9, "")}
-TENSOR_TYPES = {"F32": 0, "F16": 1, "Q8_0": 8, "IQ2_XXS": 16, "BF16": 30}
+TENSOR_TYPES = {"F32": 0, "F16": 1, "Q8_0": 8, "BF16": 30, "TQ2_0": 35}
 ALIGNMENT = 32
 NAMES = {
     "model.embed_tokens": "token_embd",

@@ -146,9 +146,9 @@ class Refusals(harness.TestCase):
         self.assert_refused(llama().try_call("next", [1], "--weights", file)[0], "'blk.1.ffn_up.weight'")
 
     def test_an_unsupported_type(self) -> None:
-        contents = {"blk.0.ffn_up.weight": Tensor("IQ2_XXS", (1, 256), bytes(66))}
+        contents = {"blk.0.ffn_up.weight": Tensor("TQ2_0", (1, 256), bytes(66))}
         file = gguf_files.save(new_folder() / "model.gguf", metadata_of(LLAMA), contents)
-        self.assert_not_built(file, "'blk.0.ffn_up.weight'", "iq2_xxs")
+        self.assert_not_built(file, "'blk.0.ffn_up.weight'", "tq2_0")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""A tiny model for the script of docs/debugging.md. With PyTorch, this records the dump that is kept."""
+"""A tiny model for examples/dump_modules.py. With PyTorch, this records the dump that is kept."""
 
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -29,12 +28,10 @@ TINY = Checkpoint(
 
 
 def dump_by(python: Path | str) -> Path:
-    (script,) = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/debugging.md").read_text(), re.M | re.S)
-    folder = new_folder()
-    TINY.write(folder / "SmolLM2-135M-Instruct")
-    shutil.copy(token_file(TINY.tokens()), folder)
-    succeed("env", "-C", folder, python, "-c", script)
-    return folder / "dump.safetensors"
+    weights, dump = new_folder() / "tiny", new_folder() / "dump.safetensors"
+    TINY.write(weights)
+    succeed(python, ROOT / "examples/dump_modules.py", weights, token_file(TINY.tokens()), dump)
+    return dump
 
 
 if __name__ == "__main__":

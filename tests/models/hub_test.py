@@ -128,7 +128,7 @@ class Caching(HubCase):
         self.assertCountEqual(self.hub.downloads(), [(name, 0) for name in tiny()])
         self.assert_cached(tiny())
         for name, data in tiny().items():
-            self.assertEqual(os.readlink(self.snapshot / name), f"../../blobs/{blob_name(name, data)}")
+            self.assertEqual((self.snapshot / name).readlink(), Path("../../blobs", blob_name(name, data)))
         self.assertEqual((self.folder / "refs/main").read_text(), self.hub.commit)
 
     def test_a_new_commit_shares_the_blobs_that_it_keeps(self) -> None:
@@ -183,9 +183,14 @@ class Caching(HubCase):
         lock.parent.mkdir(parents=True)
         with lock.open("w") as held:
             fcntl.flock(held, fcntl.LOCK_EX)
-            pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-            process = subprocess.Popen([FHC, "inspect", ADDRESS], env=self.variables(), text=True, **pipes)
-            self.assertTrue(any("waiting" in line for line in process.stderr))
+            process = subprocess.Popen(
+                [FHC, "inspect", ADDRESS],
+                env=self.variables(),
+                text=True,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+            )
+            self.assertTrue(any("waiting" in line for line in process.stderr or ()))
             self.blob.write_bytes(tiny()[WEIGHTS])
         process.communicate()
         self.assertEqual((process.returncode, self.offsets()), (0, []))
@@ -194,7 +199,8 @@ class Caching(HubCase):
         python = present_or_skip(CACHE / "venv-text/bin/python")
         checked(self.inspect())
         script = f"""import huggingface_hub as hub
-print(hub.hf_hub_download("{REPOSITORY}", "{WEIGHTS}", local_files_only=True), hub.scan_cache_dir().warnings)"""
+path = hub.hf_hub_download("{REPOSITORY}", "{WEIGHTS}", local_files_only=True)
+print(path, hub.scan_cache_dir().warnings)"""
         self.assertEqual(checked(self.call(python, "-c", script)).stdout, f"{self.snapshot / WEIGHTS} []\n")
 
 
@@ -255,6 +261,16 @@ class Transfers(HubCase):
         self.assertEqual(self.offsets(), [0, 1000, 1000, 1000, 1000])
         self.assert_cached(tiny())
 
+    def test_a_file_of_over_4_gib_has_the_right_hash(self) -> None:
+        """An earlier run has left all of it, as a hole. The hash is that of so many zeros."""
+        size, digest = 257 << 24, "6bf7475dd5f15324fe747e7c7708fdaf89b5eeff225d22c848783ac48c81c090"
+        self.hub.sizes_instead[WEIGHTS], self.hub.listed_instead[WEIGHTS] = size, digest
+        self.blob.parent.mkdir(parents=True)
+        with self.blob.with_name(f"{digest}.incomplete").open("wb") as partial:
+            partial.truncate(size)
+        self.assertNotIn("damaged", self.inspect().stderr)
+        self.assertEqual(((self.snapshot / WEIGHTS).stat().st_size, self.offsets()), (size, []))
+
     def test_a_server_without_ranges(self) -> None:
         self.hub.cuts[WEIGHTS], self.hub.takes_ranges = [1000], False
         checked(self.inspect())
@@ -285,7 +301,7 @@ class Transfers(HubCase):
     def test_a_terminal_shows_progress(self) -> None:
         self.assertNotIn("%", checked(self.inspect(HF_HUB_CACHE=str(new_folder()))).stderr)
         reader, writer = pty.openpty()
-        command = [FHC, "inspect", ADDRESS]
+        command = [str(FHC), "inspect", ADDRESS]
         subprocess.run(command, env=self.variables(), stdout=subprocess.DEVNULL, stderr=writer, check=True)
         self.assertRegex(os.read(reader, 4096).decode(), r"\d+%, .*/s")
         os.close(reader)

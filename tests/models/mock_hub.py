@@ -39,6 +39,7 @@ class MockHub(ThreadingHTTPServer):
         self.redirects: dict[str, str] = {}  # by a file's name
         self.sent_instead: dict[str, bytes] = {}
         self.listed_instead: dict[str, str] = {}  # hashes
+        self.sizes_instead: dict[str, int] = {}
         self.cuts: dict[str, list[int]] = {}  # the bytes after which each attempt is cut
         self.takes_ranges = True
         self.false_commit = ""
@@ -58,9 +59,10 @@ class MockHub(ThreadingHTTPServer):
 
     def entry(self, name: str) -> dict[str, Any]:
         data = self.files[name]
-        entry = {"type": "file", "path": name, "size": len(data), "oid": git_hash(data)}
+        size = self.sizes_instead.get(name, len(data))
+        entry = {"type": "file", "path": name, "size": size, "oid": git_hash(data)}
         if (stored := self.listed_instead.get(name, blob_name(name, data))) != entry["oid"]:
-            entry["lfs"] = {"oid": stored, "size": len(data), "pointerSize": 130}
+            entry["lfs"] = {"oid": stored, "size": size, "pointerSize": 130}
         return entry
 
 

@@ -56,8 +56,8 @@ COMMANDS = {
         {"--output": "out"},
         ("--type", "q8_0"),
     ),
-    "OUT generate": of_program({}, TRACE, "--prompt", "a"),
-    "OUT chat": of_program({}, TRACE),
+    "OUT generate": of_program({"--tools": "tools.json"}, TRACE, "--chat", "--prompt", "a"),
+    "OUT chat": of_program({"--tools": "tools.json"}, TRACE),
     "OUT train": of_program({"--data": "data.csv", "--tokenizer": "tokenizer"}, {"--out": "out", **TRACE}),
     "OUT predict": of_program(
         {"--data": "data.csv"},
@@ -82,6 +82,7 @@ def original() -> Path:
     (folder / "model.cpp").write_text('#include "own.h"\n' + LINEAR.source.read_text())
     (folder / "config.toml").write_text(LINEAR.config)
     (folder / "data.csv").write_text(series_text())
+    (folder / "tools.json").write_text("[]")
     for name in ("inputs", "dump"):
         tensors.save(folder / name, {"past": Tensor.of("F32", (1, 7, 1), range(7))})
     options = ("--config", folder / "config.toml", "-I", folder / "include", "--trace")

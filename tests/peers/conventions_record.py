@@ -98,7 +98,10 @@ def side_files() -> Iterator[tuple[str, Files]]:
         ("qwen3_moe", "Qwen2Tokenizer"),
         ("qwen3_5_text", "Qwen2Tokenizer"),
     ):
-        yield f"the class of {family}", files(name, eos_token="</s>") | {"config.json": {"model_type": family}}
+        yield (
+            f"the class of {family}",
+            files(name, eos_token="</s>") | {"config.json": {"model_type": family}},
+        )
 
 
 def text_case(name: str, files: Files) -> str:

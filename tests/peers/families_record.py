@@ -8,6 +8,7 @@ It needs torch, transformers 5, and llama.cpp's source in the download cache.
 import json
 import runpy
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -39,6 +40,19 @@ def saved_shapes(family: Family) -> dict[str, list[int]]:
     return {name: list(x.shape) for name, x in tensors.load(folder / "model.safetensors").items()}
 
 
+def gradients_of(model: Any) -> Iterator[tuple[str, Any]]:
+    """The names are fhc's, which keeps the experts' gate and up projections apart."""
+    for path, parameter in model.named_parameters():
+        name = path.replace("language_model.", "")
+        if parameter.grad is None:
+            continue
+        if name.endswith("experts.gate_up_proj"):
+            for part, half in zip(("gate", "up"), parameter.grad.chunk(2, dim=1), strict=True):
+                yield name.replace("gate_up_proj", f"{part}_proj.weight"), half
+        else:
+            yield name + (".weight" if name.endswith("experts.down_proj") else ""), parameter.grad
+
+
 def results_of(family: Family, model: Any) -> Tensors:
     with torch.no_grad():
         logits = model(torch.tensor([family.tokens()]), use_cache=False).logits[0]
@@ -46,15 +60,15 @@ def results_of(family: Family, model: Any) -> Tensors:
     if not family.has_gradients:
         return results
     batch = torch.tensor(family.batch().integers()).reshape(family.batch().shape)
+    # PyTorch withholds the gradient of the padding token's embedding, where fhc gives the true one.
+    model.get_input_embeddings().padding_idx = None
     logits = model(batch, use_cache=False).logits
     loss = torch.nn.functional.cross_entropy(logits[:, :-1].flatten(0, 1), batch[:, 1:].flatten())
     loss.backward()
     results[f"{family.name}/loss"] = Tensor.of("F32", [1], [loss.item()])
-    for name, parameter in model.named_parameters():
-        if parameter.grad is not None:
-            values = sample(parameter.grad.flatten().tolist())
-            own_name = name.replace("language_model.", "")
-            results[f"{family.name}/grad.{own_name}"] = Tensor.of("F32", [len(values)], values)
+    for name, gradient in gradients_of(model):
+        values = sample(gradient.flatten().tolist())
+        results[f"{family.name}/grad.{name}"] = Tensor.of("F32", [len(values)], values)
     return results
 
 

@@ -25,7 +25,10 @@ def digest(name: str) -> int:
     kind = gguf.GGMLQuantizationType[name.upper()]
     values_in_block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     rows = np.frombuffer(seeded_bytes(ROWS * ROW_LENGTH // values_in_block * block_bytes), np.uint8)
-    with np.errstate(invalid="ignore"):
+    if name == "mxfp4":
+        # The two least exponents give denormal f32 values, which fhc's kernels treat as zero.
+        rows = rows | np.tile(np.array([2] + [0] * 16, np.uint8), len(rows) // block_bytes)
+    with np.errstate(invalid="ignore", over="ignore"):
         values = gguf.dequantize(rows.reshape(ROWS, -1), kind).ravel()
     state = 0
     for bits in np.where(np.isnan(values), 1, values.view(np.uint32)).tolist():

@@ -1,6 +1,6 @@
-"""SmolLM2's perplexity in fhc and in llama.cpp, on the files that llama-quantize makes of an F16 GGUF.
+"""A model's perplexity in fhc and in llama.cpp, on the files that llama-quantize makes of an F16 GGUF.
 
-usage: FHC=build/bin/fhc python3 tests/peers/quantized_perplexity.py F16.gguf TEXT
+usage: FHC=build/bin/fhc python3 tests/peers/quantized_perplexity.py F16.gguf TEXT [KIND...]
 """
 
 import re
@@ -10,17 +10,16 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 import bench_llama_cpp as peer
-from harness import build, new_folder, succeed
+from harness import FHC, new_folder, succeed
 
 WINDOW, WINDOWS = 512, 6
-KINDS = ["Q8_0", "Q4_0", "Q4_K_M"]
+KINDS = ["F16", "Q8_0", "Q4_0", "Q4_K_M"]
 
 
 def ours(model: Path, text: Path, *options: str) -> float:
-    program = build(model, new_folder() / "model", "--context", WINDOW, *options)
-    line = succeed(
-        program.path, "perplexity", "--file", text, "--window", WINDOW, "--windows", WINDOWS
-    ).stdout
+    program = new_folder() / "model"
+    succeed(FHC, "build", "--weights", model, "--context", WINDOW, *options, "-o", program)
+    line = succeed(program, "perplexity", "--file", text, "--window", WINDOW, "--windows", WINDOWS).stdout
     return float(line.split()[1])
 
 
@@ -30,9 +29,9 @@ def theirs(model: Path, text: Path) -> float:
 
 
 def main() -> None:
-    f16, text = map(Path, sys.argv[1:])
+    f16, text = map(Path, sys.argv[1:3])
     peer.prepare()
-    for kind in ["F16", *KINDS]:
+    for kind in sys.argv[3:] or KINDS:
         model = f16 if kind == "F16" else peer.quantized(f16, kind)
         plain, narrow, reference = (
             ours(model, text),

@@ -11,7 +11,7 @@ PLACE = {
 }
 WEATHER = {
     "name": "get_weather",
-    "description": "Tells the \"weather\" <|¤|> & what's to come.\nIn °C.",
+    "description": 'Tells the "weather" <|¤|> & what\'s to come.\nIn °C.',
     "parameters": {
         "type": "object",
         "properties": {
@@ -41,7 +41,7 @@ ROUTE = {
 }
 TOOLS = [{"type": "function", "function": function} for function in (WEATHER, ROUTE)]
 ARGUMENTS: dict[str, Json] = {
-    "get_weather": {"unit": "C", "city": 'Zü"rich\'s <|¤|>\n', "days": 2},
+    "get_weather": {"unit": "C", "city": "Zü\"rich's <|¤|>\n", "days": 2},
     "plan_route": {"stops": [{"lat": 1.5, "lon": -2e-7}], "fast": True, "note": None, "<|¤|>": {"a": []}},
 }
 
@@ -62,7 +62,10 @@ def calls(*names: str, as_text: bool = False, **fields: object) -> list[Json]:
         {
             "id": f"call0000{index}",
             "type": "function",
-            "function": {"name": name, "arguments": json.dumps(ARGUMENTS[name], ensure_ascii=False) if as_text else ARGUMENTS[name]},
+            "function": {
+                "name": name,
+                "arguments": json.dumps(ARGUMENTS[name], ensure_ascii=False) if as_text else ARGUMENTS[name],
+            },
         }
         for index, name in enumerate(names)
     ]
@@ -103,7 +106,11 @@ CHATS: dict[str, Json] = {
         "tools": TOOLS,
     },
     "two calls and more turns": {
-        "messages": SYSTEM + QUESTION + calls("get_weather", "plan_route", content="Wait.") + ANSWER + QUESTION,
+        "messages": SYSTEM
+        + QUESTION
+        + calls("get_weather", "plan_route", content="Wait.")
+        + ANSWER
+        + QUESTION,
         "tools": TOOLS,
     },
 }

@@ -118,22 +118,32 @@ def chat_cases(tokenizer: Tokenizer, config: Json) -> list[Json]:
 
 @cache
 def template_runner() -> PreTrainedTokenizerFast:
-    return PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), bos_token="<s>", eos_token="</s>")
+    return PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer(models.BPE()), bos_token="<s>", eos_token="</s>"
+    )
 
 
 def rendered(source: str, chat: Json) -> str | None:
     """The text of a chat's `messages`, `tools` and `variables`, or None if transformers refuses them."""
     try:
-        text: str = template_runner().apply_chat_template(
-            chat["messages"],
-            tools=chat.get("tools"),
-            chat_template=source,
-            add_generation_prompt=chat.get("add_generation_prompt", True),
-            tokenize=False,
-            strftime_now=TODAY.strftime,
-            **chat.get("variables", {}),
-        )
-    except (TemplateError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        with patch("transformers.utils.chat_template_utils.datetime", now=lambda: TODAY):
+            text: str = template_runner().apply_chat_template(
+                chat["messages"],
+                tools=chat.get("tools"),
+                chat_template=source,
+                add_generation_prompt=chat.get("add_generation_prompt", True),
+                tokenize=False,
+                **chat.get("variables", {}),
+            )
+    except (
+        TemplateError,
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ):
         return None
     return text
 

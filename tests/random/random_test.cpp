@@ -35,7 +35,7 @@ TEST_CASE("random graphs reach every op, type, rank and format, and what the pas
       missing.erase("rank " + std::to_string(fhc::type_of(input).rank()));
     }
   };
-  for (uint64_t seed = 0; seed < 500 && !missing.empty(); ++seed) {
+  for (uint64_t seed = 0; seed < 2000 && !missing.empty(); ++seed) {
     const mlir::OwningOpRef<mlir::ModuleOp> model =
         fhc::parse_model(Instance(graph_of(recipe_from(seed)).source).text, *context);
     model.get()->walk(strike_off);

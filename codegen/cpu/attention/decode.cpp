@@ -81,7 +81,8 @@ private:
       Val scores = sum_each(products);
       if (a_.changes_scores())
         scores =
-            a_.score_of(scores, group, 0, head, (first_key + key).along_lanes(a_.lanes), {a_.lanes, exists}).value;
+            a_.score_of(scores, group, 0, head, (first_key + key).along_lanes(a_.lanes), {a_.lanes, exists})
+                .value;
       weights_.store_vector((head * split_keys) + key, select(exists, scores, minus_infinity));
     });
   }

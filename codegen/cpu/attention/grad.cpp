@@ -113,8 +113,8 @@ private:
                                    block_.scores.load_vector(place, a_.lanes) * factor, 0);
         block_.scores.store_vector(place, weights);
         const Val slope = slopes_ ? block_.slopes->load_vector(place, a_.lanes) : Val();
-        d_scores_.store_vector(place,
-                               score_gradient(weights, d_scores_.load_vector(place, a_.lanes), alignment, slope));
+        d_scores_.store_vector(
+            place, score_gradient(weights, d_scores_.load_vector(place, a_.lanes), alignment, slope));
       });
     });
   }
@@ -167,7 +167,7 @@ private:
   Buffer d_outputs_transposed_;
   Buffer d_queries_;
   Buffer d_scores_;
-  Buffer alignments_; // of each output with its gradient
+  Buffer alignments_;            // of each output with its gradient
   std::optional<Buffer> slopes_; // [key, query], of the modifier
 };
 

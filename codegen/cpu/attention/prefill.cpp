@@ -49,8 +49,7 @@ void emit_prefill(const Attention& a, Value result) {
       });
     });
     for_each_block([&](const Buffer& sums) {
-      block.transpose_out(
-          sums, [&](const Index& query) { return block.normaliser(query, {}); }, result);
+      block.transpose_out(sums, [&](const Index& query) { return block.normaliser(query, {}); }, result);
     });
   });
 }

@@ -196,8 +196,8 @@ void QueryBlock::update_softmax(const KeyTile& tile) const {
 }
 
 Val QueryBlock::normaliser(const Index& query, const Lanes& lanes) const {
-  return a_.normaliser(maxima.load(query, lanes), totals.load(query, lanes), group_, (first_ + query) % a_.heads,
-                       lanes);
+  return a_.normaliser(maxima.load(query, lanes), totals.load(query, lanes), group_,
+                       (first_ + query) % a_.heads, lanes);
 }
 
 void QueryBlock::add_weighted_rows(const Rows& rows, const Index& count, Val has_non_finite,

@@ -87,10 +87,10 @@ private:
 
 public:
   Rows keys;
-  Buffer scores; ///< [key, query]
+  Buffer scores;                ///< [key, query]
   std::optional<Buffer> slopes; ///< If set, `score` leaves the modifier's slopes here, as [key, query].
-  Buffer maxima; ///< [query]
-  Buffer totals; ///< [query]
+  Buffer maxima;                ///< [query]
+  Buffer totals;                ///< [query]
 
 private:
   /// Gives the query's position among the keys, which is negative if there are fewer keys than tokens.

@@ -145,7 +145,8 @@ Vals AttentionBlock::normalisers(const OnlineSoftmax& softmax, const Range& rows
   });
 }
 
-Fragment AttentionBlock::scores(Fragment products, Rows kind, const Range& rows, const Range& columns, Fragment* slopes) const {
+Fragment AttentionBlock::scores(Fragment products, Rows kind, const Range& rows, const Range& columns,
+                                Fragment* slopes) const {
   const Tiles& own = tiles();
   if (slopes != nullptr) slopes->assign(own.own_rows(), Vals(own.own_columns()));
   // A row sees one contiguous range of columns. The range is measured from this thread's first column, so

@@ -55,8 +55,7 @@ std::pair<OnlineSoftmax, Vals> attend(const AttentionBlock& a, const Range& rows
 void emit_by_tiles(AttentionBlock a, AttentionOp op) {
   a.for_each_task(AttentionBlock::Rows::queries, [&](const Range& queries) {
     const auto [softmax, sums] = attend(a, queries, a.keys_seen_by(queries));
-    a.store_by_query(op, queries,
-                     a.tiles().scale_rows(sums, a.normalisers(softmax, queries)));
+    a.store_by_query(op, queries, a.tiles().scale_rows(sums, a.normalisers(softmax, queries)));
   });
 }
 

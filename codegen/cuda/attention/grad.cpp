@@ -102,7 +102,8 @@ void emit_by_keys(AttentionBlock a, AttentionGradOp op, const TileNeeds& needs, 
       Fragment scores = a.scores(tiles.dots(keys, queries.tile), Rows::keys, rows, tile, &slopes);
       Fragment gradients = tiles.dots(values, d_outputs.tile);
       for (int64_t i = 0; i < tiles.own_rows(); ++i) {
-        for (const auto [score, gradient, slope, summary] : llvm::zip_equal(scores[i], gradients[i], slopes[i], summaries)) {
+        for (const auto [score, gradient, slope, summary] :
+             llvm::zip_equal(scores[i], gradients[i], slopes[i], summaries)) {
           score = summary.weight(tiles, score);
           gradient = score_gradient(score, gradient, summary.alignment, slope);
         }

@@ -139,8 +139,9 @@ void SplitKV::emit_merge(Kernel& kernel) const {
     }
     total = kernel.combine_lanes(total, std::plus<>());
     sums = kernel.combine_lanes(sums, std::plus<>());
-    kernel.code.when(eq(indices.value(kernel.lane), 0),
-                     [&] { store_result(kernel, query / a.heads, query % a.heads, along, {shift, total, sums}); });
+    kernel.code.when(eq(indices.value(kernel.lane), 0), [&] {
+      store_result(kernel, query / a.heads, query % a.heads, along, {shift, total, sums});
+    });
   });
 }
 

@@ -48,7 +48,8 @@ private:
   };
   KeySplit key_split(Kernel& kernel) const;
   Val is_split(Kernel& kernel) const;
-  void store_result(Kernel& kernel, const Index& group, const Index& head, const Index& along, const Partial& whole) const;
+  void store_result(Kernel& kernel, const Index& group, const Index& head, const Index& along,
+                    const Partial& whole) const;
   void emit_merge(Kernel& kernel) const;
 
   Value op_;

@@ -127,8 +127,8 @@ void DeviceFunctions::add_part(const std::string& name, mlir::Location location,
               .tensors = parameters.slice(first_tensor_parameter, tensors)};
   for (const fh::Symbol& size : sizes_)
     if (!llvm::is_contained(callee_->counters, size))
-      frame.sizes[size.name.view()] = load_word(
-          {code, parameters[0]}, place_among(all_sizes_, size.name.view()), ops.getI64Type());
+      frame.sizes[size.name.view()] =
+          load_word({code, parameters[0]}, place_among(all_sizes_, size.name.view()), ops.getI64Type());
   for (const auto [counter, iteration] :
        llvm::zip(callee_->counters, parameters.drop_front(first_tensor_parameter + tensors)))
     frame.sizes[counter.name.view()] = {code, iteration};

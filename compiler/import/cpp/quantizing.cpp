@@ -25,7 +25,7 @@ std::string fate_of(ParameterOp matrix, const std::string& wanted) {
       return as + "rows of " + std::to_string(row_length) + " are not whole " + wanted + " blocks";
   }
   return as + (matrix.getFormat() ? "the checkpoint is quantized already"
-                                  : "the model needs that, as for training");
+                                  : "the model needs that, as for training or for a router");
 }
 
 } // namespace

@@ -109,8 +109,8 @@ void give_own_matrix(ContractOp op) {
   if (!is_quantized(op) && !experts) return;
   for (mlir::OpOperand* operand = &op.getRhsMutable();;) {
     Operation* source = operand->get().getDefiningOp();
-    if (source == nullptr || !(source == experts || is_view(source) || isa<ConvertOp, DequantizeOp>(source)))
-      return;
+    if (source == nullptr) return;
+    if (source != experts && !is_view(source) && !isa<ConvertOp, DequantizeOp>(source)) return;
     Operation* copy = OpBuilder(operand->getOwner()).clone(*source);
     operand->set(copy->getResult(0));
     if (reads_panels(copy)) return;

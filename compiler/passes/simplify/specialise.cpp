@@ -1,8 +1,8 @@
 // Shape specialisation. One token or one sample wants other loops than many, because a GEMV is bound by
 // memory. So an entry over f32[T, 64] gets a variant over f32[1, 64], which calls with T = 1 run.
 //
-// A GPU's tiles are chosen for the bound of T. So there an entry with large matmuls gets a further variant, in
-// which that bound is 16.
+// A GPU's tiles are chosen for the bound of T. So there an entry with large matmuls gets a further variant,
+// in which that bound is 16.
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/for_gpu.h"

@@ -124,8 +124,7 @@ std::vector<Call> seeded_calls(const Program& program, const std::string& entry,
   for (EntryOp variant : variants_of(op)) {
     if (variant == op) continue;
     Sizes narrow = wishes;
-    for (const StringRef name : variant.getNarrowedSizes())
-      narrow[name.str()] = variant.getLimit();
+    for (const StringRef name : variant.getNarrowedSizes()) narrow[name.str()] = variant.getLimit();
     const std::optional<Sizes> sizes = search.near(narrow);
     if (sizes && llvm::none_of(calls, [&](const Call& call) { return call.sizes == *sizes; })) add(*sizes);
   }

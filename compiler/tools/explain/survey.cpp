@@ -36,6 +36,12 @@ std::vector<std::string> list_storage(KernelOp kernel) {
   for (AttentionOp op : kernel.getOps<AttentionOp>()) {
     add("keys", storage_of(op.getKeys()));
     add("values", storage_of(op.getValues()));
+    if (op.getSinks()) add("sinks", storage_of(op.getSinks()));
+    if (mlir::Block* modifier = op.getModifier()) {
+      const auto names =
+          llvm::map_range(modifier->without_terminator(), [](Operation& inner) { return op_name(&inner); });
+      items.push_back("scores: modified by " + llvm::join(llvm::to_vector(names), ", "));
+    }
   }
   for (Hero op : kernel.getOps<Hero>())
     if (const std::string item = "compute type: " + stringifyCompute(op.getCompute()).str();

@@ -6,8 +6,8 @@
 //
 //     (scale * group_scales[j]) * codes[i]  +  offset * group_offsets[j]
 //
-// The scale may be times a fixed power of two. What a format lacks is left out of that formula. A row of a matrix is a header, which is usually empty, and
-// then its blocks.
+// The scale may be times a fixed power of two. What a format lacks is left out of that formula. A row of a
+// matrix is a header, which is usually empty, and then its blocks.
 #pragma once
 
 #include "fh/core/type.h"
@@ -99,8 +99,9 @@ struct Real {
 };
 
 /// Vector quantization: one index picks a point, which holds the low three bits of the levels of a run of
-/// adjacent codes. The fourth bit of each is a sign that the codes' own parts hold. If there are no such parts,
-/// the top bit of the index is the fourth bit of the whole run. The codes' table gives the levels' meaning.
+/// adjacent codes. The fourth bit of each is a sign that the codes' own parts hold. If there are no such
+/// parts, the top bit of the index is the fourth bit of the whole run. The codes' table gives the levels'
+/// meaning.
 struct Grid {
   static constexpr int64_t sign_bit = 3;
 

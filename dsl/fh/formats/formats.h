@@ -143,8 +143,8 @@ constexpr Field shifted_trits() { return {.table = {-7, 1, 9, 0, 0, 0, 0, 0, -9,
 
 constexpr Format iq1_s() {
   const Field indices = {{dense(2, 8, 32), {272, 3, {{4, 3}, {8, 16}}, 8}, {287, 1, {{4, 0}, {8, 16}}, 11}}};
-  return detail::on_grid("iq1_s", 50, {8, grids::iq1_s, indices}, detail::shifted_trits(), {284, 3, {{8, 16}}},
-                         -3);
+  return detail::on_grid("iq1_s", 50, {8, grids::iq1_s, indices}, detail::shifted_trits(),
+                         {284, 3, {{8, 16}}}, -3);
 }
 
 constexpr Format iq1_m() {
@@ -208,16 +208,30 @@ constexpr Format int8(Int8 kind = {}) {
 
 /// Lists the formats that weights can be quantized to.
 inline const List<Format>& writable() {
-  static const List<Format> formats = {
-      q4_0(), q4_1(), q5_0(),   q5_1(),   q8_0(), q2_k(),       q3_k(),              q4_k(),
-      q5_k(), q6_k(), iq4_nl(), iq4_xs(), int8(), int8({true}), int8({false, true}), int8({true, true})};
+  static const List<Format> formats = {q4_0(),
+                                       q4_1(),
+                                       q5_0(),
+                                       q5_1(),
+                                       q8_0(),
+                                       q2_k(),
+                                       q3_k(),
+                                       q4_k(),
+                                       q5_k(),
+                                       q6_k(),
+                                       iq4_nl(),
+                                       iq4_xs(),
+                                       int8(),
+                                       int8({true}),
+                                       int8({false, true}),
+                                       int8({true, true})};
   return formats;
 }
 
 /// Lists those, and the formats that are only read.
 inline const List<Format>& all() {
-  static const List<Format> formats = joined(
-      writable(), List<Format>{mxfp4(), iq1_s(), iq1_m(), iq2_xxs(), iq2_xs(), iq2_s(), iq3_xxs(), iq3_s(), fp8()});
+  static const List<Format> formats =
+      joined(writable(), List<Format>{mxfp4(), iq1_s(), iq1_m(), iq2_xxs(), iq2_xs(), iq2_s(), iq3_xxs(),
+                                      iq3_s(), fp8()});
   return formats;
 }
 

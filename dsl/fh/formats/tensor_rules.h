@@ -52,7 +52,8 @@ public:
     add({"split_alternate", pattern, name, rows}, site);
   }
 
-  /// Reads a stack that is stored as [experts, inputs, outputs] as the stack `name`, [experts, outputs, inputs].
+  /// Reads a stack that is stored as [experts, inputs, outputs] as the stack `name`, [experts, outputs,
+  /// inputs].
   constexpr void transpose_stack(const Text& pattern, const Text& name, Site site = Site::current()) {
     add({"transpose_stack", pattern, name}, site);
   }

@@ -17,8 +17,8 @@ struct SelfAttention {
   int64_t kv_heads = 1;
   int64_t head_width = 4;
   std::optional<Rope> rope = Rope(); ///< Without it, attention knows no positions.
-  int64_t window = 0;               ///< If not 0, a token sees only so many, itself included.
-  std::optional<double> scale = {}; ///< multiplies the scores; by default 1 / sqrt(head_width)
+  int64_t window = 0;                ///< If not 0, a token sees only so many, itself included.
+  std::optional<double> scale = {};  ///< multiplies the scores; by default 1 / sqrt(head_width)
   bool qk_norm = false;
   bool qkv_bias = false;
   bool output_bias = false;
@@ -26,8 +26,8 @@ struct SelfAttention {
   bool is_gated = false; ///< "q_proj" also gives each head a gate, whose sigmoid multiplies its result
   double score_cap = 0;  ///< If not 0, the scores become cap * tanh(scores / cap).
   bool has_sinks = false;
-  bool v_norm = false;           ///< The values pass a norm that has no weight.
-  bool values_from_keys = false; ///< "k_proj" gives the values too.
+  bool v_norm = false;                  ///< The values pass a norm that has no weight.
+  bool values_from_keys = false;        ///< "k_proj" gives the values too.
   std::optional<int64_t> cache_of = {}; ///< If set, it attends to the keys and values of this earlier layer.
 };
 
@@ -152,8 +152,9 @@ namespace fh::lm {
 inline Config read_decoder(Source& source, const Defaults& family, int64_t paired_rows = 0) {
   Settings& s = source.settings();
   Config c;
-  c.vocabulary = source.size("vocab_size", "vocab_size",
-                             detail::usual(source, family.vocabulary, s.size("tokenizer.ggml.tokens.length", 0)));
+  c.vocabulary =
+      source.size("vocab_size", "vocab_size",
+                  detail::usual(source, family.vocabulary, s.size("tokenizer.ggml.tokens.length", 0)));
   c.layers = detail::read_layers(source, detail::usual(source, family.layers, 0));
   c.width = source.size("hidden_size", "embedding_length", detail::usual(source, family.width, 0));
   c.longest = source.size("max_position_embeddings", "context_length", family.longest);
@@ -179,18 +180,22 @@ inline Config read_config(Source& source, const Defaults& family = {}) {
   Settings& s = source.settings();
   Gguf& g = source.gguf();
   source.refuse("per_layer_config");
-  const int64_t width = source.size("hidden_size", "embedding_length", detail::usual(source, family.width, 0));
+  const int64_t width =
+      source.size("hidden_size", "embedding_length", detail::usual(source, family.width, 0));
   SelfAttention a;
-  a.heads = source.size("num_attention_heads", "attention.head_count", detail::usual(source, family.heads, 0));
-  a.kv_heads = source.size("num_key_value_heads", source.of_layer("attention.head_count_kv", family.attending_layer),
-                           detail::usual(source, family.kv_heads, a.heads));
-  a.head_width =
-      source.size("head_dim", "attention.key_length", detail::usual(source, family.head_width, width / a.heads));
+  a.heads =
+      source.size("num_attention_heads", "attention.head_count", detail::usual(source, family.heads, 0));
+  a.kv_heads =
+      source.size("num_key_value_heads", source.of_layer("attention.head_count_kv", family.attending_layer),
+                  detail::usual(source, family.kv_heads, a.heads));
+  a.head_width = source.size("head_dim", "attention.key_length",
+                             detail::usual(source, family.head_width, width / a.heads));
   g.fix("attention.value_length", a.head_width);
   const int64_t kv_width = a.kv_heads * a.head_width;
   if (family.splits_qkv)
-    g.fuse("blk.*.attn_qkv",
-           {{"blk.*.attn_q", a.heads * a.head_width}, {"blk.*.attn_k", kv_width}, {"blk.*.attn_v", kv_width}});
+    g.fuse(
+        "blk.*.attn_qkv",
+        {{"blk.*.attn_q", a.heads * a.head_width}, {"blk.*.attn_k", kv_width}, {"blk.*.attn_v", kv_width}});
 
   Config c = read_decoder(source, family, source.family().pairs_rows ? a.head_width : 0);
   if (family.rope.table == "rope_parameters")
@@ -242,8 +247,8 @@ inline List<bool> read_local_layers(Source& source, int64_t layers, const Text& 
   List<bool> result;
   for (int64_t i = 0; i < layers; ++i) {
     const Text type = is_listed ? s.string(text(list, '.', i)) : Text();
-    require(!is_listed || type == yes || type == no, list, '.', i, " is '", type, "', and not '", yes, "' or '",
-            no, "'");
+    require(!is_listed || type == yes || type == no, list, '.', i, " is '", type, "', and not '", yes,
+            "' or '", no, "'");
     result.push_back(is_listed ? type == yes : (i + 1) % period != 0);
   }
   return result;

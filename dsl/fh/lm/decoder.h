@@ -21,7 +21,8 @@ constexpr Tensor to_logits(const DecoderPass& pass, const Operand& hidden) {
   const Attribution here(hidden, "add_decoder");
   const lm::Config& c = pass.config;
   const Scope root = pass.model.root();
-  const Tensor normed = lm::rms_norm(root / "model.norm", pass.cache ? at(hidden, 0, -1) : Tensor(hidden), c.norm);
+  const Tensor normed =
+      lm::rms_norm(root / "model.norm", pass.cache ? at(hidden, 0, -1) : Tensor(hidden), c.norm);
   Tensor logits =
       named("lm_head", nn::linear(root / (c.tied ? "model.embed_tokens" : "lm_head"), normed, c.vocabulary));
   if (c.logit_divisor != 1) logits = logits / c.logit_divisor;

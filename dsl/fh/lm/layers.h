@@ -34,7 +34,9 @@ struct DecoderPass {
     return rotations.back();
   }
 
-  constexpr void limit_reach(int64_t tokens) { reach = std::optional(std::min(reach.value_or(tokens), tokens)); }
+  constexpr void limit_reach(int64_t tokens) {
+    reach = std::optional(std::min(reach.value_or(tokens), tokens));
+  }
 };
 
 } // namespace fh::detail
@@ -50,7 +52,8 @@ constexpr Tensor normalised(const Operand& x, const Norm& norm) {
 constexpr Tensor rms_norm(const Scope& scope, const Operand& x, const Norm& norm) {
   const Attribution here(x);
   if (!norm.adds_one) return nn::rms_norm(scope, x, norm.epsilon);
-  return named(scope, normalised(x, norm) * (1 + scope.parameter("weight", {x.extent(-1)}, Fill::constant(0))));
+  return named(scope,
+               normalised(x, norm) * (1 + scope.parameter("weight", {x.extent(-1)}, Fill::constant(0))));
 }
 
 /// A layer is its scope, such as "model.layers.3", within one entry.
@@ -72,13 +75,14 @@ public:
     return nn::dropout(*this / name, x, pass_->dropout);
   }
 
-  /// Returns the recurrent state [1, shape...] that the last call kept, or zeros at the start of a text. In an
-  /// entry that keeps no state, the result is not set.
+  /// Returns the recurrent state [1, shape...] that the last call kept, or zeros at the start of a text. In
+  /// an entry that keeps no state, the result is not set.
   constexpr Tensor recall(const Scope& scope, const Text& name, DType dtype, const Shape& shape,
                           Site site = Site::current()) const {
     if (!pass_->cache) return {};
     const Attribution here(graph(), site);
-    return where(pass_->model.scalar(pass_->cache->past) > 0, scope.state(name, dtype, joined(Shape{1}, shape)), 0);
+    return where(pass_->model.scalar(pass_->cache->past) > 0,
+                 scope.state(name, dtype, joined(Shape{1}, shape)), 0);
   }
 
   /// Keeps recurrent state for the next call. The model then cannot rewind, except to the start.
@@ -187,7 +191,8 @@ constexpr Tensor self_attention(const Layer& layer, const Operand& x, const Self
   List<Tensors>& seen = layer.pass().seen;
   while (std::ssize(seen) <= layer.index()) seen.push_back({});
   require(!a.cache_of || (*a.cache_of >= 0 && *a.cache_of < layer.index() && !seen[*a.cache_of].empty()),
-          "self_attention: layer ", layer.index(), " can share only the cache of an earlier layer that attends");
+          "self_attention: layer ", layer.index(),
+          " can share only the cache of an earlier layer that attends");
   Tensors& kv = seen[layer.index()];
   if (a.cache_of)
     kv = seen[*a.cache_of];
@@ -210,7 +215,8 @@ constexpr Tensor feed_forward(const Scope& s, const Operand& x, const FeedForwar
   if (f.is_fused)
     halves = split(nn::linear(s / "gate_up_proj", x, 2 * f.width, {f.bias}), -1, {f.width, f.width});
   else
-    halves = {nn::linear(s / "gate_proj", x, f.width, {f.bias}), nn::linear(s / "up_proj", x, f.width, {f.bias})};
+    halves = {nn::linear(s / "gate_proj", x, f.width, {f.bias}),
+              nn::linear(s / "up_proj", x, f.width, {f.bias})};
   const Tensor gate = f.activation == FeedForward::Activation::silu ? silu(halves[0]) : gelu_tanh(halves[0]);
   const Tensor product = named(s / "act_fn", gate) * halves[1];
   return named(s, nn::linear(s / "down_proj", product, x.extent(-1).value(), {f.bias}));

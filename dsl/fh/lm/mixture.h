@@ -1,5 +1,5 @@
-// The settings of a mixture of experts, and the three ways in which checkpoints hold its matrices: one by one,
-// as a stack of each kind, or with the stacks of the gate and the up projection fused.
+// The settings of a mixture of experts, and the three ways in which checkpoints hold its matrices: one by
+// one, as a stack of each kind, or with the stacks of the gate and the up projection fused.
 #pragma once
 
 #include "fh/lm/source.h"
@@ -27,8 +27,9 @@ struct MixtureNames {
 /// before this call can bring other spellings to one of the three.
 inline Mixture read_mixture(Source& source, const MixtureNames& names = {}) {
   const Text count_key = source.has("num_local_experts") ? "num_local_experts" : "num_experts";
-  const Mixture m{{source.size(count_key, "expert_count"), source.size(names.chosen_key, "expert_used_count")},
-                  source.size(names.width_key, names.gguf_width_key)};
+  const Mixture m{
+      {source.size(count_key, "expert_count"), source.size(names.chosen_key, "expert_used_count")},
+      source.size(names.width_key, names.gguf_width_key)};
   require(m.router.chosen <= m.router.experts, source.key(names.chosen_key), " is ", m.router.chosen,
           ", but there are only ", m.router.experts, " experts");
 
@@ -36,7 +37,8 @@ inline Mixture read_mixture(Source& source, const MixtureNames& names = {}) {
   const auto own = [&](const auto&... name) { return text("*.", names.experts, '.', name...); };
   for (const char* kind : {"gate", "up", "down"}) {
     tensors.stack(own("#.", kind, "_proj.weight"), own(kind, "_proj.weight"), m.router.experts);
-    source.gguf().name({{text("model.layers.#.", names.experts, '.', kind, "_proj"), text("blk.#.ffn_", kind, "_exps")}});
+    source.gguf().name(
+        {{text("model.layers.#.", names.experts, '.', kind, "_proj"), text("blk.#.ffn_", kind, "_exps")}});
   }
   for (const char* kind : {"gate", "up"}) {
     tensors.split_stack(own("gate_up_proj"), own(kind, "_proj.weight"), m.width);
@@ -50,7 +52,8 @@ inline Mixture read_mixture(Source& source, const MixtureNames& names = {}) {
 /// Gives the GGUF names of a dense block, under `scope`, that every token passes beside the experts.
 inline void name_shared_expert(Source& source, const Text& scope) {
   for (const char* kind : {"gate", "up", "down"})
-    source.gguf().name({{text("model.layers.#.", scope, '.', kind, "_proj"), text("blk.#.ffn_", kind, "_shexp")}});
+    source.gguf().name(
+        {{text("model.layers.#.", scope, '.', kind, "_proj"), text("blk.#.ffn_", kind, "_shexp")}});
 }
 
 } // namespace fh::lm

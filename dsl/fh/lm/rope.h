@@ -26,7 +26,8 @@ struct Llama3Scaling {
     return ((1 - kept) * frequency / factor) + (kept * frequency);
   }
 
-  [[gnu::always_inline]] friend constexpr bool operator==(const Llama3Scaling&, const Llama3Scaling&) = default;
+  [[gnu::always_inline]] friend constexpr bool operator==(const Llama3Scaling&,
+                                                          const Llama3Scaling&) = default;
 };
 
 struct Rope {
@@ -34,8 +35,9 @@ struct Rope {
   double theta = 10'000;
   std::optional<Llama3Scaling> llama3 = {};
   List<double> divisors = {}; ///< If there are any, each pair's frequency is divided by its own.
-  Text stored_divisors = {};  ///< If not empty, this scope's "weight" in the checkpoint holds further divisors.
-  double magnitude = 1;       ///< multiplies cos and sin
+  Text stored_divisors =
+      {};               ///< If not empty, this scope's "weight" in the checkpoint holds further divisors.
+  double magnitude = 1; ///< multiplies cos and sin
 
   [[gnu::always_inline]] friend constexpr bool operator==(const Rope&, const Rope&) = default;
 };
@@ -46,7 +48,8 @@ struct RopeDefaults {
   Text table = "rope_parameters";
   /// A family that can rotate part of a head gives its default share. Others refuse a share below 1.
   std::optional<double> partial = {};
-  /// If not 0, this is the default of the top-level original_max_position_embeddings, which outranks a table's.
+  /// If not 0, this is the default of the top-level original_max_position_embeddings, which outranks a
+  /// table's.
   int64_t original_context = 0;
   bool yarn_means_longrope = false;
   bool gguf_truncates = true; ///< whether YaRN rounds its range to whole pairs, if a GGUF file does not say
@@ -83,7 +86,8 @@ public:
     rope_.width = read_width(head_width);
     rope_.theta = read_theta();
     const Text type = read_type();
-    if (type != "llama3" && s_.stored_type("rope_freqs.weight") != nullptr) rope_.stored_divisors = "rope_freqs";
+    if (type != "llama3" && s_.stored_type("rope_freqs.weight") != nullptr)
+      rope_.stored_divisors = "rope_freqs";
     if (type != "longrope") require_number(g_.key("rope.scaling.attn_factor"), 1);
 
     if (type == "default" || type == "none")
@@ -142,9 +146,10 @@ private:
   double read_theta() {
     const Text in_table = text(table_, "rope_theta");
     if (!is_settled())
-      return source_.positive(source_.has(in_table) ? in_table : "rope_theta", "rope.freq_base", defaults_.theta);
-    const double otherwise =
-        source_.positive("rope_scaling.rope_theta", source_.positive("rope_parameters.rope_theta", defaults_.theta));
+      return source_.positive(source_.has(in_table) ? in_table : "rope_theta", "rope.freq_base",
+                              defaults_.theta);
+    const double otherwise = source_.positive(
+        "rope_scaling.rope_theta", source_.positive("rope_parameters.rope_theta", defaults_.theta));
     return source_.positive("rope_theta", "rope.freq_base", otherwise);
   }
 
@@ -221,16 +226,18 @@ private:
     const double weight = s_.real(key("mscale"), 0);
     const double all_weight = s_.real(key("mscale_all_dim"), 0);
     const double usual = yarn_magnitude(factor, 1);
-    rope_.magnitude = source_.positive(
-        text(table_, "attention_factor"),
-        weight != 0 && all_weight != 0 ? yarn_magnitude(factor, weight) / yarn_magnitude(factor, all_weight) : usual);
+    rope_.magnitude = source_.positive(text(table_, "attention_factor"),
+                                       weight != 0 && all_weight != 0 ? yarn_magnitude(factor, weight) /
+                                                                            yarn_magnitude(factor, all_weight)
+                                                                      : usual);
 
     const auto width = static_cast<double>(rope_.width);
     const auto pair_that_turns = [&](double times) {
       return width * std::log(original / (times * 2 * std::numbers::pi)) / (2 * std::log(rope_.theta));
     };
     const double first = std::max(truncates ? std::floor(pair_that_turns(fast)) : pair_that_turns(fast), 0.0);
-    const double last = std::min(truncates ? std::ceil(pair_that_turns(slow)) : pair_that_turns(slow), width - 1);
+    const double last =
+        std::min(truncates ? std::ceil(pair_that_turns(slow)) : pair_that_turns(slow), width - 1);
     for (int64_t pair = 0; pair < rope_.width / 2; ++pair) {
       const double slowed =
           std::clamp((static_cast<double>(pair) - first) / (last == first ? 0.001 : last - first), 0.0, 1.0);
@@ -257,8 +264,9 @@ private:
     const double original = read_original_context();
     const bool is_long = s_.flag("long_rope", false);
     require(is_long || static_cast<double>(context_) <= original, "LongRoPE changes its factors after ",
-            static_cast<int64_t>(original), " tokens (original_max_position_embeddings), so the context cannot be ",
-            context_, "; give a smaller --context, or --set long_rope=true for the long factors at every length");
+            static_cast<int64_t>(original),
+            " tokens (original_max_position_embeddings), so the context cannot be ", context_,
+            "; give a smaller --context, or --set long_rope=true for the long factors at every length");
     if (has_stored_longrope()) {
       rope_.stored_divisors = is_long ? "rope_factors_long" : "rope_factors_short";
       rope_.magnitude = s_.real(g_.key("rope.scaling.attn_factor"), 1);
@@ -270,8 +278,9 @@ private:
     const List<double> long_factors = read_factors("long_factor");
     rope_.divisors = is_long ? long_factors : short_factors;
     const double factor = source_.positive(text(table_, "factor"), static_cast<double>(longest_) / original);
-    rope_.magnitude = source_.positive(text(table_, "attention_factor"),
-                                       factor <= 1 ? 1 : std::sqrt(1 + (std::log(factor) / std::log(original))));
+    rope_.magnitude =
+        source_.positive(text(table_, "attention_factor"),
+                         factor <= 1 ? 1 : std::sqrt(1 + (std::log(factor) / std::log(original))));
 
     g_.write_string("rope.scaling.type", "longrope");
     g_.write_size("rope.scaling.original_context_length", static_cast<int64_t>(original));

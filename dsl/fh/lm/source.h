@@ -113,7 +113,8 @@ private:
     tensors.rename("language_model.model.*", "model.*");
     tensors.rename("model.language_model.*", "model.*");
     tensors.rename("language_model.lm_head.*", "lm_head.*");
-    for (const char* tower : {"vision_tower.*", "multi_modal_projector.*", "visual.*", "audio_tower.*", "embed_vision.*", "embed_audio.*"})
+    for (const char* tower : {"vision_tower.*", "multi_modal_projector.*", "visual.*", "audio_tower.*",
+                              "embed_vision.*", "embed_audio.*"})
       tensors.skip({tower, text("model.", tower)});
   }
 

@@ -15,7 +15,9 @@ public:
       : Gguf(settings, settings.string(key, settings.string(architecture_key, otherwise))) {}
 
   /// This serves a model whose own name differs from GGUF's.
-  static Gguf of_architecture(Settings& settings, const Text& architecture) { return {settings, architecture}; }
+  static Gguf of_architecture(Settings& settings, const Text& architecture) {
+    return {settings, architecture};
+  }
 
   const Text& architecture() const { return architecture_; }
   /// Whether the settings come from a GGUF file.
@@ -54,7 +56,9 @@ public:
   }
 
   /// These give a GGUF file that is written a key which is not read under that name.
-  void write_size(const Text& gguf_key, int64_t value) { note(gguf_key, Type::u32, static_cast<double>(value)); }
+  void write_size(const Text& gguf_key, int64_t value) {
+    note(gguf_key, Type::u32, static_cast<double>(value));
+  }
   void write_real(const Text& gguf_key, double value) { note(gguf_key, Type::f32, value); }
   void write_string(const Text& gguf_key, const Text& value) { note(gguf_key, Type::string, 0, value); }
 
@@ -90,7 +94,8 @@ private:
   static constexpr const char* architecture_key = "general.architecture";
 
   Gguf(Settings& settings, Text architecture)
-      : settings_(settings), is_source_(settings.has(architecture_key)), architecture_(std::move(architecture)) {
+      : settings_(settings), is_source_(settings.has(architecture_key)),
+        architecture_(std::move(architecture)) {
     settings_.gguf().metadata.push_back({architecture_key, Type::string, architecture_});
   }
 
@@ -99,7 +104,8 @@ private:
     List<detail::GgufSpelling::Key>& metadata = settings_.gguf().metadata;
     for (const auto& other : metadata) {
       if (other.name != key(gguf_key)) continue;
-      require(other.number == value && other.string == string, "the GGUF key '", other.name, "' is given twice");
+      require(other.number == value && other.string == string, "the GGUF key '", other.name,
+              "' is given twice");
       return;
     }
     metadata.push_back({key(gguf_key), type, string, value});

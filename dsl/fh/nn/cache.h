@@ -6,8 +6,8 @@
 //
 //   4 1 2 3 4 1 2 3        position 4 sees the run 2 3 4
 //
-// A chunk that runs over the end of the first copy goes on into the second, where it belongs too. The start of
-// the first copy then misses it, but a period is so long that no window reaches back there.
+// A chunk that runs over the end of the first copy goes on into the second, where it belongs too. The start
+// of the first copy then misses it, but a period is so long that no window reaches back there.
 #pragma once
 
 #include "fh/model/grad.h"
@@ -31,7 +31,9 @@ struct Cache {
 namespace fh::detail {
 
 /// One period holds a whole chunk, and the window of its first token.
-constexpr int64_t ring_period(const nn::Cache& cache, const Dim& chunk) { return cache.window - 1 + chunk.max(); }
+constexpr int64_t ring_period(const nn::Cache& cache, const Dim& chunk) {
+  return cache.window - 1 + chunk.max();
+}
 constexpr int64_t ring_size(const nn::Cache& cache, const Dim& chunk) {
   return (2 * ring_period(cache, chunk)) + chunk.max();
 }
@@ -43,7 +45,8 @@ namespace fh::nn {
 /// Tells whether a cache that takes `chunk` tokens in a call is a ring, which it is if that saves memory. A
 /// ring can be rewound by the bound of `chunk`, and its model must say so with `limit_rewind`.
 constexpr bool is_ring(const Cache& cache, const Dim& chunk) {
-  return cache.window > 0 && cache.window < cache.capacity && detail::ring_size(cache, chunk) < cache.capacity;
+  return cache.window > 0 && cache.window < cache.capacity &&
+         detail::ring_size(cache, chunk) < cache.capacity;
 }
 
 /// Reads the setting "kv_cache".

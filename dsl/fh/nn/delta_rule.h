@@ -56,16 +56,17 @@ constexpr nn::Scanned delta_chunks(Tensors in, const Tensor& state, int64_t chun
   const Tensor decay = exp(where(positions(between, -1) <= positions(between, -2), between, -infinity));
 
   // The corrections are `fresh - recalled S` for the state S from before the chunk.
-  const Tensor solved = solve_triangular(contract(keys, keys) * decay * beta,
-                                         concat({in[2], keys * exp(so_far)}, -1) * beta, {.unitriangular = true});
+  const Tensor solved =
+      solve_triangular(contract(keys, keys) * decay * beta, concat({in[2], keys * exp(so_far)}, -1) * beta,
+                       {.unitriangular = true});
   const Tensors parts = split(solved, -1, {in[2].extent(-1), keys.extent(-1)});
   const Tensors sequences = {parts[0], parts[1], swap_axes(keys * exp(whole - so_far), -1, -2), exp(whole)};
   const Step last = scan({state}, sequences, [](const Tensors& old, const Tensors& now) {
     const Tensor corrections = now[0] - matmul(now[1], old[0]);
     return Step{{(old[0] * now[3]) + matmul(now[2], corrections)}, {old[0], corrections}};
   });
-  const Tensor chunked =
-      matmul(queries * exp(so_far), last.outputs[0]) + matmul(contract(queries, keys) * decay, last.outputs[1]);
+  const Tensor chunked = matmul(queries * exp(so_far), last.outputs[0]) +
+                         matmul(contract(queries, keys) * decay, last.outputs[1]);
 
   Tensor output = flatten(transpose(chunked, {1, 0, 3, 2, 4}), 1, 2);
   if (output.extent(1) != steps) output = slice(output, 1, 0, steps);
@@ -76,15 +77,15 @@ constexpr nn::Scanned delta_chunks(Tensors in, const Tensor& state, int64_t chun
 
 namespace fh::nn {
 
-/// Queries and keys [batch, steps, heads, K] and values [batch, steps, heads, V] give an output that is shaped
-/// like the values.
+/// Queries and keys [batch, steps, heads, K] and values [batch, steps, heads, V] give an output that is
+/// shaped like the values.
 constexpr Scanned gated_delta_rule(const Operand& queries, const Tensor& keys, const Tensor& values,
                                    const DeltaRule& in) {
   const Attribution here(queries);
   require(queries.rank() == 4 && keys.type() == queries.type() && values.rank() == 4 &&
               values.type() == keys.type().with_extent(3, values.extent(3)),
-          "gated_delta_rule: the queries ", queries.type(), ", keys ", keys.type(), " and values ", values.type(),
-          " are not [batch, steps, heads, K] twice and [batch, steps, heads, V]");
+          "gated_delta_rule: the queries ", queries.type(), ", keys ", keys.type(), " and values ",
+          values.type(), " are not [batch, steps, heads, K] twice and [batch, steps, heads, V]");
   const Type gates{keys.dtype(), subshape(keys.shape(), 0, 3)};
   require(in.log_decay.type() == gates && in.beta.type() == gates, "gated_delta_rule: the decay ",
           in.log_decay.type(), " and beta ", in.beta.type(), " must both be ", gates);
@@ -92,7 +93,8 @@ constexpr Scanned gated_delta_rule(const Operand& queries, const Tensor& keys, c
 
   const Type state_type{keys.dtype(), {keys.extent(0), keys.extent(2), keys.extent(3), values.extent(3)}};
   Tensor state = in.state;
-  if (!state.is_set()) state = broadcast(detail::constant(queries.graph(), 0, keys.dtype()), state_type.shape);
+  if (!state.is_set())
+    state = broadcast(detail::constant(queries.graph(), 0, keys.dtype()), state_type.shape);
   require(state.type() == state_type, "gated_delta_rule: the state must be ", state_type, ", but is ",
           state.type());
 

@@ -30,7 +30,8 @@ constexpr Routing route(const Scope& scope, const Operand& x, Router router) {
   const int64_t width = x.extent(-1).value();
   const Fill fill = fan_in_uniform(width);
   const DType dtype = widened(x.dtype());
-  Tensor scores = contract(x, scope.parameter_kept(Quantizing::never, "weight", {router.experts, width}, fill, dtype));
+  Tensor scores =
+      contract(x, scope.parameter_kept(Quantizing::never, "weight", {router.experts, width}, fill, dtype));
   if (router.bias) scores = scores + scope.parameter("bias", {router.experts}, fill, dtype);
   const TopK best = top_k(scores, router.chosen);
   return {router.experts, best.indices,
@@ -72,7 +73,8 @@ constexpr Tensor mixture(const Scope& scope, const Operand& x, const Routing& ro
 
 /// These experts are SwiGLU blocks without biases.
 constexpr Tensor mixture(const Scope& scope, const Operand& x, const Routing& routing, int64_t hidden) {
-  return mixture(scope, x, routing, hidden, {}, [](const Tensor& gate, const Tensor& up) { return silu(gate) * up; });
+  return mixture(scope, x, routing, hidden, {},
+                 [](const Tensor& gate, const Tensor& up) { return silu(gate) * up; });
 }
 
 } // namespace fh::nn

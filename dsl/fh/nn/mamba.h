@@ -36,8 +36,8 @@ constexpr Tensor mamba2(const Scope& s, const Operand& input, Memory&& memory, c
     return reshape(s.parameter_kept(Quantizing::never, name, c.is_converted ? converted : shape, fill, dtype),
                    shape);
   };
-  const Tensors z_xbc_dt =
-      split(linear(s / "in_proj", input, inner + channels + c.heads, {c.bias}), -1, {inner, channels, c.heads});
+  const Tensors z_xbc_dt = split(linear(s / "in_proj", input, inner + channels + c.heads, {c.bias}), -1,
+                                 {inner, channels, c.heads});
 
   CausalConvolution filter{c.conv_bias, memory.recall(s, "conv_state", dtype, {c.conv_size - 1, channels})};
   if (c.is_converted)
@@ -49,9 +49,9 @@ constexpr Tensor mamba2(const Scope& s, const Operand& input, Memory&& memory, c
   Tensor dt = softplus(z_xbc_dt[2] + s.parameter("dt_bias", {c.heads}, c.dt_bias, dtype));
   if (c.min_dt > 0 || c.max_dt < infinity) dt = clamp(dt, c.min_dt, c.max_dt);
   const Tensor x = unflatten(x_b_c[0], -1, {c.heads, c.head_width});
-  const Tensor rate = c.is_converted
-                          ? small("A", {c.heads}, {c.heads, 1}, Fill::uniform(-16, -1))
-                          : -exp(s.parameter("A_log", {c.heads}, Fill::uniform(0, 4 * std::numbers::ln2), dtype));
+  const Tensor rate =
+      c.is_converted ? small("A", {c.heads}, {c.heads, 1}, Fill::uniform(-16, -1))
+                     : -exp(s.parameter("A_log", {c.heads}, Fill::uniform(0, 4 * std::numbers::ln2), dtype));
   const Scanned scanned = state_space_scan(
       x, {.dt = dt,
           .a = rate,

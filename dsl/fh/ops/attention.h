@@ -53,7 +53,8 @@ constexpr Tensor attention_with_region(AttentionParts parts, const Tensor& score
   Graph& graph = scores.graph();
   const int64_t body = graph.nodes[scores.id()].home;
   require(modified.type() == scores.type() && graph.nodes[modified.id()].home == body,
-          "attention: the new scores must be computed from the old ones, and have their type ", scores.type());
+          "attention: the new scores must be computed from the old ones, and have their type ",
+          scores.type());
   graph.bodies[body].is_closed = true;
 
   List<int64_t> inside = {modified.id()};

@@ -50,7 +50,8 @@ std::optional<Value> find_item(const Value& object, const Value& key, Budget& bu
   const Integer length = length_of(object);
   const Integer index = key.integer() < 0 ? key.integer() + length : key.integer();
   if (index < 0 || index >= length) return std::nullopt;
-  return object.is<MarkedText>() ? substring(object, index, index + 1) : object.get<Sequence>()->elements[index];
+  return object.is<MarkedText>() ? substring(object, index, index + 1)
+                                 : object.get<Sequence>()->elements[index];
 }
 
 } // namespace
@@ -111,7 +112,8 @@ List elements_of(const Value& value, Budget& budget) {
     require_modest_size(text->size());
     budget.spend(2 * text->size());
     for (std::size_t at = 0; at < text->size(); at += elements.back().text().size())
-      elements.emplace_back(text->slice(at, at + first_character(std::string_view(text->str()).substr(at)).length));
+      elements.emplace_back(
+          text->slice(at, at + first_character(std::string_view(text->str()).substr(at)).length));
   } else if (value.is<Dictionary>()) {
     budget.spend(value.dictionary().entries().size());
     for (const Dictionary::Entry& entry : value.dictionary().entries()) elements.push_back(entry.first);

@@ -26,8 +26,8 @@ bool has_method(const Value& object, std::string_view name) { return find_method
 
 Value call_function(const Function& function, const Arguments& arguments, Rendering& rendering) {
   const Value& subject = function.subject;
-  const Builtin* builtin =
-      subject.is<None>() ? find_builtin(global_functions(), function.name) : find_method(subject, function.name);
+  const Builtin* builtin = subject.is<None>() ? find_builtin(global_functions(), function.name)
+                                              : find_method(subject, function.name);
   // Python would escape the arguments of these two.
   if (subject.is_html() && (function.name == "replace" || function.name == "join"))
     unsupported("'" + function.name + "' of a string that is marked as safe");

@@ -19,7 +19,9 @@ std::optional<std::size_t> position_of(std::string_view parameter, std::string_v
 
 void check_arguments(const Builtin& builtin, const Arguments& arguments) {
   const std::size_t count = arguments.positional.size();
-  if (count > (builtin.parameters.empty() ? 0 : 1 + static_cast<std::size_t>(std::ranges::count(builtin.parameters, ' '))))
+  if (count > (builtin.parameters.empty()
+                   ? 0
+                   : 1 + static_cast<std::size_t>(std::ranges::count(builtin.parameters, ' '))))
     unsupported("'" + std::string(builtin.name) + "' with " + std::to_string(count) +
                 (count == 1 ? " argument" : " arguments"));
   for (const auto& [name, value] : arguments.named)
@@ -30,7 +32,8 @@ void check_arguments(const Builtin& builtin, const Arguments& arguments) {
 } // namespace
 
 const Value* Arguments::find(std::string_view name) const {
-  const auto found = std::ranges::find(named, name, [](const auto& pair) -> std::string_view { return pair.first; });
+  const auto found =
+      std::ranges::find(named, name, [](const auto& pair) -> std::string_view { return pair.first; });
   return found != named.end() ? &found->second : nullptr;
 }
 

@@ -27,7 +27,8 @@ bool has_case(char32_t code) {
 
 // utf8proc numbers the separators and the control characters last, and the unassigned ones first.
 bool is_printable(char32_t code) {
-  return code == ' ' || (category_of(code) != UTF8PROC_CATEGORY_CN && category_of(code) < UTF8PROC_CATEGORY_ZS);
+  return code == ' ' ||
+         (category_of(code) != UTF8PROC_CATEGORY_CN && category_of(code) < UTF8PROC_CATEGORY_ZS);
 }
 
 // utf8proc maps a character to just one other. Those that become several are the ones that fold to several.
@@ -37,7 +38,8 @@ std::string in_case(char32_t code, Case wanted) {
   std::array<utf8proc_int32_t, 4> parts{character};
   const bool may_expand = wanted == Case::lower ? code == dotted_capital_i : !is_upper(code);
   auto count =
-      may_expand ? utf8proc_decompose_char(character, parts.data(), parts.size(), UTF8PROC_CASEFOLD, nullptr) : 1;
+      may_expand ? utf8proc_decompose_char(character, parts.data(), parts.size(), UTF8PROC_CASEFOLD, nullptr)
+                 : 1;
   if (count <= 1 || count > std::ssize(parts)) {
     parts[0] = character;
     count = 1;
@@ -47,7 +49,8 @@ std::string in_case(char32_t code, Case wanted) {
     if (wanted == Case::upper)
       append_utf8(result, utf8proc_toupper(parts[i]));
     else
-      append_utf8(result, wanted == Case::title && i == 0 ? utf8proc_totitle(parts[i]) : utf8proc_tolower(parts[i]));
+      append_utf8(result,
+                  wanted == Case::title && i == 0 ? utf8proc_totitle(parts[i]) : utf8proc_tolower(parts[i]));
   }
   return result;
 }

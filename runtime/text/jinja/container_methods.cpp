@@ -22,7 +22,8 @@ constexpr Builtin dictionary_methods[] = {
        const Value* found = c.subject.dictionary().find(c["key"]);
        return found != nullptr ? *found : c.get("default");
      }},
-    {"items", "", [](const Call& c) { return Value(items_of(c.subject.dictionary(), c.budget), Form::view); }},
+    {"items", "",
+     [](const Call& c) { return Value(items_of(c.subject.dictionary(), c.budget), Form::view); }},
     {"keys", "", [](const Call& c) { return Value(elements_of(c.subject, c.budget), Form::view); }},
     {"values", "", dictionary_values},
     {"copy", "", [](const Call& c) { return c.subject; }},

@@ -62,7 +62,8 @@ private:
 
   Flow run(const Block& block) {
     for (const Statement& statement : block)
-      if (const Flow flow = visit(statement, [&] { return run(statement); }); flow != Flow::onward) return flow;
+      if (const Flow flow = visit(statement, [&] { return run(statement); }); flow != Flow::onward)
+        return flow;
     return Flow::onward;
   }
 
@@ -167,7 +168,8 @@ private:
     }
     if (used < arguments.positional.size() + arguments.named.size())
       throw Error("the macro '" + macro.text + "' is given an argument that it has no parameter for");
-    for (const Expression* parameter : defaulted) scopes_.set(parameter->text, value_of(parameter->operands[0]));
+    for (const Expression* parameter : defaulted)
+      scopes_.set(parameter->text, value_of(parameter->operands[0]));
   }
 
   Value call(const Expression& expression) {

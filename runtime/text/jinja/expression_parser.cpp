@@ -143,7 +143,8 @@ private:
 
   Expression filter(Expression subject) {
     const int line = tokens_.line();
-    Expression result = node(Kind::filter, line, tokens_.expect(Token::Kind::name, "a filter"), std::move(subject));
+    Expression result =
+        node(Kind::filter, line, tokens_.expect(Token::Kind::name, "a filter"), std::move(subject));
     if (tokens_.accept("(")) read_arguments(result);
     return result;
   }
@@ -207,7 +208,8 @@ private:
         tokens_.at(Token::Kind::name) && !tokens_.at("and") && !tokens_.at("or") && !tokens_.at("else");
     if (tokens_.accept("("))
       read_arguments(result);
-    else if (at_name || tokens_.at(Token::Kind::string) || tokens_.at(Token::Kind::number) || tokens_.at("[") || tokens_.at("{"))
+    else if (at_name || tokens_.at(Token::Kind::string) || tokens_.at(Token::Kind::number) ||
+             tokens_.at("[") || tokens_.at("{"))
       attach(result, accessed(primary()));
     if (negated) return node(Kind::unary, line, "not", std::move(result));
     return result;
@@ -217,9 +219,8 @@ private:
     for (;;) {
       const int line = tokens_.line();
       if (tokens_.accept(".")) {
-        object = tokens_.at(Token::Kind::number)
-                     ? node(Kind::item, line, "", std::move(object), primary())
-                     : attribute_of(std::move(object));
+        object = tokens_.at(Token::Kind::number) ? node(Kind::item, line, "", std::move(object), primary())
+                                                 : attribute_of(std::move(object));
       } else if (tokens_.accept("[")) {
         object = subscript(std::move(object));
         tokens_.expect("]");
@@ -331,6 +332,8 @@ Expression parse_target(TokenStream& tokens) { return ExpressionParser(tokens).t
 
 Expression parse_block_filters(TokenStream& tokens) { return ExpressionParser(tokens).block_filters(); }
 
-std::vector<Expression> parse_parameters(TokenStream& tokens) { return ExpressionParser(tokens).parameters(); }
+std::vector<Expression> parse_parameters(TokenStream& tokens) {
+  return ExpressionParser(tokens).parameters();
+}
 
 } // namespace fh::language::jinja

@@ -43,7 +43,8 @@ std::string formatted_number(const std::string& options, char conversion, const 
   else if (is_valid && conversion == 'f')
     length = std::snprintf(buffer.data(), buffer.size(), ("%" + options + "f").c_str(), value.number());
   if (length < 0 || length >= std::ssize(buffer))
-    unsupported("the format '%" + options.substr(0, 100) + (conversion > ' ' ? std::string{conversion} : "") + "'");
+    unsupported("the format '%" + options.substr(0, 100) + (conversion > ' ' ? std::string{conversion} : "") +
+                "'");
   return buffer.data();
 }
 
@@ -79,7 +80,7 @@ MarkedText format_percents(const Value& pattern, const List& values, Budget& bud
     result.add(marked.slice(done, at));
     done = end + 1;
     if (options.empty() && text[end] == '%') {
-      result.add(marked.slice(end, done));
+      result.add(marked.slice(end, end + 1));
       continue;
     }
     if (next == values.size()) throw Error("the format needs more than " + std::to_string(next) + " values");

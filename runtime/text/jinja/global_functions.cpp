@@ -60,9 +60,10 @@ Value format_time(const Call& c) {
   c.budget.spend_bytes(buffer.size());
   // strftime returns 0 both for an empty result and for one that does not fit. A leading space tells the two
   // apart.
-  const std::size_t size = localtime_r(&c.rendering.now, &local) == nullptr
-                               ? 0
-                               : std::strftime(buffer.data(), buffer.size(), (" " + format.str()).c_str(), &local);
+  const std::size_t size =
+      localtime_r(&c.rendering.now, &local) == nullptr
+          ? 0
+          : std::strftime(buffer.data(), buffer.size(), (" " + format.str()).c_str(), &local);
   if (size == 0) throw Error("'strftime_now' cannot format the time as '" + format.str() + "'");
   MarkedText time;
   time.append({buffer.data() + 1, size - 1}, format.touches_plain(0, format.size()));

@@ -146,7 +146,8 @@ private:
     }
   }
 
-  /// Whether a decimal point or the sign of an exponent is at this offset. In `rows.0.1` there is no fraction.
+  /// Whether a decimal point or the sign of an exponent is at this offset. In `rows.0.1` there is no
+  /// fraction.
   bool continues_number(std::size_t offset) const {
     if (!is_digit(peek(offset + 1))) return false;
     if (peek(offset) == '.') return tokens_.back().kind != Token::Kind::symbol || tokens_.back().text != ".";

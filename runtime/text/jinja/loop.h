@@ -14,7 +14,8 @@ public:
   using Condition = std::function<bool(const Value& element)>;
 
   /// `accepts` may be empty.
-  Loop(List candidates, Condition accepts) : candidates_(std::move(candidates)), accepts_(std::move(accepts)) {}
+  Loop(List candidates, Condition accepts)
+      : candidates_(std::move(candidates)), accepts_(std::move(accepts)) {}
 
   /// Throws if the loop has ended, which a template can notice by keeping `loop` in a namespace.
   static Loop& running(const std::weak_ptr<Loop>& loop);

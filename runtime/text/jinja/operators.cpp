@@ -139,7 +139,8 @@ bool are_equal(const Value& left, const Value& right, Budget& budget) {
   unsupported("comparing " + left.description());
 }
 
-std::partial_ordering order_of(std::string_view symbol, const Value& left, const Value& right, Budget& budget) {
+std::partial_ordering order_of(std::string_view symbol, const Value& left, const Value& right,
+                               Budget& budget) {
   budget.spend_on_text(left);
   if (left.is_number() && right.is_number()) return order_of_numbers(left, right);
   if (left.is<MarkedText>() && right.is<MarkedText>()) return left.text().str() <=> right.text().str();
@@ -178,7 +179,8 @@ Value apply_binary(std::string_view symbol, const Value& left, const Value& righ
   if (symbol == "~")
     return TextBuilder(budget).add(printed(left, budget).text()).add(printed(right, budget).text()).take();
   if (left.is_number() && right.is_number()) return arithmetic(symbol, left, right);
-  if (symbol == "+" && left.is<MarkedText>() && right.is<MarkedText>()) return add_strings(left, right, budget);
+  if (symbol == "+" && left.is<MarkedText>() && right.is<MarkedText>())
+    return add_strings(left, right, budget);
   if (symbol == "+" && are_like_sequences(left, right))
     return add_sequences(*left.get<Sequence>(), *right.get<Sequence>(), budget);
   if (symbol == "%" && left.is<MarkedText>())
@@ -206,7 +208,9 @@ Integer truncated(const Value& number) {
 // A tree is stable, and stays sound when a NaN makes the order inconsistent.
 std::vector<Dictionary::Entry> sorted_by_key(const std::vector<Dictionary::Entry>& entries, bool descending,
                                              Budget& budget) {
-  const auto precedes = [&](const Value& a, const Value& b) { return compare(descending ? ">" : "<", a, b, budget); };
+  const auto precedes = [&](const Value& a, const Value& b) {
+    return compare(descending ? ">" : "<", a, b, budget);
+  };
   const std::multimap<Value, Value, decltype(precedes)> tree(entries.begin(), entries.end(), precedes);
   return {tree.begin(), tree.end()};
 }

@@ -51,7 +51,8 @@ private:
     if (tag == "macro") return macro(line);
     if (tag == "break" || tag == "continue") return loop_control(line, tag);
     // `generation` marks the assistant's text for training, and changes none of it.
-    if (tag == "filter" || tag == "generation") return with_block({Statement::Kind::output, line}, "end" + tag);
+    if (tag == "filter" || tag == "generation")
+      return with_block({Statement::Kind::output, line}, "end" + tag);
     skip_tag();
     if (std::ranges::count(unsupported_blocks, tag) != 0) block_until("end" + tag);
     return {Statement::Kind::unsupported, line, "the tag '" + tag + "'"};

@@ -84,7 +84,8 @@ private:
     const char quote = has('\'') && !has('"') ? '"' : '\'';
     put({&quote, 1});
     text_.add(respell(
-        string, [&](char32_t code, std::string_view bytes) { return python_escape(code, bytes, quote); }, budget_));
+        string, [&](char32_t code, std::string_view bytes) { return python_escape(code, bytes, quote); },
+        budget_));
     put({&quote, 1});
   }
 
@@ -149,7 +150,8 @@ private:
   void write_string(const MarkedText& string) {
     put("\"");
     text_.add(respell(
-        string, [&](char32_t code, std::string_view bytes) { return json_escape(code, bytes, style_.is_ascii); },
+        string,
+        [&](char32_t code, std::string_view bytes) { return json_escape(code, bytes, style_.is_ascii); },
         budget_));
     put("\"");
   }
@@ -158,7 +160,8 @@ private:
     std::vector<Dictionary::Entry> entries = object.entries();
     if (style_.sorts_keys) entries = sorted_by_key(entries, false, budget_);
     write_members("{}", entries, [&](const Dictionary::Entry& entry) {
-      write_string(entry.first.is<MarkedText>() ? entry.first.text() : MarkedText::plain(json_scalar(entry.first)));
+      write_string(entry.first.is<MarkedText>() ? entry.first.text()
+                                                : MarkedText::plain(json_scalar(entry.first)));
       put(style_.after_key);
       write(entry.second);
     });
@@ -195,7 +198,8 @@ Value printed(const Value& value, Budget& budget) {
   if (value.is<MarkedText>()) return value;
   if (value.is<Undefined>()) return MarkedText();
   if (value.is<Sequence>() || value.is<Dictionary>()) return ReprWriter(budget).run(value);
-  // A number by itself is markup, because templates count with control tokens: '<|image_' ~ loop.index ~ '|>'.
+  // A number by itself is markup, because templates count with control tokens: '<|image_' ~ loop.index ~
+  // '|>'.
   return MarkedText::markup(scalar_text(value));
 }
 

@@ -1,5 +1,5 @@
-// Values as text. Strings keep their marks. The brackets, quotes and numbers among them are plain, so that the
-// shape of a user's data cannot spell a control token either.
+// Values as text. Strings keep their marks. The brackets, quotes and numbers among them are plain, so that
+// the shape of a user's data cannot spell a control token either.
 #pragma once
 
 #include "runtime/text/jinja/budget.h"

@@ -35,8 +35,8 @@ Value replace_filter(const Call& c) {
 // Unlike the method, the filter begins a word only after a space, a hyphen or an opening bracket.
 Value title_filter(const Call& c) {
   const auto case_after = [](char32_t before) {
-    const bool begins_word =
-        before == 0 || is_python_space(before) || std::u32string_view(U"-({[<").find(before) != std::string_view::npos;
+    const bool begins_word = before == 0 || is_python_space(before) ||
+                             std::u32string_view(U"-({[<").find(before) != std::string_view::npos;
     return begins_word ? Case::upper : Case::lower;
   };
   return change_case(subject_text(c).text(), case_after, c.budget);
@@ -49,7 +49,8 @@ Value indentation(const Value& width, Budget& budget) {
 
 Value indent_filter(const Call& c) {
   const Value margin = indentation(c.get("width", Integer{4}), c.budget);
-  const List lines = split_lines(TextBuilder(c.budget).add(c.subject.text()).add("\n", true).take(), false, c.budget);
+  const List lines =
+      split_lines(TextBuilder(c.budget).add(c.subject.text()).add("\n", true).take(), false, c.budget);
   TextBuilder text(c.budget);
   for (const Value& line : lines) {
     const bool is_first = &line == lines.data();
@@ -85,14 +86,17 @@ std::optional<Value> subject_number(const Call& c) {
   if (!c.subject.is<MarkedText>()) return std::nullopt;
   std::string digits = strip(c.subject.text(), {}, Side::both, c.budget).str();
   // Python allows a plus sign, and an underscore between digits.
-  if (digits.starts_with('_') || digits.ends_with('_') || digits.find("__") != std::string::npos) return std::nullopt;
+  if (digits.starts_with('_') || digits.ends_with('_') || digits.find("__") != std::string::npos)
+    return std::nullopt;
   std::erase(digits, '_');
   const char* begin = digits.data() + (digits.starts_with('+') && !digits.starts_with("+-") ? 1 : 0);
   const char* end = digits.data() + digits.size();
   Integer whole = 0;
-  if (const auto read = std::from_chars(begin, end, whole); read.ec == std::errc() && read.ptr == end) return whole;
+  if (const auto read = std::from_chars(begin, end, whole); read.ec == std::errc() && read.ptr == end)
+    return whole;
   double real = 0;
-  if (const auto read = std::from_chars(begin, end, real); read.ec == std::errc() && read.ptr == end) return real;
+  if (const auto read = std::from_chars(begin, end, real); read.ec == std::errc() && read.ptr == end)
+    return real;
   return std::nullopt;
 }
 
@@ -122,8 +126,8 @@ Value round_filter(const Call& c) {
   if (c.subject.is_integral()) return c.subject.integer();
   // Going through decimal digits rounds the exact value, as Python does.
   std::array<char, 512> digits{};
-  const char* end = std::to_chars(digits.data(), digits.data() + digits.size(), number, std::chars_format::fixed,
-                                  static_cast<int>(precision))
+  const char* end = std::to_chars(digits.data(), digits.data() + digits.size(), number,
+                                  std::chars_format::fixed, static_cast<int>(precision))
                         .ptr;
   std::from_chars(digits.data(), end, number);
   return number;
@@ -141,7 +145,9 @@ constexpr Builtin scalar_filter_table[] = {
     {"replace", "old new count", replace_filter},
     {"indent", "width first blank", indent_filter},
     {"format", "*",
-     [](const Call& c) -> Value { return format_percents(subject_text(c), c.arguments.positional, c.budget); }},
+     [](const Call& c) -> Value {
+       return format_percents(subject_text(c), c.arguments.positional, c.budget);
+     }},
     {"safe", "", [](const Call& c) { return subject_text(c).as_html(); }},
     {"escape", "", escape_filter},
     {"e", "", escape_filter},

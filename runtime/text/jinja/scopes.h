@@ -27,11 +27,14 @@ public:
     return result;
   }
 
-  void set(const std::string& name, Value value) { stack_.back().variables.insert_or_assign(name, std::move(value)); }
+  void set(const std::string& name, Value value) {
+    stack_.back().variables.insert_or_assign(name, std::move(value));
+  }
 
   const Value* find(std::string_view name) const {
     for (const Scope* scope = &stack_.back();; scope = &stack_[scope->parent]) {
-      if (const auto found = scope->variables.find(name); found != scope->variables.end()) return &found->second;
+      if (const auto found = scope->variables.find(name); found != scope->variables.end())
+        return &found->second;
       if (scope == stack_.data()) return nullptr;
     }
   }

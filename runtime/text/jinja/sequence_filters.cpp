@@ -46,7 +46,8 @@ std::vector<Dictionary::Entry> with_keys(const Call& c, const List& elements, co
 
 List sorted_elements(const Call& c, const List& elements, const Value& path) {
   List result;
-  for (const Dictionary::Entry& entry : sorted_by_key(with_keys(c, elements, path), c.flag("reverse"), c.budget))
+  for (const Dictionary::Entry& entry :
+       sorted_by_key(with_keys(c, elements, path), c.flag("reverse"), c.budget))
     result.push_back(entry.second);
   return result;
 }
@@ -144,12 +145,14 @@ Value map_filter(const Call& c) {
 Value select_filter(const Call& c) {
   const List& given = c.arguments.positional;
   const std::size_t test = c.builtin.name.ends_with("attr") ? 1 : 0;
-  if (given.size() < test) throw Error("'" + std::string(c.builtin.name) + "' needs the name of an attribute");
+  if (given.size() < test)
+    throw Error("'" + std::string(c.builtin.name) + "' needs the name of an attribute");
   const Arguments rest = arguments_after(c, test);
   List kept;
   for (const Value& element : elements_if_any(c)) {
     Value verdict = test == 1 ? follow(element, given[0], c.budget) : element;
-    if (test < given.size()) verdict = Call::make(test_named(given[test].text().str()), verdict, rest, c.rendering);
+    if (test < given.size())
+      verdict = Call::make(test_named(given[test].text().str()), verdict, rest, c.rendering);
     if (verdict.truthy() == c.builtin.name.starts_with("select")) kept.push_back(element);
   }
   return {std::move(kept), Form::generator};

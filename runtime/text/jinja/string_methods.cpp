@@ -9,7 +9,9 @@
 namespace fh::language::jinja {
 namespace {
 
-Value strip_method(const Call& c, Side side) { return strip(c.subject.text(), c.get("chars"), side, c.budget); }
+Value strip_method(const Call& c, Side side) {
+  return strip(c.subject.text(), c.get("chars"), side, c.budget);
+}
 
 Value split_method(const Call& c, Side from) {
   return split(c.subject.text(), c.get("sep"), c.integer("maxsplit", -1), from, c.budget);
@@ -49,7 +51,8 @@ Integer find_index(const Call& c, Side from) {
   const std::vector<std::size_t> offsets = matches(text, c["sub"].text().str(), 1, from, c.budget);
   const Integer start = c.integer("start", 0), length = length_of(c.subject);
   if (offsets.empty() || start > length) return -1;
-  return (start < 0 ? std::max<Integer>(start + length, 0) : start) + character_count(text.substr(0, offsets[0]));
+  return (start < 0 ? std::max<Integer>(start + length, 0) : start) +
+         character_count(text.substr(0, offsets[0]));
 }
 
 Value required_index(const Call& c, Side from) {
@@ -106,7 +109,8 @@ constexpr Builtin string_method_table[] = {
     {"join", "iterable", join_method},
     {"replace", "old new count",
      [](const Call& c) -> Value {
-       return replace(c.subject.text(), c["old"].text().str(), c["new"].text(), c.integer("count", -1), c.budget);
+       return replace(c.subject.text(), c["old"].text().str(), c["new"].text(), c.integer("count", -1),
+                      c.budget);
      }},
     {"format", "*", [](const Call& c) -> Value { return format_fields(c.subject, c.arguments, c.budget); }},
 
@@ -118,13 +122,16 @@ constexpr Builtin string_method_table[] = {
     {"rindex", "sub start end", [](const Call& c) { return required_index(c, Side::right); }},
     {"count", "sub start end",
      [](const Call& c) -> Value {
-       return Integer{std::ssize(matches(searched_part(c).text().str(), c["sub"].text().str(), -1, Side::left, c.budget))};
+       return Integer{std::ssize(
+           matches(searched_part(c).text().str(), c["sub"].text().str(), -1, Side::left, c.budget))};
      }},
 
     {"lower", "", [](const Call& c) -> Value { return lower_case(c.subject.text(), c.budget); }},
     {"upper", "", [](const Call& c) { return recased(c, [](char32_t) { return Case::upper; }); }},
     {"capitalize", "",
-     [](const Call& c) { return recased(c, [](char32_t before) { return before == 0 ? Case::title : Case::lower; }); }},
+     [](const Call& c) {
+       return recased(c, [](char32_t before) { return before == 0 ? Case::title : Case::lower; });
+     }},
     {"title", "",
      [](const Call& c) {
        return recased(c, [](char32_t before) { return has_case(before) ? Case::lower : Case::title; });
@@ -139,11 +146,13 @@ constexpr Builtin string_method_table[] = {
      }},
     {"islower", "",
      [](const Call& c) -> Value {
-       return has_letters_with_case(c) && consists_of(c, [](char32_t code) { return is_lower(code) || !has_case(code); });
+       return has_letters_with_case(c) &&
+              consists_of(c, [](char32_t code) { return is_lower(code) || !has_case(code); });
      }},
     {"isupper", "",
      [](const Call& c) -> Value {
-       return has_letters_with_case(c) && consists_of(c, [](char32_t code) { return is_upper(code) || !has_case(code); });
+       return has_letters_with_case(c) &&
+              consists_of(c, [](char32_t code) { return is_upper(code) || !has_case(code); });
      }},
 };
 

@@ -77,8 +77,9 @@ std::size_t character_offset(std::string_view text, Integer index) {
 std::vector<std::size_t> matches(std::string_view text, std::string_view part, Integer limit, Side from,
                                  Budget& budget) {
   if (from == Side::right && !part.empty()) {
-    std::vector<std::size_t> offsets = matches(std::string(text.rbegin(), text.rend()),
-                                               std::string(part.rbegin(), part.rend()), limit, Side::left, budget);
+    std::vector<std::size_t> offsets =
+        matches(std::string(text.rbegin(), text.rend()), std::string(part.rbegin(), part.rend()), limit,
+                Side::left, budget);
     for (std::size_t& offset : offsets) offset = text.size() - offset - part.size();
     std::ranges::reverse(offsets);
     return offsets;
@@ -168,7 +169,8 @@ MarkedText change_case(const MarkedText& text, Case (*case_after)(char32_t previ
   const auto spelling_of = [&](char32_t code, std::string_view bytes) {
     const char32_t previous = std::exchange(before, code);
     const Case wanted = case_after(previous);
-    const std::string_view rest = std::string_view(text.str()).substr(bytes.data() - text.str().data() + bytes.size());
+    const std::string_view rest =
+        std::string_view(text.str()).substr(bytes.data() - text.str().data() + bytes.size());
     const bool is_final_sigma = code == capital_sigma && wanted == Case::lower && has_case(previous) &&
                                 (rest.empty() || !has_case(first_character(rest).code));
     return is_final_sigma ? std::string("\u03C2") : in_case(code, wanted);

@@ -39,7 +39,8 @@ struct Macro {
   std::size_t scope; ///< The number of the scope whose variables it sees.
 };
 
-/// Python tells these kinds of sequence apart. A view is what `keys()` gives, and a generator what `map` does.
+/// Python tells these kinds of sequence apart. A view is what `keys()` gives, and a generator what `map`
+/// does.
 enum class Form : std::uint8_t { list, tuple, range, view, generator };
 
 /// The unit of sizes and of the budget is an element, or this many bytes of text.

@@ -12,7 +12,9 @@ Value is_any_of(const Call& c) {
   return (c.subject.is<Types>() || ...);
 }
 
-Value compares(const Call& c, std::string_view symbol) { return compare(symbol, c.subject, c["other"], c.budget); }
+Value compares(const Call& c, std::string_view symbol) {
+  return compare(symbol, c.subject, c["other"], c.budget);
+}
 Value compares_by_name(const Call& c) { return compares(c, c.builtin.name); }
 
 Value has_remainder(const Call& c, const Value& divisor, Integer remainder) {

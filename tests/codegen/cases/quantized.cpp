@@ -22,7 +22,8 @@ Input random_blocks(const Format& format, int64_t rows, int64_t row_length) {
     // The byte 0x7F would be NaN.
     if (format.codes.is_e4m3 && (byte & 0x7F) == 0x7F) --byte;
     for (const Real& real : {format.scale, format.offset})
-      if (real.exists() && at == real.position((8 * byte_width(real.dtype)) - 1) / 8) byte = moderate(real, byte);
+      if (real.exists() && at == real.position((8 * byte_width(real.dtype)) - 1) / 8)
+        byte = moderate(real, byte);
     return static_cast<int8_t>(byte);
   };
   return bytes;
@@ -74,6 +75,7 @@ Cases with_shapes() {
   const auto in_unit = [](int64_t unit) { return [=](int64_t i) { return i / 32 % 5 == unit; }; };
   Cases cases = {
     {"quantized: many rows", {{f32, {M, 64}}, random_blocks(q4_0, 150, 64)}, product(q4_0), {.calls = each_of("M", {1, 2, 5, 6, 7, 71, 72, 73, 145, 170})}},
+    {"quantized: one row, a few and many", {{f32, {M, 512}}, random_blocks(q4_0, 512, 512)}, product(q4_0), {.calls = each_of("M", {1, 2, 16, 17})}},
     {"quantized: very deep", {{f32, {T, 4864}}, random_blocks(q6_k, 19, 4864)}, product(q6_k)},
     {"quantized: one input and one output", {{f32, {T, 1}}, random_blocks(formats::int8(), 1, 1)}, product(formats::int8())},
     {"quantized: batches of transposed rows", {{f32, {2, 32, several}}, random_blocks(q5_0, 9, 32)},

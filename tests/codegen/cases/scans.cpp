@@ -46,6 +46,7 @@ Case of_pair(std::string name, Step (*step)(Tensor a, Tensor b, Tensor x)) {
 Cases scan_cases() {
   const Dim B = up_to("B", 3), T = up_to("T", 9), N = up_to("N", 9, 0);
   return {
+    {"if_one: a form for one step", {{f32, {up_to("T", 9), 5}}}, [](Tensor x) { return if_one(x.extent(0), exp(slice(x, 0, 0, 1)), cumsum(x, 0)); }},
     {"scan: run-time length", {{f32, {19}}, {f32, {N, 19}}}, decaying()},
     {"scan: backward", {{f32, {B, 19}}, {f32, {N, B, 19}}}, decaying(Direction::backward)},
     {"scan: no steps", {{f32, {19}}, {f32, {0, 19}}}, decaying()},

@@ -158,7 +158,7 @@ TEST_CASE("a split file opens by any part or by its folder, and must be whole") 
 }
 
 TEST_CASE("an unsupported type is refused with both names") {
-  CHECK_THAT(error_for(File{{}, {tensor("w", {256}, 16, 0)}}), contains("tensor 'w' has the type iq2_xxs"));
+  CHECK_THAT(error_for(File{{}, {tensor("w", {256}, 34, 0)}}), contains("tensor 'w' has the type tq1_0"));
   CHECK_THAT(error_for(File{{}, {tensor("w", {256}, 999, 0)}}),
              contains("tensor 'w' has the type number 999"));
 }

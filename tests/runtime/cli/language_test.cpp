@@ -209,8 +209,9 @@ TEST_CASE("tools and variables reach the template") {
   talker.folder.write("lm/chat_template.jinja", "<s>{{ tools|tojson }}{{ [think, effort, n] }}");
   const std::string tools = talker.folder.write("tools.json", "\xEF\xBB\xBF[{\"z\": 1.0,\r\n\"a\": null}]");
   Arguments arguments = GENERATE(Arguments{"chat"}, Arguments{"generate", "--chat", "--prompt", "Hi"});
-  arguments.insert(arguments.end(), {"--max-tokens", "1", "--tools", tools, "--variable", "think=False", "--variable",
-                                     "effort=a=b", "--variable", "n=[2]", "--variable", "thnik=false"});
+  arguments.insert(arguments.end(),
+                   {"--max-tokens", "1", "--tools", tools, "--variable", "think=False", "--variable",
+                    "effort=a=b", "--variable", "n=[2]", "--variable", "thnik=false"});
   const Outcome outcome = talker.run(arguments, "Hi\n");
   CHECK(toy_last_cache == tokens_of(R"(<[{"z": 1.0, "a": null}][False, 'a=b', [2]])"));
   CHECK_THAT(outcome.err, contains("does not use 'thnik'") && !contains("'think'"));
@@ -218,12 +219,15 @@ TEST_CASE("tools and variables reach the template") {
 
 TEST_CASE("faulty tools and variables are named") {
   const Talker talker(reciter());
-  CHECK_THAT(talker.error({"chat", "--tools", talker.folder.write("a.json", "{}")}), contains("a.json must hold an array"));
-  CHECK_THAT(talker.error({"chat", "--tools", talker.folder.write("b.json", "[\n{,")}), contains("b.json:2:2"));
+  CHECK_THAT(talker.error({"chat", "--tools", talker.folder.write("a.json", "{}")}),
+             contains("a.json must hold an array"));
+  CHECK_THAT(talker.error({"chat", "--tools", talker.folder.write("b.json", "[\n{,")}),
+             contains("b.json:2:2"));
   CHECK_THAT(talker.error({"chat", "--variable", "messages=1"}), contains("'messages' cannot be set"));
   CHECK_THAT(talker.error({"chat", "--variable", "a=\xFF"}), contains("'a' is not valid UTF-8"));
-  for (const Arguments& wrong : {Arguments{"chat", "--variable", "a"}, Arguments{"chat", "--variable", "a=[1"},
-                                 Arguments{"generate", "--prompt", "Hi", "--variable", "a=1"}})
+  for (const Arguments& wrong :
+       {Arguments{"chat", "--variable", "a"}, Arguments{"chat", "--variable", "a=[1"},
+        Arguments{"generate", "--prompt", "Hi", "--variable", "a=1"}})
     CHECK(talker.run(wrong).status == 2);
 }
 

@@ -55,7 +55,8 @@ TEST_CASE("the template is found wherever transformers saves it") {
 }
 
 TEST_CASE("tools choose the template named tool_use") {
-  const Codec codec = checkpoint({{"tokenizer_config.json", R"({"chat_template": {"default": "a", "tool_use": "b"}})"}});
+  const Codec codec =
+      checkpoint({{"tokenizer_config.json", R"({"chat_template": {"default": "a", "tool_use": "b"}})"}});
   CHECK(ask(codec, "") == Ids{0});
   CHECK(codec.encode_conversation(std::vector<Message>{{"user", ""}}, {.tools = jinja::List()}) == Ids{1});
 }

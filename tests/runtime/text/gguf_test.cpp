@@ -91,7 +91,8 @@ TEST_CASE("gpt-4o and tekken end a word at a capital, and qwen35 keeps marks in 
   const auto encoded = [](const char* pre, const char* text) {
     return encode(codec_with({{"ggml.pre", GgufValue::of_string(pre)}},
                              {{"ggml.model", GgufValue::of_string("gpt2")},
-                              {"ggml.tokens", GgufValue::of_strings({"a", "B", "1", "'", "s", "Ì", "x", "aB", "11", "a'", "sÌ"})},
+                              {"ggml.tokens", GgufValue::of_strings({"a", "B", "1", "'", "s", "Ì", "x", "aB",
+                                                                     "11", "a'", "sÌ"})},
                               {"ggml.merges", GgufValue::of_strings({"a B", "1 1", "a '", "s Ì"})}}),
                   text);
   };
@@ -105,7 +106,8 @@ TEST_CASE("gpt-4o and tekken end a word at a capital, and qwen35 keeps marks in 
 
 TEST_CASE("<|end|> does not end a reply of gpt-oss") {
   const Codec codec = byte_level(
-      {{"ggml.tokens", GgufValue::of_strings({"1", "2", "12", "21", "<b>", "<|end|>", "<|call|>", "<|return|>", "<m>"})}});
+      {{"ggml.tokens",
+        GgufValue::of_strings({"1", "2", "12", "21", "<b>", "<|end|>", "<|call|>", "<|return|>", "<m>"})}});
   CHECK(to_ids(codec.end_tokens()) == Ids{6, 7});
   CHECK(codec.tokenizer().is_control(5));
 }

@@ -31,19 +31,24 @@ jinja::Value field(const jinja::Value& object, std::string_view name, const jinj
 }
 
 MarkedText render_recorded(const ChatTemplate& chat_template, const jinja::Value& chat) {
-  const jinja::Value listed = field(chat, "messages"), variables = field(chat, "variables", jinja::Dictionary());
+  const jinja::Value listed = field(chat, "messages"),
+                     variables = field(chat, "variables", jinja::Dictionary());
   const jinja::List& objects = listed.get<jinja::Sequence>()->elements;
-  ChatOptions options{field(chat, "add_generation_prompt", true).truthy(), day_of_the_recordings(), field(chat, "tools")};
-  for (const auto& [name, value] : variables.dictionary().entries()) options.variables[name.text().str()] = value;
+  ChatOptions options{field(chat, "add_generation_prompt", true).truthy(), day_of_the_recordings(),
+                      field(chat, "tools")};
+  for (const auto& [name, value] : variables.dictionary().entries())
+    options.variables[name.text().str()] = value;
   return chat_template.render(std::vector<Message>(objects.begin(), objects.end()), options);
 }
 
 ChatTemplate recorded_template(const jinja::Value& recorded) {
-  return {field(recorded, "template").text().str(), "template", {{"bos_token", "<s>"}, {"eos_token", "</s>"}}};
+  return {
+      field(recorded, "template").text().str(), "template", {{"bos_token", "<s>"}, {"eos_token", "</s>"}}};
 }
 
 /// `expected` is none where transformers refuses the chat.
-MarkedText check_rendering(const ChatTemplate& chat_template, const jinja::Value& chat, const jinja::Value& expected) {
+MarkedText check_rendering(const ChatTemplate& chat_template, const jinja::Value& chat,
+                           const jinja::Value& expected) {
   MarkedText text;
   if (expected.is<jinja::None>()) {
     CHECK_THROWS_AS(render_recorded(chat_template, chat), Error);

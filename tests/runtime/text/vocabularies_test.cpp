@@ -70,12 +70,14 @@ Codec qwen2_from_ranks(const std::filesystem::path& file) {
 }
 
 /// The texts are in STEM.inp, and their ids in STEM.out.
-void check_vectors(const Codec& codec, const std::string& stem) {
+void check_vectors(const Codec& codec, const std::string& stem, bool without_accents = false) {
   const auto texts = split(read_file(stem + ".inp"), "\n__ggml_vocab_test__\n");
   const auto lines = split(read_file(stem + ".out"), "\n");
   REQUIRE(!texts.empty());
   REQUIRE(texts.size() == lines.size());
   for (std::size_t i = 0; i < texts.size(); ++i) {
+    // The byte 0xCC starts a combining accent.
+    if (without_accents && texts[i].find('\xCC') != std::string::npos) continue;
     INFO(stem << ": " << texts[i]);
     std::istringstream line(lines[i]);
     const Ids ids(std::istream_iterator<TokenId>(line), {});
@@ -139,9 +141,17 @@ TEST_CASE("llama.cpp's vectors pass with a GGUF vocabulary of Qwen's ranks") {
 
 TEST_CASE("llama.cpp's vectors pass with the GGUF vocabularies in its source") {
   const std::string name =
-      GENERATE("phi-3", "starcoder", "refact", "command-r", "mpt", "falcon", "deepseek-coder", "qwen35", "gemma-4");
+      GENERATE("phi-3", "starcoder", "refact", "command-r", "mpt", "falcon", "deepseek-coder", "gemma-4");
   if (const auto file = cached_file("llama.cpp/models/ggml-vocab-" + name + ".gguf"))
     check_vectors(gguf_codec(*file), *file);
+}
+
+TEST_CASE("Qwen3.5 composes accents as transformers does, and otherwise passes llama.cpp's vectors") {
+  const auto file = cached_file("llama.cpp/models/ggml-vocab-qwen35.gguf");
+  if (!file) return;
+  const Codec codec = gguf_codec(*file);
+  check_vectors(codec, *file, /*without_accents=*/true);
+  CHECK(ids_of(codec, "re\u0301sume\u0301") == ids_of(codec, "r\u00E9sum\u00E9"));
 }
 
 TEST_CASE("Gemma 4's tags are control tokens, and its </s> is not") {
