@@ -70,6 +70,7 @@ struct BenchOptions {
 struct ReplyOptions {
   std::optional<std::string> system;
   std::optional<std::filesystem::path> tools;
+  std::optional<std::filesystem::path> schema;
   std::vector<std::string> variables; ///< NAME=VALUE
   language::SamplingOptions sampling{.temperature = 0};
   int64_t max_tokens = INT64_MAX;
@@ -77,7 +78,8 @@ struct ReplyOptions {
 };
 
 struct GenerateOptions {
-  std::string prompt;
+  std::optional<std::string> prompt;
+  std::optional<std::filesystem::path> prompt_file; ///< "-" stands for stdin.
   bool chat = false;
 };
 

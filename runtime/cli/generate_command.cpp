@@ -1,22 +1,46 @@
 #include "runtime/cli/chat_options.h"
 #include "runtime/cli/generator.h"
+#include "runtime/support/text_file.h"
+#include "runtime/text/unicode.h"
+
+#include <istream>
+#include <iterator>
 
 namespace fh::host {
+namespace {
+
+std::string read_prompt(const Invocation& invocation, const GenerateOptions& options) {
+  if (options.prompt) return *options.prompt;
+  if (!options.prompt_file) throw UsageError("--prompt or --prompt-file is required");
+  const bool is_piped = *options.prompt_file == "-";
+  const std::string name = is_piped ? "stdin" : options.prompt_file->string();
+  const std::string bytes =
+      is_piped ? std::string(std::istreambuf_iterator(invocation.console.in), {}) : io::read_file(name);
+  std::string text = language::replace_all(io::decode_text(bytes, name), "\r\n", "\n");
+  language::require_utf8(text, name);
+  // Editors and echo end the last line, which would make the model start a new one.
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+} // namespace
 
 void generate(const Invocation& invocation, const GenerateOptions& options, const ReplyOptions& reply) {
-  if (options.prompt.empty()) throw std::runtime_error("the prompt is empty");
+  const std::string text = read_prompt(invocation, options);
+  if (text.empty()) throw std::runtime_error("the prompt is empty");
   // A pipe gets exactly the new text. A terminal gets a final newline, so that the shell's prompt starts on
   // its own line.
   Generator generator(invocation, reply, reply.ids || invocation.console.out_is_terminal ? "\n" : "");
 
   std::vector<language::Message> messages;
   if (reply.system) messages.emplace_back("system", *reply.system);
-  messages.emplace_back("user", options.prompt);
-  const Tokens prompt =
-      options.chat ? generator.codec().encode_conversation(
-                         messages, read_chat_options(invocation, reply, generator.codec()))
-                   : generator.codec().encode_prompt(options.prompt, language::ControlTokens::as_tokens);
+  messages.emplace_back("user", text);
+  const Tokens prompt = options.chat
+                            ? generator.codec().encode_conversation(
+                                  messages, read_chat_options(invocation, reply, generator.codec()))
+                            : generator.codec().encode_prompt(text, language::ControlTokens::as_tokens);
   generator.reply(checked_prompt(prompt, !options.chat, generator.context()));
+  if (const auto misfit = generator.misfit()) throw std::runtime_error(*misfit);
 }
 
 } // namespace fh::host

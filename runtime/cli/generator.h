@@ -3,6 +3,7 @@
 
 #include "runtime/cli/weight_source.h"
 #include "runtime/generate/reply.h"
+#include "runtime/text/schema/constraint.h"
 
 namespace fh::host {
 
@@ -21,6 +22,8 @@ public:
 
   /// Returns the reply's text.
   language::MarkedText reply(const Prompt& prompt);
+  /// Says why the last reply does not fit --schema, or gives nothing if it does.
+  std::optional<std::string> misfit() const;
 
 private:
   const Invocation& invocation_;
@@ -30,6 +33,7 @@ private:
   language::Sampler sampler_;
   WeightSource source_;
   language::Codec codec_;
+  std::optional<language::schema::Constraint> constraint_;
   std::optional<LanguageModel> model_;
 };
 

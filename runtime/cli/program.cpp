@@ -125,6 +125,8 @@ private:
     add_real(command, "--top-p", reply_.sampling.top_p,
              "Sample among the likeliest tokens that hold this share. Default: 1");
     add_integer<uint64_t>(command, "--seed", reply_.sampling.seed, 0, UINT64_MAX, "For sampling. Default: 0");
+    add_input(command, "--schema", reply_.schema, invocation_.files,
+              "A JSON Schema, which each reply is made to fit");
     command->add_flag("--ids", reply_.ids, "Print token ids, not text");
     const auto take_variable = [this](const std::string& text) { reply_.variables.push_back(text); };
     return {add_string(command, "--system", "TEXT", reply_.system,
@@ -142,7 +144,11 @@ private:
                                     {"--prompt 'Once upon a time' --max-tokens 64 --temperature 0.8",
                                      "--chat --prompt 'Why is the sky blue?'"},
                                     [this] { text_part().generate(invocation_, generate_, reply_); });
-    add_string(command, "--prompt", "TEXT", generate_.prompt, "The text or the message")->required();
+    CLI::Option* prompt =
+        add_string(command, "--prompt", "TEXT", generate_.prompt, "The text or the message");
+    add_input(command, "--prompt-file", generate_.prompt_file, invocation_.files,
+              "The same from a file, or with - from stdin")
+        ->excludes(prompt);
     CLI::Option* as_chat =
         command->add_flag("--chat", generate_.chat, "Put the prompt into the checkpoint's chat template");
     for (CLI::Option* option : add_reply_options(command)) option->needs(as_chat);

@@ -1,8 +1,26 @@
 #include "runtime/generate/reply.h"
 
+#include "runtime/text/schema/constraint.h"
 #include "runtime/text/stream_decoder.h"
 
 namespace fh::host {
+namespace {
+
+std::optional<language::TokenId> choose_token(const LanguageModel& model, language::Sampler& sampler,
+                                              std::span<const float> logits,
+                                              language::schema::Constraint* constraint) {
+  return constraint != nullptr ? constraint->sample(sampler, logits)
+                               : sampler.sample(logits, model.kept_tokens());
+}
+
+/// A constraint may rule out any of the likeliest tokens, and so needs all logits.
+void begin_reply(LanguageModel& model, const language::Sampler& sampler,
+                 language::schema::Constraint* constraint) {
+  model.keep_likeliest(constraint != nullptr ? 0 : sampler.needed_logits());
+  if (constraint != nullptr) constraint->restart();
+}
+
+} // namespace
 
 std::optional<std::string> overflow_of(const std::string& what, const Tokens& tokens, int64_t context) {
   if (std::ssize(tokens) <= context) return std::nullopt;
@@ -17,11 +35,12 @@ Prompt checked_prompt(Tokens tokens, bool continues_text, int64_t context) {
 }
 
 Reply sample_reply(LanguageModel& model, const language::Codec& codec, language::Sampler& sampler,
-                   const Prompt& prompt, int64_t max_tokens, const Listener& listener) {
+                   const Prompt& prompt, int64_t max_tokens, const Listener& listener,
+                   language::schema::Constraint* constraint) {
   language::StreamDecoder decoder(codec.tokenizer(), {.continues_text = prompt.continues_text});
   Tokens sampled;
   Reply reply;
-  model.keep_likeliest(sampler.needed_logits());
+  begin_reply(model, sampler, constraint);
 
   // This gives no logits if the context is full and the prompt cannot be shortened.
   const auto next_logits = [&]() -> std::span<const float> {
@@ -33,11 +52,13 @@ Reply sample_reply(LanguageModel& model, const language::Codec& codec, language:
     return model.predict(*tokens);
   };
   const auto step = [&]() -> std::optional<Ending> {
+    if (constraint != nullptr && constraint->is_closed()) return Ending::end_token;
     if (std::ssize(sampled) >= max_tokens) return Ending::max_tokens;
     const std::span<const float> logits = next_logits();
     if (logits.empty()) return Ending::full_context;
-    const language::TokenId token = sampler.sample(logits, model.kept_tokens());
-    if (codec.is_end_token(token)) return Ending::end_token;
+    const std::optional<language::TokenId> chosen = choose_token(model, sampler, logits, constraint);
+    if (!chosen || codec.is_end_token(*chosen)) return Ending::end_token;
+    const language::TokenId token = *chosen;
     const std::string piece = decoder.push(token);
     sampled.push_back(token);
     reply.text.append(piece, true);

@@ -5,6 +5,10 @@
 #include "runtime/text/codec.h"
 #include "runtime/text/sampler.h"
 
+namespace fh::language::schema {
+class Constraint;
+} // namespace fh::language::schema
+
 namespace fh::host {
 
 struct Prompt {
@@ -33,7 +37,9 @@ std::optional<std::string> overflow_of(const std::string& what, const Tokens& to
 /// Throws if there are no tokens, or too many.
 Prompt checked_prompt(Tokens tokens, bool continues_text, int64_t context);
 
+/// Under a constraint the reply is JSON, and ends with its value as it would at an end token.
 Reply sample_reply(LanguageModel& model, const language::Codec& codec, language::Sampler& sampler,
-                   const Prompt& prompt, int64_t max_tokens, const Listener& listener);
+                   const Prompt& prompt, int64_t max_tokens, const Listener& listener,
+                   language::schema::Constraint* constraint = nullptr);
 
 } // namespace fh::host

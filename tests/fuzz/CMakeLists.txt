@@ -28,6 +28,7 @@ add_fuzzer(hct)
 add_fuzzer(tokenizer fh_text)
 add_fuzzer(csv fh_data)
 add_fuzzer(template fh_text)
+add_fuzzer(schema fh_text)
 add_fuzzer(settings)
 add_fuzzer(packed fh_weights fh_text fh_library)
 

@@ -14,14 +14,20 @@ import seeds
 RUNTIME = Path(__file__).parents[2] / "runtime"
 # The sources whose short string literals make each target's dictionary.
 TARGETS = {
-    "safetensors": ["io/safetensors.cpp", "io/json.cpp", "io/int8.*", "io/checkpoint.h"],
-    "gguf": ["io/gguf*", "io/int8.h", "io/checkpoint.h"],
-    "hct": ["io/hct.cpp"],
+    "safetensors": [
+        "checkpoints/safetensors.cpp",
+        "support/json.cpp",
+        "checkpoints/int8.*",
+        "checkpoints/checkpoint.h",
+    ],
+    "gguf": ["checkpoints/gguf*", "checkpoints/int8.h", "checkpoints/checkpoint.h"],
+    "hct": ["checkpoints/hct.cpp"],
     "tokenizer": ["text/tokenizer_*", "text/gguf_*", "text/codec_files.cpp"],
-    "csv": ["io/csv*", "io/text_file.cpp"],
+    "csv": ["data/csv*", "support/text_file.cpp"],
     "template": ["text/jinja/*", "text/chat_template.cpp"],
-    "settings": ["io/json.cpp", "io/settings*"],
-    "packed": ["core/packed.c", "host/packed_file.cpp"],
+    "schema": ["text/schema/keywords.cpp", "text/schema/string_formats.cpp"],
+    "settings": ["support/json.cpp", "settings/settings*"],
+    "packed": ["core/packed.c", "weights/packed_file.cpp"],
 }
 LIMITS = ["-max_len=4096", "-malloc_limit_mb=256", "-rss_limit_mb=2048", "-timeout=0"]
 

@@ -125,6 +125,16 @@ def template() -> Iterator[bytes]:
     yield joined("{{ tools|tojson(indent=1) }}{{ tools[0].parameters|dictsort }}", TEXT, tools)
 
 
+def schema() -> Iterator[bytes]:
+    example = (Path(__file__).parents[2] / "examples/city.schema.json").read_text()
+    yield joined(example, '{"name": "Paris", "population": 2100000, "sights": ["a"], "size": "large"}')
+    yield joined(r'{"pattern": "^(a|[^\\d\\u00e9]{2,})+$", "maxLength": 9}', r'"a\n\u00e8"')
+    tree = (
+        '{"anyOf": [{"items": {"$ref": "#"}, "type": "array"}, {"enum": [{"a": 1.5}]}, {"multipleOf": 0.25}]}'
+    )
+    yield joined(tree, '[[-2.75], {"a": 1.5}]')
+
+
 def settings() -> Iterator[bytes]:
     config = '{"a": {"b": [1, 2.5e3, null, "\\u00e9"]}, "c": -Infinity, "d": {"__float__": "NaN"}}'
     yield joined(config, "[a]\nb = 0x1F", "a.b=[1, {x = 'y'}]")

@@ -46,6 +46,7 @@ def of_program(inputs: dict[str, str], outputs: dict[str, str], *words: str) -> 
 
 
 TRACE = {"--trace-file": "trace"}
+REPLY = {"--tools": "tools.json", "--schema": "schema.json"}
 COMMANDS = {
     "fhc build": Command(MODEL, {"--output": "out", "--depfile": "out.d"}),
     "fhc check": Command({**MODEL, "--inputs": "inputs", "--against": "dump"}, TRACE),
@@ -56,8 +57,8 @@ COMMANDS = {
         {"--output": "out"},
         ("--type", "q8_0"),
     ),
-    "OUT generate": of_program({"--tools": "tools.json"}, TRACE, "--chat", "--prompt", "a"),
-    "OUT chat": of_program({"--tools": "tools.json"}, TRACE),
+    "OUT generate": of_program({**REPLY, "--prompt-file": "data.csv"}, TRACE, "--chat"),
+    "OUT chat": of_program(REPLY, TRACE),
     "OUT train": of_program({"--data": "data.csv", "--tokenizer": "tokenizer"}, {"--out": "out", **TRACE}),
     "OUT predict": of_program(
         {"--data": "data.csv"},
@@ -83,6 +84,7 @@ def original() -> Path:
     (folder / "config.toml").write_text(LINEAR.config)
     (folder / "data.csv").write_text(series_text())
     (folder / "tools.json").write_text("[]")
+    (folder / "schema.json").write_text("{}")
     for name in ("inputs", "dump"):
         tensors.save(folder / name, {"past": Tensor.of("F32", (1, 7, 1), range(7))})
     options = ("--config", folder / "config.toml", "-I", folder / "include", "--trace")

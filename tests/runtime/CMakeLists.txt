@@ -20,7 +20,7 @@ foreach(folder core support settings diagnostics quantize data)
 endforeach()
 add_folder_test(session EXCEPT device_test.cpp gpu_toy.cpp toy_models.cpp LIBRARIES fh_weights fhc_toy_models)
 add_folder_test(checkpoints EXCEPT real_files_test.cpp)
-add_folder_test(text EXCEPT smollm2_test.cpp support.cpp vocabularies_test.cpp
+add_folder_test(text EXCEPT schema_test.cpp smollm2_test.cpp support.cpp vocabularies_test.cpp
   LIBRARIES fh_text_test_support fh_quantize)
 add_folder_test(train LIBRARIES fhc_toy_program)
 add_folder_test(cli EXCEPT toy_program.cpp LIBRARIES fhc_toy_program fhc_toy_models)
@@ -28,6 +28,7 @@ add_folder_test(cli EXCEPT toy_program.cpp LIBRARIES fhc_toy_program fhc_toy_mod
 fhc_add_test(device_test SOURCES session/device_test.cpp session/gpu_toy.cpp LIBRARIES fh_weights)
 fhc_use_ptxsim(device_test)
 fhc_add_test(real_files_test SOURCES checkpoints/real_files_test.cpp LIBRARIES fh_data)
+fhc_add_test(text_schema_test SOURCES text/schema_test.cpp LIBRARIES fh_text_test_support)
 fhc_add_test(text_smollm2_test SOURCES text/smollm2_test.cpp LIBRARIES fh_text_test_support)
 fhc_add_test(text_vocabularies_test SOURCES text/vocabularies_test.cpp LIBRARIES fh_text_test_support)
 

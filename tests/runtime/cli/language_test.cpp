@@ -123,6 +123,58 @@ TEST_CASE("every end token stops generation") {
   CHECK(talker.output({"generate", "--prompt", "w", "--max-tokens", "0"}).empty());
 }
 
+TEST_CASE("a prompt may come from a file or from stdin, as an editor saved it") {
+  const Talker talker(babbler());
+  const std::string saved = GENERATE(as<std::string>(), "a\nb", "a\nb\n",
+                                     "\xEF\xBB\xBF"
+                                     "a\r\nb\r\n",
+                                     std::string("\xFF\xFE"
+                                                 "a\0\n\0b\0",
+                                                 8));
+  const std::string file = talker.folder.write("prompt.txt", saved);
+  CHECK(talker.output({"generate", "--prompt-file", file, "--max-tokens", "9"}) ==
+        greedy(babbler(), "<a\nb", 9));
+  CHECK(talker.output({"generate", "--prompt-file", "-", "--max-tokens", "9"}, saved) ==
+        greedy(babbler(), "<a\nb", 9));
+  CHECK_THAT(talker.error({"generate", "--prompt-file", talker.folder.write("latin.txt", "caf\xE9")}),
+             contains("latin.txt"));
+  CHECK_THAT(talker.error({"generate", "--prompt-file", "-"}), contains("the prompt is empty"));
+  CHECK_THAT(talker.error({"generate", "--prompt-file", file, "--prompt", "a"}, 2), contains("excludes"));
+}
+
+TEST_CASE("a reply fits its schema, or is reported as cut off") {
+  // After the letters, the model likes a quote best, and then the exclamation mark.
+  Floats bigram = reciter();
+  for (int row = 0; row < toy_vocabulary; ++row) {
+    bigram[(row * toy_vocabulary) + '"'] = -10;
+    bigram[(row * toy_vocabulary) + '!'] = -20;
+  }
+  const Talker talker(bigram);
+  const std::string schema =
+      talker.folder.write("schema.json", R"({"type": "string", "pattern": "^w[a-z]*!$", "maxLength": 4})");
+  const std::string json = "\"wxy!\"";
+  CHECK(talker.output({"generate", "--prompt", "a", "--schema", schema}) == json);
+  CHECK(talker.output({"generate", "--prompt", "a", "--schema", schema, "--max-tokens", "6"}) == json);
+  CHECK_THAT(talker.output({"generate", "--prompt", "a", "--schema", schema, "--temperature", "1"}),
+             contains("\"w") && contains("!\""));
+
+  const Outcome cut = talker.run({"generate", "--prompt", "a", "--schema", schema, "--max-tokens", "5"});
+  CHECK(cut.status == 1);
+  CHECK_THAT(cut.err, contains("before its JSON was complete"));
+  CHECK(talker.output({"chat", "--schema", schema}, "1\n2\n") == json + "\n" + json + "\n");
+  CHECK_THAT(talker.error({"chat", "--schema", talker.folder.write("not.json", R"({"not": {}})")}),
+             contains("not.json: the keyword 'not'"));
+}
+
+TEST_CASE("only a terminal takes a message of several lines") {
+  Talker talker(reciter());
+  const std::string typed = "\"\"\"\n1\n\n2\n\"\"\"\n3\n";
+  CHECK(talker.output({"chat", "--max-tokens", "1"}, typed) == "b\nb\nb\nb\nb\n");
+  talker.reads_from_terminal = true;
+  CHECK(talker.run({"chat", "--max-tokens", "1"}, typed).out == "b\nb\n");
+  CHECK(toy_last_cache == tokens_of("<u1\n\n2><ab><u3><a"));
+}
+
 TEST_CASE("a packed file carries the tokenizer and the chat template") {
   const Talker talker(reciter());
   talker.output({"pack"});

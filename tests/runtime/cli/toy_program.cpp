@@ -31,7 +31,7 @@ Floats ToyProgram::load(std::string_view name, std::string_view tensor) const {
 Outcome ToyProgram::run(const Arguments& arguments, const std::string& input) const {
   std::istringstream in(input);
   std::ostringstream out, err;
-  const int status = host::run_program(model, path("toy"), arguments, {in, out, err});
+  const int status = host::run_program(model, path("toy"), arguments, {in, out, err, reads_from_terminal});
   return {status, out.str(), err.str()};
 }
 

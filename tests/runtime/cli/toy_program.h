@@ -40,6 +40,7 @@ public:
 
   TemporaryDirectory folder;
   fh_model model;
+  bool reads_from_terminal = false;
 
 private:
   std::string checkpoint_;

@@ -1,0 +1,33 @@
+// Finds the tokens that a matcher takes, and tries each prefix that tokens share only once.
+//
+// The trie is flat: the tokens are sorted, and each knows how many bytes it shares with the one before. After
+// "ab" has failed at its b, "abc" and "abd" share two bytes and are passed over, and "ac" goes on from "a".
+#pragma once
+
+#include "runtime/text/codec.h"
+#include "runtime/text/schema/matcher.h"
+
+namespace fh::language::schema {
+
+/// Gives the bytes that a token adds to a reply. A control token and an end token add none.
+std::string text_of(const Codec& codec, TokenId token);
+
+class TokenTrie {
+public:
+  explicit TokenTrie(const Codec& codec);
+
+  /// Tokens that add no text are left out.
+  std::vector<TokenId> tokens_that_fit(const Matcher& matcher) const;
+
+private:
+  struct Entry {
+    std::string bytes;
+    TokenId token;
+    std::uint32_t shared = 0;
+  };
+
+  std::vector<Entry> entries_;
+  std::size_t longest_ = 0;
+};
+
+} // namespace fh::language::schema
