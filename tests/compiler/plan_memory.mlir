@@ -34,6 +34,18 @@ fh.entry "state changes in place" {
   fh.write @b, %new : !m
 }
 
+// CHECK-LABEL: "reshapes keep each element in its place"
+// CHECK-SAME: arena_bytes = 0
+// CHECK-NOT: @copy
+// CHECK: fh.write
+fh.entry "reshapes keep each element in its place" {
+  %old = fh.read @b : !m
+  %flat = fh.reshape %old : (!m) -> !fh.tensor<f32[64]>
+  %next = fh.map "exp" %flat : (!fh.tensor<f32[64]>) -> !fh.tensor<f32[64]>
+  %new = fh.reshape %next : (!fh.tensor<f32[64]>) -> !m
+  fh.write @b, %new : !m
+}
+
 // CHECK-LABEL: "a reader remains"
 // CHECK: fh.launch @copy{{.*}} {places = [#fh.place<"arena", 0>]}
 // CHECK-NEXT: fh.launch @loop{{.*}} {places = [#fh.place<"arena", 0>]}

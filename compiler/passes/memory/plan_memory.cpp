@@ -53,7 +53,8 @@ bool can_overwrite(KernelOp kernel, unsigned argument, unsigned result) {
   const bool is_plain = hero_of(kernel) == nullptr;
   for (size_t i = 0; i < reached.size(); ++i) {
     for (mlir::OpOperand& use : reached[i].getUses()) {
-      if (isa<MapOp, ConvertOp>(use.getOwner()))
+      // A reshape leaves each element at its offset.
+      if (isa<MapOp, ConvertOp>(use.getOwner()) || (is_plain && isa<ReshapeOp>(use.getOwner())))
         reached.insert(use.getOwner()->getResult(0));
       else if (!isa<YieldOp>(use.getOwner()) || (!is_plain && use.getOperandNumber() != result))
         return false;

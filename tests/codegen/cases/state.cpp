@@ -92,6 +92,11 @@ Cases state_cases() {
        const Tensor next = a - b * 0.5 + x;
        n.entry.write(a, next), n.entry.write(b, next);
        return next; }, four_calls},
+    {"a state through reshapes", {{f32, {7, 10, 19}}}, [](const Net& n, Tensor x) {
+       const State a = n.state("a", f32, {19, 70}), b = n.state("b", f32, {10, 10});
+       n.entry.write(a, reshape(reshape(a, x.shape()) * 0.5 + x, {19, 70}));
+       n.entry.write(b, reshape(swap_axes(reshape(b, {4, 25}), 0, 1), {10, 10}) + slice(at(x, 0, 0), 1, 0, 10));
+       return x + 1; }, four_calls},
     {"a counter and a ring", {{bf16, {1, 19}}}, [](const Net& n, Tensor x) {
        const State count = n.state("count", i64, {}), ring = n.state("ring", bf16, {3, 19});
        n.entry.write(count, count + 1), n.entry.write(ring, dynamic_update(ring, x, 0, count % 3));
