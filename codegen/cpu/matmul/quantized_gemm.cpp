@@ -53,20 +53,36 @@ Val QuantizedGemm::read_term(const BlockReader::Place& place, size_t term) const
   return right_.format.offset.exists() ? excess + right_.offset(place, group) : excess;
 }
 
+SmallVector<Vals> QuantizedGemm::sum_run(ArrayRef<Index> records, const Factors& factors,
+                                         const Run& run) const {
+  // Steps that share a point of a grid are read together. LLVM then merges their gathers, which it would not
+  // do across a dot product. Several rows read codes that are expanded already.
+  const fh::Grid& grid = right_.format.grid;
+  const int64_t together =
+      grid.exists() && records.size() == 1 ? grid.run / Interleaving::step_values * dots_.parts() : 1;
+  const int64_t first = run.steps.first * dots_.parts();
+  const int64_t end = first + (run.steps.count * dots_.parts());
+  SmallVector<Vals> sums(records.size());
+  SmallVector<Vals> read;
+  for (int64_t part = first; part < end; ++part) {
+    for (int64_t next = first + std::ssize(read); next < std::min(end, (part / together + 1) * together);
+         ++next)
+      read.push_back(
+          llvm::map_to_vector(llvm::seq(factors.vectors), [&](int64_t v) { return factors.codes(next, v); }));
+    const Vals& codes = read[part - first];
+    for (const auto [record, of_row] : llvm::zip(records, sums)) {
+      if (part == first) of_row.assign(factors.vectors, left_.start(record, plan_.dots, run));
+      const Val activations = as_factor(left_.codes(record, plan_.dots, part), lanes_);
+      for (int64_t v = 0; v < factors.vectors; ++v) of_row[v] = dots_.add(of_row[v], codes[v], activations);
+    }
+  }
+  return sums;
+}
+
 void QuantizedGemm::multiply_unit(ArrayRef<Index> records, const Factors& factors,
                                   Accumulate accumulate) const {
   for (const auto [number, run] : llvm::enumerate(plan_.runs)) {
-    SmallVector<Vals> sums(records.size());
-    const int64_t first = run.steps.first * dots_.parts();
-    for (int64_t part = first; part < first + (run.steps.count * dots_.parts()); ++part) {
-      Vals codes;
-      for (int64_t v = 0; v < factors.vectors; ++v) codes.push_back(factors.codes(part, v));
-      for (const auto [record, of_row] : llvm::zip(records, sums)) {
-        if (part == first) of_row.assign(factors.vectors, left_.start(record, plan_.dots, run));
-        const Val activations = as_factor(left_.codes(record, plan_.dots, part), lanes_);
-        for (int64_t v = 0; v < factors.vectors; ++v) of_row[v] = dots_.add(of_row[v], codes[v], activations);
-      }
-    }
+    const SmallVector<Vals> sums = sum_run(records, factors, run);
     const auto terms = [&](size_t term) {
       return llvm::map_to_vector(llvm::seq(factors.vectors),
                                  [&](int64_t v) { return factors.term(term, v); });

@@ -38,6 +38,8 @@ private:
   static Vals added(Vals sums, ArrayRef<Addend> addends);
 
   void multiply_unit(ArrayRef<Index> records, const Factors& factors, Accumulate accumulate) const;
+  /// Gives each row's integer sums over one run of a unit.
+  SmallVector<Vals> sum_run(ArrayRef<Index> records, const Factors& factors, const Run& run) const;
   void emit_gemv(const Block& block, const ScratchMatrix& product) const;
   void multiply_chunk(const Block& block, const Index& column, const Index& first_unit,
                       const ScratchMatrix& product) const;
