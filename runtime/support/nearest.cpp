@@ -52,7 +52,8 @@ bool is_misspelt(std::string_view given, std::string_view wanted) {
 } // namespace
 
 bool is_near_miss(std::string_view given, std::string_view wanted) {
-  if (without_digits(given) == without_digits(wanted)) return false;
+  // transformers saves private copies of some settings, such as `_sliding_window_pattern`.
+  if (given.starts_with('_') || without_digits(given) == without_digits(wanted)) return false;
   const size_t given_dot = given.find('.');
   const size_t wanted_dot = wanted.find('.');
   if (wanted_dot == std::string_view::npos) return is_misspelt(given, wanted);

@@ -183,7 +183,7 @@ class Programs(harness.TestCase):
         ]:
             config = file_of("c.toml", LINEAR.config.partition("\n")[0] + "\n" + slip)
             self.assert_refused(LINEAR.try_build("--config", config, emit="mlir")[0], f"mean '{wanted}'")
-        config = file_of("c.toml", LINEAR.config + "[server]\nbatch = 8\nport = 80")
+        config = file_of("c.toml", "_dtype = 'f64'\n" + LINEAR.config + "[server]\nbatch = 8\nport = 80")
         checked(LINEAR.try_build("--config", config, emit="mlir")[0])
 
 
