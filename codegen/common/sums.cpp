@@ -34,7 +34,7 @@ Vals loop_in_blocks(Val begin, Val end, Operand step, int64_t block, const Vals&
   const Vals last = code.loop(begin, end, span, start, [&](Val first, const Vals& before) {
     // A lone sum starts each block from zero, so that the processor need not wait for the block before it.
     const bool starts_from_zero = sums == 1;
-    Vals next(ArrayRef(before).drop_back(sums));
+    Vals next(ArrayRef<Val>(before).drop_back(sums));
     if (starts_from_zero) next[0] = start[0];
     next = code.loop(first, min(first + span, end), step, next, body);
     if (starts_from_zero) next[0] = next[0] + before[0];
@@ -46,7 +46,7 @@ Vals loop_in_blocks(Val begin, Val end, Operand step, int64_t block, const Vals&
     }
     return next;
   });
-  Vals results(ArrayRef(last).take_back(sums));
+  Vals results(ArrayRef<Val>(last).take_back(sums));
   llvm::append_range(results, ArrayRef(last).drop_front(sums).drop_back(sums));
   return results;
 }

@@ -16,7 +16,7 @@ namespace {
 class Nfa {
 public:
   Nfa(const Expression& pattern, Budget& budget) : budget_(budget) {
-    states_.push_back({.form = sequence});
+    states_.push_back({.form = Form::sequence});
     after_match_ = add_loop(any_, accepting);
     start_ = add_loop(any_, add(pattern, after_match_));
   }
@@ -41,12 +41,12 @@ public:
   }
 
 private:
-  using enum Expression::Form;
+  using Form = Expression::Form;
   using Subset = std::vector<std::uint32_t>;
 
   /// A state reads a character, tests for the start or the end, or moves on freely to all its targets.
   struct State {
-    Expression::Form form;
+    Form form;
     const CharacterSet* characters = nullptr;
     Subset targets;
   };
@@ -60,7 +60,7 @@ private:
   }
 
   std::uint32_t add_loop(const Expression& body, std::uint32_t next) {
-    const std::uint32_t fork = add_state({choice});
+    const std::uint32_t fork = add_state({Form::choice});
     const std::uint32_t first = add(body, fork);
     states_[fork].targets = {first, next};
     return fork;
@@ -69,14 +69,14 @@ private:
   /// Gives the state that matches the expression and then goes on at `next`.
   std::uint32_t add(const Expression& expression, std::uint32_t next) {
     budget_.spend(1);
-    if (expression.form == sequence) {
+    if (expression.form == Form::sequence) {
       for (std::size_t i = expression.parts.size(); i-- > 0;) next = add(expression.parts[i], next);
       return next;
     }
-    if (expression.form == repeat) return add_repeat(expression, next);
+    if (expression.form == Form::repeat) return add_repeat(expression, next);
     State state{expression.form, &expression.characters};
     for (const Expression& option : expression.parts) state.targets.push_back(add(option, next));
-    if (expression.form != choice) state.targets = {next};
+    if (expression.form != Form::choice) state.targets = {next};
     return add_state(std::move(state));
   }
 
@@ -84,7 +84,7 @@ private:
     const Expression& body = loop.parts[0];
     std::uint32_t first = loop.most ? next : add_loop(body, next);
     for (std::size_t i = loop.least; i < loop.most.value_or(0); ++i)
-      first = add_state({choice, nullptr, {add(body, first), next}});
+      first = add_state({Form::choice, nullptr, {add(body, first), next}});
     for (std::size_t i = 0; i < loop.least; ++i) first = add(body, first);
     return first;
   }
@@ -101,9 +101,10 @@ private:
       if (number == after_match_) return {accepting, states_[number].targets[0]};
       if (!seen.insert(number).second) continue;
       const State& state = states_[number];
-      if (state.form == choice || (state.form == start && at_start) || (state.form == end && at_end))
+      if (state.form == Form::choice || (state.form == Form::start && at_start) ||
+          (state.form == Form::end && at_end))
         pending.insert(pending.end(), state.targets.begin(), state.targets.end());
-      else if (state.form != start)
+      else if (state.form != Form::start)
         reached.push_back(number);
     }
     std::ranges::sort(reached);
@@ -114,7 +115,7 @@ private:
   std::vector<DfaState::Edge> edges_from(const Subset& subset, const auto& number_of) {
     std::map<char32_t, Subset> toggles;
     for (const std::uint32_t number : subset)
-      if (states_[number].form == character)
+      if (states_[number].form == Form::character)
         for (const CharacterRange range : *states_[number].characters) {
           budget_.spend(4);
           toggles[range.first].push_back(number);
@@ -136,7 +137,7 @@ private:
   }
 
   Budget& budget_;
-  Expression any_{character, {all_characters.begin(), all_characters.end()}};
+  Expression any_{Form::character, {all_characters.begin(), all_characters.end()}};
   std::vector<State> states_;
   std::uint32_t after_match_ = 0;
   std::uint32_t start_ = 0;
