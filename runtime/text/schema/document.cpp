@@ -5,9 +5,8 @@
 #include "runtime/support/reals.h"
 #include "runtime/text/error.h"
 #include "runtime/text/overloaded.h"
+#include "runtime/text/schema/digits.h"
 #include "runtime/text/unicode.h"
-
-#include <charconv>
 
 namespace fh::language::schema {
 namespace {
@@ -57,28 +56,21 @@ void index_members(Node& node) {
   }
 }
 
-/// Reads a number that fills the text.
-bool read_whole(std::string_view text, std::size_t& number, int base) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-  return error == std::errc() && end == text.data() + text.size();
-}
-
 std::string percent_decoded(std::string_view text) {
   std::string decoded;
   for (std::size_t at = 0; at < text.size(); ++at) {
-    std::size_t byte = 0;
-    const bool is_escape =
-        text[at] == '%' && at + 2 < text.size() && read_whole(text.substr(at + 1, 2), byte, 16);
-    decoded += is_escape ? static_cast<char>(byte) : text[at];
-    if (is_escape) at += 2;
+    const bool may_be_escape = text[at] == '%' && at + 2 < text.size();
+    const auto byte = may_be_escape ? number_in(text.substr(at + 1, 2), 16) : std::nullopt;
+    decoded += byte ? static_cast<char>(*byte) : text[at];
+    if (byte) at += 2;
   }
   return decoded;
 }
 
 const Node* child_of(const Node& node, std::string_view step) {
   if (node.kind == Kind::object) return node.find(replace_all(replace_all(step, "~1", "/"), "~0", "~"));
-  std::size_t index = 0;
-  return read_whole(step, index, 10) && index < node.items.size() ? &node.items[index] : nullptr;
+  const std::optional<std::size_t> index = number_in(step);
+  return index && *index < node.items.size() ? &node.items[*index] : nullptr;
 }
 
 } // namespace

@@ -1,11 +1,11 @@
 #include "runtime/text/schema/pattern_syntax.h"
 
 #include "runtime/support/excerpt.h"
+#include "runtime/text/schema/digits.h"
 #include "runtime/text/unicode.h"
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <utf8proc.h>
 #include <utility>
 
@@ -84,13 +84,6 @@ private:
     if (text.size() == rest_.size()) throw Error(std::string("a ") + closer + " is missing");
     rest_.remove_prefix(text.size() + 1);
     return text;
-  }
-
-  static std::optional<std::size_t> number_in(std::string_view text, int base = 10) {
-    std::size_t number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-    return number;
   }
 
   Expression alternatives(int depth) {
