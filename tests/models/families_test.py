@@ -7,6 +7,7 @@ import json
 import math
 import os
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -16,6 +17,7 @@ from unittest import mock
 
 import families
 import harness
+import tensors
 from checkpoints import Config
 from families import CHUNK, FAMILIES, Family, folder_of, recorded
 from harness import FHC, ROOT, Call, Library, Program, new_folder, relative_error, run, succeed
@@ -199,6 +201,33 @@ class QuantizedExperts(harness.TestCase):
         built = logits(folder, "--quantize", "q8_0")
         self.assertLess(relative_error(logits(file), built), harness.TOLERANCE)
         self.assertTrue(1e-4 < relative_error(built, logits(folder)) < 0.05)
+
+    def test_a_value_past_the_format_keeps_its_stack_in_floats_whatever_its_height(self) -> None:
+        family = replace(FAMILIES["qwen3_moe-fp8"], stored_as="")
+        shapes = families.shapes_of(family.name)
+        for name, shape in shapes.items():
+            if ".experts." in name:
+                shapes = shapes | {name: [shape[0], 7] if "down_proj" in name else [7, shape[1]]}
+        folder = replace(family, config=family.config | {"moe_intermediate_size": 7}).write(shapes)
+        weights, name = (
+            tensors.load(folder / "model.safetensors"),
+            "model.layers.0.mlp.experts.0.up_proj.weight",
+        )
+        large = Tensor.of("F32", shapes[name], [1e9] * math.prod(shapes[name]))
+        folder = Path(shutil.copytree(folder, new_folder() / "large"))
+        tensors.save(folder / "model.safetensors", weights | {name: large})
+        built = succeed(
+            FHC,
+            "build",
+            *family.arguments(folder),
+            "--quantize",
+            "q8_0",
+            "--emit",
+            "mlir",
+            "-o",
+            new_folder() / "out",
+        )
+        self.assertRegex(built.stderr, "up_proj.weight' holds a value past")
 
 
 class Refusals(harness.TestCase):

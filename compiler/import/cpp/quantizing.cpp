@@ -38,7 +38,7 @@ PlainTensors find_plain_tensors(const fh::io::Checkpoint& checkpoint, const fh::
   for (const fh::io::TensorView& listed : checkpoint.tensors()) {
     if (listed.shape.size() < 2 || listed.shape.size() > 3 || !fh::quantize::is_float(listed)) continue;
     const fh::io::TensorView tensor = checkpoint.loaded(listed);
-    if (format != nullptr && fh::formats::fitting(*format, tensor.shape[1])) {
+    if (format != nullptr && fh::formats::fitting(*format, tensor.shape.back())) {
       if (const auto choice = fh::quantize::choose_format(tensor, *format); !choice.format)
         plain[tensor.name] = choice.reason;
     } else if (const std::string flaw = fh::quantize::flaw_of(tensor); !flaw.empty()) {
