@@ -11,6 +11,7 @@ dependencies:
   - mlir 22.1.*
   - llvmdev 22.1.*
   - cli11
+  - libboost-headers
   - libcurl
   - openssl
   - nlohmann_json

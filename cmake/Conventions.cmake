@@ -40,3 +40,13 @@ endfunction()
 function(fhc_compile_in_groups target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 endfunction()
+
+# Makes the header page_files.h, under generated/, which holds a folder's page.html, page.css and page.js.
+function(fhc_embed_page folder)
+  foreach(kind html css js)
+    file(READ ${folder}/page.${kind} page_${kind})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/page.${kind})
+  endforeach()
+  file(RELATIVE_PATH place ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  configure_file(${folder}/page_files.h.in ${PROJECT_BINARY_DIR}/generated/${place}/page_files.h @ONLY)
+endfunction()

@@ -20,11 +20,7 @@ find_package(CURL 7.62 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 target_link_libraries(fhc_hub PRIVATE CURL::libcurl OpenSSL::Crypto)
 
-foreach(kind html css js)
-  file(READ tools/explain/page.${kind} page_${kind})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tools/explain/page.${kind})
-endforeach()
-configure_file(tools/explain/page_files.h.in ${PROJECT_BINARY_DIR}/generated/compiler/tools/explain/page_files.h @ONLY)
+fhc_embed_page(tools/explain)
 
 find_package(CLI11 REQUIRED)
 add_executable(fhc tools/fhc.cpp)

@@ -6,6 +6,8 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 # It is used as headers only, so that no program needs toml++'s shared library.
 find_path(FHC_TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+# So is Boost.Beast.
+find_path(FHC_BOOST_INCLUDE_DIR boost/beast/http/parser.hpp REQUIRED)
 
 function(add_runtime_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${name}/*.cpp)
@@ -26,15 +28,21 @@ add_runtime_folder(weights PUBLIC fh_checkpoints PRIVATE fh_quantize)
 add_runtime_folder(data PUBLIC fh_text)
 add_runtime_folder(generate PUBLIC fh_text)
 add_runtime_folder(train PUBLIC fh_data fh_weights)
-add_runtime_folder(cli PUBLIC fh_diagnostics fh_generate fh_train PRIVATE CLI11::CLI11)
+add_runtime_folder(serve PUBLIC fh_generate)
+add_runtime_folder(cli PUBLIC fh_diagnostics fh_serve fh_train PRIVATE CLI11::CLI11)
 
 # The DSL has the descriptions of quantized formats.
 target_include_directories(fh_support PUBLIC ${PROJECT_SOURCE_DIR}/dsl)
 target_include_directories(fh_settings SYSTEM PRIVATE ${FHC_TOML_INCLUDE_DIR})
+target_include_directories(fh_serve SYSTEM PRIVATE ${FHC_BOOST_INCLUDE_DIR})
+fhc_embed_page(serve)
+target_include_directories(fh_serve PRIVATE ${PROJECT_BINARY_DIR}/generated)
+# A seed should give the same tokens on every machine.
+target_compile_options(fh_text PRIVATE -ffp-contract=off)
 # A format rounds each step of its formula, and a file's bytes should not depend on the machine.
 target_compile_options(fh_quantize PRIVATE -ffp-contract=off -fno-trapping-math)
 # The linker takes or leaves an object whole, so each optional part needs one of its own.
-set_source_files_properties(cli/series_part.cpp cli/table_part.cpp cli/text_part.cpp cli/training_part.cpp
+set_source_files_properties(cli/series_part.cpp cli/serving_part.cpp cli/table_part.cpp cli/text_part.cpp cli/training_part.cpp
   generate/text_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A generated program is its object files, which define fh_compiled_model, linked with this.

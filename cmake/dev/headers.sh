@@ -12,6 +12,7 @@ library() { "$fhc" build "${@:2}" --emit static -o "$folder/$1"; }
 library one tests/models/embedding/subject.cpp
 library two tests/models/embedding/subject.cpp --set training=true
 library tiny models/llama.cpp --config models/llama-tiny.toml --set training=false --entry next --text
+library parrot tests/models/parrot.cpp --text
 library affine tests/install/probe/model.cpp -I tests/install/probe/include --set offset=0 --set shift=0
 library outliers examples/cmake_project/model.cpp -I examples/cmake_project/include \
   --config examples/cmake_project/outliers.toml --embed-weights

@@ -104,10 +104,9 @@ void Buffer::prefetch(const Index& offset, Cache cache) const {
                          /*cache=*/1);
 }
 
-Val offset_pointer(Val pointer, int64_t bytes) {
+Val offset_pointer(Val pointer, Val bytes) {
   Builder& code = pointer.builder();
-  return code.emit<LLVM::GEPOp>(pointer.type(), code.ops.getI8Type(), pointer.value(),
-                                code.i64(bytes).value());
+  return code.emit<LLVM::GEPOp>(pointer.type(), code.ops.getI8Type(), pointer.value(), bytes.value());
 }
 
 Val load_word(Val table, int64_t index, mlir::Type type) {

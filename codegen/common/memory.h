@@ -44,7 +44,10 @@ private:
   DType dtype_ = DType::f32;
 };
 
-Val offset_pointer(Val pointer, int64_t bytes);
+Val offset_pointer(Val pointer, Val bytes);
+inline Val offset_pointer(Val pointer, int64_t bytes) {
+  return offset_pointer(pointer, pointer.builder().i64(bytes));
+}
 /// Word `index` of a table of 8-byte words.
 Val load_word(Val table, int64_t index, mlir::Type type);
 

@@ -5,11 +5,17 @@
 #include "compiler/ir/iterations.h"
 #include "compiler/ir/properties.h"
 #include "runtime/core/model.h"
+#include "runtime/session/tables.h"
 
 namespace fhc::cpu {
 namespace {
 
 namespace LLVM = mlir::LLVM;
+
+/// The threads take sequences of one token side by side if there are at least so many. With fewer, and for a
+/// sequence with a long history, they share each one's kernels, since some would otherwise stand idle.
+constexpr int64_t min_sequences_apart = 4;
+constexpr int64_t long_history = 512;
 
 class EntryFunction {
 public:
@@ -22,8 +28,14 @@ public:
         instruction_set_(load_word(frame_, offsetof(fh_frame, instruction_set) / 8, code.ops.getI64Type())) {}
 
   void emit(EntryOp entry) {
+    module_ = entry->getParentOfType<ModuleOp>();
     sizes_ = frame_field(offsetof(fh_frame, sizes));
-    if (!entry.getPacker()) copy_sizes();
+    if (!entry.getPacker()) {
+      // Each worker has its own copy of the sizes, to which loops add their counters.
+      sizes_ = code_.emit<LLVM::AllocaOp>(pointer_, code_.ops.getI64Type(),
+                                          code_.i64(std::ssize(program_.sizes)).value());
+      copy_sizes(0);
+    }
     choose(variants_of(entry));
   }
 
@@ -51,6 +63,9 @@ private:
       return load_word(frame_field(offsetof(fh_frame, inputs)), place.getAt(), pointer_).value();
     if (space == "output")
       return load_word(frame_field(offsetof(fh_frame, outputs)), place.getAt(), pointer_).value();
+    if (space == "private" && private_in_arena_)
+      return offset_pointer(frame_field(offsetof(fh_frame, arena)), *private_in_arena_ + place.getAt())
+          .value();
     if (space == "private") { // past the kernels' own scratch
       const Val scratch = load_word(worker_, offsetof(fh_worker, scratch) / 8, pointer_);
       return offset_pointer(scratch, kernels_.scratch_bytes() + place.getAt()).value();
@@ -58,45 +73,91 @@ private:
     size_t field = offsetof(fh_frame, arena);
     if (space == "weights") field = offsetof(fh_frame, weights);
     if (space == "state") field = offsetof(fh_frame, state);
-    return offset_pointer(frame_field(field), place.getAt()).value();
+    const Val address = offset_pointer(frame_field(field), place.getAt());
+    const int64_t stride = slot_stride(place, module_);
+    if (stride == 0) return address.value();
+    const Val slot =
+        load_word(sizes_, place_among(program_.sizes, fh::host::slot_size), code_.ops.getI64Type());
+    return offset_pointer(address, slot * stride).value();
   }
 
   int64_t number_of(const fh::Symbol& size) const { return place_among(program_.sizes, size.name.view()); }
 
-  /// Each worker has its own copy of the sizes, to which loops add their counters.
-  void copy_sizes() {
-    const int64_t count = std::ssize(program_.sizes);
-    const Val given = std::exchange(
-        sizes_, code_.emit<LLVM::AllocaOp>(pointer_, code_.ops.getI64Type(), code_.i64(count).value()));
-    LLVM::MemcpyOp::create(code_.ops, code_.location, sizes_.value(), given.value(),
-                           code_.i64(8 * count).value(), false);
+  /// Row 0 has the call's own sizes, and the rows after it those of its sequences.
+  void copy_sizes(const Operand& row) {
+    const Val bytes = code_.i64(8 * std::ssize(program_.sizes));
+    const Val given = offset_pointer(frame_field(offsetof(fh_frame, sizes)), bytes * row);
+    LLVM::MemcpyOp::create(code_.ops, code_.location, sizes_.value(), given.value(), bytes.value(), false);
+  }
+
+  /// Loads the sizes of an extent, as they are now.
+  void load_sizes(const Dim& dim, IndexBuilder& indices) const {
+    SmallVector<fh::Symbol> symbols;
+    collect_symbols(dim, symbols);
+    for (const fh::Symbol& size : symbols)
+      indices.define_size(size.name.view(), load_word(sizes_, number_of(size), code_.ops.getI64Type()));
+  }
+
+  Val value_of(const Dim& dim) const {
+    IndexBuilder indices(code_);
+    load_sizes(dim, indices);
+    return indices.value(indices.of(dim));
+  }
+
+  /// Each iteration goes to one worker, which runs its kernels alone, on tensors in its own scratch.
+  void run_apart(LoopOp loop, IndexBuilder& indices, const Index& count,
+                 function_ref<void(const Index&, PlaceAttr workspace)> run_iteration) {
+    const Val team = worker_;
+    for_each_task(team, indices, count, [&](const Index& iteration) {
+      worker_ = load_word(team, offsetof(fh_worker, alone) / 8, pointer_);
+      run_iteration(iteration,
+                    PlaceAttr::get(loop.getContext(), "private", loop.getPrivateBytesAttr().getInt()));
+    });
+    worker_ = team;
+    call_barrier(worker_);
+  }
+
+  void run_sequences(LoopOp loop, PlaceAttr workspace) {
+    IndexBuilder indices(code_);
+    const Val count = value_of(loop.getCount());
+    const Val first_row = value_of(loop.getFirstSequence().getValue()) + 1;
+    if (!loop.isParallel())
+      return indices.for_each(indices.of(count), [&](const Index& i) {
+        copy_sizes(first_row + indices.value(i));
+        run_block(*loop.getBody(), workspace);
+      });
+
+    const auto run_if = [&](bool by_team, const Index& i, PlaceAttr room) {
+      copy_sizes(first_row + indices.value(i));
+      const Val is_for_team =
+          (count < min_sequences_apart) | (value_of(loop.getHistory().getValue()) >= long_history);
+      code_.when(by_team ? is_for_team : ~is_for_team, [&] { run_block(*loop.getBody(), room); });
+    };
+    private_in_arena_ = workspace.getAt();
+    const int64_t end = workspace.getAt() + loop.getPrivateBytesAttr().getInt();
+    indices.for_each(indices.of(count), [&](const Index& i) {
+      run_if(true, i, PlaceAttr::get(loop.getContext(), "arena", end));
+    });
+    private_in_arena_.reset();
+    run_apart(loop, indices, indices.of(count),
+              [&](const Index& i, PlaceAttr room) { run_if(false, i, room); });
   }
 
   void run_loop(LoopOp loop, PlaceAttr workspace) {
+    if (loop.getFirstSequence()) return run_sequences(loop, workspace);
     IndexBuilder indices(code_);
-    SmallVector<fh::Symbol> symbols;
-    collect_symbols(loop.getCount(), symbols);
-    for (const fh::Symbol& size : symbols)
-      indices.define_size(size.name.view(), load_word(sizes_, number_of(size), code_.ops.getI64Type()));
-    const auto run_iteration = [&](const Index& iteration) {
+    load_sizes(loop.getCount(), indices);
+    const auto run_iteration = [&](const Index& iteration, PlaceAttr room) {
       set_sizes_of_iteration(
           loop, iteration, [&](const Dim& dim) { return indices.of(dim); },
           [&](const fh::Symbol& size, const Index& value) {
             Buffer(indices, sizes_, DType::i64).store(number_of(size), indices.value(value));
           });
-      run_block(*loop.getBody(), workspace);
+      run_block(*loop.getBody(), room);
     };
     const Index count = indices.of(loop.getCount());
-    if (!loop.getBatch()) return indices.for_each(count, run_iteration);
-
-    const Val team = worker_;
-    workspace = PlaceAttr::get(loop.getContext(), "private", loop.getPrivateBytesAttr().getInt());
-    for_each_task(team, indices, count, [&](const Index& iteration) {
-      worker_ = load_word(team, offsetof(fh_worker, alone) / 8, pointer_);
-      run_iteration(iteration);
-    });
-    worker_ = team;
-    call_barrier(worker_);
+    if (loop.isParallel()) return run_apart(loop, indices, count, run_iteration);
+    indices.for_each(count, [&](const Index& iteration) { run_iteration(iteration, workspace); });
   }
 
   void mark_finished(LaunchOp launch) {
@@ -147,6 +208,9 @@ private:
   mlir::Type pointer_;
   Val instruction_set_;
   Val sizes_;
+  ModuleOp module_;
+  /// While the whole team runs an iteration of a parallel loop, its tensors lie at this offset in the arena.
+  std::optional<int64_t> private_in_arena_;
 };
 
 } // namespace

@@ -78,7 +78,9 @@ public:
                                                           device_ != nullptr ? device_->model(*this) : null(),
                                                           count(instruction_sets),
                                                           array(instruction_sets),
-                                                          describe_folding(*this, model, packers_)}));
+                                                          describe_folding(*this, model, packers_),
+                                                          integer(attrs::slots.of(model)),
+                                                          integer(attrs::slot_bytes.of(model))}));
     root->setName("fh_compiled_model");
     root->setLinkage(llvm::GlobalValue::ExternalLinkage);
   }
@@ -130,13 +132,16 @@ private:
 
   SmallVector<Constant*> describe_variables(ModuleOp model) {
     SmallVector<Constant*> variables;
-    const auto add = [&](auto op, mlir::IntegerAttr offset, int64_t initial) {
-      variables.push_back(record<fh_variable>(
-          {describe(op.getSymName(), type_of(op.getType())), word(offset.getInt()), word(initial)}));
-    };
     for (ParameterOp op : model.getOps<ParameterOp>())
-      if (op.getStateOffsetAttr()) add(op, op.getStateOffsetAttr(), op.getOffsetAttr().getInt());
-    for (StateOp op : model.getOps<StateOp>()) add(op, op.getOffsetAttr(), -1);
+      if (op.getStateOffsetAttr())
+        variables.push_back(record<fh_variable>({describe(op.getSymName(), type_of(op.getType())),
+                                                 integer(op.getStateOffsetAttr()),
+                                                 integer(op.getOffsetAttr()), word(0), word(0), word(0)}));
+    for (StateOp op : model.getOps<StateOp>())
+      variables.push_back(
+          record<fh_variable>({describe(op.getSymName(), type_of(op.getType())), integer(op.getOffsetAttr()),
+                               word(-1), word(op.getPerSequence() ? 1 : 0),
+                               word(op.getTokenAxisAttr() ? 1 : 0), integer(op.getTokenAxisAttr())}));
     return variables;
   }
 
@@ -153,7 +158,10 @@ private:
          op.getFormatAttr() ? text(op.getFormatAttr()) : null(), word(op.getAdapter() ? 1 : 0)});
   }
 
-  Constant* integer(mlir::Attribute number) { return word(cast<mlir::IntegerAttr>(number).getInt()); }
+  /// An absent attribute gives 0.
+  Constant* integer(mlir::Attribute number) {
+    return word(number ? cast<mlir::IntegerAttr>(number).getInt() : 0);
+  }
 
   /// compiler/passes/instrument/index_expression.h lists the fields of both attributes.
   Constant* describe_index_check(mlir::ArrayAttr check, ArrayRef<StringRef> input_names) {
@@ -201,7 +209,8 @@ private:
         {text(entry.op.getName()), is_on_device ? null() : module_.getFunction(entry.function), count(sizes),
          array(sizes), count(inputs), array(inputs), count(outputs), array(outputs), count(size_checks),
          array(size_checks), count(index_checks), array(index_checks), word(entry.arena_bytes),
-         word(entry.op.getOps<WriteOp>().empty() ? 0 : 1), count(variants), array(variants)});
+         word(entry.op.getOps<WriteOp>().empty() ? 0 : 1), count(variants), array(variants),
+         extent(entry.op.getSequences() ? entry.op.getSequences().getValue() : Dim(0))});
   }
 
   const Program& program_;

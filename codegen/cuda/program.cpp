@@ -3,6 +3,7 @@
 #include "codegen/common/lowering.h"
 #include "codegen/cuda/schedule/horizontal_fusion.h"
 #include "compiler/ir/properties.h"
+#include "runtime/session/tables.h"
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
@@ -17,21 +18,15 @@
 namespace fhc::cuda {
 namespace {
 
-fh_argument argument_at(PlaceAttr place) {
-  return {llvm::StringSwitch<fh_argument_kind>(place.getSpace())
-              .Case("input", FH_ARGUMENT_INPUT)
-              .Case("output", FH_ARGUMENT_OUTPUT)
-              .Case("weights", FH_ARGUMENT_WEIGHTS)
-              .Case("state", FH_ARGUMENT_STATE)
-              .Default(FH_ARGUMENT_ARENA),
-          place.getAt()};
-}
-
 class Launcher {
 public:
   Launcher(ModuleOp model, ModuleOp code, Program& program)
-      : program_(program), symbols_(model), device_functions_(model, code, program.target),
-        fuser_(code, program) {}
+      : model_(model), program_(program), symbols_(model), device_functions_(model, code, program.target),
+        fuser_(code, program) {
+    const SmallVector<fh::Symbol> sizes = symbols_under(model);
+    sizes_bytes_ = 8 * std::ssize(sizes);
+    program.slot_size = place_among(sizes, fh::host::slot_size);
+  }
 
   void add(EntryOp entry) {
     planned_ = entry.getArenaBytesAttr().getInt();
@@ -39,18 +34,50 @@ public:
   }
 
 private:
-  void add(mlir::Block& block) {
+  /// Gives the most that a wave of the block needs past the planned tensors.
+  int64_t add(mlir::Block& block) {
     std::vector<Program::LaunchedWave>& launched = program_.waves[&block];
+    int64_t most = 0;
     for (const LaunchWave& wave : launch_waves_of(block)) {
-      launched.push_back(launch(wave));
-      program_.arena_bytes = std::max(program_.arena_bytes, planned_ + launched.back().workspace_bytes);
+      Program::LaunchedWave& own = launched.emplace_back(launch(wave));
       for (const Job& job : llvm::make_filter_range(wave, is_loop_of_launches)) {
         auto loop = cast<LoopOp>(job.front());
         counters_.push_back(loop.getIndex().terms()[0].factors[0].symbol);
-        add(*loop.getBody());
+        if (loop.isParallel())
+          own.sequence_bytes = std::max(own.sequence_bytes, add_at_once(loop));
+        else
+          most = std::max(most, add(*loop.getBody()));
         counters_.pop_back();
       }
+      most = std::max({most, own.workspace_bytes, own.sequence_bytes});
     }
+    program_.arena_bytes = std::max(program_.arena_bytes, planned_ + most);
+    return most;
+  }
+
+  /// Each launch runs all iterations. Their tensors lie side by side past the planned ones, and then their
+  /// workspaces.
+  int64_t add_at_once(LoopOp loop) {
+    at_once_ = {loop.getCount().max(), planned_, round_up(loop.getPrivateBytesAttr().getInt(), FH_ALIGNMENT)};
+    const int64_t tensor_bytes = at_once_.iterations * at_once_.private_bytes;
+    planned_ += tensor_bytes;
+    const int64_t workspace_bytes = add(*loop.getBody());
+    planned_ -= tensor_bytes;
+    at_once_ = {};
+    return tensor_bytes + workspace_bytes;
+  }
+
+  Argument argument_at(PlaceAttr place) const {
+    if (place.getSpace() == "private")
+      return {{FH_ARGUMENT_ARENA, at_once_.private_offset + place.getAt()}, 0, at_once_.private_bytes};
+    return {{llvm::StringSwitch<fh_argument_kind>(place.getSpace())
+                 .Case("input", FH_ARGUMENT_INPUT)
+                 .Case("output", FH_ARGUMENT_OUTPUT)
+                 .Case("weights", FH_ARGUMENT_WEIGHTS)
+                 .Case("state", FH_ARGUMENT_STATE)
+                 .Default(FH_ARGUMENT_ARENA),
+             place.getAt()},
+            slot_stride(place, model_)};
   }
 
   /// A job may need several launches, which are its parts. The first parts of all jobs are fused
@@ -64,13 +91,16 @@ private:
           alone && is_alias(alone, symbols_.lookup<KernelOp>(alone.getKernel())))
         continue;
       const auto [callee, tensors] = device_functions_.call_for(job);
-      SmallVector<fh_argument> arguments = {{FH_ARGUMENT_SIZES, 0}, {FH_ARGUMENT_SIZES, 0}};
+      const bool is_at_once = at_once_.iterations > 1;
+      SmallVector<Argument> arguments(2, {{FH_ARGUMENT_SIZES, 0}, 0, is_at_once ? sizes_bytes_ : 0});
       if (callee->workspace_bytes > 0)
-        arguments.back() = {FH_ARGUMENT_ARENA, planned_ + launched.workspace_bytes};
-      launched.workspace_bytes += callee->workspace_bytes;
-      llvm::append_range(arguments, llvm::map_range(tensors, argument_at));
+        arguments.back() = {{FH_ARGUMENT_ARENA, planned_ + launched.workspace_bytes},
+                            0,
+                            is_at_once ? callee->workspace_bytes : 0};
+      launched.workspace_bytes += callee->workspace_bytes * at_once_.iterations;
+      for (const PlaceAttr place : tensors) arguments.push_back(argument_at(place));
       for (const fh::Symbol& counter : callee->counters)
-        arguments.push_back({FH_ARGUMENT_COUNTER, llvm::find(counters_, counter) - counters_.begin()});
+        arguments.push_back({{FH_ARGUMENT_COUNTER, llvm::find(counters_, counter) - counters_.begin()}});
       by_part.resize(std::max(by_part.size(), callee->parts.size()));
       for (const auto [part, device_function] : llvm::enumerate(callee->parts))
         by_part[part].push_back({&device_function, {job, static_cast<int64_t>(part)}, arguments});
@@ -80,12 +110,22 @@ private:
     return launched;
   }
 
+  /// The loop whose iterations the current launches run at once.
+  struct AtOnce {
+    int64_t iterations = 1;
+    int64_t private_offset = 0;
+    int64_t private_bytes = 0;
+  };
+
+  ModuleOp model_;
   Program& program_;
   mlir::SymbolTable symbols_;
   DeviceFunctions device_functions_;
   HorizontalFuser fuser_;
-  int64_t planned_ = 0; ///< The entry's tensors take this many bytes of the arena.
+  int64_t planned_ = 0;     ///< The entry's tensors take this many bytes of the arena.
+  int64_t sizes_bytes_ = 0; ///< One row of sizes takes this many.
   SmallVector<fh::Symbol> counters_;
+  AtOnce at_once_;
 };
 
 /// A call would cost registers and a stack frame, and keep `wgmma` from running asynchronously.

@@ -20,6 +20,13 @@ inline PtxVersion ptx_version(const Target& target) {
   return target.is_hopper() ? PtxVersion{"+ptx83", 12030} : PtxVersion{"+ptx82", 12020};
 }
 
+/// A kernel's parameter. Where a pointer depends on the slot or the sequence, the kernel moves it itself, so
+/// that one CUDA graph serves every slot.
+struct Argument : fh_argument {
+  int64_t slot_stride = 0;
+  int64_t sequence_stride = 0; ///< A launch for several sequences has one for each block along y.
+};
+
 struct Program {
   /// A kernel in CUDA's sense: one `.entry` of the PTX.
   struct Function {
@@ -40,13 +47,16 @@ struct Program {
   struct Launch {
     int64_t function = 0;
     SmallVector<BlockRange, 1> ranges;
-    SmallVector<fh_argument> arguments;
+    SmallVector<Argument> arguments;
   };
   /// A wave's own launches come first, and then its loops of launches.
   struct LaunchedWave {
     LaunchWave jobs;
     SmallVector<Launch, 1> launches = {};
     int64_t workspace_bytes = 0; ///< The workspace lies just past the tensors of the arena.
+    /// A wave's loops over sequences need this much there, for the tensors and workspaces of all their
+    /// iterations.
+    int64_t sequence_bytes = 0;
   };
 
   Target target;
@@ -55,6 +65,7 @@ struct Program {
   /// This has the waves of each entry's body, and of the body of each loop of launches.
   std::map<mlir::Block*, std::vector<LaunchedWave>> waves = {};
   int64_t arena_bytes = 0;
+  int64_t slot_size = 0; ///< This is the number of the size that names the slot.
 };
 
 /// Compiles every entry but the packers. Throws if a kernel exceeds the GPU's limits.

@@ -49,13 +49,29 @@ std::vector<Liveness> liveness_in(mlir::Block& block, ArrayRef<Program::Launched
 /// This mirrors `fh_step` in the runtime's tables.
 struct Step {
   int64_t function = -1;
-  ArrayRef<fh_argument> arguments = {};
+  ArrayRef<Argument> arguments = {};
   Dim trip_count = 0;
   std::vector<Step> inner = {};
   Liveness liveness = {};
+  fh_loop_kind loop_kind = FH_LOOP_PLAIN;
+  Dim first_sequence = 0;
 };
 
-std::vector<Step> steps_of(mlir::Block& block, const Program& program, int64_t planned) {
+std::vector<Step> steps_of(mlir::Block& block, const Program& program, int64_t planned,
+                           bool is_at_once = false);
+
+Step step_of(LoopOp loop, const Program& program, int64_t planned, bool is_at_once) {
+  Step step{.trip_count = loop.getCount(),
+            .inner = steps_of(*loop.getBody(), program, planned, is_at_once || loop.isParallel())};
+  if (!loop.getFirstSequence()) return step;
+  step.loop_kind = loop.isParallel() ? FH_LOOP_SEQUENCES_AT_ONCE : FH_LOOP_SEQUENCES_IN_TURN;
+  step.first_sequence = loop.getFirstSequence().getValue();
+  return step;
+}
+
+/// Where a launch serves several sequences at once, any of them may need it, and the loop declares the
+/// memory.
+std::vector<Step> steps_of(mlir::Block& block, const Program& program, int64_t planned, bool is_at_once) {
   const std::vector<Program::LaunchedWave>& waves = program.waves.at(&block);
   const std::vector<Liveness> all_liveness = liveness_in(block, waves);
   std::vector<Step> steps;
@@ -64,18 +80,20 @@ std::vector<Step> steps_of(mlir::Block& block, const Program& program, int64_t p
     for (const Program::Launch& launch : wave.launches) {
       const Step step{launch.function, launch.arguments};
       const Dim& is_needed = program.functions[launch.function].is_needed;
-      steps.push_back(is_needed == 1 ? step : Step{.trip_count = is_needed, .inner = {step}});
+      steps.push_back(is_needed == 1 || is_at_once ? step : Step{.trip_count = is_needed, .inner = {step}});
     }
     // A wave with nothing to launch becomes a loop of no iterations, since live ranges still begin and end
     // there.
     if (wave.launches.empty()) steps.emplace_back();
-    if (wave.workspace_bytes > 0) {
+    if (wave.workspace_bytes > 0 && !is_at_once) {
       steps[first].liveness.born.push_back({planned, wave.workspace_bytes});
       steps.back().liveness.dying.push_back({planned, wave.workspace_bytes});
     }
     for (const Job& job : llvm::make_filter_range(wave.jobs, is_loop_of_launches)) {
       auto loop = cast<LoopOp>(job.front());
-      steps.push_back({.trip_count = loop.getCount(), .inner = steps_of(*loop.getBody(), program, planned)});
+      Liveness& own = steps.emplace_back(step_of(loop, program, planned, is_at_once)).liveness;
+      if (loop.isParallel() && wave.sequence_bytes > 0)
+        own.born = own.dying = {{planned, wave.sequence_bytes}};
     }
     steps[first].liveness.born.append(liveness.born);
     steps.back().liveness.dying.append(liveness.dying);
@@ -98,7 +116,8 @@ Constants describe_steps(TableWriter& t, ArrayRef<Step> steps) {
     const Constants dying = ranges(step.liveness.dying);
     return t.record<fh_step>({t.word(step.function), t.count(arguments), t.array(arguments),
                               t.extent(step.trip_count), t.count(inner), t.array(inner), t.count(born),
-                              t.array(born), t.count(dying), t.array(dying)});
+                              t.array(born), t.count(dying), t.array(dying), t.word(step.loop_kind),
+                              t.extent(step.first_sequence)});
   });
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/driver/build_steps.h"
 
 #include "compiler/driver/arguments.h"
+#include "compiler/ir/attributes.h"
 
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/StringExtras.h>
@@ -19,6 +20,7 @@ Build::Build(const BuildOptions& options)
 }
 
 void Build::lower(ModuleOp model, llvm::raw_ostream& warnings) {
+  if (options.slots > 1) attrs::slots.set(model, mlir::Builder(model).getI64IntegerAttr(options.slots));
   fhc::lower(model, target, warnings, [&](StringRef pass) {
     timings.end_step(pass);
     if (!llvm::is_contained(options.printed_passes, pass)) return;

@@ -19,6 +19,7 @@ struct BuildOptions {
   std::string target = "native";
   std::string emit = "exe";
   bool allows_tf32 = false;
+  int64_t slots = 1;
   LibraryOptions library;
   bool traces = false;
   bool uses_mpi = false;

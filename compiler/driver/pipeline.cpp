@@ -51,6 +51,8 @@ std::vector<Pass> passes_for(const Target& target, llvm::raw_ostream& warnings) 
        [=](ModuleOp model) { interleave_blocks(model, is_for_gpu ? cuda::Target::panel_width : width); }},
       {"fold-weights", [=](ModuleOp model) { fold_weights(model, float_width); }},
       {"pack-in-call", [=](ModuleOp model) { pack_in_call(model, float_width); }},
+      {"mark-sequences", mark_sequences},
+      {"batch-sequences", batch_sequences},
       {"specialise", specialise},
       {"lower-scans", lower_scans},
       {"split-reductions", split_reductions},

@@ -28,6 +28,8 @@ inline constexpr Discardable<FhDialect::ExplainAttrHelper> explain;
 inline constexpr Discardable<FhDialect::WeightBytesAttrHelper> weight_bytes;
 inline constexpr Discardable<FhDialect::UnfoldedBytesAttrHelper> unfolded_bytes;
 inline constexpr Discardable<FhDialect::StateBytesAttrHelper> state_bytes;
+inline constexpr Discardable<FhDialect::SlotsAttrHelper> slots;
+inline constexpr Discardable<FhDialect::SlotBytesAttrHelper> slot_bytes;
 inline constexpr Discardable<FhDialect::CallStackAttrHelper> call_stack;
 inline constexpr Discardable<FhDialect::CountsDrawsAttrHelper> counts_draws;
 inline constexpr Discardable<FhDialect::CountsLabelsAttrHelper> counts_labels;

@@ -103,6 +103,29 @@ EntryOp clone_entry(EntryOp entry, StringRef name) {
   return clone;
 }
 
+void replace_sizes(Operation* op, function_ref<Dim(const fh::Symbol&)> replacement) {
+  const auto substitute = [&](const Dim& dim) {
+    Dim result = dim.constant();
+    for (const Dim::Term& term : dim.terms()) {
+      Dim product = term.coefficient;
+      for (const auto& [symbol, offset, divisor] : term.factors)
+        product = product * ((replacement(symbol) + offset) / divisor);
+      result = result + product;
+    }
+    return result;
+  };
+  mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement(
+      [&](DimAttr dim) { return DimAttr::get(dim.getContext(), substitute(dim.getValue())); });
+  replacer.addReplacement([&](TensorType tensor) {
+    fh::Type type = tensor.getValue();
+    for (Dim& extent : type.shape) extent = substitute(extent);
+    return TensorType::get(tensor.getContext(), type);
+  });
+  replacer.recursivelyReplaceElementsIn(op, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+}
+
 LaunchOp launch_as_kernel(OpBuilder& builder, mlir::SymbolTable& symbols, ArrayRef<Operation*> ops,
                           ArrayRef<Value> results) {
   const mlir::Location location = results.front().getLoc();

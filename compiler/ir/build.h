@@ -44,6 +44,10 @@ OpBuilder begin_entry(ModuleOp module, mlir::Location location, StringRef name);
 /// Adds a copy of the entry, which has no role, to the end of its module.
 EntryOp clone_entry(EntryOp entry, StringRef name);
 
+/// Puts `replacement(size)` for each run-time size in the types and attributes of the op, and of all within
+/// it.
+void replace_sizes(Operation* op, function_ref<Dim(const fh::Symbol&)> replacement);
+
 /// Makes a kernel of copies of `ops`, which are in order, and launches it at the builder's place.
 /// A result that is not among the ops is copied. The ops and their uses stay as they are.
 LaunchOp launch_as_kernel(OpBuilder& builder, mlir::SymbolTable& symbols, ArrayRef<Operation*> ops,

@@ -27,6 +27,8 @@ def Fh_Dialect : Dialect {
     "::mlir::IntegerAttr":$weight_bytes,      // the size of the packed weights
     "::mlir::IntegerAttr":$unfolded_bytes,    // their size if nothing were folded
     "::mlir::IntegerAttr":$state_bytes,       // the size of the state
+    "::mlir::IntegerAttr":$slots,             // the sequences that a language model holds, if there are several
+    "::mlir::IntegerAttr":$slot_bytes,        // the size of each slot; the slots end the state
     // The DSL marks ops with these.
     "::mlir::DenseI64ArrayAttr":$call_stack,  // the calls in the model's source that led to the op
     "::mlir::UnitAttr":$counts_draws,         // an iota that numbers random draws
@@ -72,7 +74,8 @@ def Fh_PlaceAttr : AttrDef<Fh_Dialect, "Place"> {
   let summary = "where a tensor lies";
   let description = [{
     A byte offset in the "arena", the "state" or the "weights", or the number of an "input" or an "output".
-    Within a loop over blocks of samples, it may be an offset in the "private" arena of each thread.
+    Within a parallel loop, it may be an offset in the "private" arena of each iteration. A place in the first
+    slot of the state stands for that place in the current slot.
   }];
   let parameters = (ins StringRefParameter<>:$space, "int64_t":$at);
   let assemblyFormat = "`<` $space `,` $at `>`";
@@ -100,13 +103,14 @@ def Fh_ComputeAttr : EnumAttr<Fh_Dialect, Fh_Compute, "compute"> {
 
 def Fh_Role : I32Enum<"Role", "what a program's commands call an entry for", [
     I32EnumCase<"none", 0>, I32EnumCase<"next_token", 1>, I32EnumCase<"all_tokens", 2>, I32EnumCase<"train", 3>,
-    I32EnumCase<"evaluate", 4>, I32EnumCase<"predict", 5>]> {
+    I32EnumCase<"evaluate", 4>, I32EnumCase<"predict", 5>, I32EnumCase<"many_sequences", 6>]> {
   let cppNamespace = "::fhc";
 }
 
 def Fh_RoleAttr : EnumAttr<Fh_Dialect, Fh_Role, "role"> {
   let description = [{
-    The DSL declares the roles, in dsl/fh/model/roles.h. An entry that a pass adds has none.
+    The DSL declares the roles, in dsl/fh/model/roles.h. An entry that a pass adds has none, except for
+    the one of `batch-sequences`.
   }];
   let assemblyFormat = "`<` $value `>`";
 }

@@ -12,6 +12,14 @@ defvar UsesSymbol = DeclareOpInterfaceMethods<SymbolUserOpInterface>;
 defvar IsView = DeclareOpInterfaceMethods<Fh_View>; // views.cpp has the index maps
 defvar ComputeType = DefaultValuedAttr<Fh_ComputeAttr, "::fhc::Compute::full">;
 
+// OptionalAttr would hand out an optional reference.
+def Fh_OptionalDimAttr : Attr<Fh_DimAttr.predicate, "an extent"> {
+  let storageType = Fh_DimAttr.storageType;
+  let returnType = storageType;
+  let convertFromStorage = "$_self";
+  let isOptional = 1;
+}
+
 //===--- What a model consists of ---===//
 
 def Fh_ParameterOp : Fh_Op<"parameter", [Symbol, InModule]> {
@@ -44,7 +52,12 @@ def Fh_ParameterOp : Fh_Op<"parameter", [Symbol, InModule]> {
 
 def Fh_StateOp : Fh_Op<"state", [Symbol, InModule]> {
   let summary = "a tensor that outlives calls";
-  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Fh_Tensor>:$type, OptionalAttr<Fh_IntAttr>:$offset);
+  let description = [{
+    State that is `per_sequence` holds what a language model knows of one text, and each slot has its own. If it has
+    a `token_axis` it is a cache, in which the tokens lie in order along that axis and never change.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Fh_Tensor>:$type, OptionalAttr<Fh_IntAttr>:$offset,
+                       UnitAttr:$per_sequence, OptionalAttr<Fh_IntAttr>:$token_axis);
   let assemblyFormat = "$sym_name `:` $type attr-dict";
 }
 
@@ -57,12 +70,16 @@ def Fh_EntryOp : Fh_Op<"entry", [InModule, IsolatedFromAbove, NoRegionArguments,
     An entry with `narrowed` sizes is a variant of the entry of that name, for calls in which each of those is
     from 1 to `limit`.
     A `packer` is not offered to callers. One that is `differentiated` holds a backward pass.
+
+    An entry with a `slot` works on the state of the slot that this size names. One with `sequences` works on so
+    many slots, in its loops over sequences.
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<ArrayAttr>:$sizes, OptionalAttr<ArrayAttr>:$size_checks,
                        OptionalAttr<ArrayAttr>:$index_checks, OptionalAttr<StrArrayAttr>:$narrowed,
                        DefaultValuedAttr<Fh_IntAttr, "1">:$limit, UnitAttr:$packer,
                        OptionalAttr<Fh_IntAttr>:$arena_bytes, UnitAttr:$differentiated,
-                       DefaultValuedAttr<Fh_RoleAttr, "::fhc::Role::none">:$role);
+                       DefaultValuedAttr<Fh_RoleAttr, "::fhc::Role::none">:$role,
+                       Fh_OptionalDimAttr:$slot, Fh_OptionalDimAttr:$sequences);
   let regions = (region SizedRegion<1>:$region);
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name), [{
     $_state.addAttribute("name", $_builder.getStringAttr(name));
@@ -316,9 +333,12 @@ def Fh_AttentionOp : Fh_AttentionBase<"attention"> {
     positions. Gemma's capping is `50 tanh(score / 50)`, with two terms that are constants.
 
     A sink is one more score for each head, whose value is zero.
+
+    `first_position` is the place of the first key in a longer text. It changes only the order of the sums, which a
+    generator can then make the same for every part of that text.
   }];
   let arguments = !con((ins Fh_Tensor:$queries, Fh_Tensor:$keys, Fh_Tensor:$values, Variadic<Fh_Tensor>:$options),
-                       attributes);
+                       attributes, (ins Fh_OptionalDimAttr:$first_position));
   let results = (outs Fh_Tensor:$result);
   let hasRegionVerifier = 1;
   let extraClassDeclaration = accessors # [{
@@ -368,14 +388,6 @@ def Fh_ScanOp : Fh_OpWithBody<"scan"> {
   let arguments = (ins Variadic<Fh_Tensor>:$inputs, Fh_IntAttr:$carried, UnitAttr:$reverse);
 }
 
-// OptionalAttr would hand out an optional reference.
-def Fh_OptionalDimAttr : Attr<Fh_DimAttr.predicate, "an extent"> {
-  let storageType = Fh_DimAttr.storageType;
-  let returnType = storageType;
-  let convertFromStorage = "$_self";
-  let isOptional = 1;
-}
-
 def Fh_LoopOp : Fh_OpWithBody<"loop"> {
   let summary = "runs its body `count` times, with the size `index` counting from 0";
   let description = [{
@@ -383,11 +395,23 @@ def Fh_LoopOp : Fh_OpWithBody<"loop"> {
 
     With a `batch`, each iteration takes a `block` of its samples: the most that this size can be, or what remains.
     An iteration only updates its own part of what is carried, so threads may run iterations side by side.
+
+    With a `first_sequence`, each iteration takes the next sequence of the call. All sizes are then that sequence's,
+    and carried state is that of its slot. Such iterations may run side by side if they have a `history`, which is
+    the number of earlier tokens that each may have to read.
   }];
   let arguments = (ins Variadic<Fh_Tensor>:$inputs, Fh_DimAttr:$count, Fh_DimAttr:$index,
                        OptionalAttr<TypedArrayAttrBase<Fh_PlaceAttr, "a place for each result">>:$places,
                        Fh_OptionalDimAttr:$batch, Fh_OptionalDimAttr:$block,
-                       OptionalAttr<Fh_IntAttr>:$private_bytes);
+                       OptionalAttr<Fh_IntAttr>:$private_bytes, Fh_OptionalDimAttr:$first_sequence,
+                       Fh_OptionalDimAttr:$history);
+  let builders = [OpBuilder<(ins "::mlir::ValueRange":$carried, "const ::fh::Dim&":$count, "const ::fh::Dim&":$index), [{
+    build($_builder, $_state, carried.getTypes(), carried, count, index, {}, {}, {}, {}, {}, {});
+  }]>];
+  let extraClassDeclaration = [{
+    ::mlir::OperandRange getYielded() { return getBody()->getTerminator()->getOperands(); }
+    bool isParallel() { return getBatch() || getHistory(); }
+  }];
 }
 
 def Fh_UndefinedOp : Fh_Op<"undefined", [Fh_Hero]> {

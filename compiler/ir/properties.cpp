@@ -1,5 +1,7 @@
 #include "compiler/ir/properties.h"
 
+#include "compiler/ir/attributes.h"
+
 #include <llvm/ADT/SetVector.h>
 
 namespace fhc {
@@ -8,6 +10,12 @@ bool runs_alone(Operation* op) {
   for (auto loop = op->getParentOfType<LoopOp>(); loop; loop = loop->getParentOfType<LoopOp>())
     if (loop.getBatch()) return true;
   return false;
+}
+
+bool is_batch_invariant(Operation* op) {
+  auto entry = op->getParentOfType<EntryOp>();
+  while (entry.isVariant()) entry = cast<EntryOp>(entry->getPrevNode());
+  return entry.getRole() == Role::next_token || entry.getRole() == Role::many_sequences;
 }
 
 SmallVector<Value> captures_of(Operation* op) {
@@ -28,6 +36,13 @@ PlaceAttr place_of(Value tensor) {
   if (auto places = tensor.getDefiningOp()->getAttrOfType<mlir::ArrayAttr>("places"))
     return cast<PlaceAttr>(places[cast<mlir::OpResult>(tensor).getResultNumber()]);
   return tensor.getDefiningOp()->getAttrOfType<PlaceAttr>("place");
+}
+
+int64_t slot_stride(PlaceAttr place, ModuleOp module) {
+  if (place.getSpace() != "state" || !attrs::slot_bytes.is_on(module)) return 0;
+  const int64_t bytes = attrs::slot_bytes.of(module).getInt();
+  const int64_t first = attrs::state_bytes.of(module).getInt() - (attrs::slots.of(module).getInt() * bytes);
+  return place.getAt() >= first ? bytes : 0;
 }
 
 SmallVector<EntryOp> variants_of(EntryOp entry) {

@@ -41,11 +41,19 @@ inline bool is_exit(Operation* op) { return isa<OutputOp, WriteOp, YieldOp>(op);
 /// Whether it lies in a loop over blocks of samples, so that one thread runs it alone.
 bool runs_alone(Operation* op);
 
+/// Whether it lies in an entry that feeds a language model its tokens. Each token's results must then have
+/// the same bits however many others the call has, so no pass may order a sum by a run-time size.
+bool is_batch_invariant(Operation* op);
+
 /// The values from outside that the op's body uses.
 SmallVector<Value> captures_of(Operation* op);
 
 /// Where the planner has put a tensor of an entry.
 PlaceAttr place_of(Value tensor);
+
+/// Gives the distance from this place in one slot to the same in the next, or 0 if there is only one such
+/// place.
+int64_t slot_stride(PlaceAttr place, ModuleOp module);
 
 /// The entry's variants, the most specific first, and then itself.
 SmallVector<EntryOp> variants_of(EntryOp entry);

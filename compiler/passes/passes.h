@@ -24,6 +24,13 @@ void block_samples(ModuleOp module);
 /// Replaces each scan by a loop, or by its body if it takes one step.
 void lower_scans(ModuleOp module);
 
+/// Notes which state belongs to a language model's sequence, and where its attention's keys lie in the text.
+/// If the module has several slots, each entry that uses such state gets the size "slot".
+void mark_sequences(ModuleOp module);
+
+/// If the module has several slots, adds an entry that does the work of `next` for several sequences at once.
+void batch_sequences(ModuleOp module);
+
 /// Adds variants of each entry for calls in which a size of its inputs is 1, or on a GPU is small.
 void specialise(ModuleOp module);
 

@@ -22,6 +22,7 @@ namespace {
 
 constexpr int bad_input = 1;
 constexpr int wrong_call = 2;
+constexpr int max_slots = 256;
 constexpr const char* checkpoint_kinds = "DIR|FILE|hf:ORG/NAME";
 
 void add_setting_options(CLI::App& command, fhc::ModelOptions& model) {
@@ -133,6 +134,11 @@ void add_build(CLI::App& app, fhc::BuildOptions& options) {
   build.add_option("--depfile", options.model.depfile, "Write what OUT depends on, for Make or Ninja")
       ->type_name("FILE");
   add_target_options(build, options.target, options.allows_tf32);
+  build
+      .add_option("--slots", options.slots, "The sequences that a language model holds at once, for `serve`")
+      ->type_name("N")
+      ->capture_default_str()
+      ->check(CLI::Range(1, max_slots).description(""));
   build.add_flag("--trace", options.traces, "Make a program whose commands take --trace");
   build
       .add_flag("--mpi", options.uses_mpi,

@@ -1,6 +1,6 @@
 #include "runtime/cli/bench_report.h"
 #include "runtime/cli/weight_source.h"
-#include "runtime/generate/language_model.h"
+#include "runtime/generate/prefix_cache.h"
 #include "runtime/session/seeding.h"
 #include "runtime/session/valid_indices.h"
 #include "runtime/support/atomic_file.h"
@@ -67,28 +67,83 @@ int64_t fit(const char* flag, std::optional<int64_t> given, int64_t usual, int64
                            " does not fit the context of " + to_string(context));
 }
 
+/// The slots of a language model, each of which holds some tokens before every timed run.
+class BenchSlots {
+public:
+  BenchSlots(const Invocation& invocation, std::vector<int64_t> depths)
+      : model_(TokenConsumer::of(WeightSource(invocation).open_session())), cache_(model_, /*snapshots=*/0),
+        depths_(std::move(depths)) {}
+
+  /// Gives each of the first `count` slots its depth, and nothing after it.
+  void rewind(int64_t count) {
+    for (int64_t slot = 0; slot < count; ++slot) {
+      // The last token of a prompt is never reused, so this one is not fed.
+      const Tokens text = random_tokens(depths_[slot] + 1, model_.next(), "depth");
+      cache_.load(slot, {text});
+      append(slot, TokenSpan(text).first(depths_[slot]).subspan(cache_.tokens_in(slot).size()));
+    }
+  }
+
+  void append(int64_t slot, TokenSpan tokens) {
+    for (int64_t first = 0; first < std::ssize(tokens); first += model_.next().max_count)
+      feed({{slot, 0, tokens.subspan(first, std::min(model_.next().max_count, std::ssize(tokens) - first))}});
+  }
+
+  /// Gives each slot one of the tokens.
+  void step(TokenSpan tokens) {
+    std::vector<LanguageModel::Feed> feeds;
+    for (const language::TokenId& token : tokens) feeds.push_back({std::ssize(feeds), 0, {&token, 1}});
+    feed(std::move(feeds));
+  }
+
+private:
+  void feed(std::vector<LanguageModel::Feed> feeds) {
+    for (LanguageModel::Feed& one : feeds) one.past = std::ssize(cache_.tokens_in(one.slot));
+    model_.feed(feeds, /*likeliest=*/1); // as `generate` does by default
+    for (const LanguageModel::Feed& one : feeds) cache_.extend(one.slot, one.tokens);
+  }
+
+  LanguageModel model_;
+  PrefixCache cache_;
+  std::vector<int64_t> depths_;
+};
+
+std::vector<int64_t> depths_of(const BenchOptions& options, const fh_model& model, const TokenEntry& next) {
+  const int64_t sequences = options.sequences.value_or(1);
+  if (sequences > std::max<int64_t>(model.slot_count, 1))
+    throw std::runtime_error("--sequences " + to_string(sequences) +
+                             " needs a program that was built with --slots " + to_string(sequences) +
+                             " or more");
+  if (std::ssize(options.depths) > sequences)
+    throw UsageError("--depth has more numbers than there are --sequences");
+  std::vector<int64_t> depths = options.depths;
+  depths.resize(sequences, depths.empty() ? 0 : depths.back());
+  if (const int64_t deepest = std::ranges::max(depths); deepest >= next.context)
+    throw std::runtime_error("--depth " + to_string(deepest) + " leaves no room in the context of " +
+                             to_string(next.context));
+  return depths;
+}
+
 Report bench_language_model(const Invocation& invocation, const BenchOptions& options, const TokenEntry& next,
                             Profiler* profiler) {
-  const int64_t depth = options.depth.value_or(0);
-  if (depth >= next.context)
-    throw std::runtime_error("--depth " + to_string(depth) + " leaves no room in the context of " +
-                             to_string(next.context));
-  const Tokens prompt =
-      random_tokens(fit("--prompt-tokens", options.prompt_tokens, default_prompt_tokens, depth, next.context),
-                    next, "prompt");
-  const Tokens reply = random_tokens(
-      fit("--new-tokens", options.new_tokens, default_new_tokens, depth, next.context), next, "reply");
+  const std::vector<int64_t> depths = depths_of(options, invocation.model, next);
+  const int64_t sequences = std::ssize(depths);
+  const Tokens prompt = random_tokens(
+      fit("--prompt-tokens", options.prompt_tokens, default_prompt_tokens, depths[0], next.context), next,
+      "prompt");
+  const int64_t steps =
+      fit("--new-tokens", options.new_tokens, default_new_tokens, std::ranges::max(depths), next.context);
+  const Tokens replies = random_tokens(steps * sequences, next, "reply");
 
-  LanguageModel model(WeightSource(invocation).open_session());
-  model.keep_likeliest(1); // as `generate` does by default
-  model.append(random_tokens(depth, next, "depth"));
-  Report report{.threads = invocation.threads, .depth = depth};
-  const auto tokens_per_second = [&](const char* phase, const Tokens& tokens, const auto& feed) {
-    model.rewind(depth);
+  BenchSlots slots(invocation, depths);
+  Report report{.threads = invocation.threads, .depth = depths[0], .sequences = sequences};
+  const auto tokens_per_second = [&](const char* phase, int64_t slot_count, const Tokens& tokens,
+                                     const auto& feed) {
+    slots.rewind(slot_count);
     feed(); // the warm-up
     Seconds runs;
     for (int64_t run = 0; run < options.repeat.value_or(default_repeat); ++run) {
-      model.rewind(depth);
+      slots.rewind(slot_count);
       observe(profiler, phase, *next.entry, [&] { runs.push_back(seconds_of(feed)); });
     }
     return static_cast<double>(tokens.size()) / quantile(runs, 0.5);
@@ -96,17 +151,17 @@ Report bench_language_model(const Invocation& invocation, const BenchOptions& op
 
   if (!prompt.empty())
     report.rates.push_back({"prefill", "prompt_tokens", std::ssize(prompt),
-                            tokens_per_second("prefill", prompt, [&] { model.append(prompt); })});
-  if (!reply.empty()) {
-    Seconds steps;
+                            tokens_per_second("prefill", 1, prompt, [&] { slots.append(0, prompt); })});
+  if (steps > 0) {
+    Seconds times;
     const auto decode = [&] {
-      for (const language::TokenId& token : reply)
-        steps.push_back(seconds_of([&] { model.append({&token, 1}); }));
+      for (int64_t step = 0; step < steps; ++step)
+        times.push_back(
+            seconds_of([&] { slots.step(TokenSpan(replies).subspan(step * sequences, sequences)); }));
     };
     report.rates.push_back(
-        {"decode", "new_tokens", std::ssize(reply), tokens_per_second("decode", reply, decode)});
-    report.latencies.push_back(
-        latency_of(next.entry->name, Seconds(steps.begin() + std::ssize(reply), steps.end())));
+        {"decode", "new_tokens", steps, tokens_per_second("decode", sequences, replies, decode)});
+    report.latencies.push_back(latency_of(next.entry->name, Seconds(times.begin() + steps, times.end())));
   }
   return report;
 }
@@ -158,12 +213,16 @@ Report bench_entries(const Invocation& invocation, const BenchOptions& options, 
   return report;
 }
 
+bool has_token_options(const BenchOptions& options) {
+  return options.prompt_tokens || options.new_tokens || !options.depths.empty() || options.sequences;
+}
+
 /// A model that was not meant to be a language model may well have an entry named `next`.
 std::optional<TokenEntry> next_if_language_model(const fh_model& model, const BenchOptions& options) {
   try {
     return TokenEntry::next_of(model);
   } catch (const std::runtime_error&) {
-    if (options.prompt_tokens || options.new_tokens || options.depth) throw;
+    if (has_token_options(options)) throw;
     return std::nullopt;
   }
 }
@@ -212,9 +271,10 @@ fh_instruction_set instruction_set_of(const fh_model& model) {
 } // namespace
 
 void bench(const Invocation& invocation, const BenchOptions& options) {
-  if (options.entry && (options.prompt_tokens || options.new_tokens || options.depth))
-    throw UsageError("--entry does not go with --prompt-tokens, --new-tokens or --depth");
+  if (options.entry && has_token_options(options))
+    throw UsageError("--entry does not go with --prompt-tokens, --new-tokens, --depth or --sequences");
   const bool profiles = options.profile || options.profile_trace;
+  if (profiles && options.sequences > 1) throw UsageError("--profile does not go with several --sequences");
   if ((profiles || options.ceilings) && invocation.model.device != nullptr)
     throw std::runtime_error(
         "--profile and --ceilings measure a CPU, but this program runs on a GPU; time its "

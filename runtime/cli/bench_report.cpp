@@ -10,7 +10,8 @@ std::string as_json(const Report& report) {
   json << R"({"threads": )" << report.threads;
   if (!report.instruction_set.empty())
     json << R"(, "instruction_set": )" << std::quoted(report.instruction_set);
-  if (!report.rates.empty()) json << R"(, "depth": )" << report.depth;
+  if (!report.rates.empty())
+    json << R"(, "depth": )" << report.depth << R"(, "sequences": )" << report.sequences;
   for (const Rate& rate : report.rates)
     json << ", " << std::quoted(rate.count_key) << ": " << rate.tokens << ", "
          << std::quoted(rate.phase + "_tokens_per_s") << ": " << rate.tokens_per_second;
@@ -31,6 +32,7 @@ std::string as_text(const Report& report) {
   std::ostringstream text;
   text << std::fixed << std::setprecision(1) << "threads: " << report.threads << "\n";
   if (!report.instruction_set.empty()) text << "instruction set: " << report.instruction_set << "\n";
+  if (report.sequences > 1) text << "sequences in decode: " << report.sequences << "\n";
   for (const Rate& rate : report.rates)
     text << rate.phase << ": " << rate.tokens_per_second << " tokens/s (" << rate.tokens
          << " tokens at depth " << report.depth << ")\n";

@@ -24,7 +24,8 @@ struct Latency {
 struct Report {
   int threads = 1;
   std::string instruction_set; ///< empty with a GPU
-  int64_t depth = 0;
+  int64_t depth = 0;           ///< of the first sequence
+  int64_t sequences = 1;       ///< The rate of decoding is the total over these.
   std::vector<Rate> rates;
   std::vector<Latency> latencies;
   std::optional<Ceilings> ceilings;

@@ -33,18 +33,18 @@ std::optional<std::string> read_message(const Console& console) {
 
 void chat(const Invocation& invocation, const ReplyOptions& options) {
   const Console& console = invocation.console;
-  Generator generator(invocation, options, "\n");
+  Generator generator(invocation, options, "\n", Scheduler::usual_snapshots);
   Conversation conversation(generator.codec(), generator.context(), options.system,
                             read_chat_options(invocation, options, generator.codec()),
                             [&](const std::string& note) { invocation.note(note); });
-  generator.model();
+  generator.scheduler();
   while (const std::optional<std::string> message = read_message(console)) {
     if (message->find_first_not_of(" \t\n") == std::string::npos) continue;
     if (const auto refusal = conversation.refusal_of(*message)) {
       invocation.note("skipped a message: " + *refusal);
       continue;
     }
-    conversation.take_turn(*message, [&](const Prompt& prompt) { return generator.reply(prompt); });
+    conversation.remember(*message, generator.reply(conversation.prompt_for(*message)));
     if (const auto misfit = generator.misfit()) invocation.note(*misfit);
   }
   if (console.in_is_terminal) console.err << '\n';

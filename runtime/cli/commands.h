@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/cli/program.h"
-#include "runtime/session/session.h"
-#include "runtime/text/sampler.h"
+#include "runtime/generate/reply.h"
+#include "runtime/serve/options.h"
 #include "runtime/weights/file_guard.h"
 
 #include <optional>
@@ -58,7 +58,8 @@ struct BenchOptions {
   std::optional<std::string> entry;
   std::optional<int64_t> prompt_tokens;
   std::optional<int64_t> new_tokens;
-  std::optional<int64_t> depth;
+  std::vector<int64_t> depths; ///< The last one also serves all further sequences.
+  std::optional<int64_t> sequences;
   std::optional<int64_t> repeat;
   bool json = false;
   bool profile = false;
@@ -73,7 +74,7 @@ struct ReplyOptions {
   std::optional<std::filesystem::path> schema;
   std::vector<std::string> variables; ///< NAME=VALUE
   language::SamplingOptions sampling{.temperature = 0};
-  int64_t max_tokens = INT64_MAX;
+  ReplyRules rules;
   bool ids = false;
 };
 
@@ -116,6 +117,7 @@ void run(const Invocation& invocation, const RunOptions& options);
 void bench(const Invocation& invocation, const BenchOptions& options);
 void generate(const Invocation& invocation, const GenerateOptions& options, const ReplyOptions& reply);
 void chat(const Invocation& invocation, const ReplyOptions& options);
+void serve(const Invocation& invocation, const serving::Options& options);
 void tokenize(const Invocation& invocation, const std::filesystem::path& file);
 void perplexity(const Invocation& invocation, const std::filesystem::path& file,
                 const PerplexityOptions& options);

@@ -30,7 +30,8 @@ void generate(const Invocation& invocation, const GenerateOptions& options, cons
   if (text.empty()) throw std::runtime_error("the prompt is empty");
   // A pipe gets exactly the new text. A terminal gets a final newline, so that the shell's prompt starts on
   // its own line.
-  Generator generator(invocation, reply, reply.ids || invocation.console.out_is_terminal ? "\n" : "");
+  Generator generator(invocation, reply, reply.ids || invocation.console.out_is_terminal ? "\n" : "",
+                      /*snapshots=*/0);
 
   std::vector<language::Message> messages;
   if (reply.system) messages.emplace_back("system", *reply.system);

@@ -10,15 +10,16 @@ namespace fh::host {
 /// Samples replies, and prints them as they grow.
 class Generator {
 public:
-  /// `ending` is printed after each reply.
-  Generator(const Invocation& invocation, const ReplyOptions& options, std::string_view ending);
+  /// `ending` is printed after each reply. Snapshots of a recurrent state are of use only for a further one.
+  Generator(const Invocation& invocation, const ReplyOptions& options, std::string_view ending,
+            int64_t snapshots);
 
   const language::Codec& codec() const { return codec_; }
   int64_t context() const { return context_; }
 
   /// Opens the model on first use, which may pack the weights. Calling it before `reply` moves that delay
   /// ahead of the first prompt.
-  LanguageModel& model();
+  Scheduler& scheduler();
 
   /// Returns the reply's text.
   language::MarkedText reply(const Prompt& prompt);
@@ -29,12 +30,14 @@ private:
   const Invocation& invocation_;
   const ReplyOptions& options_;
   std::string_view ending_;
+  int64_t snapshots_;
   int64_t context_;
   language::Sampler sampler_;
   WeightSource source_;
   language::Codec codec_;
+  language::schema::LazyTokenTrie trie_;
   std::optional<language::schema::Constraint> constraint_;
-  std::optional<LanguageModel> model_;
+  std::optional<Scheduler> scheduler_;
 };
 
 } // namespace fh::host

@@ -63,6 +63,12 @@ void add_integer(CLI::App* command, const std::string& flag, auto& target, std::
            [=, &target](const std::string& text) { target = parse_integer(flag, text, min, max); });
 }
 
+inline CLI::Option* add_list(CLI::App* command, const std::string& flag, const char* type,
+                             std::vector<std::string>& target, const std::string& help) {
+  const auto take = [&target](const std::string& text) { target.push_back(text); };
+  return add_text(command, flag, type, help + "; may be repeated", take)->take_all();
+}
+
 inline void add_real(CLI::App* command, const std::string& flag, double& target, const std::string& help) {
   add_text(command, flag, "X", help, [flag, &target](const std::string& text) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), target);

@@ -18,6 +18,10 @@ const TextPart& text_part() {
                                "any other that takes tokens");
 }
 
+const ServingPart& serving_part() {
+  return linked(&fh_serving_part, "this command needs a language model, but the model has no entry 'next'");
+}
+
 const CsvPart& csv_part(training::Kind kind) {
   return linked(kind == training::Kind::series ? &fh_series_part : &fh_table_part,
                 "the model reads no CSV file");

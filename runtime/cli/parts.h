@@ -18,6 +18,10 @@ struct TextPart {
                                                   const training::TextFiles& tokenizer);
 };
 
+struct ServingPart {
+  decltype(host::serve)* serve;
+};
+
 /// Reads series or a table, and presents the predictions for them.
 struct CsvPart {
   template <class Data, class Presented>
@@ -44,6 +48,7 @@ struct TrainingPart {
 
 extern "C" {
 [[gnu::weak]] extern const TextPart fh_text_part;
+[[gnu::weak]] extern const ServingPart fh_serving_part;
 [[gnu::weak]] extern const CsvPart fh_series_part;
 [[gnu::weak]] extern const CsvPart fh_table_part;
 [[gnu::weak]] extern const TrainingPart fh_training_part;
@@ -51,6 +56,7 @@ extern "C" {
 
 /// Each throws, with what the model lacks, if the program does not have the part.
 const TextPart& text_part();
+const ServingPart& serving_part();
 const CsvPart& csv_part(training::Kind kind);
 const TrainingPart& training_part();
 

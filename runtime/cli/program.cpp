@@ -2,6 +2,7 @@
 
 #include "runtime/cli/option_kinds.h"
 #include "runtime/cli/parts.h"
+#include "runtime/cli/serve_options.h"
 #include "runtime/diagnostics/trace.h"
 #include "runtime/session/compile_notice.h"
 
@@ -25,7 +26,7 @@ std::string describe_entries(const fh_model& model) {
     text += "\n  " + std::string(entry.name) + list(inputs_of(entry)) + " -> " + list(outputs_of(entry));
   if (model.size_count > 0) text += "\nSizes:";
   for (const fh_size& size : table(model.sizes, model.size_count))
-    if (size.name != top_k_head_size)
+    if (!std::string_view(size.name).starts_with(own_size_prefix))
       text +=
           "\n  " + std::string(size.name) + " " + std::to_string(size.min) + ".." + std::to_string(size.max);
   return text;
@@ -39,6 +40,7 @@ public:
     app_.footer(describe_entries(invocation.model));
     add_generate();
     add_chat();
+    add_serve();
     add_train();
     add_predict();
     add_run();
@@ -46,6 +48,7 @@ public:
     add_text_commands();
     add_pack();
     if (&fh_text_part == nullptr) hide({"generate", "chat", "tokenize", "perplexity"});
+    if (&fh_serving_part == nullptr) hide({"serve"});
     if (&fh_training_part == nullptr) hide({"train", "predict"});
   }
 
@@ -116,7 +119,7 @@ private:
   /// Returns the options that need a chat template.
   std::vector<CLI::Option*> add_reply_options(CLI::App* command) {
     add_trace_options(command);
-    add_integer(command, "--max-tokens", reply_.max_tokens, 0, INT64_MAX,
+    add_integer(command, "--max-tokens", reply_.rules.max_tokens, 0, INT64_MAX,
                 "The longest reply. Default: until an end token or a full context");
     add_real(command, "--temperature", reply_.sampling.temperature,
              "Default: 0, which takes the likeliest token");
@@ -124,19 +127,25 @@ private:
                 "Sample among the N likeliest tokens. Default: 0, for all");
     add_real(command, "--top-p", reply_.sampling.top_p,
              "Sample among the likeliest tokens that hold this share. Default: 1");
+    add_real(command, "--min-p", reply_.sampling.min_p,
+             "Sample among the tokens that are at least this share as likely as the likeliest. Default: 0");
+    add_real(command, "--repetition-penalty", reply_.rules.penalties.repetition,
+             "Divides the logits of the tokens that the text has. Default: 1");
+    add_real(command, "--presence-penalty", reply_.rules.penalties.presence,
+             "Is subtracted from the logits of the tokens that the reply has. Default: 0");
+    add_real(command, "--frequency-penalty", reply_.rules.penalties.frequency,
+             "The same, once for each time. Default: 0");
+    add_list(command, "--stop", "TEXT", reply_.rules.stops, "End the reply before this text");
     add_integer<uint64_t>(command, "--seed", reply_.sampling.seed, 0, UINT64_MAX, "For sampling. Default: 0");
     add_input(command, "--schema", reply_.schema, invocation_.files,
               "A JSON Schema, which each reply is made to fit");
     command->add_flag("--ids", reply_.ids, "Print token ids, not text");
-    const auto take_variable = [this](const std::string& text) { reply_.variables.push_back(text); };
     return {add_string(command, "--system", "TEXT", reply_.system,
                        "The system prompt. Default: the chat template's"),
             add_input(command, "--tools", reply_.tools, invocation_.files,
                       "A JSON array of the functions that the model may call"),
-            add_text(command, "--variable", "NAME=VALUE",
-                     "A variable of the chat template, such as enable_thinking=false; may be repeated",
-                     take_variable)
-                ->take_all()};
+            add_list(command, "--variable", "NAME=VALUE", reply_.variables,
+                     "A variable of the chat template, such as enable_thinking=false")};
   }
 
   void add_generate() {
@@ -158,6 +167,14 @@ private:
     add_reply_options(add_command("chat", "Hold a conversation, one message for each line of stdin",
                                   {"--system 'Answer in one sentence.'"},
                                   [this] { text_part().chat(invocation_, reply_); }));
+  }
+
+  void add_serve() {
+    CLI::App* command =
+        add_command("serve", "Answer requests of OpenAI's API, and offer a chat page",
+                    {"--port 8080", "--host 0.0.0.0 --api-key \"$KEY\" --allow-host llm.example.org"},
+                    [this] { serving_part().serve(invocation_, serve_); });
+    add_serve_options(command, serve_);
   }
 
   static void add_assignments(CLI::App* command, std::vector<std::string>& assignments,
@@ -245,8 +262,16 @@ private:
                 "Tokens of prefill. Default: 512, or what fits");
     add_integer(command, "--new-tokens", bench_.new_tokens, 0, max_count,
                 "Tokens of decode. Default: 64, or what fits");
-    add_integer(command, "--depth", bench_.depth, 0, max_count,
-                "Tokens in the cache before each. Default: 0");
+    const auto take_depth = [this](const std::string& text) {
+      bench_.depths.clear();
+      for (const std::string& part : CLI::detail::split(text, ','))
+        bench_.depths.push_back(parse_integer<int64_t>("--depth", part, 0, max_count));
+    };
+    add_text(command, "--depth", "N[,N...]",
+             "Tokens in the cache before each, for each sequence; the last serves the rest. Default: 0",
+             take_depth);
+    add_integer(command, "--sequences", bench_.sequences, 1, max_count,
+                "Decode so many at once; needs as many --slots. Default: 1");
     add_integer(command, "--repeat", bench_.repeat, 1, max_count,
                 "Timed runs, after a warm-up. Default: 5, or more for a quick entry");
     command->add_flag("--json", bench_.json, "Print one JSON object");
@@ -291,6 +316,7 @@ private:
 
   GenerateOptions generate_;
   ReplyOptions reply_;
+  serving::Options serve_;
   TrainOptions train_;
   PredictOptions predict_;
   RunOptions run_;

@@ -1,6 +1,6 @@
 // The commands that read a text file: `tokenize` and `perplexity`.
 #include "runtime/cli/weight_source.h"
-#include "runtime/generate/language_model.h"
+#include "runtime/generate/forced_text.h"
 #include "runtime/support/text_file.h"
 
 #include <algorithm>
@@ -71,8 +71,7 @@ Tokens corpus_of(const language::Tokenizer& tokenizer, const std::filesystem::pa
   return tokens;
 }
 
-/// A callback that gets the logits which follow the token at `position`.
-using TakeLogits = std::function<void(int64_t position, std::span<const float> logits)>;
+using TakeLogits = ForcedText::TakeLogits;
 /// Runs a window from an empty state, and hands over the logits from `first` on, but for the last token's.
 using Scorer = std::function<void(const Tokens& window, int64_t first, const TakeLogits& take)>;
 
@@ -92,12 +91,10 @@ Scorer all_at_once(Session opened, const TokenEntry& entry, int64_t length) {
 }
 
 Scorer step_by_step(Session opened) {
-  return [model = std::make_shared<LanguageModel>(std::move(opened))](const Tokens& window, int64_t first,
-                                                                      const TakeLogits& take) {
-    model->rewind(0);
-    model->append(std::span(window).first(first));
-    for (int64_t position = first; position + 1 < std::ssize(window); ++position)
-      take(position, model->append({&window[position], 1}));
+  const auto scheduler = std::make_shared<Scheduler>(TokenConsumer::of(std::move(opened)), /*snapshots=*/0);
+  return [scheduler](const Tokens& window, int64_t first, const TakeLogits& take) {
+    ForcedText text(TokenSpan(window).first(window.size() - 1), first + 1, take);
+    scheduler->run(text);
   };
 }
 

@@ -41,16 +41,6 @@ static void clear(const fh_context* context, const fh_variable* variable) {
   memset((char*)context->memory.state + variable->offset, 0, fh_tensor_bytes(&variable->tensor, NULL));
 }
 
-fh_status fh_clear_carried_state(fh_context* context, fh_message* message) {
-  const fh_status status = fh_fetch_state(context, message);
-  if (status != FH_OK) return status;
-  for (int64_t i = 0; i < context->model->variable_count; ++i) {
-    const fh_variable* variable = &context->model->variables[i];
-    if (variable->initial < 0 && !is_optimizers(variable)) clear(context, variable);
-  }
-  return fh_replace_state(context, context->memory.state, message);
-}
-
 fh_status fh_fetch_state(const fh_context* context, fh_message* message) {
   return context->gpu != NULL ? context->gpu->read_state(context, context->memory.state, message) : FH_OK;
 }
@@ -58,6 +48,21 @@ fh_status fh_fetch_state(const fh_context* context, fh_message* message) {
 fh_status fh_replace_state(fh_context* context, const void* state, fh_message* message) {
   if (context->gpu != NULL) return context->gpu->write_state(context, state, message);
   if (state != context->memory.state) memcpy(context->memory.state, state, context->model->state_bytes);
+  return FH_OK;
+}
+
+fh_status fh_transfer_state(fh_context* context, const fh_transfer* transfers, int64_t count,
+                            fh_message* message) {
+  if (context->gpu != NULL) return context->gpu->transfer_state(context, transfers, count, message);
+  char* state = context->memory.state;
+  for (const fh_transfer* one = transfers; one < transfers + count; ++one) {
+    switch (one->kind) {
+    case FH_TRANSFER_COPY: memcpy(state + one->offset, state + one->source, one->bytes); break;
+    case FH_TRANSFER_READ: memcpy(one->host, state + one->offset, one->bytes); break;
+    case FH_TRANSFER_WRITE: memcpy(state + one->offset, one->host, one->bytes); break;
+    case FH_TRANSFER_CLEAR: memset(state + one->offset, 0, one->bytes); break;
+    }
+  }
   return FH_OK;
 }
 

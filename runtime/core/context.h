@@ -22,6 +22,7 @@ typedef struct fh_gpu_calls {
   __typeof__(fh_device_reset_state)* reset_state;
   __typeof__(fh_device_read_state)* read_state;
   __typeof__(fh_device_write_state)* write_state;
+  __typeof__(fh_device_transfer_state)* transfer_state;
   /* NOLINTEND(readability-redundant-parentheses) */
 } fh_gpu_calls;
 
@@ -43,13 +44,13 @@ void fh_context_close(fh_context* context);
 /* Makes the state zeros, and starts the trained parameters from the weights. With `is_zeroed` the caller has
  * cleared fh_memory::state already, as it may by giving pages back. */
 fh_status fh_reset_state(fh_context* context, bool is_zeroed, fh_message* message);
-/* Zeroes the state that calls carry over, such as a cache. The trained parameters and the optimizer's
- * state stay. */
-fh_status fh_clear_carried_state(fh_context* context, fh_message* message);
 /* Brings a GPU's state into fh_memory::state. */
 fh_status fh_fetch_state(const fh_context* context, fh_message* message);
 /* `state` has fh_model::state_bytes, and may be fh_memory::state itself. */
 fh_status fh_replace_state(fh_context* context, const void* state, fh_message* message);
+/* Does the transfers in order. The ranges of a copy must not overlap. */
+fh_status fh_transfer_state(fh_context* context, const fh_transfer* transfers, int64_t count,
+                            fh_message* message);
 
 /* Whether a trained parameter in fh_memory::state differs from its value in the weights. */
 bool fh_has_learnt(const fh_context* context);

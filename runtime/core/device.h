@@ -44,10 +44,12 @@ fh_status fh_device_attach(fh_context* context, fh_device* device, int max_block
 /* Frees what fh_device_attach and the calls allocated. Does nothing to a context that is not attached. */
 void fh_device_detach(fh_context* context);
 
-/* These three need an attached context. `state` has fh_model::state_bytes. */
+/* These need an attached context. `state` has fh_model::state_bytes. */
 fh_status fh_device_reset_state(const fh_context* context, fh_message* message);
 fh_status fh_device_read_state(const fh_context* context, void* state, fh_message* message);
 fh_status fh_device_write_state(const fh_context* context, const void* state, fh_message* message);
+fh_status fh_device_transfer_state(const fh_context* context, const fh_transfer* transfers, int64_t count,
+                                   fh_message* message);
 
 #ifdef __cplusplus
 }

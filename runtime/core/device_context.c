@@ -24,6 +24,8 @@ static fh_status run(fh_runner* runner, const fh_entry* entry, const fh_frame* f
   memset(self->sizes, 0, model->size_count * sizeof *self->sizes);
   for (int64_t i = 0; i < entry->size_count; ++i)
     self->sizes[entry->sizes[i]] = frame->sizes[entry->sizes[i]];
+  self->used_sizes = (1 + fh_evaluate(&entry->sequence_count, self->sizes)) * model->size_count;
+  for (int64_t i = model->size_count; i < self->used_sizes; ++i) self->sizes[i] = frame->sizes[i];
 
   fh_attempt attempt = enter(self, message);
   if (fh_fit_exchange(&attempt, self, &held->exchange, entry)) fh_drop_graphs(&attempt, held);
@@ -49,7 +51,7 @@ fh_status fh_device_attach(fh_context* context, fh_device* device, int max_block
   self->runner.run = run;
   self->device = device;
   self->max_blocks = max_blocks;
-  self->sizes = fh_allocate_zeros(&attempt, model->size_count, sizeof *self->sizes);
+  self->sizes = fh_allocate_zeros(&attempt, (1 + model->slot_count) * model->size_count, sizeof *self->sizes);
   self->entries = fh_allocate_zeros(&attempt, model->entry_count, sizeof *self->entries);
   self->state = fh_allocate(&attempt, model->state_bytes, "the state");
   self->arena = fh_allocate(&attempt, device->kernels->arena_bytes, "the arena");
@@ -115,5 +117,28 @@ fh_status fh_device_write_state(const fh_context* context, const void* state, fh
   fh_attempt attempt = enter(self, message);
   if (self->state != 0)
     FH_TRY(&attempt, cuMemcpyHtoDAsync_v2, self->state, state, context->model->state_bytes, self->stream);
+  return finish(&attempt, self);
+}
+
+fh_status fh_device_transfer_state(const fh_context* context, const fh_transfer* transfers, int64_t count,
+                                   fh_message* message) {
+  const fh_device_context* self = (const fh_device_context*)context->runner;
+  if (self == NULL) return not_attached(message);
+  fh_attempt attempt = enter(self, message);
+  for (const fh_transfer* one = transfers; one < transfers + count; ++one) {
+    const fh_address place = self->state + one->offset;
+    switch (one->kind) {
+    case FH_TRANSFER_COPY:
+      FH_TRY(&attempt, cuMemcpyDtoDAsync_v2, place, self->state + one->source, one->bytes, self->stream);
+      break;
+    case FH_TRANSFER_READ:
+      FH_TRY(&attempt, cuMemcpyDtoHAsync_v2, one->host, place, one->bytes, self->stream);
+      break;
+    case FH_TRANSFER_WRITE:
+      FH_TRY(&attempt, cuMemcpyHtoDAsync_v2, place, one->host, one->bytes, self->stream);
+      break;
+    case FH_TRANSFER_CLEAR: FH_TRY(&attempt, cuMemsetD8Async, place, 0, one->bytes, self->stream); break;
+    }
+  }
   return finish(&attempt, self);
 }

@@ -34,8 +34,7 @@ bool fh_fit_exchange(fh_attempt* attempt, const fh_device_context* self, fh_exch
   if (exchange->slots == NULL) exchange->slots = fh_allocate_zeros(attempt, count, sizeof(fh_slot));
   if (exchange->slots == NULL || attempt->status != FH_OK) return false;
 
-  exchange->slots[0].used =
-      entry->size_count > 0 ? self->device->model->size_count * (int64_t)sizeof(int64_t) : 0;
+  exchange->slots[0].used = entry->size_count > 0 ? self->used_sizes * (int64_t)sizeof(int64_t) : 0;
   for (int64_t i = 0; i < entry->input_count; ++i)
     fh_input_slots(exchange)[i].used = fh_tensor_bytes(&entry->inputs[i], self->sizes);
   for (int64_t i = 0; i < entry->output_count; ++i)

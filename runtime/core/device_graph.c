@@ -20,12 +20,22 @@ typedef struct loop {
   const struct loop* outer;
   int64_t depth;
   int64_t iteration;
+  int64_t sizes;     /* The sizes in force begin at this place among those of the call. */
+  int64_t sequences; /* Each launch runs for so many. */
 } loop;
+
+static const loop outside = {.depth = -1, .sequences = 1};
+
+static int64_t sizes_of_iteration(const fh_step* step, const int64_t* sizes, int64_t size_count,
+                                  int64_t outer, int64_t iteration) {
+  if (step->loop_kind == FH_LOOP_PLAIN) return outer;
+  return (1 + fh_evaluate(&step->first_sequence, sizes) + iteration) * size_count;
+}
 
 static uint64_t value_of(const capture* self, const fh_argument* argument, const loop* around) {
   const fh_exchange* exchange = self->exchange;
   switch ((fh_argument_kind)argument->kind) {
-  case FH_ARGUMENT_SIZES: return exchange->address;
+  case FH_ARGUMENT_SIZES: return exchange->address + around->sizes * sizeof(int64_t);
   case FH_ARGUMENT_INPUT: return exchange->address + fh_input_slots(exchange)[argument->at].offset;
   case FH_ARGUMENT_OUTPUT:
     return exchange->address + fh_output_slots(exchange, self->entry)[argument->at].offset;
@@ -39,10 +49,10 @@ static uint64_t value_of(const capture* self, const fh_argument* argument, const
   return 0;
 }
 
-static unsigned blocks_for(const fh_device_context* context, int64_t number) {
+static unsigned blocks_for(const fh_device_context* context, int64_t number, int64_t sequences) {
   const fh_kernel* kernel = &context->device->kernels->kernels[number];
-  const int64_t limit =
-      context->max_blocks > 0 ? context->max_blocks : context->device->functions[number].filling_blocks;
+  const int64_t filling = (context->device->functions[number].filling_blocks + sequences - 1) / sequences;
+  const int64_t limit = context->max_blocks > 0 ? context->max_blocks : filling;
   const int64_t blocks = kernel->blocks < limit ? kernel->blocks : limit;
   return blocks > kernel->least_blocks ? blocks : kernel->least_blocks;
 }
@@ -60,13 +70,13 @@ static void launch(capture* self, const fh_step* step, const loop* around) {
   /* Each launch but the first may overlap the one before it. The first waits for the upload, so every
    * kernel may read the sizes at once. */
   fh_launch_attribute overlap = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {.flag = 1}};
-  const fh_launch_config config = {.grid = {blocks_for(context, step->kernel), 1, 1},
-                                   .block = {kernel->threads, 1, 1},
-                                   .shared_bytes = kernel->shared_bytes,
-                                   .stream = context->stream,
-                                   .attributes = &overlap,
-                                   .attribute_count =
-                                       set->compute_capability == FH_HOPPER && self->has_launched};
+  const fh_launch_config config = {
+      .grid = {blocks_for(context, step->kernel, around->sequences), around->sequences, 1},
+      .block = {kernel->threads, 1, 1},
+      .shared_bytes = kernel->shared_bytes,
+      .stream = context->stream,
+      .attributes = &overlap,
+      .attribute_count = set->compute_capability == FH_HOPPER && self->has_launched};
   FH_TRY(self->attempt, cuLaunchKernelEx, &config, context->device->functions[step->kernel].handle, pointers,
          NULL);
   self->has_launched = true;
@@ -74,19 +84,30 @@ static void launch(capture* self, const fh_step* step, const loop* around) {
   free(values);
 }
 
+static void record(capture* self, const fh_step* steps, int64_t count, const loop* around);
+
+static void record_loop(capture* self, const fh_step* step, const loop* around) {
+  const int64_t* sizes = self->context->sizes;
+  const int64_t trip_count = fh_evaluate(&step->trip_count, sizes + around->sizes);
+  const bool is_at_once = step->loop_kind == FH_LOOP_SEQUENCES_AT_ONCE;
+  loop inner = {
+      .outer = around, .depth = around->depth + 1, .sequences = is_at_once ? trip_count : around->sequences};
+  for (; inner.iteration < trip_count; inner.iteration += is_at_once ? trip_count : 1) {
+    inner.sizes = sizes_of_iteration(step, sizes, self->context->device->model->size_count, around->sizes,
+                                     inner.iteration);
+    record(self, step->steps, step->step_count, &inner);
+  }
+}
+
 static void record(capture* self, const fh_step* steps, int64_t count, const loop* around) {
   const fh_device_context* context = self->context;
   for (const fh_step* step = steps; count-- > 0; ++step) {
     for (int64_t i = 0; i < step->born_count; ++i)
       fh_declare(self->attempt, context->arena + step->born[i].offset, step->born[i].bytes, context->stream);
-    if (step->kernel >= 0) {
+    if (step->kernel >= 0)
       launch(self, step, around);
-    } else {
-      const int64_t trip_count = fh_evaluate(&step->trip_count, context->sizes);
-      loop inner = {.outer = around, .depth = around != NULL ? around->depth + 1 : 0};
-      for (; inner.iteration < trip_count; ++inner.iteration)
-        record(self, step->steps, step->step_count, &inner);
-    }
+    else
+      record_loop(self, step, around);
     for (int64_t i = 0; i < step->dying_count; ++i)
       fh_retire(self->attempt, context->arena + step->dying[i].offset, step->dying[i].bytes, context->stream);
   }
@@ -99,7 +120,7 @@ static void* instantiate(capture* self, const fh_variant* variant) {
   FH_TRY(attempt, cuStreamBeginCapture_v2, context->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   if (attempt->status != FH_OK) return NULL;
   fh_retire(attempt, context->arena, context->device->kernels->arena_bytes, context->stream);
-  record(self, variant->steps, variant->step_count, NULL);
+  record(self, variant->steps, variant->step_count, &outside);
 
   void *graph = NULL, *executable = NULL;
   FH_FINALLY(attempt, cuStreamEndCapture, context->stream, &graph);
@@ -115,18 +136,34 @@ static bool applies(const fh_variant* variant, const int64_t* sizes) {
   return true;
 }
 
-static bool has_same_trip_counts(const fh_step* steps, int64_t count, const int64_t* these,
-                                 const int64_t* those) {
-  for (const fh_step* step = steps; count-- > 0; ++step)
-    if (step->kernel < 0 && (fh_evaluate(&step->trip_count, these) != fh_evaluate(&step->trip_count, those) ||
-                             !has_same_trip_counts(step->steps, step->step_count, these, those)))
+/* Two calls' sizes, which have rows of `size_count`. */
+typedef struct two_calls {
+  const int64_t* these;
+  const int64_t* those;
+  int64_t size_count;
+} two_calls;
+
+static bool has_same_trip_counts(const fh_step* steps, int64_t count, const two_calls* calls, int64_t row) {
+  for (const fh_step* step = steps; count-- > 0; ++step) {
+    if (step->kernel >= 0) continue;
+    const int64_t trip_count = fh_evaluate(&step->trip_count, calls->these + row);
+    if (trip_count != fh_evaluate(&step->trip_count, calls->those + row) ||
+        fh_evaluate(&step->first_sequence, calls->these) != fh_evaluate(&step->first_sequence, calls->those))
       return false;
+    /* Only sequences in turn differ from one iteration to the next. */
+    const int64_t distinct = step->loop_kind == FH_LOOP_SEQUENCES_IN_TURN || trip_count == 0 ? trip_count : 1;
+    for (int64_t i = 0; i < distinct; ++i)
+      if (!has_same_trip_counts(step->steps, step->step_count, calls,
+                                sizes_of_iteration(step, calls->these, calls->size_count, row, i)))
+        return false;
+  }
   return true;
 }
 
-static bool serves(const fh_graph* graph, const fh_variant* variant, const int64_t* sizes) {
+static bool serves(const fh_graph* graph, const fh_variant* variant, const fh_device_context* context) {
+  const two_calls calls = {graph->sizes, context->sizes, context->device->model->size_count};
   return graph->executable != NULL && graph->variant == variant &&
-         has_same_trip_counts(variant->steps, variant->step_count, graph->sizes, sizes);
+         has_same_trip_counts(variant->steps, variant->step_count, &calls, 0);
 }
 
 static void drop(fh_attempt* attempt, fh_graph* graph) {
@@ -146,11 +183,11 @@ void* fh_graph_for(fh_attempt* attempt, const fh_device_context* self, fh_device
   while (variant->set != self->device->set || !applies(variant, self->sizes)) ++variant;
 
   int place = 0;
-  while (place < FH_GRAPHS_PER_ENTRY - 1 && !serves(&held->graphs[place], variant, self->sizes)) ++place;
+  while (place < FH_GRAPHS_PER_ENTRY - 1 && !serves(&held->graphs[place], variant, self)) ++place;
   fh_graph graph = held->graphs[place];
-  if (!serves(&graph, variant, self->sizes)) {
+  if (!serves(&graph, variant, self)) {
     drop(attempt, &graph);
-    const int64_t size_count = self->device->model->size_count;
+    const int64_t size_count = self->used_sizes;
     graph.variant = variant;
     graph.sizes = fh_allocate_zeros(attempt, size_count, sizeof *graph.sizes);
     if (graph.sizes != NULL) memcpy(graph.sizes, self->sizes, size_count * sizeof *graph.sizes);

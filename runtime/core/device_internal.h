@@ -66,6 +66,7 @@ typedef struct fh_device_context {
   fh_address state;
   fh_address arena;
   int64_t* sizes;           /* of the present call; 0 for those that its entry does not read */
+  int64_t used_sizes;       /* These include the rows of the call's sequences. */
   fh_device_entry* entries; /* indexed like fh_model::entries */
 } fh_device_context;
 

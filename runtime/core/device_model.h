@@ -22,7 +22,8 @@ typedef struct fh_kernel {
 
 /* Each argument is one 64-bit parameter. */
 typedef enum fh_argument_kind {
-  /* The address of an int64_t for each of fh_model::sizes. Only the sizes that the entry uses are read. */
+  /* The address of an int64_t for each of fh_model::sizes. Only the sizes that the entry uses are read.
+   * Within a loop over sequences, they are the current sequence's. */
   FH_ARGUMENT_SIZES,
   /* The iteration, from 0, of the enclosing loop at depth `at`; the outermost loop has depth 0. */
   FH_ARGUMENT_COUNTER,
@@ -44,6 +45,13 @@ typedef struct fh_range {
   int64_t bytes;
 } fh_range;
 
+typedef enum fh_loop_kind {
+  FH_LOOP_PLAIN,
+  FH_LOOP_SEQUENCES_IN_TURN,
+  /* Each launch runs all iterations, one for each block along y. Kernels find their own rows of sizes. */
+  FH_LOOP_SEQUENCES_AT_ONCE
+} fh_loop_kind;
+
 /* A launch, or a loop over other steps. */
 typedef struct fh_step {
   int64_t kernel; /* an index into fh_device_model::kernels, or -1 for a loop */
@@ -57,6 +65,8 @@ typedef struct fh_step {
   const fh_range* born;
   int64_t dying_count;
   const fh_range* dying;
+  int64_t loop_kind;
+  fh_extent first_sequence; /* of a loop over sequences */
 } fh_step;
 
 /* A version of an entry that is specialised for calls in which each narrowed size is from 1 to `limit`. A

@@ -150,6 +150,9 @@ typedef struct fh_entry {
   /* A model for a GPU has these instead of `code`; see device_model.h. */
   int64_t variant_count;
   const struct fh_variant* variants;
+  /* In an entry for several sequences, so many further rows of sizes follow the call's own, one for each
+   * sequence. The caller must check those. */
+  fh_extent sequence_count;
 } fh_entry;
 
 /* How a parameter is filled when there is no checkpoint: `center` everywhere, uniform within
@@ -210,6 +213,12 @@ typedef struct fh_variable {
   /* A trained parameter starts as the weights from this offset on. Other state has -1, and starts as zeros.
    */
   int64_t initial;
+  /* If not 0, a language model's `next` writes it, and each slot has its own. `offset` is the first slot's.
+   */
+  int64_t is_per_sequence;
+  /* If not 0, it is a cache: its tokens lie in order along `token_axis`, and never change once written. */
+  int64_t is_cache;
+  int64_t token_axis;
 } fh_variable;
 
 /* The names of the optimizer's state begin with this. */
@@ -293,6 +302,10 @@ typedef struct fh_model {
   /* The sets that the model has kernels for, from the slowest to the fastest. */
   const fh_instruction_set* instruction_sets;
   const fh_folding* folding; /* null if nothing is folded */
+  /* The state ends with so many slots for sequences, each this many bytes after the one before. Both are 0 in
+   * a model for one sequence. */
+  int64_t slot_count;
+  int64_t slot_bytes;
 } fh_model;
 
 /* Defined by the generated object file. */

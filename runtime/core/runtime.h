@@ -93,6 +93,22 @@ typedef struct fh_memory {
 
 int64_t fh_scratch_bytes(const fh_model* model, int threads);
 
+typedef enum fh_transfer_kind {
+  FH_TRANSFER_COPY,  /* from `source`, which is an offset in the state too */
+  FH_TRANSFER_READ,  /* into `host` */
+  FH_TRANSFER_WRITE, /* from `host` */
+  FH_TRANSFER_CLEAR
+} fh_transfer_kind;
+
+/* What is to be done with a range of the state, wherever that lies. The range is not empty. */
+typedef struct fh_transfer {
+  fh_transfer_kind kind;
+  int64_t offset;
+  int64_t bytes;
+  int64_t source;
+  void* host;
+} fh_transfer;
+
 /* A model with the memory to call it. After fh_context_init a context owns nothing; context.h gives it
  * threads or a GPU of its own. */
 typedef struct fh_context {

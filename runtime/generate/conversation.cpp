@@ -22,20 +22,24 @@ std::optional<std::string> Conversation::refusal_of(const std::string& message) 
   }
 }
 
-void Conversation::take_turn(const std::string& message,
-                             const std::function<language::MarkedText(const Prompt&)>& answer) {
-  Prompt prompt{.tokens = encode(history_, message),
-                .shorten = [&](int64_t reply_tokens) { return drop_old_turns(message, reply_tokens); }};
+Prompt Conversation::prompt_for(const std::string& message) {
+  Prompt prompt{.tokens = encode(history_, message), .shorten = [this, message](int64_t reply_tokens) {
+                  return drop_old_turns(message, reply_tokens);
+                }};
   if (std::ssize(prompt.tokens) > context_) prompt.tokens = prompt.shorten(0).value_or(prompt.tokens);
+  return prompt;
+}
 
-  remember(message, answer(prompt));
+void Conversation::set_history(std::vector<Entry> history) {
+  encode(history, "?");
+  history_ = std::move(history);
 }
 
 /// A reply keeps its control tokens, since a template may look for them to drop old thinking. Some templates
 /// refuse them instead, as gpt-oss's does its channels, and then only the text after the last one is kept.
 void Conversation::remember(const std::string& message, const language::MarkedText& reply) {
-  history_.emplace_back("user", message);
-  history_.emplace_back("assistant", reply);
+  history_.push_back({"user", language::MarkedText::plain(message)});
+  history_.push_back({"assistant", reply});
   size_t last_part = reply.size();
   while (last_part > 0 && reply.touches_plain(last_part - 1, last_part)) --last_part;
   if (last_part == 0) return;
@@ -46,9 +50,9 @@ void Conversation::remember(const std::string& message, const language::MarkedTe
   }
 }
 
-Tokens Conversation::encode(std::span<const language::Message> history, const std::string& message) const {
+Tokens Conversation::encode(std::span<const Entry> history, const std::string& message) const {
   std::vector<language::Message> messages = system_;
-  messages.insert(messages.end(), history.begin(), history.end());
+  for (const auto& [role, content] : history) messages.emplace_back(role, content);
   messages.emplace_back("user", message);
   Tokens tokens = codec_.encode_conversation(messages, options_);
   if (tokens.empty()) throw language::Error("the chat template gives no tokens");
@@ -58,8 +62,11 @@ Tokens Conversation::encode(std::span<const language::Message> history, const st
 /// Dropping a turn invalidates the cache of everything after it. So that this happens seldom, turns are
 /// dropped until a quarter of the context is free.
 std::optional<Tokens> Conversation::drop_old_turns(const std::string& message, int64_t reply_tokens) {
-  for (size_t turns = 1; 2 * turns <= history_.size(); ++turns) {
-    const std::span<const language::Message> kept = std::span(history_).subspan(2 * turns);
+  size_t turns = 0;
+  for (size_t first = 1; first <= history_.size(); ++first) {
+    const std::span<const Entry> kept = std::span(history_).subspan(first);
+    if (!kept.empty() && kept.front().role != "user") continue;
+    ++turns;
     Tokens prompt = encode(kept, message);
     if (std::ssize(prompt) + reply_tokens > (kept.empty() ? context_ : context_ - context_ / 4)) continue;
     history_.erase(history_.begin(), history_.end() - std::ssize(kept));

@@ -19,13 +19,21 @@ public:
   /// Says why the message cannot be sent even with no history, or gives nothing if it can be.
   std::optional<std::string> refusal_of(const std::string& message) const;
 
-  /// Remembers the message, and the text that `answer` gives for its prompt.
-  void take_turn(const std::string& message,
-                 const std::function<language::MarkedText(const Prompt&)>& answer);
+  /// The conversation must outlive the prompt, which may drop its oldest turns.
+  Prompt prompt_for(const std::string& message);
+  void remember(const std::string& message, const language::MarkedText& reply);
+
+  struct Entry {
+    std::string role;
+    language::MarkedText content;
+  };
+  /// The messages so far, without the system prompt. A turn begins at each one of the role "user".
+  const std::vector<Entry>& history() const { return history_; }
+  /// Throws, and changes nothing, if the template refuses these messages.
+  void set_history(std::vector<Entry> history);
 
 private:
-  Tokens encode(std::span<const language::Message> history, const std::string& message) const;
-  void remember(const std::string& message, const language::MarkedText& reply);
+  Tokens encode(std::span<const Entry> history, const std::string& message) const;
   std::optional<Tokens> drop_old_turns(const std::string& message, int64_t reply_tokens);
 
   const language::Codec& codec_;
@@ -33,7 +41,7 @@ private:
   Note note_;
   language::ChatOptions options_;
   std::vector<language::Message> system_;
-  std::vector<language::Message> history_; // a question and its reply for each turn
+  std::vector<Entry> history_;
 };
 
 } // namespace fh::host

@@ -1,76 +1,69 @@
-// The protocol by which the commands drive any language model. docs/dsl.md describes it.
+// The calls of a language model: one sequence goes through `next`, and several through the batch entry.
 #pragma once
 
+#include "runtime/generate/token_entry.h"
 #include "runtime/session/session.h"
-#include "runtime/text/token.h"
 
 #include <functional>
 
 namespace fh::host {
 
-using Tokens = std::vector<language::TokenId>;
-
-/// An entry from `tokens` i32[N] to `logits` f32[vocabulary] or f32[N, vocabulary].
-struct TokenEntry {
-  /// These throw, saying what is amiss, if the model does not keep to the protocol.
-  static TokenEntry next_of(const fh_model& model);
-  static TokenEntry logits_of(const fh_model& model);
-
-  const fh_entry* entry = nullptr;
-  int64_t count_size = 0; // indices into the model's sizes
-  std::optional<int64_t> past_size;
-  int64_t max_count = 0;
-  int64_t vocabulary = 0;
-  int64_t context = INT64_MAX;
-  /// `past` may go back to 0, or by this many tokens from the furthest that it has been.
-  int64_t reach = INT64_MAX;
-};
+/// The state has been changed by something else, so that no slot holds the tokens that it was fed.
+struct StateLost : std::exception {};
 
 /// A model with its state: a session, or a library's context. Both functions throw if they fail.
 struct TokenConsumer {
+  static TokenConsumer of(Session session);
+
   const fh_model* model;
-  /// Gives false, and makes no call, if something else has used the state since the last. The tokens must
-  /// then be fed again from the first.
-  std::function<bool(const fh_entry&, const Sizes&, const void* tokens, void* logits)> call;
-  std::function<void()> reset_state;
+  std::function<void(const fh_entry&, const Sizes&, const void* tokens, void* logits)> call;
+  std::function<void(std::span<const fh_transfer>)> transfer;
 };
 
-/// Feeds tokens to `next`, and remembers which of them the state holds.
+struct Logits {
+  std::span<const float> values;
+  /// If only the likeliest tokens have a value, these are those tokens, in ascending order.
+  TokenSpan tokens = {};
+};
+
 class LanguageModel {
 public:
   explicit LanguageModel(TokenConsumer consumer);
-  explicit LanguageModel(Session session);
 
+  const fh_model& tables() const { return *consumer_.model; }
   const TokenEntry& next() const { return next_; }
-  int64_t room() const { return next_.context - std::ssize(seen_); }
+  int64_t slot_count() const { return std::max<int64_t>(tables().slot_count, 1); }
+  /// One call takes at most this many tokens, of which one sequence may have `next().max_count`.
+  int64_t max_rows() const { return std::max(next_.max_count, slot_count()); }
 
-  /// Allows the results from now on to hold only the `count` greatest logits, which spares a GPU the copy of
-  /// the rest. 0 asks for all.
-  void keep_likeliest(int64_t count);
-  /// The tokens that the last result's logits belong to, in ascending order. It is empty if the result has
-  /// the logits of all tokens.
-  std::span<const language::TokenId> kept_tokens() const { return kept_tokens_; }
+  /// Some tokens for a slot that holds `past` already.
+  struct Feed {
+    int64_t slot;
+    int64_t past;
+    TokenSpan tokens;
+  };
+  /// Gives the logits that follow each feed, which last until the next call. No two may have the same slot.
+  /// If `likeliest` is not 0, a result may hold only so many, which spares a GPU the copy of the rest.
+  std::span<const Logits> feed(std::span<const Feed> feeds, int64_t likeliest = 0);
 
-  /// The logits that follow `tokens`, which is not empty. Feeds only what lies past the longest prefix
-  /// that the state holds. The result lasts until the next call.
-  std::span<const float> predict(std::span<const language::TokenId> tokens);
-  /// Feeds further tokens, and gives the logits that follow them.
-  std::span<const float> append(std::span<const language::TokenId> tokens);
-  /// Forgets all but the first `count` tokens.
-  void rewind(size_t count);
+  void transfer(std::span<const fh_transfer> transfers) const {
+    if (!transfers.empty()) consumer_.transfer(transfers);
+  }
 
 private:
-  bool call_top_k_head(std::span<const language::TokenId> tokens);
+  void set(std::string_view size, int64_t value, int64_t row = 0);
+  void set_sizes_of(const Feed& feed, int64_t row);
+  void feed_alone(const Feed& feed, int64_t likeliest);
+  void feed_together(std::span<const Feed> feeds);
 
   TokenConsumer consumer_;
   TokenEntry next_;
-  Sizes sizes_;
-  Tokens seen_;
-  size_t fed_ = 0;      ///< how many of them the state holds; all, unless a call has failed
-  size_t furthest_ = 0; ///< the most that the state has held since it last started from the first token
-  std::vector<float> logits_;
   const fh_entry* top_k_head_; // may be null
-  Tokens kept_tokens_;
+  const fh_entry* batch_;      // null with one slot
+  Sizes sizes_;
+  Tokens tokens_;
+  std::vector<float> values_;
+  std::vector<Logits> results_;
 };
 
 } // namespace fh::host

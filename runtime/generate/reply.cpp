@@ -1,26 +1,6 @@
 #include "runtime/generate/reply.h"
 
-#include "runtime/text/schema/constraint.h"
-#include "runtime/text/stream_decoder.h"
-
 namespace fh::host {
-namespace {
-
-std::optional<language::TokenId> choose_token(const LanguageModel& model, language::Sampler& sampler,
-                                              std::span<const float> logits,
-                                              language::schema::Constraint* constraint) {
-  return constraint != nullptr ? constraint->sample(sampler, logits)
-                               : sampler.sample(logits, model.kept_tokens());
-}
-
-/// A constraint may rule out any of the likeliest tokens, and so needs all logits.
-void begin_reply(LanguageModel& model, const language::Sampler& sampler,
-                 language::schema::Constraint* constraint) {
-  model.keep_likeliest(constraint != nullptr ? 0 : sampler.needed_logits());
-  if (constraint != nullptr) constraint->restart();
-}
-
-} // namespace
 
 std::optional<std::string> overflow_of(const std::string& what, const Tokens& tokens, int64_t context) {
   if (std::ssize(tokens) <= context) return std::nullopt;
@@ -34,46 +14,89 @@ Prompt checked_prompt(Tokens tokens, bool continues_text, int64_t context) {
   return {std::move(tokens), continues_text};
 }
 
-Reply sample_reply(LanguageModel& model, const language::Codec& codec, language::Sampler& sampler,
-                   const Prompt& prompt, int64_t max_tokens, const Listener& listener,
-                   language::schema::Constraint* constraint) {
-  language::StreamDecoder decoder(codec.tokenizer(), {.continues_text = prompt.continues_text});
-  Tokens sampled;
-  Reply reply;
-  begin_reply(model, sampler, constraint);
+void require_valid(const ReplyRules& rules) {
+  if (rules.max_tokens < 0) throw language::Error("max_tokens is negative");
+  language::require_valid(rules.penalties);
+  language::require_valid_stops(rules.stops);
+}
 
-  // This gives no logits if the context is full and the prompt cannot be shortened.
-  const auto next_logits = [&]() -> std::span<const float> {
-    if (sampled.empty()) return model.predict(prompt.tokens);
-    if (model.room() > 0) return model.append({&sampled.back(), 1});
-    std::optional<Tokens> tokens = prompt.shorten ? prompt.shorten(std::ssize(sampled)) : std::nullopt;
-    if (!tokens) return {};
-    tokens->insert(tokens->end(), sampled.begin(), sampled.end());
-    return model.predict(*tokens);
-  };
-  const auto step = [&]() -> std::optional<Ending> {
-    if (constraint != nullptr && constraint->is_closed()) return Ending::end_token;
-    if (std::ssize(sampled) >= max_tokens) return Ending::max_tokens;
-    const std::span<const float> logits = next_logits();
-    if (logits.empty()) return Ending::full_context;
-    const std::optional<language::TokenId> chosen = choose_token(model, sampler, logits, constraint);
-    if (!chosen || codec.is_end_token(*chosen)) return Ending::end_token;
-    const language::TokenId token = *chosen;
-    const std::string piece = decoder.push(token);
-    sampled.push_back(token);
-    reply.text.append(piece, true);
-    if (codec.tokenizer().is_control(token)) reply.text.append(codec.tokenizer().bytes(token), false);
-    return listener(token, piece) ? std::nullopt : std::optional(Ending::by_listener);
-  };
+Reply::Reply(const language::Codec& codec, int64_t context, Prompt prompt, ReplyRules rules,
+             language::Sampler& sampler, language::TokenGuide* guide)
+    : prompt_length(std::ssize(prompt.tokens)), codec_(codec), context_(context),
+      shorten_(std::move(prompt.shorten)), rules_(std::move(rules)), sampler_(sampler), guide_(guide),
+      penalties_(rules_.penalties, prompt.tokens),
+      decoder_(codec.tokenizer(), {.continues_text = prompt.continues_text}), stops_(rules_.stops) {
+  tokens = std::move(prompt.tokens);
+  if (guide_ != nullptr) guide_->restart();
+  if (rules_.max_tokens == 0) ending = Ending::max_tokens;
+}
 
-  std::optional<Ending> ending;
-  while (!ending) ending = step();
-  reply.ending = *ending;
-  if (ending == Ending::by_listener) return reply;
-  const std::string rest = decoder.finish();
-  reply.text.append(rest, true);
-  listener(std::nullopt, rest);
-  return reply;
+int64_t Reply::needed_logits() const {
+  const bool needs_all = guide_ != nullptr || penalties_.is_active() || rules_.top_logprobs;
+  return needs_all ? 0 : sampler_.needed_logits();
+}
+
+std::optional<language::TokenId> Reply::choose(const Logits& logits) {
+  const std::span<const float> values = penalties_.applied_to(logits.values);
+  return guide_ != nullptr ? guide_->sample(sampler_, values) : sampler_.sample(values, logits.tokens);
+}
+
+std::optional<Ending> Reply::take(language::TokenId token, const Logits& logits) {
+  sampled_.push_back(token);
+  penalties_.count(token);
+  Piece& piece = pieces_.emplace_back(Piece{token, stops_.push(decoder_.push(token))});
+  if (rules_.top_logprobs)
+    piece.logprobs = language::log_probabilities(logits.values, token, *rules_.top_logprobs);
+  // A stop string cannot span a control token, so the text before one is released, and stays in order.
+  const bool is_control = codec_.tokenizer().is_control(token);
+  if (is_control) piece.text += stops_.finish();
+  text.append(piece.text, true);
+  if (is_control) text.append(codec_.tokenizer().bytes(token), false);
+
+  if (stops_.has_matched()) return Ending::stop_string;
+  if (guide_ != nullptr && guide_->is_closed()) return Ending::end_token;
+  if (length() >= rules_.max_tokens) return Ending::max_tokens;
+  tokens.push_back(token);
+  return make_room() ? std::nullopt : std::optional(Ending::full_context);
+}
+
+bool Reply::make_room() {
+  if (std::ssize(tokens) <= context_) return true;
+  std::optional<Tokens> shorter = shorten_ ? shorten_(length()) : std::nullopt;
+  if (!shorter) return false;
+  tokens = std::move(*shorter);
+  tokens.insert(tokens.end(), sampled_.begin(), sampled_.end());
+  return true;
+}
+
+void Reply::end(Ending reason) {
+  std::string rest = stops_.push(decoder_.finish());
+  rest += stops_.finish();
+  text.append(rest, true);
+  if (!rest.empty()) pieces_.push_back({std::nullopt, std::move(rest)});
+  ending = reason;
+}
+
+bool Reply::advance(const Logits& logits) {
+  const std::optional<language::TokenId> token = choose(logits);
+  const bool is_over = !token || (codec_.is_end_token(*token) && !rules_.ignores_end_tokens);
+  if (const std::optional<Ending> reason = is_over ? Ending::end_token : take(*token, logits)) end(*reason);
+  return !ending;
+}
+
+void stream_reply(Scheduler& scheduler, Reply& reply,
+                  const std::function<void(const Reply::Piece&)>& listener) {
+  if (!reply.ending) scheduler.add(reply);
+  try {
+    while (reply.is_scheduled) {
+      scheduler.step();
+      for (const Reply::Piece& piece : reply.take_pieces()) listener(piece);
+    }
+  } catch (...) {
+    scheduler.remove(reply);
+    throw;
+  }
+  if (reply.failure) std::rethrow_exception(reply.failure);
 }
 
 } // namespace fh::host

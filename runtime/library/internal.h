@@ -49,7 +49,7 @@ struct fhlib_context {
   fhlib_weights* weights;
   fh_weight_slot* held; /* between fh_begin and fh_end */
   uint64_t set_number;  /* The number of the set of weights that the state belongs to. */
-  uint64_t owner;       /* the chat whose tokens the state holds, or 0 once anything else has changed it */
+  uint64_t owner;       /* the chats whose tokens the state holds, or 0 once anything else has changed it */
   int64_t* sizes;
   void* allocations[2];
   atomic_bool is_busy;

@@ -27,6 +27,10 @@ void fhlib_tokenizer_destroy(fhlib_tokenizer* tokenizer);
  * if they exceed `capacity`, which is FHLIB_REFUSED. */
 fhlib_status fhlib_tokenizer_encode(const fhlib_tokenizer* tokenizer, const char* text, size_t length,
                                     int32_t* tokens, size_t capacity, size_t* count, fhlib_message* message);
+/* The same for a text that is not to be trusted: the spelling of a control token stays text. */
+fhlib_status fhlib_tokenizer_encode_text(const fhlib_tokenizer* tokenizer, const char* text, size_t length,
+                                         int32_t* tokens, size_t capacity, size_t* count,
+                                         fhlib_message* message);
 /* Likewise `length` gets the length of the text. A zero byte follows it, and must fit too. */
 fhlib_status fhlib_tokenizer_decode(const fhlib_tokenizer* tokenizer, const int32_t* tokens, size_t count,
                                     char* text, size_t capacity, size_t* length, fhlib_message* message);
@@ -41,6 +45,14 @@ typedef struct fhlib_chat_options {
   double top_p FHLIB_OR_ZERO;       /* and among the fewest that hold this share */
   uint64_t seed FHLIB_OR_ZERO;
   int64_t max_tokens FHLIB_OR_ZERO; /* of each reply */
+  double min_p
+      FHLIB_OR_ZERO; /* samples among the tokens that are at least this share as likely as the likeliest */
+  double repetition_penalty FHLIB_OR_ZERO; /* divides the logits of the tokens that the text has */
+  double presence_penalty FHLIB_OR_ZERO;   /* is subtracted from those of the tokens that the reply has */
+  double frequency_penalty FHLIB_OR_ZERO;  /* likewise, once for each time */
+  const char* const* stops FHLIB_OR_ZERO;  /* A reply ends before the first of these texts. */
+  size_t stop_count FHLIB_OR_ZERO;
+  const char* schema FHLIB_OR_ZERO; /* a JSON Schema, which each reply is made to fit */
 } fhlib_chat_options;
 
 /* Gets a reply as it grows, in whole characters with no zero byte after them. Any result but 0 ends it. */
@@ -50,14 +62,16 @@ typedef enum fhlib_ending {
   FHLIB_END_TOKEN,
   FHLIB_END_MAX_TOKENS,
   FHLIB_END_FULL_CONTEXT,
-  FHLIB_END_BY_SINK
+  FHLIB_END_BY_SINK,
+  FHLIB_END_STOP
 } fhlib_ending;
 
 /* A conversation, with its sampler. It serves one call at a time. */
 typedef struct fhlib_chat fhlib_chat;
 
-/* The tokenizer and the context must outlast it. Chats may share a context, but one that finds the state
- * changed by anything else has to read its whole conversation again. `options` may be null. */
+/* The tokenizer and the context must outlast it. Chats may share a context, whose slots then hold the
+ * texts that were used last. After anything else has changed the state, they are read again. `options` may be
+ * null. */
 fhlib_status fhlib_chat_create(const fhlib_tokenizer* tokenizer, fhlib_context* context,
                                const fhlib_chat_options* options, fhlib_chat** chat, fhlib_message* message);
 /* Does nothing with null. */
@@ -70,6 +84,29 @@ fhlib_status fhlib_chat_send(fhlib_chat* chat, const char* text, fhlib_text_sink
 /* Continues a plain text, with no template. It is no part of the conversation. */
 fhlib_status fhlib_chat_complete(fhlib_chat* chat, const char* text, fhlib_text_sink sink, void* data,
                                  fhlib_ending* ending, fhlib_message* message);
+
+typedef struct fhlib_chat_message {
+  const char* role; /* such as "user" or "assistant" */
+  const char* content;
+} fhlib_chat_message;
+
+/* Replaces the messages that the chat remembers. The spelling of a control token in them stays text. */
+fhlib_status fhlib_chat_set_history(fhlib_chat* chat, const fhlib_chat_message* messages, size_t count,
+                                    fhlib_message* message);
+/* Gives those messages, without the system prompt. They last until the chat's next reply or history. */
+fhlib_status fhlib_chat_history(fhlib_chat* chat, const fhlib_chat_message** messages, size_t* count,
+                                fhlib_message* message);
+
+/* ---- Many replies at once ---- */
+
+/* Begins what fhlib_chat_send does, and returns at once. fhlib_chat_finish must follow. */
+fhlib_status fhlib_chat_start(fhlib_chat* chat, const char* text, fhlib_text_sink sink, void* data,
+                              fhlib_message* message);
+/* Calls the model once, for all started replies on this chat's context that have a slot, and then calls their
+ * sinks. `has_ended` tells whether this chat's reply has ended. */
+fhlib_status fhlib_chat_step(fhlib_chat* chat, int* has_ended, fhlib_message* message);
+/* Steps until this chat's reply has ended, and gives what fhlib_chat_send would. */
+fhlib_status fhlib_chat_finish(fhlib_chat* chat, fhlib_ending* ending, fhlib_message* message);
 
 #ifdef __cplusplus
 }

@@ -21,11 +21,12 @@ fhlib_status fhlib_internal_feed(fhlib_context* context, const fh_feed* feed, bo
   fhlib_status status = fh_begin(context, message);
   if (status != FHLIB_OK) return status;
   *is_fed = context->owner == feed->owner;
-  if (*is_fed)
+  if (*is_fed && feed->entry != NULL)
     status = (fhlib_status)fh_call(&context->core, feed->entry, feed->sizes, &feed->tokens, &feed->logits,
                                    FH_CORE(message));
-  else if (feed->is_recurrent)
-    status = (fhlib_status)fh_clear_carried_state(&context->core, FH_CORE(message));
+  else if (*is_fed)
+    status = (fhlib_status)fh_transfer_state(&context->core, feed->transfers, feed->transfer_count,
+                                             FH_CORE(message));
   context->owner = status == FHLIB_OK ? feed->owner : 0;
   return fh_end(context, status);
 }

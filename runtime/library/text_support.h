@@ -2,7 +2,7 @@
 #ifndef FH_RUNTIME_LIBRARY_TEXT_SUPPORT_H
 #define FH_RUNTIME_LIBRARY_TEXT_SUPPORT_H
 
-#include "runtime/core/model.h"
+#include "runtime/core/runtime.h"
 #include "runtime/library/api.h"
 
 #include <stdbool.h>
@@ -18,17 +18,18 @@ fhlib_status fhlib_internal_records(fhlib_weights* weights,
                                     fhlib_status (*read)(void* data, const char* records, size_t size),
                                     void* data, fhlib_message* message);
 
-/* A call of an entry from tokens to logits, by a chat. */
+/* What the chats of a context ask of it: a call of an entry from tokens to logits, or else transfers. */
 typedef struct fh_feed {
-  uint64_t owner; /* This identifies one sequence of tokens, and is never 0. */
-  bool is_recurrent;
+  uint64_t owner; /* This identifies the chats' scheduler, and is never 0. */
   const fh_entry* entry;
   const int64_t* sizes; /* all of the model's */
   const void* tokens;
   void* logits;
+  const fh_transfer* transfers;
+  int64_t transfer_count;
 } fh_feed;
 
-/* Makes the call if the state holds the owner's tokens. Otherwise `is_fed` becomes false, and the state is
+/* Does it if nothing but the owner has changed the state. Otherwise `is_fed` becomes false, and the state is
  * handed to the owner, to be fed from the start. */
 fhlib_status fhlib_internal_feed(fhlib_context* context, const fh_feed* feed, bool* is_fed,
                                  fhlib_message* message);

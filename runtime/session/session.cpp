@@ -70,6 +70,19 @@ std::span<std::byte> Session::state() {
   return state_.bytes();
 }
 
+void Session::end_loan() {
+  if (fh_message message; state_is_on_loan_)
+    throw_unless_ok(fh_replace_state(context_.get(), state_.data(), &message), message);
+  state_is_on_loan_ = false;
+}
+
+void Session::transfer_state(std::span<const fh_transfer> transfers) {
+  end_loan();
+  fh_message message;
+  throw_unless_ok(fh_transfer_state(context_.get(), transfers.data(), std::ssize(transfers), &message),
+                  message);
+}
+
 std::vector<Tensor> Session::call(std::string_view name, const std::vector<io::TensorView>& inputs,
                                   const NamedSizes& given_sizes) {
   const fh_entry& entry = require_entry(model(), name);
@@ -102,12 +115,13 @@ std::vector<Tensor> Session::call(const fh_entry& entry, const Sizes& sizes,
 void Session::call(const fh_entry& entry, const Sizes& sizes, std::span<const void* const> inputs,
                    std::span<void* const> outputs) {
   if (std::ssize(inputs) != entry.input_count || std::ssize(outputs) != entry.output_count ||
-      (entry.size_count > 0 && std::ssize(sizes) != model().size_count))
+      (entry.size_count > 0 &&
+       (std::ssize(sizes) < model().size_count ||
+        std::ssize(sizes) != model().size_count * (1 + fh_evaluate(&entry.sequence_count, sizes.data())))))
     throw std::logic_error("entry '" + std::string(entry.name) + "' was given too few or too many arguments");
   if (watcher_) watcher_(*this, entry, sizes, inputs);
+  end_loan();
   fh_message message;
-  if (state_is_on_loan_) throw_unless_ok(fh_replace_state(context_.get(), state_.data(), &message), message);
-  state_is_on_loan_ = false;
   throw_unless_ok(fh_call(context_.get(), &entry, sizes.data(), inputs.data(), outputs.data(), &message),
                   message);
 }

@@ -66,8 +66,11 @@ public:
   /// The state may be read and written until the next call. A GPU's state is copied to the host now, and back
   /// before that call.
   std::span<std::byte> state();
+  void transfer_state(std::span<const fh_transfer> transfers);
 
 private:
+  void end_loan();
+
   struct Closer {
     void operator()(fh_context* context) const;
   };

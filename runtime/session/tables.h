@@ -26,6 +26,23 @@ inline constexpr std::string_view traced_prefix = "(traced) ";
 /// the likeliest tokens, each with its logit.
 inline constexpr std::string_view top_k_head_entry = "(top-k head) next", top_k_head_size = "fh_top_k";
 
+/// With `fhc build --slots`, this size says which slot's state an entry works on.
+inline constexpr std::string_view slot_size = "slot";
+
+/// With `fhc build --slots`, fhc adds an entry that does the work of `next` for several sequences. It takes
+/// their tokens in one list, and gives a row of logits for each. Those with a single token must come first.
+namespace batch {
+inline constexpr std::string_view entry = "(batch) next";
+/// The call has these sizes: its tokens, its sequences, and how many of those have a single token.
+inline constexpr std::string_view rows = "fh_rows", sequences = "fh_sequences", singles = "fh_singles";
+/// Each sequence has those sizes and the sizes of `next`, and also its number and the place of its first
+/// token.
+inline constexpr std::string_view sequence = "fh_sequence", first_row = "fh_first_row";
+} // namespace batch
+
+/// The sizes that fhc adds for its own entries begin with this.
+inline constexpr std::string_view own_size_prefix = "fh_";
+
 /// A program has these two if its `evaluate` divides by counts of labels. The first gives each count per row.
 /// The second takes those of a whole data set after its inputs, which makes its loss a mean over the rows.
 inline constexpr std::string_view label_counts_entry = "(label counts) evaluate",
@@ -35,7 +52,7 @@ inline constexpr std::string_view label_counts_entry = "(label counts) evaluate"
 inline auto entries_of(const fh_model& model) {
   const auto is_clone = [](std::string_view name) {
     return name.starts_with(traced_prefix) || name == top_k_head_entry || name == label_counts_entry ||
-           name == counted_evaluation_entry;
+           name == counted_evaluation_entry || name == batch::entry;
   };
   int64_t own = model.entry_count;
   while (own > 0 && is_clone(model.entries[own - 1].name)) --own;

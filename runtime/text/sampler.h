@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 namespace fh::language {
 
@@ -15,6 +14,7 @@ struct SamplingOptions {
   std::int64_t top_k = 0; ///< Keeps this many of the likeliest tokens; 0 keeps all.
   double top_p = 1;       ///< Keeps the fewest likeliest tokens that hold this share; in (0, 1].
   std::uint64_t seed = 0;
+  double min_p = 0; ///< Keeps the tokens that are at least this share as likely as the likeliest; in [0, 1].
 };
 
 /// Picks the next token. The same seed and logits give the same tokens with any standard library.
@@ -32,19 +32,12 @@ public:
   TokenId sample(std::span<const float> logits, std::span<const TokenId> tokens = {});
 
 private:
-  struct Candidate {
-    float logit;
-    TokenId id;
-    std::uint64_t weight;
-  };
-
-  void gather(std::span<const float> logits, float greatest);
-  void keep_nucleus();
-  TokenId draw();
+  float floor_for(float greatest, double least_exponent) const;
+  std::size_t draw_from_all(std::span<const float> logits, float greatest);
+  std::size_t draw_from_likeliest(std::span<const float> logits, float greatest);
 
   SamplingOptions options_;
   std::uint64_t random_state_;
-  std::vector<Candidate> candidates_, scratch_;
 };
 
 } // namespace fh::language

@@ -11,6 +11,7 @@ from pathlib import Path
 import bench_cliffs
 import bench_language
 import bench_networks
+import bench_serving
 import bench_training
 from bench_report import Report, note
 
@@ -19,6 +20,8 @@ from harness import FHC, Failure, cpu_info, succeed
 
 ROWS: dict[str, Callable[[argparse.Namespace, Report], None]] = {
     **{str(work): partial(bench_language.measure, work) for work in bench_language.WORKLOADS},
+    "sequences": bench_serving.measure_sequences,
+    "serve": bench_serving.measure_server,
     **{name: partial(bench_training.measure, name) for name in bench_training.WORKLOADS},
     **{name: partial(bench_networks.measure, name) for name in bench_networks.WORKLOADS},
     **{f"cliffs: {name}": group for name, group in bench_cliffs.GROUPS.items()},

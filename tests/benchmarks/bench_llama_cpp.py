@@ -22,13 +22,15 @@ BUILD = SOURCE / "build"
 BENCH = BUILD / "bin/llama-bench"
 QUANTIZE = BUILD / "bin/llama-quantize"
 PERPLEXITY = BUILD / "bin/llama-perplexity"
-TOOLS = (BENCH, QUANTIZE, PERPLEXITY)
+BATCHED_BENCH = BUILD / "bin/llama-batched-bench"
+SERVER = BUILD / "bin/llama-server"
+TOOLS = (BENCH, QUANTIZE, PERPLEXITY, BATCHED_BENCH, SERVER)
 PROBE = BUILD / "bin/llama_probe"
 OPTIONS = (
     "LLAMA_OPENSSL",
     "LLAMA_BUILD_TESTS",
     "LLAMA_BUILD_EXAMPLES",
-    "LLAMA_BUILD_SERVER",
+    "LLAMA_USE_PREBUILT_UI",
     "BUILD_SHARED_LIBS",
 )
 # Linux's names for the vector instructions that matter, and ggml's.
@@ -61,7 +63,12 @@ def download() -> None:
 
 def build() -> None:
     print(f"building llama.cpp in {BUILD}; this takes some minutes, once", file=sys.stderr)
-    options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", *(f"-D{name}=OFF" for name in OPTIONS)]
+    options = [
+        "-DCMAKE_BUILD_TYPE=Release",
+        "-DGGML_NATIVE=ON",
+        "-DLLAMA_BUILD_SERVER=ON",
+        *(f"-D{name}=OFF" for name in OPTIONS),
+    ]
     succeed("cmake", "-S", SOURCE.resolve(), "-B", BUILD.resolve(), "-G", "Ninja", *options)
     jobs = str(len(os.sched_getaffinity(0)))
     subprocess.run(

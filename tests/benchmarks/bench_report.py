@@ -69,7 +69,7 @@ class Speed:
             f"{summary(self.theirs)}, {self.peer}",
             summary(self.ratios),
             verdict,
-            f"{median(self.shares):.0%} of {self.ceiling}",
+            f"{median(self.shares):.0%} of {self.ceiling}" if self.shares else "",
             f"{self.other_load:.2f}",
         ]
 

@@ -10,15 +10,22 @@ COUNTED = "v|prefetch|prfm|fmla|sdot|fcvtl|ld1r|dup|mov v"
 
 
 def innermost_loops(lines: list[str]) -> Iterator[tuple[str, list[str]]]:
-    """Each block that jumps back to its own label, with the name of its function."""
-    function, label, body = "", "", list[str]()
+    """Each loop that holds no other but for prefetching, with the name of its function."""
+    function, starts, code, last_loop = "", dict[str, int](), list[str](), 0
     for line in lines:
         if match := re.match(r"(\S+):", line):
-            label, body = match[1], []
-            function = function if label.startswith(".") else label
+            starts[match[1]] = len(code)
+            function = function if match[1].startswith(".") else match[1]
         elif words := re.split(r"# |//", line)[0].split():
-            body.append(" ".join(words))
-            if re.match(r"j|b\.|[ct]bn?z", words[0]) and words[-1] == label:
+            code.append(" ".join(words))
+            if not re.match(r"j|b\.|[ct]bn?z", words[0]) or starts.get(words[-1], -1) < last_loop:
+                continue
+            body = code[starts[words[-1]] :]
+            if {found[0] for each in body if (found := re.match(COUNTED, each))} not in (
+                {"prefetch"},
+                {"prfm"},
+            ):
+                last_loop = len(code)
                 yield function, body
 
 

@@ -13,6 +13,7 @@ LIBRARIES = {
     "llvm/": "LLVM",
     "llvm-c/": "LLVM",
     "CLI/": "CLI11",
+    "boost/": "Boost.Beast",
     "curl/": "libcurl",
     "openssl/": "OpenSSL",
     "nlohmann/": "nlohmann-json",

@@ -1,8 +1,10 @@
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
-add_executable(caller caller.cpp)
-target_link_libraries(caller PRIVATE fh_weights ${CMAKE_DL_LIBS})
-set_target_properties(caller PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+foreach(helper batcher caller)
+  add_executable(${helper} ${helper}.cpp)
+  target_link_libraries(${helper} PRIVATE fh_generate fh_weights ${CMAKE_DL_LIBS})
+  set_target_properties(${helper} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+endforeach()
 
 # fhc with a fault in its back end. It lies two levels down, as fhc does, and so finds the runtime.
 set(compile_symbol _ZN3fhc7compileEN4mlir8ModuleOpERKNS_6TargetEN4llvm9StringRefERNS5_11LLVMContextE)

@@ -5,22 +5,16 @@
 // With "-" as the checkpoint, the parameters are seeded.
 // The tensors of call N are named "N/NAME" in both files. The entry "state" gives every variable. A call
 // that is refused has no outputs, and a line on stdout. An i32 input that is named like a size gives that.
-#include "runtime/weights/packing.h"
+#include "tests/models/loaded_model.h"
 
 #include <cstring>
-#include <dlfcn.h>
 #include <iostream>
 
 namespace {
 
 using namespace fh;
-
-const fh_model& load_model(const std::string& path) {
-  void* library = dlopen(path.c_str(), RTLD_NOW);
-  const void* model = library != nullptr ? dlsym(library, "fh_compiled_model") : nullptr;
-  if (model == nullptr) throw std::runtime_error(dlerror());
-  return *static_cast<const fh_model*>(model);
-}
+using test::load_model;
+using test::read_weights;
 
 std::vector<host::Tensor> state_of(host::Session& session) {
   std::vector<host::Tensor> tensors;
@@ -49,13 +43,6 @@ std::vector<host::Tensor> call(host::Session& session, const std::string& entry,
     }
   }
   return session.call(entry, inputs, sizes);
-}
-
-host::Weights read_weights(const fh_model& model, const std::string& path, int threads) {
-  if (path == "-") return host::pack_weights(model, host::seeded_parameters(model, threads), threads);
-  io::Checkpoint checkpoint(path);
-  checkpoint.rename(io::tensor_names_of(model));
-  return host::pack_weights(model, host::checkpoint_parameters(model, checkpoint));
 }
 
 void call_all(std::span<const std::string> arguments) {

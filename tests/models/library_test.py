@@ -16,6 +16,7 @@ from harness import FHC, MODEL, ROOT, new_folder, run, succeed
 from libraries import SETTINGS, SUBJECT, library, link, packed, predicted_by, program
 from library_cases import Building, States, Training, WeightFiles  # noqa: F401 (they share the builds)
 from library_weights_cases import SavedFiles, WholeModels  # noqa: F401
+from servers import PARROT, parrot_weights
 from tensors import Tensor
 
 C99 = ("cc", "-std=c99")
@@ -145,6 +146,13 @@ class Text(harness.TestCase):
             self.assertEqual([name for name in exported(paths[0]) if not name.startswith("tiny_")], [])
             caller = link((*C99, "-fopenmp"), "chat.c", paths, *last)
             self.assertEqual(succeed(caller, folder / "tiny.fhw", text, *messages).stdout, wanted)
+
+    def test_many_chats_share_a_context(self) -> None:
+        folder = new_folder()
+        options = ("--slots", 3, "--emit", "static", "--text", "-o", folder / "parrot")
+        succeed(FHC, "build", PARROT, "--weights", parrot_weights(), *options)
+        paths = [folder / "libparrot_text.a", folder / "libparrot.a"]
+        succeed(link(C99, "chats.c", paths, "-lstdc++", "-lm"), folder / "parrot.fhw")
 
 
 if __name__ == "__main__":

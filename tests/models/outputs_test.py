@@ -59,6 +59,7 @@ COMMANDS = {
     ),
     "OUT generate": of_program({**REPLY, "--prompt-file": "data.csv"}, TRACE, "--chat"),
     "OUT chat": of_program(REPLY, TRACE),
+    "OUT serve": of_program({}, {}),
     "OUT train": of_program({"--data": "data.csv", "--tokenizer": "tokenizer"}, {"--out": "out", **TRACE}),
     "OUT predict": of_program(
         {"--data": "data.csv"},

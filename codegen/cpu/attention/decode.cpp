@@ -1,25 +1,25 @@
 // Split-KV attention for one token (flash decoding). A group has too few queries to fill the lanes, and a
-// model too few groups to occupy the threads. So the keys are split at fixed distances, each split gets a
-// softmax of its own, and a second phase merges the splits in order. 2 groups on 1,000 keys make 2 x 16
-// tasks.
+// model too few groups to occupy the threads. So each tile of keys is a split with a
+// softmax of its own, and a second phase merges the splits in order. With AVX-512, 2 groups on 1,000 keys
+// make 2 x 16 tasks. The keys are transposed, so that a lane adds one key's products in the order of
+// attention.h.
 #include "codegen/common/maths.h"
 #include "codegen/common/numerics.h"
 #include "codegen/cpu/attention/attention.h"
 #include "codegen/cpu/microkernels/lanes.h"
+#include "compiler/analysis/operands.h"
 
 namespace fhc::cpu {
 namespace {
 
-constexpr int64_t split_keys = 64;
-
-/// The tile for weights times values has as many heads as fit, in equal shares, and as many vectors of a
-/// value as the registers then hold.
-Microkernel mixing_tile(const Attention& a) {
+/// A microkernel's tile has as many heads as fit, in equal shares, and as many vectors of a row of this width
+/// as the registers then hold.
+Microkernel tile_over_heads(const Attention& a, int64_t width) {
   const int64_t accumulators = a.kernel.target.accumulators();
   const int64_t rows = llvm::divideCeilSigned(a.heads, llvm::divideCeilSigned(a.heads, accumulators));
-  const int64_t per_value = llvm::divideCeilSigned(a.value_width, a.lanes);
-  int64_t vectors = std::min({accumulators / rows, per_value, accumulators / 3});
-  while (per_value % vectors != 0) --vectors;
+  const int64_t in_row = llvm::divideCeilSigned(width, a.lanes);
+  int64_t vectors = std::min({accumulators / rows, in_row, accumulators / 3});
+  while (in_row % vectors != 0) --vectors;
   return {rows, vectors, a.lanes};
 }
 
@@ -27,63 +27,109 @@ class Decode {
 public:
   Decode(const Attention& attention, Value result)
       : a_(attention), result_(result), code_(attention.kernel.code), indices_(attention.kernel.indices),
-        tile_(mixing_tile(a_)), padded_heads_(round_up(a_.heads, tile_.rows)),
+        tile_(tile_over_heads(a_, a_.value_width)), padded_heads_(round_up(a_.heads, tile_.rows)),
         key_stride_(round_up(a_.key_width, a_.lanes)), value_stride_(round_up(a_.value_width, a_.lanes)),
-        queries_(a_.kernel.scratch(a_.dtype, a_.heads * key_stride_)),
-        rows_(a_.kernel.scratch(a_.dtype, split_keys * std::max(key_stride_, value_stride_))),
-        weights_(a_.kernel.scratch(a_.dtype, padded_heads_ * split_keys)) {
-    const int64_t slots =
-        a_.group_count().max() * llvm::divideCeilSigned(a_.key_count.max(), split_keys) * padded_heads_;
+        queries_(a_.kernel.scratch(a_.dtype, padded_heads_ * key_stride_)),
+        channels_(a_.kernel.scratch(a_.dtype, key_stride_ * a_.tile_keys)),
+        rows_(a_.kernel.scratch(a_.dtype, a_.tile_keys * std::max(key_stride_, value_stride_))),
+        weights_(a_.kernel.scratch(a_.dtype, padded_heads_ * a_.tile_keys)) {
+    const int64_t slots = a_.group_count().max() * ((a_.key_count.max() / a_.tile_keys) + 2) * padded_heads_;
     results_ = a_.kernel.workspace(a_.dtype, slots * value_stride_);
     maxima_ = a_.kernel.workspace(a_.dtype, slots);
     totals_ = a_.kernel.workspace(a_.dtype, slots);
   }
 
   void emit() {
-    const Index first_visible = a_.first_visible(indices_.of(a_.key_count - 1));
-    const Index visible = indices_.of(indices_.value(indices_.of(a_.key_count) - first_visible));
-    const Index splits = ceil_div(visible, split_keys);
+    const Index end = indices_.of(a_.key_count);
+    const Attention::KeyTiles splits = a_.key_tiles(a_.first_visible(end - 1), end);
     const Index groups = indices_.of(a_.group_count());
 
-    a_.kernel.for_each_task(groups * splits, [&](const Index& task) {
-      const Attention::Group group = a_.group(task / splits);
-      const Index offset = task % splits * split_keys;
-      const Index count = min(visible - offset, split_keys);
-      a_.pack(a_.keys, group, first_visible + offset, count, rows_, key_stride_);
-      indices_.for_each(a_.heads,
-                        [&](const Index& head) { score(group, head, first_visible + offset, count); });
-      weigh(count, task * padded_heads_);
-      mix(group, first_visible + offset, count, task * padded_heads_);
+    a_.kernel.for_each_task(groups * splits.count, [&](const Index& task) {
+      const Attention::Group group = a_.group(task / splits.count);
+      const KeyTile keys = splits[task % splits.count];
+      pack_queries(group);
+      pack_keys(group, keys);
+      score(group, keys);
+      weigh(keys.count, task * padded_heads_);
+      mix(group, keys.first, keys.count, task * padded_heads_);
     });
     a_.kernel.barrier();
     a_.kernel.for_each_task(groups, [&](const Index& group) {
-      indices_.for_each(a_.heads, [&](const Index& head) {
-        merge(a_.group(group), head, (group * splits * padded_heads_) + head, splits);
-      });
+      merge(a_.group(group), group * splits.count * padded_heads_, splits.count);
     });
   }
 
 private:
-  void score(const Attention::Group& group, const Index& head, const Index& first_key, const Index& count) {
-    indices_.for_each_vector(a_.key_width, a_.lanes, [&](const Index& d, const Lanes& lanes) {
-      const Val query = a_.kernel.elements.at(a_.queries, a_.of_head(group, 0, head, d), lanes) * a_.scale;
-      queries_.store((head * key_stride_) + d, lanes.mask ? select(lanes.mask, query, 0) : query, {a_.lanes});
+  void pack_queries(const Attention::Group& group) {
+    indices_.for_each(a_.heads, [&](const Index& head) {
+      indices_.for_each_vector(a_.key_width, a_.lanes, [&](const Index& d, const Lanes& lanes) {
+        const Val query = a_.kernel.elements.at(a_.queries, a_.of_head(group, 0, head, d), lanes);
+        queries_.store((head * key_stride_) + d, query * a_.scale, {a_.lanes});
+      });
     });
-    indices_.for_each(count, a_.lanes, [&](const Index& key) {
-      const Vals products = a_.fold_head(
-          key_stride_, Vals(a_.lanes, a_.filled(0)), [&](const Index& d, const Lanes&, Vals sums) {
-            const Val query = queries_.load((head * key_stride_) + d, {a_.lanes});
-            for (int64_t i = 0; i < a_.lanes; ++i)
-              sums[i] = mul_add(query, rows_.load(((key + i) * key_stride_) + d, {a_.lanes}), sums[i]);
-            return sums;
-          });
-      const Val exists = indices_.first_lanes(count - key, a_.lanes).mask;
-      Val scores = sum_each(products);
-      if (a_.changes_scores())
-        scores =
-            a_.score_of(scores, group, 0, head, (first_key + key).along_lanes(a_.lanes), {a_.lanes, exists})
-                .value;
-      weights_.store_vector((head * split_keys) + key, select(exists, scores, minus_infinity));
+  }
+
+  /// Asks for a vector of rows at one channel. The transposes read no memory, so the next rows arrive
+  /// meanwhile.
+  void prefetch(Value tensor, const Attention::Group& group, const Index& first_key, const Index& channel) {
+    const OperandStorage storage = storage_of(tensor);
+    const Value stored = storage.codes ? storage_of(storage.codes).buffer : storage.buffer;
+    if (!llvm::isa_and_present<mlir::BlockArgument>(stored) || storage.is_packed() || storage.experts) return;
+    const int64_t in_line = cache_line_bytes / byte_width(type_of(stored).dtype);
+    code_.when(eq(indices_.value(channel % in_line), 0), [&] {
+      // This emitter only follows the views down to an address, and its results are not used.
+      Elements addresses(indices_, 1);
+      const auto nothing = [&](Value x) { return code_.constant(register_type(code_, type_of(x).dtype), 0); };
+      if (storage.scales)
+        addresses.bind(storage.scales,
+                       [&](const Coordinates&, const Lanes&) { return nothing(storage.scales); });
+      addresses.bind(stored, [&](const Coordinates& at, const Lanes&) {
+        a_.kernel.argument(stored).prefetch(indices_.flatten(at, shape_of(stored)), Buffer::Cache::second);
+        return nothing(stored);
+      });
+      indices_.for_each(a_.lanes, [&](const Index& key) {
+        addresses.at(tensor, Attention::of_key(group, first_key + key, channel));
+      });
+    });
+  }
+
+  void pack_keys(const Attention::Group& group, const KeyTile& keys) {
+    const Microkernel square{a_.lanes, 1, a_.lanes};
+    indices_.for_each(keys.count, a_.lanes, [&](const Index& key) {
+      a_.pack(a_.keys, group, keys.first + key, min(keys.count - key, a_.lanes), rows_, key_stride_);
+      indices_.for_each(key_stride_, a_.lanes, [&](const Index& d) {
+        prefetch(a_.values, group, keys.first + key, d);
+        prefetch(a_.keys, group, keys.first + key + a_.tile_keys, d);
+        square.store(transposed(square.load(rows_, d, key_stride_)), channels_, (d * a_.tile_keys) + key,
+                     a_.tile_keys);
+      });
+    });
+  }
+
+  void score(const Attention::Group& group, const KeyTile& keys) {
+    const Microkernel tile = tile_over_heads(a_, a_.tile_keys);
+    indices_.for_each(a_.heads, tile.rows, [&](const Index& head) {
+      indices_.for_each(keys.count, tile.columns(), [&](const Index& key) {
+        const auto scalar = [&](int64_t row, const Index& d) {
+          return queries_.load(((head + row) * key_stride_) + d);
+        };
+        const auto vector = [&](const Index& d, int64_t within) {
+          return channels_.load_vector((d * a_.tile_keys) + key + within, a_.lanes);
+        };
+        const Vals sums =
+            tile.multiply(indices_, a_.key_width, tile.zeros(code_, a_.dtype), {scalar, vector});
+        tile.store(sums, weights_, (head * a_.tile_keys) + key, a_.tile_keys);
+      });
+    });
+    indices_.for_each(a_.heads, [&](const Index& head) {
+      indices_.for_each(keys.count, a_.lanes, [&](const Index& key) {
+        const Val exists = indices_.first_lanes(keys.count - key, a_.lanes).mask;
+        const Index lanes = (keys.first + key).along_lanes(a_.lanes);
+        Val scores = opaque(weights_.load_vector((head * a_.tile_keys) + key, a_.lanes));
+        if (a_.changes_scores())
+          scores = a_.score_of(scores, group, 0, head, lanes, {a_.lanes, exists}).value;
+        weights_.store_vector((head * a_.tile_keys) + key, select(exists, scores, minus_infinity));
+      });
     });
   }
 
@@ -93,7 +139,7 @@ private:
     const auto fold_scores = [&](const Index& head, double start,
                                  function_ref<Val(Val, Val, const Index&)> step) {
       return indices_.fold(count, a_.lanes, {a_.filled(start)}, [&](const Index& key, const Vals& so_far) {
-        const Index place = (head * split_keys) + key;
+        const Index place = (head * a_.tile_keys) + key;
         return Vals{step(so_far[0], weights_.load_vector(place, a_.lanes), place)};
       })[0];
     };
@@ -122,7 +168,7 @@ private:
     indices_.for_each(a_.heads, tile_.rows, [&](const Index& head) {
       indices_.for_each(value_stride_, tile_.columns(), [&](const Index& e) {
         const auto scalar = [&](int64_t row, const Index& key) {
-          return weights_.load(((head + row) * split_keys) + key);
+          return weights_.load(((head + row) * a_.tile_keys) + key);
         };
         const auto vector = [&](const Index& key, int64_t within) {
           if (is_packed) return rows_.load_vector((key * value_stride_) + e + within, a_.lanes);
@@ -138,27 +184,35 @@ private:
     });
   }
 
-  void merge(const Attention::Group& group, const Index& head, const Index& first_slot, const Index& splits) {
-    const auto fold_splits = [&](Val start, function_ref<Val(Val, const Index&)> step) {
-      return indices_.fold(splits, 1, {start}, [&](const Index& split, const Vals& so_far) {
-        return Vals{step(so_far[0], first_slot + (split * padded_heads_))};
-      })[0];
+  void merge(const Attention::Group& group, const Index& first_slot, const Index& splits) {
+    const auto slot_of = [&](const Index& split, const Index& head) {
+      return first_slot + (split * padded_heads_) + head;
     };
-    const Val shift = softmax_shift(fold_splits(a_.number(minus_infinity), [&](Val best, const Index& slot) {
-      return quick_max(maxima_.load(slot), best);
-    }));
-    // Each split's maximum gives way to the factor that brings it to the common one.
-    const Val all_weights = fold_splits(a_.number(0), [&](Val total, const Index& slot) {
-      const Val decay = maths::exp(maxima_.load(slot) - shift);
-      maxima_.store(slot, decay);
-      return mul_add(decay, totals_.load(slot), total);
+    // With a head in each lane, each split's maximum and total give way to its decay and its gain.
+    const Buffer factors = a_.kernel.scratch(a_.dtype, a_.heads);
+    indices_.for_each_vector(a_.heads, a_.lanes, [&](const Index& heads, const Lanes& lanes) {
+      const auto add_split = [&](const Index& split, const Vals& so_far) {
+        const Index slots = slot_of(split, heads);
+        const Merge step = Merge::of(so_far[0], maxima_.load(slots, lanes));
+        const Val total = step(so_far[1], totals_.load(slots, lanes));
+        maxima_.store(slots, step.decay, lanes);
+        totals_.store(slots, step.gain, lanes);
+        return Vals{step.maximum, total};
+      };
+      const Vals all = indices_.fold(splits, 1, {a_.filled(minus_infinity), a_.filled(0)}, add_split);
+      factors.store(heads, a_.normaliser(all[0], all[1], group, heads, lanes), lanes);
     });
-    const Val factor = a_.normaliser(shift, all_weights, group, head);
-    indices_.for_each_vector(a_.value_width, a_.lanes, [&](const Index& e, const Lanes& lanes) {
-      const Val sum = fold_splits(a_.filled(0), [&](Val so_far, const Index& slot) {
-        return mul_add(maxima_.load(slot), results_.load((slot * value_stride_) + e, {a_.lanes}), so_far);
+
+    indices_.for_each(a_.heads, [&](const Index& head) {
+      indices_.for_each_vector(a_.value_width, a_.lanes, [&](const Index& e, const Lanes& lanes) {
+        const Val sum = indices_.fold(splits, 1, {a_.filled(0)}, [&](const Index& split, const Vals& so_far) {
+          const Index slot = slot_of(split, head);
+          const Merge step{{}, maxima_.load(slot), totals_.load(slot)};
+          const Val of_split = results_.load((slot * value_stride_) + e, {a_.lanes});
+          return Vals{a_.changes_scores() ? step.carefully(so_far[0], of_split) : step(so_far[0], of_split)};
+        })[0];
+        a_.kernel.store(result_, a_.of_head(group, 0, head, e), sum * factors.load(head), lanes);
       });
-      a_.kernel.store(result_, a_.of_head(group, 0, head, e), sum * factor, lanes);
     });
   }
 
@@ -170,9 +224,10 @@ private:
   int64_t padded_heads_;
   int64_t key_stride_;
   int64_t value_stride_;
-  Buffer queries_; // [head, d]
-  Buffer rows_;    // [key, d], then [key, e]
-  Buffer weights_; // [head, key]
+  Buffer queries_;  // [head, d]
+  Buffer channels_; // [d, key]
+  Buffer rows_;     // [key, d], then [key, e]
+  Buffer weights_;  // [head, key]
   // For each slot, which is a group, a split and a head:
   Buffer results_; // [slot, e]
   Buffer maxima_;

@@ -44,7 +44,7 @@ public:
 
 private:
   Rows for_each_key(int64_t width) const {
-    return block_.rows(a_.key_count.max() + block_.tile().rows, width);
+    return block_.rows(a_.key_count.max() + std::max(block_.tile().rows, a_.lanes), width);
   }
 
   /// Makes the block work on this tile's keys and weights. Returns the place of its maxima.
@@ -67,14 +67,14 @@ private:
       block_.score(keys);
       block_.update_softmax(keys);
       const Microkernel row{1, block_.tile().vectors, a_.lanes};
-      row.store(row.load(block_.maxima, 0, 0), maxima, 0, 0);
+      row.store(row.load(block_.tile_maxima, 0, 0), maxima, 0, 0);
     });
     block_.for_each_key_tile(number, 1, [&](const KeyTile& keys) {
       const Buffer maxima = move_to(keys);
       block_.multiply_rows(values_.from(keys.first), keys.count, d_outputs_transposed_, d_scores_);
       differentiate_softmax(keys, maxima);
       block_.add_weighted_rows(block_.keys, keys.count, has_non_finite, d_scores_, d_queries_,
-                               /*decay=*/false);
+                               /*merges=*/false);
       add_over_queries(keys, d_scores_, queries_, d_keys_);
       add_over_queries(keys, block_.scores, d_outputs_, d_values_);
     });
@@ -100,11 +100,11 @@ private:
   }
 
   /// Leaves P in the scores and dS in its own place, both with zeros up to a whole microkernel tile.
-  void differentiate_softmax(const KeyTile& keys, const Buffer& maxima_then) {
+  void differentiate_softmax(const KeyTile& keys, const Buffer& tile_maxima) {
     const int64_t rows = block_.tile().rows;
     indices_.for_each(block_.size(), a_.lanes, [&](const Index& lane) {
       const Val shift = softmax_shift(block_.maxima.load_vector(lane, a_.lanes));
-      const Val factor = maths::exp(maxima_then.load_vector(lane, a_.lanes) - shift) *
+      const Val factor = maths::exp(tile_maxima.load_vector(lane, a_.lanes) - shift) *
                          block_.normaliser(lane.along_lanes(a_.lanes), {a_.lanes});
       const Val alignment = alignments_.load_vector(lane, a_.lanes);
       indices_.for_each(ceil_div(keys.count, rows) * rows, [&](const Index& key) {
@@ -158,7 +158,7 @@ private:
   QueryBlock block_;
   Rows keys_;
   Rows values_;
-  Buffer weights_; // [key, query], each tile's against the maxima up to it
+  Buffer weights_; // [key, query], each tile's against its own maxima
   Rows tile_maxima_;
   Rows queries_;
   Rows d_outputs_;

@@ -45,7 +45,7 @@ void emit_prefill(const Attention& a, Value result) {
         const KeyTile keys = block.visible_part(packed);
         block.score(keys);
         block.update_softmax(keys);
-        block.add_weighted_rows(values, keys.count, has_non_finite, block.scores, sums, /*decay=*/true);
+        block.add_weighted_rows(values, keys.count, has_non_finite, block.scores, sums, /*merges=*/true);
       });
     });
     for_each_block([&](const Buffer& sums) {

@@ -5,24 +5,12 @@
 #include "codegen/cpu/microkernels/matrix_copy.h"
 
 namespace fhc::cpu {
-namespace {
-
-/// Three vectors load less for each product than two, but with 16 registers they leave none to spare.
-Microkernel product_tile(const Attention& attention) {
-  const int64_t vectors = attention.kernel.target.vector_registers > 16 ? 3 : 2;
-  return {attention.kernel.target.accumulators() / vectors, vectors, attention.lanes};
-}
-
-/// Whether each tile of keys is summed from zero, and only then added to the running sums. The bound of a
-/// cache's keys counts a chunk of tokens past its end, so it gets a margin.
-bool has_long_sums(const Attention& attention) { return attention.key_count.max() > 2 * max_plain_depth; }
-
-} // namespace
 
 QueryBlock::QueryBlock(const Attention& attention, int64_t slots)
-    : a_(attention), indices_(attention.kernel.indices), tile_(product_tile(attention)),
-      tile_keys_(8 * tile_.rows), keys(key_rows(a_.key_width)), scores(per_key()),
-      decays_(a_.kernel.scratch(a_.dtype, size())), slot_size_((3 + a_.key_width) * size()),
+    : a_(attention), indices_(attention.kernel.indices), tile_(attention.product_tile),
+      tile_keys_(attention.tile_keys), keys(key_rows(a_.key_width)), scores(per_key()),
+      tile_maxima(a_.kernel.scratch(a_.dtype, size())), decays_(a_.kernel.scratch(a_.dtype, size())),
+      gains_(a_.kernel.scratch(a_.dtype, size())), slot_size_((3 + a_.key_width) * size()),
       slots_(a_.kernel.scratch(a_.dtype, slots * slot_size_)) {}
 
 Rows QueryBlock::rows(int64_t count, int64_t width) const {
@@ -92,9 +80,8 @@ void QueryBlock::for_each_key_tile(const Index& first_block, const Index& blocks
                                    function_ref<void(const KeyTile&)> body) const {
   const Index last_query = min((first_block + blocks) * size(), indices_.of(a_.tokens * a_.heads)) - 1;
   const Index first = a_.first_visible(position_in_group(first_block * size()));
-  const Index visible = indices_.of(indices_.value(end_for(position_in_group(last_query)) - first));
-  indices_.for_each(visible, tile_keys_,
-                    [&](const Index& offset) { body({first + offset, min(visible - offset, tile_keys_)}); });
+  const Attention::KeyTiles tiles = a_.key_tiles(first, end_for(position_in_group(last_query)));
+  indices_.for_each(tiles.count, [&](const Index& number) { body(tiles[number]); });
 }
 
 KeyTile QueryBlock::visible_part(const KeyTile& tile) const {
@@ -163,36 +150,51 @@ void QueryBlock::apply_causality(const KeyTile& tile) const {
   });
 }
 
+/// Adds the weights of one vector of queries in the order of a vector of keys, which is how decoding adds
+/// them. The tree pairs keys that lie half a vector apart, then a quarter, and so on, so a short first tile
+/// may begin at any lane.
+Val QueryBlock::tile_total(const KeyTile& tile, const Index& lane) const {
+  const Microkernel column{a_.lanes, 1, a_.lanes};
+  Vals sums = indices_.fold(tile.count, a_.lanes, column.zeros(a_.kernel.code, a_.dtype),
+                            [&](const Index& key, Vals so_far) {
+                              const Vals weights = column.load(scores, (key * size()) + lane, size());
+                              for (const auto [sum, weight] : llvm::zip(so_far, weights)) sum = sum + weight;
+                              return so_far;
+                            });
+  for (int64_t half = a_.lanes / 2; half > 0; half /= 2)
+    for (int64_t i = 0; i < half; ++i) sums[i] = sums[i] + sums[i + half];
+  return sums[0];
+}
+
 void QueryBlock::update_softmax(const KeyTile& tile) const {
   const Microkernel row{1, tile_.vectors, a_.lanes};
-  const Vals old_maxima = row.load(maxima, 0, 0);
-  const Vals new_maxima = indices_.fold(tile.count, 1, old_maxima, [&](const Index& key, Vals so_far) {
-    for (const auto [best, score] : llvm::zip(so_far, row.load(scores, key * size(), 0)))
-      best = quick_max(score, best);
-    return so_far;
-  });
-  row.store(new_maxima, maxima, 0, 0);
-
-  Vals shifts;
-  Vals sums = row.load(totals, 0, 0);
-  for (int64_t v = 0; v < tile_.vectors; ++v) {
-    shifts.push_back(softmax_shift(new_maxima[v]));
-    const Val decay = maths::exp(old_maxima[v] - shifts[v]);
-    decays_.store_vector(v * a_.lanes, decay);
-    sums[v] = sums[v] * decay;
-  }
-  const Vals start = has_long_sums(a_) ? row.zeros(a_.kernel.code, a_.dtype) : sums;
-  if (has_long_sums(a_)) row.store(sums, totals, 0, 0);
-  sums = indices_.fold(tile.count, 1, start, [&](const Index& key, Vals so_far) {
+  const Vals greatest = indices_.fold(
+      tile.count, 1, Vals(tile_.vectors, a_.filled(minus_infinity)), [&](const Index& key, Vals so_far) {
+        for (const auto [best, score] : llvm::zip(so_far, row.load(scores, key * size(), 0)))
+          best = quick_max(score, best);
+        return so_far;
+      });
+  row.store(greatest, tile_maxima, 0, 0);
+  const Vals shifts = llvm::map_to_vector(greatest, softmax_shift);
+  indices_.for_each(tile.count, [&](const Index& key) {
     Vals weights = row.load(scores, key * size(), 0);
-    for (int64_t v = 0; v < tile_.vectors; ++v) {
-      weights[v] = maths::exp(weights[v] - shifts[v]);
-      so_far[v] = so_far[v] + weights[v];
-    }
+    for (const auto [weight, shift] : llvm::zip(weights, shifts)) weight = maths::exp(weight - shift);
     row.store(weights, scores, key * size(), 0);
-    return so_far;
   });
-  has_long_sums(a_) ? row.add(sums, totals, 0, 0) : row.store(sums, totals, 0, 0);
+  indices_.for_each((ceil_div(tile.count, a_.lanes) * a_.lanes) - tile.count, [&](const Index& spare) {
+    row.store(row.zeros(a_.kernel.code, a_.dtype), scores, (tile.count + spare) * size(), 0);
+  });
+
+  indices_.for_each(size(), a_.lanes, [&](const Index& lane) {
+    // The old maxima are opaque for the reason that the scores are.
+    const Merge merge =
+        Merge::of(opaque(maxima.load_vector(lane, a_.lanes)), tile_maxima.load_vector(lane, a_.lanes));
+    maxima.store_vector(lane, merge.maximum);
+    decays_.store_vector(lane, merge.decay);
+    gains_.store_vector(lane, merge.gain);
+    const Val of_tile = tile_total(tile, lane);
+    totals.store_vector(lane, merge(totals.load_vector(lane, a_.lanes), of_tile));
+  });
 }
 
 Val QueryBlock::normaliser(const Index& query, const Lanes& lanes) const {
@@ -201,34 +203,33 @@ Val QueryBlock::normaliser(const Index& query, const Lanes& lanes) const {
 }
 
 void QueryBlock::add_weighted_rows(const Rows& rows, const Index& count, Val has_non_finite,
-                                   const Buffer& weights, const Buffer& sums, bool decay) const {
-  const auto multiply = [&](decltype(Microkernel::Factors::accumulate) accumulate) {
+                                   const Buffer& weights, const Buffer& sums, bool merges) const {
+  const auto multiply = [&](bool is_careful) {
     indices_.for_each(rows.width, tile_.rows, [&](const Index& e) {
-      const bool is_long = has_long_sums(a_);
-      const auto decay_of = [&](int64_t i) {
-        return decays_.load_vector(i % tile_.vectors * a_.lanes, a_.lanes);
-      };
-      Vals partial = is_long ? tile_.zeros(a_.kernel.code, a_.dtype) : tile_.load(sums, e * size(), size());
-      for (int64_t i = 0; !is_long && decay && i < std::ssize(partial); ++i)
-        partial[i] = partial[i] * decay_of(i);
       const auto scalar = [&](int64_t row, const Index& key) {
         return rows.buffer.load((key * rows.stride) + e + row);
       };
       const auto vector = [&](const Index& key, int64_t lane) {
         return weights.load_vector((key * size()) + lane, a_.lanes);
       };
-      partial = tile_.multiply(indices_, count, partial, {scalar, vector, accumulate});
-      if (!is_long) return tile_.store(partial, sums, e * size(), size());
-      for (int64_t i = 0; i < std::ssize(partial); ++i) {
+      const auto carefully = [](Val value, Val weight, Val sum) {
+        return add_if_weighted(weight, value, sum);
+      };
+      Microkernel::Factors factors{scalar, vector};
+      if (is_careful) factors.accumulate = carefully;
+      const Vals of_tile = tile_.multiply(indices_, count, tile_.zeros(a_.kernel.code, a_.dtype), factors);
+      if (!merges) return tile_.add(of_tile, sums, e * size(), size());
+      for (int64_t i = 0; i < std::ssize(of_tile); ++i) {
+        const int64_t lane = i % tile_.vectors * a_.lanes;
+        const Merge merge{{}, decays_.load_vector(lane, a_.lanes), gains_.load_vector(lane, a_.lanes)};
         const Index at = (e * size()) + tile_.offset_of(i, size());
         const Val earlier = sums.load_vector(at, a_.lanes);
-        sums.store_vector(at, decay ? mul_add(earlier, decay_of(i), partial[i]) : earlier + partial[i]);
+        sums.store_vector(at, is_careful ? merge.carefully(earlier, of_tile[i]) : merge(earlier, of_tile[i]));
       }
     });
     return Vals();
   };
-  const auto carefully = [](Val value, Val weight, Val sum) { return add_if_weighted(weight, value, sum); };
-  a_.kernel.code.branch(has_non_finite, [&] { return multiply(carefully); }, [&] { return multiply({}); });
+  a_.kernel.code.branch(has_non_finite, [&] { return multiply(true); }, [&] { return multiply(false); });
 }
 
 } // namespace fhc::cpu

@@ -1,6 +1,8 @@
 // The online softmax of a block of one group's queries, with one query in each lane. For each tile of keys:
 //
-//   m' = max(m, scores)    total = total e^(m - m') + sum e^(scores - m')    and the sums decay alike
+//   t = max scores    m' = max(m, t)    total = total e^(m - m') + e^(t - m') sum e^(scores - t)
+//
+// The sums of the values are merged like the totals.
 //
 // Everything is kept transposed: scores are [key, query]. Then products take their keys and values as
 // scalars, just as those lie in memory, and the softmax never crosses lanes.
@@ -17,11 +19,6 @@ struct Rows {
   Buffer buffer;
   int64_t width;
   int64_t stride;
-};
-
-struct KeyTile {
-  Index first;
-  Index count;
 };
 
 class QueryBlock {
@@ -66,7 +63,7 @@ public:
   Val pack_keys(const Attention::Group& group, const KeyTile& keys) const;
   /// Fills `scores` from the packed keys, with -infinity where one is hidden.
   void score(const KeyTile& keys) const;
-  /// Turns scores into weights against the new maxima, and notes by how much the earlier sums decay.
+  /// Turns scores into weights against the tile's own maxima, and merges its totals with the earlier ones.
   void update_softmax(const KeyTile& keys) const;
 
   /// Gives the factor that makes the weights of a query add up to 1. Spare lanes get any number.
@@ -75,9 +72,10 @@ public:
   /// result[key, query] = the sum over e of rows[key, e] * transposed[e, query]
   void multiply_rows(const Rows& rows, const Index& count, const Buffer& transposed,
                      const Buffer& result) const;
-  /// sums[e, query] += the sum over keys of rows[key, e] * weights[key, query], after decaying if asked to
+  /// sums[e, query] += the sum over keys of rows[key, e] * weights[key, query]. With `merges`, both sides
+  /// first get the factors of the last `update_softmax`.
   void add_weighted_rows(const Rows& rows, const Index& count, Val has_non_finite, const Buffer& weights,
-                         const Buffer& sums, bool decay) const;
+                         const Buffer& sums, bool merges) const;
 
 private:
   const Attention& a_;
@@ -91,6 +89,7 @@ public:
   std::optional<Buffer> slopes; ///< If set, `score` leaves the modifier's slopes here, as [key, query].
   Buffer maxima;                ///< [query]
   Buffer totals;                ///< [query]
+  Buffer tile_maxima;           ///< [query], of the last tile alone
 
 private:
   /// Gives the query's position among the keys, which is negative if there are fewer keys than tokens.
@@ -103,8 +102,10 @@ private:
   Val scores_to_hide(const Index& place) const;
   void change_scores(const KeyTile& tile) const;
   void apply_causality(const KeyTile& tile) const;
+  Val tile_total(const KeyTile& tile, const Index& lane) const;
 
   Buffer decays_;
+  Buffer gains_;
   int64_t slot_size_;
   Buffer slots_; // each holds `maxima`, `totals`, and these:
   Buffer positions_;

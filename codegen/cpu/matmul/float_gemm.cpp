@@ -11,6 +11,7 @@ namespace {
 
 /// With this much of k, a block of packed rows fills at most half of the second-level cache.
 constexpr int64_t max_chunk_depth = 1024;
+constexpr int64_t page_bytes = 4096;
 
 /// Gives the argument whose panels are the right operand but for widening, or null.
 Value prepacked_panels(ContractOp op) {
@@ -165,45 +166,49 @@ void FloatGemm::multiply_chunk(const Block& block, const Chunk& chunk, const Scr
   });
 }
 
-// One row meets each weight once, so all that counts is how fast the weights stream in. It takes one panel at
-// a time, in several streams that each have a share of k: the processor fetches ahead for each by itself.
+// One row meets each weight once, so all that counts is how fast the weights stream in. It takes two tiles of
+// columns at a time, so that no multiply-add waits for the last. Each column's sum has the order that it has
+// among many rows, which gives a row the same bits alone and in a batch.
 void FloatGemm::emit_gemv(const Block& block, const ScratchMatrix& product) {
-  const int64_t width = tile_columns_ == lanes_ ? lanes_ : std::min(panel_width(), 2 * tile_columns_);
-  // Each stream has its own sums.
-  const Microkernel partial{std::min<int64_t>(4, 8 * lanes_ / width), width / lanes_, lanes_};
-  const int64_t depth = depth_.value();
-  const int64_t element_bytes = byte_width(right_.dtype());
-  const int64_t step_bytes = panel_width() * element_bytes;
-  const int64_t unroll = std::max<int64_t>(1, cache_line_bytes / step_bytes);
-  const int64_t share = depth / (partial.rows * unroll) * unroll;
-  const int64_t lead = kernel_.target.shared_lead_bytes() / step_bytes;
+  const int64_t wide = 2 * tile_columns_;
+  const Index pairs = ceil_div(block.columns, tile_columns_) / 2;
+  indices_.for_each(pairs, [&](const Index& pair) { stream_columns(block, pair * wide, wide, product); });
+  indices_.for_each(ceil_div(block.columns, tile_columns_) % 2,
+                    [&](const Index&) { stream_columns(block, pairs * wide, tile_columns_, product); });
+}
 
-  indices_.for_each(block.columns, width, [&](const Index& within) {
-    const Index column = block.first_column + within;
-    const auto add_step = [&](int64_t stream, const Index& k, Vals& sums) {
-      for (int64_t v = 0; v < partial.vectors; ++v) {
-        Val& sum = sums[(stream * partial.vectors) + v];
-        sum = mul_add(left_.buffer.load(k), load_prepacked(prepacked_offset(column + (v * lanes_), k)), sum);
-      }
+void FloatGemm::stream_columns(const Block& block, const Index& within, int64_t width,
+                               const ScratchMatrix& product) {
+  const Microkernel tile{1, width / lanes_, lanes_};
+  const Index column = block.first_column + within;
+  const int64_t depth = depth_.value();
+  const int64_t in_chunk = depth <= max_plain_depth ? std::max<int64_t>(depth, 1) : chunk_depth_;
+  const int64_t element_bytes = byte_width(right_.dtype());
+  const int64_t panels = llvm::divideCeilSigned(width, panel_width());
+  const int64_t page_steps = page_bytes / (panel_width() * element_bytes);
+
+  indices_.for_each(std::max<int64_t>(depth, 1), in_chunk, [&](const Index& first_k) {
+    const Chunk chunk{within, first_k, in_chunk >= depth ? depth : min(depth - first_k, in_chunk)};
+    const auto scalar = [&](int64_t, const Index& k) { return left_.buffer.load(first_k + k); };
+    const auto vector = [&](const Index& k, int64_t offset) {
+      return load_prepacked(prepacked_offset(column + offset, first_k + k));
     };
-    Vals sums = indices_.fold(
-        share, unroll, partial.zeros(kernel_.code, dtype_),
-        [&](const Index& k, Vals so_far) {
-          // A stream goes on at its share of the next panel.
-          const Index ahead = ((k + lead) / share * depth) + ((k + lead) % share);
-          for (int64_t stream = 0; stream < partial.rows; ++stream) {
-            for (int64_t at = 0; at < width * element_bytes; at += cache_line_bytes)
-              right_.prefetch(prepacked_offset(column, ahead + (stream * share)) + (at / element_bytes),
-                              Buffer::Cache::nearest);
-            for (int64_t i = 0; i < unroll; ++i) add_step(stream, k + (stream * share) + i, so_far);
-          }
-          return so_far;
-        },
-        share > max_plain_depth ? products_in_block / unroll : 0);
-    for (int64_t k = partial.rows * share; k < depth; ++k) add_step(k % partial.rows, k, sums);
-    for (int64_t i = partial.vectors; i < std::ssize(sums); ++i)
-      sums[i % partial.vectors] = sums[i % partial.vectors] + sums[i];
-    Microkernel{1, partial.vectors, lanes_}.store(sums, product.buffer, within, product.row_stride);
+    // Memory is fastest with four streams, and the processor follows one in each page. So while two pages of
+    // a panel are read in order, its next two are fetched in turns. An iteration takes two steps, and a panel
+    // goes on at its place among the next columns.
+    const auto prefetch = [&](const Index& k) {
+      const Val step = indices_.value(first_k + k);
+      const Val iteration = (step & ((2 * page_steps) - 1)) >> 1;
+      const Val soon = (step & (-2 * page_steps)) + ((2 + (iteration & 1)) * page_steps) + (iteration & -2);
+      const Index ahead = indices_.of(select(soon < depth, soon, soon + ((panels - 1) * depth)));
+      for (int64_t panel = 0; panel < panels; ++panel)
+        for (int64_t at = 0; at < 2 * panel_width(); at += cache_line_bytes / element_bytes)
+          right_.prefetch(prepacked_offset(column, ahead + (panel * depth)) + at, Buffer::Cache::nearest);
+    };
+    accumulate(tile, chunk, product, within, [&](const Vals& sums) {
+      return tile.multiply(indices_, chunk.depth, sums,
+                           {.scalar = scalar, .vector = vector, .prefetch = prefetch});
+    });
   });
 }
 

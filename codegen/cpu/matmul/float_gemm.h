@@ -59,6 +59,7 @@ private:
   };
 
   void emit_gemv(const Block& block, const ScratchMatrix& product);
+  void stream_columns(const Block& block, const Index& within, int64_t width, const ScratchMatrix& product);
   void multiply_chunk(const Block& block, const Chunk& chunk, const ScratchMatrix& product);
   /// Adds the sums that `multiply` gives for a chunk, from those that it is given, to a tile of the product.
   void accumulate(const Microkernel& tile, const Chunk& chunk, const ScratchMatrix& product,

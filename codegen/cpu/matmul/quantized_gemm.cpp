@@ -56,10 +56,10 @@ Val QuantizedGemm::read_term(const BlockReader::Place& place, size_t term) const
 SmallVector<Vals> QuantizedGemm::sum_run(ArrayRef<Index> records, const Factors& factors,
                                          const Run& run) const {
   // Steps that share a point of a grid are read together. LLVM then merges their gathers, which it would not
-  // do across a dot product. Several rows read codes that are expanded already.
+  // do across a dot product.
   const fh::Grid& grid = right_.format.grid;
   const int64_t together =
-      grid.exists() && records.size() == 1 ? grid.run / Interleaving::step_values * dots_.parts() : 1;
+      grid.exists() && !factors.are_expanded ? grid.run / Interleaving::step_values * dots_.parts() : 1;
   const int64_t first = run.steps.first * dots_.parts();
   const int64_t end = first + (run.steps.count * dots_.parts());
   SmallVector<Vals> sums(records.size());
@@ -140,16 +140,40 @@ void QuantizedGemm::expand(const Index& column, const Index& first_unit, const I
   });
 }
 
+void QuantizedGemm::multiply_unexpanded(ArrayRef<Index> records, const Index& column, const Index& unit,
+                                        int64_t vectors, Accumulate accumulate) const {
+  const auto codes = [&](int64_t part, int64_t v) {
+    return read_codes(place(column + (v * lanes_), unit), part);
+  };
+  const auto term = [&](size_t number, int64_t v) {
+    return read_term(place(column + (v * lanes_), unit), number);
+  };
+  multiply_unit(records, {vectors, codes, term, false}, accumulate);
+}
+
+void QuantizedGemm::multiply_expanded(ArrayRef<Index> records, const Index& unit,
+                                      Accumulate accumulate) const {
+  const auto codes = [&](int64_t part, int64_t v) {
+    return expanded_.load_vector(codes_at(unit, part, v), lanes_);
+  };
+  const auto term = [&](size_t number, int64_t v) {
+    return expanded_.from(0, DType::f32).load_vector(term_at(unit, number, v), lanes_);
+  };
+  multiply_unit(records, {vectors_, codes, term, true}, accumulate);
+}
+
 void QuantizedGemm::multiply_chunk(const Block& block, const Index& column, const Index& first_unit,
                                    const ScratchMatrix& product) const {
   const Index units =
       left_.units % chunk_units_ == 0 ? chunk_units_ : min(left_.units - first_unit, chunk_units_);
-  expand(block.first_column + column, first_unit, units);
-
   constexpr int64_t full_rows = quantized_tiles.full_rows;
-  constexpr int64_t short_rows = quantized_tiles.short_rows;
-  const Index full_tiles = row_count_.max() < full_rows ? 0 : quantized_tiles.full_count(block.rows);
-  // The next chunk follows this one in memory, and arrives while it is multiplied, a line with each unit.
+  const Index padded_rows = quantized_tiles.padded(block.rows);
+  const Index full_tiles = row_count_.max() < full_rows - 1 ? 0 : padded_rows / full_rows;
+
+  // The next chunk follows this one in memory, and arrives while it is multiplied, an equal share with each
+  // tile.
+  const Index tiles = ceil_div(padded_rows, full_rows);
+  const Index lines = (tiles + llvm::divideCeilSigned(right_.unit_bytes(), cache_line_bytes) - 1) / tiles;
   const Index last_unit = first_unit + units - 1;
   SmallVector<Index> upcoming;
   for (int64_t at = 0; at < tile_columns(); at += right_.panel_width) {
@@ -157,33 +181,34 @@ void QuantizedGemm::multiply_chunk(const Block& block, const Index& column, cons
     // Of two panels side by side, each is followed by the one after next.
     if (tile_columns() > right_.panel_width)
       panel = panel + ((last_unit + 1) / left_.units * right_.panel_width);
-    upcoming.push_back(right_.position(panel, last_unit));
+    upcoming.push_back(right_.position(panel, last_unit) + right_.unit_bytes());
   }
 
-  const auto multiply_tile = [&](int64_t rows, const Index& tile, const Index& first_row) {
+  const auto multiply_tile = [&](int64_t rows, const Index& tile) {
     indices_.for_each(units, [&](const Index& unit) {
-      for (const Index& next : upcoming)
-        right_.panels.prefetch(next + (((tile * units) + unit) * cache_line_bytes), Buffer::Cache::second);
-      SmallVector<Index> records;
-      for (int64_t row = 0; row < rows; ++row)
-        records.push_back(left_.record(tile, first_row + row, first_unit + unit));
-      const auto codes = [&](int64_t part, int64_t v) {
-        return expanded_.load_vector(codes_at(unit, part, v), lanes_);
-      };
-      const auto term = [&](size_t number, int64_t v) {
-        return expanded_.from(0, DType::f32).load_vector(term_at(unit, number, v), lanes_);
-      };
-      // The integer sums fill the registers, so the float ones stay in the cache.
-      multiply_unit(records, {vectors_, codes, term}, [&](size_t row, ArrayRef<Addend> addends) {
-        const Microkernel line{1, vectors_, lanes_};
-        const Index at = (((tile * full_rows) + first_row + row) * product.row_stride) + column;
-        line.store(added(line.load(product.buffer, at, 0), addends), product.buffer, at, 0);
+      indices_.for_each(lines, [&](const Index& line) {
+        for (const Index& next : upcoming)
+          right_.panels.prefetch(next + (((((tile * units) + unit) * lines) + line) * cache_line_bytes),
+                                 Buffer::Cache::second);
       });
+      SmallVector<Index> records;
+      for (int64_t row = 0; row < rows; ++row) records.push_back(left_.record(tile, row, first_unit + unit));
+      // The integer sums fill the registers, so the float ones stay in the cache.
+      const auto accumulate = [&](size_t row, ArrayRef<Addend> addends) {
+        const Microkernel line{1, vectors_, lanes_};
+        const Index at = (((tile * full_rows) + row) * product.row_stride) + column;
+        line.store(added(line.load(product.buffer, at, 0), addends), product.buffer, at, 0);
+      };
+      if (rows == full_rows) return multiply_expanded(records, unit, accumulate);
+      multiply_unexpanded(records, block.first_column + column, first_unit + unit, vectors_, accumulate);
     });
   };
-  indices_.for_each(full_tiles, [&](const Index& tile) { multiply_tile(full_rows, tile, 0); });
-  indices_.for_each(quantized_tiles.padded(block.rows) - (full_tiles * full_rows), short_rows,
-                    [&](const Index& row) { multiply_tile(short_rows, full_tiles, row); });
+  indices_.for_each(min(full_tiles, 1),
+                    [&](const Index&) { expand(block.first_column + column, first_unit, units); });
+  indices_.for_each(full_tiles, [&](const Index& tile) { multiply_tile(full_rows, tile); });
+  const Val rest = indices_.value(padded_rows - (full_tiles * full_rows));
+  for (int64_t rows = quantized_tiles.short_rows; rows < std::min(full_rows, row_count_.max() + 2); rows += 2)
+    kernel_.code.when(eq(rest, rows), [&] { multiply_tile(rows, full_tiles); });
 }
 
 // One row meets each weight once, so all that counts is how fast the weights stream in.
@@ -196,14 +221,8 @@ void QuantizedGemm::emit_gemv(const Block& block, const ScratchMatrix& product) 
           for (int64_t at = 0; at < right_.unit_bytes(); at += cache_line_bytes)
             right_.panels.prefetch(right_.position(column, unit) + kernel_.target.stream_lead_bytes() + at,
                                    Buffer::Cache::nearest);
-          const auto codes = [&](int64_t part, int64_t v) {
-            return read_codes(place(column + (v * lanes_), unit), part);
-          };
-          const auto term = [&](size_t number, int64_t v) {
-            return read_term(place(column + (v * lanes_), unit), number);
-          };
-          multiply_unit({left_.record(0, 0, unit)}, {tile.vectors, codes, term},
-                        [&](size_t, ArrayRef<Addend> addends) { so_far = added(so_far, addends); });
+          multiply_unexpanded({left_.record(0, 0, unit)}, column, unit, tile.vectors,
+                              [&](size_t, ArrayRef<Addend> addends) { so_far = added(so_far, addends); });
           return so_far;
         });
     tile.store(sums, product.buffer, within, product.row_stride);

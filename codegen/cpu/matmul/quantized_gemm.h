@@ -4,7 +4,8 @@
 //
 // A lane is one column of the result, and meets four bytes of a row at a time. For many rows, a chunk of a
 // panel is first expanded to 8 or 16 bits for each code, so every format has the same inner loop and is
-// unpacked once for a whole block of rows. A single row (GEMV) reads the panels as they lie.
+// unpacked once for a whole block of rows. A single row (GEMV) reads the panels as they lie, and so do
+// the two or four rows that remain after the full tiles, which in a small batch are all there is.
 #pragma once
 
 #include "codegen/common/blocks.h"
@@ -28,6 +29,7 @@ private:
     int64_t vectors;
     function_ref<Val(int64_t part, int64_t vector)> codes;
     function_ref<Val(size_t term, int64_t vector)> term;
+    bool are_expanded;
   };
   /// Each of a row's sums gains its own vector of these, times the one factor.
   struct Addend {
@@ -38,6 +40,9 @@ private:
   static Vals added(Vals sums, ArrayRef<Addend> addends);
 
   void multiply_unit(ArrayRef<Index> records, const Factors& factors, Accumulate accumulate) const;
+  void multiply_unexpanded(ArrayRef<Index> records, const Index& column, const Index& unit, int64_t vectors,
+                           Accumulate accumulate) const;
+  void multiply_expanded(ArrayRef<Index> records, const Index& unit, Accumulate accumulate) const;
   /// Gives each row's integer sums over one run of a unit.
   SmallVector<Vals> sum_run(ArrayRef<Index> records, const Factors& factors, const Run& run) const;
   void emit_gemv(const Block& block, const ScratchMatrix& product) const;

@@ -1,5 +1,5 @@
-// Both are butterflies: each round swaps one bit of the vector's number with that bit of the lane's. Only the
-// last rounds cross the halves of a register, which is slow.
+// The transpose is a butterfly: each round swaps one bit of the vector's number with that bit of the lane's.
+// Only the last rounds cross the halves of a register, which is slow.
 #include "codegen/cpu/microkernels/lanes.h"
 
 namespace fhc::cpu {
@@ -27,17 +27,6 @@ Vals transposed(Vals vectors) {
     }
   }
   return vectors;
-}
-
-Val sum_each(Vals vectors) {
-  const int64_t lanes = std::ssize(vectors);
-  for (int64_t bit = 1; bit < lanes; bit *= 2) {
-    for (int64_t i = 0; i < lanes; i += 2 * bit) {
-      const Val kept = merged(bit, vectors[i], 0, vectors[i + bit], 0);
-      vectors[i] = kept + merged(bit, vectors[i], bit, vectors[i + bit], bit);
-    }
-  }
-  return vectors[0];
 }
 
 } // namespace fhc::cpu

@@ -49,7 +49,10 @@ LLVM::LLVMFuncOp add_function(OpBuilder& ops, ModuleOp code, mlir::Location loca
 DeviceFunctions::DeviceFunctions(ModuleOp model, ModuleOp code, const Target& target)
     : code_(code), partitioner_(model), all_sizes_(symbols_under(model)) {
   this->target = target;
-  model.walk([&](LoopOp loop) { collect_symbols(loop.getIndex(), all_counters_); });
+  model.walk([&](LoopOp loop) {
+    // A sequence finds its number among its sizes.
+    if (!loop.getFirstSequence()) collect_symbols(loop.getIndex(), all_counters_);
+  });
   declare_shared_memory(code);
 }
 

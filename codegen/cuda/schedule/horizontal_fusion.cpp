@@ -1,5 +1,6 @@
 #include "codegen/cuda/schedule/horizontal_fusion.h"
 
+#include <llvm/Support/FormatVariadic.h>
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 
 #include <map>
@@ -42,8 +43,8 @@ int64_t blocks_of(ArrayRef<Calls> all) {
 /// function's code is in an entry only once, however often it is called.
 class Dispatch {
 public:
-  Dispatch(Builder& code, int64_t threads)
-      : code_(code), parameters_(code.ops.getInsertionBlock()->getArguments()), threads_(threads) {}
+  Dispatch(Builder& code, Vals parameters, int64_t threads)
+      : code_(code), parameters_(std::move(parameters)), threads_(threads) {}
 
   void to_function(ArrayRef<Calls> all, Val block) const {
     if (all.size() > 1) {
@@ -62,7 +63,7 @@ public:
 
   Vals arguments(ArrayRef<SmallVector<int64_t>> choices, Val number) const {
     if (choices.size() == 1)
-      return llvm::map_to_vector(choices[0], [&](int64_t i) { return Val(code_, parameters_[i]); });
+      return llvm::map_to_vector(choices[0], [&](int64_t i) { return parameters_[i]; });
     const size_t half = choices.size() / 2;
     return code_.branch(
         number < half, [&] { return arguments(choices.take_front(half), number); },
@@ -81,12 +82,30 @@ public:
 
 private:
   Builder& code_;
-  mlir::ValueRange parameters_;
+  Vals parameters_;
   int64_t threads_;
 };
 
+/// Gives the entry's parameters, moved to this block's sequence and slot. The first is always the sizes.
+Vals own_parameters(Builder& code, ArrayRef<Argument> arguments, int64_t slot_size) {
+  const mlir::Type i64 = code.ops.getI64Type();
+  Vals parameters;
+  for (const auto [argument, given] : llvm::zip(arguments, code.ops.getInsertionBlock()->getArguments())) {
+    Val parameter(code, given);
+    if (argument.sequence_stride != 0) {
+      const Val sequence = code.emit<mlir::NVVM::BlockIdYOp>(code.ops.getI32Type());
+      parameter =
+          offset_pointer(parameter, cast_to<mlir::arith::ExtUIOp>(i64, sequence) * argument.sequence_stride);
+    }
+    if (argument.slot_stride != 0)
+      parameter = offset_pointer(parameter, load_word(parameters[0], slot_size, i64) * argument.slot_stride);
+    parameters.push_back(parameter);
+  }
+  return parameters;
+}
+
 void write_entry(ModuleOp module, const Program::Function& function, ArrayRef<Calls> all,
-                 ArrayRef<fh_argument> arguments) {
+                 ArrayRef<Argument> arguments, int64_t slot_size) {
   using mlir::NVVM::NVVMDialect;
   OpBuilder ops(module.getContext());
   const auto types = llvm::map_to_vector(arguments, [&](const fh_argument& argument) {
@@ -100,7 +119,7 @@ void write_entry(ModuleOp module, const Program::Function& function, ArrayRef<Ca
   entry->setAttr(NVVMDialect::getMinctasmAttrName(),
                  ops.getI32IntegerAttr(static_cast<int32_t>(function.resident_blocks)));
 
-  const Dispatch dispatch(code, function.threads);
+  const Dispatch dispatch(code, own_parameters(code, arguments, slot_size), function.threads);
   const Val block = code.emit<mlir::NVVM::BlockIdXOp>(ops.getI32Type());
   if (function.least_blocks > 1)
     dispatch.to_function(all, block);
@@ -152,12 +171,13 @@ Program::Launch HorizontalFuser::launch_for(llvm::MutableArrayRef<Member> member
       all.push_back({&device_function, member.range.blocks});
     SmallVector<int64_t>& parameters = all.back().parameters.emplace_back();
     signature += device_function.name;
-    for (const fh_argument& argument : member.arguments) {
+    for (const Argument& argument : member.arguments) {
       const auto [known, is_new] = passed.try_emplace({argument.kind, argument.at}, launch.arguments.size());
       // A function that is launched alone gets one entry, whichever of its arguments happen to be equal.
       parameters.push_back(is_alone ? std::ssize(launch.arguments) : known->second);
       if (is_new || is_alone) launch.arguments.push_back(argument);
-      signature += ' ' + std::to_string(parameters.back());
+      signature +=
+          llvm::formatv(" {}:{}:{}", parameters.back(), argument.slot_stride, argument.sequence_stride);
     }
   }
 
@@ -165,7 +185,11 @@ Program::Launch HorizontalFuser::launch_for(llvm::MutableArrayRef<Member> member
   launch.function = known->second;
   if (!is_new) return launch;
   const DeviceFunction& first = *members.front().device_function;
-  Program::Function function{.name = is_alone ? first.name : "fh_wave_" + std::to_string(launch.function),
+  const std::string number = std::to_string(launch.function);
+  // A device function has several entries if its arguments move in different ways.
+  std::string name = is_alone ? first.name : "fh_wave_" + number;
+  if (!names_.insert(name).second) name += "_entry" + number;
+  Program::Function function{.name = name,
                              .threads = first.threads,
                              .blocks = blocks_of(all),
                              .least_blocks = is_alone ? 1 : blocks_of(all),
@@ -176,7 +200,7 @@ Program::Launch HorizontalFuser::launch_for(llvm::MutableArrayRef<Member> member
     function.threads = std::max(function.threads, calls.device_function->threads);
     function.resident_blocks = std::min(function.resident_blocks, calls.device_function->resident_blocks);
   }
-  write_entry(code_, function, all, launch.arguments);
+  write_entry(code_, function, all, launch.arguments, program_.slot_size);
   program_.functions.push_back(std::move(function));
   return launch;
 }

@@ -7,13 +7,15 @@
 #include "codegen/cuda/program.h"
 #include "codegen/cuda/schedule/device_functions.h"
 
+#include <llvm/ADT/StringSet.h>
+
 namespace fhc::cuda {
 
 /// A device function with the arguments of one call.
 struct Member {
   const DeviceFunction* device_function;
   Program::BlockRange range;
-  SmallVector<fh_argument> arguments;
+  SmallVector<Argument> arguments;
 };
 
 class HorizontalFuser {
@@ -30,6 +32,7 @@ private:
   Program& program_;
   /// This finds a PTX entry's number by its device functions and the parameters that they get.
   llvm::StringMap<int64_t> numbers_;
+  llvm::StringSet<> names_;
 };
 
 } // namespace fhc::cuda

@@ -3,6 +3,7 @@
 #include "codegen/common/table_writer.h"
 #include "compiler/driver/library/identifiers.h"
 #include "compiler/driver/library/saving.h"
+#include "compiler/ir/attributes.h"
 #include "compiler/ir/properties.h"
 #include "runtime/library/tables.h"
 #include "runtime/settings/command_settings.h"
@@ -45,6 +46,7 @@ uint64_t state_signature(ModuleOp model) {
   }
   for (StateOp op : model.getOps<StateOp>())
     if (!is_added_state(op)) out << op.getSymNameAttr() << op.getType() << op.getOffsetAttr();
+  if (attrs::slots.is_on(model)) out << attrs::slots.of(model);
   return llvm::xxh3_64bits(text);
 }
 

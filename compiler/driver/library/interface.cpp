@@ -74,7 +74,8 @@ Interface interface_of(ModuleOp model, const std::string& prefix) {
   Interface result{prefix};
   Scope scope = function_scope();
   for (EntryOp entry : model.getOps<EntryOp>())
-    if (!entry.getPacker() && !entry.isVariant() && entry.getName() != StringRef(fh::host::top_k_head_entry))
+    if (!entry.getPacker() && !entry.isVariant() && !entry.getSequences() &&
+        entry.getName() != StringRef(fh::host::top_k_head_entry))
       result.functions.push_back(function_of(entry, scope.claim(entry.getName(), "entry"), prefix));
   return result;
 }

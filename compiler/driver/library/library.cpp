@@ -88,7 +88,7 @@ Link model_link(const BuildOptions& options, const Interface& interface, const s
 
 Link text_link(Link link, const fs::path& model_library) {
   link.inputs.clear();
-  for (const char* part : {"generate", "text", "checkpoints", "session", "settings", "support"})
+  for (const char* part : {"generate", "text", "checkpoints", "session", "settings", "support", "core"})
     link.inputs.push_back(runtime_archive(part, link.triple));
   llvm::append_range(link.inputs, runtime_dependencies(link.triple));
   link.exports = functions_in(text_pattern);
@@ -112,7 +112,8 @@ void build_library(Build& build) {
   for (const std::string& name : chosen) require_entry(*model, name);
   if (target.gpu && options.library.has_text) add_top_k_head(*model);
   if (EntryOp next = entry_with(Role::next_token, *model); next && llvm::is_contained(chosen, next.getName()))
-    chosen.emplace_back(fh::host::top_k_head_entry);
+    chosen.insert(chosen.end(),
+                  {std::string(fh::host::top_k_head_entry), std::string(fh::host::batch::entry)});
   build.timings.end_step("compile and run the model's source");
   const std::vector<InputColumns> columns = columns_of(*model);
   bind_labels(*model);

@@ -55,6 +55,7 @@ CacheKey program_key(ModuleOp model, const Build& build) {
   key.add(text)
       .add(checkpoint_path(options.model.weights))
       .add(options.target)
+      .add(std::to_string(options.slots))
       .add(options.allows_tf32 ? "tf32" : "");
   key.add(host.cpu).add(host.tuning).add(host.enabled_features());
   add_cxx(key, host.triple);

@@ -169,7 +169,7 @@ private:
 void plan_block(mlir::Block& block, JobCosts& costs, bool fuses_vertically) {
   mlir::Builder builder(block.getParentOp());
   for (LoopOp loop : block.getOps<LoopOp>()) {
-    if (costs.fused({loop}) < costs.launched({loop}))
+    if (!loop.getFirstSequence() && costs.fused({loop}) < costs.launched({loop}))
       attrs::persistent.mark(loop);
     else
       plan_block(*loop.getBody(), costs, fuses_vertically);

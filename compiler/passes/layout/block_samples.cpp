@@ -94,8 +94,9 @@ public:
       }
     }
 
-    auto loop = LoopOp::create(builder_, entry_.getLoc(), mlir::ValueRange(stacks).getTypes(), stacks, count_,
-                               index_, {}, dim(Dim(samples_.batch)), dim(length_), {});
+    auto loop = LoopOp::create(builder_, entry_.getLoc(), stacks, count_, index_);
+    loop.setBatchAttr(dim(Dim(samples_.batch)));
+    loop.setBlockAttr(dim(length_));
     mlir::Block* body = builder_.createBlock(&loop.getRegion());
     for (Operation* op : stretch.inside) copy_for_block(op, stretch);
     for (auto [value, stack] : llvm::zip(leaving, stacks))

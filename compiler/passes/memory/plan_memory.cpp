@@ -219,15 +219,16 @@ private:
       const PlaceAttr place = plan_.places.at(plan_.head_of(result));
       carried.push_back({plan_.places[old] = place, old, &next});
     }
-    if (!loop.getBatch()) return BlockPlanner(plan_, *loop.getBody(), carried).run();
-    // Iterations run side by side, so each thread has an arena of its own for what lives within one.
+    if (!loop.isParallel()) return BlockPlanner(plan_, *loop.getBody(), carried).run();
+    // Iterations run side by side, so each has an arena of its own for what lives within it.
     Arena shared = std::exchange(plan_.arena, {});
     const StringRef shared_space = std::exchange(plan_.space, "private");
     BlockPlanner(plan_, *loop.getBody(), carried).run();
     loop.setPrivateBytes(std::exchange(plan_.arena, std::move(shared)).peak());
     plan_.space = shared_space;
     for (const Variable& stack : carried)
-      assert(plan_.head_of(stack.next->get()) == stack.old && "an iteration would copy what others write");
+      assert((plan_.head_of(stack.next->get()) == stack.old || stack.place.getSpace() == "state") &&
+             "an iteration would copy what others write");
   }
 
   void place_in_arena() {
@@ -300,6 +301,27 @@ void plan_entry(EntryOp entry, mlir::SymbolTable& symbols) {
   entry.setArenaBytes(plan.arena.peak());
 }
 
+/// Places the state after what `shared` holds, and gives the size of all. Several slots come last, each a
+/// whole number of pages, so that a slot in use makes no page of another resident.
+int64_t plan_state(ModuleOp module, Arena& shared) {
+  constexpr int64_t page_bytes = 4096;
+  const mlir::IntegerAttr slots = attrs::slots.of(module);
+  SmallVector<StateOp> in_slots;
+  for (StateOp op : module.getOps<StateOp>()) {
+    if (slots && op.getPerSequence())
+      in_slots.push_back(op);
+    else
+      op.setOffset(shared.allocate(type_of(op.getType()).max_bytes()));
+  }
+  if (!slots) return shared.peak();
+  const int64_t first = llvm::divideCeilSigned(shared.peak(), page_bytes) * page_bytes;
+  Arena slot;
+  for (StateOp op : in_slots) op.setOffset(first + slot.allocate(type_of(op.getType()).max_bytes()));
+  const int64_t bytes = llvm::divideCeilSigned(slot.peak(), page_bytes) * page_bytes;
+  attrs::slot_bytes.set(module, mlir::Builder(module).getI64IntegerAttr(bytes));
+  return first + (slots.getInt() * bytes);
+}
+
 } // namespace
 
 void plan_memory(ModuleOp module) {
@@ -313,11 +335,10 @@ void plan_memory(ModuleOp module) {
     if (!op.getSources()) op.setUnfoldedOffset(unfolded.allocate(bytes));
     if (trained.contains(op.getSymNameAttr())) op.setStateOffset(state.allocate(bytes));
   }
-  for (StateOp op : module.getOps<StateOp>()) op.setOffset(state.allocate(type_of(op.getType()).max_bytes()));
   mlir::Builder builder(module);
   attrs::weight_bytes.set(module, builder.getI64IntegerAttr(weights.peak()));
   attrs::unfolded_bytes.set(module, builder.getI64IntegerAttr(unfolded.peak()));
-  attrs::state_bytes.set(module, builder.getI64IntegerAttr(state.peak()));
+  attrs::state_bytes.set(module, builder.getI64IntegerAttr(plan_state(module, state)));
 
   mlir::SymbolTable symbols(module);
   for (const EntryOp entry : module.getOps<EntryOp>()) plan_entry(entry, symbols);

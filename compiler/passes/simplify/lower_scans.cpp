@@ -63,8 +63,7 @@ void lower(ScanOp scan) {
     values = emit_step(builder, scan, 0, values, kept);
   } else if (count.max() > 0 && !values.empty()) {
     const Dim counter = counter_of(scan, count);
-    auto loop = LoopOp::create(builder, scan.getLoc(), mlir::ValueRange(values).getTypes(), values, count,
-                               counter, {}, {}, {}, {});
+    auto loop = LoopOp::create(builder, scan.getLoc(), values, count, counter);
     mlir::Block* body = builder.createBlock(&loop.getRegion());
     for (const Value value : values) body->addArgument(value.getType(), value.getLoc());
     const Dim position = scan.getReverse() ? count - 1 - counter : counter;

@@ -72,7 +72,7 @@ void split_k(ContractOp op) {
   // A GPU's weights are not packed, and its kernels share out K themselves.
   const bool streams_weight = is_for_gpu(op) && reads_variable(op);
   if (right.rank() != 2 || k_extent.max() < rule.min_parts * rule.max_k || reads_packed_weight(op) ||
-      streams_weight || runs_alone(op) || is_quantized(op))
+      streams_weight || runs_alone(op) || is_quantized(op) || (is_batch_invariant(op) && !is_for_gpu(op)))
     return;
   // K is `unit` times what can be rounded: a number, or one run-time size.
   const int64_t unit = k_extent.is_static() ? 1 : k_extent.terms()[0].coefficient;

@@ -41,35 +41,13 @@ bool has_oversized_tiles(EntryOp entry, const fh::Symbol& size) {
          });
 }
 
-Dim with_limit(const Dim& dim, ArrayRef<StringRef> names, int64_t limit) {
-  Dim result = dim.constant();
-  for (const Dim::Term& term : dim.terms()) {
-    Dim product = term.coefficient;
-    for (const auto& [symbol, offset, divisor] : term.factors) {
-      Dim size(symbol);
-      if (llvm::is_contained(names, StringRef(symbol.name.view())))
-        size = limit == 1 ? Dim(1) : Dim(fh::Symbol{symbol.name, 1, limit});
-      product = product * ((size + offset) / divisor);
-    }
-    result = result + product;
-  }
-  return result;
-}
-
 void narrow_sizes(EntryOp entry) {
   const SmallVector<StringRef> names = entry.getNarrowedSizes();
-  const auto substitute = [&](const Dim& dim) { return with_limit(dim, names, entry.getLimit()); };
-  mlir::AttrTypeReplacer replacer;
-  replacer.addReplacement(
-      [&](DimAttr dim) { return DimAttr::get(dim.getContext(), substitute(dim.getValue())); });
-  replacer.addReplacement([&](TensorType tensor) {
-    fh::Type type = tensor.getValue();
-    for (Dim& extent : type.shape) extent = substitute(extent);
-    return TensorType::get(tensor.getContext(), type);
+  const int64_t limit = entry.getLimit();
+  replace_sizes(entry, [&](const fh::Symbol& size) {
+    if (!llvm::is_contained(names, StringRef(size.name.view()))) return Dim(size);
+    return limit == 1 ? Dim(1) : Dim(fh::Symbol{size.name, 1, limit});
   });
-  for (Operation& op : *entry.getBody())
-    replacer.recursivelyReplaceElementsIn(&op, /*replaceAttrs=*/true, /*replaceLocs=*/false,
-                                          /*replaceTypes=*/true);
 }
 
 /// A size of 1 may be too small for the entry; such calls are refused and need no code.
@@ -105,9 +83,10 @@ void decide_forms(EntryOp entry, ArrayRef<fh::Text> never_one) {
     auto size = op.getFunction() == Function::eq ? op.getInputs()[0].getDefiningOp<SizeOp>() : SizeOp();
     auto number = size ? llvm::dyn_cast_if_present<mlir::IntegerAttr>(splat_of(op.getInputs()[1])) : nullptr;
     if (!number || number.getInt() != 1) return;
-    if (!size.getValue().is_static() && !llvm::is_contained(never_one, fh::text(size.getValue()))) return;
+    const Dim& extent = size.getValue();
+    if (!extent.is_static() && extent.min() <= 1 && !llvm::is_contained(never_one, fh::text(extent))) return;
     OpBuilder builder(op);
-    op.replaceAllUsesWith(GraphBuilder(builder, op.getLoc()).full(type_of(op), size.getValue() == 1));
+    op.replaceAllUsesWith(GraphBuilder(builder, op.getLoc()).full(type_of(op), extent == 1));
   });
 }
 
@@ -115,10 +94,12 @@ void decide_forms(EntryOp entry, ArrayRef<fh::Text> never_one) {
 
 void specialise(ModuleOp module) {
   for (EntryOp entry : llvm::to_vector(module.getOps<EntryOp>())) {
-    const SmallVector<fh::Symbol> symbols = candidates(entry);
+    SmallVector<fh::Symbol> symbols = candidates(entry);
     if (!symbols.empty() && is_for_gpu(entry) && has_oversized_tiles(entry, symbols[0]))
       add_variant(entry, {symbols[0].name.view()}, few);
 
+    // A lone sequence goes through `next`, which has its own variants.
+    if (entry.getSequences()) symbols.clear();
     SmallVector<fh::Text> never_one;
     for (unsigned subset = 1; subset < 1U << symbols.size(); ++subset) {
       SmallVector<StringRef> names;

@@ -3,6 +3,7 @@
 // the outermost axis. The split follows the shape alone, so the bits do not depend on the threads.
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
+#include "compiler/passes/for_gpu.h"
 #include "compiler/passes/passes.h"
 
 namespace fhc {
@@ -19,8 +20,8 @@ void split(ReduceOp op) {
   for (const int64_t axis : op.getAxes())
     if (shape[axis] != 1) axes.push_back(axis);
   // With a long axis outside the reduced ones, there are tasks enough.
-  if (axes.empty() || runs_alone(op) || element_count(shape).max() < min_elements ||
-      element_count(subshape(shape, 0, axes[0])) != 1)
+  if (axes.empty() || runs_alone(op) || (is_batch_invariant(op) && !is_for_gpu(op)) ||
+      element_count(shape).max() < min_elements || element_count(subshape(shape, 0, axes[0])) != 1)
     return;
 
   OpBuilder builder(op);

@@ -72,9 +72,10 @@ SmallVector<Value> in_plain_ops(Operation* op) {
   const auto variables = llvm::map_to_vector(op->getOperands().take_front(3),
                                              [&](Value x) { return graph.create<BarrierOp>(type_of(x), x); });
   const fh::Type& type = type_of(backward.getOutput());
-  auto mixed = AttentionOp::create(builder, op->getLoc(), graph.type(type), variables[0], variables[1],
-                                   variables[2], backward.getOptions(), backward.getCausal(),
-                                   backward.getWindow(), backward.getScaleAttr(), backward.getHasSinks());
+  auto mixed =
+      AttentionOp::create(builder, op->getLoc(), graph.type(type), variables[0], variables[1], variables[2],
+                          backward.getOptions(), backward.getCausal(), backward.getWindow(),
+                          backward.getScaleAttr(), backward.getHasSinks(), Compute::full, DimAttr());
   mlir::IRMapping copies;
   backward.getRegion().cloneInto(&mixed.getRegion(), copies);
   // The slope is to be derived anew.

@@ -4,14 +4,18 @@
 
 namespace fh::language::schema {
 
-Constraint::Constraint(Grammar grammar, const Codec& codec)
-    : grammar_(std::move(grammar)), codec_(codec), matcher_(grammar_) {}
+Constraint::Constraint(std::shared_ptr<const Grammar> grammar, const LazyTokenTrie& trie)
+    : grammar_(std::move(grammar)), trie_(trie), codec_(trie.codec), matcher_(*grammar_) {}
 
 bool Constraint::take(TokenId token) {
   if (codec_.is_end_token(token)) return is_complete();
   const std::string bytes = text_of(codec_, token);
+  return !bytes.empty() && take_text(bytes);
+}
+
+bool Constraint::take_text(std::string_view bytes) {
   Matcher next = matcher_;
-  if (bytes.empty() || !next.accept(bytes)) return false;
+  if (!next.accept(bytes)) return false;
   matcher_ = std::move(next);
   return true;
 }
@@ -22,22 +26,21 @@ std::optional<TokenId> Constraint::sample(Sampler& sampler, std::span<const floa
     if (const TokenId best = sampler.sample(logits); take(best)) return best;
 
   if (listed_for_ != matcher_) {
-    if (!trie_) trie_.emplace(codec_);
-    fitting_ = trie_->tokens_that_fit(matcher_);
+    fitting_ = trie_.get().tokens_that_fit(matcher_);
     if (is_complete())
       fitting_.insert(fitting_.end(), codec_.end_tokens().begin(), codec_.end_tokens().end());
     listed_for_ = matcher_;
   }
-  masked_.assign(logits.size(), -INFINITY);
+  std::vector<float> masked(logits.size(), -INFINITY);
   bool has_choice = false;
   for (const TokenId token : fitting_)
     if (token < std::ssize(logits)) {
-      masked_[token] = logits[token];
+      masked[token] = logits[token];
       has_choice = true;
     }
   if (!has_choice && is_complete()) return std::nullopt;
   if (!has_choice) throw Error("no token of the tokenizer lets the reply go on as its schema demands");
-  const TokenId token = sampler.sample(masked_);
+  const TokenId token = sampler.sample(masked);
   take(token);
   return token;
 }

@@ -55,6 +55,11 @@ using Grammar = std::vector<Rule>;
 /// Error. `name` is for messages.
 Grammar compile_schema(std::string_view text, std::string_view name);
 
+/// Adds the rules of `part`, and gives the number that its first one then has.
+RuleId append(Grammar& grammar, Grammar part);
+/// Lets the whole value also be one that fits `part`. No rule of `grammar` may refer to its first.
+void add_choice(Grammar& grammar, Grammar part);
+
 /// Removes the alternatives that no finite value fits, such as an object that must hold itself.
 void prune(Grammar& grammar, Budget& budget);
 

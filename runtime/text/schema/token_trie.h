@@ -7,6 +7,8 @@
 #include "runtime/text/codec.h"
 #include "runtime/text/schema/matcher.h"
 
+#include <mutex>
+
 namespace fh::language::schema {
 
 /// Gives the bytes that a token adds to a reply. A control token and an end token add none.
@@ -28,6 +30,25 @@ private:
 
   std::vector<Entry> entries_;
   std::size_t longest_ = 0;
+};
+
+/// A codec's trie, which is made when first needed, as for a greedy reply it may never be. Threads may share
+/// it.
+class LazyTokenTrie {
+public:
+  /// The codec must outlive it.
+  explicit LazyTokenTrie(const Codec& codec) : codec(codec) {}
+
+  const TokenTrie& get() const {
+    std::call_once(once_, [this] { trie_ = std::make_unique<TokenTrie>(codec); });
+    return *trie_;
+  }
+
+  const Codec& codec;
+
+private:
+  mutable std::once_flag once_;
+  mutable std::unique_ptr<TokenTrie> trie_;
 };
 
 } // namespace fh::language::schema

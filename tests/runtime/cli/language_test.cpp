@@ -1,5 +1,5 @@
 // The commands for language models, on a vocabulary of ASCII and two control tokens.
-#include "runtime/generate/language_model.h"
+#include "runtime/generate/forced_text.h"
 #include "runtime/weights/packing.h"
 #include "tests/runtime/cli/toy_program.h"
 
@@ -80,12 +80,17 @@ TEST_CASE("a language model gives the same logits however its state was reached"
   const fh_model model = cached ? cached_language_model() : recurrent_language_model();
   const Floats bigram = babbler();
   const auto read = [&](const fh_parameter&) { return std::as_bytes(std::span(bigram)); };
-  host::LanguageModel language(host::Session(model, host::pack_weights(model, read)));
+  host::Scheduler scheduler(host::TokenConsumer::of(host::Session(model, host::pack_weights(model, read))));
 
   const auto tokens_fed_for = [&](std::string_view text) {
     toy_tokens_fed = 0;
-    const std::span<const float> logits = language.predict(tokens_of(text));
-    CHECK(Floats(logits.begin(), logits.end()) == toy_logits(bigram, tokens_of(text)));
+    const Tokens tokens = tokens_of(text);
+    Floats last;
+    host::ForcedText prompt(tokens, std::ssize(tokens), [&](int64_t, std::span<const float> logits) {
+      last.assign(logits.begin(), logits.end());
+    });
+    scheduler.run(prompt);
+    CHECK(last == toy_logits(bigram, tokens));
     return toy_tokens_fed;
   };
   CHECK(tokens_fed_for("longer than two chunks") == 22);

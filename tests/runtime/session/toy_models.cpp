@@ -125,9 +125,16 @@ constexpr fh_parameter bigram{{"bigram", FH_F32, 2, bigram_shape},
                               0,
                               1};
 
-fh_model with_entries(const fh_entry* entries) {
-  return {FH_ABI_VERSION,          "", "", 0xB16, 3, sizes, 1, &bigram, 2, entries, bigram.bytes,
-          int64_t{4} * toy_context};
+constexpr fh_extent context_extent = fixed(toy_context);
+constexpr fh_variable cache{{"cache", FH_I32, 1, &context_extent}, 0, -1, 1, 1, 0};
+constexpr fh_variable summary{{"summary", FH_I32, 0, nullptr}, 0, -1, 1};
+
+fh_model with_entries(const fh_entry* entries, const fh_variable* state) {
+  fh_model model{FH_ABI_VERSION,          "", "", 0xB16, 3, sizes, 1, &bigram, 2, entries, bigram.bytes,
+                 int64_t{4} * toy_context};
+  model.variable_count = 1;
+  model.variables = state;
+  return model;
 }
 
 } // namespace language
@@ -138,9 +145,11 @@ fh_model affine_model() {
   return {FH_ABI_VERSION, "", "", 0xAFF, 2, sizes, 2, parameters, 2, entries, 128, 4};
 }
 
-fh_model cached_language_model() { return language::with_entries(language::cached); }
+fh_model cached_language_model() { return language::with_entries(language::cached, &language::cache); }
 
-fh_model recurrent_language_model() { return language::with_entries(language::recurrent); }
+fh_model recurrent_language_model() {
+  return language::with_entries(language::recurrent, &language::summary);
+}
 
 std::vector<float> toy_logits(std::span<const float> bigram, std::span<const int32_t> tokens) {
   uint32_t summary = 0;

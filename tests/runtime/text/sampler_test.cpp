@@ -1,3 +1,4 @@
+#include "runtime/text/log_probabilities.h"
 #include "runtime/text/sampler.h"
 #include "tests/runtime/text/support.h"
 #include "tests/support/catch.h"
@@ -32,6 +33,37 @@ void check_shares(const SamplingOptions& options, const std::array<double, 4>& w
 std::set<TokenId> reachable(const SamplingOptions& options, const std::vector<float>& logits) {
   const Ids ids = draws(options, logits, 200);
   return {ids.begin(), ids.end()};
+}
+
+TEST_CASE("log-probabilities are those of an exact softmax") {
+  std::vector<float> logits;
+  for (int token = 0; token < 1003; ++token)
+    logits.push_back(token % 97 == 0 ? -INFINITY : 9 * std::sin(static_cast<float>(token % 500)));
+  double total = 0;
+  for (const float logit : logits) total += std::exp(double{logit});
+  const LogProbabilities result = log_probabilities(logits, 5, 3);
+  CHECK(std::abs(result.chosen.logprob - (logits[5] - std::log(total))) < 2e-6);
+  // The sine of 366 is nearest to 1, and then that of 322. Equal logits come in the order of their tokens.
+  REQUIRE(result.likeliest.size() == 3);
+  CHECK(result.likeliest[0].token == 366);
+  CHECK(result.likeliest[1].token == 866);
+  CHECK(result.likeliest[2].token == 322);
+}
+
+TEST_CASE("min-p and a nucleus draw from a large vocabulary in proportion") {
+  // Three tokens in different blocks have 0.4, 0.2 and 0.1, and the others share the remaining 0.3.
+  std::vector<float> logits(3003, std::log(0.0001F));
+  logits[2999] = std::log(0.4F);
+  logits[7] = std::log(0.2F);
+  logits[300] = std::log(0.1F);
+  const auto [options, share] =
+      GENERATE(std::pair(SamplingOptions{}, 0.4), std::pair(SamplingOptions{.min_p = 0.2}, 4.0 / 7),
+               std::pair(SamplingOptions{.top_p = 0.55}, 4.0 / 6),
+               std::pair(SamplingOptions{.top_p = 0.65, .min_p = 0.3}, 4.0 / 6));
+  Sampler sampler(options);
+  int count = 0;
+  for (int draw = 0; draw < 5000; ++draw) count += sampler.sample(logits) == 2999 ? 1 : 0;
+  CHECK(std::abs((count / 5000.0) - share) < 0.025);
 }
 
 } // namespace

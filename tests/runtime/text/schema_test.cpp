@@ -284,7 +284,11 @@ TEST_CASE("a constraint samples as if the tokens that do not fit were ruled out"
   tokenizer["model"]["vocab"].update({{"<s>", 11}, {"</s>", 12}, {"<|user|>", 13}, {"\"", 14}, {"c\"", 15}});
   const language::Codec codec =
       codec_of({{"tokenizer.json", tokenizer.dump()}, {"generation_config.json", R"({"eos_token_id": 12})"}});
-  language::schema::Constraint constraint(compiled(R"({"enum": ["abc", "aa\u6b6a", "a<s>"]})"), codec);
+  const language::schema::LazyTokenTrie trie(codec);
+  const auto shared = [](std::string_view schema) {
+    return std::make_shared<language::schema::Grammar>(compiled(schema));
+  };
+  language::schema::Constraint constraint(shared(R"({"enum": ["abc", "aa\u6b6a", "a<s>"]})"), trie);
   const std::vector<std::pair<language::TokenId, Ids>> steps = {
       {14, {3, 14}}, {0, {0, 4, 7}}, {0, {0, 1, 5}}, {8, {8}}, {9, {9}}, {10, {10}}, {14, {14}}, {12, {12}}};
 
@@ -310,7 +314,7 @@ TEST_CASE("a constraint samples as if the tokens that do not fit were ruled out"
       CHECK(constraint.sample(ours, logits) == plain.sample(masked));
     }
 
-  language::schema::Constraint object(compiled(R"({"type": "object"})"), codec);
+  language::schema::Constraint object(shared(R"({"type": "object"})"), trie);
   language::Sampler sampler(options);
   const auto sample_on = [&] {
     for (int i = 0; i < 100; ++i) object.sample(sampler, std::vector<float>(17));

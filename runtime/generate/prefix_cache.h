@@ -1,0 +1,83 @@
+// Prefix caching: each slot remembers the tokens that its state holds, so that a new prompt feeds only those
+// after the longest prefix that any slot has. If one holds A B C and the prompt is A B D, a transformer goes
+// on from `past` = 2, in that slot or in another that gets a copy of the first two positions.
+//
+// A recurrence cannot step back. So its state is saved in a snapshot at every 256th token, and a prompt goes
+// on from the last snapshot within its common prefix. A ring can step back only by its reach, and is too
+// large for snapshots.
+#pragma once
+
+#include "runtime/generate/language_model.h"
+
+#include <memory>
+
+namespace fh::host {
+
+class PrefixCache {
+public:
+  static constexpr int64_t snapshot_interval = 256;
+
+  /// Each slot keeps at most `snapshots`.
+  PrefixCache(LanguageModel& model, int64_t snapshots);
+
+  TokenSpan tokens_in(int64_t slot) const { return slots_[slot].tokens; }
+
+  /// Prompts share a prefix only if they have the same scope.
+  struct Prompt {
+    TokenSpan tokens;
+    std::string_view scope = {};
+    bool may_reuse = true;
+  };
+  /// Gives the most tokens of the prompt that need not be fed. The last one always is, for its logits.
+  int64_t reusable(const Prompt& prompt) const { return best_source(prompt).length; }
+  /// Gives the one of the `free` slots in which the prompt destroys the least.
+  int64_t choose_slot(const Prompt& prompt, std::span<const int64_t> free) const;
+  /// Makes the slot hold the reusable part of the prompt.
+  void load(int64_t slot, const Prompt& prompt);
+
+  /// Gives the most tokens that the slot may be fed at once, so that it stops where a snapshot is due.
+  int64_t until_snapshot(int64_t slot) const;
+  /// Notes that the slot has been fed these tokens.
+  void extend(int64_t slot, TokenSpan tokens);
+  /// Notes that nothing is known of the state.
+  void forget();
+
+private:
+  struct Snapshot {
+    int64_t length;
+    std::vector<std::byte> bytes;
+  };
+  struct Slot {
+    Tokens tokens;
+    std::string scope;
+    int64_t furthest = 0;      ///< the most that it has held since it last started from the first token
+    int64_t prompt_length = 0; ///< of the prompt that was last loaded
+    uint64_t last_use = 0;
+    std::vector<std::shared_ptr<Snapshot>>
+        snapshots; ///< They are sorted by length, and slots may share them.
+  };
+  struct Source {
+    const Slot* slot = nullptr;
+    int64_t length = 0;
+    Snapshot* snapshot = nullptr; ///< If it is null, the slot's own state serves.
+  };
+
+  static int64_t common_length(const Slot& slot, const Prompt& prompt);
+  Source source_in(const Slot& slot, const Prompt& prompt) const;
+  Source best_source(const Prompt& prompt) const;
+  int64_t offset_of(const Slot& slot, const fh_variable& variable) const;
+  void copy_caches(const Slot& from, const Slot& to, int64_t begin, int64_t end,
+                   std::vector<fh_transfer>& transfers) const;
+  void add_whole_variables(fh_transfer_kind kind, const Slot& slot, const Source& source,
+                           std::vector<fh_transfer>& transfers) const;
+  void take_snapshot(Slot& slot);
+
+  LanguageModel& model_;
+  int64_t max_snapshots_;
+  std::vector<fh_variable> caches_;
+  std::vector<fh_variable> whole_variables_; ///< This is the rest of a sequence's state.
+  std::vector<Slot> slots_;
+  uint64_t clock_ = 0;
+};
+
+} // namespace fh::host

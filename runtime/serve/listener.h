@@ -1,0 +1,24 @@
+// Accepts connections, and gives each a thread.
+#pragma once
+
+#include "runtime/serve/address.h"
+#include "runtime/serve/api.h"
+
+namespace fh::serving {
+
+class Listener {
+public:
+  /// Throws if the address cannot be had.
+  explicit Listener(const Address& address);
+
+  /// Has the port that was really taken.
+  std::string url() const;
+
+  /// Serves until `should_stop` holds. It then takes no new request, and lets those that have begun finish.
+  void run(const Options& options, Api& api, const std::function<bool()>& should_stop);
+
+private:
+  io::Descriptor socket_;
+};
+
+} // namespace fh::serving

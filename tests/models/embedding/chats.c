@@ -1,0 +1,97 @@
+/* usage: chats WEIGHTS
+ * Several chats share a context of parrot.cpp, which says what stands between the bytes 2 and 3. */
+#include "check.h"
+#include "parrot_text.h"
+
+#include <string.h>
+
+enum { CHATS = 5 };
+
+typedef struct heard {
+  char text[64];
+  parrot_chat* asked; /* If it is set, the sink sends this chat a message, once. */
+} heard;
+
+static int collect(void* data, const char* text, size_t length) {
+  heard* own = data;
+  strncat(own->text, text, length);
+  if (own->asked == NULL) return 0;
+  heard inner = {"", NULL};
+  CHECK(parrot_chat_send(own->asked, "\2inner\3", collect, &inner, NULL, NULL) == PARROT_OK);
+  CHECK(strcmp(inner.text, "inner") == 0);
+  own->asked = NULL;
+  return 0;
+}
+
+static void check_encoding(const parrot_tokenizer* tokenizer) {
+  int32_t tokens[8];
+  size_t count;
+  CHECK(parrot_tokenizer_encode(tokenizer, "<end>", 5, tokens, 8, &count, NULL) == PARROT_OK && count == 1);
+  CHECK(parrot_tokenizer_encode_text(tokenizer, "<end>", 5, tokens, 8, &count, NULL) == PARROT_OK &&
+        count == 5);
+}
+
+/* There are three slots, so that three replies advance at once, and two wait. */
+static void check_many_at_once(parrot_chat** chats) {
+  heard replies[CHATS] = {{"", NULL}};
+  for (int i = 0; i < CHATS; ++i) {
+    const char text[] = {(char)('A' + i), 2, (char)('a' + i), '1', '2', '3', '4', 3, 0};
+    CHECK(parrot_chat_start(chats[i], text, collect, &replies[i], NULL) == PARROT_OK);
+  }
+  CHECK(parrot_chat_start(chats[0], "again", collect, NULL, NULL) == PARROT_BAD_ARGUMENT);
+  for (int has_ended = 0; !has_ended;) CHECK(parrot_chat_step(chats[0], &has_ended, NULL) == PARROT_OK);
+  CHECK(strcmp(replies[2].text, "c1234") == 0 && replies[3].text[0] == 0);
+  for (int i = CHATS - 1; i >= 0; --i) {
+    CHECK(parrot_chat_finish(chats[i], NULL, NULL) == PARROT_OK);
+    CHECK(replies[i].text[0] == 'a' + i && strcmp(replies[i].text + 1, "1234") == 0);
+  }
+  CHECK(parrot_chat_finish(chats[0], NULL, NULL) == PARROT_BAD_ARGUMENT);
+}
+
+static void check_history(parrot_chat* chat, parrot_chat* other) {
+  const parrot_chat_message given[] = {{"user", "\2an old <end>\3"}, {"assistant", "Yes"}};
+  CHECK(parrot_chat_set_history(chat, given, 2, NULL) == PARROT_OK);
+  heard reply = {"", other};
+  CHECK(parrot_chat_send(chat, "Say it", collect, &reply, NULL, NULL) == PARROT_OK);
+  CHECK(strcmp(reply.text, "an old <end>") == 0 && reply.asked == NULL);
+  const parrot_chat_message* history;
+  size_t count;
+  CHECK(parrot_chat_history(chat, &history, &count, NULL) == PARROT_OK && count == 4);
+  CHECK(strcmp(history[3].role, "assistant") == 0 && strcmp(history[3].content, reply.text) == 0);
+}
+
+static void check_options(const parrot_tokenizer* tokenizer, parrot_context* context) {
+  const char* stops[] = {"77"};
+  const parrot_chat_options options = {.stops = stops, .stop_count = 1, .schema = "{\"type\": \"array\"}"};
+  parrot_chat* chat;
+  parrot_ending ending;
+  heard reply = {"", NULL};
+  CHECK(parrot_chat_create(tokenizer, context, &options, &chat, NULL) == PARROT_OK);
+  CHECK(parrot_chat_send(chat, "\2{7,577]\3", collect, &reply, &ending, NULL) == PARROT_OK);
+  CHECK(strcmp(reply.text, "[7,5") == 0 && ending == PARROT_END_STOP);
+  /* A chat may be destroyed in the middle of a reply. */
+  CHECK(parrot_chat_start(chat, "\2[]\3", collect, &reply, NULL) == PARROT_OK);
+  parrot_chat_destroy(chat);
+}
+
+int main(int argc, char** argv) {
+  static parrot_weights weights;
+  parrot_context* context;
+  parrot_tokenizer* tokenizer;
+  parrot_chat* chats[CHATS];
+  CHECK(argc == 2 && parrot_weights_load_file(&weights, argv[1], NULL) == PARROT_OK);
+  CHECK(parrot_context_create(&weights, NULL, &context, NULL) == PARROT_OK);
+  CHECK(parrot_tokenizer_create(&weights, &tokenizer, NULL) == PARROT_OK);
+  for (int i = 0; i < CHATS; ++i)
+    CHECK(parrot_chat_create(tokenizer, context, NULL, &chats[i], NULL) == PARROT_OK);
+  check_encoding(tokenizer);
+  check_options(tokenizer, context);
+  check_many_at_once(chats);
+  CHECK(parrot_state_reset(context, NULL) == PARROT_OK);
+  check_history(chats[0], chats[1]);
+  for (int i = 0; i < CHATS; ++i) parrot_chat_destroy(chats[i]);
+  parrot_tokenizer_destroy(tokenizer);
+  parrot_context_destroy(context);
+  parrot_weights_close(&weights);
+  return 0;
+}
