@@ -17,6 +17,7 @@ struct Config {
   bool tied = true;
   bool has_prefix = true;
   DType cache = f32;
+  Adapters adapters;
   std::optional<TextTraining> training;
 };
 
@@ -66,6 +67,7 @@ Config read_config(Settings& s) {
   c.epsilon = s.real("layer_norm_epsilon", c.epsilon);
   name_tensors(s, c);
   c.cache = nn::cache_type(s);
+  c.adapters = read_adapters(s, {"c_attn"});
   c.training = read_text_training(s, c.context);
   return c;
 }
@@ -78,39 +80,49 @@ constexpr Scope transformer(Model& m, const Config& c) {
 /// GPT-2's linear layers store their weight transposed, as [inputs, width].
 constexpr Tensor project(const Scope& s, Tensor x, int64_t width) {
   const Tensor weight = s.parameter("weight", {x.extent(-1), width}, Fill::normal(0.02));
-  return named(s, matmul(x, weight) + s.parameter("bias", {width}, Fill::constant(0)));
+  return named(s,
+               nn::with_adapter(s, x, matmul(x, weight)) + s.parameter("bias", {width}, Fill::constant(0)));
 }
 
 /// `x` is [..., T, width].
 constexpr Tensor self_attention(const Scope& s, Tensor x, const std::optional<nn::Cache>& cache,
-                                const Config& c) {
+                                const TextRows* rows, const Config& c) {
   const Tensor all = unflatten(project(s / "c_attn", x, 3 * c.width), -1, {3, c.heads, c.width / c.heads});
   const auto history = [&](const Text& name, Tensor latest) {
     return cache ? nn::remember(s, name, latest, *cache) : nn::as_cached(latest, c.cache);
   };
   const Tensor keys = history("keys", at(all, -3, 1));
   const Tensor values = history("values", at(all, -3, 2));
-  const Tensor mixed = attention(at(all, -3, 0), keys, values, {.causal = true});
+  Attention options{.causal = true};
+  if (rows != nullptr) options.mask = rows->mask;
+  const Tensor mixed = attention(at(all, -3, 0), keys, values, options);
   return project(s / "c_proj", flatten(mixed, -2, -1), c.width);
 }
 
-/// Maps tokens [..., T] to hidden states [..., T, width].
+constexpr Tensor block(const Scope& layer, Tensor x, const std::optional<nn::Cache>& cache,
+                       const TextRows* rows, const Config& c) {
+  const nn::Dropout dropout = rows != nullptr ? rows->pass.dropout : nn::Dropout();
+  const Tensor attended =
+      self_attention(layer / "attn", nn::layer_norm(layer / "ln_1", x, c.epsilon), cache, rows, c);
+  x = x + nn::dropout(layer / "attn", attended, dropout);
+  const Scope mlp = layer / "mlp";
+  const Tensor wide = project(mlp / "c_fc", nn::layer_norm(layer / "ln_2", x, c.epsilon), c.feed_forward);
+  return named(layer, x + nn::dropout(mlp, project(mlp / "c_proj", gelu_tanh(wide), c.width), dropout));
+}
+
+/// Maps tokens [..., T] to hidden states [..., T, width]. `rows` is set in training.
 constexpr Tensor decoder(Model& m, Tensor tokens, const std::optional<nn::Cache>& cache, const Config& c,
-                         const nn::Dropout& dropout = {}) {
+                         const TextRows* rows = nullptr) {
   const Scope s = transformer(m, c);
   Dim past = 0;
   if (cache) past = cache->past;
+  Tensor places = m.range(past, past + tokens.extent(-1));
+  if (rows != nullptr) places = rows->positions;
   Tensor x = nn::embedding(s / "wte", tokens, c.vocabulary, c.width, Fill::normal(0.02));
-  x = x + nn::embedding(s / "wpe", m.range(past, past + tokens.extent(-1)), c.positions, c.width,
-                        Fill::normal(0.02));
+  x = x + nn::embedding(s / "wpe", places, c.positions, c.width, Fill::normal(0.02));
   for (int64_t i = 0; i < c.layers; ++i) {
-    const Scope layer = s / "h" / i;
-    const Tensor attended =
-        self_attention(layer / "attn", nn::layer_norm(layer / "ln_1", x, c.epsilon), cache, c);
-    x = x + nn::dropout(layer / "attn", attended, dropout);
-    const Scope mlp = layer / "mlp";
-    const Tensor wide = project(mlp / "c_fc", nn::layer_norm(layer / "ln_2", x, c.epsilon), c.feed_forward);
-    x = named(layer, x + nn::dropout(mlp, project(mlp / "c_proj", gelu_tanh(wide), c.width), dropout));
+    const auto run = [&](Tensor input) { return block(s / "h" / i, input, cache, rows, c); };
+    x = rows != nullptr ? rows->layer(x, run) : run(x);
   }
   return x;
 }
@@ -119,10 +131,11 @@ constexpr Tensor to_logits(Model& m, Tensor x, const Config& c) {
   const Scope s = transformer(m, c);
   Scope head = m.root() / "lm_head";
   if (c.tied) head = s / "wte";
-  return named("lm_head", nn::linear(head, nn::layer_norm(s / "ln_f", x, c.epsilon), c.vocabulary));
+  return nn::head(head, nn::layer_norm(s / "ln_f", x, c.epsilon), c.vocabulary);
 }
 
 constexpr void gpt2(Model& m, const Config& c) {
+  m.adapt(c.adapters);
   if (c.training) m.widen_parameters();
 
   const Entry next = m.entry("next");
@@ -135,8 +148,8 @@ constexpr void gpt2(Model& m, const Config& c) {
   logits.output("logits", to_logits(m, decoder(m, tokens, std::nullopt, c), c));
 
   if (!c.training) return;
-  add_text_training(m, *c.training, [&](Tensor rows, const nn::Dropout& dropout) {
-    return to_logits(m, decoder(m, rows, std::nullopt, c, dropout), c);
+  add_text_training(m, *c.training, [&](const TextRows& rows) {
+    return to_logits(m, decoder(m, rows.tokens, std::nullopt, c, &rows), c);
   });
 }
 

@@ -141,7 +141,9 @@ constexpr Tensor mix(const lm::Layer& layer, Tensor x, const Granite& g) {
   const bool is_training = x.rank() == 3;
   nn::Mamba2 mamba = g.mamba;
   mamba.chunk = is_training ? training_chunk : 1;
-  return reshape(nn::mamba2(layer / "mamba", is_training ? x : unsqueeze(x, 0), layer, mamba), x.shape());
+  return reshape(
+      nn::mamba2(layer / "mamba", is_training ? x : unsqueeze(x, 0), layer, mamba, layer.positions()),
+      x.shape());
 }
 
 constexpr Tensor feed(const lm::Layer& layer, Tensor x, const Granite& g) {

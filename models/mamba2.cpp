@@ -19,6 +19,7 @@ struct LanguageModel {
   int64_t context = 4;
   bool tied = false;
   DType storage = f32;
+  Adapters adapters = {};
   std::optional<TextTraining> training = {};
 };
 
@@ -77,6 +78,7 @@ LanguageModel read_language_model(Settings& s) {
           .tied = s.flag("tie_word_embeddings", false) &&
                   s.tensors().tie("lm_head.weight", "backbone.embeddings.weight"),
           .storage = s.float_type("dtype", s.float_type("torch_dtype", f32)),
+          .adapters = read_adapters(s, {"in_proj"}),
           .training = read_text_training(s, context)};
 }
 
@@ -110,28 +112,35 @@ struct Memory {
   }
 };
 
+/// `rows` is set when a language model trains.
 constexpr Tensor backbone(const Scope& s, Tensor x, const Memory& memory, const Backbone& c,
-                          const nn::Dropout& dropout) {
+                          const nn::Dropout& dropout, const TextRows* rows = nullptr) {
+  const Tensor positions = rows != nullptr ? rows->positions : Tensor();
   for (int64_t i = 0; i < c.layers; ++i) {
     const Scope layer = s / "layers" / i;
-    const Tensor mixed = nn::mamba2(layer / "mixer", nn::rms_norm(layer / "norm", x, c.epsilon), memory, c);
-    x = named(layer, x + nn::dropout(layer, named(layer / "mixer", mixed), dropout));
+    const auto run = [&](Tensor input) {
+      const Tensor normed = nn::rms_norm(layer / "norm", input, c.epsilon);
+      const Tensor mixed = nn::mamba2(layer / "mixer", normed, memory, c, positions);
+      return named(layer, input + nn::dropout(layer, named(layer / "mixer", mixed), dropout));
+    };
+    x = rows != nullptr ? rows->layer(x, run) : run(x);
   }
   return nn::rms_norm(s / "norm_f", x, c.epsilon);
 }
 
 constexpr void language_model(Model& m, const LanguageModel& c) {
   m.store_parameters_as(c.storage);
+  m.adapt(c.adapters);
   if (c.training) m.widen_parameters();
   const Scope s = m.root() / "backbone";
-  const auto hidden = [&](Tensor tokens, Streams streams, const Backbone& sizes, const nn::Dropout& dropout) {
+  const auto hidden = [&](Tensor tokens, Streams streams, const Backbone& sizes, const TextRows* rows) {
     const Tensor x = nn::embedding(s / "embeddings", tokens, c.vocabulary, sizes.width, Fill::normal(0.02),
                                    widened(c.storage));
-    return backbone(s, x.rank() == 2 ? unsqueeze(x, 0) : x, {streams}, sizes, dropout);
+    return backbone(s, x.rank() == 2 ? unsqueeze(x, 0) : x, {streams}, sizes,
+                    rows != nullptr ? rows->pass.dropout : nn::Dropout(), rows);
   };
   const auto to_logits = [&](Tensor x) {
-    return named("lm_head",
-                 nn::linear(m.root() / (c.tied ? "backbone.embeddings" : "lm_head"), x, c.vocabulary));
+    return nn::head(m.root() / (c.tied ? "backbone.embeddings" : "lm_head"), x, c.vocabulary);
   };
 
   // Most calls bring one token, for which a whole chunk of the scan would be wasted.
@@ -139,16 +148,17 @@ constexpr void language_model(Model& m, const LanguageModel& c) {
   stepwise.chunk = 1;
   const Entry next = m.entry("next");
   const Tensor chunk = next.input("tokens", i32, {m.dim("chunk", {.max = max_prompt_chunk})});
-  next.output("logits",
-              convert(to_logits(at(at(hidden(chunk, Streams(next, 1), stepwise, {}), 0, 0), 0, -1)), f32));
+  next.output(
+      "logits",
+      convert(to_logits(at(at(hidden(chunk, Streams(next, 1), stepwise, nullptr), 0, 0), 0, -1)), f32));
 
   const Entry logits = m.entry("logits");
   const Tensor tokens = logits.input("tokens", i32, {m.dim("length", {.max = c.context})});
-  logits.output("logits", convert(to_logits(at(hidden(tokens, {}, c.backbone, {}), 0, 0)), f32));
+  logits.output("logits", convert(to_logits(at(hidden(tokens, {}, c.backbone, nullptr), 0, 0)), f32));
 
   if (!c.training) return;
-  add_text_training(m, *c.training, [&](Tensor rows, const nn::Dropout& dropout) {
-    return to_logits(hidden(rows, {}, c.backbone, dropout));
+  add_text_training(m, *c.training, [&](const TextRows& rows) {
+    return to_logits(hidden(rows.tokens, {}, c.backbone, &rows));
   });
 }
 

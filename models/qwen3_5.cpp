@@ -56,6 +56,7 @@ DeltaNet read_delta_net(lm::Source& source, double epsilon) {
   name("dt_bias", "ssm_dt.bias");
   name("norm", "ssm_norm");
   name("out_proj", "ssm_out");
+  if (d.value_heads != d.key_heads) g.reorder("linear_attn");
   const int64_t values = d.value_heads * d.value_width;
   g.fuse("blk.*.attn_qkv_gate",
          {{"blk.*.attn_qkv", (2 * d.key_heads * d.key_width) + values}, {"blk.*.attn_gate", values}});
@@ -123,7 +124,8 @@ constexpr Tensor delta_net(const lm::Layer& layer, Tensor x, const DeltaNet& d) 
   const Shape value_heads = {d.value_heads, d.value_width};
 
   nn::CausalConvolution filter{.bias = false,
-                               .recent = layer.recall(s, "recent", f32, {d.taps - 1, channels})};
+                               .recent = layer.recall(s, "recent", f32, {d.taps - 1, channels}),
+                               .positions = layer.positions()};
   if (d.is_converted)
     filter.weight = (s / "conv1d").parameter("weight", {channels, d.taps}, fan_in_uniform(d.taps));
   const nn::Convolved mixed =
@@ -138,7 +140,8 @@ constexpr Tensor delta_net(const lm::Layer& layer, Tensor x, const DeltaNet& d) 
       .log_decay = rate * softplus(step + s.parameter("dt_bias", {d.value_heads}, Fill::constant(1))),
       .beta = sigmoid(project("in_proj_b", d.value_heads)),
       .state = layer.recall(s, "memory", f32, {d.value_heads, d.key_width, d.value_width}),
-      .chunk = is_training ? training_chunk : 1};
+      .chunk = is_training ? training_chunk : 1,
+      .positions = layer.positions()};
   const Tensor query = unit_heads(qkv[0], d) * d.query_scale;
   const Tensor key = unit_heads(qkv[1], d);
   const nn::Scanned recalled = nn::gated_delta_rule(query, key, unflatten(qkv[2], -1, value_heads), rule);

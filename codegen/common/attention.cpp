@@ -77,11 +77,18 @@ Attention::Score Attention::score_of(Val product, const Group& group, const Inde
     score = {yielded[0].spread(lanes.count), yielded.size() > 1 ? yielded[1] : Val()};
   }
   if (!mask) return score;
-  const Val element = kernel_.elements.at(mask, coordinates, lanes);
+  const Val element = mask_at(group, token, head, key, lanes);
   score.value = element.is_float()
                     ? select(eq(element, minus_infinity), minus_infinity, score.value + element)
                     : select(element, score.value, minus_infinity);
   return score;
+}
+
+Val Attention::mask_at(const Group& group, const Index& token, const Index& head, const Index& key,
+                       const Lanes& lanes) const {
+  Coordinates coordinates = group.batch;
+  coordinates.append({(group.number * heads) + head, token, key});
+  return kernel_.elements.at(mask, coordinates, lanes);
 }
 
 Val Attention::normaliser(Val maximum, Val total, const Group& group, const Index& head,

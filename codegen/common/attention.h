@@ -81,6 +81,8 @@ public:
   /// Applies the op's modifier, and then its mask, to scaled products.
   Score score_of(Val product, const Group& group, const Index& token, const Index& head, const Index& key,
                  const Lanes& lanes) const;
+  Val mask_at(const Group& group, const Index& token, const Index& head, const Index& key,
+              const Lanes& lanes) const;
   /// Gives the factor that makes a query's weights add up to 1, with its sink. `total` is their sum so far,
   /// against `maximum`. A query that sees no key has a total of 0, and gets zeros.
   Val normaliser(Val maximum, Val total, const Group& group, const Index& head,

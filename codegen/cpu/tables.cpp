@@ -90,10 +90,10 @@ private:
     return record<fh_instruction_set>({text(target.name), text(target.features)});
   }
 
-  Constant* describe(StringRef name, const fh::Type& type) {
+  Constant* describe(StringRef name, const fh::Type& type, bool is_optional = false) {
     const auto shape = llvm::map_to_vector(type.shape, [&](const Dim& dim) { return extent(dim); });
-    return record<fh_tensor>(
-        {text(name), word(static_cast<int64_t>(type.dtype)), count(shape), array(shape)});
+    return record<fh_tensor>({text(name), word(static_cast<int64_t>(type.dtype)), count(shape), array(shape),
+                              word(is_optional ? 1 : 0)});
   }
 
   Constant* describe(const fh_built_setting& row) {
@@ -186,7 +186,8 @@ private:
     SmallVector<StringRef> input_names;
     SmallVector<Constant*> inputs;
     for (InputOp input : entry.op.getOps<InputOp>())
-      inputs.push_back(describe(input_names.emplace_back(input.getName()), type_of(input)));
+      inputs.push_back(
+          describe(input_names.emplace_back(input.getName()), type_of(input), attrs::optional.is_on(input)));
     const auto outputs = llvm::map_to_vector(entry.op.getOps<OutputOp>(), [&](OutputOp output) {
       return describe(output.getName(), type_of(output.getValue()));
     });

@@ -118,6 +118,10 @@ private:
     const OperandStorage right = right_storage_of(op);
     // Codes that are floats have no integer kernel to miss.
     if (is_quantized(op) || (right.layout == OperandLayout::blocks && right.format().codes.is_e4m3)) return;
+    // A CPU's backward pass decodes a packed weight a tile at a time, for a whole block of rows.
+    if (has_backward_pass() && right.is_packed() && !attrs::gpu.is_on(symbols_.getOp()) &&
+        llvm::any_of(right.views, swaps_last_axes))
+      return;
     if (const std::optional<FrozenWeight> weight = weight_behind(op.getRhs())) {
       if (!is_fast(right) || !is_weight_itself(right.buffer)) explain_right(op, right, *weight);
     } else if (const std::optional<FrozenWeight> left = weight_behind(op.getLhs());
@@ -142,7 +146,7 @@ private:
     if (right.layout == OperandLayout::blocks)
       return add_matmul(op, weight, "meets activations that are to stay floats", true);
     if (!right.is_exact)
-      return add_matmul(op, weight, "is rounded to another type first, in every call", false);
+      return add_matmul(op, weight, "is rounded to another type first, in every call", has_backward_pass());
     if (right.quantized)
       return add_matmul(op, weight, "is quantized along its rows, and the matmul does not sum along those",
                         has_backward_pass());

@@ -11,6 +11,7 @@ struct LibraryOptions {
   std::vector<std::string> entries; ///< to keep; if empty, all
   bool embeds_weights = false;
   bool has_text = false;
+  bool keeps_optional_inputs = false;
 };
 
 struct BuildOptions {

@@ -91,6 +91,26 @@ Value GraphBuilder::concat(ArrayRef<Value> parts, int64_t axis) {
   return ConcatOp::create(builder_, location_, type(fh::rules::concat(types_of(parts), axis)), parts, axis);
 }
 
+ScanOp create_scan(OpBuilder& builder, mlir::Location location, ArrayRef<Value> operands, int64_t carried,
+                   bool reverse, function_ref<SmallVector<Value>(mlir::ValueRange)> fill) {
+  const GraphBuilder graph(builder, location);
+  auto body = std::make_unique<mlir::Region>();
+  mlir::Block& block = body->emplaceBlock();
+  for (const fh::Type& type : fh::rules::scan_arguments(types_of(operands), carried))
+    block.addArgument(graph.type(type), location);
+  SmallVector<mlir::Type> results;
+  {
+    const OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToEnd(&block);
+    const YieldOp yield = YieldOp::create(builder, location, fill(block.getArguments()));
+    for (const fh::Type& type : fh::rules::scan(types_of(operands), carried, types_of(yield->getOperands())))
+      results.push_back(graph.type(type));
+  }
+  auto scan = ScanOp::create(builder, location, results, operands, carried, reverse);
+  scan.getRegion().takeBody(*body);
+  return scan;
+}
+
 OpBuilder begin_entry(ModuleOp module, mlir::Location location, StringRef name) {
   OpBuilder builder = OpBuilder::atBlockEnd(module.getBody());
   return OpBuilder::atBlockEnd(EntryOp::create(builder, location, name).getBody());

@@ -38,6 +38,10 @@ private:
   mlir::Location location_;
 };
 
+/// `fill` gets the body's arguments, and returns what it yields.
+ScanOp create_scan(OpBuilder& builder, mlir::Location location, ArrayRef<Value> operands, int64_t carried,
+                   bool reverse, function_ref<SmallVector<Value>(mlir::ValueRange)> fill);
+
 /// Adds an empty entry to the end of the module, and gives a builder for its ops.
 OpBuilder begin_entry(ModuleOp module, mlir::Location location, StringRef name);
 

@@ -82,6 +82,14 @@ std::string source_line(mlir::Location location) {
   return line ? line.getFilename().str() + ":" + std::to_string(line.getLine()) + ": " : "";
 }
 
+StringRef option_of(ModuleOp module, StringRef key) {
+  if (!attrs::options.is_on(module)) return {};
+  for (const auto option : attrs::options.of(module).getAsRange<mlir::ArrayAttr>())
+    if (option.size() > 1 && cast<mlir::StringAttr>(option[0]) == key)
+      return cast<mlir::StringAttr>(option[1]);
+  return {};
+}
+
 EntryOp entry_with(Role role, ModuleOp module) {
   for (EntryOp entry : module.getOps<EntryOp>())
     if (entry.getRole() == role) return entry;

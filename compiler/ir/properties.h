@@ -79,6 +79,9 @@ std::string source_line(mlir::Location location);
 /// Gives the entry that has this role, or null.
 EntryOp entry_with(Role role, ModuleOp module);
 
+/// Gives the value of a setting under "data." or "train.", or nothing if the build has none.
+StringRef option_of(ModuleOp module, StringRef key);
+
 /// The parameters that the model declares, which are those that are not folded from others.
 inline auto declared_parameters(ModuleOp module) {
   return llvm::make_filter_range(module.getOps<ParameterOp>(),

@@ -21,6 +21,12 @@ void hoist_sums(ModuleOp module);
 /// Puts a forward and a backward pass into a loop over blocks of samples, whose iterations are independent.
 void block_samples(ModuleOp module);
 
+/// Puts a wide matmul, the softmax that follows it and their backward pass into a scan over blocks of rows.
+void block_logits(ModuleOp module);
+
+/// With `train.precision = "bf16"`, rounds the operands of a training step's matmuls and attention.
+void mix_precision(ModuleOp module);
+
 /// Replaces each scan by a loop, or by its body if it takes one step.
 void lower_scans(ModuleOp module);
 

@@ -5,6 +5,7 @@
 #include "compiler/toolchain/toolchain.h"
 #include "compiler/tools/check/check.h"
 #include "compiler/tools/explain/explain.h"
+#include "compiler/tools/export/export.h"
 #include "compiler/tools/inspect/inspect.h"
 #include "compiler/tools/quantize/quantize.h"
 #include "fh/formats/formats.h"
@@ -95,6 +96,10 @@ void add_library_options(CLI::App& build, fhc::LibraryOptions& library) {
       .add_flag("--embed-weights", library.embeds_weights,
                 "Put the weights into the library, not into a file")
       ->group(group);
+  build
+      .add_flag("--optional-inputs", library.keeps_optional_inputs,
+                "Let the functions take the inputs that are otherwise zeros")
+      ->group(group);
   build.add_flag("--text", library.has_text, "Also write a library with the tokenizer, sampling and chat")
       ->group(group);
 }
@@ -120,6 +125,13 @@ void add_size_option(CLI::App& command, std::map<std::string, int64_t>& sizes) {
                                                      "Fix a run-time size; may be repeated")
       ->type_name("NAME=N")
       ->allow_extra_args(false);
+}
+
+void add_threads_option(CLI::App& command, int& threads) {
+  threads = fh_default_threads();
+  command.add_option("--threads", threads, "By default, one for each core")
+      ->type_name("N")
+      ->check(CLI::Range(1, int{FH_MAX_THREADS}).description(""));
 }
 
 void add_build(CLI::App& app, fhc::BuildOptions& options) {
@@ -234,10 +246,37 @@ void add_quantize(CLI::App& app, fhc::QuantizeOptions& options) {
       ->transform(CLI::IsMember(gguf_types, CLI::ignore_case).description(""));
   quantize.add_flag("--vectors", options.includes_vectors,
                     "INT8: quantize vectors too, with one scale for each");
-  options.threads = fh_default_threads();
-  quantize.add_option("--threads", options.threads, "By default, one for each core")
-      ->type_name("N")
-      ->check(CLI::Range(1, int{FH_MAX_THREADS}).description(""));
+  add_threads_option(quantize, options.threads);
+}
+
+void add_export(CLI::App& app, fhc::ExportOptions& options) {
+  std::vector<std::string> types{"f32"};
+  for (const fh::Format& format : fh::formats::writable())
+    if (!format.has_header()) types.emplace_back(format.name.view());
+  CLI::App& command = *app.add_subcommand("export", "Save a tuned model or its adapter for other tools");
+  command.footer("Examples:\n"
+                 "  fhc export tuned.safetensors --as merged -o tuned.gguf\n"
+                 "  fhc export tuned.safetensors --as peft -o tuned-adapter");
+  command.add_option("weights", options.model.weights, "What `train` wrote, or another adapter")
+      ->required()
+      ->type_name("CHECKPOINT");
+  command
+      .add_option("--as", options.kind, "An adapter for PEFT or for llama.cpp, or the weights with it added")
+      ->required()
+      ->type_name("")
+      ->check(CLI::IsMember({"peft", "gguf", "merged"}));
+  command
+      .add_option("-o,--output", options.output,
+                  "Merged weights go into a .gguf file, a .safetensors file or a folder")
+      ->required()
+      ->type_name("PATH");
+  command.add_option("--type", options.type, "Of the matrices in a merged GGUF file; by default q8_0")
+      ->type_name("TYPE")
+      ->transform(CLI::IsMember(types, CLI::ignore_case).description(""));
+  command.add_option("--model", options.model.source, "By default that of the checkpoint's family")
+      ->type_name("MODEL.cpp");
+  add_setting_options(command, options.model);
+  add_threads_option(command, options.threads);
 }
 
 void add_inspect(CLI::App& app, fhc::InspectOptions& options) {
@@ -279,6 +318,8 @@ int run(int argc, char** argv) {
   fhc::ExplainOptions explain;
   add_explain(app, explain);
   add_quantize(app, quantize);
+  fhc::ExportOptions exported;
+  add_export(app, exported);
   fhc::InspectOptions inspect;
   add_inspect(app, inspect);
 
@@ -304,6 +345,9 @@ int run(int argc, char** argv) {
   } else if (app.got_subcommand("explain")) {
     find_inputs(explain.model);
     fhc::explain(explain);
+  } else if (app.got_subcommand("export")) {
+    find_inputs(exported.model);
+    fhc::export_checkpoint(exported);
   } else {
     quantize.model.weights = fhc::hub::local_checkpoint(quantize.model.weights);
     fhc::quantize(quantize);

@@ -26,5 +26,6 @@
 #include "fh/train/optimizers.h"
 #include "fh/train/series.h"
 #include "fh/train/tabular.h"
+#include "fh/train/text.h"
 #include "fh/train/training.h"
 // IWYU pragma: end_exports

@@ -31,6 +31,12 @@ Checkpoint::Checkpoint(const fs::path& path, bool verifies_base, int depth) : pa
   const FolderContents contents = is_folder ? find_checkpoint_in(path) : FolderContents{{path}};
   files_ = contents.files;
   const fs::path& main = contents.files.front();
+  if (GgufFile::recognises(main))
+    if (std::optional<Adapter> adapter = Adapter::open(contents.adapter.empty() ? main : contents.adapter)) {
+      if (!contents.adapter.empty()) adapter->metadata[trained::base_key] = main;
+      open_apart(std::move(*adapter), verifies_base, depth);
+      return;
+    }
   if (main.extension() == ".json")
     open_shards(main);
   else if (HctFile::recognises(main))
@@ -53,6 +59,35 @@ Checkpoint::Checkpoint(const fs::path& path, bool verifies_base, int depth) : pa
     throw std::runtime_error(path.string() + " has the format version " + found->second +
                              ", and this program reads versions up to " + trained::version);
   if (notes.contains(trained::base_key)) open_base(notes, verifies_base, depth);
+}
+
+Checkpoint::Checkpoint(Adapter adapter, Checkpoint base)
+    : path_(adapter.path), place_(adapter.path), files_(adapter.files),
+      base_(base.base_ ? base.base_ : std::make_shared<Checkpoint>(std::move(base))),
+      adapter_(std::make_shared<Adapter>(std::move(adapter))) {
+  files_.insert(files_.end(), base_->files_.begin(), base_->files_.end());
+  show_adapter({});
+}
+
+void Checkpoint::open_apart(Adapter adapter, bool verifies, int depth) {
+  if (!adapter.metadata.contains(trained::base_key))
+    throw std::runtime_error(
+        path_.string() +
+        " is an adapter that names no base; build a program from the base with --set lora.rank=" +
+        std::to_string(adapter.rank) + " --set lora.targets=all-linear, and give it this file as --weights");
+  place_ = adapter.path;
+  files_ = adapter.files;
+  adapter_ = std::make_shared<Adapter>(std::move(adapter));
+  open_base(adapter_->metadata, verifies, depth);
+  show_adapter({});
+}
+
+void Checkpoint::show_adapter(const TensorNames& names) {
+  Adapter renamed = *adapter_;
+  renamed.rename(names);
+  shown_adapter_ = std::make_shared<Adapter>(std::move(renamed));
+  own_tensors_ = shown_adapter_->tensors();
+  show_base();
 }
 
 void Checkpoint::open_base(const Metadata& notes, bool verifies, int depth) {
@@ -140,12 +175,9 @@ void Checkpoint::open_hct_files() {
 
 void Checkpoint::open_adapter(const fs::path& folder) {
   const PeftConfig config(folder);
-  if (shards_.empty()) config.fail("an adapter's base must be in safetensors, unlike " + place_.string());
-  const fs::path weights = folder / peft_weights_file;
-  if (!is_listed(weights))
-    config.fail(
-        "there is no " + weights.filename().string() + " beside it" +
-        (is_listed(folder / "adapter_model.bin") ? "; adapter_model.bin must be converted to one" : ""));
+  if (shards_.empty())
+    config.fail("an adapter's base must be in safetensors or GGUF, unlike " + place_.string());
+  const fs::path weights = config.weights_file();
   const Settings of_base = settings();
   merge_peft_adapter(config, shards_.emplace_back(weights), of_base, tensors_, derived_);
   files_.insert(files_.end(), {weights, folder / peft_config_file});
@@ -275,7 +307,17 @@ bool Checkpoint::has_doubtful_config() const {
          !stated.contains("architectures.0");
 }
 
+std::optional<std::string> Checkpoint::stored_name(const TensorView& tensor) const {
+  if (is_from_base(tensor.name)) return base_->stored_name(*base_->find(tensor.name));
+  const TensorSource* source = derived_.find(tensor.name);
+  if (source == nullptr) return tensor.name;
+  return source->rows || source->is_transposed || !source->experts.empty()
+             ? std::nullopt
+             : std::optional(source->stored.name);
+}
+
 std::optional<std::string> Checkpoint::text_file(std::string_view name) const {
+  if (adapter_) return adapter_->text_file(name, base_->text_file(name));
   if (const GgufMetadata* metadata = gguf_metadata()) {
     if (name == "config.json")
       return nlohmann::json(gguf_settings(*metadata))

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/checkpoints/adapter.h"
 #include "runtime/checkpoints/derived_tensors.h"
 #include "runtime/checkpoints/gguf.h"
 #include "runtime/checkpoints/hct.h"
@@ -22,8 +23,11 @@ inline constexpr std::array<std::string_view, 9> checkpoint_text_files = {
 class Checkpoint {
 public:
   /// Opens a safetensors file, an index of shards, a GGUF file or any part of one, an HCT file, or a
-  /// folder, as checkpoint_folder.h describes. A folder's PEFT adapter is merged into its tensors.
+  /// folder, as checkpoint_folder.h describes. A PEFT adapter is merged into floats in safetensors. Any other
+  /// adapter lies over its base.
   explicit Checkpoint(const std::filesystem::path& path) : Checkpoint(path, true, 0) {}
+  /// Lays an adapter over this base, whichever one it names itself.
+  Checkpoint(Adapter adapter, Checkpoint base);
   /// Does not read a base to check its fingerprint, so it is quick, and serves only to list the files.
   static Checkpoint unverified(const std::filesystem::path& path) { return {path, false, 0}; }
 
@@ -34,9 +38,9 @@ public:
     return base_ && find_tensor(own_tensors_, tensor) == nullptr;
   }
 
-  /// Whether the adapter of this name has yet to be trained, and so may be missing. A checkpoint that has a
-  /// base must hold all of the model's adapters.
-  bool lacks_adapter(std::string_view name) const { return !base_ && find(name) == nullptr; }
+  /// Whether the adapter of this name is not trained, and so may be missing. One that fhc trained on a base
+  /// must hold all of the model's adapters.
+  bool lacks_adapter(std::string_view name) const { return (!base_ || adapter_) && find(name) == nullptr; }
 
   /// Renames the tensors to a model's names. The model's rules are applied first and then, in a GGUF file,
   /// its table of GGUF names.
@@ -92,12 +96,17 @@ public:
   /// What GGUF's metadata or else config.json states; empty without one. See also `recorded_settings`.
   Settings settings() const;
 
+  /// The name that a tensor has in its file, or nothing if it is put together from what is there.
+  std::optional<std::string> stored_name(const TensorView& tensor) const;
+
   /// Takes some of a tensor's bytes out of the resident set. They stay readable.
   void evict(Bytes part) const;
 
 private:
   Checkpoint(const std::filesystem::path& path, bool verifies_base, int depth);
   void open_base(const Metadata& notes, bool verifies, int depth);
+  void open_apart(Adapter adapter, bool verifies, int depth);
+  void show_adapter(const TensorNames& names);
   void show_base();
   void open_shards(const std::filesystem::path& index);
   void open_parts(const std::filesystem::path& any);
@@ -130,6 +139,8 @@ private:
   mutable std::vector<std::byte> in_hand_; ///< the last tensor that `read` had to decode or reorder
   Int8Tensors int8_;
   std::shared_ptr<Checkpoint> base_;
+  /// An adapter from another tool's file, as it was read and with the names that it is shown under.
+  std::shared_ptr<const Adapter> adapter_, shown_adapter_;
 };
 
 } // namespace fh::io

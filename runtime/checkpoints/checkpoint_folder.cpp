@@ -106,8 +106,12 @@ fs::path current_snapshot(const fs::path& snapshots, const fs::path& reference) 
 FolderContents find_in(const fs::path& folder, bool takes_adapter) {
   if (takes_adapter && is_listed(folder / peft_config_file)) {
     FolderContents contents;
-    if (is_listed(folder / "config.json")) contents.files = tensor_files_in(folder);
-    if (contents.files.empty()) contents = find_in(PeftConfig(folder).base_folder(), false);
+    if (holds_own_base(folder)) {
+      contents.files = tensor_files_in(folder);
+    } else {
+      const fs::path base = PeftConfig(folder).base();
+      contents = fs::is_directory(base) ? find_in(base, false) : FolderContents{{base}};
+    }
     contents.adapter = folder;
     return contents;
   }
@@ -124,6 +128,10 @@ FolderContents find_in(const fs::path& folder, bool takes_adapter) {
 bool is_listed(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(fs::symlink_status(path, ignored));
+}
+
+bool holds_own_base(const fs::path& folder) {
+  return is_listed(folder / "config.json") && !tensor_files_in(folder).empty();
 }
 
 FolderContents find_checkpoint_in(const fs::path& folder) { return find_in(folder, true); }

@@ -24,6 +24,9 @@ struct FolderContents {
 /// same folder if that has a config.json and tensors, and otherwise where the adapter says.
 FolderContents find_checkpoint_in(const std::filesystem::path& folder);
 
+/// Whether the folder of a PEFT adapter has a whole checkpoint too.
+bool holds_own_base(const std::filesystem::path& folder);
+
 /// Whether a new file would take the place of `found`, the first file that is read of `folder`, or would
 /// leave the choice between them open.
 bool would_shadow(const std::filesystem::path& file, const std::filesystem::path& folder,

@@ -32,9 +32,9 @@ void Checkpoint::rename(TensorNames names) {
   if (base_) {
     // Only the base is renamed, since the trained tensors have the model's names already. Ties are checked in
     // the base too, because training may have changed one of the two tensors.
-    base_->rename(std::move(names));
+    base_->rename(names);
     untied_ = base_->untied_;
-    return show_base();
+    return adapter_ ? show_adapter(names) : show_base();
   }
   untied_.clear();
   for (const TensorRule& rule : rules_)

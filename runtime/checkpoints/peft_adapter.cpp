@@ -21,15 +21,6 @@ bool has_floats(const TensorView& tensor) {
   return dtype && is_real(*dtype);
 }
 
-/// The name that a tensor has without the modules that PEFT wraps around the model and its layers.
-std::string unwrapped(std::string name) {
-  constexpr std::string_view prefix = "base_model.model.";
-  if (name.starts_with(prefix)) name.erase(0, prefix.size());
-  for (const std::string_view wrapper : {".base_layer.", ".modules_to_save."})
-    if (const size_t at = name.find(wrapper); at != std::string::npos) name.erase(at, wrapper.size() - 1);
-  return name;
-}
-
 class Merger {
 public:
   Merger(const PeftConfig& config, const SafetensorsFile& adapter, const Settings& settings,
@@ -64,7 +55,7 @@ private:
   }
 
   void classify(const TensorView& tensor) {
-    const std::string name = unwrapped(tensor.name);
+    const std::string name = without_peft_wrappers(tensor.name);
     const size_t at = name.find(".lora_");
     if (at == std::string::npos) {
       if (name.find(".original_module.") == std::string::npos) replacements_[name] = &tensor;
@@ -152,6 +143,13 @@ private:
 };
 
 } // namespace
+
+std::string without_peft_wrappers(std::string name) {
+  if (name.starts_with(peft_prefix)) name.erase(0, peft_prefix.size());
+  for (const std::string_view wrapper : {".base_layer.", ".modules_to_save."})
+    if (const size_t at = name.find(wrapper); at != std::string::npos) name.erase(at, wrapper.size() - 1);
+  return name;
+}
 
 void merge_peft_adapter(const PeftConfig& config, const SafetensorsFile& adapter, const Settings& settings,
                         std::vector<TensorView>& tensors, DerivedTensors& derived) {

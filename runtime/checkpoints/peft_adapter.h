@@ -13,6 +13,11 @@
 
 namespace fh::io {
 
+inline constexpr std::string_view peft_prefix = "base_model.model.";
+
+/// The name that a tensor has without the modules that PEFT wraps around the model and its layers.
+std::string without_peft_wrappers(std::string name);
+
 /// `tensors`, `derived` and `settings` are the base's. Nothing is computed until a tensor is read.
 void merge_peft_adapter(const PeftConfig& config, const SafetensorsFile& adapter, const Settings& settings,
                         std::vector<TensorView>& tensors, DerivedTensors& derived);

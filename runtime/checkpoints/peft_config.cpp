@@ -1,5 +1,6 @@
 #include "runtime/checkpoints/peft_config.h"
 
+#include "runtime/checkpoints/checkpoint_folder.h"
 #include "runtime/support/json.h"
 #include "runtime/support/text_file.h"
 
@@ -76,12 +77,25 @@ const json& PeftConfig::at(const std::string& key) const {
 
 bool PeftConfig::flag(const std::string& key) const { return is_on(at(key)); }
 
-fs::path PeftConfig::base_folder() const {
+std::optional<fs::path> PeftConfig::find_base() const {
   const json& name = at("base_model_name_or_path");
   if (name.is_string() && is_on(name))
     for (const fs::path& from : {fs::path(), path_.parent_path()})
-      if (std::error_code absent; is_directory(from / name.get<std::string>(), absent))
+      if (std::error_code absent; exists(from / name.get<std::string>(), absent))
         return from / name.get<std::string>();
+  return std::nullopt;
+}
+
+fs::path PeftConfig::weights_file() const {
+  const fs::path folder = path_.parent_path();
+  if (is_listed(folder / peft_weights_file)) return folder / peft_weights_file;
+  fail("there is no " + std::string(peft_weights_file) + " beside it" +
+       (is_listed(folder / "adapter_model.bin") ? "; adapter_model.bin must be converted to one" : ""));
+}
+
+fs::path PeftConfig::base() const {
+  if (const std::optional<fs::path> found = find_base()) return *found;
+  const json& name = at("base_model_name_or_path");
   fail("the adapter needs its base, but base_model_name_or_path is " + name.dump(-1, ' ', true) +
        ", which is no folder here; put the base's folder there, or the adapter's files beside the base's");
 }

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,8 +22,11 @@ public:
   /// unknown ones.
   explicit PeftConfig(const std::filesystem::path& folder);
 
-  /// The folder that base_model_name_or_path names. Throws if there is none on this machine.
-  std::filesystem::path base_folder() const;
+  /// The folder or the file that base_model_name_or_path names, if that is on this machine.
+  std::optional<std::filesystem::path> find_base() const;
+  /// These throw if there is none.
+  std::filesystem::path base() const;
+  std::filesystem::path weights_file() const;
 
   /// What B A is multiplied by. Throws unless the settings give the module an adapter of this rank.
   double scale_of(const std::string& module, int64_t rank) const;

@@ -10,8 +10,6 @@
 namespace fh::io {
 namespace {
 
-constexpr std::string_view down_suffix = ".lora_A.weight";
-
 uint64_t hash_of(Bytes bytes, uint64_t seed = 0) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
@@ -20,15 +18,15 @@ uint64_t hash_of(Bytes bytes, uint64_t seed = 0) {
 /// 1 of the format did not record them.
 Settings settings_of_adapters(const Checkpoint& checkpoint) {
   Settings settings;
-  if (checkpoint.find("lora_scale") == nullptr) return settings;
+  if (checkpoint.find(adapter_scale_name) == nullptr) return settings;
   std::set<std::string> targets;
   for (const TensorView& tensor : checkpoint.tensors()) {
-    if (!tensor.name.ends_with(down_suffix) || tensor.name.starts_with(trained::prefix) ||
-        tensor.shape.empty())
+    if (!tensor.name.ends_with(adapter_a_suffix) || tensor.name.starts_with(trained::prefix) ||
+        tensor.shape.size() < 2)
       continue;
-    const std::string layer = tensor.name.substr(0, tensor.name.size() - down_suffix.size());
+    const std::string layer = tensor.name.substr(0, tensor.name.size() - adapter_a_suffix.size());
     targets.insert(layer.substr(layer.rfind('.') + 1));
-    settings["lora.rank"] = std::to_string(tensor.shape[0]);
+    settings["lora.rank"] = std::to_string(tensor.shape[tensor.shape.size() - 2]);
   }
   for (size_t index = 0; const std::string& target : targets)
     settings["lora.targets." + std::to_string(index++)] = target;
@@ -37,13 +35,18 @@ Settings settings_of_adapters(const Checkpoint& checkpoint) {
 
 } // namespace
 
-Settings recorded_settings(const Checkpoint& checkpoint) {
+Settings settings_in(const Metadata& metadata) {
   Settings settings;
-  for (const auto& [key, value] : checkpoint.metadata()) {
+  for (const auto& [key, value] : metadata) {
     if (key.starts_with(trained::setting_prefix))
       settings[key.substr(trained::setting_prefix.size())] = value;
     if (key == trained::version_key) settings[key] = value;
   }
+  return settings;
+}
+
+Settings recorded_settings(const Checkpoint& checkpoint) {
+  Settings settings = settings_in(checkpoint.metadata());
   if (!settings.contains("lora.rank")) settings.merge(settings_of_adapters(checkpoint));
   return settings;
 }
@@ -104,7 +107,7 @@ std::string fingerprint(const Checkpoint& checkpoint) {
 
 bool is_adapter_matrix(std::string_view name) {
   return !name.starts_with(trained::prefix) &&
-         (name.ends_with(down_suffix) || name.ends_with(".lora_B.weight"));
+         (name.ends_with(adapter_a_suffix) || name.ends_with(adapter_b_suffix));
 }
 
 } // namespace fh::io

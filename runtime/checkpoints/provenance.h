@@ -30,6 +30,8 @@ inline constexpr const char* history_name = "training.run.history";
 /// The settings that fhc recorded in a checkpoint, with its `version_key`, and those that the shapes of its
 /// adapters show. They are empty for most checkpoints that fhc did not train.
 Settings recorded_settings(const Checkpoint& checkpoint);
+/// The same from metadata alone.
+Settings settings_in(const Metadata& metadata);
 /// The metadata that gives those settings.
 Metadata metadata_for(const Settings& recorded);
 /// The metadata that a quantized copy keeps: what describes the model, and not what `train` needs to resume a

@@ -18,7 +18,7 @@ using std::to_string;
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr uint64_t length_bytes = 8;
+constexpr uint64_t header_length_bytes = 8;
 constexpr uint64_t max_header_bytes = 100'000'000; // the format's own limit
 constexpr size_t max_rank = 64;
 constexpr const char* metadata_key = "__metadata__";
@@ -65,21 +65,21 @@ void reject_other_formats(const std::string& file, std::string_view contents) {
 }
 
 std::string_view header_of(const std::string& file, std::string_view contents) {
-  const size_t first = contents.find_first_not_of(" \t\r\n", length_bytes);
+  const size_t first = contents.find_first_not_of(" \t\r\n", header_length_bytes);
   const bool opens_header = first != std::string_view::npos && contents[first] == '{';
   if (!opens_header) reject_other_formats(file, contents);
-  if (contents.size() <= length_bytes)
+  if (contents.size() <= header_length_bytes)
     throw std::runtime_error(file + " is truncated: it has only " + to_string(contents.size()) + " bytes");
   uint64_t length = 0;
-  std::memcpy(&length, contents.data(), length_bytes);
+  std::memcpy(&length, contents.data(), header_length_bytes);
   if (!opens_header) throw std::runtime_error(file + " is not a safetensors file: it has no header");
   if (length > max_header_bytes)
     throw std::runtime_error(file +
                              " is not a safetensors file: its header would be over the limit of 100 MB");
-  if (length > contents.size() - length_bytes)
+  if (length > contents.size() - header_length_bytes)
     throw std::runtime_error(file + " is truncated: it has " + to_string(contents.size()) +
-                             " bytes, and its header alone needs " + to_string(length_bytes + length));
-  return contents.substr(length_bytes, length);
+                             " bytes, and its header alone needs " + to_string(header_length_bytes + length));
+  return contents.substr(header_length_bytes, length);
 }
 
 std::optional<Shape> counts_at(const json& object, const char* key) {
@@ -169,7 +169,7 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_(path
       records.push_back(read_record(file, item.key(), *item));
   }
 
-  const uint64_t data_start = length_bytes + header_text.size();
+  const uint64_t data_start = header_length_bytes + header_text.size();
   check_layout(file, records, data_start, file_.bytes().size());
   for (Record& record : records) {
     record.tensor.bytes = file_.bytes().subspan(data_start + record.begin, record.end - record.begin);
@@ -207,7 +207,7 @@ std::string safetensors_head(const std::filesystem::path& path, std::span<const 
                            {"data_offsets", {begin, offset}}};
   }
   std::string text = header.dump();
-  text.append(-text.size() % length_bytes, ' ');
+  text.append(-text.size() % header_length_bytes, ' ');
   const uint64_t length = text.size();
   return text.insert(0, as_text(std::as_bytes(std::span(&length, 1))));
 }

@@ -184,7 +184,8 @@ Latency bench_entry(Session& session, const fh_entry& entry, std::optional<int64
   std::vector<void*> outputs;
   for (int64_t i = 0; i < entry.input_count; ++i) {
     Tensor& input = tensors.emplace_back(entry.inputs[i], sizes);
-    fill_seeded(input.bytes, input.dtype, valid_values(entry, i, sizes), input.name);
+    if (entry.inputs[i].is_optional == 0)
+      fill_seeded(input.bytes, input.dtype, valid_values(entry, i, sizes), input.name);
     inputs.push_back(input.bytes.data());
   }
   move_into_range(entry, sizes, tensors);

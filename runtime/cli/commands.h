@@ -95,6 +95,7 @@ struct TrainOptions {
   std::filesystem::path out;
   std::optional<std::filesystem::path> tokenizer;
   std::optional<int64_t> steps;
+  std::optional<int64_t> show;
   std::vector<std::string> assignments; ///< KEY=VALUE
   bool resume = false;
   bool has_threads = false; ///< --threads was given

@@ -25,7 +25,7 @@ public:
   Predictor(const Invocation& invocation, const PredictOptions& command)
       : invocation_(invocation), command_(command), entry_(require_entry(invocation.model, "predict")),
         options_(invocation.model), source_(invocation), part_(command.test ? Part::test : Part::query),
-        kind_(kind_of(options_, names_of(inputs_of(entry_)))) {
+        kind_(kind_of(options_, required_input_names(entry_))) {
     const io::Settings recorded = source_.recorded_settings();
     options_.adopt_changes(recorded);
     options_.adopt_split(recorded);

@@ -18,7 +18,8 @@ std::string describe_entries(const fh_model& model) {
   const auto list = [](std::span<const fh_tensor> tensors) {
     std::string text;
     for (const fh_tensor& tensor : tensors)
-      text += (text.empty() ? "" : ", ") + std::string(tensor.name) + ": " + type_text(tensor);
+      text += (text.empty() ? "" : ", ") + std::string(tensor.name) +
+              (tensor.is_optional != 0 ? "?: " : ": ") + type_text(tensor);
     return "(" + text + ")";
   };
   std::string text = "Entries:";
@@ -194,11 +195,12 @@ private:
     command->get_option("--weights")
         ->description("A checkpoint to start from, in place of the one that the program was built with");
     command->get_option("--threads")->each([this](const std::string&) { train_.has_threads = true; });
-    add_input(command, "--data", train_.data, invocation_.files, "A CSV file, a text, or safetensors")
+    add_input(command, "--data", train_.data, invocation_.files, "A CSV file, a text, JSONL, or safetensors")
         ->required();
     add_string(command, "--out", "CHECKPOINT", train_.out,
-               "The safetensors file to write; metrics, scores and plots go beside it")
-        ->required();
+               "The safetensors file to write; metrics, scores and plots go beside it");
+    add_integer(command, "--show", train_.show, 1, INT64_MAX,
+                "Print this example of a JSONL file with its trained tokens marked, and do not train");
     add_integer(command, "--steps", train_.steps, 0, max_count,
                 "The step to stop at. Default: the setting train.steps");
     add_assignments(command, train_.assignments,

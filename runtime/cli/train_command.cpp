@@ -50,7 +50,7 @@ public:
   Trainer(const Invocation& invocation, const TrainOptions& command, const Ranks& ranks)
       : invocation_(invocation), ranks_(ranks), model_(invocation.model),
         entry_(require_entry(model_, "train")), options_(model_), files_(command.out),
-        path_(files_.checkpoint()), kind_(kind_of(options_, names_of(inputs_of(entry_)))), run_(options_) {
+        path_(files_.checkpoint()), kind_(kind_of(options_, required_input_names(entry_))), run_(options_) {
     if (ranks.is_first()) files_.lock();
     const bool resumes = command.resume && fs::exists(path_);
     const std::optional<io::Checkpoint> start = open_start(invocation, command, files_, resumes);
@@ -81,7 +81,10 @@ public:
 
   void run() {
     const StopRequests requests;
-    if (ranks_.count() > 1) begin_sharing();
+    if (ranks_.count() > 1)
+      begin_sharing();
+    else if (run_.accumulate > 1)
+      shared_step_.emplace(model_, ranks_, *training_, batch_);
     // Saving at once shows a path that cannot be written before any time is spent.
     if (ranks_.is_first()) files_.create_folder();
     if (!saved_step_) save();
@@ -151,7 +154,7 @@ private:
       carried_files_[Fitted::examples_file] = data_->fitted().examples_as_file();
     if (data_->count(Part::training) == 0)
       throw std::runtime_error(command.data.string() + " has nothing to train on");
-    invocation_.note(to_string(data_->count(Part::training)) + " examples for training, " +
+    invocation_.note(to_string(data_->count(Part::training)) + " " + data_->unit() + " for training, " +
                      to_string(data_->count(Part::validation)) + " for validation and " +
                      to_string(data_->count(Part::test)) + " for the test");
   }
@@ -172,7 +175,7 @@ private:
     }
     // A batch of validation costs about a third of a training step. This interval keeps validation to about a
     // tenth of the time.
-    const int64_t hundreds = 3 * data_->count(Part::validation) / batch_ / 100 + 1;
+    const int64_t hundreds = 3 * data_->count(Part::validation) / (batch_ * run_.accumulate) / 100 + 1;
     validate_every_ = run_.validate_every.value_or(100 * hundreds);
 
     if (const fh_entry* predict = find_named(entries_of(model_), "predict");
@@ -226,9 +229,10 @@ private:
   }
 
   std::vector<int64_t> next_batch() const {
-    std::vector<int64_t> examples(batch_);
-    for (int64_t row = 0; row < batch_; ++row)
-      examples[row] = shuffled_example(run_.seed, step() * batch_ + row, data_->count(Part::training));
+    std::vector<int64_t> examples(batch_ * run_.accumulate);
+    for (int64_t row = 0; row < std::ssize(examples); ++row)
+      examples[row] =
+          shuffled_example(run_.seed, step() * std::ssize(examples) + row, data_->count(Part::training));
     return examples;
   }
 
@@ -304,9 +308,30 @@ private:
   Stopwatch since_save_;
 };
 
+void show_example(const Invocation& invocation, const TrainOptions& command) {
+  const fh_entry& entry = require_entry(invocation.model, "train");
+  Options options(invocation.model);
+  for (const std::string& assignment : command.assignments) options.assign(assignment);
+  const Kind kind = kind_of(options, required_input_names(entry));
+  TextFiles tokenizer;
+  if (kind == Kind::text)
+    tokenizer = command.tokenizer ? read_tokenizer_files(*command.tokenizer)
+                                  : tokenizer_of(open_checkpoint(invocation));
+  const DataRequest request{command.data,
+                            invocation.model,
+                            entry,
+                            options,
+                            Part::training,
+                            {},
+                            std::bind_front(&Invocation::note, &invocation)};
+  invocation.print(open_data(kind, request, tokenizer)->shown(*command.show));
+}
+
 } // namespace
 
 void train(const Invocation& invocation, const TrainOptions& options) {
+  if (options.show) return show_example(invocation, options);
+  if (options.out.empty()) throw UsageError("--out is required");
   const Ranks ranks;
   std::ostream nowhere(nullptr);
   const Invocation own{

@@ -1,5 +1,6 @@
 #include "runtime/cli/weight_source.h"
 
+#include "runtime/cli/own_base.h"
 #include "runtime/support/pairs.h"
 #include "runtime/weights/built_settings.h"
 
@@ -17,38 +18,55 @@ void mention_unused_tensors(const Invocation& invocation, const io::Checkpoint& 
   if (const std::string warning = checkpoint.check_unused(names); !warning.empty()) invocation.note(warning);
 }
 
-io::Checkpoint open_matching(const fh_model& model, const fs::path& path) {
-  io::Checkpoint checkpoint(path);
+io::Checkpoint matched(const fh_model& model, io::Checkpoint checkpoint) {
   if (const std::string difference = find_difference(settings_of(model), checkpoint, "program");
       !difference.empty())
-    throw std::runtime_error(path.string() + " " + difference + "; build it again with these weights");
+    throw std::runtime_error(checkpoint.path().string() + " " + difference +
+                             "; build it again with these weights");
   checkpoint.rename(io::tensor_names_of(model));
+  return checkpoint;
+}
+
+io::Checkpoint open_built_with(const fh_model& model) {
+  if (!fs::exists(model.checkpoint))
+    throw std::runtime_error("the checkpoint that this program was built with, " +
+                             std::string(model.checkpoint) + ", is gone; name its new place with --weights");
+  return io::Checkpoint(model.checkpoint);
+}
+
+std::optional<io::Checkpoint> open_with(const Invocation& invocation, std::optional<io::Adapter> adapter) {
+  const fh_model& model = invocation.model;
+  if (!invocation.weights) {
+    if (*model.checkpoint == '\0') return std::nullopt;
+    return matched(model, open_built_with(model));
+  }
+  // What fhc trained finds its own base, and has a run's state besides.
+  const bool lacks_base = adapter && adapter->kind != io::Adapter::Kind::fhc;
+  io::Checkpoint checkpoint =
+      matched(model, lacks_base ? io::Checkpoint(std::move(*adapter), open_built_with(model))
+                                : io::Checkpoint(*invocation.weights));
+  mention_unused_tensors(invocation, checkpoint);
   return checkpoint;
 }
 
 } // namespace
 
 std::optional<io::Checkpoint> open_checkpoint(const Invocation& invocation) {
-  if (invocation.weights) {
-    io::Checkpoint checkpoint = open_matching(invocation.model, *invocation.weights);
-    mention_unused_tensors(invocation, checkpoint);
-    return checkpoint;
-  }
-  const fs::path built_with = invocation.model.checkpoint;
-  if (built_with.empty()) return std::nullopt;
-  if (!fs::exists(built_with))
-    throw std::runtime_error("the checkpoint that this program was built with, " + built_with.string() +
-                             ", is gone; name its new place with --weights");
-  return open_matching(invocation.model, built_with);
+  return open_with(invocation, adapter_for_own_base(invocation));
 }
 
 WeightSource::WeightSource(const Invocation& invocation) : invocation_(invocation) {
-  if (invocation.weights && PackedFile::recognises(*invocation.weights))
+  if (invocation.weights && PackedFile::recognises(*invocation.weights)) {
     packed_.emplace(*invocation.weights, invocation.model);
-  else if (!invocation.weights && fs::exists(invocation.packed_file))
-    open_own_packed_file();
-  else
-    checkpoint_ = open_checkpoint(invocation);
+    return;
+  }
+  adapter_ = adapter_for_own_base(invocation);
+  if ((invocation.weights && !adapter_) || !fs::exists(invocation.packed_file)) {
+    checkpoint_ = open_with(invocation, std::exchange(adapter_, std::nullopt));
+    return;
+  }
+  open_own_packed_file();
+  if (adapter_) adapter_->rename(io::tensor_names_of(invocation.model));
 }
 
 /// An unusable packed file is an error. Falling back to the build's checkpoint could silently run other
@@ -71,6 +89,7 @@ void WeightSource::open_own_packed_file() {
 Session WeightSource::open_session() const {
   const fh_model& model = invocation_.model;
   const int threads = invocation_.threads;
+  if (packed_ && adapter_) swap_adapter(model, *adapter_, packed_->weights());
   if (packed_) return {model, packed_->weights(), threads, invocation_.tracer};
   // Packing can take minutes, so a missing GPU is reported first.
   if (fh_message message; model.device != nullptr)
@@ -87,10 +106,13 @@ bool WeightSource::is_untrained() const {
 
 std::optional<std::string> WeightSource::text_file(std::string_view name) const {
   if (checkpoint_) return checkpoint_->text_file(name);
-  return packed_ ? std::optional<std::string>(packed_->record(name)) : std::nullopt;
+  if (!packed_) return std::nullopt;
+  std::optional<std::string> own(packed_->record(name));
+  return adapter_ ? adapter_->text_file(name, std::move(own)) : own;
 }
 
 io::Settings WeightSource::recorded_settings() const {
+  if (adapter_ && adapter_->kind == io::Adapter::Kind::fhc) return io::settings_in(adapter_->metadata);
   if (!packed_) return checkpoint_ ? io::recorded_settings(*checkpoint_) : io::Settings();
   // Only version 1 wrote packed files that do not say where they came from.
   if (!packed_->record(FH_ORIGIN_RECORD)) return {{io::trained::version_key, "1"}};
@@ -101,16 +123,17 @@ language::Codec WeightSource::read_codec() const {
   if (!has_checkpoint())
     throw std::runtime_error(
         "there is no tokenizer, as the weights are seeded values; name a checkpoint with --weights");
-  if (packed_)
+  if (packed_ && !adapter_)
     return language::Codec::from_files([&](std::string_view name) { return packed_->record(name); },
                                        packed_->path().string());
 
   std::deque<std::string> contents;
   const auto read = [&](std::string_view name) -> std::optional<std::string_view> {
-    std::optional<std::string> file = checkpoint_->text_file(name);
+    std::optional<std::string> file = text_file(name);
     if (!file) return std::nullopt;
     return contents.emplace_back(std::move(*file));
   };
+  if (adapter_) return language::Codec::from_files(read, adapter_->path.string());
   const fs::path first = fs::absolute(checkpoint_->files().front());
   return language::Codec::from_files(
       read, (checkpoint_->gguf_metadata() != nullptr ? first : first.parent_path()).string());

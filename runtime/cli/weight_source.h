@@ -28,6 +28,7 @@ private:
 
   const Invocation& invocation_;
   std::optional<PackedFile> packed_;
+  std::optional<io::Adapter> adapter_; ///< It replaces the one in the packed file.
   std::optional<io::Checkpoint> checkpoint_;
 };
 

@@ -52,6 +52,7 @@ typedef struct fh_tensor {
   int64_t dtype;
   int64_t rank;
   const fh_extent* shape;
+  int64_t is_optional; /* An input for which the commands pass zeros, if they have nothing else. */
 } fh_tensor;
 
 /* A call is refused unless needed <= available. */

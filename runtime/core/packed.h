@@ -19,7 +19,9 @@ extern "C" {
 #define FH_RECORDED_RECORD "recorded" /* fh_claims::recorded */
 #define FH_FROZEN_RECORD "frozen"     /* a hash of the frozen parameters, if the model trains others */
 #define FH_BASE_RECORD "base"         /* the fingerprint of the checkpoint that has those */
-#define FH_FOLDS_RECORD "folds"       /* fh_folding::hash, if the weights end in folds */
+#define FH_ADAPTED_RECORD                                                                                    \
+  "adapted"                     /* if the model has adapters, the fingerprint that they know their base by */
+#define FH_FOLDS_RECORD "folds" /* fh_folding::hash, if the weights end in folds */
 
 /* The values of FH_ORIGIN_RECORD. */
 #define FH_ORIGIN_SEEDED "seeded"   /* never trained */

@@ -57,7 +57,7 @@ Batches::Batches(const fh_model& model, const fh_entry& entry, const Dataset& da
   if (entry.input_count == 0)
     throw std::runtime_error("entry '" + std::string(entry.name) + "' has no input for the data");
   for (const fh_tensor& input : inputs_of(entry))
-    if (input.rank == 0)
+    if (input.rank == 0 && data.fills(input))
       throw std::runtime_error("input '" + std::string(input.name) + "' of entry '" + entry.name +
                                "' has no axis for the batch");
   max_rows_ = std::max<int64_t>(shape_of(entry.inputs[0], largest_sizes(model, entry))[0], 1);
@@ -70,7 +70,9 @@ void Batches::resize(int64_t rows) {
   if (rows == rows_) return;
   std::vector<io::Shape> shapes;
   for (const fh_tensor& input : inputs_of(entry_)) {
-    io::Shape& shape = shapes.emplace_back(data_.row_shape(input));
+    io::Shape& shape = shapes.emplace_back();
+    if (!data_.fills(input)) continue;
+    shape = data_.row_shape(input);
     shape.insert(shape.begin(), rows);
   }
   try {
@@ -96,7 +98,7 @@ std::vector<const void*> Batches::fill(Part part, std::span<const int64_t> examp
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const std::span<std::byte> bytes = inputs_[i].bytes;
     const size_t row_bytes = bytes.size() / rows_;
-    for (int64_t row = 0; row < rows_; ++row)
+    for (int64_t row = 0; row < rows_ && data_.fills(entry_.inputs[i]); ++row)
       data_.write(part, examples[row < std::ssize(examples) ? row : 0], entry_.inputs[i],
                   bytes.subspan(row * row_bytes, row_bytes));
     inputs.push_back(bytes.data());

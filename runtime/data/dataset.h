@@ -63,6 +63,10 @@ public:
   virtual ~Dataset() = default;
 
   virtual int64_t count(Part part) const = 0;
+  /// What the user is told that `count` counts.
+  virtual std::string unit() const { return "examples"; }
+  /// An input that the data does not fill stays zeros.
+  virtual bool fills(const fh_tensor& input) const { return input.is_optional == 0; }
   /// The input's shape less its first axis. Throws if the data cannot fill the input.
   virtual io::Shape row_shape(const fh_tensor& input) const = 0;
   virtual void write(Part part, int64_t example, const fh_tensor& input, std::span<std::byte> row) const = 0;
@@ -73,6 +77,10 @@ public:
   /// The shape of an example's `prediction`, if the commands make a CSV file of that.
   virtual std::optional<io::Shape> prediction_shape() const { return std::nullopt; }
   virtual InputSpreads spreads() const { return {}; }
+  /// Gives the file's example of this number, counted from 1, as `train --show` prints it.
+  virtual std::string shown(int64_t /*number*/) const {
+    throw std::runtime_error("--show is for examples in JSONL");
+  }
   /// Its fingerprint is a hash of the values, which does not depend on how the file spelled them.
   const Fitted& fitted() const { return fitted_; }
 

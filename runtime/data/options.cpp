@@ -19,10 +19,12 @@ constexpr const char* changes_key = "fitted.changes";
 constexpr std::array<std::string_view, 3> schedule_keys{"train.final_rate", "train.rate", "train.warmup"};
 
 /// Lists the keys that need no new build. The batch's bound and the seed of dropout are compiled in, and so
-/// is the choice of the reader of data.
+/// are the precision, the entries that accumulate and the choice of the reader of data.
 std::vector<std::string> adjustable_keys() {
   std::vector<std::string> keys(io::run_keys.begin(), io::run_keys.end());
-  for (const char* compiled : {"data.kind", "train.batch", "train.seed"}) std::erase(keys, compiled);
+  for (const char* compiled :
+       {"data.kind", "train.accumulate", "train.batch", "train.precision", "train.seed"})
+    std::erase(keys, compiled);
   keys.insert(keys.end(), schedule_keys.begin(), schedule_keys.end());
   return keys;
 }

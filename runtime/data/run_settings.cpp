@@ -8,6 +8,7 @@ namespace {
 constexpr int64_t default_steps = 1000;
 constexpr int64_t max_steps = 100'000'000;
 constexpr int64_t default_patience = 10;
+constexpr int64_t max_accumulated_batches = 65'536;
 
 double rate_of(const Options& options, const std::string& key) {
   const std::string text = options.text(key).value_or("");
@@ -22,8 +23,12 @@ RunSettings::RunSettings(const Options& options)
     : steps(options.integer("train.steps", 0, max_steps).value_or(default_steps)),
       seed(options.integer("train.seed", 0).value_or(0)),
       patience(options.integer("train.patience", 0).value_or(default_patience)),
+      accumulate(options.integer("train.accumulate", 1, max_accumulated_batches).value_or(1)),
       batch(options.integer("train.batch", 1)), validate_every(options.integer("train.validate_every", 1)),
-      save_every(options.integer("train.save_every", 1)) {}
+      save_every(options.integer("train.save_every", 1)) {
+  // Only the compiler acts on the precision.
+  options.choice<int>("train.precision", {"f32", "bf16"});
+}
 
 ScheduleChanges schedule_changes(const Options& options, int64_t last_step) {
   ScheduleChanges changes{};

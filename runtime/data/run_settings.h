@@ -11,6 +11,7 @@ struct RunSettings {
   int64_t steps;
   uint64_t seed;
   int64_t patience;
+  int64_t accumulate; ///< the batches in a step
   std::optional<int64_t> batch;
   std::optional<int64_t> validate_every;
   std::optional<int64_t> save_every;

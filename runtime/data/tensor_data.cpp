@@ -42,8 +42,9 @@ std::pair<double, double> range_of(const fh_entry& entry, int64_t input) {
 TensorData::TensorData(const DataRequest& request) : file_(request.path) {
   const fh_entry& entry = request.entry;
   for (int64_t input = 0; input < entry.input_count; ++input) {
+    if (!fills(entry.inputs[input])) continue;
     const io::TensorView& tensor = tensor_for(entry.inputs[input]);
-    if (input > 0 && tensor.shape[0] != rows_)
+    if (rows_ > 0 && tensor.shape[0] != rows_)
       throw std::runtime_error(request.path.string() + ": tensor '" + tensor.name + "' has " +
                                to_string(tensor.shape[0]) + " rows, but '" + entry.inputs[0].name + "' has " +
                                to_string(rows_));
@@ -130,7 +131,8 @@ void TensorData::check_indices(const fh_entry& entry, const host::Sizes& sizes) 
 
   for (int64_t first = 0; first < rows_; first += batch) {
     for (size_t i = 0; i < inputs.size(); ++i)
-      for (size_t row = 0, bytes = inputs[i].size() / batch; bytes > 0 && std::cmp_less(row, batch); ++row)
+      for (size_t row = 0, bytes = inputs[i].size() / batch;
+           bytes > 0 && fills(entry.inputs[i]) && std::cmp_less(row, batch); ++row)
         write(Part::query, (first + row) % rows_, entry.inputs[i], {&inputs[i][row * bytes], bytes});
     for (const fh_index_check& check : host::table(entry.index_checks, entry.index_check_count)) {
       fh_bad_index bad{};

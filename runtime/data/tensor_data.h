@@ -12,6 +12,9 @@ public:
   explicit TensorData(const DataRequest& request);
 
   int64_t count(Part part) const override { return std::ssize(rows(part)); }
+  bool fills(const fh_tensor& input) const override {
+    return input.is_optional == 0 || file_.find(input.name) != nullptr;
+  }
   io::Shape row_shape(const fh_tensor& input) const override;
   void write(Part part, int64_t example, const fh_tensor& input, std::span<std::byte> row) const override;
   void check_indices(const fh_entry& entry, const host::Sizes& sizes) const override;

@@ -1,6 +1,7 @@
 #include "runtime/data/text_data.h"
 
 #include "runtime/checkpoints/gguf.h"
+#include "runtime/data/example_data.h"
 #include "runtime/session/sizes.h"
 #include "runtime/support/text_file.h"
 #include "runtime/text/byte_spelling.h"
@@ -32,17 +33,21 @@ std::string byte_tokenizer() {
          R"(,"model":{"type":"BPE","merges":[],"vocab":{)" + vocabulary + "}}}";
 }
 
-std::vector<language::TokenId> read_tokens(const fs::path& path, const TextFiles& files) {
-  const std::string contents = io::read_file(path);
-  if (files.contains(main_file) && files.at(main_file) == byte_tokenizer()) {
-    const auto* bytes = reinterpret_cast<const unsigned char*>(contents.data());
-    return {bytes, bytes + contents.size()};
-  }
+language::Codec codec_of(const TextFiles& files) {
   const auto find = [&](std::string_view name) {
     const auto found = files.find(std::string(name));
     return found == files.end() ? std::nullopt : std::optional<std::string_view>(found->second);
   };
-  const language::Codec codec = language::Codec::from_files(find, "");
+  return language::Codec::from_files(find, "");
+}
+
+std::vector<language::TokenId> tokens_of(const std::string& contents, const fs::path& path,
+                                         const TextFiles& files) {
+  if (files.contains(main_file) && files.at(main_file) == byte_tokenizer()) {
+    const auto* bytes = reinterpret_cast<const unsigned char*>(contents.data());
+    return {bytes, bytes + contents.size()};
+  }
+  const language::Codec codec = codec_of(files);
   try {
     return codec.tokenizer().encode(io::decode_text(contents, path.string()),
                                     language::ControlTokens::as_tokens);
@@ -92,26 +97,39 @@ TextFiles read_tokenizer_files(const fs::path& path) {
   return files.empty() ? tokenizer_of(std::nullopt) : files;
 }
 
-TextData::TextData(const DataRequest& request, const TextFiles& tokenizer)
-    : tokens_(read_tokens(request.path, tokenizer)) {
-  const fs::path& path = request.path;
+std::unique_ptr<Dataset> open_text_data(const DataRequest& request, const TextFiles& tokenizer) {
   const fh_entry& entry = request.entry;
+  const host::Sizes sizes = host::largest_sizes(request.model, entry);
+  int64_t length = 0;
+  for (const fh_tensor& input : host::inputs_of(entry)) {
+    if (input.is_optional != 0) continue;
+    require_tokens(input);
+    length = host::shape_of(input, sizes)[1];
+  }
+  int64_t vocabulary = INT64_MAX;
+  // The indices of a check with nodes need not be the tokens, so each call checks those.
+  for (const fh_index_check& check : host::table(entry.index_checks, entry.index_check_count))
+    if (check.node_count == 0) vocabulary = std::min(vocabulary, fh_evaluate(&check.limit, sizes.data()));
+
+  const std::string contents = io::read_file(request.path);
+  if (holds_examples(request.path, contents))
+    return std::make_unique<ExampleData>(request, io::decode_text(contents, request.path.string()),
+                                         codec_of(tokenizer), length, vocabulary);
+  return std::make_unique<TextData>(request, tokens_of(contents, request.path, tokenizer), length,
+                                    vocabulary);
+}
+
+TextData::TextData(const DataRequest& request, std::vector<language::TokenId> tokens, int64_t length,
+                   int64_t vocabulary)
+    : tokens_(std::move(tokens)), length_(length) {
+  const fs::path& path = request.path;
   const bool split = request.purpose != Part::query;
   fitted_.fingerprint = Hash().add(std::as_bytes(std::span(tokens_))).text();
-  const host::Sizes sizes = host::largest_sizes(request.model, entry);
-  for (const fh_tensor& input : host::inputs_of(entry)) {
-    require_tokens(input);
-    length_ = host::shape_of(input, sizes)[1];
-  }
-  for (const fh_index_check& check : host::table(entry.index_checks, entry.index_check_count)) {
-    if (check.node_count > 0) continue; // its indices need not be the tokens, so each call checks them
-    const int64_t limit = fh_evaluate(&check.limit, sizes.data());
-    const auto outside = std::ranges::find_if(tokens_, [&](int64_t id) { return id >= limit; });
-    if (outside != tokens_.end())
-      throw std::runtime_error(path.string() + " has the token " + to_string(*outside) + " at position " +
-                               to_string(outside - tokens_.begin()) + ", outside the model's 0.." +
-                               to_string(limit - 1));
-  }
+  const auto outside = std::ranges::find_if(tokens_, [&](int64_t id) { return id >= vocabulary; });
+  if (outside != tokens_.end())
+    throw std::runtime_error(path.string() + " has the token " + to_string(*outside) + " at position " +
+                             to_string(outside - tokens_.begin()) + ", outside the model's 0.." +
+                             to_string(vocabulary - 1));
   if (split)
     bounds_ = Split(request.options, Kind::text).bounds(std::ssize(tokens_), "tokens of " + path.string());
   if (const int64_t usable = split ? bounds_[1] : std::ssize(tokens_); usable < length_)

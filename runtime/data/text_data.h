@@ -25,7 +25,9 @@ TextFiles read_tokenizer_files(const std::filesystem::path& path);
 /// other parts each starts on the last token of the one before, so that no token is predicted twice.
 class TextData final : public Dataset {
 public:
-  TextData(const DataRequest& request, const TextFiles& tokenizer);
+  /// Rows have `length` tokens, each of which must be below `vocabulary`.
+  TextData(const DataRequest& request, std::vector<language::TokenId> tokens, int64_t length,
+           int64_t vocabulary);
 
   int64_t count(Part part) const override;
   io::Shape row_shape(const fh_tensor& input) const override;
@@ -38,5 +40,8 @@ private:
   int64_t length_ = 0;
   Split::Bounds bounds_{};
 };
+
+/// Reads a plain text, or the examples of a JSONL file.
+std::unique_ptr<Dataset> open_text_data(const DataRequest& request, const TextFiles& tokenizer);
 
 } // namespace fh::training

@@ -11,7 +11,7 @@ constexpr size_t max_rank = 4;
 
 size_t padding_after(size_t bytes) { return -bytes % io::gguf_default_alignment; }
 
-io::GgufMetadata metadata_for(io::GgufMetadata metadata, const Format& format) {
+io::GgufMetadata metadata_for(io::GgufMetadata metadata, const std::optional<Format>& format) {
   // llama.cpp's numbers for a file that is mostly of one type.
   static const std::map<std::string_view, double> file_types = {
       {"q4_0", 2},  {"q4_1", 3},  {"q8_0", 7},  {"q5_0", 8},  {"q5_1", 9},    {"q2_k", 10},
@@ -22,7 +22,7 @@ io::GgufMetadata metadata_for(io::GgufMetadata metadata, const Format& format) {
   const auto set = [&](const char* key, double value) {
     metadata.insert_or_assign(key, io::GgufValue::of_number(io::GgufValue::Type::u32, value));
   };
-  set("general.file_type", file_types.at(format.name.view()));
+  set("general.file_type", format ? file_types.at(format->name.view()) : 0);
   set("general.quantization_version", 2);
   return metadata;
 }
@@ -39,7 +39,7 @@ struct Plan {
   Outcome outcome;
 };
 
-Plan plan_for(const io::TensorView& tensor, const Format& wanted) {
+Plan plan_for(const io::TensorView& tensor, const std::optional<Format>& wanted) {
   if (!io::gguf_type_id(tensor.type) || tensor.shape.size() > max_rank)
     throw std::runtime_error("tensor '" + tensor.name + "' is " + tensor.type + io::shape_text(tensor.shape) +
                              ", which a GGUF file cannot hold");
@@ -47,8 +47,8 @@ Plan plan_for(const io::TensorView& tensor, const Format& wanted) {
 
   // A slight error in a router would change its choice of experts.
   const bool is_router = tensor.name.find(".ffn_gate_inp") != std::string::npos;
-  const bool is_matrix = tensor.shape.size() >= 2 && !is_router && !tensor.name.ends_with(".bias");
-  const Choice choice = is_matrix ? choose_format(tensor, wanted) : Choice{.reason = flaw_of(tensor)};
+  const bool is_matrix = wanted && tensor.shape.size() >= 2 && !is_router && !tensor.name.ends_with(".bias");
+  const Choice choice = is_matrix ? choose_format(tensor, *wanted) : Choice{.reason = flaw_of(tensor)};
   Plan plan{choice.format, outcome_of(tensor, choice.reason)};
   const int64_t count = io::element_count(tensor.shape);
   if (choice.format) {
@@ -104,12 +104,12 @@ std::vector<Outcome> write_gguf_file(const std::filesystem::path& path, const Gg
   const std::string_view output = output_name(contents);
   std::vector<Plan> plans;
   const auto loaded = [&](GgufTensor tensor) {
-    if (tensor.source != nullptr) tensor.view.bytes = origin.read(*tensor.source);
+    if (tensor.read) tensor.view.bytes = tensor.read();
     return tensor;
   };
   for (const GgufTensor& tensor : contents.tensors) {
-    plans.push_back(
-        plan_for(loaded(tensor).view, tensor.view.name == output ? options.output_format : options.format));
+    const std::optional<Format>& wanted = tensor.view.name == output ? options.output_format : options.format;
+    plans.push_back(plan_for(loaded(tensor).view, tensor.stays ? std::nullopt : wanted));
     origin.evict(tensor.view.bytes);
   }
   file.append(header_of(metadata_for(contents.metadata, options.format), plans));

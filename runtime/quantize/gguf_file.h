@@ -11,8 +11,10 @@ inline constexpr std::string_view gguf_output = "output.weight";
 /// A tensor under its name in the GGUF file.
 struct GgufTensor {
   io::TensorView view;
-  int64_t paired_rows = 0;                ///< as in io::GgufName
-  const io::TensorView* source = nullptr; ///< if set, the bytes are those of this tensor of the checkpoint
+  int64_t paired_rows = 0; ///< as in io::GgufName
+  std::function<io::Bytes()> read =
+      {};             ///< If set, it gives the bytes, which last until the next tensor is read.
+  bool stays = false; ///< It is not quantized.
 };
 
 struct GgufContents {
@@ -21,10 +23,10 @@ struct GgufContents {
 };
 
 struct GgufOptions {
-  Format format;
+  std::optional<Format> format; ///< Without one, all floats become f32.
   /// The format of the matrix that gives the logits. It is usually finer, since no later layer averages its
   /// errors out.
-  Format output_format;
+  std::optional<Format> output_format;
   int threads = 1;
 };
 

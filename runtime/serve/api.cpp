@@ -135,10 +135,13 @@ Request Api::read_request(Connection& connection, bool is_chat) {
   return with_permit(readers_, [&] {
     connection.require_open();
     try {
-      Request request = (is_chat ? read_chat_request : read_completion_request)(Field::parse(body), model_);
+      Request request =
+          (is_chat ? read_chat_request : read_completion_request)(Field::parse(body, "the request"), model_);
       // The trie is made here, so that the other replies need not wait for it.
       if (request.plan.content || request.plan.calls) trie_.get();
       return request;
+    } catch (const language::FieldError& error) {
+      throw ApiError(400, error.what(), error.code, error.path);
     } catch (const language::Error& error) {
       throw ApiError(400, error.what());
     }

@@ -1,7 +1,8 @@
 #include "runtime/serve/request.h"
 
-#include "runtime/serve/chat_prompt.h"
+#include "runtime/serve/api_error.h"
 #include "runtime/serve/reply_plan.h"
+#include "runtime/text/tools/chat_request.h"
 
 #include <charconv>
 #include <random>
@@ -112,7 +113,8 @@ Request read_chat_request(const Field& body, const ServedModel& model) {
   else if (top_logprobs > 0)
     body["top_logprobs"].fail("needs 'logprobs' to be true");
 
-  const ChatPrompt prompt = render_chat(body, model.codec);
+  const language::ChatPrompt prompt =
+      render_chat(body, body["messages"].elements(), read_chat_options(body), model.codec);
   add_prompt(request, prompt.tokens, body["messages"], model);
   request.plan = read_reply_plan(body, prompt.form);
   request.plan.starts_in_reasoning = prompt.opens_reasoning;

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "runtime/generate/reply.h"
-#include "runtime/serve/field.h"
+#include "runtime/text/field.h"
 #include "runtime/text/tools/reply_reader.h"
 
 namespace fh::serving {
+
+using language::Field;
 
 struct ServedModel {
   const language::Codec& codec;

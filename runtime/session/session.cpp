@@ -91,14 +91,22 @@ std::vector<Tensor> Session::call(std::string_view name, const std::vector<io::T
       throw std::runtime_error("entry '" + std::string(name) + "' has no input '" + input.name + "'" +
                                io::suggest(input.name, names_of(inputs_of(entry))));
 
+  const auto is_left_out = [&](const fh_tensor& declared) {
+    return declared.is_optional != 0 && find_named(std::span(inputs), declared.name) == nullptr;
+  };
   std::vector<io::Shape> shapes;
   std::vector<const void*> input_data;
   for (const fh_tensor& declared : inputs_of(entry)) {
-    const io::TensorView& input = require_input(entry, declared, inputs);
+    const io::TensorView input =
+        is_left_out(declared) ? io::TensorView() : require_input(entry, declared, inputs);
     shapes.push_back(input.shape);
     input_data.push_back(input.bytes.data());
   }
-  return call(entry, infer_sizes(model(), entry, shapes, given_sizes), input_data);
+  const Sizes sizes = infer_sizes(model(), entry, shapes, given_sizes);
+  std::vector<Tensor> zeros;
+  for (int64_t i = 0; i < entry.input_count; ++i)
+    if (is_left_out(entry.inputs[i])) input_data[i] = zeros.emplace_back(entry.inputs[i], sizes).bytes.data();
+  return call(entry, sizes, input_data);
 }
 
 std::vector<Tensor> Session::call(const fh_entry& entry, const Sizes& sizes,

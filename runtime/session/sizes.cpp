@@ -54,7 +54,8 @@ public:
 
   Sizes solve() {
     for (size_t i = 0; i < shapes_.size(); ++i)
-      if (std::ssize(shapes_[i]) != entry_.inputs[i].rank) throw std::runtime_error(mismatch(i));
+      if (std::ssize(shapes_[i]) != entry_.inputs[i].rank && !is_left_out(i))
+        throw std::runtime_error(mismatch(i));
 
     for (size_t before = SIZE_MAX; unknown_.size() < before;) {
       before = unknown_.size();
@@ -66,7 +67,8 @@ public:
                                std::string(model_.sizes[*unknown_.begin()].name) + "'; give it by name");
 
     for (size_t i = 0; i < shapes_.size(); ++i)
-      if (const io::Shape wanted = shape_of(entry_.inputs[i], values_); wanted != shapes_[i])
+      if (const io::Shape wanted = shape_of(entry_.inputs[i], values_);
+          wanted != shapes_[i] && !is_left_out(i))
         throw std::runtime_error(mismatch(i) + ", here " + io::shape_text(wanted));
     fh_message message;
     if (fh_check_sizes(&model_, &entry_, values_.data(), &message) != FH_OK)
@@ -76,6 +78,11 @@ public:
 
 private:
   /// Learns a size from an extent that is linear in it and has no other unknown.
+  /// An optional input that is not given comes with no axes.
+  bool is_left_out(size_t input) const {
+    return entry_.inputs[input].is_optional != 0 && shapes_[input].empty();
+  }
+
   void solve_axis(size_t input, size_t axis) {
     const fh_extent& extent = entry_.inputs[input].shape[axis];
     std::set<int64_t> open = sizes_in(extent);

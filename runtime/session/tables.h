@@ -80,6 +80,13 @@ inline std::vector<std::string> parameter_names_of(const fh_model& model) {
   return names;
 }
 
+inline std::vector<std::string> required_input_names(const fh_entry& entry) {
+  std::vector<std::string> names;
+  for (const fh_tensor& input : inputs_of(entry))
+    if (input.is_optional == 0) names.emplace_back(input.name);
+  return names;
+}
+
 template <class T>
 std::vector<std::string> names_of(std::span<const T> rows) {
   std::vector<std::string> names;

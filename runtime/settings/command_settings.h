@@ -16,9 +16,11 @@ inline constexpr auto data_layout_keys = std::to_array<std::string_view>(
 
 /// These say how one file is read or one run goes.
 inline constexpr auto run_keys = std::to_array<std::string_view>(
-    {"data.dates", "data.decimal", "data.gaps", "data.holidays", "data.id", "data.kind", "data.missing",
-     "data.series", "data.spacing", "data.split", "data.split_by", "data.time", "train.batch",
-     "train.patience", "train.save_every", "train.seed", "train.steps", "train.validate_every"});
+    {"data.dates",  "data.decimal",        "data.gaps",       "data.holidays",    "data.id",
+     "data.kind",   "data.missing",        "data.pack",       "data.series",      "data.spacing",
+     "data.split",  "data.split_by",       "data.time",       "data.too_long",    "train.accumulate",
+     "train.batch", "train.patience",      "train.precision", "train.save_every", "train.seed",
+     "train.steps", "train.validate_every"});
 
 /// A checkpoint that does not record `data.scaling` was trained with this.
 inline constexpr const char* unrecorded_scaling = "standard";

@@ -9,8 +9,18 @@ namespace fh::training {
 
 using namespace host;
 
+namespace {
+
+template <typename Real>
+void add_weighted(const std::vector<Real>& values, double weight, std::vector<Real>& sums) {
+  sums.resize(values.size());
+  for (size_t i = 0; i < values.size(); ++i) sums[i] += values[i] * static_cast<Real>(weight);
+}
+
+} // namespace
+
 SharedStep::SharedStep(const fh_model& model, const Ranks& ranks, Batches& batches, int64_t batch)
-    : ranks_(ranks), batches_(batches), gradients_(require_entry(model, "train.gradients")),
+    : ranks_(ranks), batches_(batches), batch_(batch), gradients_(require_entry(model, "train.gradients")),
       update_(require_entry(model, "train.update")), counting_(find_named(entries_of(model), "train.counts")),
       counts_(counting_ != nullptr ? counting_->output_count : 0), whole_sizes_(batches.sizes_for(batch)) {
   if (batch / ranks.count() < batches.min_rows())
@@ -22,7 +32,7 @@ SharedStep::SharedStep(const fh_model& model, const Ranks& ranks, Batches& batch
   for (const fh_tensor& mean : outputs_of(gradients_)) {
     if (dtype_of(mean) != FH_F32 && dtype_of(mean) != FH_F64)
       throw std::runtime_error("'" + std::string(mean.name) + "' is " + type_text(mean) +
-                               ", but ranks share only f32 and f64");
+                               ", but only f32 and f64 are averaged over ranks or batches");
     size_t& count = dtype_of(mean) == FH_F32 ? float_count : double_count;
     starts.push_back(std::exchange(count, count + io::element_count(shape_of(mean))));
   }
@@ -42,26 +52,42 @@ void SharedStep::differentiate(Session& session, std::span<const int64_t> exampl
   session.call(gradients_, batches_.sizes_for(std::ssize(examples)), inputs, means_);
 }
 
-void SharedStep::average_counts(Session& session, std::span<const int64_t> shard, double weight) {
+void SharedStep::for_each_shard(
+    std::span<const int64_t> examples,
+    const std::function<void(std::span<const int64_t>, size_t, double)>& use) const {
+  const size_t within = batch_ * ranks_.rank() / ranks_.count();
+  const size_t rows = (batch_ * (ranks_.rank() + 1) / ranks_.count()) - within;
+  for (size_t first = within; first < examples.size(); first += batch_)
+    use(examples.subspan(first, rows), first,
+        static_cast<double>(rows) / static_cast<double>(examples.size()));
+}
+
+void SharedStep::average_counts(Session& session, std::span<const int64_t> examples) {
   if (counting_ == nullptr) return;
   std::vector<void*> outputs;
   outputs.reserve(counts_.size());
   for (double& count : counts_) outputs.push_back(&count);
-  const std::vector<const void*> inputs = batches_.fill(Part::training, shard);
-  session.call(*counting_, batches_.sizes_for(std::ssize(shard)), inputs, outputs);
-  for (double& count : counts_) count *= weight;
-  ranks_.sum(counts_);
+  std::vector<double> sums;
+  for_each_shard(examples, [&](std::span<const int64_t> shard, size_t, double weight) {
+    const std::vector<const void*> inputs = batches_.fill(Part::training, shard);
+    session.call(*counting_, batches_.sizes_for(std::ssize(shard)), inputs, outputs);
+    add_weighted(counts_, weight, sums);
+  });
+  ranks_.sum(sums);
+  counts_ = std::move(sums);
 }
 
 void SharedStep::average_shards(Session& session, std::span<const int64_t> examples) {
-  const size_t first = examples.size() * ranks_.rank() / ranks_.count();
-  const size_t rows = examples.size() * (ranks_.rank() + 1) / ranks_.count() - first;
-  const double weight = static_cast<double>(rows) / static_cast<double>(examples.size());
-  average_counts(session, examples.subspan(first, rows), weight);
-  differentiate(session, examples.subspan(first, rows), static_cast<int32_t>(first));
-
-  for (float& value : floats_) value *= static_cast<float>(weight);
-  for (double& value : doubles_) value *= weight;
+  average_counts(session, examples);
+  std::vector<float> float_sums;
+  std::vector<double> double_sums;
+  for_each_shard(examples, [&](std::span<const int64_t> shard, size_t first, double weight) {
+    differentiate(session, shard, static_cast<int32_t>(first));
+    add_weighted(floats_, weight, float_sums);
+    add_weighted(doubles_, weight, double_sums);
+  });
+  std::ranges::copy(float_sums, floats_.begin());
+  std::ranges::copy(double_sums, doubles_.begin());
   ranks_.sum(floats_);
   ranks_.sum(doubles_);
 }
@@ -86,6 +112,7 @@ StepFigures SharedStep::take(Session& session, std::span<const int64_t> examples
 }
 
 bool SharedStep::keeps_loss(Session& session, std::span<const int64_t> examples) {
+  examples = examples.first(batch_);
   average_shards(session, examples);
   const double mean = loss();
   differentiate(session, examples, 0);

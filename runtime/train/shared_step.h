@@ -1,6 +1,7 @@
 // Data-parallel training with an all-reduce, by the entries that `fhc build --mpi` adds. For example, with a
 // batch of 10 and 3 ranks, the ranks differentiate 3, 3 and 4 rows, weight their gradients by 0.3, 0.3 and
-// 0.4, and sum them.
+// 0.4, and sum them. Accumulation of gradients is the same over time: a step takes several batches, one after
+// another, and each is weighted by its share of all the rows.
 #pragma once
 
 #include "runtime/data/batches.h"
@@ -12,22 +13,27 @@ namespace fh::training {
 /// equal.
 class SharedStep {
 public:
-  /// Throws unless each rank gets enough of a batch. `batches` is of the entry `train`.
+  /// Throws unless each rank gets enough of a `batch`. `batches` is of the entry `train`.
   SharedStep(const fh_model& model, const Ranks& ranks, Batches& batches, int64_t batch);
 
-  /// Changes no state if a loss or a gradient is not finite.
+  /// `examples` are those of one or more whole batches. Changes no state if a loss or a gradient is not
+  /// finite.
   StepFigures take(host::Session& session, std::span<const int64_t> examples);
   /// Whether the mean of the ranks' losses is the loss of the whole batch. Changes no state.
   bool keeps_loss(host::Session& session, std::span<const int64_t> examples);
 
 private:
   void differentiate(host::Session& session, std::span<const int64_t> examples, int32_t first_row);
-  void average_counts(host::Session& session, std::span<const int64_t> shard, double weight);
+  /// Calls `use` with this rank's rows of each batch, their place among all, and their share of those.
+  void for_each_shard(std::span<const int64_t> examples,
+                      const std::function<void(std::span<const int64_t>, size_t, double)>& use) const;
+  void average_counts(host::Session& session, std::span<const int64_t> examples);
   void average_shards(host::Session& session, std::span<const int64_t> examples);
   double loss() const;
 
   const Ranks& ranks_;
   Batches& batches_;
+  size_t batch_;
   const fh_entry& gradients_;
   const fh_entry& update_;
   const fh_entry* counting_; ///< null if no loss ignores labels

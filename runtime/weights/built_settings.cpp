@@ -12,8 +12,13 @@ io::Settings settings_to_record(BuiltSettings built) {
 }
 
 std::string find_difference(BuiltSettings built, const io::Checkpoint& checkpoint, const char* reader) {
-  const std::string stated = io::encode_pairs(checkpoint.settings());
-  const std::string recorded = io::encode_pairs(io::recorded_settings(checkpoint));
+  return find_difference(built, checkpoint.settings(), io::recorded_settings(checkpoint), reader);
+}
+
+std::string find_difference(BuiltSettings built, const io::Settings& stated_settings,
+                            const io::Settings& recorded_settings, const char* reader) {
+  const std::string stated = io::encode_pairs(stated_settings);
+  const std::string recorded = io::encode_pairs(recorded_settings);
   fh_message fault;
   const fh_claims claims{io::as_core_bytes(stated), io::as_core_bytes(recorded)};
   return fh_settings_agree(built.data(), std::ssize(built), claims, reader, &fault) ? "" : fault.text;

@@ -14,5 +14,7 @@ io::Settings settings_to_record(BuiltSettings built);
 /// Says how the checkpoint differs in a setting that gives its weights their meaning, in the words that
 /// follow its name. It is empty if they agree. `reader` is "program" or "build".
 std::string find_difference(BuiltSettings built, const io::Checkpoint& checkpoint, const char* reader);
+std::string find_difference(BuiltSettings built, const io::Settings& stated_settings,
+                            const io::Settings& recorded_settings, const char* reader);
 
 } // namespace fh::host

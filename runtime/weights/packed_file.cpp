@@ -33,6 +33,10 @@ Records records_of(const io::Checkpoint& checkpoint, const fh_model& model) {
     if (std::optional<std::string> contents = checkpoint.text_file(name))
       records.emplace(name, std::move(*contents));
   if (is_doubtful) records.erase("config.json");
+  if (adapter_rank(model) > 0)
+    records[FH_ADAPTED_RECORD] =
+        io::metadata_of_base(checkpoint.base() != nullptr ? *checkpoint.base() : checkpoint)
+            .at(io::trained::fingerprint_key);
   return records;
 }
 

@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <sys/mman.h>
+#include <unistd.h>
 
 namespace fh::host {
 namespace {
@@ -61,9 +63,10 @@ void pack_one(Session& session, const fh_parameter& parameter, const ParameterSo
 
 /// Calls `use` for each fold, with the packed forms of its sources. `weights` has those, or is null; any that
 /// it lacks is packed anew.
-void for_each_fold(Session& session, const ParameterSource& source, const std::byte* weights,
+void for_each_fold(Session& session, std::span<const fh_fold> chosen, const ParameterSource& source,
+                   const std::byte* weights,
                    const std::function<void(const fh_fold&, std::span<const void* const>)>& use) {
-  std::vector<fh_fold> folds(folds_of(session.model()).begin(), folds_of(session.model()).end());
+  std::vector<fh_fold> folds(chosen.begin(), chosen.end());
   // A source is held from one fold to the next, so that one of many slices is packed only once.
   std::ranges::sort(folds, {},
                     [](const fh_fold& fold) { return std::pair(fold.sources[0].parameter, fold.offset); });
@@ -130,7 +133,65 @@ struct Workbench {
   }
 };
 
+/// The mapping of a packed file is private, so a page that is written becomes a copy.
+std::byte* made_writable(const std::byte* place, int64_t bytes) {
+  std::byte* start = const_cast<std::byte*>(place);
+  const size_t within = reinterpret_cast<uintptr_t>(place) % sysconf(_SC_PAGESIZE);
+  if (mprotect(start - within, bytes + within, PROT_READ | PROT_WRITE) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot make room for the adapter");
+  return start;
+}
+
+void require_fit(const fh_model& model, const std::string& origin, const io::TensorView& tensor) {
+  const fh_parameter* place = nullptr;
+  for (const fh_parameter& parameter : parameters_of(model))
+    if (parameter.is_adapter != 0 && parameter.tensor.name == tensor.name) place = &parameter;
+  if (place == nullptr)
+    throw std::runtime_error(origin + " has the adapter '" + tensor.name +
+                             "', and the model has none there (see lora.targets)");
+  if (shape_of(place->tensor) != tensor.shape)
+    throw std::runtime_error(origin + ": tensor '" + tensor.name + "' has the shape " +
+                             io::shape_text(tensor.shape) + ", but the model needs " +
+                             io::shape_text(shape_of(place->tensor)));
+}
+
 } // namespace
+
+int64_t adapter_rank(const fh_model& model) {
+  for (const fh_parameter& parameter : parameters_of(model))
+    if (parameter.is_adapter != 0 && std::string_view(parameter.tensor.name).ends_with(io::adapter_b_suffix))
+      return shape_of(parameter.tensor).back();
+  return 0;
+}
+
+void swap_adapter(const fh_model& model, const io::Adapter& adapter, const Weights& weights) {
+  const std::vector<io::TensorView> tensors = adapter.tensors();
+  for (const io::TensorView& tensor : tensors) require_fit(model, adapter.path, tensor);
+  std::vector<std::byte> zeros;
+  const ParameterSource source{.read = [&](const fh_parameter& parameter) -> io::Bytes {
+    if (const io::TensorView* given = io::find_tensor(tensors, parameter.tensor.name)) return given->bytes;
+    if (parameter.is_adapter == 0)
+      throw std::runtime_error("the model folds '" + std::string(parameter.tensor.name) +
+                               "' with an adapter, so that cannot be swapped");
+    zeros.assign(bytes_of(parameter.tensor), {});
+    return zeros;
+  }};
+
+  Session session(model, nullptr, 1);
+  for (const fh_parameter& parameter : parameters_of(model))
+    if (parameter.is_adapter != 0 && parameter.offset >= 0)
+      pack_one(session, parameter, source, made_writable(weights.get() + parameter.offset, parameter.bytes));
+  const auto is_adapter = [&](const fh_fold_source& one) {
+    return model.parameters[one.parameter].is_adapter != 0;
+  };
+  std::vector<fh_fold> folds;
+  for (const fh_fold& fold : folds_of(model))
+    if (std::ranges::any_of(sources_of(fold), is_adapter)) folds.push_back(fold);
+  for_each_fold(session, folds, source, weights.get(), [&](const fh_fold& fold, auto sources) {
+    session.call(*fold.packer, {}, sources,
+                 std::array<void*, 1>{made_writable(weights.get() + fold.offset, fold.bytes)});
+  });
+}
 
 bool is_new_adapter(const fh_parameter& parameter, const io::Checkpoint& checkpoint) {
   return parameter.is_adapter != 0 && checkpoint.lacks_adapter(parameter.tensor.name);
@@ -196,7 +257,7 @@ Weights pack_weights(const fh_model& model, const ParameterSource& source, int t
   weights->prefer_huge_pages();
   for (const fh_parameter* parameter : largest_first(model))
     pack_one(session, *parameter, source, weights->data() + parameter->offset);
-  for_each_fold(session, source, weights->data(), [&](const fh_fold& fold, auto sources) {
+  for_each_fold(session, folds_of(model), source, weights->data(), [&](const fh_fold& fold, auto sources) {
     session.call(*fold.packer, {}, sources, std::array<void*, 1>{weights->data() + fold.offset});
   });
   return {weights, weights->data()};
@@ -215,7 +276,7 @@ void pack_each(const fh_model& model, const ParameterSource& source, int threads
     pack_one(session, *parameter, source, packed.data());
     write(parameter->offset, packed.bytes());
   }
-  for_each_fold(session, source, nullptr, [&](const fh_fold& fold, auto sources) {
+  for_each_fold(session, folds_of(model), source, nullptr, [&](const fh_fold& fold, auto sources) {
     Pages folded(fold.bytes, "folding");
     session.call(*fold.packer, {}, sources, std::array<void*, 1>{folded.data()});
     write(fold.offset, folded.bytes());

@@ -35,6 +35,14 @@ ParameterSource seeded_parameters(const fh_model& model, int threads = 1);
 Weights pack_weights(const fh_model& model, const ParameterSource& source, int threads = 1);
 Weights pack_weights(const fh_model& model, const ReadParameter& read, int threads = 1);
 
+/// Gives the rank of the model's adapters, or 0 if it has none.
+int64_t adapter_rank(const fh_model& model);
+
+/// Packs the adapter into weights that no session uses yet, in place of the one that they have. It must have
+/// the model's names and rank. Of a mapped file, only the pages that change are copied, and the file stays as
+/// it is.
+void swap_adapter(const fh_model& model, const io::Adapter& adapter, const Weights& weights);
+
 /// Holds one parameter or fold at a time, and hands each to `write`. The sources of folds are read again.
 void pack_each(const fh_model& model, const ParameterSource& source, int threads,
                const std::function<void(int64_t offset, io::Bytes packed)>& write);

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import bench_cliffs
 import bench_language
+import bench_lora
 import bench_networks
 import bench_serving
 import bench_training
@@ -23,6 +24,7 @@ ROWS: dict[str, Callable[[argparse.Namespace, Report], None]] = {
     "sequences": bench_serving.measure_sequences,
     "serve": bench_serving.measure_server,
     **{name: partial(bench_training.measure, name) for name in bench_training.WORKLOADS},
+    "lora-train": bench_lora.measure,
     **{name: partial(bench_networks.measure, name) for name in bench_networks.WORKLOADS},
     **{f"cliffs: {name}": group for name, group in bench_cliffs.GROUPS.items()},
 }

@@ -18,6 +18,7 @@ PACKAGES = [
     "python=3.12",
     "pytorch-cpu",
     "transformers",
+    "peft",
     "jax",
     "jaxlib=*=cpu*",
     "onnx",

@@ -113,22 +113,11 @@ def measure_sequences(options: argparse.Namespace, report: Report) -> None:
 
 
 @contextmanager
-def llama_server(options: argparse.Namespace) -> Iterator[Client]:
+def llama_server(threads: int, model: Path, *further: object) -> Iterator[Client]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         client = Client(probe.getsockname()[1])
-    sizes = (
-        "-np",
-        SLOTS,
-        "-c",
-        SLOTS * 1024,
-        "-t",
-        options.threads,
-        "-tb",
-        options.threads,
-        "--threads-http",
-        SLOTS + 2,
-    )
-    command = [str(word) for word in (peer.SERVER, "-m", weights(), "--port", client.port, *sizes)]
+    sizes = ("-np", SLOTS, "-c", SLOTS * 1024, "-t", threads, "-tb", threads, "--threads-http", SLOTS + 2)
+    command = [str(word) for word in (peer.SERVER, "-m", model, "--port", client.port, *sizes, *further)]
 
     def is_ready() -> bool:
         with suppress(ConnectionError):
@@ -176,7 +165,7 @@ def measure_server(options: argparse.Namespace, report: Report) -> None:
     with (
         built(report) as program,
         Server(program, "--threads", options.threads) as ours,
-        llama_server(options) as theirs,
+        llama_server(options.threads, weights()) as theirs,
     ):
         for client in (ours, theirs):
             serve_clients(client, 0, 2)

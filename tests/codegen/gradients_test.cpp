@@ -115,8 +115,14 @@ void check(const Case& one) {
   if (backward.variables.empty()) return;
   const std::vector<std::string> targets = runnable_targets();
   const Kind kind = kind_of(one);
-  if (kind != Kind::no_slope) check_against_differences(one, backward, target_for(one.name, targets, 1));
-  if (kind != Kind::steep) check_against_evaluator(backward, target_for(one.name, targets));
+  // The CPU's run checks each rule against differences. The interpreter is slow, so there a case takes one
+  // check.
+  const bool takes_both = !targets[0].starts_with("cuda") || std::getenv("FHC_EVERY_TARGET") != nullptr;
+  const bool is_in_f64 = kind == Kind::steep || (kind == Kind::smooth && one.name.size() % 4 == 0);
+  if (takes_both ? kind != Kind::no_slope : is_in_f64)
+    check_against_differences(one, backward, target_for(one.name, targets, 1));
+  if (takes_both ? kind != Kind::steep : !is_in_f64)
+    check_against_evaluator(backward, target_for(one.name, targets));
 }
 
 TEST_CASE("every case's gradients match differences in f64, and the evaluator on any number of threads") {

@@ -50,7 +50,7 @@ OMISSIONS = [
     Omission(r"^gpu-pack/", "it needs a GPU"),
     Omission(r" PROGRAM$", "it stands for a program of the reader's"),
     slow(r"\./dev (?!help)|^ninja "),
-    slow(r"llama-lora|-o smol-gpu|--mpi|--text|--config examples/(?!linear-demo)|^python3 "),
+    slow(r"chat-lora|-o smol-gpu|--mpi|--text|--config examples/(?!linear-demo)|^python3 "),
     Omission(r"--mpi", "it needs Open MPI", not has("mpicc", "mpirun")),
     Omission(r"--target aarch64", "it needs the cross compiler, its runtime and qemu", not HAS_AARCH64),
     *(Omission(re.escape(name), f"it needs {name}", not path.exists()) for name, path in DOWNLOADS.items()),

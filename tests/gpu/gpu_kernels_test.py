@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import shutil
 import tomllib
@@ -89,6 +90,12 @@ class Experts(harness.TestCase):
         self.assertTrue(1 <= ratio <= 1.15, ratio)
 
 
+# These have few kernels that the others lack, and ptxas takes long.
+on_request = unittest.skipUnless(
+    os.environ.get("FHC_EVERY_TARGET"), "FHC_EVERY_TARGET=1 assembles further models"
+)
+
+
 class Assembler(harness.TestCase):
     def check(self, *arguments: object, gpu: str = "sm_90a") -> None:
         ptxas = shutil.which("ptxas") or shutil.which("/usr/local/cuda/bin/ptxas")
@@ -111,10 +118,12 @@ class Assembler(harness.TestCase):
             *preset("llama-3-8b", num_hidden_layers=2), "--kv-cache", "int8", "--quantize", "q4_0", "--tf32"
         )
 
+    @on_request
     def test_llama_quantized_before_hopper(self) -> None:
         options = ["--kv-cache", "int8", "--quantize", "q4_0"]
         self.check(*preset("llama-3-8b", num_hidden_layers=2), *options, gpu="sm_80")
 
+    @on_request
     def test_qwen_as_llama_quantize_writes_q4_0(self) -> None:
         self.check(MODEL, "--weights", mixed_file("qwen2.5-0.5b", "q4_0", {"ffn_down": "q4_1"}))
 
@@ -122,6 +131,7 @@ class Assembler(harness.TestCase):
         file = mixed_file("qwen2.5-0.5b", "q4_k", {"attn_v": "q6_k", "ffn_down": "q6_k"})
         self.check(MODEL, "--weights", file, gpu="sm_80")
 
+    @on_request
     def test_llama_with_a_table_of_codes(self) -> None:
         file = mixed_file("llama-3.2-1b", "iq4_xs", {"attn_v": "q5_k", "ffn_down": "q5_k"})
         self.check(MODEL, "--weights", file)
@@ -132,9 +142,11 @@ class Assembler(harness.TestCase):
     def test_llama_training(self) -> None:
         self.check(*preset("llama-tiny", num_hidden_layers=2), "--tf32")
 
+    @on_request
     def test_mamba2(self) -> None:
         self.check(*preset("mamba2-hft", num_hidden_layers=2), "--tf32")
 
+    @on_request
     def test_tft(self) -> None:
         self.check(*preset("tft"), "--tf32")
 

@@ -105,10 +105,13 @@ class Adapters(harness.TestCase):
         path = new_folder() / "adapters.safetensors"
         harness.checked(train(path, 6, "--weights", copy))
         hidden = copy.rename(copy.with_name("hidden"))
-        self.assert_refused(tuner().try_call("logits", TOKENS, "--weights", path)[0], str(copy), "is gone")
+        usual = tuner().call("logits", TOKENS, "--weights", trained())
+        # The program's packed file holds that base. A copy without that file has to find it.
+        self.assertTrue(tuner().call("logits", TOKENS, "--weights", path) == usual)
+        alone = harness.Program(Path(shutil.copy(tuner().path, new_folder())))
+        self.assert_refused(alone.try_call("logits", TOKENS, "--weights", path)[0], str(copy), "is gone")
         hidden.rename(path.with_name(copy.name))
-        moved, usual = (tuner().call("logits", TOKENS, "--weights", each) for each in (path, trained()))
-        self.assertTrue(moved == usual)
+        self.assertTrue(alone.call("logits", TOKENS, "--weights", path) == usual)
 
     def test_a_misspelt_target(self) -> None:
         options = ["--weights", base(), "--set", "lora.rank=2", "--set", "lora.targets=qproj"]

@@ -1,6 +1,6 @@
 """Each family gives transformers' logits: whole and token by token, from GGUF, and in the PTX interpreter.
 
-With FHC_BOTH_GPUS=1, each runs on both GPU targets.
+With FHC_ALL_FAMILIES=1, each runs on both GPU targets.
 """
 
 import json
@@ -25,6 +25,8 @@ from tensors import Tensor, integers, stack
 
 # These hold a ring, and a recurrent state. The numbers are how far they can rewind.
 REACHES = {"gemma3": CHUNK, "qwen3_5": 0}
+# Between them these have every kind of layer.
+USUAL_ON_GPU = {"phi3", "qwen3_5_moe", "granitemoehybrid", "gemma2", "gemma4-large", "gpt_oss"}
 
 
 @cache
@@ -71,7 +73,8 @@ class Logits(harness.TestCase):
     def test_in_the_interpreter(self) -> None:
         for name, family in FAMILIES.items():
             for gpu in ("sm_80", "sm_90"):
-                if gpu != family.gpu and not (family.gpu and os.environ.get("FHC_BOTH_GPUS")):
+                is_usual = name in USUAL_ON_GPU and gpu == family.gpu
+                if not is_usual and not (family.gpu and os.environ.get("FHC_ALL_FAMILIES")):
                     continue
                 driver = {"LD_LIBRARY_PATH": str(FHC.parents[1] / "tests/ptxsim"), "PTXSIM_DEVICE": gpu}
                 with self.subTest(name, gpu=gpu), mock.patch.dict(os.environ, driver):

@@ -57,6 +57,11 @@ COMMANDS = {
         {"--output": "out"},
         ("--type", "q8_0"),
     ),
+    "fhc export": Command(
+        {"weights": "weights", "--model": "model.cpp", "--config": "config.toml", "-I": "include"},
+        {"--output": "out"},
+        ("--as", "merged"),
+    ),
     "OUT generate": of_program({**REPLY, "--prompt-file": "data.csv"}, TRACE, "--chat"),
     "OUT chat": of_program(REPLY, TRACE),
     "OUT serve": of_program({}, {}),

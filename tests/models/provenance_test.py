@@ -233,13 +233,15 @@ class Adapters(harness.TestCase):
         base = Path(shutil.copy(trained(LLAMA), new_folder()))
         result, path = tune(base)
         checked(result)
+        before = harness.Program(tuner()).call("logits", [1], "--weights", path)
         contents = bytearray(base.read_bytes())
         contents[contents.index(tensors.load(base)["model.embed_tokens.weight"].data)] ^= 1
         base.write_bytes(contents)
         self.assert_refused(LLAMA.try_build("--weights", path, emit="mlir")[0], "fingerprint differs")
-        self.assert_refused(
-            harness.Program(tuner()).try_call("logits", [1], "--weights", path)[0], "fingerprint"
-        )
+        # The program's packed file holds the right base. A copy without that file has only the wrong one.
+        self.assertEqual(harness.Program(tuner()).call("logits", [1], "--weights", path), before)
+        alone = harness.Program(Path(shutil.copy(tuner(), new_folder())))
+        self.assert_refused(alone.try_call("logits", [1], "--weights", path)[0], "fingerprint")
 
     def test_a_checkpoint_with_no_tokenizer_is_not_tuned_on_bytes_unasked(self) -> None:
         base = new_folder() / "base.safetensors"

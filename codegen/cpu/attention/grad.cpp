@@ -62,14 +62,19 @@ private:
     block_.clear(d_queries_, a_.key_width);
     indices_.for_each(block_.count(), [&](const Index& query) { pack_query(query); });
 
-    block_.for_each_key_tile(number, 1, [&](const KeyTile& keys) {
+    const auto for_each_seen_tile = [&](function_ref<void(const KeyTile&, Val)> body) {
+      block_.for_each_key_tile(number, 1, [&](const KeyTile& keys) {
+        block_.unless_masked(keys, [&](Val hides_some) { body(keys, hides_some); });
+      });
+    };
+    for_each_seen_tile([&](const KeyTile& keys, Val hides_some) {
       const Buffer maxima = move_to(keys);
-      block_.score(keys);
+      block_.score(keys, hides_some);
       block_.update_softmax(keys);
       const Microkernel row{1, block_.tile().vectors, a_.lanes};
       row.store(row.load(block_.tile_maxima, 0, 0), maxima, 0, 0);
     });
-    block_.for_each_key_tile(number, 1, [&](const KeyTile& keys) {
+    for_each_seen_tile([&](const KeyTile& keys, Val) {
       const Buffer maxima = move_to(keys);
       block_.multiply_rows(values_.from(keys.first), keys.count, d_outputs_transposed_, d_scores_);
       differentiate_softmax(keys, maxima);

@@ -43,9 +43,11 @@ void emit_prefill(const Attention& a, Value result) {
           a.pack(a.values, group, packed.first, packed.count, values.buffer, values.stride);
       for_each_block([&](const Buffer& sums) {
         const KeyTile keys = block.visible_part(packed);
-        block.score(keys);
-        block.update_softmax(keys);
-        block.add_weighted_rows(values, keys.count, has_non_finite, block.scores, sums, /*merges=*/true);
+        block.unless_masked(keys, [&](Val hides_some) {
+          block.score(keys, hides_some);
+          block.update_softmax(keys);
+          block.add_weighted_rows(values, keys.count, has_non_finite, block.scores, sums, /*merges=*/true);
+        });
       });
     });
     for_each_block([&](const Buffer& sums) {

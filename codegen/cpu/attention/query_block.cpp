@@ -109,9 +109,37 @@ Val QueryBlock::pack_keys(const Attention::Group& group, const KeyTile& tile) co
   return a_.pack(a_.keys, group, tile.first, tile.count, keys.buffer, keys.stride);
 }
 
-void QueryBlock::score(const KeyTile& tile) const {
+// This is block sparsity, as in FlexAttention, but found as the kernel goes. Looking at a tile of the mask
+// costs a few hundredths of its products, and less if the heads share it.
+void QueryBlock::unless_masked(const KeyTile& tile, function_ref<void(Val)> body) const {
+  if (!a_.mask || type_of(a_.mask).dtype != DType::boolean) return body({});
+  auto repeated = a_.mask.getDefiningOp<BroadcastOp>();
+  const bool is_shared =
+      repeated && (type_of(repeated.getInput()).rank() < 3 || type_of(repeated.getInput()).extent(-3) == 1);
+  const int64_t heads = is_shared ? 1 : a_.heads;
+  const Index first = is_shared ? first_ / a_.heads : first_;
+  const Index count = is_shared ? ((first_ + count_ - 1) / a_.heads) - first + 1 : count_;
+
+  const Val none = a_.filled(0) > 0;
+  const Vals met = indices_.fold(count, 1, {none, none}, [&](const Index& row, const Vals& so_far) {
+    const auto look = [&](const Index& key, const Lanes& lanes, const Vals& found) {
+      const Val seen =
+          a_.mask_at(group_, (first + row) / heads, (first + row) % heads, tile.first + key, lanes)
+              .spread(a_.lanes);
+      const auto within = [&](Val flags) { return lanes.mask ? flags & lanes.mask : flags; };
+      return Vals{found[0] | within(seen), found[1] | within(~seen)};
+    };
+    return indices_.fold_vectors(tile.count, a_.lanes, so_far, look);
+  });
+  a_.kernel.code.when(any_lane(met[0]), [&] { body(any_lane(met[1])); });
+}
+
+void QueryBlock::score(const KeyTile& tile, Val hides_some) const {
   multiply_rows(keys, tile.count, queries_, scores);
-  if (a_.changes_scores()) change_scores(tile);
+  if (hides_some && a_.modifier.block == nullptr)
+    a_.kernel.code.when(hides_some, [&] { change_scores(tile); });
+  else if (a_.changes_scores())
+    change_scores(tile);
   if (a_.causal) apply_causality(tile);
 }
 

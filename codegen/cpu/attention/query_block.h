@@ -61,8 +61,11 @@ public:
   KeyTile visible_part(const KeyTile& keys) const;
   /// Returns whether a key is not finite.
   Val pack_keys(const Attention::Group& group, const KeyTile& keys) const;
+  /// Runs `body` unless a boolean mask hides all these keys from the whole block. It gets whether the mask
+  /// hides any, or null if that is not known.
+  void unless_masked(const KeyTile& keys, function_ref<void(Val hides_some)> body) const;
   /// Fills `scores` from the packed keys, with -infinity where one is hidden.
-  void score(const KeyTile& keys) const;
+  void score(const KeyTile& keys, Val hides_some) const;
   /// Turns scores into weights against the tile's own maxima, and merges its totals with the earlier ones.
   void update_softmax(const KeyTile& keys) const;
 

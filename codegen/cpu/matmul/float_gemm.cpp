@@ -39,7 +39,7 @@ FloatGemm::FloatGemm(Kernel& kernel, ContractOp op, Dim row_count, const LeftRow
       chunk_depth_(left.pack_chunk ? LeftRows::chunk_depth : even_chunk_depth(depth_.max())),
       prepacked_(prepacked_panels(op)),
       right_(prepacked_ ? kernel.argument(prepacked_)
-                        : kernel.scratch(dtype_, chunk_depth_ * tile_columns_)) {
+                        : kernel.scratch(dtype_, round_up(chunk_depth_, lanes_) * tile_columns_)) {
   if (depth_.max() > max_plain_terms * chunk_depth_) remainders_ = kernel.scratch(dtype_, product_size);
 }
 
@@ -84,10 +84,14 @@ void FloatGemm::pack_right(const Block& block, const Chunk& chunk) {
                           ? tile_columns_
                           : min(block.columns - chunk.column, tile_columns_);
   const MatrixCopy copy{chunk.depth, width, dtype_, read, write};
-  if (kernel_.adjacent_axis(op_.getRhs()) == type_of(op_.getRhs()).rank() - 1)
-    copy_transposing(kernel_, copy);
-  else
-    copy_along_rows(kernel_, copy);
+  if (kernel_.adjacent_axis(op_.getRhs()) != type_of(op_.getRhs()).rank() - 1)
+    return copy_along_rows(kernel_, copy);
+  // A backward pass sums along the rows of a packed weight. A tile's columns then lie in one unit of each
+  // quantized row, whose words and scale are loaded once and decoded by constant shifts.
+  const Dim& columns = shape_of(op_).back();
+  if (right_storage_of(op_).is_packed() && columns.is_static() && columns.value() % tile_columns_ == 0)
+    return copy_transposing_unrolled(kernel_, copy, tile_columns_);
+  copy_transposing(kernel_, copy);
 }
 
 // A short sum runs on from chunk to chunk. In a long one each chunk is a block, in the sense of sums.h, and

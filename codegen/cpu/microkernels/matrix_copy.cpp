@@ -39,4 +39,19 @@ void copy_transposing(Kernel& kernel, const MatrixCopy& copy) {
   });
 }
 
+void copy_transposing_unrolled(Kernel& kernel, const MatrixCopy& copy, int64_t width) {
+  IndexBuilder& indices = kernel.indices;
+  const int64_t lanes = kernel.target.lanes(copy.dtype);
+  indices.for_each_vector(copy.rows, lanes, [&](const Index& rows, const Lanes& down) {
+    for (int64_t first = 0; first < width; first += lanes) {
+      Vals square;
+      for (int64_t column = 0; column < lanes; ++column)
+        square.push_back(copy.read(rows, first + column, down).spread(lanes));
+      for (const auto [row, values] : llvm::enumerate(transposed(square)))
+        copy.write(rows.first_lane() + static_cast<int64_t>(row), indices.of(Dim(first)).along_lanes(lanes),
+                   values, {lanes});
+    }
+  });
+}
+
 } // namespace fhc::cpu

@@ -5,6 +5,7 @@
 //
 // One launch goes by tiles of queries and gives dQ; a second goes by tiles of keys and gives dK and dV. So
 // each sum has one writer and one order, and needs no atomic.
+#include "codegen/common/numerics.h"
 #include "codegen/cuda/attention/block.h"
 
 namespace fhc::cuda {
@@ -29,6 +30,16 @@ struct Summary {
     to.store_vector(slot * size, vector_from({shift, factor, alignment, alignment}));
   }
 };
+
+/// A tile that is kept in 16 bits takes its elements as their bits.
+Tiles::Stream rounded_stream(const AttentionBlock& a, const ColumnOperand& operand, Tiles::Source source) {
+  const SharedTile tile = a.tiles().for_columns(operand);
+  const DType dtype = tile.buffer.dtype();
+  if (dtype == a.dtype) return {tile, source};
+  return {tile, [=](const Index& line, const Index& along, const Lanes& lanes) {
+            return to_memory(convert(source(line, along, lanes), DType::f32, dtype), dtype);
+          }};
+}
 
 SmallVector<Summary> summarise(const AttentionBlock& a, AttentionGradOp op, const Range& rows,
                                const SharedTile& queries, Tiles::Stream keys) {
@@ -58,8 +69,8 @@ SmallVector<Summary> summarise(const AttentionBlock& a, AttentionGradOp op, cons
 void emit_by_queries(AttentionBlock a, AttentionGradOp op, const TileNeeds& needs,
                      const Workspace& workspace) {
   const Tiles& tiles = a.tiles();
-  const Tiles::Stream keys{tiles.for_columns(needs.streams[0]), a.by_key(a.keys)};
-  const Tiles::Stream values{tiles.for_columns(needs.streams[1]), a.by_key(a.values)};
+  const Tiles::Stream keys = rounded_stream(a, needs.streams[0], a.by_key(a.keys));
+  const Tiles::Stream values = rounded_stream(a, needs.streams[1], a.by_key(a.values));
   a.for_each_task(Rows::queries, [&](const Range& rows) {
     const SharedTile queries = tiles.hold(rows, keys.tile, a.by_query(a.queries, a.scale));
     const SharedTile d_outputs = tiles.hold(rows, values.tile, a.by_query(op.getDOutput()));
@@ -86,8 +97,8 @@ void emit_by_queries(AttentionBlock a, AttentionGradOp op, const TileNeeds& need
 
 void emit_by_keys(AttentionBlock a, AttentionGradOp op, const TileNeeds& needs, const Workspace& workspace) {
   const Tiles& tiles = a.tiles();
-  const Tiles::Stream queries{tiles.for_columns(needs.streams[0]), a.by_query(a.queries, a.scale)};
-  const Tiles::Stream d_outputs{tiles.for_columns(needs.streams[1]), a.by_query(op.getDOutput())};
+  const Tiles::Stream queries = rounded_stream(a, needs.streams[0], a.by_query(a.queries, a.scale));
+  const Tiles::Stream d_outputs = rounded_stream(a, needs.streams[1], a.by_query(op.getDOutput()));
   a.for_each_task(Rows::keys, [&](const Range& rows) {
     const SharedTile keys = tiles.hold(rows, queries.tile, a.by_key(a.keys));
     const SharedTile values = tiles.hold(rows, d_outputs.tile, a.by_key(a.values));
@@ -128,12 +139,13 @@ void emit_attention_grad(Launches& launches, AttentionGradOp op) {
   const int64_t queries = queries_in_group(a).max();
   const int64_t keys = a.key_count.max();
   const Workspace summaries = launches.workspace(a.dtype, groups * queries * Summary::size);
+  const DType kept_as = op.getCompute() == Compute::bf16 ? DType::bf16 : a.dtype;
   const auto add = [&](auto emit, int64_t rows, int64_t columns, bool sums_both) {
     const TileNeeds needs{a.dtype,
                           groups,
                           rows,
                           columns,
-                          {{a.dtype, a.key_width, true, true}, {a.dtype, a.value_width, true, sums_both}},
+                          {{kept_as, a.key_width, true, true}, {kept_as, a.value_width, true, sums_both}},
                           a.may_round};
     const TileShape shape = TileShape::choose(needs);
     launches.add(shape.threads(), [&](Kernel& kernel) { emit({kernel, a, shape}, op, needs, summaries); });

@@ -9,8 +9,10 @@
 #include "compiler/driver/library/saving.h"
 #include "compiler/driver/objects.h"
 #include "compiler/driver/program/packer.h"
+#include "compiler/import/cpp/data_settings.h"
 #include "compiler/import/cpp/model_source.h"
 #include "compiler/ir/attributes.h"
+#include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/instrument/top_k_head.h"
 #include "compiler/passes/instrument/warnings.h"
@@ -36,6 +38,15 @@ constexpr int64_t max_embedded_bytes = int64_t{1} << 30;
 void keep_entries(ModuleOp model, const std::vector<std::string>& names) {
   for (EntryOp entry : llvm::make_early_inc_range(model.getOps<EntryOp>()))
     if (!entry.getPacker() && !llvm::is_contained(names, entry.getName())) entry.erase();
+}
+
+void fill_optional_inputs(ModuleOp model) {
+  model.walk([](InputOp input) {
+    if (!attrs::optional.is_on(input)) return;
+    OpBuilder builder(input);
+    input.replaceAllUsesWith(GraphBuilder(builder, input.getLoc()).zeros(type_of(input)));
+    input.erase();
+  });
 }
 
 void require_room_to_embed(ModuleOp model) {
@@ -110,6 +121,10 @@ void build_library(Build& build) {
         require_source_order(graph, program, chosen);
       });
   for (const std::string& name : chosen) require_entry(*model, name);
+  if (const std::optional<DataSettings> data = data_settings(*model); data && data->accumulates)
+    throw std::runtime_error(
+        "train.accumulate needs a program; for a library, give --set train.accumulate=1");
+  if (!options.library.keeps_optional_inputs) fill_optional_inputs(*model);
   if (target.gpu && options.library.has_text) add_top_k_head(*model);
   if (EntryOp next = entry_with(Role::next_token, *model); next && llvm::is_contained(chosen, next.getName()))
     chosen.insert(chosen.end(),

@@ -5,6 +5,7 @@
 #include "compiler/driver/program/mpi.h"
 #include "compiler/driver/program/packer.h"
 #include "compiler/driver/program/parts.h"
+#include "compiler/import/cpp/data_settings.h"
 #include "compiler/import/cpp/model_source.h"
 #include "compiler/passes/autodiff/label_counts.h"
 #include "compiler/passes/autodiff/split_step.h"
@@ -116,9 +117,11 @@ void build(const BuildOptions& options) {
     throw std::runtime_error(std::string(options.traces ? "--trace" : "--mpi") +
                              " needs a program, not a library");
   if (options.emit == "static" || options.emit == "shared") return library::build_library(build);
-  if (const LibraryOptions& library = options.library;
-      !library.name.empty() || !library.entries.empty() || library.embeds_weights || library.has_text)
-    throw std::runtime_error("--name, --entry, --embed-weights and --text need --emit static or shared");
+  if (const LibraryOptions& library = options.library; !library.name.empty() || !library.entries.empty() ||
+                                                       library.embeds_weights || library.has_text ||
+                                                       library.keeps_optional_inputs)
+    throw std::runtime_error(
+        "--name, --entry, --embed-weights, --optional-inputs and --text need --emit static or shared");
   // A program prefers its packed file to seeded values, so one that an earlier build left must be written
   // again.
   const fs::path packed = options.output.string() + ".fhw";
@@ -135,7 +138,10 @@ void build(const BuildOptions& options) {
     add_traced_clones(*model);
   else if (target.gpu)
     add_top_k_head(*model);
-  if (options.uses_mpi) split_step(*model);
+  if (options.uses_mpi)
+    split_step(*model);
+  else if (const std::optional<DataSettings> data = data_settings(*model); data && data->accumulates)
+    split_step(*model, "train.accumulate");
   if (options.emit == "exe") add_counted_evaluation(*model);
   build.timings.end_step("compile and run the model's source");
   if (options.emit != "exe") {

@@ -3,6 +3,7 @@
 #include "compiler/ir/attributes.h"
 #include "compiler/ir/properties.h"
 #include "runtime/data/csv.h"
+#include "runtime/data/example_data.h"
 #include "runtime/data/run_settings.h"
 #include "runtime/data/series_layout.h"
 #include "runtime/data/table_layout.h"
@@ -51,10 +52,11 @@ std::optional<DataSettings> data_settings(ModuleOp model) {
   if (!entry) return std::nullopt;
   const training::Options options = command_options(model, static_cast<bool>(train));
   std::vector<std::string> inputs;
-  for (InputOp input : entry.getOps<InputOp>()) inputs.push_back(input.getName().str());
+  for (InputOp input : entry.getOps<InputOp>())
+    if (!attrs::optional.is_on(input)) inputs.push_back(input.getName().str());
 
   DataSettings settings{training::kind_of(options, inputs)};
-  [[maybe_unused]] const training::RunSettings run(options);
+  settings.accumulates = training::RunSettings(options).accumulate > 1 && train;
   if (training::scaling_mode_of(options) == training::ScalingMode::window && needs_fitted_scaling(model))
     training::refuse_setting("data.scaling", R"(cannot be "window": the model reads fitted statistics, or )"
                                              "forecasts from each step without setting Series::is_causal");
@@ -63,6 +65,7 @@ std::optional<DataSettings> data_settings(ModuleOp model) {
     return settings;
   }
   [[maybe_unused]] const training::Split split(options, settings.kind);
+  [[maybe_unused]] const training::ExampleRules rules(options);
   if (settings.kind == training::Kind::table) settings.layout = training::TableLayout(options);
   return settings;
 }

@@ -17,6 +17,7 @@ bool needs_fitted_scaling(ModuleOp model);
 struct DataSettings {
   fh::training::Kind kind;
   std::optional<fh::training::CsvLayout> layout; ///< of a series or a table
+  bool accumulates = false;                      ///< A step of training takes several batches.
 };
 
 /// Gives nothing for a model with neither command's entry. Throws for a setting that cannot work.

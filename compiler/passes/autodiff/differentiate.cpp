@@ -4,6 +4,8 @@
 #include "compiler/ir/names.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/autodiff/backward.h"
+#include "compiler/passes/autodiff/cheap_values.h"
+#include "compiler/passes/for_gpu.h"
 #include "compiler/passes/passes.h"
 
 namespace fhc {
@@ -49,7 +51,8 @@ llvm::LogicalResult answer(GradOp request) {
     return request.emitError("with its earlier gradients, the model has over ") << max_ops << " ops";
   decompose_where_an_option_learns(request);
   OpBuilder builder(request);
-  Backward pass(builder, ops_before(request), request.getVariables());
+  const SmallVector<Operation*> forward = ops_before(request);
+  Backward pass(builder, forward, request.getVariables());
   pass.seed(request.getLoss(), GraphBuilder(builder, request.getLoc()).full(type_of(request.getLoss()), 1));
   if (failed(pass.run())) return mlir::failure();
 
@@ -59,6 +62,8 @@ llvm::LogicalResult answer(GradOp request) {
           << read.getVariable() << "', so its gradient is zero";
     result.replaceAllUsesWith(pass.gradient_or_zeros(variable));
   }
+  // On a GPU that would cost further launches.
+  if (!is_for_gpu(request)) recompute_cheap_values(forward, request);
   request.erase();
   pass.finish();
   return mlir::success();

@@ -14,7 +14,8 @@ namespace {
 
 class StepSplitter {
 public:
-  explicit StepSplitter(EntryOp train) : train_(train), batch_(find_batch()), counts_(train) {
+  StepSplitter(EntryOp train, StringRef asker)
+      : asker_(asker), train_(train), batch_(find_batch()), counts_(train) {
     find_means();
     for (Operation& op : *train_.getBody()) {
       if (auto write = dyn_cast<WriteOp>(op)) need(write, "the state '" + write.getVariable().str() + "'");
@@ -60,8 +61,8 @@ private:
     return begin_entry(train_->getParentOfType<ModuleOp>(), train_.getLoc(), name);
   }
 
-  [[noreturn]] static void refuse(Operation* where, const std::string& reason) {
-    throw std::runtime_error(source_line(where->getLoc()) + "--mpi cannot share a step out: " + reason);
+  [[noreturn]] void refuse(Operation* where, const std::string& reason) const {
+    throw std::runtime_error(source_line(where->getLoc()) + asker_ + " cannot share a step out: " + reason);
   }
 
   fh::Symbol find_batch() {
@@ -137,6 +138,7 @@ private:
         graph.map(Function::add, {graph.range(0, count), graph.broadcast(skipped, {count})}));
   }
 
+  std::string asker_;
   EntryOp train_;
   fh::Symbol batch_;
   LabelCounts counts_;
@@ -147,10 +149,10 @@ private:
 
 } // namespace
 
-void split_step(ModuleOp module) {
+void split_step(ModuleOp module, StringRef asker) {
   const EntryOp train = entry_with(Role::train, module);
-  if (!train) throw std::runtime_error("--mpi is for training, but the model has no entry 'train'");
-  StepSplitter splitter(train);
+  if (!train) throw std::runtime_error(asker.str() + " is for training, but the model has no entry 'train'");
+  StepSplitter splitter(train, asker);
   splitter.add_counts_entry();
   splitter.add_gradients_entry();
   splitter.add_update_entry();

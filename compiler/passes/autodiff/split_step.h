@@ -4,7 +4,8 @@
 
 namespace fhc {
 
-/// Adds the entry `train` again in two halves, so that processes can average their gradients in between:
+/// Adds the entry `train` again in two halves, so that gradients can be averaged in between, over processes
+/// or over batches:
 ///
 ///     train.gradients   the inputs of `train` for some rows, and `train.first_row` -> losses and gradients
 ///     train.update      those, as they are for the whole batch -> the new state, `rate` and `gradient_norm`
@@ -13,7 +14,8 @@ namespace fhc {
 /// further inputs of `train.gradients`; label_counts.h says why.
 ///
 /// The cut lies at the results of `grad`, so whatever a model does to them sees the whole batch. It comes
-/// before `differentiate`, and throws if the step cannot be cut.
-void split_step(ModuleOp module);
+/// before `differentiate`, and throws if the step cannot be cut. `asker` is the flag or setting, for that
+/// message.
+void split_step(ModuleOp module, StringRef asker = "--mpi");
 
 } // namespace fhc

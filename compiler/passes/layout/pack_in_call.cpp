@@ -17,7 +17,8 @@ void pack_ahead(ContractOp op, int64_t panel_width) {
   if (is_quantized(op)) return;
   OperandStorage source = storage_of(op.getRhs());
   Operation* reader = source.matrix.getParentBlock()->findAncestorOpInBlock(*op);
-  const bool meets_many_rows = panel_width > 1 && source.matrix.getDefiningOp<ReadOp>() &&
+  const bool is_parameter = source.is_whole() && source.buffer.getDefiningOp<ReadOp>();
+  const bool meets_many_rows = panel_width > 1 && is_parameter &&
                                op->getParentOfType<EntryOp>().getDifferentiated() &&
                                element_count(shape_of(op)).max() >= many_rows * right.extent(0).value();
   if ((reader == op && !meets_many_rows) || (source.is_packed() && source.is_whole())) return;

@@ -100,11 +100,41 @@ void split_k(ContractOp op) {
   replace(op, graph, graph.reduce(Function::add, graph.contract(left, in_parts(op.getRhs())), {0}));
 }
 
+/// A backward pass through a head sums along the rows of a packed weight, over a whole vocabulary. A block of
+/// the left operand would then not fit into a CPU's cache, so the sum goes in parts. The rows that are left
+/// over get a matmul of their own, since a padded weight would no longer be read as panels.
+void split_along_packed_rows(ContractOp op) {
+  constexpr int64_t part_k = 1024;
+  constexpr int64_t min_parts = 8;
+  const OperandStorage right = storage_of(op.getRhs());
+  const Dim& k_extent = shape_of(op.getRhs()).back();
+  if (is_for_gpu(op) || !reads_packed_weight(op) || right.layout != OperandLayout::strided ||
+      type_of(op.getRhs()).rank() != 2 || k_extent.value() < min_parts * part_k)
+    return;
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op.getLoc());
+  const int64_t parts = k_extent.value() / part_k;
+  const auto in_parts = [&](Value matrix) {
+    const Value most = graph.slice(matrix, 1, 0, parts * part_k);
+    return graph.swap_axes(graph.reshape(most, {shape_of(matrix)[0], parts, part_k}), 0, 1);
+  };
+  const Value left = with_flat_rows(graph, op);
+  const Value left_parts = in_parts(left);
+  Value sum = graph.reduce(Function::add, graph.contract(left_parts, in_parts(op.getRhs())), {0});
+  if (const int64_t rest = k_extent.value() % part_k; rest != 0) {
+    const Value left_rest = graph.slice(left, 1, parts * part_k, rest);
+    const Value last = graph.contract(left_rest, graph.slice(op.getRhs(), 1, parts * part_k, rest));
+    sum = graph.map(Function::add, {graph.reshape(sum, shape_of(last)), last});
+  }
+  replace(op, graph, sum);
+}
+
 } // namespace
 
 void shape_contractions(ModuleOp module) {
   module.walk(orient);
   module.walk(split_k);
+  module.walk(split_along_packed_rows);
 }
 
 } // namespace fhc

@@ -1,5 +1,6 @@
 #include "compiler/tools/check/calls.h"
 
+#include "compiler/ir/attributes.h"
 #include "compiler/ir/properties.h"
 #include "runtime/session/seeding.h"
 #include "runtime/session/valid_indices.h"
@@ -134,8 +135,8 @@ std::vector<Call> seeded_calls(const Program& program, const std::string& entry,
 bool has_inputs(const io::SafetensorsFile& file, EntryOp entry) {
   return llvm::all_of(entry.getOps<InputOp>(), [&](InputOp input) {
     const io::TensorView* tensor = file.find(input.getName());
-    return tensor != nullptr &&
-           std::ssize(without_batch(tensor->shape, type_of(input).rank())) == type_of(input).rank();
+    if (tensor == nullptr) return attrs::optional.is_on(input);
+    return std::ssize(without_batch(tensor->shape, type_of(input).rank())) == type_of(input).rank();
   });
 }
 
@@ -147,6 +148,10 @@ Call call_from(const io::SafetensorsFile& file, const Program& program, const st
   std::vector<io::Shape> shapes;
   for (const fh_tensor& declared : host::inputs_of(table)) {
     const io::TensorView* tensor = file.find(declared.name);
+    if (tensor == nullptr && declared.is_optional != 0) {
+      shapes.emplace_back();
+      continue;
+    }
     if (tensor == nullptr)
       throw std::runtime_error("entry '" + entry + "' needs the input '" + declared.name + "', " +
                                host::type_text(declared) + ", which the file lacks");
@@ -159,6 +164,9 @@ Call call_from(const io::SafetensorsFile& file, const Program& program, const st
     if (const auto found = fixed.find(model.sizes[size].name); found != fixed.end()) given.insert(*found);
   const host::Sizes sizes = host::infer_sizes(model, table, shapes, given);
   for (const int64_t size : host::sizes_of(table)) call.sizes[model.sizes[size].name] = sizes[size];
+  for (const fh_tensor& declared : host::inputs_of(table))
+    if (!call.inputs.contains(declared.name))
+      call.inputs.emplace(declared.name, array_of(host::Tensor(declared, sizes)));
   return call;
 }
 

@@ -89,6 +89,7 @@ Oracle::Oracle(mlir::OwningOpRef<ModuleOp> model) : model_(std::move(model)) {
     last = source_line(diagnostic.getLocation()) + diagnostic.str();
   });
   if (failed(differentiate(*model_))) throw std::runtime_error(last);
+  mix_precision(*model_);
   remove_dead_ops(entry());
   delay_reads(entry());
   entry().walk([&](Operation* op) {

@@ -2,9 +2,8 @@
 #include "compiler/tools/quantize/quantize.h"
 
 #include "compiler/import/cpp/families.h"
-#include "compiler/import/cpp/gguf_spelling.h"
 #include "compiler/import/cpp/model_source.h"
-#include "compiler/ir/parse.h"
+#include "compiler/tools/quantize/gguf_contents.h"
 #include "fh/formats/formats.h"
 #include "runtime/quantize/checkpoint_text.h"
 #include "runtime/quantize/gguf_file.h"
@@ -52,40 +51,6 @@ std::vector<Outcome> write_int8(const QuantizeOptions& options, const io::Checkp
                                        {options.includes_vectors, options.threads});
 }
 
-GgufSpelling spelling_of(ModelOptions options, const io::Checkpoint& checkpoint, fh::host::FileGuard& files) {
-  if (options.source.empty()) options.source = choose_source(options, checkpoint);
-  const std::unique_ptr<mlir::MLIRContext> context = make_context();
-  GgufSpelling spelling = gguf_spelling(*load_model(options, *context, files));
-  if (spelling.metadata.empty())
-    throw std::runtime_error(
-        options.source.string() +
-        " does not say how GGUF spells it; save it as int8, or use `fhc build --quantize`");
-  return spelling;
-}
-
-/// Lists the model's tensors under their GGUF names. Unused tensors are left out, since llama.cpp refuses a
-/// file that has any.
-GgufContents as_spelled(io::Checkpoint& checkpoint, const GgufSpelling& spelling) {
-  checkpoint.rename(spelling.names);
-  GgufContents contents{spelling.metadata};
-  for (const auto& [own_name, in_file] : spelling.names.in_gguf) {
-    if (checkpoint.lacks_adapter(own_name))
-      throw std::runtime_error("the model has the adapter '" + own_name + "', which GGUF has no place for");
-    io::TensorView tensor = *checkpoint.find(own_name);
-    tensor.name = in_file.name;
-    contents.tensors.push_back({tensor, in_file.paired_rows, checkpoint.find(own_name)});
-    if (tensor.name != fh::quantize::gguf_embedding) continue;
-    const fh::quantize::TextFiles files = fh::quantize::text_files_of(checkpoint);
-    contents.metadata.merge(fh::quantize::gguf_vocabulary_of(files, tensor.shape.at(0), checkpoint.path()));
-    if (!files.contains("tokenizer.json") && !files.contains(io::gguf_vocabulary_file))
-      std::cerr << "fhc: warning: " << checkpoint.path().string()
-                << " has no tokenizer.json, so the file gets no vocabulary\n";
-  }
-  for (const auto& [name, values] : spelling.supplied)
-    contents.tensors.push_back({{name, "f32", {std::ssize(values)}, std::as_bytes(std::span(values))}});
-  return contents;
-}
-
 /// Keeps the checkpoint's own names. That suits a GGUF file, or tensors that come with no configuration and
 /// no tokenizer.
 GgufContents as_it_is(const io::Checkpoint& checkpoint) {
@@ -94,18 +59,25 @@ GgufContents as_it_is(const io::Checkpoint& checkpoint) {
   for (const auto& [key, value] : io::metadata_of_copy(checkpoint))
     if (key.starts_with("fhc.")) contents.metadata.insert_or_assign(key, io::GgufValue::of_string(value));
   for (const io::TensorView& tensor : checkpoint.tensors())
-    if (!tensor.name.starts_with(io::trained::prefix)) contents.tensors.push_back({tensor, 0, &tensor});
+    if (!tensor.name.starts_with(io::trained::prefix))
+      contents.tensors.push_back({tensor, 0, [&] { return checkpoint.read(tensor); }});
   return contents;
 }
 
 std::vector<Outcome> write_gguf(const QuantizeOptions& options, io::Checkpoint& checkpoint,
                                 const fh::Format& format, fh::host::FileGuard& files) {
   if (options.includes_vectors) throw std::runtime_error("--vectors is only for INT8; GGUF has them in f32");
-  const fh::Format usual = format.codes.width() < 6 ? fh::formats::q6_k() : format;
-  const fh::Format output = options.output_type.empty() ? usual : *fh::formats::named(options.output_type);
+  const fh::Format output =
+      options.output_type.empty() ? output_format_for(format) : *fh::formats::named(options.output_type);
   const bool asks_model = checkpoint.gguf_metadata() == nullptr &&
                           (!options.model.source.empty() || !fh::quantize::text_files_of(checkpoint).empty());
-  const GgufSpelling spelling = asks_model ? spelling_of(options.model, checkpoint, files) : GgufSpelling();
+  ModelOptions model = options.model;
+  if (asks_model && model.source.empty()) model.source = choose_source(model, checkpoint);
+  const GgufSpelling spelling = asks_model ? spelling_of(model, files) : GgufSpelling();
+  if (asks_model && spelling.metadata.empty())
+    throw std::runtime_error(
+        model.source.string() +
+        " does not say how GGUF spells it; save it as int8, or use `fhc build --quantize`");
   return fh::quantize::write_gguf_file(options.output,
                                        asks_model ? as_spelled(checkpoint, spelling) : as_it_is(checkpoint),
                                        checkpoint, {format, output, options.threads});

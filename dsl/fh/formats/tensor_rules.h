@@ -72,6 +72,10 @@ public:
     for (const Text& pattern : patterns) add({"skip", pattern}, site);
   }
 
+  /// Notes that the checkpoint is a GGUF file whose converter changed some tensors, or the matrices of
+  /// `scope`.
+  constexpr void note_conversion(const Text& scope) { rules_.push_back({"converted", scope}); }
+
   constexpr void set_untied(const Text& copy) { untied_.set(copy, true); }
   constexpr const List<Rule>& all() const { return rules_; }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fh/lm/rope.h"
-#include "fh/train/training.h"
+#include "fh/train/text.h"
 
 namespace fh::lm {
 

@@ -23,8 +23,7 @@ constexpr Tensor to_logits(const DecoderPass& pass, const Operand& hidden) {
   const Scope root = pass.model.root();
   const Tensor normed =
       lm::rms_norm(root / "model.norm", pass.cache ? at(hidden, 0, -1) : Tensor(hidden), c.norm);
-  Tensor logits =
-      named("lm_head", nn::linear(root / (c.tied ? "model.embed_tokens" : "lm_head"), normed, c.vocabulary));
+  Tensor logits = nn::head(root / (c.tied ? "model.embed_tokens" : "lm_head"), normed, c.vocabulary);
   if (c.logit_divisor != 1) logits = logits / c.logit_divisor;
   if (c.logit_cap != 0) logits = tanh(logits / c.logit_cap) * c.logit_cap;
   if (!pass.reach) return logits;
@@ -44,12 +43,17 @@ constexpr void add_decoder(Model& m, const Config& c, RunLayer run_layer, Site s
   m.adapt(c.adapters);
   if (c.training) m.widen_parameters();
   const auto logits_of = [&](const Tensor& tokens, const std::optional<nn::Cache>& cache,
-                             const nn::Dropout& dropout) {
-    detail::DecoderPass pass{m, c, tokens, cache, dropout};
+                             const TextRows* rows) {
+    detail::DecoderPass pass{m, c, tokens, cache, rows};
     Tensor x = detail::embed_tokens(pass, {tokens, site});
     for (int64_t i = 0; i < c.layers; ++i) {
       const Layer layer(m.root() / "model.layers" / i, i, pass);
-      x = named(layer, {run_layer(layer, x), site});
+      const auto run = [&](const Tensor& input) -> Tensor { return run_layer(layer, input); };
+      if (rows != nullptr)
+        x = rows->layer({x, site}, run);
+      else
+        x = run(x);
+      x = named(layer, {x, site});
     }
     return Operand(detail::to_logits(pass, {x, site}), site);
   };
@@ -57,15 +61,15 @@ constexpr void add_decoder(Model& m, const Config& c, RunLayer run_layer, Site s
   const Entry next = m.entry("next", site);
   const Tensor chunk = next.input("tokens", i32, {m.dim("chunk", {.max = c.chunk}, site)}, site);
   const nn::Cache cache{next, m.dim("past", {.min = 0, .max = c.context - 1}, site), c.context, c.cache};
-  next.output("logits", logits_of(chunk, cache, {}));
+  next.output("logits", logits_of(chunk, cache, nullptr));
 
   const Entry logits = m.entry("logits", site);
   const Tensor tokens = logits.input("tokens", i32, {m.dim("length", {.max = c.context}, site)}, site);
-  logits.output("logits", logits_of(tokens, std::nullopt, {}));
+  logits.output("logits", logits_of(tokens, std::nullopt, nullptr));
 
   if (!c.training) return;
-  const auto logits_of_rows = [&](const Tensor& rows, const nn::Dropout& dropout) -> Tensor {
-    return logits_of(rows, std::nullopt, dropout);
+  const auto logits_of_rows = [&](const TextRows& rows) -> Tensor {
+    return logits_of(rows.tokens, std::nullopt, &rows);
   };
   add_text_training(m, *c.training, logits_of_rows, site);
 }

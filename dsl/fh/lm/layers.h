@@ -17,7 +17,7 @@ struct DecoderPass {
   const lm::Config& config;
   Tensor tokens;
   std::optional<nn::Cache> cache = {};
-  nn::Dropout dropout = {};
+  const TextRows* rows = nullptr;    ///< only in training
   std::optional<int64_t> reach = {}; ///< how far the state can be rewound, if there is a limit
   List<Rotations> rotations = {};
   List<Tensors> seen = {}; ///< For each layer so far, these are the keys and values that it attended to.
@@ -29,8 +29,11 @@ struct DecoderPass {
       if (known.rope == rope) return known;
     Dim past = 0;
     if (cache) past = cache->past;
-    const nn::Rotation latest = lm::rotation(model, rope, model.range(past, past + count()));
-    rotations.push_back({rope, latest, lm::rotation(model, rope, model.range(0, past + count()))});
+    const auto from = [&](const Dim& first) {
+      if (rows != nullptr) return lm::rotation(model, rope, rows->positions);
+      return lm::rotation(model, rope, model.range(first, past + count()));
+    };
+    rotations.push_back({rope, from(past), from(0)});
     return rotations.back();
   }
 
@@ -64,6 +67,11 @@ public:
 
   constexpr int64_t index() const { return index_; }
   constexpr const Tensor& tokens() const { return pass_->tokens; }
+  /// Gives each token's place in its example, if rows are packed. A recurrence must start anew at each 0.
+  constexpr Tensor positions() const {
+    if (pass_->rows == nullptr) return {};
+    return pass_->rows->positions;
+  }
 
   constexpr Tensor norm(const Text& name, const Operand& x) const {
     const Attribution here(x);
@@ -72,7 +80,7 @@ public:
 
   /// Changes nothing outside the entry `train`.
   constexpr Tensor dropout(const Text& name, const Operand& x) const {
-    return nn::dropout(*this / name, x, pass_->dropout);
+    return nn::dropout(*this / name, x, pass_->rows != nullptr ? pass_->rows->pass.dropout : nn::Dropout());
   }
 
   /// Returns the recurrent state [1, shape...] that the last call kept, or zeros at the start of a text. In
@@ -200,6 +208,7 @@ constexpr Tensor self_attention(const Layer& layer, const Operand& x, const Self
     kv = projections.keys_and_values();
 
   Attention options{.causal = true, .window = a.window, .scale = a.scale};
+  if (const TextRows* rows = layer.pass().rows) options.mask = rows->mask;
   if (a.has_sinks) options.sinks = s.parameter("sinks", {a.heads}, Fill::constant(0));
   const auto capped = [&](const Tensor& scores) { return tanh(scores * (1 / a.score_cap)) * a.score_cap; };
   Tensor mixed = a.score_cap != 0 ? attention(queries[0], kv[0], kv[1], options, capped)

@@ -7,15 +7,18 @@
 namespace fh {
 
 struct Adapters {
+  /// As in PEFT, this target stands for every linear layer but the head, the routers and the experts.
+  static constexpr std::string_view all_linear = "all-linear";
+
   int64_t rank = 0; ///< 0 for none
   double alpha = 16;
-  List<Text> targets; ///< the last parts of the names of the linear layers to adapt, such as "q_proj"
-
-  constexpr bool cover(const Text& path) const {
-    const Text last = path.view().substr(path.view().rfind('.') + 1);
-    return std::ranges::find(targets, last) != targets.end();
-  }
+  /// These are the ends of the names of the layers to adapt, such as "q_proj" or "mlp.down_proj". GGUF's
+  /// names serve too.
+  List<Text> targets;
 };
+
+/// Says whether the target "all-linear" covers a layer.
+enum class Adapting : uint8_t { among_all, only_by_name };
 
 /// Reads the settings "lora.rank", "lora.alpha" (twice the rank by default) and "lora.targets".
 inline Adapters read_adapters(Settings& s, const List<Text>& usual_targets) {

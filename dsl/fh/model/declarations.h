@@ -54,6 +54,7 @@ struct Declarations {
   DType storage = f32;
   bool widens_parameters = false;
   Adapters adapters;
+  Table<bool> met_targets; ///< the adapters' targets that name some layer
   List<Format> own_formats;
   List<Symbol> symbols;
   List<Variable> variables;
@@ -93,13 +94,8 @@ constexpr List<char> nodes_of(Declarations& model, const EntryBody& entry) {
 
 constexpr void require_complete(Declarations& model) {
   require(!model.entries.empty(), "the model has no entry");
-  for (const Text& target : model.adapters.targets) {
-    const auto is_of_target = [&](const Variable& variable) {
-      return text('.', variable.name).view().ends_with(text('.', target, ".lora_A.weight").view());
-    };
-    require(std::ranges::any_of(model.variables, is_of_target), "there is no linear layer '", target,
-            "' to adapt");
-  }
+  for (const Text& target : model.adapters.targets)
+    require(model.met_targets.find(target) != nullptr, "there is no linear layer '", target, "' to adapt");
   for (const EntryBody& entry : model.entries) {
     nodes_of(model, entry);
     const Attribution here(model.graph, entry.site, "entry");

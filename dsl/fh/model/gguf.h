@@ -63,10 +63,17 @@ public:
   void write_string(const Text& gguf_key, const Text& value) { note(gguf_key, Type::string, 0, value); }
 
   /// Says that names and keys alone cannot turn this checkpoint into a GGUF file that computes the same.
+  /// Nor can they turn such a file back.
   void forbid_writing() {
-    if (is_source_) return;
+    if (is_source_) return settings_.tensors().note_conversion({});
     settings_.gguf().metadata = {};
     is_writable_ = false;
+  }
+
+  /// Says that GGUF orders the rows or columns of the matrices under this scope in a way of its own. Their
+  /// adapters then cannot pass to or from PEFT.
+  void reorder(const Text& scope) {
+    if (is_source_) settings_.tensors().note_conversion(scope);
   }
 
   /// Gives the model's scopes their GGUF names; the first that fits applies. Call it before the parameters

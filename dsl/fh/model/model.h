@@ -13,10 +13,14 @@ public:
   constexpr Tensor input(const Text& name, DType dtype, const Shape& shape,
                          Site site = Site::current()) const {
     const Attribution here(model_->graph, site);
-    const Tensor value =
-        detail::add_node(model_->graph, "input", {dtype, shape}, {}, {}, detail::quoted(name));
-    detail::add_named(body().inputs, {name, value, site}, "input");
-    return value;
+    return add_input(name, {dtype, shape}, {}, site);
+  }
+
+  /// Declares an input that is all zeros for a caller who leaves it out.
+  constexpr Tensor optional_input(const Text& name, DType dtype, const Shape& shape,
+                                  Site site = Site::current()) const {
+    const Attribution here(model_->graph, site);
+    return add_input(name, {dtype, shape}, "fh.optional", site);
   }
 
   constexpr void output(const Text& name, const Operand& value) const {
@@ -82,6 +86,12 @@ public:
 
 private:
   constexpr detail::EntryBody& body() const { return model_->entries[index_]; }
+
+  constexpr Tensor add_input(const Text& name, const Type& type, const Text& attributes, Site site) const {
+    const Tensor value = detail::add_node(model_->graph, "input", type, {}, attributes, detail::quoted(name));
+    detail::add_named(body().inputs, {name, value, site}, "input");
+    return value;
+  }
 
   constexpr Tensor guarded(const Tensor& value, const Tensor& old) const {
     if (!body().condition.is_set() || value.id() == old.id()) return value;

@@ -62,6 +62,23 @@ public:
 
   constexpr const Adapters& adapters() const { return model_->adapters; }
 
+  /// Tells whether one of the adapters' targets names this scope's layer.
+  constexpr bool is_targeted(Adapting adapting) const {
+    if (adapters().rank == 0) return false;
+    const Text own = text('.', path_);
+    const Text in_gguf = text('.', model_->settings.gguf().place_of(path_).gguf_scope);
+    bool is_named = false;
+    for (const Text& target : adapters().targets) {
+      const Text end = text('.', target);
+      if (!own.view().ends_with(end.view()) && !in_gguf.view().ends_with(end.view()) &&
+          (target.view() != Adapters::all_linear || adapting != Adapting::among_all))
+        continue;
+      model_->met_targets.set(target, true);
+      is_named = true;
+    }
+    return is_named;
+  }
+
   /// Declares an f32 parameter that a checkpoint may lack. Once a model has adapters, they alone are trained.
   constexpr Tensor adapter(const Text& name, const Shape& shape, const Fill& fill,
                            Site site = Site::current()) const {

@@ -11,6 +11,8 @@ struct CausalConvolution {
   Tensor recent = {};
   /// If set, these taps [channels, size] take the place of the parameter "weight".
   Tensor weight = {};
+  /// If set, this is each step's place in its own sequence, as i32[batch, steps]. No tap reaches before that.
+  Tensor positions = {};
 };
 
 struct Convolved {
@@ -38,7 +40,10 @@ constexpr Convolved causal_convolution(const Scope& scope, const Operand& x, int
   if (!weight.is_set())
     weight = squeeze(scope.parameter("weight", {x.extent(2), 1, size}, fan_in_uniform(size), dtype), 1);
   const auto tap = [&](int64_t k) {
-    return convert(slice(inputs, 1, k, steps + k), dtype) * at(weight, 1, k);
+    Tensor earlier = convert(slice(inputs, 1, k, steps + k), dtype);
+    if (options.positions.is_set())
+      earlier = where(unsqueeze(options.positions, -1) >= size - 1 - k, earlier, 0);
+    return earlier * at(weight, 1, k);
   };
   Tensor output = tap(0);
   for (int64_t k = 1; k < size; ++k) output = output + tap(k);

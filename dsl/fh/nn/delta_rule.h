@@ -19,6 +19,7 @@ struct DeltaRule {
   Tensor state = {};
   /// 1 gives the plain recurrence, which adds in one order however a sequence is cut into calls.
   int64_t chunk = 1;
+  Tensor positions = {}; ///< as in StateSpace
 };
 
 } // namespace fh::nn
@@ -26,8 +27,8 @@ struct DeltaRule {
 namespace fh::detail {
 
 /// `in` holds q, k, v, g and beta. The last two have a last axis of extent 1.
-constexpr nn::Scanned delta_steps(Tensors in, const Tensor& state) {
-  in[3] = exp(in[3]);
+constexpr nn::Scanned delta_steps(Tensors in, const Tensor& state, const Tensor& restarts) {
+  in[3] = Decays{in[3], restarts}.factors();
   for (Tensor& sequence : in) sequence = swap_axes(sequence, 0, 1);
   const Step last = scan({state}, in, [](const Tensors& old, const Tensors& now) {
     const Tensor key = unsqueeze(now[1], -1);
@@ -38,37 +39,39 @@ constexpr nn::Scanned delta_steps(Tensors in, const Tensor& state) {
   return {swap_axes(last.outputs[0], 0, 1), last.carry[0]};
 }
 
-constexpr nn::Scanned delta_chunks(Tensors in, const Tensor& state, int64_t chunk) {
+constexpr nn::Scanned delta_chunks(Tensors in, const Tensor& state, Tensor restarts, int64_t chunk) {
   const Dim steps = in[0].extent(1);
   const Dim chunks = ceil_div(steps, chunk);
   // Each becomes [chunks, batch, heads, chunk, width]. A step of zeros leaves the state as it is.
-  for (Tensor& sequence : in) {
+  const auto chunked = [&](Tensor sequence) {
     if (chunks * chunk != steps) sequence = pad(sequence, 1, 0, (chunks * chunk) - steps);
-    sequence = transpose(unflatten(sequence, 1, {chunks, chunk}), {1, 0, 3, 2, 4});
-  }
+    return transpose(unflatten(sequence, 1, {chunks, chunk}), {1, 0, 3, 2, 4});
+  };
+  for (Tensor& sequence : in) sequence = chunked(sequence);
+  if (restarts.is_set()) restarts = chunked(restarts);
   const Tensor queries = in[0];
   const Tensor keys = in[1];
   const Tensor beta = in[4];
-  const Tensor so_far = cumsum(in[3], -2);
-  const Tensor whole = slice(so_far, -2, chunk - 1, chunk);
-  // The mask comes before exp, because for a later step the exponent is positive and may overflow.
-  const Tensor between = so_far - swap_axes(so_far, -1, -2);
-  const Tensor decay = exp(where(positions(between, -1) <= positions(between, -2), between, -infinity));
+  const Decays so_far = Decays::along(-2, in[3], restarts);
+  const Decays whole = so_far.viewed([&](const Tensor& v) { return slice(v, -2, chunk - 1, chunk); });
+  const Tensor decay =
+      so_far.since(so_far.viewed([](const Tensor& v) { return swap_axes(v, -1, -2); })).causal_factors();
+  const Tensor kept = so_far.factors();
 
   // The corrections are `fresh - recalled S` for the state S from before the chunk.
-  const Tensor solved =
-      solve_triangular(contract(keys, keys) * decay * beta, concat({in[2], keys * exp(so_far)}, -1) * beta,
-                       {.unitriangular = true});
+  const Tensor solved = solve_triangular(contract(keys, keys) * decay * beta,
+                                         concat({in[2], keys * kept}, -1) * beta, {.unitriangular = true});
   const Tensors parts = split(solved, -1, {in[2].extent(-1), keys.extent(-1)});
-  const Tensors sequences = {parts[0], parts[1], swap_axes(keys * exp(whole - so_far), -1, -2), exp(whole)};
+  const Tensors sequences = {parts[0], parts[1], swap_axes(keys * whole.since(so_far).factors(), -1, -2),
+                             whole.factors()};
   const Step last = scan({state}, sequences, [](const Tensors& old, const Tensors& now) {
     const Tensor corrections = now[0] - matmul(now[1], old[0]);
     return Step{{(old[0] * now[3]) + matmul(now[2], corrections)}, {old[0], corrections}};
   });
-  const Tensor chunked = matmul(queries * exp(so_far), last.outputs[0]) +
-                         matmul(contract(queries, keys) * decay, last.outputs[1]);
+  const Tensor results =
+      matmul(queries * kept, last.outputs[0]) + matmul(contract(queries, keys) * decay, last.outputs[1]);
 
-  Tensor output = flatten(transpose(chunked, {1, 0, 3, 2, 4}), 1, 2);
+  Tensor output = flatten(transpose(results, {1, 0, 3, 2, 4}), 1, 2);
   if (output.extent(1) != steps) output = slice(output, 1, 0, steps);
   return {output, last.carry[0]};
 }
@@ -100,7 +103,9 @@ constexpr Scanned gated_delta_rule(const Operand& queries, const Tensor& keys, c
 
   const Tensors sequences = {queries, keys, values, unsqueeze(in.log_decay, -1), unsqueeze(in.beta, -1)};
   const int64_t chunk = std::min(in.chunk, keys.extent(1).max());
-  return chunk <= 1 ? detail::delta_steps(sequences, state) : detail::delta_chunks(sequences, state, chunk);
+  const Tensor restarts = detail::restarts_at(in.positions, keys.dtype());
+  return chunk <= 1 ? detail::delta_steps(sequences, state, restarts)
+                    : detail::delta_chunks(sequences, state, restarts, chunk);
 }
 
 } // namespace fh::nn

@@ -32,6 +32,7 @@ constexpr Routing route(const Scope& scope, const Operand& x, Router router) {
   const DType dtype = widened(x.dtype());
   Tensor scores =
       contract(x, scope.parameter_kept(Quantizing::never, "weight", {router.experts, width}, fill, dtype));
+  scores = with_adapter(scope, x, scores, Adapting::only_by_name);
   if (router.bias) scores = scores + scope.parameter("bias", {router.experts}, fill, dtype);
   const TopK best = top_k(scores, router.chosen);
   return {router.experts, best.indices,
@@ -49,8 +50,13 @@ constexpr Tensor expert_linear(const Scope& scope, const Operand& x, const Routi
   const DType dtype = widened(x.dtype());
   const Tensor stack = scope.parameter_kept(Quantizing::as_stack, "weight", {routing.experts, width, inputs},
                                             options.fill.value_or(fill), dtype);
-  const Tensor product =
-      contract(broadcast(x, joined(routing.chosen.shape(), Shape{inputs})), gather(stack, routing.chosen));
+  const Tensor rows = broadcast(x, joined(routing.chosen.shape(), Shape{inputs}));
+  Tensor product = contract(rows, gather(stack, routing.chosen));
+  if (scope.is_targeted(Adapting::only_by_name)) {
+    const detail::Factors factors(scope, {routing.experts}, x, product);
+    const Tensor low = contract(rows, gather(factors.down, routing.chosen)) * factors.scale;
+    product = product + contract(low, gather(factors.up, routing.chosen));
+  }
   if (!options.bias) return named(scope, product);
   const Tensor biases =
       scope.parameter_kept(Quantizing::never, "bias", {routing.experts, width}, fill, dtype);

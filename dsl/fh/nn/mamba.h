@@ -25,8 +25,10 @@ struct Mamba2 {
 };
 
 /// `input` is [batch, steps, width]. `memory` has the functions `recall` and `keep` of nn::Streams.
+/// `positions` are those of packed rows, as TextRows has them.
 template <typename Memory>
-constexpr Tensor mamba2(const Scope& s, const Operand& input, Memory&& memory, const Mamba2& c) {
+constexpr Tensor mamba2(const Scope& s, const Operand& input, Memory&& memory, const Mamba2& c,
+                        const Tensor& positions = {}) {
   const Attribution here(input);
   const DType dtype = input.dtype();
   const int64_t inner = c.heads * c.head_width;
@@ -40,6 +42,7 @@ constexpr Tensor mamba2(const Scope& s, const Operand& input, Memory&& memory, c
                                  {inner, channels, c.heads});
 
   CausalConvolution filter{c.conv_bias, memory.recall(s, "conv_state", dtype, {c.conv_size - 1, channels})};
+  filter.positions = positions;
   if (c.is_converted)
     filter.weight = s.parameter("conv1d.weight", {channels, c.conv_size}, fan_in_uniform(c.conv_size), dtype);
   const Convolved convolved = causal_convolution(s / "conv1d", z_xbc_dt[1], c.conv_size, filter);
@@ -58,7 +61,8 @@ constexpr Tensor mamba2(const Scope& s, const Operand& input, Memory&& memory, c
           .b = unflatten(x_b_c[1], -1, {c.groups, c.state_size}),
           .c = unflatten(x_b_c[2], -1, {c.groups, c.state_size}),
           .state = memory.recall(s, "ssm_state", dtype, {c.heads, c.head_width, c.state_size}),
-          .chunk = c.chunk});
+          .chunk = c.chunk,
+          .positions = positions});
   memory.keep(s, "ssm_state", scanned.state);
 
   const Tensor skip = small("D", {c.heads}, {c.heads, 1}, Fill::constant(1));

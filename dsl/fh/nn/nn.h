@@ -51,6 +51,28 @@ constexpr Tensor normalised(const Scope& scope, const Tensor& x, double epsilon)
   return x * rsqrt(mean(square(x), -1, keep_axes) + epsilon) * weight;
 }
 
+/// Declares the matrices of an adapter from `x` to `product`, or with a `stack` those of each expert.
+struct Factors {
+  constexpr Factors(const Scope& scope, const Shape& stack, const Tensor& x, const Tensor& product) {
+    const Adapters& lora = scope.adapters();
+    const auto declare = [&](const Scope& owner, const char* name, const Shape& shape, const Fill& fill) {
+      return convert(owner.adapter(name, shape, fill), product.dtype());
+    };
+    down = declare(scope, "lora_A.weight", joined(stack, Shape{lora.rank, x.extent(-1)}),
+                   fan_in_uniform(x.extent(-1).value()));
+    up = declare(scope, "lora_B.weight", joined(stack, Shape{product.extent(-1), lora.rank}),
+                 Fill::constant(0));
+    // The scale is saved with the adapters, so that they mean the same to a program with another alpha.
+    scale =
+        declare(scope.root(), "lora_scale", {}, Fill::constant(lora.alpha / static_cast<double>(lora.rank)));
+    (scope.root() / "lora_scale").freeze();
+  }
+
+  Tensor down;
+  Tensor up;
+  Tensor scale;
+};
+
 } // namespace detail
 
 namespace nn {
@@ -58,7 +80,17 @@ namespace nn {
 struct Linear {
   bool bias = false;
   std::optional<Fill> fill = {}; ///< initialises the weight; by default as PyTorch does
+  Adapting adapting = Adapting::among_all;
 };
+
+/// Adds a low-rank adapter's part to the `product` of `x` and a layer's weight, if Model::adapt asks for one.
+constexpr Tensor with_adapter(const Scope& scope, const Operand& x, const Tensor& product,
+                              Adapting adapting = Adapting::among_all) {
+  if (!scope.is_targeted(adapting)) return product;
+  const Attribution here(x);
+  const detail::Factors factors(scope, {}, x, product);
+  return product + contract(contract(x, factors.down) * factors.scale, factors.up);
+}
 
 /// Multiplies `x` by the transposed "weight" [width, inputs], and adds "bias" if asked. See also
 /// Model::adapt.
@@ -70,16 +102,18 @@ constexpr Tensor linear(const Scope& scope, const Operand& x, int64_t width, Lin
   const DType dtype = widened(x.dtype());
   Tensor product =
       contract(x, scope.parameter("weight", {width, inputs}, options.fill.value_or(fill), dtype));
-  if (const Adapters& lora = scope.adapters(); lora.rank > 0 && lora.cover(scope.path())) {
-    const Tensor down = convert(scope.adapter("lora_A.weight", {lora.rank, inputs}, fill), dtype);
-    const Tensor up = convert(scope.adapter("lora_B.weight", {width, lora.rank}, Fill::constant(0)), dtype);
-    // The scale is saved with the adapters, so that they mean the same to a program with another alpha.
-    const Tensor scale =
-        scope.root().adapter("lora_scale", {}, Fill::constant(lora.alpha / static_cast<double>(lora.rank)));
-    (scope.root() / "lora_scale").freeze();
-    product = product + contract(contract(x, down) * convert(scale, dtype), up);
-  }
+  product = with_adapter(scope, x, product, options.adapting);
   return named(scope, options.bias ? product + scope.parameter("bias", {width}, fill, dtype) : product);
+}
+
+/// Gives a language model's logits by the layer "lm_head". If that is tied, `weights` is the embedding's
+/// scope.
+constexpr Tensor head(const Scope& weights, const Operand& x, int64_t vocabulary) {
+  const Attribution here(x);
+  const Scope own = weights.root() / "lm_head";
+  Tensor logits = linear(weights, x, vocabulary, {.adapting = Adapting::only_by_name});
+  if (weights.path() != own.path()) logits = with_adapter(own, x, logits, Adapting::only_by_name);
+  return named(own, logits);
 }
 
 /// Returns the rows of "weight" [count, width] that `indices` name.

@@ -20,6 +20,9 @@ struct StateSpace {
   Tensor state = {};
   /// This changes only the speed. 1 gives the plain recurrence, which is best for a few steps.
   int64_t chunk = 32;
+  /// If set, this is each step's place in its own sequence, as i32[batch, steps]. The state is zeros before
+  /// each 0.
+  Tensor positions = {};
 };
 
 struct Scanned {
@@ -31,6 +34,52 @@ struct Scanned {
 
 namespace fh::detail {
 
+/// Holds the logarithms of decays that are summed from the start of a chunk, along the axis `axis`. A decay
+/// of 0 has no finite logarithm, and so the steps at which the state restarts are counted apart.
+struct Decays {
+  /// `restarts` may be unset. Otherwise it is 1 or 0 for each step, and broadcasts against `log_decay`.
+  static constexpr Decays along(int64_t axis, const Tensor& log_decay, const Tensor& restarts) {
+    if (!restarts.is_set()) return {cumsum(log_decay, axis), {}};
+    return {cumsum(log_decay, axis), cumsum(restarts, axis)};
+  }
+
+  template <typename View>
+  constexpr Decays viewed(View view) const {
+    if (!restarts.is_set()) return {view(logs), {}};
+    return {view(logs), view(restarts)};
+  }
+
+  constexpr Decays unsqueezed(int64_t axis) const {
+    return viewed([=](const Tensor& v) { return unsqueeze(v, axis); });
+  }
+
+  /// Gives the decays from the `earlier` steps to these.
+  constexpr Decays since(const Decays& earlier) const {
+    if (!restarts.is_set()) return {logs - earlier.logs, {}};
+    return {logs - earlier.logs, restarts - earlier.restarts};
+  }
+
+  constexpr Tensor factors() const {
+    if (!restarts.is_set()) return exp(logs);
+    return where(restarts == 0, exp(logs), 0);
+  }
+
+  /// The last two axes are a step and one that it looks back to. The mask comes before exp, because for a
+  /// later step the exponent is positive and may overflow.
+  constexpr Tensor causal_factors() const {
+    return Decays{where(positions(logs, -1) <= positions(logs, -2), logs, -infinity), restarts}.factors();
+  }
+
+  Tensor logs;
+  Tensor restarts;
+};
+
+/// Gives 1 for each step that begins a sequence, as [batch, steps, 1, 1]; or nothing, without positions.
+constexpr Tensor restarts_at(const Tensor& positions, DType dtype) {
+  if (!positions.is_set()) return {};
+  return unsqueeze(unsqueeze(convert(positions == 0, dtype), -1), -1);
+}
+
 /// Holds the scan's inputs, with the heads split into g groups of r. The letters are those of the einsums
 /// below.
 struct StateSpaceSteps {
@@ -38,6 +87,7 @@ struct StateSpaceSteps {
   Tensor log_decay; ///< [b, steps, g, r]
   Tensor b;         ///< [b, steps, g, n]
   Tensor c;
+  Tensor restarts; ///< [b, steps, 1, 1], or not set
 };
 
 constexpr Tensor per_state(const Tensor& per_head) { return unsqueeze(unsqueeze(per_head, -1), -1); }
@@ -49,6 +99,7 @@ constexpr nn::Scanned scan_steps(const StateSpaceSteps& in, const Tensor& state)
     return Step{{next}, {sum(next * per_group(now[3]), -1)}};
   };
   Tensors sequences = {in.x, in.log_decay, in.b, in.c};
+  if (in.restarts.is_set()) sequences[1] = where(in.restarts == 0, in.log_decay, -infinity);
   if (in.x.extent(1) == 1) {
     for (Tensor& sequence : sequences) sequence = squeeze(sequence, 1);
     const Step only = advance({state}, sequences);
@@ -65,29 +116,29 @@ constexpr nn::Scanned scan_chunks(const StateSpaceSteps& in, const Tensor& state
   const Dim chunks = ceil_div(steps, chunk);
   // A step of zeros leaves the state as it is.
   const auto chunked = [&](Tensor v) {
+    if (!v.is_set()) return v;
     if (chunks * chunk != steps) v = pad(v, 1, 0, (chunks * chunk) - steps);
     return unflatten(v, 1, {chunks, chunk});
   };
   const Tensor x = chunked(in.x);
   const Tensor b = chunked(in.b);
   const Tensor c = chunked(in.c);
-  const Tensor so_far = cumsum(chunked(in.log_decay), 2);
-  const Tensor whole = at(so_far, 2, -1);
+  const Decays so_far = Decays::along(2, chunked(in.log_decay), chunked(in.restarts));
+  const Decays whole = so_far.viewed([&](const Tensor& v) { return at(v, 2, -1); });
 
-  // The mask comes before exp, because for a later step the exponent is positive and may overflow.
-  const Tensor by_head = transpose(so_far, {0, 1, 3, 4, 2});
-  const Tensor between = unsqueeze(by_head, -1) - unsqueeze(by_head, -2);
-  const Tensor decay = exp(where(positions(between, -1) <= positions(between, -2), between, -infinity));
+  // Both sides share this view, so that their gradients, which nearly cancel, are added to each other first.
+  const Decays by_head = so_far.viewed([](const Tensor& v) { return transpose(v, {0, 1, 3, 4, 2}); });
+  const Tensor decay = by_head.unsqueezed(-1).since(by_head.unsqueezed(-2)).causal_factors();
   const Tensor weights = unsqueeze(einsum("bktgn,bksgn->bkgts", c, b), 3) * decay;
   const Tensor within = einsum("bkgrts,bksgrp->bktgrp", weights, x);
 
-  const Tensor gains =
-      einsum("bksgrp,bksgn->kbgrpn", x * unsqueeze(exp(unsqueeze(whole, 2) - so_far), -1), b);
-  const Step last =
-      scan({state}, {exp(swap_axes(whole, 0, 1)), gains}, [](const Tensors& old, const Tensors& now) {
-        return Step{{(old[0] * per_state(now[0])) + now[1]}, {old[0]}};
-      });
-  const Tensor carried = einsum("bktgn,kbgrpn->bktgrp", c, last.outputs[0]) * unsqueeze(exp(so_far), -1);
+  const Decays to_end = whole.unsqueezed(2).since(so_far);
+  const Tensor gains = einsum("bksgrp,bksgn->kbgrpn", x * unsqueeze(to_end.factors(), -1), b);
+  const Decays by_chunk = whole.viewed([](const Tensor& v) { return swap_axes(v, 0, 1); });
+  const Step last = scan({state}, {by_chunk.factors(), gains}, [](const Tensors& old, const Tensors& now) {
+    return Step{{(old[0] * per_state(now[0])) + now[1]}, {old[0]}};
+  });
+  const Tensor carried = einsum("bktgn,kbgrpn->bktgrp", c, last.outputs[0]) * unsqueeze(so_far.factors(), -1);
 
   Tensor output = flatten(within + carried, 1, 2);
   if (output.extent(1) != steps) output = slice(output, 1, 0, steps);
@@ -122,7 +173,8 @@ constexpr Scanned state_space_scan(const Operand& x, const StateSpace& in) {
 
   const Shape grouped = {groups, heads / groups};
   const detail::StateSpaceSteps steps{unflatten(x * unsqueeze(in.dt, -1), 2, grouped),
-                                      unflatten(in.dt * in.a, 2, grouped), in.b, in.c};
+                                      unflatten(in.dt * in.a, 2, grouped), in.b, in.c,
+                                      detail::restarts_at(in.positions, x.dtype())};
   state = unflatten(state, 1, grouped);
   const int64_t chunk = std::min(in.chunk, x.extent(1).max());
   const Scanned result =

@@ -105,40 +105,4 @@ constexpr void add_training(Model& m, const Training& training, Loss loss_of, Si
     gradients.output(text("grad.", gradient.parameter.name), gradient.value);
 }
 
-struct TextTraining {
-  Training training = {};
-  Bounds length = {2, 8}; ///< the tokens in a row
-};
-
-/// Returns nothing unless the setting `training` is true. Rows have `train.length` tokens, or without that
-/// any number up to 256.
-inline std::optional<TextTraining> read_text_training(Settings& s, int64_t context) {
-  if (!s.flag("training", false)) return std::nullopt;
-  const bool is_fixed = s.has("train.length");
-  const int64_t length = s.size("train.length", std::min<int64_t>(context, 256));
-  require(length >= 2 && length <= context, "the setting 'train.length' must be from 2 to the context of ",
-          context, ", but is ", length);
-  return TextTraining{read_training(s, 8), {is_fixed ? length : 2, length}};
-}
-
-/// Trains a language model on `tokens` [batch, T], by the cross-entropy of each next token.
-/// `logits_of(tokens, dropout)`, or `logits_of(tokens, pass)`, returns [batch, T, vocabulary].
-template <typename Logits>
-constexpr void add_text_training(Model& m, const TextTraining& options, Logits logits_of,
-                                 Site site = Site::current()) {
-  const Attribution here(m.declarations().graph.helper, site);
-  Dim length = options.length.max;
-  if (options.length.min != options.length.max) length = m.dim("row", options.length);
-  add_training(m, options.training, [&](const Pass& pass) {
-    const Tensor tokens = pass.entry.input("tokens", i32, {pass.batch, length});
-    const auto logits = [&] {
-      if constexpr (std::is_invocable_v<Logits&, const Tensor&, const nn::Dropout&>)
-        return logits_of(tokens, pass.dropout);
-      else
-        return logits_of(tokens, pass);
-    };
-    return cross_entropy(slice(logits(), 1, 0, -1), slice(tokens, 1, 1, length));
-  });
-}
-
 } // namespace fh

@@ -80,6 +80,9 @@ Cases attention_cases() {
     {"masked: infinity behind bool", with_hidden(T, infinity) + hiding, attend_with_mask()},
     {"masked: NaN behind float", with_hidden(T, not_a_number) + cycling({f32, {9}}, {0, 1, 0, -infinity, 0, 2, 0, 0, -infinity}), attend_with_mask()},
     {"masked and windowed", qkv(T, past + T, {4, 2, 10, 6}) + Input(boolean, {T, past + T}), attend_with_mask({.causal = true, .window = 20})},
+    {"masked: packed rows, of which whole tiles are hidden", qkv(141, 141, {3, 1, 4, 4}), [](const Net& n, Tensor q, Tensor k, Tensor v) {
+       const Tensor places = n.model.range(0, 141), starts = convert(where(places < 5, 0, where(places < 70, 5, 70)), i32);
+       return attention(q, k, v, {.causal = true, .mask = places >= unsqueeze(starts, 1)}); }},
     {"a computed mask", qkv(T, T, {2, 2, 8, 8}), [=](const Net& n, Tensor q, Tensor k, Tensor v) {
        const Tensor distance = convert(abs(unsqueeze(n.model.range(0, T), 1) - n.model.range(0, T)), f32);
        return attention(q, k, v, {.mask = distance * reshape(n.model.constants({-0.5, -0.25}), {2, 1, 1})}); }},

@@ -1,4 +1,4 @@
-#include "runtime/serve/field.h"
+#include "runtime/text/field.h"
 
 #include "runtime/support/json.h"
 #include "runtime/text/jinja/json_value.h"
@@ -7,14 +7,16 @@
 #include <cmath>
 #include <sstream>
 
-namespace fh::serving {
+namespace fh::language {
 
-namespace jinja = language::jinja;
-
-Field Field::parse(std::string_view body) {
-  Field root(jinja::value_from_json(body, "the request"), "");
-  if (!root.is_object()) throw ApiError(400, "the request must be a JSON object");
+Field Field::root(jinja::Value object, const std::string& name) {
+  Field root(std::move(object), "");
+  if (!root.is_object()) throw Error(name + " must be a JSON object");
   return root;
+}
+
+Field Field::parse(std::string_view text, const std::string& name) {
+  return root(jinja::value_from_json(text, name), name);
 }
 
 std::string Field::json() const {
@@ -23,7 +25,7 @@ std::string Field::json() const {
 }
 
 void Field::fail(const std::string& problem, std::string code) const {
-  throw ApiError(400, "'" + path_ + "' " + problem, std::move(code), path_);
+  throw FieldError(path_, problem, std::move(code));
 }
 
 void Field::require(bool holds, const std::string& kind) const {
@@ -34,8 +36,7 @@ void Field::require(bool holds, const std::string& kind) const {
 
 Field Field::operator[](std::string_view key) const {
   require(is_object() || is_null(), "an object");
-  const jinja::Value* found =
-      is_null() ? nullptr : value_.dictionary().find(language::MarkedText::plain(key));
+  const jinja::Value* found = is_null() ? nullptr : value_.dictionary().find(MarkedText::plain(key));
   return {found != nullptr ? *found : jinja::Value(), io::member_path(path_, std::string(key))};
 }
 
@@ -90,4 +91,4 @@ double Field::number_or(double fallback, double min, double max) const {
   return value_.number();
 }
 
-} // namespace fh::serving
+} // namespace fh::language

@@ -1,22 +1,21 @@
-#include "runtime/serve/chat_prompt.h"
+#include "runtime/text/tools/chat_request.h"
 
 #include "runtime/text/jinja/json_value.h"
 #include "runtime/text/unicode.h"
 
 #include <algorithm>
 
-namespace fh::serving {
+namespace fh::language {
 namespace {
 
-using language::MarkedText;
-using language::jinja::Dictionary;
+using jinja::Dictionary;
 
 constexpr std::string_view tool_instructions =
     "You can call the functions that follow. To call one, write\n"
     "<tool_call>\n{\"name\": NAME, \"arguments\": {...}}\n</tool_call>\n"
     "and its result will come back in <tool_response> tags.\n";
 
-void set_member(Dictionary& object, std::string_view key, const language::jinja::Value& value) {
+void set_member(Dictionary& object, std::string_view key, const jinja::Value& value) {
   object.set(MarkedText::plain(key), value);
 }
 
@@ -36,14 +35,14 @@ MarkedText read_content(const Field& content) {
 Field read_arguments(const Field& arguments) {
   if (arguments.is_object()) return arguments;
   try {
-    return Field::parse(arguments.string().empty() ? "{}" : arguments.string());
+    return Field::parse(arguments.string().empty() ? "{}" : arguments.string(), "the arguments");
   } catch (const std::runtime_error&) {
     arguments.fail("must be a string that holds a JSON object");
   }
 }
 
-language::jinja::List calls_as_objects(const std::vector<Field>& calls) {
-  language::jinja::List objects;
+jinja::List calls_as_objects(const std::vector<Field>& calls) {
+  jinja::List objects;
   for (const Field& call : calls) {
     Dictionary function;
     set_member(function, "name", MarkedText::plain(call["function"]["name"].string()));
@@ -55,7 +54,7 @@ language::jinja::List calls_as_objects(const std::vector<Field>& calls) {
   return objects;
 }
 
-MarkedText calls_as_text(const std::vector<Field>& calls, const language::ReplyForm& form) {
+MarkedText calls_as_text(const std::vector<Field>& calls, const ReplyForm& form) {
   MarkedText text;
   for (const Field& call : calls) {
     const bool is_first = &call == calls.data();
@@ -74,7 +73,7 @@ MarkedText calls_as_text(const std::vector<Field>& calls, const language::ReplyF
 
 class Renderer {
 public:
-  Renderer(std::string_view source, const language::ReplyForm& form) : source_(source), form_(form) {}
+  Renderer(std::string_view source, const ReplyForm& form) : source_(source), form_(form) {}
 
   bool knows(std::string_view word) const { return source_.find(word) != std::string_view::npos; }
 
@@ -89,7 +88,7 @@ public:
 
     const std::vector<Field> calls = message["tool_calls"].elements();
     const bool passes_calls = !calls.empty() && knows("tool_calls");
-    set_member(turn.fields, "tool_calls", passes_calls ? calls_as_objects(calls) : language::jinja::Value());
+    set_member(turn.fields, "tool_calls", passes_calls ? calls_as_objects(calls) : jinja::Value());
     if (!calls.empty() && !passes_calls) turn.content += calls_as_text(calls, form_);
     if (role == "tool" && !knows("tools")) return add_result(turn.content);
     turns_.push_back(std::move(turn));
@@ -102,12 +101,12 @@ public:
     turns_.front().content = text += turns_.front().content;
   }
 
-  std::vector<language::Message> messages() {
-    std::vector<language::Message> all;
+  std::vector<Message> messages() {
+    std::vector<Message> all;
     for (Turn& turn : turns_) {
       set_member(turn.fields, "role", MarkedText::plain(turn.role));
       set_member(turn.fields, "content", turn.content);
-      all.emplace_back(language::jinja::Value(turn.fields));
+      all.emplace_back(jinja::Value(turn.fields));
     }
     return all;
   }
@@ -126,12 +125,14 @@ private:
   }
 
   std::string_view source_;
-  const language::ReplyForm& form_;
+  const ReplyForm& form_;
   std::vector<Turn> turns_;
 };
 
-language::ChatOptions read_options(const Field& body) {
-  language::ChatOptions options;
+} // namespace
+
+ChatOptions read_chat_options(const Field& body) {
+  ChatOptions options;
   if (!body["tools"].elements().empty()) options.tools = body["tools"].value();
   if (const Field effort = body["reasoning_effort"]; !effort.is_null()) {
     options.variables["reasoning_effort"] = MarkedText::plain(effort.string());
@@ -143,15 +144,12 @@ language::ChatOptions read_options(const Field& body) {
   return options;
 }
 
-} // namespace
-
-ChatPrompt render_chat(const Field& body, const language::Codec& codec) {
-  const language::ChatOptions options = read_options(body);
+ChatPrompt render_chat(const Field& body, std::span<const Field> messages, const ChatOptions& options,
+                       const Codec& codec) {
   const std::string& source = codec.template_for(options);
-  ChatPrompt prompt{.form = language::ReplyForm::of_template(source), .opens_reasoning = false};
+  ChatPrompt prompt{.form = ReplyForm::of_template(source), .opens_reasoning = false};
 
   Renderer renderer(source, prompt.form);
-  const std::vector<Field> messages = body["messages"].elements();
   if (messages.empty()) body["messages"].fail("must have at least one message", "missing_required_parameter");
   for (const Field& message : messages) renderer.add(message);
   if (options.tools.truthy() && !renderer.knows("tools")) renderer.describe_tools(body["tools"]);
@@ -159,10 +157,9 @@ ChatPrompt render_chat(const Field& body, const language::Codec& codec) {
 
   const std::string end =
       codec.tokenizer().decode(std::span(prompt.tokens).last(std::min<size_t>(prompt.tokens.size(), 32)));
-  prompt.opens_reasoning =
-      language::trim_end(end, language::is_space).ends_with(prompt.form.reasoning_open) &&
-      renderer.knows(prompt.form.reasoning_open);
+  prompt.opens_reasoning = trim_end(end, is_space).ends_with(prompt.form.reasoning_open) &&
+                           renderer.knows(prompt.form.reasoning_open);
   return prompt;
 }
 
-} // namespace fh::serving
+} // namespace fh::language

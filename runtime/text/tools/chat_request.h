@@ -1,0 +1,24 @@
+// From OpenAI's messages to the tokens of a checkpoint's chat template.
+#pragma once
+
+#include "runtime/text/codec.h"
+#include "runtime/text/field.h"
+#include "runtime/text/tools/reply_form.h"
+
+namespace fh::language {
+
+struct ChatPrompt {
+  std::vector<TokenId> tokens;
+  ReplyForm form;
+  bool opens_reasoning;
+};
+
+/// Reads `tools`, `reasoning_effort` and `chat_template_kwargs`.
+ChatOptions read_chat_options(const Field& body);
+
+/// Whatever of the body's tools and of their calls the template would drop is written into the messages'
+/// text.
+ChatPrompt render_chat(const Field& body, std::span<const Field> messages, const ChatOptions& options,
+                       const Codec& codec);
+
+} // namespace fh::language
