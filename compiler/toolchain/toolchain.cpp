@@ -145,8 +145,9 @@ bool cxx_succeeds_quietly(const std::vector<std::string>& arguments) {
 
 void link_program(std::vector<std::string> arguments, const fs::path& executable, std::string_view triple) {
   arguments.insert(arguments.end(), {"-o", executable, "-pthread", "-Wl,--gc-sections"});
-  for (const char* part : {"main", "cli", "serve", "train", "generate", "data", "weights", "quantize", "text",
-                           "diagnostics", "checkpoints", "session", "settings", "support", "core"})
+  for (const char* part :
+       {"main", "cli", "serve", "train", "generate", "encode", "data", "weights", "quantize", "text",
+        "diagnostics", "checkpoints", "session", "settings", "support", "core"})
     arguments.push_back(runtime_archive(part, triple));
   llvm::append_range(arguments, runtime_dependencies(triple));
   run_cxx(arguments, triple);

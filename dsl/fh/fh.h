@@ -16,6 +16,7 @@
 #include "fh/nn/losses.h"
 #include "fh/nn/mamba.h"
 #include "fh/nn/nn.h"
+#include "fh/nn/pooling.h"
 #include "fh/nn/recurrent.h"
 #include "fh/nn/state_space.h"
 #include "fh/nn/streams.h"

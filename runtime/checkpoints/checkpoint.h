@@ -12,12 +12,22 @@
 
 namespace fh::io {
 
-/// The files of a checkpoint that make up its tokenizer and its chat template. One of the first two is
-/// needed.
-inline constexpr std::array<std::string_view, 9> checkpoint_text_files = {
-    "tokenizer.json",          "tokenizer.gguf",         "tokenizer_config.json",
-    "chat_template.jinja",     "generation_config.json", "config.json",
-    "special_tokens_map.json", "added_tokens.json",      "chat_template.json"};
+/// The files of a checkpoint that make up its tokenizer, its chat template and the settings of
+/// sentence-transformers. One of the first two is needed.
+inline constexpr std::array<std::string_view, 13> checkpoint_text_files = {
+    "tokenizer.json",
+    "tokenizer.gguf",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    "generation_config.json",
+    "config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "1_Pooling/config.json"};
 
 /// A model's saved tensors and the files that come with them, whichever way they are stored.
 class Checkpoint {

@@ -84,6 +84,13 @@ struct GenerateOptions {
   bool chat = false;
 };
 
+/// For `embed` and `score`.
+struct EncodeOptions {
+  std::filesystem::path file; ///< "-" stands for stdin.
+  std::optional<std::string> prompt_name;
+  std::optional<std::string> query;
+};
+
 struct PerplexityOptions {
   std::optional<int64_t> window;
   int64_t windows = INT64_MAX;
@@ -119,6 +126,8 @@ void bench(const Invocation& invocation, const BenchOptions& options);
 void generate(const Invocation& invocation, const GenerateOptions& options, const ReplyOptions& reply);
 void chat(const Invocation& invocation, const ReplyOptions& options);
 void serve(const Invocation& invocation, const serving::Options& options);
+void embed(const Invocation& invocation, const EncodeOptions& options);
+void score(const Invocation& invocation, const EncodeOptions& options);
 void tokenize(const Invocation& invocation, const std::filesystem::path& file);
 void perplexity(const Invocation& invocation, const std::filesystem::path& file,
                 const PerplexityOptions& options);

@@ -1,10 +1,6 @@
 #include "runtime/cli/chat_options.h"
 #include "runtime/cli/generator.h"
-#include "runtime/support/text_file.h"
-#include "runtime/text/unicode.h"
-
-#include <istream>
-#include <iterator>
+#include "runtime/cli/text_input.h"
 
 namespace fh::host {
 namespace {
@@ -12,12 +8,7 @@ namespace {
 std::string read_prompt(const Invocation& invocation, const GenerateOptions& options) {
   if (options.prompt) return *options.prompt;
   if (!options.prompt_file) throw UsageError("--prompt or --prompt-file is required");
-  const bool is_piped = *options.prompt_file == "-";
-  const std::string name = is_piped ? "stdin" : options.prompt_file->string();
-  const std::string bytes =
-      is_piped ? std::string(std::istreambuf_iterator(invocation.console.in), {}) : io::read_file(name);
-  std::string text = language::replace_all(io::decode_text(bytes, name), "\r\n", "\n");
-  language::require_utf8(text, name);
+  std::string text = read_text_input(invocation, *options.prompt_file);
   // Editors and echo end the last line, which would make the model start a new one.
   if (text.ends_with('\n')) text.pop_back();
   return text;

@@ -18,6 +18,11 @@ const TextPart& text_part() {
                                "any other that takes tokens");
 }
 
+const EncoderPart& encoder_part() {
+  return linked(&fh_encoder_part, "this command needs an encoder of text, but the model has no entry 'embed' "
+                                  "or 'score' that takes tokens");
+}
+
 const ServingPart& serving_part() {
   return linked(&fh_serving_part, "this command needs a language model, but the model has no entry 'next'");
 }

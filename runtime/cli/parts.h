@@ -18,6 +18,11 @@ struct TextPart {
                                                   const training::TextFiles& tokenizer);
 };
 
+struct EncoderPart {
+  decltype(host::embed)* embed;
+  decltype(host::score)* score;
+};
+
 struct ServingPart {
   decltype(host::serve)* serve;
 };
@@ -48,6 +53,7 @@ struct TrainingPart {
 
 extern "C" {
 [[gnu::weak]] extern const TextPart fh_text_part;
+[[gnu::weak]] extern const EncoderPart fh_encoder_part;
 [[gnu::weak]] extern const ServingPart fh_serving_part;
 [[gnu::weak]] extern const CsvPart fh_series_part;
 [[gnu::weak]] extern const CsvPart fh_table_part;
@@ -56,6 +62,7 @@ extern "C" {
 
 /// Each throws, with what the model lacks, if the program does not have the part.
 const TextPart& text_part();
+const EncoderPart& encoder_part();
 const ServingPart& serving_part();
 const CsvPart& csv_part(training::Kind kind);
 const TrainingPart& training_part();

@@ -41,6 +41,7 @@ public:
     app_.footer(describe_entries(invocation.model));
     add_generate();
     add_chat();
+    add_encoder_commands();
     add_serve();
     add_train();
     add_predict();
@@ -49,7 +50,13 @@ public:
     add_text_commands();
     add_pack();
     if (&fh_text_part == nullptr) hide({"generate", "chat", "tokenize", "perplexity"});
-    if (&fh_serving_part == nullptr) hide({"serve"});
+    const auto has_entry = [&](const char* name) {
+      return find_named(entries_of(invocation.model), name) != nullptr;
+    };
+    for (const char* name : {"embed", "score"})
+      if (&fh_encoder_part == nullptr || !has_entry(name)) hide({name});
+    if (&fh_encoder_part != nullptr && !has_entry("next")) hide({"generate", "chat", "perplexity"});
+    if (&fh_serving_part == nullptr || !(has_entry("next") || has_entry("embed"))) hide({"serve"});
     if (&fh_training_part == nullptr) hide({"train", "predict"});
   }
 
@@ -170,9 +177,28 @@ private:
                                   [this] { text_part().chat(invocation_, reply_); }));
   }
 
+  void add_encoder_commands() {
+    const auto add_file = [this](CLI::App* command) {
+      add_input(command, "--file", encode_.file, invocation_.files, "One text a line; - is stdin")
+          ->required();
+    };
+    CLI::App* command = add_command("embed", "Print a vector for each line of a file", {"--file lines.txt"},
+                                    [this] { encoder_part().embed(invocation_, encode_); });
+    add_file(command);
+    add_string(command, "--prompt-name", "NAME", encode_.prompt_name,
+               "Put this prompt of the checkpoint, such as query, before each text");
+
+    command = add_command("score", "Classify each line of a file, or rate it as an answer to a query",
+                          {"--file reviews.txt", "--query 'Why is the sky blue?' --file passages.txt"},
+                          [this] { encoder_part().score(invocation_, encode_); });
+    add_file(command);
+    add_string(command, "--query", "TEXT", encode_.query,
+               "The first text of a pair, of which each line is the second");
+  }
+
   void add_serve() {
     CLI::App* command =
-        add_command("serve", "Answer requests of OpenAI's API, and offer a chat page",
+        add_command("serve", "Answer requests of OpenAI's API; a language model also offers a chat page",
                     {"--port 8080", "--host 0.0.0.0 --api-key \"$KEY\" --allow-host llm.example.org"},
                     [this] { serving_part().serve(invocation_, serve_); });
     add_serve_options(command, serve_);
@@ -318,6 +344,7 @@ private:
 
   GenerateOptions generate_;
   ReplyOptions reply_;
+  EncodeOptions encode_;
   serving::Options serve_;
   TrainOptions train_;
   PredictOptions predict_;

@@ -119,24 +119,34 @@ io::Settings WeightSource::recorded_settings() const {
   return io::decode_pairs(io::as_core_bytes(packed_->record(FH_RECORDED_RECORD).value_or("")));
 }
 
-language::Codec WeightSource::read_codec() const {
+auto WeightSource::with_text_files(const auto& read) const {
   if (!has_checkpoint())
     throw std::runtime_error(
         "there is no tokenizer, as the weights are seeded values; name a checkpoint with --weights");
   if (packed_ && !adapter_)
-    return language::Codec::from_files([&](std::string_view name) { return packed_->record(name); },
-                                       packed_->path().string());
+    return read([&](std::string_view name) { return packed_->record(name); }, packed_->path().string());
 
   std::deque<std::string> contents;
-  const auto read = [&](std::string_view name) -> std::optional<std::string_view> {
+  const auto files = [&](std::string_view name) -> std::optional<std::string_view> {
     std::optional<std::string> file = text_file(name);
     if (!file) return std::nullopt;
     return contents.emplace_back(std::move(*file));
   };
-  if (adapter_) return language::Codec::from_files(read, adapter_->path.string());
+  if (adapter_) return read(files, adapter_->path.string());
   const fs::path first = fs::absolute(checkpoint_->files().front());
-  return language::Codec::from_files(
-      read, (checkpoint_->gguf_metadata() != nullptr ? first : first.parent_path()).string());
+  return read(files, (checkpoint_->gguf_metadata() != nullptr ? first : first.parent_path()).string());
+}
+
+language::Codec WeightSource::read_codec() const { return with_text_files(language::Codec::from_files); }
+
+TextEncoder WeightSource::read_encoder(std::string_view entry) const {
+  if (packed_ && !packed_->record(FH_ORIGIN_RECORD))
+    throw std::runtime_error(
+        packed_->path().string() +
+        " is of version 1, which does not say how texts are pooled and cut; give --weights its checkpoint");
+  return with_text_files([&](const language::FileLookup& files, const std::string& origin) {
+    return TextEncoder(invocation_.model, entry, files, origin);
+  });
 }
 
 } // namespace fh::host

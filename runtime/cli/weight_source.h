@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/cli/commands.h"
+#include "runtime/encode/text_encoder.h"
 #include "runtime/text/codec.h"
 #include "runtime/weights/packed_file.h"
 
@@ -22,8 +23,11 @@ public:
   /// The settings that fhc recorded as it trained the weights.
   io::Settings recorded_settings() const;
   language::Codec read_codec() const;
+  TextEncoder read_encoder(std::string_view entry) const;
 
 private:
+  /// Calls `read` with a language::FileLookup and the name of its files, and gives its result.
+  auto with_text_files(const auto& read) const;
   void open_own_packed_file();
 
   const Invocation& invocation_;

@@ -23,6 +23,7 @@ public:
       : description_(std::move(description)) {}
 
   io::GgufMetadata write(const language::Codec& codec, int64_t token_count) {
+    if (description_.subwords != language::Subwords::bpe) fail("it is not BPE");
     write_tokens(token_count);
     if (description_.decoding.byte_level)
       write_byte_level();

@@ -1,21 +1,14 @@
 #include "runtime/serve/api.h"
 
+#include "runtime/serve/completions.h"
 #include "runtime/serve/metrics.h"
 #include "runtime/serve/page_files.h"
 #include "runtime/serve/response.h"
 #include "runtime/support/excerpt.h"
-#include "runtime/text/tools/chat_guide.h"
-
-#include <deque>
 
 namespace fh::serving {
 namespace {
 
-constexpr std::string_view json_type = "application/json";
-/// A recurrent model has no context of its own, but a reply must end.
-constexpr int64_t unlimited_context = 1 << 16;
-/// A connection that waits for tokens looks this often whether its client has left.
-constexpr std::chrono::milliseconds patience{100};
 /// This is nginx's number for a client that left before its response.
 constexpr int client_left = 499;
 
@@ -44,20 +37,10 @@ void send_error(const ApiError& error, Connection& connection) {
   connection.respond(error.status, json_type, error.json());
 }
 
-std::unique_ptr<language::TokenGuide> guide_for(const Request& request,
-                                                const language::schema::LazyTokenTrie& trie) {
-  if (!request.plan.content && request.plan.tools.empty()) return nullptr;
-  if (request.is_chat) return std::make_unique<language::ChatGuide>(request.plan, trie);
-  return std::make_unique<language::schema::Constraint>(request.plan.content, trie);
-}
-
 } // namespace
 
-Api::Api(std::string model_name, const language::Codec& codec, Engine& engine, Gate gate)
-    : model_name_(std::move(model_name)),
-      model_{codec, engine.next().past_size ? engine.next().context : unlimited_context,
-             engine.next().vocabulary},
-      trie_(codec), engine_(engine), gate_(std::move(gate)) {}
+Api::Api(std::string model_name, Service& service, Gate gate)
+    : model_name_(std::move(model_name)), service_(service), gate_(std::move(gate)) {}
 
 void Api::count(int status) {
   const std::scoped_lock lock(mutex_);
@@ -96,10 +79,9 @@ void Api::route(const RequestHead& head, Connection& connection) {
   // A browser asks this before it sends a key.
   if (head.method == "OPTIONS") return connection.respond(200, "text/plain", "");
 
-  const bool is_chat = head.path == "/v1/chat/completions";
-  if (is_chat || head.path == "/v1/completions") {
+  if (service_.takes_posts_at(head.path)) {
     gate_.check_key(head);
-    if (head.method == "POST") return complete(read_request(connection, is_chat), connection);
+    if (head.method == "POST") return accept(head.path, connection)(connection);
     connection.response_headers["Allow"] = "POST";
     throw ApiError(405, head.path + " takes only POST", "method_not_allowed");
   }
@@ -115,31 +97,25 @@ bool Api::answer_get(const RequestHead& head, Connection& connection) {
   connection.response_headers["Content-Security-Policy"] =
       "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
       "frame-ancestors 'none'";
-  if (head.path == "/") return answer("text/html; charset=utf-8", page_html);
+  if (head.path == "/" && service_.takes_posts_at(std::string(chat_path)))
+    return answer("text/html; charset=utf-8", page_html);
   if (head.path == "/page.css") return answer("text/css; charset=utf-8", page_css);
   if (head.path == "/page.js") return answer("text/javascript; charset=utf-8", page_js);
   if (head.path == "/health") return answer(json_type, R"({"status":"ok"})");
 
   gate_.check_key(head);
   if (head.path == "/v1/models" || head.path == "/v1/models/" + model_name_)
-    return answer(json_type, model_json(model_name_, start_time_, model_.context, head.path == "/v1/models"));
-  if (head.path != "/metrics") return false;
-  std::unique_lock lock(mutex_);
-  const std::string text = metrics_text(engine_.statistics(), responses_, connections_);
-  lock.unlock();
-  return answer("text/plain; version=0.0.4; charset=utf-8", text);
+    return answer(json_type,
+                  model_json(model_name_, start_time_, service_.context(), head.path == "/v1/models"));
+  return head.path == "/metrics" && answer("text/plain; version=0.0.4; charset=utf-8", metrics());
 }
 
-Request Api::read_request(Connection& connection, bool is_chat) {
-  const std::string body = connection.read_body(max_body_bytes(model_.context));
+Service::Work Api::accept(const std::string& path, Connection& connection) {
+  const std::string body = connection.read_body(max_body_bytes(service_.context()));
   return with_permit(readers_, [&] {
     connection.require_open();
     try {
-      Request request =
-          (is_chat ? read_chat_request : read_completion_request)(Field::parse(body, "the request"), model_);
-      // The trie is made here, so that the other replies need not wait for it.
-      if (request.plan.content || request.plan.calls) trie_.get();
-      return request;
+      return service_.accept(path, Field::parse(body, "the request"));
     } catch (const language::FieldError& error) {
       throw ApiError(400, error.what(), error.code, error.path);
     } catch (const language::Error& error) {
@@ -148,35 +124,14 @@ Request Api::read_request(Connection& connection, bool is_chat) {
   });
 }
 
-void Api::complete(const Request& request, Connection& connection) {
-  std::deque<language::Sampler> samplers;
-  std::vector<std::unique_ptr<language::TokenGuide>> guides;
-  std::deque<host::Reply> replies;
-  std::vector<host::Reply*> pointers;
-  for (const host::Tokens& prompt : request.prompts) {
-    language::SamplingOptions sampling = request.sampling;
-    for (int64_t choice = 0; choice < request.choices; ++choice, ++sampling.seed) {
-      host::Reply& reply = replies.emplace_back(
-          model_.codec, model_.context, host::Prompt{prompt, !request.is_chat}, request.rules,
-          samplers.emplace_back(sampling), guides.emplace_back(guide_for(request, trie_)).get());
-      reply.cache_scope = request.cache_scope;
-      reply.may_reuse = request.may_reuse;
-      pointers.push_back(&reply);
-    }
-  }
-
-  Response response(request, model_.codec.tokenizer(), model_name_);
-  Engine::Job job(engine_, std::move(pointers), request.streams);
-  if (request.streams) connection.begin_stream("text/event-stream");
-  while (!response.is_complete()) {
-    connection.require_open();
-    std::string events;
-    for (const Engine::Update& update : job.wait(patience)) events += response.add(update);
-    connection.write_to_stream(events);
-  }
-  if (!request.streams) return connection.respond(200, json_type, response.finish());
-  connection.write_to_stream(response.finish());
-  connection.end_stream();
+std::string Api::metrics() {
+  Metrics own;
+  own.add("connections", connections_, "Open connections.");
+  own.describe("responses_total", "counter", "Responses, by HTTP status; 499 counts the clients that left.");
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [status, count] : responses_)
+    own.sample("responses_total{status=\"" + std::to_string(status) + "\"}", count);
+  return service_.metrics() + own.text;
 }
 
 } // namespace fh::serving

@@ -1,19 +1,18 @@
-// The server's endpoints.
+// Routes requests, and answers those that do not run the model.
 #pragma once
 
-#include "runtime/serve/engine.h"
 #include "runtime/serve/gate.h"
-#include "runtime/serve/request.h"
-#include "runtime/text/schema/token_trie.h"
+#include "runtime/serve/service.h"
 
+#include <mutex>
 #include <semaphore>
 
 namespace fh::serving {
 
 class Api {
 public:
-  /// The codec and the engine must outlive it.
-  Api(std::string model_name, const language::Codec& codec, Engine& engine, Gate gate);
+  /// The service must outlive it.
+  Api(std::string model_name, Service& service, Gate gate);
 
   /// Answers requests until the connection ends. One that is past the limit gets a single error. Any thread
   /// may call this.
@@ -22,15 +21,13 @@ public:
 private:
   void route(const RequestHead& head, Connection& connection);
   bool answer_get(const RequestHead& head, Connection& connection);
-  Request read_request(Connection& connection, bool is_chat);
-  void complete(const Request& request, Connection& connection);
+  Service::Work accept(const std::string& path, Connection& connection);
+  std::string metrics();
   void count(int status);
 
   std::string model_name_;
   std::time_t start_time_ = std::time(nullptr);
-  ServedModel model_;
-  language::schema::LazyTokenTrie trie_;
-  Engine& engine_;
+  Service& service_;
   Gate gate_;
   /// A request takes many times its size while it is read, and time that the model could use.
   std::counting_semaphore<> readers_{4};

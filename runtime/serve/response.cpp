@@ -9,6 +9,7 @@ namespace fh::serving {
 namespace {
 
 using Json = nlohmann::ordered_json;
+using language::character_count;
 using language::LogProbabilities;
 
 /// A token may be part of a character, and a message may quote any bytes.
@@ -26,10 +27,6 @@ std::string random_id(std::string id) {
 
 /// JSON has no infinity, and OpenAI writes this number for it.
 double finite(float logprob) { return std::max<double>(logprob, -9999); }
-
-int64_t character_count(std::string_view text) {
-  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0U) != 0x80; });
-}
 
 /// What a choice has gained since it was last written.
 struct Gain {

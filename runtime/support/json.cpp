@@ -59,8 +59,10 @@ public:
   bool number_integer(std::int64_t value) { return scalar(value); }
   bool number_float(double value, const std::string& /*spelling*/) { return scalar(value); }
   bool binary(json::binary_t& /*value*/) { return null(); }
-  bool number_unsigned(std::uint64_t value) { return diverted_.empty() ? scalar(value) : divert({}, value); }
-  bool string(std::string& value) { return diverted_.empty() ? scalar(value) : divert(value, {}); }
+  bool number_unsigned(std::uint64_t value) {
+    return diverted_.empty() ? scalar(value) : divert({}, value, static_cast<double>(value));
+  }
+  bool string(std::string& value) { return diverted_.empty() ? scalar(value) : divert(value, {}, {}); }
   bool start_object(std::size_t /*size*/) { return open(json::value_t::object); }
   bool start_array(std::size_t /*size*/) { return open(json::value_t::array); }
   bool end_object() { return close(); }
@@ -90,13 +92,15 @@ private:
   }
 
   bool scalar(json value) {
-    if (!diverted_.empty()) return divert({}, {});
+    if (!diverted_.empty())
+      return divert({}, {}, value.is_number() ? std::optional(value.get<double>()) : std::nullopt);
     next_slot() = std::move(value);
     return true;
   }
 
-  bool divert(std::optional<std::string_view> string, std::optional<std::uint64_t> natural) {
-    diversion_->second({diverted_.size(), diverted_.back()++, key_, string, natural});
+  bool divert(std::optional<std::string_view> string, std::optional<std::uint64_t> natural,
+              std::optional<double> number) {
+    diversion_->second({diverted_.size(), diverted_.back()++, key_, string, natural, number});
     key_.clear();
     return true;
   }

@@ -21,6 +21,7 @@ struct JsonLeaf {
   std::string_view key; ///< Empty in an array.
   std::optional<std::string_view> string;
   std::optional<std::uint64_t> natural;
+  std::optional<double> number;
 };
 
 /// Maps paths such as "model.vocab" to callbacks. The value at such a path is left empty in the tree, and its

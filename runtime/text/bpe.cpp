@@ -3,7 +3,6 @@
 // lo w e r, and ends as low e r.
 #include "runtime/text/bpe.h"
 
-#include "runtime/text/byte_spelling.h"
 #include "runtime/text/unicode.h"
 
 #include <cmath>
@@ -14,40 +13,24 @@
 namespace fh::language {
 namespace {
 
-std::uint64_t hash(std::string_view spelling) { return std::hash<std::string_view>{}(spelling); }
-
 std::uint64_t hash(TokenId left, TokenId right) {
   return static_cast<std::uint64_t>(left) * max_vocabulary_size + static_cast<std::uint64_t>(right);
 }
 
 } // namespace
 
-Bpe::Bpe(TokenizerDescription& description)
-    : tokens_(std::move(description.tokens)), token_index_(tokens_.size()),
-      merge_index_(description.merges.size() / 2), scores_(std::move(description.scores)),
-      whole_words_first_(description.whole_words_first), byte_fallback_(description.byte_fallback),
-      fuse_unknown_(description.fuse_unknown) {
-  for (std::uint32_t id = 0; id < tokens_.size(); ++id) {
-    const std::string_view spelling = tokens_[id];
-    if (!spelling.empty())
-      token_index_.insert(hash(spelling), id,
-                          [&](std::uint32_t other) { return tokens_[other] == spelling; });
-  }
-
+Bpe::Bpe(const Vocabulary& vocabulary, TokenizerDescription& description)
+    : vocabulary_(vocabulary), merge_index_(description.merges.size() / 2),
+      scores_(std::move(description.scores)), whole_words_first_(description.whole_words_first),
+      byte_fallback_(description.byte_fallback), fuse_unknown_(description.fuse_unknown) {
   const StringTable& merges = description.merges;
   merges_.reserve(merges.size() / 2);
   for (std::size_t i = 0; i + 1 < merges.size(); i += 2) add_merge(merges[i], merges[i + 1]);
-
-  if (description.unknown_token) {
-    unknown_ = find(*description.unknown_token);
-    if (!unknown_)
-      throw Error("the unknown token '" + *description.unknown_token + "' is not in the vocabulary");
-  }
 }
 
 void Bpe::add_merge(std::string_view left, std::string_view right) {
   const auto id_of = [&](std::string_view spelling) {
-    if (const auto id = find(spelling)) return *id;
+    if (const auto id = vocabulary_.find(spelling)) return *id;
     throw Error("the merge of '" + std::string(left) + "' and '" + std::string(right) +
                 "' needs the token '" + std::string(spelling) + "', which is not in the vocabulary");
   };
@@ -59,15 +42,10 @@ void Bpe::add_merge(std::string_view left, std::string_view right) {
   merges_.push_back(merge);
 }
 
-std::optional<TokenId> Bpe::find(std::string_view spelling) const {
-  const auto id =
-      token_index_.find(hash(spelling), [&](std::uint32_t other) { return tokens_[other] == spelling; });
-  return id ? std::optional(static_cast<TokenId>(*id)) : std::nullopt;
-}
-
 std::optional<Bpe::RankedMerge> Bpe::find_merge(TokenId left, TokenId right) const {
   if (!scores_.empty()) {
-    const auto result = find(std::string(tokens_[left]).append(tokens_[right]));
+    const StringTable& tokens = vocabulary_.tokens();
+    const auto result = vocabulary_.find(std::string(tokens[left]).append(tokens[right]));
     if (!result || std::isnan(scores_[*result])) return std::nullopt;
     return RankedMerge{{left, right, *result}, -scores_[*result]};
   }
@@ -79,7 +57,7 @@ std::optional<Bpe::RankedMerge> Bpe::find_merge(TokenId left, TokenId right) con
 }
 
 void Bpe::encode(std::string_view word, std::vector<TokenId>& ids) const {
-  if (const auto id = whole_words_first_ ? find(word) : std::nullopt) {
+  if (const auto id = whole_words_first_ ? vocabulary_.find(word) : std::nullopt) {
     ids.push_back(*id);
     return;
   }
@@ -89,30 +67,18 @@ void Bpe::encode(std::string_view word, std::vector<TokenId>& ids) const {
   ids.insert(ids.end(), symbols.begin(), symbols.end());
 }
 
-bool Bpe::append_byte_tokens(std::string_view character, std::vector<TokenId>& ids) const {
-  const std::size_t before = ids.size();
-  for (const char byte : character) {
-    const auto id = find(to_byte_token(byte));
-    if (!id) {
-      ids.resize(before);
-      return false;
-    }
-    ids.push_back(*id);
-  }
-  return true;
-}
-
 std::vector<TokenId> Bpe::characters(std::string_view word) const {
   std::vector<TokenId> ids;
   ids.reserve(word.size());
+  const std::optional<TokenId> unknown = vocabulary_.unknown();
   bool after_unknown = false;
   while (!word.empty()) {
     const std::string_view character = word.substr(0, first_character(word).length);
     word.remove_prefix(character.size());
-    const auto id = find(character);
+    const auto id = vocabulary_.find(character);
     if (id) ids.push_back(*id);
-    const bool known = id || (byte_fallback_ && append_byte_tokens(character, ids));
-    if (!known && unknown_ && !(fuse_unknown_ && after_unknown)) ids.push_back(*unknown_);
+    const bool known = id || (byte_fallback_ && vocabulary_.append_byte_tokens(character, ids));
+    if (!known && unknown && !(fuse_unknown_ && after_unknown)) ids.push_back(*unknown);
     after_unknown = !known;
   }
   return ids;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "runtime/text/hash_index.h"
-#include "runtime/text/tokenizer_description.h"
+#include "runtime/text/vocabulary.h"
 
 #include <optional>
 #include <string_view>
@@ -9,14 +8,11 @@
 
 namespace fh::language {
 
-/// Byte-pair encoding: a vocabulary, and the merges that build its tokens from the characters of a word.
+/// Byte-pair encoding: the merges that build a vocabulary's tokens from the characters of a word.
 class Bpe {
 public:
-  /// Moves the tokens and the scores out of the description.
-  explicit Bpe(TokenizerDescription& description);
-
-  const StringTable& tokens() const { return tokens_; }
-  std::optional<TokenId> find(std::string_view spelling) const;
+  /// Moves the scores out of the description. The vocabulary must outlive it.
+  Bpe(const Vocabulary& vocabulary, TokenizerDescription& description);
 
   /// Appends the word's tokens to `ids`, in O(n log n).
   void encode(std::string_view word, std::vector<TokenId>& ids) const;
@@ -31,16 +27,13 @@ private:
 
   void add_merge(std::string_view left, std::string_view right);
   std::optional<RankedMerge> find_merge(TokenId left, TokenId right) const;
-  bool append_byte_tokens(std::string_view character, std::vector<TokenId>& ids) const;
   std::vector<TokenId> characters(std::string_view word) const;
   void merge(std::vector<TokenId>& symbols) const;
 
-  StringTable tokens_;
-  HashIndex token_index_;
+  const Vocabulary& vocabulary_;
   std::vector<Merge> merges_; // by rank
   HashIndex merge_index_;
   std::vector<float> scores_;
-  std::optional<TokenId> unknown_;
   bool whole_words_first_, byte_fallback_, fuse_unknown_;
 };
 

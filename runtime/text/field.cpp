@@ -71,10 +71,11 @@ bool Field::boolean_or(bool fallback) const {
 
 int64_t Field::integer(int64_t min, int64_t max) const {
   // Some languages write every number with a fraction.
-  const double* real = value_.get<double>();
+  const auto* real = value_.get<double>();
   const bool is_whole = real != nullptr && std::abs(*real) < 0x1p53 && *real == std::trunc(*real);
   const bool is_integer = value_.is<jinja::Integer>();
-  const int64_t number = is_integer ? value_.integer() : static_cast<int64_t>(is_whole ? *real : 0);
+  const auto from_real = static_cast<int64_t>(is_whole ? *real : 0);
+  const int64_t number = is_integer ? value_.integer() : from_real;
   std::string kind = "a whole number";
   if (min != INT64_MIN)
     kind += " from " + std::to_string(min) + (max != INT64_MAX ? " to " + std::to_string(max) : " on");

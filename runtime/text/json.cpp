@@ -18,14 +18,24 @@ Json::Json() : value_(std::make_shared<Tree>()) {}
 Json::Json(std::shared_ptr<const Tree> value, std::string name, std::string path)
     : value_(std::move(value)), name_(std::move(name)), path_(std::move(path)) {}
 
-Json Json::parse(std::string_view contents, std::string_view name, const JsonDiversions& diversions) {
+Json Json::parse_any(std::string_view contents, std::string_view name, const JsonDiversions& diversions) {
   try {
-    Json root(std::make_shared<Tree>(io::parse_json(contents, name, diversions)), std::string(name), "");
-    root.require(root.is_object(), "an object");
-    return root;
+    return {std::make_shared<Tree>(io::parse_json(contents, name, diversions)), std::string(name), ""};
   } catch (const std::runtime_error& error) {
     throw Error(error.what());
   }
+}
+
+Json Json::parse(std::string_view contents, std::string_view name, const JsonDiversions& diversions) {
+  Json root = parse_any(contents, name, diversions);
+  root.require(root.is_object(), "an object");
+  return root;
+}
+
+Json Json::parse_array(std::string_view contents, std::string_view name) {
+  Json root = parse_any(contents, name, {});
+  root.require(root.is_array(), "an array");
+  return root;
 }
 
 bool Json::is_null() const { return value_->is_null(); }
@@ -80,6 +90,11 @@ std::int64_t Json::integer() const {
               (!value_->is_number_unsigned() || value_->get<std::uint64_t>() <= INT64_MAX),
           "an integer");
   return value_->get<std::int64_t>();
+}
+
+double Json::number() const {
+  require(value_->is_number(), "a number");
+  return value_->get<double>();
 }
 
 void Json::fail(const std::string& problem) const {

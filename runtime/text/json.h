@@ -22,8 +22,9 @@ class Json {
 public:
   Json(); ///< Null.
 
-  /// The document must be an object.
+  /// The document must be an object, or for `parse_array` an array.
   static Json parse(std::string_view contents, std::string_view name, const JsonDiversions& diversions = {});
+  static Json parse_array(std::string_view contents, std::string_view name);
 
   bool is_null() const;
   bool is_string() const;
@@ -38,12 +39,14 @@ public:
   std::string string_or(std::string_view fallback) const;
   bool boolean_or(bool fallback) const;
   std::int64_t integer() const;
+  double number() const;
 
   /// Throws an Error of the form "FILE: PATH PROBLEM".
   [[noreturn]] void fail(const std::string& problem) const;
 
 private:
   Json(std::shared_ptr<const nlohmann::json> value, std::string name, std::string path);
+  static Json parse_any(std::string_view contents, std::string_view name, const JsonDiversions& diversions);
   Json child(const nlohmann::json& value, std::string path) const;
   void require(bool holds, const std::string& kind) const;
 

@@ -33,7 +33,7 @@ FloatLanes exponential(FloatLanes x) {
   const FloatLanes shifted = (x * std::numbers::log2e_v<float>)+rounder;
   const FloatLanes n = shifted - rounder;
   // The first part of ln 2 has so few bits that its product is exact.
-  constexpr float ln2_high = 0x1.63p-1F;
+  constexpr float ln2_high = 355.0F / 512;
   const FloatLanes r = (x - (n * ln2_high)) - (n * static_cast<float>(std::numbers::ln2 - ln2_high));
   FloatLanes series = (r * (1.0F / 720)) + (1.0F / 120);
   for (const float coefficient : {1.0F / 24, 1.0F / 6, 1.0F / 2, 1.0F, 1.0F})

@@ -1,13 +1,16 @@
 // The stages of a tokenizer, as in Hugging Face's `tokenizers`: added tokens are cut out, and the rest is
-// normalized, split into words and encoded by BPE. For example, "Hi there<|im_end|>" becomes the words "Hi"
+// normalized, split into words and cut into tokens. For example, "Hi there<|im_end|>" becomes the words "Hi"
 // and "Ġthere", which are encoded one by one, and the id of <|im_end|>.
 #include "runtime/text/tokenizer.h"
 
 #include "runtime/text/added_token_finder.h"
 #include "runtime/text/bpe.h"
 #include "runtime/text/byte_spelling.h"
+#include "runtime/text/normalizer.h"
 #include "runtime/text/stream_decoder.h"
 #include "runtime/text/unicode.h"
+#include "runtime/text/unigram.h"
+#include "runtime/text/word_piece.h"
 #include "runtime/text/word_splitter.h"
 
 #include <algorithm>
@@ -52,15 +55,31 @@ void encode_around(const AddedTokenFinder& finder, const MarkedText& text, std::
   }
 }
 
+using WordEncoder = std::variant<Bpe, WordPiece, Unigram>;
+
+WordEncoder word_encoder_for(const Vocabulary& vocabulary, TokenizerDescription& description) {
+  if (description.subwords == Subwords::word_piece) return WordPiece(vocabulary, description);
+  if (description.subwords == Subwords::unigram) return Unigram(vocabulary, description);
+  return Bpe(vocabulary, description);
+}
+
+/// A token that begins a word gets a space before it, unless it is a mark that clings to the last word.
+std::string word_piece_bytes(std::string_view spelling, std::string_view marker) {
+  if (spelling.starts_with(marker)) return std::string(spelling.substr(marker.size()));
+  return std::string(spelling.find_first_of(".,?!") == 0 ? "" : " ").append(spelling);
+}
+
 } // namespace
 
 class Tokenizer::Tables {
 public:
   explicit Tables(TokenizerDescription& description)
-      : bpe(description), early_tokens(finder_for(Stage::before_normalization, description)),
+      : vocabulary(description), words(word_encoder_for(vocabulary, description)),
+        early_tokens(finder_for(Stage::before_normalization, description)),
         late_tokens(finder_for(Stage::after_normalization, description)),
         normalizers(description.normalizers), splitter(description.pretokenizers),
-        decoding(description.decoding), prompt_prefix(description.prompt_prefix), size(bpe.tokens().size()) {
+        decoding(description.decoding), prompt_prefix(description.prompt_prefix),
+        size(vocabulary.tokens().size()) {
     for (const AddedToken& token : description.added_tokens) {
       added[token.id] = token;
       size = std::max(size, static_cast<std::size_t>(token.id) + 1);
@@ -72,7 +91,8 @@ public:
         throw Error("the BOS id " + std::to_string(id) + " is not in the vocabulary");
   }
 
-  Bpe bpe;
+  Vocabulary vocabulary;
+  WordEncoder words;
   AddedTokenFinder early_tokens, late_tokens;
   std::vector<normalize::Step> normalizers;
   WordSplitter splitter;
@@ -98,7 +118,9 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, ControlTokens cont
 std::vector<TokenId> Tokenizer::encode(const MarkedText& text) const {
   require_utf8(text.str(), "the text");
   std::vector<TokenId> ids;
-  const WordSink encode_word = [&](std::string_view word) { tables_->bpe.encode(word, ids); };
+  const WordSink encode_word = [&](std::string_view word) {
+    std::visit([&](const auto& words) { words.encode(word, ids); }, tables_->words);
+  };
   encode_around(tables_->early_tokens, text, ids, [&](std::string_view raw, bool opens_text) {
     const MarkedText normal = MarkedText::plain(normalized(raw, tables_->normalizers));
     encode_around(tables_->late_tokens, normal, ids, [&](std::string_view gap, bool is_first) {
@@ -120,10 +142,11 @@ std::string Tokenizer::bytes(TokenId id) const {
   const Decoding& decoding = tables_->decoding;
   if (const auto added = tables_->added.find(id); added != tables_->added.end())
     return replace_all(spelling_of(added->second, tables_->normalizers), decoding.space_marker, " ");
-  const StringTable& tokens = tables_->bpe.tokens();
+  const StringTable& tokens = tables_->vocabulary.tokens();
   if (static_cast<std::size_t>(id) >= tokens.size()) return {};
 
   const std::string_view spelling = tokens[id];
+  if (!decoding.continuation_marker.empty()) return word_piece_bytes(spelling, decoding.continuation_marker);
   if (decoding.byte_level) return from_byte_alphabet(spelling).value_or(std::string(spelling));
   if (const auto byte = decoding.byte_tokens ? from_byte_token(spelling) : std::nullopt) return {*byte};
   return replace_all(spelling, decoding.space_marker, " ");
@@ -134,7 +157,7 @@ std::size_t Tokenizer::size() const { return tables_->size; }
 std::optional<TokenId> Tokenizer::find(std::string_view spelling) const {
   for (const auto& [id, token] : tables_->added)
     if (token.content == spelling) return id;
-  return tables_->bpe.find(spelling);
+  return tables_->vocabulary.find(spelling);
 }
 
 bool Tokenizer::is_control(TokenId id) const {

@@ -13,7 +13,7 @@
 
 namespace fh::language {
 
-/// A BPE tokenizer. It is immutable: copies share their tables, and any thread may use it.
+/// A tokenizer is immutable: copies share their tables, and any thread may use it.
 class Tokenizer {
 public:
   explicit Tokenizer(TokenizerDescription description);

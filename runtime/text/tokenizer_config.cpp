@@ -30,6 +30,9 @@ std::string class_of(const TokenizerSettings& settings) {
   if (name.empty() && (family == "gemma2" || family.starts_with("gemma3"))) return "GemmaTokenizer";
   if (name.empty() && family == "gpt2") return "GPT2Tokenizer";
   if (name.empty() && family == "mamba2") return "GPTNeoXTokenizer";
+  if (name.empty() && family == "bert") return "BertTokenizer";
+  if (name.empty() && family == "roberta") return "RobertaTokenizer";
+  if (name.empty() && family == "xlm-roberta") return "XLMRobertaTokenizer";
   if (name.ends_with("Fast")) name.resize(name.size() - 4);
   return name;
 }
@@ -56,12 +59,12 @@ void apply_prefix_space(const std::string& name, const Json& config, TokenizerDe
     return std::holds_alternative<pretokenize::ByteLevel>(step);
   };
   if (std::ranges::any_of(steps, is_byte_level)) {
-    if (!is_like_gpt2(name) && name != "Qwen2Tokenizer") return;
+    if (!is_like_gpt2(name) && name != "RobertaTokenizer" && name != "Qwen2Tokenizer") return;
     std::erase_if(steps,
                   [](const auto& step) { return std::holds_alternative<pretokenize::PrefixSpace>(step); });
     // Qwen2's class cuts the words first, and so gives each of them a space.
     if (config["add_prefix_space"].boolean_or(false))
-      steps.emplace(is_like_gpt2(name) ? steps.begin() : std::ranges::find_if(steps, is_byte_level),
+      steps.emplace(name != "Qwen2Tokenizer" ? steps.begin() : std::ranges::find_if(steps, is_byte_level),
                     pretokenize::PrefixSpace{});
   } else if (name == "LlamaTokenizer") {
     using enum pretokenize::Metaspace::Prefix;
@@ -70,7 +73,22 @@ void apply_prefix_space(const std::string& name, const Json& config, TokenizerDe
     description.normalizers.clear();
     steps = {pretokenize::Metaspace{space_marker, adds_space ? where : never, false}};
     description.decoding.strips_first_space = adds_space;
+  } else if (name == "XLMRobertaTokenizer" && description.subwords == Subwords::unigram) {
+    using enum pretokenize::Metaspace::Prefix;
+    steps = {
+        pretokenize::Split{pretokenize::unspaced_pattern, true},
+        pretokenize::Metaspace{space_marker, config["add_prefix_space"].boolean_or(true) ? always : never}};
   }
+}
+
+void apply_bert_settings(const Json& config, TokenizerDescription& description) {
+  for (normalize::Step& step : description.normalizers)
+    if (auto* bert = std::get_if<normalize::Bert>(&step)) {
+      bert->lowercases = config["do_lower_case"].boolean_or(bert->lowercases);
+      bert->isolates_ideographs = config["tokenize_chinese_chars"].boolean_or(bert->isolates_ideographs);
+      if (const Json accents = config["strip_accents"]; !accents.is_null())
+        bert->strips_accents = accents.boolean_or(false);
+    }
 }
 
 /// Adds tokens as the `tokenizers` library does: one that is known keeps its id, and a new one gets the next
@@ -195,6 +213,7 @@ ChatTemplate::NamedTokens apply_tokenizer_settings(const TokenizerSettings& sett
     if (config[key].boolean_or(false)) config[key].fail("is not supported");
   const std::string tokenizer_class = class_of(settings);
   apply_prefix_space(tokenizer_class, config, description);
+  if (tokenizer_class == "BertTokenizer") apply_bert_settings(config, description);
 
   // The two older files count only where added_tokens_decoder has not replaced them.
   const Json decoder = config["added_tokens_decoder"];

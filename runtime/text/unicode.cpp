@@ -103,6 +103,22 @@ std::size_t valid_length(std::string_view text) {
   return offset;
 }
 
+std::int64_t character_count(std::string_view text) {
+  return std::ssize(text) - std::ranges::count_if(text, is_continuation);
+}
+
+std::size_t grapheme_length(std::string_view text) {
+  Character last = first_character(text);
+  std::size_t length = last.length;
+  for (utf8proc_int32_t state = 0; length < text.size(); length += last.length) {
+    const Character next = first_character(text.substr(length));
+    if (utf8proc_grapheme_break_stateful(static_cast<Code>(last.code), static_cast<Code>(next.code), &state))
+      break;
+    last = next;
+  }
+  return length;
+}
+
 void require_utf8(std::string_view text, std::string_view subject) {
   if (const std::size_t offset = valid_length(text); offset < text.size())
     throw Error(std::string(subject) + " is not valid UTF-8 at byte " + std::to_string(offset) +
@@ -117,6 +133,12 @@ bool is_space(char32_t code) {
 }
 
 bool is_python_space(char32_t code) { return is_space(code) || (code >= 0x1C && code <= 0x1F); }
+
+bool is_control_or_private(char32_t code) {
+  const auto category = utf8proc_category(static_cast<Code>(code));
+  return category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF ||
+         category == UTF8PROC_CATEGORY_CO;
+}
 
 std::string_view trim_start(std::string_view text, CharacterTest drops) {
   while (!text.empty()) {
@@ -160,6 +182,29 @@ std::string to_nfc(std::string_view text) {
     std::vector<Code> codes = decompose({begin, end});
     order_marks(codes);
     append_composed(result, codes);
+  }
+  return result;
+}
+
+std::string without_accents(std::string_view text) {
+  std::vector<Code> codes = decompose(text);
+  order_marks(codes);
+  std::string result;
+  for (const Code code : codes)
+    if (utf8proc_category(code) != UTF8PROC_CATEGORY_MN) append_utf8(result, code);
+  return result;
+}
+
+std::string to_lowercase(std::string_view text) {
+  // This is the one letter whose small form is two characters.
+  constexpr char32_t dotted_capital_i = 0x130;
+  constexpr char32_t dot_above = 0x307;
+  std::string result;
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    text.remove_prefix(character.length);
+    append_utf8(result, utf8proc_tolower(static_cast<Code>(character.code)));
+    if (character.code == dotted_capital_i) append_utf8(result, dot_above);
   }
   return result;
 }

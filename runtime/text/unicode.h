@@ -25,6 +25,11 @@ void append_utf8(std::string& text, char32_t code);
 /// The length of the longest prefix that is valid UTF-8.
 std::size_t valid_length(std::string_view text);
 
+/// These take valid UTF-8.
+std::int64_t character_count(std::string_view text);
+/// The bytes of the first extended grapheme cluster, such as a letter with its accents.
+std::size_t grapheme_length(std::string_view text);
+
 /// Throws an Error that begins with `subject` and gives the offset of the first bad byte.
 void require_utf8(std::string_view text, std::string_view subject);
 
@@ -33,6 +38,9 @@ bool is_space(char32_t code);
 
 /// What Python's `str.strip` removes: White_Space and four separators.
 bool is_python_space(char32_t code);
+
+/// The general categories Cc, Cf and Co.
+bool is_control_or_private(char32_t code);
 
 using CharacterTest = bool (*)(char32_t);
 std::string_view trim_start(std::string_view text, CharacterTest drops);
@@ -43,5 +51,9 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 
 /// Normalization form C of valid UTF-8, in linear time.
 std::string to_nfc(std::string_view text);
+/// Normalization form D, without the nonspacing marks.
+std::string without_accents(std::string_view text);
+/// Each character is mapped by itself, so a final sigma is like any other.
+std::string to_lowercase(std::string_view text);
 
 } // namespace fh::language

@@ -1,6 +1,7 @@
 #include "runtime/text/word_splitter.h"
 
 #include "runtime/text/byte_spelling.h"
+#include "runtime/text/normalizer.h"
 #include "runtime/text/overloaded.h"
 #include "runtime/text/unicode.h"
 
@@ -27,41 +28,25 @@ void mark_spaces(const Metaspace& step, std::string_view word, bool opens_text, 
 
 } // namespace
 
-std::string normalized(std::string_view text, std::span<const normalize::Step> steps) {
-  std::string result(text);
-  const Overloaded apply{
-      [&](const normalize::Nfc&) { return to_nfc(result); },
-      [&](const normalize::Prepend& step) { return result.empty() ? result : step.text + result; },
-      [&](const normalize::Replace& step) { return replace_all(result, step.from, step.to); },
-  };
-  for (const normalize::Step& step : steps) result = std::visit(apply, step);
-  return result;
-}
-
 void require_modest_growth(std::span<const normalize::Step> normalizers,
                            std::span<const pretokenize::Step> pretokenizers) {
   constexpr std::size_t max_growth = 256;
   // The most bytes that a step makes of one.
   const Overloaded growth_of{
-      [](const normalize::Nfc&) -> std::size_t { return 3; },
-      [](const normalize::Prepend& step) { return 1 + step.text.size(); },
-      [](const normalize::Replace& step) {
-        return step.from.empty() || step.to.empty() ? 1 : 1 + ((step.to.size() - 1) / step.from.size());
-      },
       [](const pretokenize::Split&) -> std::size_t { return 1; },
       [](const pretokenize::PrefixSpace&) -> std::size_t { return 2; },
       [](const pretokenize::ByteLevel&) -> std::size_t { return 2; },
       [](const Metaspace& step) { return 1 + step.marker.size(); },
   };
   std::size_t growth = 1;
-  const auto include = [&](const auto& step) {
-    growth *= std::visit(growth_of, step);
+  const auto include = [&](std::size_t factor) {
+    growth *= factor;
     if (growth > max_growth)
       throw Error("the normalizers and pre-tokenizers could make a text more than " +
                   std::to_string(max_growth) + " times as long");
   };
-  std::ranges::for_each(normalizers, include);
-  std::ranges::for_each(pretokenizers, include);
+  for (const normalize::Step& step : normalizers) include(growth_by(step));
+  for (const pretokenize::Step& step : pretokenizers) include(std::visit(growth_of, step));
 }
 
 WordSplitter::WordSplitter(std::span<const pretokenize::Step> steps) {

@@ -11,8 +11,6 @@
 
 namespace fh::language {
 
-std::string normalized(std::string_view text, std::span<const normalize::Step> steps);
-
 /// Throws if the steps, each of which may multiply a text's length, could together fill the memory.
 void require_modest_growth(std::span<const normalize::Step> normalizers,
                            std::span<const pretokenize::Step> pretokenizers);

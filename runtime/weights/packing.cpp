@@ -135,7 +135,7 @@ struct Workbench {
 
 /// The mapping of a packed file is private, so a page that is written becomes a copy.
 std::byte* made_writable(const std::byte* place, int64_t bytes) {
-  std::byte* start = const_cast<std::byte*>(place);
+  auto* start = const_cast<std::byte*>(place);
   const size_t within = reinterpret_cast<uintptr_t>(place) % sysconf(_SC_PAGESIZE);
   if (mprotect(start - within, bytes + within, PROT_READ | PROT_WRITE) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot make room for the adapter");

@@ -1,4 +1,4 @@
-"""A step of LoRA on SmolLM2: fhc on Q4_0, beside PEFT in f32. This file runs the peer under the peers' Python."""
+"""A step of LoRA on SmolLM2: fhc on Q4_0, beside PEFT in f32. The peers' Python runs this file too."""
 
 import argparse
 import json

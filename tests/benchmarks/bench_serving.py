@@ -133,7 +133,7 @@ def llama_server(threads: int, model: Path, *further: object) -> Iterator[Client
 
 
 def serve_clients(client: Client, seed: int, new_tokens: int) -> tuple[float, float, float]:
-    """All ask at once. Gives the new tokens a second, and the median and the last first token in milliseconds."""
+    """All ask at once. Gives the new tokens a second, and the median and the last first token in ms."""
     random = Random(seed)
     prompts = [[random.randrange(1000, 100_000) for _ in range(random.randint(32, 96))] for _ in range(SLOTS)]
     started = time.monotonic()

@@ -1,4 +1,4 @@
-"""A small model that trains in bf16. tests/peers/autocast_record.py records what PyTorch's autocast makes of it."""
+"""A small model that trains in bf16. tests/peers/autocast_record.py records it under PyTorch's autocast."""
 
 from checkpoints import LLAMA, random_bytes
 from harness import ROOT

@@ -162,13 +162,14 @@ class Parrot(harness.TestCase):
         self.assertEqual((counts, cached(cache_salt="a") > 20), ([0, 0, 0, 0], True))
 
     def test_limits_and_stop_strings(self) -> None:
-        for options, content, end in [
+        cases: list[tuple[dict[str, Any], str, str]] = [
             ({"max_tokens": 4}, "one ", "length"),
             ({"max_completion_tokens": 0}, "", "length"),
             ({"stop": ["thr", "two!"]}, "one two ", "stop"),
             ({"stop": "three!"}, "one two three", "stop"),
             ({"stop": "wo t", "max_tokens": 6}, "one tw", "length"),
-        ]:
+        ]
+        for options, content, end in cases:
             reply = self.api.reply(say("one two three"), **options)
             self.assertEqual((reply["content"], reply["end"]), (content, end))
 

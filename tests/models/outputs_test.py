@@ -64,6 +64,8 @@ COMMANDS = {
     ),
     "OUT generate": of_program({**REPLY, "--prompt-file": "data.csv"}, TRACE, "--chat"),
     "OUT chat": of_program(REPLY, TRACE),
+    "OUT embed": of_program({"--file": "data.csv"}, {}),
+    "OUT score": of_program({"--file": "data.csv"}, {}),
     "OUT serve": of_program({}, {}),
     "OUT train": of_program({"--data": "data.csv", "--tokenizer": "tokenizer"}, {"--out": "out", **TRACE}),
     "OUT predict": of_program(
@@ -131,11 +133,12 @@ class Outputs(harness.TestCase):
         return ((name, command, flag) for name, command in COMMANDS.items() for flag in command.outputs)
 
     def test_every_command_and_every_option_that_names_a_file_is_listed(self) -> None:
-        # A language model that trains has every command.
+        # A language model that trains lists every command but an encoder's.
         shutil.copy(trainer(LLAMA), self.folder / "OUT")
         found = {}
         for tool in ("fhc", "OUT"):
             listed = self.call(f"{tool} --help").stdout.partition("Subcommands:\n")[2].partition("\n\n")[0]
+            listed += "\n  embed\n  score" if tool == "OUT" else ""
             for name in (f"{tool} {line.split()[0]}" for line in listed.splitlines() if line[2] != " "):
                 text = self.call(name, "--help").stdout
                 found[name] = set(re.findall(rf"^  (?:-\w,)?(\S+) {PATH_KINDS}", text, re.MULTILINE))

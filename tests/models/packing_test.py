@@ -1,4 +1,4 @@
-"""A step of a language model: packed rows, adapters on every family, recomputation, logits in blocks, and bf16."""
+"""A step of a language model: packed rows, adapters, recomputation, logits in blocks, and bf16."""
 
 import json
 import os
@@ -15,8 +15,8 @@ from families import FAMILIES, folder_of, sample
 from harness import FHC, MODEL, ROOT, Library, new_folder, relative_error, succeed
 from tensors import Tensor, Tensors
 
-# The second example begins within a chunk of a recurrence and ends in the next, and the third is shorter than a
-# convolution. The first two tokens of each are its prompt.
+# The second example begins within a chunk of a recurrence and ends in the next, and the third is shorter
+# than a convolution. The first two tokens of each are its prompt.
 LENGTHS, PROMPT = [21, 30, 3, 14], 2
 TRAINING = ["training=true", "train.batch=1", "train.rate=0.02", "lora.rank=3"]
 
@@ -71,9 +71,9 @@ class PackedRows(harness.TestCase):
         self.assertIn("grad.lm_head.lora_A.weight", found)
 
     def test_learnt_positions_with_and_without_recomputation(self) -> None:
-        options = [ROOT / "models/gpt2.cpp", *sequences_test.settings(sequences_test.GPT2), *sets(*TRAINING)]
+        options = [*sequences_test.settings(sequences_test.GPT2), *sets(*TRAINING)]
         plain, again = (
-            self.assert_packs(Library(*options, *sets(f"train.recompute={x}")), "-")
+            self.assert_packs(Library(ROOT / "models/gpt2.cpp", *options, *sets(f"train.recompute={x}")), "-")
             for x in ("false", "true")
         )
         for name, tensor in plain.items():

@@ -130,7 +130,7 @@ class Client:
 
 
 class Server(Client):
-    """`wrapper` goes before the program. Leaving the context stops the server, which must end well and in silence."""
+    """`wrapper` goes before the program. On leaving the context, the server must end well and in silence."""
 
     def __init__(self, program: Path, *options: object, wrapper: Sequence[object] = ()) -> None:
         command = [str(word) for word in (*wrapper, program, "serve", "--port", 0, *options)]

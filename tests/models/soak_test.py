@@ -1,6 +1,6 @@
 """64 clients, of which many misbehave, get only their own text from a server whose memory does not grow.
 
-It runs briefly under ThreadSanitizer. With FHC_SOAK_SECONDS=600 it runs for so long on the usual build instead.
+It runs briefly under ThreadSanitizer. With FHC_SOAK_SECONDS=600 it runs for so long on the usual build.
 """
 
 import os
@@ -51,7 +51,8 @@ def instrumented_parrot() -> Path:
     assert [compilation.wait() for compilation in compilations] == [0] * len(groups)
     objects = shlex.join(str(folder / f"{name}.o") for name in groups)
     (folder / "c++").write_text(
-        f'#!/bin/sh\ncase "$*" in *libfh_main*) set -- -fsanitize=thread -Wl,-z,muldefs {objects} "$@";; esac\nexec c++ "$@"\n'
+        '#!/bin/sh\ncase "$*" in *libfh_main*) '
+        f'set -- -fsanitize=thread -Wl,-z,muldefs {objects} "$@";; esac\nexec c++ "$@"\n'
     )
     (folder / "c++").chmod(0o755)
     with patch.dict(os.environ, CXX=str(folder / "c++")):

@@ -1,4 +1,4 @@
-"""From a JSONL file to a tuned model: examples and their masks, accumulation, exports, and swapping adapters."""
+"""From a JSONL file to a tuned model: examples and masks, accumulation, exports, and swapping adapters."""
 
 import csv
 import json
@@ -74,7 +74,8 @@ class Examples(harness.TestCase):
         template = (
             chats.CHATML.replace(
                 "{{ m.content }}",
-                "{{ m.content }}{% for c in m.tool_calls or [] %}{{ c.function.name }}({{ c.function.arguments.x }}){% endfor %}",
+                "{{ m.content }}{% for c in m.tool_calls or [] %}"
+                "{{ c.function.name }}({{ c.function.arguments.x }}){% endfor %}",
             )
             + "{# tools #}"
         )
@@ -278,7 +279,7 @@ class ForeignAdapters(harness.TestCase):
     def test_llama_cpp_pairs_the_rows_of_queries(self) -> None:
         a, b = self.factors(self.QUERIES, 2)
         paired = b.rows([head * 32 + i // 2 + i % 2 * 16 for head in range(2) for i in range(32)])
-        metadata = {
+        metadata: gguf_files.Metadata = {
             "general.architecture": "llama",
             "general.type": "adapter",
             "adapter.type": "lora",

@@ -21,7 +21,8 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-sys.path[:0] = [str(Path(__file__).resolve().parents[1] / folder) for folder in ("models", "benchmarks")]
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "models"))
 import bench_llama_cpp
 from bench_serving import llama_server
 from chats import chat, jsonl
@@ -137,7 +138,8 @@ def follows_peft() -> bool:
     turn = "{{'<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>' + '\n'}}"
     tagged = (
         "{{'<|im_start|>' + message['role'] + '\n'}}{% if message['role'] == 'assistant' %}{% generation %}"
-        "{{message['content'] + '<|im_end|>'}}{% endgeneration %}{% else %}{{message['content'] + '<|im_end|>'}}{% endif %}{{'\n'}}"
+        "{{message['content'] + '<|im_end|>'}}{% endgeneration %}"
+        "{% else %}{{message['content'] + '<|im_end|>'}}{% endif %}{{'\n'}}"
     )
     tokenizer.chat_template = tokenizer.chat_template.replace(turn, tagged)
     batch = tokenizer.apply_chat_template(
@@ -215,11 +217,11 @@ def learns_facts() -> bool:
         with Server(tuner, *options) as server:
             answers[name] = served_answers(server)
     bench_llama_cpp.prepare()
-    for name, arguments in {
-        "llama.cpp, merged": (merged,),
-        "llama.cpp, --lora": (base, "--lora", adapter),
-    }.items():
-        with llama_server(2, *arguments) as client:
+    for name, model, further in [
+        ("llama.cpp, merged", merged, ()),
+        ("llama.cpp, --lora", base, ("--lora", adapter)),
+    ]:
+        with llama_server(2, model, *further) as client:
             answers[name] = served_answers(client)
     right = {
         name: sum(word in text for text, (_, _, word) in zip(texts, questions(HELD_OUT), strict=True))

@@ -32,7 +32,8 @@ struct Summary {
 };
 
 /// A tile that is kept in 16 bits takes its elements as their bits.
-Tiles::Stream rounded_stream(const AttentionBlock& a, const ColumnOperand& operand, Tiles::Source source) {
+Tiles::Stream rounded_stream(const AttentionBlock& a, const ColumnOperand& operand,
+                             const Tiles::Source& source) {
   const SharedTile tile = a.tiles().for_columns(operand);
   const DType dtype = tile.buffer.dtype();
   if (dtype == a.dtype) return {tile, source};

@@ -106,22 +106,28 @@ Linked find_or_link_model(Build& build, ModuleOp model, const WorkDirectory& wor
   return linked;
 }
 
+bool is_library(const BuildOptions& options) { return options.emit == "static" || options.emit == "shared"; }
+
+void check_options(const BuildOptions& options, const Target& target) {
+  if (!target.gpu && (options.emit == "ptx" || options.allows_tf32))
+    throw std::runtime_error("--emit ptx and --tf32 need a GPU as the --target");
+  if ((options.traces || options.uses_mpi) && is_library(options))
+    throw std::runtime_error(std::string(options.traces ? "--trace" : "--mpi") +
+                             " needs a program, not a library");
+  const LibraryOptions& library = options.library;
+  if (!is_library(options) && (!library.name.empty() || !library.entries.empty() || library.embeds_weights ||
+                               library.has_text || library.keeps_optional_inputs))
+    throw std::runtime_error(
+        "--name, --entry, --embed-weights, --optional-inputs and --text need --emit static or shared");
+}
+
 } // namespace
 
 void build(const BuildOptions& options) {
   Build build(options);
   const Target& target = build.target;
-  if (!target.gpu && (options.emit == "ptx" || options.allows_tf32))
-    throw std::runtime_error("--emit ptx and --tf32 need a GPU as the --target");
-  if ((options.traces || options.uses_mpi) && (options.emit == "static" || options.emit == "shared"))
-    throw std::runtime_error(std::string(options.traces ? "--trace" : "--mpi") +
-                             " needs a program, not a library");
-  if (options.emit == "static" || options.emit == "shared") return library::build_library(build);
-  if (const LibraryOptions& library = options.library; !library.name.empty() || !library.entries.empty() ||
-                                                       library.embeds_weights || library.has_text ||
-                                                       library.keeps_optional_inputs)
-    throw std::runtime_error(
-        "--name, --entry, --embed-weights, --optional-inputs and --text need --emit static or shared");
+  check_options(options, target);
+  if (is_library(options)) return library::build_library(build);
   // A program prefers its packed file to seeded values, so one that an earlier build left must be written
   // again.
   const fs::path packed = options.output.string() + ".fhw";

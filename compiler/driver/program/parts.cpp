@@ -23,7 +23,9 @@ std::vector<std::string> part_options(ModuleOp model) {
   if (reads(Kind::series)) options.emplace_back("-Wl,-u,fh_series_part");
   if (reads(Kind::table)) options.emplace_back("-Wl,-u,fh_table_part");
   if (takes_tokens) options.emplace_back("-Wl,-u,fh_text_part");
-  if (entry_with(Role::next_token, model)) options.emplace_back("-Wl,-u,fh_serving_part");
+  const bool encodes_text = takes_tokens && entry_with(Role::text_encoder, model);
+  if (encodes_text) options.emplace_back("-Wl,-u,fh_encoder_part");
+  if (encodes_text || entry_with(Role::next_token, model)) options.emplace_back("-Wl,-u,fh_serving_part");
   return options;
 }
 

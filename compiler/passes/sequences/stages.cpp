@@ -46,7 +46,7 @@ Stages::Stages(EntryOp next, const TextSizes& sizes) : next_(next), sizes_(sizes
   while (delay_writes());
 }
 
-bool Stages::has_fixed_shape(Value value) const {
+bool Stages::has_fixed_shape(Value value) {
   return llvm::all_of(shape_of(value), [](const Dim& extent) { return extent.is_static(); });
 }
 

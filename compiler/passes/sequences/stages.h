@@ -50,7 +50,7 @@ private:
     bool reads_state = false;
   };
 
-  bool has_fixed_shape(Value value) const;
+  static bool has_fixed_shape(Value value);
   bool can_be_joint(Operation* op, bool keeps_tokens_apart) const;
   bool multiplies_weight(Operation* op) const;
   void place(Operation* op, bool keeps_tokens_apart);

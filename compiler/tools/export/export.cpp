@@ -21,9 +21,9 @@ void export_checkpoint(const ExportOptions& options) {
   declare_inputs(options.model, model.files);
   model.spelling = spelling_of(options.model, model.files);
   model.checkpoint.rename(model.spelling.names);
-  (options.kind == "peft"   ? write_peft_adapter
-   : options.kind == "gguf" ? write_gguf_adapter
-                            : write_merged)(model);
+  if (options.kind == "peft") write_peft_adapter(model);
+  if (options.kind == "gguf") write_gguf_adapter(model);
+  if (options.kind == "merged") write_merged(model);
   if (std::filesystem::is_regular_file(options.output) || std::filesystem::is_directory(options.output))
     std::cout << "wrote " << options.output.string() << '\n';
 }

@@ -239,8 +239,11 @@ void write_merged_safetensors(TunedModel& model) {
   std::vector<size_t> order;
   file.append(io::safetensors_head(path, tensors, metadata, order));
   for (const size_t index : order) file.append(readers[index]());
-  for (const auto& [name, contents] : texts)
-    if (is_folder) io::write_file(output / name, contents);
+  if (is_folder)
+    for (const auto& [name, contents] : texts) {
+      io::create_folders((output / name).parent_path());
+      io::write_file(output / name, contents);
+    }
   file.commit();
   if (is_from_gguf)
     std::cerr << "fhc: the base is a GGUF file, so put the model's own config.json and tokenizer beside the "

@@ -10,6 +10,7 @@ namespace fh::detail {
 constexpr std::string_view role_of_entry(std::string_view name) {
   if (name == "next") return "next_token";
   if (name == "logits") return "all_tokens";
+  if (name == "embed" || name == "score") return "text_encoder";
   return name == "train" || name == "evaluate" || name == "predict" ? name : "none";
 }
 

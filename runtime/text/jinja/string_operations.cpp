@@ -66,8 +66,6 @@ bool ends_line(char32_t code) {
 
 } // namespace
 
-Integer character_count(std::string_view text) { return std::ranges::count_if(text, begins_character); }
-
 std::size_t character_offset(std::string_view text, Integer index) {
   for (std::size_t offset = 0; offset < text.size(); ++offset)
     if (begins_character(text[offset]) && index-- == 0) return offset;

@@ -10,7 +10,6 @@ namespace fh::language::jinja {
 
 enum class Side : std::uint8_t { left, right, both };
 
-Integer character_count(std::string_view text);
 /// The offset of the character with this index, or the text's size if it has fewer.
 std::size_t character_offset(std::string_view text, Integer index);
 

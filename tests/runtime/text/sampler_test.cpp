@@ -36,9 +36,9 @@ std::set<TokenId> reachable(const SamplingOptions& options, const std::vector<fl
 }
 
 TEST_CASE("log-probabilities are those of an exact softmax") {
-  std::vector<float> logits;
-  for (int token = 0; token < 1003; ++token)
-    logits.push_back(token % 97 == 0 ? -INFINITY : 9 * std::sin(static_cast<float>(token % 500)));
+  std::vector<float> logits(1003);
+  for (size_t token = 0; token < logits.size(); ++token)
+    logits[token] = token % 97 == 0 ? -INFINITY : 9 * std::sin(static_cast<float>(token % 500));
   double total = 0;
   for (const float logit : logits) total += std::exp(double{logit});
   const LogProbabilities result = log_probabilities(logits, 5, 3);

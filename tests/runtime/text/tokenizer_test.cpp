@@ -111,7 +111,14 @@ TEST_CASE("a continuation keeps the first space that a new text drops") {
 
 TEST_CASE("unsupported and malformed settings are refused by name") {
   const auto [patch, message] = GENERATE(table<std::string, std::string>({
-      {R"({"model": {"type": "Unigram", "vocab": [["a", -1.5]]}})", "model.type is 'Unigram'"},
+      {R"({"model": {"type": "WordLevel"}})", "model.type is 'WordLevel'"},
+      {R"({"model": {"type": "Unigram", "vocab": [["a", -1.5]], "unk_id": 1}})", "model.unk_id is not in"},
+      {R"({"model": {"type": "Unigram", "vocab": [["a"], ["b", -1]], "unk_id": 0}})",
+       "model.vocab must hold only"},
+      {R"({"model": {"type": "WordPiece", "unk_token": "a", "max_input_chars_per_word": 9999}})",
+       "model.max_input_chars_per_word must be"},
+      {R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "/wAAAAAA"}})",
+       "normalizer.precompiled_charsmap is cut short"},
       {R"({"model": {"dropout": 0.1}})", "model.dropout is not supported"},
       {R"({"model": {"end_of_word_suffix": "</w>"}})", "model.end_of_word_suffix is '</w>'"},
       {R"({"model": {"unk_token": "<unk>"}})", "the unknown token '<unk>' is not in"},
@@ -131,8 +138,8 @@ TEST_CASE("unsupported and malformed settings are refused by name") {
        "pre_tokenizer.behavior is 'Removed'"},
       {R"({"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "[a"}}})",
        "the split pattern '[a' is not valid"},
-      {R"({"post_processor": {"type": "BertProcessing"}})", "post_processor.type is 'BertProcessing'"},
-      {R"({"decoder": {"type": "WordPiece"}})", "decoder.type is 'WordPiece'"},
+      {R"({"post_processor": {"type": "BertProcessing"}})", "post_processor.cls must be a token and its id"},
+      {R"({"decoder": {"type": "CTC"}})", "decoder.type is 'CTC'"},
       {R"({"added_tokens": [{"id": 11, "content": "x", "single_word": true}]})",
        "added_tokens[0].single_word is not supported"},
       {R"({"added_tokens": [{"content": "x"}]})", "added_tokens[0].id is missing"},
@@ -163,7 +170,7 @@ TEST_CASE("a small tokenizer cannot fill the memory") {
   CHECK_THROWS_WITH(sequence("post_processor", "processors",
                              R"({"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "s"}}],
                                  "special_tokens": {"s": {"ids": [1, 1, 1, 1, 1]}}})"),
-                    contains("more than 64 tokens before a text"));
+                    contains("more than 64 tokens around a text"));
 
   const std::string greedy = "(*NO_JIT)(?:" + repeated("(a?)", 500) + "b)*c";
   const Tokenizer tokenizer =

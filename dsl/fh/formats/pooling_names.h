@@ -1,0 +1,12 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace fh {
+
+/// The input `pooling` of an entry `embed` is an index into these names, which are sentence-transformers'.
+inline constexpr std::array<std::string_view, 6> pooling_names = {
+    "mean", "cls", "max", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"};
+
+} // namespace fh
