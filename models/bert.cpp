@@ -118,10 +118,12 @@ constexpr Tensor encoded(Model& m, const Scope& s, Tensor tokens, Tensor segment
 
 /// The head reads the state of the first token. Its two layers have other names in RoBERTa.
 constexpr Tensor classified(Model& m, const Scope& s, Tensor hidden, const Config& c) {
-  const Scope head = m.root() / "classifier";
-  const Tensor pooled =
-      tanh(nn::linear(c.is_roberta ? head / "dense" : s / "pooler.dense", at(hidden, 0, 0), c.width, {true}));
-  return nn::linear(c.is_roberta ? head / "out_proj" : head, pooled, c.labels, {true});
+  const auto head = [&](const Scope& inner, const Scope& outer) {
+    return nn::linear(outer, tanh(nn::linear(inner, at(hidden, 0, 0), c.width, {true})), c.labels, {true});
+  };
+  const Scope classifier = m.root() / "classifier";
+  if (c.is_roberta) return head(classifier / "dense", classifier / "out_proj");
+  return head(s / "pooler.dense", classifier);
 }
 
 constexpr void bert(Model& m, const Config& c) {
@@ -138,7 +140,7 @@ constexpr void bert(Model& m, const Config& c) {
 
   const Entry one = m.entry(c.labels > 0 ? "score" : "embed");
   const Tensor own_tokens = one.input("tokens", i32, {shape[1]});
-  const Tensor hidden = encoded(m, s, own_tokens, one.optional_input("segments", i32, {shape[1]}), {}, c);
+  const Tensor hidden = encoded(m, s, own_tokens, one.input("segments", i32, {shape[1]}), {}, c);
   if (c.labels == 0) return nn::output_embedding(m, one, hidden);
   const Tensor logits = classified(m, s, hidden, c);
   one.output("logits", logits);

@@ -335,6 +335,8 @@ std::optional<std::string> Checkpoint::text_file(std::string_view name) const {
   // A checkpoint that fhc trained records its own settings, and may lie in a folder of unrelated files. So a
   // config.json beside it is ignored, and other files count only together with a tokenizer.json.
   if (is_trained_by_fhc() && (name == "config.json" || !side_file("tokenizer.json"))) return std::nullopt;
+  // Applications have files of this name too, which must not get into packed weights.
+  if (name == "modules.json" && !side_file("tokenizer.json")) return std::nullopt;
   const std::optional<fs::path> file = side_file(name);
   return file ? std::optional(read_file(*file)) : std::nullopt;
 }

@@ -3,6 +3,7 @@
 The interpreter's results for those rest on the manual alone. usage: ptx_forms_test.py FOLDER_OF_PTX
 """
 
+import os
 import re
 import sys
 import zipfile
@@ -31,7 +32,9 @@ def main() -> int:
     print(f"{len(unrecorded)} of the {len(emitted)} forms have no recording:", *sorted(unrecorded))
     print("missing from the list:", *sorted(unrecorded - documented))
     print("no longer emitted:", *sorted(documented - unrecorded))
-    return 0 if emitted and unrecorded == documented else 1
+    # Only a run of every case on every target shows that a form is gone.
+    is_stale = bool(documented - unrecorded and os.environ.get("FHC_EVERY_TARGET"))
+    return 0 if emitted and unrecorded <= documented and not is_stale else 1
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ namespace fh::nn {
 /// Gives `entry` the output `embedding`, from `hidden` [T, width]. The pooling and the normalisation come
 /// with the weights, as the tokenizer does, so they are inputs: `pooling` i32[] and `normalize` bool[].
 constexpr void output_embedding(Model& model, const Entry& entry, const Tensor& hidden) {
-  const Tensor pooling = entry.optional_input("pooling", i32, {});
-  const Tensor normalizes = entry.optional_input("normalize", boolean, {});
+  const Tensor pooling = entry.input("pooling", i32, {});
+  const Tensor normalizes = entry.input("normalize", boolean, {});
   const Tensor places = convert(unsqueeze(model.range(0, hidden.extent(0)) + 1, 1), hidden.dtype());
   const Tensor count = max(places);
   const Tensor total = sum(hidden, 0);

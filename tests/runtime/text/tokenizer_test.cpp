@@ -168,8 +168,8 @@ TEST_CASE("a small tokenizer cannot fill the memory") {
       sequence("pre_tokenizer", "pretokenizers", R"({"type": "Metaspace", "replacement": "a  "})"),
       contains("more than 256 times as long"));
   CHECK_THROWS_WITH(sequence("post_processor", "processors",
-                             R"({"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "s"}}],
-                                 "special_tokens": {"s": {"ids": [1, 1, 1, 1, 1]}}})"),
+                             R"({"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "s"}},
+                                 {"Sequence": {"id": "A"}}], "special_tokens": {"s": {"ids": [1, 1, 1, 1, 1]}}})"),
                     contains("more than 64 tokens around a text"));
 
   const std::string greedy = "(*NO_JIT)(?:" + repeated("(a?)", 500) + "b)*c";
