@@ -22,4 +22,8 @@ dependencies:
   - lz4-c
   - lz4-c-static
   - xxhash
+  - libjpeg-turbo
+  - libpng
+  - zlib
+  - libsndfile
   - zlib

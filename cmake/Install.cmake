@@ -17,7 +17,7 @@ install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/fhc)
 install(FILES LICENSE DESTINATION share/doc/fhc RENAME copyright)
 # The terms of the libraries whose archives or headers the runtime carries, where the system has them.
 foreach(package libpcre2-dev libutf8proc-dev libzstd-dev liblz4-dev libxxhash-dev libcli11-dev libtomlplusplus-dev
-                nlohmann-json3-dev libboost1.81-dev)
+                nlohmann-json3-dev libboost1.81-dev libjpeg62-turbo-dev libpng-dev zlib1g-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/fhc/licences RENAME ${package} OPTIONAL)
 endforeach()
 
@@ -44,7 +44,7 @@ set(CPACK_DEBIAN_COMPILER_DESCRIPTION
 set(CPACK_DEBIAN_COMPILER_PACKAGE_SHLIBDEPS ON)
 # dpkg-shlibdeps finds libLLVM under two names, and in some runs then leaves it out.
 set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS "g++ (>= 4:12), binutils, libllvm22")
-set(CPACK_DEBIAN_COMPILER_PACKAGE_RECOMMENDS "ca-certificates, cmake (>= 3.25)")
+set(CPACK_DEBIAN_COMPILER_PACKAGE_RECOMMENDS "ca-certificates, cmake (>= 3.25), libsndfile1")
 set(CPACK_DEBIAN_COMPILER_PACKAGE_SUGGESTS "fhc-aarch64, libopenmpi-dev")
 
 set(CPACK_DEBIAN_AARCH64_PACKAGE_NAME fhc-aarch64)

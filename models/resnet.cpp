@@ -20,9 +20,7 @@ constexpr std::array architectures = {
 struct Config {
   Architecture architecture = {"", {1, 1, 0, 0}};
   int64_t width = 2; ///< the channels of the first stage
-  int64_t classes = 5;
-  int64_t batch = 8;
-  std::array<int64_t, 3> image = {3, 16, 16}; ///< channels, rows, columns
+  ImageClassifier classifier = {};
 };
 
 Config read_config(Settings& s) {
@@ -40,45 +38,36 @@ Config read_config(Settings& s) {
     require(!s.has(key) && !s.has_table(key), key, " is not supported");
   s.tensors().skip({"*.num_batches_tracked"});
 
-  Config c{*found, s.size("width", 64), s.size("num_classes", 1000)};
-  c.batch = s.size("batch", c.batch);
-  c.image = {s.size("pretrained_cfg.input_size.0", 3),
-             s.size("rows", s.size("pretrained_cfg.input_size.1", 224)),
-             s.size("columns", s.size("pretrained_cfg.input_size.2", 224))};
-  return c;
+  return {*found, s.size("width", 64),
+          read_image_classifier(s, read_timm_preparation(s), s.size("num_classes", 1000))};
 }
 
-// Images are [batch, rows, columns, channels].
-constexpr Tensor filter(const Scope& convolution, const Scope& norm, Tensor x, int64_t channels, int64_t size,
-                        int64_t stride = 1) {
-  return nn::frozen_batch_norm(norm, nn::conv2d(convolution, x, channels, {size, stride, size / 2}));
-}
-
-constexpr Tensor block(const Scope& s, Tensor x, int64_t width, int64_t stride, bool is_bottleneck) {
+constexpr Tensor block(const Scope& s, const ImageBatch& batch, Tensor x, int64_t width, int64_t stride,
+                       bool is_bottleneck) {
   const auto step = [&](int64_t number, Tensor y, int64_t channels, int64_t size, int64_t by = 1) {
-    return filter(s / text("conv", number), s / text("bn", number), y, channels, size, by);
+    y = nn::conv2d(s / text("conv", number), y, channels, {size, by, size / 2});
+    return batch.batch_norm(s / text("bn", number), y);
   };
   const int64_t channels = is_bottleneck ? 4 * width : width;
   const Tensor change =
       is_bottleneck ? step(3, relu(step(2, relu(step(1, x, width, 1)), width, 3, stride)), channels, 1)
                     : step(2, relu(step(1, x, width, 3, stride)), channels, 3);
   if (stride != 1 || x.extent(-1) != channels)
-    x = filter(s / "downsample.0", s / "downsample.1", x, channels, 1, stride);
+    x = batch.batch_norm(s / "downsample.1", nn::conv2d(s / "downsample.0", x, channels, {1, stride}));
   return named(s, relu(x + change));
 }
 
 constexpr void resnet(Model& m, const Config& c) {
-  const Scope s = m.root();
-  const Entry classify = m.entry("classify");
-  const Tensor images =
-      classify.input("images", f32, {m.dim("batch", {.max = c.batch}), c.image[0], c.image[1], c.image[2]});
-  Tensor x = relu(filter(s / "conv1", s / "bn1", transpose(images, {0, 2, 3, 1}), c.width, 7, 2));
-  x = max_pool2d(x, {3, 2, 1});
-  for (int64_t stage = 0; stage < 4; ++stage)
-    for (int64_t i = 0; i < c.architecture.blocks.at(stage); ++i)
-      x = block(s / text("layer", stage + 1) / i, x, c.width << stage, stage > 0 && i == 0 ? 2 : 1,
-                c.architecture.has_bottlenecks);
-  classify.output("logits", nn::linear(s / "fc", mean(flatten(x, 1, 2), 1), c.classes, {true}));
+  add_image_classifier(m, c.classifier, "fc", [&](const ImageBatch& batch) {
+    const Scope s = m.root();
+    Tensor x = relu(batch.batch_norm(s / "bn1", nn::conv2d(s / "conv1", batch.images, c.width, {7, 2, 3})));
+    x = max_pool2d(x, {3, 2, 1});
+    for (int64_t stage = 0; stage < 4; ++stage)
+      for (int64_t i = 0; i < c.architecture.blocks.at(stage); ++i)
+        x = block(s / text("layer", stage + 1) / i, batch, x, c.width << stage, stage > 0 && i == 0 ? 2 : 1,
+                  c.architecture.has_bottlenecks);
+    return mean(flatten(x, 1, 2), 1);
+  });
 }
 
 } // namespace

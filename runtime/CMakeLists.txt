@@ -25,12 +25,14 @@ add_runtime_folder(diagnostics PUBLIC fh_checkpoints)
 add_runtime_folder(text PUBLIC fh_checkpoints PRIVATE fhc::pcre2 fhc::utf8proc)
 add_runtime_folder(quantize PUBLIC fh_checkpoints PRIVATE fh_text)
 add_runtime_folder(weights PUBLIC fh_checkpoints PRIVATE fh_quantize)
-add_runtime_folder(data PUBLIC fh_text)
+add_runtime_folder(pictures PUBLIC fh_session PRIVATE fhc::jpeg fhc::png fhc::zlib)
+add_runtime_folder(data PUBLIC fh_pictures fh_text)
 add_runtime_folder(generate PUBLIC fh_text)
 add_runtime_folder(encode PUBLIC fh_text)
+add_runtime_folder(speech PUBLIC fh_generate PRIVATE ${CMAKE_DL_LIBS})
 add_runtime_folder(train PUBLIC fh_data fh_weights)
 add_runtime_folder(serve PUBLIC fh_encode fh_generate)
-add_runtime_folder(cli PUBLIC fh_diagnostics fh_serve fh_train PRIVATE CLI11::CLI11)
+add_runtime_folder(cli PUBLIC fh_diagnostics fh_serve fh_speech fh_train PRIVATE CLI11::CLI11)
 
 # The DSL has the descriptions of quantized formats.
 target_include_directories(fh_support PUBLIC ${PROJECT_SOURCE_DIR}/dsl)
@@ -44,8 +46,8 @@ target_compile_options(fh_text PRIVATE -ffp-contract=off)
 # A format rounds each step of its formula, and a file's bytes should not depend on the machine.
 target_compile_options(fh_quantize PRIVATE -ffp-contract=off -fno-trapping-math)
 # The linker takes or leaves an object whole, so each optional part needs one of its own.
-set_source_files_properties(cli/encoder_part.cpp cli/series_part.cpp cli/serving_part.cpp cli/table_part.cpp cli/text_part.cpp
-  cli/training_part.cpp generate/text_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+file(GLOB parts CONFIGURE_DEPENDS cli/*_part.cpp)
+set_source_files_properties(${parts} generate/text_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A generated program is its object files, which define fh_compiled_model, linked with this.
 fhc_add_library(fh_main cli/main.cpp)

@@ -76,10 +76,10 @@ download_model() (
 )
 
 # unpack_arm64 FOLDER PACKAGE... With lists of its own, apt changes nothing of this machine, and needs no root.
-# The folder appears only once it is whole.
+# The folder appears only once it is whole, and is made again if the packages change.
 unpack_arm64() (
   folder=$1
-  [[ -d $folder ]] && return
+  grep -qsxF "${*:2}" "$folder/packages" && return
   is_debian_12 || return
   mkdir -p "${folder%/*}" && partial=$(mktemp -d "$folder.partial-XXXXXX") || return
   trap 'rm -rf "$partial"' EXIT
@@ -91,6 +91,8 @@ unpack_arm64() (
   "${apt[@]}" update >&2 || say "apt-get update failed; trying the lists that came"
   "${apt[@]}" download "${@:2}" >&2 || return
   for package in *.deb; do dpkg-deb --extract "$package" root || return; done
+  echo "${*:2}" >root/packages
+  grep -qsxF "${*:2}" "$folder/packages" || rm -rf "$folder"
   # Another run may have finished first.
   mv -T root "$folder" || [[ -d $folder ]]
 )

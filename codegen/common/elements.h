@@ -36,12 +36,14 @@ public:
   /// A vector of `lanes`, or a scalar if they would all be equal. At least one lane must be active.
   Val at(Value tensor, Coordinates coordinates, Lanes lanes = {});
 
+  /// Gives the place in a view's operand of an element of its result.
+  Coordinates through_view(View view, const Coordinates& coordinates);
+
   /// The position that an element of a gather's or a scatter's indices names.
   Index position(Value indices, const Coordinates& coordinates, const Lanes& lanes, const Dim& extent);
 
 private:
   Val compute(Operation* op, const Coordinates& coordinates, const Lanes& lanes);
-  Coordinates through_view(View view, const Coordinates& coordinates);
   Val concatenated(mlir::OperandRange parts, int64_t axis, const Coordinates& coordinates,
                    const Lanes& lanes);
   Val gathered(GatherOp op, const Coordinates& coordinates, const Lanes& lanes);

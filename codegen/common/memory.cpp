@@ -58,6 +58,17 @@ Val Buffer::load(const Index& offset, const Lanes& lanes) const {
   if (offset.is_contiguous() && !lanes.mask)
     return from_memory(
         code.emit<LLVM::LoadOp>(vector, address(offset.first_lane()), alignment(offset, lanes)), dtype_);
+  if (offset.spacing() == 2 && !lanes.mask && !code.is_for_gpu) {
+    // The second load overlaps the first, so that it ends at the last element and not past it.
+    const auto from_lane = [&](int64_t first) {
+      return code.emit<LLVM::LoadOp>(vector, address(offset.first_lane() + first), 1);
+    };
+    SmallVector<int64_t> even;
+    for (int64_t lane = 0; lane < lanes.count; ++lane)
+      even.push_back((2 * lane) + (2 * lane < lanes.count ? 0 : 1));
+    const Val front = from_lane(0);
+    return from_memory(pick_lanes(front, from_lane(lanes.count - 1), even), dtype_);
+  }
   if (const std::optional<int64_t> spacing = spacing_for_scalars(offset, lanes)) {
     const Buffer first = from(offset.first_lane(), dtype_);
     const auto scalar = [&](int64_t lane) {

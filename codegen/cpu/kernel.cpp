@@ -22,6 +22,26 @@ LLVM::CallOp call_worker(Val worker, size_t field_offset, mlir::Type result, mli
   return LLVM::CallOp::create(code.ops, code.location, type, operands);
 }
 
+/// With so many independent sums, no addition waits for the last, and they share the tests of a padding.
+constexpr int64_t max_registers_in_vector = 4;
+
+/// Whether the value is a function of a reduction that keeps a fixed last axis, and of no other reduction.
+bool reduces_down_columns(Value value) {
+  llvm::SetVector<Operation*> ops;
+  if (value.getDefiningOp() != nullptr) ops.insert(value.getDefiningOp());
+  bool reduces = false;
+  for (size_t i = 0; i < ops.size(); ++i) {
+    if (auto reduce = dyn_cast<ReduceOp>(ops[i])) {
+      const Dim& columns = shape_of(reduce).back();
+      if (!columns.is_static() || columns == 1 || columns != shape_of(value).back()) return false;
+      reduces = true;
+    }
+    for (const Value operand : ops[i]->getOperands())
+      if (operand.getDefiningOp() != nullptr) ops.insert(operand.getDefiningOp());
+  }
+  return reduces;
+}
+
 } // namespace
 
 Kernel::Kernel(KernelOp op, Builder& builder, const Target& target, ArrayRef<fh::Symbol> sizes)
@@ -64,6 +84,20 @@ void for_each_task(Val worker, IndexBuilder& indices, const Index& count, functi
   indices.code.repeat(
       claim, [](Val task) { return task >= 0; },
       [&](Val task) { body(count == 1 ? indices.of(Dim(0)) : indices.of(task)); });
+}
+
+void Kernel::for_each_vector_of(Value value, const Index& count,
+                                function_ref<void(Index, const Lanes&)> body) {
+  const int64_t lanes = target.lanes(type_of(value).dtype);
+  int64_t done = 0;
+  const auto rest = [&](const Index& i, const Lanes& active) { body(i + done, active); };
+  if (count.as_constant() && type_of(value).rank() > 0 && reduces_down_columns(value))
+    for (int64_t width = max_registers_in_vector * lanes; width > lanes; width /= 2) {
+      const int64_t whole = (*count.as_constant() - done) / width * width;
+      indices.for_each_vector(whole, width, rest);
+      done += whole;
+    }
+  indices.for_each_vector(count - done, lanes, rest);
 }
 
 void Kernel::barrier() { call_barrier(parameter(worker_parameter)); }

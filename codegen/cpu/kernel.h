@@ -34,6 +34,10 @@ public:
   /// Two loops over tasks need one between them.
   void barrier();
 
+  /// Runs `body` over [0, count) a vector at a time. If `value` holds a reduction down the columns, as
+  /// pooling and a depthwise convolution do, a vector is several registers wide.
+  void for_each_vector_of(Value value, const Index& count, function_ref<void(Index, const Lanes&)> body);
+
   const MemoryNeeds& needs() const { return needs_; }
 
   const Target& target;

@@ -16,6 +16,12 @@ bool has_no_axes(KernelOp kernel, const Shape& shape) {
   });
 }
 
+/// Whether every index follows from the loop's own by views, and none from a branch or from data.
+bool has_only_views(KernelOp kernel) {
+  return llvm::none_of(*kernel.getBody(),
+                       llvm::IsaPred<ConcatOp, GatherOp, ReduceOp, UpdateOp, DequantizeOp>);
+}
+
 } // namespace
 
 void emit_loop(Kernel& kernel) {
@@ -29,6 +35,12 @@ void emit_loop(Kernel& kernel) {
   const Reductions reductions = find_reductions(kernel.op);
   const int64_t last = std::max<int64_t>(rank - 1, 0);
   int64_t split = reductions.along_rows ? last : last_long_axis(shape).value_or(last);
+  // Short axes, such as a filter's taps, share a vector. The place of each lane is then a constant.
+  const auto fits_vector = [&](int64_t first) {
+    const Dim count = element_count(subshape(shape, first, rank));
+    return count.is_static() && count.value() <= kernel.target.lanes(type_of(root).dtype);
+  };
+  while (split > 0 && has_only_views(kernel.op) && fits_vector(split - 1)) --split;
   if (has_no_axes(kernel.op, shape)) split = 0;
   const Shape row_shape = subshape(shape, 0, split);
   const Shape column_shape = subshape(shape, split, rank);
@@ -51,13 +63,17 @@ void emit_loop(Kernel& kernel) {
   kernel.for_each_task(row_tasks * column_tasks, [&](const Index& task) {
     const Index first_row = task / column_tasks * task_rows;
     const Index first_column = task % column_tasks * task_columns;
-    const Index width = whole_rows ? columns : min(columns - first_column, task_columns);
+    Index width = whole_rows ? columns : task_columns;
+    if (!whole_rows && !columns.is_multiple_of(task_columns))
+      width = min(columns - first_column, task_columns);
     indices.for_each(task_rows == 1 ? 1 : min(rows - first_row, task_rows), [&](const Index& row) {
-      indices.for_each_vector(width, lanes, [&](const Index& column, const Lanes& active) {
+      const auto produce = [&](const Index& column, const Lanes& active) {
         Coordinates coordinates = indices.unflatten(first_row + row, row_shape);
         coordinates.append(indices.unflatten(first_column + column, column_shape));
         kernel.produce_all(coordinates, active);
-      });
+      };
+      if (lanes == 1 || reductions.along_rows) return indices.for_each_vector(width, lanes, produce);
+      kernel.for_each_vector_of(root, width, produce);
     });
   });
 }

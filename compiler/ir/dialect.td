@@ -105,7 +105,8 @@ def Fh_ComputeAttr : EnumAttr<Fh_Dialect, Fh_Compute, "compute"> {
 def Fh_Role : I32Enum<"Role", "what a program's commands call an entry for", [
     I32EnumCase<"none", 0>, I32EnumCase<"next_token", 1>, I32EnumCase<"all_tokens", 2>, I32EnumCase<"train", 3>,
     I32EnumCase<"evaluate", 4>, I32EnumCase<"predict", 5>, I32EnumCase<"many_sequences", 6>,
-    I32EnumCase<"text_encoder", 7>]> {
+    I32EnumCase<"text_encoder", 7>, I32EnumCase<"source_encoder", 8>, I32EnumCase<"spectrogram", 9>,
+    I32EnumCase<"prepare_image", 10>]> {
   let cppNamespace = "::fhc";
 }
 

@@ -108,7 +108,15 @@ fs::path runtime_archive(std::string_view part, std::string_view triple) {
 }
 
 std::vector<std::string> runtime_dependencies(std::string_view triple) {
-  return {"-L" + runtime_folder(triple).string(), "-lpcre2-8", "-lutf8proc", "-lzstd", "-llz4", "-lxxhash"};
+  return {"-L" + runtime_folder(triple).string(),
+          "-lpcre2-8",
+          "-lutf8proc",
+          "-lzstd",
+          "-llz4",
+          "-lxxhash",
+          "-ljpeg",
+          "-lpng16",
+          "-lz"};
 }
 
 void run_cc(const std::vector<std::string>& arguments, std::string_view triple) {
@@ -146,8 +154,8 @@ bool cxx_succeeds_quietly(const std::vector<std::string>& arguments) {
 void link_program(std::vector<std::string> arguments, const fs::path& executable, std::string_view triple) {
   arguments.insert(arguments.end(), {"-o", executable, "-pthread", "-Wl,--gc-sections"});
   for (const char* part :
-       {"main", "cli", "serve", "train", "generate", "encode", "data", "weights", "quantize", "text",
-        "diagnostics", "checkpoints", "session", "settings", "support", "core"})
+       {"main", "cli", "serve", "train", "speech", "generate", "encode", "data", "pictures", "weights",
+        "quantize", "text", "diagnostics", "checkpoints", "session", "settings", "support", "core"})
     arguments.push_back(runtime_archive(part, triple));
   llvm::append_range(arguments, runtime_dependencies(triple));
   run_cxx(arguments, triple);

@@ -60,7 +60,7 @@ void add_model_options(CLI::App& command, fhc::ModelOptions& model) {
   add_setting_options(command, model);
   command
       .add_option("--data", model.data,
-                  "A table, whose columns and classes fill in the settings that are missing")
+                  "A table or a folder of pictures, whose columns and classes fill in missing settings")
       ->type_name("FILE");
   command
       .add_option_function<std::string>("--context", sets("context"),

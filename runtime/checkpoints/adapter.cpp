@@ -223,7 +223,7 @@ std::optional<std::string> Adapter::text_file(std::string_view name,
   // A tokenizer that was saved with an adapter replaces the base's as a whole.
   const bool has_tokenizer =
       text_files.contains("tokenizer.json") || text_files.contains(gguf_vocabulary_file);
-  const bool is_of_model = kind != Kind::fhc && (name == "config.json" || name == "generation_config.json");
+  const bool is_of_model = kind != Kind::fhc && describes_model(name);
   return has_tokenizer && !is_of_model ? std::nullopt : std::move(of_base);
 }
 

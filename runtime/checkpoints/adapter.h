@@ -9,6 +9,13 @@
 
 namespace fh::io {
 
+/// Whether a side file says how the model is run, and so is no part of a tokenizer that replaces the base's.
+inline bool describes_model(std::string_view name) {
+  return name.ends_with("config.json")
+             ? name != "tokenizer_config.json"
+             : name == "modules.json" || name == "config_sentence_transformers.json";
+}
+
 inline constexpr std::string_view adapter_a_suffix = ".lora_A.weight", adapter_b_suffix = ".lora_B.weight",
                                   adapter_scale_name = "lora_scale";
 

@@ -278,10 +278,9 @@ const TensorView& Checkpoint::require(std::string_view name, std::span<const int
 
 std::optional<fs::path> Checkpoint::side_file(std::string_view name) const {
   // A tokenizer that was saved with an adapter replaces the base's as a whole.
-  const bool is_adapters =
-      !adapter_folder_.empty() && name != "config.json" &&
-      (is_listed(adapter_folder_ / name) ||
-       (is_listed(adapter_folder_ / "tokenizer.json") && name != "generation_config.json"));
+  const bool is_adapters = !adapter_folder_.empty() && name != "config.json" &&
+                           (is_listed(adapter_folder_ / name) ||
+                            (is_listed(adapter_folder_ / "tokenizer.json") && !describes_model(name)));
   fs::path file = (is_adapters ? adapter_folder_ : files_.front().parent_path()) / name;
   return is_listed(file) ? std::optional(std::move(file)) : std::nullopt;
 }
@@ -354,8 +353,15 @@ Metadata Checkpoint::metadata() const {
 Settings Checkpoint::settings() const {
   if (base_) return base_->settings();
   const std::optional<std::string> config = text_file("config.json");
-  return config ? parse_json_settings(*config, (files_.front().parent_path() / "config.json").string())
-                : Settings();
+  if (!config) return {};
+  const fs::path folder = files_.front().parent_path();
+  Settings stated = parse_json_settings(*config, (folder / "config.json").string());
+  const std::string name = "preprocessor_config.json";
+  for (const auto& [key, value] :
+       parse_json_settings(text_file(name).value_or("{}"), (folder / name).string()))
+    // Older checkpoints of speech list thousands of numbers that follow from the other settings.
+    if (!key.starts_with("mel_filters.")) stated.emplace("preprocessor." + key, value);
+  return stated;
 }
 
 void Checkpoint::evict(Bytes part) const {

@@ -12,9 +12,9 @@
 
 namespace fh::io {
 
-/// The files of a checkpoint that make up its tokenizer, its chat template and the settings of
-/// sentence-transformers. One of the first two is needed.
-inline constexpr std::array<std::string_view, 13> checkpoint_text_files = {
+/// The files of a checkpoint that make up its tokenizer, its chat template, and the settings of
+/// sentence-transformers and of a preprocessor. A text needs one of the first two.
+inline constexpr std::array<std::string_view, 14> checkpoint_text_files = {
     "tokenizer.json",
     "tokenizer.gguf",
     "tokenizer_config.json",
@@ -27,7 +27,8 @@ inline constexpr std::array<std::string_view, 13> checkpoint_text_files = {
     "modules.json",
     "sentence_bert_config.json",
     "config_sentence_transformers.json",
-    "1_Pooling/config.json"};
+    "1_Pooling/config.json",
+    "preprocessor_config.json"};
 
 /// A model's saved tensors and the files that come with them, whichever way they are stored.
 class Checkpoint {
@@ -103,7 +104,8 @@ public:
   bool is_trained_by_fhc() const { return metadata().contains(trained::version_key); }
   /// Null unless it is a GGUF file.
   const GgufMetadata* gguf_metadata() const { return parts_.empty() ? nullptr : &parts_.front().metadata(); }
-  /// What GGUF's metadata or else config.json states; empty without one. See also `recorded_settings`.
+  /// What GGUF's metadata or else config.json states; empty without one. The table "preprocessor" holds
+  /// preprocessor_config.json. See also `recorded_settings`.
   Settings settings() const;
 
   /// The name that a tensor has in its file, or nothing if it is put together from what is there.

@@ -1,4 +1,5 @@
 #include "runtime/cli/bench_report.h"
+#include "runtime/cli/parts.h"
 #include "runtime/cli/weight_source.h"
 #include "runtime/generate/prefix_cache.h"
 #include "runtime/session/seeding.h"
@@ -210,7 +211,19 @@ Report bench_entries(const Invocation& invocation, const BenchOptions& options, 
   Report report{.threads = invocation.threads};
   for (const fh_entry& entry : options.entry ? table(&require_entry(invocation.model, *options.entry), 1)
                                              : entries_of(invocation.model))
-    report.latencies.push_back(bench_entry(session, entry, options.repeat, profiler));
+    // At its bounds this entry would be given a picture of hundreds of megapixels.
+    if (options.entry || std::string_view(entry.name) != "prepare_image")
+      report.latencies.push_back(bench_entry(session, entry, options.repeat, profiler));
+  return report;
+}
+
+Report bench_recording(const Invocation& invocation, const BenchOptions& options) {
+  const std::function<void()> transcribe = speech_part().transcription_of(invocation, *options.recording);
+  transcribe(); // the warm-up
+  Seconds samples(options.repeat.value_or(default_repeat));
+  for (double& sample : samples) sample = seconds_of(transcribe);
+  Report report{.threads = invocation.threads};
+  report.latencies.push_back(latency_of("transcribe", samples));
   return report;
 }
 
@@ -229,6 +242,7 @@ std::optional<TokenEntry> next_if_language_model(const fh_model& model, const Be
 }
 
 Report measure(const Invocation& invocation, const BenchOptions& options, Profiler* profiler) {
+  if (options.recording) return bench_recording(invocation, options);
   const std::optional<TokenEntry> next =
       options.entry ? std::nullopt : next_if_language_model(invocation.model, options);
   if (!next) return bench_entries(invocation, options, profiler);
@@ -275,6 +289,8 @@ void bench(const Invocation& invocation, const BenchOptions& options) {
   if (options.entry && has_token_options(options))
     throw UsageError("--entry does not go with --prompt-tokens, --new-tokens, --depth or --sequences");
   const bool profiles = options.profile || options.profile_trace;
+  if (options.recording && (options.entry || has_token_options(options) || profiles))
+    throw UsageError("--recording goes only with --repeat and --json");
   if (profiles && options.sequences > 1) throw UsageError("--profile does not go with several --sequences");
   if ((profiles || options.ceilings) && invocation.model.device != nullptr)
     throw std::runtime_error(

@@ -56,6 +56,7 @@ struct RunOptions {
 
 struct BenchOptions {
   std::optional<std::string> entry;
+  std::optional<std::filesystem::path> recording;
   std::optional<int64_t> prompt_tokens;
   std::optional<int64_t> new_tokens;
   std::vector<int64_t> depths; ///< The last one also serves all further sequences.
@@ -89,6 +90,22 @@ struct EncodeOptions {
   std::filesystem::path file; ///< "-" stands for stdin.
   std::optional<std::string> prompt_name;
   std::optional<std::string> query;
+};
+
+struct ClassifyOptions {
+  std::vector<std::string> files;
+  std::optional<std::filesystem::path> labels;
+  int64_t top = 1;
+  bool json = false;
+};
+
+struct TranscribeOptions {
+  enum class Format : uint8_t { text, srt, json };
+
+  std::filesystem::path file;
+  std::optional<std::string> language;
+  bool translates = false;
+  Format format = Format::text;
 };
 
 struct PerplexityOptions {
@@ -128,6 +145,10 @@ void chat(const Invocation& invocation, const ReplyOptions& options);
 void serve(const Invocation& invocation, const serving::Options& options);
 void embed(const Invocation& invocation, const EncodeOptions& options);
 void score(const Invocation& invocation, const EncodeOptions& options);
+void classify(const Invocation& invocation, const ClassifyOptions& options);
+void transcribe(const Invocation& invocation, const TranscribeOptions& options);
+/// Gives a function that transcribes the file and prints nothing, for `bench`.
+std::function<void()> transcription_of(const Invocation& invocation, const std::filesystem::path& file);
 void tokenize(const Invocation& invocation, const std::filesystem::path& file);
 void perplexity(const Invocation& invocation, const std::filesystem::path& file,
                 const PerplexityOptions& options);

@@ -14,6 +14,19 @@ std::string read_prompt(const Invocation& invocation, const GenerateOptions& opt
   return text;
 }
 
+Prompt prompt_of(const Invocation& invocation, const GenerateOptions& options, const ReplyOptions& reply,
+                 const Generator& generator, const std::string& text) {
+  const language::Codec& codec = generator.codec();
+  if (!options.chat)
+    return checked_prompt(codec.encode_prompt(text, language::ControlTokens::as_tokens), true,
+                          generator.context());
+  std::vector<language::Message> messages;
+  if (reply.system) messages.emplace_back("system", *reply.system);
+  messages.emplace_back("user", text);
+  return checked_prompt(codec.encode_conversation(messages, read_chat_options(invocation, reply, codec)),
+                        false, generator.context());
+}
+
 } // namespace
 
 void generate(const Invocation& invocation, const GenerateOptions& options, const ReplyOptions& reply) {
@@ -24,14 +37,9 @@ void generate(const Invocation& invocation, const GenerateOptions& options, cons
   Generator generator(invocation, reply, reply.ids || invocation.console.out_is_terminal ? "\n" : "",
                       /*snapshots=*/0);
 
-  std::vector<language::Message> messages;
-  if (reply.system) messages.emplace_back("system", *reply.system);
-  messages.emplace_back("user", text);
-  const Tokens prompt = options.chat
-                            ? generator.codec().encode_conversation(
-                                  messages, read_chat_options(invocation, reply, generator.codec()))
-                            : generator.codec().encode_prompt(text, language::ControlTokens::as_tokens);
-  generator.reply(checked_prompt(prompt, !options.chat, generator.context()));
+  const bool encodes = needs_source(invocation.model) && !options.chat;
+  generator.reply(encodes ? generator.encode_source(text)
+                          : prompt_of(invocation, options, reply, generator, text));
   if (const auto misfit = generator.misfit()) throw std::runtime_error(*misfit);
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/cli/generator.h"
 
 #include "runtime/support/text_file.h"
+#include "runtime/text/json.h"
 
 #include <utility>
 
@@ -35,7 +36,36 @@ Generator::Generator(const Invocation& invocation, const ReplyOptions& options, 
 }
 
 Scheduler& Generator::scheduler() {
+  if (!scheduler_ && needs_source(invocation_.model))
+    throw std::runtime_error("an encoder-decoder holds no conversation; give `generate` a plain prompt");
   return scheduler_ ? *scheduler_ : scheduler_.emplace(TokenConsumer::of(source_.open_session()), snapshots_);
+}
+
+Prompt Generator::encode_source(std::string_view text) {
+  const fh_entry& entry = require_entry(invocation_.model, "encode_source");
+  if (entry.input_count != 1 || entry.inputs[0].dtype != FH_I32 || entry.inputs[0].rank != 1)
+    throw std::runtime_error(
+        "this command needs a model of text, but the entry 'encode_source' does not take tokens");
+  Tokens tokens;
+  int64_t start = 0;
+  source_.read_text_files([&](const language::FileLookup& files, const std::string& origin) {
+    const Tokens bare = codec_.tokenizer().encode(text, language::ControlTokens::as_tokens);
+    tokens = framed(language::describe_tokenizer(files, origin).single_frame, bare, {}, INT32_MAX).tokens;
+    for (const std::string name : {"generation_config.json", "config.json"}) {
+      const language::Json id =
+          language::Json::parse(files(name).value_or("{}"), name)["decoder_start_token_id"];
+      if (id.is_null() && name != "config.json") continue;
+      if ((start = id.integer()) < 0 || start > INT32_MAX) id.fail("is not a token");
+      break;
+    }
+  });
+  const int64_t limit = shape_of(entry.inputs[0], largest_sizes(invocation_.model, entry))[0];
+  if (const auto overflow = overflow_of("the prompt", tokens, limit)) throw std::runtime_error(*overflow);
+  Session session = source_.open_session();
+  session.call(entry.name,
+               {{entry.inputs[0].name, "i32", {std::ssize(tokens)}, std::as_bytes(std::span(tokens))}});
+  scheduler_.emplace(TokenConsumer::of(std::move(session)), snapshots_);
+  return {{static_cast<language::TokenId>(start)}};
 }
 
 language::MarkedText Generator::reply(const Prompt& prompt) {

@@ -21,6 +21,9 @@ public:
   /// ahead of the first prompt.
   Scheduler& scheduler();
 
+  /// Gives an encoder-decoder its source, and returns the prompt for its decoder. Call it before `scheduler`.
+  Prompt encode_source(std::string_view text);
+
   /// Returns the reply's text.
   language::MarkedText reply(const Prompt& prompt);
   /// Says why the last reply does not fit --schema, or gives nothing if it does.

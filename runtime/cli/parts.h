@@ -23,11 +23,20 @@ struct EncoderPart {
   decltype(host::score)* score;
 };
 
+struct ClassifierPart {
+  decltype(host::classify)* classify;
+};
+
+struct SpeechPart {
+  decltype(host::transcribe)* transcribe;
+  decltype(host::transcription_of)* transcription_of;
+};
+
 struct ServingPart {
   decltype(host::serve)* serve;
 };
 
-/// Reads series or a table, and presents the predictions for them.
+/// Reads series, a table or a folder of pictures, and presents the predictions for them as CSV.
 struct CsvPart {
   template <class Data, class Presented>
   static constexpr CsvPart of() noexcept {
@@ -54,15 +63,20 @@ struct TrainingPart {
 extern "C" {
 [[gnu::weak]] extern const TextPart fh_text_part;
 [[gnu::weak]] extern const EncoderPart fh_encoder_part;
+[[gnu::weak]] extern const ClassifierPart fh_classifier_part;
+[[gnu::weak]] extern const SpeechPart fh_speech_part;
 [[gnu::weak]] extern const ServingPart fh_serving_part;
 [[gnu::weak]] extern const CsvPart fh_series_part;
 [[gnu::weak]] extern const CsvPart fh_table_part;
+[[gnu::weak]] extern const CsvPart fh_image_data_part;
 [[gnu::weak]] extern const TrainingPart fh_training_part;
 }
 
 /// Each throws, with what the model lacks, if the program does not have the part.
 const TextPart& text_part();
 const EncoderPart& encoder_part();
+const ClassifierPart& classifier_part();
+const SpeechPart& speech_part();
 const ServingPart& serving_part();
 const CsvPart& csv_part(training::Kind kind);
 const TrainingPart& training_part();

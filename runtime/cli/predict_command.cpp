@@ -33,11 +33,11 @@ public:
   }
 
   void run() const {
-    const bool reads_csv = kind_ == Kind::series || kind_ == Kind::table;
+    const bool writes_csv = kind_ == Kind::series || kind_ == Kind::table || kind_ == Kind::images;
     if (command_.plot && kind_ != Kind::series) throw UsageError("--plot is for a model of a series");
-    if (!reads_csv && (command_.tensors || command_.scores))
-      throw UsageError("--tensors and --scores are for a model of a series or a table");
-    if (!reads_csv && !command_.out) throw UsageError("--out is required, as the predictions are tensors");
+    if (!writes_csv && (command_.tensors || command_.scores))
+      throw UsageError("--tensors and --scores are for a model of a series, a table or pictures");
+    if (!writes_csv && !command_.out) throw UsageError("--out is required, as the predictions are tensors");
     if (needs_training(invocation_.model) && source_.is_untrained())
       throw std::runtime_error(
           "the weights were never trained; run `train`, and name its checkpoint with --weights");
@@ -49,7 +49,7 @@ public:
                           command_.test ? source_.text_file(Fitted::examples_file) : std::nullopt),
                    std::bind_front(&Invocation::note, &invocation_)},
                   tokenizer());
-    if (reads_csv) return write_csv(*data);
+    if (writes_csv) return write_csv(*data);
     std::vector<Tensor> outputs = outputs_for(*data);
     if (kind_ == Kind::tensors && command_.test)
       outputs.push_back(test_rows(static_cast<const TensorData&>(*data)));
@@ -73,16 +73,17 @@ private:
     return tensor;
   }
 
-  std::vector<Tensor> outputs_for(const Dataset& data, std::optional<std::string_view> only = {}) const {
+  std::vector<Tensor> outputs_for(Dataset& data, std::optional<std::string_view> only = {}) const {
     Batches batches(invocation_.model, entry_, data);
     if (data.count(part_) == 0)
       throw std::runtime_error("the test part of " + command_.data.string() +
                                " has no example (see data.split)");
     Session session = source_.open_session();
+    data.compute_with(session);
     return batches.outputs_for(session, part_, only);
   }
 
-  void write_csv(const Dataset& data) const {
+  void write_csv(Dataset& data) const {
     require_prediction(invocation_.model, entry_, *data.prediction_shape());
     const std::vector<Tensor> outputs =
         command_.tensors ? outputs_for(data) : outputs_for(data, "prediction");

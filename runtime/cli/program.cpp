@@ -1,5 +1,6 @@
 #include "runtime/cli/program.h"
 
+#include "runtime/cli/media_options.h"
 #include "runtime/cli/option_kinds.h"
 #include "runtime/cli/parts.h"
 #include "runtime/cli/serve_options.h"
@@ -42,6 +43,8 @@ public:
     add_generate();
     add_chat();
     add_encoder_commands();
+    add_classify();
+    add_transcribe();
     add_serve();
     add_train();
     add_predict();
@@ -57,6 +60,10 @@ public:
       if (&fh_encoder_part == nullptr || !has_entry(name)) hide({name});
     if (&fh_encoder_part != nullptr && !has_entry("next")) hide({"generate", "chat", "perplexity"});
     if (&fh_serving_part == nullptr || !(has_entry("next") || has_entry("embed"))) hide({"serve"});
+    if (&fh_classifier_part == nullptr) hide({"classify"});
+    if (&fh_speech_part == nullptr) hide({"transcribe"});
+    if (&fh_speech_part != nullptr) hide({"generate"});
+    if (needs_source(invocation.model)) hide({"chat", "perplexity"});
     if (&fh_training_part == nullptr) hide({"train", "predict"});
   }
 
@@ -196,6 +203,20 @@ private:
                "The first text of a pair, of which each line is the second");
   }
 
+  void add_classify() {
+    CLI::App* command = add_command("classify", "Print the likeliest class of each picture",
+                                    {"cat.jpg dog.png", "--top 5 --json cat.jpg"},
+                                    [this] { classifier_part().classify(invocation_, classify_); });
+    add_classify_options(command, classify_, invocation_.files);
+  }
+
+  void add_transcribe() {
+    CLI::App* command = add_command("transcribe", "Print the words of a recording",
+                                    {"talk.mp3", "talk.mp3 --format srt > talk.srt"},
+                                    [this] { speech_part().transcribe(invocation_, transcribe_); });
+    add_transcribe_options(command, transcribe_, invocation_.files);
+  }
+
   void add_serve() {
     CLI::App* command =
         add_command("serve", "Answer requests of OpenAI's API; a language model also offers a chat page",
@@ -221,7 +242,8 @@ private:
     command->get_option("--weights")
         ->description("A checkpoint to start from, in place of the one that the program was built with");
     command->get_option("--threads")->each([this](const std::string&) { train_.has_threads = true; });
-    add_input(command, "--data", train_.data, invocation_.files, "A CSV file, a text, JSONL, or safetensors")
+    add_input(command, "--data", train_.data, invocation_.files,
+              "A CSV file, a text, JSONL, a folder of pictures, or safetensors")
         ->required();
     add_string(command, "--out", "CHECKPOINT", train_.out,
                "The safetensors file to write; metrics, scores and plots go beside it");
@@ -245,7 +267,7 @@ private:
     add_input(command, "--data", predict_.data, invocation_.files, "Of the kind that the model trains on")
         ->required();
     add_output(command, "--out", predict_.out, invocation_.files,
-               "CSV for a series or a table (default: stdout), otherwise safetensors");
+               "CSV for a series, a table or pictures (default: stdout), otherwise safetensors");
     CLI::Option* test = command->add_flag("--test", predict_.test,
                                           "Predict for the test part, or for all that training did not see");
     add_output(command, "--scores", predict_.scores, invocation_.files,
@@ -298,6 +320,7 @@ private:
     add_text(command, "--depth", "N[,N...]",
              "Tokens in the cache before each, for each sequence; the last serves the rest. Default: 0",
              take_depth);
+    add_input(command, "--recording", bench_.recording, invocation_.files, "Time `transcribe` on this file");
     add_integer(command, "--sequences", bench_.sequences, 1, max_count,
                 "Decode so many at once; needs as many --slots. Default: 1");
     add_integer(command, "--repeat", bench_.repeat, 1, max_count,
@@ -345,6 +368,8 @@ private:
   GenerateOptions generate_;
   ReplyOptions reply_;
   EncodeOptions encode_;
+  ClassifyOptions classify_;
+  TranscribeOptions transcribe_;
   serving::Options serve_;
   TrainOptions train_;
   PredictOptions predict_;

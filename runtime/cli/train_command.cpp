@@ -68,6 +68,7 @@ public:
     if (resumes) require_identity(*start, model_, options_, identity_);
     state_.emplace(model_, invocation.threads, weights, scaling.values);
     state_->session().watch(invocation.tracer);
+    data_->compute_with(state_->session());
     if (resumes) state_->resume(*start);
     state_->change_schedule(schedule);
     if (!resumes) return;
@@ -146,6 +147,10 @@ private:
       throw UsageError("--tokenizer is for a model that trains on text");
     if (kind_ == Kind::text)
       carried_files_ = command.tokenizer ? read_tokenizer_files(*command.tokenizer) : tokenizer_of(start);
+    // It names the family, so that the tuned checkpoint builds as the pretrained one does.
+    if (kind_ == Kind::images && start && !start->has_doubtful_config())
+      if (std::optional<std::string> config = start->text_file("config.json"))
+        carried_files_["config.json"] = *config;
     DataRequest request{command.data, model_, entry_, options_, Part::training, {}, note()};
     if (start && start->is_trained_by_fhc())
       request.earlier = Fitted(io::recorded_settings(*start), start->text_file(Fitted::examples_file));
@@ -294,7 +299,8 @@ private:
   int64_t batch_ = 1;
 
   std::unique_ptr<Dataset> data_;
-  TextFiles carried_files_; // The checkpoint carries these: a tokenizer, or the hashes of the examples.
+  TextFiles carried_files_; // The checkpoint carries these: a tokenizer or a config.json, and the hashes of
+                            // the examples.
   io::Metadata identity_;
   std::optional<Batches> training_;
   std::optional<SharedStep> shared_step_;

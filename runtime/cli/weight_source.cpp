@@ -137,6 +137,11 @@ auto WeightSource::with_text_files(const auto& read) const {
   return read(files, (checkpoint_->gguf_metadata() != nullptr ? first : first.parent_path()).string());
 }
 
+void WeightSource::read_text_files(
+    const std::function<void(const language::FileLookup&, const std::string&)>& read) const {
+  with_text_files(read);
+}
+
 language::Codec WeightSource::read_codec() const { return with_text_files(language::Codec::from_files); }
 
 TextEncoder WeightSource::read_encoder(std::string_view entry) const {

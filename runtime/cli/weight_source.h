@@ -24,6 +24,9 @@ public:
   io::Settings recorded_settings() const;
   language::Codec read_codec() const;
   TextEncoder read_encoder(std::string_view entry) const;
+  /// Calls `read` with the tokenizer's files, and with their place for messages.
+  void
+  read_text_files(const std::function<void(const language::FileLookup&, const std::string&)>& read) const;
 
 private:
   /// Calls `read` with a language::FileLookup and the name of its files, and gives its result.

@@ -3,7 +3,7 @@
 
 #include "runtime/data/fitted.h"
 #include "runtime/data/options.h"
-#include "runtime/session/tables.h"
+#include "runtime/session/session.h"
 
 #include <functional>
 
@@ -65,6 +65,8 @@ public:
   virtual int64_t count(Part part) const = 0;
   /// What the user is told that `count` counts.
   virtual std::string unit() const { return "examples"; }
+  /// Lends the session, before any `write`, to data whose examples an entry of the model computes.
+  virtual void compute_with(host::Session& /*session*/) {}
   /// An input that the data does not fill stays zeros.
   virtual bool fills(const fh_tensor& input) const { return input.is_optional == 0; }
   /// The input's shape less its first axis. Throws if the data cannot fill the input.

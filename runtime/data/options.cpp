@@ -181,10 +181,11 @@ size_t Options::place_among(const std::string& key, const std::vector<std::strin
 
 Kind kind_of(const Options& options, std::span<const std::string> inputs) {
   if (options.text("data.kind"))
-    return options.choice<Kind>("data.kind", {"series", "table", "text", "tensors"});
+    return options.choice<Kind>("data.kind", {"series", "table", "text", "tensors", "images"});
   const auto has = [&](const char* key) { return !options.list(key).empty(); };
   if (has("data.targets") && (has("data.history") || has("data.horizon"))) return Kind::series;
   if (has("data.targets") || has("data.label")) return Kind::table;
+  if (has("data.classes")) return Kind::images;
   return inputs.size() == 1 && inputs[0] == "tokens" ? Kind::text : Kind::tensors;
 }
 

@@ -62,7 +62,7 @@ private:
 
 [[noreturn]] void refuse_setting(const std::string& key, const std::string& problem);
 
-enum class Kind : uint8_t { series, table, text, tensors };
+enum class Kind : uint8_t { series, table, text, tensors, images };
 
 /// The kind is `data.kind` if that is set. Otherwise it is inferred from the other settings, and from the
 /// names of the inputs of the entry that will get the data.

@@ -28,6 +28,7 @@ void stratify(std::vector<int64_t>& order, const RowSplit::Rows& rows) {
 Split::Split(const Options& options, Kind kind)
     : amounts_(options.numbers("data.split")),
       goes_by_order_(options.choice<bool>("data.split_by", {"auto", "order"})) {
+  if (amounts_.empty() && kind == Kind::images) amounts_ = {0.8, 0.1, 0.1};
   if (amounts_.empty())
     amounts_ = kind == Kind::series || kind == Kind::table ? std::vector{0.7, 0.15, 0.15}
                                                            : std::vector{0.9, 0.1, 0.0};

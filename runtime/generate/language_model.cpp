@@ -16,8 +16,7 @@ const fh_size* size_named(const fh_model& model, std::string_view name) {
 
 } // namespace
 
-TokenConsumer TokenConsumer::of(Session session) {
-  const auto shared = std::make_shared<Session>(std::move(session));
+TokenConsumer TokenConsumer::of(const std::shared_ptr<Session>& shared) {
   return {&shared->model(),
           [shared](const fh_entry& entry, const Sizes& sizes, const void* tokens, void* logits) {
             shared->call(entry, sizes, {&tokens, 1}, {&logits, 1});

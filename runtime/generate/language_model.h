@@ -13,7 +13,8 @@ struct StateLost : std::exception {};
 
 /// A model with its state: a session, or a library's context. Both functions throw if they fail.
 struct TokenConsumer {
-  static TokenConsumer of(Session session);
+  static TokenConsumer of(Session session) { return of(std::make_shared<Session>(std::move(session))); }
+  static TokenConsumer of(const std::shared_ptr<Session>& shared);
 
   const fh_model* model;
   std::function<void(const fh_entry&, const Sizes&, const void* tokens, void* logits)> call;

@@ -25,4 +25,9 @@ struct TokenEntry {
   int64_t reach = INT64_MAX;
 };
 
+/// Whether `next` is the decoder of an encoder-decoder, and so attends to what `encode_source` has read.
+inline bool needs_source(const fh_model& model) {
+  return find_named(entries_of(model), "encode_source") != nullptr;
+}
+
 } // namespace fh::host

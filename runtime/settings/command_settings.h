@@ -9,8 +9,8 @@ namespace fh::io {
 
 /// These say what each element of an input or an output stands for, so they belong to trained weights.
 inline constexpr auto data_layout_keys = std::to_array<std::string_view>(
-    {"data.calendar", "data.categorical", "data.categories", "data.history", "data.horizon", "data.known",
-     "data.known_categories", "data.label", "data.max_labels", "data.numbers", "data.observed",
+    {"data.calendar", "data.categorical", "data.categories", "data.classes", "data.history", "data.horizon",
+     "data.known", "data.known_categories", "data.label", "data.max_labels", "data.numbers", "data.observed",
      "data.observed_categories", "data.quantiles", "data.scaling", "data.static", "data.static_categories",
      "data.targets"});
 

@@ -13,7 +13,7 @@ struct Scores {
   std::string csv;     ///< with a row for each series, class or target
 };
 
-/// A model's predictions for one part of a CSV file, in the forms that the commands write.
+/// A model's predictions for one part of the data, in the forms that the commands write.
 class Predictions {
 public:
   Predictions() = default;

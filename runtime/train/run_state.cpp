@@ -57,7 +57,9 @@ const io::Checkpoint* base_for(const fh_model& model, const io::Checkpoint* star
         "the model has quantized parameters, so `train` needs a checkpoint to start from");
   if (start == nullptr || start->base() != nullptr) return start != nullptr ? start->base() : nullptr;
   const auto is_new = [&](const fh_parameter& parameter) { return is_new_adapter(parameter, *start); };
-  return is_quantized || std::ranges::any_of(parameters_of(model), is_new) ? start : nullptr;
+  const bool trains_all =
+      std::ranges::count_if(variables_of(model), is_trained) == std::ssize(parameters_of(model));
+  return is_quantized || (!trains_all && std::ranges::any_of(parameters_of(model), is_new)) ? start : nullptr;
 }
 
 /// Packs the weights that the run starts from. The frozen parameters that no base has are also copied to

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/data/table_data.h"
-#include "runtime/train/predictions.h"
+#include "runtime/train/class_predictions.h"
 
 namespace fh::training {
 
@@ -12,20 +12,18 @@ public:
 
   /// A row has the likeliest class and each class's probability, or the targets.
   void write_csv(const std::function<void(std::string_view)>& write) const override;
-  Scores scores() const override { return layout_.classifies ? class_scores() : target_scores(); }
+  Scores scores() const override;
 
 private:
   double value(int64_t example, size_t output) const;
-  size_t likeliest_class(int64_t example) const;
   Cells csv_header() const;
-  Scores class_scores() const;
   Scores target_scores() const;
 
   const TableData& data_;
   const TableLayout& layout_;
   Part part_;
   const host::Tensor& prediction_;
-  std::vector<std::string> classes_;
+  ClassPredictions classes_; ///< has no class if the targets are numbers
 };
 
 } // namespace fh::training

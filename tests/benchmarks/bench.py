@@ -13,6 +13,7 @@ import bench_language
 import bench_lora
 import bench_networks
 import bench_serving
+import bench_speech
 import bench_training
 from bench_report import Report, note
 
@@ -26,6 +27,7 @@ ROWS: dict[str, Callable[[argparse.Namespace, Report], None]] = {
     **{name: partial(bench_training.measure, name) for name in bench_training.WORKLOADS},
     "lora-train": bench_lora.measure,
     **{name: partial(bench_networks.measure, name) for name in bench_networks.WORKLOADS},
+    **{name: partial(bench_speech.measure, name) for name in bench_speech.WORKLOADS},
     **{f"cliffs: {name}": group for name, group in bench_cliffs.GROUPS.items()},
 }
 

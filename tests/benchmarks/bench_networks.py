@@ -1,4 +1,4 @@
-"""Times GPT-2, MiniLM and ResNet-18 on their real weights, beside ONNX Runtime and torch.compile."""
+"""Times networks on their real weights, beside ONNX Runtime, OpenVINO and torch.compile."""
 
 import argparse
 import json
@@ -56,18 +56,21 @@ WORKLOADS = {
     "MiniLM, 16 tokens": Workload(*MINILM, 16),
     "MiniLM, 128 tokens": Workload(*MINILM, 128),
     "ResNet-18, 224 x 224": Workload("timm/resnet18.a1_in1k", "resnet.cpp", "classify"),
+    "MobileNetV2, 224 x 224": Workload("timm/mobilenetv2_100.ra_in1k", "mobilenet_v2.cpp", "classify"),
 }
 
 
-def download(work: Workload) -> None:
+def download(repository: str, *further_files: str) -> Path:
     endpoint = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
-    for file in (work.folder / name for name in ("config.json", "model.safetensors")):
+    folder = CACHE / "models" / repository.split("/")[1]
+    for file in (folder / name for name in ("config.json", "model.safetensors", *further_files)):
         if not file.exists():
-            note(f"downloading {work.repository}/{file.name}")
+            note(f"downloading {repository}/{file.name}")
             partial = file.with_suffix(".partial")
-            address = f"{endpoint}/{work.repository}/resolve/main/{file.name}"
+            address = f"{endpoint}/{repository}/resolve/main/{file.name}"
             succeed("curl", "--fail", "--location", "--create-dirs", "--output", partial, address)
             partial.replace(file)
+    return folder
 
 
 def take_turns(name: str, program: Path, options: argparse.Namespace) -> subprocess.CompletedProcess[str]:
@@ -86,7 +89,7 @@ def measure(name: str, options: argparse.Namespace, report: Report) -> None:
         note(f"SKIPPED: {name}: {reason}")
         return
     work = WORKLOADS[name]
-    download(work)
+    download(work.repository)
     note(f"{name}: building, and compiling the peers")
     COMPILED_PEERS.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=COMPILED_PEERS) as scratch:
@@ -115,4 +118,4 @@ def measure(name: str, options: argparse.Namespace, report: Report) -> None:
     best = min(peers, key=lambda peer: median(peers[peer]))
     report.speeds[name] = Speed("ms", best, 1, bound, ours, peers[best], shares, found["other_load"])
     others = [f"{summary(times)} ms, {peer}" for peer, times in peers.items() if peer != best]
-    report.rows["networks"][name] = [f"{found['error']:.1e}", *others]
+    report.rows["networks"][name] = [f"{found['error']:.1e}", "; ".join(others)]

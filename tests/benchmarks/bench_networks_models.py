@@ -111,4 +111,4 @@ class Classifier(torch.nn.Module):  # type: ignore[misc]
         self.body = model.to(memory_format=torch.channels_last)
 
     def forward(self, images: Any) -> Any:
-        return (self.body(images).logits,)
+        return (self.body(images),)

@@ -12,7 +12,10 @@ from statistics import median
 from typing import Any
 
 import onnxruntime
+import openvino
+import timm
 import torch
+from safetensors.torch import load_file
 
 import bench_networks_models as models
 import bench_peers
@@ -64,7 +67,7 @@ def case_of(work: Workload, model: Any) -> Case:
     return Case(inputs, "logits", [tokens[:, work.past :], *caches], plain, {", its own attention": fused})
 
 
-def onnx_step(module: Any, arguments: list[Any], label: str, threads: int) -> Step:
+def onnx_file(module: Any, arguments: list[Any], label: str) -> Path:
     digest = hashlib.sha256(Path(models.__file__).read_bytes() + label.encode()).hexdigest()[:16]
     file = COMPILED_PEERS / f"{digest}.onnx"
     names = [f"input{i}" for i in range(len(arguments))]
@@ -74,13 +77,28 @@ def onnx_step(module: Any, arguments: list[Any], label: str, threads: int) -> St
             module.eval(), tuple(arguments), unfinished, input_names=names, opset_version=20, dynamo=False
         )
         unfinished.replace(file)
+    return file
+
+
+def openvino_step(module: Any, arguments: list[Any], label: str, threads: int) -> Step:
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "ENABLE_HYPER_THREADING": True,
+    }
+    compiled = openvino.Core().compile_model(onnx_file(module, arguments, label), "CPU", settings)
+    request, values = compiled.create_infer_request(), [x.numpy() for x in arguments]
+    return lambda: request.infer(values, share_inputs=True, share_outputs=True)[0]
+
+
+def onnx_step(module: Any, arguments: list[Any], label: str, threads: int) -> Step:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(file, options)
+    session = onnxruntime.InferenceSession(onnx_file(module, arguments, label), options)
     binding = session.io_binding()
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(x.clone().numpy()) for x in arguments]
-    for name, value in zip(names, values, strict=True):
-        binding.bind_ortvalue_input(name, value)
+    for number, value in enumerate(values):
+        binding.bind_ortvalue_input(f"input{number}", value)
     for number, output in enumerate(session.get_outputs()):
         if isinstance(module, models.Gpt2) and number > 0:
             binding.bind_ortvalue_output(output.name, values[number])  # a cache, written in place
@@ -106,20 +124,36 @@ def peers_of(name: str, case: Case, threads: int) -> list[dict[str, Step]]:
     compiled: dict[str, dict[str, object]] = {"": {}}
     if not isinstance(case.plain, models.Classifier):
         compiled[", its own matmul"] = {"max_autotune": True, "max_autotune_gemm_backends": "CPP"}
-    return [
+    peers = [
         {
             f"ONNX Runtime{key}": onnx_step(x, case.arguments, name + key, threads)
             for key, x in case.exported.items()
         },
         {f"torch.compile{key}": torch_step(case.plain, case.arguments, x) for key, x in compiled.items()},
     ]
+    # OpenVINO lacks the op with which the export of GPT-2 writes its cache.
+    if "" in case.exported:
+        peers.append({"OpenVINO": openvino_step(case.exported[""], case.arguments, name, threads)})
+    return peers
+
+
+def model_and_outputs(work: Workload) -> tuple[Case, Tensor]:
+    """A classifier is timm's own, and any other model is transformers'."""
+    if work.entry != "classify":
+        case = case_of(work, model := loaded_model(work.folder))
+        return case, outputs_of(model, case.inputs)[case.output]
+    model = timm.create_model(json.loads((work.folder / "config.json").read_text())["architecture"]).eval()
+    model.load_state_dict(load_file(work.folder / "model.safetensors"))
+    case = case_of(work, model)
+    logits = model(*case.arguments)
+    return case, Tensor("F32", tuple(logits.shape), logits.numpy().tobytes())
 
 
 def check(who: str, values: Any, expected: Tensor) -> float:
-    """Against the last row that transformers gives."""
+    """Against the last row that PyTorch gives."""
     error = relative_error(values, expected.rows([expected.shape[0] - 1]).values())
     if not error < TOLERANCE:
-        sys.exit(f"{who} differs from transformers by {error:.1e}")
+        sys.exit(f"{who} differs from PyTorch by {error:.1e}")
     return error
 
 
@@ -156,9 +190,7 @@ def take_turns(name: str, program: Path, threads: int, rounds: int) -> None:
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
     work = WORKLOADS[name]
-    model = loaded_model(work.folder)
-    case = case_of(work, model)
-    expected = outputs_of(model, case.inputs)[case.output]
+    case, expected = model_and_outputs(work)
     error = check_program(program, work, case, expected)
 
     timers: dict[str, Callable[[], float]] = {}

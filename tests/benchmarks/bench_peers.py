@@ -23,18 +23,24 @@ PACKAGES = [
     "jaxlib=*=cpu*",
     "onnx",
     "onnxruntime=*=*cpu*",
+    "timm",
+    "torchvision=*=*cpu*",
+    "pysoundfile",
 ]
+# These come from PyPI, and without their dependencies, one of which would send telemetry.
+WHEELS = ["openvino", "ctranslate2"]
 
 
 def prepare() -> str:
     """Installs what is missing, or says why it cannot."""
-    if all(any(PEERS.glob(f"conda-meta/{package.split('=')[0]}-[0-9]*")) for package in PACKAGES):
-        return ""
-    if shutil.which("micromamba") is None:
-        return f"install micromamba, or {' '.join(PACKAGES)} from conda-forge in {PEERS}"
-    note(f"installing the peers in {PEERS}")
-    action = "install" if PEERS.exists() else "create"
-    succeed("micromamba", action, "-y", "-p", PEERS, "-c", "conda-forge", *PACKAGES)
+    if not all(any(PEERS.glob(f"conda-meta/{package.split('=')[0]}-[0-9]*")) for package in PACKAGES):
+        if shutil.which("micromamba") is None:
+            return f"install micromamba, or {' '.join(PACKAGES)} from conda-forge in {PEERS}"
+        note(f"installing the peers in {PEERS}")
+        action = "install" if PEERS.exists() else "create"
+        succeed("micromamba", action, "-y", "-p", PEERS, "-c", "conda-forge", *PACKAGES)
+    if not all(any(PEERS.glob(f"lib/python3*/site-packages/{wheel}")) for wheel in WHEELS):
+        succeed(PYTHON, "-m", "pip", "install", "--no-deps", *WHEELS)
     return ""
 
 
@@ -57,4 +63,4 @@ def require_vectors() -> None:
 
 def versions() -> str:
     """Likewise."""
-    return ", ".join(f"{package} {version(package)}" for package in ("torch", "jax", "onnxruntime"))
+    return ", ".join(f"{package} {version(package)}" for package in ("torch", "jax", "onnxruntime", *WHEELS))

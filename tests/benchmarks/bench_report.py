@@ -85,7 +85,7 @@ HEADINGS = {
         "logit error",
     ],
     "training": ["workload", "`fhc build`", "peak memory", "PyTorch's"],
-    "networks": ["workload", "error against transformers", "the other peer"],
+    "networks": ["workload", "error against PyTorch", "the other peers"],
     "jitter": ["workload", "p99.9 over the median", "that of a bare loop"],
     "cliffs": ["case", "time", "for each unit of work", "against the first of its group"],
 }

@@ -1,7 +1,7 @@
 fhc_add_library(fhc_test_cases
   cases/attention.cpp cases/contractions.cpp cases/elementwise.cpp cases/gradients.cpp cases/indexing.cpp
   cases/layers.cpp cases/quantized.cpp cases/found.cpp cases/composites.cpp cases/experts.cpp
-  cases/reductions.cpp cases/rows.cpp
+  cases/reductions.cpp cases/rows.cpp cases/signals.cpp
   cases/samples.cpp cases/scans.cpp cases/state.cpp cases/tiles.cpp cases/views.cpp cases/large.cpp)
 target_compile_options(fhc_test_cases PRIVATE -O0)
 fhc_compile_in_groups(fhc_test_cases)

@@ -23,6 +23,9 @@ LIBRARIES = {
     "zstd": "zstd",
     "lz4": "LZ4",
     "xxhash": "xxHash",
+    "jpeglib.h": "libjpeg",
+    "jerror.h": "libjpeg",
+    "png.h": "libpng",
     "mpi.h": "MPI",
 }
 APART = {

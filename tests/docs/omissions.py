@@ -48,6 +48,10 @@ OMISSIONS = [
     Omission(r"\./dev (lint|bench|fuzz|sanitize|gpu-pack)|build/tests/bin/", "it takes many minutes"),
     Omission(r"^\S+ serve\b", "it runs until it is stopped; serve_test runs it"),
     Omission(r"-o (minilm|reranker)$", "it downloads a model; encoders_test builds small ones"),
+    Omission(
+        r"-o (whisper|t5|vit)\b|--data pets",
+        "it downloads a model; images_test and encoder_decoders_test build small ones",
+    ),
     Omission(r"^gpu-pack/", "it needs a GPU"),
     Omission(r" PROGRAM$", "it stands for a program of the reader's"),
     slow(r"\./dev (?!help)|^ninja "),

@@ -44,3 +44,16 @@ namespace resnet_source {
 #include "models/resnet.cpp"
 static_assert(well_formed(resnet, Config{}));
 } // namespace resnet_source
+
+namespace t5_source {
+#include "models/t5.cpp"
+static_assert(well_formed(t5, Config{}));
+} // namespace t5_source
+
+namespace whisper_source {
+#include "models/whisper.cpp"
+// All the entries together take more steps than Clang allows.
+static_assert(well_formed(add_spectrogram, Config{}));
+static_assert(well_formed(add_encoder, Config{}));
+static_assert(well_formed(add_decoder, Config{}));
+} // namespace whisper_source

@@ -11,9 +11,11 @@ from functools import cache
 from pathlib import Path
 
 import harness
+from conventions import Adapter
 from encoders import CLASSIFIERS, EMBEDDERS, QUERY, RECORDED, TEXTS, Encoder, Json, embedder, modules
 from harness import FHC, new_folder, relative_error, run, succeed
 from servers import Server
+from tensors import Tensor
 
 EXPECTED = json.loads(RECORDED.read_text())
 LINES = "\n".join(TEXTS) + "\n"
@@ -75,6 +77,30 @@ class Embed(Case):
             self.assertEqual(succeed(embedding_program(), "embed", "--file", file).stdout, clean.stdout)
         file.write_bytes(b"caf\xe9\n")
         self.assert_refused(run(embedding_program(), "embed", "--file", file), "lines.txt is not valid UTF-8")
+
+    def test_an_adapter_with_a_tokenizer_keeps_the_bases_pooling(self) -> None:
+        for one in EMBEDDERS[:2]:
+            base, zeros = one.write(EXPECTED), Tensor.of("F32", [2, 10], [0] * 20)
+            query = "encoder.layer.0.attention.self.query"
+            factors = {
+                f"{query}.lora_A.weight": zeros,
+                f"{query}.lora_B.weight": replace(zeros, shape=(10, 2)),
+            }
+            folder = Adapter(factors).write(
+                new_folder(), base_model_name_or_path=str(base), target_modules=["query"]
+            )
+            for file in base.glob("tokenizer*.json"):
+                shutil.copy(file, folder)
+            self.assert_rows(
+                printed(embedding_program(), "embed", "--weights", folder), EXPECTED["vectors"][one.name]
+            )
+
+    def test_another_programs_modules_json_is_not_packed(self) -> None:
+        folder, packed = EMBEDDERS[0].write(EXPECTED), new_folder() / "out.fhw"
+        (folder / "modules.json").write_text('["a secret"]')
+        (folder / "tokenizer.json").unlink()
+        succeed(embedding_program(), "pack", "--weights", folder, "-o", packed)
+        self.assertNotIn(b"a secret", packed.read_bytes())
 
     def test_a_prompt_by_its_name(self) -> None:
         command = (embedding_program(), "embed", "--weights", EMBEDDERS[4].write(EXPECTED), "--prompt-name")

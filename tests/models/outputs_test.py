@@ -66,6 +66,8 @@ COMMANDS = {
     "OUT chat": of_program(REPLY, TRACE),
     "OUT embed": of_program({"--file": "data.csv"}, {}),
     "OUT score": of_program({"--file": "data.csv"}, {}),
+    "OUT classify": of_program({"--labels": "data.csv"}, {}),
+    "OUT transcribe": of_program({}, {}),
     "OUT serve": of_program({}, {}),
     "OUT train": of_program({"--data": "data.csv", "--tokenizer": "tokenizer"}, {"--out": "out", **TRACE}),
     "OUT predict": of_program(
@@ -74,7 +76,7 @@ COMMANDS = {
         "--test",
     ),
     "OUT run": of_program({"--inputs": "inputs"}, {"--outputs": "out", **TRACE}, "predict"),
-    "OUT bench": of_program({}, {"--profile-trace": "trace"}),
+    "OUT bench": of_program({"--recording": "data.csv"}, {"--profile-trace": "trace"}),
     "OUT tokenize": of_program({"--file": "data.csv"}, {}),
     "OUT perplexity": of_program({"--file": "data.csv"}, {}),
     "OUT pack": of_program({}, {"--output": "out"}),
@@ -133,12 +135,12 @@ class Outputs(harness.TestCase):
         return ((name, command, flag) for name, command in COMMANDS.items() for flag in command.outputs)
 
     def test_every_command_and_every_option_that_names_a_file_is_listed(self) -> None:
-        # A language model that trains lists every command but an encoder's.
+        # A language model that trains lists every command but those of encoders, pictures and speech.
         shutil.copy(trainer(LLAMA), self.folder / "OUT")
         found = {}
         for tool in ("fhc", "OUT"):
             listed = self.call(f"{tool} --help").stdout.partition("Subcommands:\n")[2].partition("\n\n")[0]
-            listed += "\n  embed\n  score" if tool == "OUT" else ""
+            listed += "\n  embed\n  score\n  classify\n  transcribe" if tool == "OUT" else ""
             for name in (f"{tool} {line.split()[0]}" for line in listed.splitlines() if line[2] != " "):
                 text = self.call(name, "--help").stdout
                 found[name] = set(re.findall(rf"^  (?:-\w,)?(\S+) {PATH_KINDS}", text, re.MULTILINE))

@@ -20,6 +20,8 @@ import torch
 import torch.nn.functional as F  # noqa: N812 (PyTorch's own convention)
 from torch import Tensor
 
+from op_signals import SIGNAL_BODIES
+
 DTYPES = {
     "f64": torch.float64,
     "f32": torch.float64,
@@ -355,6 +357,7 @@ BODIES: dict[str, Callable[..., Tensor | list[Tensor]]] = {
     "rope": lambda _, x: rope(x),
     "causal convolution": convolutions,
     "decoder": decoder,
+    **SIGNAL_BODIES,
 }
 
 # Some cases cannot be recorded, since PyTorch differs by design. It lets a masked NaN spoil the result,

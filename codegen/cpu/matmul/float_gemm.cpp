@@ -19,7 +19,9 @@ Value prepacked_panels(ContractOp op) {
   return right.layout == OperandLayout::panels && right.is_exact ? right.buffer : Value();
 }
 
-int64_t even_chunk_depth(int64_t depth) {
+int64_t chunk_depth_of(const LeftRows& left, int64_t depth) {
+  if (left.pack_chunk) return LeftRows::chunk_depth;
+  if (left.run_length > 0) return depth;
   const int64_t chunks = llvm::divideCeilSigned(depth, max_chunk_depth);
   return chunks <= 1 ? std::max<int64_t>(depth, 1) : round_up(llvm::divideCeilSigned(depth, chunks), 16);
 }
@@ -31,20 +33,54 @@ Index kept_in_panels(const Index& column, int64_t panels, int64_t panel_width, i
   return min(column / panel_width, panels - 1) * panel_width;
 }
 
-FloatGemm::FloatGemm(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left, int64_t product_size)
+FloatTile FloatTile::choose(const Target& target, const Contractions& matmul) {
+  // A short tile has at least eight sums, since with fewer each multiply-add would wait for the last.
+  const auto of_width = [&](int64_t vectors) {
+    return FloatTile{vectors, {target.accumulators() / vectors, vectors < 4 ? 4 : 2}};
+  };
+  // Widening a weight takes a unit from the multiply-adds, and a GEMV has its own loop.
+  const auto has_narrow_weight = [](const SiblingSet& set) {
+    return llvm::any_of(set.heroes, [](ContractOp op) { return right_storage_of(op).is_16_bit(); });
+  };
+  if (target.vector_bytes < 64 || matmul.is_quantized ||
+      llvm::any_of(matmul.sibling_sets, has_narrow_weight) ||
+      (matmul.row_count() == 1 && matmul.sorted_experts == 0))
+    return of_width(target.tile_vectors);
+
+  // These are the times of a column on Ice Lake, in percent, for tiles of 2, 3 and 4 vectors.
+  constexpr std::array times = {113, 102, 100};
+  const auto time_with = [&](int64_t vectors) {
+    const int64_t width = vectors * target.lanes(matmul.dtype);
+    int64_t columns = 0;
+    for (const SiblingSet& set : matmul.sibling_sets) {
+      if (vectors == 3 && set.group_width > 1) return INT64_MAX;
+      columns += round_up(set.columns.max(), width) * std::ssize(set.heroes);
+    }
+    return columns * times[vectors - 2];
+  };
+  return of_width(std::ranges::min({2, 3, 4}, {}, time_with));
+}
+
+FloatGemm::FloatGemm(Kernel& kernel, ContractOp op, Dim row_count, const FloatTile& tile,
+                     const LeftRows& left, int64_t product_size)
     : kernel_(kernel), indices_(kernel.indices), op_(op), left_(left), dtype_(type_of(op).dtype),
-      lanes_(kernel.target.lanes(dtype_)),
-      tile_columns_(shape_of(op).back().max() <= lanes_ ? lanes_ : kernel.target.tile_columns(dtype_)),
+      lanes_(kernel.target.lanes(dtype_)), row_tiles_(tile.rows),
+      tile_columns_(shape_of(op).back().max() <= lanes_ ? lanes_ : tile.vectors * lanes_),
       row_count_(std::move(row_count)), depth_(shape_of(op.getRhs()).back()),
-      chunk_depth_(left.pack_chunk ? LeftRows::chunk_depth : even_chunk_depth(depth_.max())),
-      prepacked_(prepacked_panels(op)),
+      chunk_depth_(chunk_depth_of(left, depth_.max())), prepacked_(prepacked_panels(op)),
       right_(prepacked_ ? kernel.argument(prepacked_)
                         : kernel.scratch(dtype_, round_up(chunk_depth_, lanes_) * tile_columns_)) {
   if (depth_.max() > max_plain_terms * chunk_depth_) remainders_ = kernel.scratch(dtype_, product_size);
 }
 
 Index FloatGemm::prepacked_offset(const Index& column, const Index& k) {
-  const Index within = kept_in_panels(column, shape_of(prepacked_)[0].value(), panel_width(), tile_columns_);
+  // A tile may reach past the last panel, and then reads the last vector again.
+  const int64_t stored = shape_of(prepacked_)[0].value() * panel_width();
+  const Dim& columns = shape_of(op_).back();
+  const bool may_overrun = panel_width() % tile_columns_ != 0 &&
+                           (stored % tile_columns_ != 0 || (stored > round_up(columns.max(), panel_width()) &&
+                                                            columns.max() % tile_columns_ != 0));
+  const Index within = may_overrun ? min(column / lanes_, (stored / lanes_) - 1) * lanes_ : column;
   return indices_.flatten({within / panel_width(), k, within % panel_width()}, shape_of(prepacked_));
 }
 
@@ -52,7 +88,7 @@ Val FloatGemm::load_prepacked(const Index& offset) {
   return convert(right_.load_vector(offset, lanes_), right_.dtype(), dtype_);
 }
 
-void FloatGemm::emit(Block block, const ScratchMatrix& product) {
+void FloatGemm::emit(Block block, const ScratchMatrix& product, TileConsumer consume) {
   if (prepacked_)
     block.first_column =
         block.first_column + (matrix_number(kernel_, op_, block.batch) * indices_.of(shape_of(op_).back()));
@@ -66,9 +102,14 @@ void FloatGemm::emit(Block block, const ScratchMatrix& product) {
     indices_.for_each(block.columns, tile_columns_, [&](const Index& column) {
       const Chunk chunk{column, first_k, chunk_depth};
       if (!prepacked_) pack_right(block, chunk);
-      multiply_chunk(block, chunk, product);
+      multiply_chunk(block, chunk, product, consume);
     });
   });
+}
+
+Index FloatGemm::columns_in_tile(const Block& block, const Chunk& chunk) const {
+  if (block.columns.is_multiple_of(tile_columns_)) return tile_columns_;
+  return min(block.columns - chunk.column, tile_columns_);
 }
 
 void FloatGemm::pack_right(const Block& block, const Chunk& chunk) {
@@ -80,10 +121,7 @@ void FloatGemm::pack_right(const Block& block, const Chunk& chunk) {
   const auto write = [&](const Index& k, const Index& column, Val value, const Lanes&) {
     right_.store((k * tile_columns_) + column, value, {lanes_});
   };
-  const Index width = block.columns.is_multiple_of(tile_columns_)
-                          ? tile_columns_
-                          : min(block.columns - chunk.column, tile_columns_);
-  const MatrixCopy copy{chunk.depth, width, dtype_, read, write};
+  const MatrixCopy copy{chunk.depth, columns_in_tile(block, chunk), dtype_, read, write};
   if (kernel_.adjacent_axis(op_.getRhs()) != type_of(op_.getRhs()).rank() - 1)
     return copy_along_rows(kernel_, copy);
   // A backward pass sums along the rows of a packed weight. A tile's columns then lie in one unit of each
@@ -120,8 +158,32 @@ void FloatGemm::accumulate(const Microkernel& tile, const Chunk& chunk, const Sc
   }
 }
 
-void FloatGemm::multiply_chunk(const Block& block, const Chunk& chunk, const ScratchMatrix& product) {
-  const RowTiles tiles = row_tiles(kernel_.target);
+Vals FloatGemm::multiply_rows(const Microkernel& tile, const Index& first_row, const Chunk& chunk,
+                              const Vals& sums, const Microkernel::Factors& right) {
+  if (left_.run_length == 0) {
+    const auto scalar = [&](int64_t row, const Index& k) {
+      return left_.buffer.load(((first_row + row) * left_.row_stride) +
+                               ((left_.pack_chunk ? k : chunk.first_k + k) * left_.column_stride));
+    };
+    return tile.multiply(indices_, chunk.depth, sums,
+                         {.scalar = scalar, .vector = right.vector, .prefetch = right.prefetch});
+  }
+  return indices_.fold(chunk.depth / left_.run_length, 1, sums, [&](const Index& run, const Vals& so_far) {
+    SmallVector<Buffer> rows;
+    for (int64_t row = 0; row < tile.rows; ++row)
+      rows.push_back(left_.buffer.from(left_.start_of_run(first_row + row, run), dtype_));
+    const Index first_k = run * left_.run_length;
+    return tile.multiply(
+        indices_, left_.run_length, so_far,
+        {.scalar = [&](int64_t row, const Index& k) { return rows[row].load(k); },
+         .vector = [&](const Index& k, int64_t column) { return right.vector(first_k + k, column); },
+         .prefetch = [&](const Index& k) { right.prefetch(first_k + k); }});
+  });
+}
+
+void FloatGemm::multiply_chunk(const Block& block, const Chunk& chunk, const ScratchMatrix& product,
+                               TileConsumer consume) {
+  const RowTiles& tiles = row_tiles_;
   const bool is_one_tile = row_count_.max() < tiles.full_rows;
   const Index full_tiles = is_one_tile ? 0 : tiles.full_count(block.rows);
   const Index short_tiles = is_one_tile ? 1 : tiles.short_count(block.rows);
@@ -143,10 +205,6 @@ void FloatGemm::multiply_chunk(const Block& block, const Chunk& chunk, const Scr
 
   const auto multiply_tile = [&](int64_t rows, const Index& first_row, const Index& number) {
     const Microkernel tile{rows, tile_columns_ / lanes_, lanes_};
-    const auto scalar = [&](int64_t row, const Index& k) {
-      return left_.buffer.load(((first_row + row) * left_.row_stride) +
-                               ((left_.pack_chunk ? k : chunk.first_k + k) * left_.column_stride));
-    };
     const auto vector = [&](const Index& k, int64_t within) {
       if (prepacked_) return load_prepacked(prepacked_offset(column + within, chunk.first_k + k));
       return right_.load_vector((k * tile_columns_) + within, lanes_);
@@ -157,16 +215,25 @@ void FloatGemm::multiply_chunk(const Block& block, const Chunk& chunk, const Scr
                             (((number * chunk.depth) + k) * pace),
                         Buffer::Cache::second);
     };
-    accumulate(tile, chunk, product, (first_row * product.row_stride) + chunk.column, [&](const Vals& sums) {
-      return tile.multiply(indices_, chunk.depth, sums,
-                           {.scalar = scalar, .vector = vector, .prefetch = prefetch});
+    const Index place = consume ? 0 : (first_row * product.row_stride) + chunk.column;
+    accumulate(tile, chunk, product, place, [&](const Vals& sums) {
+      return multiply_rows(tile, first_row, chunk, sums,
+                           {.scalar = {}, .vector = vector, .prefetch = prefetch});
     });
   };
   if (is_one_tile) return multiply_tile(std::max<int64_t>(row_count_.max(), 1), 0, 0);
-  indices_.for_each(full_tiles,
-                    [&](const Index& i) { multiply_tile(tiles.full_rows, i * tiles.full_rows, i); });
-  indices_.for_each(short_tiles, [&](const Index& i) {
-    multiply_tile(tiles.short_rows, (full_tiles * tiles.full_rows) + (i * tiles.short_rows), full_tiles + i);
+  indices_.for_each(full_tiles + short_tiles, [&](const Index& i) {
+    const auto first_row_of = [&](const Index& number) {
+      return (number * tiles.short_rows) + (min(number, full_tiles) * (tiles.full_rows - tiles.short_rows));
+    };
+    const Val is_full = indices_.value(i) < indices_.value(full_tiles);
+    if (full_tiles != 0)
+      kernel_.code.when(is_full, [&] { multiply_tile(tiles.full_rows, i * tiles.full_rows, i); });
+    if (short_tiles != 0)
+      kernel_.code.when(~is_full, [&] { multiply_tile(tiles.short_rows, first_row_of(i), i); });
+    if (!consume) return;
+    const Index rows = min(first_row_of(i + 1), block.rows) - first_row_of(i);
+    consume(first_row_of(i), {block.batch, rows, chunk.column, columns_in_tile(block, chunk)});
   });
 }
 

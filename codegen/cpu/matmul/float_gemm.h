@@ -5,6 +5,7 @@
 // A single row against prepacked panels is a GEMV, which only has to keep the weights streaming.
 #pragma once
 
+#include "codegen/common/contractions.h"
 #include "codegen/cpu/kernel.h"
 #include "codegen/cpu/matmul/row_tiles.h"
 #include "codegen/cpu/microkernels/microkernel.h"
@@ -18,10 +19,13 @@ struct ScratchMatrix {
   int64_t column_stride = 1;
 };
 
-/// The left operand's rows hold all of k, or else a chunk of k at a time that `pack_chunk` brings in.
+/// The left operand's rows hold all of k, or else a chunk of k at a time that `pack_chunk` brings in. If
+/// there is a `start_of_run`, they are not packed at all: `buffer` is an argument, in which k lies in runs.
 struct LeftRows : ScratchMatrix {
   static constexpr int64_t chunk_depth = 256;
   std::function<void(const Index& first_k, const Index& depth)> pack_chunk = nullptr;
+  int64_t run_length = 0;
+  std::function<Index(const Index& row, const Index& run)> start_of_run = nullptr;
 };
 
 /// The part of a matmul that one task computes.
@@ -36,19 +40,35 @@ struct Block {
 /// that one again.
 Index kept_in_panels(const Index& column, int64_t panels, int64_t panel_width, int64_t tile_columns);
 
+/// The shape of a float microkernel.
+struct FloatTile {
+  /// With 32 registers there is a choice. Fewer rows by more vectors need fewer loads for the same
+  /// multiply-adds, so the widest tile is taken that the columns fill.
+  static FloatTile choose(const Target& target, const Contractions& matmul);
+
+  int64_t vectors;
+  RowTiles rows;
+};
+
 class FloatGemm {
 public:
   /// `row_count` is the contraction's, within one batch. A block's product has room for `product_size`
   /// elements.
-  FloatGemm(Kernel& kernel, ContractOp op, Dim row_count, const LeftRows& left, int64_t product_size);
+  FloatGemm(Kernel& kernel, ContractOp op, Dim row_count, const FloatTile& tile, const LeftRows& left,
+            int64_t product_size);
 
-  /// A short tile has eight sums, since with fewer each multiply-add would wait for the last.
-  static RowTiles row_tiles(const Target& target) {
-    return {target.accumulators() / target.tile_vectors, 8 / target.tile_vectors};
+  /// Takes a part of the block, whose sums lie at the start of `product`. Its row and its column count from
+  /// the block's first.
+  using TileConsumer = function_ref<void(const Index& first_row, const Block& tile)>;
+  /// Whether a tile's sums are complete when its microkernel ends.
+  bool finishes_tiles() const {
+    return depth_.max() <= chunk_depth_ && row_count_.max() > row_tiles_.full_rows;
   }
+  int64_t tile_columns() const { return tile_columns_; }
 
-  /// Fills the block of `product`, whose columns are padded to whole panels.
-  void emit(Block block, const ScratchMatrix& product);
+  /// Fills the block of `product`, whose columns are padded to whole panels. If it `finishes_tiles`, it can
+  /// instead hand each to a consumer.
+  void emit(Block block, const ScratchMatrix& product, TileConsumer consume = nullptr);
 
 private:
   /// A range of k within a tile's columns.
@@ -60,10 +80,15 @@ private:
 
   void emit_gemv(const Block& block, const ScratchMatrix& product);
   void stream_columns(const Block& block, const Index& within, int64_t width, const ScratchMatrix& product);
-  void multiply_chunk(const Block& block, const Chunk& chunk, const ScratchMatrix& product);
+  void multiply_chunk(const Block& block, const Chunk& chunk, const ScratchMatrix& product,
+                      TileConsumer consume);
   /// Adds the sums that `multiply` gives for a chunk, from those that it is given, to a tile of the product.
   void accumulate(const Microkernel& tile, const Chunk& chunk, const ScratchMatrix& product,
                   const Index& place, function_ref<Vals(const Vals&)> multiply);
+  /// Adds a chunk's products to the sums of the tile that begins at `first_row`.
+  Vals multiply_rows(const Microkernel& tile, const Index& first_row, const Chunk& chunk, const Vals& sums,
+                     const Microkernel::Factors& right);
+  Index columns_in_tile(const Block& block, const Chunk& chunk) const;
   void pack_right(const Block& block, const Chunk& chunk);
   int64_t panel_width() const { return shape_of(prepacked_).back().value(); }
   Index prepacked_offset(const Index& column, const Index& k);
@@ -75,6 +100,7 @@ private:
   const LeftRows& left_;
   DType dtype_;
   int64_t lanes_;
+  RowTiles row_tiles_;
   int64_t tile_columns_;
   Dim row_count_;
   Dim depth_;

@@ -5,6 +5,34 @@
 #include "compiler/ir/properties.h"
 
 namespace fhc::cpu {
+namespace {
+
+/// Each row that is read in place needs a register for its address.
+constexpr int64_t max_rows_in_place = 8;
+/// Such rows are not cut into chunks, so a tile's columns of the right operand must fit the cache whole.
+constexpr int64_t max_depth_in_place = 2048;
+constexpr int64_t min_run_in_place = 16;
+
+/// Gives the argument of which `value` is a view, if the view keeps a long last axis as it lies, or else
+/// null.
+Value argument_under_runs(Value value) {
+  const Dim run = shape_of(value).back();
+  int64_t axis = type_of(value).rank() - 1;
+  for (; Operation* op = value.getDefiningOp(); value = op->getOperand(0)) {
+    auto view = dyn_cast<View>(op);
+    if (!view) return {};
+    const IndexMap map = view.getIndexMap();
+    const auto* rule = llvm::find_if(map, [&](const IndexRule& one) {
+      return one.operand_axes.size() == 1 && one.terms.size() == 1 && one.terms[0].step == 1 &&
+             one.terms[0].result_axes == Axes{axis};
+    });
+    if (rule == map.end() || shape_of(op->getOperand(0))[rule->operand_axes[0]] != run) return {};
+    axis = rule->operand_axes[0];
+  }
+  return axis == type_of(value).rank() - 1 && run.value() >= min_run_in_place ? value : Value();
+}
+
+} // namespace
 
 LeftOperand::LeftOperand(Kernel& kernel, const Contractions& matmul,
                          const std::optional<ExpertBlocks>& sorted)
@@ -14,8 +42,25 @@ LeftOperand::LeftOperand(Kernel& kernel, const Contractions& matmul,
   is_transposed_ = !matmul.is_quantized && !rows.empty() && kernel.adjacent_axis(matmul.left) == rows.back();
 }
 
-LeftRows LeftOperand::room_for(int64_t rows) const {
+Index LeftOperand::start_of_run(const Block& block, const Index& row, const Index& run) const {
+  Value source = with_unmerged_k(matmul_.left);
+  Coordinates coordinates = of_row(block, row);
+  const int64_t rank = type_of(source).rank();
+  coordinates.append(
+      kernel_.indices.unflatten(run, subshape(shape_of(source), std::ssize(coordinates), rank - 1)));
+  coordinates.push_back(0);
+  for (; Operation* view = source.getDefiningOp(); source = view->getOperand(0))
+    coordinates = kernel_.elements.through_view(cast<View>(view), coordinates);
+  return kernel_.indices.flatten(coordinates, shape_of(source));
+}
+
+LeftRows LeftOperand::room_for(int64_t rows, const FloatTile& tile) const {
   const DType dtype = matmul_.dtype;
+  if (const Value windows = with_unmerged_k(matmul_.left); windows && !sorted_ && matmul_.row_count() != 1 &&
+                                                           tile.rows.full_rows <= max_rows_in_place &&
+                                                           matmul_.k_extent().value() <= max_depth_in_place)
+    if (const Value image = argument_under_runs(windows))
+      return {{kernel_.argument(image)}, nullptr, shape_of(windows).back().value()};
   // An odd number of cache lines apart, rows do not compete for the same sets.
   const int64_t line = cache_line_bytes / byte_width(dtype);
   const auto stride_for = [&](int64_t count) { return (llvm::divideCeilSigned(count, line) | 1) * line; };
@@ -51,8 +96,12 @@ void LeftOperand::pack(const Block& block, const Index& first_row, const Index& 
     into.buffer.store((outer * (is_transposed_ ? into.column_stride : into.row_stride)) + inner, value,
                       {lanes.count});
   };
-  copy_along_rows(kernel_, {is_transposed_ ? depth : block.rows, is_transposed_ ? block.rows : depth,
-                            matmul_.dtype, element, write});
+  if (is_transposed_) return copy_along_rows(kernel_, {depth, block.rows, matmul_.dtype, element, write});
+  kernel_.indices.for_each(block.rows, [&](const Index& row) {
+    kernel_.for_each_vector_of(matmul_.left, depth, [&](const Index& k, const Lanes& lanes) {
+      write(row, k, element(row, k, lanes), lanes);
+    });
+  });
 }
 
 /// Vectors run along the last few of the axes that K merges, so that their lanes need not find their places

@@ -1,5 +1,7 @@
 // Packs a block of a GEMM's left operand into a worker's scratch, and computes the fused prologue on the way.
-// For a convolution this is an implicit im2col: the windows are read from the image as they are packed.
+// For a convolution this is an implicit im2col: the windows are read from the image as they are packed. If
+// the image is stored and has long runs of channels, the microkernel reads it in place (a direct
+// convolution).
 #pragma once
 
 #include "codegen/cpu/matmul/expert_blocks.h"
@@ -17,7 +19,9 @@ public:
   /// Whether it is packed a chunk of k at a time.
   bool is_chunked() const { return is_transposed_ && matmul_.k_extent().max() > LeftRows::chunk_depth; }
 
-  LeftRows room_for(int64_t rows) const;
+  LeftRows room_for(int64_t rows, const FloatTile& tile) const;
+  /// Gives the place of a run of k in its argument, for rows that are read in place.
+  Index start_of_run(const Block& block, const Index& row, const Index& run) const;
   /// `row` counts within the block's batch.
   Val read(const Block& block, const Index& row, const Index& k, const Lanes& lanes) const;
   void pack(const Block& block, const Index& first_row, const Index& first_k, const Index& depth,

@@ -24,10 +24,11 @@
 namespace fhc::cpu {
 namespace {
 
-/// A weight is fetched from memory once for each block of this many microkernel tiles.
-constexpr int64_t max_tiles_in_block = 12;
+/// A weight is fetched from memory once for each block of this many of the target's usual microkernel tiles.
+constexpr int64_t usual_tiles_in_block = 12;
 constexpr int64_t panels_in_block = 2;
-constexpr int64_t max_chunked_columns = 320;
+/// A chunked block is at most so many usual tiles wide.
+constexpr int64_t max_chunked_tiles = 20;
 /// Blocks shrink until there are this many tasks, or a task has only this many multiply-adds.
 constexpr int64_t enough_tasks = 8;
 constexpr int64_t small_task = int64_t{1} << 16;
@@ -36,22 +37,23 @@ class Matmul : Contractions {
 public:
   explicit Matmul(Kernel& kernel)
       : Contractions(kernel.op), kernel_(kernel), indices_(kernel.indices),
-        tiles_(FloatGemm::row_tiles(kernel.target)), left_(kernel, *this, sorted_) {
-    const int64_t panel = kernel_.target.tile_columns(dtype);
+        tile_(FloatTile::choose(kernel.target, *this)), left_(kernel, *this, sorted_) {
+    const int64_t usual_width = kernel_.target.tile_columns(dtype);
+    const int64_t width = tile_.vectors * kernel_.target.lanes(dtype);
     for (SiblingSet& sibling_set : sibling_sets) {
       // Each block of columns packs the chunks again, so those blocks are wide, and about equal.
       const int64_t columns = std::max<int64_t>(sibling_set.columns.max(), 1);
       const int64_t wide =
-          llvm::divideCeilSigned(columns, llvm::divideCeilSigned(columns, max_chunked_columns));
-      sibling_set.block_columns = round_up(left_.is_chunked() ? wide : panels_in_block * panel,
-                                           std::lcm(sibling_set.group_width, panel));
+          llvm::divideCeilSigned(columns, llvm::divideCeilSigned(columns, max_chunked_tiles * usual_width));
+      sibling_set.block_columns = round_up(left_.is_chunked() ? wide : panels_in_block * usual_width,
+                                           std::lcm(sibling_set.group_width, width));
     }
   }
 
   void emit() {
     const int64_t unit = row_unit();
     if (sorted_experts > 0) {
-      const int64_t max_rows = tiles_.full_rows * max_tiles_in_block;
+      const int64_t max_rows = tile_.rows.full_rows * max_tiles_in_block();
       sorted_.emplace(kernel_, static_cast<const Contractions&>(*this), max_rows, unit);
       return emit_tasks(sorted_->count(), max_rows, [&](const Index& number) {
         const Index first = sorted_->start(number);
@@ -60,7 +62,7 @@ public:
       });
     }
     const Index rows = indices_.of(row_count());
-    const int64_t max_rows = round_up(tiles_.full_rows * tiles_in_block(), unit);
+    const int64_t max_rows = round_up(tile_.rows.full_rows * tiles_in_block(), unit);
     // Blocks are about equal, so that the last is no sliver.
     const bool is_one_block = row_count().max() <= max_rows;
     const Index row_blocks = is_one_block ? min(rows, 1) : ceil_div(rows, max_rows);
@@ -86,9 +88,9 @@ private:
   Dim rows_of_matrix() const { return sorted_ ? batch_count() : row_count(); }
 
   void emit_tasks(const Index& row_blocks, int64_t max_rows, function_ref<RowBlock(const Index&)> row_block) {
-    capacity_ = std::min(max_rows, *tiles_.padded(rows_of_matrix().max()).as_constant());
+    capacity_ = std::min(max_rows, *tile_.rows.padded(rows_of_matrix().max()).as_constant());
     if (is_quantized) quantized_.emplace(kernel_, capacity_, k_extent().value());
-    LeftRows packed = is_quantized ? LeftRows() : left_.room_for(capacity_);
+    LeftRows packed = is_quantized ? LeftRows() : left_.room_for(capacity_, tile_);
     const Buffer packed_block = kernel_.scratch(DType::i64, 1);
     packed_block.store(0, kernel_.code.i64(-1));
 
@@ -100,6 +102,11 @@ private:
       if (left_.is_chunked())
         packed.pack_chunk = [&](const Index& first_k, const Index& depth) {
           left_.pack(rows.block, rows.first_in_batch, first_k, depth, packed);
+        };
+      else if (packed.run_length > 0)
+        packed.start_of_run = [&](const Index& row, const Index& run) {
+          // The last tile may have more rows than the block.
+          return left_.start_of_run(rows.block, rows.first_in_batch + min(row, rows.block.rows - 1), run);
         };
       else
         kernel_.code.when(ne(packed_block.load(0), indices_.value(number)), [&] {
@@ -124,23 +131,29 @@ private:
 
   /// Where lanes run along rows of several axes, blocks begin at whole vectors, so that none straddles two.
   int64_t row_unit() const {
-    const int64_t tile_rows = tiles_.full_rows;
+    const int64_t tile_rows = tile_.rows.full_rows;
     const bool has_axes = long_axes(row_shape, 0, std::ssize(row_shape)).size() > 1;
     return left_.is_transposed() && has_axes ? std::lcm(tile_rows, kernel_.target.lanes(dtype)) : tile_rows;
+  }
+
+  int64_t max_tiles_in_block() const {
+    const Target& target = kernel_.target;
+    return usual_tiles_in_block * (target.accumulators() / target.tile_vectors) / tile_.rows.full_rows;
   }
 
   int64_t tiles_in_block() const {
     // One thread has no use for more tasks, and each block of rows packs the right operand again.
     if (kernel_.op.getSingleThreaded() && (left_.is_chunked() || k_extent().max() <= LeftRows::chunk_depth))
-      return 2 * max_tiles_in_block;
-    const int64_t tile_rows = tiles_.full_rows;
+      return 2 * max_tiles_in_block();
+    const int64_t tile_rows = tile_.rows.full_rows;
     const int64_t rows = row_count().max();
     int64_t other_tasks = 0;
     for (const SiblingSet& sibling_set : sibling_sets)
       other_tasks +=
           batch_count().max() * llvm::divideCeilSigned(sibling_set.columns.max(), sibling_set.block_columns);
     const int64_t tile_work = tile_rows * sibling_sets[0].block_columns * k_extent().max();
-    int64_t tiles = (left_.is_chunked() && tile_rows <= 6 ? 2 : 1) * max_tiles_in_block;
+    int64_t tiles =
+        (left_.is_chunked() && tile_rows * max_tiles_in_block() <= 72 ? 2 : 1) * max_tiles_in_block();
     while (tiles > 2 && tiles * tile_work > small_task &&
            other_tasks * llvm::divideCeilSigned(rows, tiles * tile_rows) < enough_tasks)
       --tiles;
@@ -163,18 +176,37 @@ private:
     block.columns = columns.is_multiple_of(width) ? width : min(columns - block.first_column, width);
 
     for (ContractOp hero : sibling_set.heroes) {
-      const ScratchMatrix tile{kernel_.scratch(dtype, capacity_ * width), width};
-      if (quantized_)
-        QuantizedGemm(kernel_, hero, rows_of_matrix(), *quantized_).emit(block, tile);
-      else
-        FloatGemm(kernel_, hero, rows_of_matrix(), packed, capacity_ * width).emit(block, tile);
-      kernel_.elements.bind(hero, [=, this](const Coordinates& coordinates, const Lanes& lanes) {
-        // An epilogue never mixes rows, so it asks only for the row that is being finished.
-        const Index row = sorted_ ? row_in_block_ : row_of(indices_, coordinates) - first_row;
-        return tile.buffer.load((row * width) + coordinates.back() - block.first_column, lanes);
-      });
+      const ScratchMatrix product{kernel_.scratch(dtype, capacity_ * width), width};
+      if (quantized_) {
+        QuantizedGemm(kernel_, hero, rows_of_matrix(), *quantized_).emit(block, product);
+      } else if (FloatGemm gemm(kernel_, hero, rows_of_matrix(), tile_, packed, capacity_ * width);
+                 sibling_set.heroes.size() == 1 && gemm.finishes_tiles() &&
+                 gemm.tile_columns() % sibling_set.group_width == 0) {
+        // One tile's stores then drain while the next is multiplied. Those of a whole block would stall.
+        return gemm.emit(block, product, [&](const Index& row, Block tile) {
+          tile.first_column = tile.first_column + block.first_column;
+          bind(hero, product, tile, first_row + row);
+          finish_all(sibling_set, tile, first_row + row);
+        });
+      } else {
+        gemm.emit(block, product);
+      }
+      bind(hero, product, block, first_row);
     }
-    // Results of one width are computed together, since they often share their costly parts.
+    finish_all(sibling_set, block, first_row);
+  }
+
+  /// Has the epilogue read the block's part of a contraction from `product`.
+  void bind(ContractOp hero, const ScratchMatrix& product, const Block& block, const Index& first_row) {
+    kernel_.elements.bind(hero, [=, this](const Coordinates& coordinates, const Lanes& lanes) {
+      // An epilogue never mixes rows, so it asks only for the row that is being finished.
+      const Index row = sorted_ ? row_in_block_ : row_of(indices_, coordinates) - first_row;
+      return product.buffer.load((row * product.row_stride) + coordinates.back() - block.first_column, lanes);
+    });
+  }
+
+  /// Results of one width are computed together, since they often share their costly parts.
+  void finish_all(const SiblingSet& sibling_set, const Block& block, const Index& first_row) {
     for (auto pending = llvm::to_vector(results_of(sibling_set)); !pending.empty();) {
       const Dim width_of_first = own_columns(pending.front());
       const auto is_alike = [&](Value yielded) { return own_columns(yielded) == width_of_first; };
@@ -208,7 +240,7 @@ private:
 
   Kernel& kernel_;
   IndexBuilder& indices_;
-  RowTiles tiles_;
+  FloatTile tile_;
   std::optional<ExpertBlocks> sorted_;
   Index row_in_block_;
   LeftOperand left_;

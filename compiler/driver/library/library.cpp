@@ -124,6 +124,8 @@ void build_library(Build& build) {
   if (const std::optional<DataSettings> data = data_settings(*model); data && data->accumulates)
     throw std::runtime_error(
         "train.accumulate needs a program; for a library, give --set train.accumulate=1");
+  if (options.library.has_text && entry_with(Role::source_encoder, *model))
+    throw std::runtime_error("the text library is not for an encoder-decoder; call its entries yourself");
   if (!options.library.keeps_optional_inputs) fill_optional_inputs(*model);
   if (target.gpu && options.library.has_text) add_top_k_head(*model);
   if (EntryOp next = entry_with(Role::next_token, *model); next && llvm::is_contained(chosen, next.getName()))

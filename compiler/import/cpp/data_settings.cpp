@@ -4,6 +4,7 @@
 #include "compiler/ir/properties.h"
 #include "runtime/data/csv.h"
 #include "runtime/data/example_data.h"
+#include "runtime/data/picture_folder.h"
 #include "runtime/data/run_settings.h"
 #include "runtime/data/series_layout.h"
 #include "runtime/data/table_layout.h"
@@ -35,6 +36,14 @@ bool needs_fitted_scaling(ModuleOp model) {
 
 fh::io::Settings settings_from_data(const ModelOptions& options, const fh::io::Settings& given) {
   if (options.data.empty()) return {};
+  if (std::filesystem::is_directory(options.data)) {
+    // Classes that are given, or that a checkpoint was trained on, keep their order.
+    fh::io::Settings classes;
+    if (!given.contains("data.classes.0"))
+      for (const auto& [number, name] : llvm::enumerate(training::classes_in(options.data)))
+        classes["data.classes." + std::to_string(number)] = name;
+    return classes;
+  }
   const training::Options settings(given);
   if (training::kind_of(settings, {}) == training::Kind::series) {
     // A series' columns are named in the settings, so the file only shows whether they are named rightly.

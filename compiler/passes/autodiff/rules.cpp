@@ -12,8 +12,8 @@ namespace {
 using namespace formula;
 using Step = Backward::Step;
 
-/// A wider window goes back by a scatter, and not as a sum of so many shifted tensors.
-constexpr int64_t max_summed_window = 16;
+/// Windows that overlap more go back by a scatter, and not as a sum of so many shifted tensors.
+constexpr int64_t max_summed_shifts = 16;
 
 Value scatter_into_zeros(GraphBuilder& graph, const fh::Type& type, Value indices, Value updates,
                          int64_t axis, int64_t batch_rank = 0) {
@@ -72,24 +72,41 @@ void rule(SliceOp op, Step& s, Value g) {
   });
 }
 
+/// Taps that lie within one stride of each other never meet, so they go back together, as one reshaped
+/// tensor. With a size of 3 and a stride of 2, the taps a b c of each window give (a b a b ...) and (c 0 c 0
+/// ...), two places later. Pooling without overlap thus needs no sum at all.
+void give_shifted_taps(WindowOp op, Step& s, Value g, const Axes& taps_after_axis, int64_t together) {
+  const int64_t axis = op.getAxis();
+  const int64_t stride = op.getStride();
+  const Value taps = s.graph.transpose(g, taps_after_axis);
+  const Dim& count = shape_of(op)[axis];
+  for (int64_t first = 0; first < op.getSize(); first += together) {
+    const int64_t taken = std::min<int64_t>(together, op.getSize() - first);
+    Value part = s.graph.slice(taps, axis + 1, first, taken);
+    if (taken < stride)
+      part = s.graph.concat({part, s.graph.zeros(type_of(part).with_extent(axis + 1, stride - taken))},
+                            axis + 1);
+    part = s.graph.reshape(part, type_of(op.getInput()).with_extent(axis, count * stride).shape);
+    s.give_part(axis, first * op.getDilation(), s.graph.slice(part, axis, 0, ((count - 1) * stride) + taken));
+  }
+}
+
 void rule(WindowOp op, Step& s, Value g) {
   const int64_t axis = op.getAxis();
   const Shape& shape = shape_of(op);
   const int64_t last = std::ssize(shape) - 1;
-  if (op.getStride() == 1 && op.getSize() <= max_summed_window) {
-    for (int64_t j = 0; j < op.getSize(); ++j)
-      s.give_part(axis, j * op.getDilation(),
-                  s.graph.reshape(s.graph.slice(g, last, j, 1), subshape(shape, 0, last)));
-    return;
-  }
+  Axes order;
+  for (int64_t i = 0; i < last; ++i) order.push_back(i);
+  order.insert(order.begin() + axis + 1, last);
+  const int64_t together = op.getDilation() == 1 ? op.getStride() : 1;
+  // If a call can have no window, the last one has no place at which to end.
+  if (op.getSize() <= max_summed_shifts * together && (op.getStride() == 1 || shape[axis].min() > 0))
+    return give_shifted_taps(op, s, g, order, together);
   const Shape pairs = {shape[axis], op.getSize()};
   const Value starts = s.graph.reshape(s.graph.range(0, shape[axis], op.getStride()), {shape[axis], 1});
   const Value within = s.graph.range(0, op.getSize(), op.getDilation());
   const Value indices =
       s.graph.map(Function::add, {s.graph.broadcast(starts, pairs), s.graph.broadcast(within, pairs)});
-  Axes order;
-  for (int64_t i = 0; i < last; ++i) order.push_back(i);
-  order.insert(order.begin() + axis + 1, last);
   s.give(0, [&] {
     return scatter_into_zeros(s.graph, type_of(op.getInput()), indices, s.graph.transpose(g, order), axis);
   });

@@ -3,6 +3,7 @@
 // the root of a loop kernel.
 #include "compiler/analysis/memory_order.h"
 #include "compiler/ir/properties.h"
+#include "compiler/passes/for_gpu.h"
 #include "compiler/passes/fusion/fusion.h"
 
 namespace fhc {
@@ -10,6 +11,8 @@ namespace {
 
 /// A function of positions and constants alone, such as a mask, is recomputed up to this many ops.
 constexpr int max_generator_size = 16;
+constexpr int64_t min_padded_row = 16;
+constexpr int64_t many_rows = 512;
 
 /// How a kernel runs over a value's elements, from the best case to the worst.
 enum class Visit : uint8_t {
@@ -48,8 +51,14 @@ Visit visit_of(mlir::OpOperand& operand, Visit visit) {
   if (isa<MapOp, ConvertOp, SliceOp, UpdateOp>(op)) return visit;
   if (isa<BroadcastOp>(op) && visit != Visit::picked) return visit_under_broadcast(from, to, visit);
   if (isa<ReshapeOp>(op)) return keeps_last_axis(from, to) ? visit : reordered;
+  if (isa<GatherOp>(op) && operand.getOperandNumber() == 1 && from == to && !is_for_gpu(op)) return reordered;
   if (isa<WindowOp, GatherOp>(op)) return Visit::picked;
   if (isa<ContractOp>(op) && operand.getOperandNumber() == 0) return Visit::by_rows;
+  // Each block of rows packs the right operand again, which is too often for a costly function.
+  if (auto map = operand.get().getDefiningOp<MapOp>();
+      isa<ContractOp>(op) && map && info(map.getFunction()).is_costly && from.size() == 2 &&
+      element_count(subshape(to, 0, std::ssize(to) - 1)).min() >= many_rows)
+    return Visit::repeated;
   if (auto reduce = dyn_cast<ReduceOp>(op);
       reduce && reduce.getAxes() == ArrayRef<int64_t>(std::ssize(from) - 1))
     return visit;
@@ -98,6 +107,19 @@ private:
     if (size <= max_generator_size) generator_sizes_[op] = size;
   }
 
+  /// Whether the op pads a tensor that a hero's kernel stores anyway. Testing each position then costs less
+  /// than a padded copy, provided that one test serves a long row.
+  bool pads_stored_rows(Operation* op) const {
+    auto concat = dyn_cast<ConcatOp>(op);
+    if (!concat || is_for_gpu(op) || concat.getAxis() == type_of(concat).rank() - 1 ||
+        type_of(concat).extent(-1).min() < min_padded_row)
+      return false;
+    const auto padded =
+        llvm::filter_to_vector(concat.getInputs(), [](Value part) { return !splat_of(part); });
+    Operation* source = padded.size() == 1 ? padded[0].getDefiningOp() : nullptr;
+    return source != nullptr && (plan_.home.contains(source) || pads_stored_rows(source));
+  }
+
   /// Gives null if the op can be inlined.
   const char* why_not_inlined(Operation* op, const Demand& demand) const {
     if (demand.why_stored != nullptr) return demand.why_stored;
@@ -109,6 +131,8 @@ private:
                  ? "it is read again and again, so it is worth laying out in its readers' order"
                  : nullptr;
     if (demand.visit == Visit::repeated) return "a reader would compute each element many times";
+    if (demand.visit == Visit::picked && pads_stored_rows(op) && !demand.complexity.is_too_branched())
+      return nullptr;
     if (demand.visit == Visit::picked) return "a gather or a window reads it, any number of times";
     if (isa<ReduceOp>(op) && demand.visit != Visit::by_rows)
       return "it is a reduction, and a reader does not go through it row by row";

@@ -5,6 +5,7 @@
 // The new parameter's packer holds the ops that are cut out. It takes its sources as they are stored, so
 // weights that were packed without the fold, or with another one, can be folded as they are opened. A result
 // is then packed like any other parameter.
+#include "compiler/analysis/memory_order.h"
 #include "compiler/analysis/operands.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/layout/packers.h"
@@ -158,12 +159,23 @@ private:
     return value.getDefiningOp<ReadOp>() ? Value() : value;
   }
 
+  /// Gives the transpose that the use repeats, as it does a depthwise convolution's filters, or null. Each
+  /// call would otherwise store that anew, so as not to read it with a stride again and again.
+  static Value repeated_transpose(mlir::OpOperand& use) {
+    auto broadcast = dyn_cast<BroadcastOp>(use.getOwner());
+    if (!broadcast) broadcast = use.get().getDefiningOp<BroadcastOp>();
+    if (!broadcast) return {};
+    const Value source =
+        before(broadcast.getInput(), [](Operation* op) { return isa<ReshapeOp>(op) || is_widening(op); });
+    return source.getDefiningOp<TransposeOp>() && is_strided_view(source.getDefiningOp()) ? source : Value();
+  }
+
   /// A matmul wants its right operand as one whole matrix, or as a packed batch of them. For it, slices and
   /// the like are folded too.
   Value root_for(mlir::OpOperand& use) const {
     const Value computed = computed_part(use.get());
     ContractOp contract = multiplier_of_.lookup(&use);
-    if (!contract) return computed;
+    if (!contract) return computed ? computed : repeated_transpose(use);
     const OperandStorage right = right_storage_of(contract);
     const bool is_plain_batch = type_of(use.get()).rank() > 2 && !right.is_packed() && right.is_whole() &&
                                 fills_panels(type_of(contract.getRhs()), right, panel_width_);

@@ -9,6 +9,16 @@ namespace {
 /// Each block of a matmul's rows would pack the right operand again.
 constexpr int64_t many_rows = 256;
 
+/// Whether the value holds only zeros and the elements of one plain variable, as a convolution's filters do.
+bool rearranges_variable(Value value) {
+  Operation* op = value.getDefiningOp();
+  if (op == nullptr || reads_panels(op)) return false;
+  if (isa<ReadOp>(op)) return true;
+  const auto sources = llvm::filter_to_vector(op->getOperands(), [](Value part) { return !splat_of(part); });
+  return (is_view(op) || isa<ConvertOp, ConcatOp>(op)) && sources.size() == 1 &&
+         rearranges_variable(sources[0]);
+}
+
 /// A matrix that is not frozen is packed in each call, if every iteration of a loop reads it, or if it is a
 /// trained parameter that meets many rows in a step of training.
 void pack_ahead(ContractOp op, int64_t panel_width) {
@@ -17,8 +27,7 @@ void pack_ahead(ContractOp op, int64_t panel_width) {
   if (is_quantized(op)) return;
   OperandStorage source = storage_of(op.getRhs());
   Operation* reader = source.matrix.getParentBlock()->findAncestorOpInBlock(*op);
-  const bool is_parameter = source.is_whole() && source.buffer.getDefiningOp<ReadOp>();
-  const bool meets_many_rows = panel_width > 1 && is_parameter &&
+  const bool meets_many_rows = panel_width > 1 && rearranges_variable(op.getRhs()) &&
                                op->getParentOfType<EntryOp>().getDifferentiated() &&
                                element_count(shape_of(op)).max() >= many_rows * right.extent(0).value();
   if ((reader == op && !meets_many_rows) || (source.is_packed() && source.is_whole())) return;

@@ -61,6 +61,8 @@ void mark_sequences(ModuleOp module) {
       !slots || (sizes && sizes->chunk.min <= 1 && llvm::hasSingleElement(next.getOps<OutputOp>())),
       "--slots needs a language model, whose entry 'next' maps one or more tokens to logits and reads "
       "no other size than 'past'");
+  fh::require(!slots || !entry_with(Role::source_encoder, module),
+              "--slots is not for an encoder-decoder, which holds the source of one sequence");
   if (!sizes) return;
 
   const mlir::SymbolTable symbols(module);

@@ -138,12 +138,31 @@ Value simpler(GraphBuilder& graph, SliceOp op) {
                      shape_of(op)[op.getAxis()], op.getStep() * inner.getStep());
 }
 
+/// An image whose few channels have been moved last is padded as it lies, in planes. Its rows are long enough
+/// for vectors, whereas a padded copy would have to be made and read a pixel at a time.
+Value pad_before_transpose(GraphBuilder& graph, ConcatOp op) {
+  constexpr int64_t max_planes = 4;
+  const auto padded = llvm::filter_to_vector(op.getInputs(), [](Value part) { return !splat_of(part); });
+  auto transpose = padded.size() == 1 ? padded[0].getDefiningOp<TransposeOp>() : TransposeOp();
+  const int64_t last = type_of(op).rank() - 1;
+  if (!transpose || op.getAxis() == last || shape_of(op).back().max() > max_planes ||
+      transpose.getPermutation().back() == last)
+    return {};
+  Axes inverse = to_axes(transpose.getPermutation());
+  for (const auto [place, axis] : llvm::enumerate(transpose.getPermutation()))
+    inverse[axis] = static_cast<int64_t>(place);
+  const auto parts =
+      llvm::map_to_vector(op.getInputs(), [&](Value part) { return graph.transpose(part, inverse); });
+  return graph.transpose(graph.concat(parts, transpose.getPermutation()[op.getAxis()]),
+                         to_axes(transpose.getPermutation()));
+}
+
 Value simpler(GraphBuilder& graph, ConcatOp op) {
   const SmallVector<Value> parts =
       llvm::filter_to_vector(op.getInputs(), [&](Value part) { return shape_of(part)[op.getAxis()] != 0; });
   if (parts.empty()) return op.getInputs().front();
   return parts.size() == 1 || parts.size() < op.getInputs().size() ? graph.concat(parts, op.getAxis())
-                                                                   : Value();
+                                                                   : pad_before_transpose(graph, op);
 }
 
 Value simpler(GraphBuilder& /*unused*/, UpdateOp op) {

@@ -11,7 +11,10 @@ constexpr std::string_view role_of_entry(std::string_view name) {
   if (name == "next") return "next_token";
   if (name == "logits") return "all_tokens";
   if (name == "embed" || name == "score") return "text_encoder";
-  return name == "train" || name == "evaluate" || name == "predict" ? name : "none";
+  if (name == "encode_source") return "source_encoder";
+  for (const std::string_view own : {"train", "evaluate", "predict", "spectrogram", "prepare_image"})
+    if (name == own) return own;
+  return "none";
 }
 
 } // namespace fh::detail

@@ -30,6 +30,9 @@ struct Cache {
 
 namespace fh::detail {
 
+/// Gives how many of a head's bytes share a scale.
+constexpr int64_t scaled_group(int64_t width) { return width % Format::unit == 0 ? Format::unit : width; }
+
 /// One period holds a whole chunk, and the window of its first token.
 constexpr int64_t ring_period(const nn::Cache& cache, const Dim& chunk) {
   return cache.window - 1 + chunk.max();
@@ -64,7 +67,7 @@ struct ScaledBytes {
 constexpr ScaledBytes to_bytes(const Operand& x) {
   const Attribution here(x);
   const int64_t width = x.extent(-1).value();
-  const int64_t group = width % Format::unit == 0 ? Format::unit : width;
+  const int64_t group = detail::scaled_group(width);
   const Tensor groups = unflatten(convert(x, widened(x.dtype())), -1, {width / group, group});
   const Tensor scales = max(abs(groups), -1, keep_axes) / 127;
   const Tensor codes = round(groups / where(scales > 0, scales, 1));

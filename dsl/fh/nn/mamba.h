@@ -2,7 +2,7 @@
 // norm. Its parameters have the names of transformers' Mamba2Mixer.
 #pragma once
 
-#include "fh/nn/convolution.h"
+#include "fh/nn/causal_convolution.h"
 #include "fh/nn/state_space.h"
 
 namespace fh::nn {

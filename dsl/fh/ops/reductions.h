@@ -16,6 +16,7 @@ public:
   [[gnu::always_inline]] constexpr AxisSet() = default;
   constexpr AxisSet(int64_t axis) : all_(false), axes_(1, axis) {}
   constexpr AxisSet(std::initializer_list<int64_t> axes) : all_(false), axes_(axes) {}
+  constexpr AxisSet(Axes axes) : all_(false), axes_(std::move(axes)) {}
 
   constexpr Axes of(const Tensor& x) const {
     Axes axes;

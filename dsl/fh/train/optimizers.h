@@ -66,7 +66,12 @@ constexpr Tensor global_norm(const Gradients& gradients) {
     if (parameter.dtype() == f64) dtype = f64;
   }
   Tensor total = constant(gradients[0].value.graph(), 0, dtype);
-  for (const Gradient& gradient : gradients) total = total + convert(sum(square(gradient.value)), dtype);
+  for (const Gradient& gradient : gradients) {
+    // Vectors run along the last axis, which for a convolution's filters has only a few taps.
+    Tensor values = gradient.value;
+    if (values.rank() > 3) values = flatten(values, 2);
+    total = total + convert(sum(square(values)), dtype);
+  }
   return sqrt(total);
 }
 

@@ -1,6 +1,6 @@
 """Time PyTorch (eager, compiled), JAX and ONNX Runtime on the training and streaming workloads.
 
-Usage: python train_peers.py [--cuda] [mamba2] [tft] [llama] [stream]
+Usage: python train_peers.py [--cuda] [mamba2] [tft] [llama] [cnn] [stream]
 It prints the median of each. On a GPU, tf32 is allowed and
 PyTorch's whole step is also replayed as one CUDA graph.
 """
@@ -108,8 +108,8 @@ def mamba(xp, act, w, x, chunk):
     return rms(x, w["norm"]) @ w["out"]
 
 
-def time_torch(name, loss, parameters):
-    optimizer = torch.optim.AdamW(parameters, 1e-3, fused=True, capturable=CUDA)
+def time_torch(name, loss, parameters, optimizer=None):
+    optimizer = optimizer or torch.optim.AdamW(parameters, 1e-3, fused=True, capturable=CUDA)
     for mode, f in (("eager", loss), ("compile", torch.compile(loss))):
 
         def step():
@@ -294,7 +294,25 @@ def bench_llama():
     time_torch("llama-train", lambda: model(tokens, labels=tokens).loss, list(model.parameters()))
 
 
+def bench_cnn():
+    layers, inputs = [], 3
+    for channels, stride, pools in ((32, 1, 0), (64, 2, 0), (64, 1, 1), (128, 1, 0), (128, 1, 0)):
+        layers += [
+            nn.Conv2d(inputs, channels, 3, stride, 1, bias=False),
+            nn.BatchNorm2d(channels),
+            nn.ReLU(True),
+        ]
+        layers += [nn.MaxPool2d(2)] * pools
+        inputs = channels
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, 10))
+    model = model.to(DEVICE, memory_format=torch.channels_last)
+    x = torch.randn(64, 3, 32, 32).to(DEVICE, memory_format=torch.channels_last)
+    y = torch.randint(10, (64,), device=DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), 0.05, 0.9, fused=True)
+    time_torch("cnn-train", lambda: F.cross_entropy(model(x), y), None, optimizer)
+
+
 if __name__ == "__main__":
     chosen = [word for word in sys.argv[1:] if word != "--cuda"]
-    for name in chosen or ["mamba2", "tft", "llama", *([] if CUDA else ["stream"])]:
+    for name in chosen or ["mamba2", "tft", "llama", "cnn", *([] if CUDA else ["stream"])]:
         globals()["bench_" + name]()

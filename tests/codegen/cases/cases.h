@@ -27,13 +27,14 @@ Cases sample_cases();
 Cases large_cases();
 Cases composite_cases();
 Cases expert_cases();
+Cases signal_cases();
 
 inline Cases all_cases() {
   Cases all;
   for (const auto group :
        {elementwise_cases, view_cases, indexing_cases, reduction_cases, contraction_cases, attention_cases,
         layer_cases, state_cases, scan_cases, gradient_cases, found_cases, quantized_cases, tile_cases,
-        sample_cases, row_cases, large_cases, composite_cases, expert_cases})
+        sample_cases, row_cases, large_cases, composite_cases, expert_cases, signal_cases})
     std::ranges::move(group(), std::back_inserter(all));
   return all;
 }
