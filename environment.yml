@@ -22,6 +22,7 @@ dependencies:
   - lz4-c
   - lz4-c-static
   - xxhash
+  - protozero
   - libjpeg-turbo
   - libpng
   - zlib

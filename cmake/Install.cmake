@@ -17,7 +17,7 @@ install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/fhc)
 install(FILES LICENSE DESTINATION share/doc/fhc RENAME copyright)
 # The terms of the libraries whose archives or headers the runtime carries, where the system has them.
 foreach(package libpcre2-dev libutf8proc-dev libzstd-dev liblz4-dev libxxhash-dev libcli11-dev libtomlplusplus-dev
-                nlohmann-json3-dev libboost1.81-dev libjpeg62-turbo-dev libpng-dev zlib1g-dev)
+                nlohmann-json3-dev libboost1.81-dev libjpeg62-turbo-dev libpng-dev zlib1g-dev libprotozero-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/fhc/licences RENAME ${package} OPTIONAL)
 endforeach()
 

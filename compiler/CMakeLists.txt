@@ -4,15 +4,24 @@ add_subdirectory(reference)
 function(add_compiler_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${name}/*.cpp)
   list(REMOVE_ITEM sources tools/fh_opt.cpp tools/fhc.cpp)
+  list(FILTER sources EXCLUDE REGEX ^import/onnx/)
   fhc_add_mlir_library(fhc_${name} ${sources})
   target_link_libraries(fhc_${name} PUBLIC ${ARGN})
 endfunction()
+
+# The importer of ONNX needs no MLIR. It lies with the runtime, since a model that calls it is linked with it too.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS import/onnx/*.cpp)
+fhc_add_library(fh_onnx_importer ${sources})
+set_target_properties(fh_onnx_importer PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10
+                                                  ARCHIVE_OUTPUT_DIRECTORY ${FHC_RUNTIME_DIR})
+target_link_libraries(fh_onnx_importer PUBLIC fh_onnx)
+target_compile_options(fh_onnx_importer PRIVATE -O1 -fno-inline)
 
 add_compiler_folder(analysis)
 add_compiler_folder(passes fhc_analysis fh_diagnostics)
 add_compiler_folder(toolchain fh_support)
 add_compiler_folder(hub fh_checkpoints)
-add_compiler_folder(import fhc_codegen fhc_toolchain fh_data fh_quantize fh_weights)
+add_compiler_folder(import fhc_codegen fhc_toolchain fh_data fh_onnx_importer fh_quantize fh_weights)
 add_compiler_folder(driver fhc_passes fhc_import)
 add_compiler_folder(tools fhc_driver fhc_hub fhc_reference)
 

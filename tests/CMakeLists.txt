@@ -1,3 +1,10 @@
+# Most of a small model's build is its link, which takes lld half the time. The manual's test keeps the default.
+set(FHC_TEST_CXX c++)
+find_program(FHC_LLD ld.lld PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH)
+if(FHC_LLD AND NOT FHC_SANITIZE)
+  set(FHC_TEST_CXX "c++ -B${LLVM_TOOLS_BINARY_DIR} -fuse-ld=lld")
+endif()
+
 add_subdirectory(support)
 add_subdirectory(runtime)
 add_subdirectory(ptxsim)
@@ -10,6 +17,7 @@ if(FHC_BUILD_COMPILER)
   add_subdirectory(random)
   add_subdirectory(models)
   add_subdirectory(gpu)
+  add_subdirectory(importer)
   add_subdirectory(install)
   add_subdirectory(docs)
 endif()

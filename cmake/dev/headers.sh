@@ -18,3 +18,4 @@ library outliers examples/cmake_project/model.cpp -I examples/cmake_project/incl
   --config examples/cmake_project/outliers.toml --embed-weights
 library ticker models/mamba2.cpp --config models/mamba2-hft.toml --set training=false --entry step --embed-weights
 library learner examples/learner.cpp
+library net examples/net.onnx --dim batch=8 --embed-weights

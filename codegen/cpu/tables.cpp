@@ -90,10 +90,12 @@ private:
     return record<fh_instruction_set>({text(target.name), text(target.features)});
   }
 
-  Constant* describe(StringRef name, const fh::Type& type, bool is_optional = false) {
+  Constant* describe(StringRef name, const fh::Type& type, Operation* port = nullptr) {
+    const mlir::StringAttr element = port != nullptr ? attrs::element.of(port) : nullptr;
     const auto shape = llvm::map_to_vector(type.shape, [&](const Dim& dim) { return extent(dim); });
     return record<fh_tensor>({text(name), word(static_cast<int64_t>(type.dtype)), count(shape), array(shape),
-                              word(is_optional ? 1 : 0)});
+                              word(port != nullptr && attrs::optional.is_on(port) ? 1 : 0),
+                              element ? text(element) : null()});
   }
 
   Constant* describe(const fh_built_setting& row) {
@@ -186,10 +188,9 @@ private:
     SmallVector<StringRef> input_names;
     SmallVector<Constant*> inputs;
     for (InputOp input : entry.op.getOps<InputOp>())
-      inputs.push_back(
-          describe(input_names.emplace_back(input.getName()), type_of(input), attrs::optional.is_on(input)));
+      inputs.push_back(describe(input_names.emplace_back(input.getName()), type_of(input), input));
     const auto outputs = llvm::map_to_vector(entry.op.getOps<OutputOp>(), [&](OutputOp output) {
-      return describe(output.getName(), type_of(output.getValue()));
+      return describe(output.getName(), type_of(output.getValue()), output);
     });
     const auto sizes = llvm::map_to_vector(items_of(entry.op.getSizesAttr()), [&](mlir::Attribute size) {
       return number_of(dim_of(size).terms()[0].factors[0].symbol.name.view());

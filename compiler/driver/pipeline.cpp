@@ -39,6 +39,8 @@ std::vector<Pass> passes_for(const Target& target, llvm::raw_ostream& warnings) 
   const int64_t float_width = is_for_gpu ? 1 : width;
   return {
       {"derive-checks", derive_checks},
+      {"raise-attention", raise_attention},
+      {"reduce-strength", reduce_strength},
       {"differentiate", [&](ModuleOp model) { derive_gradients(model, warnings); }},
       {"simplify", simplify},
       {"narrow", narrow},

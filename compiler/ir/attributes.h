@@ -34,6 +34,7 @@ inline constexpr Discardable<FhDialect::CallStackAttrHelper> call_stack;
 inline constexpr Discardable<FhDialect::CountsDrawsAttrHelper> counts_draws;
 inline constexpr Discardable<FhDialect::CountsLabelsAttrHelper> counts_labels;
 inline constexpr Discardable<FhDialect::OptionalAttrHelper> optional;
+inline constexpr Discardable<FhDialect::ElementAttrHelper> element;
 inline constexpr Discardable<FhDialect::WaveAttrHelper> wave;
 inline constexpr Discardable<FhDialect::FusedWithPreviousAttrHelper> fused_with_previous;
 inline constexpr Discardable<FhDialect::PersistentAttrHelper> persistent;

@@ -34,6 +34,7 @@ def Fh_Dialect : Dialect {
     "::mlir::UnitAttr":$counts_draws,         // an iota that numbers random draws
     "::mlir::UnitAttr":$counts_labels,        // the number of labels that a loss divides by
     "::mlir::UnitAttr":$optional,             // an input that is zeros if the caller leaves it out
+    "::mlir::StringAttr":$element,            // the type that callers know an input or output by, if the dialect lacks it
     // These group launches and loops for a GPU; see compiler/analysis/launch_waves.h.
     "::mlir::IntegerAttr":$wave,              // equal for neighbours in one launch wave
     "::mlir::UnitAttr":$fused_with_previous,  // the launch belongs to the job of the one before it

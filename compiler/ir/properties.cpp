@@ -79,7 +79,9 @@ std::string op_name(Operation* op) {
 
 std::string source_line(mlir::Location location) {
   auto line = location->findInstanceOf<mlir::FileLineColLoc>();
-  return line ? line.getFilename().str() + ":" + std::to_string(line.getLine()) + ": " : "";
+  if (!line) return "";
+  const std::string name = line.getFilename().str();
+  return line.getLine() == 0 ? "node '" + name + "': " : name + ":" + std::to_string(line.getLine()) + ": ";
 }
 
 StringRef option_of(ModuleOp module, StringRef key) {

@@ -73,7 +73,7 @@ SmallVector<KernelOp> kernels_of(ModuleOp module, function_ref<bool(EntryOp)> is
 /// Gives the name by which messages know the op: an element-wise function's own, or else the mnemonic.
 std::string op_name(Operation* op);
 
-/// "FILE:LINE: ", or nothing if that is not known.
+/// Gives "FILE:LINE: " or "node 'NAME': ", or nothing if that is not known.
 std::string source_line(mlir::Location location);
 
 /// Gives the entry that has this role, or null.

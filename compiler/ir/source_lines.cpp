@@ -29,6 +29,16 @@ SmallVector<SourceLine> lines_of(mlir::Location location) {
 
 std::string abbreviate(ArrayRef<SourceLine> lines) {
   std::string text;
+  constexpr size_t max_nodes = 3;
+  SmallVector<StringRef> nodes;
+  SmallVector<SourceLine> own;
+  for (const SourceLine& line : lines) {
+    if (line.is_node())
+      nodes.push_back(line.file);
+    else
+      own.push_back(line);
+  }
+  lines = own;
   for (size_t first = 0, end = 0; first < lines.size(); first = end) {
     const auto [file, number] = lines[first];
     while (end < lines.size() && lines[end] == SourceLine{file, number + static_cast<unsigned>(end - first)})
@@ -40,6 +50,9 @@ std::string abbreviate(ArrayRef<SourceLine> lines) {
     text += std::to_string(number);
     if (end - first > 1) text += "-" + std::to_string(lines[end - 1].number);
   }
+  for (const StringRef node : ArrayRef(nodes).take_front(max_nodes))
+    text += (text.empty() ? "" : " ") + node.str();
+  if (nodes.size() > max_nodes) text += " +" + std::to_string(nodes.size() - max_nodes);
   return text;
 }
 

@@ -5,7 +5,10 @@
 
 namespace fhc {
 
+/// The number 0 stands for a node of an imported graph, whose name is then `file`.
 struct SourceLine {
+  bool is_node() const { return number == 0; }
+
   StringRef file;
   unsigned number;
 
@@ -18,7 +21,7 @@ mlir::Location fused_location(ArrayRef<Operation*> ops, mlir::Location otherwise
 /// Gives each line once, sorted by file and number.
 SmallVector<SourceLine> lines_of(mlir::Location location);
 
-/// "llama.cpp:40-42,57 nn.h:20"
+/// Gives a text such as "llama.cpp:40-42,57 nn.h:20", or the names of nodes.
 std::string abbreviate(ArrayRef<SourceLine> lines);
 
 } // namespace fhc

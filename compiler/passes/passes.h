@@ -8,6 +8,12 @@ namespace fhc {
 /// Records on each entry what a call must satisfy for no op to reach outside a tensor.
 void derive_checks(ModuleOp module);
 
+/// Replaces a matmul, a softmax and a second matmul by attention.
+void raise_attention(ModuleOp module);
+
+/// Replaces the divisions and powers of spelt-out norms and activations by cheaper ops.
+void reduce_strength(ModuleOp module);
+
 /// Replaces each request for a gradient by a backward graph. Warns of a parameter that a loss does not
 /// reach, and fails, with a diagnostic, at an op that has no rule.
 llvm::LogicalResult differentiate(ModuleOp module);

@@ -155,7 +155,7 @@ void link_program(std::vector<std::string> arguments, const fs::path& executable
   arguments.insert(arguments.end(), {"-o", executable, "-pthread", "-Wl,--gc-sections"});
   for (const char* part :
        {"main", "cli", "serve", "train", "speech", "generate", "encode", "data", "pictures", "weights",
-        "quantize", "text", "diagnostics", "checkpoints", "session", "settings", "support", "core"})
+        "quantize", "text", "diagnostics", "checkpoints", "onnx", "session", "settings", "support", "core"})
     arguments.push_back(runtime_archive(part, triple));
   llvm::append_range(arguments, runtime_dependencies(triple));
   run_cxx(arguments, triple);

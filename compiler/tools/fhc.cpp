@@ -44,13 +44,34 @@ void add_setting_options(CLI::App& command, fhc::ModelOptions& model) {
       ->allow_extra_args(false);
 }
 
+void add_onnx_options(CLI::App& command, fh::onnx::EntryOptions& options) {
+  const auto add = [&](const std::string& flag, const std::string& form,
+                       std::map<std::string, std::string>& table, const std::string& help) {
+    const auto take = [&table, flag, form](const std::vector<std::string>& texts) {
+      for (const llvm::StringRef text : texts) {
+        if (!text.contains('=')) throw CLI::ValidationError(flag, "'" + text.str() + "' is not " + form);
+        table[text.rsplit('=').first.str()] = text.rsplit('=').second;
+      }
+    };
+    command.add_option_function<std::vector<std::string>>(flag, take, help)
+        ->type_name(form)
+        ->allow_extra_args(false)
+        ->group("For an ONNX file; each may be repeated");
+  };
+  add("--dim", "NAME=[MIN:]MAX", options.bounds, "The bounds of a named dimension");
+  add("--fix", "INPUT=N,...", options.fixed, "Make an input a constant");
+  add("--state", "OUTPUT=INPUT", options.states, "Feed an output back to an input in the next call");
+}
+
 void add_model_options(CLI::App& command, fhc::ModelOptions& model) {
   const auto sets = [&model](const std::string& key) {
     return [&model, key](const std::string& value) { model.assignments.push_back(key + "=" + value); };
   };
   command
-      .add_option("model", model.source, "The model's C++ file; by default that of the checkpoint's family")
-      ->type_name("MODEL.cpp");
+      .add_option("model", model.source,
+                  "The model's C++ or ONNX file; by default that of the checkpoint's family")
+      ->type_name("MODEL");
+  add_onnx_options(command, model.onnx);
   command.add_option("--weights", model.weights, "A checkpoint; without one, parameters get seeded values")
       ->type_name(checkpoint_kinds);
   command.final_callback([&model] {
@@ -302,6 +323,9 @@ void find_inputs(fhc::ModelOptions& model) {
     if (model.source.empty()) fhc::source_of_family(model, fh::io::read_settings(config));
   };
   model.weights = fhc::hub::local_checkpoint(model.weights, require_family);
+  // An ONNX file is both a model and its checkpoint.
+  if (model.source.empty() && fh::onnx::OnnxFile::recognises(model.weights)) model.source = model.weights;
+  if (model.weights.empty() && fh::onnx::OnnxFile::recognises(model.source)) model.weights = model.source;
   if (model.source.empty())
     model.source = fhc::choose_source(model, fh::io::Checkpoint::unverified(model.weights));
 }

@@ -8,6 +8,7 @@
 #include "fh/model/gguf.h"
 #include "fh/model/grad.h"
 #include "fh/model/names.h"
+#include "fh/model/onnx.h"
 #include "fh/nn/audio.h"
 #include "fh/nn/causal_convolution.h"
 #include "fh/nn/convolution.h"

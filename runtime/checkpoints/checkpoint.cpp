@@ -39,6 +39,8 @@ Checkpoint::Checkpoint(const fs::path& path, bool verifies_base, int depth) : pa
     }
   if (main.extension() == ".json")
     open_shards(main);
+  else if (onnx::OnnxFile::recognises(main))
+    open_onnx(main);
   else if (HctFile::recognises(main))
     open_hct_files();
   else if (GgufFile::recognises(main))
@@ -173,6 +175,18 @@ void Checkpoint::open_hct_files() {
   sort_tensors();
 }
 
+void Checkpoint::open_onnx(const fs::path& path) {
+  onnx_file_ = std::make_shared<onnx::OnnxFile>(path);
+  files_ = onnx_file_->files();
+  for (const auto& [name, weight] : onnx_file_->weights()) tensors_.push_back(weight.view);
+}
+
+const onnx::Weight* Checkpoint::weight_to_convert(const TensorView& tensor) const {
+  if (!onnx_file_) return nullptr;
+  const auto found = onnx_file_->weights().find(tensor.name);
+  return found != onnx_file_->weights().end() && found->second.needs_conversion() ? &found->second : nullptr;
+}
+
 void Checkpoint::open_adapter(const fs::path& folder) {
   const PeftConfig config(folder);
   if (shards_.empty())
@@ -218,6 +232,11 @@ Bytes Checkpoint::read_stored(const TensorView& tensor) const {
     file->second.decode([&](Bytes piece) { in_hand_.insert(in_hand_.end(), piece.begin(), piece.end()); });
     return in_hand_;
   }
+  if (const onnx::Weight* weight = weight_to_convert(tensor)) {
+    in_hand_ = weight->converted();
+    evict(weight->source->bytes);
+    return in_hand_;
+  }
   if (int8_.holds(tensor)) {
     in_hand_ = int8_.rows_of(tensor, 0, tensor.shape[0]);
     evict(tensor.bytes);
@@ -234,7 +253,9 @@ void Checkpoint::read_in_pieces(const TensorView& tensor, const TakeBytes& take)
   if (is_from_base(tensor.name)) return base_->read_in_pieces(*base_->find(tensor.name), take);
   if (const auto file = hct_files_.find(tensor.name); file != hct_files_.end())
     return file->second.decode(take);
-  if (gguf_names_.contains(tensor.name) || derived_.find(tensor.name) != nullptr) return take(read(tensor));
+  if (gguf_names_.contains(tensor.name) || derived_.find(tensor.name) != nullptr ||
+      weight_to_convert(tensor) != nullptr)
+    return take(read(tensor));
 
   constexpr size_t piece_bytes = size_t{4} << 20;
   const size_t row_bytes = int8_.holds(tensor) ? tensor.bytes.size() / tensor.shape[0] : 1;
@@ -317,6 +338,9 @@ std::optional<std::string> Checkpoint::stored_name(const TensorView& tensor) con
 
 std::optional<std::string> Checkpoint::text_file(std::string_view name) const {
   if (adapter_) return adapter_->text_file(name, base_->text_file(name));
+  if (onnx_file_ && name == "config.json")
+    return nlohmann::json{{onnx::fingerprint_setting, onnx_file_->fingerprint()}}.dump();
+  if (onnx_file_ && !side_file("tokenizer.json")) return std::nullopt;
   if (const GgufMetadata* metadata = gguf_metadata()) {
     if (name == "config.json")
       return nlohmann::json(gguf_settings(*metadata))
@@ -367,6 +391,7 @@ Settings Checkpoint::settings() const {
 void Checkpoint::evict(Bytes part) const {
   for (const SafetensorsFile& shard : shards_) shard.file().evict(part);
   for (const GgufFile& each : parts_) each.file().evict(part);
+  if (onnx_file_) onnx_file_->evict(part);
   if (base_) base_->evict(part);
 }
 

@@ -7,6 +7,7 @@
 #include "runtime/checkpoints/int8.h"
 #include "runtime/checkpoints/provenance.h"
 #include "runtime/checkpoints/tensor_rules.h"
+#include "runtime/onnx/onnx_file.h"
 
 #include <memory>
 
@@ -33,7 +34,7 @@ inline constexpr std::array<std::string_view, 14> checkpoint_text_files = {
 /// A model's saved tensors and the files that come with them, whichever way they are stored.
 class Checkpoint {
 public:
-  /// Opens a safetensors file, an index of shards, a GGUF file or any part of one, an HCT file, or a
+  /// Opens a safetensors file, an index of shards, a GGUF file or any part of one, an HCT or ONNX file, or a
   /// folder, as checkpoint_folder.h describes. A PEFT adapter is merged into floats in safetensors. Any other
   /// adapter lies over its base.
   explicit Checkpoint(const std::filesystem::path& path) : Checkpoint(path, true, 0) {}
@@ -71,8 +72,9 @@ public:
   /// The files that hold or index the tensors.
   const std::vector<std::filesystem::path>& files() const { return files_; }
 
-  /// The tensors, sorted by name. Their bytes live as long as the checkpoint. A tensor of an HCT file, or one
-  /// that an adapter is merged into, is listed without bytes; `read` works for every kind.
+  /// The tensors, sorted by name. Their bytes live as long as the checkpoint. A tensor of an HCT file, one of
+  /// ONNX that is rearranged, or one that an adapter is merged into, is listed without bytes; `read` works
+  /// for every kind.
   const std::vector<TensorView>& tensors() const { return tensors_; }
   /// Looks for the tensor under that name, and then under its `hct_name`. It gives null if there is none.
   const TensorView* find(std::string_view name) const;
@@ -97,7 +99,8 @@ public:
   /// beside a lone file of tensors that has no metadata, as an earlier release's libraries saved them.
   bool has_doubtful_config() const;
   /// The contents of a side file. A checkpoint that carries a tokenizer inside it has no others.
-  /// A GGUF file presents its settings as "config.json", and its vocabulary as `gguf_vocabulary_file`.
+  /// A GGUF or ONNX file presents its settings as "config.json", and the first its vocabulary as
+  /// `gguf_vocabulary_file`.
   std::optional<std::string> text_file(std::string_view name) const;
   /// The metadata of the first file of tensors. For a GGUF file it has only the keys that fhc writes.
   Metadata metadata() const;
@@ -123,6 +126,8 @@ private:
   void open_shards(const std::filesystem::path& index);
   void open_parts(const std::filesystem::path& any);
   void open_hct_files();
+  void open_onnx(const std::filesystem::path& path);
+  const onnx::Weight* weight_to_convert(const TensorView& tensor) const;
   void open_adapter(const std::filesystem::path& folder);
   void sort_tensors();
   void move_tensor(const TensorView& tensor, const std::string& name);
@@ -141,6 +146,7 @@ private:
   std::vector<SafetensorsFile> shards_;
   std::vector<GgufFile> parts_;
   std::map<std::string, HctFile> hct_files_;
+  std::shared_ptr<const onnx::OnnxFile> onnx_file_;
   std::vector<TensorView> tensors_;
   std::vector<TensorView> own_tensors_;  ///< The tensors that are not the base's; empty if there is no base.
   std::filesystem::path adapter_folder_; ///< empty without a PEFT adapter

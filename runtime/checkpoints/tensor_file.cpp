@@ -9,7 +9,11 @@ void write_tensors(const std::filesystem::path& path, std::span<const Tensor> te
   std::vector<io::TensorView> views;
   views.reserve(tensors.size());
   for (const Tensor& tensor : tensors) views.push_back(tensor.view());
-  io::write_safetensors(path, views, {{FH_RESULTS_KEY, "true"}});
+  write_tensors(path, views);
+}
+
+void write_tensors(const std::filesystem::path& path, std::span<const io::TensorView> tensors) {
+  io::write_safetensors(path, tensors, {{FH_RESULTS_KEY, "true"}});
 }
 
 } // namespace fh::host

@@ -31,6 +31,39 @@ void check_booleans(const io::TensorView& input) {
       throw bad_element(input, value, i, "where a bool is 0 or 1");
 }
 
+/// Gives an input that has its tensor's `element` the type that carries it.
+void carry(io::TensorView& input, const fh_tensor& declared, std::vector<int32_t>& storage) {
+  if (input.type != declared.element)
+    throw std::runtime_error("input '" + input.name + "' must be " + type_text(declared) + ", but is " +
+                             input.type);
+  if (input.type.ends_with("16")) {
+    storage.resize(input.bytes.size() / sizeof(uint16_t));
+    for (size_t i = 0; i < storage.size(); ++i) {
+      uint16_t bits = 0;
+      std::memcpy(&bits, &input.bytes[i * sizeof bits], sizeof bits);
+      storage[i] = input.type == "i16" ? static_cast<int16_t>(bits) : bits;
+    }
+    input.bytes = std::as_bytes(std::span(storage));
+  }
+  input.type = io::type_name(dtype_of(declared));
+}
+
+void write_outputs(const std::filesystem::path& path, const fh_entry& entry,
+                   const std::vector<Tensor>& outputs) {
+  std::deque<std::vector<uint16_t>> halves;
+  std::vector<io::TensorView> views;
+  for (const Tensor& output : outputs) {
+    io::TensorView& view = views.emplace_back(output.view());
+    const fh_tensor* declared = find_named(outputs_of(entry), output.name);
+    if (declared == nullptr || declared->element == nullptr) continue;
+    view.type = declared->element;
+    if (!view.type.ends_with("16")) continue;
+    const std::span<const int32_t> wide = output.values<int32_t>();
+    view.bytes = std::as_bytes(std::span(halves.emplace_back(wide.begin(), wide.end())));
+  }
+  write_tensors(path, views);
+}
+
 } // namespace
 
 void run(const Invocation& invocation, const RunOptions& options) {
@@ -46,8 +79,10 @@ void run(const Invocation& invocation, const RunOptions& options) {
   std::deque<std::vector<int32_t>> converted;
   for (io::TensorView& input : inputs) {
     if (input.type == "bool") check_booleans(input);
-    // PyTorch and NumPy save token ids as i64.
     const fh_tensor* declared = find_named(inputs_of(entry), input.name);
+    if (declared != nullptr && declared->element != nullptr)
+      carry(input, *declared, converted.emplace_back());
+    // PyTorch and NumPy save token ids as i64.
     if (declared == nullptr || declared->dtype != FH_I32 || input.type != "i64") continue;
     input.bytes = std::as_bytes(std::span(converted.emplace_back(narrowed(input))));
     input.type = "i32";
@@ -55,7 +90,7 @@ void run(const Invocation& invocation, const RunOptions& options) {
 
   const std::vector<Tensor> outputs =
       WeightSource(invocation).open_session().call(options.entry, inputs, options.sizes);
-  if (!options.outputs.empty()) write_tensors(options.outputs, outputs);
+  if (!options.outputs.empty()) write_outputs(options.outputs, entry, outputs);
 }
 
 } // namespace fh::host

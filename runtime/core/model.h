@@ -53,6 +53,9 @@ typedef struct fh_tensor {
   int64_t rank;
   const fh_extent* shape;
   int64_t is_optional; /* An input for which the commands pass zeros, if they have nothing else. */
+  /* An imported graph may have a type that `dtype` only carries: "u8", "u32" and "u64" as the signed type of
+   * the same bits, and "i16" and "u16" as i32. Otherwise this is null. */
+  const char* element;
 } fh_tensor;
 
 /* A call is refused unless needed <= available. */

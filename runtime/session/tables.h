@@ -119,7 +119,8 @@ inline std::string type_text(const fh_tensor& tensor) {
   for (const fh_extent& extent : extents_of(tensor))
     extents += (extents.empty() ? "" : ", ") +
                (extent.term_count > 0 ? extent.text : std::to_string(extent.constant));
-  return std::string(io::type_name(dtype_of(tensor))) + "[" + extents + "]";
+  return std::string(tensor.element != nullptr ? tensor.element : io::type_name(dtype_of(tensor))) + "[" +
+         extents + "]";
 }
 
 } // namespace fh::host

@@ -12,6 +12,7 @@ import bench_cliffs
 import bench_language
 import bench_lora
 import bench_networks
+import bench_onnx
 import bench_serving
 import bench_speech
 import bench_training
@@ -28,6 +29,7 @@ ROWS: dict[str, Callable[[argparse.Namespace, Report], None]] = {
     "lora-train": bench_lora.measure,
     **{name: partial(bench_networks.measure, name) for name in bench_networks.WORKLOADS},
     **{name: partial(bench_speech.measure, name) for name in bench_speech.WORKLOADS},
+    **{name: partial(bench_onnx.measure, name) for name in bench_onnx.WORKLOADS},
     **{f"cliffs: {name}": group for name, group in bench_cliffs.GROUPS.items()},
 }
 

@@ -60,17 +60,22 @@ WORKLOADS = {
 }
 
 
-def download(repository: str, *further_files: str) -> Path:
+def download_file(repository: str, name: str) -> Path:
     endpoint = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
-    folder = CACHE / "models" / repository.split("/")[1]
-    for file in (folder / name for name in ("config.json", "model.safetensors", *further_files)):
-        if not file.exists():
-            note(f"downloading {repository}/{file.name}")
-            partial = file.with_suffix(".partial")
-            address = f"{endpoint}/{repository}/resolve/main/{file.name}"
-            succeed("curl", "--fail", "--location", "--create-dirs", "--output", partial, address)
-            partial.replace(file)
-    return folder
+    file = CACHE / "models" / repository.split("/")[1] / name
+    if not file.exists():
+        note(f"downloading {repository}/{name}")
+        partial = file.with_suffix(".partial")
+        address = f"{endpoint}/{repository}/resolve/main/{name}"
+        succeed("curl", "--fail", "--location", "--create-dirs", "--output", partial, address)
+        partial.replace(file)
+    return file
+
+
+def download(repository: str, *further_files: str) -> Path:
+    for name in ("model.safetensors", *further_files):
+        download_file(repository, name)
+    return download_file(repository, "config.json").parent
 
 
 def take_turns(name: str, program: Path, options: argparse.Namespace) -> subprocess.CompletedProcess[str]:

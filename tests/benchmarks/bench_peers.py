@@ -28,7 +28,7 @@ PACKAGES = [
     "pysoundfile",
 ]
 # These come from PyPI, and without their dependencies, one of which would send telemetry.
-WHEELS = ["openvino", "ctranslate2"]
+WHEELS = ["openvino", "ctranslate2", "onnxscript", "onnx_ir"]
 
 
 def prepare() -> str:

@@ -86,6 +86,7 @@ HEADINGS = {
     ],
     "training": ["workload", "`fhc build`", "peak memory", "PyTorch's"],
     "networks": ["workload", "error against PyTorch", "the other peers"],
+    "imports": ["workload", "error against ONNX Runtime", "the others"],
     "jitter": ["workload", "p99.9 over the median", "that of a bare loop"],
     "cliffs": ["case", "time", "for each unit of work", "against the first of its group"],
 }

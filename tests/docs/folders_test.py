@@ -23,6 +23,7 @@ LIBRARIES = {
     "zstd": "zstd",
     "lz4": "LZ4",
     "xxhash": "xxHash",
+    "protozero/": "protozero",
     "jpeglib.h": "libjpeg",
     "jerror.h": "libjpeg",
     "png.h": "libpng",

@@ -3,7 +3,7 @@ fhc_add_library(fhc_fuzz_support checkpoint_checks.cpp target.cpp)
 target_link_libraries(fhc_fuzz_support PUBLIC fh_diagnostics fhc_test_support)
 
 if(FHC_SANITIZE)
-  foreach(library fh_support fh_settings fh_checkpoints fh_text fh_weights fh_data fh_library)
+  foreach(library fh_support fh_settings fh_onnx fh_checkpoints fh_text fh_weights fh_data fh_library)
     target_compile_options(${library} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   set_property(SOURCE ${PROJECT_SOURCE_DIR}/runtime/core/packed.c
@@ -31,6 +31,10 @@ add_fuzzer(template fh_text)
 add_fuzzer(schema fh_text)
 add_fuzzer(settings)
 add_fuzzer(packed fh_weights fh_text fh_library)
+if(FHC_BUILD_COMPILER)
+  add_fuzzer(onnx fh_onnx_importer)
+  target_compile_options(fh_onnx_importer PRIVATE $<$<BOOL:${FHC_SANITIZE}>:-fsanitize=fuzzer-no-link>)
+endif()
 
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 add_test(NAME fuzz_seeds_test

@@ -22,6 +22,7 @@ TARGETS = {
     ],
     "gguf": ["checkpoints/gguf*", "checkpoints/int8.h", "checkpoints/checkpoint.h"],
     "hct": ["checkpoints/hct.cpp"],
+    "onnx": ["onnx/*.cpp", "../compiler/import/onnx/ops/*"],
     "tokenizer": ["text/tokenizer_*", "text/gguf_*", "text/codec_files.cpp"],
     "csv": ["data/csv*", "support/text_file.cpp"],
     "template": ["text/jinja/*", "text/chat_template.cpp"],

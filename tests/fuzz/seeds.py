@@ -144,6 +144,33 @@ def settings() -> Iterator[bytes]:
     )
 
 
+def message(*fields: tuple[int, int | str | bytes]) -> bytes:
+    """Gives protobuf's encoding, for numbers and lengths below 2^14."""
+    encoded = b""
+    for number, value in fields:
+        body = value.encode() if isinstance(value, str) else value
+        count = body if isinstance(body, int) else len(body)
+        varint = bytes([count & 127 | 128, count >> 7] if count > 127 else [count])
+        encoded += (
+            bytes([number << 3]) + varint
+            if isinstance(body, int)
+            else bytes([number << 3 | 2]) + varint + body
+        )
+    return encoded
+
+
+def onnx() -> Iterator[bytes]:
+    x = message(
+        (1, "x"),
+        (2, message((1, message((1, 1), (2, message((1, message((2, "n"))), (1, message((1, 2))))))))),
+    )
+    node = message((1, "x"), (1, "w"), (2, "y"), (4, "Gemm"), (5, message((1, "transB"), (3, 1))))
+    for number, place in {9: bytes(24), 13: message((1, "location"), (2, "data"))}.items():
+        weight = message((1, 3), (1, 2), (2, 1), (8, "w"), (number, place), (14, int(number == 13)))
+        graph = message((1, node), (5, weight), (11, x), (12, message((1, "y"))))
+        yield joined(message((7, graph), (8, message((2, 20)))), bytes(24))
+
+
 def packed() -> Iterator[bytes]:
     records = b"".join(gguf_files.encoded(text) for text in ["source", "model", "config.json", "{}"])
     yield struct.pack("<8s5Q", b"FHWEIGHT", 1, 7, len(records), 1 << 16, 8) + records

@@ -1,7 +1,7 @@
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
 set(environment FHC=$<TARGET_FILE:fhc> FHC_CALLER=$<TARGET_FILE:caller> FHC_ASSEMBLER=${CMAKE_C_COMPILER}
-  CXX=c++ PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/models)
+  "CXX=${FHC_TEST_CXX}" PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/models)
 foreach(test gpu_commands_test gpu_estimates_test gpu_kernels_test gpu_library_test gpu_parity_test
     gpu_rows_test gpu_sampling_test gpu_smoke_test gpu_training_test)
   add_test(NAME ${test} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${test}.py)

@@ -17,7 +17,7 @@ set_target_properties(miscompiling_fhc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PRO
 function(add_model_test name script)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT
-    "FHC=$<TARGET_FILE:fhc>;FHC_CALLER=$<TARGET_FILE:caller>;FHC_ASSEMBLER=${CMAKE_C_COMPILER};CXX=c++")
+    "FHC=$<TARGET_FILE:fhc>;FHC_CALLER=$<TARGET_FILE:caller>;FHC_ASSEMBLER=${CMAKE_C_COMPILER};CXX=${FHC_TEST_CXX}")
 endfunction()
 
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.py)

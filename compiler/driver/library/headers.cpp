@@ -65,15 +65,17 @@ std::string commented(StringRef text) {
   return result;
 }
 
-std::string element_type(DType dtype) {
+std::string element_type(const TensorArgument& tensor) {
   constexpr std::array types = {"double", "float",   "uint16_t", "uint16_t",
                                 "int8_t", "int32_t", "int64_t",  "uint8_t"};
-  return types[static_cast<size_t>(dtype)];
+  const bool is_unsigned = tensor.element && tensor.element.getValue().starts_with("u");
+  return (is_unsigned ? "u" : "") + std::string(types[static_cast<size_t>(tensor.type.dtype)]);
 }
 
 std::string spelled(const TensorArgument& tensor) {
   const std::string name = tensor.name == tensor.parameter ? "" : ", named '" + tensor.name + "'";
-  return commented(std::string(tensor.type.spelling(false).view()) + name);
+  const std::string type(tensor.type.spelling(false).view());
+  return commented((tensor.element ? tensor.element.str() + type.substr(type.find('[')) : type) + name);
 }
 
 std::string spelled(mlir::Attribute extent) {
@@ -161,9 +163,9 @@ private:
       describe("size", "int64_t", parameter,
                formatv("{0} <= {1} <= {2}", size.min, commented(size.name.view()), size.max));
     for (const TensorArgument& input : function.inputs)
-      describe("input", "const " + element_type(input.type.dtype) + "*", input.parameter, spelled(input));
+      describe("input", "const " + element_type(input) + "*", input.parameter, spelled(input));
     for (const TensorArgument& output : function.outputs)
-      describe("output", element_type(output.type.dtype) + "*", output.parameter, spelled(output));
+      describe("output", element_type(output) + "*", output.parameter, spelled(output));
     for (const std::string& line : conditions_of(function)) out_ << " * " << line << "\n";
     parameters.push_back(prefix_ + "_message* message");
 
@@ -186,8 +188,7 @@ std::string method_of(const Function& function, size_t number, StringRef prefix)
     sizes.push_back(argument.parameter);
   }
   const auto add = [&](const TensorArgument& tensor, const std::string& qualifier, Lines& pointers) {
-    parameters.push_back("std::span<" + qualifier + element_type(tensor.type.dtype) + "> " +
-                         tensor.parameter);
+    parameters.push_back("std::span<" + qualifier + element_type(tensor) + "> " + tensor.parameter);
     pointers.push_back(tensor.parameter + ".data()");
     lengths.push_back(tensor.parameter + ".size()");
     shapes.push_back(tensor.parameter + " is " + spelled(tensor));

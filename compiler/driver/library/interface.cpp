@@ -1,6 +1,7 @@
 #include "compiler/driver/library/interface.h"
 
 #include "compiler/driver/library/identifiers.h"
+#include "compiler/ir/attributes.h"
 #include "runtime/session/tables.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -55,10 +56,11 @@ Function function_of(EntryOp entry, std::string identifier, const std::string& p
       function.sizes.push_back({symbol, scope.claim(symbol.name.view(), "size")});
     }
   for (InputOp input : entry.getOps<InputOp>())
-    function.inputs.push_back({input.getName().str(), type_of(input), scope.claim(input.getName(), "input")});
+    function.inputs.push_back({input.getName().str(), type_of(input), scope.claim(input.getName(), "input"),
+                               attrs::element.of(input)});
   for (OutputOp output : entry.getOps<OutputOp>())
-    function.outputs.push_back(
-        {output.getName().str(), type_of(output.getValue()), scope.claim(output.getName(), "output")});
+    function.outputs.push_back({output.getName().str(), type_of(output.getValue()),
+                                scope.claim(output.getName(), "output"), attrs::element.of(output)});
   return function;
 }
 

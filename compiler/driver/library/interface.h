@@ -14,6 +14,7 @@ struct TensorArgument {
   std::string name; ///< the model's
   fh::Type type;
   std::string parameter;
+  mlir::StringAttr element; ///< is null, or as in fh_tensor
 };
 
 /// An entry's function takes the context, the sizes, the inputs, the outputs and the message.

@@ -99,7 +99,8 @@ Link model_link(const BuildOptions& options, const Interface& interface, const s
 
 Link text_link(Link link, const fs::path& model_library) {
   link.inputs.clear();
-  for (const char* part : {"generate", "text", "checkpoints", "session", "settings", "support", "core"})
+  for (const char* part :
+       {"generate", "text", "checkpoints", "onnx", "session", "settings", "support", "core"})
     link.inputs.push_back(runtime_archive(part, link.triple));
   llvm::append_range(link.inputs, runtime_dependencies(link.triple));
   link.exports = functions_in(text_pattern);

@@ -49,7 +49,12 @@ Describer::Describer(const ModelOptions& options, Cache& cache) : source_(option
   std::vector<std::string> arguments = dsl_.emplace(sources_, cache).options();
   llvm::append_values(arguments, "-pipe", "-g1", "-fdebug-prefix-map=" + fs::current_path().string() + "=.",
                       "-no-pie", "-o", program_);
-  run_compiler(arguments, dsl_->archives());
+  std::vector<std::string> archives = dsl_->archives();
+  // The linker takes the importer only for a model that calls it.
+  for (const char* part : {"onnx_importer", "onnx", "support", "core"})
+    archives.push_back(runtime_archive(part, host_triple()));
+  archives.push_back(runtime_folder(host_triple()) / "libxxhash.a");
+  run_compiler(arguments, archives);
   // The key is computed again, because a file that was edited during the compilation would put the new
   // program under the old key.
   if (key_now().text() == key.text()) cache.store(key, {fh::io::read_file(program_)});

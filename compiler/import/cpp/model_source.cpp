@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 namespace io = fh::io;
 
 /// The format is read by dsl/fh/model/describe.h.
-std::string settings_file(const io::Settings& settings, const std::optional<io::Checkpoint>& checkpoint,
+std::string settings_file(const io::Settings& settings, const io::Checkpoint* checkpoint,
                           const PlainTensors& plain) {
   std::string records;
   const auto add = [&](std::string_view kind, const std::string& key, const std::string& value) {
@@ -52,6 +52,26 @@ void write_depfile(const ModelOptions& options, const io::Checkpoint* checkpoint
   io::write_file(options.depfile, format_depfile(options.depfile_target, inputs));
 }
 
+mlir::OwningOpRef<ModuleOp> import_onnx(const ModelOptions& options, io::Checkpoint& checkpoint,
+                                        const BuildSettings& settings, mlir::MLIRContext& context,
+                                        fh::host::FileGuard& files) {
+  const fh::onnx::OnnxFile file(options.source);
+  for (const fs::path& part : file.files()) files.reads(part);
+  files.check();
+  if (!options.depfile.empty()) write_depfile(options, &checkpoint, file.files());
+  const PlainTensors plain = find_plain_tensors(checkpoint, settings.values());
+  const WorkDirectory work;
+  const std::string graph = fh::onnx::describe_file(
+      file, options.onnx, work.write("settings", settings_file(settings.values(), &checkpoint, plain)),
+      [](const std::string& note) { llvm::errs() << "fhc: note: " << note << '\n'; });
+  mlir::OwningOpRef<ModuleOp> model = parse_model(graph, context);
+  settings.check_keys(*model);
+  settings.record(*model, graph, [](const io::Settings&) { return std::optional<std::string>(); });
+  match_parameters(*model, checkpoint);
+  mention_other_formats(*model, settings.values(), plain);
+  return model;
+}
+
 } // namespace
 
 void declare_inputs(const ModelOptions& options, fh::host::FileGuard& files) {
@@ -70,21 +90,24 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
                                        fh::host::FileGuard& files, CallStackReader read_call_stacks) {
   std::optional<io::Checkpoint> checkpoint;
   if (!options.weights.empty()) checkpoint.emplace(options.weights);
-  const BuildSettings settings(options, checkpoint ? &*checkpoint : nullptr);
+  const io::Checkpoint* weights = checkpoint ? &*checkpoint : nullptr;
+  const BuildSettings settings(options, weights);
+  if (checkpoint && fh::onnx::OnnxFile::recognises(options.source))
+    return import_onnx(options, *checkpoint, settings, context, files);
+  if (!options.onnx.empty()) throw std::runtime_error("--dim, --fix and --state are for an ONNX file");
 
   Cache cache;
   const Describer describer(options, cache);
   for (const fs::path& source : describer.sources()) files.reads(source);
   files.check();
-  if (!options.depfile.empty())
-    write_depfile(options, checkpoint ? &*checkpoint : nullptr, describer.sources());
+  if (!options.depfile.empty()) write_depfile(options, weights, describer.sources());
 
   PlainTensors plain;
   std::string given;
   std::string graph;
   const auto describe = [&] {
     if (checkpoint) plain = find_plain_tensors(*checkpoint, settings.values());
-    given = settings_file(settings.values(), checkpoint, plain);
+    given = settings_file(settings.values(), weights, plain);
     graph = describer.describe(given);
     return parse_model(graph, context);
   };
@@ -100,7 +123,7 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
   // gave the same graph before, the results of its trials (see build_settings.cpp) are reused.
   const CacheKey trials = CacheKey("trial").add_contents(describer.program()).add(graph);
   settings.record(*model, graph, [&](const io::Settings& changed) -> std::optional<std::string> {
-    const std::string tried = settings_file(changed, checkpoint, plain);
+    const std::string tried = settings_file(changed, weights, plain);
     const Cache::Entry other = cache.get(CacheKey(trials).add(tried), [&] {
       return Cache::Entry{describer.try_describe(tried).value_or("")};
     });

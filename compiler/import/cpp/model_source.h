@@ -1,5 +1,5 @@
-// From a model's C++ file to its graph: compiles the file, runs it with the settings, and reads what it
-// prints.
+// From a model's file to its graph. A C++ file is compiled and run with the settings, and an ONNX file is
+// imported.
 #pragma once
 
 #include "compiler/import/cpp/model_options.h"

@@ -110,6 +110,44 @@ Value simpler(GraphBuilder& graph, ReshapeOp op) {
   return op.getInput().getType() == op.getType() ? op.getInput() : Value();
 }
 
+/// Rewrites reshape(transpose(x)) as transpose(reshape(x)), if the axes that are merged are neighbours in
+/// `x`. It gives the new shape of `x` and the new permutation.
+std::optional<std::pair<Shape, Axes>> reshape_first(ReshapeOp reshape, TransposeOp transpose) {
+  const Shape& source = shape_of(transpose.getInput());
+  const Shape& result = shape_of(reshape);
+  SmallVector<AxisGroup> groups = axis_groups(shape_of(transpose), result);
+  for (AxisGroup& group : groups) {
+    for (int64_t& axis : group.from) axis = transpose.getPermutation()[axis];
+    if (group.from.empty() || group.from != long_axes(source, group.from[0], group.from.back() + 1))
+      return std::nullopt;
+  }
+  llvm::sort(groups, [](const AxisGroup& a, const AxisGroup& b) { return a.from[0] < b.from[0]; });
+  Axes order;
+  for (int64_t axis = 0; axis < std::ssize(result); ++axis)
+    if (result[axis] == 1) order.push_back(axis);
+  for (const AxisGroup& group : groups) order = joined(order, group.to);
+  if (order.size() != result.size()) return std::nullopt;
+  Axes permutation = order;
+  for (const auto [place, axis] : llvm::enumerate(order)) permutation[axis] = static_cast<int64_t>(place);
+  return {{extents(result, order), permutation}};
+}
+
+/// Exporters put reshapes between transposes that undo each other, as in the keys of attention.
+Value cancel_across_reshape(GraphBuilder& graph, TransposeOp op) {
+  auto reshape = op.getInput().getDefiningOp<ReshapeOp>();
+  auto inner = reshape ? reshape.getInput().getDefiningOp<TransposeOp>() : TransposeOp();
+  const auto swapped = inner ? reshape_first(reshape, inner) : std::nullopt;
+  if (!swapped) return {};
+  Axes permutation = to_axes(op.getPermutation());
+  for (int64_t& axis : permutation) axis = swapped->second[axis];
+  const auto is_long = [&](int64_t axis) { return swapped->first[axis] != 1; };
+  if (llvm::is_sorted(llvm::filter_to_vector(permutation, is_long)))
+    return graph.reshape(inner.getInput(), shape_of(op));
+  auto first = inner.getInput().getDefiningOp<ReshapeOp>();
+  if (!first || !first.getInput().getDefiningOp<TransposeOp>()) return {};
+  return graph.transpose(graph.reshape(first.getInput(), swapped->first), permutation);
+}
+
 Value simpler(GraphBuilder& graph, TransposeOp op) {
   Axes permutation = to_axes(op.getPermutation());
   if (ConvertOp inner = widened_variable(op.getInput()))
@@ -120,7 +158,7 @@ Value simpler(GraphBuilder& graph, TransposeOp op) {
   }
   const auto is_long = [&](int64_t axis) { return shape_of(op.getInput())[axis] != 1; };
   const bool moves_nothing = llvm::is_sorted(llvm::filter_to_vector(permutation, is_long));
-  return moves_nothing ? graph.reshape(op.getInput(), shape_of(op)) : Value();
+  return moves_nothing ? graph.reshape(op.getInput(), shape_of(op)) : cancel_across_reshape(graph, op);
 }
 
 Value simpler(GraphBuilder& graph, SliceOp op) {
@@ -173,6 +211,17 @@ Value simpler(GraphBuilder& /*unused*/, ReduceOp op) {
   return op.getInput().getType() == op.getType() ? op.getInput() : Value();
 }
 
+/// A mask that hides nothing and adds nothing is left out.
+Value simpler(GraphBuilder& graph, AttentionOp op) {
+  const Value mask = op.getMask();
+  if (!mask || op.getModifier() != nullptr ||
+      !is_splat_of(mask, type_of(mask).dtype == DType::boolean ? 1 : 0))
+    return {};
+  SmallVector<Value> operands = op.getOperands();
+  operands.erase(operands.begin() + op.getOptions().getBeginOperandIndex());
+  return graph.create<AttentionOp>(type_of(op), operands, op->getAttrs());
+}
+
 /// Any view of one repeated number is that number repeated.
 Value simpler_view(GraphBuilder& graph, Operation* op) {
   if (!is_view(op) || isa<BroadcastOp>(op)) return {};
@@ -188,10 +237,11 @@ struct Simplify : mlir::RewritePattern {
     GraphBuilder graph(rewriter, op->getLoc());
     Value replacement = simpler_view(graph, op);
     if (!replacement)
-      replacement = llvm::TypeSwitch<Operation*, Value>(op)
-                        .Case<SizeOp, ConvertOp, MapOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp,
-                              ConcatOp, UpdateOp, ReduceOp>([&](auto typed) { return simpler(graph, typed); })
-                        .Default(Value());
+      replacement =
+          llvm::TypeSwitch<Operation*, Value>(op)
+              .Case<SizeOp, ConvertOp, MapOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp, ConcatOp,
+                    UpdateOp, ReduceOp, AttentionOp>([&](auto typed) { return simpler(graph, typed); })
+              .Default(Value());
     if (!replacement) return mlir::failure();
     rewriter.replaceOp(op, replacement);
     return mlir::success();

@@ -115,13 +115,15 @@ Report make_report(ModuleOp model, const Target& target, const ExplainOptions& o
   for (const EntryOp entry : entries) add_variants(report, entry, options.sizes, gpu ? &*gpu : nullptr);
   for (const Entry& entry : report.entries)
     for (const Step& step : entry.steps)
-      for (const SourceLine& line : step.lines) add_source(report, line.file);
+      for (const SourceLine& line : step.lines)
+        if (!line.is_node()) add_source(report, line.file);
   return report;
 }
 
 } // namespace
 
 StringRef Report::text_of(const SourceLine& line) const {
+  if (line.is_node()) return "";
   const std::vector<std::string>& lines = sources.find(std::string_view(line.file))->second;
   return line.number >= 1 && line.number <= lines.size() ? StringRef(lines[line.number - 1]).trim() : "";
 }

@@ -90,9 +90,8 @@ private:
     };
     out_ << margin.rtrim() << "\n" << margin << "#" << number + 1 << " " << printable(step.label) << "\n";
     for (const SourceLine& line : step.lines)
-      field(&line == step.lines.begin() ? "source" : "", printable(llvm::sys::path::filename(line.file)) +
-                                                             ":" + std::to_string(line.number) + "  " +
-                                                             printable(report_.text_of(line)));
+      field(&line == step.lines.begin() ? "source" : "",
+            printable(abbreviate(line)) + (line.is_node() ? "" : "  ") + printable(report_.text_of(line)));
     field("ops", step.ops);
     field("work", work_text(step.float_operations, step.int8_operations, step.bytes) +
                       (step.iterations != 1

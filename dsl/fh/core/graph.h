@@ -23,6 +23,16 @@ struct Node {
   int64_t result_count = 0; ///< if not 0, the nodes that follow stand for its results
 };
 
+/// What an importer needs to know of a node. A constant expression records none of it.
+struct NodeFacts {
+  /// These are a constant's elements, or else the attributes of a view or a gather in the dialect's order.
+  List<Dim> integers;
+  List<double> reals;
+  Text origin; ///< is the node of an imported graph that this one stands for, or is empty
+  /// The importer sets this on a transpose of its own, which later ops may look through.
+  bool only_restores_layout = false;
+};
+
 /// A body is a region: the part of the graph that lies within an op. Bodies are numbered as they are opened.
 struct Body {
   List<int64_t> yields;
@@ -50,7 +60,9 @@ struct Graph {
     for (const Node& node : nodes) delete node.type;
   }
 
-  List<Node> nodes; ///< operands come before their users
+  List<Node> nodes;      ///< operands come before their users
+  List<NodeFacts> facts; ///< indexed by node
+  Text origin;           ///< is given to each new node
   List<Body> bodies;
   List<NodeName> names;
   Caller caller; ///< the outermost op or layer that is under way
@@ -153,7 +165,15 @@ constexpr Tensor add_node(Graph& graph, std::string_view op, const Type& type,
   if (graph.annotate != nullptr) graph.annotate(op, node.attributes);
   node.type = new Type(type);
   graph.nodes.push_back(std::move(node));
+  if (!std::is_constant_evaluated()) graph.facts.push_back({{}, {}, graph.origin});
   return {graph, std::ssize(graph.nodes) - 1};
+}
+
+/// Adds to the integers of a node's facts, and returns the node.
+template <typename... Integers>
+constexpr Tensor with_integers(const Tensor& node, const Integers&... integers) {
+  if (!std::is_constant_evaluated()) (node.graph().facts[node.id()].integers.push_back(integers), ...);
+  return node;
 }
 
 constexpr List<Type> types_of(const List<Tensor>& tensors) {

@@ -112,7 +112,7 @@ private:
   void print_names(int64_t id) {
     for (const NodeName* given : names_[id])
       out_ << "    fh.name " << name(id) << " {name = " << quoted(given->name) << "} : (" << type(id)
-           << ") -> " << type(id) << location(given->site);
+           << ") -> " << type(id) << location_of(id, given->site);
   }
 
   void print_node(int64_t id) {
@@ -130,7 +130,13 @@ private:
       out_ << " : (" << each(node.operands, &EntryPrinter::type) << ") -> ("
            << each(results, &EntryPrinter::type) << ')';
     if (node.body != no_body) print_body(node.body, id);
-    out_ << location(node.site);
+    out_ << location_of(id, node.site);
+  }
+
+  /// The node of an imported graph stands in the place of a file, with the line 0.
+  Text location_of(int64_t id, const Site& site) const {
+    const Text& origin = graph_.facts[id].origin;
+    return origin.empty() ? location(site) : text(" loc(", quoted(origin), ":0:0)\n");
   }
 
   void print_body(int64_t body, int64_t end) {

@@ -34,10 +34,21 @@ constexpr int64_t whole_number(const Literal& value, DType dtype) {
   return number;
 }
 
+inline void note_element(const Tensor& node, const Literal& value) {
+  if (is_float(node.dtype()))
+    node.graph().facts[node.id()].reals.push_back(value.real);
+  else
+    with_integers(node, value.integer.value_or(0));
+}
+
 constexpr Tensor constant(Graph& graph, const Literal& value, DType dtype) {
+  Tensor node;
   if (is_float(dtype))
-    return add_node(graph, "constant", {dtype, {}}, {}, {}, spell_all('(', spell(value.real), ')'));
-  return add_node(graph, "constant", {dtype, {}}, {}, {}, spell_all('(', whole_number(value, dtype), ')'));
+    node = add_node(graph, "constant", {dtype, {}}, {}, {}, spell_all('(', spell(value.real), ')'));
+  else
+    node = add_node(graph, "constant", {dtype, {}}, {}, {}, spell_all('(', whole_number(value, dtype), ')'));
+  if (!std::is_constant_evaluated()) note_element(node, value);
+  return node;
 }
 
 template <typename Numbers>
@@ -51,14 +62,17 @@ constexpr Tensor dense(Graph& graph, const Numbers& values, DType dtype) {
     else if (!std::is_constant_evaluated())
       list << "0x" << hexadecimal(std::bit_cast<uint64_t>(value.real), 16);
   }
-  return add_node(graph, "dense", type, {},
-                  spell_all("values = array<", is_float(dtype) ? f64 : i64, list, '>'));
+  const Tensor node = add_node(graph, "dense", type, {},
+                               spell_all("values = array<", is_float(dtype) ? f64 : i64, list, '>'));
+  if (!std::is_constant_evaluated())
+    for (const Literal value : values) note_element(node, value);
+  return node;
 }
 
 constexpr Tensor iota(Graph& graph, const Dim& count) { return add_node(graph, "iota", {i32, {count}}); }
 
 constexpr Tensor size(Graph& graph, const Dim& dim) {
-  return add_node(graph, "size", {i64, {}}, {}, {}, spell_all('(', spell(dim), ')'));
+  return with_integers(add_node(graph, "size", {i64, {}}, {}, {}, spell_all('(', spell(dim), ')')), dim);
 }
 
 } // namespace detail

@@ -29,9 +29,10 @@ constexpr Tensor update(const Operand& target, const Tensor& patch, int64_t axis
 /// up.
 constexpr Tensor gather(const Operand& x, const Tensor& indices, int64_t axis = 0, int64_t batch_rank = 0) {
   const Attribution here(x);
-  return detail::add_node(x.graph(), "gather",
-                          rules::gather(x.type(), indices.type(), x.axis(axis), batch_rank), {x, indices},
-                          detail::spell_all("axis = ", x.axis(axis), ", batch_rank = ", batch_rank));
+  const Tensor picked = detail::add_node(
+      x.graph(), "gather", rules::gather(x.type(), indices.type(), x.axis(axis), batch_rank), {x, indices},
+      detail::spell_all("axis = ", x.axis(axis), ", batch_rank = ", batch_rank));
+  return detail::with_integers(picked, x.axis(axis), batch_rank);
 }
 
 namespace detail {

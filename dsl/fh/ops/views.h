@@ -78,8 +78,11 @@ constexpr Tensor transpose(const Operand& x, Axes order) {
   for (int64_t& axis : order) axis = x.axis(axis);
   const Type type = rules::transpose(x.type(), order);
   if (std::is_sorted(order.begin(), order.end())) return x;
-  return detail::add_node(x.graph(), "transpose", type, {x},
-                          detail::spell_all("permutation = ", detail::spell(order)));
+  const Tensor moved = detail::add_node(x.graph(), "transpose", type, {x},
+                                        detail::spell_all("permutation = ", detail::spell(order)));
+  if (!std::is_constant_evaluated())
+    for (const int64_t axis : order) detail::with_integers(moved, axis);
+  return moved;
 }
 
 constexpr Tensor swap_axes(const Operand& x, int64_t first, int64_t second) {
@@ -98,8 +101,10 @@ constexpr Dim from_start(const Tensor& x, int64_t axis, const Dim& position) {
 }
 
 constexpr Tensor strided(const Tensor& x, int64_t axis, const Dim& start, const Dim& length, int64_t step) {
-  return add_node(x.graph(), "slice", rules::slice(x.type(), axis, start, length, step), {x},
-                  detail::spell_all("axis = ", axis, ", start = ", spell(start), ", step = ", step));
+  const Tensor part =
+      add_node(x.graph(), "slice", rules::slice(x.type(), axis, start, length, step), {x},
+               detail::spell_all("axis = ", axis, ", start = ", spell(start), ", step = ", step));
+  return with_integers(part, axis, start, step);
 }
 
 } // namespace detail
@@ -152,8 +157,10 @@ constexpr Tensor concat(const List<Tensor>& parts, int64_t axis, Site site = Sit
   require_at(site, !parts.empty(), "concat: needs at least one tensor");
   const Attribution here(Operand(parts[0], site));
   const int64_t along = parts[0].axis(axis);
-  return detail::add_node(parts[0].graph(), "concat", rules::concat(detail::types_of(parts), along), parts,
-                          detail::spell_all("axis = ", along));
+  const Tensor whole =
+      detail::add_node(parts[0].graph(), "concat", rules::concat(detail::types_of(parts), along), parts,
+                       detail::spell_all("axis = ", along));
+  return detail::with_integers(whole, along);
 }
 
 /// Joins tensors of one shape along a new axis.
