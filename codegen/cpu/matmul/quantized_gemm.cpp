@@ -185,23 +185,33 @@ void QuantizedGemm::multiply_chunk(const Block& block, const Index& column, cons
   }
 
   const auto multiply_tile = [&](int64_t rows, const Index& tile) {
-    indices_.for_each(units, [&](const Index& unit) {
-      indices_.for_each(lines, [&](const Index& line) {
+    const Microkernel whole{rows, vectors_, lanes_};
+    const Microkernel line{1, vectors_, lanes_};
+    const Index corner = (tile * full_rows * product.row_stride) + column;
+    // With 16 registers the integer sums of a full tile leave no room, so the float ones stay in the cache.
+    const bool holds_sums = 2 * rows * vectors_ <= kernel_.target.accumulators();
+    const Vals first = holds_sums ? whole.load(product.buffer, corner, product.row_stride) : Vals();
+    const Vals last = indices_.fold(units, 1, first, [&](const Index& unit, Vals sums) {
+      indices_.for_each(lines, [&](const Index& number) {
         for (const Index& next : upcoming)
-          right_.panels.prefetch(next + (((((tile * units) + unit) * lines) + line) * cache_line_bytes),
+          right_.panels.prefetch(next + (((((tile * units) + unit) * lines) + number) * cache_line_bytes),
                                  Buffer::Cache::second);
       });
       SmallVector<Index> records;
       for (int64_t row = 0; row < rows; ++row) records.push_back(left_.record(tile, row, first_unit + unit));
-      // The integer sums fill the registers, so the float ones stay in the cache.
       const auto accumulate = [&](size_t row, ArrayRef<Addend> addends) {
-        const Microkernel line{1, vectors_, lanes_};
-        const Index at = (((tile * full_rows) + row) * product.row_stride) + column;
-        line.store(added(line.load(product.buffer, at, 0), addends), product.buffer, at, 0);
+        const Index at = corner + (product.row_stride * static_cast<int64_t>(row));
+        if (!holds_sums) return line.store(added(line.load(product.buffer, at, 0), addends), product.buffer, at, 0);
+        auto* const own = sums.begin() + (row * vectors_);
+        llvm::copy(added(Vals(own, own + vectors_), addends), own);
       };
-      if (rows == full_rows) return multiply_expanded(records, unit, accumulate);
-      multiply_unexpanded(records, block.first_column + column, first_unit + unit, vectors_, accumulate);
+      if (rows == full_rows)
+        multiply_expanded(records, unit, accumulate);
+      else
+        multiply_unexpanded(records, block.first_column + column, first_unit + unit, vectors_, accumulate);
+      return sums;
     });
+    if (holds_sums) whole.store(last, product.buffer, corner, product.row_stride);
   };
   indices_.for_each(min(full_tiles, 1),
                     [&](const Index&) { expand(block.first_column + column, first_unit, units); });
