@@ -160,7 +160,7 @@ ByteScale::ByteScale(Val largest) {
   step = (real / max_activation) + (real - real);
 }
 
-Val ByteScale::codes(Val values) const {
+Val byte_codes(Val values, Val step) {
   // Adding this leaves the nearest integer in the low bits.
   constexpr double integer_place = 0x1.8p23;
   const Val divisor =

@@ -65,12 +65,14 @@ inline constexpr int64_t max_activation = 127;
 /// Gives integers that compare as the magnitudes of `x` do, with NaN as the largest.
 Val magnitude_bits(Val x);
 
+/// Divides by a ByteScale's step, and rounds. Each code comes in the low bits of an i32.
+Val byte_codes(Val values, Val step);
+
 /// The dynamic quantization of one unit of activations, as `fh.contract` defines it.
 struct ByteScale {
   /// `largest` is the unit's largest `magnitude_bits`.
   explicit ByteScale(Val largest);
-  /// Each code comes in the low bits of an i32.
-  Val codes(Val values) const;
+  Val codes(Val values) const { return byte_codes(values, step); }
 
   Val step;
 };

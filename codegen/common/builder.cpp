@@ -190,7 +190,9 @@ Val reinterpret(mlir::Type element, Val x) {
 
 Val opaque(Val x) {
   Builder& code = x.builder();
-  return code.emit<mlir::LLVM::InlineAsmOp>(x.type(), x.value(), "", code.is_for_arm ? "=w,0" : "=v,0",
+  const bool is_index = x.type().isInteger(64);
+  const char* in_vector_register = code.is_for_arm ? "=w,0" : "=v,0";
+  return code.emit<mlir::LLVM::InlineAsmOp>(x.type(), x.value(), "", is_index ? "=r,0" : in_vector_register,
                                             /*has_side_effects=*/true, /*is_align_stack=*/false,
                                             mlir::LLVM::TailCallKind::None, mlir::LLVM::AsmDialectAttr(),
                                             mlir::ArrayAttr());

@@ -129,7 +129,7 @@ inline Val bitcast(mlir::Type element, Val x) { return cast_to<mlir::arith::Bitc
 /// The same bits, in as many lanes of `element` as they fill.
 Val reinterpret(mlir::Type element, Val x);
 
-/// An optimization barrier for a CPU's vector register: LLVM neither sees through it nor reorders two of
+/// An optimization barrier for a CPU's vector or index: LLVM neither sees through it nor reorders two of
 /// them.
 Val opaque(Val x);
 /// Repeats a scalar that is only multiplied with. NEON does that for free from a lane of a register, whereas

@@ -12,6 +12,7 @@ Contractions::Contractions(KernelOp kernel) : yielded_(kernel.getYielded()), til
   left = first.getLhs();
   dtype = type_of(left).dtype;
   is_quantized = fhc::is_quantized(first);
+  has_row_scales = fhc::has_row_scales(first);
   may_round = fhc::may_round(first);
   const int64_t batch_rank = type_of(first.getRhs()).rank() - 2;
   batch_shape = subshape(shape_of(left), 0, batch_rank);

@@ -35,8 +35,9 @@ public:
 
   Value left;
   DType dtype;
-  bool is_quantized; ///< the left operand is quantized to int8
-  bool may_round;    ///< the compute type allows shorter floats
+  bool is_quantized;   ///< the left operand is quantized to int8
+  bool has_row_scales; ///< with one scale for each row
+  bool may_round;      ///< the compute type allows shorter floats
   /// This counts the experts if rows should be sorted by theirs: if each matrix of the batch meets one row,
   /// and there can be more rows than experts. It is 0 otherwise.
   int64_t sorted_experts = 0;

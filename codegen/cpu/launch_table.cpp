@@ -1,6 +1,7 @@
 #include "codegen/cpu/launch_table.h"
 
 #include "compiler/analysis/work.h"
+#include "compiler/ir/backward_marks.h"
 #include "compiler/ir/source_lines.h"
 #include "runtime/core/launches.h"
 
@@ -31,7 +32,9 @@ private:
   Constant* describe(LaunchOp launch) {
     Constant*& kernel = kernels_[launch.getKernel()];
     if (kernel == nullptr) kernel = global(describe(symbols_.lookup<KernelOp>(launch.getKernel())));
-    const std::string spelling = abbreviate(lines_of(launch.getLoc()));
+    const std::string backward = describe_backward(launch.getLoc());
+    const std::string spelling =
+        abbreviate(lines_of(launch.getLoc())) + (backward.empty() ? "" : "; " + backward);
     Constant*& lines = lines_[spelling];
     if (lines == nullptr) lines = text(spelling);
     return record<fh_launch_site>({kernel, lines});

@@ -41,9 +41,6 @@ struct Target {
   int64_t panel_width() const { return (upgrades.empty() ? *this : upgrades.front()).tile_columns(); }
   /// Three quarters of the registers hold sums; the rest hold their operands.
   int64_t accumulators() const { return vector_registers * 3 / 4; }
-  /// How far ahead of a single row's loads quantized weights are fetched. These were the
-  /// fastest leads on Zen 5 and on Zen 3.
-  int64_t stream_lead_bytes() const { return vector_bytes == 64 ? 4096 : 1280; }
   /// `features`, spelled for LLVM.
   std::string enabled_features() const;
 };

@@ -75,7 +75,12 @@ std::vector<Pass> passes_for(const Target& target, llvm::raw_ostream& warnings) 
 
 void lower(ModuleOp model, const Target& target, llvm::raw_ostream& warnings,
            function_ref<void(StringRef)> after_pass) {
-  if (target.gpu) mark_for_gpu(model);
+  if (target.gpu) {
+    model.walk([](ContractOp op) {
+      if (has_row_scales(op)) throw std::runtime_error("--row-scales needs a CPU as the target");
+    });
+    mark_for_gpu(model);
+  }
   for (const Pass& pass : passes_for(target, warnings)) {
     if (!pass.applies) continue;
     pass.run(model);

@@ -85,7 +85,7 @@ def Fh_PlaceAttr : AttrDef<Fh_Dialect, "Place"> {
 
 def Fh_Compute : I32Enum<"Compute", "the type in which a hero multiplies", [
     I32EnumCase<"full", 0>, I32EnumCase<"tf32", 1>, I32EnumCase<"f16", 2>, I32EnumCase<"bf16", 3>,
-    I32EnumCase<"int8", 4>, I32EnumCase<"int8_f16", 5>]> {
+    I32EnumCase<"int8", 4>, I32EnumCase<"int8_f16", 5>, I32EnumCase<"int8_row", 6>]> {
   let cppNamespace = "::fhc";
 }
 
@@ -99,13 +99,14 @@ def Fh_ComputeAttr : EnumAttr<Fh_Dialect, Fh_Compute, "compute"> {
     `int8` is part of a contraction's meaning, which is dynamic quantization of activations. The right operand is
     a `dequantize`. Each 32 values along a row of the left one are first rounded to the nearest multiples of their
     largest magnitude / 127; if one is not finite, all become NaN. `int8_f16` adds the permission of `f16`.
+    With `int8_row` a whole row has one such scale, and so has each row of the right operand.
   }];
   let assemblyFormat = "`<` $value `>`";
 }
 
 def Fh_Role : I32Enum<"Role", "what a program's commands call an entry for", [
     I32EnumCase<"none", 0>, I32EnumCase<"next_token", 1>, I32EnumCase<"all_tokens", 2>, I32EnumCase<"train", 3>,
-    I32EnumCase<"evaluate", 4>, I32EnumCase<"predict", 5>, I32EnumCase<"many_sequences", 6>,
+    I32EnumCase<"evaluate", 4>, I32EnumCase<"predict", 5>, I32EnumCase<"form_of_next", 6>,
     I32EnumCase<"text_encoder", 7>, I32EnumCase<"source_encoder", 8>, I32EnumCase<"spectrogram", 9>,
     I32EnumCase<"prepare_image", 10>]> {
   let cppNamespace = "::fhc";
@@ -114,7 +115,7 @@ def Fh_Role : I32Enum<"Role", "what a program's commands call an entry for", [
 def Fh_RoleAttr : EnumAttr<Fh_Dialect, Fh_Role, "role"> {
   let description = [{
     The DSL declares the roles, in dsl/fh/model/roles.h. An entry that a pass adds has none, except for
-    the one of `batch-sequences`.
+    those that are derived from `next` and must give its bits.
   }];
   let assemblyFormat = "`<` $value `>`";
 }

@@ -15,7 +15,7 @@ bool runs_alone(Operation* op) {
 bool is_batch_invariant(Operation* op) {
   auto entry = op->getParentOfType<EntryOp>();
   while (entry.isVariant()) entry = cast<EntryOp>(entry->getPrevNode());
-  return entry.getRole() == Role::next_token || entry.getRole() == Role::many_sequences;
+  return entry.getRole() == Role::next_token || entry.getRole() == Role::form_of_next;
 }
 
 SmallVector<Value> captures_of(Operation* op) {

@@ -17,12 +17,15 @@ inline Operation* hero_of(KernelOp kernel) {
 
 /// Whether the contraction quantizes its left operand to int8, and multiplies it with a quantized matrix.
 inline bool is_quantized(ContractOp op) {
-  return op.getCompute() == Compute::int8 || op.getCompute() == Compute::int8_f16;
+  return llvm::is_contained({Compute::int8, Compute::int8_f16, Compute::int8_row}, op.getCompute());
 }
+
+/// Whether it does so with one scale for each row.
+inline bool has_row_scales(ContractOp op) { return op.getCompute() == Compute::int8_row; }
 
 /// Whether the hero's compute type lets a generator round its operands to a shorter float.
 inline bool may_round(Hero op) {
-  return op.getCompute() != Compute::full && op.getCompute() != Compute::int8;
+  return !llvm::is_contained({Compute::full, Compute::int8, Compute::int8_row}, op.getCompute());
 }
 
 /// Whether the op reads its operand by a layout of its own, and so only from memory.

@@ -83,6 +83,10 @@ void fuse(ModuleOp module);
 /// settles how operands are stored.
 void lower_precision(ModuleOp module);
 
+/// Gives the activations one scale for each row where the weights are bytes with one for each channel, and
+/// counts those contractions. That changes results, so it is applied as a model is loaded, before any check.
+int64_t scale_rows(ModuleOp module);
+
 /// Gives every tensor of an entry a place, updating in place where no reader remains.
 void plan_memory(ModuleOp module);
 

@@ -72,10 +72,10 @@ void dequantize(Array& out, const Array& rows, const fh::Format& format) {
   }
 }
 
-Array rounded_to_bytes(Array rows) {
+Array rounded_to_bytes(Array rows, int64_t sharing) {
   const int64_t row_length = rows.shape.back();
   for (int64_t at = 0; at < rows.size();) {
-    const std::span unit(&rows.elements[at], std::min(fh::Format::unit, row_length - (at % row_length)));
+    const std::span unit(&rows.elements[at], std::min(sharing, row_length - (at % row_length)));
     float largest = 0;
     bool is_finite = true;
     for (const Number& element : unit) {

@@ -157,7 +157,8 @@ private:
         .Case([&](TopKOp) { top_k(out, *in[0]); })
         .Case([&](DequantizeOp op) { dequantize(out, *in[0], fh::formats::parse(op.getFormat())); })
         .Case([&](ContractOp op) {
-          contract(out, is_quantized(op) ? rounded_to_bytes(*in[0]) : *in[0], *in[1]);
+          const int64_t sharing = has_row_scales(op) ? in[0]->shape.back() : fh::Format::unit;
+          contract(out, is_quantized(op) ? rounded_to_bytes(*in[0], sharing) : *in[0], *in[1]);
         })
         .Case([&](AttentionOp op) {
           AttentionOptions options{op.getMask() ? in[3] : nullptr, op.getCausal(), op.getWindow(), {}};

@@ -59,8 +59,9 @@ void attention(Array& out, const Array& queries, const Array& keys, const Array&
 // blocks.cpp
 
 void dequantize(Array& out, const Array& rows, const fh::Format& format);
-/// Gives the left operand of a contraction whose compute type is int8, as that sees it.
-Array rounded_to_bytes(Array rows);
+/// Gives the left operand of a contraction whose compute type is int8, as that sees it. So many values of a
+/// row share a scale.
+Array rounded_to_bytes(Array rows, int64_t sharing);
 
 /// The position in `array` of an element of a tensor that it broadcasts to.
 int64_t offset_in(const Array& array, std::span<const int64_t> index);

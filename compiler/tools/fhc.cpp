@@ -102,6 +102,8 @@ void add_model_options(CLI::App& command, fhc::ModelOptions& model) {
   command.add_flag_callback(
       "--float-activations", [&model] { model.assignments.emplace_back("quantize_activations=false"); },
       "Multiply quantized weights by activations as they are, not rounded to 8 bits");
+  command.add_flag("--row-scales", model.has_row_scales,
+                   "Round activations with one scale for each row, which is faster against int8 weights");
 }
 
 void add_library_options(CLI::App& build, fhc::LibraryOptions& library) {

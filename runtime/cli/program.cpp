@@ -155,6 +155,9 @@ private:
     add_input(command, "--schema", reply_.schema, invocation_.files,
               "A JSON Schema, which each reply is made to fit");
     command->add_flag("--ids", reply_.ids, "Print token ids, not text");
+    command->add_flag_callback(
+        "--no-speculation", [this] { reply_.rules.speculates = false; },
+        "Do not guess tokens from the text so far; the reply is the same");
     return {add_string(command, "--system", "TEXT", reply_.system,
                        "The system prompt. Default: the chat template's"),
             add_input(command, "--tools", reply_.tools, invocation_.files,

@@ -26,7 +26,8 @@ TokenConsumer TokenConsumer::of(const std::shared_ptr<Session>& shared) {
 
 LanguageModel::LanguageModel(TokenConsumer consumer)
     : consumer_(std::move(consumer)), next_(TokenEntry::next_of(tables())),
-      top_k_head_(added_entry(tables(), top_k_head_entry)), batch_(added_entry(tables(), batch::entry)) {}
+      top_k_head_(added_entry(tables(), top_k_head_entry)), batch_(added_entry(tables(), batch::entry)),
+      draft_(added_entry(tables(), draft_entry)) {}
 
 /// A size that no kernel reads is not among the model's.
 void LanguageModel::set(std::string_view size, int64_t value, int64_t row) {
@@ -48,6 +49,17 @@ std::span<const Logits> LanguageModel::feed(std::span<const Feed> feeds, int64_t
     feed_alone(feeds[0], likeliest);
   else
     feed_together(feeds);
+  return results_;
+}
+
+std::span<const Logits> LanguageModel::feed_draft(const Feed& feed) {
+  values_.resize(std::max<size_t>(values_.size(), feed.tokens.size() * next_.vocabulary));
+  sizes_.assign(tables().size_count, 0);
+  set_sizes_of(feed, 0);
+  consumer_.call(*draft_, sizes_, feed.tokens.data(), values_.data());
+  results_.resize(feed.tokens.size());
+  for (size_t row = 0; row < results_.size(); ++row)
+    results_[row] = {std::span(values_).subspan(row * next_.vocabulary, next_.vocabulary)};
   return results_;
 }
 

@@ -47,6 +47,10 @@ public:
   /// If `likeliest` is not 0, a result may hold only so many, which spares a GPU the copy of the rest.
   std::span<const Logits> feed(std::span<const Feed> feeds, int64_t likeliest = 0);
 
+  bool takes_drafts() const { return draft_ != nullptr; }
+  /// Gives the logits that follow each token of the feed, which last until the next call.
+  std::span<const Logits> feed_draft(const Feed& feed);
+
   void transfer(std::span<const fh_transfer> transfers) const {
     if (!transfers.empty()) consumer_.transfer(transfers);
   }
@@ -61,6 +65,7 @@ private:
   TokenEntry next_;
   const fh_entry* top_k_head_; // may be null
   const fh_entry* batch_;      // null with one slot
+  const fh_entry* draft_;      // may be null
   Sizes sizes_;
   Tokens tokens_;
   std::vector<float> values_;

@@ -39,6 +39,10 @@ public:
   int64_t until_snapshot(int64_t slot) const;
   /// Notes that the slot has been fed these tokens.
   void extend(int64_t slot, TokenSpan tokens);
+  /// Takes the last tokens back, which must be within the model's reach.
+  void retract(int64_t slot, int64_t count) {
+    slots_[slot].tokens.resize(slots_[slot].tokens.size() - count);
+  }
   /// Notes that nothing is known of the state.
   void forget();
 

@@ -27,6 +27,7 @@ Reply::Reply(const language::Codec& codec, int64_t context, Prompt prompt, Reply
       penalties_(rules_.penalties, prompt.tokens),
       decoder_(codec.tokenizer(), {.continues_text = prompt.continues_text}), stops_(rules_.stops) {
   tokens = std::move(prompt.tokens);
+  may_be_guessed = rules_.speculates;
   if (guide_ != nullptr) guide_->restart();
   if (rules_.max_tokens == 0) ending = Ending::max_tokens;
 }

@@ -36,6 +36,7 @@ struct ReplyRules {
   /// If it is set, each token comes with its log-probability, and with so many of the likeliest tokens.
   std::optional<int64_t> top_logprobs = {};
   bool ignores_end_tokens = false;
+  bool speculates = true; ///< changes only the speed; see speculation.h
 };
 
 /// Throws if a rule is out of range.

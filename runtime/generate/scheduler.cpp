@@ -121,7 +121,10 @@ void Scheduler::feed() {
       cache_.load(one.slot, prompt_of(*one.sequence));
   }
   admit();
+  const bool decodes_alone = running_.size() == 1 && unfed(running_[0]) == 1;
+  if (decodes_alone && feed_with_guesses(running_[0])) return;
 
+  const auto began = std::chrono::steady_clock::now();
   const std::vector<int64_t> counts = share_rows();
   std::vector<Running> fed;
   std::vector<LanguageModel::Feed> feeds;
@@ -138,6 +141,34 @@ void Scheduler::feed() {
   }
   for (size_t i = 0; i < fed.size(); ++i)
     if (unfed(fed[i]) == 0) advance(fed[i], logits[i]);
+  if (decodes_alone) budget_.note_plain_step(std::chrono::steady_clock::now() - began);
+}
+
+/// Returns false, and does nothing, if there is no guess to try.
+bool Scheduler::feed_with_guesses(Running one) {
+  const Sequence& sequence = *one.sequence;
+  if (!sequence.may_be_guessed || !model_.takes_drafts() || !budget_.allows_guessing()) return false;
+  const auto began = std::chrono::steady_clock::now();
+  const int64_t known = std::ssize(sequence.tokens);
+  // Most of a ring's reach is left for the next prompt, which may need to step back too.
+  const int64_t most = std::min({next().max_count - 1, next().context - known, next().reach / 2});
+  const TokenSpan draft = look_up_draft(sequence.tokens, most);
+  if (draft.empty()) return false;
+  Tokens fed = {sequence.tokens.back()};
+  fed.insert(fed.end(), draft.begin(), draft.end());
+
+  const std::span<const Logits> logits = model_.feed_draft({one.slot, known - 1, fed});
+  cache_.extend(one.slot, fed);
+  int64_t kept = 0;
+  const auto follows_draft = [&] {
+    return sequence.is_scheduled && kept < std::ssize(fed) && std::ssize(sequence.tokens) == known + kept &&
+           sequence.tokens.back() == fed[kept];
+  };
+  while (follows_draft()) advance(one, logits[kept++]);
+  cache_.retract(one.slot, std::ssize(fed) - kept);
+  fed_tokens_ += kept;
+  budget_.note_guessing_step(std::chrono::steady_clock::now() - began, kept);
+  return true;
 }
 
 void Scheduler::advance(const Running& one, const Logits& logits) {

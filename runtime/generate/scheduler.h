@@ -7,6 +7,7 @@
 #pragma once
 
 #include "runtime/generate/prefix_cache.h"
+#include "runtime/generate/speculation.h"
 
 #include <deque>
 
@@ -25,6 +26,7 @@ public:
   Tokens tokens;
   std::string cache_scope; ///< Sequences reuse each other's prefixes only within one scope.
   bool may_reuse = true;
+  bool may_be_guessed = false; ///< lets a step advance it by several tokens, while it runs alone
 
   // The scheduler sets these.
   bool is_scheduled = false;
@@ -46,7 +48,7 @@ public:
   int64_t running_count() const { return std::ssize(running_); }
   int64_t waiting_count() const { return std::ssize(waiting_); }
   bool is_idle() const { return running_.empty() && waiting_.empty(); }
-  /// Counts the tokens that the model has been fed.
+  /// Counts the tokens that the model has been fed, without wrong guesses.
   int64_t fed_tokens() const { return fed_tokens_; }
 
   /// The sequence must live until it has ended or is removed. Throws if the model cannot take its tokens.
@@ -71,12 +73,14 @@ private:
   void admit();
   std::vector<int64_t> share_rows() const;
   void feed();
+  bool feed_with_guesses(Running one);
   void advance(const Running& one, const Logits& logits);
 
   LanguageModel model_;
   PrefixCache cache_;
   std::deque<Sequence*> waiting_;
   std::vector<Running> running_; ///< They are in the order of their arrival.
+  GuessingBudget budget_;
   int64_t fed_tokens_ = 0;
 };
 

@@ -58,7 +58,7 @@ TokenEntry token_entry(const fh_model& model, const std::string& name, bool for_
 TokenEntry TokenEntry::next_of(const fh_model& model) {
   TokenEntry next = token_entry(model, "next", false);
   for (const fh_variable& variable : variables_of(model))
-    if (std::string_view(variable.tensor.name) == "rewind.positions" && variable.tensor.rank == 1)
+    if (variable.tensor.name == rewind_state && variable.tensor.rank == 1)
       next.reach = variable.tensor.shape[0].constant - 1;
   if (!next.past_size) next.reach = 0;
   if (model.sizes[next.count_size].min > 1) refuse("entry 'next' does not take a single token");

@@ -26,6 +26,12 @@ inline constexpr std::string_view traced_prefix = "(traced) ";
 /// the likeliest tokens, each with its logit.
 inline constexpr std::string_view top_k_head_entry = "(top-k head) next", top_k_head_size = "fh_top_k";
 
+/// For a CPU, fhc adds this form of `next`, which gives a row of logits for each of its tokens.
+inline constexpr std::string_view draft_entry = "(draft) next";
+
+/// If a language model has state of this name, `past` can go back only by one less than its length.
+inline constexpr std::string_view rewind_state = "rewind.positions";
+
 /// With `fhc build --slots`, this size says which slot's state an entry works on.
 inline constexpr std::string_view slot_size = "slot";
 
@@ -52,7 +58,7 @@ inline constexpr std::string_view label_counts_entry = "(label counts) evaluate"
 inline auto entries_of(const fh_model& model) {
   const auto is_clone = [](std::string_view name) {
     return name.starts_with(traced_prefix) || name == top_k_head_entry || name == label_counts_entry ||
-           name == counted_evaluation_entry || name == batch::entry;
+           name == counted_evaluation_entry || name == batch::entry || name == draft_entry;
   };
   int64_t own = model.entry_count;
   while (own > 0 && is_clone(model.entries[own - 1].name)) --own;

@@ -14,6 +14,7 @@ import bench_lora
 import bench_networks
 import bench_onnx
 import bench_serving
+import bench_speculation
 import bench_speech
 import bench_training
 from bench_report import Report, note
@@ -24,6 +25,7 @@ from harness import FHC, Failure, cpu_info, succeed
 ROWS: dict[str, Callable[[argparse.Namespace, Report], None]] = {
     **{str(work): partial(bench_language.measure, work) for work in bench_language.WORKLOADS},
     "sequences": bench_serving.measure_sequences,
+    "speculation": bench_speculation.measure,
     "serve": bench_serving.measure_server,
     **{name: partial(bench_training.measure, name) for name in bench_training.WORKLOADS},
     "lora-train": bench_lora.measure,

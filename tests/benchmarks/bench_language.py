@@ -1,4 +1,4 @@
-"""Times language models beside llama.cpp."""
+"""Times language models beside llama.cpp and ik_llama.cpp."""
 
 import argparse
 import json
@@ -22,13 +22,14 @@ from checkpoints import cache_bytes
 from harness import FHC, Failure, Program, checked, memory_target, relative_error, succeed, with_peak_memory
 
 CONTEXT = 4096
+IK = "ik_llama.cpp"
 
 
 @dataclass(frozen=True)
 class Workload:
     preset: str
     kind: str
-    targets: tuple[float | None, float | None] = (None, None)  # of prefill and decode, over llama.cpp
+    targets: tuple[float | None, float | None] = (None, None)  # of prefill and decode, over the best peer
     depth: int = 0  # if not 0, only decoding is timed, with an int8 cache
 
     def __str__(self) -> str:
@@ -42,16 +43,17 @@ class Workload:
 
 WORKLOADS = [
     Workload("qwen2.5-0.5b", "F16", (1.0, 1.2)),
-    Workload("qwen2.5-0.5b", "Q8_0", (1.7, 1.25)),
-    Workload("qwen2.5-0.5b", "Q4_0", (2.0, 1.5)),
+    Workload("qwen2.5-0.5b", "Q8_0", (2.6, 1.4)),
+    Workload("qwen2.5-0.5b", "Q4_0", (2.6, 1.6)),
     Workload("qwen2.5-0.5b", "Q4_K_M", (2.5, 1.5)),
     Workload("qwen2.5-0.5b", "Q4_0", (None, 2.0), depth=4096),
     Workload("llama-3.2-1b", "F16"),
     Workload("llama-3.2-1b", "Q4_K_M", (1.9, 1.3)),
-    Workload("granite-1b-a400m", "Q4_0", (2.2, 1.5)),
+    Workload("granite-1b-a400m", "Q4_0", (2.3, 1.6)),
+    Workload("granite-1b-a400m", "Q4_K_M", (2.1, 1.5)),
     Workload("granite-dense", "Q4_0"),
     Workload("granite-128-experts", "Q4_0"),
-    Workload("qwen3.5-0.8b", "Q4_0", (2.0, 1.4)),
+    Workload("qwen3.5-0.8b", "Q4_0", (3.0, 1.8)),
 ]
 
 
@@ -103,16 +105,21 @@ def take_turns(
 
     def time_peer(phase: str, chosen: str) -> float:
         sizes = {"prompt" if phase == "prefill" else "new": tokens[phase]}
-        return peer.rate(gguf, **sizes, depth=depth, threads=options.threads, options=chosen)
+        if chosen == IK:
+            return peer.ik_rate(gguf, **sizes, threads=options.threads) or 0
+        return peer.rate(
+            gguf, **sizes, depth=depth, threads=options.threads, options=chosen.removeprefix("llama.cpp")
+        )
 
-    choices = ["-fa on", "-fa off", *(["-fa on -ctk q8_0 -ctv q8_0"] if work.depth else [])]
+    flags = ["-fa on", "-fa off", *(["-fa on -ctk q8_0 -ctv q8_0"] if work.depth else [])]
+    choices = [*(f"llama.cpp {each}" for each in flags), *([] if depth else [IK])]
     bounds = {"prefill": "f32" if work.kind == "F16" else "int8", "decode": "memory"}
     speeds = {}
     for phase, target in zip(tokens, work.targets, strict=True):
         if tokens[phase] > 0:
             trials = {choice: time_peer(phase, choice) for choice in choices}
             note(
-                f"{work}: llama.cpp's {phase} reaches "
+                f"{work}: the peers' {phase} reaches "
                 + ", ".join(f"{rate:.1f} with {key}" for key, rate in trials.items())
             )
             speeds[phase] = Speed("tokens/s", max(trials, key=trials.__getitem__), target, bounds[phase])

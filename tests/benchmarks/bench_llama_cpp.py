@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
-from harness import CACHE, Failure, cpu_info, succeed
+from harness import CACHE, Failure, cpu_info, run, succeed
 
 PACKAGE = "llama-cpp-python==0.3.38"
 PACKAGE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
@@ -131,15 +131,32 @@ def dequantized(model: Path) -> Path:
 
 
 def last_logits(model: Path, tokens: Sequence[int]) -> Sequence[float]:
-    run = subprocess.run([PROBE, model, *map(str, tokens)], capture_output=True, check=False)
-    if run.returncode != 0:
-        raise Failure(f"llama.cpp could not run {model}:\n{run.stderr.decode(errors='replace')[-2000:]}")
-    return array("f", run.stdout)
+    done = subprocess.run([PROBE, model, *map(str, tokens)], capture_output=True, check=False)
+    if done.returncode != 0:
+        raise Failure(f"llama.cpp could not run {model}:\n{done.stderr.decode(errors='replace')[-2000:]}")
+    return array("f", done.stdout)
 
 
 def rate(model: Path, *, prompt: int = 0, new: int = 0, depth: int, threads: int, options: str) -> float:
     """Tokens a second in one run after a warm-up: of a prefill, or of decoding."""
     sizes = ["-p", prompt, "-n", new, "-d", depth]
-    run = succeed(BENCH, "-m", model, *sizes, "-t", threads, *options.split(), "-r", 1, "-o", "json")
-    (result,) = json.loads(run.stdout)
+    done = succeed(BENCH, "-m", model, *sizes, "-t", threads, *options.split(), "-r", 1, "-o", "json")
+    (result,) = json.loads(done.stdout)
     return float(result["avg_ts"])
+
+
+def ik_rate(model: Path, *, prompt: int = 0, new: int = 0, threads: int) -> float | None:
+    """The same for ik_llama.cpp, at depth 0. It gives None if that is not at hand, or cannot load the file."""
+    if not (bench := os.environ.get("IK_LLAMA_BENCH")):
+        print(
+            "IK_LLAMA_BENCH does not name ik_llama.cpp's llama-bench, so that peer is left out",
+            file=sys.stderr,
+        )
+        return None
+    done = run(
+        bench, "-m", model, "-p", prompt, "-n", new, "-t", threads, "-rtr", 1, "-fa", 1, "-r", 1, "-o", "json"
+    )
+    found = re.search(r'"avg_ts": ([\d.]+)', done.stdout)
+    if not found:
+        print(f"ik_llama.cpp could not run {model}", file=sys.stderr)
+    return float(found[1]) if found else None

@@ -27,6 +27,7 @@ class Workload:
     entry: str
     tokens: int = 0  # in one call
     past: int = 0  # already in the cache
+    target: float = 1
 
     @property
     def folder(self) -> Path:
@@ -54,9 +55,11 @@ WORKLOADS = {
     "GPT-2, a prompt of 128": Workload(*GPT2, 128),
     "GPT-2, decode at depth 128": Workload(*GPT2, 1, past=128),
     "MiniLM, 16 tokens": Workload(*MINILM, 16),
-    "MiniLM, 128 tokens": Workload(*MINILM, 128),
-    "ResNet-18, 224 x 224": Workload("timm/resnet18.a1_in1k", "resnet.cpp", "classify"),
-    "MobileNetV2, 224 x 224": Workload("timm/mobilenetv2_100.ra_in1k", "mobilenet_v2.cpp", "classify"),
+    "MiniLM, 128 tokens": Workload(*MINILM, 128, target=1.3),
+    "ResNet-18, 224 x 224": Workload("timm/resnet18.a1_in1k", "resnet.cpp", "classify", target=1.3),
+    "MobileNetV2, 224 x 224": Workload(
+        "timm/mobilenetv2_100.ra_in1k", "mobilenet_v2.cpp", "classify", target=1.2
+    ),
 }
 
 
@@ -121,6 +124,8 @@ def measure(name: str, options: argparse.Namespace, report: Report) -> None:
     bound = max(ceilings, key=lambda kind: amounts[kind] / ceilings[kind])
     shares = [1e3 * amounts[bound] / ceilings[bound] / each for each in ours]
     best = min(peers, key=lambda peer: median(peers[peer]))
-    report.speeds[name] = Speed("ms", best, 1, bound, ours, peers[best], shares, found["other_load"])
+    report.speeds[name] = Speed(
+        "ms", best, work.target, bound, ours, peers[best], shares, found["other_load"]
+    )
     others = [f"{summary(times)} ms, {peer}" for peer, times in peers.items() if peer != best]
     report.rows["networks"][name] = [f"{found['error']:.1e}", "; ".join(others)]

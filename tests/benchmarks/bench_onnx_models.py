@@ -64,6 +64,7 @@ def minilm_quantized(_: str) -> Case:
         case.files[0],
         [download_file("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")],
     )
+    case.options = [*case.options, "--row-scales"]
     return case
 
 

@@ -34,11 +34,11 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "mamba2-train": Workload("mamba2", "mamba2.cpp", "mamba2-hft.toml", 3.5),
-    "tft-train": Workload("tft", "tft.cpp", "tft.toml", 1.8),
-    "llama-train": Workload("llama", "llama.cpp", "llama-tiny.toml", 1.2),
+    "mamba2-train": Workload("mamba2", "mamba2.cpp", "mamba2-hft.toml", 4),
+    "tft-train": Workload("tft", "tft.cpp", "tft.toml", 2.6),
+    "llama-train": Workload("llama", "llama.cpp", "llama-tiny.toml", 1.5),
     "cnn-train": Workload("cnn", "cnn.cpp", "cnn.toml", 1.3),
-    "mamba2-stream": Workload("stream", "mamba2.cpp", "mamba2-hft.toml", 10, "step", 1),
+    "mamba2-stream": Workload("stream", "mamba2.cpp", "mamba2-hft.toml", 12, "step", 1),
 }
 
 

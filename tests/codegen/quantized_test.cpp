@@ -1,4 +1,5 @@
 // Quantized weights and caches, against references that the op cases do not have.
+#include "tests/codegen/cases/blocks.h"
 #include "tests/codegen/cases/cases.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
@@ -75,6 +76,32 @@ TEST_CASE("the largest bytes do not saturate on any target") {
     CHECK(
         Array(f32, {}, run(*compile_and_load(instance.text, target), instance)[0].at("0")).elements[0].real ==
         64770);
+  }
+}
+
+TEST_CASE("with one scale for a row, every CPU agrees with the evaluator") {
+  const Dim rows = up_to("M", 170);
+  for (const auto& [format, depth] :
+       {std::pair(formats::int8(), 77), {formats::int8({.is_asymmetric = true}), 300}}) {
+    const Input x = spoiled({f32, {rows, depth}}, not_a_number, [=](int64_t i) { return i == 4 * depth; });
+    Instance instance({"",
+                       {x, random_blocks(format, 150, depth), random_blocks(format, 7, depth)},
+                       [=](Tensor h, Tensor wide, Tensor narrow) {
+                         return Tensors{contract(h, dequantize(wide, format, depth)),
+                                        contract(h, dequantize(narrow, format, depth))};
+                       },
+                       {.calls = each_of("M", {1, 2, 5, 13, 145, 170})}});
+    const Array by_units = expected_results(instance).back().at("0");
+    replace_all(instance.text, "compute<int8>", "compute<int8_row>");
+    const std::vector<Arrays> expected = expected_results(instance);
+    CHECK(!mismatch(by_units, expected.back().at("0"), {}).empty());
+    for (const std::string& target : all_targets()) {
+      CAPTURE(format.name.view(), target);
+      const std::vector<RawOutputs> results = run(*compile_and_load(instance.text, target), instance, 2);
+      for (size_t call = 0; call < results.size(); ++call)
+        for (const auto& [name, wanted] : expected[call])
+          CHECK(mismatch(Array(f32, wanted.shape, results[call].at(name)), wanted, {}).empty());
+    }
   }
 }
 

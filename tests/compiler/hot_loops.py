@@ -47,7 +47,10 @@ def main() -> None:
         counts = Counter(describe(instruction) for instruction in body if re.match(COUNTED, instruction))
         spills = sum("(%rsp" in instruction or "[sp" in instruction for instruction in body)
         summary = " ".join(f"{name}={count}" for name, count in sorted(counts.items()))
-        print(f"{function}: spills={spills} {summary}")
+        stores = sum(bool(re.match(r"vmov\w+ %[xyz]mm\d+, .*\)$", instruction)) for instruction in body)
+        print(
+            f"{function}: spills={spills} {summary}" + (f" stores={stores}" if "--stores" in sys.argv else "")
+        )
 
 
 if __name__ == "__main__":

@@ -45,7 +45,9 @@ OMISSIONS = [
         "it needs root or makes packages; ./dev check-install runs it",
     ),
     Omission(r"^cmake (-B|--build) build |^micromamba ", "it builds fhc anew, in a conda environment"),
-    Omission(r"\./dev (lint|bench|fuzz|sanitize|gpu-pack)|build/tests/bin/", "it takes many minutes"),
+    Omission(
+        r"\./dev (lint|bench|fuzz|sanitize|gpu-pack)|build/tests/bin/|onnx_suite", "it takes many minutes"
+    ),
     Omission(r"^\S+ serve\b", "it runs until it is stopped; serve_test runs it"),
     Omission(r"-o (minilm|reranker)$", "it downloads a model; encoders_test builds small ones"),
     Omission(

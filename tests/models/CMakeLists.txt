@@ -25,4 +25,6 @@ foreach(script ${scripts})
   cmake_path(GET script STEM name)
   add_model_test(models_${name} ${script})
 endforeach()
+# lld takes a symbol that several archives define from the first of them, and so brings in more than it must.
+set_property(TEST models_parts_test APPEND PROPERTY ENVIRONMENT CXX=c++)
 fhc_start_early(models_provenance_test models_smollm2_test models_training_test models_processors_test)

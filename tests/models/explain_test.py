@@ -186,6 +186,8 @@ class Profile(harness.TestCase):
         calls = re.findall(r"(?m)^(\w+): .* \(mean of (\d+)\)", text)
         self.assertEqual(calls, [("prefill", "2"), ("decode", "8"), ("train", "2")])
         self.assertRegex(text.split("\n\n")[2], r"attention \[1, .* llama\.cpp:\d+")
+        self.assertNotIn("backward", text.split("\n\n")[2])
+        self.assertRegex(text, r"matmul .*; backward of model\.layers\.\*\.mlp\.down_proj")
 
     def test_help_of_fhc(self) -> None:
         self.check_help(FHC)

@@ -20,7 +20,7 @@ from harness import FHC, Result, new_folder, run, succeed
 from tensors import Tensor
 from trainees import LINEAR, LLAMA, series_text, trainer
 
-PATH_KINDS = r"(?:FILE|PATH|DIR|OUT|CHECKPOINT|MODEL|TARGET\|FILE)\S*"
+PATH_KINDS = r"(?:FILE|PATH|DIR|OUT(?!PUT=)|CHECKPOINT|MODEL|TARGET\|FILE)\S*"
 CHECKPOINT_FILES = ["weights/model.safetensors", "weights/tokenizer.json"]
 MODEL = {"model": "model.cpp", "--weights": "weights", "--config": "config.toml", "-I": "include"}
 MODEL["--data"] = "data.csv"

@@ -15,7 +15,7 @@ target_link_options(fhc_toy_program INTERFACE LINKER:-ufh_series_part,-ufh_table
 fhc_add_library(fh_text_test_support text/support.cpp)
 target_link_libraries(fh_text_test_support PUBLIC fh_text fhc_test_support)
 
-foreach(folder core support settings diagnostics quantize data)
+foreach(folder core support settings diagnostics quantize data generate)
   add_folder_test(${folder} LIBRARIES fh_checkpoints)
 endforeach()
 add_folder_test(session EXCEPT device_test.cpp gpu_toy.cpp toy_models.cpp LIBRARIES fh_weights fhc_toy_models)

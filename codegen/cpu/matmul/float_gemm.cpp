@@ -5,6 +5,7 @@
 #include "codegen/common/sums.h"
 #include "codegen/cpu/microkernels/matrix_copy.h"
 #include "compiler/analysis/operands.h"
+#include "compiler/ir/attributes.h"
 
 namespace fhc::cpu {
 namespace {
@@ -17,6 +18,13 @@ constexpr int64_t page_bytes = 4096;
 Value prepacked_panels(ContractOp op) {
   const OperandStorage right = right_storage_of(op);
   return right.layout == OperandLayout::panels && right.is_exact ? right.buffer : Value();
+}
+
+/// A small model's weights stay in the second-level cache, where prefetches would only take the loads' ports.
+bool weights_stay_in_cache(Operation* op) {
+  constexpr int64_t usual_cache_bytes = 1 << 20;
+  const mlir::IntegerAttr bytes = attrs::weight_bytes.of(op->getParentOfType<ModuleOp>());
+  return bytes && bytes.getInt() <= usual_cache_bytes;
 }
 
 int64_t chunk_depth_of(const LeftRows& left, int64_t depth) {
@@ -38,6 +46,7 @@ FloatTile FloatTile::choose(const Target& target, const Contractions& matmul) {
   const auto of_width = [&](int64_t vectors) {
     return FloatTile{vectors, {target.accumulators() / vectors, vectors < 4 ? 4 : 2}};
   };
+  if (matmul.has_row_scales && target.dots == Dots::quads && target.vector_bytes == 64) return of_width(4);
   // Widening a weight takes a unit from the multiply-adds, and a GEMV has its own loop.
   const auto has_narrow_weight = [](const SiblingSet& set) {
     return llvm::any_of(set.heroes, [](ContractOp op) { return right_storage_of(op).is_16_bit(); });
@@ -277,8 +286,9 @@ void FloatGemm::stream_columns(const Block& block, const Index& within, int64_t 
           right_.prefetch(prepacked_offset(column, ahead + (panel * depth)) + at, Buffer::Cache::nearest);
     };
     accumulate(tile, chunk, product, within, [&](const Vals& sums) {
-      return tile.multiply(indices_, chunk.depth, sums,
-                           {.scalar = scalar, .vector = vector, .prefetch = prefetch});
+      Microkernel::Factors factors{scalar, vector};
+      if (!weights_stay_in_cache(op_)) factors.prefetch = prefetch;
+      return tile.multiply(indices_, chunk.depth, sums, factors);
     });
   });
 }

@@ -15,8 +15,8 @@
 // memory. That is packed as it lies, and a chunk of k at a time.
 //
 // In a mixture of experts a block is rows that chose the same matrix; see expert_blocks.h.
+#include "codegen/cpu/matmul/integer_gemm.h"
 #include "codegen/cpu/matmul/left_operand.h"
-#include "codegen/cpu/matmul/quantized_gemm.h"
 #include "compiler/ir/properties.h"
 
 #include <numeric>
@@ -89,7 +89,10 @@ private:
 
   void emit_tasks(const Index& row_blocks, int64_t max_rows, function_ref<RowBlock(const Index&)> row_block) {
     capacity_ = std::min(max_rows, *tile_.rows.padded(rows_of_matrix().max()).as_constant());
-    if (is_quantized) quantized_.emplace(kernel_, capacity_, k_extent().value());
+    if (has_row_scales)
+      scaled_.emplace(kernel_, capacity_, k_extent().value());
+    else if (is_quantized)
+      quantized_.emplace(kernel_, capacity_, k_extent().value());
     LeftRows packed = is_quantized ? LeftRows() : left_.room_for(capacity_, tile_);
     const Buffer packed_block = kernel_.scratch(DType::i64, 1);
     packed_block.store(0, kernel_.code.i64(-1));
@@ -161,10 +164,12 @@ private:
   }
 
   void pack_whole_rows(const Block& block, const Index& first_row, const ScratchMatrix& packed) {
-    if (!quantized_) return left_.pack(block, first_row, 0, indices_.of(k_extent()), packed);
-    quantized_->pack(block.rows, [&](const Index& row, const Index& k, const Lanes& lanes) {
+    if (!is_quantized) return left_.pack(block, first_row, 0, indices_.of(k_extent()), packed);
+    const auto read = [&](const Index& row, const Index& k, const Lanes& lanes) {
       return left_.read(block, first_row + row, k, lanes);
-    });
+    };
+    if (scaled_) return scaled_->pack(block.rows, read);
+    quantized_->pack(block.rows, read);
   }
 
   /// `first_row` counts through all batches.
@@ -177,7 +182,9 @@ private:
 
     for (ContractOp hero : sibling_set.heroes) {
       const ScratchMatrix product{kernel_.scratch(dtype, capacity_ * width), width};
-      if (quantized_) {
+      if (scaled_) {
+        IntegerGemm(kernel_, hero, rows_of_matrix(), tile_, *scaled_).emit(block, product);
+      } else if (quantized_) {
         QuantizedGemm(kernel_, hero, rows_of_matrix(), *quantized_).emit(block, product);
       } else if (FloatGemm gemm(kernel_, hero, rows_of_matrix(), tile_, packed, capacity_ * width);
                  sibling_set.heroes.size() == 1 && gemm.finishes_tiles() &&
@@ -245,6 +252,7 @@ private:
   Index row_in_block_;
   LeftOperand left_;
   std::optional<QuantizedActivations> quantized_;
+  std::optional<ScaledRows> scaled_;
   int64_t capacity_ = 0; ///< the rows that the packed matrices have room for
 };
 

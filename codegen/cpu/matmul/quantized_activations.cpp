@@ -1,6 +1,7 @@
 #include "codegen/cpu/matmul/quantized_activations.h"
 
 #include "codegen/common/numerics.h"
+#include "codegen/cpu/microkernels/byte_dots.h"
 #include "compiler/analysis/operands.h"
 
 namespace fhc::cpu {
@@ -22,6 +23,20 @@ Val folded_to(int64_t lanes, Val x) {
   if (x.lanes() == lanes) return x;
   const Val low = lane_range(x, 0, x.lanes() / 2);
   return folded_to(lanes, low + lane_range(x, x.lanes() / 2, x.lanes() / 2));
+}
+
+/// Lane i of the result is the greatest lane of vector i. There are as many vectors as lanes.
+Val greatest_of_each(ArrayRef<Val> vectors) {
+  if (vectors.size() == 1) return vectors[0];
+  const Val front = greatest_of_each(vectors.take_front(vectors.size() / 2));
+  const Val back = greatest_of_each(vectors.drop_front(vectors.size() / 2));
+  const auto every_other = [&](int64_t first) {
+    return pick_lanes(front, back, llvm::map_to_vector(llvm::seq(front.lanes()), [&](int64_t i) {
+                        return (2 * i) + first;
+                      }));
+  };
+  const Val even = every_other(0);
+  return max(even, every_other(1));
 }
 
 } // namespace
@@ -63,46 +78,55 @@ Val QuantizedActivations::sum(const Index& record, const Steps& group) const {
   return reals_.load(word_of(record, {group}));
 }
 
+// From a unit's values through its scale to its sums is one long chain of dependent steps. So a group of
+// units is read first, a vector of their scales is found at once, and only then is each unit rounded.
 void QuantizedActivations::pack(const Index& rows, Read read) const {
   IndexBuilder& indices = kernel_.indices;
   const int64_t lanes = kernel_.target.lanes();
   const Val zeros = kernel_.code.constant(Builder::vector_of(kernel_.code.ops.getF32Type(), lanes), 0);
+  const Buffer waiting = kernel_.scratch(DType::f32, lanes * Format::unit);
+  const Buffer steps = kernel_.scratch(DType::f32, lanes);
+  const auto values_of = [&](const Index& number) {
+    Vals values;
+    for (int64_t i = 0; i < Format::unit; i += lanes)
+      values.push_back(waiting.load_vector((number * Format::unit) + i, lanes));
+    return values;
+  };
   indices.for_each(rows, [&](const Index& row) {
-    const auto pack_unit = [&](const Index& unit, int64_t count) {
-      // The values wait in the scratch, so that their producers are emitted once.
-      const Buffer waiting = kernel_.scratch(DType::f32, Format::unit);
-      for (int64_t i = round_up(count, lanes); i < Format::unit; i += lanes) waiting.store_vector(i, zeros);
-      indices.for_each_vector(count, lanes, [&](const Index& i, const Lanes& active) {
-        const Val value = read(row, (unit * Format::unit) + i, active);
+    indices.for_each(units, lanes, [&](const Index& first) {
+      const Index count = units % lanes == 0 ? lanes : min(units - first, lanes);
+      for (int64_t i = 0; depth % Format::unit != 0 && i < Format::unit; i += lanes)
+        waiting.store_vector(((count - 1) * Format::unit) + i, zeros);
+      const Index length = depth % Format::unit == 0
+                               ? count * Format::unit
+                               : min(depth - (first * Format::unit), count * Format::unit);
+      indices.for_each_vector(length, lanes, [&](const Index& i, const Lanes& active) {
+        const Val value = read(row, (first * Format::unit) + i, active);
         waiting.store(i, active.mask ? select(active.mask, value, 0) : value, {lanes});
       });
-      Vals values;
-      for (int64_t i = 0; i < Format::unit; i += lanes) values.push_back(waiting.load_vector(i, lanes));
-      quantize_unit(record(row / tile_rows, row % tile_rows, unit), values);
-    };
-    indices.for_each(depth / Format::unit, [&](const Index& unit) { pack_unit(unit, Format::unit); });
-    if (depth % Format::unit != 0) pack_unit(indices.of(Dim(units - 1)), depth % Format::unit);
+      // In a short group the last lanes are never read, so the scratch may hold anything there.
+      Vals largest;
+      for (int64_t number = 0; number < lanes; ++number) {
+        const Vals values = values_of(number);
+        largest.push_back(magnitude_bits(values[0]));
+        for (const Val& value : llvm::drop_begin(values))
+          largest.back() = max(largest.back(), magnitude_bits(value));
+      }
+      steps.store_vector(0, ByteScale(greatest_of_each(largest)).step);
+      indices.for_each(count, [&](const Index& number) {
+        quantize_unit(record(row / tile_rows, row % tile_rows, first + number), joined(values_of(number)),
+                      steps.load(number));
+      });
+    });
   });
 }
 
-void QuantizedActivations::quantize_unit(const Index& record, const Vals& values) const {
+void QuantizedActivations::quantize_unit(const Index& record, Val unit, Val scale) const {
   OpBuilder& ops = kernel_.code.ops;
-  const auto larger = [](Val a, Val b) { return max(a, b); };
-  const Val unit = joined(values);
-  const ByteScale rounding(fold_lanes(magnitude_bits(unit), larger));
-  const Val scale = rounding.step;
   reals_.store(record, scale);
-  const Val codes = cast_to<mlir::arith::TruncIOp>(ops.getI16Type(), rounding.codes(unit));
-  if (bytes_at_)
-    words_.from(record + *bytes_at_, DType::i8)
-        .store_vector(0, cast_to<mlir::arith::TruncIOp>(ops.getI8Type(), codes));
-  if (halves_at_) {
-    SmallVector<int64_t> even_first;
-    for (int64_t i = 0; i < Format::unit; i += Interleaving::step_values)
-      even_first.append({i, i + 2, i + 1, i + 3});
-    words_.store_vector(record + *halves_at_,
-                        reinterpret(ops.getI32Type(), pick_lanes(codes, codes, even_first)));
-  }
+  const Val codes = cast_to<mlir::arith::TruncIOp>(ops.getI16Type(), byte_codes(unit, scale));
+  for (const auto& [at, dots] : {std::pair(bytes_at_, Dots::quads), std::pair(halves_at_, Dots::halves)})
+    if (at) words_.store_vector(record + *at, ByteDots(kernel_.target, dots).words_of(codes));
 
   for (const Sum& sum : sums_) {
     constexpr int64_t width = Interleaving::step_values;

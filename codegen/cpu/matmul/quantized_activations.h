@@ -46,7 +46,7 @@ private:
   };
 
   Index word_of(const Index& record, const Sum& sum) const;
-  void quantize_unit(const Index& record, const Vals& values) const;
+  void quantize_unit(const Index& record, Val unit, Val scale) const;
 
   Kernel& kernel_;
   SmallVector<Sum> sums_;

@@ -11,12 +11,35 @@ namespace {
 constexpr int64_t chunk_bytes = 18 << 10;
 constexpr RowTiles quantized_tiles{QuantizedActivations::tile_rows, 2};
 
+/// Gives how many bytes ahead of a unit a single row prefetches. The processor follows one stream in each
+/// page, and memory is fastest with four. So while a group of units is read in order, the four quarters of
+/// the next group are fetched in turns, each about a page long.
+Index stream_lead(Kernel& kernel, const BlockReader& weights, const Index& units_before) {
+  // With AVX2, on Zen 3, one stream with this lead was the fastest.
+  constexpr int64_t short_lead_bytes = 1280;
+  if (kernel.target.vector_bytes < 64) return short_lead_bytes;
+  constexpr int64_t streams = 4;
+  const auto quarter =
+      static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(4800 / weights.unit_bytes(), 1)));
+  const Val own = kernel.indices.value(units_before) & ((streams * quarter) - 1);
+  const Val fetched = ((own & (streams - 1)) * quarter) + (own >> 2);
+  return kernel.indices.of((fetched - own + (streams * quarter)) * weights.unit_bytes());
+}
+
+} // namespace
+
 BlockReader reader_of(Kernel& kernel, ContractOp op) {
   const OperandStorage right = right_storage_of(op);
   return {kernel.indices, right.quantized, kernel.argument(right.buffer)};
 }
 
-} // namespace
+void prefetch_stream(Kernel& kernel, const BlockReader& weights, int64_t units, const Index& column,
+                     const Index& unit) {
+  const Index ahead = weights.position(column, unit) +
+                      stream_lead(kernel, weights, (column / weights.panel_width * units) + unit);
+  for (int64_t at = 0; at < weights.unit_bytes(); at += cache_line_bytes)
+    weights.panels.prefetch(ahead + at, Buffer::Cache::nearest);
+}
 
 QuantizedGemm::QuantizedGemm(Kernel& kernel, ContractOp op, Dim row_count, const QuantizedActivations& left)
     : kernel_(kernel), indices_(kernel.indices), op_(op), left_(left), row_count_(std::move(row_count)),
@@ -189,7 +212,8 @@ void QuantizedGemm::multiply_chunk(const Block& block, const Index& column, cons
     const Microkernel line{1, vectors_, lanes_};
     const Index corner = (tile * full_rows * product.row_stride) + column;
     // With 16 registers the integer sums of a full tile leave no room, so the float ones stay in the cache.
-    const bool holds_sums = 2 * rows * vectors_ <= kernel_.target.accumulators();
+    // So they do with NEON, which also keeps the activations in registers.
+    const bool holds_sums = !kernel_.target.is_arm() && 2 * rows * vectors_ <= kernel_.target.accumulators();
     const Vals first = holds_sums ? whole.load(product.buffer, corner, product.row_stride) : Vals();
     const Vals last = indices_.fold(units, 1, first, [&](const Index& unit, Vals sums) {
       indices_.for_each(lines, [&](const Index& number) {
@@ -197,11 +221,15 @@ void QuantizedGemm::multiply_chunk(const Block& block, const Index& column, cons
           right_.panels.prefetch(next + (((((tile * units) + unit) * lines) + number) * cache_line_bytes),
                                  Buffer::Cache::second);
       });
+      // For AArch64, LLVM would give each word of a record a pointer of its own, and spill those.
+      Index first_record = left_.record(tile, 0, first_unit + unit);
+      if (kernel_.target.is_arm()) first_record = indices_.of(opaque(indices_.value(first_record)));
       SmallVector<Index> records;
-      for (int64_t row = 0; row < rows; ++row) records.push_back(left_.record(tile, row, first_unit + unit));
+      for (int64_t row = 0; row < rows; ++row) records.push_back(first_record + left_.record(0, row, 0));
       const auto accumulate = [&](size_t row, ArrayRef<Addend> addends) {
         const Index at = corner + (product.row_stride * static_cast<int64_t>(row));
-        if (!holds_sums) return line.store(added(line.load(product.buffer, at, 0), addends), product.buffer, at, 0);
+        if (!holds_sums)
+          return line.store(added(line.load(product.buffer, at, 0), addends), product.buffer, at, 0);
         auto* const own = sums.begin() + (row * vectors_);
         llvm::copy(added(Vals(own, own + vectors_), addends), own);
       };
@@ -228,9 +256,7 @@ void QuantizedGemm::emit_gemv(const Block& block, const ScratchMatrix& product) 
     const Index column = block.first_column + within;
     const Vals sums = indices_.fold(
         left_.units, 1, tile.zeros(kernel_.code, DType::f32), [&](const Index& unit, Vals so_far) {
-          for (int64_t at = 0; at < right_.unit_bytes(); at += cache_line_bytes)
-            right_.panels.prefetch(right_.position(column, unit) + kernel_.target.stream_lead_bytes() + at,
-                                   Buffer::Cache::nearest);
+          prefetch_stream(kernel_, right_, left_.units, column, unit);
           multiply_unexpanded({left_.record(0, 0, unit)}, column, unit, tile.vectors,
                               [&](size_t, ArrayRef<Addend> addends) { so_far = added(so_far, addends); });
           return so_far;

@@ -15,6 +15,12 @@
 
 namespace fhc::cpu {
 
+BlockReader reader_of(Kernel& kernel, ContractOp op);
+
+/// Keeps the weights streaming for a single row, which has come to this one of a panel's `units`.
+void prefetch_stream(Kernel& kernel, const BlockReader& weights, int64_t units, const Index& column,
+                     const Index& unit);
+
 class QuantizedGemm {
 public:
   /// `row_count` is the contraction's.

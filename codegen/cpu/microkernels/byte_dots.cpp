@@ -34,6 +34,15 @@ Val ByteDots::part_of(Val codes, int64_t part) const {
   return as_integers(32, part == 0 ? halves & 0xFF : shift_right_unsigned(halves, 8));
 }
 
+Val ByteDots::words_of(Val codes) const {
+  if (parts() == 1)
+    return as_integers(32, cast_to<mlir::arith::TruncIOp>(codes.builder().ops.getI8Type(), codes));
+  SmallVector<int64_t> even_first;
+  for (int64_t i = 0; i < codes.lanes(); i += Interleaving::step_values)
+    even_first.append({i, i + 2, i + 1, i + 3});
+  return as_integers(32, pick_lanes(codes, codes, even_first));
+}
+
 Val ByteDots::add(Val sums, Val codes, Val activations) const {
   if (kind_ == Dots::halves) {
     const Val products = in_this_order(multiply_halves(codes, activations));

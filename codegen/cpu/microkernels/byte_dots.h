@@ -15,6 +15,9 @@ public:
   int64_t parts() const { return kind_ == Dots::halves ? 2 : 1; }
   Val part_of(Val codes, int64_t part) const;
 
+  /// Gives the words in which activations meet those parts. `codes` are i16, and whole steps.
+  Val words_of(Val codes) const;
+
   /// Whether a lane keeps two sums of 16 bits: one for the products of its first two bytes, one for the
   /// others. They wrap, so only their final values have to fit; but each pair of products must fit too.
   bool sums_in_halves() const { return kind_ == Dots::pairs; }

@@ -12,6 +12,7 @@
 #include "compiler/passes/instrument/top_k_head.h"
 #include "compiler/passes/instrument/tracing.h"
 #include "compiler/passes/instrument/warnings.h"
+#include "compiler/passes/sequences/draft_entry.h"
 #include "compiler/toolchain/toolchain.h"
 #include "runtime/support/atomic_file.h"
 
@@ -149,6 +150,8 @@ void build(const BuildOptions& options) {
   else if (const std::optional<DataSettings> data = data_settings(*model); data && data->accumulates)
     split_step(*model, "train.accumulate");
   if (options.emit == "exe") add_counted_evaluation(*model);
+  // On a GPU a token's bits depend on its company, so guessing could change the text.
+  if (options.emit == "exe" && !target.gpu && !options.traces) add_draft_entry(*model);
   build.timings.end_step("compile and run the model's source");
   if (options.emit != "exe") {
     build.lower(*model);

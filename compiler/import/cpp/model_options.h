@@ -17,6 +17,7 @@ struct ModelOptions {
   std::vector<std::string> assignments; ///< KEY=VALUE
   std::vector<std::filesystem::path> include_folders;
   fh::onnx::EntryOptions onnx;
+  bool has_row_scales = false;
   std::filesystem::path depfile; ///< gets a rule for Make: `depfile_target` depends on all that is read
   std::filesystem::path depfile_target;
   bool overwrites = false; ///< lets an output replace trained weights

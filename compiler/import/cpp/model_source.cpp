@@ -7,6 +7,7 @@
 #include "compiler/import/cpp/parameters.h"
 #include "compiler/import/cpp/quantizing.h"
 #include "compiler/ir/parse.h"
+#include "compiler/passes/passes.h"
 #include "compiler/toolchain/depfile.h"
 #include "compiler/toolchain/toolchain.h"
 #include "runtime/checkpoints/checkpoint.h"
@@ -72,21 +73,7 @@ mlir::OwningOpRef<ModuleOp> import_onnx(const ModelOptions& options, io::Checkpo
   return model;
 }
 
-} // namespace
-
-void declare_inputs(const ModelOptions& options, fh::host::FileGuard& files) {
-  if (options.overwrites) files.allow_overwriting();
-  files.reads(options.source);
-  files.reads(family_table());
-  files.reads(options.config);
-  files.reads(options.data);
-  files.reads_weights(options.weights);
-  for (const fs::path& file : installed_files()) files.reads(file);
-  files.writes(options.depfile);
-  files.check();
-}
-
-mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRContext& context,
+mlir::OwningOpRef<ModuleOp> read_graph(const ModelOptions& options, mlir::MLIRContext& context,
                                        fh::host::FileGuard& files, CallStackReader read_call_stacks) {
   std::optional<io::Checkpoint> checkpoint;
   if (!options.weights.empty()) checkpoint.emplace(options.weights);
@@ -132,6 +119,29 @@ mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRCo
   data_settings(*model); // This refuses those that cannot work.
   if (checkpoint) match_parameters(*model, *checkpoint);
   mention_other_formats(*model, settings.values(), plain);
+  return model;
+}
+
+} // namespace
+
+void declare_inputs(const ModelOptions& options, fh::host::FileGuard& files) {
+  if (options.overwrites) files.allow_overwriting();
+  files.reads(options.source);
+  files.reads(family_table());
+  files.reads(options.config);
+  files.reads(options.data);
+  files.reads_weights(options.weights);
+  for (const fs::path& file : installed_files()) files.reads(file);
+  files.writes(options.depfile);
+  files.check();
+}
+
+mlir::OwningOpRef<ModuleOp> load_model(const ModelOptions& options, mlir::MLIRContext& context,
+                                       fh::host::FileGuard& files, CallStackReader read_call_stacks) {
+  mlir::OwningOpRef<ModuleOp> model = read_graph(options, context, files, read_call_stacks);
+  if (options.has_row_scales && scale_rows(*model) == 0)
+    throw std::runtime_error(
+        "--row-scales needs matrices in one of the int8 types, such as --quantize int8 gives");
   return model;
 }
 

@@ -1,6 +1,7 @@
 // Reverse-mode automatic differentiation (autodiff): replaces each fh.grad by a backward graph of ordinary
 // ops. For loss = sum(x W^T), the gradient of W becomes a contraction of a tensor of ones with x. The rules
 // are in rules.cpp, map_rules.cpp, attention_rule.cpp and scan_rule.cpp.
+#include "compiler/ir/backward_marks.h"
 #include "compiler/ir/names.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/autodiff/backward.h"
@@ -52,6 +53,7 @@ llvm::LogicalResult answer(GradOp request) {
   decompose_where_an_option_learns(request);
   OpBuilder builder(request);
   const SmallVector<Operation*> forward = ops_before(request);
+  Operation* const last_forward = request->getPrevNode();
   Backward pass(builder, forward, request.getVariables());
   pass.seed(request.getLoss(), GraphBuilder(builder, request.getLoc()).full(type_of(request.getLoss()), 1));
   if (failed(pass.run())) return mlir::failure();
@@ -62,6 +64,8 @@ llvm::LogicalResult answer(GradOp request) {
           << read.getVariable() << "', so its gradient is zero";
     result.replaceAllUsesWith(pass.gradient_or_zeros(variable));
   }
+  for (Operation* op = request->getPrevNode(); op != nullptr && op != last_forward; op = op->getPrevNode())
+    op->walk(mark_as_backward);
   // On a GPU that would cost further launches.
   if (!is_for_gpu(request)) recompute_cheap_values(forward, request);
   request.erase();
@@ -82,8 +86,11 @@ void decompose_attention(ModuleOp module) { module.walk(decompose_in_place); }
 
 llvm::LogicalResult differentiate(ModuleOp module) {
   for (EntryOp entry : module.getOps<EntryOp>()) {
+    if (next_request(entry)) {
+      entry.setDifferentiated(true);
+      note_layers(entry);
+    }
     for (NameOp marker : names_in(entry)) marker.erase();
-    if (next_request(entry)) entry.setDifferentiated(true);
     while (const GradOp request = next_request(entry))
       if (failed(answer(request))) return mlir::failure();
     entry.walk([](Operation* op) {

@@ -57,7 +57,7 @@ private:
     // Rows are sorted by expert once for a kernel, so siblings must choose alike.
     GatherOp experts = experts_of(op);
     auto& [group, count] =
-        siblings_[{op.getLhs(), type_of(op.getRhs()).rank(), is_quantized(op),
+        siblings_[{op.getLhs(), type_of(op.getRhs()).rank(), is_quantized(op), has_row_scales(op),
                    experts ? experts.getIndices() : Value(), experts ? expert_count(experts) : 0}];
     if (count > 0 && count < max_siblings && facts.last_group < group) {
       plan_.join(plan_.groups[group], op);
@@ -119,7 +119,7 @@ private:
 
   FusionPlan& plan_;
   DenseMap<Value, Facts> facts_;
-  DenseMap<std::tuple<Value, int64_t, int, Value, int64_t>, std::pair<int, int>>
+  DenseMap<std::tuple<Value, int64_t, int, int, Value, int64_t>, std::pair<int, int>>
       siblings_; ///< the group, and its contractions
 };
 

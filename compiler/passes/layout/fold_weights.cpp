@@ -159,15 +159,17 @@ private:
     return value.getDefiningOp<ReadOp>() ? Value() : value;
   }
 
-  /// Gives the transpose that the use repeats, as it does a depthwise convolution's filters, or null. Each
-  /// call would otherwise store that anew, so as not to read it with a stride again and again.
-  static Value repeated_transpose(mlir::OpOperand& use) {
-    auto broadcast = dyn_cast<BroadcastOp>(use.getOwner());
-    if (!broadcast) broadcast = use.get().getDefiningOp<BroadcastOp>();
-    if (!broadcast) return {};
-    const Value source =
-        before(broadcast.getInput(), [](Operation* op) { return isa<ReshapeOp>(op) || is_widening(op); });
-    return source.getDefiningOp<TransposeOp>() && is_strided_view(source.getDefiningOp()) ? source : Value();
+  /// Gives the view by which the use reads with a stride, as a depthwise convolution does its filters, or
+  /// null. Each call would otherwise gather those elements, or store them anew if it repeats them.
+  static Value strided_source(mlir::OpOperand& use) {
+    Value read = use.get();
+    if (auto broadcast = read.getDefiningOp<BroadcastOp>())
+      read = broadcast.getInput();
+    else if (!isa<BroadcastOp, MapOp>(use.getOwner()))
+      return {};
+    const Value source = before(read, [](Operation* op) { return isa<ReshapeOp>(op) || is_widening(op); });
+    Operation* view = source.getDefiningOp();
+    return isa<TransposeOp, SliceOp>(view) && is_strided_view(view) ? source : Value();
   }
 
   /// A matmul wants its right operand as one whole matrix, or as a packed batch of them. For it, slices and
@@ -175,7 +177,7 @@ private:
   Value root_for(mlir::OpOperand& use) const {
     const Value computed = computed_part(use.get());
     ContractOp contract = multiplier_of_.lookup(&use);
-    if (!contract) return computed ? computed : repeated_transpose(use);
+    if (!contract) return computed ? computed : strided_source(use);
     const OperandStorage right = right_storage_of(contract);
     const bool is_plain_batch = type_of(use.get()).rank() > 2 && !right.is_packed() && right.is_whole() &&
                                 fills_panels(type_of(contract.getRhs()), right, panel_width_);

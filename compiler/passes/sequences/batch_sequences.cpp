@@ -15,6 +15,7 @@
 #include "compiler/ir/build.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/sequences/first_axis.h"
 #include "compiler/passes/sequences/stages.h"
 #include "runtime/session/tables.h"
 
@@ -25,10 +26,6 @@ namespace {
 
 Dim size_named(std::string_view name, int64_t min, int64_t max) {
   return Dim(fh::Symbol{fh::Text(name), min, max});
-}
-
-SmallVector<int64_t> shifted(ArrayRef<int64_t> axes) {
-  return llvm::map_to_vector(axes, [](int64_t axis) { return axis + 1; });
 }
 
 class Batcher {
@@ -44,7 +41,7 @@ public:
 
   void build() {
     auto entry = cast<EntryOp>(builder_.getBlock()->getParentOp());
-    entry.setRole(Role::many_sequences);
+    entry.setRole(Role::form_of_next);
     entry.setSequencesAttr(dim(sequences_));
     entry.setSizesAttr(builder_.getArrayAttr({dim(rows_), dim(sequences_), dim(singles_)}));
 
@@ -89,45 +86,10 @@ private:
   }
 
   void add_joint(Operation* op) {
-    if (!stages_.token_axis(op->getResult(0))) return add_with_first_axis(op);
+    if (!stages_.token_axis(op->getResult(0)))
+      return clone_with_first_axis(
+          builder_, op, sequences_, [&](Value x) { return stages_.is_common(x); }, joint_);
     builder_.clone(*op, joint_)->getResult(0).setType(graph(op).type(joint_type(op->getResult(0))));
-  }
-
-  /// This is what JAX calls `vmap`.
-  void add_with_first_axis(Operation* op) {
-    SmallVector<Value> operands;
-    for (mlir::OpOperand& operand : op->getOpOperands()) {
-      const bool stays_common = stages_.is_common(operand.get()) &&
-                                (isa<GatherOp>(op) ? operand.getOperandNumber() == 0
-                                                   : isa<ContractOp>(op) && operand.getOperandNumber() == 1 &&
-                                                         type_of(operand.get()).rank() == 2);
-      operands.push_back(stays_common ? joint_.lookup(operand.get()) : for_each_sequence(operand.get()));
-    }
-    const Value result = op->getResult(0);
-    if (isa<BroadcastOp>(op)) {
-      const Shape& shape = shape_of(op->getOperand(0));
-      const Shape ones(shape_of(result).size() - shape.size(), 1);
-      operands[0] = graph(op).reshape(operands[0], joined(joined(Shape{sequences_}, ones), shape));
-    }
-    Operation* copy = builder_.clone(*op, joint_);
-    copy->setOperands(operands);
-    copy->getResult(0).setType(graph(op).type(joint_type(result)));
-    shift_axes(copy, stages_.is_common(op->getOperand(0)));
-  }
-
-  static void shift_axes(Operation* op, bool is_input_common) {
-    if (auto slice = dyn_cast<SliceOp>(op)) slice.setAxis(slice.getAxis() + 1);
-    if (auto concat = dyn_cast<ConcatOp>(op)) concat.setAxis(concat.getAxis() + 1);
-    if (auto reduce = dyn_cast<ReduceOp>(op)) reduce.setAxes(shifted(reduce.getAxes()));
-    if (auto transpose = dyn_cast<TransposeOp>(op)) {
-      SmallVector<int64_t> permutation = shifted(transpose.getPermutation());
-      permutation.insert(permutation.begin(), 0);
-      transpose.setPermutation(permutation);
-    }
-    if (auto gather = dyn_cast<GatherOp>(op); gather && !is_input_common) {
-      gather.setAxis(gather.getAxis() + 1);
-      gather.setBatchRank(gather.getBatchRank() + 1);
-    }
   }
 
   /// A loop carries the stage's state, and then a joint tensor for each value that it stores.

@@ -74,7 +74,9 @@ void mark_sequences(ModuleOp module) {
     state.setPerSequence(true);
     state.setTokenAxis(token_axis_of(write, *sizes));
   }
-  next.walk([&](AttentionOp op) { place_keys(op, *sizes); });
+  for (EntryOp entry : module.getOps<EntryOp>())
+    if (entry == next || entry.getRole() == Role::form_of_next)
+      entry.walk([&](AttentionOp op) { place_keys(op, *sizes); });
   if (slots) add_slot_size(module, symbols, slots.getInt());
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/analysis/operands.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/layout/samples.h"
+#include "compiler/passes/sequences/first_axis.h"
 
 namespace fhc {
 namespace {
@@ -63,12 +64,7 @@ bool Stages::can_be_joint(Operation* op, bool keeps_tokens_apart) const {
   if (token_axis(op->getResult(0)))
     return keeps_tokens_apart && symbols_under(op).size() == 1 &&
            llvm::all_of(own, [&](Value x) { return token_axis(x).has_value(); });
-  // batch_sequences.cpp knows how to give these ops a first axis.
-  if (auto gather = dyn_cast<GatherOp>(op);
-      gather && is_common(gather.getInput()) && (gather.getAxis() != 0 || gather.getBatchRank() != 0))
-    return false;
-  return symbols_under(op).empty() && isa<MapOp, ConvertOp, BroadcastOp, ReshapeOp, TransposeOp, SliceOp,
-                                          ConcatOp, ReduceOp, GatherOp, TopKOp, ContractOp>(op);
+  return can_gain_first_axis(op, [&](Value x) { return is_common(x); });
 }
 
 bool Stages::multiplies_weight(Operation* op) const {

@@ -98,8 +98,8 @@ void specialise(ModuleOp module) {
     if (!symbols.empty() && is_for_gpu(entry) && has_oversized_tiles(entry, symbols[0]))
       add_variant(entry, {symbols[0].name.view()}, few);
 
-    // A lone sequence goes through `next`, which has its own variants.
-    if (entry.getSequences()) symbols.clear();
+    // A lone token goes through `next`, which has its own variants.
+    if (entry.getRole() == Role::form_of_next) symbols.clear();
     SmallVector<fh::Text> never_one;
     for (unsigned subset = 1; subset < 1U << symbols.size(); ++subset) {
       SmallVector<StringRef> names;
