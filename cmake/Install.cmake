@@ -7,6 +7,8 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME compiler)
 # MLIR lies outside the loader's folders.
 set_target_properties(fhc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS fhc DESTINATION bin)
+install(FILES ${PROJECT_BINARY_DIR}/fhc.1 DESTINATION share/man/man1)
+install(FILES cmake/package/completion.bash DESTINATION share/bash-completion/completions RENAME fhc)
 install(DIRECTORY dsl/fh DESTINATION include)
 install(DIRECTORY ${FHC_RUNTIME_DIR} DESTINATION lib/fhc)
 install(DIRECTORY models DESTINATION share/fhc)

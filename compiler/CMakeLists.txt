@@ -37,6 +37,9 @@ target_link_libraries(fhc PRIVATE fhc_tools CLI11::CLI11)
 target_compile_definitions(fhc PRIVATE FHC_VERSION="${PROJECT_VERSION}")
 # fhc links every program that it builds with the runtime.
 add_dependencies(fhc fhc_runtime)
+add_custom_command(TARGET fhc POST_BUILD VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DFHC=$<TARGET_FILE:fhc> -DVERSION=${PROJECT_VERSION} -DPAGE=${PROJECT_BINARY_DIR}/fhc.1
+          -P ${PROJECT_SOURCE_DIR}/cmake/package/ManualPage.cmake)
 
 add_executable(fh-opt tools/fh_opt.cpp)
 target_link_libraries(fh-opt PRIVATE fhc_driver)

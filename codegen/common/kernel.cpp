@@ -79,6 +79,18 @@ Reductions find_reductions(KernelOp kernel) {
   return found;
 }
 
+SmallVector<ReduceOp> reductions_under(Value value) {
+  llvm::SetVector<Operation*> ops;
+  if (value.getDefiningOp() != nullptr) ops.insert(value.getDefiningOp());
+  SmallVector<ReduceOp> found;
+  for (size_t i = 0; i < ops.size(); ++i) {
+    if (auto reduce = dyn_cast<ReduceOp>(ops[i])) found.push_back(reduce);
+    for (const Value operand : ops[i]->getOperands())
+      if (operand.getDefiningOp() != nullptr) ops.insert(operand.getDefiningOp());
+  }
+  return found;
+}
+
 Value loop_root(KernelOp kernel) {
   const Value yielded = kernel.getYielded().front();
   auto reshape = yielded.getDefiningOp<ReshapeOp>();

@@ -49,6 +49,8 @@ struct Reductions {
 };
 
 Reductions find_reductions(KernelOp kernel);
+/// Gives the reductions from which a value of a kernel is computed.
+SmallVector<ReduceOp> reductions_under(Value value);
 
 /// Gives the value whose shape is the iteration space of a kernel without a hero. A reshape's operand lies in
 /// memory as its result does, and has the more telling axes.

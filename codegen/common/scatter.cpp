@@ -14,11 +14,6 @@ constexpr int64_t min_updates_in_block = 256;
 /// With this many updates in a block for each row of the target, flushing all rows costs next to nothing.
 constexpr int64_t updates_per_flushed_row = 32;
 
-Shape listed_shape(ScatterOp op) {
-  const Shape& shape = shape_of(op.getIndices());
-  return subshape(shape, op.getBatchRank(), std::ssize(shape));
-}
-
 bool has_narrow_target(ScatterOp op) { return type_of(op).dtype != widened(type_of(op).dtype); }
 
 /// Gives 0 if the updates go straight to the target.
@@ -114,6 +109,11 @@ private:
 };
 
 } // namespace
+
+Shape listed_shape(ScatterOp op) {
+  const Shape& shape = shape_of(op.getIndices());
+  return subshape(shape, op.getBatchRank(), std::ssize(shape));
+}
 
 int64_t partial_sum_count(ScatterOp op) {
   return updates_in_block(op) == 0 ? 0 : element_count(shape_of(op)).max();

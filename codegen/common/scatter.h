@@ -1,9 +1,12 @@
-// A scatter along one line. Updates are applied in order, so every back end gives the same sums.
+// A scatter along one line. Updates are applied in order, so the sums do not depend on the threads.
 #pragma once
 
 #include "codegen/common/lines.h"
 
 namespace fhc {
+
+/// The shape of one batch's indices.
+Shape listed_shape(ScatterOp op);
 
 /// How many partial sums a scatter keeps beside its target, in the target's widened type.
 int64_t partial_sum_count(ScatterOp op);

@@ -27,19 +27,11 @@ constexpr int64_t max_registers_in_vector = 4;
 
 /// Whether the value is a function of a reduction that keeps a fixed last axis, and of no other reduction.
 bool reduces_down_columns(Value value) {
-  llvm::SetVector<Operation*> ops;
-  if (value.getDefiningOp() != nullptr) ops.insert(value.getDefiningOp());
-  bool reduces = false;
-  for (size_t i = 0; i < ops.size(); ++i) {
-    if (auto reduce = dyn_cast<ReduceOp>(ops[i])) {
-      const Dim& columns = shape_of(reduce).back();
-      if (!columns.is_static() || columns == 1 || columns != shape_of(value).back()) return false;
-      reduces = true;
-    }
-    for (const Value operand : ops[i]->getOperands())
-      if (operand.getDefiningOp() != nullptr) ops.insert(operand.getDefiningOp());
-  }
-  return reduces;
+  const SmallVector<ReduceOp> reductions = reductions_under(value);
+  return !reductions.empty() && llvm::all_of(reductions, [&](ReduceOp reduce) {
+    const Dim& columns = shape_of(reduce).back();
+    return columns.is_static() && columns != 1 && columns == shape_of(value).back();
+  });
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 // A kernel without a hero: rows of its results, which have one shape, each a vector at a time.
 #include "codegen/cpu/kernel.h"
+#include "codegen/cpu/microkernels/matrix_copy.h"
 #include "compiler/analysis/memory_order.h"
 
 namespace fhc::cpu {
@@ -22,6 +23,54 @@ bool has_only_views(KernelOp kernel) {
                        llvm::IsaPred<ConcatOp, GatherOp, ReduceOp, UpdateOp, DequantizeOp>);
 }
 
+/// If the kernel only rearranges floats, so that another long axis than the last is adjacent in memory,
+/// gives that axis.
+std::optional<int64_t> transposed_axis(const Kernel& kernel, Value root) {
+  KernelOp op = kernel.op;
+  const Shape& shape = shape_of(root);
+  const std::optional<int64_t> axis = kernel.adjacent_axis(root);
+  const int64_t lanes = kernel.target.lanes(type_of(root).dtype);
+  const bool is_copy = op.getYielded().size() == 1 && op.getBody()->getNumArguments() == 1 &&
+                       llvm::all_of(op.getBody()->without_terminator(), llvm::IsaPred<View, ConvertOp>);
+  const bool fills_squares =
+      axis && *axis + 1 < std::ssize(shape) && shape[*axis].max() >= lanes && shape.back().max() >= lanes;
+  return is_copy && fills_squares && type_of(root).dtype == DType::f32 ? axis : std::nullopt;
+}
+
+/// A vector along the last axis would be gathered, so squares are read along `axis` and transposed.
+void emit_transposition(Kernel& kernel, Value root, int64_t axis) {
+  IndexBuilder& indices = kernel.indices;
+  const Shape& shape = shape_of(root);
+  Shape others = shape;
+  others[axis] = others.back() = 1;
+  const int64_t lanes = kernel.target.lanes(type_of(root).dtype);
+  const int64_t task_columns = 4 * lanes;
+  const int64_t task_rows = round_up(4 * task_elements / std::min(task_columns, shape.back().max()), lanes);
+  const Index rows = indices.of(shape[axis]);
+  const Index columns = indices.of(shape.back());
+  const Index row_tasks = ceil_div(rows, task_rows);
+  const Index column_tasks = ceil_div(columns, task_columns);
+  const Buffer result = kernel.result(kernel.op.getYielded().front());
+  kernel.for_each_task(indices.of(element_count(others)) * row_tasks * column_tasks, [&](const Index& task) {
+    const Index first_row = task / column_tasks % row_tasks * task_rows;
+    const Index first_column = task % column_tasks * task_columns;
+    const auto place = [&](const Index& row, const Index& column) {
+      Coordinates coordinates = indices.unflatten(task / column_tasks / row_tasks, others);
+      coordinates[axis] = first_row + row;
+      coordinates.back() = first_column + column;
+      return coordinates;
+    };
+    const auto read = [&](const Index& row, const Index& column, const Lanes& active) {
+      return kernel.elements.at(root, place(row, column), active);
+    };
+    const auto write = [&](const Index& row, const Index& column, Val value, const Lanes& active) {
+      result.store(indices.flatten(place(row, column), shape), value, active);
+    };
+    copy_transposing(kernel, {min(rows - first_row, task_rows), min(columns - first_column, task_columns),
+                              type_of(root).dtype, read, write});
+  });
+}
+
 } // namespace
 
 void emit_loop(Kernel& kernel) {
@@ -30,6 +79,8 @@ void emit_loop(Kernel& kernel) {
   const Shape& shape = shape_of(root);
   const int64_t rank = std::ssize(shape);
   if (type_of(root).max_bytes() == 0) return;
+  if (const std::optional<int64_t> axis = transposed_axis(kernel, root))
+    return emit_transposition(kernel, root, *axis);
 
   // Where the last axis has been reduced away, the lanes are left to the reduction.
   const Reductions reductions = find_reductions(kernel.op);

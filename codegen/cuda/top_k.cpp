@@ -3,7 +3,7 @@
 #include "codegen/common/lines.h"
 #include "codegen/common/numerics.h"
 #include "codegen/cuda/long_top_k.h"
-#include "codegen/cuda/sorted_top_k.h"
+#include "codegen/cuda/merge_sort.h"
 
 namespace fhc::cuda {
 namespace {
@@ -25,6 +25,20 @@ struct Candidate {
     return {select(wins, value, other.value), select(wins, position, other.position)};
   }
 };
+
+/// A large k takes a whole sort.
+void emit_sorted_top_k(Launches& launches, TopKOp op) {
+  const fh::Type& input = type_of(op.getInput());
+  const int64_t k = shape_of(op).back().value();
+  const auto key = [&](Kernel& kernel, const Index& element) {
+    return kernel.elements.at(op.getInput(), kernel.indices.unflatten(element, input.shape));
+  };
+  const auto take = [&](Kernel& kernel, const Index& row, const Index& rank, Val position) {
+    kernel.result(op).store((row * k) + rank, position);
+  };
+  const Dim rows = element_count(subshape(input.shape, 0, input.rank() - 1));
+  emit_sort(launches, {rows, input.shape.back(), k, input.dtype, key, take});
+}
 
 } // namespace
 

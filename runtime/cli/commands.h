@@ -121,6 +121,7 @@ struct TrainOptions {
   std::optional<int64_t> steps;
   std::optional<int64_t> show;
   std::vector<std::string> assignments; ///< KEY=VALUE
+  int64_t rank_timeout = 600;           ///< in seconds
   bool resume = false;
   bool has_threads = false; ///< --threads was given
 };

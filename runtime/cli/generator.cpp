@@ -55,7 +55,8 @@ Prompt Generator::encode_source(std::string_view text) {
       const language::Json id =
           language::Json::parse(files(name).value_or("{}"), name)["decoder_start_token_id"];
       if (id.is_null() && name != "config.json") continue;
-      if ((start = id.integer()) < 0 || start > INT32_MAX) id.fail("is not a token");
+      start = id.integer();
+      if (start < 0 || start > INT32_MAX) id.fail("is not a token");
       break;
     }
   });

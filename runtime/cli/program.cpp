@@ -258,6 +258,9 @@ private:
                     "Change the rate, the schedule, the steps, the split, or how the file is read");
     add_string(command, "--tokenizer", "PATH", train_.tokenizer,
                "A tokenizer.json, its folder, or `bytes`. Default: the checkpoint's, or without one bytes");
+    add_integer(
+        command, "--rank-timeout", train_.rank_timeout, 1, max_count,
+        "Under MPI, the seconds that a rank waits for the others before it ends the job. Default: 600");
     CLI::Option* resume = command->add_flag("--resume", train_.resume, "Go on from the checkpoint in --out");
     add_trace_options(command);
     command->get_option("--overwrite")->description("Replace the checkpoint in --out")->excludes(resume);

@@ -338,7 +338,7 @@ void show_example(const Invocation& invocation, const TrainOptions& command) {
 void train(const Invocation& invocation, const TrainOptions& options) {
   if (options.show) return show_example(invocation, options);
   if (options.out.empty()) throw UsageError("--out is required");
-  const Ranks ranks;
+  const Ranks ranks(invocation.name, options.rank_timeout);
   std::ostream nowhere(nullptr);
   const Invocation own{
       .model = invocation.model,

@@ -10,20 +10,20 @@ namespace fh::onnx {
 
 /// This is TensorProto.DataType. A file may hold other numbers too.
 enum class Element : uint8_t {
-  undefined,
-  f32,
-  u8,
-  i8,
-  u16,
-  i16,
-  i32,
-  i64,
-  string,
-  boolean,
-  f16,
-  f64,
-  u32,
-  u64,
+  undefined = 0,
+  f32 = 1,
+  u8 = 2,
+  i8 = 3,
+  u16 = 4,
+  i16 = 5,
+  i32 = 6,
+  i64 = 7,
+  string = 8,
+  boolean = 9,
+  f16 = 10,
+  f64 = 11,
+  u32 = 12,
+  u64 = 13,
   bf16 = 16
 };
 

@@ -156,7 +156,7 @@ Weight Weight::of(const TensorProto& tensor, const Uses& uses, const std::string
       weight.order = agreed_order(uses.of(tensor.name),
                                   [&](const Uses::Use& use) { return order_for(use, tensor, false); });
   }
-  if (!weight.order.empty() && !(is_real(tensor.element) && weight.order[0] == 0)) {
+  if (!weight.order.empty() && (!is_real(tensor.element) || weight.order[0] != 0)) {
     const int64_t rows = tensor.shape[weight.order[0]];
     weight.form = is_real(tensor.element) ? Form::matrix : Form::int8;
     weight.view = {

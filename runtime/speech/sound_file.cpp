@@ -83,7 +83,8 @@ SoundFile::SoundFile(fs::path path) : path_(std::move(path)) {
     // Far less than this would already be a fault, but only more makes a spectrogram overflow.
     if (!std::ranges::all_of(frames, [](float sample) { return std::abs(sample) < 1e10F; }))
       refuse("it is damaged: a sample is NaN or far out of range");
-    if ((length_ += std::ssize(frames) / channels_) > max_length) refuse_length();
+    length_ += std::ssize(frames) / channels_;
+    if (length_ > max_length) refuse_length();
   }
   if (states_length && length_ < info.frames && (info.format & container_bits) != mpeg_container)
     refuse("it is cut short, with " + std::to_string(length_) + " of its " + std::to_string(info.frames) +

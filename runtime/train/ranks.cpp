@@ -8,7 +8,7 @@
 
 namespace fh::training {
 
-Ranks::Ranks() {
+Ranks::Ranks(const std::string& program, int64_t timeout) {
   const Launch launch = find_launch();
   if (launch.count && *launch.count <= 1) return;
   const std::string situation = "this is one of " +
@@ -18,7 +18,11 @@ Ranks::Ranks() {
     throw std::runtime_error(situation +
                              "each would train alone and write the same checkpoint; build the "
                              "program with `fhc build --mpi`, and start it with mpirun or `srun --mpi=pmix`");
-  fh_mpi_join(&rank_, &count_, &rivals_);
+  watchdog_ = std::make_unique<Watchdog>(
+      timeout, program + ": error: the other ranks have not answered for " + std::to_string(timeout) +
+                   " seconds, so a machine or a link may be down; --resume goes on from the last checkpoint, "
+                   "and --rank-timeout allows a longer wait");
+  watchdog_->watch([&] { fh_mpi_join(&rank_, &count_, &rivals_); });
   // An MPI that does not understand the launcher takes each process for a whole job.
   if (launch.count ? count_ != launch.count : count_ == 1)
     throw std::runtime_error(
@@ -27,11 +31,11 @@ Ranks::Ranks() {
 }
 
 void Ranks::sum(std::span<float> values) const {
-  if (count_ > 1) fh_mpi_sum(values.data(), std::ssize(values), 0);
+  if (count_ > 1) watchdog_->watch([&] { fh_mpi_sum(values.data(), std::ssize(values), 0); });
 }
 
 void Ranks::sum(std::span<double> values) const {
-  if (count_ > 1) fh_mpi_sum(values.data(), std::ssize(values), 1);
+  if (count_ > 1) watchdog_->watch([&] { fh_mpi_sum(values.data(), std::ssize(values), 1); });
 }
 
 double Ranks::sum(double value) const {
@@ -49,7 +53,7 @@ void Ranks::require_same(uint64_t hash, const std::string& what) const {
 }
 
 void Ranks::leave() const {
-  if (count_ > 1) fh_mpi_leave();
+  if (count_ > 1) watchdog_->watch(fh_mpi_leave);
 }
 
 } // namespace fh::training

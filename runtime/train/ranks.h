@@ -2,8 +2,11 @@
 // alone.
 #pragma once
 
+#include "runtime/train/watchdog.h"
+
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -14,7 +17,8 @@ namespace fh::training {
 class Ranks {
 public:
   /// Throws if there are several, and the program was built without MPI or its MPI does not find them all.
-  Ranks();
+  /// A rank that waits longer than `timeout` seconds for the others ends, with a message from `program`.
+  Ranks(const std::string& program, int64_t timeout);
   Ranks(const Ranks&) = delete;
   Ranks& operator=(const Ranks&) = delete;
 
@@ -40,6 +44,7 @@ private:
   int rank_ = 0;
   int count_ = 1;
   int rivals_ = 1;
+  std::unique_ptr<Watchdog> watchdog_;
 };
 
 } // namespace fh::training

@@ -146,7 +146,7 @@ def rate(model: Path, *, prompt: int = 0, new: int = 0, depth: int, threads: int
 
 
 def ik_rate(model: Path, *, prompt: int = 0, new: int = 0, threads: int) -> float | None:
-    """The same for ik_llama.cpp, at depth 0. It gives None if that is not at hand, or cannot load the file."""
+    """The same for ik_llama.cpp, at depth 0. It gives None if that is absent, or cannot load the file."""
     if not (bench := os.environ.get("IK_LLAMA_BENCH")):
         print(
             "IK_LLAMA_BENCH does not name ik_llama.cpp's llama-bench, so that peer is left out",

@@ -42,6 +42,27 @@ TEST_CASE("top-k on a GPU is not quadratic") {
   CHECK(instructions[1] < 8 * instructions[0]);
 }
 
+TEST_CASE("the threads of a GPU's scatter do not each read every index") {
+  constexpr int64_t updates = 2048, width = 64;
+  const Instance instance({"", {{f32, {4096, width}}, between({i32, {updates}}, 0, 4096), {f32, {updates, width}}},
+                           [](Tensor x, Tensor rows, Tensor added) { return scatter_add(x, rows, added); }});
+  const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, "cuda:sm_80");
+  if (!take_counters()) return;
+  CHECK(first_mismatch(run(*model, instance), expected_results(instance), instance, Match::together).empty());
+  CHECK(take_counters().value_or(PtxsimCounters()).instructions < 300 * updates * width);
+}
+
+TEST_CASE("a norm of transposed rows is not computed again for each column") {
+  const auto running = [](bool is_transposed) {
+    const Instance instance({"", {{f32, {1024, 1024}}}, [=](const Net& n, Tensor x) {
+      return nn::linear(n / "a", nn::rms_norm(n / "norm", is_transposed ? swap_axes(x, 0, 1) : x, 1e-6), 64); }});
+    const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, "native");
+    run(*model, instance);
+    return seconds_of([&] { run(*model, instance); });
+  };
+  CHECK(running(true) < 4 * running(false));
+}
+
 TEST_CASE("a stack compiles in linear time") {
   const auto compiling = [](int count) {
     const Instance instance({"", {{f32, {4, 37}}}, [=](Tensor x) {

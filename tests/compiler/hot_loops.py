@@ -11,22 +11,23 @@ COUNTED = "v|prefetch|prfm|fmla|sdot|fcvtl|ld1r|dup|mov v"
 
 def innermost_loops(lines: list[str]) -> Iterator[tuple[str, list[str]]]:
     """Each loop that holds no other but for prefetching, with the name of its function."""
-    function, starts, code, last_loop = "", dict[str, int](), list[str](), 0
+    function, starts, code, jumps_back = "", dict[str, int](), list[str](), list[tuple[range, str]]()
     for line in lines:
         if match := re.match(r"(\S+):", line):
             starts[match[1]] = len(code)
             function = function if match[1].startswith(".") else match[1]
         elif words := re.split(r"# |//", line)[0].split():
             code.append(" ".join(words))
-            if not re.match(r"j|b\.|[ct]bn?z", words[0]) or starts.get(words[-1], -1) < last_loop:
-                continue
-            body = code[starts[words[-1]] :]
-            if {found[0] for each in body if (found := re.match(COUNTED, each))} not in (
-                {"prefetch"},
-                {"prfm"},
-            ):
-                last_loop = len(code)
-                yield function, body
+            if re.match(r"j|b\.|[ct]bn?z", words[0]) and words[-1] in starts:
+                jumps_back.append((range(starts[words[-1]], len(code)), function))
+    # A loop's exit may jump back too, but further than the loop itself does.
+    taken: set[int] = set()
+    for span, function in sorted(jumps_back, key=lambda jump: len(jump[0])):
+        body = code[span.start : span.stop]
+        kinds = {found[0] for each in body if (found := re.match(COUNTED, each))}
+        if taken.isdisjoint(span) and kinds not in ({"prefetch"}, {"prfm"}):
+            taken.update(span)
+            yield function, body
 
 
 def describe(instruction: str) -> str:

@@ -99,3 +99,16 @@ fh.entry "a variable is widened last" {
   %c = fh.reshape %b : (!t) -> !fh.tensor<f32[24]>
   fh.output "y", %c : !fh.tensor<f32[24]>
 }
+
+// CHECK-LABEL: "a clamp to a number needs no maximum"
+// CHECK-NOT: "max"
+// CHECK: %[[BELOW:.*]] = fh.map "lt" %[[X:.*]], %[[LOW:.*]] : (
+// CHECK-NEXT: fh.map "select" %[[BELOW]], %[[LOW]], %[[X]]
+fh.entry "a clamp to a number needs no maximum" {
+  %x = fh.input "x" : !scalar
+  %low = fh.constant(2.0) : !scalar
+  %floored = fh.map "max" %x, %low : (!scalar, !scalar) -> !scalar
+  %within = fh.map "le" %low, %x : (!scalar, !scalar) -> !fh.tensor<bool[]>
+  %y = fh.map "select" %within, %x, %floored : (!fh.tensor<bool[]>, !scalar, !scalar) -> !scalar
+  fh.output "y", %y : !scalar
+}

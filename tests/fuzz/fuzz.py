@@ -27,6 +27,8 @@ TARGETS = {
     "csv": ["data/csv*", "support/text_file.cpp"],
     "template": ["text/jinja/*", "text/chat_template.cpp"],
     "schema": ["text/schema/keywords.cpp", "text/schema/string_formats.cpp"],
+    "request": ["serve/request.cpp", "serve/reply_plan.cpp", "text/tools/*", "text/schema/keywords.cpp"],
+    "jsonl": ["data/examples.cpp", "data/json_lines.cpp", "text/tools/chat_request.cpp"],
     "settings": ["support/json.cpp", "settings/settings*"],
     "packed": ["core/packed.c", "weights/packed_file.cpp"],
 }

@@ -135,6 +135,47 @@ def schema() -> Iterator[bytes]:
     yield joined(tree, '[[-2.75], {"a": 1.5}]')
 
 
+def conversation() -> dict[str, Any]:
+    call = {"id": "1", "type": "function", "function": {"name": "find", "arguments": '{"city": "Oslo"}'}}
+    messages = [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": [{"type": "text", "text": TEXT}]},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "cold"},
+        {"role": "assistant", "content": "It is cold.", "weight": 1},
+    ]
+    parameters = {"type": "object", "properties": {"city": {"type": "string"}}}
+    tool = {"type": "function", "function": {"name": "find", "parameters": parameters}}
+    return {"messages": messages, "tools": [tool]}
+
+
+def request() -> Iterator[bytes]:
+    chat = conversation()
+    chat["messages"].pop()
+    call = '{"name": "find", "arguments": {"city": "Rome"}}'
+    replies = [
+        f"<tool_call>{call}</tool_call>",
+        f"<think>Hm.</think> So<tool_call>{call}</tool_call>",
+        '<|channel>thought Hm.<channel|><|tool_call>call:find{city:<|"|>Rome<|"|>}<tool_call|>',
+        f"<|tool_call|>[{call}]",
+        call.replace("arguments", "parameters"),
+    ]
+    for letter, reply in enumerate(replies):
+        yield joined(str(letter), json.dumps(chat | {"tool_choice": ("auto", "required")[letter % 2]}), reply)
+    form = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"enum": [1]}}}
+    options = {"response_format": form, "stream": True, "logprobs": True, "top_logprobs": 2}
+    yield joined("1", json.dumps({"messages": chat["messages"][:2]} | options), "1")
+    sampling = {"n": 2, "temperature": 0.5, "logit_bias": {"5": -1}, "stop": ["."], "max_tokens": 9}
+    yield from (joined("0", json.dumps(sampling | {"prompt": prompt})) for prompt in (TEXT, [[1, 2], [257]]))
+
+
+def jsonl() -> Iterator[bytes]:
+    records = [conversation(), {"prompt": "1 + 1 =", "completion": " 2"}, {"text": TEXT}]
+    lines = "\r\n".join(map(json.dumps, records))
+    yield from (joined(letter, lines) for letter in "01")
+    yield joined("2", json.dumps(records, indent=1).encode("utf-16"))
+
+
 def settings() -> Iterator[bytes]:
     config = '{"a": {"b": [1, 2.5e3, null, "\\u00e9"]}, "c": -Infinity, "d": {"__float__": "NaN"}}'
     yield joined(config, "[a]\nb = 0x1F", "a.b=[1, {x = 'y'}]")

@@ -1,6 +1,7 @@
 """fhc as other CMake projects see it: installed, unpacked from its package, or fetched."""
 
 import json
+import re
 import shlex
 import shutil
 import unittest
@@ -67,6 +68,28 @@ class Installed(ExampleCase):
     def test_a_prefix_serves_gcc(self) -> None:
         self.assert_names_no_build_tree(installed())
         self.assert_example_runs(Project.copied(EXAMPLE, new_folder()), GCC, finding(installed()))
+
+    def test_the_manual_page_has_every_option(self) -> None:
+        page = (installed() / "share/man/man1/fhc.1").read_text().replace("\\-", "-")
+        for command in ("build", "check", "explain", "quantize", "export", "inspect"):
+            section = page.split(f".SH FHC {command.upper()}\n")[1].split("\n.SH ")[0]
+            listed = succeed(installed() / "bin/fhc", command, "--help").stdout
+            for option in re.findall(r"(?m)^  (-\S+)", listed):
+                self.assertIn(f".TP\n\\fB{option}", section)
+
+    def test_the_shell_completes_commands_options_and_choices(self) -> None:
+        def offered(*words: str) -> list[str]:
+            script = (
+                'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _fhc "$1" "${@: -1}" "${@: -2:1}"'
+            )
+            source = installed() / "share/bash-completion/completions/fhc"
+            call = ("bash", "-c", script + '; echo "${COMPREPLY[@]}"', source, installed() / "bin/fhc")
+            return succeed(*call, *words).stdout.split()
+
+        self.assertEqual(offered("ex"), ["explain", "export"])
+        self.assertEqual(offered("build", "--em"), ["--emit", "--embed-weights"])
+        self.assertEqual(offered("build", "--emit", "s"), ["static", "shared"])
+        self.assertEqual(offered("build", "--weights", ""), [])
 
     def test_the_package_serves_clang(self) -> None:
         need("dpkg-deb", "dpkg-shlibdeps", "file")

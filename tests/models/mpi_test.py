@@ -124,7 +124,7 @@ def endless_job(out: Path) -> Iterator[tuple[subprocess.Popen[bytes], list[int]]
             job.terminate()
 
 
-class Ranks(harness.TestCase):
+class Following(harness.TestCase):
     def assert_follows(self, out: Path, command: list[str]) -> None:
         """`command` is the same training in one process."""
         succeed(*command)
@@ -138,6 +138,8 @@ class Ranks(harness.TestCase):
         print(f"{self.id().split('.', 1)[1]}: relative error {max(errors):.1e}")
         self.assertLess(max(errors), 1e-4)
 
+
+class Ranks(Following):
     def test_two_ranks_follow_one_process(self) -> None:
         out = new_checkpoint()
         result = checked(launch(2, training(out, 20)))

@@ -32,6 +32,15 @@ Value argument_under_runs(Value value) {
   return axis == type_of(value).rank() - 1 && run.value() >= min_run_in_place ? value : Value();
 }
 
+/// Whether the value is made with a statistic of its rows, as a norm is, and those rows are strided in
+/// memory. Packed as it lies, with k outermost, it would compute that statistic again for each k.
+bool reduces_strided_rows(const Kernel& kernel, Value left) {
+  return llvm::any_of(reductions_under(left), [&](ReduceOp reduce) {
+    return element_count(shape_of(reduce)).max() < element_count(shape_of(left)).max() &&
+           !llvm::is_contained(reduce.getAxes(), kernel.adjacent_axis(reduce.getInput()).value_or(-1));
+  });
+}
+
 } // namespace
 
 LeftOperand::LeftOperand(Kernel& kernel, const Contractions& matmul,
@@ -39,7 +48,9 @@ LeftOperand::LeftOperand(Kernel& kernel, const Contractions& matmul,
     : kernel_(kernel), matmul_(matmul), sorted_(sorted) {
   const Axes rows =
       long_axes(shape_of(matmul.left), std::ssize(matmul.batch_shape), type_of(matmul.left).rank() - 1);
-  is_transposed_ = !matmul.is_quantized && !rows.empty() && kernel.adjacent_axis(matmul.left) == rows.back();
+  is_transposed_ = !matmul.is_quantized && !rows.empty() &&
+                   kernel.adjacent_axis(matmul.left) == rows.back() &&
+                   !reduces_strided_rows(kernel, matmul.left);
 }
 
 Index LeftOperand::start_of_run(const Block& block, const Index& row, const Index& run) const {

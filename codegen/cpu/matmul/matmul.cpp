@@ -17,6 +17,7 @@
 // In a mixture of experts a block is rows that chose the same matrix; see expert_blocks.h.
 #include "codegen/cpu/matmul/integer_gemm.h"
 #include "codegen/cpu/matmul/left_operand.h"
+#include "compiler/analysis/operands.h"
 #include "compiler/ir/properties.h"
 
 #include <numeric>
@@ -48,6 +49,9 @@ public:
       sibling_set.block_columns = round_up(left_.is_chunked() ? wide : panels_in_block * usual_width,
                                            std::lcm(sibling_set.group_width, width));
     }
+    if (shares_out_weights() && tasks_in_row_block() < enough_tasks)
+      for (SiblingSet& sibling_set : sibling_sets)
+        sibling_set.block_columns = std::lcm(sibling_set.group_width, width);
   }
 
   void emit() {
@@ -144,16 +148,30 @@ private:
     return usual_tiles_in_block * (target.accumulators() / target.tile_vectors) / tile_.rows.full_rows;
   }
 
+  int64_t tasks_in_row_block() const {
+    int64_t tasks = 0;
+    for (const SiblingSet& sibling_set : sibling_sets)
+      tasks += llvm::divideCeilSigned(sibling_set.columns.max(), sibling_set.block_columns);
+    return tasks;
+  }
+
+  /// If all rows fit one block, fetching the weights takes as long as multiplying them. Tasks then divide the
+  /// columns rather than the rows, so that each weight is fetched by one worker.
+  bool shares_out_weights() const {
+    const int64_t rows = row_count().max();
+    return batch_count() == 1 && rows > tile_.rows.full_rows &&
+           rows <= tile_.rows.full_rows * max_tiles_in_block() && !kernel_.op.getSingleThreaded() &&
+           right_storage_of(sibling_sets[0].heroes[0]).layout == OperandLayout::panels;
+  }
+
   int64_t tiles_in_block() const {
     // One thread has no use for more tasks, and each block of rows packs the right operand again.
     if (kernel_.op.getSingleThreaded() && (left_.is_chunked() || k_extent().max() <= LeftRows::chunk_depth))
       return 2 * max_tiles_in_block();
+    if (shares_out_weights() && tasks_in_row_block() >= enough_tasks / 2) return max_tiles_in_block();
     const int64_t tile_rows = tile_.rows.full_rows;
     const int64_t rows = row_count().max();
-    int64_t other_tasks = 0;
-    for (const SiblingSet& sibling_set : sibling_sets)
-      other_tasks +=
-          batch_count().max() * llvm::divideCeilSigned(sibling_set.columns.max(), sibling_set.block_columns);
+    const int64_t other_tasks = batch_count().max() * tasks_in_row_block();
     const int64_t tile_work = tile_rows * sibling_sets[0].block_columns * k_extent().max();
     int64_t tiles =
         (left_.is_chunked() && tile_rows * max_tiles_in_block() <= 72 ? 2 : 1) * max_tiles_in_block();

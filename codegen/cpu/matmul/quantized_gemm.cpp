@@ -185,6 +185,26 @@ void QuantizedGemm::multiply_expanded(ArrayRef<Index> records, const Index& unit
   multiply_unit(records, {vectors_, codes, term, true}, accumulate);
 }
 
+SmallVector<Index> QuantizedGemm::after_unit(const Index& column, const Index& unit) const {
+  SmallVector<Index> positions;
+  for (int64_t at = 0; at < tile_columns(); at += right_.panel_width) {
+    Index panel = column + at;
+    // Of two panels side by side, each is followed by the one after next.
+    if (tile_columns() > right_.panel_width) panel = panel + ((unit + 1) / left_.units * right_.panel_width);
+    positions.push_back(right_.position(panel, unit) + right_.unit_bytes());
+  }
+  return positions;
+}
+
+SmallVector<Index> QuantizedGemm::records_of(const Index& tile, int64_t rows, const Index& unit) const {
+  Index first = left_.record(tile, 0, unit);
+  // For AArch64, LLVM would give each word of a record a pointer of its own, and spill those.
+  if (kernel_.target.is_arm()) first = indices_.of(opaque(indices_.value(first)));
+  SmallVector<Index> records;
+  for (int64_t row = 0; row < rows; ++row) records.push_back(first + left_.record(0, row, 0));
+  return records;
+}
+
 void QuantizedGemm::multiply_chunk(const Block& block, const Index& column, const Index& first_unit,
                                    const ScratchMatrix& product) const {
   const Index units =
@@ -197,15 +217,7 @@ void QuantizedGemm::multiply_chunk(const Block& block, const Index& column, cons
   // tile.
   const Index tiles = ceil_div(padded_rows, full_rows);
   const Index lines = (tiles + llvm::divideCeilSigned(right_.unit_bytes(), cache_line_bytes) - 1) / tiles;
-  const Index last_unit = first_unit + units - 1;
-  SmallVector<Index> upcoming;
-  for (int64_t at = 0; at < tile_columns(); at += right_.panel_width) {
-    Index panel = block.first_column + column + at;
-    // Of two panels side by side, each is followed by the one after next.
-    if (tile_columns() > right_.panel_width)
-      panel = panel + ((last_unit + 1) / left_.units * right_.panel_width);
-    upcoming.push_back(right_.position(panel, last_unit) + right_.unit_bytes());
-  }
+  const SmallVector<Index> upcoming = after_unit(block.first_column + column, first_unit + units - 1);
 
   const auto multiply_tile = [&](int64_t rows, const Index& tile) {
     const Microkernel whole{rows, vectors_, lanes_};
@@ -221,11 +233,7 @@ void QuantizedGemm::multiply_chunk(const Block& block, const Index& column, cons
           right_.panels.prefetch(next + (((((tile * units) + unit) * lines) + number) * cache_line_bytes),
                                  Buffer::Cache::second);
       });
-      // For AArch64, LLVM would give each word of a record a pointer of its own, and spill those.
-      Index first_record = left_.record(tile, 0, first_unit + unit);
-      if (kernel_.target.is_arm()) first_record = indices_.of(opaque(indices_.value(first_record)));
-      SmallVector<Index> records;
-      for (int64_t row = 0; row < rows; ++row) records.push_back(first_record + left_.record(0, row, 0));
+      const SmallVector<Index> records = records_of(tile, rows, first_unit + unit);
       const auto accumulate = [&](size_t row, ArrayRef<Addend> addends) {
         const Index at = corner + (product.row_stride * static_cast<int64_t>(row));
         if (!holds_sums)

@@ -54,6 +54,9 @@ private:
   void emit_gemv(const Block& block, const ScratchMatrix& product) const;
   void multiply_chunk(const Block& block, const Index& column, const Index& first_unit,
                       const ScratchMatrix& product) const;
+  /// Gives, for each panel of a tile, where the weights lie that are multiplied after `unit`.
+  SmallVector<Index> after_unit(const Index& column, const Index& unit) const;
+  SmallVector<Index> records_of(const Index& tile, int64_t rows, const Index& unit) const;
 
   int64_t tile_columns() const { return vectors_ * lanes_; }
   BlockReader::Place place(const Index& column, const Index& unit) const;

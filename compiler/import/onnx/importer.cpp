@@ -3,6 +3,8 @@
 #include <fh/model/names.h>
 #include <fh/model/onnx.h>
 
+#include <ranges>
+
 namespace fh::onnx {
 namespace {
 
@@ -40,10 +42,10 @@ std::vector<const NodeProto*> live_nodes(const GraphProto& graph, const Frame& f
   const auto is_needed = [&](const std::string& name) {
     return !name.empty() && needed.contains(name) && !frame.values.contains(name);
   };
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, is_needed)) continue;
-    live.push_back(&*node);
-    for (const std::string& name : names_read_by(*node)) needed.insert(name);
+  for (const NodeProto& node : std::views::reverse(graph.nodes)) {
+    if (std::ranges::none_of(node.outputs, is_needed)) continue;
+    live.push_back(&node);
+    for (const std::string& name : names_read_by(node)) needed.insert(name);
   }
   std::ranges::reverse(live);
   return live;
@@ -155,6 +157,7 @@ Value Importer::import_tensor(const TensorProto& tensor) {
   const Type type{held_as(tensor.element), as_shape(tensor.shape)};
   if (const Weight* weight = file_.weight_of(tensor)) return import_weight(*weight);
   std::vector<Literal> numbers;
+  numbers.reserve(tensor.count());
   for (int64_t i = 0; i < tensor.count(); ++i)
     numbers.push_back(is_real(tensor.element) ? Literal(tensor.real(i)) : Literal(tensor.integer(i)));
   return {literal_tensor(model_, numbers, type), tensor.element};

@@ -65,11 +65,32 @@ Value map_before_broadcast(GraphBuilder& graph, MapOp op) {
   return graph.broadcast(graph.map(op.getFunction(), operands), full);
 }
 
+/// `clamp` is spelled for its gradient, as where(x >= low, x, max(x, low)). Against a bound that is a number,
+/// where(x < low, low, x) is the same, and takes one instruction.
+Value clamp_to_number(GraphBuilder& graph, MapOp select) {
+  const Value x = select.getInputs()[1];
+  auto test = select.getInputs()[0].getDefiningOp<MapOp>();
+  auto extreme = select.getInputs()[2].getDefiningOp<MapOp>();
+  if (!test || !extreme || test.getFunction() != Function::le || extreme.getInputs()[0] != x) return {};
+  const bool is_floor = extreme.getFunction() == Function::max;
+  if (!is_floor && extreme.getFunction() != Function::min) return {};
+  const Value bound = extreme.getInputs()[1];
+  const auto number = llvm::dyn_cast_if_present<mlir::FloatAttr>(splat_of(bound));
+  if (!number || number.getValue().isNaN() || test.getInputs()[is_floor ? 1 : 0] != x ||
+      splat_of(test.getInputs()[is_floor ? 0 : 1]) != number)
+    return {};
+  const Value is_beyond =
+      is_floor ? graph.map(Function::lt, {x, bound}) : graph.map(Function::lt, {bound, x});
+  return graph.map(Function::select, {is_beyond, bound, x});
+}
+
 Value simpler(GraphBuilder& graph, MapOp op) {
   const Value left = op.getInputs().front();
   const Value right = op.getInputs().back();
   const Function function = op.getFunction();
   if (function == Function::select && splat_of(left)) return op.getInputs()[is_splat_of(left, 0) ? 2 : 1];
+  if (const Value clamped = function == Function::select ? clamp_to_number(graph, op) : Value())
+    return clamped;
   // For floats, -0 + 0 is not -0.
   const bool exact_sum = function == Function::add && !is_float(type_of(op).dtype);
   if ((function == Function::mul && is_splat_of(left, 1)) || (exact_sum && is_splat_of(left, 0)))

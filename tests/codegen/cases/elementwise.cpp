@@ -55,6 +55,8 @@ Cases elementwise_cases() {
     {"mixed widths", {{i8, {T, 21}}, {f64, {21}}, {boolean, {T, 1}}, {f16, {T, 21}}},
      [](Tensor q, Tensor s, Tensor keep, Tensor h) { return where(keep, convert(q, f64) * s, convert(h, f64)); }},
     {"the branch not taken", {{f32, {T}}}, [](Tensor x) { return where(x > 0, sqrt(x), x); }, exactly},
+    {"clamp keeps NaN", {spoiled(between({f32, {37}}, -3, 9), not_a_number, [](int64_t i) { return i % 5 == 0; })},
+     [](Tensor x) { return clamp(x, 0, 6); }, exactly},
     {"clamp and friends", {between({f32, {T}}, 0.01, 4)},
      [](Tensor x) { return all_of({clamp(x, 1, 2), rsqrt(x), square(x), where(x > 1, 1.0, 0.0), full_like(x, 2.5), pow(x, 2), pow(2, x)}); }, each_near},
     {"a costly value with many readers", {{f32, {T, 5}}, {f32, {11}}},

@@ -8,6 +8,8 @@ Cases view_cases() {
   Cases cases = {
     {"transpose", {{f32, {B, T, 5, 3}}},
      [](Tensor x) { return Tensors{transpose(x, {2, 0, 3, 1}), swap_axes(x, 0, 1), swap_axes(x, -1, -2)}; }, exactly},
+    {"transpose: squares, their edges and several tasks", {{f32, {T, 83, 301}}},
+     [](Tensor x) { return Tensors{swap_axes(x, 1, 2), flatten(transpose(x, {2, 0, 1}), 0, 1)}; }, exactly},
     {"transpose: whole vectors", {{f32, {2, 64, 16, 32}}},
      [](Tensor x) { return Tensors{transpose(x, {2, 0, 3, 1}), swap_axes(x, 0, 1), swap_axes(x, -1, -2)}; }, exactly},
     {"reshape", {{f32, {B, T, 6}}}, [=](Tensor x) {

@@ -99,7 +99,7 @@ Values unrolled_loop(const Call& c, Values carried) {
 
 Values loop(const Call& c) {
   c.ignore({"body"});
-  const Values carried = inputs_between(c, 2, c.input_count());
+  Values carried = inputs_between(c, 2, c.input_count());
   if (c.has(1) && !goes_on(c, c[1])) return carried;
   const Shape count = c.has(0) ? c.sizes(0) : Shape{0};
   require(count.size() == 1, "its trip count must be one number");
