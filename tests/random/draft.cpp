@@ -128,11 +128,14 @@ void Draft::require_modest(const Type& type) const {
 Tensors Draft::sources_of(const Tensor& x) const {
   const std::vector<bool> is_ancestor = ancestors_of({x});
   Tensors sources;
+  // Inputs have other ids in a rehearsal than in the graph itself, but are asked for in the same order.
+  for (const Tensor& input : asked_)
+    if (is_ancestor[input.id()] && is_float(input.dtype())) sources.push_back(input);
   for (int64_t id = 0; id <= x.id(); ++id) {
     const Node& node = x.graph().nodes[id];
     const auto is_this = [&](const Pooled& pooled) { return pooled.value.id() == id; };
-    if (is_ancestor[id] && is_float(node.type->dtype) &&
-        (node.op == "input" || node.op == "read" || (id < x.id() && std::ranges::any_of(pool_, is_this))))
+    if (is_ancestor[id] && is_float(node.type->dtype) && node.op != "input" &&
+        (node.op == "read" || (id < x.id() && std::ranges::any_of(pool_, is_this))))
       sources.push_back({x.graph(), id});
   }
   return sources;

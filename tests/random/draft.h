@@ -53,7 +53,10 @@ public:
   /// fit.
   Tensor operand(const Type& type);
   Tensor input(const Type& type);
-  Tensor input(const Input& input, const std::string& spelling) { return inputs_(input, spelling); }
+  Tensor input(const Input& input, const std::string& spelling) {
+    asked_.push_back(inputs_(input, spelling));
+    return asked_.back();
+  }
   Tensor parameter(const Type& type);
   Tensor constants(int64_t count, DType dtype);
   /// An input that is checked, or computed indices that may need clamping.
@@ -100,6 +103,7 @@ private:
 
   Recipe recipe_;
   Inputs inputs_;
+  Tensors asked_; ///< the inputs so far
   std::vector<Sizes> calls_;
   int64_t budget_ = 0; ///< the elements of a tensor
   std::vector<Pooled> pool_;

@@ -18,6 +18,7 @@ Tensor unary(Draft& draft, Tensor x) {
 }
 
 Tensor activation(Draft& draft, Tensor x) {
+  if (draft.one_in(7)) return clamp(draft.as_float(x), draft.one_of({0.0, -0.5}), 0.75);
   return draft.one_of({relu, silu, gelu, gelu_tanh, softplus, elu})(draft.as_float(x));
 }
 

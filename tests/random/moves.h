@@ -20,6 +20,7 @@ using KindsOfMove = std::vector<KindOfMove>;
 KindsOfMove element_moves();
 KindsOfMove view_moves();
 KindsOfMove sum_moves();
+KindsOfMove signal_moves();
 KindsOfMove flow_moves();
 
 const KindsOfMove& kinds_of_move();

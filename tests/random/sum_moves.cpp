@@ -215,6 +215,22 @@ Tensor attended(Draft& draft, Tensor x) {
   });
 }
 
+/// As exporters write it, which a pass raises to the fused op.
+Tensor attended_by_hand(Draft& draft, Tensor x) {
+  require(!draft.has_nan, "the graph has NaN");
+  draft.forbids_nan = true;
+  x = draft.with_fixed_extent(draft.with_rank(draft.as_wide_float(x), 4, 4), -1);
+  x = draft.with_fixed_extent(x, 1);
+  require(x.extent(-2).min() > 0 && x.extent(-1).max() > 0 && x.extent(-1).max() <= 130, "it suits no head");
+  const Tensor keys = draft.operand(x.type());
+  const Tensor values = draft.operand(x.type());
+  Tensor scores = matmul(x, swap_axes(keys, -1, -2)) * 0.25;
+  draft.require_modest(scores.type());
+  if (draft.one_in(2)) scores = scores + draft.operand({x.dtype(), subshape(scores.shape(), 2, 4)});
+  if (draft.one_in(3)) scores = where(positions(scores, -1) <= positions(scores, -2), scores, -infinity);
+  return matmul(softmax(scores, -1), values);
+}
+
 } // namespace
 
 KindsOfMove sum_moves() {
@@ -226,6 +242,7 @@ KindsOfMove sum_moves() {
           {9, linear, KindOfMove::product},
           {4, quantized, KindOfMove::product},
           {4, attended},
+          {1, attended_by_hand},
           {3, convolved, KindOfMove::product}};
 }
 

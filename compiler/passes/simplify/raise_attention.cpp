@@ -186,9 +186,15 @@ private:
 } // namespace
 
 void raise_attention(ModuleOp module) {
-  module.walk([](ContractOp op) {
-    if (type_of(op).rank() < fh::rules::max_rank) AttentionRaiser(op).raise();
-  });
+  for (EntryOp entry : module.getOps<EntryOp>()) {
+    // The fused op has no second gradient, which an entry with two gradients may be asking for.
+    int64_t gradients = 0;
+    entry.walk([&](GradOp) { ++gradients; });
+    if (gradients > 1) continue;
+    entry.walk([](ContractOp op) {
+      if (type_of(op).rank() < fh::rules::max_rank) AttentionRaiser(op).raise();
+    });
+  }
 }
 
 } // namespace fhc
