@@ -112,3 +112,18 @@ fh.entry "a clamp to a number needs no maximum" {
   %y = fh.map "select" %within, %x, %floored : (!fh.tensor<bool[]>, !scalar, !scalar) -> !scalar
   fh.output "y", %y : !scalar
 }
+
+// Both orders of these axes end in a short one, so the rule must not apply to its own result.
+// CHECK-LABEL: "padding moves before a transpose once"
+// CHECK-NOT: fh.transpose
+// CHECK: %[[PADDED:.*]] = fh.concat
+// CHECK-NEXT: %[[TURNED:.*]] = fh.transpose %[[PADDED]]
+// CHECK-NEXT: fh.output "y", %[[TURNED]]
+fh.entry "padding moves before a transpose once" {
+  %x = fh.input "x" : !fh.tensor<f32[5, 3, 2]>
+  %zero = fh.constant(0.0) : !scalar
+  %edge = fh.broadcast %zero : (!scalar) -> !fh.tensor<f32[1, 2, 3]>
+  %turned = fh.transpose %x {permutation = array<i64: 0, 2, 1>} : (!fh.tensor<f32[5, 3, 2]>) -> !fh.tensor<f32[5, 2, 3]>
+  %y = fh.concat %turned, %edge {axis = 0} : (!fh.tensor<f32[5, 2, 3]>, !fh.tensor<f32[1, 2, 3]>) -> !fh.tensor<f32[6, 2, 3]>
+  fh.output "y", %y : !fh.tensor<f32[6, 2, 3]>
+}

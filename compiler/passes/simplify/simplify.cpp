@@ -210,8 +210,10 @@ Value pad_before_transpose(GraphBuilder& graph, ConcatOp op) {
   Axes inverse = to_axes(transpose.getPermutation());
   for (const auto [place, axis] : llvm::enumerate(transpose.getPermutation()))
     inverse[axis] = static_cast<int64_t>(place);
-  const auto parts =
-      llvm::map_to_vector(op.getInputs(), [&](Value part) { return graph.transpose(part, inverse); });
+  // A transpose of the transpose would match this rule again, before the two had cancelled.
+  const auto parts = llvm::map_to_vector(op.getInputs(), [&](Value part) -> Value {
+    return part == padded[0] ? transpose.getInput() : graph.transpose(part, inverse);
+  });
   return graph.transpose(graph.concat(parts, transpose.getPermutation()[op.getAxis()]),
                          to_axes(transpose.getPermutation()));
 }
@@ -275,9 +277,13 @@ void simplify(ModuleOp module) {
   mlir::RewritePatternSet rules(module.getContext());
   rules.add<Simplify>(module.getContext());
   const mlir::FrozenRewritePatternSet frozen(std::move(rules));
-  const auto config = mlir::GreedyRewriteConfig().setUseTopDownTraversal().enableFolding(false);
-  for (const EntryOp entry : module.getOps<EntryOp>()) {
-    // Stopping short of a fixed point would only leave the entry less simple.
+  auto config = mlir::GreedyRewriteConfig().setUseTopDownTraversal().enableFolding(false);
+  for (EntryOp entry : module.getOps<EntryOp>()) {
+    // Rules that undid each other would never end. Stopping short only leaves the entry less simple.
+    constexpr int64_t rewrites_per_op = 16;
+    int64_t ops = 0;
+    entry.walk([&](Operation*) { ++ops; });
+    config.setMaxNumRewrites(rewrites_per_op * ops);
     (void)mlir::applyPatternsGreedily(entry, frozen, config);
     mlir::IRRewriter rewriter(module.getContext());
     mlir::DominanceInfo dominance;
