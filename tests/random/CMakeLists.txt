@@ -1,7 +1,7 @@
 # The generator needs the DSL alone.
 fhc_add_library(fhc_test_recipes
-  draft.cpp element_moves.cpp flow_moves.cpp operands.cpp recipe.cpp shrink.cpp signal_moves.cpp sum_moves.cpp
-  view_moves.cpp)
+  draft.cpp element_moves.cpp flow_moves.cpp layer_moves.cpp operands.cpp recipe.cpp shrink.cpp signal_moves.cpp
+  sum_moves.cpp view_moves.cpp)
 target_compile_options(fhc_test_recipes PRIVATE -O0)
 fhc_compile_in_groups(fhc_test_recipes)
 target_link_libraries(fhc_test_recipes PUBLIC fh_dsl INTERFACE $<LINK_ONLY:fhc_test_cases> $<LINK_ONLY:fhc_test_trials>)

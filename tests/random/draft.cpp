@@ -51,6 +51,7 @@ Draft::Draft(const Net& net, Recipe recipe, Inputs inputs)
   if (!start.empty() && one_in(2)) start[0] = one_of({tokens, batch});
   if (most_elements(start) > budget_) start = {start[0], fixed_extent({start[0]})};
   pool_.push_back({input({one_in(5) ? any_dtype() : usual_float, start})});
+  has_two_entries = one_in(4);
   choices_->resize(next_choice_);
 }
 

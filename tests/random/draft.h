@@ -89,6 +89,7 @@ public:
   DType usual_float = f32;
   /// Never both. How far a NaN gets is left open in attention's gradient, on a GPU, and in Winograd's form.
   bool has_nan = false, forbids_nan = false;
+  bool has_two_entries = false;
 
 private:
   static constexpr size_t no_move = SIZE_MAX;

@@ -101,7 +101,7 @@ public:
     Arrays state;
     for (const Instance::Call& call : instance.calls) {
       fhc::reference::Results results = fhc::reference::evaluate(
-          *module_, "main", {call.sizes, call.inputs, instance.parameters, state}, disturb);
+          *module_, call.entry, {call.sizes, call.inputs, instance.parameters, state}, disturb);
       state = std::move(results.state);
       all.push_back(std::move(results.outputs));
       if (instance.has_state)

@@ -21,6 +21,7 @@ KindsOfMove element_moves();
 KindsOfMove view_moves();
 KindsOfMove sum_moves();
 KindsOfMove signal_moves();
+KindsOfMove layer_moves();
 KindsOfMove flow_moves();
 
 const KindsOfMove& kinds_of_move();

@@ -46,7 +46,7 @@ std::vector<size_t> urn_of_kinds(std::mt19937_64& random) {
 const KindsOfMove& kinds_of_move() {
   static const KindsOfMove all = [] {
     KindsOfMove kinds;
-    for (const auto group : {element_moves, view_moves, sum_moves, signal_moves, flow_moves})
+    for (const auto group : {element_moves, view_moves, sum_moves, signal_moves, layer_moves, flow_moves})
       std::ranges::copy(group(), std::back_inserter(kinds));
     return kinds;
   }();
@@ -107,7 +107,8 @@ RandomGraph graph_of(const Recipe& recipe) {
                  })
         .play();
   };
-  return {{"random", inputs, body, {.calls = rehearsal.draft.calls()}}, spellings, rehearsal.draft.played()};
+  const Options options{.calls = rehearsal.draft.calls(), .has_two_entries = rehearsal.draft.has_two_entries};
+  return {{"random", inputs, body, options}, spellings, rehearsal.draft.played()};
 }
 
 } // namespace fh::test

@@ -269,7 +269,9 @@ std::string spelled(const Type& type) { return "{" + word(type.dtype) + ", " + w
 
 std::string spelled(const RandomGraph& graph) {
   const std::unique_ptr<mlir::MLIRContext> context = fhc::make_context();
-  const mlir::OwningOpRef<mlir::ModuleOp> module = fhc::parse_model(Instance(graph.source).text, *context);
+  Case whole = graph.source;
+  const bool has_two_entries = std::exchange(whole.options.has_two_entries, false);
+  const mlir::OwningOpRef<mlir::ModuleOp> module = fhc::parse_model(Instance(whole).text, *context);
   fhc::EntryOp entry = *module.get().getOps<fhc::EntryOp>().begin();
 
   for (fhc::NameOp name : fhc::names_in(entry)) name.erase();
@@ -288,7 +290,8 @@ std::string spelled(const RandomGraph& graph) {
                  .str();
            });
   });
-  return out + ") {\n" + body + " }, {.calls = " + calls + "}},\n";
+  return out + ") {\n" + body + " }, {.calls = " + calls +
+         (has_two_entries ? ", .has_two_entries = true" : "") + "}},\n";
 }
 
 } // namespace fh::test

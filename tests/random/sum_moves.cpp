@@ -50,8 +50,33 @@ Tensor accumulated(Draft& draft, Tensor x) {
   return scaled(cumsum(x, axis), x.extent(axis));
 }
 
+/// Sums this long are cut into blocks, and shared among threads.
+Tensor summed_at_length(Draft& draft, Tensor x) {
+  const auto most = draft.one_of<int64_t>({1031, 4100, 20011, 70001});
+  const Dim terms = draft.one_in(3) ? draft.tokens * (most / draft.tokens.max()) : Dim(most);
+  const int64_t rows = 1 + draft.below(most > 5000 ? 2 : 9);
+  x = tanh(draft.fitted(draft.as_wide_float(x), {widened(draft.usual_float), {rows, 1}}));
+  const bool sums_columns = draft.one_in(2);
+  x = x * (sums_columns ? swap_axes(draft.input({x.dtype(), {terms, rows}}), 0, 1)
+                        : draft.input({x.dtype(), {rows, terms}}));
+  switch (draft.below(6)) {
+  case 0: return scaled(sum(x, -1), terms);
+  case 1: return scaled(sum(x), terms);
+  case 2: return scaled(slice(cumsum(x, -1), -1, terms - 5, terms), terms);
+  case 3: return slice(log_softmax(x, -1), -1, 0, 5) * 0.125;
+  case 4: return scaled(contract(x, draft.input({x.dtype(), {1 + draft.below(3), terms}})), terms);
+  default:
+    x = draft.with_fixed_extent(x, -1);
+    return scaled(contract(x, draft.parameter({x.dtype(), {1 + draft.below(3), x.extent(-1)}})), terms);
+  }
+}
+
 Tensor ranked(Draft& draft, Tensor x) {
   x = draft.with_rank(x.dtype() == boolean ? convert(x, i8) : x, 1);
+  if (const int64_t axis = draft.axis_of(x); draft.one_in(4) && x.extent(axis).max() <= 130) {
+    const SortResult sorted = sort(x, axis, draft.one_of({SortOrder::ascending, SortOrder::descending}));
+    return draft.one_in(3) ? sorted.indices : sorted.values;
+  }
   if (draft.one_in(3)) return argmax(x, draft.axis_of(x));
   require(x.extent(-1).min() > 0, "the rows may be empty");
   const TopK top = top_k(x, 1 + draft.below(std::min<int64_t>(x.extent(-1).min(), 70)));
@@ -188,16 +213,16 @@ Tensor attended(Draft& draft, Tensor x) {
   const DType stored = draft.one_in(3) && x.dtype() == f32 ? draft.one_of({f16, bf16}) : x.dtype();
   Tensor keys = draft.operand({stored, joined(batch, {count, groups, depth})});
   Tensor values = draft.operand({stored, joined(batch, {count, groups, width})});
+  Attention options{.causal = draft.one_in(2)};
+  if (options.causal && draft.one_in(3)) options.window = 1 + draft.below(20);
   if (is_cached) {
     draft.require_outermost();
     const nn::Cache cache{draft.net.entry, draft.past, (draft.past + count).max(),
-                          draft.one_of({stored, f16, i8})};
+                          draft.one_of({stored, f16, i8}), options.window};
     keys = nn::remember(draft.net, draft.fresh_name(), keys, cache);
     values = nn::remember(draft.net, draft.fresh_name(), values, cache);
   }
 
-  Attention options{.causal = draft.one_in(2)};
-  if (options.causal && draft.one_in(3)) options.window = 1 + draft.below(20);
   if (draft.one_in(4)) options.scale = 0.3;
   if (draft.one_in(3)) {
     const Shape scores = joined(batch, {heads, queries, keys.extent(-3)});
@@ -237,6 +262,7 @@ KindsOfMove sum_moves() {
   return {{7, reduced},
           {3, normalised},
           {2, accumulated},
+          {1, summed_at_length},
           {2, ranked},
           {7, contracted, KindOfMove::product},
           {9, linear, KindOfMove::product},

@@ -76,7 +76,7 @@ std::string fault_in(const Case& graph, const std::string& target, int threads) 
     return "mismatch\n" + difference;
   const Placement placement = threads % 2 == 0 ? Placement::at_start : Placement::misaligned;
   if (run(*model, instance, threads, placement) != alone) return "other bits on more threads";
-  return is_smooth(instance.text) ? wrong_slope(graph, instance) : "";
+  return is_smooth(instance.text) && !graph.options.has_two_entries ? wrong_slope(graph, instance) : "";
 }
 
 std::string isolated(const std::function<std::string()>& trial) {

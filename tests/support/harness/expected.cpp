@@ -89,7 +89,7 @@ Reference::Reference(const std::string& text) : module_(std::make_shared<Module>
 
 Arrays Reference::call(const Instance::Call& call, const Arrays& parameters, Arrays& state) const {
   reference::Results results =
-      reference::evaluate(*module_->module, "main", {call.sizes, call.inputs, parameters, state});
+      reference::evaluate(*module_->module, call.entry, {call.sizes, call.inputs, parameters, state});
   state = std::move(results.state);
   return std::move(results.outputs);
 }

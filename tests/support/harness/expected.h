@@ -17,7 +17,7 @@ class Reference {
 public:
   explicit Reference(const std::string& text);
 
-  /// The outputs of "main", and in `state` what it leaves there.
+  /// The outputs of the call, and in `state` what it leaves there.
   Arrays call(const Instance::Call& call, const Arrays& parameters, Arrays& state) const;
   /// What "state" returns.
   Arrays whole_state(const Arrays& parameters, const Arrays& state) const;

@@ -85,6 +85,19 @@ std::vector<std::string> output_gradients(const Net& net, const Tensors& outputs
   return names;
 }
 
+/// Returns whether the first entry had enough results to share.
+bool split_off_second_entry(Model& model) {
+  List<detail::EntryBody>& entries = model.declarations().entries;
+  if (entries[0].outputs.size() + entries[0].writes.size() < 2) return false;
+  model.entry("other");
+  entries[1].inputs = entries[0].inputs;
+  size_t dealt = 0;
+  for (const auto results : {&detail::EntryBody::outputs, &detail::EntryBody::writes})
+    for (const detail::Named& result : std::exchange(entries[0].*results, {}))
+      (entries[dealt++ % 2].*results).push_back(result);
+  return true;
+}
+
 } // namespace
 
 Input::Input(DType dtype, const Shape& shape) : type{dtype, shape} {
@@ -207,6 +220,9 @@ Instance::Instance(const Case& source, Form form) {
 
   Random random(1); // NOLINT(bugprone-random-generator-seed): every run has the same data
   const List<detail::Named> writes = model.declarations().entries[0].writes;
+  std::vector<std::string> entries = {"main"};
+  if (source.options.has_two_entries && form == Form::results && split_off_second_entry(model))
+    entries = {"other", "main"};
   std::optional<Entry> state;
   for (const detail::Variable& variable : model.declarations().variables) {
     if (variable.fill) {
@@ -227,9 +243,11 @@ Instance::Instance(const Case& source, Form form) {
 
   for (const Sizes& sizes :
        source.options.calls.empty() ? usual_calls(source.inputs) : source.options.calls) {
-    Arrays arrays;
-    for (const auto& [name, input] : named_inputs) arrays.emplace(name, filled(input, sizes, random));
-    calls.push_back({sizes, std::move(arrays)});
+    for (const std::string& entry : entries) {
+      Arrays arrays;
+      for (const auto& [name, input] : named_inputs) arrays.emplace(name, filled(input, sizes, random));
+      calls.push_back({sizes, std::move(arrays), entry});
+    }
   }
 }
 

@@ -83,6 +83,9 @@ struct Options {
   /// The sizes of each call, with state carried from one to the next. By default they are the lower
   /// bounds, 1, an odd number and the upper bounds.
   std::vector<Sizes> calls;
+  /// Moves every second output and write to the entry "other", which is called before each call of "main".
+  /// The two then share parameters and state, and may want them in different layouts.
+  bool has_two_entries = false;
 };
 
 struct Case {
@@ -111,6 +114,7 @@ struct Instance {
   struct Call {
     Sizes sizes;
     Arrays inputs;
+    std::string entry = "main";
   };
 
   std::string text; ///< in the fh dialect

@@ -13,7 +13,7 @@ std::vector<RawOutputs> run(const fh_model& model, const Instance& instance, int
   GuardedSession session(model, instance.parameters, threads, placement);
   std::vector<RawOutputs> results;
   for (const Instance::Call& call : instance.calls) {
-    results.push_back(session.call("main", call.sizes, call.inputs));
+    results.push_back(session.call(call.entry, call.sizes, call.inputs));
     results.back().merge(state_of(session, instance));
   }
   return results;
