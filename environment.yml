@@ -27,4 +27,3 @@ dependencies:
   - libpng
   - zlib
   - libsndfile
-  - zlib

@@ -26,6 +26,7 @@ const std::vector<std::pair<std::string_view, Kind>>& exceptions() {
       {"convert: ", not_finite},
       {"causal: NaN in the last", not_finite},
       {"NaN in unused cache slots", not_finite},
+      {"clamp keeps NaN", no_slope},
       {"reduce rows: NaN", no_slope},
       {"reduce rows: infinity", no_slope},
       {"reduce columns: NaN", no_slope},

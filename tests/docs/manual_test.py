@@ -76,7 +76,7 @@ class References(unittest.TestCase):
             self.assertEqual([path for path in paths if not (ROOT / path).exists()], [], page.name)
 
     def test_the_readme_lists_every_page(self) -> None:
-        listed = set(re.findall(r"\]\(docs/(\w+\.md)\)", README.read_text()))
+        listed = set(re.findall(r"\]\(docs/([\w-]+\.md)\)", README.read_text()))
         self.assertEqual(listed, {page.name for page in ROOT.glob("docs/*.md")})
 
     def test_every_option_of_every_command_is_described(self) -> None:

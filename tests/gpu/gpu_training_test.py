@@ -8,7 +8,7 @@ import harness
 from gpu_cases import preset
 from harness import FHC, new_folder, succeed
 
-MAX_LAUNCHES = {"mamba2-hft": 45, "tft": 26, "llama-tiny": 123}  # as docs/gpu.md has them
+MAX_LAUNCHES = {"mamba2-hft": 45, "tft": 26, "llama-tiny": 129}  # as docs/gpu.md has them
 MULTIPROCESSORS = 132
 TARGET = ["--target", "cuda:sm_90", "--tf32"]
 
@@ -39,10 +39,13 @@ class Step(harness.TestCase):
             self.assertLessEqual(len(step_of(name)), limit)
 
     def test_few_launches_leave_half_the_gpu_idle(self) -> None:
-        """Those are sums that end in one number, a recurrence over 32 samples, and RoPE's frequencies."""
+        """Those are sums that end in one number, a recurrence over 32 samples, and RoPE's frequencies.
+
+        For an embedding's gradient, six more sort the 1,024 tokens.
+        """
         for name in MAX_LAUNCHES:
             narrow = [launch for launch in step_of(name) if 2 * launch.blocks < MULTIPROCESSORS]
-            self.assertLessEqual(len(narrow), 5 if name == "llama-tiny" else 4, narrow)
+            self.assertLessEqual(len(narrow), 5 + 6 if name == "llama-tiny" else 4, narrow)
 
     def test_the_last_launch_updates_every_parameter(self) -> None:
         # The embedding, 9 tensors in each of 6 layers, and the last norm.

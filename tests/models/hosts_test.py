@@ -1,4 +1,4 @@
-"""Ranks on two hosts, which are network namespaces of this test, joined by TCP over a link that it can cut."""
+"""Ranks on two hosts: network namespaces of this test, joined by TCP over a link that it can cut."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from harness import new_folder, run, succeed
 from mpi_test import Following, new_checkpoint, program, training
 from resume_test import ENDLESS, saved_step
 
-TIMEOUT = 8
+TIMEOUT = 6
 ADDRESSES = ("10.77.0.1", "10.77.0.2")
 
 
@@ -31,7 +31,8 @@ class TwoHosts(Following):
             for device in ("lo", "wire"):
                 succeed("ip", "-n", host, "link", "set", device, "up")
         # mpirun waits for the other host's daemon until TCP gives up, which by default takes 15 minutes.
-        succeed("ip", "netns", "exec", first, "sh", "-c", "echo 3 >/proc/sys/net/ipv4/tcp_retries2")
+        # Five retries take 13 seconds, so the ranks' own timeout still comes first.
+        succeed("ip", "netns", "exec", first, "sh", "-c", "echo 5 >/proc/sys/net/ipv4/tcp_retries2")
         # This stands in for ssh.
         self.agent = new_folder() / "agent"
         self.agent.write_text(
