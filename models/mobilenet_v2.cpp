@@ -53,7 +53,12 @@ constexpr int64_t scaled_channels(int64_t channels, int64_t percent) {
   return rounded * 1000 < channels * percent * 9 ? rounded + 8 : rounded;
 }
 
-constexpr Tensor relu6(Tensor x) { return where(x >= 6, 6, relu(x)); }
+/// As in PyTorch, no gradient passes at 0 or 6 itself, where `clamp` would let it.
+constexpr Tensor relu6(Tensor x) {
+  return custom_gradient(clamp(x, 0, 6), {x}, [&](const Tensor& gradient) {
+    return Tensors{where((x <= 0) | (x >= 6), 0, gradient)};
+  });
+}
 
 constexpr Tensor depthwise(const Scope& s, Tensor x, int64_t stride) {
   const int64_t channels = x.extent(-1).value();

@@ -20,7 +20,21 @@ AxisSplit through_reshape(ReshapeOp op, const AxisSplit& result) {
   return {};
 }
 
-/// Gives the split of an operand that follows from a split of its op's result.
+Demands propagate(KernelOp kernel, Demands demands) {
+  for (Operation& op : llvm::reverse(kernel.getBody()->without_terminator())) {
+    if (!demands.contains(op.getResult(0))) continue;
+    const AxisSplit result = demands.at(op.getResult(0));
+    for (mlir::OpOperand& operand : op.getOpOperands()) {
+      const AxisSplit demand = demand_on(operand, result);
+      if (const auto [known, is_new] = demands.try_emplace(operand.get(), demand); !is_new)
+        known->second = meet(known->second, demand);
+    }
+  }
+  return demands;
+}
+
+} // namespace
+
 AxisSplit demand_on(mlir::OpOperand& operand, const AxisSplit& result) {
   Operation* any = operand.getOwner();
   if (!result.is_split()) return {};
@@ -45,21 +59,6 @@ AxisSplit demand_on(mlir::OpOperand& operand, const AxisSplit& result) {
   const bool follows = axis >= 0 && axis < std::ssize(from) && from[axis] == to[result.axis];
   return follows ? AxisSplit{axis, result.max_tiles} : AxisSplit();
 }
-
-Demands propagate(KernelOp kernel, Demands demands) {
-  for (Operation& op : llvm::reverse(kernel.getBody()->without_terminator())) {
-    if (!demands.contains(op.getResult(0))) continue;
-    const AxisSplit result = demands.at(op.getResult(0));
-    for (mlir::OpOperand& operand : op.getOpOperands()) {
-      const AxisSplit demand = demand_on(operand, result);
-      if (const auto [known, is_new] = demands.try_emplace(operand.get(), demand); !is_new)
-        known->second = meet(known->second, demand);
-    }
-  }
-  return demands;
-}
-
-} // namespace
 
 AxisSplit meet(const AxisSplit& a, const AxisSplit& b) {
   return a.axis == b.axis ? AxisSplit{a.axis, common_divisor(a.max_tiles, b.max_tiles)} : AxisSplit();

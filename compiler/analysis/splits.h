@@ -20,6 +20,8 @@ struct AxisSplit {
   bool is_split() const { return max_tiles != 1; }
 };
 
+/// Gives the split of an operand that follows from a split of its op's result.
+AxisSplit demand_on(mlir::OpOperand& operand, const AxisSplit& result);
 /// Gives the split that satisfies both.
 AxisSplit meet(const AxisSplit& a, const AxisSplit& b);
 /// Gives a common divisor of two extents: the greatest, if they are static.

@@ -59,6 +59,7 @@ std::vector<Pass> passes_for(const Target& target, llvm::raw_ostream& warnings) 
       {"mark-sequences", mark_sequences},
       {"batch-sequences", batch_sequences},
       {"specialise", specialise},
+      {"tile-scans", tile_scans, !is_for_gpu},
       {"lower-scans", lower_scans},
       {"split-reductions", split_reductions},
       {"simplify", simplify},

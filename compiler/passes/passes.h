@@ -33,6 +33,9 @@ void block_logits(ModuleOp module);
 /// With `train.precision = "bf16"`, rounds the operands of a training step's matmuls and attention.
 void mix_precision(ModuleOp module);
 
+/// Runs a scan with a large state one tile at a time, where tiles of the state never meet.
+void tile_scans(ModuleOp module);
+
 /// Replaces each scan by a loop, or by its body if it takes one step.
 void lower_scans(ModuleOp module);
 

@@ -26,6 +26,13 @@ Cases large_cases() {
     {"large: top k", {spoiled({f32, {2, V}}, not_a_number, [](int64_t i) { return i % 97 == 5; })}, ranked(300)},
     {"large: top k of ties", {between({i8, {1100}}, 0, 4)}, ranked(129)},
     {"large: top k of all", {{f64, {3, 257}}}, ranked(257)},
+    {"large: a scan whose state is tiled along two axes", {{f32, {8, 96, 192}}, {f32, {T, 8, 96, 1}}, {f32, {T, 192}}, {f32, {8, 1, 1}}},
+     [](Tensor state, Tensor keys, Tensor values, Tensor rate) {
+       const Step last = scan({state}, {keys, values}, [&](const Tensors& old, const Tensors& now) {
+         const Tensor error = now[1] - mean(old[0] * now[0], 1);
+         const Tensor next = (old[0] * sigmoid(rate)) + (now[0] * unsqueeze(error, 1));
+         return Step{{next}, {swap_axes(mean(next, 1), 0, 1)}}; });
+       return Tensors{last.carry[0], last.outputs[0]}; }, {.calls = each_of("T", {3})}},
     {"large: many parts", {{f32, {T, 3}}}, [](Tensor x) {
        Tensors parts;
        for (int i = 0; i < 65; ++i) parts.push_back(i % 16 == 0 ? x * i : x);
