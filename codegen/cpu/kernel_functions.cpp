@@ -58,8 +58,8 @@ LLVM::LLVMFuncOp KernelFunctions::define(Program& program, KernelOp op, const Ta
     workspace = std::max(workspace, kernel.needs().workspace_bytes);
     scratch_bytes_ = std::max(scratch_bytes_, kernel.needs().scratch_bytes);
   };
-  return define_function(program, "kernel." + op.getSymName().str() + suffix, target, pointers, op.getLoc(),
-                         body);
+  return define_function(program, "kernel." + op.getSymName().str() + suffix, target.as_needed_by(op),
+                         pointers, op.getLoc(), body);
 }
 
 void KernelFunctions::call(StringRef kernel, Val instruction_set, SmallVector<Value> arguments) const {

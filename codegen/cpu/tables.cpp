@@ -52,7 +52,7 @@ public:
     for (const Target& upgrade : target.upgrades) instruction_sets.push_back(describe(upgrade));
 
     llvm::GlobalVariable* root = global(record<fh_model>({word(FH_ABI_VERSION),
-                                                          text(target.features),
+                                                          text(target.as_needed_by(model).features),
                                                           text(checkpoint),
                                                           word(static_cast<int64_t>(signature_of(model))),
                                                           count(sizes),

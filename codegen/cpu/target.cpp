@@ -1,5 +1,7 @@
 #include "codegen/cpu/target.h"
 
+#include "compiler/ir/dialect.h"
+
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/Triple.h>
@@ -19,6 +21,13 @@ std::vector<Target> x86_levels() {
           {"x86-64-v4+vnni", x86, "x86-64-v4", v4 + ",avx512vnni", 64, 32, 2, Dots::quads}};
 }
 
+Target with_bf16_dots() {
+  Target target = x86_levels().back();
+  target.name = "x86-64-v4+bf16";
+  target.has_bf16_dots = true;
+  return target;
+}
+
 Target aarch64() {
   return {"aarch64", std::string(arm_triple), "generic", "neon,dotprod", 16, 32, 4, Dots::signed_quads};
 }
@@ -32,10 +41,26 @@ Target native() {
   for (const Target& level : x86_levels())
     if (runs_here(level)) best = level;
   best.tuning = llvm::sys::getHostCPUName();
+  // On Intel's Sapphire Rapids the instruction has half the rate of multiply-adds in f32.
+  best.has_bf16_dots = best.tuning.starts_with("znver") && runs_here(with_bf16_dots());
   return best;
 }
 
 } // namespace
+
+bool Target::multiplies_bf16(mlir::Operation* op) const {
+  const auto look = [](ContractOp contract) {
+    return contract.getCompute() == Compute::bf16 ? mlir::WalkResult::interrupt()
+                                                  : mlir::WalkResult::advance();
+  };
+  return has_bf16_dots && op->walk(look).wasInterrupted();
+}
+
+Target Target::as_needed_by(mlir::Operation* op) const {
+  Target needed = *this;
+  if (multiplies_bf16(op)) needed.features += ",avx512bf16";
+  return needed;
+}
 
 std::string Target::enabled_features() const {
   std::string list;
@@ -47,6 +72,7 @@ std::string Target::enabled_features() const {
 std::optional<Target> find_target(std::string_view name) {
   if (name == "native") return native();
   if (name == "aarch64") return aarch64();
+  if (name == with_bf16_dots().name) return with_bf16_dots();
   const std::vector<Target> levels = x86_levels();
   if (name == "x86-64") {
     Target every = levels.front();
@@ -61,7 +87,7 @@ Target host_baseline() { return has_this_architecture(aarch64()) ? aarch64() : x
 
 bool runs_here(const Target& target) {
   const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
-  return has_this_architecture(target) &&
+  return has_this_architecture(target) && (!target.has_bf16_dots || present.lookup("avx512bf16")) &&
          llvm::all_of(llvm::split(target.features, ','),
                       [&](llvm::StringRef feature) { return feature.empty() || present.lookup(feature); });
 }

@@ -7,6 +7,10 @@
 #include <string>
 #include <vector>
 
+namespace mlir {
+class Operation;
+}
+
 namespace fhc::cpu {
 
 inline constexpr std::string_view x86_triple = "x86_64-unknown-linux-gnu";
@@ -28,6 +32,7 @@ struct Target {
   int64_t tile_vectors; ///< side by side in a matmul's microkernel tile
   Dots dots;
   std::string tuning = "generic"; ///< LLVM's name for the processor to schedule for
+  bool has_bf16_dots = false;     ///< AVX512-BF16, which `features` leaves out because few programs need it
   /// Instruction sets that get kernels too, from the worst up. A program runs the last that its CPU has.
   std::vector<Target> upgrades = {};
 
@@ -41,6 +46,10 @@ struct Target {
   int64_t panel_width() const { return (upgrades.empty() ? *this : upgrades.front()).tile_columns(); }
   /// Three quarters of the registers hold sums; the rest hold their operands.
   int64_t accumulators() const { return vector_registers * 3 / 4; }
+  /// Whether the op is or holds a contraction that takes AVX512-BF16.
+  bool multiplies_bf16(mlir::Operation* op) const;
+  /// Gives the target with the `features` that the code of a kernel or a model needs.
+  Target as_needed_by(mlir::Operation* op) const;
   /// `features`, spelled for LLVM.
   std::string enabled_features() const;
 };

@@ -47,8 +47,8 @@ Value GraphBuilder::reduce(Function function, Value input, const Axes& axes) {
                           ArrayRef<int64_t>(axes));
 }
 
-Value GraphBuilder::contract(Value lhs, Value rhs) {
-  return create<ContractOp>(fh::rules::contract(type_of(lhs), type_of(rhs)), lhs, rhs, Compute::full);
+Value GraphBuilder::contract(Value lhs, Value rhs, Compute compute) {
+  return create<ContractOp>(fh::rules::contract(type_of(lhs), type_of(rhs)), lhs, rhs, compute);
 }
 
 Value GraphBuilder::update(Value target, Value patch, int64_t axis, const Dim& start) {

@@ -23,7 +23,7 @@ public:
   Value range(const Dim& start, const Dim& count, int64_t step = 1);
   Value swap_axes(Value input, int64_t first, int64_t second);
   Value reduce(Function function, Value input, const Axes& axes);
-  Value contract(Value lhs, Value rhs);
+  Value contract(Value lhs, Value rhs, Compute compute = Compute::full);
   Value update(Value target, Value patch, int64_t axis, const Dim& start);
   Value map(Function function, ArrayRef<Value> operands);
   Value convert(Value input, DType dtype);

@@ -131,8 +131,9 @@ void add_target_options(CLI::App& command, std::string& target, bool& allows_tf3
   command.add_option("--target", target, "The instruction set")
       ->type_name("")
       ->capture_default_str()
-      ->check(CLI::IsMember({"native", "x86-64", "x86-64-v1", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4",
-                             "x86-64-v4+vnni", "aarch64", "cuda", "cuda:sm_80", "cuda:sm_90"}));
+      ->check(
+          CLI::IsMember({"native", "x86-64", "x86-64-v1", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4",
+                         "x86-64-v4+vnni", "x86-64-v4+bf16", "aarch64", "cuda", "cuda:sm_80", "cuda:sm_90"}));
   command.add_flag("--tf32", allows_tf32,
                    "Let a GPU's matmuls and attention round to tf32, or to the 16 bits of their weights");
 }

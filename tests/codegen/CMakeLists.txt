@@ -9,7 +9,7 @@ target_link_libraries(fhc_test_cases PUBLIC fh_dsl INTERFACE $<LINK_ONLY:fhc_tes
 
 fhc_add_test(ops_test SOURCES ops_test.cpp LIBRARIES fhc_test_cases fhc_test_jit)
 fhc_add_test(gradients_test SOURCES gradients_test.cpp LIBRARIES fhc_test_cases fhc_test_jit)
-fhc_add_test(codegen_test SOURCES calls_test.cpp known_gradients_test.cpp maths_test.cpp LIBRARIES fhc_test_jit)
+fhc_add_test(codegen_test SOURCES bf16_test.cpp calls_test.cpp known_gradients_test.cpp maths_test.cpp LIBRARIES fhc_test_jit)
 fhc_add_test(quantized_test SOURCES quantized_test.cpp LIBRARIES fhc_test_cases fhc_test_jit)
 fhc_add_test(targets_test SOURCES targets_test.cpp LIBRARIES fhc_test_cases fhc_test_jit)
 fhc_add_test(tf32_test SOURCES tf32_test.cpp LIBRARIES fhc_test_jit)

@@ -41,7 +41,7 @@ def describe(instruction: str) -> str:
 def main() -> None:
     for function, body in innermost_loops(sys.stdin.readlines()):
         if (
-            sum(bool(re.search("fmadd|pmadd|pdpbusd|fmla|sdot", instruction)) for instruction in body)
+            sum(bool(re.search("fmadd|pmadd|pdpbusd|dpbf16|fmla|sdot", instruction)) for instruction in body)
             < MIN_MULTIPLY_ADDS
         ):
             continue

@@ -48,8 +48,10 @@ FloatTile FloatTile::choose(const Target& target, const Contractions& matmul) {
   };
   if (matmul.has_row_scales && target.dots == Dots::quads && target.vector_bytes == 64) return of_width(4);
   // Widening a weight takes a unit from the multiply-adds, and a GEMV has its own loop.
-  const auto has_narrow_weight = [](const SiblingSet& set) {
-    return llvm::any_of(set.heroes, [](ContractOp op) { return right_storage_of(op).is_16_bit(); });
+  const auto has_narrow_weight = [&](const SiblingSet& set) {
+    return llvm::any_of(set.heroes, [&](ContractOp op) {
+      return right_storage_of(op).is_16_bit() && !target.multiplies_bf16(op);
+    });
   };
   if (target.vector_bytes < 64 || matmul.is_quantized ||
       llvm::any_of(matmul.sibling_sets, has_narrow_weight) ||
@@ -71,7 +73,7 @@ FloatTile FloatTile::choose(const Target& target, const Contractions& matmul) {
 }
 
 FloatGemm::FloatGemm(Kernel& kernel, ContractOp op, Dim row_count, const FloatTile& tile,
-                     const LeftRows& left, int64_t product_size)
+                     const LeftRows& left, int64_t block_rows, int64_t block_columns)
     : kernel_(kernel), indices_(kernel.indices), op_(op), left_(left), dtype_(type_of(op).dtype),
       lanes_(kernel.target.lanes(dtype_)), row_tiles_(tile.rows),
       tile_columns_(shape_of(op).back().max() <= lanes_ ? lanes_ : tile.vectors * lanes_),
@@ -79,7 +81,12 @@ FloatGemm::FloatGemm(Kernel& kernel, ContractOp op, Dim row_count, const FloatTi
       chunk_depth_(chunk_depth_of(left, depth_.max())), prepacked_(prepacked_panels(op)),
       right_(prepacked_ ? kernel.argument(prepacked_)
                         : kernel.scratch(dtype_, round_up(chunk_depth_, lanes_) * tile_columns_)) {
-  if (depth_.max() > max_plain_terms * chunk_depth_) remainders_ = kernel.scratch(dtype_, product_size);
+  if (depth_.max() > max_plain_terms * chunk_depth_)
+    remainders_ = kernel.scratch(dtype_, block_rows * block_columns);
+  // With fewer rows, repacking the right operand would cost more than it saves.
+  constexpr int64_t min_rows_for_pairs = 16;
+  if (kernel.target.multiplies_bf16(op) && left.run_length == 0 && row_count_.max() >= min_rows_for_pairs)
+    pairs_.emplace(kernel, left, block_rows, chunk_depth_, tile_columns_);
 }
 
 Index FloatGemm::prepacked_offset(const Index& column, const Index& k) {
@@ -97,6 +104,11 @@ Val FloatGemm::load_prepacked(const Index& offset) {
   return convert(right_.load_vector(offset, lanes_), right_.dtype(), dtype_);
 }
 
+Val FloatGemm::load_right(const Block& block, const Chunk& chunk, const Index& k, int64_t within) {
+  if (!prepacked_) return right_.load_vector((k * tile_columns_) + within, lanes_);
+  return load_prepacked(prepacked_offset(block.first_column + chunk.column + within, chunk.first_k + k));
+}
+
 void FloatGemm::emit(Block block, const ScratchMatrix& product, TileConsumer consume) {
   if (prepacked_)
     block.first_column =
@@ -108,9 +120,13 @@ void FloatGemm::emit(Block block, const ScratchMatrix& product, TileConsumer con
   indices_.for_each(whole ? 1 : max(depth, 1), chunk_depth_, [&](const Index& first_k) {
     const Index chunk_depth = whole ? depth : min(depth - first_k, chunk_depth_);
     if (left_.pack_chunk) left_.pack_chunk(first_k, chunk_depth);
+    if (pairs_) pairs_->pack_left(block.rows, left_.pack_chunk ? 0 : first_k, chunk_depth);
     indices_.for_each(block.columns, tile_columns_, [&](const Index& column) {
       const Chunk chunk{column, first_k, chunk_depth};
       if (!prepacked_) pack_right(block, chunk);
+      if (pairs_)
+        pairs_->pack_right(
+            chunk.depth, [&](const Index& k, int64_t within) { return load_right(block, chunk, k, within); });
       multiply_chunk(block, chunk, product, consume);
     });
   });
@@ -169,6 +185,7 @@ void FloatGemm::accumulate(const Microkernel& tile, const Chunk& chunk, const Sc
 
 Vals FloatGemm::multiply_rows(const Microkernel& tile, const Index& first_row, const Chunk& chunk,
                               const Vals& sums, const Microkernel::Factors& right) {
+  if (pairs_) return pairs_->multiply(tile, first_row, chunk.depth, sums);
   if (left_.run_length == 0) {
     const auto scalar = [&](int64_t row, const Index& k) {
       return left_.buffer.load(((first_row + row) * left_.row_stride) +
@@ -214,10 +231,7 @@ void FloatGemm::multiply_chunk(const Block& block, const Chunk& chunk, const Scr
 
   const auto multiply_tile = [&](int64_t rows, const Index& first_row, const Index& number) {
     const Microkernel tile{rows, tile_columns_ / lanes_, lanes_};
-    const auto vector = [&](const Index& k, int64_t within) {
-      if (prepacked_) return load_prepacked(prepacked_offset(column + within, chunk.first_k + k));
-      return right_.load_vector((k * tile_columns_) + within, lanes_);
-    };
+    const auto vector = [&](const Index& k, int64_t within) { return load_right(block, chunk, k, within); };
     const auto prefetch = [&](const Index& k) {
       for (int64_t panel = 0; prepacked_ && panel * panel_width() < tile_columns_; ++panel)
         right_.prefetch(upcoming + (panel * panel_width() * depth_.value()) +

@@ -7,17 +7,11 @@
 
 #include "codegen/common/contractions.h"
 #include "codegen/cpu/kernel.h"
+#include "codegen/cpu/matmul/bf16_pairs.h"
 #include "codegen/cpu/matmul/row_tiles.h"
 #include "codegen/cpu/microkernels/microkernel.h"
 
 namespace fhc::cpu {
-
-/// A matrix in a worker's scratch.
-struct ScratchMatrix {
-  Buffer buffer;
-  int64_t row_stride = 0;
-  int64_t column_stride = 1;
-};
 
 /// The left operand's rows hold all of k, or else a chunk of k at a time that `pack_chunk` brings in. If
 /// there is a `start_of_run`, they are not packed at all: `buffer` is an argument, in which k lies in runs.
@@ -52,10 +46,9 @@ struct FloatTile {
 
 class FloatGemm {
 public:
-  /// `row_count` is the contraction's, within one batch. A block's product has room for `product_size`
-  /// elements.
+  /// `row_count` is the contraction's, within one batch. A block has at most `block_rows` by `block_columns`.
   FloatGemm(Kernel& kernel, ContractOp op, Dim row_count, const FloatTile& tile, const LeftRows& left,
-            int64_t product_size);
+            int64_t block_rows, int64_t block_columns);
 
   /// Takes a part of the block, whose sums lie at the start of `product`. Its row and its column count from
   /// the block's first.
@@ -93,6 +86,8 @@ private:
   int64_t panel_width() const { return shape_of(prepacked_).back().value(); }
   Index prepacked_offset(const Index& column, const Index& k);
   Val load_prepacked(const Index& offset);
+  /// Gives the vector at step `k` of the chunk, `within` columns from its first.
+  Val load_right(const Block& block, const Chunk& chunk, const Index& k, int64_t within);
 
   Kernel& kernel_;
   IndexBuilder& indices_;
@@ -107,6 +102,7 @@ private:
   int64_t chunk_depth_;
   Value prepacked_; ///< the kernel's argument, if the right operand is a packed weight
   Buffer right_;    ///< the weight's memory, or else scratch for a chunk of the right operand
+  std::optional<Bf16Pairs> pairs_;
   std::optional<Buffer> remainders_; ///< for each element of the product, if its sum is compensated
 };
 

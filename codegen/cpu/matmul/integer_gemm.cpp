@@ -11,18 +11,13 @@ Dots dots_of(Kernel& kernel) {
   return Runs(right_storage_of(*kernel.op.getOps<ContractOp>().begin()).format(), kernel.target.dots).dots;
 }
 
-/// An odd number of cache lines apart, rows do not compete for the same sets.
-int64_t odd_lines_of(int64_t words) {
-  constexpr int64_t line = cache_line_bytes / 4;
-  return (llvm::divideCeilSigned(words, line) | 1) * line;
-}
-
 } // namespace
 
 ScaledRows::ScaledRows(Kernel& kernel, int64_t capacity, int64_t depth)
     : dots(kernel.target, dots_of(kernel)), units(llvm::divideCeilSigned(depth, Format::unit)),
       unit_words(dots.parts() * Interleaving::unit_steps), kernel_(kernel), depth_(depth),
-      row_words_(odd_lines_of(units * unit_words)), words_(kernel.scratch(DType::i32, capacity * row_words_)),
+      row_words_(stride_for(units * unit_words, DType::i32)),
+      words_(kernel.scratch(DType::i32, capacity * row_words_)),
       scales_(kernel.scratch(DType::f32, capacity)), sums_(kernel.scratch(DType::i32, capacity)) {}
 
 void ScaledRows::pack(const Index& rows, QuantizedActivations::Read read) const {

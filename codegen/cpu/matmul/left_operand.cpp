@@ -72,13 +72,12 @@ LeftRows LeftOperand::room_for(int64_t rows, const FloatTile& tile) const {
                                                            matmul_.k_extent().value() <= max_depth_in_place)
     if (const Value image = argument_under_runs(windows))
       return {{kernel_.argument(image)}, nullptr, shape_of(windows).back().value()};
-  // An odd number of cache lines apart, rows do not compete for the same sets.
   const int64_t line = cache_line_bytes / byte_width(dtype);
-  const auto stride_for = [&](int64_t count) { return (llvm::divideCeilSigned(count, line) | 1) * line; };
   const int64_t depth = is_chunked() ? LeftRows::chunk_depth : matmul_.k_extent().max();
-  if (is_transposed_) return {{kernel_.scratch(dtype, depth * stride_for(rows)), 1, stride_for(rows)}};
+  if (is_transposed_)
+    return {{kernel_.scratch(dtype, depth * stride_for(rows, dtype)), 1, stride_for(rows, dtype)}};
   // One more line leaves room for the last vector of a run.
-  return {{kernel_.scratch(dtype, (rows * stride_for(depth)) + line), stride_for(depth), 1}};
+  return {{kernel_.scratch(dtype, (rows * stride_for(depth, dtype)) + line), stride_for(depth, dtype), 1}};
 }
 
 Coordinates LeftOperand::of_row(const Block& block, const Index& row) const {

@@ -204,7 +204,7 @@ private:
         IntegerGemm(kernel_, hero, rows_of_matrix(), tile_, *scaled_).emit(block, product);
       } else if (quantized_) {
         QuantizedGemm(kernel_, hero, rows_of_matrix(), *quantized_).emit(block, product);
-      } else if (FloatGemm gemm(kernel_, hero, rows_of_matrix(), tile_, packed, capacity_ * width);
+      } else if (FloatGemm gemm(kernel_, hero, rows_of_matrix(), tile_, packed, capacity_, width);
                  sibling_set.heroes.size() == 1 && gemm.finishes_tiles() &&
                  gemm.tile_columns() % sibling_set.group_width == 0) {
         // One tile's stores then drain while the next is multiplied. Those of a whole block would stall.

@@ -58,7 +58,8 @@ void orient(ContractOp op) {
 
   OpBuilder builder(op);
   GraphBuilder graph(builder, op.getLoc());
-  replace(op, graph, graph.swap_axes(graph.contract(op.getRhs(), with_flat_rows(graph, op)), -1, -2));
+  replace(op, graph,
+          graph.swap_axes(graph.contract(op.getRhs(), with_flat_rows(graph, op), op.getCompute()), -1, -2));
 }
 
 /// Split-K. A long sum into a small result, such as a weight's gradient, has too few tiles for the threads,
@@ -97,7 +98,8 @@ void split_k(ContractOp op) {
     return graph.swap_axes(graph.reshape(matrix, {shape_of(matrix)[0], parts, part_k}), 0, 1);
   };
   const Value left = in_parts(with_flat_rows(graph, op));
-  replace(op, graph, graph.reduce(Function::add, graph.contract(left, in_parts(op.getRhs())), {0}));
+  replace(op, graph,
+          graph.reduce(Function::add, graph.contract(left, in_parts(op.getRhs()), op.getCompute()), {0}));
 }
 
 /// A backward pass through a head sums along the rows of a packed weight, over a whole vocabulary. A block of
@@ -120,10 +122,12 @@ void split_along_packed_rows(ContractOp op) {
   };
   const Value left = with_flat_rows(graph, op);
   const Value left_parts = in_parts(left);
-  Value sum = graph.reduce(Function::add, graph.contract(left_parts, in_parts(op.getRhs())), {0});
+  Value sum =
+      graph.reduce(Function::add, graph.contract(left_parts, in_parts(op.getRhs()), op.getCompute()), {0});
   if (const int64_t rest = k_extent.value() % part_k; rest != 0) {
     const Value left_rest = graph.slice(left, 1, parts * part_k, rest);
-    const Value last = graph.contract(left_rest, graph.slice(op.getRhs(), 1, parts * part_k, rest));
+    const Value last =
+        graph.contract(left_rest, graph.slice(op.getRhs(), 1, parts * part_k, rest), op.getCompute());
     sum = graph.map(Function::add, {graph.reshape(sum, shape_of(last)), last});
   }
   replace(op, graph, sum);
