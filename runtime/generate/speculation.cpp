@@ -38,7 +38,7 @@ void GuessingBudget::earn(Time amount) {
 void GuessingBudget::note_plain_step(Time taken) {
   // A slow step is more often noise than a trend, and would make guessing look cheap.
   plain_step_ = plain_step_ == Time() ? taken : std::min(taken, plain_step_ * 1.02);
-  earn(plain_step_ * 0.02);
+  earn(plain_step_ * 0.01);
 }
 
 void GuessingBudget::note_guessing_step(Time taken, int64_t tokens) { earn((plain_step_ * tokens) - taken); }

@@ -13,7 +13,7 @@ namespace fh::host {
 /// Gives up to `most` tokens that followed the text's ending before. A longer match gives more of them.
 TokenSpan look_up_draft(TokenSpan text, int64_t most);
 
-/// What wrong guesses cost depends on the model and the machine, so it is measured. Guessing may lose 2% of
+/// What wrong guesses cost depends on the model and the machine, so it is measured. Guessing may lose 1% of
 /// the time of plain steps, and whatever it has gained lately.
 class GuessingBudget {
 public:

@@ -47,9 +47,9 @@ double time_with(int64_t tokens_of_guess) {
   return time / static_cast<double>(tokens);
 }
 
-TEST_CASE("guesses that always fail cost under 3%, and good ones are not held back") {
-  CHECK(time_with(1) > 1.01);
-  CHECK(time_with(1) < 1.03);
+TEST_CASE("guesses that always fail cost under 2%, and good ones are not held back") {
+  CHECK(time_with(1) > 1.005);
+  CHECK(time_with(1) < 1.02);
   CHECK(time_with(6) < 0.51);
 }
 
