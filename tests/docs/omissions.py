@@ -44,7 +44,6 @@ OMISSIONS = [
         r"\./dev (package|check-install)|^sudo ",
         "it needs root or makes packages; ./dev check-install runs it",
     ),
-    Omission(r"^cmake (-B|--build) build |^micromamba ", "it builds fhc anew, in a conda environment"),
     Omission(
         r"\./dev (lint|bench|fuzz|sanitize|gpu-pack)|build/tests/bin/|onnx_suite", "it takes many minutes"
     ),

@@ -45,6 +45,12 @@ int64_t terms_of(mlir::Operation* op) {
   return 0;
 }
 
+double mean_magnitude(const Array& array) {
+  double sum = 0;
+  for (const Number& element : array.elements) sum += std::abs(element.real);
+  return std::isfinite(sum) ? sum / static_cast<double>(std::max<int64_t>(array.size(), 1)) : 0;
+}
+
 /// Of an element that no run moves.
 double least_leeway(Number want, DType dtype) {
   if (!is_float(dtype) || !std::isfinite(want.real)) return 0;
@@ -70,7 +76,10 @@ public:
     module_->walk([&](mlir::Operation* op) {
       if (op->getNumResults() != 1 || !is_float(type_of(op->getResult(0)).dtype)) return;
       if (auto map = dyn_cast<fhc::MapOp>(op)) roughen(map);
-      if (isa<fhc::DequantizeOp>(op)) let_err(op->getResult(0), 1.0 / 16);
+      if (auto matrix = dyn_cast<fhc::DequantizeOp>(op)) {
+        let_err(matrix, 1.0 / 16);
+        errors_[matrix].hides_offset = formats::parse(matrix.getFormat()).offset.exists();
+      }
       // The sums over the keys in attention's gradient are products in its kernel.
       const bool is_product = decomposes || isa<fhc::ContractOp, fhc::AttentionOp>(op);
       if (const int64_t terms = terms_of(op); terms > 0)
@@ -88,11 +97,13 @@ public:
       const Error error = errors_.lookup(value);
       const double reach = error.scale * roughness[number / 2 % roughness.size()] * last_place(array.dtype);
       const uint64_t salt = mixed((error.number * most_runs) + number);
+      const double offset = error.hides_offset ? mean_magnitude(array) : 0;
       for (Number& element : array.elements) {
         double& x = element.real;
         if (reach != 0 && (!error.spares_exact || static_cast<float>(x) != x)) {
           const uint64_t bits = mixed(salt + (keeps_ties ? std::bit_cast<uint64_t>(x) : ++count));
-          x *= 1 + (reach * 0x1p-63 * static_cast<double>(static_cast<int64_t>(bits)));
+          const double share = reach * 0x1p-63 * static_cast<double>(static_cast<int64_t>(bits));
+          x = std::abs(x) < offset ? x + (offset * share) : x * (1 + share);
         }
         if (array.dtype == f32) x = flushes && std::abs(x) < FLT_MIN ? x * 0 : static_cast<float>(x);
       }
@@ -116,6 +127,8 @@ private:
     double scale = 0;
     bool spares_exact = false; ///< the op rounds correctly, so a result that fits in f32 is exact
     uint64_t number = 0;
+    /// A kernel multiplies a weight's code and its offset apart, so a weight near 0 errs as the others do.
+    bool hides_offset = false;
   };
 
   void let_err(mlir::Value value, double scale, bool spares_exact = false) {

@@ -100,6 +100,8 @@ RandomGraph graph_of(const Recipe& recipe) {
     size_t next = 0;
     return Draft(net, recipe,
                  [&](const Input& input, const std::string&) {
+                   // An input that the rehearsal refused has no place, and must be refused here too.
+                   Model().entry("trial").input("x", input.type.dtype, input.type.shape);
                    if (const std::optional<size_t> place = places[next++])
                      return net.model.declarations().entries[0].inputs[*place].value;
                    // Nothing needs it, so the entry need not have it. The moves must still see an input.
