@@ -42,7 +42,7 @@ Target native() {
     if (runs_here(level)) best = level;
   best.tuning = llvm::sys::getHostCPUName();
   // On Intel's Sapphire Rapids the instruction has half the rate of multiply-adds in f32.
-  best.has_bf16_dots = best.tuning.starts_with("znver") && runs_here(with_bf16_dots());
+  best.has_bf16_dots = best.is_tuned_for_zen() && runs_here(with_bf16_dots());
   return best;
 }
 

@@ -37,6 +37,7 @@ struct Target {
   std::vector<Target> upgrades = {};
 
   bool is_arm() const { return triple == arm_triple; }
+  bool is_tuned_for_zen() const { return tuning.starts_with("znver"); }
   int64_t lanes(fh::DType dtype = fh::f32) const {
     return vector_bytes / std::max<int64_t>(byte_width(dtype), 4);
   }

@@ -15,9 +15,10 @@ constexpr RowTiles quantized_tiles{QuantizedActivations::tile_rows, 2};
 /// page, and memory is fastest with four. So while a group of units is read in order, the four quarters of
 /// the next group are fetched in turns, each about a page long.
 Index stream_lead(Kernel& kernel, const BlockReader& weights, const Index& units_before) {
-  // With AVX2, on Zen 3, one stream with this lead was the fastest.
-  constexpr int64_t short_lead_bytes = 1280;
-  if (kernel.target.vector_bytes < 64) return short_lead_bytes;
+  // On Zen 3 and Zen 5, one stream with a lead of so many vectors is the fastest.
+  constexpr int64_t short_lead = 40;
+  if (kernel.target.vector_bytes < 64 || kernel.target.is_tuned_for_zen())
+    return short_lead * std::max<int64_t>(kernel.target.vector_bytes, 32);
   constexpr int64_t streams = 4;
   const auto quarter =
       static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(4800 / weights.unit_bytes(), 1)));
