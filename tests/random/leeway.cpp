@@ -88,25 +88,9 @@ public:
   }
 
   std::vector<Arrays> run(const Instance& instance, int number) {
-    // In every second run the equal elements of a tensor err alike, so that ties survive.
-    const bool keeps_ties = number % 2 == 0;
-    const bool flushes = number % 3 == 0;
     uint64_t count = 0;
     const auto disturb = [&](mlir::Value value, Array& array) {
-      if (array.dtype != f32 && array.dtype != f64) return;
-      const Error error = errors_.lookup(value);
-      const double reach = error.scale * roughness[number / 2 % roughness.size()] * last_place(array.dtype);
-      const uint64_t salt = mixed((error.number * most_runs) + number);
-      const double offset = error.hides_offset ? mean_magnitude(array) : 0;
-      for (Number& element : array.elements) {
-        double& x = element.real;
-        if (reach != 0 && (!error.spares_exact || static_cast<float>(x) != x)) {
-          const uint64_t bits = mixed(salt + (keeps_ties ? std::bit_cast<uint64_t>(x) : ++count));
-          const double share = reach * 0x1p-63 * static_cast<double>(static_cast<int64_t>(bits));
-          x = std::abs(x) < offset ? x + (offset * share) : x * (1 + share);
-        }
-        if (array.dtype == f32) x = flushes && std::abs(x) < FLT_MIN ? x * 0 : static_cast<float>(x);
-      }
+      add_error(array, errors_.lookup(value), number, count);
     };
     std::vector<Arrays> all;
     Arrays state;
@@ -130,6 +114,26 @@ private:
     /// A kernel multiplies a weight's code and its offset apart, so a weight near 0 errs as the others do.
     bool hides_offset = false;
   };
+
+  /// `number` is that of the run, and `count` that of the elements which it has moved.
+  static void add_error(Array& array, const Error& error, int number, uint64_t& count) {
+    // In every second run the equal elements of a tensor err alike, so that ties survive.
+    const bool keeps_ties = number % 2 == 0;
+    const bool flushes = number % 3 == 0;
+    if (array.dtype != f32 && array.dtype != f64) return;
+    const double reach = error.scale * roughness[number / 2 % roughness.size()] * last_place(array.dtype);
+    const uint64_t salt = mixed((error.number * most_runs) + number);
+    const double offset = error.hides_offset ? mean_magnitude(array) : 0;
+    for (Number& element : array.elements) {
+      double& x = element.real;
+      if (reach != 0 && (!error.spares_exact || static_cast<float>(x) != x)) {
+        const uint64_t bits = mixed(salt + (keeps_ties ? std::bit_cast<uint64_t>(x) : ++count));
+        const double share = reach * 0x1p-63 * static_cast<double>(static_cast<int64_t>(bits));
+        x = std::abs(x) < offset ? x + (offset * share) : x * (1 + share);
+      }
+      if (array.dtype == f32) x = flushes && std::abs(x) < FLT_MIN ? x * 0 : static_cast<float>(x);
+    }
+  }
 
   void let_err(mlir::Value value, double scale, bool spares_exact = false) {
     errors_.insert({value, {scale, spares_exact, errors_.size()}});
