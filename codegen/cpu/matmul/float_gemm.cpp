@@ -20,7 +20,8 @@ Value prepacked_panels(ContractOp op) {
   return right.layout == OperandLayout::panels && right.is_exact ? right.buffer : Value();
 }
 
-/// A small model's weights stay in the second-level cache, where prefetches would only take the loads' ports.
+/// A small model's weights stay in the second-level cache, where prefetches would only take the loads' ports,
+/// and where the latency of the multiply-adds shows.
 bool weights_stay_in_cache(Operation* op) {
   constexpr int64_t usual_cache_bytes = 1 << 20;
   const mlir::IntegerAttr bytes = attrs::weight_bytes.of(op->getParentOfType<ModuleOp>());
@@ -40,6 +41,8 @@ Index kept_in_panels(const Index& column, int64_t panels, int64_t panel_width, i
   if (panels * panel_width % tile_columns == 0 || tile_columns <= panel_width) return column;
   return min(column / panel_width, panels - 1) * panel_width;
 }
+
+int64_t tiles_in_gemv(Operation* op) { return weights_stay_in_cache(op) ? 4 : 2; }
 
 FloatTile FloatTile::choose(const Target& target, const Contractions& matmul) {
   // A short tile has at least eight sums, since with fewer each multiply-add would wait for the last.
@@ -260,15 +263,19 @@ void FloatGemm::multiply_chunk(const Block& block, const Chunk& chunk, const Scr
   });
 }
 
-// One row meets each weight once, so all that counts is how fast the weights stream in. It takes two tiles of
-// columns at a time, so that no multiply-add waits for the last. Each column's sum has the order that it has
-// among many rows, which gives a row the same bits alone and in a batch.
+// One row meets each weight once, so all that counts is how fast the weights stream in. It takes several
+// tiles of columns at a time, so that no multiply-add waits for the last. Each column's sum has the order
+// that it has among many rows, which gives a row the same bits alone and in a batch.
 void FloatGemm::emit_gemv(const Block& block, const ScratchMatrix& product) {
-  const int64_t wide = 2 * tile_columns_;
-  const Index pairs = ceil_div(block.columns, tile_columns_) / 2;
-  indices_.for_each(pairs, [&](const Index& pair) { stream_columns(block, pair * wide, wide, product); });
-  indices_.for_each(ceil_div(block.columns, tile_columns_) % 2,
-                    [&](const Index&) { stream_columns(block, pairs * wide, tile_columns_, product); });
+  const Index tiles = ceil_div(block.columns, tile_columns_);
+  const int64_t most = tiles_in_gemv(op_);
+  for (int64_t together = most; together > 0; together /= 2) {
+    const Index left_over = together == most ? tiles : tiles % (2 * together);
+    indices_.for_each(left_over / together, [&](const Index& i) {
+      const Index first = tiles - left_over + (i * together);
+      stream_columns(block, first * tile_columns_, together * tile_columns_, product);
+    });
+  }
 }
 
 void FloatGemm::stream_columns(const Block& block, const Index& within, int64_t width,
@@ -280,6 +287,8 @@ void FloatGemm::stream_columns(const Block& block, const Index& within, int64_t 
   const int64_t element_bytes = byte_width(right_.dtype());
   const int64_t panels = llvm::divideCeilSigned(width, panel_width());
   const int64_t page_steps = page_bytes / (panel_width() * element_bytes);
+  // With AVX-512, a Zen reads a fifth faster if each panel is simply fetched a little ahead.
+  const bool is_in_order = kernel_.target.is_tuned_for_zen() && kernel_.target.vector_bytes == 64;
 
   indices_.for_each(std::max<int64_t>(depth, 1), in_chunk, [&](const Index& first_k) {
     const Chunk chunk{within, first_k, in_chunk >= depth ? depth : min(depth - first_k, in_chunk)};
@@ -287,13 +296,15 @@ void FloatGemm::stream_columns(const Block& block, const Index& within, int64_t 
     const auto vector = [&](const Index& k, int64_t offset) {
       return load_prepacked(prepacked_offset(column + offset, first_k + k));
     };
-    // Memory is fastest with four streams, and the processor follows one in each page. So while two pages of
-    // a panel are read in order, its next two are fetched in turns. An iteration takes two steps, and a panel
-    // goes on at its place among the next columns.
+    // Elsewhere memory is fastest with four streams, and the processor follows one in each page. So while two
+    // pages of a panel are read in order, its next two are fetched in turns. An iteration takes two steps,
+    // and a panel goes on at its place among the next columns.
     const auto prefetch = [&](const Index& k) {
       const Val step = indices_.value(first_k + k);
       const Val iteration = (step & ((2 * page_steps) - 1)) >> 1;
-      const Val soon = (step & (-2 * page_steps)) + ((2 + (iteration & 1)) * page_steps) + (iteration & -2);
+      const Val soon =
+          is_in_order ? step + (page_steps * 3 / 4)
+                      : (step & (-2 * page_steps)) + ((2 + (iteration & 1)) * page_steps) + (iteration & -2);
       const Index ahead = indices_.of(select(soon < depth, soon, soon + ((panels - 1) * depth)));
       for (int64_t panel = 0; panel < panels; ++panel)
         for (int64_t at = 0; at < 2 * panel_width(); at += cache_line_bytes / element_bytes)

@@ -34,6 +34,9 @@ struct Block {
 /// that one again.
 Index kept_in_panels(const Index& column, int64_t panels, int64_t panel_width, int64_t tile_columns);
 
+/// Gives how many tiles of columns a GEMV takes at a time.
+int64_t tiles_in_gemv(Operation* op);
+
 /// The shape of a float microkernel.
 struct FloatTile {
   /// With 32 registers there is a choice. Fewer rows by more vectors need fewer loads for the same

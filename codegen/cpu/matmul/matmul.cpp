@@ -41,12 +41,13 @@ public:
         tile_(FloatTile::choose(kernel.target, *this)), left_(kernel, *this, sorted_) {
     const int64_t usual_width = kernel_.target.tile_columns(dtype);
     const int64_t width = tile_.vectors * kernel_.target.lanes(dtype);
+    const int64_t panels = row_count() == 1 && !is_quantized ? tiles_in_gemv(kernel.op) : panels_in_block;
     for (SiblingSet& sibling_set : sibling_sets) {
       // Each block of columns packs the chunks again, so those blocks are wide, and about equal.
       const int64_t columns = std::max<int64_t>(sibling_set.columns.max(), 1);
       const int64_t wide =
           llvm::divideCeilSigned(columns, llvm::divideCeilSigned(columns, max_chunked_tiles * usual_width));
-      sibling_set.block_columns = round_up(left_.is_chunked() ? wide : panels_in_block * usual_width,
+      sibling_set.block_columns = round_up(left_.is_chunked() ? wide : panels * usual_width,
                                            std::lcm(sibling_set.group_width, width));
     }
     if (shares_out_weights() && tasks_in_row_block() < enough_tasks)
