@@ -57,11 +57,20 @@ bool is_smooth(const std::string& text) {
 }
 
 /// The evaluator's gradients come from the compiler's own pass, so differences have to vouch for that.
+/// What is left of an exact zero, such as attention's gradient where all keys are alike, has no slope to
+/// measure.
+bool is_only_rounding(const Arrays& results) {
+  return llvm::all_of(llvm::make_second_range(results), [](const Array& array) {
+    const auto is_tiny = [](Number element) { return std::abs(element.real) < 1e-13; };
+    return !is_float(array.dtype) || llvm::all_of(array.elements, is_tiny);
+  });
+}
+
 std::string wrong_slope(const Case& graph, const Instance& forward) {
   const Instance backward = in_f64(Instance(graph, Form::gradients));
-  if (backward.variables.empty()) return {};
-  const std::string difference =
-      first_wrong_slope(in_f64(forward), backward, {expected_results(backward).back()});
+  const Instance wide = in_f64(forward);
+  if (backward.variables.empty() || is_only_rounding(expected_results(wide).back())) return {};
+  const std::string difference = first_wrong_slope(wide, backward, {expected_results(backward).back()});
   return difference.empty() ? "" : "wrong slope\n" + difference;
 }
 
