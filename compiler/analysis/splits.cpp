@@ -10,27 +10,12 @@
 namespace fhc {
 namespace {
 
-using Demands = DenseMap<Value, AxisSplit>;
-
 AxisSplit through_reshape(ReshapeOp op, const AxisSplit& result) {
   const Shape& from = shape_of(op.getInput());
   for (const AxisGroup& group : axis_groups(from, shape_of(op)))
     if (!group.to.empty() && !group.from.empty() && group.to[0] == result.axis)
       return {group.from[0], common_divisor(result.max_tiles, from[group.from[0]])};
   return {};
-}
-
-Demands propagate(KernelOp kernel, Demands demands) {
-  for (Operation& op : llvm::reverse(kernel.getBody()->without_terminator())) {
-    if (!demands.contains(op.getResult(0))) continue;
-    const AxisSplit result = demands.at(op.getResult(0));
-    for (mlir::OpOperand& operand : op.getOpOperands()) {
-      const AxisSplit demand = demand_on(operand, result);
-      if (const auto [known, is_new] = demands.try_emplace(operand.get(), demand); !is_new)
-        known->second = meet(known->second, demand);
-    }
-  }
-  return demands;
 }
 
 } // namespace
@@ -58,6 +43,21 @@ AxisSplit demand_on(mlir::OpOperand& operand, const AxisSplit& result) {
           .Default(int64_t{-1});
   const bool follows = axis >= 0 && axis < std::ssize(from) && from[axis] == to[result.axis];
   return follows ? AxisSplit{axis, result.max_tiles} : AxisSplit();
+}
+
+Demands propagate(mlir::Block& body, Demands demands,
+                  function_ref<bool(Operation&, const AxisSplit&)> may_split) {
+  for (Operation& op : llvm::reverse(body.without_terminator())) {
+    if (!demands.contains(op.getResult(0))) continue;
+    if (may_split && !may_split(op, demands.at(op.getResult(0)))) demands[op.getResult(0)] = {};
+    const AxisSplit result = demands.at(op.getResult(0));
+    for (mlir::OpOperand& operand : op.getOpOperands()) {
+      const AxisSplit demand = demand_on(operand, result);
+      if (const auto [known, is_new] = demands.try_emplace(operand.get(), demand); !is_new)
+        known->second = meet(known->second, demand);
+    }
+  }
+  return demands;
 }
 
 AxisSplit meet(const AxisSplit& a, const AxisSplit& b) {
@@ -103,7 +103,7 @@ SmallVector<KernelSplit, 0> splits_of(KernelOp kernel) {
       if (auto hero = yielded.getDefiningOp<Hero>(); hero && hero.getLineAxis() == axis) continue;
       const AxisSplit own{axis, shape[axis]};
       const AxisSplit rows =
-          is_plain ? own : propagate(kernel, {{yielded, own}}).lookup(iteration_spaces.front());
+          is_plain ? own : propagate(*kernel.getBody(), {{yielded, own}}).lookup(iteration_spaces.front());
       if (rows.is_split()) seeds[rows.axis].try_emplace(yielded, own);
     }
   }
@@ -112,7 +112,7 @@ SmallVector<KernelSplit, 0> splits_of(KernelOp kernel) {
   for (const auto& [axis, results] : seeds) {
     if (!llvm::all_of(kernel.getYielded(), [&](Value yielded) { return results.contains(yielded); }))
       continue;
-    KernelSplit split{propagate(kernel, results)};
+    KernelSplit split{propagate(*kernel.getBody(), results)};
     split.max_tiles = split.values.lookup(iteration_spaces.front()).max_tiles;
     for (const Value iteration_space : iteration_spaces)
       split.max_tiles = common_divisor(split.max_tiles, split.values.lookup(iteration_space).max_tiles);

@@ -20,8 +20,14 @@ struct AxisSplit {
   bool is_split() const { return max_tiles != 1; }
 };
 
+using Demands = DenseMap<Value, AxisSplit>;
+
 /// Gives the split of an operand that follows from a split of its op's result.
 AxisSplit demand_on(mlir::OpOperand& operand, const AxisSplit& result);
+/// Extends the splits of some of a body's values to all that they are made of. An op that `may_split` refuses
+/// is left whole.
+Demands propagate(mlir::Block& body, Demands demands,
+                  function_ref<bool(Operation&, const AxisSplit&)> may_split = nullptr);
 /// Gives the split that satisfies both.
 AxisSplit meet(const AxisSplit& a, const AxisSplit& b);
 /// Gives a common divisor of two extents: the greatest, if they are static.
@@ -30,7 +36,7 @@ Dim common_divisor(const Dim& a, const Dim& b);
 std::optional<int64_t> tile_extent(const Dim& extent, const Dim& count);
 
 struct KernelSplit {
-  DenseMap<Value, AxisSplit> values = DenseMap<Value, AxisSplit>();
+  Demands values = Demands();
   Dim max_tiles = 1; ///< This holds for all the kernel's iteration spaces.
 };
 

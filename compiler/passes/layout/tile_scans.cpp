@@ -19,10 +19,8 @@ constexpr int64_t min_parallel_tiles = 8;
 /// A sum down the columns needs several vectors side by side.
 constexpr int64_t min_tile_columns = 64;
 
-using Splits = DenseMap<Value, AxisSplit>;
-
 struct Tiling {
-  Splits splits;
+  Demands splits;
   int64_t count;
 };
 
@@ -33,7 +31,8 @@ int64_t carried_bytes(ScanOp scan) {
   return bytes;
 }
 
-/// Whether the same op makes a tile of its result from tiles of its operands.
+/// Whether the same op makes a tile of its result from tiles of its operands. Any other is computed whole for
+/// each tile.
 bool works_on_tiles(Operation& op, const AxisSplit& result) {
   if (isa<BroadcastOp>(op)) return true;
   return isa<MapOp, ConvertOp, ReduceOp, ReshapeOp, TransposeOp, SliceOp, ConcatOp, ContractOp>(op) &&
@@ -41,25 +40,8 @@ bool works_on_tiles(Operation& op, const AxisSplit& result) {
                       [&](mlir::OpOperand& operand) { return demand_on(operand, result).is_split(); });
 }
 
-/// Extends the splits of some yielded values to all that they are made of. What is not split is computed
-/// whole for each tile.
-Splits propagate(ScanOp scan, Splits splits) {
-  for (Operation& op : llvm::reverse(scan.getBody()->without_terminator())) {
-    const auto found = splits.find(op.getResult(0));
-    if (found == splits.end()) continue;
-    if (!works_on_tiles(op, found->second)) found->second = {};
-    const AxisSplit result = found->second;
-    for (mlir::OpOperand& operand : op.getOpOperands()) {
-      const AxisSplit demand = demand_on(operand, result);
-      if (const auto [known, is_new] = splits.try_emplace(operand.get(), demand); !is_new)
-        known->second = meet(known->second, demand);
-    }
-  }
-  return splits;
-}
-
 /// Whether the tiles need nothing of one another's state, and repeat little work.
-bool are_independent(ScanOp scan, const Splits& splits) {
+bool are_independent(ScanOp scan, const Demands& splits) {
   for (const auto [i, yielded] : llvm::enumerate(scan.getYielded())) {
     if (!splits.contains(yielded)) continue;
     if (!splits.at(yielded).is_split()) return false;
@@ -75,22 +57,24 @@ bool are_independent(ScanOp scan, const Splits& splits) {
   });
 }
 
-/// Splits the first carried value along `axis`, and each other result along the first axis that agrees.
-std::optional<Splits> splits_along(ScanOp scan, int64_t axis) {
-  Splits seeds;
+/// Demands the first carried value along `axis`, and each other result along the first axis that agrees.
+std::optional<Demands> splits_along(ScanOp scan, int64_t axis) {
+  Demands seeds;
   for (const auto [i, yielded] : llvm::enumerate(scan.getYielded())) {
     const Shape& shape = shape_of(yielded);
     const auto agrees = [&](int64_t own) {
-      Splits tried = seeds;
+      Demands tried = seeds;
       tried.try_emplace(yielded, AxisSplit{own, shape[own]});
-      if (!shape[own].is_static() || !are_independent(scan, propagate(scan, tried))) return false;
+      if (!shape[own].is_static() ||
+          !are_independent(scan, propagate(*scan.getBody(), tried, works_on_tiles)))
+        return false;
       seeds = tried;
       return true;
     };
     if (llvm::none_of(i == 0 ? Axes{axis} : long_axes(shape, 0, std::ssize(shape)), agrees))
       return std::nullopt;
   }
-  return propagate(scan, seeds);
+  return propagate(*scan.getBody(), seeds, works_on_tiles);
 }
 
 /// Takes the outermost axis that gives enough tiles, and no more of them than the cache calls for.
@@ -102,7 +86,7 @@ std::optional<Tiling> choose_tiling(ScanOp scan, int64_t min_count) {
     return std::nullopt;
   const Shape& shape = shape_of(scan.getInputs()[0]);
   for (const int64_t axis : long_axes(shape, 0, std::ssize(shape))) {
-    const std::optional<Splits> splits = splits_along(scan, axis);
+    const std::optional<Demands> splits = splits_along(scan, axis);
     if (!splits) continue;
     Dim most = shape[axis];
     for (const auto& [value, split] : *splits)
@@ -191,7 +175,7 @@ private:
   }
 
   ScanOp scan_;
-  Splits splits_;
+  Demands splits_;
   int64_t count_;
   bool is_parallel_;
   OpBuilder builder_;
