@@ -56,7 +56,6 @@ bool is_smooth(const std::string& text) {
   return !rough.match(text);
 }
 
-/// The evaluator's gradients come from the compiler's own pass, so differences have to vouch for that.
 /// What is left of an exact zero, such as attention's gradient where all keys are alike, has no slope to
 /// measure.
 bool is_only_rounding(const Arrays& results) {
@@ -66,6 +65,7 @@ bool is_only_rounding(const Arrays& results) {
   });
 }
 
+/// The evaluator's gradients come from the compiler's own pass, so differences have to vouch for that.
 std::string wrong_slope(const Case& graph, const Instance& forward) {
   const Instance backward = in_f64(Instance(graph, Form::gradients));
   const Instance wide = in_f64(forward);
