@@ -124,6 +124,29 @@ TEST_CASE("what an extent cannot do is refused") {
   CHECK_THROWS_WITH(3 * T / 2, contains("only one run-time size"));
   CHECK_THROWS_WITH(Dim(INT64_MAX) + 1, "a size overflows 64 bits");
   CHECK_THROWS_WITH((T * INT64_MAX).max(), "a size overflows 64 bits");
+  CHECK_THROWS_WITH(ceil_div(T, INT64_MAX), "a size overflows 64 bits");
+}
+
+TEST_CASE("division and spelling are right at the ends of 64 bits") {
+  CHECK(Dim(5) / INT64_MAX == 0);
+  CHECK(Dim(-5) / INT64_MAX == -1);
+  CHECK(Dim(INT64_MIN) / 3 == (INT64_MIN / 3) - 1);
+  CHECK(spelt((T * INT64_MIN) + INT64_MIN) == "-9223372036854775808*T - 9223372036854775808");
+}
+
+TEST_CASE("the terms of an extent, and the factors of a term, are limited") {
+  const auto symbol = [](const char* name, int number) { return Dim(Symbol{text(name, number), 0, 1}); };
+  Dim product = 1;
+  for (int i = 0; i < 10; ++i) product *= symbol("a", i) + symbol("b", i);
+  CHECK(product.terms().size() == Dim::max_terms);
+  CHECK(product.max() == 1024);
+  CHECK_THROWS_WITH(product + T, contains("a size has over 1024 terms"));
+  CHECK_THROWS_WITH(product * (T + 1), contains("a size has over 1024 terms"));
+
+  Dim power = T;
+  for (int i = 0; i < 8; ++i) power *= power;
+  CHECK(power.with("T", 1) == 1);
+  CHECK_THROWS_WITH(power * T, contains("a size is a product of over 256 run-time sizes"));
 }
 
 } // namespace

@@ -21,6 +21,11 @@ struct Symbol {
 
 class Dim {
 public:
+  /// The normal form multiplies all sums out, so a product of n sums of different sizes has 2^n terms, and n
+  /// squarings give a term 2^n factors. These limits stop both while the arithmetic is still quick.
+  static constexpr size_t max_terms = 1024;
+  static constexpr size_t max_factors = 256;
+
   /// A factor stands for (symbol + offset) / divisor, rounded down, with 0 <= offset < divisor.
   struct Factor {
     Symbol symbol;
@@ -100,6 +105,8 @@ public:
     for (const Term& left : a.terms_) {
       result.add({checked_product(left.coefficient, b.constant_), left.factors});
       for (const Term& right : b.terms_) {
+        require(left.factors.size() + right.factors.size() <= max_factors, "a size is a product of over ",
+                max_factors, " run-time sizes; declare a part of it with m.dim");
         Term product{checked_product(left.coefficient, right.coefficient), left.factors};
         for (const Factor& factor : right.factors) product.factors.push_back(factor);
         std::sort(product.factors.begin(), product.factors.end());
@@ -130,8 +137,7 @@ public:
     Text out;
     for (const Term& term : terms_) {
       spell_sign(out, term.coefficient);
-      const int64_t magnitude = std::max(term.coefficient, -term.coefficient);
-      if (magnitude != 1) out << magnitude << '*';
+      if (magnitude(term.coefficient) != 1) out << magnitude(term.coefficient) << '*';
       for (size_t i = 0; i < term.factors.size(); ++i) {
         const auto& [symbol, offset, divisor] = term.factors[i];
         out << (i == 0 ? "" : "*") << (divisor == 1 ? "" : "(") << symbol.name;
@@ -141,7 +147,7 @@ public:
     }
     if (constant_ != 0 || is_static()) {
       spell_sign(out, constant_);
-      out << std::max(constant_, -constant_);
+      out << magnitude(constant_);
     }
     return out;
   }
@@ -160,8 +166,9 @@ private:
     const int64_t divisor = by.value;
     require_at(by.site, divisor > 0, op, ": cannot divide the size ", *this, " by ", divisor);
     const int64_t constant = checked_sum(constant_, addend);
-    const int64_t offset = ((constant % divisor) + divisor) % divisor;
-    Dim result = (constant - offset) / divisor;
+    const int64_t borrowed = constant % divisor < 0 ? 1 : 0;
+    const int64_t offset = (constant % divisor) + (borrowed * divisor);
+    Dim result = (constant / divisor) - borrowed;
     bool rounded = false;
     for (const Term& term : terms_) {
       if (term.coefficient % divisor == 0) {
@@ -172,8 +179,10 @@ private:
                  ": cannot divide the size ", *this, " by ", divisor,
                  ": only one run-time size plus a constant can be rounded; declare the quotient with m.dim");
       const Factor& inner = term.factors[0];
-      result = result + Dim(Factor{inner.symbol, inner.offset + (offset * inner.divisor),
-                                   checked_product(inner.divisor, divisor)});
+      const int64_t both_divisors = checked_product(inner.divisor, divisor);
+      const int64_t both_offsets = inner.offset + (offset * inner.divisor);
+      checked_sum(inner.symbol.max, both_offsets); // `Factor::at` takes this sum without a check.
+      result = result + Dim(Factor{inner.symbol, both_offsets, both_divisors});
       rounded = true;
     }
     return result;
@@ -191,6 +200,10 @@ private:
     return product;
   }
 
+  static constexpr uint64_t magnitude(int64_t number) {
+    return number < 0 ? 0 - static_cast<uint64_t>(number) : static_cast<uint64_t>(number);
+  }
+
   static constexpr void spell_sign(Text& out, int64_t number) {
     if (!out.empty())
       out << (number < 0 ? " - " : " + ");
@@ -204,6 +217,9 @@ private:
     while (place != terms_.end() && std::ranges::lexicographical_compare(place->factors, term.factors))
       ++place;
     if (place == terms_.end() || place->factors != term.factors) {
+      require(terms_.size() < max_terms, "a size has over ", max_terms,
+              " terms once its sums are multiplied out; declare a part of it with m.dim, or narrow the "
+              "bounds so that they decide each min and max");
       terms_.insert(place, term);
       return;
     }

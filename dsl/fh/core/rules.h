@@ -24,6 +24,11 @@ constexpr void require_within_limits(const Type& type) {
     require(extent.max() <= max_extent, type, " has an extent over the limit of ", max_extent);
   }
   require(type.max_bytes() <= max_tensor_bytes, type, " is over the limit of 256 TiB for a tensor");
+  // The passes count a tensor's elements, so a count with too many terms is refused here, where the op is
+  // known.
+  double most_terms = 1;
+  for (const Dim& extent : type.shape) most_terms *= static_cast<double>(extent.terms().size() + 1);
+  if (most_terms > Dim::max_terms) element_count(type.shape);
 }
 
 constexpr void require_axis(std::string_view op, const Type& type, int64_t axis) {
