@@ -51,7 +51,11 @@ Config read_config(Settings& s) {
           c.width);
   c.batch = s.size("batch", c.batch);
   c.is_roberta = family != "bert";
-  if (c.is_roberta) c.padding_token = s.integer("pad_token_id", c.padding_token);
+  if (c.is_roberta) {
+    c.padding_token = s.integer("pad_token_id", c.padding_token);
+    require(c.padding_token >= 0 && c.padding_token < c.positions - 1, "pad_token_id is ", c.padding_token,
+            ", but must be from 0 to max_position_embeddings - 2, since the positions begin after it");
+  }
   const int64_t usable = c.positions - (c.is_roberta ? c.padding_token + 1 : 0);
   c.context = s.size("context", usable);
   require(c.context <= usable, "the context is ", c.context, ", but max_position_embeddings allows only ",

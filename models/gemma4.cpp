@@ -66,6 +66,7 @@ lm::Rope read_rope(lm::Source& source, int64_t width, bool is_local) {
   if (source.is_gguf()) return {.width = width, .theta = rope.theta, .stored_divisors = "rope_freqs"};
   const bool is_stated = source.has(text(table, "rope_type"));
   const double share = source.positive(text(table, "partial_rotary_factor"), is_stated ? 1 : 0.25);
+  require(share <= 1, source.key(text(table, "partial_rotary_factor")), " must be at most 1");
   const double factor = source.positive(text(table, "factor"), 1);
   const auto turning = static_cast<int64_t>(share * static_cast<double>(width) / 2);
   for (int64_t pair = 0; pair < width / 2; ++pair)
@@ -79,14 +80,14 @@ lm::SelfAttention read_attention(lm::Source& source, int64_t layer, bool is_loca
       !is_local &&
       (source.is_gguf() ? !source.gguf().holds(text("model.layers.", layer, ".self_attn.v_proj.weight"))
                         : source.flag("attention_k_eq_v", false));
-  a.heads = source.size("num_attention_heads", "attention.head_count", 8);
+  a.heads = source.small_size("num_attention_heads", "attention.head_count", 8);
   const bool has_own_heads = a.values_from_keys && source.has("num_global_key_value_heads");
-  a.kv_heads = source.size(
+  a.kv_heads = source.small_size(
       key_of_layer(source, layer, "num_key_value_heads", has_own_heads ? "num_global_key_value_heads" : ""),
       source.of_layer("attention.head_count_kv", layer), 4);
   const Text width_key = key_of_layer(source, layer, "head_dim", is_local ? "" : "global_head_dim");
-  a.head_width = source.size(width_key, is_local ? "attention.key_length_swa" : "attention.key_length",
-                             width_key == "head_dim" ? 256 : 512);
+  a.head_width = source.small_size(width_key, is_local ? "attention.key_length_swa" : "attention.key_length",
+                                   width_key == "head_dim" ? 256 : 512);
   a.rope = read_rope(source, a.head_width, is_local);
   a.window = is_local ? lm::read_window(source, 512) : 0;
   lm::read_attention_bias(source, a);

@@ -29,6 +29,11 @@ Config read_config(Settings& s) {
   const Text activation = s.string("feed_forward_proj", "relu");
   require(activation == "relu" || activation == "gated-gelu", "the feed_forward_proj '", activation,
           "' is not 'relu' or 'gated-gelu'");
+  const int64_t buckets = s.size("relative_attention_num_buckets", 32);
+  const int64_t max_distance = s.size("relative_attention_max_distance", 128);
+  // Otherwise `position_bias` would divide by zero, or give negative buckets.
+  require(buckets >= 4 && max_distance > buckets / 2, "relative_attention_num_buckets is ", buckets,
+          ", but must be at least 4, and below twice the relative_attention_max_distance of ", max_distance);
   const bool says_tied = s.flag("tie_word_embeddings", true);
   s.tensors().skip({"encoder.embed_tokens.weight", "decoder.embed_tokens.weight",
                     "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"});
@@ -39,8 +44,8 @@ Config read_config(Settings& s) {
           .head_width = s.size("d_kv"),
           .encoder_layers = s.size("num_layers"),
           .decoder_layers = s.size("num_decoder_layers", s.size("num_layers")),
-          .buckets = s.size("relative_attention_num_buckets", 32),
-          .max_distance = s.size("relative_attention_max_distance", 128),
+          .buckets = buckets,
+          .max_distance = max_distance,
           .context = s.size("context", 512),
           .epsilon = s.real("layer_norm_epsilon", 1e-6),
           .is_gated = activation != "relu",

@@ -27,6 +27,8 @@ Config read_config(Settings& s) {
            .recurrent_layers = s.size("n_rnn_layers", 1),
            .has_cells = recurrence == "lstm"};
   require(c.width % c.heads == 0, "hidden_size is ", c.width, ", which is no multiple of n_head, ", c.heads);
+  require(c.recurrent_layers <= lm::max_small_size, "n_rnn_layers is ", c.recurrent_layers,
+          ", over the limit of ", lm::max_small_size);
   return c;
 }
 

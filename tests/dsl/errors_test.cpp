@@ -46,6 +46,9 @@ TEST_CASE_METHOD(Fixture, "errors of quantized formats") {
   refuses([&] { m.add_format(changed([](Format& f) { f.bytes = 17; })); }, {"codes", "outside the block"});
   refuses([&] { m.add_format(changed([](Format& f) { f.values = 48; })); }, {"a multiple of 32"});
   refuses([&] { m.add_format(changed([](Format& f) { f.codes.table = {1, 2}; })); }, {"table"});
+  refuses([&] { m.add_format(changed([](Format& f) { f.values = 1056; })); }, {"up to 1024"});
+  refuses([&] { m.add_format(changed([](Format& f) { f.group = 8; })); }, {"groups of 16 values"});
+  refuses([&] { m.add_format(changed([](Format& f) { f.codes.parts[0].width = 9; })); }, {"from 1 to 8 bits"});
   m.settings().set("quantize", "q4");
   refuses([&] { nn::linear(root, x, 4); }, {"no format 'q4'", "q4_0"});
 }
@@ -122,6 +125,8 @@ TEST_CASE_METHOD(Fixture, "errors within layers point at the layer's caller") {
   refuses([&] { nn::linear(root / "a", y, 7); }, {"'a.weight'", "f32[7, 5]", "f32[7, 4]"});
   refuses([&] { nn::linear(root / "b", swap_axes(x, 0, 1), 7); }, {"linear: ", "T is not known"});
   refuses([&] { nn::layer_norm(root / "c", swap_axes(x, 0, 1)); }, {"'c.weight'", "f32[T]"});
+  refuses([&] { nn::rms_norm(root / "e", x, -0.5); }, {"rms_norm: the epsilon must be 0 or more", "but is -0.5"});
+  refuses([&] { max_pool(m.full({1, 2, 2, 2, 2, 1}, 0), {2}); }, {"max_pool: ", "one to three axes"});
   refuses([&] { nn::embedding(root / "d", x, 5, 2); }, {"gather", "f32[T, 4]"});
   refuses([&] { nn::rope(q, by); }, {"f32[T, 3, 4]"});
   refuses([&] { nn::rope_frequencies(m, 5, 100); }, {"rope", "even"});
@@ -145,6 +150,8 @@ TEST_CASE_METHOD(Fixture, "errors of declarations") {
   refuses([&] { root.parameter("s", {3, 5}, {}); }, {"'s'", "both"});
   refuses([&] { m.full({1 << 24, 1 << 24}, 0); }, {"256 TiB"});
   refuses([&] { m.full({1, 1, 1, 1, 1, 1, 1, 1, 1}, 0); }, {"more than 8 axes"});
+  refuses([&] { m.full({int64_t{1} << 31}, 0); }, {"over the limit of 2147483647"});
+  refuses([&] { m.constants(std::vector<double>((1 << 20) + 1)); }, {"constants: ", "from 1 to 1048576 numbers"});
 }
 
 TEST_CASE_METHOD(Fixture, "errors of sizes") {
@@ -159,6 +166,10 @@ TEST_CASE_METHOD(Fixture, "errors of sizes") {
   refuses([&] { reshape(x, {-1, -1}); }, {"reshape: ", "more than one -1"});
   refuses([&] { reshape(x, {-1, 8}); }, {"reshape: ", "[-1, 8]", "f32[T, 4]"});
   refuses([&] { reshape(x, {-1, 0}); }, {"reshape: ", "must not be 0"});
+  Shape sums(7, 1);
+  for (int axis = 0; axis < 7; ++axis)
+    for (const char* name : {"a", "b"}) sums[axis] += m.dim(text(name, axis), {.max = 2});
+  refuses([&] { m.full(sums, 0); }, {"full: a size has over 1024 terms"});
 }
 
 TEST_CASE_METHOD(Fixture, "errors of composed ops") {

@@ -44,6 +44,24 @@ TEST_CASE("a bad setting is named with its value") {
   CHECK_THROWS_WITH(with("i8").float_type("key", f32), contains("but is 'i8'"));
 }
 
+TEST_CASE("a decoder's sizes are limited before lists of their lengths are made") {
+  const auto read = [](const char* key, const char* value) {
+    Settings settings;
+    for (const char* size :
+         {"vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "head_dim"})
+      settings.set(size, "2");
+    settings.set("rope_scaling.type", "linear");
+    settings.set("rope_scaling.factor", "2");
+    settings.set(key, value);
+    lm::Source source(settings, {{"llama", "llama"}});
+    return lm::read_config(source);
+  };
+  CHECK(read("num_hidden_layers", "8192").layers == 8192);
+  for (const char* key : {"num_hidden_layers", "num_attention_heads", "num_key_value_heads", "head_dim"})
+    CHECK_THROWS_WITH(read(key, "100000000000"),
+                      std::string(key) + " is 100000000000, over the limit of 8192");
+}
+
 TEST_CASE("the printed model lists the settings that it asked for") {
   Model m;
   m.settings().set("unused", "1");

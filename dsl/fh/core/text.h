@@ -3,6 +3,8 @@
 
 #include "fh/core/list.h"
 
+#include <array>
+#include <charconv>
 #include <concepts>
 #include <cstdint>
 #include <string_view>
@@ -37,6 +39,16 @@ public:
     if (negative) *this << '-';
     if (magnitude >= 10) *this << magnitude / 10;
     return *this << static_cast<char>('0' + (magnitude % 10));
+  }
+
+  /// Without this overload a float would be converted to a character. A constant expression appends nothing.
+  template <std::floating_point Real>
+  constexpr Text& operator<<(Real number) {
+    if (std::is_constant_evaluated()) return *this;
+    std::array<char, 64> digits{};
+    characters_.append(digits.data(),
+                       std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
+    return *this;
   }
 
   friend constexpr bool operator==(const Text& a, const Text& b) { return a.view() == b.view(); }

@@ -126,7 +126,7 @@ inline void name_decoder_tensors(lm::Source& source, int64_t paired_rows) {
 
 /// A GGUF file counts the layers that predict further tokens among its blocks. They are not run.
 inline int64_t read_layers(lm::Source& source, int64_t otherwise) {
-  const int64_t blocks = source.size("num_hidden_layers", "block_count", otherwise);
+  const int64_t blocks = source.small_size("num_hidden_layers", "block_count", otherwise);
   if (!source.is_gguf() || source.has("num_hidden_layers")) return blocks;
   const Text key = source.gguf().key("nextn_predict_layers");
   const int64_t unused = source.settings().integer(key, 0);
@@ -183,13 +183,13 @@ inline Config read_config(Source& source, const Defaults& family = {}) {
   const int64_t width =
       source.size("hidden_size", "embedding_length", detail::usual(source, family.width, 0));
   SelfAttention a;
-  a.heads =
-      source.size("num_attention_heads", "attention.head_count", detail::usual(source, family.heads, 0));
-  a.kv_heads =
-      source.size("num_key_value_heads", source.of_layer("attention.head_count_kv", family.attending_layer),
-                  detail::usual(source, family.kv_heads, a.heads));
-  a.head_width = source.size("head_dim", "attention.key_length",
-                             detail::usual(source, family.head_width, width / a.heads));
+  a.heads = source.small_size("num_attention_heads", "attention.head_count",
+                              detail::usual(source, family.heads, 0));
+  a.kv_heads = source.small_size("num_key_value_heads",
+                                 source.of_layer("attention.head_count_kv", family.attending_layer),
+                                 detail::usual(source, family.kv_heads, a.heads));
+  a.head_width = source.small_size("head_dim", "attention.key_length",
+                                   detail::usual(source, family.head_width, width / a.heads));
   g.fix("attention.value_length", a.head_width);
   const int64_t kv_width = a.kv_heads * a.head_width;
   if (family.splits_qkv)

@@ -8,6 +8,10 @@
 
 namespace fh::lm {
 
+/// This limits a model's layers, its heads, and the width of a head. Lists of such lengths are made before
+/// any op, so the limits on ops and shapes would refuse a damaged setting too late.
+inline constexpr int64_t max_small_size = 8192;
+
 /// Gives the names by which checkpoints know a family of models.
 struct Family {
   Text model_type;   ///< in config.json
@@ -47,6 +51,14 @@ public:
   /// Without `otherwise`, or with 0, the setting is required.
   int64_t size(const Text& own_key, const Text& gguf_key, int64_t otherwise = 0) {
     return gguf_.size(key(own_key), gguf_key, otherwise);
+  }
+
+  /// Works like `size`, and refuses a value over `max_small_size`.
+  int64_t small_size(const Text& own_key, const Text& gguf_key, int64_t otherwise = 0) {
+    const int64_t value = size(own_key, gguf_key, otherwise);
+    require(value <= max_small_size, gguf_.given_key(key(own_key), gguf_key), " is ", value,
+            ", over the limit of ", max_small_size);
+    return value;
   }
 
   /// Gives a key of GGUF's for one layer, where the file has an array with an element for each.
@@ -94,6 +106,7 @@ public:
 
 private:
   static Family find_family(Settings& s, const List<Family>& families) {
+    require(!families.empty(), "lm::Source needs at least one family");
     const bool is_gguf = s.has("general.architecture");
     const Text name = s.string("model_type", s.string("general.architecture", families[0].model_type));
     Text known;

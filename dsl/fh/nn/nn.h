@@ -47,6 +47,7 @@ constexpr Tensor elu(const Operand& x) {
 namespace detail {
 
 constexpr Tensor normalised(const Scope& scope, const Tensor& x, double epsilon) {
+  require(epsilon >= 0 && epsilon < infinity, "the epsilon must be 0 or more, and finite, but is ", epsilon);
   const Tensor weight = scope.parameter("weight", {x.extent(-1)}, Fill::constant(1), x.dtype());
   return x * rsqrt(mean(square(x), -1, keep_axes) + epsilon) * weight;
 }
