@@ -13,9 +13,10 @@ struct Gemma {
   List<bool> is_local = {true};
 };
 
-/// GGUF has no key for the scale, and llama.cpp knows the one model of a family that differs by its depth.
-double read_scale(lm::Source& source, const lm::Config& c, int64_t odd_depth) {
-  const int64_t in_gguf = c.layers == odd_depth ? c.width / c.attention.heads : c.attention.head_width;
+/// Reads the scale of the scores, for which GGUF has no key. The 27B models scale by hidden_size / heads, and
+/// all others by the width of a head. As llama.cpp does, this recognises them by their number of layers.
+double read_scale(lm::Source& source, const lm::Config& c, int64_t layers_of_27b) {
+  const int64_t in_gguf = c.layers == layers_of_27b ? c.width / c.attention.heads : c.attention.head_width;
   return 1 / std::sqrt(source.positive("query_pre_attn_scalar",
                                        source.is_gguf() ? static_cast<double>(in_gguf) : 256));
 }

@@ -15,8 +15,8 @@ struct GptOss {
   double limit = 7;
 };
 
-/// A checkpoint has the experts' matrices transposed, and the rows of the gate and the up projection in
-/// turns.
+/// A checkpoint has the experts' matrices transposed, and the rows of the gate and the up projection
+/// interleaved.
 void name_experts(Settings& s, int64_t width) {
   const auto own = [](const auto&... name) { return text("*.mlp.experts.", name...); };
   TensorRules& tensors = s.tensors();

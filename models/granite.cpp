@@ -17,7 +17,7 @@ struct Granite {
   List<bool> is_recurrent = {false};
 };
 
-/// Training takes so many steps at a time.
+/// Training runs the recurrence in its chunked form, with chunks of this many steps.
 constexpr int64_t training_chunk = 32;
 
 /// GGUF marks a recurrent layer by giving it no heads of keys.

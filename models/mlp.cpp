@@ -23,8 +23,8 @@ Config read_config(Settings& s) {
           .embedding_width = s.size("embedding_size", 8)};
 }
 
-/// Returns [batch, width]. What stands for an empty cell or a category starts as zeros, so that one which
-/// training never met has no effect.
+/// Returns [batch, width]. The embeddings of empty cells and of categories start as zeros, so that one
+/// which training never met has no effect.
 constexpr Tensor embed(const Scope& s, const TabularRows& rows, const Config& c) {
   const Columns& features = c.table.features;
   Tensors parts;

@@ -26,7 +26,7 @@ struct Qwen {
   lm::Mixture mixture = {};
 };
 
-/// Training takes so many steps at a time.
+/// Training runs the recurrence in its chunked form, with chunks of this many steps.
 constexpr int64_t training_chunk = 32;
 
 DeltaNet read_delta_net(lm::Source& source, double epsilon) {
@@ -103,7 +103,8 @@ Qwen read_settings(Settings& s) {
           mixture};
 }
 
-/// Gives each value head its key head, from x [batch, T, key heads * K], at a length of 1.
+/// Splits x [batch, T, key heads * K] into heads, scales each to an L2 norm of 1, and repeats it for each of
+/// its value heads.
 constexpr Tensor unit_heads(Tensor x, const DeltaNet& d) {
   x = unflatten(x, -1, {d.key_heads, d.key_width});
   x = unsqueeze(x * rsqrt(sum(square(x), -1, keep_axes) + 1e-6), d.is_converted ? 2 : 3);

@@ -59,7 +59,8 @@ Config read_config(Settings& s) {
           .cache = nn::cache_type(s)};
 }
 
-/// The encoder halves the frames. A spectrogram keeps the 80 dB below its loudest point.
+/// Adds the log-mel spectrogram, which has two frames for each of the encoder's positions. Whatever lies more
+/// than 80 dB below its loudest point is raised to that level.
 constexpr void add_spectrogram(Model& m, const Config& c) {
   const Entry entry = m.entry("spectrogram");
   const int64_t frames = 2 * c.encoder.positions;

@@ -20,7 +20,8 @@ constexpr Tensors open_body(Graph& graph, const List<Type>& types) {
   return arguments;
 }
 
-/// Adds an op with any number of results. If it has a body, that is the one of `arguments`, and is closed.
+/// Adds an op with any number of results. If `arguments` come from `open_body`, the op holds that body, which
+/// ends with `yields` and is closed.
 constexpr Tensors add_compound(std::string_view op, const Tensors& operands, const List<Type>& results,
                                const Text& attributes = {}, const Tensors& arguments = {},
                                const Tensors& yields = {}) {

@@ -14,7 +14,7 @@ inline constexpr int64_t max_tensor_bytes = int64_t{1} << 48;
 /// Positions along an axis are i32 wherever they are data: iota, gather, top-k.
 inline constexpr int64_t max_extent = (int64_t{1} << 31) - 1;
 
-/// Is false only if `needed` exceeds `available` at every size. Doubtful cases are checked at each call.
+/// Returns false only if `needed` exceeds `available` at every size. Doubtful cases are checked at each call.
 constexpr bool may_fit(const Dim& needed, const Dim& available) { return (available - needed).max() >= 0; }
 
 constexpr void require_within_limits(const Type& type) {

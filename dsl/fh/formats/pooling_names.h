@@ -1,3 +1,4 @@
+// The ways to pool a text's tokens into one embedding, in the order that models and the runtime agree on.
 #pragma once
 
 #include <array>

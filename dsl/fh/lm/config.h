@@ -87,7 +87,8 @@ namespace fh::detail {
 inline constexpr int64_t default_chunk = 512;
 inline constexpr int64_t default_context = 4096;
 
-/// llama.cpp derives the sizes that a file lacks, whatever the family.
+/// Gives the default of a size: the family's own, if it has one, or else `derived`. A GGUF file always gets
+/// `derived`, since llama.cpp has no defaults for each family.
 inline int64_t usual(const lm::Source& source, int64_t of_family, int64_t derived) {
   return of_family != 0 && !source.is_gguf() ? of_family : derived;
 }

@@ -35,8 +35,8 @@ struct Rope {
   double theta = 10'000;
   std::optional<Llama3Scaling> llama3 = {};
   List<double> divisors = {}; ///< If there are any, each pair's frequency is divided by its own.
-  Text stored_divisors =
-      {};               ///< If not empty, this scope's "weight" in the checkpoint holds further divisors.
+  /// If not empty, this scope's "weight" in the checkpoint holds further divisors.
+  Text stored_divisors = {};
   double magnitude = 1; ///< multiplies cos and sin
 
   [[gnu::always_inline]] friend constexpr bool operator==(const Rope&, const Rope&) = default;

@@ -71,8 +71,8 @@ constexpr Tensor dilated(const Tensor& filters, int64_t axis, int64_t dilation) 
   return slice(spaced, axis, 0, spaced.extent(axis) - (dilation - 1));
 }
 
-/// Deals the taps along an axis to the phases, after `shift` zeros. The axis becomes [taps of a phase,
-/// phases], with the last tap first.
+/// Splits the taps along an axis into `stride` phases, after putting `shift` zeros before them. The axis
+/// becomes [taps of a phase, phases], with the last tap first.
 constexpr Tensor in_phases(const Tensor& filters, int64_t axis, int64_t stride, int64_t shift) {
   const Dim taps = ceil_div(filters.extent(axis), stride);
   const Tensor whole = pad(filters, axis, shift, (taps * stride) - filters.extent(axis) - shift);
@@ -86,7 +86,8 @@ constexpr Tensor pad_or_cut(const Tensor& x, int64_t axis, int64_t before, int64
   return strided(padded, axis, start, x.extent(axis) + before + after, 1);
 }
 
-/// The result reaches `extra` positions past where the last window's padding would begin.
+/// Computes the transposed convolution in polyphase form. Each axis of the result is `extra` positions longer
+/// at its end, as with PyTorch's `output_padding`.
 constexpr Tensor transposed(Tensor x, Tensor filters, const Sliding& window, int64_t groups,
                             const PerAxis& extra) {
   const int64_t axes = x.rank() - 2;

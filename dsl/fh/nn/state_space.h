@@ -26,7 +26,7 @@ struct StateSpace {
 };
 
 struct Scanned {
-  Tensor output; ///< has the shape of x
+  Tensor output; ///< has the shape of the scanned values
   Tensor state;  ///< after the last step
 };
 
@@ -34,8 +34,8 @@ struct Scanned {
 
 namespace fh::detail {
 
-/// Holds the logarithms of decays that are summed from the start of a chunk, along the axis `axis`. A decay
-/// of 0 has no finite logarithm, and so the steps at which the state restarts are counted apart.
+/// Holds the logarithms of decays, as running sums from the start of a chunk. A restart of the state is a
+/// decay of 0, which has no finite logarithm, so the restarts have a running count of their own.
 struct Decays {
   /// `restarts` may be unset. Otherwise it is 1 or 0 for each step, and broadcasts against `log_decay`.
   static constexpr Decays along(int64_t axis, const Tensor& log_decay, const Tensor& restarts) {

@@ -26,7 +26,12 @@ private:
   int64_t count_ = 0;
 };
 
-/// What lies beyond the ends of 1 2 3: zeros, 3 2 | 1 2 3 | 2 1, 1 1 | 1 2 3 | 3 3, or 2 3 | 1 2 3 | 1 2.
+/// These are PyTorch's padding modes. They extend the signal 1 2 3 as follows:
+///
+///   zeros       0 0 | 1 2 3 | 0 0
+///   reflect     3 2 | 1 2 3 | 2 1
+///   replicate   1 1 | 1 2 3 | 3 3
+///   circular    2 3 | 1 2 3 | 1 2
 enum class Border : uint8_t { zeros, reflect, replicate, circular };
 
 struct Sliding {

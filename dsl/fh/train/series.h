@@ -134,6 +134,7 @@ constexpr Scaling scaling_of_targets(const Scaling& past, const Series& series, 
 
 } // namespace detail
 
+/// Returns the fitted statistics of the targets alone.
 constexpr Scaling target_scaling(const Scope& root, const Series& series) {
   return detail::scaling_of_targets(past_scaling(root, series), series, false);
 }
@@ -216,7 +217,8 @@ constexpr Tensor targets_of_each_step(const Tensor& past, const Tensor& target, 
   return swap_axes(windows(rows, 1, series.horizon), 2, 3);
 }
 
-/// `is_fitted` is that of the scaling. Statistics of a window's own can be poor, which the loss allows for.
+/// `is_fitted` is the field of the Scaling. Where it is false the statistics are each window's own, which can
+/// be poor, so the loss is made robust to them.
 constexpr Tensor forecast_loss(Tensor prediction, Tensor target, const Tensor& is_fitted,
                                const Series& series) {
   if (!is_fitted.is_set())
