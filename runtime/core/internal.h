@@ -35,7 +35,7 @@ fh_status fh_check_call(const fh_model* model, const fh_entry* entry, const fh_f
 fh_status fh_check_apart(const fh_model* model, const fh_entry* entry, const fh_frame* frame,
                          const void* scratch, int64_t scratch_bytes, fh_message* message);
 
-/* Makes the model's weights of unfolded ones, in a new mapping that fh_unmap_file releases. */
+/* Computes the model's weights from unfolded ones, in a new mapping that fh_unmap_file releases. */
 fh_status fh_fold_weights(const fh_model* model, const char* unfolded, fh_bytes* weights,
                           fh_message* message);
 
@@ -52,6 +52,9 @@ void fh_pool_run(const fh_pool* pool, const fh_entry* entry, const fh_frame* fra
  * /sys: it is empty but in tests. */
 int fh_usable_cpus(const char* root);
 int fh_usable_cores(const char* root);
+/* An upper bound on the bytes that this process can keep: the machine's memory or its cgroup's limit,
+ * whichever is less, plus all the swap space. It is INT64_MAX if the system does not tell. */
+int64_t fh_usable_memory(const char* root);
 
 #ifdef __cplusplus
 }

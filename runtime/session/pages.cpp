@@ -1,5 +1,7 @@
 #include "runtime/session/pages.h"
 
+#include "runtime/core/internal.h"
+
 #include <algorithm>
 #include <string>
 #include <sys/mman.h>
@@ -8,6 +10,25 @@
 #include <utility>
 
 namespace fh::host {
+
+int64_t usable_memory() {
+  static const int64_t bytes = fh_usable_memory("");
+  return bytes;
+}
+
+void require_memory(int64_t bytes, std::string_view purpose) {
+  if (bytes <= usable_memory()) return;
+  constexpr int64_t mebibyte = 1 << 20;
+  throw std::runtime_error("there is too little memory for " + std::string(purpose) + ": " +
+                           std::to_string((bytes + mebibyte - 1) / mebibyte) +
+                           " MiB are needed, and this process may have at most " +
+                           std::to_string(usable_memory() / mebibyte) + " MiB, swap included");
+}
+
+Pages Pages::to_fill(int64_t bytes, std::string_view purpose) {
+  require_memory(bytes, purpose);
+  return {static_cast<size_t>(bytes), purpose};
+}
 
 Pages::Pages(size_t bytes, std::string_view purpose) {
   if (bytes == 0) return;

@@ -2,6 +2,8 @@
 
 #include "runtime/support/nearest.h"
 
+#include <algorithm>
+
 namespace fh::host {
 namespace {
 
@@ -19,6 +21,21 @@ const io::TensorView& require_input(const fh_entry& entry, const fh_tensor& decl
     throw std::runtime_error(wanted + " has " + std::to_string(input->bytes.size()) +
                              " bytes, which is not " + input->type + io::shape_text(input->shape));
   return *input;
+}
+
+int64_t trained_bytes(const fh_model& model) {
+  int64_t bytes = 0;
+  for (const fh_variable& variable : variables_of(model))
+    if (is_trained(variable)) bytes += bytes_of(variable.tensor);
+  return bytes;
+}
+
+/// The arena is planned for the bounds of the sizes, so only a call at those bounds is known to fill it.
+void require_arena(const fh_model& model, const fh_entry& entry, const Sizes& sizes) {
+  if (entry.arena_bytes <= usable_memory() || entry.variant_count > 0) return;
+  if (std::ranges::all_of(sizes_of(entry),
+                          [&](int64_t size) { return sizes[size] == model.sizes[size].max; }))
+    require_memory(entry.arena_bytes, "the intermediate tensors of entry '" + std::string(entry.name) + "'");
 }
 
 } // namespace
@@ -43,6 +60,8 @@ Session::Session(const fh_model& model, Weights weights, int threads, Watcher wa
       arena_(model.arena_bytes, "the arena"),
       scratch_(fh_scratch_bytes(&model, threads), "the threads' scratch"), context_(new fh_context{}),
       watcher_(std::move(watcher)) {
+  if (weights_ != nullptr && model.device == nullptr)
+    require_memory(trained_bytes(model), "the trained parameters");
   arena_.prefer_huge_pages();
   fh_message message;
   if (model.device != nullptr && (weights_ != nullptr || model.weight_bytes == 0)) {
@@ -127,6 +146,7 @@ void Session::call(const fh_entry& entry, const Sizes& sizes, std::span<const vo
        (std::ssize(sizes) < model().size_count ||
         std::ssize(sizes) != model().size_count * (1 + fh_evaluate(&entry.sequence_count, sizes.data())))))
     throw std::logic_error("entry '" + std::string(entry.name) + "' was given too few or too many arguments");
+  require_arena(model(), entry, sizes);
   if (watcher_) watcher_(*this, entry, sizes, inputs);
   end_loan();
   fh_message message;

@@ -69,6 +69,7 @@ public:
   void transfer_state(std::span<const fh_transfer> transfers);
 
 private:
+  /// Sends back to a GPU the state that `state` has lent to the caller.
   void end_loan();
 
   struct Closer {

@@ -61,8 +61,8 @@ void pack_one(Session& session, const fh_parameter& parameter, const ParameterSo
   }
 }
 
-/// Calls `use` for each fold, with the packed forms of its sources. `weights` has those, or is null; any that
-/// it lacks is packed anew.
+/// Calls `use` for each fold, with the packed forms of its sources. A source is read from `weights` if that
+/// is not null and holds it, and is otherwise packed anew.
 void for_each_fold(Session& session, std::span<const fh_fold> chosen, const ParameterSource& source,
                    const std::byte* weights,
                    const std::function<void(const fh_fold&, std::span<const void* const>)>& use) {
@@ -82,6 +82,7 @@ void for_each_fold(Session& session, std::span<const fh_fold> chosen, const Para
         inputs.push_back(weights + parameter.offset);
         continue;
       }
+      require_memory(parameter.bytes, "folding");
       const auto [pages, is_new] = held.try_emplace(one.parameter, parameter.bytes, "folding");
       if (is_new) pack_one(session, parameter, source, pages->second.data());
       inputs.push_back(pages->second.data());
@@ -110,7 +111,7 @@ struct Workbench {
   std::vector<quantize::Outcome> quantized;
 
   std::span<std::byte> room_for(const fh_parameter& parameter) {
-    pages = Pages(bytes_of(stored_form(parameter)), "a parameter");
+    pages = Pages::to_fill(bytes_of(stored_form(parameter)), "a parameter");
     return pages.bytes();
   }
 
@@ -236,7 +237,7 @@ ParameterSource seeded_parameters(const fh_model& model, int threads) {
   const auto bench = std::make_shared<Workbench>();
   const auto read = [bench, threads, seed](const fh_parameter& parameter) -> io::Bytes {
     const fh_tensor& tensor = parameter.tensor;
-    Pages values(bytes_of(tensor), "initial values");
+    Pages values = Pages::to_fill(bytes_of(tensor), "initial values");
     values.prefer_huge_pages();
     fill_seeded(values.bytes(), dtype_of(tensor),
                 {static_cast<fh_fill>(parameter.fill), parameter.center, parameter.spread}, tensor.name,
@@ -253,7 +254,7 @@ ParameterSource seeded_parameters(const fh_model& model, int threads) {
 
 Weights pack_weights(const fh_model& model, const ParameterSource& source, int threads) {
   Session session(model, nullptr, threads);
-  const auto weights = std::make_shared<Pages>(model.weight_bytes, "the weights");
+  const auto weights = std::make_shared<Pages>(Pages::to_fill(model.weight_bytes, "the packed weights"));
   weights->prefer_huge_pages();
   for (const fh_parameter* parameter : largest_first(model))
     pack_one(session, *parameter, source, weights->data() + parameter->offset);
@@ -271,13 +272,13 @@ void pack_each(const fh_model& model, const ParameterSource& source, int threads
                const std::function<void(int64_t offset, io::Bytes packed)>& write) {
   Session session(model, nullptr, threads);
   for (const fh_parameter* parameter : largest_first(model)) {
-    Pages packed(parameter->bytes, "packing");
+    Pages packed = Pages::to_fill(parameter->bytes, "packing a parameter");
     packed.prefer_huge_pages();
     pack_one(session, *parameter, source, packed.data());
     write(parameter->offset, packed.bytes());
   }
   for_each_fold(session, folds_of(model), source, nullptr, [&](const fh_fold& fold, auto sources) {
-    Pages folded(fold.bytes, "folding");
+    Pages folded = Pages::to_fill(fold.bytes, "folding");
     session.call(*fold.packer, {}, sources, std::array<void*, 1>{folded.data()});
     write(fold.offset, folded.bytes());
   });

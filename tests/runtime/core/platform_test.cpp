@@ -139,6 +139,29 @@ TEST_CASE("the thread count follows quotas and physical cores") {
   }
 }
 
+TEST_CASE("usable memory follows the machine, the cgroup and the swap space") {
+  const TemporaryDirectory root;
+  const auto usable = [&] { return fh_usable_memory(root.path().c_str()); };
+  CHECK(usable() == INT64_MAX);
+  root.write("proc/meminfo", "MemTotal:     1000 kB\nMemFree:   5 kB\nSwapTotal:   24 kB\n");
+  CHECK(usable() == 1024 * 1024);
+
+  SECTION("cgroup version 2") {
+    root.write("proc/self/cgroup", "0::/pod/job\n");
+    root.write("sys/fs/cgroup/pod/job/memory.max", "max\n");
+    CHECK(usable() == 1024 * 1024);
+    root.write("sys/fs/cgroup/pod/memory.max", "8192\n");
+    CHECK(usable() == 32 * 1024);
+  }
+  SECTION("cgroup version 1") {
+    root.write("proc/self/cgroup", "4:memory:/docker/1f\n");
+    root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+    CHECK(usable() == 1024 * 1024);
+    root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "8192\n");
+    CHECK(usable() == 32 * 1024);
+  }
+}
+
 TEST_CASE("idle threads sleep") {
   const TestTeam team(2);
   team.run([](fh_worker* worker) { worker->barrier(worker); });

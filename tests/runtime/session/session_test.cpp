@@ -53,6 +53,37 @@ TEST_CASE("state lasts until it is reset, whatever its size") {
   CHECK(count() == 1);
 }
 
+TEST_CASE("more memory than the process may have is refused only where it would all be written") {
+  const int64_t too_much = usable_memory() + 4;
+  fh_model model = test::affine_model();
+  const Weights weights = affine_weights(model);
+
+  SECTION("the weights") {
+    model.weight_bytes = too_much;
+    CHECK_THROWS_WITH(affine_weights(model), contains("too little memory for the packed weights"));
+  }
+  SECTION("the state") {
+    const fh_extent length = fixed(too_much);
+    fh_variable variable{{"w", FH_I8, 1, &length}, 0, -1};
+    model.state_bytes = too_much;
+    model.variable_count = 1;
+    model.variables = &variable;
+    CHECK(Session(model, weights).call("count", {})[0].values<int32_t>()[0] == 1);
+    variable.initial = 0;
+    CHECK_THROWS_WITH(Session(model, weights), contains("too little memory for the trained parameters"));
+  }
+  SECTION("the arena") {
+    fh_entry entry = model.entries[0];
+    model.arena_bytes = entry.arena_bytes = too_much;
+    model.entries = &entry;
+    model.entry_count = 1;
+    Session session(model, weights);
+    CHECK(floats_of(session.call("affine", {floats("x", {1, 3}, Floats(3))})[0]) == Floats{10, 20});
+    CHECK_THROWS_WITH(session.call("affine", {floats("x", {5, 3}, Floats(15))}, {{"shift", 9}}),
+                      contains("too little memory for the intermediate tensors of entry 'affine'"));
+  }
+}
+
 TEST_CASE("a session explains what it refuses") {
   const fh_model model = test::affine_model();
   Session session(model, affine_weights(model));
