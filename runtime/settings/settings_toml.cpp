@@ -17,21 +17,39 @@
 #include <toml++/toml.h>
 
 #include <sstream>
+#include <vector>
 
 namespace fh::io {
 namespace {
 
-/// The library recurses once for each part of a dotted key, and sets no limit of its own.
+/// Gives the index of the last character of the comment or string that opens at `at`, or else `at` itself.
+size_t end_of_comment_or_string(std::string_view text, size_t at) {
+  const char first = text[at];
+  if (first == '#') return std::min(text.find('\n', at), text.size()) - 1;
+  if (first != '"' && first != '\'') return at;
+  const bool is_multiline = text.substr(at).starts_with(std::string(3, first));
+  const std::string_view quotes = text.substr(at, is_multiline ? 3 : 1);
+  for (at += quotes.size(); at < text.size() && !text.substr(at).starts_with(quotes); ++at)
+    if (first == '"' && text[at] == '\\') ++at;
+  // A multi-line string may end in quotes of its own, just before the three that close it.
+  return is_multiline ? std::min(text.find_first_not_of(first, at), text.size()) - 1 : at;
+}
+
+/// toml++ recurses once for each part of a dotted key and sets no limit, so a long key would overflow the
+/// stack. The dots of nested keys add up: in `a.b = {c.d = 1}` the inner key has two.
 void check_key_length(std::string_view text, std::string_view name) {
   constexpr int max_parts = 1024;
-  int parts = 0;
-  char previous = '\n';
-  for (const char c : text) {
-    if (c == '\n' || c == ',' || c == '=') parts = 0;
-    if (c == '.' && previous != '.' && ++parts == max_parts)
+  std::vector<int> outer_dots{0}; // one count for each open bracket or brace
+  int dots = 0;
+  for (size_t at = 0; at < text.size(); at = end_of_comment_or_string(text, at) + 1) {
+    const char c = text[at];
+    if (c == '.') ++dots;
+    if ((c == '=' || c == ']') && dots >= max_parts)
       throw std::runtime_error(std::string(name) + ": a key has over " + std::to_string(max_parts) +
                                " parts");
-    previous = c;
+    if (c == '[' || c == '{') outer_dots.push_back(dots);
+    if ((c == ']' || c == '}') && outer_dots.size() > 1) outer_dots.pop_back();
+    if (c == '\n' || c == ',') dots = outer_dots.back();
   }
 }
 

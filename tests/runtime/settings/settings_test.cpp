@@ -74,6 +74,24 @@ TEST_CASE("deep nesting is refused") {
   CHECK_THROWS_WITH(from_toml(key + "a = 1"), contains("over 1024 parts"));
 }
 
+TEST_CASE("the limit on a key's parts counts every dot of a key, and no other") {
+  const auto repeated = [](std::string_view part, int count) {
+    std::string text;
+    while (count-- > 0) text += part;
+    return text;
+  };
+  CHECK(from_toml(repeated("a.", 1023) + "a = 1.5").size() == 1);
+  const std::string half = repeated("a.", 600) + "a", quoted = repeated("',='.", 1024) + "a";
+  const std::vector<std::string> too_long{quoted + " = 1", "[" + quoted + "]",
+                                          half + " = [1, {b = 1, " + half + " = 1}]",
+                                          R"(a = ["""x"""", '\', {)" + quoted + " = 1}]"};
+  for (const std::string& text : too_long) CHECK_THROWS_WITH(from_toml(text), contains("over 1024 parts"));
+
+  const std::string prose = repeated("Go. ", 2000);
+  CHECK(from_toml("# " + prose + "=\na = ['" + prose + "']") == Settings{{"a.0", prose}});
+  CHECK(from_toml("a = [" + repeated("0.5, ", 2000) + "]").size() == 2000);
+}
+
 TEST_CASE("a long key over many values is refused") {
   const std::string key(100'000, 'k');
   std::string values = "[0";
