@@ -20,7 +20,7 @@ std::string without(std::string_view suffix, const std::string& name) {
   return name.substr(0, name.size() - suffix.size());
 }
 
-/// Fills each run of `from` values up to `to` with zeros.
+/// Pads each run of `from` values with zeros, to the length `to`.
 std::vector<float> widened_runs(const std::vector<float>& values, size_t from, size_t to) {
   std::vector<float> wide(values.size() / from * to);
   for (size_t run = 0; run < values.size() / from; ++run)

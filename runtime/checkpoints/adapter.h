@@ -46,13 +46,13 @@ struct Adapter {
   /// Gives nothing for any other checkpoint. Throws, with the name, at whatever is not plain LoRA.
   static std::optional<Adapter> open(const std::filesystem::path& path);
 
-  /// Gives the layers a model's names, and their rows its order. A layer that the model lacks keeps its name.
+  /// Renames the layers and reorders their rows to suit a model. A layer that the model lacks keeps its name.
   void rename(const TensorNames& names);
-  /// Throws if it is lower than the present one.
+  /// Pads every layer with zeros up to the rank `wanted`. Throws if that is lower than the present rank.
   void raise_rank(int64_t wanted);
   /// Lists the parameters that it gives a model. Their bytes last until it changes.
   std::vector<TensorView> tensors() const;
-  /// Gives the text file as it is with this adapter, where the base has `of_base`.
+  /// Gives the text file that applies with this adapter. `of_base` is the base's file of that name.
   std::optional<std::string> text_file(std::string_view name, std::optional<std::string> of_base) const;
 
   Kind kind = Kind::fhc;

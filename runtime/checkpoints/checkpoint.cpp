@@ -219,8 +219,12 @@ Bytes Checkpoint::read_source(const TensorSource& source) const {
   if (source.rows || source.is_transposed || !source.experts.empty()) return read_experts(source);
   if (!source.update && !source.scales) return read_stored(source.stored);
   in_hand_ = std::vector<std::byte>();
-  in_hand_ =
-      source.scales ? scaled_bytes(source.stored, *source.scales) : source.update->added_to(source.stored);
+  TensorView weight = source.stored;
+  if (source.scales) {
+    weight = scaled_listing(source.stored, *source.scales);
+    weight.bytes = in_hand_ = scaled_bytes(source.stored, *source.scales);
+  }
+  if (source.update) in_hand_ = source.update->added_to(weight);
   evict(source.stored.bytes);
   return in_hand_;
 }
@@ -251,11 +255,11 @@ Bytes Checkpoint::read_stored(const TensorView& tensor) const {
 
 void Checkpoint::read_in_pieces(const TensorView& tensor, const TakeBytes& take) const {
   if (is_from_base(tensor.name)) return base_->read_in_pieces(*base_->find(tensor.name), take);
-  if (const auto file = hct_files_.find(tensor.name); file != hct_files_.end())
-    return file->second.decode(take);
   if (gguf_names_.contains(tensor.name) || derived_.find(tensor.name) != nullptr ||
       weight_to_convert(tensor) != nullptr)
     return take(read(tensor));
+  if (const auto file = hct_files_.find(tensor.name); file != hct_files_.end())
+    return file->second.decode(take);
 
   constexpr size_t piece_bytes = size_t{4} << 20;
   const size_t row_bytes = int8_.holds(tensor) ? tensor.bytes.size() / tensor.shape[0] : 1;

@@ -38,7 +38,8 @@ public:
   /// folder, as checkpoint_folder.h describes. A PEFT adapter is merged into floats in safetensors. Any other
   /// adapter lies over its base.
   explicit Checkpoint(const std::filesystem::path& path) : Checkpoint(path, true, 0) {}
-  /// Lays an adapter over this base, whichever one it names itself.
+  /// Lays an adapter over `base`, and ignores any base that the adapter names. If `base` was itself trained
+  /// on top of another checkpoint, the adapter takes its place on that one.
   Checkpoint(Adapter adapter, Checkpoint base);
   /// Does not read a base to check its fingerprint, so it is quick, and serves only to list the files.
   static Checkpoint unverified(const std::filesystem::path& path) { return {path, false, 0}; }
@@ -80,8 +81,8 @@ public:
   const TensorView* find(std::string_view name) const;
   /// Throws if the tensor is missing or has another shape, and names the nearest ones.
   const TensorView& require(std::string_view name, std::span<const int64_t> shape) const;
-  /// A tensor's bytes, with its rows in the model's order, and INT8's as its format has them. They last at
-  /// least until the next call.
+  /// Gives a tensor's bytes, with its rows in the model's order. An INT8 tensor comes with its scales, as the
+  /// rows of its format. The bytes last at least until the next call.
   Bytes read(const TensorView& tensor) const;
   /// The tensor, with the bytes that `read` gives.
   TensorView loaded(const TensorView& tensor) const {
@@ -99,7 +100,7 @@ public:
   /// beside a lone file of tensors that has no metadata, as an earlier release's libraries saved them.
   bool has_doubtful_config() const;
   /// The contents of a side file. A checkpoint that carries a tokenizer inside it has no others.
-  /// A GGUF or ONNX file presents its settings as "config.json", and the first its vocabulary as
+  /// A GGUF or ONNX file presents its settings as "config.json", and a GGUF file presents its vocabulary as
   /// `gguf_vocabulary_file`.
   std::optional<std::string> text_file(std::string_view name) const;
   /// The metadata of the first file of tensors. For a GGUF file it has only the keys that fhc writes.
@@ -157,7 +158,8 @@ private:
   mutable std::vector<std::byte> in_hand_; ///< the last tensor that `read` had to decode or reorder
   Int8Tensors int8_;
   std::shared_ptr<Checkpoint> base_;
-  /// An adapter from another tool's file, as it was read and with the names that it is shown under.
+  /// These hold an adapter from another tool's file: the first as it was read, the second with the model's
+  /// names.
   std::shared_ptr<const Adapter> adapter_, shown_adapter_;
 };
 

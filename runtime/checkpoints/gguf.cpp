@@ -82,7 +82,8 @@ uint64_t stored_bytes(const TensorView& tensor, const GgufCursor& cursor, const 
 Record read_record(GgufCursor& cursor, const std::string& file) {
   const std::string_view name = cursor.string();
   if (name.empty() || name.size() > max_name_bytes)
-    cursor.fail("has a name of " + to_string(name.size()) + " bytes");
+    cursor.fail("has a name of " + to_string(name.size()) + " bytes, outside 1.." +
+                to_string(max_name_bytes));
   cursor.enter("tensor " + excerpt(name));
   const auto rank = cursor.number<uint32_t>();
   if (rank > max_rank)
@@ -132,10 +133,6 @@ std::string part_suffix(uint64_t index, uint64_t count) {
 std::optional<uint32_t> gguf_type_id(std::string_view type) {
   const auto* found = std::ranges::find(type_names, type);
   return found != type_names.end() ? std::optional<uint32_t>(found - type_names.begin()) : std::nullopt;
-}
-
-std::optional<std::string_view> gguf_type_name(uint32_t id) {
-  return id < type_names.size() ? std::optional(type_names[id]) : std::nullopt;
 }
 
 GgufFile::GgufFile(const fs::path& path) : file_(path) {

@@ -10,9 +10,8 @@ namespace fh::io {
 inline constexpr std::string_view gguf_magic = "GGUF";
 inline constexpr uint64_t gguf_default_alignment = 32;
 
-/// ggml's number for a type such as "f16" or "q4_k", and the reverse. These know unsupported types too.
+/// Gives ggml's number for a type such as "f16" or "q4_k". It knows unsupported types too.
 std::optional<uint32_t> gguf_type_id(std::string_view type);
-std::optional<std::string_view> gguf_type_name(uint32_t id);
 
 /// A mapped file in which each tensor has been found to have a supported type, and bytes of its own.
 class GgufFile {

@@ -49,7 +49,7 @@ void skip(GgufCursor& cursor, Type type, uint64_t count, int depth) {
     cursor.take(count, with_number_type(type, [](auto zero) { return sizeof zero; }));
     return;
   }
-  if (depth > max_array_nesting)
+  if (type == Type::array && depth == max_array_nesting)
     cursor.fail("nests arrays too deeply: the limit is " + std::to_string(max_array_nesting));
   cursor.require_room(count, length_bytes);
   for (uint64_t i = 0; i < count; ++i) {
@@ -212,7 +212,8 @@ GgufMetadata read_gguf_metadata(GgufCursor& cursor, uint64_t count) {
     cursor.enter("key number " + std::to_string(i + 1));
     const std::string_view key = cursor.string();
     if (key.empty() || key.size() > max_key_bytes)
-      cursor.fail("has " + std::to_string(key.size()) + " bytes");
+      cursor.fail("has " + std::to_string(key.size()) + " bytes, outside 1.." +
+                  std::to_string(max_key_bytes));
     cursor.enter("the key " + excerpt(key));
     if (!metadata.emplace(key, GgufValue::read(cursor)).second) cursor.fail("is given twice");
   }

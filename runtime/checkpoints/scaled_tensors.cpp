@@ -45,7 +45,8 @@ TensorScales fp8_scales(const TensorView& codes, const TensorView& scales, const
   return {scales, 1, columns};
 }
 
-/// Otherwise the values are widened to f32 as they are read.
+/// Tells whether each block of the format fp8 lies within one tile. If not, the values are widened to f32 as
+/// they are read.
 bool fits_fp8_blocks(const TensorView& codes, const TensorScales& scales) {
   const int64_t block = formats::fp8().values;
   return codes.shape.back() % block == 0 && scales.tile_columns % block == 0;

@@ -177,9 +177,19 @@ TEST_CASE("a damaged GGUF header is refused with the cause") {
   CHECK_THAT(error_with({key("k", 13, "")}), contains("unknown value type 13"));
   CHECK_THAT(error_with({key("k", 0, "1"), key("k", 0, "2")}), contains("'k' is given twice"));
   CHECK_THAT(error_with({key("general.alignment", 4, u32(GENERATE(0, 48)))}), contains("power of two"));
-  std::string nested;
-  for (int i = 0; i < 20; ++i) nested += u32(9) + u64(1);
-  CHECK_THAT(error_with({key("k", 9, nested)}), contains("too deeply"));
+}
+
+TEST_CASE("a GGUF file may reach each limit, and is refused past it") {
+  const auto error_with = [](size_t key_bytes, int depth, size_t name_bytes) {
+    std::string arrays;
+    for (int i = 1; i < depth; ++i) arrays += u32(9) + u64(1);
+    return error_for(File{{key(std::string(key_bytes, 'k'), 9, arrays + u32(0) + u64(1) + "x")},
+                          {tensor(std::string(name_bytes, 'w'), {1}, i8_type, 0)}});
+  };
+  CHECK(error_with(65'535, 8, 4096) == "no error");
+  CHECK_THAT(error_with(65'536, 1, 1), contains("has 65536 bytes, outside 1..65535"));
+  CHECK_THAT(error_with(1, 9, 1), contains("too deeply: the limit is 8"));
+  CHECK_THAT(error_with(1, 1, 4097), contains("has a name of 4097 bytes, outside 1..4096"));
 }
 
 TEST_CASE("a damaged list of tensors is refused with the tensor's name") {

@@ -57,6 +57,20 @@ TEST_CASE_METHOD(ScaledFiles, "an FP8 matrix has a scale for each tile, each row
                     test::contains("'w_scale_inv' is f32[3, 2], which cannot be the scales of 'w'"));
 }
 
+TEST_CASE_METHOD(ScaledFiles, "an adapter is merged into an FP8 matrix that is read as floats") {
+  io::TensorView codes = fp8(3, 2);
+  codes.name = "fc.weight";
+  io::write_safetensors(folder.path() / "model.safetensors",
+                        std::vector{codes, scales("fc.weight_scale", {3, 1})});
+  io::write_safetensors(folder.path() / "adapter_model.safetensors",
+                        std::vector{scales("fc.lora_A.weight", {1, 2}), scales("fc.lora_B.weight", {3, 1})});
+  folder.write("config.json", "{}");
+  folder.write("adapter_config.json", R"({"peft_type": "LORA", "r": 1, "lora_alpha": 10})");
+  const io::Checkpoint checkpoint(folder.path());
+  const std::vector<float> merged{13, 23, 26, 46, 39, 69};
+  CHECK(std::ranges::equal(checkpoint.read(*checkpoint.find("fc.weight")), std::as_bytes(std::span(merged))));
+}
+
 TEST_CASE_METHOD(ScaledFiles, "MXFP4 has adjacent values in the halves of a byte") {
   std::vector<uint8_t> nibbles(16);
   nibbles[0] = 0xF1, nibbles[15] = 0x40;
