@@ -29,11 +29,6 @@ constexpr PlainType stored_as{sizeof(Stored), [](Bytes elements, double* values)
 /// An e5m2 float is the top byte of an f16.
 float from_e5m2(uint32_t bits) { return from_f16(bits << 8); }
 
-/// An e4m3 float has no infinity, and its exponent's bias is 8 less than f16's.
-float from_e4m3(uint32_t bits) {
-  return (bits & 0x7F) == 0x7F ? NAN : from_f16((bits & 0x80) << 8 | (bits & 0x7F) << 7) * 0x1p8F;
-}
-
 double from_e8m0(int bits) { return bits == 0xFF ? NAN : std::ldexp(1.0, bits - 127); }
 
 const PlainType* find_plain(std::string_view type) {

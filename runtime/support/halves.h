@@ -13,16 +13,10 @@ inline uint32_t round_off(uint32_t bits, int count) {
   return (bits + (1U << (count - 1)) - 1 + (bits >> count & 1)) >> count;
 }
 
-/// Decodes a float of 8 bits, of which 4 are the exponent. It has NaN, but no infinity.
-inline float from_e4m3(uint8_t bits) {
-  const int exponent = bits >> 3 & 15, fraction = bits & 7;
-  if (exponent == 15 && fraction == 7) return NAN;
-  const auto significand = static_cast<float>(exponent == 0 ? 2 * fraction : 8 + fraction);
-  return std::ldexp(bits >= 128 ? -significand : significand, exponent - 10);
-}
-
 inline uint16_t to_bf16(double value) {
-  return round_off(std::bit_cast<uint32_t>(static_cast<float>(value)), 16);
+  // Rounding a NaN whose payload is all ones would carry into the sign, and give a zero.
+  const auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
+  return std::isnan(value) ? bits >> 16 | 0x40 : round_off(bits, 16);
 }
 
 inline uint16_t to_f16(double value) {
@@ -46,6 +40,12 @@ inline float from_f16(uint32_t bits) {
   const float magnitude = exponent == 0 ? static_cast<float>(fraction) * 0x1p-24F
                                         : std::bit_cast<float>(wide_exponent << 23 | fraction << 13);
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+/// Decodes a float of 8 bits, of which 4 are the exponent. It has NaN but no infinity, and its exponent's
+/// bias is 8 less than f16's.
+inline float from_e4m3(uint32_t bits) {
+  return (bits & 0x7F) == 0x7F ? NAN : from_f16((bits & 0x80) << 8 | (bits & 0x7F) << 7) * 0x1p8F;
 }
 
 } // namespace fh::io
