@@ -23,6 +23,10 @@ fhlib_status fhlib_call(fhlib_context* context, int entry, const int64_t* sizes,
     return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "there is no entry %d, as the library has %" PRId64, entry,
                    model->entry_count);
   const fh_entry* chosen = &model->entries[entry];
+  /* Such an entry reads a further row of sizes for each sequence, and a context has only one. */
+  if (chosen->sequence_count.term_count > 0 || chosen->sequence_count.constant > 0)
+    return FH_FAIL(message, FHLIB_BAD_ARGUMENT,
+                   "entry %d is for several sequences, and only chats can call it", entry);
   if ((sizes == NULL && chosen->size_count > 0) || (inputs == NULL && chosen->input_count > 0) ||
       (outputs == NULL && chosen->output_count > 0))
     return FH_FAIL(message, FHLIB_BAD_ARGUMENT, "entry '%s' lacks its sizes, inputs or outputs",

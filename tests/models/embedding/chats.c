@@ -48,6 +48,22 @@ static void check_many_at_once(parrot_chat** chats) {
   CHECK(parrot_chat_finish(chats[0], NULL, NULL) == PARROT_BAD_ARGUMENT);
 }
 
+static int finish_other(void* data, const char* text, size_t length) {
+  (void)text;
+  (void)length;
+  CHECK(parrot_chat_finish(data, NULL, NULL) == PARROT_OK);
+  return 1;
+}
+
+/* A sink finishes the very reply that the application is waiting for. */
+static void check_finishing_twice(parrot_chat* chat, parrot_chat* other) {
+  heard reply = {"", NULL};
+  CHECK(parrot_chat_start(other, "\2b\3", finish_other, chat, NULL) == PARROT_OK);
+  CHECK(parrot_chat_send(chat, "\2a longer reply\3", collect, &reply, NULL, NULL) == PARROT_BAD_ARGUMENT);
+  CHECK(strcmp(reply.text, "a longer reply") == 0);
+  CHECK(parrot_chat_finish(other, NULL, NULL) == PARROT_OK);
+}
+
 static void check_history(parrot_chat* chat, parrot_chat* other) {
   const parrot_chat_message given[] = {{"user", "\2an old <end>\3"}, {"assistant", "Yes"}};
   CHECK(parrot_chat_set_history(chat, given, 2, NULL) == PARROT_OK);
@@ -74,6 +90,17 @@ static void check_options(const parrot_tokenizer* tokenizer, parrot_context* con
   parrot_chat_destroy(chat);
 }
 
+/* The entry that the chats share has no function of its own, but it has a number. */
+static void check_batch_entry_is_refused(parrot_context* context) {
+  int refused = 0;
+  for (int entry = 0; entry < 16; ++entry) {
+    parrot_message message = {""};
+    (void)parrot_call(context, entry, NULL, NULL, NULL, NULL, &message);
+    refused += strstr(message.text, "is for several sequences") != NULL;
+  }
+  CHECK(refused == 1);
+}
+
 int main(int argc, char** argv) {
   static parrot_weights weights;
   parrot_context* context;
@@ -84,11 +111,15 @@ int main(int argc, char** argv) {
   CHECK(parrot_tokenizer_create(&weights, &tokenizer, NULL) == PARROT_OK);
   for (int i = 0; i < CHATS; ++i)
     CHECK(parrot_chat_create(tokenizer, context, NULL, &chats[i], NULL) == PARROT_OK);
+  check_batch_entry_is_refused(context);
   check_encoding(tokenizer);
   check_options(tokenizer, context);
   check_many_at_once(chats);
   CHECK(parrot_state_reset(context, NULL) == PARROT_OK);
   check_history(chats[0], chats[1]);
+  CHECK(parrot_chat_set_history(chats[2], NULL, 0, NULL) == PARROT_OK);
+  CHECK(parrot_chat_set_history(chats[3], NULL, 0, NULL) == PARROT_OK);
+  check_finishing_twice(chats[2], chats[3]);
   for (int i = 0; i < CHATS; ++i) parrot_chat_destroy(chats[i]);
   parrot_tokenizer_destroy(tokenizer);
   parrot_context_destroy(context);
