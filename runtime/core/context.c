@@ -33,7 +33,7 @@ fh_status fh_reset_state(fh_context* context, bool is_zeroed, fh_message* messag
   return FH_OK;
 }
 
-static bool is_optimizers(const fh_variable* variable) {
+static bool is_optimizer_state(const fh_variable* variable) {
   return strncmp(variable->tensor.name, FH_TRAINING_PREFIX, strlen(FH_TRAINING_PREFIX)) == 0;
 }
 
@@ -81,6 +81,6 @@ bool fh_has_learnt(const fh_context* context) {
 void fh_adopt_weights(fh_context* context) {
   if (!fh_has_learnt(context)) return;
   for (int64_t i = 0; i < context->model->variable_count; ++i)
-    if (is_optimizers(&context->model->variables[i])) clear(context, &context->model->variables[i]);
+    if (is_optimizer_state(&context->model->variables[i])) clear(context, &context->model->variables[i]);
   fh_start_state(context);
 }

@@ -21,7 +21,7 @@ typedef struct loop {
   int64_t depth;
   int64_t iteration;
   int64_t sizes;     /* The sizes in force begin at this place among those of the call. */
-  int64_t sequences; /* Each launch runs for so many. */
+  int64_t sequences; /* Each launch covers this many sequences. */
 } loop;
 
 static const loop outside = {.depth = -1, .sequences = 1};
@@ -150,7 +150,7 @@ static bool has_same_trip_counts(const fh_step* steps, int64_t count, const two_
     if (trip_count != fh_evaluate(&step->trip_count, calls->those + row) ||
         fh_evaluate(&step->first_sequence, calls->these) != fh_evaluate(&step->first_sequence, calls->those))
       return false;
-    /* Only sequences in turn differ from one iteration to the next. */
+    /* The sizes change between iterations only in a loop that takes the sequences one by one. */
     const int64_t distinct = step->loop_kind == FH_LOOP_SEQUENCES_IN_TURN || trip_count == 0 ? trip_count : 1;
     for (int64_t i = 0; i < distinct; ++i)
       if (!has_same_trip_counts(step->steps, step->step_count, calls,

@@ -199,7 +199,8 @@ typedef struct fh_run {
   int64_t bytes;
 } fh_run;
 
-/* The folds of a model. Its weights can be made of unfolded ones, which hold every parameter in order. */
+/* The folds of a model. Its weights can be computed from unfolded ones, which hold every parameter in order.
+ */
 typedef struct fh_folding {
   const char* hash; /* equal for models whose folds are equal */
   int64_t fold_count;

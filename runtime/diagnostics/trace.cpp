@@ -13,8 +13,7 @@ using io::Verdict;
 /// A newline can separate a label's fields, because they hold only printable text.
 constexpr char label_separator = '\n';
 
-/// The traced clone of no entry, whose name is empty, gives the largest magnitude of each parameter and
-/// state.
+/// The empty name finds a special entry, which gives the largest magnitude of each parameter and state.
 const fh_entry* find_traced_clone(const fh_model& model, std::string_view name) {
   return find_named(table(model.entries, model.entry_count), std::string(traced_prefix).append(name));
 }

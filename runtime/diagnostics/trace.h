@@ -18,7 +18,8 @@ struct Label {
   std::string name;
   std::string place; ///< "FILE:LINE"
   bool is_gradient = false;
-  /// What it reads other than through traced values, each as `source_text` has it.
+  /// These are the parameters, inputs and state that the value reads with no traced value in between. Each is
+  /// spelled by `source_text`.
   std::vector<std::string> sources;
 };
 
@@ -49,7 +50,7 @@ struct Trace {
 
   /// Points out the first value that is all zero, the first that is infinite and the first with NaN.
   std::string table() const;
-  /// The table, and a line on each of those.
+  /// Gives the table, followed by a line on each value that it points out.
   std::string report() const;
   void save(const std::filesystem::path& file) const;
 

@@ -29,8 +29,8 @@ typedef struct fh_feed {
   int64_t transfer_count;
 } fh_feed;
 
-/* Does it if nothing but the owner has changed the state. Otherwise `is_fed` becomes false, and the state is
- * handed to the owner, to be fed from the start. */
+/* Carries out `feed` if nothing but its owner has changed the state. Otherwise `is_fed` becomes false and the
+ * state is handed to that owner, which must then feed its tokens again from the start. */
 fhlib_status fhlib_internal_feed(fhlib_context* context, const fh_feed* feed, bool* is_fed,
                                  fhlib_message* message);
 

@@ -1,8 +1,8 @@
 // The scale search of block quantization. A value is stored as scale * code + offset, which is called a line
 // here. The search tries 16 lines near the one that the group's range suggests, rounds the values to codes on
 // each, refits each line to its codes by weighted least squares, and keeps the one with the least error. For
-// example, with the codes -8..7 and a largest value of 4, it starts from the scales 4 / -8, 4 / -7.8, 4 /
-// -8.2, and so on.
+// example, with the codes -8..7 and a largest value of 4, it starts from the scales that map 4 to -8, to
+// -7.8, to -8.2, and so on.
 #pragma once
 
 #include "runtime/quantize/codebook.h"

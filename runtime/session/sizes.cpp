@@ -77,12 +77,12 @@ public:
   }
 
 private:
-  /// Learns a size from an extent that is linear in it and has no other unknown.
   /// An optional input that is not given comes with no axes.
   bool is_left_out(size_t input) const {
     return entry_.inputs[input].is_optional != 0 && shapes_[input].empty();
   }
 
+  /// Learns a size from an extent that is linear in it and has no other unknown.
   void solve_axis(size_t input, size_t axis) {
     const fh_extent& extent = entry_.inputs[input].shape[axis];
     std::set<int64_t> open = sizes_in(extent);

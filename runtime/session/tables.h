@@ -22,8 +22,8 @@ std::span<const T> table(const T* rows, int64_t count) {
 /// Begins the names of the entries that `fhc build --trace` puts after the model's own; see trace.h.
 inline constexpr std::string_view traced_prefix = "(traced) ";
 
-/// For a GPU, fhc puts this clone of a language model's `next` there instead. Its one output is f32[size, 2]:
-/// the likeliest tokens, each with its logit.
+/// For a GPU, fhc adds this clone of a language model's `next`. Its one output is f32[size, 2]: the likeliest
+/// tokens, each with its logit.
 inline constexpr std::string_view top_k_head_entry = "(top-k head) next", top_k_head_size = "fh_top_k";
 
 /// For a CPU, fhc adds this form of `next`, which gives a row of logits for each of its tokens.
