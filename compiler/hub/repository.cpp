@@ -1,4 +1,4 @@
-// Three requests serve, the same that huggingface_hub's snapshot_download makes:
+// A download needs three kinds of request, the same that huggingface_hub's snapshot_download makes:
 //
 //     /api/models/ORG/NAME/revision/REVISION     gives the commit
 //     /api/models/ORG/NAME/tree/COMMIT           lists its files, in pages
@@ -77,7 +77,7 @@ nlohmann::json Repository::get_json(const std::string& url, std::string& next_pa
   try {
     return fh::io::parse_json(text, "");
   } catch (const std::runtime_error&) {
-    // A network's login page does this, and then the cache may serve.
+    // A captive portal answers so with its login page. That counts as no connection, so the cache is tried.
     throw Unavailable(response.origin + " does not answer in JSON");
   }
 }

@@ -8,7 +8,7 @@
 namespace fh::onnx {
 namespace {
 
-/// The two nodes that replace the last Mul, and the MatMulInteger that they make dead.
+/// Holds the two nodes that replace the last Mul, and the Cast and the MatMulInteger that they make dead.
 struct Raised {
   NodeProto dequantize;
   NodeProto multiply;

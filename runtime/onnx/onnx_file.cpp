@@ -12,7 +12,7 @@ namespace fh::onnx {
 namespace fs = std::filesystem;
 namespace {
 
-/// Shapes and lists of axes are far shorter.
+/// A larger tensor is always a weight. Shapes and lists of axes, which must be compiled in, are far shorter.
 constexpr int64_t max_compiled_elements = 64;
 
 /// Small tensors of floats are weights too, so that they can be trained, unless a shape depends on them.

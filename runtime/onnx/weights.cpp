@@ -35,7 +35,8 @@ Order agreed_order(std::span<const Uses::Use> uses, const auto& order_of) {
                                                                                                  : Order();
 }
 
-/// Bytes count as a matrix if they are dequantized with a scale for each of its rows at most.
+/// A tensor of bytes counts as an int8 matrix if it is only dequantized, with one scale or one for each row,
+/// and then multiplied.
 Order order_of_bytes(const TensorProto& weight, const Uses& uses) {
   return agreed_order(uses.of(weight.name), [&](const Uses::Use& use) -> Order {
     const NodeProto* node = use.node;
@@ -51,7 +52,7 @@ Order order_of_bytes(const TensorProto& weight, const Uses& uses) {
   });
 }
 
-/// The formats' scales are f16, which holds those of usual weights to a two-thousandth.
+/// q4_0 and q4_1 store their scales as f16, so the largest must lie well within its range of normal numbers.
 bool fits_halves(const TensorProto& scales) {
   double largest = 0;
   for (int64_t i = 0; i < scales.count(); ++i) largest = std::max(largest, std::abs(scales.real(i)));

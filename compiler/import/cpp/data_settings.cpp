@@ -26,7 +26,7 @@ training::Options command_options(ModuleOp model, bool trains) {
 
 } // namespace
 
-// dsl/fh/train/scaling.h marks this by the parameter's initial value.
+// dsl/fh/train/scaling.h marks such a model by giving this parameter an initial value other than 0.
 bool needs_fitted_scaling(ModuleOp model) {
   return llvm::any_of(model.getOps<ParameterOp>(), [](ParameterOp parameter) {
     return parameter.getSymName() == "scaling.past.deviation" &&

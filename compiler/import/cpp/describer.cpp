@@ -74,12 +74,14 @@ std::string Describer::read_graph() const {
 std::string Describer::describe(const std::string& settings, bool notes_call_stacks) const {
   std::vector<std::string> arguments = arguments_for(settings);
   if (notes_call_stacks) arguments.emplace_back("--call-stacks");
-  run(program_, arguments, "the program in " + source_.string());
+  run(program_, arguments, "the program in " + source_.string(), RunLimits::of_model);
   return read_graph();
 }
 
 std::optional<std::string> Describer::try_describe(const std::string& settings) const {
-  return succeeds_quietly(program_, arguments_for(settings)) ? std::optional(read_graph()) : std::nullopt;
+  return succeeds_quietly(program_, arguments_for(settings), RunLimits::of_model)
+             ? std::optional(read_graph())
+             : std::nullopt;
 }
 
 } // namespace fhc

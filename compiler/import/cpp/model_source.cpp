@@ -116,7 +116,7 @@ mlir::OwningOpRef<ModuleOp> read_graph(const ModelOptions& options, mlir::MLIRCo
     });
     return other.front().empty() ? std::nullopt : std::optional(other.front());
   });
-  data_settings(*model); // This refuses those that cannot work.
+  data_settings(*model); // This throws for settings of the data that cannot work.
   if (checkpoint) match_parameters(*model, *checkpoint);
   mention_other_formats(*model, settings.values(), plain);
   return model;

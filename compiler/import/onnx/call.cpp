@@ -88,7 +88,8 @@ double Call::real(std::string_view name, double otherwise) const {
 Axes Call::integers(std::string_view name, const Axes& otherwise) const {
   const AttributeProto* found = attribute(name);
   if (found == nullptr) return otherwise;
-  // Definitions multiply these with one another. Only the ends of a slice mean anything beyond this range.
+  // Ops multiply these with one another, so they are clamped against overflow. A larger number is meaningful
+  // only as the end of a slice, which is clamped anyway.
   Axes integers;
   for (const int64_t integer : found->integers)
     integers.push_back(std::clamp(integer, -rules::max_extent, rules::max_extent));

@@ -11,7 +11,6 @@ namespace {
 
 constexpr int64_t max_evaluated_elements = 256;
 
-/// This is a node with its facts.
 struct Op : Node, NodeFacts {};
 
 struct Known {

@@ -7,6 +7,7 @@
 
 #include <charconv>
 #include <sstream>
+#include <utility>
 
 namespace fh::onnx {
 namespace {
@@ -26,6 +27,18 @@ void require_known(const std::string& option, const std::string& name, const std
   if (std::ranges::count(known, name) == 0)
     throw std::runtime_error(option + ": the graph has no " + kind + " '" + name + "'" +
                              io::suggest(name, known));
+}
+
+/// The DSL checks a number only against the type that holds it, which may be wider than the graph's own.
+Literal fixed_number(const std::string& text, Element element) {
+  if (is_real(element)) return parse_option<double>(text, "--fix");
+  if (element == Element::u64) return static_cast<int64_t>(parse_option<uint64_t>(text, "--fix"));
+  const auto number = parse_option<int64_t>(text, "--fix");
+  const bool is_unsigned = element == Element::u8 || element == Element::u16 || element == Element::u32;
+  const bool fits = is_unsigned ? number >> (8 * element_bytes(element)) == 0
+                                : element != Element::i16 || std::in_range<int16_t>(number);
+  require(fits, "the number ", number, " does not fit in ", element_name(element));
+  return number;
 }
 
 /// An extent without a name is called after its input and its axis.
@@ -110,23 +123,21 @@ private:
     return model_.dim(Text(known->second), {min, max});
   }
 
-  Tensor fixed_tensor(const std::string& list, const Type& type) {
+  Tensor fixed_tensor(const std::string& list, Element element, const Shape& shape) {
+    const Type type{held_as(element), shape};
     std::vector<Literal> numbers;
     std::istringstream items(list.starts_with('[') && list.ends_with(']') ? list.substr(1, list.size() - 2)
                                                                           : list);
     for (std::string item; std::getline(items >> std::ws, item, ',');) {
       if (item == "true" || item == "false") item = item == "true" ? "1" : "0";
-      numbers.push_back(is_float(type.dtype) ? Literal(parse_option<double>(item, "--fix"))
-                                             : Literal(parse_option<int64_t>(item, "--fix")));
+      numbers.push_back(fixed_number(item, element));
     }
-    if (numbers.size() == 1) return model_.full(type.shape, numbers[0], type.dtype);
-    require(element_count(type.shape) == numbers.size(), "--fix gives ", numbers.size(), " numbers for ",
-            type);
-    if (numbers.empty()) return model_.full(type.shape, 0, type.dtype);
-    return reshape(model_.constants(numbers, type.dtype), type.shape);
+    require(numbers.size() == 1 || element_count(shape) == numbers.size(), "--fix gives ", numbers.size(),
+            " numbers for ", type);
+    return literal_tensor(model_, numbers, type);
   }
 
-  /// Programs and headers then call the type by its own name.
+  /// Gives the attribute by which programs and headers name a type that the DSL lacks, such as u8.
   static Text own_type(Element element) {
     if (name(stored_as(element)) == element_name(element)) return {};
     return text("fh.element = ", detail::quoted(Text(element_name(element))));
@@ -140,7 +151,7 @@ private:
       shape.push_back(extent.value >= 0 ? Dim(extent.value)
                                         : size_named(name_of_extent(input, extent, shape.size())));
     if (const auto fixed = options_.fixed.find(input.name); fixed != options_.fixed.end())
-      return {fixed_tensor(fixed->second, {held_as(input.element), shape}), input.element};
+      return {fixed_tensor(fixed->second, input.element, shape), input.element};
     if (std::ranges::any_of(options_.states, [&](const auto& state) { return state.second == input.name; }))
       return {states_[input.name] = model_.root().state(Text(input.name), held_as(input.element), shape),
               input.element};

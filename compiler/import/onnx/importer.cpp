@@ -11,7 +11,7 @@ namespace {
 constexpr int max_call_depth = 64;
 constexpr int64_t max_folded_elements = 16;
 
-/// A value is missing because of a problem that is listed already.
+/// This is thrown for a value that is missing because of a problem that is listed already.
 struct Unavailable : std::exception {};
 
 const Definitions& all_definitions() {
@@ -51,12 +51,6 @@ std::vector<const NodeProto*> live_nodes(const GraphProto& graph, const Frame& f
   return live;
 }
 
-Tensor literal_tensor(Model& model, const std::vector<Literal>& numbers, const Type& type) {
-  if (numbers.size() > 1) return reshape(model.constants(numbers, type.dtype), type.shape);
-  if (!numbers.empty()) return model.full(type.shape, numbers[0], type.dtype);
-  return model.full(type.shape, 0, type.dtype);
-}
-
 Shape as_shape(const io::Shape& extents) {
   Shape shape;
   for (const int64_t extent : extents) shape.push_back(extent);
@@ -87,10 +81,11 @@ const AttributeProto* Frame::resolve(const AttributeProto* attribute) const {
 
 Importer::Importer(Model& model, const OnnxFile& file)
     : model_(model), file_(file), evaluator_(model.root().graph()) {
-  // Reading the setting ties the program to this graph. Weights that no live node reads are no error.
+  // A program compares the settings that its model read, so reading this one ties it to this graph.
   const Text stated = model.settings().string(fingerprint_setting, Text(file.fingerprint()));
   require(stated.view() == file.fingerprint(), "the weights are those of another graph than ",
           file.files()[0].string());
+  // The file may hold weights that no live node reads.
   model.settings().tensors().skip({"*"});
 }
 
@@ -215,7 +210,7 @@ Values Importer::apply(const NodeProto& node, const Frame& frame, const Values& 
 }
 
 void Importer::import_node(const NodeProto& node, Frame& frame) {
-  // Functions that each call the next twice would take without end.
+  // A chain of functions that each call the next twice expands exponentially.
   if (++imported_nodes_ > rules::max_ops)
     throw std::runtime_error(file_.files()[0].string() + " has over " + std::to_string(rules::max_ops) +
                              " nodes, once its functions and loops are expanded");

@@ -22,6 +22,12 @@ Element element_of(DType dtype) {
   return elements[static_cast<size_t>(dtype)];
 }
 
+Tensor literal_tensor(Model& model, const std::vector<Literal>& numbers, const Type& type) {
+  if (numbers.size() > 1) return reshape(model.constants(numbers, type.dtype), type.shape);
+  if (!numbers.empty()) return model.full(type.shape, numbers[0], type.dtype);
+  return model.full(type.shape, 0, type.dtype);
+}
+
 Tensor wrapped(const Tensor& x, Element element) {
   if (element == Element::u8) return x & 0xFF;
   if (element == Element::u16) return x & 0xFFFF;

@@ -35,6 +35,8 @@ DType held_as(Element element);
 DType stored_as(Element element);
 Element element_of(DType dtype);
 Value from_stored(const Tensor& stored, Element element);
+/// `numbers` has one number for all the elements, or one for each.
+Tensor literal_tensor(Model& model, const std::vector<Literal>& numbers, const Type& type);
 
 /// Brings the result of integer arithmetic back into the range of its type.
 Tensor wrapped(const Tensor& x, Element element);

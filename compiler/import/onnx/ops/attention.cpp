@@ -68,18 +68,19 @@ Values attention_op(const Call& c) {
   const Tensor mixed =
       cap > 0 ? attention(queries, keys, values, options, capped) : attention(queries, keys, values, options);
 
-  const int64_t stage = c.integer("qk_matmul_output_mode", 0);
+  const int64_t mode = c.integer("qk_matmul_output_mode", 0);
   Tensor scores = einsum("bthd,bshd->bhts", queries, for_each_head(keys, queries.extent(2))) * scale;
-  if (stage >= 1) scores = capped(scores);
-  if (const Tensor bias = bias_with(causal_from); stage >= 2 && bias.is_set()) scores += bias;
+  if (mode >= 1) scores = capped(scores);
+  if (const Tensor bias = bias_with(causal_from); mode >= 2 && bias.is_set()) scores += bias;
   return {laid_out_as_input(c, mixed),
           swap_axes(keys, 1, 2),
           {swap_axes(values, 1, 2), c.element(2)},
-          stage == 3 ? softmax(scores) : scores};
+          mode == 3 ? softmax(scores) : scores};
 }
 
-/// The state is a matrix [K, V] for each head. It decays, and then takes a value in, or the error in
-/// recalling one.
+/// The state is a matrix [K, V] for each head. A step decays it, if the rule is gated, and adds the outer
+/// product of the key and the value. The delta rule first subtracts what the state already gives for that
+/// key.
 Values linear_attention(const Call& c) {
   c.ignore({"chunk_size"});
   const std::string_view rule = c.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});

@@ -80,19 +80,19 @@ Values iterate(const Call& c, const Tensor& number, const Values& carried) {
 }
 
 Values unrolled_loop(const Call& c, Values carried) {
-  List<Values> rounds;
+  List<Values> iterations;
   const int64_t limit = c.has(0) ? c.constant(0) : INT64_MAX;
-  for (bool continues = true; continues && std::ssize(rounds) < limit;) {
-    require(std::ssize(rounds) < max_unrolled, "without a trip count it may have ", max_unrolled,
+  for (bool continues = true; continues && std::ssize(iterations) < limit;) {
+    require(std::ssize(iterations) < max_unrolled, "without a trip count it may have ", max_unrolled,
             " iterations at most");
-    rounds.push_back(iterate(c, c.model().scalar(rounds.size()), carried));
-    carried = Values(rounds.back().begin() + 1, rounds.back().begin() + 1 + carried.size());
-    continues = !c.has(1) || goes_on(c, rounds.back()[0].tensor);
+    iterations.push_back(iterate(c, c.model().scalar(iterations.size()), carried));
+    carried = Values(iterations.back().begin() + 1, iterations.back().begin() + 1 + carried.size());
+    continues = !c.has(1) || goes_on(c, iterations.back()[0].tensor);
   }
-  for (size_t output = carried.size() + 1; !rounds.empty() && output < rounds[0].size(); ++output) {
+  for (size_t output = carried.size() + 1; !iterations.empty() && output < iterations[0].size(); ++output) {
     Tensors steps;
-    for (const Values& round : rounds) steps.push_back(held(round[output]));
-    carried.push_back({stack(steps, 0), rounds[0][output].element});
+    for (const Values& results : iterations) steps.push_back(held(results[output]));
+    carried.push_back({stack(steps, 0), iterations[0][output].element});
   }
   return carried;
 }
@@ -103,7 +103,9 @@ Values loop(const Call& c) {
   if (c.has(1) && !goes_on(c, c[1])) return carried;
   const Shape count = c.has(0) ? c.sizes(0) : Shape{0};
   require(count.size() == 1, "its trip count must be one number");
-  if (count[0].is_static() && count[0].value() <= max_unrolled) return unrolled_loop(c, carried);
+  // Exporters write a `while` loop with the largest i64 as its trip count, which so counts as none.
+  if (count[0].is_static() && (count[0].value() <= max_unrolled || count[0].value() == INT64_MAX))
+    return unrolled_loop(c, carried);
   return scan_values(carried, {{c.model().range(0, count[0]), Element::i32}},
                      [&](const Values& old, const Values& now) {
                        const Values results = iterate(c, now[0].tensor, old);

@@ -17,7 +17,7 @@ Axes listed(const Call& c, std::string_view name, size_t count, int64_t otherwis
   return numbers;
 }
 
-/// Reads all but `auto_pad`.
+/// Reads the attributes of the window, except `auto_pad`, which needs the extents of the signal.
 Sliding stated_window(const Call& c, const Axes& size) {
   const size_t axes = size.size();
   require(axes >= 1 && axes <= PerAxis::max_axes, "it is supported over one to three axes");
@@ -32,6 +32,7 @@ std::string_view auto_pad(const Call& c) {
   return c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
 }
 
+/// Divides the padding of an axis between its two ends. SAME_UPPER puts an odd position at the end.
 void share_padding(const Call& c, Sliding& window, int64_t axis, int64_t total) {
   const int64_t less = total >> 1;
   window.padding[axis] = auto_pad(c) == "SAME_UPPER" ? less : total - less;
@@ -80,7 +81,8 @@ Tensor transposed_convolution(const Call& c) {
       share_padding(c, window, axis, std::max<int64_t>(total, 0));
       lacking[axis] = std::max<int64_t>(-total, 0);
     }
-    // What the result gains at its end first takes the place of what would be cut there.
+    // Padding crops the result of a transposed convolution. Output padding first cancels the crop at the end,
+    // and only the rest is added as zeros.
     const int64_t gain = extra[axis] + lacking[axis] - window.after(axis);
     after[axis] = std::max<int64_t>(-gain, 0);
     lacking[axis] = std::max<int64_t>(gain, 0);
@@ -143,12 +145,12 @@ Tensor pool_indices(const Call& c) {
 Values max_pool_op(const Call& c) {
   Pool pool(c);
   if (!is_real(c.element())) pool.x = convert(pool.x, f32);
-  const Tensor indices = pool_indices(c);
+  c.ignore({"storage_order"});
   const Tensor y = max_pool(pool.x, pool.window, pool.options);
   if (!c.wants(1)) return {channels_second(y)};
   const Tensor is_maximum = pool.taps_of(pool.x, -infinity) == unsqueeze(y, -2);
   const Tensor first =
-      min(where(is_maximum, pool.taps_of(indices, rules::max_extent), rules::max_extent), -2);
+      min(where(is_maximum, pool.taps_of(pool_indices(c), rules::max_extent), rules::max_extent), -2);
   return {channels_second(y), {channels_second(first), Element::i64}};
 }
 

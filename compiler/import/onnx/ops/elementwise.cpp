@@ -6,7 +6,7 @@ namespace {
 
 using std::numbers::pi;
 
-/// With `x` for both, this is the magnitude, which unlike `abs` has a slope at 0.
+/// `with_sign_of(x, x)` is the magnitude of `x`, but with a slope of 1 at 0, where `abs` has none.
 Tensor with_sign_of(const Tensor& x, const Tensor& magnitude) { return where(x < 0, -magnitude, magnitude); }
 
 /// Gives the angle of a point in the first quadrant. Each step of Newton's method triples the correct digits.
@@ -34,7 +34,8 @@ Tensor area_sine(const Tensor& x) {
 
 Tensor divide(const Call& c) {
   if (c.element() != Element::u64) return c[0] / c[1];
-  // Half of the dividend has no sign bit, and leaves the quotient short by one at most.
+  // The DSL divides only signed integers. Half of the dividend has no sign bit, and twice its quotient is
+  // short of the true one by 1 at most.
   const Tensor divisor = c.bits(1);
   const Tensor estimate = where(divisor < 0, 0, shift_right(c.bits(0), 1) / divisor * 2);
   const Tensor rest = c.bits(0) - (estimate * divisor);

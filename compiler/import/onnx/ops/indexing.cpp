@@ -17,8 +17,8 @@ Value gather_op(const Call& c) {
   return table.stored.is_set() ? from_stored(picked, table.element) : Value(picked);
 }
 
-/// Takes the row-major index of a place one axis further. Going through a gather has each axis checked by
-/// itself.
+/// Extends a row-major index by the coordinate on the next axis. The coordinate is looked up in an iota, so
+/// that its range is checked against its own axis and not only against the whole tensor.
 Tensor with_coordinate(const Tensor& index, const Tensor& coordinate, const Dim& extent) {
   Graph& graph = index.graph();
   const Tensor checked = gather(detail::iota(graph, extent), from_either_end(coordinate, extent));

@@ -60,7 +60,6 @@ Tensors gru_step(const Cell& cell, const Tensors& old, const Tensor& input) {
   const Tensors given = cell.gates(input);
   const Tensors recalled =
       cell.gates(recalled_from(old[0], 0, resets_product ? input.extent(-1) : first_two));
-  require(given.size() == 3, "its weights must have 3 gates");
   const Tensor reset = cell.gate(0, given[1] + recalled[1]);
   const Tensor kept =
       resets_product ? reset * recalled[2] : recalled_from(reset * old[0], first_two, input.extent(-1));
@@ -73,7 +72,6 @@ Tensors lstm_step(const Cell& cell, const Tensors& old, const Tensor& input) {
   const Call& c = cell.call();
   require(!c.flag("input_forget"), "input_forget is not supported");
   const Tensors gates = cell.gates(input + contract(old[0], cell.own(2)) + cell.bias(1));
-  require(gates.size() == 4, "its weights must have 4 gates");
   const auto open = [&](int64_t gate, const Tensor& state) {
     return cell.gate(0, c.has(7) ? gates[gate] + (at(unflatten(cell.own(7), 0, {3, -1}), 0, gate) * state)
                                  : gates[gate]);
@@ -84,6 +82,7 @@ Tensors lstm_step(const Cell& cell, const Tensors& old, const Tensor& input) {
 
 struct Recurrence {
   Tensors (*step)(const Cell&, const Tensors& old, const Tensor& input);
+  int64_t gates;
   std::vector<std::string> activations;
   int64_t states = 1;
 };
@@ -109,6 +108,9 @@ Values recur(const Call& c, const Recurrence& kind) {
   const Dim width = c[2].extent(-1);
   require(c[0].rank() == 3 && width == c.integer("hidden_size", width.value()),
           "its hidden_size or its input does not suit its weights");
+  for (const int64_t weights : {1, 2})
+    require(c[weights].rank() == 3 && c[weights].extent(1) == width * kind.gates, "its weights ",
+            c[weights].type(), " must be [directions, ", width * kind.gates, ", inputs]");
   const int64_t batch_first = c.flag("layout") ? 1 : 0;
   const Tensor x = swap_axes(c[0], 0, batch_first);
   List<Tensors> results(kind.states + 1, {});
@@ -132,9 +134,9 @@ Values recur(const Call& c, const Recurrence& kind) {
 
 Definitions recurrent_ops() {
   return {
-      {"GRU", [](const Call& c) { return recur(c, {gru_step, {"Sigmoid", "Tanh"}}); }},
-      {"LSTM", [](const Call& c) { return recur(c, {lstm_step, {"Sigmoid", "Tanh", "Tanh"}, 2}); }},
-      {"RNN", [](const Call& c) { return recur(c, {rnn_step, {"Tanh"}}); }},
+      {"GRU", [](const Call& c) { return recur(c, {gru_step, 3, {"Sigmoid", "Tanh"}}); }},
+      {"LSTM", [](const Call& c) { return recur(c, {lstm_step, 4, {"Sigmoid", "Tanh", "Tanh"}, 2}); }},
+      {"RNN", [](const Call& c) { return recur(c, {rnn_step, 1, {"Tanh"}}); }},
   };
 }
 

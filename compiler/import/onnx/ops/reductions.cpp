@@ -4,7 +4,7 @@
 namespace fh::onnx {
 namespace {
 
-/// It keeps the axes, with an extent of 1.
+/// A reducer keeps the axes that it reduces, with an extent of 1.
 using Reducer = Tensor (*)(const Tensor& x, const Axes& axes);
 
 Tensor summed(const Tensor& x, const Axes& axes) { return sum(x, axes, keep_axes); }

@@ -33,6 +33,9 @@ void keep_aspect_ratio(std::vector<Stretch>& stretches, const Tensor& x, bool is
   const auto ratio = [&](const Stretch& one) {
     return static_cast<double>(one.length.value()) / old_length(one);
   };
+  for (const Stretch& one : stretches)
+    require(old_length(one) > 0 && one.length.min() >= 0 && one.length.max() <= rules::max_extent,
+            "it cannot keep the aspect ratio of ", x.type(), " at the length ", one.length);
   const double scale =
       ratio(is_not_larger ? std::ranges::min(stretches, {}, ratio) : std::ranges::max(stretches, {}, ratio));
   for (Stretch& one : stretches) {
@@ -164,7 +167,7 @@ private:
   bool excludes_outside_ = c_.flag("exclude_outside");
 };
 
-/// Both are [batch, points, taps].
+/// Holds the positions that each point reads, and their weights. Both are [batch, points, taps].
 struct GridTaps {
   Tensor places;
   Tensor weights;

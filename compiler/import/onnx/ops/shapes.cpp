@@ -53,7 +53,10 @@ Tensor range(const Call& c) {
     require(steps <= rules::max_extent, "it has too many steps");
     count = static_cast<int64_t>(std::max(steps, 0.0));
   } else {
-    const int64_t step = std::clamp(c.constant(2), -rules::max_extent, rules::max_extent);
+    // Dividing a size adds the divisor to a remainder, which must not overflow.
+    constexpr int64_t max_step = INT64_MAX / 2;
+    const int64_t step = c.constant(2);
+    require(step != 0 && step >= -max_step && step <= max_step, "its step cannot be ", step);
     require(c.sizes(0).size() == 1 && c.sizes(1).size() == 1, "its inputs must be single numbers");
     count = max(ceil_div((c.sizes(1)[0] - c.sizes(0)[0]) * (step < 0 ? -1 : 1), std::abs(step)), 0);
   }

@@ -16,9 +16,9 @@ Tensor transform(const Call& c, const Tensor& signal, int64_t length, const Dim&
   const Tensor x = convert(slice(signal, -2, 0, samples), f64);
   const Tensor angles = convert(c.model().range(0, length), f64) *
                         ((is_inverse ? 1 : -1) * full_turn / static_cast<double>(length));
-  const Tensor turns = (unsqueeze(c.model().range(0, count), 1) * c.model().range(0, samples)) % length;
+  const Tensor phases = (unsqueeze(c.model().range(0, count), 1) * c.model().range(0, samples)) % length;
   const auto times = [&](int64_t part, const Tensor& table) {
-    return contract(at(x, -1, part), gather(table, turns));
+    return contract(at(x, -1, part), gather(table, phases));
   };
   if (x.extent(-1) == 1) return stack({times(0, cos(angles)), times(0, sin(angles))}, -1);
   require(x.extent(-1) == 2, "the last axis of ", signal.type(), " must hold a real or a complex number");
