@@ -23,6 +23,11 @@ def emit(file: Path, *options: object) -> Result:
     return run(FHC, "build", file, *options, "--emit", "mlir", "-o", new_folder() / "out.mlir")
 
 
+def field(number: int, contents: bytes) -> bytes:
+    """Spells a protobuf field of under 16 KiB. The protobuf package refuses to nest messages deeply."""
+    return bytes([number << 3 | 2, len(contents) % 128 + 128, len(contents) // 128]) + contents
+
+
 def with_external_data(**entries: str) -> Path:
     (folder := new_folder() / "model").mkdir()
     onnx.save(
@@ -92,6 +97,42 @@ class Files(harness.TestCase):
           <domain: "own", opset_import: ["own": 1]> F (a) => (b) { b = own.F(a) }"""
         self.assert_refused(emit(saved(text)), "nested over 64 deep")
 
+    def test_limits_are_named(self) -> None:
+        graph = b""
+        for _ in range(33):
+            graph = field(1, field(5, field(6, graph)))
+        (file := new_folder() / "deep.onnx").write_bytes(field(7, graph))
+        self.assert_refused(emit(file), "nested over 32 deep")
+        endless = """(float[2] x) => (float[2] y) <bool yes = {1}> {
+          y = Loop("", yes, x) <body = b (int64 i, bool go, float[2] old) => (bool on, float[2] new) {
+            on = Identity(go)    new = Neg(old) }> }"""
+        self.assert_refused(emit(saved(endless)), "32 iterations at most")
+        self.assert_refused(
+            emit(saved("(float[1, 8193, 1] x) => (float y) { y = DFT(x) }")), "from 1 to 8192"
+        )
+
+    def test_huge_shapes_allocate_nothing(self) -> None:
+        gates = "(float[1, 1, 1] x, float[1, 2000000000, 1] w) => (float y) { y = LSTM(x, w, w) }"
+        self.assert_refused(emit(saved(gates)), "must be [directions, 4, inputs]")
+        file = saved("(float[n, 1000] x) => (float[n, 1000] y) { y = Neg(x) }")
+        sizes = ("--dim=n=100000000", "--size=n=100000000")
+        self.assert_refused(run(FHC, "check", file, *sizes), "GB of memory, and is limited to 4")
+        pool = "(float[64, 64, 1024, 1024] x) => (float y) { y = MaxPool<kernel_shape = [2, 2]>(x) }"
+        self.assertEqual(emit(saved(pool)).stderr, "")
+
+    def test_an_empty_axis_has_no_aspect_ratio(self) -> None:
+        text = """(float[0, 2] x) => (float y) <int64[2] sizes = {1, 1}> {
+          y = Resize<keep_aspect_ratio_policy = "not_smaller">(x, , , sizes) }"""
+        self.assert_refused(emit(saved(text)), "cannot keep the aspect ratio of f32[0, 2]")
+
+    def test_export_refuses_half_an_adapter(self) -> None:
+        text = '(float[2, 2] x) => (float[2, 2] y) { a = Mul(x, "fc.weight") y = Add(a, "fc.lora_A.weight") }'
+        weights = drawn(**dict.fromkeys(("fc.weight", "fc.lora_A.weight"), (2, 2)))
+        output = new_folder() / "merged.safetensors"
+        result = run(FHC, "export", saved(text, weights), "--as", "merged", "-o", output)
+        self.assert_refused(result, "the adapter of 'fc' cannot be merged")
+        self.assertFalse(output.exists())
+
     def test_a_node_that_is_named_like_a_file_does_not_open_it(self) -> None:
         (secret := new_folder() / "secret").write_text("a password\n")
         model = parsed(LINEAR, WEIGHTS)
@@ -116,6 +157,17 @@ class Options(harness.TestCase):
         self.assert_refused(emit(file, "--dim=batch=1", "--fix", "x=1,2"), "2 numbers for f32[1, 40]")
         self.assert_refused(emit(file, "--dim=batch=1", "--state", "y=x"), "f32[1, 40]", "f32[1, 8]")
         self.assert_refused(emit(ROOT / "examples/classifier.cpp", "--dim=batch=1"), "for an ONNX file")
+
+    def test_a_fixed_number_must_fit_the_type_of_its_input(self) -> None:
+        for kind, name, largest in (
+            ("uint8", "u8", 255),
+            ("int16", "i16", 32767),
+            ("uint32", "u32", 2**32 - 1),
+        ):
+            file = saved(f"({kind} x) => (float y) {{ y = Cast<to = 1>(x) }}")
+            self.assertEqual(emit(file, f"--fix=x={largest}").stderr, "")
+            for number in (largest + 1, -largest - 2):
+                self.assert_refused(emit(file, f"--fix=x={number}"), f"{number} does not fit in {name}")
 
     def test_a_program_takes_other_weights_of_its_own_graph_only(self) -> None:
         model, inputs = Imported(saved(LINEAR, WEIGHTS), "--dim=batch=2"), drawn(x=(2, 40))

@@ -11,7 +11,7 @@ import numpy as np
 import harness
 from graphs import by_onnx_runtime, drawn, normal, saved
 from harness import FHC, ROOT, new_folder, run, succeed
-from imported import Array, Arrays, Imported, load_arrays
+from imported import Array, Arrays, Imported, load_arrays, save_arrays
 
 ENCODER = """(float[batch, length, 32] x, int64[batch, length] mask) => (float[batch, length, 32] y)
 <int64[1] first = {0}, int64[1] two = {2}, int64[2] heads = {4, 8}, int64[2] middle = {1, 2},
@@ -154,6 +154,23 @@ class Floats(Case):
         )
         self.assert_agrees(file, Imported(file), drawn(x=(6, 3, 4)) | {"n": np.array([6, 1, 4], np.int32)})
 
+    def test_a_range_with_a_step_beyond_32_bits(self) -> None:
+        file = saved(
+            """(int64 x) => (int64[5] y)
+            <int64 zero = {0}, int64 end = {50000000000}, int64 step = {10000000000}> {
+              r = Range(zero, end, step)    y = Add(r, x) }"""
+        )
+        np.testing.assert_array_equal(Imported(file)({"x": np.array(1)})["y"], np.arange(5) * 10**10 + 1)
+
+    def test_a_while_loop_that_ends_by_its_count(self) -> None:
+        file = saved(
+            """(float[2] x) => (float[2] y)
+            <int64 most = {9223372036854775807}, int64 last = {3}, bool yes = {1}> {
+              y = Loop(most, yes, x) <body = b (int64 i, bool go, float[2] old) => (bool on, float[2] new) {
+                on = Less(i, last)    new = Add(old, old) }> }"""
+        )
+        np.testing.assert_array_equal(Imported(file)(drawn(x=(2,)))["y"], 16 * normal("x", 2))
+
     def test_an_index_out_of_range_refuses_the_call(self) -> None:
         model = Imported(
             saved("(int64[2] i) => (float[2, 3] y) { y = Gather(table, i) }", drawn(table=(5, 3)))
@@ -182,6 +199,13 @@ class Floats(Case):
         self.assert_refused(model.try_call({"x": np.array([1, 3], np.int8)}), "must be u8[2], but is i8")
         succeed(FHC, "build", file, "--emit", "static", "-o", folder / "libnet.a")
         self.assertIn("const uint8_t* x", (folder / "net.h").read_text())
+
+    def test_check_reads_unsigned_inputs_and_outputs(self) -> None:
+        file = saved("(uint8[2] x) => (uint8[2] y) { y = Add(x, x) }")
+        for y, status in (([144, 200], 0), ([144, 160], 1)):
+            arrays = {"x": np.array([200, 100], np.uint8), "y": np.array(y, np.uint8)}
+            result = run(FHC, "check", file, "--against", save_arrays(new_folder() / "d.safetensors", arrays))
+            self.assertEqual((result.returncode, result.stderr), (status, ""), result.stdout)
 
 
 class Quantized(Case):

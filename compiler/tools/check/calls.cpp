@@ -9,7 +9,7 @@
 namespace fhc::checking {
 namespace {
 
-/// The innermost size of the inputs fills a tile of rows, and leaves a remainder.
+/// The innermost size of the inputs is chosen so that it fills a tile of rows and leaves a remainder.
 constexpr int64_t inner_size = 13;
 constexpr int64_t outer_size = 3;
 constexpr int64_t farthest_try = 64;
@@ -114,11 +114,11 @@ std::vector<Call> seeded_calls(const Program& program, const std::string& entry,
                              "; choose them with --size");
   add(*first);
 
-  // A size that no input shows, such as the length of a cache, is then what the first call has filled.
+  // In the second call, a size that no input shows, such as a cache's length, is what the first has filled.
   for (const auto& [name, value] : *first) wishes.try_emplace(name, inner_size);
   const bool has_hidden_sizes = wishes.size() > shown.size();
   if (has_hidden_sizes || !op.getOps<WriteOp>().empty()) add(search.near(wishes).value_or(*first));
-  // The variants go on where the second call ended, since not every model can go back.
+  // The calls of variants continue where the second call ended, since not every model can rewind its state.
   for (auto& [name, wish] : wishes)
     if (llvm::none_of(shown, [&](const fh::Symbol& size) { return size.name.view() == name; }))
       wish += inner_size;
@@ -157,7 +157,8 @@ Call call_from(const io::SafetensorsFile& file, const Program& program, const st
                                host::type_text(declared) + ", which the file lacks");
     const auto dtype = static_cast<DType>(declared.dtype);
     const io::Shape& shape = shapes.emplace_back(without_batch(tensor->shape, declared.rank));
-    call.inputs.emplace(declared.name, Array(dtype, shape, converted(*tensor, dtype, shape).bytes()));
+    call.inputs.emplace(declared.name,
+                        Array(dtype, shape, converted(as_carried(*tensor, declared), dtype, shape).bytes()));
   }
   Sizes given;
   for (const int64_t size : host::sizes_of(table))
@@ -168,6 +169,12 @@ Call call_from(const io::SafetensorsFile& file, const Program& program, const st
     if (!call.inputs.contains(declared.name))
       call.inputs.emplace(declared.name, array_of(host::Tensor(declared, sizes)));
   return call;
+}
+
+io::TensorView as_carried(io::TensorView tensor, const fh_tensor& declared) {
+  if (declared.element != nullptr && tensor.type == declared.element && !tensor.type.ends_with("16"))
+    tensor.type = io::type_name(host::dtype_of(declared));
+  return tensor;
 }
 
 Array converted(const io::TensorView& tensor, DType dtype, io::Shape shape) {

@@ -1,4 +1,4 @@
-// The calls on which an entry is checked. None has its state yet.
+// Makes the calls on which an entry is checked. The checker gives each its state just before it runs.
 #pragma once
 
 #include "compiler/tools/check/program.h"
@@ -15,7 +15,10 @@ bool has_inputs(const io::SafetensorsFile& file, EntryOp entry);
 Call call_from(const io::SafetensorsFile& file, const Program& program, const std::string& entry,
                const Sizes& fixed);
 
-/// A file's tensor as numbers of this type and shape. Floats keep all their digits.
+/// Shows a file's u8, u32 or u64 as the signed type of the same bits, if that is how `declared` carries it.
+io::TensorView as_carried(io::TensorView tensor, const fh_tensor& declared);
+
+/// Gives a file's tensor as numbers of this type and shape. Floats keep all their digits.
 Array converted(const io::TensorView& tensor, DType dtype, io::Shape shape);
 
 } // namespace fhc::checking

@@ -10,6 +10,8 @@
 #include "runtime/session/compile_notice.h"
 #include "runtime/support/nearest.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 namespace fhc::checking {
 namespace {
 
@@ -20,7 +22,7 @@ Target runnable_target(const std::string& name, bool allows_tf32) {
   return target;
 }
 
-/// Where the first of the results that `expected` contradicts is, and how it differs.
+/// Finds the first result that differs from `expected`, and says where it is computed and how it differs.
 std::optional<Failure> first_difference(std::span<const host::Tensor> results,
                                         function_ref<Array(size_t)> expected, const Expectation& expectation,
                                         Judge& judge, const std::string& what) {
@@ -59,9 +61,10 @@ public:
     source_ = load_model(options.model, *context_, files);
     choose_entries();
     require_known_sizes();
-    // Bad input is refused before anything is compiled.
+    // A call that is too large is refused before anything is compiled, and before its inputs are allocated.
     if (uses_evaluator())
-      for (const std::string& entry : entries_) Expectation(*source_, entry).require_affordable({});
+      for (const std::string& entry : entries_)
+        Expectation(*source_, entry).require_affordable(options_.sizes);
     locate_names(*source_);
   }
 
@@ -106,7 +109,8 @@ private:
     if (!options_.trace_file.empty() && entries_.size() > 1)
       throw std::runtime_error("--trace-file needs an --entry: one of " + llvm::join(entries_, ", "));
     if (!dump_) return;
-    // A dump is of one call, which had no state.
+    // A dump holds one call that had no state, so an entry that writes none is preferred, and then the one
+    // with the most values in the dump.
     const auto fit = [&](const std::string& entry) {
       const auto is_saved = [&](const host::Label& label) { return dump_->find(label.name) != nullptr; };
       return std::pair(find_entry(*source_, entry).getOps<WriteOp>().empty(),
@@ -162,7 +166,7 @@ private:
   }
 
   Judge judge(const Call& call, const Expectation& expectation, double tolerance) const {
-    // A tolerance that the user chooses is all that is allowed.
+    // A tolerance that the user chooses gets no further allowance for the noise of rounding.
     if (options_.tolerance) return {*options_.tolerance, [](const std::string&) { return 0.0; }};
     const Target& rougher = other_target_ && other_target_->gpu ? *other_target_ : target_;
     return {tolerance, noise_of(expectation.oracle(), call, loader(call), rougher)};
@@ -177,7 +181,8 @@ private:
     if (other_) check_against_other(call, expectation);
     if (!dump_) return;
     Judge by_dump = judge(call, expectation, tolerance_against(*dump_, expectation));
-    check_against(*dump_, call, trace, program_->run(call), by_dump, llvm::outs());
+    check_against(*dump_, host::require_entry(program_->tables(), call.entry), call, trace,
+                  program_->run(call), by_dump, llvm::outs());
     report(call, by_dump.summary("value"));
   }
 
@@ -191,7 +196,7 @@ private:
           what);
     };
     const std::optional<Failure> failure = compare(program_->run(call), " differs from the evaluator's");
-    // By now the program has taken the call, so the index is none of those that it checks.
+    // The program has accepted the call, so this index is one that it clamps without a check.
     if (expected.clamped) report_clamped(call, *expected.clamped);
     if (!failure) return report(call, by_evaluator.summary("result"));
     locate(call, *failure, [&] {

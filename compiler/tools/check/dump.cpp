@@ -2,6 +2,7 @@
 
 #include "compiler/tools/check/calls.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FormatVariadic.h>
 
 #include <set>
@@ -29,8 +30,9 @@ double tolerance_against(const io::SafetensorsFile& dump, const Expectation& exp
   return tolerance;
 }
 
-void check_against(const io::SafetensorsFile& dump, const Call& call, const host::Trace& trace,
-                   std::span<const host::Tensor> results, Judge& judge, llvm::raw_ostream& out) {
+void check_against(const io::SafetensorsFile& dump, const fh_entry& entry, const Call& call,
+                   const host::Trace& trace, std::span<const host::Tensor> results, Judge& judge,
+                   llvm::raw_ostream& out) {
   std::set<std::string> only_saved;
   for (const io::TensorView& saved : dump.tensors())
     if (!call.inputs.contains(saved.name)) only_saved.insert(saved.name);
@@ -54,8 +56,10 @@ void check_against(const io::SafetensorsFile& dump, const Call& call, const host
     const auto own = llvm::find_if(
         results, [&, name = output_key(tensor.name)](const host::Tensor& one) { return one.name == name; });
     const Array actual = array_of(own != results.end() ? *own : tensor);
-    const std::string how =
-        judge.mismatch(value_key(tensor.name), actual, converted(*saved, actual.dtype, actual.shape));
+    const fh_tensor* output = host::find_named(host::outputs_of(entry), tensor.name);
+    const Array expected =
+        converted(output != nullptr ? as_carried(*saved, *output) : *saved, actual.dtype, actual.shape);
+    const std::string how = judge.mismatch(value_key(tensor.name), actual, expected);
     out << llvm::formatv("{0,7:e1}  {1}{2}\n", judge.last_error(), tensor.name,
                          how.empty() ? "" : "  differs");
     if (how.empty() || first) continue;

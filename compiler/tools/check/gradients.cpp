@@ -43,14 +43,15 @@ Operation* add_barrier(Value value) {
   return barrier;
 }
 
-/// A gradient treats it as a constant, so the differences must too. That also keeps them from crossing kinks.
+/// Whether a gradient treats the op's result as a constant. The finite differences then reuse the result of
+/// the unperturbed run, which also keeps them from crossing a kink, such as that of a ReLU.
 bool is_held(Operation* op) {
   const bool compares = isa<MapOp>(op) && is_float(type_of(op->getOperand(0)).dtype) &&
                         !is_float(type_of(op->getResult(0)).dtype);
   return compares || is_staircase(op) || isa<TopKOp>(op) || attrs::held.is_on(op);
 }
 
-/// The ops from a rule's inputs to its result.
+/// Gives the ops from a rule's inputs to its result.
 SmallVector<Operation*> ops_under(CustomGradientOp rule) {
   llvm::DenseSet<Value> dependent(llvm::from_range, rule.getInputs().drop_front());
   for (Operation& op : *rule->getBlock())
@@ -69,7 +70,8 @@ void bypass(Operation* op) {
   op->erase();
 }
 
-/// Returns the places of the rules that stand in for a rounding. No slope can confirm those, so they go.
+/// Removes the straight-through estimators, which are rules that stand in for a rounding, and returns their
+/// places. No finite difference can confirm those.
 std::set<std::string> prepare_rules(EntryOp entry) {
   std::set<std::string> surrogates;
   entry.walk([&](CustomGradientOp rule) {
@@ -85,7 +87,7 @@ std::set<std::string> prepare_rules(EntryOp entry) {
   return surrogates;
 }
 
-/// One `grad` of an entry. Its variables are numbered in the order of the backward pass.
+/// Checks one `grad` of an entry. Its variables are numbered in the order of the backward pass.
 class Request {
 public:
   Request(ModuleOp source, size_t number, const Call& call, Oracle::Load load)
@@ -173,7 +175,7 @@ private:
     return forward_->run(call_, load_, move).at("loss").elements[0].real;
   }
 
-  /// How the first `count` gradients are wrong, or nothing.
+  /// Says how the first `count` gradients are wrong, or gives an empty text.
   std::string contradiction(const Arrays& gradients, size_t count) const {
     for (uint64_t direction = 0; direction < direction_count; ++direction) {
       reference::Sum claimed;
@@ -193,7 +195,7 @@ private:
     return {};
   }
 
-  /// The compiler derives the gradients for the rules at other places.
+  /// Evaluates the gradients with only some of the model's own rules. Autodiff takes the place of the others.
   Arrays gradients_with(function_ref<bool(const std::string& place)> keeps_rule) const {
     mlir::OwningOpRef<ModuleOp> model = model_.get().clone();
     model->walk([&](CustomGradientOp rule) {
@@ -202,7 +204,8 @@ private:
     return Oracle(std::move(model)).run(call_, load_);
   }
 
-  /// The place of a rule that alone makes right gradients wrong. The backward pass meets the last first.
+  /// Finds the place of a rule that by itself makes the gradients wrong. The search goes from the last rule
+  /// to the first, as the backward pass does.
   std::optional<std::string> wrong_rule(size_t count) const {
     std::vector<std::string> places;
     model_.get().walk([&](CustomGradientOp rule) {

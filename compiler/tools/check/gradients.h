@@ -1,5 +1,6 @@
-// Holds an entry's gradients to central finite differences. Both come from the evaluator, with every float as
-// an f64. One difference moves all the variables along a random direction, so a few runs check them all.
+// Compares an entry's gradients with central finite differences. Both come from the evaluator, with every
+// float as an f64. One difference moves all the variables along a random direction, so a few runs check them
+// all.
 #pragma once
 
 #include "compiler/tools/check/oracle.h"

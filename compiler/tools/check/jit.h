@@ -12,7 +12,7 @@ class Module;
 
 namespace fhc {
 
-/// Runs the very bytes that fhc would hand to the linker. They last as long as the result.
+/// Loads the same object code that fhc would hand to the linker. It stays loaded as long as the result lives.
 std::shared_ptr<const fh_model> load_code(llvm::Module& code, const cpu::Target& target);
 
 } // namespace fhc

@@ -4,14 +4,14 @@
 
 namespace fhc::checking {
 
-/// Holds results to others, in norm.
+/// Compares results with expected ones by the norm of their difference, and keeps a summary.
 class Judge {
 public:
   /// `noise(key)` is the norm by which rough arithmetic moves a result. It is asked only if that matters.
   Judge(double tolerance, std::function<double(const std::string& key)> noise)
       : tolerance_(tolerance), noise_(std::move(noise)) {}
 
-  /// How `actual` differs, or nothing if it is near enough.
+  /// Says how `actual` differs, or gives an empty text if it is near enough.
   std::string mismatch(const std::string& key, const Array& actual, const Array& expected);
   double last_error() const { return last_error_; }
   /// "3 results within 1.2e-07 (the tolerance is 1e-05)", where `thing` is "result".
@@ -26,8 +26,8 @@ private:
   int64_t noisy_count_ = 0;
 };
 
-/// For a Judge: runs the oracle both ways when it is first asked, if that is affordable. The oracle and the
-/// call must outlast the result.
+/// Gives the `noise` of a Judge. When it is first asked, it runs the oracle in exact and in rough arithmetic,
+/// if that is affordable. The oracle and the call must outlast the result.
 std::function<double(const std::string&)>
 noise_of(const Oracle& oracle, const Call& call, std::function<Array(StringRef)> load, const Target& target);
 

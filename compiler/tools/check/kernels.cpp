@@ -34,7 +34,7 @@ EntryOp add_entry_for(ModuleOp module, KernelOp kernel, mlir::TypeRange inputs,
   return entry;
 }
 
-/// A model with an entry for each kernel that `variant` launches.
+/// Makes a model with an entry for each kernel that `variant` launches.
 mlir::OwningOpRef<ModuleOp> kernels_as_entries(ModuleOp lowered, EntryOp variant) {
   mlir::OwningOpRef<ModuleOp> model = ModuleOp::create(lowered.getLoc());
   for (KernelOp kernel : kernels_of(lowered, [&](EntryOp entry) { return entry == variant; })) {
@@ -78,7 +78,7 @@ SmallVector<Value> in_plain_ops(Operation* op) {
                           backward.getScaleAttr(), backward.getHasSinks(), Compute::full, DimAttr());
   mlir::IRMapping copies;
   backward.getRegion().cloneInto(&mixed.getRegion(), copies);
-  // The slope is to be derived anew.
+  // The region also yields the modifier's slope, which is dropped so that the oracle derives its own.
   if (mlir::Block* modifier = mixed.getModifier()) modifier->getTerminator()->eraseOperand(1);
   const Value loss = graph.reduce(Function::add, graph.map(Function::mul, {mixed, backward.getDOutput()}),
                                   long_axes(type.shape, 0, type.rank()));
@@ -224,7 +224,7 @@ private:
     return {type_of(value).dtype, reference::extents_of(shape_of(value), sizes_), tensors_.at(value).bytes};
   }
 
-  /// What interleaved panels were made from.
+  /// Gives the quantized rows that interleaved panels were made from, which is what the evaluator reads.
   Array rows_of(Value panels) const {
     auto read = panels.getDefiningOp<ReadOp>();
     return read ? program_.variable(read.getVariable(), call_) : rows_.at(panels.getAsOpaquePointer());

@@ -9,7 +9,7 @@
 namespace fhc::checking {
 namespace {
 
-/// Sixteen times the error of one rounding.
+/// These are sixteen times the error of one rounding.
 constexpr double rough_f32 = 0x1p-20;
 constexpr double rough_f64 = 0x1p-49;
 
@@ -42,7 +42,7 @@ Tolerance tolerance_for(Operation* op) {
   return tolerance_of(dtype);
 }
 
-/// The operands whose elements are terms of a sum.
+/// Gives the operands whose elements are terms of a sum.
 SmallVector<unsigned> summed_operands(Operation* op) {
   if (auto reduce = dyn_cast<ReduceOp>(op); reduce && reduce.getFunction() == Function::add) return {0};
   if (auto hero = dyn_cast<Hero>(op)) return hero.getSummedOperands();
@@ -83,7 +83,8 @@ Oracle::Oracle(mlir::OwningOpRef<ModuleOp> model) : model_(std::move(model)) {
   remove_dead_ops(entry());
   if (entry().walk([](GradOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted())
     decompose_attention(*model_);
-  // Compiling the model gives its warnings. An error comes last.
+  // Warnings are dropped, since compiling the model prints them. If there is an error, it is the last
+  // diagnostic.
   std::string last;
   const mlir::ScopedDiagnosticHandler keep(model_->getContext(), [&](mlir::Diagnostic& diagnostic) {
     last = source_line(diagnostic.getLocation()) + diagnostic.str();

@@ -5,14 +5,14 @@
 
 namespace fhc::checking {
 
-/// A copy of the model with only this entry.
+/// Gives a copy of the model with only this entry.
 mlir::OwningOpRef<ModuleOp> isolate(ModuleOp model, StringRef entry);
 inline EntryOp sole_entry(ModuleOp model) { return *model.getOps<EntryOp>().begin(); }
 
 /// Whether the op rounds to whole numbers, so that its slope is zero wherever it has one.
 bool is_staircase(Operation* op);
 
-/// Relative errors in norm.
+/// Both bound the norm of the error, relative to the norm of the expected value.
 struct Tolerance {
   double same_rounding; ///< for a program that rounds where the graph says, though now and then the other way
   double foreign;       ///< for another framework, which rounds elsewhere
@@ -28,8 +28,8 @@ public:
   /// The tolerance follows from the coarsest type that anything is rounded to.
   Tolerance tolerance() const { return tolerance_; }
 
-  /// Why the evaluator should not be given a call of these sizes, or nothing. One that is missing is at its
-  /// minimum.
+  /// Says which limit of the evaluator a call of these sizes would pass, or gives an empty text. A size that
+  /// is missing counts as its minimum. So does one outside its bounds, which the program refuses by itself.
   std::string excess(Sizes sizes) const;
 
   using Load = function_ref<Array(StringRef name)>;

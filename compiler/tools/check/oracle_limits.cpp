@@ -1,4 +1,4 @@
-// What a call would cost the evaluator, known before it is made.
+// Estimates what a call would cost the evaluator, before it is made.
 #include "compiler/ir/properties.h"
 #include "compiler/tools/check/oracle.h"
 
@@ -53,8 +53,10 @@ double peak_bytes(EntryOp entry, const Sizes& sizes) {
 } // namespace
 
 std::string Oracle::excess(Sizes sizes) const {
-  for (const fh::Symbol& size : symbols_under(entry()))
-    sizes.try_emplace(std::string(size.name.view()), size.min);
+  for (const fh::Symbol& size : symbols_under(entry())) {
+    int64_t& value = sizes.try_emplace(std::string(size.name.view()), size.min).first->second;
+    if (value < size.min || value > size.max) value = size.min;
+  }
   if (const double bytes = peak_bytes(entry(), sizes); bytes > max_evaluator_bytes)
     return llvm::formatv("{0:f1} GB of memory, and is limited to {1:f0}", bytes / 1e9,
                          max_evaluator_bytes / 1e9);

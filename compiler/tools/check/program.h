@@ -48,7 +48,7 @@ std::shared_ptr<const fh_model> compile_here(ModuleOp lowered, const Target& tar
 /// Gives the sizes in the order of the model's table. One that `sizes` lacks is at its minimum.
 host::Sizes in_order(const fh_model& model, const Sizes& sizes);
 
-/// A checkpoint, or seeded values. Matrices are quantized once for all who read them.
+/// Reads parameters from a checkpoint, or seeds them. A matrix is quantized once for all the programs.
 class Parameters {
 public:
   explicit Parameters(std::filesystem::path weights) : path_(std::move(weights)) {}
@@ -72,13 +72,13 @@ public:
   const fh_model& tables() const { return *tables_; }
   const std::byte* packed_weights() const { return weights_.get(); }
 
-  /// The outputs, and the new values of what the entry writes, named by their keys.
+  /// Gives the outputs, and the new values of what the entry writes, named by their keys.
   std::vector<host::Tensor> run(const Call& call);
   host::Trace trace(const Call& call);
   /// Gives the state as the last run left it.
   Bytes state();
 
-  /// A parameter in its plain layout, or state as it is before the call.
+  /// Gives a parameter in its plain layout, or state as it is before the call.
   Array variable(StringRef name, const Call& call) const;
 
 private:

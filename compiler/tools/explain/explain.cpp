@@ -35,7 +35,8 @@ SmallVector<EntryOp> choose_entries(ModuleOp model, const std::optional<std::str
   return chosen;
 }
 
-/// Those of the entry and its variants that a call with the given sizes can reach, the most general first.
+/// Reports on those of the entry and its variants that a call with the given sizes can reach, the most
+/// general first.
 void add_variants(Report& report, EntryOp entry, const Sizes& given, const cuda::Program* gpu) {
   const auto place = std::ssize(report.entries);
   for (EntryOp variant : variants_of(entry)) {
@@ -51,7 +52,7 @@ void add_variants(Report& report, EntryOp entry, const Sizes& given, const cuda:
   }
 }
 
-/// "layers.*.fc1" for "layers.12.fc1"
+/// Turns "layers.12.fc1" into "layers.*.fc1".
 std::string without_numbers(StringRef name) {
   SmallVector<StringRef> parts;
   for (const StringRef part : llvm::split(name, '.'))
@@ -136,7 +137,7 @@ void explain(const ExplainOptions& options) {
   fh::host::FileGuard files;
   files.writes(options.html);
   declare_inputs(options.model, files);
-  // Opened first, so that a bad path is told before the work is done.
+  // The page is opened first, so that a bad path is reported before the work is done.
   std::optional<fh::io::AtomicFile> page;
   if (!options.html.empty()) page.emplace(options.html);
 

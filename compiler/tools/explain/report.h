@@ -16,9 +16,9 @@ struct Access {
   std::string space; ///< as in the dialect's places
   std::string name;  ///< outside an arena
   int64_t offset = 0;
-  std::optional<size_t> producer; ///< of one that is read: the step, if any
-  std::string why_apart;          ///< from the producer
-  bool in_place = false;          ///< of one that is written: over what the step reads
+  std::optional<size_t> producer; ///< the step that wrote a tensor which is read
+  std::string why_apart;          ///< why the producer was not fused with this step
+  bool in_place = false;          ///< whether a result overwrites one of the operands
 };
 
 /// A launch of a kernel.
@@ -40,7 +40,7 @@ struct Step {
   std::vector<Access> writes;
 };
 
-/// `length` steps from `first` on, which come `times` times in a row with other operands.
+/// The `length` steps from `first` on come `times` times in a row, each time with other operands.
 struct Run {
   size_t first;
   size_t length;
@@ -101,12 +101,12 @@ struct Report {
   StringRef text_of(const SourceLine& line) const;
 };
 
-/// The given sizes, and each other as large as the entry takes it; those of its inputs come first. Throws if
-/// it takes none.
+/// Keeps the given sizes, and makes each other as large as the entry allows, beginning with those of its
+/// inputs. Throws if the entry refuses the result.
 Sizes choose_sizes(EntryOp entry, const Sizes& given);
 int64_t evaluate(const Dim& dim, const Sizes& sizes);
 
-/// The steps, the runs and the buffers of an entry or a variant. `gpu` is null for the CPU.
+/// Finds the steps, the runs and the buffers of an entry or a variant. `gpu` is null for the CPU.
 Entry survey(EntryOp entry, const Sizes& sizes, const cuda::Program* gpu);
 
 std::string as_text(const Report& report);

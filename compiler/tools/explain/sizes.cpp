@@ -31,7 +31,7 @@ SmallVector<fh::Symbol> sizes_in_order(EntryOp entry) {
 int64_t evaluate(const Dim& dim, const Sizes& sizes) {
   Dim rest = dim;
   for (const auto& [name, size] : sizes) rest = rest.with(std::string_view(name), size);
-  return rest.max(); // only a loop's counter can be left
+  return rest.max(); // Only a loop's counter can be left.
 }
 
 Sizes choose_sizes(EntryOp entry, const Sizes& given) {
@@ -48,7 +48,8 @@ Sizes choose_sizes(EntryOp entry, const Sizes& given) {
   for (const fh::Symbol& symbol : symbols) {
     const std::string name(symbol.name.view());
     if (given.contains(name)) continue;
-    // The largest that fails no check more; a check may also ask for a size to be large enough.
+    // Bisection finds the largest value that fails no further check. A check may fail already, because it
+    // needs a size that is still at its minimum to be larger.
     const SmallVector<Check> before = failed_checks(entry, sizes);
     const auto failed_before = [&](const Check& check) { return llvm::is_contained(before, check); };
     int64_t good = symbol.min;

@@ -69,7 +69,8 @@ std::string list_grids(const cuda::Program& gpu, LaunchOp launch) {
   return llvm::join(grids, ", then ");
 }
 
-/// At each step, the repetition that covers the most; the shortest of those.
+/// Folds repeated layers. From each step on it takes the repetition that covers the most steps, and among
+/// equals the one with the shortest period.
 std::vector<Run> find_runs(ArrayRef<Step> steps) {
   const auto is_like = [](const Step& a, const Step& b) {
     return a.kernel == b.kernel && a.lines == b.lines && a.iterations == b.iterations;
@@ -125,7 +126,7 @@ private:
       pass_on(first, carried);
     add_block(*loop.getBody(), iterations * evaluate(loop.getCount(), entry_.sizes));
     for (const auto [last, result] : llvm::zip(loop.getYielded(), loop.getResults())) pass_on(last, result);
-    // Each iteration needs them again.
+    // Each iteration reads the loop's inputs again, so they live until its last step.
     for (const Value operand : loop.getInputs()) keep_alive(operand);
   }
 

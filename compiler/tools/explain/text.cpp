@@ -1,13 +1,13 @@
 #include "compiler/tools/explain/report.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Format.h>
 #include <llvm/Support/JSON.h>
-#include <llvm/Support/Path.h>
 
 namespace fhc::explanation {
 namespace {
 
-/// "1.53 G"
+/// Spells a number with a metric prefix, as in "1.53 G".
 std::string scaled(double number) {
   size_t power = 0;
   constexpr std::array prefixes = {"", "k", "M", "G", "T", "P"};
@@ -39,7 +39,7 @@ std::string printable(StringRef text) {
 
 std::string place_text(const Access& access) {
   if (access.name.empty()) return access.type + " at " + access.space + " + " + std::to_string(access.offset);
-  return access.space + " " + printable(access.name) + " " + access.type;
+  return access.space + " " + access.name + " " + access.type;
 }
 
 class TextWriter {
@@ -86,12 +86,12 @@ private:
   void write(const Entry& entry, size_t number, StringRef margin) {
     const Step& step = entry.steps[number];
     const auto field = [&](const char* name, const std::string& text) {
-      if (!text.empty()) out_ << margin << "    " << llvm::left_justify(name, 8) << text << "\n";
+      if (!text.empty()) out_ << margin << "    " << llvm::left_justify(name, 8) << printable(text) << "\n";
     };
     out_ << margin.rtrim() << "\n" << margin << "#" << number + 1 << " " << printable(step.label) << "\n";
     for (const SourceLine& line : step.lines)
       field(&line == step.lines.begin() ? "source" : "",
-            printable(abbreviate(line)) + (line.is_node() ? "" : "  ") + printable(report_.text_of(line)));
+            abbreviate(line) + (line.is_node() ? "" : "  ") + report_.text_of(line).str());
     field("ops", step.ops);
     field("work", work_text(step.float_operations, step.int8_operations, step.bytes) +
                       (step.iterations != 1
@@ -100,7 +100,7 @@ private:
     field("grid", step.grids);
     if (step.estimated_seconds) field("time", estimate_text(*step.estimated_seconds));
     field("storage", llvm::join(step.storage, "; "));
-    for (const std::string& slow : step.slow_paths) field("slow", printable(slow));
+    for (const std::string& slow : step.slow_paths) field("slow", slow);
     field("note", step.note);
     for (const Access& read : step.reads) {
       field(&read == step.reads.data() ? "reads" : "",

@@ -86,16 +86,28 @@ private:
                             {stack.shape.end() - 2, stack.shape.end()},
                             stack.bytes.subspan(number * bytes, bytes)};
     };
-    const auto factor = [&](std::string_view suffix) {
-      return *checkpoint_.find(source.layer + std::string(suffix));
+    const auto unmergeable = [&](const std::string& reason) {
+      return std::runtime_error("the adapter of '" + source.layer + "' cannot be merged: " + reason);
     };
+    const io::TensorView* scale = checkpoint_.find(io::adapter_scale_name);
+    if (scale == nullptr || scale->type != "f32" || scale->bytes.empty())
+      throw unmergeable("the checkpoint has no f32 '" + std::string(io::adapter_scale_name) + "'");
+    const auto factor = [&](std::string_view suffix) {
+      const std::string name = source.layer + std::string(suffix);
+      const io::TensorView* matrix = checkpoint_.find(name);
+      if (matrix == nullptr || !io::find_dtype(matrix->type) || shape.size() < 2 ||
+          matrix->shape.size() != shape.size() || (shape.size() == 3 && matrix->shape[0] != experts))
+        throw unmergeable("'" + name + "' is missing, or does not suit the weight");
+      return *matrix;
+    };
+    const io::TensorView a = factor(io::adapter_a_suffix), b = factor(io::adapter_b_suffix);
     const io::TensorView weights{source.layer, "f32", shape, std::as_bytes(std::span(values_))};
     for (int64_t number = 0; number < experts; ++number) {
       const io::TensorView weight = of_expert(weights, number);
-      io::LowRankUpdate update{
-          of_expert(factor(io::adapter_a_suffix), number), of_expert(factor(io::adapter_b_suffix), number),
-          io::load_real(checkpoint_.find(io::adapter_scale_name)->bytes, FH_F32), has_inputs_first_};
+      io::LowRankUpdate update{of_expert(a, number), of_expert(b, number),
+                               io::load_real(scale->bytes, FH_F32), has_inputs_first_};
       if (!update.fits(weight.shape)) update.is_transposed = !update.is_transposed;
+      if (!update.fits(weight.shape)) throw unmergeable("its matrices do not multiply to the weight's shape");
       const std::vector<std::byte> sum = update.added_to(weight);
       std::memcpy(&values_[number * values_.size() / experts], sum.data(), sum.size());
     }
@@ -135,7 +147,7 @@ void write_merged_gguf(TunedModel& model) {
     if (!names.contains(own) && !is_from_gguf) continue;
     const io::GgufName place = names.try_emplace(own, own).first->second;
     tensor.name = place.name;
-    // Whatever llama.cpp's tools have left in f32 needs to be.
+    // llama.cpp's tools leave a tensor in f32 only if its kernels need that, so such a tensor stays f32.
     const bool stays = is_from_gguf && tensor.type == "f32" && !merged.changes(own);
     contents.tensors.push_back(
         {tensor, place.paired_rows, [&merged, own] { return merged.read(own); }, stays});

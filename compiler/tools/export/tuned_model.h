@@ -18,7 +18,7 @@ struct TunedModel {
   fh::host::FileGuard files;
 };
 
-/// One that fills a folder checks its files against `files` before it writes.
+/// A writer that fills a folder checks its files against `files` before it writes.
 void write_peft_adapter(TunedModel& model);
 void write_gguf_adapter(TunedModel& model);
 void write_merged(TunedModel& model);

@@ -94,7 +94,7 @@ std::string value_text(double value) {
   return io::real_text(value, static_cast<float>(value) == value ? FH_F32 : FH_F64);
 }
 
-/// "NaN: 'a' and 2 more", on a line of its own.
+/// Gives a line such as "NaN: 'a' and 2 more". It names a fault before a tensor that may have this verdict.
 std::string flagged_text(std::span<const Sighting> sightings, io::Verdict verdict) {
   std::vector<std::string> names;
   for (const bool is_fault : {true, false})
