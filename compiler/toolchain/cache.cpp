@@ -78,10 +78,7 @@ CacheKey& CacheKey::add_identity(const fs::path& file) { return add(file.native(
 std::string CacheKey::text() const { return llvm::toHex(llvm::BLAKE3(hash_).final<16>(), true); }
 
 Cache::Cache() {
-  uint64_t megabytes = default_megabytes;
-  const llvm::StringRef limit = std::getenv("FHC_CACHE_MB");
-  if (!limit.empty() && (limit.getAsInteger(10, megabytes) || megabytes > UINT32_MAX))
-    throw std::runtime_error("FHC_CACHE_MB takes a whole number of megabytes, not '" + limit.str() + "'");
+  const uint64_t megabytes = number_in_environment("FHC_CACHE_MB", "megabytes", default_megabytes);
   max_bytes_ = megabytes << 20;
   // A new folder is private to its owner, because it holds users' models, and programs that fhc runs.
   const std::string folder = cache_folder();

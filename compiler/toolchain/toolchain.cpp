@@ -72,15 +72,6 @@ Tool cxx_for(std::string_view triple) {
 
 } // namespace
 
-void run(const fs::path& program, const std::vector<std::string>& arguments, const std::string& what) {
-  std::vector<llvm::StringRef> words = {program.native()};
-  llvm::append_range(words, arguments);
-  std::string error;
-  const int status = llvm::sys::ExecuteAndWait(program.native(), words, std::nullopt, {}, 0, 0, &error);
-  if (status < 0) throw std::runtime_error(what + " failed: " + error);
-  if (status != 0) throw AlreadyReported();
-}
-
 std::string host_triple() { return llvm::sys::getProcessTriple(); }
 
 fs::path installation() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
@@ -136,13 +127,6 @@ void add_cxx(CacheKey& key, std::string_view triple) {
   }
   for (const char* variable : {"PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "LIBRARY_PATH", "LD_RUN_PATH"})
     key.add(std::getenv(variable));
-}
-
-bool succeeds_quietly(const fs::path& program, const std::vector<std::string>& arguments) {
-  llvm::SmallVector<llvm::StringRef> words = {program.native()};
-  llvm::append_range(words, arguments);
-  const std::optional<llvm::StringRef> nowhere = "";
-  return llvm::sys::ExecuteAndWait(program.native(), words, std::nullopt, {nowhere, nowhere, nowhere}) == 0;
 }
 
 bool cxx_succeeds_quietly(const std::vector<std::string>& arguments) {

@@ -1,27 +1,16 @@
-// The programs that fhc runs: the machine's C++ compiler, and what that builds.
+// Finds and runs the machine's compilers, and finds the runtime's archives that they link.
 #pragma once
 
 #include "compiler/toolchain/cache.h"
+#include "compiler/toolchain/process.h"
 
 #include <filesystem>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 namespace fhc {
 
-/// A failure whose cause another program has already put on stderr.
-struct AlreadyReported : std::runtime_error {
-  AlreadyReported() : std::runtime_error("a step of the build failed") {}
-};
-
-/// Runs a program, with no shell between. `what` names it in messages.
-void run(const std::filesystem::path& program, const std::vector<std::string>& arguments,
-         const std::string& what);
-
-/// Runs a program with its output discarded, and tells whether it ended with 0.
-bool succeeds_quietly(const std::filesystem::path& program, const std::vector<std::string>& arguments);
-/// The same for this machine's C++ compiler.
+/// Runs this machine's C++ compiler with its output discarded, and tells whether it succeeded.
 bool cxx_succeeds_quietly(const std::vector<std::string>& arguments);
 
 /// Gives this machine's triple. The functions below take LLVM's or Debian's spelling, since they look only at
