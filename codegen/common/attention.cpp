@@ -64,10 +64,16 @@ Coordinates Attention::of_key(const Group& group, const Index& key, const Index&
   return coordinates;
 }
 
-Attention::Score Attention::score_of(Val product, const Group& group, const Index& token, const Index& head,
-                                     const Index& key, const Lanes& lanes) const {
+Coordinates Attention::of_score(const Group& group, const Index& token, const Index& head,
+                                const Index& key) const {
   Coordinates coordinates = group.batch;
   coordinates.append({(group.number * heads) + head, token, key});
+  return coordinates;
+}
+
+Attention::Score Attention::score_of(Val product, const Group& group, const Index& token, const Index& head,
+                                     const Index& key, const Lanes& lanes) const {
+  const Coordinates coordinates = of_score(group, token, head, key);
   Score score{product, {}};
   if (modifier.block != nullptr) {
     Vals arguments = {product};
@@ -86,9 +92,7 @@ Attention::Score Attention::score_of(Val product, const Group& group, const Inde
 
 Val Attention::mask_at(const Group& group, const Index& token, const Index& head, const Index& key,
                        const Lanes& lanes) const {
-  Coordinates coordinates = group.batch;
-  coordinates.append({(group.number * heads) + head, token, key});
-  return kernel_.elements.at(mask, coordinates, lanes);
+  return kernel_.elements.at(mask, of_score(group, token, head, key), lanes);
 }
 
 Val Attention::normaliser(Val maximum, Val total, const Group& group, const Index& head,

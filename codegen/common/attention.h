@@ -76,7 +76,7 @@ public:
   static Coordinates of_key(const Group& group, const Index& key, const Index& last);
   struct Score {
     Val value;
-    Val slope; ///< in the product; null unless the op is a backward pass with a modifier
+    Val slope; ///< the derivative by the product; null unless the op is a backward pass with a modifier
   };
   /// Applies the op's modifier, and then its mask, to scaled products.
   Score score_of(Val product, const Group& group, const Index& token, const Index& head, const Index& key,
@@ -92,6 +92,8 @@ public:
   Index first_visible(const Index& position) const;
 
 private:
+  Coordinates of_score(const Group& group, const Index& token, const Index& head, const Index& key) const;
+
   Kernel& kernel_;
 };
 

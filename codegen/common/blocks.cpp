@@ -157,6 +157,7 @@ Val magnitude_bits(Val x) { return bitcast(x.builder().ops.getI32Type(), x) & IN
 
 ByteScale::ByteScale(Val largest) {
   const Val real = bitcast(largest.builder().ops.getF32Type(), largest);
+  // The difference is 0, but NaN for an infinity, so a unit that is not finite gives NaN.
   step = (real / max_activation) + (real - real);
 }
 

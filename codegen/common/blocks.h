@@ -16,7 +16,7 @@ public:
     Index row;
     Index unit;
     Lanes lanes;
-    ArrayRef<Val> fetched = {}; ///< if they are loaded already
+    ArrayRef<Val> fetched = {}; ///< the result of `fetch`, if the words are loaded already
   };
 
   /// Loads the raw words of one unit of four adjacent rows, to be decoded later through `Place::fetched`.
@@ -42,7 +42,8 @@ public:
   const Buffer panels;
 
 private:
-  /// `at` counts the bytes of one row.
+  /// Lists each slot of a unit by its offset and its type. Offsets, here and as `at` below, count the bytes
+  /// of one row.
   SmallVector<std::pair<Index, DType>> slots_of(const Index& unit) const;
   Index slot_offset(const Index& row, const Index& at, DType dtype) const;
   Val load_slot(const Place& place, const Index& at, DType dtype) const;
@@ -56,7 +57,9 @@ private:
 
   IndexBuilder& indices_;
   int64_t row_bytes_;
-  std::string grid_words_; ///< For each index, a word with a step's levels in its bytes' low nibbles, or two.
+  /// Each point of the grid is one word. The low nibbles of its bytes are the levels of the first step, and
+  /// the high ones those of the second, if there is one.
+  std::string grid_words_;
 };
 
 /// Activations are rounded to [-127, 127].

@@ -213,9 +213,8 @@ Val lane_of(Val x, int64_t lane) {
 Val each_lane(int64_t lanes, function_ref<Val(int64_t)> part) {
   if (lanes == 1) return part(0);
   const Vals parts = llvm::map_to_vector(llvm::seq(lanes), part);
-  return parts[0].builder().emit<mlir::vector::FromElementsOp>(
-      Builder::vector_of(parts[0].type(), lanes),
-      llvm::map_to_vector(parts, [](const Val& x) { return x.value(); }));
+  return parts[0].builder().emit<mlir::vector::FromElementsOp>(Builder::vector_of(parts[0].type(), lanes),
+                                                               values_of(parts));
 }
 
 Val pick_lanes(Val a, Val b, ArrayRef<int64_t> lanes) {

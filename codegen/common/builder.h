@@ -61,7 +61,7 @@ public:
   Val constant(mlir::Type type, const Operand& number);
   Val i64(int64_t number) { return constant(ops.getI64Type(), number); }
   static mlir::Type vector_of(mlir::Type element, int64_t lanes);
-  /// first, first + step, ... as i64.
+  /// Gives the vector 0, step, 2 step, ... of i64.
   Val lane_numbers(int64_t lanes, int64_t step = 1);
 
   /// Runs `body` for begin, begin + step, ... below `end`, threading `carried` through it.
@@ -85,7 +85,7 @@ public:
   bool is_for_avx512 = false;
 };
 
-/// Gives all operands one number of lanes, and numbers the element type of the last Val.
+/// Broadcasts all operands to the same lanes. A C++ number takes the element type of the last Val.
 SmallVector<Value> unify(ArrayRef<Operand> operands, Builder*& builder);
 
 Val operator+(Operand a, Operand b);
@@ -113,7 +113,7 @@ Val eq(Operand a, Operand b);
 Val ne(Operand a, Operand b);
 
 Val select(Val condition, Operand then, Operand otherwise);
-/// NaN if either is.
+/// These give NaN if either operand is NaN.
 Val max(Operand a, Operand b);
 Val min(Operand a, Operand b);
 Val abs(Val x);
@@ -136,10 +136,10 @@ Val opaque(Val x);
 /// its loads that repeat take an arithmetic unit.
 Val as_factor(Val x, int64_t lanes);
 
-/// A scalar stands for all its lanes.
+/// Extracts one lane. A scalar is returned as it is, since it stands for equal lanes.
 Val lane_of(Val x, int64_t lane);
 Val each_lane(int64_t lanes, function_ref<Val(int64_t)> part);
-/// Lanes are numbered through `a` and on through `b`.
+/// Shuffles two vectors, whose lanes are numbered through `a` and on through `b`.
 Val pick_lanes(Val a, Val b, ArrayRef<int64_t> lanes);
 /// Combines the lanes, of which there are a power of two, as a fixed tree.
 Val fold_lanes(Val x, function_ref<Val(Val, Val)> combine);

@@ -28,7 +28,7 @@ public:
   Dim own_columns(Value yielded) const;
   Index own_columns(Value yielded, const SiblingSet& sibling_set, const Index& hero_columns) const;
   /// Gives coordinates in the yielded value's computed part. `row` counts through all batches, and `column`
-  /// is its own.
+  /// counts the value's own columns.
   Coordinates coordinates(IndexBuilder& indices, Value yielded, const Index& row, const Index& column) const;
   /// The row, through all batches, of an element of a contraction.
   Index row_of(IndexBuilder& indices, const Coordinates& coordinates) const;
@@ -38,8 +38,8 @@ public:
   bool is_quantized;   ///< the left operand is quantized to int8
   bool has_row_scales; ///< with one scale for each row
   bool may_round;      ///< the compute type allows shorter floats
-  /// This counts the experts if rows should be sorted by theirs: if each matrix of the batch meets one row,
-  /// and there can be more rows than experts. It is 0 otherwise.
+  /// This is the number of experts if the rows should be sorted by expert, and otherwise 0. Sorting pays if
+  /// each matrix of the batch meets one row, and there can be more rows than experts.
   int64_t sorted_experts = 0;
   Shape batch_shape;
   Shape row_shape;

@@ -78,7 +78,7 @@ Index Index::divided(int64_t divisor) const {
   llvm::erase_if(rest.terms_, [&](const Term& term) { return term.coefficient % divisor == 0; });
   rest.constant_ = floor_mod(constant_, divisor);
   if (stride_ % divisor == 0) rest.stride_ = 0;
-  // Only the whole is known not to be negative.
+  // A rest with a negative coefficient may be negative though the index is not, so then nothing is split off.
   if (rest.stride_ < 0 || llvm::any_of(rest.terms_, [](const Term& term) { return term.coefficient < 0; }))
     rest = *this;
   const Index whole = (*this - rest).divided_exactly(divisor);
@@ -110,7 +110,7 @@ Index operator+(Index a, const Index& b) {
 Index operator*(const Index& a, const Index& b) {
   if (const std::optional<int64_t> factor = b.as_constant()) return a.scaled(*factor);
   if (const std::optional<int64_t> factor = a.as_constant()) return b.scaled(*factor);
-  // Multiplied out, so that equal products have equal terms.
+  // The product is multiplied out, so that equal products have equal terms.
   IndexBuilder& builder = *(a.builder_ != nullptr ? a : b).builder_;
   const auto monomials = [&](const Index& index) {
     SmallVector<std::pair<Index, int64_t>> parts;
@@ -127,7 +127,8 @@ Index operator*(const Index& a, const Index& b) {
 }
 
 Index operator/(const Index& a, const Index& b) {
-  // An extent of 0 divides only in code that does not run, unless it is hoisted.
+  // A divisor of 0 arises only in a loop with no iteration. But the division may be hoisted out of that loop,
+  // so the divisor is raised to 1.
   if (const std::optional<int64_t> divisor = b.as_constant())
     return a.divided(std::max<int64_t>(*divisor, 1));
   if (a == 0) return 0;

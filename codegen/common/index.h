@@ -58,8 +58,8 @@ private:
   Index scaled(int64_t factor) const;
   Index divided_exactly(int64_t divisor) const;
   Index divided(int64_t divisor) const;
-  /// The largest power of the terms' common factor and `modulus` whose multiples the lanes do not cross, or
-  /// 0.
+  /// Gives the greatest common divisor of `modulus` and the terms' coefficients, if all lanes lie between the
+  /// same two multiples of it, and otherwise 0. For 16 j + lane with 8 lanes and a modulus of 64, that is 16.
   int64_t uncrossed_step(int64_t modulus) const;
 
   IndexBuilder* builder_ = nullptr;
@@ -91,7 +91,7 @@ public:
   Index of(const Dim& dim);
   Val value(const Index& index);
 
-  /// Row-major.
+  /// These convert between coordinates and a row-major offset.
   Index flatten(ArrayRef<Index> coordinates, const Shape& shape);
   Coordinates unflatten(Index flat, const Shape& shape);
 
@@ -111,7 +111,8 @@ public:
   Lanes first_lanes(const Index& count, int64_t lanes);
 
   enum class Operator : uint8_t { product, quotient, minimum };
-  /// An atom for what is not linear. It is emitted once, outside all loops that it does not depend on.
+  /// Gives a product, quotient or minimum, which is not linear, as a new generated value (an atom). It is
+  /// emitted once, outside all loops that it does not depend on.
   Index derive(Operator op, const Index& a, const Index& b);
 
   Builder& code;

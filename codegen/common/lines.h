@@ -1,12 +1,13 @@
-// The heroes that walk one axis in order. Threads and lanes run along the other axes, so the order, and with
-// it every bit, is the same however the lines are shared out.
+// What cumsum, scatter and top-k share. Each goes along one axis in order, and the elements that differ only
+// in that axis are a line. Threads and lanes run along the other axes, so the order, and with it every bit,
+// is the same however the lines are shared out.
 #pragma once
 
 #include "codegen/common/kernel.h"
 
 namespace fhc {
 
-/// The coordinates before and after the walked axis.
+/// A line is given by its coordinates before and after its own axis.
 struct Line {
   Coordinates before;
   Coordinates after;

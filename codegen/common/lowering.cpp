@@ -27,7 +27,7 @@ namespace {
   llvm::reportFatalInternalError("internal error in fhc: " + what);
 }
 
-/// In one conversion, which takes a third of the time of MLIR's four passes.
+/// All dialects are lowered in one conversion, which takes a third of the time of MLIR's four passes.
 void lower_to_llvm_dialect(ModuleOp code) {
   mlir::MLIRContext& context = *code.getContext();
   context.loadDialect<mlir::cf::ControlFlowDialect>();

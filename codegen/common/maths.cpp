@@ -1,4 +1,5 @@
-// Exponentials, logarithms and what is made of them.
+// Exponentials, logarithms and the functions that are made of them, by range reduction and a polynomial. For
+// example, exp(x) = 2^n exp(r) with x = n ln 2 + r, where n goes into the exponent's bits and r is small.
 #include "codegen/common/maths.h"
 
 #include "codegen/common/maths_coefficients.h"
@@ -49,7 +50,8 @@ struct SplitExponent {
   Val counter; ///< a float whose low bits are the biased exponent of 2^(n - 1)
   Val rest;
 
-  /// Halved because 2^128 is no f32, though 2^128 exp(rest) may be. In return, it is zero from 2^-125.5 down.
+  /// Gives 2^(n - 1), because 2^128 is no f32 though 2^128 exp(rest) may be one. The price is that results
+  /// from 2^-125.5 down become zero.
   Val half_scale() const { return bitcast(rest.element(), bits_of(counter) << fraction_bits(rest)); }
 };
 
@@ -62,7 +64,7 @@ SplitExponent split_exponent(Val x, double low, double high) {
   return {counter, mul_add(n, -ln2.low, mul_add(n, -ln2.high, x))};
 }
 
-/// Over the range in which `half_scale` holds.
+/// Clamps x to the range in which `half_scale` holds.
 SplitExponent split_exponent(const Val& x) {
   return is_f64(x) ? split_exponent(x, -708.6, 709.9) : split_exponent(x, -87.5, 88.9);
 }

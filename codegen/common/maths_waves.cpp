@@ -1,4 +1,5 @@
-// Sine and cosine. Both types are computed in f64.
+// Sine and cosine, by range reduction to [-pi / 4, pi / 4] and a polynomial, in f64 for both types. Angles up
+// to 2^24 are reduced by Cody and Waite's method, and greater ones by Payne and Hanek's.
 #include "codegen/common/maths.h"
 #include "codegen/common/maths_coefficients.h"
 #include "codegen/common/maths_parts.h"
@@ -99,7 +100,7 @@ Angle reduce(const Val& x) {
   return {angle[0], angle[1]};
 }
 
-/// Rounded to the type of `like`.
+/// Gives the sine, rounded to the type of `like`.
 Val sine_of(const Angle& angle, const Val& like) {
   const Val square = angle.rest * angle.rest;
   const auto series = [&](ArrayRef<double> for_f32, ArrayRef<double> for_f64) {

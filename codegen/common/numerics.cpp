@@ -23,7 +23,7 @@ Val narrow_to_odd(Val wide) {
   return bitcast(ops.getF32Type(), select(ne(back, wide), toward_zero | 1, bits));
 }
 
-/// Rounds an f32 to the nearest value of a 16-bit type; leaves all else.
+/// Rounds an f32 to the nearest value of `dtype` if that is a 16-bit float, and otherwise leaves it.
 Val rounded(Val x, DType dtype) {
   OpBuilder& ops = x.builder().ops;
   if (dtype == DType::f16) return from_memory(to_memory(x, dtype), dtype);
@@ -54,7 +54,7 @@ bool lacks_halves(Builder& code) {
 constexpr int64_t half_rebias = (127 - 15) << 23;
 constexpr double least_normal_half = 0x1p-14;
 
-/// No f32 on the way is a denormal, which would be flushed.
+/// Widens an f16 without ever forming a denormal f32, which would be flushed to zero.
 Val from_half_by_bits(Val half) {
   OpBuilder& ops = half.builder().ops;
   const Val bits = cast_to<arith::ExtUIOp>(ops.getI32Type(), half);

@@ -18,7 +18,7 @@ void store_slot(const Buffer& place, int64_t bits, const Index& lane, Val slot) 
 void RowPart::store(const Buffer& panel, int64_t panel_width, const Index& lane,
                     function_ref<Val(int64_t)> word) const {
   for (const Interleaving::Slot& slot : slots) {
-    // The bits that come from one word by one shift to the left.
+    // Bits that come from the same word by the same shift move together, under one mask.
     std::map<std::pair<int64_t, int64_t>, uint32_t> moves;
     for (const auto& [bit, source] : slot.sources)
       moves[{source / 32, bit - source + (8 * word_start(source / 32))}] |= 1U << bit;

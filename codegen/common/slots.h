@@ -1,4 +1,5 @@
-// Sorts a block's bits into slots. Each slot is a few shifts and masks of the block's words.
+// Repacks the bits of a quantized block into the slots of compiler/ir/interleaving.h, for the packers of both
+// back ends. Each slot is computed by a few shifts and masks of the block's 32-bit words.
 #pragma once
 
 #include "codegen/common/memory.h"
@@ -8,9 +9,9 @@ namespace fhc {
 
 /// A row's header, or one of its blocks.
 struct RowPart {
-  Index from; ///< counts the bytes of a plain row
+  Index from; ///< the offset in bytes within a plain row
   int64_t bytes;
-  Index to; ///< and of an interleaved one
+  Index to; ///< the offset in bytes within an interleaved row
   SmallVector<Interleaving::Slot> slots;
 
   static RowPart header(const Interleaving& layout) {

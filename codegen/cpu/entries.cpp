@@ -12,8 +12,9 @@ namespace {
 
 namespace LLVM = mlir::LLVM;
 
-/// The threads take sequences of one token side by side if there are at least so many. With fewer, and for a
-/// sequence with a long history, they share each one's kernels, since some would otherwise stand idle.
+/// If a call has at least this many sequences of one token, each thread takes whole sequences. With fewer,
+/// and for a sequence with a long history, the whole team runs each sequence's kernels, since some threads
+/// would otherwise stand idle.
 constexpr int64_t min_sequences_apart = 4;
 constexpr int64_t long_history = 512;
 

@@ -31,7 +31,7 @@ public:
 
   /// Shares the tasks among the workers. Results must not depend on which worker takes which.
   void for_each_task(const Index& count, function_ref<void(Index)> body);
-  /// Two loops over tasks need one between them.
+  /// Waits for all workers. It must stand between any two calls of `for_each_task`.
   void barrier();
 
   /// Runs `body` over [0, count) a vector at a time. If `value` holds a reduction down the columns, as
@@ -64,7 +64,7 @@ void emit_cumsum(Kernel& kernel, CumsumOp op);
 void emit_top_k(Kernel& kernel, TopKOp op);
 void emit_interleave(Kernel& kernel, InterleaveOp op);
 
-/// Chooses among them.
+/// Calls the generator that suits the kernel's hero.
 void emit_kernel(Kernel& kernel);
 
 } // namespace fhc::cpu

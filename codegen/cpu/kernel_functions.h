@@ -15,11 +15,11 @@ mlir::LLVM::LLVMFuncOp define_function(Program& program, const std::string& name
 
 class KernelFunctions {
 public:
-  /// Adds those that the chosen entries launch to the program.
+  /// Adds to the program a function for each kernel that the chosen entries launch.
   KernelFunctions(Program& program, ModuleOp model, const Target& target,
                   function_ref<bool(EntryOp)> is_chosen);
 
-  /// The most that any of them needs.
+  /// Gives the most scratch that any kernel needs.
   int64_t scratch_bytes() const { return scratch_bytes_; }
   int64_t workspace_bytes(StringRef kernel) const { return callees_.at(kernel).workspace_bytes; }
 

@@ -8,7 +8,7 @@
 namespace fhc::cpu {
 namespace {
 
-/// Also keeps LLVM from merging these constants with the model's.
+/// A section of their own keeps LLVM from merging these constants with the model's.
 constexpr StringRef launch_section = ".data.rel.ro.fh_launches";
 
 class LaunchTable : TableWriter {
@@ -24,7 +24,8 @@ public:
     root->setLinkage(llvm::GlobalValue::ExternalLinkage);
     for (llvm::GlobalVariable& variable : llvm::drop_begin(module_.globals(), earlier_globals)) {
       variable.setSection(launch_section);
-      variable.setConstant(false); // or texts would make a second section of this name, with other rights
+      // Constant strings would otherwise make a second section of this name, with other permissions.
+      variable.setConstant(false);
     }
   }
 
@@ -64,17 +65,6 @@ private:
 
 void add_launch_table(llvm::Module& module, ModuleOp model, const Program& program) {
   LaunchTable(module, model, program).define(program.launches);
-}
-
-void drop_launch_table(llvm::Module& module) {
-  SmallVector<llvm::GlobalVariable*> dropped;
-  for (llvm::GlobalVariable& variable : module.globals())
-    if (variable.getSection() == launch_section) dropped.push_back(&variable);
-  for (llvm::GlobalVariable* variable : dropped) variable->setInitializer(nullptr);
-  for (llvm::GlobalVariable* variable : dropped) {
-    variable->removeDeadConstantUsers();
-    variable->eraseFromParent();
-  }
 }
 
 } // namespace fhc::cpu

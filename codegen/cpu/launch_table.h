@@ -1,4 +1,4 @@
-// The structures of runtime/core/launches.h.
+// Writes the structures of runtime/core/launches.h, from which a profile learns each launch's work and lines.
 #pragma once
 
 #include "codegen/cpu/program.h"
@@ -7,8 +7,5 @@ namespace fhc::cpu {
 
 /// Defines `fh_compiled_launches`.
 void add_launch_table(llvm::Module& module, ModuleOp model, const Program& program);
-
-/// Removes it again, with all that it points to.
-void drop_launch_table(llvm::Module& module);
 
 } // namespace fhc::cpu

@@ -1,4 +1,5 @@
-// A kernel without a hero: rows of its results, which have one shape, each a vector at a time.
+// The loop nest of a kernel without a hero. Its results have one shape, which is split into rows and columns.
+// A task takes a block of those, and goes along each row a vector at a time.
 #include "codegen/cpu/kernel.h"
 #include "codegen/cpu/microkernels/matrix_copy.h"
 #include "compiler/analysis/memory_order.h"

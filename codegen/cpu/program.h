@@ -37,7 +37,7 @@ std::unique_ptr<llvm::Module> translate(ModuleOp model, const Target& target, St
 std::unique_ptr<llvm::Module> translate_packers(ModuleOp model, const Target& target, StringRef checkpoint,
                                                 llvm::LLVMContext& context);
 
-/// Each thread needs its own.
+/// A target machine is not thread-safe, so each thread needs its own.
 std::unique_ptr<llvm::TargetMachine> machine_of(const Target& target);
 
 void write_machine_code(llvm::Module& module, const Target& target, MachineCode kind,

@@ -93,7 +93,7 @@ private:
       const Index taken = indices_.of(select(takes_late, next[1], next[0]));
       values_.store(indices_.of(place), values_.load(taken));
       positions_.store(indices_.of(place), positions_.load(taken));
-      // Arithmetic in place of a branch, which the processor could not predict.
+      // The runs advance by arithmetic, since the processor could not predict a branch here.
       const Val step = convert(takes_late, DType::boolean, DType::i64);
       return Vals{next[0] + 1 - step, next[1] + step};
     });

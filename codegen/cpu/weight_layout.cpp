@@ -20,7 +20,8 @@ uint64_t hash_of_layout(ModuleOp model, mlir::IntegerAttr (ParameterOp::*offset_
 
 int64_t stored_bytes_of(ParameterOp op) { return type_of(op.getStoredType()).max_bytes(); }
 
-/// Neighbours that move equally far are one run.
+/// Lists the ranges of bytes that move from the unfolded layout to the folded one. Neighbouring parameters
+/// that move equally far make one range.
 SmallVector<fh_run> kept_runs(ModuleOp model) {
   SmallVector<fh_run> runs;
   for (ParameterOp op : declared_parameters(model)) {

@@ -53,7 +53,7 @@ TEST_CASE("a write between the buffers of the arena is seen") {
   const Arrays& inputs = loaded.instance.calls[0].inputs;
   CHECK_NOTHROW(loaded.session.call("main", {}, inputs));
 
-  // The first buffer follows a zone of 256 bytes. To a zone that is one byte longer, its kernel strays.
+  // The first buffer follows a zone of 256 bytes. If that zone is one byte longer, the kernel seems to stray.
   fh_model widened = *loaded.model;
   const fh_setting zone{widened.options[0].name, "0 257"};
   widened.options = &zone, widened.option_count = 1;

@@ -9,7 +9,7 @@
 
 namespace fh::test {
 
-/// Since the last time. Nothing if the driver is a real one.
+/// Gives the counts since the last call, or nothing if the driver is a real one.
 inline std::optional<PtxsimCounters> take_counters() {
   void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
   void* const get = dlsym(driver, "ptxsimGetCounters");

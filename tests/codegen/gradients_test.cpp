@@ -16,7 +16,7 @@ enum class Kind : uint8_t {
   not_finite, ///< on purpose, and so is the gradient
 };
 
-/// By the start of their names.
+/// Lists the cases that are not smooth, by the start of their names.
 const std::vector<std::pair<std::string_view, Kind>>& exceptions() {
   using enum Kind;
   static const std::vector<std::pair<std::string_view, Kind>> all = {

@@ -79,7 +79,8 @@ public:
 private:
   Microkernel choose_product_tile() const;
 
-  /// A backward pass has none, and begins its tiles at the first key that it needs.
+  /// This is the position of key 0 in the text, to which tiles are aligned. A backward pass has none, and
+  /// begins its tiles at the first key that it needs.
   std::optional<Dim> first_position_;
 };
 

@@ -69,8 +69,8 @@ private:
     });
   }
 
-  /// Asks for a vector of rows at one channel. The transposes read no memory, so the next rows arrive
-  /// meanwhile.
+  /// Prefetches one channel of as many keys as a vector has lanes. The transposes read no new memory, so
+  /// these arrive meanwhile.
   void prefetch(Value tensor, const Attention::Group& group, const Index& first_key, const Index& channel) {
     const OperandStorage storage = storage_of(tensor);
     const Value stored = storage.codes ? storage_of(storage.codes).buffer : storage.buffer;
@@ -188,7 +188,7 @@ private:
     const auto slot_of = [&](const Index& split, const Index& head) {
       return first_slot + (split * padded_heads_) + head;
     };
-    // With a head in each lane, each split's maximum and total give way to its decay and its gain.
+    // With one head in each lane, this overwrites each split's maximum and total with its decay and its gain.
     const Buffer factors = a_.kernel.scratch(a_.dtype, a_.heads);
     indices_.for_each_vector(a_.heads, a_.lanes, [&](const Index& heads, const Lanes& lanes) {
       const auto add_split = [&](const Index& split, const Vals& so_far) {

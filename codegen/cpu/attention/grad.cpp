@@ -172,7 +172,7 @@ private:
   Buffer d_outputs_transposed_;
   Buffer d_queries_;
   Buffer d_scores_;
-  Buffer alignments_;            // of each output with its gradient
+  Buffer alignments_;            // [query], the sum of dO * O
   std::optional<Buffer> slopes_; // [key, query], of the modifier
 };
 

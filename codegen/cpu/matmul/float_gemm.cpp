@@ -296,9 +296,9 @@ void FloatGemm::stream_columns(const Block& block, const Index& within, int64_t 
     const auto vector = [&](const Index& k, int64_t offset) {
       return load_prepacked(prepacked_offset(column + offset, first_k + k));
     };
-    // Elsewhere memory is fastest with four streams, and the processor follows one in each page. So while two
-    // pages of a panel are read in order, its next two are fetched in turns. An iteration takes two steps,
-    // and a panel goes on at its place among the next columns.
+    // On other processors memory is fastest with four streams, and the processor follows one in each page. So
+    // while two pages of a panel are read in order, its next two are fetched in turns. An iteration takes two
+    // steps, and a panel goes on at its place among the next columns.
     const auto prefetch = [&](const Index& k) {
       const Val step = indices_.value(first_k + k);
       const Val iteration = (step & ((2 * page_steps) - 1)) >> 1;

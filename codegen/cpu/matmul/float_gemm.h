@@ -13,8 +13,9 @@
 
 namespace fhc::cpu {
 
-/// The left operand's rows hold all of k, or else a chunk of k at a time that `pack_chunk` brings in. If
-/// there is a `start_of_run`, they are not packed at all: `buffer` is an argument, in which k lies in runs.
+/// A block of the left operand's rows, in one of three forms. Usually all of k is packed in scratch. With
+/// `pack_chunk`, the scratch holds one chunk of k at a time. With `start_of_run`, nothing is packed: `buffer`
+/// is the kernel's argument, in which each `run_length` steps of k are adjacent.
 struct LeftRows : ScratchMatrix {
   static constexpr int64_t chunk_depth = 256;
   std::function<void(const Index& first_k, const Index& depth)> pack_chunk = nullptr;
@@ -78,7 +79,8 @@ private:
   void stream_columns(const Block& block, const Index& within, int64_t width, const ScratchMatrix& product);
   void multiply_chunk(const Block& block, const Chunk& chunk, const ScratchMatrix& product,
                       TileConsumer consume);
-  /// Adds the sums that `multiply` gives for a chunk, from those that it is given, to a tile of the product.
+  /// Adds a chunk to a tile of the product. `multiply` gets the sums to start from, and returns them with the
+  /// chunk's products added.
   void accumulate(const Microkernel& tile, const Chunk& chunk, const ScratchMatrix& product,
                   const Index& place, function_ref<Vals(const Vals&)> multiply);
   /// Adds a chunk's products to the sums of the tile that begins at `first_row`.

@@ -11,7 +11,7 @@ namespace fhc::cpu {
 
 class LeftOperand {
 public:
-  /// If `sorted` comes to hold blocks, rows count in their order.
+  /// `sorted` may be filled later. If it is, rows are numbered in their order by expert.
   LeftOperand(Kernel& kernel, const Contractions& matmul, const std::optional<ExpertBlocks>& sorted);
 
   /// Whether k is its outer axis in memory, as for a weight's gradient. It is then packed as it lies.

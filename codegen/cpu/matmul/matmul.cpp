@@ -137,7 +137,8 @@ private:
     return ceil_div(indices_.of(sibling_set.columns), sibling_set.block_columns);
   }
 
-  /// Where lanes run along rows of several axes, blocks begin at whole vectors, so that none straddles two.
+  /// Gives the step at which blocks of rows begin. If the lanes run along rows that have several axes, it is
+  /// a whole number of vectors, so that no vector straddles the end of the innermost axis.
   int64_t row_unit() const {
     const int64_t tile_rows = tile_.rows.full_rows;
     const bool has_axes = long_axes(row_shape, 0, std::ssize(row_shape)).size() > 1;

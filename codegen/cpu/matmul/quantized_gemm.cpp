@@ -225,7 +225,7 @@ void QuantizedGemm::multiply_chunk(const Block& block, const Index& column, cons
     const Microkernel line{1, vectors_, lanes_};
     const Index corner = (tile * full_rows * product.row_stride) + column;
     // With 16 registers the integer sums of a full tile leave no room, so the float ones stay in the cache.
-    // So they do with NEON, which also keeps the activations in registers.
+    // The same holds for NEON, whose activations take registers too.
     const bool holds_sums = !kernel_.target.is_arm() && 2 * rows * vectors_ <= kernel_.target.accumulators();
     const Vals first = holds_sums ? whole.load(product.buffer, corner, product.row_stride) : Vals();
     const Vals last = indices_.fold(units, 1, first, [&](const Index& unit, Vals sums) {

@@ -17,7 +17,7 @@ namespace fhc::cpu {
 
 BlockReader reader_of(Kernel& kernel, ContractOp op);
 
-/// Keeps the weights streaming for a single row, which has come to this one of a panel's `units`.
+/// Prefetches the weights for a GEMV that has reached `unit`, of the `units` in a panel.
 void prefetch_stream(Kernel& kernel, const BlockReader& weights, int64_t units, const Index& column,
                      const Index& unit);
 
@@ -37,7 +37,7 @@ private:
     function_ref<Val(size_t term, int64_t vector)> term;
     bool are_expanded;
   };
-  /// Each of a row's sums gains its own vector of these, times the one factor.
+  /// Sum i of a row gains vectors[i] * factor.
   struct Addend {
     Vals vectors;
     Val factor;

@@ -7,8 +7,8 @@
 
 namespace fhc::cpu {
 
-/// A full tile is two or three units high, and a short one lower. Any two units or more can be covered
-/// exactly.
+/// Both heights are multiples of a unit: a full tile has two or three units, and a short one fewer. For
+/// example, with tiles of 6 and 4 rows the unit is 2, and 14 rows are one full tile and two short ones.
 struct RowTiles {
   int64_t full_rows;
   int64_t short_rows;
@@ -16,7 +16,7 @@ struct RowTiles {
   int64_t unit() const { return std::gcd(full_rows, short_rows); }
   /// The rows that the tiles touch.
   Index padded(const Index& rows) const { return max(ceil_div(rows, unit()) * unit(), short_rows); }
-  /// Two tiles of two units make up for one unit and a full tile.
+  /// If one unit would remain and a short tile has two, two short tiles replace that unit and a full tile.
   Index short_count(const Index& rows) const {
     return padded(rows) / unit() * (short_rows / unit()) % (full_rows / unit());
   }

@@ -12,8 +12,8 @@ struct ScratchMatrix {
   int64_t column_stride = 1;
 };
 
-/// Gives room for `count` elements. An odd number of cache lines apart, rows do not compete for the same
-/// sets.
+/// Gives a stride for rows of `count` elements. It is an odd number of cache lines, so that the rows do not
+/// compete for the same sets of the cache.
 inline int64_t stride_for(int64_t count, DType dtype) {
   const int64_t line = cache_line_bytes / byte_width(dtype);
   return (llvm::divideCeilSigned(count, line) | 1) * line;

@@ -28,8 +28,7 @@ struct Record {
   }
 };
 
-/// Whether the DSL has declared this state only since version 1 of saved states. Zeros are right for it
-/// there.
+/// Whether a saved state of version 1 lacks this state. When such a state is restored, zeros stand in for it.
 bool is_added_state(StateOp state) {
   const std::string_view name = state.getSymName();
   return name == fh::io::schedule_state || fh::io::lies_under(name, fh::io::running_scaling_state);

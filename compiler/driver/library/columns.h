@@ -7,8 +7,8 @@ namespace fhc::library {
 
 struct NamedColumn {
   std::string name;
-  std::vector<std::string>
-      labels; ///< of a category, by their numbers, if the settings or the weights give them
+  /// A category's labels are listed by their numbers, if the settings or the weights give them.
+  std::vector<std::string> labels;
 };
 
 /// The columns along the last axis of an input.

@@ -13,7 +13,7 @@ struct Link {
   bool is_shared;
   std::vector<std::string> inputs;  ///< objects and archives, of which only what the exports reach is kept
   std::vector<std::string> exports; ///< without the runtime's prefix
-  /// For a library in C++: the model's library, which it calls.
+  /// Only the text library, which is C++, has this. It is the model's library, which the text library calls.
   std::filesystem::path model_library;
 };
 

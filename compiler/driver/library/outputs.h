@@ -11,8 +11,8 @@ namespace fhc::library {
 
 class Outputs {
 public:
-  /// Takes the names from -o and --name, and declares and opens the files, so that a bad one is told before
-  /// the work is done.
+  /// Takes the names from -o and --name, and declares and opens the files, so that a bad one is reported
+  /// before the work is done.
   Outputs(const BuildOptions& options, fh::host::FileGuard& files);
 
   void write(const std::filesystem::path& path, std::string_view contents) {

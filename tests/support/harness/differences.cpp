@@ -72,7 +72,7 @@ std::string first_wrong_slope(const Instance& forward, const Instance& backward,
   Differences differences(forward, backward);
   std::mt19937_64 random(1); // NOLINT(bugprone-random-generator-seed): every run has the same data
   for (const std::string& name : backward.variables) {
-    for (int turn = 0; turn < directions; ++turn) {
+    for (int trial = 0; trial < directions; ++trial) {
       std::vector<double> direction(differences.variable(name).size());
       for (double& element : direction) element = fhc::reference::direction_from(random());
       std::vector<Sum> claimed(claims.size());

@@ -12,7 +12,7 @@ namespace fh::test {
 /// The values of --target for a CPU, or else those between the commas of $FHC_TARGET. Those that this machine
 /// cannot run are emulated.
 std::vector<std::string> all_targets();
-/// Those that it can.
+/// Gives only the targets that this machine can run itself, or else those of $FHC_TARGET.
 std::vector<std::string> runnable_targets();
 /// Stands for `--target cuda:sm_80 --tf32`.
 inline constexpr const char* tf32_target = "cuda:sm_80+tf32";

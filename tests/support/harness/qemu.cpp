@@ -26,7 +26,7 @@ struct Platform {
   std::string compiler;
 };
 
-/// With a socket for its input and output, if there is one.
+/// Starts a program, with the socket as its input and output if there is one.
 pid_t start(Words command, int socket = -1) {
   std::vector<char*> words;
   for (std::string& word : command) words.push_back(word.data());
@@ -71,7 +71,7 @@ std::string server_for(const Platform& platform) {
   return server;
 }
 
-/// As a fault in code that runs in this process would.
+/// Aborts the test if the emulated program has died, as a fault in code that runs in this process would.
 void end_unless(bool is_alive) {
   if (!is_alive) llvm::reportFatalInternalError("the program under qemu has ended");
 }

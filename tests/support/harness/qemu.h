@@ -26,7 +26,8 @@ public:
   Qemu& operator=(const Qemu&) = delete;
   ~Qemu();
 
-  /// Leaves the module of that object file its tables, and makes it this machine's.
+  /// Takes the module of that object file, keeps its tables, and replaces its entries by this machine's code
+  /// that forwards each call.
   void replace_code(llvm::Module& module);
   /// Takes the tables of that module once it is loaded, and returns those to call.
   const fh_model* adopt(std::shared_ptr<const fh_model> loaded);
