@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -11,14 +12,24 @@ namespace fh::language {
 
 using WordSink = std::function<void(std::string_view)>;
 
+/// The steps that split patterns may still take on one text. A step is an item of a pattern that is tried, or
+/// a byte that the matcher moves over. Usual patterns take fewer than 50 for each byte.
+struct SplitBudget {
+  static constexpr std::int64_t steps_per_text = 10'000'000;
+  /// Each pattern adds this many for each byte that it is given.
+  static constexpr std::int64_t steps_per_byte = 1000;
+
+  std::int64_t steps_left = steps_per_text;
+};
+
 /// A regular expression as `tokenizer.json` writes them, for Oniguruma, run by PCRE2.
 class Regex {
 public:
   explicit Regex(std::string pattern, bool drops_gaps = false);
 
   /// Hands on the matches and, unless it drops them, the gaps between them, in order and none empty. `text`
-  /// must be valid UTF-8.
-  void split(std::string_view text, const WordSink& sink) const;
+  /// must be valid UTF-8. Throws an Error if the budget runs out.
+  void split(std::string_view text, SplitBudget& budget, const WordSink& sink) const;
 
 private:
   std::string pattern_;

@@ -121,10 +121,11 @@ std::vector<TokenId> Tokenizer::encode(const MarkedText& text) const {
   const WordSink encode_word = [&](std::string_view word) {
     std::visit([&](const auto& words) { words.encode(word, ids); }, tables_->words);
   };
+  SplitBudget budget;
   encode_around(tables_->early_tokens, text, ids, [&](std::string_view raw, bool opens_text) {
     const MarkedText normal = MarkedText::plain(normalized(raw, tables_->normalizers));
     encode_around(tables_->late_tokens, normal, ids, [&](std::string_view gap, bool is_first) {
-      tables_->splitter.split(gap, opens_text && is_first, encode_word);
+      tables_->splitter.split(gap, opens_text && is_first, budget, encode_word);
     });
   });
   return ids;

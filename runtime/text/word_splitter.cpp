@@ -57,21 +57,22 @@ WordSplitter::WordSplitter(std::span<const pretokenize::Step> steps) {
   for (const pretokenize::Step& step : steps) steps_.push_back(std::visit(prepare, step));
 }
 
-void WordSplitter::split(std::string_view text, bool opens_text, const WordSink& sink) const {
-  if (!text.empty()) split_from(0, text, opens_text, sink);
+void WordSplitter::split(std::string_view text, bool opens_text, SplitBudget& budget,
+                         const WordSink& sink) const {
+  if (!text.empty()) split_from(0, text, opens_text, budget, sink);
 }
 
-void WordSplitter::split_from(std::size_t step, std::string_view word, bool opens_text,
+void WordSplitter::split_from(std::size_t step, std::string_view word, bool opens_text, SplitBudget& budget,
                               const WordSink& sink) const {
   if (step == steps_.size()) {
     sink(word);
     return;
   }
   const auto next = [&](std::string_view part) {
-    split_from(step + 1, part, std::exchange(opens_text, false), sink);
+    split_from(step + 1, part, std::exchange(opens_text, false), budget, sink);
   };
   const Overloaded apply{
-      [&](const Regex& regex) { regex.split(word, next); },
+      [&](const Regex& regex) { regex.split(word, budget, next); },
       [&](const pretokenize::PrefixSpace&) {
         next(std::string(word.starts_with(' ') ? "" : " ").append(word));
       },

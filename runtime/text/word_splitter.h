@@ -20,13 +20,15 @@ class WordSplitter {
 public:
   explicit WordSplitter(std::span<const pretokenize::Step> steps);
 
-  /// `opens_text` says that nothing, not even an added token, came before `text`.
-  void split(std::string_view text, bool opens_text, const WordSink& sink) const;
+  /// `opens_text` says that nothing, not even an added token, came before `text`. All the parts of one
+  /// text share a budget.
+  void split(std::string_view text, bool opens_text, SplitBudget& budget, const WordSink& sink) const;
 
 private:
   using Step = std::variant<Regex, pretokenize::PrefixSpace, pretokenize::ByteLevel, pretokenize::Metaspace>;
 
-  void split_from(std::size_t step, std::string_view word, bool opens_text, const WordSink& sink) const;
+  void split_from(std::size_t step, std::string_view word, bool opens_text, SplitBudget& budget,
+                  const WordSink& sink) const;
 
   std::vector<Step> steps_;
 };

@@ -1,9 +1,13 @@
+#include "runtime/text/gguf_splitting.h"
+#include "runtime/text/regex.h"
 #include "runtime/text/stream_decoder.h"
 #include "runtime/text/tokenizer_json.h"
 #include "runtime/text/unicode.h"
 #include "tests/runtime/text/support.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
+
+#include <set>
 
 using namespace fh::test;
 using namespace fh::language;
@@ -14,6 +18,10 @@ Tokenizer load(std::string_view contents) {
   return Tokenizer(read_tokenizer_json(contents, "tokenizer.json"));
 }
 Tokenizer tiny(std::string_view patch = "{}") { return load(tiny_tokenizer_json(patch)); }
+Tokenizer splitting_at(const std::string& pattern) {
+  return tiny(R"({"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": ")" +
+              replace_all(pattern, R"(\)", R"(\\)") + "\"}}}");
+}
 Ids encode(const Tokenizer& tokenizer, std::string_view text) {
   return tokenizer.encode(text, ControlTokens::as_tokens);
 }
@@ -61,9 +69,52 @@ TEST_CASE("NFC composes, reorders and loses nothing") {
 }
 
 TEST_CASE("a pattern that backtracks without end is stopped") {
-  const Tokenizer tokenizer = tiny(
-      R"({"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "(a|aa)+$"}}})");
+  const Tokenizer tokenizer = splitting_at("(a|aa)+$");
   CHECK_THROWS_WITH(encode(tokenizer, repeated("a", 100) + "b"), contains("'(a|aa)+$' gave up"));
+}
+
+TEST_CASE("the steps of a split pattern are limited for the whole text") {
+  const auto [pattern, unit, count] = GENERATE(table<std::string, std::string, std::size_t>({
+      // These scan the rest of the text from each place, in one search or in many, and never backtrack.
+      {"(?=a*+[bc])", "a", 20'000},
+      {"(*NO_JIT)(?=a*+[bc])", "a", 20'000},
+      {"a(?=a*+[bc])|a", "a", 20'000},
+      // Each run is within the limit of one match, and added tokens do not renew the budget.
+      {"(a|aa)+$", repeated("a", 20) + "b<s>", 1000},
+  }));
+  CAPTURE(pattern);
+  const Tokenizer tokenizer = splitting_at(pattern);
+  CHECK_THROWS_WITH(encode(tokenizer, repeated(unit, count)),
+                    contains("the limit is 10000000 steps, and 1000 more for each byte"));
+  CHECK(encode(tokenizer, "b") == Ids{1});
+}
+
+TEST_CASE("the patterns of real tokenizers stay far within the limit, and cut alike when they are counted") {
+  const auto words_of = [](const Regex& regex, const std::string& text, SplitBudget& budget) {
+    std::vector<std::size_t> lengths;
+    regex.split(text, budget, [&](std::string_view word) { lengths.push_back(word.size()); });
+    return lengths;
+  };
+  std::set<std::string> patterns = {pretokenize::bert_pattern, pretokenize::unspaced_pattern};
+  for (const GgufSplitting& splitting : gguf_splittings())
+    for (const std::string_view pattern : splitting.patterns) patterns.emplace(pattern);
+  const std::vector<std::string> units = {" ", "\n", "a", "A", "1", "'", "\u0301", "歪"};
+  for (const std::string& pattern : patterns) {
+    // With a comment before it, the pattern is no longer a trusted one.
+    const Regex trusted(pattern), counted("(?#)" + pattern);
+    for (const std::string& first : units)
+      for (const std::string& second : units) {
+        CAPTURE(pattern, first, second);
+        const std::string text = repeated(first, 500) + repeated(second + first, 100);
+        SplitBudget unused, budget{0};
+        REQUIRE(words_of(counted, text, budget) == words_of(trusted, text, unused));
+        REQUIRE(budget.steps_left >= (SplitBudget::steps_per_byte - 100) * std::ssize(text));
+      }
+  }
+}
+
+TEST_CASE("a published pattern that takes quadratic time on a run is not stopped") {
+  CHECK(encode(splitting_at(R"(\s+$)"), repeated(" ", 10'000) + "ab") == Ids{4});
 }
 
 TEST_CASE("text that is not UTF-8 is refused with its offset") {
@@ -173,10 +224,7 @@ TEST_CASE("a small tokenizer cannot fill the memory") {
                     contains("more than 64 tokens around a text"));
 
   const std::string greedy = "(*NO_JIT)(?:" + repeated("(a?)", 500) + "b)*c";
-  const Tokenizer tokenizer =
-      tiny(R"({"pre_tokenizer": {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": ")" + greedy +
-           "\"}}}");
-  CHECK_THROWS_WITH(encode(tokenizer, repeated("b", 100) + "c"), contains("heap limit"));
+  CHECK_THROWS_WITH(encode(splitting_at(greedy), repeated("b", 100) + "c"), contains("heap limit"));
 }
 
 TEST_CASE("the members of a long key do not each copy it") {
