@@ -10,6 +10,8 @@ namespace fh::language::schema {
 /// number of alternatives or of an automaton's states.
 class Budget {
 public:
+  static constexpr std::size_t max_steps = std::size_t{1} << 24;
+
   void spend(std::size_t steps) {
     spent_ += steps;
     if (spent_ > max_steps)
@@ -20,8 +22,9 @@ public:
   /// Pays for something that is kept, so that the steps also bound the memory.
   void keep(std::size_t items = 1) { spend(items * 16); }
 
+  std::size_t spent() const { return spent_; }
+
 private:
-  static constexpr std::size_t max_steps = std::size_t{1} << 24;
   std::size_t spent_ = 0;
 };
 

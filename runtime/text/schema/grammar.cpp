@@ -68,7 +68,7 @@ NumberSet numbers_of(const Conjunction& terms) {
 
 class GrammarBuilder {
 public:
-  explicit GrammarBuilder(const Node& root) : root_(root) {}
+  GrammarBuilder(const Node& root, Budget& budget) : root_(root), budget_(budget) {}
 
   Grammar build() && {
     rule_for({{&root_}});
@@ -209,8 +209,8 @@ private:
   }
 
   const Node& root_;
+  Budget& budget_;
   Node nothing_{Kind::boolean, "false"};
-  Budget budget_;
   Grammar grammar_;
   std::map<Conjunction, RuleId> rules_;
   std::vector<std::map<Conjunction, RuleId>::const_iterator> pending_;
@@ -221,10 +221,15 @@ private:
 } // namespace
 
 Grammar compile_schema(std::string_view text, std::string_view name) {
+  Budget budget;
+  return compile_schema(text, name, budget);
+}
+
+Grammar compile_schema(std::string_view text, std::string_view name, Budget& budget) {
   try {
     if (text.size() > std::size_t{1} << 20) throw Error("the schema is larger than 1 MiB");
     const Node root = parse_document(text, name);
-    return GrammarBuilder(root).build();
+    return GrammarBuilder(root, budget).build();
   } catch (const Error& error) {
     throw Error(std::string(name) + ": " + error.what());
   }

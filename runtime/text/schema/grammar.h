@@ -18,7 +18,7 @@ namespace fh::language::schema {
 
 using RuleId = std::uint32_t;
 
-/// It is null, true or false.
+/// A literal name of JSON: null, true or false.
 struct Word {
   std::string_view spelling;
 };
@@ -46,7 +46,7 @@ struct ObjectSet {
 };
 
 using Alternative = std::variant<Word, NumberSet, StringSet, ArraySet, ObjectSet>;
-/// No value fits an empty one.
+/// A value must fit one of the alternatives, so no value fits an empty rule.
 using Rule = std::vector<Alternative>;
 /// The first rule is that of the whole value.
 using Grammar = std::vector<Rule>;
@@ -54,6 +54,8 @@ using Grammar = std::vector<Rule>;
 /// A schema that is malformed, is too large, has a keyword that is not enforced, or admits no value is an
 /// Error. `name` is for messages.
 Grammar compile_schema(std::string_view text, std::string_view name);
+/// This one takes a budget, from which the caller can read what the schema has cost.
+Grammar compile_schema(std::string_view text, std::string_view name, Budget& budget);
 
 /// Adds the rules of `part`, and gives the number that its first one then has.
 RuleId append(Grammar& grammar, Grammar part);

@@ -10,6 +10,11 @@ constexpr auto absent = std::string_view::npos;
 
 std::string_view stripped(std::string_view text) { return trim_end(trim_start(text, is_space), is_space); }
 
+/// The library takes a zero byte for the end of the text, and would not look at what follows it.
+bool is_valid_json(std::string_view text) {
+  return text.find('\0') == absent && nlohmann::json::accept(text);
+}
+
 std::string json_string(std::string_view text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
@@ -49,7 +54,7 @@ std::vector<std::string_view> written_parts(std::string_view json) {
   return parts;
 }
 
-/// Gives the text of a JSON string, or nothing for any other value.
+/// Gives the text of a JSON string, or an empty text for any other value.
 std::string string_in(std::string_view json) {
   return json.starts_with('"') ? nlohmann::json::parse(json).get<std::string>() : "";
 }
@@ -75,9 +80,10 @@ std::string value_in_tags(std::string_view text, bool is_string) {
   if (is_string) return json_string(text);
   if (text == "True" || text == "False") return text == "True" ? "true" : "false";
   if (text == "None") return "null";
-  return nlohmann::json::accept(text) ? std::string(text) : json_string(text);
+  return is_valid_json(text) ? std::string(text) : json_string(text);
 }
 
+/// Reads Qwen 3.5's form, `f><parameter=a>x</parameter></function>`, which follows "<function=".
 ToolCall call_in_tags(std::string_view text, std::span<const Tool> tools) {
   const auto tool = std::ranges::find(tools, take_until(text, ">").value_or(""), &Tool::name);
   if (tool == tools.end()) return {};
@@ -92,7 +98,8 @@ ToolCall call_in_tags(std::string_view text, std::span<const Tool> tools) {
   return stripped(text) == "</function>" ? ToolCall{tool->name, "{" + members + "}"} : ToolCall();
 }
 
-/// This form is JSON, but for the marker around its strings and for keys without any.
+/// Reads Gemma 4's form, `f{a:<|"|>x<|"|>}`. It is JSON, except that `quote` stands around its strings, and
+/// that its keys have no quotes.
 ToolCall call_with_marked_strings(std::string_view text, std::string_view quote) {
   ToolCall call{std::string(text.substr(0, text.find('{')))};
   text.remove_prefix(call.name.size());
@@ -122,13 +129,13 @@ std::vector<ToolCall> read_calls(std::string_view body, const ReplyForm& form, s
     calls = {call_in_tags(body, tools)};
   else if (!form.string_quote.empty() && take_prefix(body, "call:"))
     calls = {call_with_marked_strings(body, form.string_quote)};
-  else if (nlohmann::json::accept(body))
+  else if (is_valid_json(body))
     for (const std::string_view one : body.starts_with('[') ? written_parts(body) : std::vector{body})
       calls.push_back(call_in_json(one));
 
   const auto is_valid = [&](const ToolCall& call) {
     return std::ranges::count(tools, call.name, &Tool::name) > 0 && call.arguments.starts_with('{') &&
-           nlohmann::json::accept(call.arguments);
+           is_valid_json(call.arguments);
   };
   return std::ranges::all_of(calls, is_valid) ? calls : std::vector<ToolCall>();
 }

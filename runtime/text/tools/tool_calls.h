@@ -29,7 +29,7 @@ std::vector<ToolCall> read_calls(std::string_view body, const ReplyForm& form, s
 
 /// Gives the grammar of what stands between the markers, which under it is JSON in every form. A strict
 /// tool's schema must be one that can be enforced. Of any other tool with a schema that cannot, the arguments
-/// may be any object.
+/// may be any object. Schemas that together take too long to compile are an Error.
 schema::Grammar call_grammar(const ReplyForm& form, std::span<const Tool> tools, bool allows_several);
 
 } // namespace fh::language

@@ -65,6 +65,21 @@ TEST_CASE("reasoning, content and calls are told apart in each form") {
   }
 }
 
+TEST_CASE("a call with text after a zero byte is no call") {
+  const std::vector<language::Tool> tools = {{.name = "f"}};
+  CHECK(language::read_calls(std::string(R"({"name": "f"})") + '\0' + R"("a" "b")", {}, tools).empty());
+  CHECK(language::read_calls(R"({"name": "f", "arguments": "{}\u0000a"})", {}, tools).empty());
+}
+
+TEST_CASE("the schemas of all tools share a limit") {
+  // Each takes 15 million steps, which is just within the limit of one schema.
+  const std::vector<language::Tool> tools(
+      5, {.name = "f", .parameters = R"({"properties": {"a": {"minLength": 5000000}}})", .is_strict = true});
+  CHECK_NOTHROW(language::call_grammar({}, std::span(tools).first(1), true));
+  CHECK_THROWS_WITH(language::call_grammar({}, tools, true),
+                    contains("compiling their schemas takes over 67108864 steps"));
+}
+
 TEST_CASE("text that may begin a stop string is held back") {
   language::StopStrings stops({"END", "aab"});
   CHECK(stops.push("the E") == "the ");
