@@ -1,5 +1,7 @@
 #include "runtime/generate/conversation.h"
 
+#include <algorithm>
+
 namespace fh::host {
 
 Conversation::Conversation(const language::Codec& codec, int64_t context,
@@ -62,19 +64,23 @@ Tokens Conversation::encode(std::span<const Entry> history, const std::string& m
 /// Dropping a turn invalidates the cache of everything after it. So that this happens seldom, turns are
 /// dropped until a quarter of the context is free.
 std::optional<Tokens> Conversation::drop_old_turns(const std::string& message, int64_t reply_tokens) {
-  size_t turns = 0;
-  for (size_t first = 1; first <= history_.size(); ++first) {
-    const std::span<const Entry> kept = std::span(history_).subspan(first);
-    if (!kept.empty() && kept.front().role != "user") continue;
-    ++turns;
-    Tokens prompt = encode(kept, message);
-    if (std::ssize(prompt) + reply_tokens > (kept.empty() ? context_ : context_ - context_ / 4)) continue;
-    history_.erase(history_.begin(), history_.end() - std::ssize(kept));
-    note_("the context of " + std::to_string(context_) + " tokens is full: dropped the oldest " +
-          (turns == 1 ? "turn" : std::to_string(turns) + " turns"));
-    return prompt;
-  }
-  return std::nullopt;
+  // The history can be cut before each turn but the first, and at its end.
+  std::vector<std::span<const Entry>> endings;
+  for (size_t first = 1; first <= history_.size(); ++first)
+    if (first == history_.size() || history_[first].role == "user")
+      endings.push_back(std::span(history_).subspan(first));
+  // The search is binary, since encoding every ending of a long history would take quadratic time.
+  const auto kept = std::ranges::partition_point(endings, [&](std::span<const Entry> ending) {
+    const int64_t room = ending.empty() ? context_ : context_ - (context_ / 4);
+    return std::ssize(encode(ending, message)) + reply_tokens > room;
+  });
+  if (kept == endings.end()) return std::nullopt;
+
+  const int64_t turns = 1 + (kept - endings.begin());
+  history_.erase(history_.begin(), history_.end() - std::ssize(*kept));
+  note_("the context of " + std::to_string(context_) + " tokens is full: dropped the oldest " +
+        (turns == 1 ? "turn" : std::to_string(turns) + " turns"));
+  return encode(history_, message);
 }
 
 } // namespace fh::host
