@@ -164,7 +164,10 @@ struct fhlib_chat {
 
   void finish(fhlib_ending* ending) {
     require_reply(true);
-    while (!speaker->has_ended()) room->step();
+    while (!speaker->has_ended()) {
+      room->step();
+      if (!speaker) throw Failure(FHLIB_BAD_ARGUMENT, "the sink of another chat has finished this reply");
+    }
     room->leave(*speaker);
     const host::Reply reply = std::move(std::exchange(speaker, nullptr)->reply);
     const std::optional<std::string> asked = std::exchange(question, std::nullopt);

@@ -58,8 +58,8 @@ static int finish_other(void* data, const char* text, size_t length) {
 /* A sink finishes the very reply that the application is waiting for. */
 static void check_finishing_twice(parrot_chat* chat, parrot_chat* other) {
   heard reply = {"", NULL};
-  CHECK(parrot_chat_start(other, "\2b\3", finish_other, chat, NULL) == PARROT_OK);
-  CHECK(parrot_chat_send(chat, "\2a longer reply\3", collect, &reply, NULL, NULL) == PARROT_BAD_ARGUMENT);
+  CHECK(parrot_chat_start(other, "X\2b\3", finish_other, chat, NULL) == PARROT_OK);
+  CHECK(parrot_chat_send(chat, "Y\2a longer reply\3", collect, &reply, NULL, NULL) == PARROT_BAD_ARGUMENT);
   CHECK(strcmp(reply.text, "a longer reply") == 0);
   CHECK(parrot_chat_finish(other, NULL, NULL) == PARROT_OK);
 }
