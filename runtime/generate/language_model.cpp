@@ -29,7 +29,7 @@ LanguageModel::LanguageModel(TokenConsumer consumer)
       top_k_head_(added_entry(tables(), top_k_head_entry)), batch_(added_entry(tables(), batch::entry)),
       draft_(added_entry(tables(), draft_entry)) {}
 
-/// A size that no kernel reads is not among the model's.
+/// This does nothing for a size that the model lacks, which happens when no kernel reads it.
 void LanguageModel::set(std::string_view size, int64_t value, int64_t row) {
   if (const fh_size* found = size_named(tables(), size))
     sizes_[(row * tables().size_count) + (found - tables().sizes)] = value;

@@ -114,9 +114,9 @@ void PrefixCache::extend(int64_t number, TokenSpan tokens) {
   if (max_snapshots_ > 0 && slot.tokens.size() % snapshot_interval == 0) take_snapshot(slot);
 }
 
-// The next turn most likely parts from this one at the end of the reply, or at its start if the template
-// drops the reasoning. So the snapshot to go is the one that is farthest from both, in proportion to the gap
-// that it leaves.
+// A slot that has all the snapshots it may keep evicts one. The next turn most likely diverges from this one
+// at the end of the reply, or at its start if the template drops the reasoning. So a snapshot's worth is the
+// gap that its eviction would open, divided by its distance to the next of those two places.
 void PrefixCache::take_snapshot(Slot& slot) {
   const int64_t length = std::ssize(slot.tokens);
   std::vector<std::shared_ptr<Snapshot>>& kept = slot.snapshots;

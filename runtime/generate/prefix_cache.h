@@ -3,8 +3,8 @@
 // on from `past` = 2, in that slot or in another that gets a copy of the first two positions.
 //
 // A recurrence cannot step back. So its state is saved in a snapshot at every 256th token, and a prompt goes
-// on from the last snapshot within its common prefix. A ring can step back only by its reach, and is too
-// large for snapshots.
+// on from the last snapshot within its common prefix. The ring buffer of a sliding window can step back only
+// as far as it still holds the window, which is its "reach", and is too large for snapshots.
 #pragma once
 
 #include "runtime/generate/language_model.h"
@@ -43,7 +43,7 @@ public:
   void retract(int64_t slot, int64_t count) {
     slots_[slot].tokens.resize(slots_[slot].tokens.size() - count);
   }
-  /// Notes that nothing is known of the state.
+  /// Empties every slot, for when the model's state is no longer known.
   void forget();
 
 private:
@@ -54,11 +54,12 @@ private:
   struct Slot {
     Tokens tokens;
     std::string scope;
-    int64_t furthest = 0;      ///< the most that it has held since it last started from the first token
-    int64_t prompt_length = 0; ///< of the prompt that was last loaded
+    /// This is the most tokens that it has held since it last started from the first token or a snapshot.
+    int64_t furthest = 0;
+    int64_t prompt_length = 0; ///< The prompt that was last loaded had this many tokens.
     uint64_t last_use = 0;
-    std::vector<std::shared_ptr<Snapshot>>
-        snapshots; ///< They are sorted by length, and slots may share them.
+    /// They are sorted by length, and slots may share them.
+    std::vector<std::shared_ptr<Snapshot>> snapshots;
   };
   struct Source {
     const Slot* slot = nullptr;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/generate/scheduler.h"
+#include "runtime/text/codec.h"
 #include "runtime/text/log_probabilities.h"
 #include "runtime/text/penalties.h"
 #include "runtime/text/sampler.h"
@@ -9,15 +10,13 @@
 #include "runtime/text/stream_decoder.h"
 #include "runtime/text/token_guide.h"
 
-#include "runtime/text/codec.h"
-
 #include <utility>
 
 namespace fh::host {
 
 struct Prompt {
   Tokens tokens;
-  bool continues_text = false; ///< false where a reply opens a turn of its own
+  bool continues_text = false; ///< It is false where the reply opens a turn of its own.
   /// This is called when the context is full, with the length of the reply so far. It gives a shorter prompt
   /// that leaves room for that reply, if there is one.
   std::function<std::optional<Tokens>(int64_t reply_tokens)> shorten = {};
@@ -36,7 +35,7 @@ struct ReplyRules {
   /// If it is set, each token comes with its log-probability, and with so many of the likeliest tokens.
   std::optional<int64_t> top_logprobs = {};
   bool ignores_end_tokens = false;
-  bool speculates = true; ///< changes only the speed; see speculation.h
+  bool speculates = true; ///< It changes only the speed; see speculation.h.
 };
 
 /// Throws if a rule is out of range.

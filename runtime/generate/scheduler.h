@@ -2,8 +2,7 @@
 // that is decoding one token, and shares the rest of its rows among those that still have a prompt to read. A
 // sequence joins as soon as a slot is free, and leaves as soon as it ends.
 //
-// The scheduler serves one thread. On a CPU, what a sequence gets does not depend on any choice that is made
-// here.
+// Only one thread may use a scheduler. On a CPU, a sequence's logits do not depend on how it is batched.
 #pragma once
 
 #include "runtime/generate/prefix_cache.h"
@@ -26,12 +25,12 @@ public:
   Tokens tokens;
   std::string cache_scope; ///< Sequences reuse each other's prefixes only within one scope.
   bool may_reuse = true;
-  bool may_be_guessed = false; ///< lets a step advance it by several tokens, while it runs alone
+  bool may_be_guessed = false; ///< It allows speculative decoding, while the sequence runs alone.
 
   // The scheduler sets these.
   bool is_scheduled = false;
   std::exception_ptr failure; ///< If it is set, this is why the sequence ended.
-  int64_t reused_tokens = 0;  ///< So many tokens of its prompt were found in a slot.
+  int64_t reused_tokens = 0;  ///< It counts the tokens of its prompt that the prefix cache had.
 };
 
 class Scheduler {
@@ -46,7 +45,6 @@ public:
   const TokenEntry& next() const { return model_.next(); }
   int64_t slot_count() const { return model_.slot_count(); }
   int64_t running_count() const { return std::ssize(running_); }
-  int64_t waiting_count() const { return std::ssize(waiting_); }
   bool is_idle() const { return running_.empty() && waiting_.empty(); }
   /// Counts the tokens that the model has been fed, without wrong guesses.
   int64_t fed_tokens() const { return fed_tokens_; }

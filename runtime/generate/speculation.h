@@ -1,7 +1,7 @@
 // Speculative decoding by prompt lookup. If a text ends in "A B C" and held "A B C D E" before, then D E is
 // guessed. One call feeds C D E and gives the logits after each, at little more than the cost of C alone. The
-// sampler then chooses as it always does, and a guess is kept for as long as it agrees. Since a token's bits
-// do not depend on its company, the text is the same as without guessing.
+// sampler then chooses as it always does, and a guess is kept for as long as it agrees. Since a token's
+// logits do not depend on the other rows of its call, the text is the same as without guessing.
 #pragma once
 
 #include "runtime/generate/token_entry.h"
@@ -21,7 +21,7 @@ public:
 
   bool allows_guessing() const { return plain_step_ > Time() && credit_ >= Time(); }
   void note_plain_step(Time taken);
-  /// The step gave so many tokens.
+  /// `tokens` is the number of tokens by which the step advanced the text.
   void note_guessing_step(Time taken, int64_t tokens);
 
 private:

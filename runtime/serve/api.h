@@ -29,7 +29,8 @@ private:
   std::time_t start_time_ = std::time(nullptr);
   Service& service_;
   Gate gate_;
-  /// A request takes many times its size while it is read, and time that the model could use.
+  /// Only a few requests are parsed at once, since each takes many times its size in memory, and processor
+  /// time that the model could use.
   std::counting_semaphore<> readers_{4};
   std::atomic<int64_t> connections_ = 0;
   std::mutex mutex_;

@@ -11,7 +11,7 @@ namespace {
 
 /// A recurrent model has no context of its own, but a reply must end.
 constexpr int64_t unlimited_context = 1 << 16;
-/// A connection that waits for tokens looks this often whether its client has left.
+/// A connection that waits for tokens checks this often whether its client has left.
 constexpr std::chrono::milliseconds patience{100};
 
 std::unique_ptr<language::TokenGuide> guide_for(const Request& request,

@@ -105,7 +105,8 @@ public:
   bool is_streaming = false;
 
 private:
-  /// Returns false at the deadline, or once the server has reached the phase `last` and nothing is ready.
+  /// Waits for the event on the socket. Returns false at the deadline, or once the server has reached the
+  /// phase `last` and nothing is ready.
   bool wait_for(short event, Clock::time_point deadline, Phase last = Phase::stopping) const {
     pollfd watched{socket_.get(), event, 0};
     while (Clock::now() < deadline) {

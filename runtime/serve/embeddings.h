@@ -28,7 +28,8 @@ private:
   std::atomic<int64_t> texts_ = 0;
   std::atomic<int64_t> truncated_texts_ = 0;
   std::atomic<int64_t> tokens_ = 0;
-  // Texts take tickets, so that a request with a thousand of them does not hold up one with a single text.
+  // These form a ticket lock, which each text takes by itself. It is first come, first served, so a request
+  // with a thousand texts does not hold up one with a single text.
   std::mutex mutex_;
   std::condition_variable turn_changed_;
   int64_t next_ticket_ = 0;

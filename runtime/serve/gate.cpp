@@ -36,7 +36,8 @@ Gate::Gate(Options options, bool is_on_loopback)
     origin = in_small_letters(origin.substr(0, origin.find_last_not_of('/') + 1));
 }
 
-// A number cannot be rebound, and a server for other machines does not know by which one they reach it.
+// DNS rebinding needs a name, so a numeric address is safe. A server that is not on loopback takes any such
+// address, since it cannot know by which one other machines reach it.
 bool Gate::is_own_host(const std::string& host) const {
   const std::string name = without_port(host);
   const std::optional<Address> number = Address::of_number(name);

@@ -24,7 +24,7 @@ io::Descriptor accept_soon(const io::Descriptor& listener) {
   if (poll(&watched, 1, 100) <= 0) return io::Descriptor();
   io::Descriptor client(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (client) turn_on(client, IPPROTO_TCP, TCP_NODELAY);
-  // Without a free descriptor, the client stays ready, and the loop would spin.
+  // Without a free descriptor the connection stays pending, so poll would return at once and the loop spin.
   if (!client && (errno == EMFILE || errno == ENFILE)) std::this_thread::sleep_for(50ms);
   return client;
 }

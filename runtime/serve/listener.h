@@ -11,7 +11,7 @@ public:
   /// Throws if the address cannot be had.
   explicit Listener(const Address& address);
 
-  /// Has the port that was really taken.
+  /// The URL has the port that was bound, which the system chooses if 0 was asked for.
   std::string url() const;
 
   /// Serves until `should_stop` holds. It then takes no new request, and lets those that have begun finish.

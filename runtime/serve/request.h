@@ -18,7 +18,7 @@ struct ServedModel {
 struct Request {
   bool is_chat = false;
   std::vector<host::Tokens> prompts;
-  int64_t choices = 1; ///< for each prompt
+  int64_t choices = 1; ///< Each prompt gets this many.
   language::SamplingOptions sampling;
   host::ReplyRules rules;
   language::ReplyPlan plan;

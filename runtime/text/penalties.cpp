@@ -34,7 +34,7 @@ void Penalties::count(TokenId token) {
 
 std::span<const float> Penalties::applied_to(std::span<const float> logits) const {
   if (!is_active()) return logits;
-  // A server has many replies in progress, which would each keep a whole vocabulary.
+  // The copy belongs to the thread, so that a server's many replies do not each keep one.
   thread_local std::vector<float> changed;
   changed.assign(logits.begin(), logits.end());
   const auto repetition = static_cast<float>(options_.repetition);

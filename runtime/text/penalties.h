@@ -10,13 +10,13 @@
 
 namespace fh::language {
 
-/// They are applied in this order.
+/// The penalties are applied in this order.
 struct PenaltyOptions {
   /// As in transformers, it divides the positive logits of the prompt's and the reply's tokens, and
   /// multiplies the negative ones.
   double repetition = 1;
   double presence = 0;  ///< As in OpenAI's API, it is subtracted from each token that the reply has.
-  double frequency = 0; ///< It is subtracted once for each time.
+  double frequency = 0; ///< It is subtracted once for each time that the reply has the token.
   std::map<TokenId, double> biases = {};
 };
 

@@ -107,8 +107,8 @@ struct TokenizerDescription {
   Subwords subwords = Subwords::bpe;
   StringTable tokens; ///< Spellings, by id.
   StringTable merges; ///< The left and the right spelling of each merge in turn, best merge first.
-  /// SentencePiece has these, by id, in place of merges: any two tokens that spell a third make it, the best
-  /// score first. NaN marks a token that is never made.
+  /// SentencePiece has a score for each id in place of merges: two adjacent tokens merge if together they
+  /// spell a token, and the highest score goes first. NaN marks a token that no merge makes.
   std::vector<float> scores;
   std::vector<double> log_probabilities; ///< Unigram has these, by id.
   std::string continuation_marker;       ///< WordPiece spells a token within a word with this before it.
@@ -124,7 +124,7 @@ struct TokenizerDescription {
 
   bool whole_words_first = false; ///< A word that is in the vocabulary is not built by merging.
   bool byte_fallback = false;     ///< A character that is not in it becomes `<0xXX>` tokens.
-  /// What such a character becomes otherwise. With none it is dropped.
+  /// Without byte tokens such a character becomes this token. If there is none, the character is dropped.
   std::optional<std::string> unknown_token;
   bool fuse_unknown = false;
 };

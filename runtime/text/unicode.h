@@ -25,7 +25,7 @@ void append_utf8(std::string& text, char32_t code);
 /// The length of the longest prefix that is valid UTF-8.
 std::size_t valid_length(std::string_view text);
 
-/// These take valid UTF-8.
+/// This function and the next take valid UTF-8.
 std::int64_t character_count(std::string_view text);
 /// The bytes of the first extended grapheme cluster, such as a letter with its accents.
 std::size_t grapheme_length(std::string_view text);

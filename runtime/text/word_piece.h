@@ -5,8 +5,7 @@
 namespace fh::language {
 
 /// WordPiece takes the longest token that begins what is left of a word: "unaffable" becomes "un", "##aff"
-/// and
-/// "##able". If at some point there is none, the whole word is unknown.
+/// and "##able". If at some point there is none, the whole word is unknown.
 class WordPiece {
 public:
   /// The vocabulary must outlive it.

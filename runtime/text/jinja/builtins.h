@@ -5,7 +5,7 @@
 
 namespace fh::language::jinja {
 
-// Each table has a file of its name.
+// Each table is defined in the .cpp file of the same name.
 std::span<const Builtin> scalar_filters();
 std::span<const Builtin> sequence_filters();
 std::span<const Builtin> value_tests();

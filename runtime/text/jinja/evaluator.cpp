@@ -1,6 +1,8 @@
-// A tree-walking interpreter for chat templates, with a budget of steps. For example, `{% for m in messages
-// %}{{ m.content }}{% endfor %}` opens a scope for each message, and appends its content to the output with
-// the marks of MarkedText intact.
+// A tree-walking interpreter for chat templates, with a budget of steps. For example,
+//
+//   {% for m in messages %}{{ m.content }}{% endfor %}
+//
+// opens a scope for each message, and appends its content to the output with the marks of MarkedText intact.
 #include "runtime/text/jinja/evaluator.h"
 
 #include "runtime/text/jinja/access.h"
@@ -189,7 +191,7 @@ private:
     throw Error("cannot call " + callee.description());
   }
 
-  /// The operands after the first.
+  /// Evaluates the arguments of a call, a filter or a test, which are the operands after the first.
   Arguments arguments_of(const Expression& expression) {
     Arguments arguments;
     for (const Expression& operand : std::span(expression.operands).subspan(1))

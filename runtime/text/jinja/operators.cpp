@@ -205,7 +205,8 @@ Integer truncated(const Value& number) {
   return static_cast<Integer>(number.number());
 }
 
-// A tree is stable, and stays sound when a NaN makes the order inconsistent.
+// A multimap does the sorting. It is stable, and unlike std::sort it stays within bounds when a NaN makes the
+// order inconsistent.
 std::vector<Dictionary::Entry> sorted_by_key(const std::vector<Dictionary::Entry>& entries, bool descending,
                                              Budget& budget) {
   const auto precedes = [&](const Value& a, const Value& b) {

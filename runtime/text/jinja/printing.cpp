@@ -198,8 +198,8 @@ Value printed(const Value& value, Budget& budget) {
   if (value.is<MarkedText>()) return value;
   if (value.is<Undefined>()) return MarkedText();
   if (value.is<Sequence>() || value.is<Dictionary>()) return ReprWriter(budget).run(value);
-  // A number by itself is markup, because templates count with control tokens: '<|image_' ~ loop.index ~
-  // '|>'.
+  // A number by itself is markup, because templates count with control tokens, as in
+  // '<|image_' ~ loop.index ~ '|>'.
   return MarkedText::markup(scalar_text(value));
 }
 

@@ -33,7 +33,7 @@ List attributes_of_elements(const Call& c) {
   return values;
 }
 
-/// Each element, after the key by which it is compared.
+/// Pairs each element with the key by which it is compared. The key comes first.
 std::vector<Dictionary::Entry> with_keys(const Call& c, const List& elements, const Value& path) {
   std::vector<Dictionary::Entry> entries;
   for (const Value& element : elements) {

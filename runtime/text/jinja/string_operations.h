@@ -13,7 +13,7 @@ enum class Side : std::uint8_t { left, right, both };
 /// The offset of the character with this index, or the text's size if it has fewer.
 std::size_t character_offset(std::string_view text, Integer index);
 
-/// The offsets of the first `limit` matches from that side, in ascending order. A negative limit is none.
+/// The offsets of the first `limit` matches from that side, in ascending order. A negative limit gives all.
 std::vector<std::size_t> matches(std::string_view text, std::string_view part, Integer limit, Side from,
                                  Budget& budget);
 

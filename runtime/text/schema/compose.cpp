@@ -1,3 +1,4 @@
+// Joins grammars that were compiled apart, by renumbering the rules of one.
 #include "runtime/text/schema/grammar.h"
 
 namespace fh::language::schema {

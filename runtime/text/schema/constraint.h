@@ -32,7 +32,8 @@ private:
   const LazyTokenTrie& trie_;
   const Codec& codec_;
   Matcher matcher_;
-  /// The tokens that fit are kept with their matcher, which within a plain string stays the same.
+  /// `fitting_` caches the tokens that fit the matcher `listed_for_`. Within a string with no pattern or
+  /// bounds the matcher does not change, so the list is reused.
   std::optional<Matcher> listed_for_;
   std::vector<TokenId> fitting_;
 };

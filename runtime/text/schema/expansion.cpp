@@ -35,7 +35,8 @@ void add_subgoals(const Goal& goal, const Node& root, std::vector<Goal>& goals) 
   if (const Node* constants = schema.find("enum")) goals.push_back({{constants, true}, true, depth});
 }
 
-/// Works off the branch's goals, and tells whether it met them all. At a choice it gives way to new branches.
+/// Takes the branch's goals in order, and tells whether the branch is then a finished conjunction. At a
+/// choice it adds a copy of the branch to `open` for each option, and gives false.
 bool settle(Branch& branch, std::vector<Branch>& open, const Node& root, Budget& budget) {
   while (branch.next < branch.goals.size()) {
     const Goal goal = branch.goals[branch.next++];

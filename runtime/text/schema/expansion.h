@@ -1,6 +1,6 @@
 // Brings schemas into disjunctive normal form: `$ref` and `allOf` add to a conjunction, and `anyOf` and
-// `enum` split it. With `{"type": "string", "anyOf": [A, B]}` as S, the schema S becomes (S and A) or (S and
-// B).
+// `enum` split it. For example, `{"type": "string", "anyOf": [A, B]}` becomes
+// (a string and A) or (a string and B).
 #pragma once
 
 #include "runtime/text/schema/budget.h"

@@ -37,8 +37,8 @@ bool can_start_with(const Alternative& alternative, char byte) {
 
 Matcher::Matcher(const Grammar& grammar) : grammar_(&grammar), candidates_{{0, nullptr}} {}
 
-/// `fits` gets a candidate's alternative and the candidate, which it may change. The result tells whether any
-/// candidate is left.
+/// Keeps the candidates for which `fits(alternative, candidate)` holds, and tells whether any is left. `fits`
+/// may change the candidate.
 template <typename Set>
 bool Matcher::keep_if(const auto& fits) {
   std::size_t kept = 0;
@@ -107,7 +107,8 @@ bool Matcher::open_value(char byte) {
   return accept(byte);
 }
 
-/// All the candidates that are left have been met. They are in the order of their rules.
+/// Pops the level of a value that has ended. The level below keeps the candidates that awaited a rule which
+/// the value fits. The search is binary, since a level's candidates are sorted by rule.
 bool Matcher::close_value() {
   Matcher ended = std::move(*this);
   *this = *ended.below_;

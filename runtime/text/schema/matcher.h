@@ -12,7 +12,7 @@
 
 namespace fh::language::schema {
 
-/// An object of this class is the top level. Copies share the levels below it, and so are cheap.
+/// A Matcher is the top level of that stack. Copies share the levels below it, and so are cheap.
 class Matcher {
 public:
   /// The grammar must outlive it.
@@ -60,7 +60,7 @@ private:
 
     bool follows_backslash = false;
     bool is_escape = false;
-    int leading_ones = 0; ///< The first byte has so many in UTF-8.
+    int leading_ones = 0; ///< It counts the leading 1 bits of the first byte in UTF-8.
     int missing_bits = 0;
     char32_t code = 0;
   };
@@ -94,7 +94,7 @@ private:
   NumberPrefix number_;
   PartialCharacter partial_;
   std::optional<std::string> key_;      ///< If the string is a key, this is its text so far.
-  std::vector<std::string> other_keys_; ///< The object has had these, which its schema does not list.
+  std::vector<std::string> other_keys_; ///< These keys have come, and the schema does not list them.
 };
 
 } // namespace fh::language::schema

@@ -7,7 +7,8 @@
 namespace fh::language::schema {
 namespace {
 
-/// Past the limit all steps are alike, since 0 is their only multiple that can be spelt.
+/// The result is clamped to `fixed_limit`. That changes no set of multiples, since from there on 0 is the
+/// only one that can be spelt.
 Fixed least_common_multiple(Fixed a, Fixed b) {
   Fixed divisor = a;
   for (Fixed rest = b; rest != 0;) rest = std::exchange(divisor, rest) % rest;

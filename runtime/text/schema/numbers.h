@@ -29,7 +29,7 @@ struct Rounded {
   Fixed up;
 };
 
-/// Reads a JSON number of up to 19 digits. One past the limit is taken for the limit.
+/// Reads a JSON number of up to 19 digits. A magnitude above `fixed_limit` is clamped to that.
 Rounded to_fixed(std::string_view spelling);
 
 /// The start of a number's spelling.

@@ -23,7 +23,7 @@ public:
 
   Dfa determinised() {
     std::deque<Subset> subsets = {closure({start_}, true, false)};
-    // The start is left out, since only there does ^ hold.
+    // The start state is not in this map, since ^ holds only there, so no other state may merge with it.
     std::map<Subset, std::uint32_t> numbers;
     const auto number_of = [&](const Subset& targets) {
       const auto [found, is_new] = numbers.try_emplace(closure(targets, false, false), subsets.size());
@@ -89,7 +89,8 @@ private:
     return first;
   }
 
-  /// Gives the states that these reach without reading, but for those that only lead on.
+  /// Gives the epsilon closure: the states that these reach without reading a character. States that only
+  /// lead on to others are left out.
   Subset closure(Subset pending, bool at_start, bool at_end) {
     std::set<std::uint32_t> seen;
     Subset reached;

@@ -49,7 +49,8 @@ bool ChatGuide::is_welcome(TokenId token) {
   return true;
 }
 
-/// Sets up what must come in place of the token. Returns false if the reply is to end instead.
+/// Forces a marker, or starts a constraint, in place of a token that was refused. Returns false if the reply
+/// is to end instead.
 bool ChatGuide::steer(TokenId refused) {
   const ReplyForm& form = plan_.form;
   const bool wants_another = !text_of(refused).empty() && form.call_open.starts_with(text_of(refused));
@@ -79,8 +80,8 @@ void ChatGuide::follow(TokenId token) {
   reader_.push(text_of(token));
   const bool is_in_call = reader_.section() == Section::call;
   if (is_in_call && !was_in_call && !constraint_ && plan_.calls) {
-    // The token that ends the marker may begin the call. If it cannot, the reader will take all of it for
-    // content.
+    // The token that ends the marker may also hold the call's first bytes. If those do not fit the grammar,
+    // the call stays unconstrained, and the reader will take it for content.
     if (!constraint_.emplace(plan_.calls, trie_).take_text(reader_.held())) constraint_.reset();
   }
   if (constraint_ && constraint_->is_closed()) {

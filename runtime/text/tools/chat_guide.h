@@ -1,5 +1,7 @@
-// Makes a reply keep to its plan. The model reasons freely. Then its content is constrained if that has a
-// grammar, and a call from its opening marker on. If a call is needed, that marker is written for the model.
+// Constrained decoding of a chat's reply, by its ReplyPlan. The model reasons freely. After that, the content
+// is constrained if the plan has a grammar for it, and so is each call, from its opening marker on. For
+// example, if a call is needed and the model begins with "Sure", it gets "<tool_call>" in place of that, and
+// can then write only the JSON of a call.
 #pragma once
 
 #include "runtime/text/schema/constraint.h"
@@ -32,7 +34,7 @@ private:
   ReplyReader reader_;
   std::deque<TokenId> forced_;
   std::optional<schema::Constraint> constraint_;
-  int blank_tokens_ = 0; ///< So many have come in a row.
+  int blank_tokens_ = 0; ///< It counts the tokens of only white space that have just come in a row.
   bool is_closed_ = false;
 };
 

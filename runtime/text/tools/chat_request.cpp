@@ -59,7 +59,7 @@ MarkedText calls_as_text(const std::vector<Field>& calls, const ReplyForm& form)
   for (const Field& call : calls) {
     const bool is_first = &call == calls.data();
     const Field function = call["function"];
-    function["name"].string();
+    function["name"].string(); // This throws unless the name is a string.
     const std::string object = "{\"name\": " + function["name"].json() + ", \"" +
                                std::string(form.arguments_key) +
                                "\": " + read_arguments(function["arguments"]).json() + "}";
@@ -82,6 +82,7 @@ public:
     constexpr std::array<std::string_view, 5> roles{"system", "developer", "user", "assistant", "tool"};
     if (std::ranges::count(roles, role) == 0)
       message["role"].fail("must be 'system', 'developer', 'user', 'assistant' or 'tool'");
+    // Only the assistant's content may be null, and `string` throws the error for a missing field.
     if (role != "assistant" && message["content"].is_null()) message["content"].string();
     Turn turn{role == "developer" && !knows("developer") ? "system" : role, read_content(message["content"]),
               message.value().dictionary()};

@@ -16,8 +16,7 @@ struct ChatPrompt {
 /// Reads `tools`, `reasoning_effort` and `chat_template_kwargs`.
 ChatOptions read_chat_options(const Field& body);
 
-/// Whatever of the body's tools and of their calls the template would drop is written into the messages'
-/// text.
+/// If the template knows no tools or no calls, they are written into the text of the messages instead.
 ChatPrompt render_chat(const Field& body, std::span<const Field> messages, const ChatOptions& options,
                        const Codec& codec);
 

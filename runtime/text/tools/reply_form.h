@@ -27,8 +27,8 @@ struct ReplyForm {
   std::string_view arguments_key = "arguments";
   bool lists_calls = false;           ///< One marker is followed by an array of all calls.
   std::string_view string_quote = {}; ///< It stands around strings, in place of JSON's quotes.
-  std::string_view results_open =
-      {}; ///< The model writes this when it is ready for the results of its calls.
+  /// The model writes this when it is ready for the results of its calls.
+  std::string_view results_open = {};
   std::vector<std::string_view> ignored = {}; ///< These markers are dropped from the content.
 };
 

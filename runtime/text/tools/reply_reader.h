@@ -16,7 +16,7 @@ struct ReplyPlan {
   std::vector<Tool> tools = {};
   bool needs_call = false;
   bool allows_several_calls = true;
-  /// If they are set, each call and the content must fit these.
+  /// Each call must fit the first grammar, and the content the second. Null leaves that part free.
   std::shared_ptr<const schema::Grammar> calls = {};
   std::shared_ptr<const schema::Grammar> content = {};
 };
@@ -31,14 +31,13 @@ public:
     std::string content;
     std::vector<ToolCall> calls;
   };
-  /// Each gives what has become certain.
+  /// Each gives the parts that no later text can change.
   Parts push(std::string_view text);
   Parts finish();
 
   enum class Section : std::uint8_t { start, reasoning, content, call };
   Section section() const { return section_; }
   std::string_view held() const { return held_; }
-  bool has_content() const { return has_content_; }
   std::size_t call_count() const { return call_count_; }
 
 private:
