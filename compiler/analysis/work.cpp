@@ -94,14 +94,16 @@ private:
     const Dim heads = element_count(queries.with_extent(-3, 1).with_extent(-1, 1).shape);
     const Dim hidden = op.getCausal() ? tokens * (tokens - 1) : Dim(0);
     Bounds twice_visible = {heads * ((2 * tokens * keys) - hidden)};
-    if (op.getWindow() > 0) twice_visible.push_back(2 * heads * tokens * op.getWindow());
+    // A window that is longer than any axis hides nothing, and would overflow these counts.
+    const int64_t window = op.getWindow() <= fh::rules::max_extent ? op.getWindow() : 0;
+    if (window > 0) twice_visible.push_back(2 * heads * tokens * window);
     const int64_t width = (key_products * queries.extent(-1).value()) +
                           (value_products * type_of(op.getValues()).extent(-1).value());
     work_.float_operations.add(static_cast<double>(width), twice_visible);
 
     for (const Value operand : op->getOperands()) {
-      if (op.getWindow() > 0 && (operand == op.getKeys() || operand == op.getValues()))
-        need(operand, {element_count(type_of(operand).with_extent(-3, tokens + op.getWindow() - 1).shape)});
+      if (window > 0 && (operand == op.getKeys() || operand == op.getValues()))
+        need(operand, {element_count(type_of(operand).with_extent(-3, tokens + window - 1).shape)});
       else
         need_all(operand);
     }

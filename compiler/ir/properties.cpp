@@ -1,6 +1,7 @@
 #include "compiler/ir/properties.h"
 
 #include "compiler/ir/attributes.h"
+#include "compiler/ir/source_lines.h"
 
 #include <llvm/ADT/SetVector.h>
 
@@ -79,9 +80,7 @@ std::string op_name(Operation* op) {
 
 std::string source_line(mlir::Location location) {
   auto line = location->findInstanceOf<mlir::FileLineColLoc>();
-  if (!line) return "";
-  const std::string name = line.getFilename().str();
-  return line.getLine() == 0 ? "node '" + name + "': " : name + ":" + std::to_string(line.getLine()) + ": ";
+  return line ? SourceLine{line.getFilename().getValue(), line.getLine()}.as_prefix() : "";
 }
 
 StringRef option_of(ModuleOp module, StringRef key) {

@@ -8,6 +8,10 @@ namespace fhc {
 /// The number 0 stands for a node of an imported graph, whose name is then `file`.
 struct SourceLine {
   bool is_node() const { return number == 0; }
+  /// Gives "FILE:LINE: " or "node 'NAME': ", with which a message begins.
+  std::string as_prefix() const {
+    return is_node() ? "node '" + file.str() + "': " : file.str() + ":" + std::to_string(number) + ": ";
+  }
 
   StringRef file;
   unsigned number;

@@ -101,3 +101,27 @@ fh.entry "attention has a backward op, which has no rule itself" {
   %ddx = fh.grad %slope, %x : (!s, !q) -> !q
   fh.output "ddx", %ddx : !q
 }
+
+// -----
+
+!q = !fh.tensor<f32[2, 2, 2]>
+!one = !fh.tensor<f32[1, 1, 1]>
+!s = !fh.tensor<f32[]>
+
+// CHECK-LABEL: "a mask learns even if it is the result of another attention"
+// CHECK-NOT: fh.attention
+// CHECK: fh.map "exp"
+// CHECK-NOT: fh.attention
+// CHECK: fh.map "exp"
+// CHECK-NOT: fh.attention
+// CHECK: fh.output "dx"
+fh.entry "a mask learns even if it is the result of another attention" {
+  %x = fh.input "x" : !q
+  %q = fh.input "q" : !q
+  %mask = fh.attention %q, %q, %q, %x : (!q, !q, !q, !q) -> !q
+  %y = fh.attention %q, %q, %q, %mask : (!q, !q, !q, !q) -> !q
+  %sum = fh.reduce "add" %y {axes = array<i64: 0, 1, 2>} : (!q) -> !one
+  %loss = fh.reshape %sum : (!one) -> !s
+  %dx = fh.grad %loss, %x : (!s, !q) -> !q
+  fh.output "dx", %dx : !q
+}

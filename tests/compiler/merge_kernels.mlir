@@ -1,4 +1,4 @@
-// RUN: fh-opt %s --fh-fuse --fh-merge-kernels | FileCheck %s
+// RUN: fh-opt %s --split-input-file --fh-fuse --fh-merge-kernels | FileCheck %s
 
 !m = !fh.tensor<f32[8, 8]>
 !n = !fh.tensor<f32[8, 9]>
@@ -27,4 +27,19 @@ fh.entry "e" {
   fh.output "c", %other_function : !m
   fh.output "d", %one_argument : !m
   fh.output "e", %other_type : !n
+}
+
+// -----
+
+!m = !fh.tensor<f32[8, 8]>
+
+// CHECK-LABEL: fh.kernel @for_a_team
+// CHECK: fh.kernel @for_one_thread
+fh.kernel @for_a_team {
+^bb0(%x: !m):
+  fh.yield %x : !m
+}
+fh.kernel @for_one_thread attributes {single_threaded} {
+^bb0(%x: !m):
+  fh.yield %x : !m
 }

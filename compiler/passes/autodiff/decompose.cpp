@@ -54,7 +54,9 @@ Value decompose(GraphBuilder& graph, AttentionOp op) {
         of(graph.reshape(graph.range(keys.extent(-3) - tokens, tokens), {tokens, 1}));
     const Expression age = positions - of(graph.range(0, keys.extent(-3)));
     bias = where(age < 0.0, hidden, bias);
-    if (op.getWindow() != 0) bias = where(age < static_cast<double>(op.getWindow()), bias, hidden);
+    // A longer window hides nothing, and would not fit the i32 of an age.
+    if (op.getWindow() != 0 && op.getWindow() <= fh::rules::max_extent)
+      bias = where(age < static_cast<double>(op.getWindow()), bias, hidden);
   }
 
   const Axes last = {std::ssize(by_head) - 1};

@@ -35,20 +35,30 @@ void decompose_where_an_option_learns(GradOp request) {
   OpBuilder builder(request);
   const SmallVector<Operation*> ops = ops_before(request);
   const Backward pass(builder, ops, request.getVariables());
+  // All are found before any is replaced, since the result of one may be an option of another.
+  SmallVector<AttentionOp> found;
   for (Operation* outer : ops)
     outer->walk([&](AttentionOp op) {
       // Within a scan the pass does not know yet what is active.
       const auto learns = [&](Value option) {
         return is_float(type_of(option).dtype) && (op != outer ? !splat_of(option) : pass.is_active(option));
       };
-      if (llvm::any_of(op.getOptions(), learns)) decompose_in_place(op);
+      if (llvm::any_of(op.getOptions(), learns)) found.push_back(op);
     });
+  llvm::for_each(found, decompose_in_place);
+}
+
+/// Counts the ops that run before the request, including those in the bodies of scans.
+int64_t count_ops_before(GradOp request) {
+  int64_t count = 0;
+  for (Operation* outer : ops_before(request)) outer->walk([&](Operation*) { ++count; });
+  return count;
 }
 
 llvm::LogicalResult answer(GradOp request) {
   // Each gradient of a gradient multiplies the ops, which the DSL's own count does not see.
   using fh::rules::max_ops;
-  if (std::ssize(ops_before(request)) > max_ops)
+  if (count_ops_before(request) > max_ops)
     return request.emitError("with its earlier gradients, the model has over ") << max_ops << " ops";
   decompose_where_an_option_learns(request);
   OpBuilder builder(request);

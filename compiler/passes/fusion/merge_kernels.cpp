@@ -24,7 +24,9 @@ void merge_kernels(ModuleOp module) {
   for (KernelOp kernel : llvm::make_early_inc_range(module.getOps<KernelOp>())) {
     SmallVector<KernelOp>& alike = kept[fingerprint(kernel)];
     auto* equal = llvm::find_if(alike, [&](KernelOp other) {
-      return Equivalence::isRegionEquivalentTo(&kernel.getRegion(), &other.getRegion(),
+      // A single-threaded kernel is cut into fewer tasks than a team of threads needs.
+      return kernel.getSingleThreaded() == other.getSingleThreaded() &&
+             Equivalence::isRegionEquivalentTo(&kernel.getRegion(), &other.getRegion(),
                                                Equivalence::IgnoreLocations);
     });
     if (equal == alike.end()) {

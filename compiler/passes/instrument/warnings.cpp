@@ -15,8 +15,7 @@ void warn_of_slow_paths(ModuleOp module, llvm::raw_ostream& out) {
     if (entry.getPacker() || entry.getName().starts_with(fh::host::traced_prefix)) continue;
     entry.walk([&](LaunchOp launch) {
       for (const SlowPath& slow : slow_paths_of(launch, symbols)) {
-        const std::string place =
-            slow.line ? slow.line->file.str() + ":" + std::to_string(slow.line->number) + ": " : "";
+        const std::string place = slow.line ? slow.line->as_prefix() : "";
         if (!slow.is_expected && warned.insert(slow.line ? place : slow.text).second)
           out << place << "warning: " << slow.text << "; see `fhc explain`\n";
       }

@@ -73,7 +73,7 @@ public:
         dependents_.insert(op);
     for (Operation* op : dependents_)
       if (const Value term = summed_rows(op); term && is_wide(term) && is_dependent(term)) sums_.insert(op);
-    if (!take_readers(head_) || llvm::none_of(rowwise_, llvm::IsaPred<ReduceOp>)) return false;
+    if (!find_rowwise_ops() || llvm::none_of(rowwise_, llvm::IsaPred<ReduceOp>)) return false;
 
     const int64_t rows = sums_.empty() ? usual_block_rows : summing_block_rows;
     const std::optional<RowCut> cut = RowCut::of(row_shape_, is_for_gpu(head_) ? gpu_block_rows : rows);
@@ -158,30 +158,31 @@ private:
     return keeps_rows && has_rows(first) ? std::optional(SmallVector<Value>{first}) : std::nullopt;
   }
 
-  /// Takes the op into the scan, with all that lies between it and the head, and with what makes its other
-  /// wide operands.
-  bool take(Operation* op) {
-    if (rowwise_.contains(op)) return true;
-    const std::optional<SmallVector<Value>> operands = row_operands(op);
-    if (!operands) return false;
-    rowwise_.insert(op);
-    for (const Value operand : *operands) {
-      Operation* source = operand.getDefiningOp();
-      if (is_dependent(operand) && !take_readers(source)) return false;
-      if (!is_dependent(operand) && is_wide(operand) && source != nullptr &&
-          source->getBlock() == op->getBlock())
-        take(source);
+  /// Collects the ops that the scan runs row by row. Those are the head, the readers of each wide tensor that
+  /// follows from it, and all that lies between them; it fails if one of these mixes rows. What makes their
+  /// other wide operands is taken too where it can be.
+  bool find_rowwise_ops() {
+    for (SmallVector<Operation*> pending = {head_}; !pending.empty();) {
+      Operation* op = pending.pop_back_val();
+      if (rowwise_.contains(op)) continue;
+      const bool follows_head = dependents_.contains(op);
+      const std::optional<SmallVector<Value>> operands = row_operands(op);
+      if (!operands && follows_head) return false;
+      if (!operands) continue;
+      rowwise_.insert(op);
+      for (const Value operand : *operands) {
+        Operation* source = operand.getDefiningOp();
+        const bool is_made_here = source != nullptr && source->getBlock() == op->getBlock();
+        if (is_dependent(operand) || (is_wide(operand) && is_made_here)) pending.push_back(source);
+      }
+      if (!follows_head || !is_wide(op->getResult(0))) continue;
+      for (Operation* user : op->getUsers()) {
+        if (leads_to_sums(user)) continue;
+        if (!dependents_.contains(user)) return false;
+        pending.push_back(user);
+      }
     }
     return true;
-  }
-
-  /// Also takes the op's readers, if it makes a wide tensor.
-  bool take_readers(Operation* op) {
-    if (rowwise_.contains(op)) return true;
-    if (!take(op)) return false;
-    return !is_wide(op->getResult(0)) || llvm::all_of(op->getUsers(), [&](Operation* user) {
-      return leads_to_sums(user) || (dependents_.contains(user) && take_readers(user));
-    });
   }
 
   bool leads_to_sums(Operation* op) const {

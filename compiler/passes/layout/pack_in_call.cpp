@@ -12,11 +12,12 @@ constexpr int64_t many_rows = 256;
 /// Whether the value holds only zeros and the elements of one plain variable, as a convolution's filters do.
 bool rearranges_variable(Value value) {
   Operation* op = value.getDefiningOp();
-  if (op == nullptr || reads_panels(op)) return false;
-  if (isa<ReadOp>(op)) return true;
-  const auto sources = llvm::filter_to_vector(op->getOperands(), [](Value part) { return !splat_of(part); });
-  return (is_view(op) || isa<ConvertOp, ConcatOp>(op)) && sources.size() == 1 &&
-         rearranges_variable(sources[0]);
+  while (llvm::isa_and_present<View, ConvertOp, ConcatOp>(op) && !reads_panels(op)) {
+    const auto sources =
+        llvm::filter_to_vector(op->getOperands(), [](Value part) { return !splat_of(part); });
+    op = sources.size() == 1 ? sources[0].getDefiningOp() : nullptr;
+  }
+  return llvm::isa_and_present<ReadOp>(op);
 }
 
 /// A matrix that is not frozen is packed in each call, if every iteration of a loop reads it, or if it is a

@@ -11,6 +11,11 @@
 
 namespace fhc {
 
+inline void require_within_memory_limit(int64_t bytes) {
+  if (bytes > fh::rules::max_tensor_bytes)
+    throw std::runtime_error("the model's tensors together are over the limit of 256 TiB");
+}
+
 class Arena {
 public:
   /// Takes the smallest gap that fits, or else extends the block.
@@ -23,8 +28,7 @@ public:
     int64_t offset = end_;
     if (best == gaps_.end()) {
       end_ += bytes;
-      if (end_ > fh::rules::max_tensor_bytes)
-        throw std::runtime_error("the model's tensors together are over the limit of 256 TiB");
+      require_within_memory_limit(end_);
       peak_ = std::max(peak_, end_);
     } else {
       offset = best->first;

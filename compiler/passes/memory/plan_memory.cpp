@@ -319,7 +319,9 @@ int64_t plan_state(ModuleOp module, Arena& shared) {
   for (StateOp op : in_slots) op.setOffset(first + slot.allocate(type_of(op.getType()).max_bytes()));
   const int64_t bytes = llvm::divideCeilSigned(slot.peak(), page_bytes) * page_bytes;
   attrs::slot_bytes.set(module, mlir::Builder(module).getI64IntegerAttr(bytes));
-  return first + (slots.getInt() * bytes);
+  const int64_t total = first + (slots.getInt() * bytes);
+  require_within_memory_limit(total);
+  return total;
 }
 
 } // namespace
