@@ -165,7 +165,11 @@ std::vector<Tensor> Batches::outputs_for(Session& session, Part part, std::optio
       if (output.shape.empty() || output.shape[0] != rows_)
         throw std::runtime_error("output '" + output.name + "' of entry '" + entry_.name +
                                  "' has no axis for the batch");
-      if (first == 0) all.emplace_back(output).bytes.clear();
+      if (first == 0) {
+        all.emplace_back(output).bytes.clear();
+        // A backtest's forecasts can take gigabytes, and growing would hold them twice for a moment.
+        all.back().bytes.reserve(output.bytes.size() / rows_ * data_.count(part));
+      }
       Tensor& whole = all[kept++];
       whole.shape[0] = first + std::ssize(examples);
       whole.bytes.insert(whole.bytes.end(), output.bytes.begin(),

@@ -13,9 +13,6 @@ constexpr std::bitset<7> saturday_and_sunday(0b1100000);
 bool has_opening_hours(const Calendar& calendar) {
   return calendar.opens > 0 || calendar.closes < io::ticks::day;
 }
-bool is_weekly(const Calendar& calendar) {
-  return calendar.unit == Calendar::Unit::day && calendar.step % 7 == 0;
-}
 
 bool is_open_on(const Calendar& calendar, std::chrono::sys_days day) {
   return !calendar.closed_days[io::weekday_of(day)] && !calendar.holidays.contains(day);
@@ -23,7 +20,7 @@ bool is_open_on(const Calendar& calendar, std::chrono::sys_days day) {
 
 std::chrono::sys_days next_day(const Calendar& calendar, std::chrono::sys_days day) {
   day += std::chrono::days(calendar.step);
-  if (is_weekly(calendar)) {
+  if (calendar.is_weekly()) {
     // A holiday may have moved the row before off its weekday, so the nearest usual one is taken.
     for (const int shift : {0, 1, -1, 2, -2})
       if (!calendar.closed_days[io::weekday_of(day + std::chrono::days(shift))])
@@ -87,7 +84,7 @@ bool Calendar::follows_wall() const {
 }
 
 bool Calendar::is_open(io::Moment moment) const {
-  if (unit == Unit::number || unit == Unit::month || is_weekly(*this)) return true;
+  if (unit == Unit::number || unit == Unit::month || is_weekly()) return true;
   const int64_t time = io::time_of_day(moment.wall());
   return time >= opens && time <= closes && is_open_on(*this, io::day_of(moment.wall()));
 }
@@ -123,7 +120,7 @@ int64_t Calendar::position(io::Moment moment) const {
 int64_t Calendar::tolerance() const {
   if (unit == Unit::month) return 0;
   // Local midnights that are written in UTC move by an hour with daylight saving.
-  if (unit == Unit::day) return 90 * io::ticks::minute + (is_weekly(*this) ? 2 * io::ticks::day : 0);
+  if (unit == Unit::day) return 90 * io::ticks::minute + (is_weekly() ? 2 * io::ticks::day : 0);
   return (step - 1) / 100;
 }
 
@@ -155,7 +152,7 @@ std::vector<Calendar::Season> Calendar::seasons() const {
 std::string Calendar::name() const {
   if (unit == Unit::number) return "numbered steps";
   if (unit == Unit::month) return name_of_months(*this);
-  if (is_weekly(*this)) return steps_of(step / 7, "weeks");
+  if (is_weekly()) return steps_of(step / 7, "weeks");
   const bool has_weekend = closed_days == saturday_and_sunday;
   if (unit == Unit::day && has_weekend) return "weekdays";
   return name_of_ticks(unit == Unit::day ? step * io::ticks::day : step) +

@@ -22,6 +22,8 @@ struct Calendar {
   /// Whether steps go by the local clock, so that one across a change of daylight saving is longer or
   /// shorter.
   bool follows_wall() const;
+  /// Whether a step is a whole number of weeks.
+  bool is_weekly() const { return unit == Unit::day && step % 7 == 0; }
   bool is_open(io::Moment moment) const;
   std::chrono::sys_days day_in(std::chrono::year_month month) const;
 
@@ -29,7 +31,7 @@ struct Calendar {
   int64_t position(io::Moment moment) const;
   /// The most by which two positions of one step may differ.
   int64_t tolerance() const;
-  /// Is negative if `a` lies in an earlier step than `b`, and 0 if in the same.
+  /// Gives a negative number if `a` lies in an earlier step than `b`, and 0 if in the same.
   int compare(io::Moment a, io::Moment b) const;
   /// The usual length of a step, in ticks or the file's unit.
   double step_length() const;
@@ -52,7 +54,7 @@ struct Calendar {
   bool is_even = false; ///< `data.spacing` asks for steps of one length
   Anchor anchor = Anchor::day_of_month;
   unsigned day_of_month = 1;         ///< 31 stands for each month's last day
-  std::bitset<7> closed_days;        ///< from Monday
+  std::bitset<7> closed_days;        ///< Bit 0 is Monday.
   std::bitset<7> partly_closed_days; ///< Some series are closed on these, as one shop may be on Sundays.
   /// The first and the last time of day that rows have, if there are none for some hours of each day.
   int64_t opens = 0;

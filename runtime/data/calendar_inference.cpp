@@ -111,12 +111,12 @@ Calendar find_steps(Timelines timelines, const Distances& distances, const Days&
   return calendar;
 }
 
-/// `days` are in order.
+/// Finds the weekdays on which next to none of `days` fall. Those must be in order.
 std::bitset<7> closed_days_among(const auto& days, const Calendar& calendar) {
   std::array<int64_t, 7> counts{};
   for (const std::chrono::sys_days day : days) ++counts[io::weekday_of(day)];
   const int64_t most = std::ranges::max(counts);
-  const bool is_weekly = calendar.unit == Calendar::Unit::day && calendar.step % 7 == 0;
+  const bool is_weekly = calendar.is_weekly();
   if (!is_weekly && (calendar.step_length() > io::ticks::day || most < 2)) return {};
   std::bitset<7> closed;
   for (size_t weekday = 0; weekday < 7; ++weekday)

@@ -13,11 +13,11 @@ using Timelines = std::span<const std::vector<io::Moment>>;
 struct CalendarClues {
   bool has_dates = false;
   bool is_even = false;
-  bool may_have_holidays = true; ///< if not, an absent working day is a gap unless it is listed
+  bool may_have_holidays = true; ///< If not, an absent working day is a gap unless it is listed.
   bool is_sparse = false;        ///< Many rows may be absent, so that a short file shows longer steps.
   bool is_irregular = false;     ///< Rows need not keep to any step.
   std::set<std::chrono::sys_days> holidays;
-  std::optional<Calendar> trained; ///< that of the model, which a short file may not show in full
+  std::optional<Calendar> trained; ///< This is the model's, which a short file may not show in full.
 };
 
 /// Throws if the times do not suit the model's calendar. `name` is the file's, for the message.

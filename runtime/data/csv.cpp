@@ -23,6 +23,7 @@ using Fields = std::vector<std::string>;
 
 constexpr int64_t max_header_line = 1000;
 constexpr size_t max_columns = 100'000;
+constexpr std::string_view too_many_columns = "the row is over the limit of 100,000 columns";
 constexpr char no_delimiter = '\n';
 
 std::string_view trimmed(std::string_view text) {
@@ -49,7 +50,7 @@ public:
   std::string_view read(Fields& fields) {
     fields.clear();
     for (bool more = true; more;) {
-      if (fields.size() == max_columns) return "the row is over the limit of 100,000 columns";
+      if (fields.size() == max_columns) return too_many_columns;
       while (rest_.starts_with(' ')) rest_.remove_prefix(1);
       std::string& field = fields.emplace_back();
       if (!take('"')) {
@@ -121,6 +122,7 @@ struct Header {
   size_t matches = 0;
   char delimiter = ',';
   RowReader below{"", ','};
+  std::string_view limit_met = {}; ///< This names a limit that may have hidden the real header.
 
   /// Rows are ranked by the wanted columns that they name, and then by width, so that an error can still
   /// point to the likeliest header.
@@ -136,19 +138,24 @@ std::set<std::string> in_lower_case(const Fields& names) {
 Header likeliest_header(std::string_view text, const Fields& columns) {
   const std::set<std::string> wanted = in_lower_case(columns);
   Header best;
+  bool has_wide_row = false, has_more_lines = false;
   for (const char delimiter : {no_delimiter, ',', ';', '\t', '|', ' '}) {
     // With stray quotes, the row that begins on each line may run to the end of the file. The bytes read are
     // limited so that this cannot take quadratic time.
     size_t bytes_read = 0;
-    for (RowReader reader(text, delimiter);
-         !reader.done() && reader.line() <= max_header_line && bytes_read <= (4 * text.size()) + 65'536;
+    for (RowReader reader(text, delimiter); !reader.done() && bytes_read <= (4 * text.size()) + 65'536;
          reader.skip_line()) {
-      // Spaces part the cells only as R's write.table has it, with the names in quotes.
+      if (reader.line() > max_header_line) {
+        has_more_lines = true;
+        break;
+      }
+      // A space is a delimiter only in the form that R's write.table gives, with the names in quotes.
       if (delimiter == ' ' && !reader.is_at_quote()) continue;
       Header row{.line = reader.line(), .delimiter = delimiter, .below = reader};
-      const bool is_sound = row.below.read(row.headings).empty();
+      const std::string_view fault = row.below.read(row.headings);
       bytes_read += reader.bytes_left() - row.below.bytes_left();
-      if (!is_sound) continue;
+      has_wide_row |= fault == too_many_columns;
+      if (!fault.empty()) continue;
       const std::set<std::string> present = in_lower_case(row.headings);
       row.matches =
           std::ranges::count_if(wanted, [&](const std::string& name) { return present.contains(name); });
@@ -157,6 +164,10 @@ Header likeliest_header(std::string_view text, const Fields& columns) {
       if (has_all) break;
     }
   }
+  if (has_wide_row)
+    best.limit_met = "; a row that is over the limit of 100,000 columns cannot be the header";
+  else if (has_more_lines && best.matches == 0)
+    best.limit_met = "; the header must lie within the first 1,000 lines";
   return best;
 }
 
@@ -177,8 +188,6 @@ size_t filled_width(const Fields& fields) {
   return width;
 }
 
-bool is_numeric(const std::string& cell) { return parse_number(cell, '.') || parse_number(cell, ','); }
-
 /// pandas writes a header of several levels as a row for each, and then a row with the name of the first
 /// column alone: "Price,Close", "Ticker,XYZ" and "Date,". The first level names the other columns.
 void merge_levels(Header& header) {
@@ -187,13 +196,13 @@ void merge_levels(Header& header) {
   Fields fields;
   for (int level = 1; level <= max_levels; ++level) {
     if (!below.read(fields).empty() || fields.size() != header.headings.size() ||
-        std::ranges::any_of(fields, is_numeric))
+        std::ranges::any_of(fields, is_number))
       return;
     if (level == 1 || filled_width(fields) != 1) continue;
     const bool is_name = fields[0].find_first_of("0123456789") == std::string::npos;
     Fields first_row;
     if (RowReader data = below;
-        !is_name || !data.read(first_row).empty() || std::ranges::none_of(first_row, is_numeric))
+        !is_name || !data.read(first_row).empty() || std::ranges::none_of(first_row, is_number))
       return;
     header.headings[0] = fields[0];
     header.below = below;
@@ -219,13 +228,14 @@ bool has_row_names(const Header& header) {
 }
 
 /// `line` begins the message if the header lacks the column, or has it twice.
-size_t only_place_of(const std::string& column, const Fields& headings, const std::string& line) {
+size_t only_place_of(const std::string& column, const Header& header, const std::string& line) {
+  const Fields& headings = header.headings;
   const std::optional<size_t> place = place_of(column, headings);
   if (!place) {
     Fields shortened = headings;
     for (std::string& heading : shortened) heading.resize(std::min<size_t>(heading.size(), 80));
     throw std::runtime_error(line + ": the header has no column " + excerpt(column) +
-                             suggest(column, shortened));
+                             suggest(column, shortened) + std::string(header.limit_met));
   }
   if (std::ranges::count(headings, headings[*place]) > 1)
     throw std::runtime_error(line + ": the header has the column " + excerpt(column) + " twice");
@@ -244,7 +254,7 @@ CsvTable::CsvTable(std::string_view bytes, std::string name, std::vector<std::st
   headings_ = header.headings;
   const auto at = [&](int64_t line) { return name_ + ", line " + to_string(line); };
   for (const std::string& column : columns_)
-    places_.push_back(only_place_of(column, header.headings, at(header.line)));
+    places_.push_back(only_place_of(column, header, at(header.line)));
 
   // Growing would hold each of these twice for a moment. Room that stays unused takes no memory.
   const size_t most_rows = std::ranges::count(text, '\n') + 1;

@@ -92,6 +92,8 @@ std::optional<double> parse_number(std::string_view text, char decimal_mark) {
   return is_whole_text && std::isfinite(value) ? std::optional(value) : std::nullopt;
 }
 
+bool is_number(std::string_view text) { return parse_number(text, '.') || parse_number(text, ','); }
+
 std::optional<int64_t> parse_whole_number(std::string_view text) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);

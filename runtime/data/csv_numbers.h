@@ -15,6 +15,9 @@ bool is_missing(std::string_view cell);
 /// percentage has the value that a spreadsheet gives it: 12.5% is 0.125.
 std::optional<double> parse_number(std::string_view text, char decimal_mark = '.');
 
+/// Whether the text is a number with either decimal mark.
+bool is_number(std::string_view text);
+
 /// Digits, with an optional minus sign and nothing else.
 std::optional<int64_t> parse_whole_number(std::string_view text);
 

@@ -15,8 +15,6 @@ constexpr int64_t max_count = INT64_MAX / 4;
 constexpr double max_real_time = 2e12;
 constexpr double serial_of_1970 = 25'569;
 
-bool is_number(std::string_view text) { return parse_number(text, '.') || parse_number(text, ','); }
-
 bool begins_with_year(std::string_view text) {
   return text.size() >= 4 && parse_whole_number(text.substr(0, 4));
 }
@@ -130,7 +128,8 @@ bool TimeReader::is_compact_throughout() const {
   return true;
 }
 
-/// Counts such as 202403 are weeks if they end in 00 to 53, and some are too high for a slip in a month.
+/// Counts such as 202403 are weeks if all end in 00 to 53, and some end above 13, which could still be a
+/// mistyped month.
 bool TimeReader::counts_weeks() const {
   bool passes_months = false;
   for (size_t row = 0; row < table_.rows(); ++row) {

@@ -43,7 +43,7 @@ public:
 
   /// Throws if the row has no proper time.
   Moment read(size_t row);
-  /// It spells times like the rows that have been read.
+  /// The clock spells times like the rows that have been read.
   const Clock& clock() const { return clock_; }
 
 private:

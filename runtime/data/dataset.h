@@ -63,7 +63,7 @@ public:
   virtual ~Dataset() = default;
 
   virtual int64_t count(Part part) const = 0;
-  /// What the user is told that `count` counts.
+  /// Names what `count` counts, for messages.
   virtual std::string unit() const { return "examples"; }
   /// Lends the session, before any `write`, to data whose examples an entry of the model computes.
   virtual void compute_with(host::Session& /*session*/) {}

@@ -1,5 +1,6 @@
 #include "runtime/data/example_data.h"
 
+#include "runtime/data/csv.h"
 #include "runtime/data/json_lines.h"
 #include "runtime/session/seeding.h"
 #include "runtime/support/text_file.h"
@@ -15,7 +16,7 @@ constexpr std::string_view tokens_input = "tokens", starts_input = "starts", ign
 int64_t trained_count(const Example& example) { return std::ranges::count(example.is_trained, true); }
 
 /// Counts the records to which something happened, and remembers the first.
-struct Tally {
+struct RecordTally {
   void add(const std::string& place) {
     if (count++ == 0) first = place;
   }
@@ -28,7 +29,8 @@ struct Tally {
   std::string first;
 };
 
-/// Returns whether any of the examples was too long.
+/// Cuts or drops the examples that do not fit a row, and returns whether there was any. Those that have no
+/// trained token are dropped too.
 bool apply_limit(std::vector<Example>& examples, int64_t length, ExampleRules::TooLong policy) {
   bool was_too_long = false;
   for (Example& example : examples) {
@@ -41,6 +43,9 @@ bool apply_limit(std::vector<Example>& examples, int64_t length, ExampleRules::T
     was_too_long |= needed > length;
     example.tokens.resize(std::min(std::ssize(example.tokens), length));
     example.is_trained.resize(example.tokens.size());
+    // The examples stay for the whole run, so they must not keep the memory of what was cut off.
+    example.tokens.shrink_to_fit();
+    example.is_trained.shrink_to_fit();
   }
   if (was_too_long && policy == ExampleRules::TooLong::skip) examples.clear();
   std::erase_if(examples, [](const Example& example) { return trained_count(example) == 0; });
@@ -50,8 +55,7 @@ bool apply_limit(std::vector<Example>& examples, int64_t length, ExampleRules::T
 } // namespace
 
 bool holds_examples(const std::filesystem::path& path, std::string_view contents) {
-  std::string extension = path.extension();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string extension = io::lower_case(path.extension().native());
   if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return true;
   bool begins_with_one = false;
   try {
@@ -94,6 +98,11 @@ ExampleData::ExampleData(const DataRequest& request, std::string_view text, lang
     }
   }
   fitted_.fingerprint = hash.text();
+  // Packed rows have no hashes by which a test could leave out those of training, and a query has no rows.
+  if (request.purpose == Part::query || request.test_rule(fitted_.fingerprint).leaves_out_seen)
+    throw std::runtime_error(
+        request.path.string() +
+        " holds examples, which `predict` takes only with --test, from the file and the split of training");
   request.note(counted(std::ssize(kept), "example") + " with " + counted(tokens, "token") + ", of which " +
                std::to_string(trained) + " are trained");
 
@@ -112,7 +121,7 @@ ExampleData::ExampleData(const DataRequest& request, std::string_view text, lang
 
 void ExampleData::read(const DataRequest& request, std::string_view text, int64_t vocabulary) {
   const ExampleRules rules(request.options);
-  Tally cut, too_long, untrained, divided;
+  RecordTally cut, too_long, untrained, divided;
   for_each_record(text, request.path, [&](const language::Field& record, const std::string& place) {
     std::vector<Example>& examples = records_.emplace_back(examples_of(record, codec_));
     if (examples.size() > 1) divided.add(place);
@@ -157,7 +166,7 @@ bool ExampleData::fills(const fh_tensor& input) const {
   return input.name == tokens_input || input.name == starts_input || input.name == ignored_input;
 }
 
-// Each place that is left over is an example of its own, so that attention has nothing to do there.
+// Each position of a row's padding is an example of its own, so that attention has nothing to do there.
 void ExampleData::write(Part part, int64_t row_number, const fh_tensor& input,
                         std::span<std::byte> row) const {
   int32_t place = 0;

@@ -121,6 +121,7 @@ private:
 
   Reply reply_at(size_t place) {
     const Field& message = messages_[place];
+    // A reply with neither content nor calls is refused by reading its content, which throws.
     if (message["content"].is_null() && message["tool_calls"].elements().empty()) message["content"].string();
     const std::span<const Field> earlier = std::span(messages_).first(place);
     const TokenList prompt = render(earlier, true);

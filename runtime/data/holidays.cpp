@@ -1,3 +1,6 @@
+// Learns the rules of holidays from the days that a file lacks. A rule holds if every working day that it
+// names is absent. If 24 November 2022 and 23 November 2023 are, "the fourth Thursday of November" holds, and
+// "24 November" is broken by the row of 24 November 2023.
 #include "runtime/data/holidays.h"
 
 #include "runtime/data/moment.h"

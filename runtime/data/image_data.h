@@ -33,7 +33,7 @@ private:
   host::ImagePreparer preparer_;
   std::vector<std::string> classes_;
   std::vector<std::filesystem::path> files_;
-  std::vector<int32_t> labels_; ///< is empty for a query
+  std::vector<int32_t> labels_; ///< A query has none.
   RowSplit split_;
   host::Session* session_ = nullptr;
 };

@@ -1,5 +1,6 @@
 #include "runtime/data/json_lines.h"
 
+#include "runtime/data/lines.h"
 #include "runtime/text/jinja/json_value.h"
 
 namespace fh::training {
@@ -19,6 +20,9 @@ language::jinja::Value parse_line(std::string_view line, const std::string& plac
   try {
     return language::jinja::value_from_json(line, "");
   } catch (const language::Error& error) {
+    if (line.ends_with('{') || line.ends_with('['))
+      throw std::runtime_error(place +
+                               ": a record must be on one line, unless the file is one JSON array of them");
     // The parser has counted this line as the first.
     const std::string_view message = error.what();
     throw std::runtime_error(place + std::string(message.substr(message.starts_with(":1:") ? 2 : 0)));
@@ -41,9 +45,7 @@ void for_each_record(std::string_view text, const std::string& name, const TakeR
     return;
   }
   for (size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    text.remove_prefix(line.size());
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+    const std::string_view line = io::take_line(text);
     if (line.find_first_not_of(json_space) == std::string_view::npos) continue;
     const std::string place = name + ":" + std::to_string(number);
     if (!take_record(parse_line(line, place), place, take)) return;

@@ -56,8 +56,8 @@ private:
   io::Settings values_;
   std::vector<std::string> known_keys_;
   std::set<std::string> assigned_;
-  std::set<std::string>
-      implied_; ///< The checkpoint's version stands for these keys, which it does not record.
+  /// The checkpoint's version stands for these keys, which it does not record.
+  std::set<std::string> implied_;
 };
 
 [[noreturn]] void refuse_setting(const std::string& key, const std::string& problem);

@@ -18,7 +18,7 @@ public:
 
   /// Each row that a window forecasts is in its series, even if it lies in the future.
   struct Window {
-    uint32_t series = 0; ///< its place in the file's
+    uint32_t series = 0; ///< an index into `file().series`
     uint32_t origin = 0; ///< the first row that is forecast
   };
   /// They are sorted by series, and then by origin.

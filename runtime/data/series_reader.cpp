@@ -1,5 +1,5 @@
 // Reads series in two passes. The first puts each one's rows in order of time, from which the calendar is
-// inferred. The second reads the values, and meets the gaps.
+// inferred. The second reads the values, and applies the policies for gaps and empty cells.
 #include "runtime/data/series_reader.h"
 
 #include "runtime/data/calendar_inference.h"
@@ -16,8 +16,8 @@ using Gaps = SeriesLayout::Gaps;
 using Missing = SeriesLayout::Missing;
 using TableRows = std::vector<uint32_t>;
 
-/// How often something happened, and where first.
-struct Tally {
+/// Counts the lines at which something happened, and remembers the first.
+struct LineTally {
   void add(int64_t line) { first_line = count++ == 0 ? line : std::min(first_line, line); }
   std::string text(const std::string& what) const {
     return counted(count, what) + (count == 1 ? ", at line " : ", the first at line ") +
@@ -174,12 +174,14 @@ private:
     return 0;
   }
 
+  int64_t max_filled_rows() const {
+    return (layout_.gaps == Gaps::zero ? 100 : 10) * static_cast<int64_t>(table_.rows());
+  }
+
   /// Filling is limited, so that the huge gap of one mistyped year cannot exhaust the memory, or pass unseen.
   void plan_filling() {
-    const auto rows = static_cast<int64_t>(table_.rows());
-    longest_gap_ = fillable_rows_ = 10 * rows;
+    longest_gap_ = fillable_rows_ = max_filled_rows();
     if (layout_.gaps != Gaps::zero) return;
-    fillable_rows_ = 100 * rows;
     longest_gap_ = 1000;
     for (size_t i = 0; i < rows_.size(); ++i) {
       longest_gap_ = std::max(longest_gap_, 10 * std::ssize(rows_[i]));
@@ -202,7 +204,9 @@ private:
       if (file_.calendar.compare(next, time) >= (includes_it ? 1 : 0)) return;
       if (filled == longest_gap_ || fillable_rows_-- == 0)
         refuse_gap(row, from, time,
-                   ", and filling that would make too many rows for those that the file has");
+                   ", and filling that would make too many rows; this file may get " +
+                       std::to_string(max_filled_rows()) + " in all, and " + std::to_string(longest_gap_) +
+                       " in one gap");
       const bool is_zero =
           present_ && series.end == std::ssize(series.rows) && file_.calendar.compare(next, *present_) <= 0;
       series.append_row(next, layout_);
@@ -213,7 +217,8 @@ private:
     }
   }
 
-  /// A row on a day that is usually closed, or the one after it, comes early and yet follows.
+  /// A row that comes before the next step still follows without a gap, if it or the row before lies at a
+  /// time that is usually closed.
   static bool is_next(const Series& series, io::Moment time) {
     const Calendar& calendar = *series.calendar;
     const int order = calendar.compare(time, calendar.next(series.rows.back()));
@@ -310,8 +315,8 @@ private:
   std::optional<io::Moment> present_; ///< where gaps are zeros, the last time that has a target in any series
   int64_t fillable_rows_ = 0;
   int64_t longest_gap_ = 0;
-  Tally gaps_;
-  Tally empty_cells_;
+  LineTally gaps_;
+  LineTally empty_cells_;
   Omissions omissions_;
 };
 

@@ -5,7 +5,7 @@
 
 namespace fh::training {
 
-/// `data.split`, where it gives amounts.
+/// The setting `data.split`, where it gives shares or counts and not times.
 class Split {
 public:
   Split(const Options& options, Kind kind);
@@ -24,7 +24,7 @@ private:
   bool goes_by_order_;
 };
 
-/// The stretch of a part; that of `query` is everything.
+/// Gives the beginning and the end of a part. `query` spans all `total` examples.
 std::pair<int64_t, int64_t> stretch_of(Part part, const Split::Bounds& bounds, int64_t total);
 
 /// Deals rows that have no order of time into the parts. The split is shuffled and stratified: each class has
@@ -35,7 +35,7 @@ public:
   struct Rows {
     int64_t count = 0;
     std::function<int64_t(int64_t row)> class_of;
-    std::function<uint64_t(int64_t row)> hash_of; ///< may be empty, if nothing can be predicted
+    std::function<uint64_t(int64_t row)> hash_of; ///< It is empty if no test will ask which rows were seen.
   };
 
   RowSplit() = default;

@@ -8,7 +8,7 @@ namespace fh::training {
 struct SummerRule {
   struct Change {
     unsigned month;
-    unsigned sunday; ///< counts from 1, and is 0 for the last
+    unsigned sunday; ///< The Sundays of a month count from 1, and 0 is the last.
     int hour;        ///< in standard time
   };
   Change forward;

@@ -39,7 +39,7 @@ Role role_of(const io::CsvTable& table, size_t column, const std::string& headin
     is_index = is_index && io::parse_whole_number(cell);
     if (io::is_missing(cell)) continue;
     ++filled;
-    numbers += io::parse_number(cell, '.') || io::parse_number(cell, ',') ? 1 : 0;
+    numbers += io::is_number(cell) ? 1 : 0;
     if (std::ssize(distinct) <= max_labels) distinct.insert(cell);
   }
   if (filled == 0) return Role::empty;

@@ -188,6 +188,8 @@ std::optional<int64_t> TimeFields::time_of_day() const {
   if (std::min({hours, minutes, seconds}) < 0 || hours > 24 || minutes > 59 || seconds > 60)
     return std::nullopt;
   if (hours == 24 && minutes + seconds > 0) return std::nullopt;
+  // Only seconds may have a fraction. "13.30" could be 13:30 or 13.3 hours, and is not 0.3 s after 13:00.
+  if (!has(second) && (*this)[fraction].find_first_not_of('0') != std::string_view::npos) return std::nullopt;
   std::string microseconds((*this)[fraction]);
   microseconds.resize(6, '0');
   return hours * ticks::hour + minutes * ticks::minute + seconds * ticks::second +

@@ -123,6 +123,7 @@ class Examples(harness.TestCase):
             '{"prompt": "a"}': "chats.jsonl:3: 'completion' is missing",
             good.replace("user", "human"): "chats.jsonl:3: 'messages[0].role' must be",
             json.dumps(chat("a")): "chats.jsonl:3: the chat has no reply",
+            "{": "chats.jsonl:3: a record must be on one line",
             "7": "chats.jsonl:3: a record must be a JSON object",
         }.items():
             data = jsonl([])

@@ -88,6 +88,19 @@ TEST_CASE("broken or ambiguous CSV is refused with its line, column and cause") 
   CHECK_THROWS_WITH(prices_in(text), contains(message));
 }
 
+TEST_CASE("a header may lie on line 1,000 and have 100,000 columns, and past that the limit is named") {
+  const std::string rows = "prix €\n7\n";
+  CHECK(prices_in(std::string(999, '\n') + rows) == std::vector{7.0});
+  CHECK_THROWS_WITH(prices_in(std::string(1000, '\n') + rows), contains("within the first 1,000 lines"));
+
+  const auto of_width = [](size_t columns) {
+    const std::string commas(columns - 1, ',');
+    return "prix €" + commas + "\n7" + commas + "\n";
+  };
+  CHECK(prices_in(of_width(100'000)) == std::vector{7.0});
+  CHECK_THROWS_WITH(prices_in(of_width(100'001)), contains("over the limit of 100,000 columns"));
+}
+
 TEST_CASE("the last row of a header of several levels names the first column, and a dot is an empty cell") {
   const io::CsvTable table("Price,Close\nTicker,XYZ\nDate,\n2024-01-01,4\n2024-01-02,.\n", "f.csv",
                            {"Date", "Close"});
@@ -137,6 +150,12 @@ TEST_CASE("times keep their kind") {
   CHECK(times_in({"42552", "42552,04166667"}, io::DateStyle::serial) ==
         Strings{"2016-07-01", "2016-07-01 01:00:00"});
   CHECK(times_in({"0,25", "1"}) == Strings{"0.25", "1"});
+}
+
+TEST_CASE("only the seconds of a time may have a fraction") {
+  CHECK(times_in({"31.3.2024 13.00"}) == Strings{"2024-03-31 13:00:00"});
+  for (const char* text : {"31.3.2024 13.30", "2024-03-31 13:30.5"})
+    CHECK_THROWS_WITH(times_in({text}), contains("is not a date such as"));
 }
 
 TEST_CASE("periods and short years are read") {

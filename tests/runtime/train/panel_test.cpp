@@ -137,7 +137,8 @@ TEST_CASE_METHOD(Panel, "absent days may be zeros, up to the file's last day") {
   CHECK_THAT(backtest().out, contains("rare,1,2024-01-16,1,-1,1,0\n"));
 
   folder.write("data", text + "steady,1,2204-01-21,1,0,none\n");
-  CHECK_THAT(error(predict("run")), contains("to 2204-01-21, and filling that would make too many rows"));
+  CHECK_THAT(error(predict("run")), contains("to 2204-01-21, and filling that would make too many rows") &&
+                                        contains("and 1000 in one gap"));
 }
 
 TEST_CASE_METHOD(Panel, "labels are learnt and kept, and an unseen one is named") {

@@ -107,6 +107,17 @@ TEST_CASE_METHOD(ToyForecaster, "bad data and bad settings are refused by their 
   CHECK_FALSE(std::filesystem::exists(path("run.safetensors")));
 }
 
+TEST_CASE_METHOD(ToyForecaster, "a setting past its limit is refused with that limit") {
+  const auto [setting, message] = GENERATE(table<std::string, std::string>({
+      {"data.history = 10000001", "data.history must be a whole number from 1 to 10000000"},
+      {"data.horizon = 10000001", "data.horizon must be a whole number from 1 to 10000000"},
+      {"train.accumulate = 65537", "train.accumulate must be a whole number from 1 to 65536"},
+      {"train.steps = 100000001", "train.steps must be a whole number from 0 to 100000000"},
+  }));
+  configure(setting);
+  CHECK_THAT(error(train("run")), contains(message));
+}
+
 TEST_CASE("several series are forecast from what is known of their future, and names stay text") {
   ToyTrainee toy(quantile_forecaster(), R"([data]
     time = ["day", "hour"]
