@@ -1,8 +1,8 @@
 #include "runtime/cli/chat_options.h"
 #include "runtime/cli/generator.h"
+#include "runtime/cli/text_input.h"
 #include "runtime/generate/conversation.h"
 
-#include <istream>
 #include <ostream>
 
 namespace fh::host {
@@ -10,10 +10,10 @@ namespace {
 
 std::optional<std::string> read_line(const Console& console, std::string_view cue) {
   if (console.in_is_terminal) console.err << cue << std::flush;
-  std::string line;
-  if (!std::getline(console.in, line)) return std::nullopt;
-  if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-  if (line.ends_with('\r')) line.pop_back();
+  std::optional<std::string> line = read_stdin_line(console.in);
+  if (!line) return std::nullopt;
+  if (line->starts_with("\xEF\xBB\xBF")) line->erase(0, 3);
+  if (line->ends_with('\r')) line->pop_back();
   return line;
 }
 
@@ -37,7 +37,7 @@ void chat(const Invocation& invocation, const ReplyOptions& options) {
   Conversation conversation(generator.codec(), generator.context(), options.system,
                             read_chat_options(invocation, options, generator.codec()),
                             [&](const std::string& note) { invocation.note(note); });
-  generator.scheduler();
+  generator.scheduler(); // The weights are packed before the user is asked for a message.
   while (const std::optional<std::string> message = read_message(console)) {
     if (message->find_first_not_of(" \t\n") == std::string::npos) continue;
     if (const auto refusal = conversation.refusal_of(*message)) {

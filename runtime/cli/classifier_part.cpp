@@ -1,6 +1,7 @@
 // The command `classify`, which prints a line for each picture.
 #include "runtime/cli/parts.h"
 #include "runtime/cli/weight_source.h"
+#include "runtime/data/lines.h"
 #include "runtime/pictures/image_preparer.h"
 #include "runtime/support/reals.h"
 #include "runtime/support/text_file.h"
@@ -14,13 +15,13 @@ namespace {
 
 using Labels = std::vector<std::string>;
 
-/// Gives the names in transformers' `id2label` or timm's `label_names`.
+/// Gives the names in transformers' `id2label`, or else in timm's `label_names`.
 Labels labels_in_config(const io::Settings& config) {
+  const std::string table = config.contains("id2label.0") ? "id2label." : "label_names.";
   Labels labels;
-  for (const std::string table : {"id2label.", "label_names."})
-    for (auto at = config.find(table + "0"); at != config.end();
-         at = config.find(table + std::to_string(labels.size())))
-      labels.push_back(at->second);
+  for (auto at = config.find(table + "0"); at != config.end();
+       at = config.find(table + std::to_string(labels.size())))
+    labels.push_back(at->second);
   return labels;
 }
 
@@ -29,10 +30,7 @@ Labels labels_in_file(const std::filesystem::path& file) {
   std::string text = io::decode_text(io::read_file(file), file.string());
   text.erase(text.find_last_not_of("\r\n") + 1);
   Labels labels;
-  for (size_t at = 0, end = 0; at < text.size(); at = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1)) {
-    end = std::min(text.find_first_of("\r\n", at), text.size());
-    labels.push_back(text.substr(at, end - at));
-  }
+  for (std::string_view rest = text; !rest.empty();) labels.emplace_back(io::take_line(rest));
   return labels;
 }
 

@@ -2,6 +2,7 @@
 #include "runtime/cli/parts.h"
 #include "runtime/cli/text_input.h"
 #include "runtime/cli/weight_source.h"
+#include "runtime/data/lines.h"
 #include "runtime/encode/vector_text.h"
 #include "runtime/text/json.h"
 
@@ -14,17 +15,21 @@ namespace {
 void answer_lines(const Invocation& invocation, std::string_view rest, int64_t max_tokens,
                   const std::function<FramedText(std::string_view)>& frame,
                   const std::function<std::string(const FramedText&)>& answer) {
-  std::vector<int64_t> truncated;
+  std::vector<int64_t> blank, truncated;
   for (int64_t line = 1; !rest.empty(); ++line) {
-    const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
-    const FramedText text = frame(rest.substr(0, end));
-    rest.remove_prefix(std::min(end + 1, rest.size()));
+    const std::string_view words = io::take_line(rest);
+    const FramedText text = frame(words);
+    if (words.find_first_not_of(" \t") == std::string_view::npos) blank.push_back(line);
     if (text.is_truncated) truncated.push_back(line);
     invocation.print(answer(text) + "\n");
   }
-  if (!truncated.empty())
-    invocation.note("texts that were cut to " + std::to_string(max_tokens) + " tokens: " +
-                    std::to_string(truncated.size()) + ", the first in line " + std::to_string(truncated[0]));
+  const auto mention = [&](const std::string& what, const std::vector<int64_t>& lines) {
+    if (!lines.empty())
+      invocation.note(what + ": " + std::to_string(lines.size()) + ", the first in line " +
+                      std::to_string(lines[0]));
+  };
+  mention("blank lines that were taken as texts", blank);
+  mention("texts that were cut to " + std::to_string(max_tokens) + " tokens", truncated);
 }
 
 } // namespace

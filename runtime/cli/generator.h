@@ -10,7 +10,8 @@ namespace fh::host {
 /// Samples replies, and prints them as they grow.
 class Generator {
 public:
-  /// `ending` is printed after each reply. Snapshots of a recurrent state are of use only for a further one.
+  /// `ending` is printed after each reply. `snapshots` of a recurrent state help only if a further reply
+  /// follows.
   Generator(const Invocation& invocation, const ReplyOptions& options, std::string_view ending,
             int64_t snapshots);
 

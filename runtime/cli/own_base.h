@@ -1,4 +1,4 @@
-// Which base an adapter that is given as --weights goes on: the one that it names, or the program's own.
+// Decides whether an adapter that is given as --weights goes on the base that it names, or on the program's.
 #pragma once
 
 #include "runtime/checkpoints/adapter.h"

@@ -4,8 +4,8 @@
 
 namespace fh::host {
 
-/// While this object exists, SIGINT or SIGTERM only sets a flag, so that training can save and stop. A second
-/// signal, two or more seconds later, kills the process.
+/// While this object exists, SIGINT or SIGTERM only sets a flag, so that training can save and the server
+/// can finish its replies. A second signal, two or more seconds later, kills the process.
 class StopRequests {
 public:
   StopRequests();

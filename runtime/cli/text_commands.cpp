@@ -72,7 +72,8 @@ Tokens corpus_of(const language::Tokenizer& tokenizer, const std::filesystem::pa
 }
 
 using TakeLogits = ForcedText::TakeLogits;
-/// Runs a window from an empty state, and hands over the logits from `first` on, but for the last token's.
+/// Runs a window from an empty state, and hands over the logits of each position from `first` to the last but
+/// one.
 using Scorer = std::function<void(const Tokens& window, int64_t first, const TakeLogits& take)>;
 
 Scorer all_at_once(Session opened, const TokenEntry& entry, int64_t length) {
@@ -98,9 +99,11 @@ Scorer step_by_step(Session opened) {
   };
 }
 
-bool can_step_through(const fh_model& model, int64_t window) {
+/// The text's tokens have been checked against `vocabulary`, so `next` must have a logit for each of those.
+bool can_step_through(const fh_model& model, int64_t window, int64_t vocabulary) {
   try {
-    return TokenEntry::next_of(model).context >= window;
+    const TokenEntry next = TokenEntry::next_of(model);
+    return next.context >= window && next.vocabulary == vocabulary;
   } catch (const std::runtime_error&) {
     return false;
   }
@@ -139,7 +142,7 @@ void perplexity(const Invocation& invocation, const std::filesystem::path& file,
 
   const bool spares_memory = !options.stepwise &&
                              window * entry.vocabulary * int64_t{sizeof(float)} > max_logit_bytes &&
-                             can_step_through(invocation.model, window);
+                             can_step_through(invocation.model, window, entry.vocabulary);
   if (spares_memory)
     invocation.note("a window's logits would take over 512 MiB, so it is scored a token at a time");
   const Scorer score = options.stepwise || spares_memory ? step_by_step(source.open_session())

@@ -147,7 +147,7 @@ private:
       throw UsageError("--tokenizer is for a model that trains on text");
     if (kind_ == Kind::text)
       carried_files_ = command.tokenizer ? read_tokenizer_files(*command.tokenizer) : tokenizer_of(start);
-    // It names the family, so that the tuned checkpoint builds as the pretrained one does.
+    // A config.json names the family, so that the tuned checkpoint builds as the pretrained one does.
     if (kind_ == Kind::images && start && !start->has_doubtful_config())
       if (std::optional<std::string> config = start->text_file("config.json"))
         carried_files_["config.json"] = *config;
@@ -299,8 +299,8 @@ private:
   int64_t batch_ = 1;
 
   std::unique_ptr<Dataset> data_;
-  TextFiles carried_files_; // The checkpoint carries these: a tokenizer or a config.json, and the hashes of
-                            // the examples.
+  /// The checkpoint carries these: a tokenizer or a config.json, and the hashes of the examples.
+  TextFiles carried_files_;
   io::Metadata identity_;
   std::optional<Batches> training_;
   std::optional<SharedStep> shared_step_;

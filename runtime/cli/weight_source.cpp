@@ -40,7 +40,7 @@ std::optional<io::Checkpoint> open_with(const Invocation& invocation, std::optio
     if (*model.checkpoint == '\0') return std::nullopt;
     return matched(model, open_built_with(model));
   }
-  // What fhc trained finds its own base, and has a run's state besides.
+  // An adapter that fhc trained is opened as a checkpoint, since it names its base and holds a run's state.
   const bool lacks_base = adapter && adapter->kind != io::Adapter::Kind::fhc;
   io::Checkpoint checkpoint =
       matched(model, lacks_base ? io::Checkpoint(std::move(*adapter), open_built_with(model))

@@ -75,6 +75,9 @@ class Embed(Case):
         for encoding, end in (("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")):
             file.write_bytes(end.join(TEXTS).encode(encoding))
             self.assertEqual(succeed(embedding_program(), "embed", "--file", file).stdout, clean.stdout)
+        padded = succeed(embedding_program(), "embed", "--file", "-", stdin="a\n\n \n")
+        self.assertEqual(len(padded.stdout.splitlines()), 3)
+        self.assertIn("blank lines that were taken as texts: 2, the first in line 2", padded.stderr)
         file.write_bytes(b"caf\xe9\n")
         self.assert_refused(run(embedding_program(), "embed", "--file", file), "lines.txt is not valid UTF-8")
 

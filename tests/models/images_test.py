@@ -90,6 +90,9 @@ class Classify(harness.TestCase):
         labels = saved("labels.txt", "a\r\nb\r\nc\r\nd\r\ne\r\n\r\n".encode("utf-8-sig"))
         index, _, label, _ = succeed(vit(), "classify", "--labels", labels, COLOUR).stdout.split("\t")
         self.assertEqual(label, "abcde"[int(index)])
+        both = {"id2label": dict(enumerate("abcde")), "label_names": list("vwxyz")}
+        config = saved("config.json", json.dumps(both).encode())
+        self.assertEqual(succeed(vit(), "classify", "--labels", config, COLOUR).stdout.split("\t")[2], label)
         labels.write_text("a\nb\n")
         self.assert_refused(run(vit(), "classify", "--labels", labels, COLOUR), "names 2 classes", "has 5")
 

@@ -29,6 +29,7 @@ TEST_CASE("a wrong call exits with 2") {
   CHECK_THAT(program.error({"generate"}, 2), contains("--prompt"));
   CHECK_THAT(program.error({"bench", "--fast"}, 2), contains("--fast"));
   CHECK_THAT(program.error({"bench", "--threads", "0"}, 2), contains("from 1 to 1024, not '0'"));
+  CHECK_THAT(program.error({"bench", "--repeat", "100000001"}, 2), contains("from 1 to 100000000"));
   CHECK_THAT(program.error({"bench", "--depth", "1.5"}, 2), contains("--depth takes a whole number"));
   CHECK_THAT(program.error({"chat", "--seed", "-1"}, 2), contains("--seed takes"));
   CHECK_THAT(program.error({"chat", "--max-tokens", "99999999999999999999"}, 2),

@@ -1,4 +1,5 @@
 // The commands for language models, on a vocabulary of ASCII and two control tokens.
+#include "runtime/cli/text_input.h"
 #include "runtime/generate/forced_text.h"
 #include "runtime/weights/packing.h"
 #include "tests/runtime/cli/toy_program.h"
@@ -145,6 +146,16 @@ TEST_CASE("a prompt may come from a file or from stdin, as an editor saved it") 
              contains("latin.txt"));
   CHECK_THAT(talker.error({"generate", "--prompt-file", "-"}), contains("the prompt is empty"));
   CHECK_THAT(talker.error({"generate", "--prompt-file", file, "--prompt", "a"}, 2), contains("excludes"));
+}
+
+TEST_CASE("stdin and its lines are read up to a limit") {
+  const std::string text(100'000, 'x');
+  std::istringstream fitting(text), longer(text + "x"), lines("abc\n\nabcd\n");
+  CHECK(host::read_stdin(fitting, text.size()) == text);
+  CHECK_THROWS_WITH(host::read_stdin(longer, text.size()), contains("stdin is over the limit"));
+  CHECK(host::read_stdin_line(lines, 3).value_or("none") == "abc");
+  CHECK(host::read_stdin_line(lines, 3).value_or("none").empty());
+  CHECK_THROWS_WITH(host::read_stdin_line(lines, 3), contains("a line of stdin is over the limit"));
 }
 
 TEST_CASE("a reply fits its schema, or is reported as cut off") {
