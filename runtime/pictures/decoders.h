@@ -8,7 +8,7 @@ namespace fh::io {
 
 struct DecodedPicture {
   Picture picture;
-  std::string exif; ///< begins at its TIFF header, and is empty if the file has none
+  std::string exif; ///< It begins at the TIFF header, and is empty if the file has no EXIF data.
 };
 
 /// Makes room for the pixels, or throws if there are too many.

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include <jpeglib.h>
-// It needs the header above.
+// jerror.h needs jpeglib.h before it.
 #include <jerror.h>
 
 namespace fh::io {
@@ -37,8 +37,8 @@ void limit_scans(j_common_ptr decoder) {
     throw std::runtime_error("the JPEG has over " + std::to_string(max_scans) + " scans");
 }
 
-/// Files hold each ink inverted, as Adobe began to, so 255 is none.
-void inks_to_light(const unsigned char* inks, unsigned char* pixels, int64_t count) {
+/// Converts CMYK to RGB. By Adobe's convention a file holds each ink inverted, so 255 is no ink.
+void cmyk_to_rgb(const unsigned char* inks, unsigned char* pixels, int64_t count) {
   for (int64_t i = 0; i < count; ++i, inks += 4)
     for (int64_t channel = 0; channel < Picture::channels; ++channel)
       *pixels++ = static_cast<unsigned char>(((inks[channel] * inks[3]) + 127) / 255);
@@ -76,7 +76,7 @@ DecodedPicture decode_jpeg(Bytes file, int64_t max_side) {
     unsigned char* pixels = &picture.pixels[row * picture.columns * Picture::channels];
     JSAMPROW line = has_inks ? inks.data() : pixels;
     jpeg_read_scanlines(&decoder, &line, 1);
-    if (has_inks) inks_to_light(inks.data(), pixels, picture.columns);
+    if (has_inks) cmyk_to_rgb(inks.data(), pixels, picture.columns);
   }
   jpeg_finish_decompress(&decoder);
   return decoded;

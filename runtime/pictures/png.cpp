@@ -19,7 +19,7 @@ void take_png_bytes(png_structp png, png_bytep into, size_t count) {
 }
 
 struct PngDecoder {
-  // Its warnings are of chunks that do not hold pixels.
+  // libpng's warnings are ignored, as they concern chunks that hold no pixels.
   PngDecoder()
       : png(png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, throw_png_fault,
                                    [](png_structp, png_const_charp) {})),

@@ -26,7 +26,7 @@ private:
   host::Sizes sizes_;
   int64_t rate_ = 0;
   int64_t length_ = 0;
-  std::vector<float> source_; ///< holds one second of the file, between two margins
+  std::vector<float> source_; ///< This holds one second of the file, between two margins.
   int64_t first_kept_ = 0;
   std::vector<float> kept_;
 };

@@ -80,7 +80,7 @@ SoundFile::SoundFile(fs::path path) : path_(std::move(path)) {
   refuse_if_cut_short();
 
   for (std::span<const float> frames; !(frames = read_frames(frames_in_block)).empty();) {
-    // Far less than this would already be a fault, but only more makes a spectrogram overflow.
+    // Samples should lie within -1..1, but only those past this bound make a spectrogram overflow.
     if (!std::ranges::all_of(frames, [](float sample) { return std::abs(sample) < 1e10F; }))
       refuse("it is damaged: a sample is NaN or far out of range");
     length_ += std::ssize(frames) / channels_;

@@ -21,7 +21,7 @@ struct SpeechTokens {
   bool is_timestamp(TokenId token) const { return token > no_timestamps; }
 
   TokenId start = 0;
-  TokenId end = 0; ///< follows the tokens of text, and comes before all other control tokens
+  TokenId end = 0; ///< Its id is above those of text, and below all other control tokens.
   TokenId no_timestamps = 0;
   /// The keys are codes such as "en", and "transcribe" and "translate". A model of English alone has neither.
   std::map<std::string, TokenId> languages;

@@ -1,3 +1,5 @@
+// This is Whisper's sequential long-form decoding, with windows that are cut at pauses and not at timestamps.
+// With a window of 30 s, the cut is at the quietest moment from 20 to 30 s, and the next window begins there.
 #include "runtime/speech/transcriber.h"
 
 #include "runtime/support/excerpt.h"

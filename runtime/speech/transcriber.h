@@ -14,7 +14,7 @@ struct Request {
 };
 
 struct Segment {
-  double start; ///< is in seconds, as is `end`
+  double start; ///< Both times are in seconds.
   double end;
   host::Tokens tokens;
   std::string text;

@@ -10,8 +10,8 @@
 namespace fh::speech {
 
 struct Hypothesis {
-  host::Tokens tokens;    ///< lacks the end token
-  bool has_ended = false; ///< is false if the context filled up first
+  host::Tokens tokens;    ///< The end token is left out.
+  bool has_ended = false; ///< It is false if the context filled up first.
   double mean_log_probability = 0;
 };
 
@@ -22,7 +22,7 @@ public:
 
   struct Opening {
     double no_speech_probability;
-    std::string language; ///< is the likeliest one's code
+    std::string language; ///< the code of the likeliest language
   };
   /// Feeds the start token, which must come first in each window.
   Opening open();

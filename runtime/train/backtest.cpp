@@ -1,5 +1,7 @@
-// Every error is summed for its own series and target first. Totals in the data's units add those up, so that
-// large series weigh most. Scaled ones divide each by its own series' yardstick, so that all weigh alike.
+// Scores a rolling-origin backtest. Every error is summed for its own series and target first. Totals in the
+// data's units add those up, so that large series weigh most. Scaled totals first divide each by its series'
+// deviation, or for MASE by its naive error, so that all weigh alike. An error of 3 in a series that changes
+// by 2 from week to week has a MASE of 1.5.
 #include "runtime/train/backtest.h"
 
 #include <algorithm>

@@ -11,7 +11,7 @@ using ParameterValues = std::map<std::string, std::vector<double>>;
 
 struct FittedScaling {
   ParameterValues values;          ///< These replace the starting checkpoint's, or the seeded ones.
-  std::optional<ScalingMode> mode; ///< of a forecaster
+  std::optional<ScalingMode> mode; ///< Only a forecaster has one.
 };
 
 /// Weights keep their kind of scaling. They keep their statistics too, unless those do not suit the data of a

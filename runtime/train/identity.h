@@ -10,7 +10,7 @@ inline bool is_optimizer_state(const fh_variable& variable) {
   return std::string_view(variable.tensor.name).starts_with(io::trained::prefix);
 }
 
-/// `scaling` is that of a forecaster.
+/// Gives the metadata by which a checkpoint of this run is known. Only a forecaster has a `scaling`.
 io::Metadata identity_of(const fh_model& model, const Options& options, const Dataset& data,
                          std::optional<ScalingMode> scaling);
 /// Throws, naming the first difference, unless the checkpoint is of a run with this identity.

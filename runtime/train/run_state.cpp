@@ -208,7 +208,7 @@ void RunState::save(const std::filesystem::path& path, io::Metadata identity, co
     tensors.push_back(
         {std::string(io::trained::file_prefix) + name, "u8", {std::ssize(contents)}, io::as_bytes(contents)});
 
-  identity["format"] = "pt"; // transformers asks for it
+  identity["format"] = "pt"; // transformers refuses a file without this key.
   identity["fhc.step"] = std::to_string(history_.size());
   io::write_safetensors(path, tensors, identity);
 }

@@ -23,7 +23,7 @@ private:
   const TableLayout& layout_;
   Part part_;
   const host::Tensor& prediction_;
-  ClassPredictions classes_; ///< has no class if the targets are numbers
+  ClassPredictions classes_; ///< It has no class if the targets are numbers.
 };
 
 } // namespace fh::training
