@@ -34,8 +34,8 @@ bool is_strided_view(Operation* op) {
 
 DenseMap<Value, int64_t> adjacent_axes(KernelOp kernel) {
   DenseMap<Value, int64_t> axes;
-  DenseMap<Value, int64_t>
-      weights; // the elements of the argument that decides, since a small one stays in cache
+  // The largest argument behind a value decides, since a small one stays in cache. This has its size.
+  DenseMap<Value, int64_t> weights;
   const auto note = [&](Value value, std::optional<int64_t> axis, int64_t weight) {
     if (!axis || weight <= weights.lookup(value)) return;
     axes[value] = *axis;

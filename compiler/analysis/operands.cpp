@@ -2,6 +2,8 @@
 
 #include "compiler/ir/properties.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 #include <numeric>
 
 namespace fhc {

@@ -59,7 +59,7 @@ struct OperandStorage {
   // These describe the layout `scaled_bytes`. Both values have the shape of `source`.
   Value codes = {};
   Value scales = {};
-  int64_t scaled_run = 0; ///< so many neighbours along K share a scale
+  int64_t scaled_run = 0; ///< This many neighbours along K share a scale.
 };
 
 OperandStorage storage_of(Value operand);
@@ -69,8 +69,8 @@ bool picks_matrices(GatherOp op);
 inline int64_t expert_count(GatherOp op) { return shape_of(op.getInput())[0].value(); }
 /// Gives the op that picks the right operand's matrices from a stack, or null.
 GatherOp experts_of(ContractOp op);
-/// Is `storage_of` the right operand, but also sees the stack behind `experts_of`. A generator that asks this
-/// must find each matrix through its index.
+/// Gives `storage_of` the right operand, but also sees the stack behind `experts_of`. A generator that asks
+/// this must find each matrix through its index.
 OperandStorage right_storage_of(ContractOp op);
 
 /// Whether the op transposes each matrix of a batch.

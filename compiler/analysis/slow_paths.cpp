@@ -98,11 +98,7 @@ private:
     return right.layout == OperandLayout::row_major || right.layout == OperandLayout::transposed;
   }
 
-  bool has_backward_pass() const {
-    auto entry = launch_->getParentOfType<EntryOp>();
-    while (entry.isVariant()) entry = cast<EntryOp>(entry->getPrevNode());
-    return entry.getDifferentiated();
-  }
+  bool has_backward_pass() const { return base_entry_of(launch_).getDifferentiated(); }
 
   /// An optimizer or a recurrence computes all of its state anew, so one more copy is not a large part of a
   /// call.

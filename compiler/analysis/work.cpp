@@ -4,15 +4,17 @@
 #include "compiler/ir/interleaving.h"
 #include "compiler/ir/properties.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 namespace fhc {
 namespace {
 
-/// A count of elements that is the least of these.
+/// These are upper bounds on a count of elements. At any sizes, the count is the least of them.
 using Bounds = Shape;
 
 Dim elements_of(Value value) { return element_count(shape_of(value)); }
 
-/// Keeps only the bounds that can be the least.
+/// Adds a bound, and keeps only those that can be the least.
 Bounds also_at_most(Bounds bounds, const Dim& limit) {
   if (llvm::any_of(bounds, [&](const Dim& bound) { return (limit - bound).min() >= 0; })) return bounds;
   Bounds kept;

@@ -9,7 +9,7 @@ namespace fhc {
 /// Notes on each op the layer that it belongs to, which is the first name marker that follows it.
 void note_layers(EntryOp entry);
 
-/// The op has the location of the forward op that it comes from.
+/// Marks an op as part of a backward pass. It must have the location of the forward op that it comes from.
 void mark_as_backward(Operation* op);
 
 /// Gives a text such as "backward of layers.*.mlp.up", or nothing for a location without a backward op.

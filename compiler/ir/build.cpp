@@ -123,6 +123,11 @@ EntryOp clone_entry(EntryOp entry, StringRef name) {
   return clone;
 }
 
+void erase_dead_ops(mlir::Block& block) {
+  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (mlir::isOpTriviallyDead(&op)) op.erase();
+}
+
 void replace_sizes(Operation* op, function_ref<Dim(const fh::Symbol&)> replacement) {
   const auto substitute = [&](const Dim& dim) {
     Dim result = dim.constant();

@@ -19,7 +19,7 @@ public:
   Value constant(mlir::Attribute number, DType dtype);
   Value full(const fh::Type& type, double number);
   Value zeros(const fh::Type& type) { return full(type, 0); }
-  /// start, start + step, ... as i32.
+  /// Gives start, start + step, ... as i32.
   Value range(const Dim& start, const Dim& count, int64_t step = 1);
   Value swap_axes(Value input, int64_t first, int64_t second);
   Value reduce(Function function, Value input, const Axes& axes);
@@ -47,6 +47,9 @@ OpBuilder begin_entry(ModuleOp module, mlir::Location location, StringRef name);
 
 /// Adds a copy of the entry, which has no role, to the end of its module.
 EntryOp clone_entry(EntryOp entry, StringRef name);
+
+/// Erases the block's pure ops whose results are unused.
+void erase_dead_ops(mlir::Block& block);
 
 /// Puts `replacement(size)` for each run-time size in the types and attributes of the op, and of all within
 /// it.

@@ -33,7 +33,7 @@ public:
 
   explicit Interleaving(Format format);
 
-  /// Some of the bits of every code in a unit.
+  /// A bit plane holds the same few bits of every code in a unit.
   struct Plane {
     int64_t at; ///< within the unit
     int64_t width;
@@ -42,18 +42,19 @@ public:
     int64_t steps_in_word() const { return 8 / width; }
   };
 
-  /// Where a group's scale or offset lies in that group's bytes.
+  /// Tells where a group's scale or offset lies in that group's bytes.
   struct Place {
     int64_t byte = 0;
     int64_t shift = 0;
   };
 
+  /// A slot is 1, 2 or 4 bytes of one row, which one lane loads.
   struct Slot {
     int64_t at;
     int64_t bytes;
     /// Each pair is a bit of the slot, and a bit of the plain header or block that is XORed into it.
     SmallVector<std::pair<int64_t, int64_t>, 0> sources = {};
-    uint32_t flipped = 0;
+    uint32_t flipped = 0; ///< These bits of the slot are inverted.
   };
 
   SmallVector<Slot> header_slots() const { return format.has_header() ? real_slots() : SmallVector<Slot>(); }
@@ -64,7 +65,7 @@ public:
   int64_t offset_at() const { return byte_width(format.scale.dtype); }
   int64_t header_bytes() const { return format.has_header() ? real_bytes() : 0; }
   int64_t unit_bytes() const { return words_at() + runs_in_unit() + (plane_bits() * step_values); }
-  /// The indices into the grid that a unit has, and the bits of each above the eighth.
+  /// These count a unit's indices into the grid, and the bits that each has above the eighth.
   int64_t runs_in_unit() const { return format.grid.exists() ? Format::unit / format.grid.run : 0; }
   int64_t high_index_bits() const { return std::max<int64_t>(format.grid.indices.width() - 8, 0); }
   int64_t high_indices_at() const { return groups_in_unit() * group_bytes; }
@@ -78,7 +79,7 @@ public:
     return header_bytes() + (format.blocks_in(row_length) * block_bytes());
   }
 
-  /// The type of the panels that hold a matrix of this shape.
+  /// Gives the type of the panels that hold a matrix of this shape.
   fh::Type panels(const Shape& matrix, int64_t panel_width) const {
     return {DType::i8, {ceil_div(matrix[0], panel_width), row_bytes(matrix[1].value()) * panel_width}};
   }

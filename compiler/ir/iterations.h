@@ -5,7 +5,7 @@
 
 namespace fhc {
 
-/// Calls `set(symbol, value)` for the counter, and for the samples in this iteration's block if there is one.
+/// Calls `set(symbol, value)` for the counter, and for the length of this iteration's block if that varies.
 /// `value_of` makes a Number of a Dim.
 template <typename Number>
 void set_sizes_of_iteration(LoopOp loop, const Number& iteration, const auto& value_of, const auto& set) {

@@ -71,8 +71,8 @@ def Fh_EntryOp : Fh_Op<"entry", [InModule, IsolatedFromAbove, NoRegionArguments,
     from 1 to `limit`.
     A `packer` is not offered to callers. One that is `differentiated` holds a backward pass.
 
-    An entry with a `slot` works on the state of the slot that this size names. One with `sequences` works on so
-    many slots, in its loops over sequences.
+    An entry with a `slot` works on the state of the slot that this size names. One with `sequences` works on
+    that many slots, in its loops over sequences.
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<ArrayAttr>:$sizes, OptionalAttr<ArrayAttr>:$size_checks,
                        OptionalAttr<ArrayAttr>:$index_checks, OptionalAttr<StrArrayAttr>:$narrowed,
@@ -123,7 +123,7 @@ def Fh_WriteOp : Fh_Op<"write", [InEntry, UsesSymbol]> {
 def Fh_KernelOp : Fh_Op<"kernel", [Symbol, InModule, IsolatedFromAbove, SingleBlock]> {
   let summary = "ops that become one loop nest, and of which only the yielded are stored";
   let description = [{
-    A `single_threaded` kernel is launched in a loop over blocks of samples, where one thread runs all of it.
+    A `single_threaded` kernel is launched in a loop that has a `batch`, where one thread runs all of it.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, UnitAttr:$single_threaded);
   let regions = (region SizedRegion<1>:$region);
@@ -393,8 +393,9 @@ def Fh_LoopOp : Fh_OpWithBody<"loop"> {
   let description = [{
     There is a result for each carried operand. Any further operands list what the body takes from outside.
 
-    With a `batch`, each iteration takes a `block` of its samples: the most that this size can be, or what remains.
-    An iteration only updates its own part of what is carried, so threads may run iterations side by side.
+    With a `batch`, each iteration takes a `block` of its items: the most that this size can be, or what remains.
+    The items are the samples of a training step, or the tiles of a scan's state, which come in blocks of 1. An
+    iteration only updates its own part of what is carried, so threads may run iterations side by side.
 
     With a `first_sequence`, each iteration takes the next sequence of the call. All sizes are then that sequence's,
     and carried state is that of its slot. Such iterations may run side by side if they have a `history`, which is

@@ -1,3 +1,4 @@
+// Reads a model from the text that the DSL prints.
 #pragma once
 
 #include "compiler/ir/dialect.h"

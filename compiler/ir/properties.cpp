@@ -7,21 +7,31 @@
 
 namespace fhc {
 
+bool is_widening(Operation* op) {
+  return isa<ConvertOp>(op) &&
+         is_exact_conversion(type_of(op->getOperand(0)).dtype, type_of(op->getResult(0)).dtype);
+}
+
 bool runs_alone(Operation* op) {
   for (auto loop = op->getParentOfType<LoopOp>(); loop; loop = loop->getParentOfType<LoopOp>())
     if (loop.getBatch()) return true;
   return false;
 }
 
-bool is_batch_invariant(Operation* op) {
+EntryOp base_entry_of(Operation* op) {
   auto entry = op->getParentOfType<EntryOp>();
   while (entry.isVariant()) entry = cast<EntryOp>(entry->getPrevNode());
-  return entry.getRole() == Role::next_token || entry.getRole() == Role::form_of_next;
+  return entry;
+}
+
+bool is_batch_invariant(Operation* op) {
+  const Role role = base_entry_of(op).getRole();
+  return role == Role::next_token || role == Role::form_of_next;
 }
 
 SmallVector<Value> captures_of(Operation* op) {
   llvm::SetVector<Value> captures;
-  // Looks at nothing around `op`, which may lie in a body that is still being built.
+  // This looks at nothing around `op`, which may lie in a body that is still being built.
   llvm::DenseSet<mlir::Block*> inside;
   op->walk([&](mlir::Block* block) { inside.insert(block); });
   op->walk([&](Operation* inner) {
@@ -29,6 +39,12 @@ SmallVector<Value> captures_of(Operation* op) {
       if (inner != op && !inside.contains(operand.getParentBlock())) captures.insert(operand);
   });
   return llvm::to_vector(captures);
+}
+
+SmallVector<Value> inputs_of(Operation* op) {
+  SmallVector<Value> inputs(op->getOperands());
+  inputs.append(captures_of(op));
+  return inputs;
 }
 
 PlaceAttr place_of(Value tensor) {
@@ -119,6 +135,12 @@ Shape extents(const Shape& shape, const Axes& axes) {
   Shape result;
   for (const int64_t axis : axes) result.push_back(shape[axis]);
   return result;
+}
+
+Axes inverse_permutation(ArrayRef<int64_t> permutation) {
+  Axes inverse = to_axes(permutation);
+  for (const auto [place, axis] : llvm::enumerate(permutation)) inverse[axis] = static_cast<int64_t>(place);
+  return inverse;
 }
 
 Axes long_axes(const Shape& shape, int64_t begin, int64_t end) {

@@ -19,7 +19,7 @@ struct SourceLine {
   friend bool operator==(const SourceLine&, const SourceLine&) = default;
 };
 
-/// The locations of all the ops, but for constants and their like, which are shared between distant lines.
+/// Joins the locations of the ops. It leaves out constants and their like, which distant lines share.
 mlir::Location fused_location(ArrayRef<Operation*> ops, mlir::Location otherwise);
 
 /// Gives each line once, sorted by file and number.

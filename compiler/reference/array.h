@@ -25,12 +25,12 @@ struct Array {
   /// Reads dense row-major elements of the type itself, at any alignment.
   Array(fh::DType dtype, Extents shape, std::span<const std::byte> bytes);
 
-  /// The reverse of that constructor, which rounds floats to the type.
+  /// Gives the elements as that constructor reads them, and rounds floats to the type.
   std::vector<std::byte> bytes() const;
 
   int64_t rank() const { return std::ssize(shape); }
   int64_t size() const { return std::ssize(elements); }
-  /// The number of positions along the axes [begin, end).
+  /// Counts the positions along the axes [begin, end).
   int64_t count(int64_t begin, int64_t end) const;
 
   fh::DType dtype;
@@ -44,9 +44,9 @@ using Arrays = std::map<std::string, Array>;
 int64_t value_of(const fh::Dim& dim, const Sizes& sizes);
 Extents extents_of(const fh::Shape& shape, const Sizes& sizes);
 
-/// The nearest value of a float type, with ties to even. A long double holds any f64 or i64 exactly.
+/// Gives the nearest value of a float type, with ties to even. A long double holds any f64 or i64 exactly.
 double rounded(long double value, fh::DType dtype);
-/// The value of an integer type that has the same low bits.
+/// Gives the value of an integer type that has the same low bits.
 int64_t wrapped(uint64_t bits, fh::DType dtype);
 
 } // namespace fhc::reference

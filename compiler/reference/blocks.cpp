@@ -1,4 +1,5 @@
-// Quantized values, bit by bit from a format's description. Their definition is in f32, and so is this.
+// Decodes quantized values bit by bit from a format's description. Formats define their values in f32, so
+// this file computes in f32 too.
 #include "compiler/reference/primitives.h"
 
 #include <cfloat>

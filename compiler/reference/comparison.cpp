@@ -8,7 +8,7 @@ namespace fhc::reference {
 namespace {
 
 constexpr double slope_tolerance = 1e-6;
-/// What rounding leaves of a slope of zero, relative to the terms of the loss.
+/// Rounding may leave this much of a slope of zero, relative to the terms of the loss.
 constexpr double slope_noise = 1e-10;
 /// A short step drowns in rounding and a long one may cross a kink, so one of these must do.
 constexpr std::array<double, 5> slope_steps = {0x1p-20, 0x1p-18, 0x1p-14, 0x1p-24, 0x1p-9};

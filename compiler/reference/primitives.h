@@ -59,11 +59,11 @@ void attention(Array& out, const Array& queries, const Array& keys, const Array&
 // blocks.cpp
 
 void dequantize(Array& out, const Array& rows, const fh::Format& format);
-/// Gives the left operand of a contraction whose compute type is int8, as that sees it. So many values of a
-/// row share a scale.
+/// Gives the left operand of a contraction whose compute type is int8, as that sees it. Each `sharing` values
+/// of a row have one scale.
 Array rounded_to_bytes(Array rows, int64_t sharing);
 
-/// The position in `array` of an element of a tensor that it broadcasts to.
+/// Gives the offset in `array` for an index into a tensor that it broadcasts to.
 int64_t offset_in(const Array& array, std::span<const int64_t> index);
 
 /// Calls `visit(offset, index)` for each element, in row-major order.

@@ -47,7 +47,7 @@ double of_reals(Function function, double a, double b) {
   }
 }
 
-/// The low bits of the result. Unsigned arithmetic wraps where signed arithmetic would be undefined.
+/// Gives the low bits of the result. Unsigned arithmetic wraps where signed arithmetic would be undefined.
 uint64_t of_integers(Function function, int64_t width, int64_t a, int64_t b) {
   const auto left = static_cast<uint64_t>(a);
   const auto right = static_cast<uint64_t>(b);

@@ -15,12 +15,12 @@ double dot(const Number* a, const Number* b, int64_t length) {
   return sum;
 }
 
-/// The elements of the last axis, at the given position along all the others together.
+/// Gives a row along the last axis. All the other axes together number the rows.
 const Number* row_of(const Array& array, int64_t row) {
   return array.elements.data() + (row * array.shape.back());
 }
 
-/// What is added to the score of a key: -infinity if the query does not see it.
+/// Gives what is added to the score of a key, which is -infinity if the query does not see it.
 double bias_of(const AttentionOptions& options, int64_t distance, int64_t mask_offset) {
   if (options.causal && (distance < 0 || (options.window != 0 && distance >= options.window)))
     return -HUGE_VAL;

@@ -5,13 +5,7 @@
 namespace fhc {
 namespace {
 
-SmallVector<Value> inputs_of(Operation* op) {
-  SmallVector<Value> inputs(op->getOperands());
-  inputs.append(captures_of(op));
-  return inputs;
-}
-
-/// The inputs through which a gradient can pass.
+/// Lists the inputs through which a gradient can pass.
 SmallVector<Value> differentiable_inputs(Operation* op) {
   if (isa<StopGradientOp>(op)) return {};
   if (isa<CustomGradientOp>(op)) return op->getOperands().drop_front();

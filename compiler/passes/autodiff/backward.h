@@ -1,4 +1,6 @@
-// One backward pass: from the gradients of some values to those of all that they depend on.
+// One reverse sweep of autodiff. It is seeded with the gradients of some values, visits the ops from the last
+// to the first, and lets each op's rule add to the gradients of its inputs. For y = a * b with the gradient
+// g, the rule gives g * b to a, and g * a to b. A value is active if it depends on a variable.
 #pragma once
 
 #include "compiler/ir/build.h"
@@ -35,7 +37,7 @@ public:
     bool wants(size_t input) const { return pass.is_active(inputs[input]); }
     /// Calls `gradient` only if the input wants one.
     void give(size_t input, function_ref<Value()> gradient);
-    /// A gradient for the positions from `start` on along `axis` of input 0.
+    /// Gives a gradient to the positions from `start` on along `axis` of input 0.
     void give_part(int64_t axis, const Dim& start, Value gradient);
   };
 
@@ -49,7 +51,8 @@ private:
     Dim start;
     Value gradient;
   };
-  /// Parts wait, so that those of a split become one concat and not a sum of padded tensors.
+  /// A value's gradient so far. The gradients of its slices are kept as parts until it is asked for, so that
+  /// they become one concat and not a sum of padded tensors.
   struct Sum {
     Value whole;
     SmallVector<Part, 0> parts;
@@ -67,13 +70,13 @@ private:
   SmallVector<std::pair<Operation*, Operation*>> replacements_;
 };
 
-/// The rules: one for each primitive. Fails if `op` has none.
+/// Applies the op's rule, which is its vector-Jacobian product. Fails if it has none.
 llvm::LogicalResult apply_rule(Operation* op, Backward::Step& step);
 void differentiate_map(MapOp op, Backward::Step& step);
 void differentiate_attention(AttentionOp op, Backward::Step& step);
 llvm::LogicalResult differentiate_scan(ScanOp op, Backward::Step& step);
 
-/// Attention in simpler ops, which store its scores.
+/// Writes attention in simpler ops, which store its scores.
 Value decompose(GraphBuilder& graph, AttentionOp op);
 
 } // namespace fhc

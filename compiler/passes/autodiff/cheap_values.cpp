@@ -14,7 +14,7 @@ namespace {
 
 /// A smaller tensor stays in the cache.
 constexpr int64_t min_activation_bytes = int64_t{1} << 20;
-/// A value that is so many times smaller, such as a row's norm, is kept for nothing.
+/// A value that is this many times smaller, such as a row's norm, costs next to nothing to keep.
 constexpr int64_t negligible_share = 16;
 constexpr size_t max_recomputed_ops = 8;
 

@@ -1,3 +1,5 @@
+// Attention as two contractions around a masked softmax. Ordinary rules differentiate this form, so it serves
+// where a mask, a term or a sink needs a gradient, and in the evaluator.
 #include "compiler/passes/autodiff/backward.h"
 #include "compiler/passes/autodiff/expression.h"
 
@@ -37,7 +39,7 @@ Value decompose(GraphBuilder& graph, AttentionOp op) {
   const Shape by_head = joined(batch, {queries.extent(-2), tokens, keys.extent(-3)});
   const auto of = [&](Value value) { return Expression{&graph, graph.broadcast(value, by_head)}; };
   const auto heads_first = [&](Value x) { return graph.swap_axes(x, -3, -2); };
-  /// [heads, T, n] as [groups, heads in each * T, n], which contracts with a group's keys or values.
+  /// Reshapes [heads, T, n] to [groups, heads in each * T, n], which contracts with a group's keys or values.
   const auto by_group = [&](Value x) {
     const Dim rows = queries.extent(-2) / keys.extent(-2).value() * tokens;
     return graph.reshape(x, joined(batch, {keys.extent(-2), rows, shape_of(x).back()}));

@@ -12,7 +12,7 @@
 namespace fhc {
 namespace {
 
-/// The ops that run before `op`, in its own block and in those around it.
+/// Lists the ops that run before `op`, in its own block and in those around it.
 SmallVector<Operation*> ops_before(Operation* op) {
   SmallVector<Operation*> ops;
   for (; !isa<EntryOp>(op); op = op->getParentOp())
@@ -76,7 +76,7 @@ llvm::LogicalResult answer(GradOp request) {
   }
   for (Operation* op = request->getPrevNode(); op != nullptr && op != last_forward; op = op->getPrevNode())
     op->walk(mark_as_backward);
-  // On a GPU that would cost further launches.
+  // On a GPU, computing values again would cost further launches.
   if (!is_for_gpu(request)) recompute_cheap_values(forward, request);
   request.erase();
   pass.finish();

@@ -12,7 +12,8 @@ namespace {
 /// The stacks may be this many times as large as what the scan reads.
 constexpr int64_t max_growth = 2;
 
-/// The contraction or the sum that each step adds to a carried value, if nothing else looks at that.
+/// Gives the contraction or the sum that each step adds to a carried value, if nothing else reads that value.
+/// Otherwise gives null.
 Operation* addend_of(ScanOp scan, size_t number) {
   const Value old = scan.getBody()->getArgument(number);
   auto sum = scan.getYielded()[number].getDefiningOp<MapOp>();
@@ -92,7 +93,8 @@ private:
     leaner_ = ScanOp::create(builder_, scan_.getLoc(), types, inputs, still_carried_, scan_.getReverse());
   }
 
-  /// Where a value of each step is found: the number of an input or, failing that, of a result.
+  /// Finds the stack that holds a value for all steps. Gives true and the number of an input of the old scan,
+  /// or false and the number of a result of the new one.
   std::optional<std::pair<bool, size_t>> find_stack(Value value) {
     if (auto argument = dyn_cast<mlir::BlockArgument>(value);
         argument && argument.getOwner() == scan_.getBody() && argument.getArgNumber() >= carried_)

@@ -9,20 +9,13 @@ namespace {
 
 std::string count_name(size_t number) { return "(count " + std::to_string(number) + ")"; }
 
-void erase_dead_ops(mlir::Block& block) {
-  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (mlir::isOpTriviallyDead(&op)) op.erase();
-}
-
 } // namespace
 
 llvm::DenseSet<Value> values_that_see_data(EntryOp entry) {
   llvm::DenseSet<Value> found;
   const auto sees_data = [&](Value value) { return found.contains(value); };
   for (Operation& op : *entry.getBody())
-    if (isa<InputOp>(op) || llvm::any_of(op.getOperands(), sees_data) ||
-        llvm::any_of(captures_of(&op), sees_data))
-      found.insert_range(op.getResults());
+    if (isa<InputOp>(op) || llvm::any_of(inputs_of(&op), sees_data)) found.insert_range(op.getResults());
   return found;
 }
 

@@ -11,7 +11,7 @@
 
 namespace fhc {
 
-/// The results of the entry's own ops that depend on its inputs.
+/// Gives the results of the entry's own ops that depend on its inputs.
 llvm::DenseSet<Value> values_that_see_data(EntryOp entry);
 
 /// The counts of labels in an entry whose first input has the rows along its first axis.

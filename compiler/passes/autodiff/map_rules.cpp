@@ -10,7 +10,8 @@ namespace {
 
 using namespace formula;
 
-/// For y = function(a, b) with the gradient g: that of a if `first`, else that of b. Null is zero.
+/// For y = function(a, b) with the gradient g, gives the gradient of a if `first`, and else that of b. Null
+/// is zero.
 Value gradient_of(Function function, bool first, Expression a, Expression b, Expression y, Expression g) {
   const Expression own = first ? a : b;
   const Expression other = first ? b : a;

@@ -12,7 +12,8 @@ namespace {
 using namespace formula;
 using Step = Backward::Step;
 
-/// Windows that overlap more go back by a scatter, and not as a sum of so many shifted tensors.
+/// The gradient of windows is a sum of at most this many shifted tensors. If they overlap more, it is a
+/// scatter.
 constexpr int64_t max_summed_shifts = 16;
 
 Value scatter_into_zeros(GraphBuilder& graph, const fh::Type& type, Value indices, Value updates,
@@ -55,10 +56,7 @@ void rule(BroadcastOp op, Step& s, Value g) {
 }
 
 void rule(TransposeOp op, Step& s, Value g) {
-  Axes inverse = to_axes(op.getPermutation());
-  for (const auto [place, axis] : llvm::enumerate(op.getPermutation()))
-    inverse[axis] = static_cast<int64_t>(place);
-  s.give(0, [&] { return s.graph.transpose(g, inverse); });
+  s.give(0, [&] { return s.graph.transpose(g, inverse_permutation(op.getPermutation())); });
 }
 
 void rule(SliceOp op, Step& s, Value g) {
@@ -149,7 +147,7 @@ void rule(ScatterOp op, Step& s, Value g) {
   s.give(0, [&] { return op.getAccumulate() ? g : put(g, s.graph.zeros(type_of(op.getUpdates()))); });
   s.give(2, [&] {
     if (op.getAccumulate()) return take(g);
-    // Of the updates to one place only the last counts, which scattering their numbers tells.
+    // Of the updates to one place only the last counts. Scattering their numbers shows which one that is.
     const Expression numbers{&s.graph, s.graph.reshape(s.graph.range(0, element_count(updated)), updated)};
     return where(eq(take(put(s.graph.zeros({DType::i32, shape_of(op)}), numbers)), numbers), take(g), 0.0);
   });

@@ -30,8 +30,8 @@ ScanOp with_history(OpBuilder& builder, ScanOp op) {
                      });
 }
 
-/// The numbers of the inputs that get a gradient, in the order of the backward scan's results, and how many
-/// of these it carries.
+/// Gives the numbers of the inputs that get a gradient, in the order of the backward scan's results, and how
+/// many of these it carries.
 std::pair<SmallVector<size_t>, size_t> find_targets(ScanOp op, const Backward::Step& step) {
   const size_t carried = op.getCarried();
   SmallVector<size_t> targets;
@@ -50,8 +50,7 @@ std::pair<SmallVector<size_t>, size_t> find_targets(ScanOp op, const Backward::S
 llvm::LogicalResult differentiate_scan(ScanOp op, Backward::Step& step) {
   const size_t carried = op.getCarried();
   const size_t operand_count = op.getNumOperands();
-  SmallVector<Value> inputs(op.getInputs());
-  inputs.append(captures_of(op));
+  const SmallVector<Value> inputs = inputs_of(op);
 
   const auto [targets, backward_carried] = find_targets(op, step);
   SmallVector<Value> operands;

@@ -77,16 +77,6 @@ private:
     return symbols[0];
   }
 
-  /// Its operands, and what its regions capture.
-  SmallVector<Value> values_read_by(Operation* op) {
-    SmallVector<Value> values;
-    op->walk([&](Operation* inner) {
-      for (Value value : inner->getOperands())
-        if (value.getParentBlock() == train_.getBody()) values.push_back(value);
-    });
-    return values;
-  }
-
   /// Finds the losses, and their gradients with respect to what is the same for all rows.
   void find_means() {
     llvm::StringSet<> names;
@@ -116,7 +106,7 @@ private:
   void need(Operation* root, const std::string& what) {
     update_.insert(root);
     for (SmallVector<Operation*> pending{root}; !pending.empty();)
-      for (const Value value : values_read_by(pending.pop_back_val())) {
+      for (const Value value : inputs_of(pending.pop_back_val())) {
         is_needed_.insert(value);
         if (means_.contains(value)) continue;
         Operation* source = value.getDefiningOp();
@@ -142,7 +132,7 @@ private:
   EntryOp train_;
   fh::Symbol batch_;
   LabelCounts counts_;
-  llvm::MapVector<Value, std::string> means_; ///< over the rows, with their names
+  llvm::MapVector<Value, std::string> means_; ///< These are means over the rows, each with its name.
   llvm::DenseSet<Value> is_needed_;
   llvm::DenseSet<Operation*> update_;
 };

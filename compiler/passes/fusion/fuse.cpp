@@ -66,7 +66,7 @@ SmallVector<Group*> schedule(FusionPlan& plan) {
   return order;
 }
 
-/// The members that another kernel or the caller reads.
+/// Finds the values that another kernel or the caller reads.
 llvm::DenseSet<Value> find_stored(mlir::Block& entry, const FusionPlan& plan) {
   llvm::DenseSet<Value> stored;
   for (Operation& op : entry)
@@ -146,8 +146,7 @@ void fuse(mlir::Block& block, mlir::SymbolTable& symbols) {
     fuse(*loop.getBody(), symbols);
     loop.getInputsMutable().append(captures_of(loop));
   }
-  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (mlir::isOpTriviallyDead(&op)) op.erase();
+  erase_dead_ops(block);
 
   FusionPlan plan;
   if (wants_reasons(symbols.getOp())) plan.refusals.emplace();

@@ -71,7 +71,7 @@ private:
 /// Whether the op costs nothing but index arithmetic, so every reader does it for itself.
 bool is_free(Operation* op);
 
-// Costs, in passes over a value in memory; see fusion_costs.cpp.
+// These costs are in passes over a value in memory; see fusion_costs.cpp.
 double cost_of_op(Operation* op);
 double cost_of_reading(Value operand, Value result);
 double cost_of_storing(size_t readers);
@@ -89,7 +89,8 @@ private:
 /// Starts a group for each hero, and gives contractions their siblings and their consumers.
 void fuse_epilogues(mlir::Block& entry, FusionPlan& plan);
 
-/// Gives back the consumers that are cheaper to compute where they are read.
+/// Takes those consumers out of the contractions' groups again that are cheaper to compute where they are
+/// read.
 void trim_epilogues(FusionPlan& plan);
 
 /// Inlines each remaining op into its readers, or starts a group for it.

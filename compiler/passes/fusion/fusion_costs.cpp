@@ -45,7 +45,7 @@ double cost_of_reading(Value operand, Value result) {
 double cost_of_storing(size_t readers) { return store_cost + (static_cast<double>(readers) * load_cost); }
 
 RecomputeCosts::RecomputeCosts(mlir::Block& block, const FusionPlan& plan) {
-  // What it costs a reader to get each value, by a guess at whether it will be stored.
+  // This has what it costs a reader to get each value, by a guess at whether it will be stored.
   DenseMap<Value, double> to_get;
   for (Operation& op : block) {
     if (op.getNumResults() != 1 || plan.home.contains(&op) || isa<InputOp, ReadOp, ReduceOp, UpdateOp>(op))

@@ -9,6 +9,7 @@
 namespace fhc {
 namespace {
 
+/// A loop looks this many groups ahead for one to join, which keeps the search linear.
 constexpr size_t max_distance = 12;
 constexpr size_t max_results = 8;
 constexpr size_t max_ops = 160;

@@ -22,11 +22,12 @@ enum class Visit : uint8_t {
   repeated, ///< many times each
 };
 
+/// Sums up how the kernels seen so far read one value.
 struct Demand {
   SmallVector<Group*, 2> readers;
   Complexity complexity;
   Visit visit = Visit::by_rows;
-  const char* why_stored = nullptr; ///< if it must be
+  const char* why_stored = nullptr; ///< This is set if the value must be stored.
 };
 
 bool keeps_last_axis(const Shape& from, const Shape& to) {
@@ -42,7 +43,7 @@ Visit visit_under_broadcast(const Shape& from, const Shape& to, Visit visit) {
   return element_count(from) == 1 ? Visit::once : Visit::repeated;
 }
 
-/// How an operand is visited if its op's result is visited as given.
+/// Tells how an operand is visited if its op's result is visited as `visit` says.
 Visit visit_of(mlir::OpOperand& operand, Visit visit) {
   Operation* op = operand.getOwner();
   const Shape& from = shape_of(operand.get());
@@ -95,6 +96,7 @@ public:
   }
 
 private:
+  /// Notes the op's size if it is a short, cheap function of positions and constants alone.
   void measure_generator(Operation* op) {
     auto map = dyn_cast<MapOp>(op);
     if (!is_free(op) && !isa<ConvertOp>(op) && (!map || info(map.getFunction()).is_costly)) return;
@@ -165,9 +167,7 @@ private:
 } // namespace
 
 bool is_free(Operation* op) {
-  if (auto convert = dyn_cast<ConvertOp>(op))
-    return is_exact_conversion(type_of(convert.getInput()).dtype, type_of(convert).dtype);
-  return is_view(op) || isa<ConstantOp, DenseOp, SizeOp, IotaOp, DequantizeOp>(op);
+  return is_view(op) || is_widening(op) || isa<ConstantOp, DenseOp, SizeOp, IotaOp, DequantizeOp>(op);
 }
 
 void fuse_producers(mlir::Block& entry, FusionPlan& plan) {

@@ -8,7 +8,8 @@ namespace {
 
 std::string name_of(Operation* op) { return "`" + op_name(op) + "` "; }
 
-/// Follows the value through what the contraction gave back, to the op that it could not take.
+/// Follows the value past the consumers that trimming moved to the reader, to the first op that could not
+/// join the contraction's epilogue.
 std::string why_no_epilogue(Value value, const Group& producer, const Group& reader,
                             const Refusals& refusals) {
   const auto first_user = [&](Value used) -> Operation* {

@@ -57,10 +57,11 @@ private:
   }
 
   bool is_better_left_to_readers(Operation* op) const {
-    // What would go along with it, since nothing else uses it, and what that is computed from.
+    // The cone is the op and the members that only it needs, which would leave with it. The sources are their
+    // operands.
     llvm::SmallPtrSet<Operation*, 8> cone;
     llvm::SetVector<Value> sources;
-    double work = 0; // that the group is spared
+    double work = 0; // The group is spared this.
     for (Operation* member : llvm::reverse(group_.members)) {
       const auto is_in_cone = [&](Operation* user) { return cone.contains(user); };
       if (member != op && !llvm::all_of(member->getUsers(), is_in_cone)) continue;
@@ -71,7 +72,7 @@ private:
       sources.insert_range(member->getOperands());
     }
 
-    double loads = 0; // of what the group has in its tiles
+    double loads = 0; // Only the readers pay this, since the group has these sources in its tiles.
     int newly_stored = 0;
     for (const Value source : sources) {
       Operation* producer = source.getDefiningOp();

@@ -1,3 +1,5 @@
+// Buffer renaming for `plan_waves`. Two tensors that merely share a place in the arena would seem to depend
+// on each other. So each gets a number of its own while waves are formed, and an offset again afterward.
 #include "compiler/ir/properties.h"
 #include "compiler/passes/fusion/waves.h"
 #include "compiler/passes/memory/arena.h"

@@ -1,4 +1,6 @@
-// Runs before any op is simplified away, so that which calls are refused does not depend on optimisation.
+// Bounds checks, hoisted out of the kernels to the start of a call. An update of T rows at `past` in a cache
+// of 4,096 gives the check past + T <= 4096. The pass runs before any op is simplified away, so that which
+// calls are refused does not depend on optimisation.
 #include "compiler/analysis/indexing.h"
 #include "compiler/ir/properties.h"
 #include "compiler/passes/instrument/index_expression.h"

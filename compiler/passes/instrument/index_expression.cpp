@@ -1,3 +1,7 @@
+// The expression is a list of nodes, each of which gives an element for a row-major position. For
+// gather(table, ids - 1) they are the input `ids`, the constant 1, a view that repeats it, and their
+// difference.
+//
 // Within scans, a tensor stands for its values in all steps, stacked along leading axes. So an element of a
 // sequence is that sequence, and a value from outside is repeated for each step.
 #include "compiler/passes/instrument/index_expression.h"
@@ -13,7 +17,7 @@ namespace {
 /// The most nodes that one index may visit. It bounds the time of a check and the depth of its recursion.
 constexpr int64_t max_visits = 128;
 
-/// The sequence of which `value` is an element in a scan, or null.
+/// Gives the sequence of which `value` is an element in a scan, or null.
 Value sequence_of(Value value) {
   auto argument = dyn_cast<mlir::BlockArgument>(value);
   auto scan = argument ? dyn_cast<ScanOp>(argument.getOwner()->getParentOp()) : ScanOp();
@@ -21,7 +25,7 @@ Value sequence_of(Value value) {
                                                               : Value();
 }
 
-/// The input of which `indices` holds every element, unchanged.
+/// Gives the input of which `indices` holds every element unchanged, or null.
 InputOp input_behind(Value indices) {
   while (true) {
     Operation* op = indices.getDefiningOp();
@@ -35,7 +39,7 @@ InputOp input_behind(Value indices) {
   }
 }
 
-/// How often `inner` runs each time that `outer` does.
+/// Tells how often `inner` runs each time that `outer` does.
 Dim steps_between(mlir::Block* outer, mlir::Block* inner) {
   Dim steps = 1;
   for (; inner != outer; inner = inner->getParentOp()->getBlock())
@@ -74,8 +78,8 @@ std::optional<fh_index_op> op_of(Function function) {
 /// A node of the expression, with what is known of its elements.
 struct Term {
   int64_t node = 0;
-  mlir::StringAttr input = {}; ///< one from which some of them come
-  bool is_known = true;        ///< if not, a constant stands in for some of them, and those go unchecked
+  mlir::StringAttr input = {}; ///< Some of the elements come from this input.
+  bool is_known = true;        ///< If not, a constant stands in for some elements, which go unchecked.
   int64_t visits = 1;
 
   bool is_constant() const { return is_known && !input; }

@@ -6,8 +6,8 @@
 
 namespace fhc {
 
-/// The element of the entry's `index_checks` for a gather or a scatter, or null if its indices come from no
-/// input in such a way. It has the fields of fh_index_check:
+/// Gives the element of the entry's `index_checks` for a gather or a scatter, or null if its indices come
+/// from no input in such a way. It has the fields of fh_index_check:
 ///
 ///     [input's name, limit]                        if every element of that input is an index as it is
 ///     [input's name, limit, count, dtype, nodes]   where a node is [op, dtype, operands, extents]

@@ -18,7 +18,7 @@ struct Traced {
   std::string name;
   Value value;
   mlir::Location location;
-  Value probe = {}; ///< has the value's gradient, if that is computed in a scan
+  Value probe = {}; ///< For a value in a scan, this is what `add_probe` gave.
   bool is_gradient = false;
 };
 
@@ -26,7 +26,8 @@ fh::Type stacked(ScanOp scan, const fh::Type& step) {
   return {step.dtype, joined(Shape{shape_of(scan.getInputs()[scan.getCarried()])[0]}, step.shape)};
 }
 
-/// Zeros from outside all scans, as a value of `type` in `block`. `whole` gets those of all the steps.
+/// Makes zeros outside all scans, and passes them into `block` as a sequence whose elements have `type`.
+/// `whole` gets the outermost tensor, which holds the zeros of all the steps.
 Value zeros_within(mlir::Block* block, const fh::Type& type, OpBuilder& outside, Value& whole) {
   auto scan = dyn_cast<ScanOp>(block->getParentOp());
   GraphBuilder graph(outside, block->getParentOp()->getLoc());
@@ -70,9 +71,7 @@ void visit_origins(Value value, function_ref<bool(Value)> visit) {
   reached.insert(value);
   for (size_t i = 0; i < reached.size(); ++i) {
     if (!visit(reached[i])) continue;
-    Operation* op = reached[i].getDefiningOp();
-    reached.insert_range(op->getOperands());
-    if (op->getNumRegions() > 0) reached.insert_range(captures_of(op));
+    reached.insert_range(inputs_of(reached[i].getDefiningOp()));
   }
 }
 
@@ -128,7 +127,7 @@ private:
            output.getValue().getDefiningOp<GradOp>() != nullptr});
   }
 
-  /// The variables and the named values between them and the loss, in the order of the forward pass.
+  /// Lists the variables and the named values between them and the loss, in the order of the forward pass.
   SmallVector<Traced, 0> with_gradients(GradOp request) {
     llvm::DenseSet<Operation*> leads_to_loss;
     visit_origins(request.getLoss(),
@@ -184,7 +183,7 @@ private:
   }
 
   std::vector<std::string> sources_of(const Traced& one) {
-    std::set<std::string> sources; // which sorts inputs before parameters, and those before state
+    std::set<std::string> sources; // This order puts inputs before parameters, and those before state.
     visit_origins(one.value, [&](Value value) {
       if (value != one.value && values_.contains(value)) return false;
       const std::string source = source_read_by(value.getDefiningOp(), symbols_);

@@ -9,10 +9,11 @@ namespace fhc {
 /// of a run and named by a fh::host::Label. Returns those. Every `grad` gains the named values as variables.
 SmallVector<OutputOp> expose_names(EntryOp entry);
 
-/// What `op` reads, as a Label lists it; empty unless that is a parameter, an input or state of floats.
+/// Names what `op` reads, as a Label lists it. Gives nothing unless that is a parameter, an input or state of
+/// floats.
 std::string source_read_by(Operation* op, mlir::SymbolTableCollection& symbols);
 
-/// "FILE:LINE"
+/// Gives "FILE:LINE" or "node 'NAME'", or nothing if that is not known.
 std::string place_text(mlir::Location location);
 
 } // namespace fhc

@@ -10,11 +10,10 @@
 namespace fhc {
 namespace {
 
-/// NaN is larger than all else, so one number tells whether a tensor is all zero or is not finite.
+/// Adds an entry that gives the largest magnitude in each parameter and state of floats. NaN counts as larger
+/// than all else, so that one number tells whether a tensor is all zero or is not finite.
 void add_magnitudes(ModuleOp model) {
-  OpBuilder builder = OpBuilder::atBlockEnd(model.getBody());
-  auto entry = EntryOp::create(builder, model.getLoc(), fh::host::traced_prefix);
-  builder.setInsertionPointToEnd(entry.getBody());
+  OpBuilder builder = begin_entry(model, model.getLoc(), fh::host::traced_prefix);
   mlir::SymbolTableCollection symbols;
   llvm::StringMap<Operation*> readers;
   SmallVector<StringRef> order;
@@ -35,7 +34,7 @@ void add_magnitudes(ModuleOp model) {
         builder, reader->getLoc(), source,
         graph.reduce(Function::max, magnitudes, long_axes(shape_of(whole), 0, type_of(whole).rank())));
   }
-  if (order.empty()) entry.erase();
+  if (order.empty()) builder.getBlock()->getParentOp()->erase();
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-// fhc build --trace
+// With `fhc build --trace`, each entry gets a clone that gives its named values and writes no state.
 #pragma once
 
 #include "compiler/ir/dialect.h"

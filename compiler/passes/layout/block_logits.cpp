@@ -68,8 +68,7 @@ public:
   bool plan() {
     dependents_.insert(head_);
     for (Operation* op = head_->getNextNode(); op != nullptr; op = op->getNextNode())
-      if (llvm::any_of(op->getOperands(), [&](Value value) { return is_dependent(value); }) ||
-          llvm::any_of(captures_of(op), [&](Value value) { return is_dependent(value); }))
+      if (llvm::any_of(inputs_of(op), [&](Value value) { return is_dependent(value); }))
         dependents_.insert(op);
     for (Operation* op : dependents_)
       if (const Value term = summed_rows(op); term && is_wide(term) && is_dependent(term)) sums_.insert(op);
@@ -258,7 +257,7 @@ private:
   }
 
   ContractOp head_;
-  int64_t rank_; ///< of the rows
+  int64_t rank_; ///< This many leading axes number the rows.
   Shape row_shape_;
   RowCut cut_;
   llvm::SetVector<Operation*> dependents_; ///< These are the head and all that follows from it, in order.

@@ -53,7 +53,7 @@ Stretch find_stretch(mlir::Block& entry, const Samples& samples) {
   return stretch;
 }
 
-/// The fewest samples in a block that make it worth its weights and its sums.
+/// Gives the fewest samples in a block that make it worth its weights and its sums.
 std::optional<int64_t> choose_block(const Stretch& stretch, const Samples& samples) {
   int64_t own_bytes = 0; // of one sample
   int64_t shared_bytes = 0;
@@ -154,9 +154,7 @@ private:
   }
 
   void copy_for_block(Operation* op, const Stretch& stretch) {
-    SmallVector<Value> operands(op->getOperands());
-    operands.append(captures_of(op));
-    for (const Value operand : operands)
+    for (const Value operand : inputs_of(op))
       if (!stretch.inside.contains(operand.getDefiningOp()) && samples_.layout_of(operand) &&
           !copies_.contains(operand))
         copies_.map(operand, take(operand));

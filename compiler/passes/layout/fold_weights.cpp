@@ -27,18 +27,13 @@ constexpr double max_growth = 2;
 /// therefore goes into no more folds than this.
 constexpr int max_copies = 4;
 
-bool is_widening(Operation* op) {
-  return isa<ConvertOp>(op) &&
-         is_exact_conversion(type_of(op->getOperand(0)).dtype, type_of(op->getResult(0)).dtype);
-}
-
 /// Goes back through the ops that `is_skipped` picks, each of which has one operand.
 Value before(Value value, function_ref<bool(Operation*)> is_skipped) {
   while (is_skipped(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
   return value;
 }
 
-/// The ops that a value is made of, with operands before their users. It is empty if one is barred.
+/// Lists the ops that a value is made of, with operands before their users. Gives none if one is barred.
 SmallVector<Operation*> ops_behind(Value root, function_ref<bool(Operation*)> is_barred) {
   SmallVector<Operation*> order;
   llvm::DenseSet<Operation*> seen = {root.getDefiningOp()};

@@ -13,7 +13,8 @@
 namespace fhc {
 namespace {
 
-/// How a contraction makes its [N, K] of a parameter: the axes in this order, reshaped.
+/// A contraction makes its [N, K] of a parameter by transposing that to `order`, and reshaping it to
+/// `matrix`.
 struct Arrangement {
   Axes order;
   Shape matrix;
@@ -23,9 +24,7 @@ struct Arrangement {
     return graph.reshape(graph.transpose(plain, order), matrix);
   }
   Value undone(GraphBuilder& graph, Value arranged, const Shape& plain) const {
-    Axes inverse = order;
-    for (const auto [place, axis] : llvm::enumerate(order)) inverse[axis] = static_cast<int64_t>(place);
-    return graph.transpose(graph.reshape(arranged, extents(plain, order)), inverse);
+    return graph.transpose(graph.reshape(arranged, extents(plain, order)), inverse_permutation(order));
   }
 };
 

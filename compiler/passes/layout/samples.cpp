@@ -22,7 +22,7 @@ Samples::Samples(mlir::Block& entry, fh::Symbol batch) : batch(std::move(batch))
 
 bool Samples::mentions_batch(const Dim& dim) const { return dim.with(batch.name, 0) != dim; }
 
-/// If the batch is in its type at all, that is a fixed number of elements for each sample.
+/// Whether the value's shape either lacks the batch size, or has a fixed number of elements for each sample.
 bool Samples::is_regular(Value value) const {
   const Shape& shape = shape_of(value);
   if (llvm::none_of(shape, [&](const Dim& extent) { return mentions_batch(extent); })) return true;
@@ -46,13 +46,12 @@ bool Samples::lies_along(Value value, int64_t axis) const {
 }
 
 Samples::Role Samples::classify(Operation* op) {
-  SmallVector<Value> values(op->getOperands());
-  values.append(captures_of(op));
+  SmallVector<Value> values = inputs_of(op);
   const size_t operand_count = values.size();
   llvm::append_range(values, op->getResults());
   if (!llvm::all_of(values, [&](Value value) { return is_regular(value); })) return Role::mixed;
   const bool has_samples = llvm::any_of(values, [&](Value value) { return layout_of(value).has_value(); });
-  // The batch as a number or as a position means the whole batch.
+  // An op that uses the batch size as a number or as a position means the whole batch, and not a block of it.
   const auto counts_samples = [&](DimAttr dim) {
     return mentions_batch(dim.getValue()) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
   };
@@ -108,7 +107,8 @@ Samples::Role Samples::by_axes(Operation* any) const {
       .Default(Role::mixed);
 }
 
-/// The distance in memory from one sample to the next stays, and has to fall within one axis again.
+/// A reshape keeps the distance in memory from one sample to the next. That must be a whole stride along one
+/// axis of the result.
 Samples::Role Samples::of_reshape(ReshapeOp op) {
   const Layout from = layout_of(op.getInput()).value_or(Layout());
   const Layout to = layout_of(op).value_or(Layout());

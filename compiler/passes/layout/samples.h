@@ -1,4 +1,4 @@
-// Which ops treat the samples of a batch one by one.
+// Finds the ops that treat the samples of a batch one by one.
 //
 // A batch is a run-time size, so types show the axis that holds it. That axis may be merged with others, as
 // in [batch * steps] or [steps * batch]; so each value also has a stride, by which the axis goes to the next
@@ -15,14 +15,14 @@ public:
     none,     ///< it meets no sample
     separate, ///< each sample of its results depends on that sample alone
     summed,   ///< its result is a sum over the samples
-    mixed,
+    mixed,    ///< it combines samples in any other way
   };
 
   Samples(mlir::Block& entry, fh::Symbol batch);
 
   Role role_of(Operation* op) const { return roles_.at(op); }
 
-  /// The axis is [outer, batch, stride], merged.
+  /// The samples lie along `axis`, which is a merged [outer, batch, stride].
   struct Layout {
     int64_t axis;
     int64_t outer;

@@ -7,7 +7,7 @@
 namespace fhc {
 namespace {
 
-/// So many products of 255 and 127 fit an i32.
+/// This many products of 255 and 127 fit an i32.
 constexpr int64_t max_depth = 1 << 16;
 
 bool is_bytes_by_channel(const Format& format) {

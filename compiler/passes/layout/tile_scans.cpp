@@ -19,7 +19,7 @@ constexpr int64_t min_parallel_tiles = 8;
 /// A sum down the columns needs several vectors side by side.
 constexpr int64_t min_tile_columns = 64;
 
-struct Tiling {
+struct ScanTiling {
   Demands splits;
   int64_t count;
 };
@@ -57,7 +57,8 @@ bool are_independent(ScanOp scan, const Demands& splits) {
   });
 }
 
-/// Demands the first carried value along `axis`, and each other result along the first axis that agrees.
+/// Splits the first carried value along `axis`, and each other result along the first of its axes that keeps
+/// the tiles independent.
 std::optional<Demands> splits_along(ScanOp scan, int64_t axis) {
   Demands seeds;
   for (const auto [i, yielded] : llvm::enumerate(scan.getYielded())) {
@@ -78,7 +79,7 @@ std::optional<Demands> splits_along(ScanOp scan, int64_t axis) {
 }
 
 /// Takes the outermost axis that gives enough tiles, and no more of them than the cache calls for.
-std::optional<Tiling> choose_tiling(ScanOp scan, int64_t min_count) {
+std::optional<ScanTiling> choose_tiling(ScanOp scan, int64_t min_count) {
   const auto is_plain = [](Operation& op) { return op.getNumResults() == 1 && op.getNumRegions() == 0; };
   const int64_t bytes = carried_bytes(scan);
   if (bytes < min_count * tile_bytes || shape_of(scan.getInputs()[scan.getCarried()])[0].max() < 2 ||
@@ -94,14 +95,14 @@ std::optional<Tiling> choose_tiling(ScanOp scan, int64_t min_count) {
     int64_t count = std::min(most.value(), bytes / tile_bytes);
     if (axis + 1 == std::ssize(shape)) count = std::min(count, shape[axis].value() / min_tile_columns);
     while (count > 1 && most.value() % count != 0) --count;
-    if (count >= min_count) return Tiling{*splits, count};
+    if (count >= min_count) return ScanTiling{*splits, count};
   }
   return std::nullopt;
 }
 
 class TileLoop {
 public:
-  TileLoop(ScanOp scan, Tiling tiling, bool is_parallel)
+  TileLoop(ScanOp scan, ScanTiling tiling, bool is_parallel)
       : scan_(scan), splits_(std::move(tiling.splits)), count_(tiling.count), is_parallel_(is_parallel),
         builder_(scan), graph_(builder_, scan.getLoc()),
         index_(fh::Symbol{fh::text("tile.", loops_around(scan), '.', count_), 0, count_ - 1}) {}
@@ -184,6 +185,8 @@ private:
   mlir::IRMapping copies_;
 };
 
+/// Threads are already shared out in such a loop. Unlike `runs_alone`, this also counts a loop that takes
+/// sequences side by side.
 bool is_in_parallel_loop(Operation* op) {
   auto loop = op->getParentOfType<LoopOp>();
   return loop && (loop.isParallel() || is_in_parallel_loop(loop));
@@ -198,7 +201,7 @@ void tile_scans(ModuleOp module) {
   });
   for (ScanOp scan : scans)
     for (bool is_outermost = true;
-         std::optional<Tiling> tiling = choose_tiling(scan, is_outermost ? min_parallel_tiles : 2);
+         std::optional<ScanTiling> tiling = choose_tiling(scan, is_outermost ? min_parallel_tiles : 2);
          is_outermost = false)
       scan = TileLoop(scan, std::move(*tiling), is_outermost).build();
 }

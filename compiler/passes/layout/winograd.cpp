@@ -20,7 +20,7 @@ constexpr int64_t min_channels = 64;
 /// With fewer results in a row or a column, the larger weights take longer to fetch than the products save.
 constexpr int64_t min_results = 6;
 
-/// The input of a transpose by `order` that is then reshaped.
+/// Gives x if the value is reshape(transpose(x, order)), and otherwise null.
 Value before_flattening(Value value, ArrayRef<int64_t> order) {
   auto reshape = value.getDefiningOp<ReshapeOp>();
   auto transpose = reshape ? reshape.getInput().getDefiningOp<TransposeOp>() : TransposeOp();
@@ -34,7 +34,7 @@ Value before_three_taps(Value value, int64_t axis) {
   return fits ? window.getInput() : Value();
 }
 
-/// [batch, rows, columns, channels], with its padding; null if the left operand is not its windows.
+/// Gives the padded image [batch, rows, columns, channels] whose 3 x 3 windows are the left operand, or null.
 Value image_of(ContractOp op) {
   return before_three_taps(before_three_taps(before_flattening(op.getLhs(), {0, 1, 2, 4, 5, 3}), 2), 1);
 }
@@ -85,7 +85,7 @@ Value factors_of_filters(GraphBuilder& graph, Value filters) {
   return graph.reshape(filters, {16 * shape[0], shape[1]});
 }
 
-/// a + sign b, where `signs` holds 1 or -1 for each place along `axis`.
+/// Gives a + sign b, where `signs` holds 1 or -1 for each place along `axis`.
 Value signed_sum(GraphBuilder& graph, Value a, Value b, ArrayRef<double> signs, int64_t axis) {
   const fh::Type& type = type_of(a);
   Shape along(type.rank() - axis, 1);

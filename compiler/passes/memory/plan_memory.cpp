@@ -23,7 +23,8 @@ namespace {
 struct Plan {
   mlir::SymbolTable& symbols;
   Arena arena = {};
-  StringRef space = "arena"; ///< of that
+  StringRef space = "arena"; ///< This names that arena in a place.
+  /// A chain's head is its first tensor. This gives it for each later one.
   DenseMap<Value, Value> heads = DenseMap<Value, Value>();
   DenseMap<Value, PlaceAttr> places = DenseMap<Value, PlaceAttr>(); ///< of each chain, by its head
 
@@ -107,7 +108,7 @@ private:
     return operand.get();
   }
 
-  /// The pairs of an operand and the result that is made of it in place.
+  /// Lists the pairs of an operand and the result that is made of it in place.
   SmallVector<std::pair<mlir::OpOperand*, Value>> in_place_pairs(Operation* step) const {
     if (aliases_.contains(step)) return {{&step->getOpOperand(0), step->getResult(0)}};
     SmallVector<std::pair<mlir::OpOperand*, Value>> pairs;

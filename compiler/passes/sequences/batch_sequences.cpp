@@ -4,9 +4,8 @@
 // with the model's own ops on each sequence's own length and state. With 1 + 1 + 3 tokens:
 //
 //   q = contract(x[5, W], weight)
-//   for each sequence:   keys = update(keys, k[first : first + chunk], past)
-//                        y[first : first + chunk] = attention(q[first : first + chunk], keys[0 : past +
-//                        chunk], ...)
+//   for each sequence:   keys = update(keys, k[its rows], past)
+//                        y[its rows] = attention(q[its rows], keys[0 : past + chunk], ...)
 //   z = contract(y[5, W], weight)
 //
 // Each loop comes twice. The first takes the sequences of one token, side by side and with the kernels for
@@ -134,8 +133,7 @@ private:
         own.map(read.getResult(), next[place_of_state(read.getVariableAttr().getAttr())]);
         continue;
       }
-      llvm::for_each(op->getOperands(), within);
-      llvm::for_each(captures_of(op), within);
+      llvm::for_each(inputs_of(op), within);
       builder_.clone(*op, own);
     }
     for (WriteOp write : stage.writes)

@@ -8,18 +8,10 @@
 namespace fhc {
 namespace {
 
-SmallVector<Value> inputs_of(Operation* op) {
-  SmallVector<Value> inputs(op->getOperands());
-  inputs.append(captures_of(op));
-  return inputs;
-}
-
 /// Storing the result of such an op would cost more than computing it again, or would copy a weight.
 bool is_worth_repeating(Operation* op) {
-  if (auto convert = dyn_cast<ConvertOp>(op))
-    return is_exact_conversion(type_of(convert.getInput()).dtype, type_of(convert).dtype);
   auto gather = dyn_cast<GatherOp>(op);
-  return is_view(op) || (gather && picks_matrices(gather));
+  return is_view(op) || is_widening(op) || (gather && picks_matrices(gather));
 }
 
 size_t loop_from(size_t stage) { return stage + (stage % 2); }

@@ -17,7 +17,7 @@ SliceOp common_slice(Operation* op) {
   return first && llvm::all_of(op->getUsers(), is_same) ? first : SliceOp();
 }
 
-/// For each operand, the axis along which to slice it, or none to leave it whole.
+/// This has for each operand the axis along which to slice it, or none to leave it whole.
 using OperandAxes = SmallVector<std::optional<int64_t>>;
 
 std::optional<OperandAxes> operand_axes(Operation* op, int64_t axis) {
@@ -30,7 +30,7 @@ std::optional<OperandAxes> operand_axes(Operation* op, int64_t axis) {
     const int64_t source = axis - (result.rank() - input.rank());
     return OperandAxes{source >= 0 && input.shape[source] != 1 ? std::optional(source) : std::nullopt};
   }
-  // Only the rows: slicing a weight would keep it from being packed.
+  // Only the rows are sliced, since slicing a weight would keep it from being packed.
   if (auto contract = dyn_cast<ContractOp>(op);
       contract && axis >= type_of(contract.getRhs()).rank() - 2 && axis < result.rank() - 1)
     return OperandAxes{axis, std::nullopt};

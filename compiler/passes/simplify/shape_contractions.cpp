@@ -20,7 +20,7 @@ constexpr SplitKRule for_threads{512, 3, 4};
 /// A GPU needs far more tasks, and in a step of training it adds the parts beside other kernels.
 constexpr SplitKRule for_multiprocessors{128, 4, 1};
 
-/// The left operand as [batch..., rows, K].
+/// Gives the left operand as [batch..., rows, K].
 Value with_flat_rows(GraphBuilder& graph, ContractOp op) {
   const Shape& shape = shape_of(op.getLhs());
   const int64_t batch_rank = type_of(op.getRhs()).rank() - 2;

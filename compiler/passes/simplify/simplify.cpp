@@ -116,7 +116,7 @@ Value simpler(GraphBuilder& graph, BroadcastOp op) {
 /// A variable is widened after it is rearranged, so that those views can meet the ones that packing adds.
 ConvertOp widened_variable(Value value) {
   auto convert = value.getDefiningOp<ConvertOp>();
-  if (!convert || !is_exact_conversion(type_of(convert.getInput()).dtype, type_of(convert).dtype)) return {};
+  if (!convert || !is_widening(convert)) return {};
   Operation* source = convert.getInput().getDefiningOp();
   while (llvm::isa_and_present<ReshapeOp, TransposeOp>(source))
     source = source->getOperand(0).getDefiningOp();
@@ -148,9 +148,7 @@ std::optional<std::pair<Shape, Axes>> reshape_first(ReshapeOp reshape, Transpose
     if (result[axis] == 1) order.push_back(axis);
   for (const AxisGroup& group : groups) order = joined(order, group.to);
   if (order.size() != result.size()) return std::nullopt;
-  Axes permutation = order;
-  for (const auto [place, axis] : llvm::enumerate(order)) permutation[axis] = static_cast<int64_t>(place);
-  return {{extents(result, order), permutation}};
+  return {{extents(result, order), inverse_permutation(order)}};
 }
 
 /// Exporters put reshapes between transposes that undo each other, as in the keys of attention.
@@ -207,9 +205,7 @@ Value pad_before_transpose(GraphBuilder& graph, ConcatOp op) {
   if (!transpose || op.getAxis() == last || shape_of(op).back().max() > max_planes ||
       transpose.getPermutation().back() == last)
     return {};
-  Axes inverse = to_axes(transpose.getPermutation());
-  for (const auto [place, axis] : llvm::enumerate(transpose.getPermutation()))
-    inverse[axis] = static_cast<int64_t>(place);
+  const Axes inverse = inverse_permutation(transpose.getPermutation());
   // A transpose of the transpose would match this rule again, before the two had cancelled.
   const auto parts = llvm::map_to_vector(op.getInputs(), [&](Value part) -> Value {
     return part == padded[0] ? transpose.getInput() : graph.transpose(part, inverse);

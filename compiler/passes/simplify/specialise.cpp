@@ -16,7 +16,7 @@ namespace {
 
 /// Each further size doubles the code.
 constexpr size_t max_specialised_sizes = 2;
-/// Tensor cores multiply at least so many rows at once.
+/// Tensor cores multiply at least this many rows at once.
 constexpr int64_t few = 16;
 /// A smaller matmul takes about as long as its launch, whatever its tiles.
 constexpr int64_t large_matrix_elements = 1 << 18;
