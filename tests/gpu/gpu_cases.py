@@ -2,11 +2,15 @@
 
 import math
 import random
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from checkpoints import Config
+from families import GRANITE_HYBRID, QWEN3_5_TEXT
 from harness import MODEL, ROOT, TOLERANCE, Call
+from sequences_test import settings as assignments_of
 from subjects import FORECASTER, TFT, Subject
 from tensors import Tensor, Tensors, integers
 
@@ -31,6 +35,7 @@ class Case:
     """Calls on one state, with seeded weights. `tolerance` is a share of each output's largest magnitude.
 
     With `repeats`, the calls are made so many times, and must give the same bits each time.
+    With `texts`, so many also run together in the slots, and each must get the logits that it gets alone.
     """
 
     name: str
@@ -39,6 +44,7 @@ class Case:
     tolerance: float = TOLERANCE
     repeats: int = 1
     gpu_options: Sequence[str] = ()
+    texts: int = 0
 
 
 @dataclass(frozen=True)
@@ -77,23 +83,19 @@ def three_steps(name: str, subject: Subject) -> Case:
 
 
 def smaller_tft() -> Subject:
-    """Without static inputs and categories, it has far fewer kernels to compile."""
+    """Without static inputs and categories, the TFT has far fewer kernels to compile."""
     data = {key: x for key, x in TFT.config["data"].items() if key != "static" and "categories" not in key}
     inputs = {name: TFT.inputs[name] for name in ("past", "known", "target")}
     return replace(TFT, config=TFT.config | {"data": data}, inputs=inputs)
 
 
+def attention(queries: int, keys: int) -> Tensors:
+    both = normal(2 * keys, 1, 32)
+    return {"q": normal(queries, 4, 32), "k": both.rows(range(keys)), "v": both.rows(range(keys, 2 * keys))}
+
+
 def family_calls() -> list[Call]:
-    """The entries of families.cpp."""
-
-    def attention(queries: int, keys: int) -> Tensors:
-        both = normal(2 * keys, 1, 32)
-        return {
-            "q": normal(queries, 4, 32),
-            "k": both.rows(range(keys)),
-            "v": both.rows(range(keys, 2 * keys)),
-        }
-
+    """Calls each entry of families.cpp."""
     return [
         *((entry, {"x": normal(1, 1024)}) for entry in ("gemv_f16", "gemv_q4_0")),
         *((entry, {"x": normal(37, 64)}) for entry in ("gemm_f32", "shallow_f16", "shallow_q4_0")),
@@ -105,18 +107,75 @@ def family_calls() -> list[Call]:
     ]
 
 
+def layer_calls() -> list[Call]:
+    """Calls each entry of layers.cpp."""
+    draw = random.Random(1)
+    # A block of IQ2_XXS is an f16 scale and 64 bytes, which may hold any bits.
+    blocks = Tensor("I8", (40, 66), b"".join(struct.pack("<e", 0.01) + draw.randbytes(64) for _ in range(40)))
+    return [
+        *(
+            (entry, {"x": normal(count, 64), "scores": normal(count, 5)})
+            for entry in ("experts_f16", "experts_q4_0", "mixture")
+            for count in (1, 37)
+        ),
+        *((f"decode_{dtype}", attention(1, keys)) for dtype in ("bf16", "f32", "f64") for keys in (100, 600)),
+        *((entry, attention(70, 70)) for entry in ("prefill_bf16", "scores_gradient")),
+        ("sorts", {"x": normal(600, 8), "rows": integers([draw.randrange(37) for _ in range(600)])}),
+        ("convolutions", {"x": normal(2, 10, 10, 3)}),
+        ("launched_scan", {"x": normal(5, 50)}),
+        *((entry, {"x": normal(rows, 4096)}) for entry in ("bf16", "iq4_nl") for rows in (1, 19)),
+        ("transposed", {"x": normal(19, 4096)}),
+        *(("grid", {"x": normal(rows, 256), "blocks": blocks}) for rows in (1, 19)),
+        *(("doubles", {"x": normal(rows, 64)}) for rows in (1, 19)),
+    ]
+
+
 def smoke_cases() -> list[Case]:
     """--tf32 chooses other kernels, so each case is there with it and without."""
     families, calls = [Path(__file__).with_name("families.cpp")], family_calls()
+    layers = [Path(__file__).with_name("layers.cpp")]
     # The tiles of gate and up fill an H100, and each goes around its pipeline of stages twice or more.
     layer = [*preset("qwen2.5-0.5b", num_hidden_layers=1, vocab_size=320, context=128), "--quantize", "q4_0"]
     prefill: list[Call] = [("logits", tokens(128))]
     return [
         Case("families", families, calls),
         Case("families-tf32", families, calls, ROUNDED_TOLERANCE, gpu_options=["--tf32"]),
+        Case("layers", layers, layer_calls()),
+        Case("layers-tf32", layers, layer_calls(), ROUNDED_TOLERANCE, gpu_options=["--tf32"]),
         Case("prefill", layer, prefill, TIMED_TOLERANCE, SMOKE_REPEATS),
         Case("prefill-tf32", layer, prefill, TIMED_TOLERANCE, SMOKE_REPEATS, ["--tf32"]),
     ]
+
+
+def hybrid_cases() -> list[Case]:
+    """Each tiny model has a recurrent layer and an attention layer. Granite also has experts and slots."""
+
+    def build(source: str, config: Config) -> list[object]:
+        return [MODELS / source, *assignments_of(config | {"vocab_size": 256, "chunk": 16})]
+
+    whole: Call = ("logits", tokens(20))
+    steps = prefill_and_steps(11, 2)
+    in_a_slot = [(entry, inputs | {"slot": Tensor.of("I32", [], [1])}) for entry, inputs in steps]
+    return [
+        Case("granite-hybrid", [*build("granite.cpp", GRANITE_HYBRID), "--slots", 3], in_a_slot, texts=4),
+        Case("qwen3.5", build("qwen3_5.cpp", QWEN3_5_TEXT), [whole, *steps]),
+    ]
+
+
+def mixed_precision() -> Case:
+    """With bf16, attention's gradient and the matmuls keep their operands in 16 bits."""
+    shape = {"num_hidden_layers": 1, "vocab_size": 256, "hidden_size": 96, "intermediate_size": 64}
+    batch = {"train.batch": 2, "train.length": 40, "train.precision": "bf16"}
+    text = {"tokens": Tensor("I32", (2, 40), tokens(2 * 40)["tokens"].data)}
+    return Case(
+        "llama-bf16", preset("llama-tiny", **shape, **batch), [("train", text)] * 2, ROUNDED_TOLERANCE
+    )
+
+
+def encoder_decoder() -> Case:
+    config = {"vocab_size": 256, "d_model": 24, "d_ff": 40, "num_heads": 3, "d_kv": 8, "num_layers": 1}
+    build = [MODELS / "t5.cpp", *assignments_of(config | {"context": 48})]
+    return Case("t5", build, [("encode_source", tokens(21, 100)), *prefill_and_steps(5, 2)])
 
 
 def parity_cases() -> list[Case]:
@@ -143,6 +202,9 @@ def parity_cases() -> list[Case]:
         Case("int8-cache", [*heads, "--kv-cache", "int8"], prefill_and_steps(59, 10), ROUNDED_TOLERANCE),
         three_steps("mamba2", FORECASTER),
         three_steps("tft", smaller_tft()),
+        mixed_precision(),
+        *hybrid_cases(),
+        encoder_decoder(),
     ]
 
 

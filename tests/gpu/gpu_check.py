@@ -2,8 +2,8 @@
 """Checks and times the programs in this folder, which `./dev gpu-pack` made, on this machine's GPU.
 
   smoke      compares a small case of each family of kernels with the CPU, and repeats a quantized prefill
-  parity     compares every element of each case's outputs with what the CPU gave
-  sanitize   runs the same cases under each tool of compute-sanitizer
+  parity     compares every element of each case's outputs with the CPU's, and batched texts with single ones
+  sanitize   runs the cases of smoke and parity under each tool of compute-sanitizer
   timings    checks each workload's program against the CPU, and times it
   pytorch    times PyTorch on the workloads that have a baseline
 
@@ -30,6 +30,7 @@ from tensors import Tensors
 
 HERE = Path(__file__).resolve().parent
 TOOLS = ["memcheck", "racecheck", "initcheck", "synccheck"]
+LONGEST_TEXT = 22
 Entry = dict[str, Any]
 
 
@@ -82,10 +83,21 @@ def call(model: Path, inputs: Path, entries: Sequence[str], wrapper: Sequence[ob
         return tensors.load(outputs)
 
 
+def batched(home: Path, case: Entry, wrapper: Sequence[object]) -> str:
+    """Texts that share the model's slots must get the logits that each gets alone."""
+    output = run(*wrapper, home / "batcher", home / "model.so", "-", case["texts"], LONGEST_TEXT, 1)
+    rounds = [json.loads(line) for line in output.splitlines()]
+    worst, at_once = (max(one[key] for one in rounds) for key in ("worst_error", "most_at_once"))
+    if worst > case["tolerance"]:
+        raise Failed(f"the logits of a text in a batch are off by {worst:.1e} from those of the text alone")
+    return f"{at_once} texts at once within {worst:.1e} of each alone"
+
+
 def parity(home: Path, case: Entry, wrapper: Sequence[object] = ()) -> str:
     if "entries" in case:
         actual = call(home / "model.so", home / "inputs.safetensors", case["entries"], wrapper)
-        return compare(actual, tensors.load(home / "expected.safetensors"), case["tolerance"])
+        agreement = compare(actual, tensors.load(home / "expected.safetensors"), case["tolerance"])
+        return f"{agreement}; {batched(home, case, wrapper)}" if case["texts"] else agreement
     options = ["--weights", home / "weights.gguf", "--prompt", case["prompt"], "--max-tokens", 48]
     text = run(*wrapper, home / "program", "generate", *options)
     if not text.startswith(case["text"]):
@@ -176,11 +188,11 @@ def unpack(source: Path, target: Path) -> Path:
 
 
 CHECKS: dict[str, list[Callable[[Path, Entry], str]]] = {
-    "smoke": [smoke],
+    "smoke": [smoke, sanitize],
     "parity": [parity, sanitize],
     "timings": [timings, pytorch],
 }
-PARTS = {check.__name__: folder for folder, checks in CHECKS.items() for check in checks}
+PARTS = [check.__name__ for check in (smoke, parity, sanitize, timings, pytorch)]
 
 
 def main() -> None:
@@ -200,25 +212,31 @@ def main() -> None:
     for case in manifest["smoke"].values():
         if options.repeats and case["repeats"] > 1:
             case["repeats"] = options.repeats
+    steps = [
+        (check, folder, name)
+        for folder, checks in CHECKS.items()
+        for name in manifest[folder]
+        for check in checks
+        if options.part in (None, check.__name__)
+    ]
+    known = [name for _, _, name in steps]
     for name in options.names:
-        if name not in manifest[PARTS[options.part]]:
-            parser.error(f"{options.part} has no '{name}'; it has {', '.join(manifest[PARTS[options.part]])}")
+        if name not in known:
+            parser.error(f"{options.part} has no '{name}'; it has {', '.join(known)}")
 
     failed = False
-    for folder, checks in CHECKS.items():
-        for name, entry in manifest[folder].items():
-            for check in checks:
-                if options.part not in (None, check.__name__) or name not in (options.names or [name]):
-                    continue
-                start = time.monotonic()
-                try:
-                    with tempfile.TemporaryDirectory() as home:
-                        outcome = f"ok: {check(unpack(HERE / folder / name, Path(home)), entry)}"
-                except Skipped as reason:
-                    outcome = f"SKIPPED: {reason}"
-                except (Failed, OSError) as error:
-                    outcome, failed = f"FAILED: {error}", True
-                print(f"{check.__name__} {name} ({time.monotonic() - start:.0f} s) {outcome}", flush=True)
+    for check, folder, name in steps:
+        if options.names and name not in options.names:
+            continue
+        start = time.monotonic()
+        try:
+            with tempfile.TemporaryDirectory() as home:
+                outcome = f"ok: {check(unpack(HERE / folder / name, Path(home)), manifest[folder][name])}"
+        except Skipped as reason:
+            outcome = f"SKIPPED: {reason}"
+        except (Failed, OSError) as error:
+            outcome, failed = f"FAILED: {error}", True
+        print(f"{check.__name__} {name} ({time.monotonic() - start:.0f} s) {outcome}", flush=True)
     sys.exit(int(failed))
 
 

@@ -16,6 +16,16 @@ from subjects import RECURRENT
 
 SUBJECT = replace(RECURRENT, config={"train": {"batch": 5, "steps": 6, "validate_every": 2, "patience": 0}})
 
+WIDE_HEAD = """#include <fh/fh.h>
+int main(int argc, char** argv) {
+  return fh::describe(argc, argv, [](fh::Model& m) {
+    const fh::Entry entry = m.entry("attend");
+    const fh::Tensor x = entry.input("x", fh::f32, {70, 1, 1280});
+    entry.output("y", fh::attention(x, x, x));
+  });
+}
+"""
+
 
 @cache
 def program(target: str) -> Path:
@@ -39,7 +49,7 @@ def train(target: str, *stops: int) -> Path:
 
 
 def one_step(*environment: str) -> tuple[Result, Any]:
-    """The run, and the interpreter's counters."""
+    """Returns the run of one step, and the interpreter's counters."""
     folder = new_folder()
     command = [program("cuda"), "train", "--data", data(), "--out", folder / "run.safetensors", "--steps", 1]
     result = succeed("env", f"PTXSIM_COUNTERS={folder / 'counters.json'}", *environment, *command)
@@ -97,6 +107,14 @@ class Commands(harness.TestCase):
         quick = succeed(*training(alone, 5, model, points()))
         self.assertNotIn("compiling", quick.stderr)
         self.assert_close(tensors.load(shared)["w"], tensors.load(alone)["w"])
+
+    def test_a_kernel_that_needs_too_much_shared_memory_is_refused_at_its_line(self) -> None:
+        (source := new_folder() / "wide.cpp").write_text(WIDE_HEAD)
+        build = [FHC, "build", source, "--emit", "ptx", "-o", source.with_suffix(".ptx"), "--target"]
+        self.assert_refused(
+            run(*build, "cuda:sm_80"), "wide.cpp:6: ", "shared memory, and the limit is 101376"
+        )
+        succeed(*build, "cuda:sm_90")
 
     def test_only_packing_works_without_a_driver(self) -> None:
         bare = ["env", "-u", "LD_LIBRARY_PATH"]

@@ -32,7 +32,7 @@ Entry = dict[str, Any]
 
 
 def compress(binary: Path, target: Path) -> None:
-    """Most of a binary is PTX, which is text."""
+    """Strips the binary in place and stores it with gzip, which pays since much of it is PTX text."""
     succeed("strip", binary)
     target.with_name(f"{target.name}.gz").write_bytes(gzip.compress(binary.read_bytes(), 6, mtime=0))
 
@@ -65,9 +65,13 @@ class Pack:
 
     def add_case(self, part: str, case: Case) -> None:
         entries = [entry for entry, _ in case.calls]
-        home = self.add(
-            part, case.name, {"entries": entries, "tolerance": case.tolerance, "repeats": case.repeats}
-        )
+        facts = {
+            "entries": entries,
+            "tolerance": case.tolerance,
+            "repeats": case.repeats,
+            "texts": case.texts,
+        }
+        home = self.add(part, case.name, facts)
         inputs, expected = home / "inputs.safetensors", home / "expected.safetensors"
         tensors.save(
             inputs, {f"{i}/{name}": x for i, (_, xs) in enumerate(case.calls) for name, x in xs.items()}
@@ -77,6 +81,9 @@ class Pack:
         ).stdout:
             raise Failure(f"{case.name}: {refusals}")
         compress(library(*case.build, *self.target, *case.gpu_options), home / "model.so")
+        if case.texts:
+            batcher = shutil.copy(Path(os.environ["FHC_CALLER"]).with_name("batcher"), new_folder())
+            compress(Path(batcher), home / "batcher")
 
     def add_story(self) -> None:
         home = self.add("parity", "stories", {"prompt": STORY_PROMPT, "text": STORY})
@@ -117,7 +124,7 @@ def fill(folder: Path, target: str, names: Sequence[str]) -> None:
 
 
 def write_pack(folder: Path, target: str, names: Sequence[str]) -> int:
-    """Returns its bytes. Only an earlier pack is replaced, and only by a whole one."""
+    """Returns the pack's size in bytes. Only an earlier pack is replaced, and only by a whole one."""
     is_pack = all((folder / name).exists() for name in ("manifest.json", "check.py", "caller"))
     if folder.exists() and not is_pack and any(folder.iterdir()):
         raise Failure(f"{folder} holds something other than a pack; choose another folder")

@@ -1,5 +1,6 @@
 """The pack's parity part passes against the stand-in, and fails when it should."""
 
+import gzip
 import struct
 import sys
 from dataclasses import replace
@@ -16,7 +17,7 @@ PACKER = Path(__file__).with_name("gpu_pack.py")
 
 @cache
 def pack(name: str) -> Path:
-    """It is moved, as it would be to another machine."""
+    """The pack is moved, as it would be to another machine."""
     succeed(sys.executable, "-B", PACKER, made := new_folder(), "--target", "cuda", "--only", name)
     return made.rename(new_folder() / "moved")
 
@@ -29,11 +30,12 @@ def check(name: str, *environment: str) -> Result:
 
 
 class Parity(harness.TestCase):
-    def assert_passes(self, name: str) -> None:
+    def assert_passes(self, name: str) -> str:
         report = check(name)
         print(report.stdout, end="")
         self.assertRegex(report.stdout, rf"^parity {name} \(\d+ s\) ok", report.stderr)
         self.assertEqual(report.returncode, 0)
+        return report.stdout
 
     def test_rms_norm_and_quantized_products(self) -> None:
         self.assert_passes("operations")
@@ -50,6 +52,18 @@ class Parity(harness.TestCase):
     def test_three_steps_of_the_tft(self) -> None:
         self.assert_passes("tft")
 
+    def test_two_steps_in_bf16(self) -> None:
+        self.assert_passes("llama-bf16")
+
+    def test_a_hybrid_with_experts_alone_and_in_a_batch(self) -> None:
+        self.assertIn("3 texts at once", self.assert_passes("granite-hybrid"))
+
+    def test_a_hybrid_with_the_delta_rule(self) -> None:
+        self.assert_passes("qwen3.5")
+
+    def test_an_encoder_decoder(self) -> None:
+        self.assert_passes("t5")
+
     def test_stories260k(self) -> None:
         present_or_skip(STORIES)
         self.assert_passes("stories")
@@ -64,6 +78,14 @@ class Parity(harness.TestCase):
         report = check("operations")
         self.assertEqual(report.returncode, 1)
         self.assertIn("FAILED: 0/y[895] is", report.stdout)
+
+    def test_a_text_that_its_batch_changes_fails(self) -> None:
+        file = pack("granite-hybrid") / "parity/granite-hybrid/batcher.gz"
+        self.addCleanup(file.write_bytes, file.read_bytes())
+        file.write_bytes(gzip.compress(b"""#!/bin/sh\necho '{"worst_error": 0.002, "most_at_once": 3}'\n"""))
+        report = check("granite-hybrid")
+        self.assertEqual(report.returncode, 1)
+        self.assertIn("FAILED: the logits of a text in a batch are off by 2.0e-03", report.stdout)
 
     def test_no_gpu_fails(self) -> None:
         report = check("operations", "PTXSIM_DEVICE=none")

@@ -19,7 +19,7 @@ STEPS = 2  # `bench` warms up once
 
 @cache
 def decode(storage: str) -> tuple[Any, bytes]:
-    """The interpreter's counters, and the program."""
+    """Returns the interpreter's counters, and the program."""
     program, counters = new_folder() / "qwen", new_folder() / "counters.json"
     succeed(FHC, "build", *MODEL, *STORAGE[storage], "-o", program)
     one_token = ["--prompt-tokens", 0, "--new-tokens", 1, "--repeat", 1]

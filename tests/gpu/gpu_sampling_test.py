@@ -18,7 +18,7 @@ def program(target: str) -> Path:
 
 
 def on_gpu(*arguments: object, device: str = "sm_90") -> tuple[str, float]:
-    """The output, and the bytes that came back from each call."""
+    """Returns the output, and the bytes that came back from each call."""
     counters = new_folder() / "counters.json"
     switches = (f"PTXSIM_COUNTERS={counters}", f"PTXSIM_DEVICE={device}")
     output = succeed("env", *switches, program("cuda"), *arguments).stdout

@@ -35,6 +35,29 @@ FAMILIES: dict[str, dict[str, tuple[str, list[str], list[str]]]] = {
         "tf32 GEMM": ("contract", ["wgmma", ".tf32"], []),
         "attention's gradient": ("attention_grad", ["mma.sync"], []),
     },
+    "layers": {
+        "the sort of rows by expert": (
+            r"contract(_\d+)?$",
+            ["shfl"],
+            ["fma.rn", "mma", "dp4a", "ld.shared", "cvt.rn"],
+        ),
+        "grouped 16-bit GEMM": (r"contract\w*_part2", ["mma.sync", ".f16.f16"], []),
+        "grouped quantized GEMM": (r"contract\w*_part2", ["mma.sync", ".s8.s8"], []),
+        "attention for one token over bf16": ("attention", ["movmatrix", ".bf16.bf16"], []),
+        "attention for one token over f32": ("attention", ["movmatrix", ".tf32"], []),
+        "attention for many over bf16": ("attention", ["ldmatrix", ".bf16.bf16"], []),
+        "split-KV on CUDA cores": (r"attention\w*_part2", ["fma.rn.f64"], []),
+        "the gradient of modified scores": ("attention_grad", [], ["mma"]),
+        "a merge sort": (r"top_k\w*_part6", [], []),
+        "warp-specialised bf16 GEMM": ("contract", ["wgmma", ".bf16.bf16"], []),
+        "warp-specialised GEMM of transposed weights": ("contract", ["wgmma", ", 1, 1, 1, 0;"], []),
+        "f64 GEMV or GEMM": ("contract", ["fma.rn.f64"], []),
+        "interleaving in a call": ("interleave", [], []),
+    },
+    "layers-tf32": {
+        "the gradient of modified scores": ("attention_grad", ["mma.sync"], []),
+        "a convolution in a vertical fusion": ("fused", ["mma.sync", ".tf32"], []),
+    },
     "prefill": {"warp-specialised quantized GEMM": ("contract", ["wgmma", "cp.async.bulk"], ["cp.async.cg"])},
 }
 

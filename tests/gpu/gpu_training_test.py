@@ -21,7 +21,7 @@ class Launch:
 
 @cache
 def step_of(name: str) -> list[Launch]:
-    """From the tables. A loop of launches does not parse, and so fails the test."""
+    """Lists the launches of a step. A loop of launches does not parse, and so fails the test."""
     lowered = new_folder() / "model.mlir"
     succeed(FHC, "build", *preset(name), *TARGET, "--emit", "mlir", "-o", lowered)
     listing = succeed(
