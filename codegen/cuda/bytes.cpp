@@ -49,7 +49,7 @@ Val read_step(IndexBuilder& indices, const Index& first, const Index& k_extent, 
 }
 
 /// This must round exactly as `ByteScale` does.
-RoundedStep round_values(Kernel& kernel, Val values) {
+QuantizedStep quantize_values(Kernel& kernel, Val values) {
   // Adding this leaves the nearest integer in the low bits.
   constexpr double integer_place = 0x1.8p23;
   OpBuilder& ops = kernel.code.ops;
@@ -64,11 +64,11 @@ RoundedStep round_values(Kernel& kernel, Val values) {
           scale};
 }
 
-RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t k_extent, RowReader read) {
+QuantizedStep quantize_step(Kernel& kernel, const Index& unit, int64_t k_extent, RowReader read) {
   const Index first = (unit * Format::unit) + (kernel.lane % unit_steps * Interleaving::step_values);
   const Val filler =
       k_extent % Format::unit == 0 ? Val() : identity_of(kernel.code, Function::add, DType::f32);
-  return round_values(kernel, read_step(kernel.indices, first, k_extent, filler, read));
+  return quantize_values(kernel, read_step(kernel.indices, first, k_extent, filler, read));
 }
 
 Val unsigned_codes(const BlockReader& reader, const BlockReader::Place& place, const Index& step) {

@@ -13,7 +13,7 @@ namespace fhc::cuda {
 inline constexpr int64_t unit_steps = Interleaving::unit_steps;
 
 /// One quantized step of activations. Eight adjacent lanes together hold a unit.
-struct RoundedStep {
+struct QuantizedStep {
   Val codes;
   Val scale;
 };
@@ -30,9 +30,9 @@ using RowReader = function_ref<Val(Index k, const Lanes&)>;
 Val read_step(IndexBuilder& indices, const Index& first, const Index& k_extent, Val filler, RowReader read);
 
 /// Quantizes each lane's step. The whole warp must call this.
-RoundedStep round_values(Kernel& kernel, Val values);
+QuantizedStep quantize_values(Kernel& kernel, Val values);
 /// Reads and quantizes the lane's step of a unit. Positions past the row count as zeros.
-RoundedStep round_step(Kernel& kernel, const Index& unit, int64_t k_extent, RowReader read);
+QuantizedStep quantize_step(Kernel& kernel, const Index& unit, int64_t k_extent, RowReader read);
 
 /// Gives a step's codes as unsigned bytes. The caller must still subtract `zero_byte`.
 Val unsigned_codes(const BlockReader& reader, const BlockReader::Place& place, const Index& step);

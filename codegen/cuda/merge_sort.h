@@ -10,7 +10,7 @@ struct Sort {
   Dim length;
   int64_t kept; ///< Only so many of a row's largest are wanted.
   DType dtype;
-  /// `element` counts through all rows.
+  /// Computes the key of an element, whose number counts through all rows.
   function_ref<Val(Kernel&, const Index& element)> key;
   /// If this is set, it takes what the last merge finds, and nothing is stored. A row must have a bound
   /// over 1.
@@ -20,7 +20,7 @@ struct Sort {
 /// The sorted runs of all rows, in the shape of the input.
 struct SortedRuns {
   Workspace keys;
-  Workspace positions; ///< where in its row each key was
+  Workspace positions; ///< This says where in its row each key was.
 };
 
 /// Adds the launches of the sort, after which each row is one run.

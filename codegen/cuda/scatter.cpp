@@ -10,7 +10,7 @@ namespace {
 
 /// A scatter's lines are split by position until about this many threads have work.
 constexpr int64_t enough_threads = 1 << 14;
-/// Every thread looks at so few indices in less time than the launches of a sort take.
+/// Up to this many updates, every thread can read all indices in less time than a sort's launches take.
 constexpr int64_t max_walked_updates = 512;
 
 /// The updates are sorted by their position, so that those of one position form a segment, in their own

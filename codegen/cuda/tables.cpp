@@ -22,7 +22,7 @@ bool has_live_range(Value tensor) { return type_of(tensor).max_bytes() > 0; }
 /// Whatever a wave writes is a new buffer, unless the wave also reads it or an enclosing loop carries it.
 std::vector<Liveness> liveness_in(mlir::Block& block, ArrayRef<Program::LaunchedWave> waves) {
   std::vector<Liveness> liveness(waves.size());
-  // Each is paired with the last wave that used it.
+  // Each live buffer has its range, and the last wave that has used it.
   llvm::MapVector<PlaceAttr, std::pair<fh_range, Liveness*>> live;
   for (const auto [wave, own] : llvm::zip_equal(waves, liveness)) {
     llvm::DenseSet<PlaceAttr> seen(llvm::from_range, llvm::map_range(block.getArguments(), place_of));

@@ -16,13 +16,14 @@ Vals widened_bytes(ArrayRef<Val> words) {
   return halves;
 }
 
+/// Gives the value that `number` has in the lane `from`, by a shuffle.
 Index number_in_lane(Kernel& kernel, const Index& number, const Index& from) {
   Builder& code = kernel.code;
   const auto word = [&](const Index& x) { return narrow(kernel.indices, x).value(); };
   const Val copy =
       code.emit<mlir::NVVM::ShflOp>(code.ops.getI32Type(), word(-1), word(number), word(from),
                                     word(warp_size - 1), mlir::NVVM::ShflKind::idx, mlir::UnitAttr());
-  return kernel.indices.of(cast_to<mlir::arith::ExtUIOp>(code.ops.getI64Type(), copy));
+  return widen(kernel.indices, copy);
 }
 
 } // namespace

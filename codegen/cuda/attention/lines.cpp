@@ -1,6 +1,6 @@
 #include "codegen/cuda/attention/lines.h"
 
-#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
+#include "codegen/cuda/gemm/warp_tile.h"
 
 #include <numeric>
 
@@ -61,19 +61,10 @@ void SharedLines::make_finite() const {
 
 /// Loads 16 lines by two vectors with one `ldmatrix`.
 Vals SharedLines::load_square(const Index& first_line, const Index& channel, bool is_transposed) const {
-  namespace NVVM = mlir::NVVM;
-  Builder& code = kernel_.code;
   const auto digit = std::bind_front(digit_of, std::ref(kernel_), kernel_.lane);
   const Index own = place(first_line + digit(1, 8) + (digit(is_transposed ? 8 : 16, 2) * 8),
                           channel + (digit(is_transposed ? 16 : 8, 2) * (4 * per_word(dtype_))));
-  const mlir::Type i32 = code.ops.getI32Type();
-  const Val all = code.emit<NVVM::LdMatrixOp>(
-      mlir::LLVM::LLVMStructType::getLiteral(i32.getContext(), {i32, i32, i32, i32}),
-      tile_.buffer.address(own), 4U, is_transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
-      NVVM::LdStMatrixShapeAttr::get(i32.getContext(), 8, 8), NVVM::LdStMatrixEltType::B16);
-  return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t i) {
-    return code.emit<mlir::LLVM::ExtractValueOp>(all.value(), i);
-  });
+  return load_four_matrices(kernel_.code, tile_.buffer.address(own), is_transposed);
 }
 
 Vals SharedLines::for_dots(const Index& first_line, int64_t step) const {

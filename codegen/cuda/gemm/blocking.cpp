@@ -40,11 +40,15 @@ int64_t Blocking::row_blocks(SizeOf size_of) const {
   return size_of(matmul->batch_count()) * llvm::divideCeilSigned(size_of(matmul->row_count()), rows);
 }
 
-int64_t Blocking::tasks(SizeOf size_of) const {
-  int64_t column_blocks = 0;
+int64_t Blocking::column_blocks(SizeOf size_of) const {
+  int64_t count = 0;
   for (const SiblingSet& sibling_set : sibling_sets)
-    column_blocks += llvm::divideCeilSigned(size_of(sibling_set.columns), sibling_set.block_columns);
-  return row_blocks(size_of) * column_blocks * k_splits;
+    count += llvm::divideCeilSigned(size_of(sibling_set.columns), sibling_set.block_columns);
+  return count;
+}
+
+int64_t Blocking::tasks(SizeOf size_of) const {
+  return row_blocks(size_of) * column_blocks(size_of) * k_splits;
 }
 
 Index Blocking::row_blocks(IndexBuilder& indices) const {
@@ -85,7 +89,7 @@ void Blocking::for_each_task(Kernel& kernel, function_ref<void(const Task&)> bod
   for (const SiblingSet& sibling_set : sibling_sets) across = across + blocks_of(sibling_set);
   // Consecutive tasks run along the shorter side of the result, so that they find the larger operand in the
   // L2 cache.
-  const bool goes_down = row_blocks(at_bound) * row_blocks(at_bound) * k_splits <= tasks(at_bound);
+  const bool goes_down = row_blocks(at_bound) <= column_blocks(at_bound);
 
   kernel.for_each_task(down * across * k_splits, tasks(at_bound), [&](const Index& number) {
     const auto [slow, fast] = divide_tasks(indices, number / k_splits, goes_down ? down : across);

@@ -37,6 +37,7 @@ public:
            int64_t step);
 
   int64_t row_blocks(SizeOf size_of) const;
+  int64_t column_blocks(SizeOf size_of) const;
   int64_t tasks(SizeOf size_of) const;
   Index row_blocks(IndexBuilder& indices) const;
   RowBlock row_block(IndexBuilder& indices, const Index& number) const;
@@ -52,8 +53,8 @@ public:
   SmallVector<SiblingSet> sibling_sets;
   int64_t rows;
   int64_t k_splits = 1;
-  std::optional<ExpertBlocks>
-      sorted; ///< It must be set before any code is emitted, if the matmul sorts its rows.
+  /// If the matmul sorts its rows by expert, this must be set before any code is emitted.
+  std::optional<ExpertBlocks> sorted;
 
 private:
   /// Runs `body` unless the block is empty.

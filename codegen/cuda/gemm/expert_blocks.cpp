@@ -70,7 +70,7 @@ Index ExpertBlocks::start(Kernel& kernel, const Index& block) const {
 }
 
 Index ExpertBlocks::row_at(Kernel& kernel, const Index& place) const {
-  // The load leaves the loop along K.
+  // The row is the same for all of K, so its load is hoisted out of that loop.
   const OpBuilder::InsertionGuard guard(kernel.code.ops);
   kernel.code.hoist(place.atoms());
   return widen(kernel.indices, kernel.buffer(order_).load(place));

@@ -15,9 +15,9 @@ public:
   /// Adds the launch that sorts.
   ExpertBlocks(Launches& launches, const Contractions& matmul, int64_t block_rows);
 
-  /// The place in the order at which a block begins, and at which the one before it ends.
+  /// Gives the place in the sorted list at which a block begins, and at which the one before it ends.
   Index start(Kernel& kernel, const Index& block) const;
-  /// The number of the row that has this place in the order.
+  /// Gives the number of the row that has this place in the sorted list.
   Index row_at(Kernel& kernel, const Index& place) const;
 
 private:

@@ -29,7 +29,7 @@ public:
     compute_rows(kernel_, matmul_, 1, {rows_.batch, rows_.first + min(row_, rows_.count - 1), 1},
                  [&](const Index&, const Index& quad, Val values) {
                    shared_rows_.store_vector(place_of(quad),
-                                             matmul_.is_quantized ? rounded(quad, values) : values);
+                                             matmul_.is_quantized ? quantized(quad, values) : values);
                  });
     kernel_.barrier();
     const Val scale = image_.is_scaled() ? scale_row() : Val();
@@ -58,8 +58,8 @@ private:
                                 : pick_lanes(low, high, {0, 1, 2, 3, 4, 5, 6, 7});
   }
 
-  Val rounded(const Index& quad, Val values) const {
-    const RoundedStep step = round_values(kernel_, values);
+  Val quantized(const Index& quad, Val values) const {
+    const QuantizedStep step = quantize_values(kernel_, values);
     const Val codes = convert(reinterpret(kernel_.code.ops.getI8Type(), step.codes), DType::i8, DType::f32);
     if (!image_.keeps_codes()) return codes * step.scale;
 

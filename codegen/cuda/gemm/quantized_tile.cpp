@@ -67,9 +67,9 @@ public:
                         std::bind_front(&QuantizedTile::copy_panels, this)};
     const Loader unpacker{deposit_iterations, [](const Index&) { return Vals(); },
                           [this](const Index& chunk, const Vals&) { unpack(chunk); }};
-    const Loader rounder{deposit_iterations, std::bind_front(&QuantizedTile::round_rows, this),
-                         std::bind_front(&QuantizedTile::deposit_rows, this)};
-    warp_.store(fold_chunks(job_, mma_steps * Format::unit, {copier, unpacker, rounder}, warp_.zeros(),
+    const Loader quantizer{deposit_iterations, std::bind_front(&QuantizedTile::quantize_rows, this),
+                           std::bind_front(&QuantizedTile::deposit_rows, this)};
+    warp_.store(fold_chunks(job_, mma_steps * Format::unit, {copier, unpacker, quantizer}, warp_.zeros(),
                             std::bind_front(&QuantizedTile::add_chunk, this)));
   }
 
@@ -140,25 +140,25 @@ private:
   }
 
   /// Quantizes this thread's items of the left operand. Gives a word of codes and its scale for each.
-  Vals round_rows(const Index& chunk) const {
-    Vals rounded;
+  Vals quantize_rows(const Index& chunk) const {
+    Vals quantized;
     for_own_items(kernel_, left_.lines * chunk_words, [&](const Index& item, int64_t) {
       const Index row = min(item / chunk_words, job_.left.count - 1);
       const Index step = item / unit_steps % mma_steps;
       auto [codes, scale] =
-          round_step(kernel_, unit_of(chunk, step), k_extent_,
-                     [&](const Index& k, const Lanes& lanes) { return job_.left.read(row, k, lanes); });
+          quantize_step(kernel_, unit_of(chunk, step), k_extent_,
+                        [&](const Index& k, const Lanes& lanes) { return job_.left.read(row, k, lanes); });
       if (units_ % mma_steps != 0)
         scale = select(indices_.value((chunk * mma_steps) + step) < units_, scale, 0);
-      rounded.append({codes, scale});
+      quantized.append({codes, scale});
     });
-    return rounded;
+    return quantized;
   }
 
-  void deposit_rows(const Index& chunk, const Vals& rounded) const {
+  void deposit_rows(const Index& chunk, const Vals& quantized) const {
     for_own_items(kernel_, left_.lines * chunk_words, [&](const Index& item, int64_t iteration) {
       const Index row = item / chunk_words;
-      const Val codes = rounded[2 * iteration];
+      const Val codes = quantized[2 * iteration];
       left_.buffer.store(left_.offset(chunk, row, item % chunk_words), codes);
 
       const int64_t group_steps = unit_steps / groups_;
@@ -170,7 +170,7 @@ private:
       kernel_.code.when(eq(indices_.value(item % group_steps), 0), [&] {
         const Index at =
             left_scales_.at(chunk, item / unit_steps % mma_steps, item / group_steps % groups_, row);
-        left_scales_.buffer.store(at, rounded[(2 * iteration) + 1]);
+        left_scales_.buffer.store(at, quantized[(2 * iteration) + 1]);
         if (sum) left_sums_.buffer.store(at, sum);
       });
     });

@@ -8,7 +8,6 @@
 namespace fhc::cuda {
 namespace {
 
-namespace arith = mlir::arith;
 namespace NVVM = mlir::NVVM;
 
 /// The bytes that the banks of shared memory cover together.
@@ -110,10 +109,8 @@ Index PipelinedTile::line_start(const Index& chunk, const Index& line) const {
 
 Index stage_of(IndexBuilder& indices, const Index& chunk, int64_t stages) {
   // A GPU divides 32 bits much faster than 64.
-  Builder& code = indices.code;
-  const Val narrow = cast_to<arith::TruncIOp>(code.ops.getI32Type(), indices.value(chunk));
-  const Val stage = narrow - (divide_unsigned(narrow, stages) * stages);
-  return indices.of(cast_to<arith::ExtUIOp>(code.ops.getI64Type(), stage));
+  const Val number = narrow(indices, chunk);
+  return widen(indices, number - (divide_unsigned(number, stages) * stages));
 }
 
 void for_own_items(Kernel& kernel, int64_t count, function_ref<void(const Index&, int64_t)> body) {

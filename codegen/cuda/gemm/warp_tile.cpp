@@ -93,9 +93,13 @@ Vals WarpTile::load_matrices(const PipelinedTile& tile, const Index& chunk, cons
     return words;
   }
   const Index own = tile.is_k_major ? offset(lane / 8, lane % 8, 0) : offset(lane / 8, 0, lane % 8);
+  return load_four_matrices(code, tile.buffer.address(own), !tile.is_k_major);
+}
+
+Vals load_four_matrices(Builder& code, Value address, bool is_transposed) {
   return members_of(code.emit<NVVM::LdMatrixOp>(
-      four_of(code.ops.getI32Type()), tile.buffer.address(own), static_cast<uint32_t>(four),
-      tile.is_k_major ? NVVM::MMALayout::row : NVVM::MMALayout::col,
+      four_of(code.ops.getI32Type()), address, static_cast<uint32_t>(four),
+      is_transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
       NVVM::LdStMatrixShapeAttr::get(code.ops.getContext(), 8, 8), NVVM::LdStMatrixEltType::B16));
 }
 

@@ -41,6 +41,10 @@ private:
   Index first_column_;
 };
 
+/// Emits one `ldmatrix` of four 8 x 8 matrices of 16-bit elements. Each lane gives the address of one row,
+/// and gets one word of each matrix.
+Vals load_four_matrices(Builder& code, Value address, bool is_transposed);
+
 /// Emits one `mma.sync`, which adds the product of two fragments to `sums`. f32 means tf32 here. Fragments
 /// with half as many words cover half as much of K.
 Vals multiply_fragments(DType dtype, ArrayRef<Val> left, ArrayRef<Val> right, ArrayRef<Val> sums);

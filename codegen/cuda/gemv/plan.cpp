@@ -114,24 +114,25 @@ int64_t group_columns(Part& part, int64_t run, int64_t k_extent) {
   return part.epilogue.most_groups();
 }
 
-/// Wider runs mean fewer sectors that two blocks both fetch. But every block needs a column group, and the
-/// widest runs are used only if each block gets so many that one more makes little difference.
-void group_all_columns(llvm::MutableArrayRef<Part> parts, int64_t slots, int64_t k_extent) {
+/// Wider runs mean fewer sectors that two blocks both fetch. But each of the `max_blocks` blocks that the GPU
+/// holds needs a column group, and the widest runs are used only if each gets so many that one more hardly
+/// matters.
+void group_all_columns(llvm::MutableArrayRef<Part> parts, int64_t max_blocks, int64_t k_extent) {
   for (const auto& [run, enough] : {std::pair(32, 8.0), std::pair(16, 0.8), std::pair(8, 0.0)}) {
     int64_t groups = 0;
     for (Part& part : parts) groups += group_columns(part, run, k_extent);
-    if (static_cast<double>(groups) >= enough * static_cast<double>(slots)) return;
+    if (static_cast<double>(groups) >= enough * static_cast<double>(max_blocks)) return;
   }
 }
 
 /// Gives each further block to the part whose tiles have the most bytes.
-void distribute_blocks(llvm::MutableArrayRef<Part> parts, int64_t slots) {
+void distribute_blocks(llvm::MutableArrayRef<Part> parts, int64_t max_blocks) {
   const auto burden = [](const Part& part) {
     int64_t bytes = 1;
     for (const Stream& stream : part.streams) bytes += stream.column_bytes * part.epilogue.width();
     return part.groups_in_tile() > 1 ? part.groups_in_tile() * bytes : 0;
   };
-  for (int64_t taken = std::ssize(parts); taken < slots; ++taken) {
+  for (int64_t taken = std::ssize(parts); taken < max_blocks; ++taken) {
     Part& worst = *std::ranges::max_element(parts, {}, burden);
     if (burden(worst) == 0) return;
     ++worst.tasks;
@@ -178,9 +179,9 @@ GemvPlan::GemvPlan(KernelOp kernel, const Contractions& matmul, const Target& ta
   const int64_t blocks_that_fit = resident_warps / most_warps;
   const int64_t row_blocks =
       std::max<int64_t>(matmul.batch_count().max() * divideCeilSigned(matmul.row_count().max(), rows), 1);
-  const int64_t slots = blocks_that_fit * target.multiprocessors() / row_blocks;
-  group_all_columns(parts, slots, k_extent);
-  distribute_blocks(parts, slots);
+  const int64_t max_blocks = blocks_that_fit * target.multiprocessors() / row_blocks;
+  group_all_columns(parts, max_blocks, k_extent);
+  distribute_blocks(parts, max_blocks);
 
   int64_t busy_warps = divideCeilSigned(k_extent, warp_size * vector_lanes);
   blocks = 0;

@@ -19,14 +19,14 @@ public:
         unit_stats_(kernel.shared(DType::i32, plan.rows * units_ * vector_lanes)) {}
 
   void deposit(const Index& row, const Index& step, Val values) override {
-    const RoundedStep rounded = round_values(kernel_, values);
-    const auto number = [&](int64_t value) { return kernel_.code.constant(rounded.codes.type(), value); };
-    const Val sum = dp4a(number(in_each_byte(1)), rounded.codes, number(0));
-    codes_.store(row, step, rounded.codes);
+    const QuantizedStep quantized = quantize_values(kernel_, values);
+    const auto number = [&](int64_t value) { return kernel_.code.constant(quantized.codes.type(), value); };
+    const Val sum = dp4a(number(in_each_byte(1)), quantized.codes, number(0));
+    codes_.store(row, step, quantized.codes);
     const Index unit = step / unit_steps;
     unit_stats_.store(stats_at(row, unit) + (step / half_steps % 2),
                       kernel_.combine_lanes(sum, std::plus<>(), 1, half_steps));
-    unit_stats_.from(0, DType::f32).store(stats_at(row, unit) + 2, rounded.scale);
+    unit_stats_.from(0, DType::f32).store(stats_at(row, unit) + 2, quantized.scale);
   }
 
   Vals fetch(const Stream& stream, const Buffer& matrix, const Place& place) override {

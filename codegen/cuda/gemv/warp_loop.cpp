@@ -18,6 +18,8 @@ WarpLoop::WarpLoop(Kernel& kernel, GemvMicrokernel& microkernel, const Stream& s
       stream_(stream), block_tile_(block_tile), rows_(rows), hero_(stream.heroes[0]->getResult(0)),
       grouping_(epilogue.grouping_of(hero_)) {
   const int64_t heroes = std::ssize(stream.heroes);
+  // Fusion allows a kernel at most eight contractions, and the plan has at least a warp for each.
+  assert(heroes <= kernel.warps());
   const int64_t warps = kernel.warps() / heroes;
   const Index warp = kernel.thread / warp_size;
   quads_ = narrow(indices_, ceil_div(block_tile.count(hero_), vector_lanes));
