@@ -10,7 +10,7 @@
 
 namespace ptxsim {
 
-/// CUresult
+/// This mirrors CUresult.
 enum class Status {
   success = 0,
   invalid_value = 1,

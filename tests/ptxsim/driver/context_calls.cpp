@@ -53,7 +53,7 @@ int describe_status(int status, const char** text, const char* StatusText::* fie
   return call(body, Needs::nothing);
 }
 
-/// For calls that name a device, and need no context.
+/// Runs a call that names a device, and needs no context.
 template <class Body>
 int device_call(int ordinal, const Body& body, const char* name = __builtin_FUNCTION()) {
   const auto checked = [&](Driver& d) {

@@ -64,7 +64,7 @@ void download(Driver& d, void* to, uint64_t from, size_t bytes, const void* stre
   if (waits || (!is_pinned(d, to) && !d.stream(stream).capture)) d.synchronise();
 }
 
-/// What was unwritten stays so in the copy.
+/// Copies within the device. Bytes that were never written count as unwritten in the copy too.
 void duplicate(Driver& d, uint64_t to, uint64_t from, size_t bytes, const void* stream) {
   if (bytes != 0) d.memory.holder(from, bytes);
   submit_copy(d, stream, to, bytes, [=, &d] {

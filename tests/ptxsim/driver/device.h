@@ -10,13 +10,13 @@ struct Device {
   int sm;
   int multiprocessors;
   int l2_bytes;
-  /// The most that a block can ask for.
+  /// A block can ask for at most this much shared memory.
   int shared_bytes;
   uint64_t memory_bytes;
   int driver_version = 13000;
   /// There are so many equal devices, of which a process can use one at a time.
   int count = 1;
-  /// How long a module takes to load, as if the driver compiled it.
+  /// A module takes this long to load, as if the driver compiled it.
   int compile_milliseconds = 0;
   Schedule schedule;
 
@@ -27,9 +27,9 @@ struct Device {
   static Device from_environment();
   static int driver_version_from_environment();
 
-  /// With the newest PTX that the driver reads.
+  /// Gives the architecture, and the newest version of PTX that the driver reads.
   Level level() const;
-  /// By its CUdevice_attribute.
+  /// `number` is a CUdevice_attribute.
   int attribute(int number) const;
 };
 

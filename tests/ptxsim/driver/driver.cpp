@@ -15,7 +15,7 @@ struct Process {
   Driver driver;
 };
 
-/// Never destroyed, since a program's own destructors may still call the driver.
+/// The object is never destroyed, since a program's own destructors may still call the driver.
 Process& process() {
   static auto* instance = new Process;
   return *instance;

@@ -25,7 +25,7 @@ struct Capture {
   bool invalidated = false;
 };
 
-/// A set of a capture's commands: the last one of each stream that it holds.
+/// Describes the captured commands that something must follow, by the last one from each stream.
 using Frontier = std::map<const Stream*, size_t>;
 
 struct Stream {
@@ -35,10 +35,10 @@ struct Stream {
 };
 
 struct Event {
-  /// If it was recorded during a capture.
+  /// This is set if the event was recorded during a capture.
   std::weak_ptr<Capture> capture;
   Frontier after;
-  /// When the stream got there.
+  /// This gets the time at which the stream reaches the event.
   std::shared_ptr<double> milliseconds;
 };
 
@@ -75,15 +75,16 @@ public:
 
 class Driver {
 public:
-  /// Null, CU_STREAM_LEGACY or CU_STREAM_PER_THREAD.
+  /// Tells whether the handle is null, CU_STREAM_LEGACY or CU_STREAM_PER_THREAD.
   static bool is_default_stream(const void* handle) { return reinterpret_cast<uintptr_t>(handle) <= 2; }
-  /// The stream of a handle, which may be the default one.
+  /// Finds the stream of a handle, which may be the default one.
   Stream& stream(const void* handle);
   /// Queues a command, or records it if the stream is being captured.
   void submit(Stream& stream, Command command);
-  /// Runs all queued commands, in the order of their submission. A fault then sticks.
+  /// Runs all queued commands, in the order of their submission. After a fault, every call that needs the
+  /// context returns that fault.
   void synchronise();
-  /// For calls that a capture on any stream forbids, unless it is relaxed.
+  /// Fails, and invalidates the capture, if any stream is being captured in a mode that forbids such calls.
   void forbid_during_capture(const char* what);
   /// Destroys the context and all in it.
   void reset();
@@ -105,7 +106,7 @@ private:
   std::vector<Command> queue_;
 };
 
-/// The calling thread's contexts, the current one last. All are the one that exists.
+/// Gives the calling thread's contexts, the current one last. There is only one, so all entries are equal.
 std::vector<void*>& context_stack();
 
 enum class Needs : uint8_t { nothing, init, context };
@@ -121,7 +122,7 @@ int call(const Body& body, Needs needs = Needs::context, const char* name = __bu
   return run_call(name, needs, invoke, &body);
 }
 
-/// Where a result goes.
+/// Dereferences a pointer from the caller, and fails if it is null.
 template <class T>
 T& out(T* pointer) {
   if (pointer == nullptr) fail(Status::invalid_value, {"a pointer is null"});

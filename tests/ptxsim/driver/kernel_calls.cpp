@@ -21,7 +21,7 @@ public:
     }
   }
 
-  /// The size becomes the length of the text.
+  /// Writes the log, and sets the size option to its length, as the driver does.
   void write(const char* text) const {
     const size_t room = size_ ? static_cast<uint32_t>(reinterpret_cast<uintptr_t>(*size_)) : 0;
     if (buffer_ == nullptr || room == 0) return;
@@ -46,7 +46,7 @@ Module* load_module(Driver& driver, const char* text) {
   return module;
 }
 
-/// CUfunction_attribute
+/// This mirrors CUfunction_attribute.
 enum FunctionAttribute : uint8_t {
   threads = 0,
   static_shared = 1,

@@ -6,14 +6,14 @@
 namespace ptxsim {
 namespace {
 
-/// CUlaunchAttribute
+/// This mirrors CUlaunchAttribute.
 struct LaunchAttribute {
   static constexpr int ignore = 0, programmatic_stream_serialization = 6;
   int id;
   alignas(8) std::array<int, 16> value;
 };
 
-/// CUlaunchConfig
+/// This mirrors CUlaunchConfig.
 struct LaunchConfig {
   Dim3 grid, block;
   unsigned shared_bytes;

@@ -42,7 +42,7 @@ extern "C" int cuMemAlloc_v2(uint64_t* address, size_t bytes) {
   });
 }
 
-/// The call of 32-bit days, which no context of today accepts.
+/// The name without _v2 takes 32-bit sizes, and the real driver refuses it in the same way.
 extern "C" int cuMemAlloc(void* /*address*/, unsigned /*bytes*/) {
   return call([](Driver&) { fail(Status::invalid_context, {"use the name that ends in _v2"}); });
 }

@@ -18,7 +18,7 @@ struct Statistics {
     uint64_t blocks, threads, shared_bytes;
     bool overlaps;
   };
-  /// Of each launch, in their order.
+  /// This has the grid of each launch, in their order.
   std::vector<Grid> grids;
   PtxsimCounters other{};
   struct Freed {
@@ -27,7 +27,7 @@ struct Statistics {
   std::vector<Freed> allocations;
 
   PtxsimCounters total() const;
-  /// As JSON, which README.md describes.
+  /// Writes the counters as JSON, which README.md describes.
   void write(const char* path) const;
 };
 

@@ -28,7 +28,8 @@ double milliseconds_now() {
       .count();
 }
 
-/// Takes every stream out of a capture. False if one of them has work that the origin does not wait for.
+/// Takes every stream out of a capture. Returns false if one of them has work that the origin does not wait
+/// for.
 bool disband(Driver& driver, const std::shared_ptr<Capture>& capture) {
   Frontier joined = capture->origin->after;
   bool complete = true;
@@ -83,7 +84,7 @@ extern "C" int cuEventSynchronize(void* event) {
 
 extern "C" int cuEventQuery(void* event) { return cuEventSynchronize(event); }
 
-/// The interpreter's own time, which says nothing about a GPU.
+/// Gives the interpreter's own time, which says nothing about a GPU.
 extern "C" int cuEventElapsedTime_v2(float* milliseconds, void* start, void* end) {
   return call([&](Driver& d) {
     const auto from = d.events.at(start).milliseconds, to = d.events.at(end).milliseconds;

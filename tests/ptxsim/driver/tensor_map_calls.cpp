@@ -7,7 +7,7 @@
 namespace ptxsim {
 namespace {
 
-/// By CUtensorMapDataType. The types after these are converted or packed.
+/// The index is a CUtensorMapDataType. Later types are converted or packed, which is not simulated.
 constexpr std::array<uint8_t, 10> element_bytes{1, 2, 4, 4, 8, 8, 2, 4, 8, 2};
 
 void require_of_map(bool holds, const char* rule) {

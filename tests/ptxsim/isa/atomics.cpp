@@ -48,7 +48,7 @@ T atomic_compare(Operands<T> x) {
 uint32_t atomic_increment(Operands<uint32_t> x) { return x.old >= x.b ? 0 : x.old + 1; }
 uint32_t atomic_decrement(Operands<uint32_t> x) { return x.old == 0 || x.old > x.b ? x.b : x.old - 1; }
 
-/// In global memory it flushes subnormals.
+/// The hardware flushes subnormals in global memory, but not in shared memory.
 float atomic_add_f32(Operands<float> x) {
   return x.space == Space::shared ? x.old + x.b
                                   : flush_subnormal(flush_subnormal(x.old) + flush_subnormal(x.b));

@@ -55,7 +55,7 @@ T reversed(T a) {
   return result;
 }
 
-/// The highest bit that is not a sign bit.
+/// Finds the highest bit that is not a sign bit.
 template <class T>
 uint32_t find_bit(T a) {
   return std::bit_width(static_cast<std::make_unsigned_t<T>>(a < T{0} ? ~a : a)) - 1;

@@ -12,7 +12,7 @@ namespace {
 /// Every step here has these inputs after the two of the global address. Sizes or coordinates follow.
 enum BulkInput : uint8_t { shared_base = 2, shared_offset, barrier_base, barrier_offset, first_extent };
 
-/// One lane's copy. Shared memory is seen as the row of its `lines`.
+/// One lane's copy. `lines` lists the 16-byte lines of shared memory that it covers, in order.
 struct BulkCopy {
   Warp& warp;
   unsigned lane;

@@ -65,7 +65,7 @@ void lower_elect(Instruction& in) {
 
 enum class Shuffle : uint8_t { up, down, butterfly, index };
 
-/// What a lane takes from outside the members is undefined.
+/// A lane that reads from one outside the member mask gets an undefined value.
 template <Shuffle Mode>
 void shuffle(const Step& step, Warp& warp) {
   warp.require(step.in[2], "the source lane");
@@ -90,7 +90,7 @@ void shuffle(const Step& step, Warp& warp) {
   if (step.outputs == 2) warp.write(step.out[1], in_range);
 }
 
-/// `d` or `d|p`.
+/// Reads a first operand of the form `d` or `d|p`.
 Values results_of(Instruction& in) {
   const std::span<const Operand> items = in.items(0, in.operand(0).kind == Operand::pair ? 2 : 1);
   Values results{in.destination(items[0], b32)};
@@ -105,7 +105,7 @@ void lower_shuffle(Instruction& in) {
                   {in.source(1, b32), in.source(2, b32), in.source(3, b32)});
 }
 
-/// A lane's result, from the values of its members.
+/// Computes a lane's result from the values of the lanes in its member mask.
 using Fold = uint32_t (*)(const Row& values, Mask members, unsigned lane);
 
 template <Fold Function>

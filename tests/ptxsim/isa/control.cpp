@@ -37,7 +37,7 @@ void trap(const Step& /*step*/, Warp& warp) {
   warp.fail(first_lane(warp.active()), Status::launch_failed, {"trap"});
 }
 
-/// Inputs: the barrier, its count of threads, and a predicate to count.
+/// The step's inputs are the barrier, its count of threads, and a predicate to count.
 template <bool Waits>
 void arrive(const Step& step, Warp& warp) {
   warp.require(step.in[2], "the predicate");

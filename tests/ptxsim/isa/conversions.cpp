@@ -27,7 +27,7 @@ T clamp_integer(T x, T low, T high) {
 }
 
 struct IntegerOperations {
-  /// Those with two entries have one for 32 bits and one for 64.
+  /// Each has one entry for 32 bits, and one for 64.
   Operation extend[2], to_real[2], from_real[2];
 };
 
@@ -77,7 +77,7 @@ Value saturated(Builder& build, Value value, Type from, Type to) {
                       build.constant(signed_from && signed_to ? ~high : 0, 64), build.constant(high, 64)});
 }
 
-/// The source as an f32 or an f64: exactly, unless it is an integer that this rounds to its final type.
+/// Gives the source as an f32 or an f64. That is exact, except that an integer is rounded to its final type.
 Value real_source(Instruction& in, Value value, Type from, Type to) {
   if (from.is_half()) return widen(in.build, value, from, 0);
   if (from == f32) return flush(in, value.low(), f32);
@@ -151,7 +151,7 @@ void lower_convert_pair(Instruction& in) {
   in.result(narrow(in.build, elements, in.type(), rounding_of(in)));
 }
 
-/// To nearest, and ties away from zero.
+/// Rounds to nearest, with ties away from zero.
 uint32_t to_tf32(float x) {
   const auto bits = std::bit_cast<uint32_t>(x);
   return (std::isfinite(x) ? bits + 0x1000 : bits) & ~0x1fffU;

@@ -21,8 +21,8 @@ inline uint16_t to_bf16(float x) {
   return std::isnan(x) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-/// Truncates, and sets the last bit if anything was lost. Rounding that to a narrower format is rounding
-/// once.
+/// Truncates, and sets the last bit if anything was lost. Rounding the result to a narrower format then
+/// gives the same as rounding `x` to it directly.
 inline float round_to_odd(double x) {
   const auto nearest = static_cast<float>(x);
   const bool overshot = std::fabs(nearest) > std::fabs(x), inexact = nearest != x;
@@ -38,14 +38,14 @@ Rounding rounding_of(const Instruction& in);
 /// Applies an operation while the host rounds in that direction.
 Value apply_rounded(Builder& build, const Operation& operation, const Values& inputs, Rounding rounding);
 
-/// `.ftz`, if the instruction has it.
+/// Applies `.ftz`, if the instruction has it.
 Value flush(Instruction& in, Value value, Type type);
-/// `.sat` and `.relu`, if the instruction has them, on an f32 or an f64.
+/// Applies `.sat` and `.relu`, if the instruction has them, to an f32 or an f64.
 Value clamp_result(Instruction& in, Value value);
 
-/// Element 0 or 1 of a register of halves, as an f32.
+/// Gives element 0 or 1 of a register of halves, as an f32.
 Value widen(Builder& build, Value halves, Type type, unsigned element);
-/// One or two f32 values as a register of halves, the first in the low bits.
+/// Packs one or two f32 values into a register of halves, the first in the low bits.
 Value narrow(Builder& build, const Values& elements, Type type, Rounding rounding);
 
 } // namespace ptxsim

@@ -14,7 +14,7 @@ template <class T>
 using Wide = std::conditional_t<std::is_signed_v<T>, BySize<int32_t, int64_t, __int128_t, T>,
                                 BySize<uint32_t, uint64_t, __uint128_t, T>>;
 
-// Those that wrap take unsigned types alone.
+// Operations that wrap around take only unsigned types, in which C++ defines that.
 template <class T>
 T plus(T a, T b) {
   return a + b;
@@ -91,7 +91,7 @@ uint32_t on_halves(uint32_t a, uint32_t b) {
   return static_cast<uint16_t>(Function(a, b)) | static_cast<uint32_t>(Function(a >> 16, b >> 16)) << 16;
 }
 
-/// dp4a and dp2a: the elements of `a` times as many bytes of `b`, from byte `First` on.
+/// Computes dp4a and dp2a, which multiply the elements of `a` by as many bytes of `b`, from byte `First` on.
 template <class A, class B, int First>
 uint32_t dot(uint32_t a, uint32_t b, uint32_t sum) {
   for (unsigned i = 0; i < 4 / sizeof(A); ++i)

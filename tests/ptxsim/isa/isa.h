@@ -32,14 +32,14 @@ inline Forms instruction_set() {
 
 inline constexpr Level ampere{80, 70}, hopper{90, 78}, hopper_async{90, 80};
 
-/// For an instruction without operands.
+/// Lowers an instruction without operands.
 template <Handler Run>
 void lower_step(Instruction& in) {
   in.expect_operands(0);
   in.build.emit(Run, {}, {});
 }
 
-/// For hints and fences: memory is sequentially consistent here, and has no caches.
+/// Lowers a hint or a fence, which does nothing here: memory is sequentially consistent, and has no caches.
 void lower_nothing(Instruction& in);
 
 /// Extends an integer of a type to the width of its register, and moves it there.
@@ -52,7 +52,7 @@ void read_addresses(const Step& step, const Warp& warp, Access& access);
 
 /// Emits a step at which lanes wait for all of their warp that have not exited.
 void await_warp(Builder& build);
-/// For the instructions that need all 32 lanes, and order their accesses.
+/// Fails unless all 32 lanes are active, and orders their accesses.
 void join_warp(Warp& warp);
 
 } // namespace ptxsim

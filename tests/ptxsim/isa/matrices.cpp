@@ -78,7 +78,7 @@ void lower_movmatrix(Instruction& in) {
   in.build.emit(move_matrix, {in.destination(0, b32)}, {in.source(1, b32)});
 }
 
-/// It fits in a step's immediate. N is always 8.
+/// The shape and the types of an `mma`, which fit in a step's immediate. N is always 8.
 struct Product {
   uint8_t m, k;
   Type a, b, sum;
@@ -89,7 +89,7 @@ unsigned registers_for(unsigned elements, Type type) { return elements / warp_si
 
 using Elements = std::array<double, warp_size>;
 
-/// One element of each lane's register. Every type is exact in f64, and so are the integers' sums.
+/// Extracts one element of each lane's register. Every type is exact in f64, and so are the integers' sums.
 Elements unpack(const Row* rows, Type type, unsigned element) {
   Elements result;
   const auto each = [&, shift = element * type.bits](auto convert) {
@@ -149,7 +149,7 @@ void write_sums(const Step& step, Warp& warp, Type type, std::span<const Panel> 
   }
 }
 
-/// Four columns at a time, which stay in the host's registers.
+/// Multiplies four columns at a time, so that they stay in the host's registers.
 void accumulate(const Panel& a, const Panel& b, unsigned depth, Panel& sums) {
   for (unsigned first = 0; first < 8; first += 4) {
     std::array columns{sums[first], sums[first + 1], sums[first + 2], sums[first + 3]};

@@ -6,7 +6,8 @@
 namespace ptxsim {
 namespace {
 
-/// Far more than the warps of a block can make in a few turns each.
+/// After this many failed tests with no arrival in between, the block counts as hung. Its warps make far
+/// fewer while they merely wait for another to run.
 constexpr unsigned max_vain_tests = 1 << 16;
 
 /// Calls `visit` for each active lane with its barrier's offset, and with the third input.

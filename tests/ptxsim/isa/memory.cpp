@@ -114,8 +114,8 @@ void read_prefixes(Warp& warp, const Access& source, const Row& lengths, std::ar
   }
 }
 
-/// Inputs: the source, the destination with its offset, the size, and how many bytes of it to read.
-/// The data move at once, since nobody may touch them before the wait.
+/// The step's inputs are the source, the destination with its offset, the size, and how many bytes of it to
+/// read. The data move at once, since nobody may touch them before the wait.
 void copy_async(const Step& step, Warp& warp) {
   const unsigned size = warp.rows(step.in[4])->front();
   Access source(Space::global, Use::read, size, 0), target(Space::shared, Use::write, size, warp.active());

@@ -67,7 +67,8 @@ T extreme(T a, T b) {
   return less != Greatest ? a : b;
 }
 
-/// For halves. The product is exact in f64; the sum's error is recovered, and decides the last bit.
+/// Computes the fma of halves, rounded to odd. The product is exact in f64, and TwoSum recovers the error of
+/// the sum, which decides the last bit.
 float fma_to_odd(float a, float b, float c) {
   const double product = double{a} * b, sum = product + c, part = sum - product;
   const double error = (product - (sum - part)) + (c - part);
@@ -94,7 +95,7 @@ void lower_real(Instruction& in) {
   in.result(flush(in, narrow(in.build, results, type, Rounding::nearest), type));
 }
 
-/// What all formats have. `arithmetic` and `needs` apply to add, sub and mul.
+/// Adds the forms that all formats have. `arithmetic` and `needs` apply to add, sub and mul.
 template <class T>
 void add_common(Forms& forms, const std::string& types, const std::string& arithmetic, Level needs) {
   forms.add({{"add " + arithmetic, lanewise<real_add<T>>, lower_real, needs},

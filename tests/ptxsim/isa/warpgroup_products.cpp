@@ -130,7 +130,7 @@ void add_product(Warp& warp, const GroupProduct& product, const Lines& lines, bo
   }
 }
 
-/// Inputs: the descriptors of A and B, and whether the old sums count.
+/// The step's inputs are the descriptors of A and B, and whether the old sums count.
 void multiply_in_group(const Step& step, Warp& warp) {
   join_warp(warp);
   const GroupProduct& product = warp.block().kernel().products[step.immediate];
@@ -154,7 +154,8 @@ void multiply_in_group(const Step& step, Warp& warp) {
 
 std::string shape_name(size_t columns, unsigned depth) { return join({"m64n", columns, "k", depth}); }
 
-/// Operands: the sums, A, B, whether to keep the sums; for floats two signs; for halves the transpositions.
+/// The operands are the sums, A, B, and whether to keep the sums. Floats then have two signs, and halves also
+/// their transposition flags.
 void lower_wgmma(Instruction& in) {
   GroupProduct product{.columns = 8, .a = in.type(1), .b = in.type(2)};
   while (!in.has(shape_name(product.columns, depth_bytes / product.a.bytes()))) product.columns += 8;
@@ -190,7 +191,8 @@ void lower_wgmma_order(Instruction& in) {
   in.build.emit([](const Step&, Warp& warp) { join_warp(warp); }, {}, {});
 }
 
-/// The shapes of one depth, as a group of a pattern. Wide products of integers go in steps of 16.
+/// Spells the shapes with one extent of K, as a group of a pattern. Wide products of integers go in steps
+/// of 16.
 std::string shapes_of(unsigned depth) {
   std::string names = shape_name(8, depth);
   for (size_t columns = 16; columns <= max_columns; columns += depth == 32 && columns >= 32 ? 16 : 8)

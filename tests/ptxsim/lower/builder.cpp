@@ -7,7 +7,8 @@
 namespace ptxsim {
 namespace {
 
-/// Closed bytes before each shared variable, which an overrun of its neighbour meets. It keeps the banks.
+/// This many inaccessible bytes lie before each shared variable, to catch an overrun of its neighbour. A
+/// multiple of 128 leaves every address in its bank.
 constexpr uint64_t red_zone = 128;
 constexpr uint64_t max_parameter_bytes = 32764, max_local_bytes = 512 * 1024;
 constexpr size_t max_steps = size_t{1} << 22;

@@ -35,7 +35,7 @@ public:
   explicit Builder(Kernel& kernel) : kernel(kernel) {}
 
   Value new_register(unsigned bits);
-  /// A register that lasts until the end of the instruction.
+  /// Gives a register that lasts until the end of the instruction.
   Value temporary(unsigned bits);
   Value constant(uint64_t value, unsigned bits = 32);
   Value argument(Extent source);
@@ -82,7 +82,7 @@ private:
   std::map<std::pair<uint64_t, bool>, RowId> constants_;
   std::vector<RowId> temporaries_;
   size_t temporaries_used_ = 0;
-  /// What the last step computed, if `apply` emitted it.
+  /// This is the row that the last step computed, if `apply` emitted it.
   std::optional<RowId> fresh_;
   std::optional<Value> carry_, dynamic_shared_;
   uint64_t dynamic_alignment_ = 16;

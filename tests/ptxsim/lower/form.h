@@ -10,7 +10,7 @@ namespace ptxsim {
 class Instruction;
 using Lower = void (*)(Instruction&);
 
-/// `d = operation(a, b, ...)`, with registers of exactly the operation's widths.
+/// Lowers `d = operation(a, b, ...)`, with registers of exactly the operation's widths.
 void lower_plain(Instruction& in);
 
 struct Form {
@@ -36,7 +36,7 @@ class Forms {
 public:
   /// Each pattern gets the suffix as one more group.
   void add(std::initializer_list<Form> forms, std::string_view suffix = "");
-  /// The first form that matches.
+  /// Finds the first form that matches.
   std::optional<Opcode> find(std::string_view opcode) const;
 
 private:

@@ -24,7 +24,7 @@ public:
 
   const Operation& operation() const { return opcode_.form->operation; }
   bool has(std::string_view word) const;
-  /// The position of the first of these that the opcode has, or -1.
+  /// Gives the position of the first of these that the opcode has, or -1.
   int which(std::initializer_list<std::string_view> words) const;
   Type type(size_t index = 0) const { return opcode_.types.at(index); }
   Space space() const;
@@ -34,7 +34,7 @@ public:
   size_t operand_count() const { return statement_.operands.size(); }
   void expect_operands(size_t count) const;
   const Operand& operand(size_t index) const;
-  /// The members of `{a, b}` or `a|b`, or else the operand alone.
+  /// Gives the members of `{a, b}` or `a|b`, or else the operand alone.
   std::span<const Operand> items(size_t index) const;
   std::span<const Operand> items(size_t index, size_t count) const;
   int64_t immediate(size_t index) const;
@@ -61,7 +61,7 @@ private:
   Level level_;
 };
 
-/// The bits of a literal as a value of a type, if it can be one.
+/// Gives the bits of a literal as a value of a type, if it can be one.
 std::optional<uint64_t> literal_bits(const Operand& literal, Type type);
 
 } // namespace ptxsim

@@ -8,7 +8,7 @@
 namespace ptxsim {
 namespace {
 
-/// The version of PTX that introduced each target.
+/// Gives the version of PTX that introduced the module's target.
 int first_version(const Tree& tree) {
   constexpr Level targets[] = {{90, 78}, {89, 78}, {87, 74}, {86, 71}, {80, 70}};
   if (tree.level.specific) return 80;

@@ -13,7 +13,7 @@ struct Symbol {
   /// The register, or the variable's address in its space.
   Value value;
   Space space = Space::reg;
-  /// Where a kernel's parameter lies among the arguments.
+  /// This is where a kernel's parameter lies among the arguments.
   Extent parameter;
   Label target{};
   const Statement* statement = nullptr;
@@ -26,11 +26,11 @@ public:
   explicit Scope(Scope* outer) : return_label(outer->return_label), build_(outer->build_), outer_(outer) {}
 
   void define(std::string_view name, const Symbol& symbol, int line);
-  /// It gets its storage when it is first named, so that what a kernel does not use costs nothing.
+  /// A variable gets its storage when it is first named, so that what a kernel does not use costs nothing.
   void declare(const Variable& variable);
   const Symbol& find(std::string_view name, int line);
 
-  /// Where `ret` goes, within a function that is not the kernel.
+  /// This is where `ret` goes, within a function that is not the kernel.
   std::optional<Label> return_label;
 
 private:

@@ -17,9 +17,10 @@ struct Access {
   Use use;
   unsigned size;
   Mask lanes;
-  /// The others are read, but not checked.
+  /// Only these bytes of each lane's access are checked, though all are read.
   uint16_t used_bytes = bytes_in_line(0, size);
-  /// For an atomic: changes memory by the operands in a chunk, and leaves the old value there.
+  /// An atomic has this function, which changes memory by the operands in a chunk, and leaves the old value
+  /// there.
   void (*update)(std::byte* memory, Chunk& chunk, Space space) = nullptr;
   std::array<uint64_t, warp_size> address;
   std::array<Chunk, warp_size> data;
@@ -39,7 +40,8 @@ void begin_copies(Warp& warp, const Access& write);
 /// Delivers the active lanes' copies, except those in their newest `spared` groups or in no group.
 void finish_copies(Warp& warp, uint32_t spared);
 
-/// Parts of messages. The last names the fault of touching a line that asynchronous work still uses.
+/// These give parts of messages. The last names the fault of touching a line that asynchronous work still
+/// uses.
 const char* verb(Use use);
 std::string describe(const Block& block, const Races::Witness& access);
 const char* missing_wait(Block& block, uint32_t offset);

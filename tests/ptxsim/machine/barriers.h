@@ -27,15 +27,15 @@ public:
 
 private:
   struct Barrier {
-    /// Sets of warps.
+    /// These are sets of warps.
     Mask arrived = 0, waiting = 0;
     uint32_t expected = 0, threads = 0, votes = 0;
-    /// The step where every thread of the block must arrive, if there is one.
+    /// If this is set, every thread of the block must arrive at this very step.
     const Step* common_step = nullptr;
     Ordering::Clock clock{};
   };
 
-  /// What a warp has met of aligned barriers.
+  /// Counts a warp's arrivals at aligned barriers.
   struct Aligned {
     uint64_t arrivals = 0, threads = 0;
     uint32_t last_line = 0;

@@ -7,7 +7,7 @@
 namespace ptxsim {
 namespace {
 
-constexpr uint64_t iterations_per_turn = 4096;
+constexpr uint64_t iterations_per_time_slice = 4096;
 
 Dim3 unflatten(uint64_t index, const Dim3& size) {
   return {static_cast<uint32_t>(index % size[0]), static_cast<uint32_t>(index / size[0] % size[1]),
@@ -16,7 +16,8 @@ Dim3 unflatten(uint64_t index, const Dim3& size) {
 
 std::string spell(const Dim3& index) { return join({"(", index[0], ", ", index[1], ", ", index[2], ")"}); }
 
-/// The calling program may flush subnormals or round otherwise.
+/// Sets the default floating-point environment for a while, since the calling program may flush subnormals or
+/// round otherwise.
 class DefaultFloatingPoint {
 public:
   DefaultFloatingPoint() {
@@ -49,7 +50,7 @@ void Block::run(const Launch& launch, const Schedule& schedule, KernelRecord& re
   overlap.start_kernel(launch);
 
   while (!ready_.empty()) stale_.push_back(take_last(ready_));
-  for (Warp& warp : warps_) warp.frame = {}; // A fault leaves them behind.
+  for (Warp& warp : warps_) warp.frame = {}; // A fault may have left frames in the warps.
   parameters = Region(launch.arguments.size());
   std::copy(launch.arguments.begin(), launch.arguments.end(), parameters.data());
   parameters.set(0, parameters.size(), Region::State::written);
@@ -117,7 +118,7 @@ void Block::equip(Warp& warp) {
   }
   frame.undefined = kernel().undefined;
   frame.local.set(0, frame.local.size(), Region::State::unwritten);
-  ThreadPlace place{.launch = launch_, .block = index_, .warp = warp.index()};
+  ThreadPlace place{.launch = launch_, .block = index_};
   for (const unsigned lane : Lanes{warp.alive()}) {
     place.thread = thread_indices_[warp.thread(lane)];
     place.lane = lane;
@@ -138,7 +139,7 @@ bool Block::count_iteration(const Warp& warp) {
   if (++iterations_ > schedule_.max_iterations)
     warp.fail(first_lane(warp.active()), Status::launch_timeout,
               {"the block still loops after ", schedule_.max_iterations, " iterations"});
-  return iterations_ % iterations_per_turn == 0;
+  return iterations_ % iterations_per_time_slice == 0;
 }
 
 void Block::count_conflicts(uint32_t line, unsigned conflicts) {

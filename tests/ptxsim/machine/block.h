@@ -12,7 +12,7 @@ namespace ptxsim {
 struct Schedule {
   /// Blocks and warps run from the last to the first.
   bool reversed = false;
-  /// The backward branches that a block's warps may take before it counts as hung.
+  /// A block counts as hung once its warps have taken this many backward branches.
   uint64_t max_iterations = 100'000'000;
 };
 
@@ -33,9 +33,9 @@ public:
   const Kernel& kernel() const { return *launch_->kernel; }
   PtxsimCounters& counters() const { return record_->counters; }
   void count_conflicts(uint32_t line, unsigned conflicts);
-  /// True when the warp should let the others run, since it may be waiting for one of them.
+  /// Returns true when the warp should let the others run, since it may be waiting for one of them.
   bool count_iteration(const Warp& warp);
-  /// Where a fault happened, for its message.
+  /// Says where a fault happened, for its message.
   std::string describe(unsigned thread, unsigned line) const;
   std::string describe_thread(unsigned thread) const;
 

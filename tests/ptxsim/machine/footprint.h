@@ -12,7 +12,7 @@ namespace ptxsim {
 class Footprint {
 public:
   void add(uint64_t start, uint64_t end, const Kernel* kernel);
-  /// A kernel that touched a part of the range, or null.
+  /// Gives a kernel that touched a part of the range, or null.
   const Kernel* find(uint64_t start, uint64_t end) const;
   bool empty() const { return ranges_.empty(); }
 
@@ -32,7 +32,7 @@ public:
     lines_[offset / line_bytes] |= bytes << offset % line_bytes;
     if (!listed_[offset / page_bytes]) list(offset / page_bytes);
   }
-  /// Leaves no marks here.
+  /// Adds the marked bytes to a footprint, and clears the marks.
   void move_to(Footprint& footprint, uint64_t base, const Kernel* kernel);
 
 private:

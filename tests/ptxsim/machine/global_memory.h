@@ -13,7 +13,7 @@ namespace ptxsim {
 inline constexpr int window_bits = 40;
 inline constexpr uint64_t first_space_window = 256, first_allocation_window = 512;
 
-/// What turns an address in a space into a generic one.
+/// Gives the offset that turns an address in a space into a generic one.
 constexpr uint64_t window_of(Space space) {
   const bool own = space == Space::shared || space == Space::local || space == Space::param;
   return own ? (first_space_window + static_cast<uint64_t>(space)) << window_bits : 0;
@@ -44,11 +44,11 @@ public:
   void free(const Allocation& allocation);
   void clear();
 
-  /// The allocation that an address belongs to, even if it lies beyond the ends of one on the device.
+  /// Finds the allocation that an address belongs to, even if it lies beyond the ends of one on the device.
   Allocation* find(uint64_t address);
-  /// The allocation that holds all of a range. There must be one.
+  /// Finds the allocation that holds all of a range, and fails if there is none.
   Allocation& holder(uint64_t address, uint64_t bytes);
-  /// Where an address lies, for a message.
+  /// Says where an address lies, for a message.
   std::string describe(uint64_t address);
   uint64_t used() const { return used_; }
   void reset_counters();

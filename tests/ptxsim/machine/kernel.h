@@ -17,7 +17,7 @@ inline constexpr Mask all_lanes = ~Mask{0};
 constexpr Mask lane_bit(unsigned lane) { return Mask{1} << lane; }
 constexpr unsigned first_lane(Mask lanes) { return std::countr_zero(lanes); }
 
-/// For `for (unsigned lane : Lanes{mask})`.
+/// Iterates over a mask, as in `for (unsigned lane : Lanes{mask})`.
 struct Lanes {
   Mask rest;
   Lanes begin() const { return *this; }
@@ -40,22 +40,22 @@ using Handler = void (*)(const Step&, Warp&);
 enum class Flow : uint8_t {
   never,
   if_any,      // it may ignore an operand, as `and` does
-  if_selected, // selp
-  copied,      // never, and the step is a plain move
+  if_selected, // only the operand that `selp` picks matters
+  copied,      // as `never`, but the step is a plain move
 };
 
 /// An instruction becomes one step, or a few.
 struct Step {
   Handler run = nullptr;
-  /// An offset, a branch target or a mode: the handler knows.
+  /// The handler gives this its meaning, such as an offset, a branch target or a mode.
   int64_t immediate = 0;
   uint32_t line = 0;
   /// The bytes of a load that matter.
   uint16_t used_bytes = 0xffff;
   bool ends_instruction = false;
-  /// It touches a register of some wgmma.
+  /// If set, the step touches a register of some wgmma.
   bool watched = false;
-  /// It is a load with `.nc`.
+  /// If set, the step is a load with `.nc`.
   bool non_coherent = false;
   Flow flow = Flow::never;
   Space space = Space::generic;
@@ -70,7 +70,7 @@ struct Launch;
 struct ThreadPlace {
   const Launch* launch;
   Dim3 block, thread;
-  unsigned warp, lane;
+  unsigned lane;
 };
 
 constexpr uint64_t round_up(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
@@ -84,7 +84,7 @@ struct GroupProduct {
   uint16_t columns;
   Type a, b;
   bool transposes_a = false, transposes_b = false, negates = false;
-  /// There are none for an A in shared memory.
+  /// This is empty if A is in shared memory.
   std::vector<RowId> a_registers;
   std::vector<RowId> sums;
 };
@@ -127,7 +127,7 @@ struct Launch {
   uint32_t dynamic_shared_bytes;
   std::vector<std::byte> arguments;
   const void* stream;
-  /// It may start before the last kernel in its stream has ended.
+  /// If set, it may start before the last kernel in its stream has ended.
   bool overlaps;
 };
 

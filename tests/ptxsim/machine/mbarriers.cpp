@@ -8,7 +8,7 @@
 namespace ptxsim {
 namespace {
 
-/// What a barrier's memory holds, so that a store over it shows.
+/// A barrier's memory holds this number, so that an ordinary store over it shows.
 constexpr uint64_t seal = 0x726569727261626d;
 constexpr uint32_t max_count = (1U << 20) - 1;
 

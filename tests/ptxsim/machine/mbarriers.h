@@ -1,4 +1,5 @@
-// The barriers that live in shared memory. Copies reach one only when a thread asks it in vain.
+// The barriers that live in shared memory. A copy completes as late as possible: only when a thread tests
+// its barrier, and the phase would otherwise be unfinished.
 #pragma once
 
 #include "tests/ptxsim/machine/races.h"
@@ -21,8 +22,6 @@ public:
   MemoryBarrier(Races& races, unsigned courier, uint32_t count, const Races::Witness& initialiser)
       : initialiser(initialiser), races_(races), courier_(courier), expected_(count), pending_(count) {}
 
-  /// How many phases are complete.
-  uint64_t phase() const { return phase_; }
   void expect_bytes(int64_t bytes) { bytes_ += bytes; }
   void expect_arrival() { ++pending_; }
   /// Returns the phase that the arrival belongs to.
@@ -30,7 +29,7 @@ public:
   void release(const Warp& warp);
   /// Whether the phase with this parity is over. If so, the warp sees all that led to its end.
   bool test(const Warp& warp, unsigned parity);
-  /// What the present phase lacks, for a message.
+  /// Says what the present phase lacks, for a message.
   std::string describe() const;
 
   std::deque<Delivery> deliveries;
@@ -43,7 +42,7 @@ private:
   Races& races_;
   unsigned courier_;
   int64_t expected_, pending_, bytes_ = 0;
-  uint64_t phase_ = 0;
+  uint64_t phase_ = 0; ///< This many phases are complete.
   Ordering::Clock arrivals_{}, completed_{};
 };
 
@@ -59,7 +58,7 @@ public:
   /// Whether one of them is yet to deliver a part of this line.
   bool delivers(uint32_t offset) const;
 
-  /// The tests that failed since the last arrival.
+  /// This counts the tests that failed since the last arrival.
   unsigned vain_tests = 0;
 
 private:

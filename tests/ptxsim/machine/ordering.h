@@ -1,4 +1,8 @@
-// Which accesses happen before which, among the threads of a block.
+// The happens-before relation among the threads of a block, kept in vector clocks.
+//
+// Each access gets the current time. Suppose that warp 0 stores at time 5, and then arrives at a barrier with
+// warp 1. The clock of warp 1 then has seen[0] = 6, so the store is visible to it, but still races with
+// warp 2.
 #pragma once
 
 #include "tests/ptxsim/machine/kernel.h"
@@ -11,10 +15,11 @@ namespace ptxsim {
 class Ordering {
 public:
   using Time = uint64_t;
-  /// After the warps come as many couriers. One writes what the copies of an mbarrier deliver.
+  /// The agents are the warps, and then as many couriers. A courier is the imaginary warp that writes what
+  /// the asynchronous copies of an mbarrier deliver.
   static constexpr unsigned agents = 2 * warp_size;
-  /// For each agent: what it did before these times is visible to ordinary accesses, and to the asynchronous
-  /// proxy.
+  /// What an agent did before its time in `seen` is visible to ordinary accesses, and what it did before its
+  /// time in `fenced` to the asynchronous proxy.
   struct Clock {
     std::array<Time, agents> seen, fenced;
   };
@@ -67,7 +72,8 @@ public:
     for (const unsigned lane : Lanes{lanes}) threads[lane] = joint;
   }
 
-  /// Covers the accesses that some lanes can see. Their own count once no other lane has any left uncovered.
+  /// Applies a proxy fence to all accesses that these lanes can see. Clocks are kept for whole warps, so the
+  /// lanes' own accesses count as fenced only once no other lane of the warp has an unfenced one.
   void fence_proxy(unsigned warp, Mask lanes) {
     Clock& clock = warps_[warp];
     for (unsigned i = 0; i < agents; ++i)
@@ -77,7 +83,8 @@ public:
     fencing_warps_ |= lane_bit(warp);
   }
 
-  /// The two halves of a barrier among some warps. The lanes' own accesses count as they do for a fence.
+  /// `release` and `acquire` are the two halves of a barrier among some warps. The lanes' own accesses count
+  /// as they do for a fence.
   void release(unsigned warp, Mask lanes, Clock& barrier) {
     merge(barrier, warps_[warp]);
     loose_[warp].accesses &= ~lanes;

@@ -21,7 +21,7 @@ public:
   /// Footprints are kept only once a launch has asked to overlap.
   bool enabled = false;
 
-  /// All earlier kernels have ended.
+  /// Notes that all earlier kernels have ended.
   void settle();
   void start_kernel(const Launch& launch);
   void finish_kernel();
@@ -31,9 +31,9 @@ public:
   void wait(const Warp& warp);
   void launch_dependents(const Warp& warp);
 
-  /// Where the running kernel notes such an access, or null.
+  /// Gives the marks in which the running kernel notes such an access, or null if none are kept.
   Marks* marks_for(Allocation& allocation, Use use);
-  /// The lanes of a warp whose accesses need a `check`.
+  /// Gives the lanes of a warp whose accesses need a `check`.
   Mask exposed(const Warp& warp, bool non_coherent) const;
   void check(const Warp& warp, unsigned lane, uint64_t address, uint64_t bytes, Use use,
              bool non_coherent) const;
@@ -41,7 +41,7 @@ public:
 private:
   bool has_waited(const Warp& warp, unsigned lane) const;
 
-  /// For a thread of the running kernel.
+  /// These hold what unfinished kernels may touch, before and after a thread of the running kernel waits.
   Unfinished before_wait_, after_wait_;
   const Kernel* kernel_ = nullptr;
   const void* stream_ = nullptr;

@@ -27,7 +27,7 @@ private:
   struct Register {
     /// The last product that used it, counted from 1, and how many fences came before its last other access.
     uint32_t product = 0, fences = 0;
-    /// That product's n, if it holds its sums.
+    /// This is that product's n if the register holds its sums, and otherwise 0.
     uint16_t columns = 0;
   };
   struct Pending {

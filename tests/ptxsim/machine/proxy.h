@@ -11,7 +11,7 @@ namespace ptxsim {
 /// The offsets of lines of shared memory.
 using Lines = std::vector<uint32_t>;
 
-/// Where a swizzle of 32, 64 or 128 bytes puts an address. One of 16 leaves it alone.
+/// Gives where a swizzle of 32, 64 or 128 bytes puts an address. One of 16 leaves it alone.
 constexpr uint32_t swizzled(uint32_t address, uint32_t bytes) {
   return address ^ (address >> 7 & (bytes / 16 - 1)) << 4;
 }
@@ -19,7 +19,7 @@ constexpr uint32_t swizzled(uint32_t address, uint32_t bytes) {
 void begin_async_reads(const Warp& warp, unsigned lane, std::span<const uint32_t> lines);
 void end_async_reads(const Warp& warp, unsigned lane, std::span<const uint32_t> lines);
 
-/// An mbarrier ends them.
+/// The writes end when their mbarrier delivers them.
 void begin_async_writes(const Warp& warp, unsigned lane, std::span<const uint32_t> lines);
 
 } // namespace ptxsim

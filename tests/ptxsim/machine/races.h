@@ -6,8 +6,9 @@
 
 namespace ptxsim {
 
-/// Each use and size of access has a table of its own, and each line of memory knows which tables have heard
-/// of it since the last barrier. So the check is exact to the byte, yet mostly looks at one entry.
+/// This is shadow memory. Each use and size of access has a table of its own, and each 16-byte line knows
+/// which tables have recorded an access to it since the last barrier. So the check is exact to the byte, yet
+/// mostly looks at one entry.
 class Races {
 public:
   struct Witness {
@@ -80,7 +81,7 @@ private:
   struct Line {
     Ordering::Time epoch = 0;
     Tables tables = 0;
-    /// Those with ordinary accesses that may lack a proxy fence, however old.
+    /// These tables have ordinary accesses that may lack a proxy fence, however old.
     Tables unfenced = 0;
     uint16_t in_flight = 0, readers = 0;
   };
@@ -95,7 +96,8 @@ private:
     return line;
   }
 
-  /// Two unordered witnesses, from two warps if possible: no later thread is, or shares a warp with, both.
+  /// Keeps two accesses that nothing orders, from two warps if possible. A later access by any one thread
+  /// then still races with at least one of them.
   void remember(Entry& entry, const Witness& current) const {
     auto& [first, second] = entry;
     if (ordering.visible(first.time, first.thread, current.thread))

@@ -38,7 +38,7 @@ public:
 
   enum class State : uint8_t { closed, unwritten, written };
   void set(uint64_t offset, uint64_t bytes, State state);
-  /// The lowest state of any byte in a range.
+  /// Gives the lowest state of any byte in a range.
   State least(uint64_t offset, uint64_t bytes) const;
 
 private:

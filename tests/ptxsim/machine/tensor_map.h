@@ -17,7 +17,7 @@ struct TensorMap {
   std::array<uint64_t, max_rank> sizes{}, strides{};
   std::array<uint32_t, max_rank> box{};
   uint32_t rank = 0;
-  /// 16 for none.
+  /// 16 stands for no swizzle.
   uint32_t swizzle_bytes = 16;
 };
 static_assert(sizeof(TensorMap) == 128);

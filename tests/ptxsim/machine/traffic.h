@@ -5,7 +5,7 @@
 
 namespace ptxsim {
 
-/// The distinct 32-byte sectors that some lanes touch.
+/// Counts the distinct 32-byte sectors that some lanes touch.
 unsigned count_sectors(const Access& access, Mask lanes);
 
 /// Shared memory serves 128 bytes in a pass: the whole warp, or half or a quarter of it for 8 or 16 bytes a

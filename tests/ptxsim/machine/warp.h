@@ -14,11 +14,12 @@ struct Frame {
   std::vector<Row> rows;
   /// For each row, the lanes whose value comes from a register that was never written.
   std::vector<Mask> undefined;
-  /// Lane after lane.
+  /// This has the local memory of one lane after another.
   Region local;
 };
 
-/// Lanes that have parted follow separate paths. The one furthest behind runs, until it meets the next.
+/// Lanes that diverge follow separate paths, which reconverge by the min-PC rule: the path that is furthest
+/// behind runs until it meets the next.
 class Warp {
 public:
   struct PendingCopy {
@@ -33,7 +34,7 @@ public:
   };
 
   void start(Block& block, unsigned index, Mask lanes);
-  /// Runs until all lanes have exited, or wait at a barrier, or have had their turn.
+  /// Runs until all lanes have exited, or wait at a barrier, or their time slice ends.
   void run();
 
   Block& block() const { return *block_; }
@@ -45,15 +46,15 @@ public:
 
   const Row* rows(RowId row) const { return &frame.rows[row]; }
   Mask undefined(RowId row) const { return frame.undefined[row]; }
-  /// The lanes where a predicate holds.
+  /// Gives the lanes where a predicate holds.
   Mask holds(RowId predicate) const;
-  /// A value that the active lanes must agree on.
+  /// Reads a value, and fails unless the active lanes agree on it.
   uint32_t uniform(RowId row) const;
   /// Fails if a row is undefined in an active lane.
   void require(RowId row, const char* role) const {
     if (const Mask lanes = undefined(row) & active_) fail_undefined(lanes, role);
   }
-  /// The lanes where the result of a step is undefined, given those where some operand is.
+  /// Gives the lanes where the result of a step is undefined, given those where some operand is.
   Mask propagate(const Step& step, Mask tainted) const;
 
   void write(RowId row, const Row& values, Mask undefined = 0) {

@@ -20,7 +20,7 @@ public:
   bool accept(std::string_view token);
   void expect(std::string_view token);
   std::string_view name();
-  /// An integer or a floating-point literal, with its sign.
+  /// Reads an integer or a floating-point literal, with its sign.
   Operand number();
   int64_t integer();
   void skip_line();

@@ -47,7 +47,7 @@ private:
     expect("64");
   }
 
-  /// Hints and debugging information, which change no result.
+  /// Skips a hint or debugging information, which changes no result.
   bool skip_annotation() {
     if (peek() == ".loc" || peek() == ".file") {
       skip_line();
@@ -63,7 +63,7 @@ private:
     return true;
   }
 
-  /// All of a declaration before its first name.
+  /// Reads all of a declaration before its first name.
   Variable attributes() {
     const std::optional<Space> space = at_directive() ? space_named(peek().substr(1)) : std::nullopt;
     if (!space) expected("a declaration");

@@ -54,7 +54,7 @@ struct Variable {
   bool external = false;
   uint64_t alignment = 1;
   uint64_t bytes = 0;
-  /// Not 0 for `%r<n>`, which declares n registers.
+  /// This is the n of `%r<n>`, which declares n registers, and otherwise 0.
   uint64_t numbered = 0;
   std::vector<Operand> initial;
 };
@@ -74,7 +74,7 @@ struct Statement {
   /// The opcode with its modifiers, or the label.
   std::string_view name;
   std::optional<Operand> guard;
-  /// Of a load, from `.pragma "used_bytes_mask N"` before it.
+  /// A load gets this from a `.pragma "used_bytes_mask N"` before it.
   uint16_t used_bytes = 0xffff;
   /// A label has its `.branchtargets` here.
   std::vector<Operand> operands;
@@ -89,7 +89,7 @@ struct Function {
   bool is_entry = false;
   std::vector<Variable> results, parameters;
   std::optional<Dim3> max_threads, required_threads;
-  /// From `.minnctapersm`, or 0.
+  /// This comes from `.minnctapersm`, and is otherwise 0.
   uint32_t resident_blocks = 0;
   Body body;
 };
@@ -98,14 +98,14 @@ struct Function {
 struct Level {
   int sm = 0;
   int version = 0;
-  /// As in sm_90a, which runs on that architecture alone.
+  /// If set, the target is one like sm_90a, which runs on that architecture alone.
   bool specific = false;
 };
 
 struct Tree {
   Level level;
   std::vector<Variable> variables;
-  /// Those with a body.
+  /// Only functions with a body are listed.
   std::vector<Function> functions;
 };
 
