@@ -12,6 +12,7 @@ from unittest.mock import patch
 import harness
 import tensors
 from checkpoints import LLAMA, random_values
+from families import FAMILIES
 from harness import FHC, MODEL, ROOT, new_folder, run, succeed
 from libraries import SETTINGS, SUBJECT, library, link, packed, predicted_by, program
 from library_cases import Building, States, Training, WeightFiles  # noqa: F401 (they share the builds)
@@ -146,6 +147,21 @@ class Text(harness.TestCase):
             self.assertEqual([name for name in exported(paths[0]) if not name.startswith("tiny_")], [])
             caller = link((*C99, "-fopenmp"), "chat.c", paths, *last)
             self.assertEqual(succeed(caller, folder / "tiny.fhw", text, *messages).stdout, wanted)
+
+    def test_no_text_sees_the_recurrent_state_or_the_ring_that_another_left(self) -> None:
+        texts = ["thequickbrownfox", "thequickdog", "thelazydog", "thequickbrownfoxes"]
+        for name in ("granitemoehybrid", "gemma3"):
+            with self.subTest(name):
+                folder, model = new_folder(), FAMILIES[name].arguments(FAMILIES[name].gguf())
+                succeed(FHC, "build", *model, "-o", folder / "program")
+                alone = [
+                    succeed(folder / "program", "generate", "--prompt", text, "--max-tokens", 12).stdout
+                    for text in texts
+                ]
+                succeed(FHC, "build", *model, "--emit", "static", "--text", "-o", folder / "tiny")
+                paths = [folder / "libtiny_text.a", folder / "libtiny.a"]
+                caller = link(C99, "one_after_another.c", paths, "-lstdc++", "-lm")
+                self.assertEqual(succeed(caller, folder / "tiny.fhw", *texts).stdout.splitlines(), alone)
 
     def test_many_chats_share_a_context(self) -> None:
         folder = new_folder()

@@ -54,7 +54,7 @@ public:
   explicit Adapter(llvm::Module& code)
       : TableWriter(code, {}), root_(*code.getNamedGlobal("fh_compiled_model")) {}
 
-  void trim(bool trains) {
+  void trim(bool keeps_variables) {
     // The arena is sized again from the entries alone. Packers may have needed more, but a library runs
     // only those of folds, in memory of their own. A GPU's entries need no arena on the host.
     int64_t arena_bytes = 0;
@@ -66,7 +66,7 @@ public:
     drop_table(offsetof(fh_model, parameter_count));
     drop_table(offsetof(fh_model, option_count));
     drop_table(offsetof(fh_model, gguf_name_count));
-    if (!trains) drop_table(offsetof(fh_model, variable_count));
+    if (!keeps_variables) drop_table(offsetof(fh_model, variable_count));
 
     for (llvm::GlobalVariable& variable : module_.globals())
       if (&variable != &root_ && !variable.isDeclaration() && variable.hasExternalLinkage())
@@ -168,10 +168,12 @@ private:
 } // namespace
 
 Footprint adapt(llvm::Module& code, ModuleOp model, const Interface& interface,
-                const std::filesystem::path& weights, const std::optional<Embedded>& embedded) {
+                const std::filesystem::path& weights, const std::optional<Embedded>& embedded,
+                bool has_text) {
   const Saving saving = plan_saving(model, weights);
   Adapter adapter(code);
-  adapter.trim(trains(model));
+  // The text library's prefix cache copies and clears each slot's state by the table of variables.
+  adapter.trim(trains(model) || has_text);
   const Footprint footprint = adapter.footprint(embedded.has_value());
   adapter.add_table(state_signature(model), footprint, saving, embedded.value_or(Embedded()));
   for (const auto [number, function] : llvm::enumerate(interface.functions))

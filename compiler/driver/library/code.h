@@ -30,7 +30,7 @@ struct Footprint {
 /// runtime/library/tables.h and each entry's function, with the runtime's prefix. `weights` is the
 /// checkpoint of the build, or empty.
 Footprint adapt(llvm::Module& code, ModuleOp model, const Interface& interface,
-                const std::filesystem::path& weights, const std::optional<Embedded>& embedded);
+                const std::filesystem::path& weights, const std::optional<Embedded>& embedded, bool has_text);
 
 /// Orders the state so that a saved state of version 1, which lacks some of it, is a prefix. The model must
 /// not have been lowered yet.

@@ -78,7 +78,8 @@ Footprint compile_model(Build& build, ModuleOp model, const Interface& interface
   }
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> code = generate_code(model, build.target, "", context);
-  const Footprint footprint = adapt(*code, model, interface, options.model.weights, embedded);
+  const Footprint footprint =
+      adapt(*code, model, interface, options.model.weights, embedded, options.library.has_text);
   build.timings.end_step("generate code");
   objects = write_objects(*code, build.target.host, build.cache, work, build.timings);
   return footprint;

@@ -64,6 +64,16 @@ static void check_finishing_twice(parrot_chat* chat, parrot_chat* other) {
   CHECK(parrot_chat_finish(other, NULL, NULL) == PARROT_OK);
 }
 
+/* Each text goes to the slot that has been idle longest, which needs a copy of the prefix from another. */
+static void check_shared_prefix(parrot_chat* chat) {
+  for (char last = 'a'; last < 'e'; ++last) {
+    const char text[] = {2, 'x', 'y', last, 3, 11, 0};
+    heard reply = {"", NULL};
+    CHECK(parrot_chat_complete(chat, text, collect, &reply, NULL, NULL) == PARROT_OK);
+    CHECK(strncmp(reply.text, "xy", 2) == 0 && reply.text[2] == last && reply.text[3] == 0);
+  }
+}
+
 static void check_history(parrot_chat* chat, parrot_chat* other) {
   const parrot_chat_message given[] = {{"user", "\2an old <end>\3"}, {"assistant", "Yes"}};
   CHECK(parrot_chat_set_history(chat, given, 2, NULL) == PARROT_OK);
@@ -114,6 +124,7 @@ int main(int argc, char** argv) {
   check_batch_entry_is_refused(context);
   check_encoding(tokenizer);
   check_options(tokenizer, context);
+  check_shared_prefix(chats[0]);
   check_many_at_once(chats);
   CHECK(parrot_state_reset(context, NULL) == PARROT_OK);
   check_history(chats[0], chats[1]);
