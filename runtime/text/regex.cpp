@@ -5,7 +5,8 @@
 #include "runtime/text/regex.h"
 
 #include "runtime/text/error.h"
-#include "runtime/text/trusted_patterns.h"
+#include "runtime/text/gguf_splitting.h"
+#include "runtime/text/tokenizer_description.h"
 #include "runtime/text/unicode.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -60,6 +61,13 @@ std::uint32_t match_limit(std::size_t text_size) {
       std::min<std::uint64_t>(1'000'000 + 16 * std::uint64_t{text_size}, UINT32_MAX));
 }
 
+/// The patterns that fhc itself supplies take linear time, so they run without the cost of counting.
+bool is_built_in(std::string_view pattern) {
+  const auto lists = [&](const auto& patterns) { return std::ranges::count(patterns, pattern) != 0; };
+  return pattern == pretokenize::bert_pattern || pattern == pretokenize::unspaced_pattern ||
+         std::ranges::any_of(gguf_splittings(), lists, &GgufSplitting::patterns);
+}
+
 struct StepCounter {
   SplitBudget* budget;
   std::int64_t position = 0; ///< The matcher was at this byte at the last callout.
@@ -86,7 +94,7 @@ Regex::Regex(std::string pattern, bool drops_gaps) : pattern_(std::move(pattern)
   int error = 0;
   PCRE2_SIZE offset = 0;
   const std::uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C |
-                                (is_trusted_pattern(pattern_) ? 0 : PCRE2_AUTO_CALLOUT);
+                                (is_built_in(pattern_) ? 0 : PCRE2_AUTO_CALLOUT);
   pcre2_code* code = pcre2_compile(units(translated), translated.size(), options, &error, &offset, nullptr);
   if (code == nullptr) throw Error("the split pattern '" + pattern_ + "' is not valid: " + describe(error));
   code_ = owned(code, pcre2_code_free);

@@ -15,7 +15,8 @@ using WordSink = std::function<void(std::string_view)>;
 /// The steps that split patterns may still take on one text. A step is an item of a pattern that is tried, or
 /// a byte that the matcher moves over. Usual patterns take fewer than 50 for each byte.
 struct SplitBudget {
-  static constexpr std::int64_t steps_per_text = 10'000'000;
+  /// This leaves room for DeepSeek's `\s+$`, which is quadratic in a run of spaces, on a run of 10,000.
+  static constexpr std::int64_t steps_per_text = 200'000'000;
   /// Each pattern adds this many for each byte that it is given.
   static constexpr std::int64_t steps_per_byte = 1000;
 

@@ -76,16 +76,16 @@ TEST_CASE("a pattern that backtracks without end is stopped") {
 TEST_CASE("the steps of a split pattern are limited for the whole text") {
   const auto [pattern, unit, count] = GENERATE(table<std::string, std::string, std::size_t>({
       // These scan the rest of the text from each place, in one search or in many, and never backtrack.
-      {"(?=a*+[bc])", "a", 20'000},
-      {"(*NO_JIT)(?=a*+[bc])", "a", 20'000},
-      {"a(?=a*+[bc])|a", "a", 20'000},
+      {"(?=a*+[bc])", "a", 40'000},
+      {"(*NO_JIT)(?=a*+[bc])", "a", 40'000},
+      {"a(?=a*+[bc])|a", "a", 40'000},
       // Each run is within the limit of one match, and added tokens do not renew the budget.
-      {"(a|aa)+$", repeated("a", 20) + "b<s>", 1000},
+      {"(a|aa)+$", repeated("a", 20) + "b<s>", 10'000},
   }));
   CAPTURE(pattern);
   const Tokenizer tokenizer = splitting_at(pattern);
   CHECK_THROWS_WITH(encode(tokenizer, repeated(unit, count)),
-                    contains("the limit is 10000000 steps, and 1000 more for each byte"));
+                    contains("the limit is 200000000 steps, and 1000 more for each byte"));
   CHECK(encode(tokenizer, "b") == Ids{1});
 }
 
@@ -100,14 +100,14 @@ TEST_CASE("the patterns of real tokenizers stay far within the limit, and cut al
     for (const std::string_view pattern : splitting.patterns) patterns.emplace(pattern);
   const std::vector<std::string> units = {" ", "\n", "a", "A", "1", "'", "\u0301", "歪"};
   for (const std::string& pattern : patterns) {
-    // With a comment before it, the pattern is no longer a trusted one.
-    const Regex trusted(pattern), counted("(?#)" + pattern);
+    // With a comment before it, the pattern is no longer a built-in one.
+    const Regex built_in(pattern), counted("(?#)" + pattern);
     for (const std::string& first : units)
       for (const std::string& second : units) {
         CAPTURE(pattern, first, second);
         const std::string text = repeated(first, 500) + repeated(second + first, 100);
         SplitBudget unused, budget{0};
-        REQUIRE(words_of(counted, text, budget) == words_of(trusted, text, unused));
+        REQUIRE(words_of(counted, text, budget) == words_of(built_in, text, unused));
         REQUIRE(budget.steps_left >= (SplitBudget::steps_per_byte - 100) * std::ssize(text));
       }
   }
