@@ -162,6 +162,13 @@ class Floats(Case):
         )
         np.testing.assert_array_equal(Imported(file)({"x": np.array(1)})["y"], np.arange(5) * 10**10 + 1)
 
+    def test_a_scale_that_f32_holds_just_below_its_value_loses_no_position(self) -> None:
+        file = saved("""(float[1, 1, 10] x) => (float[1, 1, n] y) <float[3] scales = {1, 1, 0.7}> {
+          y = Resize<mode = "linear">(x, , scales) }""")
+        inputs = drawn(x=(1, 1, 10))
+        self.assertEqual(Imported(file)(inputs)["y"].shape, (1, 1, 7))
+        self.assert_agrees(file, Imported(file), inputs)
+
     def test_a_while_loop_that_ends_by_its_count(self) -> None:
         file = saved(
             """(float[2] x) => (float[2] y)

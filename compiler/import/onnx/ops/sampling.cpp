@@ -25,7 +25,8 @@ Dim scaled_extent(const Dim& extent, double scale) {
   if (scale == std::floor(scale)) return extent * static_cast<int64_t>(scale);
   if (1 / scale == std::floor(1 / scale) && 1 / scale <= rules::max_extent)
     return extent / static_cast<int64_t>(1 / scale);
-  return static_cast<int64_t>(scale * static_cast<double>(extent.value()));
+  // The product is rounded to the scale's own type, so that 10 x 0.7f is 7, as in PyTorch and ONNX Runtime.
+  return static_cast<int64_t>(static_cast<float>(scale * static_cast<double>(extent.value())));
 }
 
 void keep_aspect_ratio(std::vector<Stretch>& stretches, const Tensor& x, bool is_not_larger) {
