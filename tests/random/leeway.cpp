@@ -113,6 +113,8 @@ private:
     uint64_t number = 0;
     /// A kernel multiplies a weight's code and its offset apart, so a weight near 0 errs as the others do.
     bool hides_offset = false;
+    /// A kernel flushes denormals to zero, so a sum may lose that much of each of its terms.
+    double terms = 0;
   };
 
   /// `number` is that of the run, and `count` that of the elements which it has moved.
@@ -128,8 +130,10 @@ private:
       double& x = element.real;
       if (reach != 0 && (!error.spares_exact || static_cast<float>(x) != x)) {
         const uint64_t bits = mixed(salt + (keeps_ties ? std::bit_cast<uint64_t>(x) : ++count));
-        const double share = reach * 0x1p-63 * static_cast<double>(static_cast<int64_t>(bits));
+        const double direction = 0x1p-63 * static_cast<double>(static_cast<int64_t>(bits));
+        const double share = reach * direction;
         x = std::abs(x) < offset ? x + (offset * share) : x * (1 + share);
+        if (flushes && array.dtype == f32 && x != 0) x += error.terms * FLT_MIN * direction;
       }
       if (array.dtype == f32) x = flushes && std::abs(x) < FLT_MIN ? x * 0 : static_cast<float>(x);
     }
@@ -170,6 +174,7 @@ private:
       let_err(operand.get(), of_operands);
     }
     let_err(op->getResult(0), std::max(1.0, terms / 128));
+    errors_[op->getResult(0)].terms = terms;
   }
 
   std::unique_ptr<mlir::MLIRContext> context_ = fhc::make_context();
