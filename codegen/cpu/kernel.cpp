@@ -51,6 +51,8 @@ Kernel::Kernel(KernelOp op, Builder& builder, const Target& target, ArrayRef<fh:
 }
 
 Buffer Kernel::carve(Val base, int64_t& used, DType dtype, int64_t count) {
+  fh::require(count <= (fh::rules::max_tensor_bytes - used) / byte_width(dtype),
+              "a kernel's working memory is over the limit of 256 TiB");
   const int64_t offset = std::exchange(used, used + round_up(count * byte_width(dtype), FH_ALIGNMENT));
   return {indices, offset_pointer(base, offset), dtype};
 }

@@ -134,6 +134,14 @@ TEST_CASE("division and spelling are right at the ends of 64 bits") {
   CHECK(spelt((T * INT64_MIN) + INT64_MIN) == "-9223372036854775808*T - 9223372036854775808");
 }
 
+TEST_CASE("a text can be appended to itself") {
+  // A constant expression refuses to read freed memory.
+  static_assert([] {
+    Text twice("ab");
+    return (twice << twice).view() == "abab";
+  }());
+}
+
 TEST_CASE("the terms of an extent, and the factors of a term, are limited") {
   const auto symbol = [](const char* name, int number) { return Dim(Symbol{text(name, number), 0, 1}); };
   Dim product = 1;

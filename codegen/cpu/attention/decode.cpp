@@ -33,8 +33,10 @@ public:
         channels_(a_.kernel.scratch(a_.dtype, key_stride_ * a_.tile_keys)),
         rows_(a_.kernel.scratch(a_.dtype, a_.tile_keys * std::max(key_stride_, value_stride_))),
         weights_(a_.kernel.scratch(a_.dtype, padded_heads_ * a_.tile_keys)) {
-    const int64_t slots = a_.group_count().max() * ((a_.key_count.max() / a_.tile_keys) + 2) * padded_heads_;
-    results_ = a_.kernel.workspace(a_.dtype, slots * value_stride_);
+    // A Dim's arithmetic is checked for overflow.
+    const Dim splits = (a_.key_count.max() / a_.tile_keys) + 2;
+    const int64_t slots = (splits * a_.group_count().max() * padded_heads_).value();
+    results_ = a_.kernel.workspace(a_.dtype, (Dim(slots) * value_stride_).value());
     maxima_ = a_.kernel.workspace(a_.dtype, slots);
     totals_ = a_.kernel.workspace(a_.dtype, slots);
   }

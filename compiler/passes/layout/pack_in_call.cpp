@@ -7,7 +7,7 @@ namespace fhc {
 namespace {
 
 /// Each block of a matmul's rows would pack the right operand again.
-constexpr int64_t many_rows = 256;
+constexpr int64_t least_rows_to_pack = 256;
 
 /// Whether the value holds only zeros and the elements of one plain variable, as a convolution's filters do.
 bool rearranges_variable(Value value) {
@@ -28,9 +28,10 @@ void pack_ahead(ContractOp op, int64_t panel_width) {
   if (is_quantized(op)) return;
   OperandStorage source = storage_of(op.getRhs());
   Operation* reader = source.matrix.getParentBlock()->findAncestorOpInBlock(*op);
-  const bool meets_many_rows = panel_width > 1 && rearranges_variable(op.getRhs()) &&
-                               op->getParentOfType<EntryOp>().getDifferentiated() &&
-                               element_count(shape_of(op)).max() >= many_rows * right.extent(0).value();
+  const bool meets_many_rows =
+      panel_width > 1 && rearranges_variable(op.getRhs()) &&
+      op->getParentOfType<EntryOp>().getDifferentiated() &&
+      element_count(shape_of(op)).max() >= least_rows_to_pack * right.extent(0).value();
   if ((reader == op && !meets_many_rows) || (source.is_packed() && source.is_whole())) return;
 
   OpBuilder builder(reader);

@@ -54,14 +54,15 @@ public:
   constexpr const Item& back() const { return items_[size_ - 1]; }
 
   constexpr void push_back(Item item) {
-    if (size_ == capacity_) grow(size_ + 1);
+    if (size_ == capacity_) delete[] grow(size_ + 1);
     items_[size_++] = static_cast<Item&&>(item);
   }
 
-  /// The range must not lie within this list.
+  /// The range may lie within this list only if moving an item copies it, as it does a character.
   constexpr void append(const Item* first, const Item* last) {
-    if (size_ + (last - first) > capacity_) grow(size_ + (last - first));
+    const Item* const old = size_ + (last - first) > capacity_ ? grow(size_ + (last - first)) : nullptr;
     while (first != last) items_[size_++] = *first++;
+    delete[] old;
   }
 
   constexpr void insert(const Item* place, Item item) {
@@ -83,12 +84,14 @@ public:
   }
 
 private:
-  constexpr void grow(size_t needed) {
+  /// Returns the old array, which the caller deletes.
+  constexpr Item* grow(size_t needed) {
     capacity_ = needed > 2 * capacity_ ? needed : 2 * capacity_;
     Item* const larger = new Item[capacity_]();
     for (size_t i = 0; i < size_; ++i) larger[i] = static_cast<Item&&>(items_[i]);
-    delete[] items_;
+    Item* const old = items_;
     items_ = larger;
+    return old;
   }
 
   Item* items_ = nullptr;

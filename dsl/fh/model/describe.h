@@ -44,6 +44,8 @@ struct Diagnostic {
 
 /// Finds the model's own line for an error, and starts the message with the function that this line called.
 inline Diagnostic diagnose(const Graph& graph, const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
+    return {std::nullopt, "the model's program ran out of memory"};
   const auto* const refusal = dynamic_cast<const ModelError*>(&error);
   const Graph::Caller direct{refusal != nullptr ? refusal->site() : std::nullopt};
   for (const Graph::Caller* caller : {&graph.caller, &direct, &graph.helper}) {
