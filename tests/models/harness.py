@@ -23,6 +23,8 @@ FHC = Path(os.environ.get("FHC") or ROOT / "build/bin/fhc")
 MODEL = ROOT / "models/llama.cpp"
 EXPECTED = ROOT / "tests/models/expected.safetensors"
 TOLERANCE = 1e-4
+# Only a build with FHC_SANITIZE has these wrappers of the compilers.
+IS_SANITIZED = (FHC.parents[1] / "compilers").is_dir()
 
 Result = subprocess.CompletedProcess[str]
 Call = tuple[str, Tensors]
@@ -34,6 +36,8 @@ class Failure(Exception):
 
 def run(*command: object, stdin: str = "") -> Result:
     words = [str(word) for word in command]
+    if IS_SANITIZED and ("--emit", "shared") in pairwise(words):
+        raise unittest.SkipTest("a shared library cannot be linked without the sanitizers' runtime")
     return subprocess.run(words, input=stdin, capture_output=True, encoding="utf-8", check=False)
 
 
