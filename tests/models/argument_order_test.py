@@ -46,7 +46,8 @@ class Order(harness.TestCase):
     def test_clang_follows_the_source(self) -> None:
         if not shutil.which("clang++-22"):
             raise unittest.SkipTest("clang++-22 is absent")
-        checked(self.build(UNSEQUENCED + SEQUENCED, "CXX=clang++-22"))
+        compiler = "c++" if harness.IS_SANITIZED else "clang++-22"  # The sanitizers' wrapper runs Clang.
+        checked(self.build(UNSEQUENCED + SEQUENCED, f"CXX={compiler}"))
 
 
 if __name__ == "__main__":

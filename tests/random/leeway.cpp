@@ -75,7 +75,7 @@ public:
     fhc::derive_gradients(*module_);
     module_->walk([&](mlir::Operation* op) {
       if (op->getNumResults() != 1 || !is_float(type_of(op->getResult(0)).dtype)) return;
-      if (auto map = dyn_cast<fhc::MapOp>(op)) roughen(map);
+      if (auto map = dyn_cast<fhc::MapOp>(op)) return roughen(map);
       if (auto matrix = dyn_cast<fhc::DequantizeOp>(op)) {
         let_err(matrix, 1.0 / 16);
         errors_[matrix].hides_offset = formats::parse(matrix.getFormat()).offset.exists();

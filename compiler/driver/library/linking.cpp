@@ -38,6 +38,9 @@ void run_linker(const Link& link, const std::vector<std::string>& arguments) {
 void merge(const Link& link, const std::filesystem::path& object) {
   std::vector<std::string> arguments = {
       "-r", "-nostdlib", "-Wl,--gc-sections", "-Wl,--force-group-allocation", "-o", object};
+  // A common symbol, such as AddressSanitizer makes, has no address once it is local, unless it gets one
+  // here.
+  arguments.emplace_back("-Wl,-d");
   // After a partial link by lld, the exceptions of the text library are not caught.
   if (!link.model_library.empty()) arguments.emplace_back("-fuse-ld=bfd");
   for (const std::string& name : link.exports) arguments.push_back("-Wl,-u," + runtime_symbol(name));
