@@ -138,7 +138,7 @@ class SmallWhisper(harness.TestCase):
         )
         self.assert_refused(run(small_whisper(), "transcribe", file, "--translate"), "cannot translate")
         self.assert_refused(run(small_whisper(), "generate", "--prompt", "Hi"), "does not take tokens")
-        self.assertNotIn("png_read_row", succeed("nm", small_whisper()).stdout)
+        self.assertNotIn("png_read_row", harness.symbols_in(small_whisper()))
 
 
 class RealWhisper(harness.TestCase):

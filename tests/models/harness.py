@@ -34,10 +34,15 @@ class Failure(Exception):
     """A command failed, or a check did."""
 
 
+def skip_if_sanitized(reason: str) -> None:
+    if IS_SANITIZED:
+        raise unittest.SkipTest(f"under the sanitizers, {reason}")
+
+
 def run(*command: object, stdin: str = "") -> Result:
     words = [str(word) for word in command]
-    if IS_SANITIZED and ("--emit", "shared") in pairwise(words):
-        raise unittest.SkipTest("a shared library cannot be linked without the sanitizers' runtime")
+    if ("--emit", "shared") in pairwise(words):
+        skip_if_sanitized("a shared library lacks their runtime")
     return subprocess.run(words, input=stdin, capture_output=True, encoding="utf-8", check=False)
 
 
@@ -54,7 +59,13 @@ def succeed(*command: object, stdin: str = "") -> Result:
 def with_peak_memory(*command: object) -> tuple[str, int]:
     """The output, and the peak in bytes. GNU time stands between, as a child inherits our peak."""
     result = succeed("time", "--format=%M", *command)
+    skip_if_sanitized("freed memory is held back, so a peak means nothing")
     return result.stdout, int(result.stderr.split()[-1]) * 1024
+
+
+def symbols_in(program: object) -> str:
+    skip_if_sanitized("the linker keeps code that is unused")
+    return succeed("nm", "--demangle", program).stdout
 
 
 @cache

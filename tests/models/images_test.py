@@ -113,7 +113,7 @@ class Classify(harness.TestCase):
                 self.assert_refused(run(vit(), "classify", saved("bad.jpg", contents)), "bad.jpg: ", phrase)
 
     def test_only_programs_that_need_them_hold_the_decoders(self) -> None:
-        symbols = succeed("nm", "--demangle", vit()).stdout
+        symbols = harness.symbols_in(vit())
         self.assertIn("png_read_row", symbols)
         for absent in ("SoundFile", "Tokenizer::", "ImageData::"):
             self.assertNotIn(absent, symbols)

@@ -137,6 +137,7 @@ class Perplexity(harness.TestCase):
 
 class Deployment(harness.TestCase):
     def test_it_links_only_the_system_libraries(self) -> None:
+        harness.skip_if_sanitized("a program links further libraries")
         lines = succeed("ldd", llama().path).stdout.splitlines()
         names = {Path(line.split()[0]).name.split(".")[0] for line in lines}
         others = {name for name in names if not name.startswith(("ld-linux", "linux-vdso"))}

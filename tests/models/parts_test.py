@@ -12,7 +12,7 @@ TRAINING = ("fh::training::RunState::",)
 
 class Parts(harness.TestCase):
     def assert_holds(self, program: object, wanted: tuple[str, ...]) -> None:
-        symbols = succeed("nm", "--demangle", program).stdout
+        symbols = harness.symbols_in(program)
         self.assertEqual(
             [name for name in TEXT + SERIES + TABLES + TRAINING if name in symbols], list(wanted)
         )
