@@ -41,7 +41,7 @@ def skip_if_sanitized(reason: str) -> None:
 
 def run(*command: object, stdin: str = "") -> Result:
     words = [str(word) for word in command]
-    if ("--emit", "shared") in pairwise(words):
+    if "--emit=shared" in words or ("--emit", "shared") in pairwise(words):
         skip_if_sanitized("a shared library lacks their runtime")
     return subprocess.run(words, input=stdin, capture_output=True, encoding="utf-8", check=False)
 
