@@ -45,7 +45,7 @@ block(PROPAGATE FHC_AARCH64_PART)
     CMAKE_ARGS --toolchain ${CMAKE_CURRENT_LIST_DIR}/aarch64-linux-gnu.cmake --log-level=WARNING --no-warn-unused-cli
       -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DFHC_WERROR=${FHC_WERROR} -DFHC_BUILD_COMPILER=OFF -DFHC_BUILD_TESTS=OFF
       -DFHC_RUNTIME_DIR=${PROJECT_BINARY_DIR}/lib/fhc/aarch64-linux-gnu ${arguments}
-      # This machine's $CFLAGS are not for another.
+      # Empty flags keep the host's $CFLAGS, $CXXFLAGS and $LDFLAGS out of the cross build.
       -DCMAKE_C_FLAGS= -DCMAKE_CXX_FLAGS= -DCMAKE_EXE_LINKER_FLAGS=
     BUILD_ALWAYS ON
     INSTALL_COMMAND "")

@@ -36,7 +36,8 @@ function(fhc_add_library name)
   target_link_libraries(${name} PUBLIC fhc_conventions)
 endfunction()
 
-# For sources whose headers cost more than they do. Their private names must differ from file to file.
+# Makes a unity build, for sources that spend most of their compile time in headers. Their private names must differ
+# from file to file.
 function(fhc_compile_in_groups target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 endfunction()

@@ -18,7 +18,7 @@ from pathlib import Path
 
 TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parents[2]
-# It includes a peer's header, which only the benchmark downloads.
+# This file includes llama.cpp's header, which only the benchmark downloads.
 EXCLUDED = "tests/benchmarks/llama_probe.c"
 # The static analyzer doubles the time, so it is kept for the C code and the readers of binary files.
 ANALYZED = [ROOT / "runtime/core", ROOT / "runtime/checkpoints"]
@@ -99,7 +99,7 @@ class Tidy:
         return all(self.file_digest(path) == known for path, known in inputs.items())
 
     def batches(self, sources: list[Path]) -> list[list[Path]]:
-        """A run pays for walking all of its headers, so the C++ files of one target share one."""
+        """Walking the headers dominates a run of clang-tidy, so the C++ files of one target share a run."""
         batches: dict[object, list[Path]] = {}
         for source in sources:
             key: object = source

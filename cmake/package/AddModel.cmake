@@ -39,7 +39,7 @@ function(fhc_add_model name)
     DEPFILE ${folder}/inputs.d
     COMMENT "Compiling the model ${name}"
     VERBATIM)
-  # Not DEPENDS, which would take a program's file for the target of the same name.
+  # The outputs are SOURCES, because DEPENDS would mistake a program's file for the target of the same name.
   add_custom_target(${name}_build SOURCES ${outputs})
   set_target_properties(${name}_build PROPERTIES EXCLUDE_FROM_ALL ${ARG_EXCLUDE_FROM_ALL})
   add_dependencies(${name}_build fhc::fhc)
@@ -82,7 +82,7 @@ function(_fhc_describe_inputs inputs_variable options_variable)
       list(APPEND words ${flag})
     endif()
     list(APPEND words ${path})
-    # Of a folder, the depfile names the files that count.
+    # A folder is not a dependency itself: the depfile names the files in it that were read.
     if(NOT IS_DIRECTORY ${path})
       list(APPEND files ${path})
     endif()

@@ -9,7 +9,7 @@ endif()
 include("${CMAKE_CURRENT_LIST_DIR}/AddModel.cmake")
 
 if(NOT TARGET fhc::fhc)
-  # The real path, as /lib may be a link to /usr/lib.
+  # Links are resolved first, because /lib may be a link to /usr/lib.
   get_filename_component(_fhc_prefix "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
   get_filename_component(_fhc_prefix "${_fhc_prefix}/../../.." ABSOLUTE)
   add_executable(fhc::fhc IMPORTED GLOBAL)

@@ -7,7 +7,7 @@ from pathlib import Path
 import harness
 from harness import ROOT
 
-# By how the paths of their headers begin.
+# A library is recognised by how the paths of its headers begin.
 LIBRARIES = {
     "mlir/": "MLIR",
     "llvm/": "LLVM",
@@ -29,6 +29,7 @@ LIBRARIES = {
     "png.h": "libpng",
     "mpi.h": "MPI",
 }
+# In each pair the first folder may not use the second, although that is above it in the table.
 APART = {
     ("codegen/cuda/", "codegen/cpu/"),
     ("compiler/reference/", "compiler/analysis/"),
@@ -51,7 +52,7 @@ TABLE = read_table()
 
 
 def row_of(path: str) -> str:
-    """The innermost folder of the table that holds it, or nothing."""
+    """The innermost folder of the table that holds the path, or an empty string."""
     return max((folder for folder in TABLE if path.startswith(folder)), key=len, default="")
 
 

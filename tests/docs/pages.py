@@ -37,6 +37,6 @@ def prose_of(page: Path) -> str:
 
 
 def anchors_of(page: Path) -> set[str]:
-    """As GitHub makes them from the headings."""
+    """The anchors that GitHub makes from the page's headings."""
     headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

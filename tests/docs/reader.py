@@ -42,7 +42,7 @@ def write_stand_in(folder: Path) -> None:
 
 @cache
 def environment() -> dict[str, str]:
-    """With a home of its own, as the pages read models from it and install into it."""
+    """The commands get a scratch home folder, because the pages read models from it and install into it."""
     home = new_folder()
     if WHOLE:
         present_or_skip(smollm2.FOLDER)

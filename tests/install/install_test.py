@@ -16,7 +16,7 @@ from projects import BUILD, CLANG, EXAMPLE, GCC, ExampleCase, Project, need
 
 @cache
 def installed() -> Path:
-    """It has been moved since, and has a space in its path."""
+    """An installed prefix, which was moved after the installation and has a space in its path."""
     folder = new_folder()
     succeed("cmake", "--install", BUILD, "--prefix", folder / "first")
     return (folder / "first").rename(folder / "my prefix")
@@ -47,7 +47,7 @@ def shared_probe_source() -> Path:
 
 
 def configured_probe(*options: str) -> Project:
-    """All share one source folder, so that fhc's cache spares compiling the model again."""
+    """These probes share one source folder, so that fhc's cache spares compiling the model again."""
     probe = Project(shared_probe_source(), new_folder() / "my build")
     shutil.copytree(ROOT / "tests/install/probe", probe.source, dirs_exist_ok=True)
     save_bias(probe, 1)

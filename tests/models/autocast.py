@@ -21,7 +21,7 @@ SETTINGS = [
     f"train.length={LENGTH}",
     f"train.rate={RATE}",
 ]
-# Autocast also rounds each product's result, by up to 2^-9, and some twenty of those lie behind a gradient.
+# Autocast also rounds each matmul's result, by up to 2^-9, and a gradient depends on some twenty of those.
 LOSS_TOLERANCE, GRADIENT_TOLERANCE = 4e-3, 4e-2
 
 

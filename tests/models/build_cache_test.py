@@ -1,4 +1,4 @@
-"""The build cache answers a build in which nothing has changed, and no other."""
+"""The build cache serves a build whose inputs are unchanged, and never gives a stale program."""
 
 import os
 import re
@@ -26,7 +26,7 @@ int main(int argc, char** argv) {
 
 
 class Project:
-    """It computes w * gain + offset."""
+    """A folder with its own build cache and a model that computes w * gain + offset."""
 
     def __init__(self) -> None:
         self.folder = new_folder()

@@ -76,7 +76,7 @@ def quantized() -> Path:
 
 @cache
 def tuner() -> Program:
-    """Its activations stay floats, so that its logits can be compared closely with a merged model's."""
+    """The program keeps its activations in floats, so that its logits are close to a merged model's."""
     options = [word for setting in SETTINGS for word in ("--set", setting)]
     return build(quantized(), new_folder() / "tuner", "--float-activations", *options)
 

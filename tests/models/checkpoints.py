@@ -60,7 +60,7 @@ def tensor_shapes(config: Config) -> dict[str, tuple[int, ...]]:
 
 
 def random_bytes(seed: str, count: int) -> bytes:
-    """The same on every machine and in every version of Python."""
+    """A hash gives the same bytes on every machine and in every version of Python."""
     return hashlib.shake_128(seed.encode()).digest(count)
 
 

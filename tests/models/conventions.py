@@ -22,7 +22,7 @@ EMBEDDING, HEAD = "model.embed_tokens.weight", "lm_head.weight"
 PLAIN = replace(LLAMA, name="conventions").with_config(
     without=["attention_bias", "mlp_bias"], hidden_size=36, intermediate_size=32, vocab_size=29
 )
-# Both are tied, and in both the table's rope_theta is the one that counts.
+# Both have tied embeddings, and state rope_theta twice. The value that counts is 7.
 TIED = PLAIN.with_config(
     tie_word_embeddings=True, rope_parameters={"rope_type": "default", "rope_theta": 7.0}
 )
@@ -55,7 +55,7 @@ def without_prefix(contents: Tensors) -> Tensors:
 
 
 def first_gpt2() -> Path:
-    """As GPT-2 was first published: without a prefix, and with each layer's causal mask."""
+    """A checkpoint as GPT-2 was first published: its names lack a prefix, and it stores a causal mask."""
     shapes = json.loads(SHAPES.read_text())["gpt2"]
     bare = {name.removeprefix("transformer."): shape for name, shape in shapes.items()}
     return GPT2.write(bare | {"h.0.attn.bias": [1, 1, 21, 21]})
@@ -104,7 +104,7 @@ ADAPTERS = {
             "target_modules": r".*\.\d+\.self_attn\.(?!k)[qv]_proj",
             "use_rslora": True,
             "rank_pattern": {"q_proj": 5},
-            # The first that fits counts, although the second sorts before it.
+            # The first pattern that matches counts, although the second sorts before it.
             "alpha_pattern": {r"layers\.1\.self_attn\.v_proj": 11, r"1\.self_attn\.v_proj": 99},
         },
     ),
@@ -113,7 +113,7 @@ ADAPTERS = {
         {"layers_to_transform": [1], "modules_to_save": ["lm_head", "model.norm"]},
     ),
 }
-# Each changes one of two tied matrices, and so parts them.
+# Each of these changes one of two tied matrices, and so unties them.
 UNTYING_ADAPTERS = {
     "adapted embedding": Adapter(lora("model.embed_tokens", 36, 29), {"target_modules": ["embed_tokens"]}),
     "adapted head": Adapter(lora("lm_head", 29, 36), {"target_modules": ["lm_head"]}),
@@ -129,7 +129,7 @@ GPT2_ADAPTER = Adapter(
 
 
 def cases() -> Mapping[str, Callable[[], Path]]:
-    """What writes each folder whose logits are recorded."""
+    """For each case whose logits are recorded, the function that writes its folder."""
 
     def beside(base: Checkpoint, adapter: Adapter) -> Callable[[], Path]:
         return lambda: adapter.write(written(base))

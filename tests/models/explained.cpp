@@ -1,4 +1,4 @@
-// Entries whose work is easy to count by hand, and one whose names are not polite.
+// Entries whose work is easy to count by hand, and one whose names hold markup and control characters.
 #include <fh/fh.h>
 
 namespace {

@@ -28,7 +28,7 @@ ROWS, ROW_LENGTH = 2, 37
 EXACT = ("--set", "quantize_activations=false")
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 VOCABULARY = ["<unk>", "<s>", "</s>", *LETTERS]
-# It leaves out the replies, so each turn rewinds over the last one.
+# This template leaves out the replies, so each turn rewinds the state over the last reply.
 TEMPLATE = "{% for m in messages %}{% if m.role == 'user' %}{{ m.content }}{% endif %}{% endfor %}"
 
 SIZES: Config = {
@@ -55,7 +55,7 @@ class Family:
     gpu: str = ""
     options: Sequence[object] = ()
     length: int = LENGTH
-    # So many of the tokens give the same logits from the GGUF file. With 0 there is no such file.
+    # The GGUF file gives the same logits for this many tokens. With 0 there is no such file.
     gguf_length: int = LENGTH
     has_gradients: bool = False
     # The format of the experts' matrices, as the family's makers publish them; or nothing for f32.

@@ -23,7 +23,7 @@ from families import CHUNK, FAMILIES, Family, folder_of, recorded
 from harness import FHC, ROOT, Call, Library, Program, new_folder, relative_error, run, succeed
 from tensors import Tensor, integers, stack
 
-# These hold a ring, and a recurrent state. The numbers are how far they can rewind.
+# The first has a ring cache and the second a recurrent state. Each can rewind by this many tokens.
 REACHES = {"gemma3": CHUNK, "qwen3_5": 0}
 # Between them these have every kind of layer.
 USUAL_ON_GPU = {"phi3", "qwen3_5_moe", "granitemoehybrid", "gemma2", "gemma4-large", "gpt_oss"}

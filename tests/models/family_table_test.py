@@ -1,4 +1,4 @@
-"""With no model's file, fhc finds one through models/families.toml."""
+"""When no model file is given, fhc finds one through models/families.toml."""
 
 import json
 import re
@@ -35,7 +35,7 @@ def trained_with(notes: dict[str, str]) -> Path:
 
 
 def choose(weights: Path, *options: str) -> Result:
-    """The choice is told before the C++ compiler is looked for, so naming none spares its time."""
+    """fhc prints its choice before it runs the C++ compiler, so naming an absent compiler saves time."""
     return run("env", "CXX=no-compiler", FHC, "explain", "--weights", weights, *options)
 
 

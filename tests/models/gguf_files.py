@@ -1,4 +1,4 @@
-"""Writes a tiny checkpoint as llama.cpp's converter would, from the standard library.
+"""Writes a tiny checkpoint as llama.cpp's converter would, using only Python's standard library.
 
 tests/peers/gguf_check.py compares the two.
 """

@@ -34,7 +34,7 @@ def converted(checkpoint: Checkpoint, changes: dict[str, Value] | None = None) -
 
 
 def as_q8_0(matrix: Tensor) -> Tensor:
-    """Exact, as the values are multiples of one power of two."""
+    """The encoding is exact, because the values are multiples of one power of two."""
     values = matrix.values()
     scale = min(abs(value) for value in values if value)
     blocks = [
@@ -46,7 +46,7 @@ def as_q8_0(matrix: Tensor) -> Tensor:
 
 @cache
 def llama() -> Program:
-    """Its GGUF file is gone."""
+    """The GGUF file is removed after the build, so the packed file must hold all that a command needs."""
     file = converted(LLAMA, {"tokenizer.chat_template": "{{ bos_token + messages[0].content }}"})
     program = build(file, new_folder() / "llama")
     file.unlink()

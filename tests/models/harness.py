@@ -57,7 +57,7 @@ def succeed(*command: object, stdin: str = "") -> Result:
 
 
 def with_peak_memory(*command: object) -> tuple[str, int]:
-    """The output, and the peak in bytes. GNU time stands between, as a child inherits our peak."""
+    """The output, and the peak in bytes. GNU time measures it, as a direct child would inherit our peak."""
     result = succeed("time", "--format=%M", *command)
     skip_if_sanitized("freed memory is held back, so a peak means nothing")
     return result.stdout, int(result.stderr.split()[-1]) * 1024
@@ -74,7 +74,7 @@ def scratch() -> tempfile.TemporaryDirectory[str]:
 
 
 def new_folder() -> Path:
-    """It lasts as long as this process, so that tests can share a build."""
+    """The folder lasts as long as this process, so that tests can share a build."""
     return Path(tempfile.mkdtemp(dir=scratch().name))
 
 
@@ -98,7 +98,7 @@ def cpu_info(key: str) -> str:
 
 
 def dot_products(binary: Path) -> int:
-    """The instructions that multiply and add integers."""
+    """Counts the x86 instructions in the binary that multiply and add integers."""
     return len(re.findall("pdpbusd|pmaddubsw|pmaddwd", succeed("objdump", "-d", binary).stdout))
 
 

@@ -41,7 +41,7 @@ def hashed(header: bytes) -> bytes:
 
 
 def blocks(tensor: Tensor, codec: str = "lz4", version: int = 2, block: int = 1001, flags: int = 3) -> bytes:
-    """The magic HCTN."""
+    """A file in the layout of compressed blocks, whose magic is HCTN."""
     parts = [compress(codec, tensor.data[at : at + block]) for at in range(0, len(tensor.data), block)]
     sizes = [len(part) for part in parts]
     header = struct.pack("<4sIBBH", b"HCTN", version, codec == "zstd", TYPES[tensor.dtype], flags)
@@ -58,7 +58,7 @@ def blocks(tensor: Tensor, codec: str = "lz4", version: int = 2, block: int = 10
 def fragment(
     tensor: Tensor, *, zstd: bool = False, count: int = 1, encoding: int = 2, sigma: float = 1, flags: int = 3
 ) -> bytes:
-    """The magic HTNS. `count` is only what the header says."""
+    """A file in the layout whose magic is HTNS. It holds one fragment, but its header states `count`."""
     assert tensor.dtype == "F32"
     values, rank = len(tensor.data) // 4, len(tensor.shape)
     if rank == 1:

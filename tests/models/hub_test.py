@@ -262,7 +262,7 @@ class Transfers(HubCase):
         self.assert_cached(tiny())
 
     def test_a_file_of_over_4_gib_has_the_right_hash(self) -> None:
-        """An earlier run has left all of it, as a hole. The hash is that of so many zeros."""
+        """A sparse file stands for an earlier run's whole download, so the hash is that of zeros."""
         size, digest = 257 << 24, "6bf7475dd5f15324fe747e7c7708fdaf89b5eeff225d22c848783ac48c81c090"
         self.hub.sizes_instead[WEIGHTS], self.hub.listed_instead[WEIGHTS] = size, digest
         self.blob.parent.mkdir(parents=True)

@@ -78,7 +78,7 @@ def png(columns: int, rows: int, pixels: bytes, is_grey: bool = False) -> bytes:
 
 
 def oriented(orientation: int) -> Path:
-    """A JPEG with that EXIF orientation. Odd ones are stated little-endian, and even ones big-endian."""
+    """A JPEG with that EXIF orientation. The EXIF data is little-endian if that is odd, else big-endian."""
     order, mark = ("<", b"II") if orientation % 2 else (">", b"MM")
     exif = b"Exif\0\0" + mark + struct.pack(f"{order}HIHHHIHHI", 42, 8, 1, 0x112, 3, 1, orientation, 0, 0)
     plain = (PICTURES / "colour.jpg").read_bytes()

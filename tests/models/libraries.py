@@ -14,9 +14,9 @@ from tensors import Tensor
 SOURCES = ROOT / "tests/models/embedding"
 SUBJECT = SOURCES / "subject.cpp"
 STRICT = ("-Wall", "-Wextra", "-pedantic", "-Werror")
-# The second trains its last layer.
+# The library `two` trains its last layer.
 SETTINGS = {"one": ("--target", "x86-64-v1"), "two": ("--set", "width=40", "--set", "training=true")}
-# What check.h's fill_rows gives.
+# These are the values that fill_rows in embedding/check.h gives.
 ROWS = Tensor.of("F32", (64, 8), [(i * 37 % 64 - 32) / 16 for i in range(512)])
 
 
@@ -104,7 +104,7 @@ class Caller:
         return outputs[0].value
 
     def saved_state(self) -> bytes:
-        """With zeros after it."""
+        """The saved state, padded with zeros to 4096 bytes."""
         room = ctypes.create_string_buffer(4096)
         self.call("state_save", self.context, room, len(room))
         return room.raw

@@ -80,7 +80,7 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body[:cut])
 
     def refuse(self, status: int, code: str) -> None:
-        """Its words repeat the token, which fhc must not pass on."""
+        """The error message repeats the token, which fhc must not print."""
         words = f"refused {self.headers['Authorization']}"
         self.answer(status, {"X-Error-Code": code, "X-Error-Message": words}, words.encode())
 

@@ -29,7 +29,7 @@ MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "mpi_yi
 # Open MPI leaks in modules that it unloads, which no suppression can name.
 os.environ["LSAN_OPTIONS"] = "detect_leaks=0"
 
-# What Slurm 22.05 gives the script of `sbatch -n 2`, and each task of its srun.
+# Slurm 22.05 sets these variables for the script of `sbatch -n 2`, and for each task of its srun.
 SBATCH = ["SLURM_JOB_ID=7", "SLURM_NTASKS=2", "SLURM_PROCID=0", "SLURM_LOCALID=0"]
 SRUN = [*SBATCH, "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=2"]
 

@@ -24,7 +24,7 @@ PATH_KINDS = r"(?:FILE|PATH|DIR|OUT(?!PUT=)|CHECKPOINT|MODEL|TARGET\|FILE)\S*"
 CHECKPOINT_FILES = ["weights/model.safetensors", "weights/tokenizer.json"]
 MODEL = {"model": "model.cpp", "--weights": "weights", "--config": "config.toml", "-I": "include"}
 MODEL["--data"] = "data.csv"
-# What an option leads a command to read, where that is not just its value.
+# An option whose value is one of these folders makes a command read these files.
 READ_THROUGH = {
     "weights": CHECKPOINT_FILES,
     "include": ["include/own.h"],

@@ -15,7 +15,7 @@ from trainees import ADAPTERS, LINEAR, LLAMA, MAMBA, TFT, Trainee, data_of, file
 from version_1_cases import Version1  # noqa: F401 (it shares the builds)
 
 INFERENCE = ("--set", "training=false")
-# Another value that the model can take, where doubling a number or flipping a flag gives none.
+# These settings get a chosen value, because doubling a number or flipping a flag gives no valid one.
 OTHER_VALUES = {
     "data.quantiles.0": "0.2",
     "data.quantiles.1": "0.9",

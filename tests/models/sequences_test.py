@@ -114,7 +114,7 @@ class OnTheCpu(harness.TestCase):
 
 
 class Families(harness.TestCase):
-    """families_test.py holds a text alone to transformers' logits."""
+    """Batched texts are compared with each text alone, which families_test.py compares with transformers."""
 
     def test_in_the_interpreter(self) -> None:
         chosen = [name for name, family in FAMILIES.items() if family.gpu]

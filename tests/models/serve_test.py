@@ -1,4 +1,4 @@
-"""The server's guards and limits, its queue and its end."""
+"""The server's guards and limits, its queue and its shutdown."""
 
 import json
 import signal
@@ -15,7 +15,7 @@ from harness import FHC, new_folder, run, succeed
 from servers import CHAT, COMPLETIONS, Answer, Json, Server, build_parrot, events_of, eventually, parrot, say
 
 HELLO = {"messages": say("Hello")}
-# This takes the slow parrot minutes.
+# This request keeps slow_parrot() busy for minutes, until its context is full.
 ENDLESS = HELLO | {"ignore_eos": True, "stream": True}
 
 

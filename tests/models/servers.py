@@ -39,7 +39,7 @@ def say(text: str, controls: Sequence[str] = ()) -> list[Json]:
 
 
 def parrot_weights(template: str = PLAIN_TEMPLATE, controls: Sequence[str] = ()) -> Path:
-    """Each byte is a token. When the script is not allowed, the parrot prefers what ends a value."""
+    """Each byte is a token. If a schema forbids the script, the parrot prefers what ends a JSON value."""
     folder = new_folder()
     vocabulary = {chr(byte) if byte < 128 else f"<0x{byte:02X}>": byte for byte in range(256)}
     added = [{"id": 256 + i, "content": text, "special": True} for i, text in enumerate(["<end>", *controls])]
@@ -130,7 +130,7 @@ class Client:
 
 
 class Server(Client):
-    """`wrapper` goes before the program. On leaving the context, the server must end well and in silence."""
+    """`wrapper` goes before the program. At the end of `with`, the server must exit with 0, silently."""
 
     def __init__(self, program: Path, *options: object, wrapper: Sequence[object] = ()) -> None:
         command = [str(word) for word in (*wrapper, program, "serve", "--port", 0, *options)]

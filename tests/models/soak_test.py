@@ -1,6 +1,7 @@
 """64 clients, of which many misbehave, get only their own text from a server whose memory does not grow.
 
-It runs briefly under ThreadSanitizer. With FHC_SOAK_SECONDS=600 it runs for so long on the usual build.
+It runs briefly under ThreadSanitizer. With FHC_SOAK_SECONDS=600 it runs that long on the usual build, and
+only such a run can show growth in memory.
 """
 
 import os
@@ -25,7 +26,7 @@ SHARED = "All clients begin with this, so that their slots copy from one another
 
 
 def instrumented_parrot() -> Path:
-    """$CXX puts the instrumented objects of all that threads share before the runtime's archives."""
+    """A wrapper in $CXX links instrumented copies of the threaded code before the runtime's archives."""
     folder, flags = (
         new_folder(),
         ["-fsanitize=thread", "-g1", f"-I{ROOT}", f"-I{ROOT}/dsl", f"-I{FHC.parents[1]}/generated"],

@@ -1,4 +1,4 @@
-"""Guessing tokens changes no reply. Small random models soon repeat themselves, which invites guesses."""
+"""Speculative decoding changes no reply. Small random models soon repeat themselves, which gives drafts."""
 
 import json
 from pathlib import Path
@@ -26,7 +26,7 @@ def built(source: str, config: Config, shapes: dict[str, list[int]], *options: o
 
 class Speculation(harness.TestCase):
     def assert_same_replies(self, program: Path) -> None:
-        # Without a limit the reply fills the context, which no guess may pass.
+        # Without a limit the reply fills the context, which no draft may overrun.
         for sampling in (
             (),
             ("--temperature", 0.02),

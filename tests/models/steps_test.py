@@ -64,7 +64,7 @@ class Steps(harness.TestCase):
                 self.assertEqual((math.isnan(loss), gradient), (True, [0] * 20))
 
     def test_a_parameter_that_no_loss_reaches_does_not_decay(self) -> None:
-        # The third has a gradient of zero, which is not the same.
+        # The third parameter has a gradient of zero, which differs from having none: it does decay.
         for entry, reached in [
             ("adamw", [0.574974, 0.574974, 0.857375]),
             ("sgd", [-0.592336, -0.261408, 0.731375]),

@@ -1,4 +1,4 @@
-"""A stream scales each step by the steps up to it."""
+"""A stream scales each step by the statistics of the steps so far. provenance_test.py runs these."""
 
 import math
 from pathlib import Path
@@ -43,7 +43,7 @@ class RunningStatistics(harness.TestCase):
         model = Library(
             MAMBA.source, "--config", file_of("c.toml", MAMBA.config), *(f"--set={one}" for one in settings)
         )
-        # The second stream has the first's second target as its first, beside another.
+        # Target b of the first stream is target a of the second, so the two must get the same forecasts.
         first = [[math.sin(t), 5 + t * t % 7, math.cos(t)] for t in range(8)]
         second = [[b, t, heat] for t, (_, b, heat) in enumerate(first)]
         both = Tensor.of("F32", (2, 8, 3), [value for row in first + second for value in row])

@@ -26,14 +26,14 @@ ADAMW = {
 
 
 def uniform(seed: str, count: int) -> list[float]:
-    """In [-1, 1), with few bits."""
+    """Multiples of 1/128 in [-1, 1)."""
     return [(draw - 128) / 128 for draw in random_bytes(seed, count)]
 
 
 @dataclass(frozen=True)
 class Input:
     row: tuple[int, ...]
-    limit: int = 0  # of integers
+    limit: int = 0  # If it is set, the input holds integers below it.
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Subject:
         return Tensor.of(self.dtype, shape, [2 * value for value in uniform(seed, count)])
 
     def batch(self, step: int) -> Tensors:
-        """Some are short, as the last of an epoch is."""
+        """Some batches are short, as the last one of an epoch is."""
         rows = {4: 1, 7: 3}.get(step % STEPS, BATCH)
         return {
             name: self.tensor(f"{step} {name}", (rows, *x.row), x.limit) for name, x in self.inputs.items()

@@ -19,7 +19,7 @@ HEADER = "customer,size,region,noise,kind\n"
 
 
 def customers(seed: int, count: int = 100) -> list[str]:
-    """They are sorted by kind. Only the size tells 'big' from 'small', and only the region shows '=far'."""
+    """CSV rows, sorted by kind. Only the size tells 'big' from 'small', and only the region shows '=far'."""
     draws = random.Random(seed)
     kinds = (
         ("=far", 0, 20, ["overseas"]),

@@ -1,4 +1,4 @@
-"""The part of safetensors that the tests need, from the standard library."""
+"""The part of safetensors that the tests need, written with Python's standard library alone."""
 
 import json
 import struct

@@ -1,4 +1,4 @@
-"""The smallest TFT, Mamba-2 and Llama that train, with data for each."""
+"""The smallest TFT, Mamba-2, Llama and linear forecaster that train, with data for each."""
 
 import math
 from collections.abc import Sequence

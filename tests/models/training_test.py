@@ -1,4 +1,7 @@
-"""Gradients and training follow PyTorch's, which tests/peers/training_record.py records. Streams too."""
+"""Gradients and training follow PyTorch's, which tests/peers/training_record.py records.
+
+A model that is streamed step by step gives what it does for the whole sequence.
+"""
 
 import math
 from functools import cache
@@ -174,7 +177,7 @@ class Streaming(harness.TestCase):
             self.assertTrue(outputs[-3] == outputs[-1])
 
     def test_a_long_run_of_zeros_leaves_no_denormals(self) -> None:
-        """Without biases the state decays all the way, and so passes their range."""
+        """Without biases the state decays to zero, and so passes through the range of denormals."""
         quiet: Call = ("step", {"x": Tensor.of("F32", (STREAMS, 3), [0] * 3 * STREAMS)})
         run = self.steps([self.series(0)] * STREAMS, range(9)) + ([STATE] + [quiet] * 20) * 100
         outputs = library(FORECASTER.name).calls(

@@ -147,7 +147,7 @@ class Examples(harness.TestCase):
 
 class Runs(harness.TestCase):
     def test_packing_and_accumulation_leave_the_step_as_it_is(self) -> None:
-        """Either way, a step has each example equally often. The replies differ in length."""
+        """Packed or not, a step has each example equally often. The replies differ in length."""
         data, figures = jsonl([chat("a", "b" * length) for length in (1, 2, 9, 11, 20, 22)]), []
         for packs, rows in (("true", 2), ("false", 6)):
             out = new_folder() / "out.safetensors"
@@ -170,7 +170,7 @@ class Runs(harness.TestCase):
         self.assertLess(relative_error(*figures), 1e-4)
 
     def test_a_killed_run_resumes_to_the_same_bits(self) -> None:
-        """Nearly all of the time goes by within a step's accumulation."""
+        """A run spends nearly all its time accumulating gradients, so the kill comes within a step."""
         paths = [new_folder() / "out.safetensors" for _ in range(2)]
         options = [
             "--data",
@@ -231,7 +231,7 @@ class Exports(harness.TestCase):
 
 
 class ForeignAdapters(harness.TestCase):
-    """They name no base on this machine, have lower ranks than the program, and leave layers out."""
+    """These adapters name no local base, may have lower ranks than the program, and leave layers out."""
 
     QUERIES, DOWN = "model.layers.0.self_attn.q_proj", "model.layers.1.mlp.down_proj"
 

@@ -1,4 +1,7 @@
-"""Files of version 1 open whole, and give what they gave. version_1_record.py wrote them."""
+"""Files of version 1 still open, and give the results that version_1_record.py recorded with them.
+
+provenance_test.py runs these cases.
+"""
 
 import shutil
 from array import array
@@ -17,7 +20,7 @@ FIXTURES = ROOT / "tests/models/version_1"
 TARGET = ("--target", "x86-64")
 LIBRARY_OPTIONS = (*TARGET, "--emit", "shared", "--set", "width=40", "--set", "training=true")
 RESUMED_STEPS = 15
-# Version 1 did not record these.
+# Version 1 did not record the settings of a model's shape, so a build must be given them.
 LLAMA_SHAPE = LLAMA.config.partition("\n")[2].partition("train =")[0]
 
 # Its series end at different dates and lack weekends, so today's split and calendar would give other windows.

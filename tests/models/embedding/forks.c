@@ -21,7 +21,7 @@ static void predict_again(two_context* context) {
   CHECK(memcmp((const void*)y, (const void*)wanted, sizeof y) == 0);
 }
 
-/* The child makes so many calls, and has a child that makes one fewer. */
+/* The child makes `calls` calls, and has a child that makes one fewer. */
 static void fork_and_call(two_context* context, int calls) {
   const pid_t child = fork();
   if (child == 0) {

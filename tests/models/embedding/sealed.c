@@ -1,7 +1,7 @@
 /* Calls a library where any allocation, lock or system call ends the process.
  *
- * usage: sealed WEIGHTS [malloc|lock|syscall]. The second argument commits that sin, to show that it is
- * caught. */
+ * usage: sealed WEIGHTS [malloc|lock|syscall]. With the second argument the program makes such a call itself,
+ * to show that it is caught. */
 #define _GNU_SOURCE
 #include "check.h"
 #include "one.h"
@@ -49,7 +49,7 @@ FORBIDDEN(LOCKED, int, pthread_rwlock_wrlock, pthread_rwlock_t* lock)
 FORBIDDEN(LOCKED, int, pthread_spin_lock, pthread_spinlock_t* lock)
 FORBIDDEN(LOCKED, int, pthread_once, pthread_once_t* once, void (*action)(void))
 
-/* Unlike the strict mode, this forbids read and write too, and works under a container's own filter. */
+/* Unlike seccomp's strict mode, a filter forbids read and write too, and works under a container's own. */
 static void allow_exit_alone(void) {
   struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
                                 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
@@ -83,7 +83,7 @@ int main(int argc, char** argv) {
   allow_exit_alone();
   if (argc > 2) sin_by(argv[2]);
 
-  /* With no call before to warm anything up. */
+  /* No earlier call has warmed anything up, so lazy initialisation would be caught too. */
   int is_right = one_context_create(&weights, &options, &context, &message) == ONE_OK;
   for (int batch = 1; batch <= ONE_PREDICT_BATCH_MAX; ++batch)
     is_right &= one_predict(context, batch, x, y, &message) == ONE_OK && y[8 * batch - 1] != 0;

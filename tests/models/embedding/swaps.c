@@ -41,7 +41,7 @@ static void together(void* pool, int count, void (*task)(void*, int), void* data
   for (int i = 0; i < count; ++i) pthread_join(threads[i], NULL);
 }
 
-/* Workers that met at barriers would wait here for ever. */
+/* This pool runs its tasks one after another, so workers that waited at a barrier would hang. */
 static void in_turn(void* pool, int count, void (*task)(void*, int), void* data) {
   (void)pool;
   while (count-- > 0) task(data, count);

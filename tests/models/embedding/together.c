@@ -5,7 +5,7 @@
 #include "one.h"
 #include "two.h"
 
-/* Names that the runtime has inside. */
+/* The runtime uses these names inside, and they must not clash with an application's. */
 int fh_call = 1;
 int fh_compiled_model = 2;
 
