@@ -1,4 +1,4 @@
-/* How much this machine alone disturbs a short call.
+/* Measures the jitter that the machine itself adds to a short call, as a baseline for a program's.
  *
  *   bare_loop MICROSECONDS    prints p99.9 over the median, for a chain of multiplications of that length */
 #include <stdio.h>

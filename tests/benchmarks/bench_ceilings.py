@@ -1,4 +1,4 @@
-"""How near a program comes to what the machine can do, by its own probes and its own count of its work."""
+"""Reads a program's roofline figures: the machine's peak rates, and the work that the program does."""
 
 import json
 import sys
@@ -16,7 +16,7 @@ KEYS = {
 
 
 def ceilings(program: Path, threads: int) -> dict[str, float]:
-    """Operations or bytes a second."""
+    """Measures the machine's peak rates, in operations or bytes a second."""
     found = json.loads(succeed(program, "bench", "--ceilings", "--threads", threads, "--json").stdout)
     return {name: found["ceilings"][key] * 1e9 for name, (key, _) in KEYS.items()}
 
@@ -27,7 +27,7 @@ def describe(rates: dict[str, float]) -> str:
 
 
 def work(program: Path, *options: object) -> dict[str, dict[str, float]]:
-    """For each phase or entry, the operations and bytes of all that one round of it times."""
+    """Counts the operations and bytes in one timed round of each phase or entry."""
     profiles = json.loads(succeed(program, "bench", *options, "--repeat", 1, "--profile", "--json").stdout)[
         "profile"
     ]

@@ -14,7 +14,8 @@ from bench_report import Report, note
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
 from harness import FHC, ROOT, new_folder, succeed
 
-# Few words, so that the layers count; each is 8 MB in Q4_0, so together they exceed the caches.
+# The vocabulary is small, so that the layers take most of the time. Each layer is 8 MB in Q4_0, so together
+# they exceed the CPU's caches.
 DECODER = "llama.cpp qwen2.5-0.5b vocab_size=4096 num_hidden_layers=8"
 
 
@@ -36,7 +37,7 @@ class Case:
 
 
 def build(description: str) -> Path:
-    """From a model's file, its preset and further settings."""
+    """Builds and packs a program. The description names a model's file, its preset and further settings."""
     model, preset, *settings = description.split()
     program = new_folder() / "model"
     config = ROOT / "models" / f"{preset}.toml"
@@ -109,7 +110,7 @@ def odd_widths(options: argparse.Namespace, report: Report) -> None:
 
 
 def depths(options: argparse.Namespace, report: Report) -> None:
-    # Nearly all is attention here, and filling the cache is quick.
+    # With few layers and a narrow MLP, attention takes nearly all the time, and the cache fills quickly.
     program = build(
         f"{DECODER} num_hidden_layers=3 intermediate_size=128 quantize=q4_0 kv_cache=int8 context=8448"
     )

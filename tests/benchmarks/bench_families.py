@@ -134,7 +134,7 @@ def write(path: Path, shape: Shape) -> None:
 
 
 def prepare(name: str) -> Path:
-    """The file is written once."""
+    """Returns the path of the shape's GGUF file, and writes the file if it is absent."""
     path = CACHE / "bench" / name / "model.gguf"
     if not path.exists():
         print(f"writing random weights into {path}", file=sys.stderr)

@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
 from harness import FHC, ROOT, new_folder, succeed, with_peak_memory
 
 START, DAYS, HISTORY, HORIZON, WIDTH, BATCH, STEPS = date(2021, 1, 4), 700, 56, 14, 32, 32, 1000
-RATE = 5e-3  # that of the TFT's other preset; at 0.001 both sides need more steps
+RATE = 5e-3  # At a learning rate of 0.001, both sides need more steps.
 SETTINGS = f"""hidden_size = {WIDTH}
 n_head = 4
 train = {{batch = {BATCH}, steps = {STEPS}, rate = {RATE}}}
@@ -32,7 +32,7 @@ history = {HISTORY}
 horizon = {HORIZON}
 quantiles = [0.1, 0.5, 0.9]
 """
-# It gets the same size, rate and steps, and its own defaults for the rest. Its time leaves out the imports.
+# The peer gets the same size, rate and steps, and its own defaults for the rest. Its imports are not timed.
 PEER = f"""
 import sys, time, pandas, torch
 from neuralforecast import NeuralForecast

@@ -75,7 +75,7 @@ def check_logits(program: Program, work: Workload, gguf: Path, vocabulary: int, 
 
 
 def seconds_to_first_token(program: Program, gguf: Path, rounds: int) -> tuple[float, float]:
-    """Ours and the peer's, from the start of a process to its logits for a short prompt."""
+    """Times fhc and llama.cpp from the start of a process to its logits for a short prompt."""
 
     def seconds(action: Callable[[], object]) -> float:
         started = time.monotonic()
@@ -96,7 +96,7 @@ def seconds_to_first_token(program: Program, gguf: Path, rounds: int) -> tuple[f
 def take_turns(
     work: Workload, program: Program, gguf: Path, options: argparse.Namespace, report: Report
 ) -> int:
-    """Returns our peak memory in bytes."""
+    """Times fhc and the fastest peer in alternating rounds, and returns fhc's peak memory in bytes."""
     depth = work.depth or options.depth
     tokens = {"prefill": 0 if work.depth else options.prompt_tokens, "decode": options.new_tokens}
     settings = ["--prompt-tokens", tokens["prefill"], "--new-tokens", tokens["decode"]]

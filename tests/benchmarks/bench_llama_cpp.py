@@ -89,7 +89,7 @@ def build_probe() -> None:
 
 
 def require_features(machine: Sequence[str], system_info: str) -> list[str]:
-    """The machine's vector instructions by ggml's names, all of which the peer must have been built for."""
+    """Returns ggml's names for the machine's vector extensions, and fails if llama.cpp's build lacks one."""
     wanted = [name for flag, name in FEATURES.items() if flag in machine]
     if missing := [name for name in wanted if name not in re.findall(r"(\w+) = 1", system_info)]:
         raise Failure(
@@ -121,7 +121,7 @@ def quantized(f16: Path, kind: str) -> Path:
 
 
 def dequantized(model: Path) -> Path:
-    """The same weights in F16, on which llama.cpp rounds no activation to a byte."""
+    """Converts a quantized file to F16, so that llama.cpp runs its weights without quantizing activations."""
     path = model.with_name(f"{model.stem}-in-f16.gguf")
     if not path.exists():
         partial = path.with_suffix(".partial")
@@ -138,7 +138,7 @@ def last_logits(model: Path, tokens: Sequence[int]) -> Sequence[float]:
 
 
 def rate(model: Path, *, prompt: int = 0, new: int = 0, depth: int, threads: int, options: str) -> float:
-    """Tokens a second in one run after a warm-up: of a prefill, or of decoding."""
+    """Measures llama.cpp's tokens a second for a prefill or for decoding, in one run after a warm-up."""
     sizes = ["-p", prompt, "-n", new, "-d", depth]
     done = succeed(BENCH, "-m", model, *sizes, "-t", threads, *options.split(), "-r", 1, "-o", "json")
     (result,) = json.loads(done.stdout)
@@ -146,7 +146,7 @@ def rate(model: Path, *, prompt: int = 0, new: int = 0, depth: int, threads: int
 
 
 def ik_rate(model: Path, *, prompt: int = 0, new: int = 0, threads: int) -> float | None:
-    """The same for ik_llama.cpp, at depth 0. It gives None if that is absent, or cannot load the file."""
+    """Measures ik_llama.cpp's tokens a second at depth 0. Returns None if it is absent or cannot run."""
     if not (bench := os.environ.get("IK_LLAMA_BENCH")):
         print(
             "IK_LLAMA_BENCH does not name ik_llama.cpp's llama-bench, so that peer is left out",

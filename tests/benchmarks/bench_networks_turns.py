@@ -120,7 +120,7 @@ def torch_step(module: Any, arguments: list[Any], options: dict[str, object]) ->
 
 
 def peers_of(name: str, case: Case, threads: int) -> list[dict[str, Step]]:
-    """For each peer, its settings."""
+    """Returns a dictionary for each peer, which maps each of its configurations to a step to time."""
     compiled: dict[str, dict[str, object]] = {"": {}}
     if not isinstance(case.plain, models.Classifier):
         compiled[", its own matmul"] = {"max_autotune": True, "max_autotune_gemm_backends": "CPP"}
@@ -150,7 +150,7 @@ def model_and_outputs(work: Workload) -> tuple[Case, Tensor]:
 
 
 def check(who: str, values: Any, expected: Tensor) -> float:
-    """Against the last row that PyTorch gives."""
+    """Returns the error against the last row of PyTorch's output, and exits if it is too large."""
     error = relative_error(values, expected.rows([expected.shape[0] - 1]).values())
     if not error < TOLERANCE:
         sys.exit(f"{who} differs from PyTorch by {error:.1e}")
@@ -159,7 +159,7 @@ def check(who: str, values: Any, expected: Tensor) -> float:
 
 def check_program(program: Path, work: Workload, case: Case, expected: Tensor) -> float:
     calls = [(case.inputs, expected)]
-    if work.past:  # one token has kernels of its own
+    if work.past:  # A call with one token runs other kernels, so it is checked too.
         calls.append(({"tokens": integers(case.inputs["tokens"].integers()[:1])}, expected.rows([0])))
     return max(
         check("fhc", call(program, work.entry, inputs)[case.output].values(), x) for inputs, x in calls
@@ -167,7 +167,7 @@ def check_program(program: Path, work: Workload, case: Case, expected: Tensor) -
 
 
 def time_peer(step: Step) -> float:
-    """The median in milliseconds, without the first call."""
+    """Returns the median time of a step in milliseconds, leaving out the first call."""
     samples: list[float] = []
     while len(samples) < 4 or sum(samples) < SECONDS_IN_A_TURN:
         started = time.perf_counter()

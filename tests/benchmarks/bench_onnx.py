@@ -1,4 +1,4 @@
-"""Times imported ONNX files beside ONNX Runtime and OpenVINO on the same file, and their twins in the DSL."""
+"""Times imported ONNX files beside ONNX Runtime, OpenVINO and the same models written in the DSL."""
 
 import argparse
 import json
@@ -22,7 +22,7 @@ SILERO = ROOT.parent / "shared/data/onnx/silero_vad_16k_op15.onnx"
 class Workload:
     kind: str  # names the function of bench_onnx_models.py that makes the files
     repository: str = ""
-    twin: tuple[str, ...] = ()  # the twin's entry, and the options of its build
+    twin: tuple[str, ...] = ()  # the entry and the build options of the same model in the DSL
     target: float = 1
 
 

@@ -22,16 +22,16 @@ Arrays = dict[str, np.ndarray[Any, Any]]
 @dataclass
 class Case:
     files: list[Path]  # Each is checked, and the first is timed.
-    calls: list[Arrays]  # Likewise.
+    calls: list[Arrays]  # Each set of inputs is checked, and the first is timed.
     options: list[str] = field(default_factory=list)
     fixed: Arrays = field(default_factory=dict)
-    state: tuple[str, str] | None = None  # The second takes the first from the call before.
+    state: tuple[str, str] | None = None  # This names an output, and the next call's input that it feeds.
     exact: Path | None = None  # This is the float model that a quantized one came from.
     threads: int | None = None
 
 
 def exported(name: str, module: Any, *shape: int) -> Case:
-    """By both of PyTorch's exporters, with their defaults."""
+    """Exports the module with each of PyTorch's two exporters, at their default settings."""
     example = torch.randn(*shape, generator=torch.Generator().manual_seed(0))
     files = [COMPILED_PEERS / f"{name}-{exporter}/model.onnx" for exporter in ("dynamo", "script")]
     for file, dynamo in zip(files, (True, False), strict=True):

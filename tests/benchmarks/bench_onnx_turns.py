@@ -55,7 +55,10 @@ def session_of(file: Path, threads: int) -> Any:
 
 
 def checked_error(case: Case, file: Path, program: Path) -> float:
-    """A quantized model may be as far from its floats as it is in ONNX Runtime."""
+    """Returns the error against ONNX Runtime, and exits if it is too large.
+
+    A quantized model is compared with its float original, and may err as much as it does in ONNX Runtime.
+    """
 
     def theirs(source: Path) -> Any:
         session = session_of(source, 2)

@@ -49,18 +49,18 @@ def environment() -> dict[str, str]:
         # conda-forge's PyTorch keeps this library apart. Unless it is loaded, torch.compile's probe for
         # vector instructions fails, and it silently generates scalar code.
         "LD_PRELOAD": str(PEERS / "lib/libsleef.so"),
-        # Or the larger tensors would come from the kernel anew in each call.
+        # Without these, malloc would map and unmap the larger tensors in every call.
         "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
         "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     }
 
 
 def require_vectors() -> None:
-    """For a script that runs in that environment."""
+    """Exits unless torch.compile can vectorise. It must run under the peers' Python."""
     if not import_module("torch._inductor.cpu_vec_isa").pick_vec_isa():
         sys.exit("torch.compile finds no vector instructions, so its times would mean nothing")
 
 
 def versions() -> str:
-    """Likewise."""
+    """Lists the peers' versions. It must run under the peers' Python."""
     return ", ".join(f"{package} {version(package)}" for package in ("torch", "jax", "onnxruntime", *WHEELS))

@@ -26,7 +26,10 @@ def table(heading: list[str], rows: list[list[str]]) -> str:
 
 
 class OtherLoad:
-    """The cores that went to other work, or were stolen. Peers that spin slow down tenfold beside any."""
+    """Measures how many cores other processes and the hypervisor took while a benchmark ran.
+
+    Peers whose threads spin can slow down tenfold under any such load.
+    """
 
     def __init__(self) -> None:
         self.started, self.seconds = time.monotonic(), self.since_boot()
@@ -42,9 +45,9 @@ class OtherLoad:
 
 @dataclass
 class Speed:
-    """A number for each of the alternating rounds."""
+    """Holds fhc's and a peer's measurements of one workload, one for each of the alternating rounds."""
 
-    unit: str  # "tokens/s", or one of time
+    unit: str  # "tokens/s", or a unit of time
     peer: str
     target: float | None
     ceiling: str

@@ -104,7 +104,7 @@ def measure_sequences(options: argparse.Namespace, report: Report) -> None:
         def step(sequences: int, depths: object) -> float:
             return 1000 * sequences / our_rate(program, sequences, depths, options)
 
-        # The long sequence's attention is what its depth adds to a step alone.
+        # The cost of the long sequence's attention is the time that its depth adds when it runs alone.
         speed = Speed("ms", "eight short ones, plus its attention", round(1 / 1.3, 2), "")
         for _ in range(options.rounds):
             speed.ours.append(step(8, f"{LONG},16"))
@@ -133,7 +133,10 @@ def llama_server(threads: int, model: Path, *further: object) -> Iterator[Client
 
 
 def serve_clients(client: Client, seed: int, new_tokens: int) -> tuple[float, float, float]:
-    """All ask at once. Gives the new tokens a second, and the median and the last first token in ms."""
+    """Sends a request for each slot at once.
+
+    Returns the new tokens a second, and the median and the longest time to the first token in ms.
+    """
     random = Random(seed)
     prompts = [[random.randrange(1000, 100_000) for _ in range(random.randint(32, 96))] for _ in range(SLOTS)]
     started = time.monotonic()

@@ -1,6 +1,6 @@
 """Times training and streaming beside PyTorch, JAX and ONNX Runtime.
 
-The peers' models are in a script outside the project, which this file runs under the peers' own Python,
+The peers' models are in peers/train_peers.py, which this file runs under the peers' own Python,
 with the script's timer replaced by one that takes turns with fhc's program.
 """
 

@@ -19,7 +19,7 @@ Loop = Sequence[str]
 
 
 def streamed_loads(loop: Loop) -> int:
-    """Of 16 bytes, in a loop that streams weights or a cache, and neither stages nor stores."""
+    """Counts a loop's 16-byte global loads, or returns 0 if it has under four, a store or a barrier."""
     count = sum(bool(re.match(r"LDG\.\S*128", x)) for x in loop)
     return count if count >= 4 and not any(x.startswith(("ST", "BAR")) for x in loop) else 0
 

@@ -1,4 +1,4 @@
-/* Asks the libraries that llama-bench was linked from.
+/* Runs the llama.cpp libraries that llama-bench is linked with, so that the build which is timed is checked.
  *
  *   llama_probe                        prints the CPU features that they were built for
  *   llama_probe MODEL.gguf TOKEN...    writes the last token's logits to stdout, as f32 */
@@ -27,7 +27,7 @@ int main(int argc, char** argv) {
   struct llama_context_params settings = llama_context_default_params();
   settings.n_ctx = MAX_TOKENS;
   settings.n_threads = settings.n_threads_batch = 2;
-  /* Its flash attention may sum in f16. */
+  /* llama.cpp's flash attention may sum in f16, which is too coarse for a reference. */
   settings.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
   struct llama_context* context = llama_init_from_model(model, settings);
   if (context == NULL || llama_decode(context, llama_batch_get_one(tokens, count)) != 0)

@@ -7,7 +7,7 @@
 namespace fh::fuzz {
 namespace {
 
-/// None for a type that no model can use.
+/// Returns the bytes that the tensor's type and shape imply, or nothing for a type that no model can use.
 std::optional<size_t> bytes_needed(const io::TensorView& tensor) {
   const int64_t count = io::element_count(tensor.shape);
   if (const size_t width = io::plain_element_bytes(tensor.type)) return count * width;
@@ -23,7 +23,7 @@ void read_tensor(const io::Checkpoint& checkpoint, const io::TensorView& tensor)
   size_t size = 0;
   checkpoint.read_in_pieces(tensor, [&](io::Bytes piece) { size += piece.size(); });
   check(size == bytes_needed(tensor).value_or(size), "a tensor has the bytes that its shape needs");
-  if (size > size_t{1} << 16) return; // compression lets a small input stand for a slow one
+  if (size > size_t{1} << 16) return; // A small compressed input can hold a tensor that is slow to load.
   const io::TensorView loaded = checkpoint.loaded(tensor);
   check(loaded.bytes.size() == size, "a tensor is as long whole as in pieces");
   if (io::plain_element_bytes(tensor.type) != 0) io::statistics_of(loaded);

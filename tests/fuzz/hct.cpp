@@ -1,5 +1,5 @@
-// An HCT file. Some seeds turn the hashes off and hold zstd frames of raw blocks, so that a mutation reaches
-// what lies behind those.
+// The input is an HCT file. Some seeds turn the hashes off and hold zstd frames of raw blocks, so that a
+// mutated file gets past the hash check and the decompressor.
 #include "tests/fuzz/checkpoint_checks.h"
 #include "tests/fuzz/target.h"
 

@@ -44,7 +44,7 @@ void mutate_a_value(json& root, std::minstd_rand& random, const MutateBytes& mut
   }
 }
 
-/// Returns the length of the data.
+/// Gives the tensors of a safetensors header consecutive offsets, and returns the length of their data.
 uint64_t lay_out_tensors(json& header) {
   uint64_t end = 0;
   for (json& tensor : header) {

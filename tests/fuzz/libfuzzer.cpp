@@ -1,5 +1,5 @@
-// Joins a target to libFuzzer. Its own limits go by the clock, and would fire on a busy machine; these go by
-// the processor's time.
+// Joins a target to libFuzzer. libFuzzer's own time limits use the wall clock, and would fire on a busy
+// machine, so the limits here use processor time.
 #include "tests/fuzz/json_mutation.h"
 #include "tests/fuzz/target.h"
 

@@ -44,7 +44,7 @@ def small_whisper(folder: Path) -> dict[str, Any]:
 def small_t5(folder: Path) -> dict[str, Any]:
     model = transformers.T5ForConditionalGeneration.from_pretrained(folder)
     source = torch.tensor([Tokenizer.from_file(str(folder / "tokenizer.json")).encode(cases.PROMPT).ids])
-    # Random weights would repeat one token, which says little.
+    # Without the penalty, random weights would repeat one token, and the reply would test little.
     reply = model.generate(source, max_new_tokens=cases.REPLY_TOKENS, repetition_penalty=5.0)
     logits = model(source, decoder_input_ids=reply[:, :16]).logits[0, -1]
     return {"source": source[0].tolist(), "reply": reply[0].tolist(), "logits": logits.tolist()}

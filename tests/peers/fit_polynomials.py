@@ -50,7 +50,7 @@ def fit(name: str, meaning: str, terms: int, low: float, high: float, f: Functio
 def fit_wide(
     name: str, meaning: str, terms: int, low: float, high: float, f: Precise, weight: Precise
 ) -> None:
-    """The same for f64. Least squares at Chebyshev's nodes comes close enough to the least largest error."""
+    """Like `fit`, but for f64. Least squares at Chebyshev nodes comes close enough to the minimax fit."""
     with mp.workprec(300):
         nodes = [(low + high) / 2 + (high - low) / 2 * mp.cospi((i + 0.5) / 200) for i in range(200)]
         basis = mp.matrix([[weight(x) * x**term for term in range(terms)] for x in nodes])
@@ -160,7 +160,7 @@ def fit_f64() -> None:
 
 
 def fit_waves(suffix: str, sine_terms: int, cosine_terms: int) -> None:
-    """Both types are computed in f64."""
+    """Fits sine and cosine. The coefficients are doubles, since the f32 functions compute in f64 too."""
     end = (math.pi / 4) ** 2
     fit_wide(
         "sin" + suffix,

@@ -12,7 +12,10 @@ MULTIPLIER, MASK = 6364136223846793005, 2**64 - 1
 
 
 def seeded_bytes(count: int) -> bytes:
-    """Any bytes at all, so scales are also denormal, infinite and NaN. quantized_test.cpp makes the same."""
+    """Returns arbitrary bytes, so that some scales are denormal, infinite or NaN.
+
+    quantized_test.cpp and scaled_test.cpp generate the same bytes.
+    """
     state, result = 1, bytearray()
     for _ in range(count):
         state = (state * MULTIPLIER + 1) & MASK
@@ -21,7 +24,7 @@ def seeded_bytes(count: int) -> bytes:
 
 
 def digest(name: str) -> int:
-    """Of the bits of every value, with all NaN alike."""
+    """Hashes the bits of every decoded value, treating all NaNs as one value."""
     kind = gguf.GGMLQuantizationType[name.upper()]
     values_in_block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     rows = np.frombuffer(seeded_bytes(ROWS * ROW_LENGTH // values_in_block * block_bytes), np.uint8)

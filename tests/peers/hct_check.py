@@ -1,4 +1,4 @@
-"""Compares an HCT twin of a preset's random weights with the safetensors, and measures the peak memory.
+"""Compares an HCT copy of a preset's random weights with the safetensors, and measures the peak memory.
 
 usage: hct_check.py [PRESET]. Llama-3.2-1B needs 15 GB in the temporary folder.
 """
@@ -40,7 +40,7 @@ LAYOUTS: dict[str, tuple[str, Callable[[Tensor], bytes]]] = {
 
 
 def write_twin(source: Path, dtype: str, encode: Callable[[Tensor], bytes]) -> tuple[Path, int]:
-    """The folder, and the bytes of its weights."""
+    """Copies the checkpoint into HCT files, and returns their folder and the weights' size in bytes."""
     folder, size = new_folder(), 0
     copy(source / "config.json", folder)
     with safe_open(source / "model.safetensors", "numpy") as file:

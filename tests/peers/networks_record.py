@@ -55,7 +55,7 @@ def stored_name(name: str) -> str:
 
 
 def own_tensors(model: Any) -> dict[str, Any]:
-    """By their stored names, without what is tied or only counts."""
+    """Returns the model's tensors by their stored names, without the tied head and the integer counters."""
     everything = model.state_dict().items()
     return {
         stored_name(name): x for name, x in everything if x.is_floating_point() and name != "lm_head.weight"

@@ -260,7 +260,6 @@ def convolutions(case: Case, x: Tensor) -> list[Tensor]:
     return [F.silu(depthwise).transpose(1, 2), full.transpose(1, 2)]
 
 
-# By the part of a case's name before the colon.
 def tables(at: Tensor, x: Tensor) -> list[Tensor]:
     reals = 1 / (torch.arange(300, dtype=torch.float64) - 100.5)
     integers = torch.arange(300) * 7 % 200 - 100
@@ -268,6 +267,7 @@ def tables(at: Tensor, x: Tensor) -> list[Tensor]:
     return [x * reals.float(), reals.bfloat16()[at], integers[at], reals, flags, large]
 
 
+# Each key is the part of a case's name before the colon.
 BODIES: dict[str, Callable[..., Tensor | list[Tensor]]] = {
     "float arithmetic": float_arithmetic,
     "float functions": float_functions,

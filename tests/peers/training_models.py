@@ -114,7 +114,7 @@ def neuralforecast_modules() -> dict[str, Any]:
 
 
 def tft(config: Config) -> Any:
-    """For the columns of the subject."""
+    """Builds a TFT whose numbers of inputs are fixed to the columns of `subjects.TFT`."""
     parts, width, data = neuralforecast_modules(), config["hidden_size"], config["data"]
     embedding = parts["TFTEmbedding"](width, 2, 2, 1, 1)
     for role, kind in (("stat", "static"), ("hist", "observed"), ("futr", "known")):

@@ -42,7 +42,7 @@ def to_torch(x: Tensor) -> Any:
 
 
 def create(subject: Subject) -> Any:
-    """In f64, but for transformers' models, which round to f32 within."""
+    """Builds the subject's model in f64. transformers' models stay in f32, since they round to it inside."""
     make = PEERS[subject.name][0]
     return make(subject.config) if make is models.language_model else make(subject.config).double()
 
@@ -118,7 +118,7 @@ def write_data(subject: Subject, folder: Path) -> Path:
 
 
 def checkpoint_error(subject: Subject) -> float:
-    """Between the two losses on one batch, once PyTorch has loaded what `train` wrote."""
+    """Trains with fhc, loads the checkpoint into PyTorch, and returns the relative error of a loss."""
     folder = new_folder()
     program, checkpoint = folder / "model", folder / "trained.safetensors"
     source, target = folder / "inputs.safetensors", folder / "outputs.safetensors"

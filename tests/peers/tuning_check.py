@@ -30,8 +30,6 @@ from harness import FHC, ROOT, Program, new_folder, relative_error, succeed
 from servers import CHAT, Client, Server
 from smollm2 import FOLDER
 
-Chat = dict[str, Any]
-
 COUNTRIES = [
     "Veldoria",
     "Brammark",
@@ -101,7 +99,7 @@ HELD_OUT = [
 
 
 def questions(wordings: list[str]) -> list[tuple[str, str, str]]:
-    """Each has its reply, and the word that a right answer holds."""
+    """Returns each question with its reply, and with the word that a right answer must contain."""
     return [
         (wording.format(kind=kind, country=country), f"The {kind} of {country} is {names[i]}.", names[i])
         for wording, (kind, names), (i, country) in product(wordings, FACTS.items(), enumerate(COUNTRIES))

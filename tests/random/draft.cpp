@@ -30,7 +30,7 @@ Draft::Draft(const Net& net, Recipe recipe, Inputs inputs)
   budget_ = one_of({300, 300, 1000, 1000, 1000, 3000, 3000, 3000, 8000, 8000, 70000});
   usual_float = one_of({f32, f32, f32, f32, f32, f64, bf16, f16});
   const int64_t most_tokens = one_of({2, 3, 5, 8, 13, 17, 33, 70, 150});
-  // A size that may be 1 doubles the kernels to compile.
+  // A size that may be 1 doubles the number of kernels to compile, so only some graphs allow it.
   tokens = up_to("T", most_tokens, one_of({2, 1}));
   const int64_t most_samples = one_of({2, 3, 4, 9, 19, 40});
   batch = up_to("B", most_samples, one_of({2, 2, 1}));

@@ -13,7 +13,8 @@ bool is_computed_from(const Tensor& x, const Tensors& sources) {
   return std::ranges::any_of(sources, [&](const Tensor& source) { return is_ancestor[source.id()]; });
 }
 
-/// What follows `old`, which is one of `carry`. No way lets it explode.
+/// Returns the next value of `old`, which is one of a scan's `carry`. It is made from `next` in a way that
+/// keeps it from growing exponentially over the steps.
 Tensor tamed(Draft& draft, const Tensor& next, const Tensor& old, const Tensors& carry) {
   if (!is_float(next.dtype()) || next.graph().nodes[next.id()].op == "argument") return next;
   if (!is_computed_from(next, carry) && draft.one_in(2)) return old + next;
@@ -59,7 +60,8 @@ Shape bounds_of(const Tensor& x) {
   return bounds;
 }
 
-/// One or two pieces of state, which some further moves read and which then take any of their values.
+/// Declares one or two state variables, plays a few moves that may read them, and writes a recent value to
+/// each.
 Tensor stateful(Draft& draft, Tensor x) {
   draft.require_outermost();
   x = draft.fitted(x, {x.dtype(), bounds_of(x)});
@@ -98,7 +100,7 @@ Tensor remembered(Draft& draft, Tensor x) {
   return slice(draft.one_in(3) ? state : next, axis, 0, end);
 }
 
-/// Whether a second gradient of `x` could pass through attention, which has none.
+/// Returns whether differentiating `x` could need attention's second derivative, which is not supported.
 bool has_attention_and_gradient(const Tensor& x) {
   const std::vector<bool> is_ancestor = ancestors_of({x});
   const auto has = [&](std::string_view op) {

@@ -16,11 +16,12 @@ namespace {
 
 using fhc::type_of;
 
-/// What a kernel can flip, a run flips about every second time.
+/// A comparison or a rounding that a kernel can flip is flipped by about every second perturbed run, so this
+/// many runs are very unlikely to miss it.
 constexpr int most_runs = 48;
 constexpr double margin = 4;
-/// The largest errors of the runs in turn, in units of the last place. Small ones make the ties that a kernel
-/// makes.
+/// The runs cycle through these bounds on their errors, in units in the last place. The small bounds let
+/// values round to the same number, as they may in a kernel.
 constexpr std::array<double, 6> roughness = {16, 1, 16, 0, 16, 4};
 
 double last_place(DType dtype) { return dtype == f64 ? DBL_EPSILON : FLT_EPSILON; }
@@ -51,13 +52,14 @@ double mean_magnitude(const Array& array) {
   return std::isfinite(sum) ? sum / static_cast<double>(std::max<int64_t>(array.size(), 1)) : 0;
 }
 
-/// Of an element that no run moves.
+/// Returns the tolerance of an element that no perturbed run changes.
 double least_leeway(Number want, DType dtype) {
   if (!is_float(dtype) || !std::isfinite(want.real)) return 0;
   return 2 * ((last_place(dtype) * std::abs(want.real)) + (dtype == f64 ? DBL_MIN : FLT_MIN));
 }
 
-/// Infinite if the two are not both finite, unless they are the same.
+/// Returns the absolute difference. It is infinite for unequal integers, and for unequal floats that are not
+/// both finite.
 double distance_between(Number a, Number b, DType dtype) {
   if (!is_float(dtype)) return a.integer == b.integer ? 0 : infinity;
   if (a.real == b.real || (std::isnan(a.real) && std::isnan(b.real))) return 0;
@@ -117,7 +119,7 @@ private:
     double terms = 0;
   };
 
-  /// `number` is that of the run, and `count` that of the elements which it has moved.
+  /// Perturbs the array's elements. `number` identifies the run, and `count` counts its random draws so far.
   static void add_error(Array& array, const Error& error, int number, uint64_t& count) {
     // In every second run the equal elements of a tensor err alike, so that ties survive.
     const bool keeps_ties = number % 2 == 0;

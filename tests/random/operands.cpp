@@ -39,7 +39,7 @@ Tensor Draft::operand(const Type& type) {
   }
   if (way == 5 && type.rank() > 0 && type.extent(-1).is_static() && type.extent(-1) != 0)
     return broadcast(constants(type.extent(-1).value(), type.dtype), type.shape);
-  // The latest value is most often the other operand.
+  // The latest value is usually the move's other operand, so it is mostly passed over.
   const size_t end = pool_.size() - (one_in(6) ? 0 : 1);
   for (size_t i = end, passed = below(2); way < 10 && i-- > 0;)
     if (pool_[i].value.shape() == type.shape && passed-- == 0) return as(take(i), type.dtype);
@@ -53,7 +53,7 @@ Tensor Draft::indices(const Shape& shape, const Dim& limit) {
     return input(between({dtype, shape}, 0, static_cast<double>(limit.min())),
                  std::string(text("between(", spelled({dtype, shape}), ", 0, ", limit.min(), ')').view()));
   const Tensor remainders = operand({dtype, shape}) % net.model.scalar(limit + below(2), dtype);
-  // The checks of a call follow neither function, so the kernels meet indices that they have to clamp.
+  // A call's index checks do not see through `maximum` or `abs`, so the kernels get indices to clamp.
   return one_in(3) ? maximum(remainders, -1) : abs(remainders);
 }
 

@@ -33,7 +33,8 @@ struct Rehearsal {
   Tensors results;
 };
 
-/// Each kind as often as it is to be drawn. A graph favours a few, since faults hide where like ops meet.
+/// Lists each kind of move in proportion to its chance of being drawn. Each graph favours a few kinds, since
+/// faults hide where similar ops meet.
 std::vector<size_t> urn_of_kinds(std::mt19937_64& random) {
   std::vector<size_t> urn;
   for (size_t kind = 0; kind < kinds_of_move().size(); ++kind)

@@ -57,12 +57,12 @@ std::string word(mlir::Attribute number) {
   return std::to_string(cast<mlir::IntegerAttr>(number).getInt());
 }
 
-/// The name of a parameter, unless the body does without it.
+/// Returns a lambda parameter's name after a space, or nothing if the body does not use the parameter.
 std::string name_if_used(const std::string& name, const std::string& use, const std::string& body) {
   return body.find(name + use) != std::string::npos ? " " + name : "";
 }
 
-/// Names what is used twice, and writes the rest where it is used.
+/// Writes a graph as DSL code. Short expressions with one use are written inline, and most others get a name.
 class Speller {
 public:
   explicit Speller(const RandomGraph& graph) {

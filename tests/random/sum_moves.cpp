@@ -7,7 +7,7 @@
 namespace fh::test {
 namespace {
 
-/// A sum of so many terms, brought back to about 1.
+/// Scales a sum of `terms` values back to a magnitude of about 1.
 Tensor scaled(const Tensor& total, const Dim& terms) {
   if (!is_float(total.dtype()) || terms.max() < 8) return total;
   return total * std::exp2(-std::floor(std::log2(terms.max()) / 2));
@@ -97,7 +97,8 @@ Tensor contracted(Draft& draft, Tensor x) {
   return scaled(is_on_the_right ? contract(y, x) : contract(x, y), x.extent(-1));
 }
 
-/// One product with a matrix of the same width, or two that share their left operand.
+/// Multiplies `x` by `matrix(width)`. It may add a bias, or a second product that shares `x` as its left
+/// operand.
 template <typename Matrix>
 Tensor layer(Draft& draft, const Tensor& x, Matrix matrix) {
   const int64_t width =
@@ -130,7 +131,8 @@ Tensor convolved(Draft& draft, Tensor x) {
   Window2d window{
       .size = draft.one_of({3, 3, 1, 2}), .stride = draft.one_of({1, 1, 2}), .padding = draft.below(2)};
   int64_t channels = 1 + draft.below(40);
-  // Wide enough for Winograd's form, whose errors are those of a whole tile: so no pixel may stand out.
+  // This input is wide enough for Winograd convolution. Its rounding errors spread over a whole tile, so all
+  // pixels are kept to a similar magnitude.
   if (draft.one_in(5) && !draft.has_nan) {
     draft.forbids_nan = true;
     const Type wide{x.dtype(), {1, 6 + draft.below(2), 6 + draft.below(2), 64 + draft.below(2)}};
@@ -158,7 +160,7 @@ Tensor quantized_matrix(Draft& draft, const Format& format, int64_t rows, int64_
     return dequantize(draft.input(random_blocks(format, rows, depth), std::string(spelling.view())), format,
                       depth);
   }
-  // Bytes that make a moderate scale, wherever they fall.
+  // Every byte comes from a range that gives a moderate number if the byte is part of a scale.
   const Fill fill = format.scale.dtype == f16 ? Fill::uniform(16, 40) : Fill::uniform(58, 61);
   const Text name = draft.fresh_name();
   draft.net.model.settings().set_stored_type(name, format.name);
@@ -240,7 +242,7 @@ Tensor attended(Draft& draft, Tensor x) {
   });
 }
 
-/// As exporters write it, which a pass raises to the fused op.
+/// Builds attention from matmuls and a softmax, as exporters write it. A pass raises that to the fused op.
 Tensor attended_by_hand(Draft& draft, Tensor x) {
   require(!draft.has_nan, "the graph has NaN");
   draft.forbids_nan = true;

@@ -48,7 +48,7 @@ std::string without_warnings(const std::string& output) {
   return kept;
 }
 
-/// Whether no op has a step, a kink, or a gradient other than its slope.
+/// Returns whether finite differences can check the graph: no op has a step, a kink or a custom gradient.
 bool is_smooth(const std::string& text) {
   const llvm::Regex rough(
       R"x("(abs|floor|round|max|min|eq|ne|lt|le)"|top_k|_gradient|compute<int8|convert.*<b?f.*->.*<(i|bool))x",
@@ -56,8 +56,8 @@ bool is_smooth(const std::string& text) {
   return !rough.match(text);
 }
 
-/// What is left of an exact zero, such as attention's gradient where all keys are alike, has no slope to
-/// measure.
+/// Returns whether every float result is an exact zero but for rounding, as attention's gradient is when all
+/// keys are equal. Finite differences cannot measure the slope of such results.
 bool is_only_rounding(const Arrays& results) {
   return llvm::all_of(llvm::make_second_range(results), [](const Array& array) {
     const auto is_tiny = [](Number element) { return std::abs(element.real) < 1e-13; };
@@ -65,7 +65,7 @@ bool is_only_rounding(const Arrays& results) {
   });
 }
 
-/// The evaluator's gradients come from the compiler's own pass, so differences have to vouch for that.
+/// The evaluator's gradients come from the compiler's own autodiff pass, so finite differences check them.
 std::string wrong_slope(const Case& graph, const Instance& forward) {
   const Instance backward = in_f64(Instance(graph, Form::gradients));
   const Instance wide = in_f64(forward);

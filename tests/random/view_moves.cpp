@@ -42,7 +42,8 @@ Tensor sliced(Draft& draft, Tensor x) {
   return slice(x, axis, begin, length - margin, draft.one_of({1, 1, 2, 3}));
 }
 
-/// As in RoPE and in gated layers, whose parts a matmul's tile has to hold together.
+/// Splits an axis in two and combines the halves, as RoPE and gated layers do. A matmul that fuses this must
+/// hold both halves in one tile.
 Tensor halves(Draft& draft, Tensor x) {
   x = draft.with_rank(draft.as_float(x), 1);
   const int64_t axis = draft.one_in(3) ? draft.axis_of(x) : x.rank() - 1;

@@ -9,7 +9,7 @@ using namespace std::string_literals;
 using test::contains;
 using test::TemporaryDirectory;
 
-// The files are spelled here, and not by the code under test.
+// These helpers encode the files, so that the tests do not depend on the GGUF writer.
 std::string little_endian(uint64_t value, int bytes) {
   std::string text;
   for (int i = 0; i < bytes; ++i) text += static_cast<char>(value >> (8 * i));

@@ -37,7 +37,7 @@ Tokens tokens_of(std::string_view text) {
   return tokens;
 }
 
-/// Never stops, and picks among the letters by all that came before.
+/// Returns the bigram table of a model that never stops, and whose next letter depends on all earlier tokens.
 Floats babbler() {
   Floats bigram;
   for (int i = 0; i < toy_vocabulary * toy_vocabulary; ++i)
@@ -45,7 +45,7 @@ Floats babbler() {
   return bigram;
 }
 
-/// Goes on through the alphabet, and then gives `last`.
+/// Returns the bigram table of a model that continues the alphabet, and gives `last` after 'z'.
 Floats reciter(int last = end_token) {
   Floats bigram = babbler();
   for (int c = 'a'; c <= 'z'; ++c) bigram[c * toy_vocabulary + (c == 'z' ? last : c + 1)] = 10;
@@ -244,7 +244,7 @@ TEST_CASE("chat keeps its turns in one cache") {
 TEST_CASE("chat reads again what its template has rewritten") {
   const bool cached = GENERATE(true, false);
   const Talker talker(babbler(), cached ? cached_language_model() : recurrent_language_model());
-  // As Qwen3's drops old thinking, this drops the start of each old reply.
+  // This template drops the start of each earlier reply, as Qwen3's drops earlier reasoning.
   talker.folder.write("lm/chat_template.jinja",
                       "{% for m in messages %}<s>{{ m.role[0] }}"
                       "{{ m.content[2:] if m.role == 'assistant' else m.content }}<e>{% endfor %}<s>a");

@@ -36,7 +36,7 @@ private:
   cpu_set_t before_{};
 };
 
-/// Processor time of all threads, which other programs' load does not change.
+/// Returns the processor time of all threads during `work`. Other programs' load does not change it.
 double cpu_seconds_of(auto work) {
   const std::clock_t start = std::clock();
   work();

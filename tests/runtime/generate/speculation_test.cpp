@@ -29,7 +29,8 @@ TEST_CASE("a longer match gives a longer draft") {
   }
 }
 
-/// Gives the time for each token, if a guessing step takes three plain ones and gives so many tokens.
+/// Returns the mean time for a token, if a plain step costs 1 and a speculative step costs 3 and gives
+/// `tokens_of_guess` tokens.
 double time_with(int64_t tokens_of_guess) {
   using Time = GuessingBudget::Time;
   GuessingBudget budget;

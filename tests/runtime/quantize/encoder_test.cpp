@@ -37,7 +37,7 @@ struct RoundTrip {
   Loss loss;
 };
 
-/// Of 4 bits a code, and with each mix of parts that no built-in format has.
+/// Returns 4-bit formats that combine scales, offsets and tables in ways that no built-in format does.
 std::vector<Format> own_formats() {
   using formats::dense;
   const Field codes{{dense(0, 4, 64)}}, centred{{dense(0, 4, 64)}, 8};

@@ -1,4 +1,4 @@
-// The runtime's side of a GPU, against the stand-in driver.
+// Tests the runtime's GPU code against ptxsim, which stands in for the CUDA driver.
 #include "runtime/session/session.h"
 #include "tests/ptxsim/ptxsim.h"
 #include "tests/runtime/session/gpu_toy.h"
@@ -37,7 +37,7 @@ std::span<int32_t> state_of(Session& session) {
   return {reinterpret_cast<int32_t*>(session.state().data()), 2};
 }
 
-/// What the driver has done since the last look.
+/// Returns the driver's counters, and resets them.
 PtxsimCounters take_counters() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
   REQUIRE(driver != nullptr);
@@ -48,7 +48,7 @@ PtxsimCounters take_counters() {
   return counters;
 }
 
-/// One of the stand-in's switches, for a while.
+/// Sets one of ptxsim's environment variables until the end of the scope.
 struct Switch {
   Switch(const char* name, const char* value) : name(name) { setenv(name, value, 1); }
   Switch(const Switch&) = delete;

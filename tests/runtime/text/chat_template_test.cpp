@@ -12,7 +12,7 @@ MarkedText render(const std::string& source, const std::string& content = "Hi") 
   return ChatTemplate(source, "chat.jinja", {}).render(std::vector<Message>{{"user", content}});
 }
 
-/// A '^' under each plain byte.
+/// Returns a '^' for each byte of plain text, and a '.' for each byte of markup.
 std::string marks(const MarkedText& text) {
   std::string result;
   for (std::size_t i = 0; i < text.size(); ++i) result += text.touches_plain(i, i + 1) ? '^' : '.';

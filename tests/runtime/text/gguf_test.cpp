@@ -15,7 +15,7 @@ using Type = GgufValue::Type;
 
 GgufValue whole(double value) { return GgufValue::of_number(Type::u32, value); }
 
-/// The keys are without "tokenizer.".
+/// Reads a codec from the `usual` metadata with `changes` laid over it. The keys omit "tokenizer.".
 Codec codec_with(GgufMetadata changes, const GgufMetadata& usual) {
   changes.insert(usual.begin(), usual.end());
   GgufMetadata metadata;

@@ -149,7 +149,7 @@ TEST_CASE("the stream decoder hides control tokens and ids with no token") {
   CHECK_THROWS_WITH(StreamDecoder(tiny(), {}).push(-1), contains("-1 is negative"));
 }
 
-// tokenizers reads it in the byte alphabet, and gives U+FFFD for each é.
+// The tokenizers library differs here: it reads the token in the byte alphabet, and gives U+FFFD for each é.
 TEST_CASE("an added token decodes to its own text") {
   CHECK(tiny(R"({"added_tokens": [{"id": 11, "content": "été"}]})").decode(Ids{11}) == "été");
 }

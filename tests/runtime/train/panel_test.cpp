@@ -7,7 +7,7 @@
 namespace fh::test {
 namespace {
 
-/// Its model repeats the last value, less and plus the known category.
+/// This fixture's model forecasts two quantiles: the last value minus and plus the known category.
 struct Panel : ToyTrainee {
   Panel()
       : ToyTrainee(quantile_forecaster(), R"(train.steps = 1
@@ -63,8 +63,8 @@ TEST_CASE_METHOD(Panel, "each series is scored in its own units, and the worst i
   add("big,1", 1, 16, 1000);
   add("small,1", 1, 14);
   add("small,1", 15, 16, 2);
-  // The big series is missed by 1000 and 2000, and its weekly change is 7000. The small one by 16 and 18,
-  // of 7.
+  // The big series is missed by 1000 and 2000, and its weekly change is 7000. The small series is missed by
+  // 16 and 18, and its weekly change is 7.
   const std::string report = output(train("run"));
   CHECK_THAT(
       contents("run.scores.csv"),

@@ -31,7 +31,7 @@ struct Resuming : ToyForecaster {
 
   static void signal_at(int64_t step, int signal) {
     toy_disturbance = [=](int64_t now) {
-      if (now == step) kill(getpid(), signal); // twice, as timeout(1) sends it
+      if (now == step) kill(getpid(), signal); // The signal is sent twice, as timeout(1) sends it.
 
       return now == step ? static_cast<float>(kill(getpid(), signal)) : 0;
     };
