@@ -27,6 +27,9 @@ public:
   /// Tells whether nothing more can follow.
   bool is_closed() const { return phase_ == Phase::closed; }
 
+  /// Counts the alternatives that still fit the innermost value. A byte costs time in proportion to them.
+  std::size_t candidate_count() const { return candidates_.size(); }
+
   /// Equal matchers take the same texts.
   bool operator==(const Matcher&) const = default;
 

@@ -1,5 +1,7 @@
 #include "runtime/text/schema/token_trie.h"
 
+#include "runtime/text/error.h"
+
 #include <algorithm>
 #include <utility>
 
@@ -18,21 +20,28 @@ TokenTrie::TokenTrie(const Codec& codec) {
   std::string_view before;
   for (Entry& entry : entries_) {
     entry.shared = std::ranges::mismatch(before, entry.bytes).in1 - before.begin();
-    longest_ = std::max(longest_, entry.bytes.size());
     before = entry.bytes;
   }
 }
 
-std::vector<TokenId> TokenTrie::tokens_that_fit(const Matcher& matcher) const {
+std::vector<TokenId> TokenTrie::tokens_that_fit(const Matcher& matcher, std::size_t max_steps) const {
   // Element i is the matcher after i bytes of the latest token, as far as it has taken them.
-  std::vector<Matcher> after(longest_ + 1, matcher);
+  std::vector<Matcher> after = {matcher};
   std::size_t taken = 0;
+  std::size_t steps = 0;
   std::vector<TokenId> tokens;
   for (const Entry& entry : entries_) {
     if (entry.shared > taken) continue;
     for (taken = entry.shared; taken < entry.bytes.size(); ++taken) {
-      after[taken + 1] = after[taken];
-      if (!after[taken + 1].accept(entry.bytes[taken])) break;
+      if (after.size() == taken + 1) after.push_back(matcher);
+      Matcher& next = after[taken + 1] = after[taken];
+      const bool fits = next.accept(entry.bytes[taken]);
+      steps += std::max(after[taken].candidate_count(), next.candidate_count());
+      if (steps > max_steps)
+        throw Error(
+            "the schema keeps too many alternatives open at once: finding the tokens that fit takes over " +
+            std::to_string(max_steps) + " steps");
+      if (!fits) break;
     }
     if (taken == entry.bytes.size()) tokens.push_back(entry.token);
   }

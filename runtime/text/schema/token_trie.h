@@ -18,8 +18,9 @@ class TokenTrie {
 public:
   explicit TokenTrie(const Codec& codec);
 
-  /// Tokens that add no text are left out.
-  std::vector<TokenId> tokens_that_fit(const Matcher& matcher) const;
+  /// Tokens that add no text are left out. A step tries one byte on one alternative. They are limited, since
+  /// a server's other replies wait meanwhile.
+  std::vector<TokenId> tokens_that_fit(const Matcher& matcher, std::size_t max_steps = 1U << 28) const;
 
 private:
   struct Entry {
@@ -29,7 +30,6 @@ private:
   };
 
   std::vector<Entry> entries_;
-  std::size_t longest_ = 0;
 };
 
 /// A codec's trie, which is made when first needed, as for a greedy reply it may never be. Threads may share

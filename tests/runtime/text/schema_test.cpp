@@ -278,6 +278,23 @@ TEST_CASE("what a schema cannot enforce is refused by name and place") {
   CHECK_THROWS_WITH(compiled(schema), contains(message));
 }
 
+TEST_CASE("the search for a token is limited by the alternatives that are open") {
+  const language::Codec codec = codec_of({{"tokenizer.json", tiny_tokenizer_json()}});
+  const language::schema::TokenTrie trie(codec);
+  const auto tokens_within = [&](int alternatives) {
+    json schema;
+    for (int i = 0; i < alternatives; ++i)
+      schema["anyOf"].push_back({{"type", "string"}, {"maxLength", 9 + i}});
+    const Grammar grammar = compiled(schema.dump());
+    Matcher matcher(grammar);
+    REQUIRE(matcher.accept('"'));
+    return trie.tokens_that_fit(matcher, 1000);
+  };
+  CHECK(tokens_within(10) == tokens_within(1));
+  CHECK(!tokens_within(1).empty());
+  CHECK_THROWS_WITH(tokens_within(500), contains("too many alternatives open at once"));
+}
+
 TEST_CASE("a constraint samples as if the tokens that do not fit were ruled out") {
   // Beside the tiny tokenizer's own tokens, 14 is a quote, and 15 is c with a quote.
   json tokenizer = json::parse(tiny_tokenizer_json());
