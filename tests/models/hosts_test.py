@@ -53,7 +53,8 @@ class TwoHosts(Following):
 
     def ranks_on(self, host: str) -> list[str]:
         processes = succeed("ip", "netns", "pids", host).stdout.split()
-        return [pid for pid in processes if os.path.realpath(f"/proc/{pid}/exe") == str(program())]
+        # In a chroot the link of a process in another mount namespace spells another path, but for the name.
+        return [pid for pid in processes if Path(f"/proc/{pid}/exe").resolve().name == program().name]
 
     def test_a_cut_link_ends_the_job_and_its_checkpoint_resumes(self) -> None:
         out = new_checkpoint()

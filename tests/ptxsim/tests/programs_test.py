@@ -39,9 +39,9 @@ class Compiled(Case):
         for level in ("-O0", "-O2"):
             with self.subTest(level):
                 gpu = Gpu(device="sm_80")
-                function = gpu.function(
-                    clang("--target=nvptx64", "-march=sm_80", level, "-g", "-S", "-o", "-")
-                )
+                # Without a version of PTX, Clang takes that of the CUDA toolkit, or else one that is too old.
+                target = ("--target=nvptx64", "-march=sm_80", "--cuda-feature=+ptx80")
+                function = gpu.function(clang(*target, level, "-g", "-S", "-o", "-"))
                 out = gpu.allocate(c.sizeof(expected))
                 gpu.launch(
                     function, Arguments(out, gpu.upload(data), weights), blocks=blocks, threads=threads
