@@ -68,7 +68,7 @@ std::optional<Tokens> Conversation::drop_old_turns(const std::string& message, i
   std::vector<std::span<const Entry>> endings;
   for (size_t first = 1; first <= history_.size(); ++first)
     if (first == history_.size() || history_[first].role == "user")
-      endings.push_back(std::span(history_).subspan(first));
+      endings.emplace_back(std::span(history_).subspan(first));
   // The search is binary, since encoding every ending of a long history would take quadratic time.
   const auto kept = std::ranges::partition_point(endings, [&](std::span<const Entry> ending) {
     const int64_t room = ending.empty() ? context_ : context_ - (context_ / 4);

@@ -174,12 +174,17 @@ private:
         const bool is_made_here = source != nullptr && source->getBlock() == op->getBlock();
         if (is_dependent(operand) || (is_wide(operand) && is_made_here)) pending.push_back(source);
       }
-      if (!follows_head || !is_wide(op->getResult(0))) continue;
-      for (Operation* user : op->getUsers()) {
-        if (leads_to_sums(user)) continue;
-        if (!dependents_.contains(user)) return false;
-        pending.push_back(user);
-      }
+      if (follows_head && is_wide(op->getResult(0)) && !add_readers(op, pending)) return false;
+    }
+    return true;
+  }
+
+  /// Returns false if a reader cannot run in the scan.
+  bool add_readers(Operation* op, SmallVector<Operation*>& pending) const {
+    for (Operation* user : op->getUsers()) {
+      if (leads_to_sums(user)) continue;
+      if (!dependents_.contains(user)) return false;
+      pending.push_back(user);
     }
     return true;
   }

@@ -66,8 +66,8 @@ static void check_finishing_twice(parrot_chat* chat, parrot_chat* other) {
 
 /* Each text goes to the slot that has been idle longest, which needs a copy of the prefix from another. */
 static void check_shared_prefix(parrot_chat* chat) {
-  for (char last = 'a'; last < 'e'; ++last) {
-    const char text[] = {2, 'x', 'y', last, 3, 11, 0};
+  for (int last = 'a'; last < 'e'; ++last) {
+    const char text[] = {2, 'x', 'y', (char)last, 3, 11, 0};
     heard reply = {"", NULL};
     CHECK(parrot_chat_complete(chat, text, collect, &reply, NULL, NULL) == PARROT_OK);
     CHECK(strncmp(reply.text, "xy", 2) == 0 && reply.text[2] == last && reply.text[3] == 0);
