@@ -54,7 +54,7 @@ class Speed:
     ours: list[float] = field(default_factory=list)
     theirs: list[float] = field(default_factory=list)
     shares: list[float] = field(default_factory=list)  # of the ceiling
-    other_load: float = 0
+    other_load: float | None = None
 
     @property
     def ratios(self) -> list[float]:
@@ -73,7 +73,7 @@ class Speed:
             summary(self.ratios),
             verdict,
             f"{median(self.shares):.0%} of {self.ceiling}" if self.shares else "",
-            f"{self.other_load:.2f}",
+            "" if self.other_load is None else f"{self.other_load:.2f}",
         ]
 
 

@@ -78,7 +78,8 @@ def fuzz(program: Path, name: str, seconds: int) -> int:
 
 def replay(program: Path, name: str) -> int:
     with tempfile.TemporaryDirectory() as folder:
-        return subprocess.call([program, *write_seeds(name, Path(folder) / name)])
+        files = write_seeds(name, Path(folder) / name)
+        return subprocess.call([program, *files]) if files else 1
 
 
 def main() -> int:

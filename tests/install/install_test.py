@@ -1,6 +1,7 @@
 """fhc as other CMake projects see it: installed, unpacked from its package, or fetched."""
 
 import json
+import platform
 import re
 import shlex
 import shutil
@@ -128,7 +129,7 @@ class AddModel(unittest.TestCase):
         for path in (
             probe.source / "model.cpp",
             installed() / "bin/fhc",
-            *installed().glob("lib/fhc/x*/*core.a"),
+            next(installed().glob(f"lib/fhc/{platform.machine()}*/*core.a")),
         ):
             path.touch()
             self.assert_builds(probe, 1, 2222)

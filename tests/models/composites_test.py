@@ -9,7 +9,7 @@ from pathlib import Path
 
 import harness
 import tensors
-from harness import FHC, ROOT, new_folder, succeed
+from harness import FHC, ROOT, new_folder, saved, succeed
 from tensors import Tensor, Tensors
 
 SOURCE = ROOT / "tests/models/composites.cpp"
@@ -34,12 +34,6 @@ CONTRACTED = {
 def program(*options: str) -> Path:
     path = new_folder() / "composites"
     succeed(FHC, "build", SOURCE, *options, "-o", path)
-    return path
-
-
-def saved(contents: Tensors) -> Path:
-    path = new_folder() / "tensors.safetensors"
-    tensors.save(path, contents)
     return path
 
 

@@ -94,10 +94,12 @@ class Adapters(Case):
         }
         self.assertEqual(changed, {name.split(".lora_")[0] for name in USUAL.contents})
         folder = USUAL.write(written(PLAIN))
-        onto_adapter = run(
-            FHC, "quantize", folder, "--type", "int8", "-o", folder / "adapter_model.safetensors"
+        adapter = folder / "adapter_model.safetensors"
+        before = adapter.read_bytes()
+        self.assert_refused(
+            run(FHC, "quantize", folder, "--type", "int8", "-o", adapter), adapter.name, "input"
         )
-        self.assertEqual(onto_adapter.returncode, 1)
+        self.assertEqual(adapter.read_bytes(), before)
 
     def test_the_first_gpt2_with_an_adapter(self) -> None:
         logits = call(GPT2.build(case("gpt2")), "next", {"tokens": integers(TOKENS)})["logits"]

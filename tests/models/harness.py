@@ -102,10 +102,14 @@ def dot_products(binary: Path) -> int:
     return len(re.findall("pdpbusd|pmaddubsw|pmaddwd", succeed("objdump", "-d", binary).stdout))
 
 
-def token_file(tokens: Sequence[int]) -> Path:
-    path = new_folder() / "tokens.safetensors"
-    tensors.save(path, {"tokens": integers(tokens)})
+def saved(contents: Tensors, name: str = "tensors") -> Path:
+    path = new_folder() / f"{name}.safetensors"
+    tensors.save(path, contents)
     return path
+
+
+def token_file(tokens: Sequence[int]) -> Path:
+    return saved({"tokens": integers(tokens)}, "tokens")
 
 
 @dataclass(frozen=True)

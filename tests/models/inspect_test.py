@@ -9,18 +9,11 @@ from typing import Any
 
 import gguf_files
 import harness
-import tensors
 from checkpoints import LLAMA
-from harness import FHC, new_folder, run, succeed
-from tensors import Tensor, Tensors
+from harness import FHC, new_folder, run, saved, succeed
+from tensors import Tensor
 
 EMBEDDING, NORM = "model.embed_tokens.weight", "model.layers.1.input_layernorm.weight"
-
-
-def saved(contents: Tensors) -> Path:
-    path = new_folder() / "model.safetensors"
-    tensors.save(path, contents)
-    return path
 
 
 def listing(path: Path, *options: object) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import harness
 import tensors
-from harness import FHC, Result, checked, new_folder, run, succeed
+from harness import FHC, Result, checked, new_folder, run, saved, succeed
 from resume_test import ENDLESS, saved_step
 from subjects import RECURRENT
 from tensors import Tensor
@@ -26,9 +26,6 @@ SETTINGS = {"batch": 7, "rate": 0.02, "dropout": 0.2, "clip": 0.02, "validate_ev
 SUBJECT = replace(RECURRENT, config={"train": SETTINGS | {"save_every": 10}})
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"]
-# Open MPI leaks in modules that it unloads, which no suppression can name.
-os.environ["LSAN_OPTIONS"] = "detect_leaks=0"
-
 # Slurm 22.05 sets these variables for the script of `sbatch -n 2`, and for each task of its srun.
 SBATCH = ["SLURM_JOB_ID=7", "SLURM_NTASKS=2", "SLURM_PROCID=0", "SLURM_LOCALID=0"]
 SRUN = [*SBATCH, "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=2"]
@@ -58,6 +55,8 @@ def default_threads() -> int:
 def require_mpi() -> None:
     if not (shutil.which("mpirun") and shutil.which("mpicc")):
         raise unittest.SkipTest("Open MPI is absent")
+    # Open MPI leaks in modules that it unloads, which no suppression can name.
+    os.environ["LSAN_OPTIONS"] = "detect_leaks=0"
 
 
 @cache
@@ -65,12 +64,6 @@ def program() -> Path:
     require_mpi()
     path = new_folder() / "model"
     succeed(FHC, "build", *SUBJECT.build_arguments(), "--mpi", "-o", path)
-    return path
-
-
-def saved(contents: tensors.Tensors) -> Path:
-    path = new_folder() / "data.safetensors"
-    tensors.save(path, contents)
     return path
 
 

@@ -21,10 +21,15 @@ def program(name: str) -> Path:
 class Networks(harness.TestCase):
     def test_every_output(self) -> None:
         recorded = tensors.load(OUTPUTS)
-        for network in NETWORKS:
-            for name, output in call(program(network.name), network.entry, network.inputs).items():
-                with self.subTest(network=network.name, output=name):
-                    self.assert_close(output, recorded[f"{network.name}/{name}"])
+        outputs = {
+            f"{network.name}/{name}": output
+            for network in NETWORKS
+            for name, output in call(program(network.name), network.entry, network.inputs).items()
+        }
+        self.assertEqual(set(outputs), set(recorded))
+        for name, output in outputs.items():
+            with self.subTest(name):
+                self.assert_close(output, recorded[name])
 
     def test_gpt2_through_its_cache(self) -> None:
         last = call(program(GPT2.name), "next", GPT2.inputs)["logits"]

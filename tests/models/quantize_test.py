@@ -10,7 +10,7 @@ from pathlib import Path
 
 import harness
 import tensors
-from harness import FHC, Result, checked, new_folder, run
+from harness import FHC, Result, checked, new_folder, run, saved
 from subjects import uniform
 from tensors import Tensor, Tensors
 
@@ -20,12 +20,6 @@ INT8 = ("int8", "int8_asymmetric", "int8_tensor", "int8_tensor_asymmetric")
 def matrix(rows: int, columns: int, first: float | None = None) -> Tensor:
     values = uniform(f"{rows} {columns}", rows * columns)
     return Tensor.of("F32", (rows, columns), values if first is None else [first, *values[1:]])
-
-
-def saved(contents: Tensors) -> Path:
-    path = new_folder() / "floats.safetensors"
-    tensors.save(path, contents)
-    return path
 
 
 def try_quantize(source: Path, kind: str, *options: object) -> tuple[Result, Path]:

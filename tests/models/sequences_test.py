@@ -156,9 +156,11 @@ class Slots(harness.TestCase):
         self.assertLess(peak, 100e6)  # The slots have 2 GB.
         report = json.loads(output)
         self.assertEqual((report["sequences"], report["new_tokens"]), (3, 4))
-        self.assertAlmostEqual(
-            report["decode_tokens_per_s"] * report["entries"]["next"]["median_us"] / 3e6, 1, delta=0.9
-        )
+        # A median is under twice the mean, so one sequence gives under 2 tokens a step. A busy machine
+        # only lowers the figure, and so gets further tries.
+        tries = (json.loads(succeed(*bench, "--sequences", 3).stdout) for _ in range(30))
+        in_step = (one["decode_tokens_per_s"] * one["entries"]["next"]["median_us"] / 1e6 for one in tries)
+        self.assertTrue(any(2 < tokens < 6 for tokens in in_step))
         self.assert_refused(run(*bench, "--sequences", 65), "--slots 65")
 
 

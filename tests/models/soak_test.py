@@ -162,7 +162,8 @@ class Soak(harness.TestCase):
                 sizes.append(server.resident_bytes())
         print(dict(counts), "resident MB:", [round(size / 1e6, 1) for size in sizes])
         self.assertGreater(min(counts[kind] for kind in ("whole", "streamed", "leaving", "malformed")), 0)
-        self.assertLessEqual(sizes[-1], 1.1 * max(sizes[:3]))
+        if SECONDS:
+            self.assertLessEqual(sizes[-1], 1.1 * max(sizes[:3]))
 
 
 if __name__ == "__main__":

@@ -93,7 +93,7 @@ def examples(last_label: int) -> Path:
     rows[13][3] = last_label
     labels = Tensor.of("I32", (20, 4), [label for row in rows for label in row])
     x = Tensor.of("F32", (20, 4, 2), [math.sin(i * i) for i in range(160)])
-    return mpi_test.saved({"x": x, "labels": labels})
+    return harness.saved({"x": x, "labels": labels})
 
 
 def classifier(*options: str) -> Path:

@@ -167,7 +167,9 @@ def compare(folder: Path) -> None:
         file.read_text(), add_special_tokens=False
     ).input_ids
     ids = [int(word) for word in succeed(program, "tokenize", "--file", file).stdout.split()]
-    print(f"{folder.name}: {len(wanted)} ids are", "equal" if ids == wanted else "DIFFERENT")
+    if ids != wanted:
+        raise SystemExit(f"{folder.name}: the ids differ")
+    print(f"{folder.name}: {len(wanted)} ids are equal")
     if "ForSequenceClassification" in (folder / "config.json").read_text():
         lines = succeed(program, "score", "--file", file, "--query", QUERY).stdout.splitlines()
         ours, theirs = [json.loads(line)["logits"] for line in lines], logits_of(folder, texts, QUERY)
