@@ -169,6 +169,12 @@ class Floats(Case):
         self.assertEqual(Imported(file)(inputs)["y"].shape, (1, 1, 7))
         self.assert_agrees(file, Imported(file), inputs)
 
+    def test_opset_10_rounds_up_where_it_shrinks(self) -> None:
+        text = """(float[1, 1, 20, 5] x) => (float[1, 1, 14, 8] y) <float[4] scales = {1, 1, 0.7, 1.6}> {
+          y = Resize(x, scales) }"""
+        file = saved(text, {}, 10)
+        self.assert_agrees(file, Imported(file), drawn(x=(1, 1, 20, 5)))
+
     def test_a_while_loop_that_ends_by_its_count(self) -> None:
         file = saved(
             """(float[2] x) => (float[2] y)

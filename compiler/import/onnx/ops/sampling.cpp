@@ -105,9 +105,10 @@ private:
     }
     const Tensor from = detail::real_size(x, x.extent(one.axis));
     const Tensor centres = centres_of(from, one);
-    const Tensor y = mode_ == Interpolation::nearest
-                         ? gather(x, convert(clamp(nearest(squeeze(centres, 1)), 0, from - 1), i32), one.axis)
-                         : filtered(x, from, centres, one);
+    const Tensor y =
+        mode_ == Interpolation::nearest
+            ? gather(x, convert(clamp(nearest(squeeze(centres, 1), one), 0, from - 1), i32), one.axis)
+            : filtered(x, from, centres, one);
     if (!crops()) return y;
     return where(along_axis((centres < 0) | (centres > from - 1), one.axis, x.rank()), outside_, y);
   }
@@ -134,7 +135,10 @@ private:
     return mapping_ == "half_pixel_symmetric" ? centres + (from / 2 * (1 - (count / to))) : centres;
   }
 
-  Tensor nearest(const Tensor& centres) const {
+  Tensor nearest(const Tensor& centres, const Stretch& one) const {
+    // Opset 10 has no nearest_mode. ONNX Runtime then rounds up where an axis shrinks, and does so in f32.
+    if (c_.opset() < 11 && one.scale.value_or(1) < 1)
+      return -floor(-convert(convert(centres, f32), centres.dtype()));
     const double shift = rounding_.starts_with("round") ? 0.5 : 0;
     return rounding_ == "floor" || rounding_ == "round_prefer_ceil" ? floor(centres + shift)
                                                                     : -floor(shift - centres);
