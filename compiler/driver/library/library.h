@@ -1,4 +1,4 @@
-// fhc build --emit static and shared. docs/embedding.md describes what they write.
+// fhc build --emit static and shared. docs/libraries.md describes what they write.
 #pragma once
 
 #include "compiler/driver/build_steps.h"
