@@ -11,8 +11,6 @@
 namespace fh::io {
 namespace {
 
-constexpr size_t max_file_bytes = size_t{1} << 30;
-
 /// Gives nothing if the bytes are not in that encoding. With a `replacement`, that stands for each bad byte.
 std::optional<std::string> convert_to_utf8(std::string_view bytes, const char* encoding,
                                            std::string_view replacement = {}) {

@@ -6,6 +6,9 @@
 
 namespace fh::io {
 
+/// Files and stdin share this limit, so that an endless pipe cannot exhaust the memory.
+inline constexpr size_t max_file_bytes = size_t{1} << 30;
+
 /// The exact bytes of a file or a pipe, up to 1 GiB.
 std::string read_file(const std::filesystem::path& path);
 
