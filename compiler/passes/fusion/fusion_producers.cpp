@@ -112,14 +112,20 @@ private:
   /// Whether the op pads a tensor that a hero's kernel stores anyway. Testing each position then costs less
   /// than a padded copy, provided that one test serves a long row.
   bool pads_stored_rows(Operation* op) const {
+    for (op = rows_padded_by(op); op != nullptr; op = rows_padded_by(op))
+      if (plan_.home.contains(op)) return true;
+    return false;
+  }
+
+  /// Gives the op whose long rows this one puts between rows of a constant, or null.
+  static Operation* rows_padded_by(Operation* op) {
     auto concat = dyn_cast<ConcatOp>(op);
     if (!concat || is_for_gpu(op) || concat.getAxis() == type_of(concat).rank() - 1 ||
         type_of(concat).extent(-1).min() < min_padded_row)
-      return false;
+      return nullptr;
     const auto padded =
         llvm::filter_to_vector(concat.getInputs(), [](Value part) { return !splat_of(part); });
-    Operation* source = padded.size() == 1 ? padded[0].getDefiningOp() : nullptr;
-    return source != nullptr && (plan_.home.contains(source) || pads_stored_rows(source));
+    return padded.size() == 1 ? padded[0].getDefiningOp() : nullptr;
   }
 
   /// Gives null if the op can be inlined.

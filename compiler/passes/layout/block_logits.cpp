@@ -189,10 +189,14 @@ private:
     return true;
   }
 
-  bool leads_to_sums(Operation* op) const {
-    return sums_.contains(op) ||
-           (isa<ReshapeOp, TransposeOp>(op) &&
-            llvm::all_of(op->getUsers(), [&](Operation* user) { return leads_to_sums(user); }));
+  bool leads_to_sums(Operation* first) const {
+    for (SmallVector<Operation*> pending = {first}; !pending.empty();) {
+      Operation* op = pending.pop_back_val();
+      if (sums_.contains(op)) continue;
+      if (!isa<ReshapeOp, TransposeOp>(op)) return false;
+      llvm::append_range(pending, op->getUsers());
+    }
+    return true;
   }
 
   /// Gives a tensor from outside as [blocks, rows in a block, ...], with zeros where a block is not full.

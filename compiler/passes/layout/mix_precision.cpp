@@ -15,15 +15,20 @@ namespace {
 
 /// The rounding goes beneath transposes and reshapes, so that the forward and the backward pass share it.
 Value rounded_to_bf16(OpBuilder& builder, Value value) {
+  SmallVector<Operation*> views;
+  if (!storage_of(value).quantized)
+    for (; llvm::isa_and_present<TransposeOp, ReshapeOp>(value.getDefiningOp());
+         value = views.back()->getOperand(0))
+      views.push_back(value.getDefiningOp());
   GraphBuilder graph(builder, value.getLoc());
-  Operation* view = value.getDefiningOp();
-  if (!llvm::isa_and_present<TransposeOp, ReshapeOp>(view) || storage_of(value).quantized)
-    return graph.convert(value, DType::bf16);
-  const Value input = rounded_to_bf16(builder, view->getOperand(0));
-  Operation* copy = builder.clone(*view);
-  copy->setOperand(0, input);
-  copy->getResult(0).setType(graph.type({DType::bf16, shape_of(value)}));
-  return copy->getResult(0);
+  value = graph.convert(value, DType::bf16);
+  for (Operation* view : llvm::reverse(views)) {
+    Operation* copy = builder.clone(*view);
+    copy->setOperand(0, value);
+    value = copy->getResult(0);
+    value.setType(graph.type({DType::bf16, shape_of(value)}));
+  }
+  return value;
 }
 
 void compute_in_bf16(auto op, std::initializer_list<unsigned> operands) {

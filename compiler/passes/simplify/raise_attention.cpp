@@ -127,10 +127,18 @@ private:
 
   Value swap_heads(Value x) { return graph_.swap_axes(x, type_of(x).rank() - 3, type_of(x).rank() - 2); }
 
-  /// Moves a constant factor of the queries or the keys into the scale.
+  /// Moves a constant factor of the queries or the keys into the scale, through any transposes.
   Value unscaled(Value x) {
-    if (auto transpose = x.getDefiningOp<TransposeOp>())
-      return graph_.transpose(unscaled(transpose.getInput()), to_axes(transpose.getPermutation()));
+    SmallVector<TransposeOp> transposes;
+    for (; x.getDefiningOp<TransposeOp>(); x = transposes.back().getInput())
+      transposes.push_back(x.getDefiningOp<TransposeOp>());
+    x = take_factor(x);
+    for (TransposeOp transpose : llvm::reverse(transposes))
+      x = graph_.transpose(x, to_axes(transpose.getPermutation()));
+    return x;
+  }
+
+  Value take_factor(Value x) {
     if (auto map = x.getDefiningOp<MapOp>())
       for (mlir::OpOperand& operand : map->getOpOperands())
         if (const std::optional<double> factor = factor_on(operand)) {
