@@ -16,10 +16,10 @@ inline constexpr std::string_view separator = "\n~~~\n";
 /// The last part has all the rest, and those that the input lacks are empty.
 std::vector<std::string_view> parts_of(std::string_view input, size_t count);
 
-/// In a folder that lasts as long as the process.
+/// Writes the file in a folder that lasts as long as the process.
 std::filesystem::path scratch_file(std::string_view name, std::string_view contents);
 
-/// Makes a finding of a broken promise.
+/// Reports a finding unless the promise holds.
 void check(bool holds, const char* promise);
 
 } // namespace fh::fuzz

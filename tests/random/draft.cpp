@@ -6,7 +6,12 @@
 namespace fh::test {
 namespace {
 
-int64_t most_elements(const Shape& shape) { return Type{i8, shape}.max_bytes(); }
+/// An empty axis counts as one element, since a later move may pad it.
+int64_t most_elements(Shape shape) {
+  for (Dim& extent : shape)
+    if (extent.max() == 0) extent = 1;
+  return Type{i8, shape}.max_bytes();
+}
 
 } // namespace
 

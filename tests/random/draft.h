@@ -8,7 +8,7 @@ namespace fh::test {
 /// C++ leaves open in which order arguments are evaluated, so no call may have two that make choices.
 class Draft {
 public:
-  /// Is asked for each new input, with its spelling.
+  /// This is called for each new input, with its spelling in C++.
   using Inputs = std::function<Tensor(const Input&, const std::string&)>;
 
   Draft(const Net& net, Recipe recipe, Inputs inputs);
@@ -18,13 +18,13 @@ public:
   /// Adds the arguments to the pool and plays up to `count` further moves. Returns all that the pool has
   /// gained.
   Tensors play_on(const Tensors& arguments, int64_t count);
-  /// The same within a scan.
+  /// Does the same within a scan.
   Tensors play_inner(const Tensors& arguments, int64_t count);
-  /// What the later moves get in the places of those values.
+  /// Gives the later moves these values in place of those that `play_inner` made.
   void replace_inner(const Tensors& values);
   const Recipe& played() const { return recipe_; }
   const std::vector<Sizes>& calls() const { return calls_; }
-  /// Whether a later move took this one's value.
+  /// Tells whether a later move took this one's value.
   bool is_used(size_t move) const { return used_[move]; }
 
   // Choices.
@@ -40,16 +40,16 @@ public:
   DType any_dtype();
   DType float_dtype();
 
-  /// Few enough that `beside` times as many elements are within the graph's budget.
+  /// Chooses an extent that keeps a tensor within the graph's budget when it joins the axes `beside`.
   Dim extent(const Shape& beside);
   int64_t fixed_extent(const Shape& beside);
   Shape shape(int64_t rank);
 
   // Operands.
 
-  /// From the pool, and mostly a recent one.
+  /// Takes a value from the pool, mostly a recent one.
   Tensor any();
-  /// Of this type, by any means: an input, a parameter, state, a constant, or a value of the pool made to
+  /// Gives a value of this type: an input, a parameter, state, a constant, or a value of the pool made to
   /// fit.
   Tensor operand(const Type& type);
   Tensor input(const Type& type);
@@ -59,7 +59,7 @@ public:
   }
   Tensor parameter(const Type& type);
   Tensor constants(int64_t count, DType dtype);
-  /// An input that is checked, or computed indices that may need clamping.
+  /// Gives an input that is checked, or computed indices that may need clamping.
   Tensor indices(const Shape& shape, const Dim& limit);
 
   /// Converts, and keeps floats near 1 and integers various.
@@ -81,13 +81,14 @@ public:
   bool is_outermost() const { return depth_ == 0; }
   void require_outermost() const { require(is_outermost(), "a scan cannot write state"); }
   void require_modest(const Type& type) const;
-  /// The float values of the pool, inputs, parameters and state that `x` is computed from.
+  /// Lists the float values of the pool, inputs, parameters and state that `x` is computed from.
   Tensors sources_of(const Tensor& x) const;
 
   const Net& net;
   Dim tokens, batch, past;
   DType usual_float = f32;
-  /// Never both. How far a NaN gets is left open in attention's gradient, on a GPU, and in Winograd's form.
+  /// A graph never has both. How far a NaN gets is left open in attention's gradient, on a GPU, and in
+  /// Winograd's form.
   bool has_nan = false, forbids_nan = false;
   bool has_two_entries = false;
 
@@ -119,7 +120,7 @@ private:
   int64_t names_ = 0;
 };
 
-/// For each node of the graph up to the last root, whether a root is computed from it.
+/// Tells, for each node of the graph, whether a root is computed from it.
 std::vector<bool> ancestors_of(const Tensors& roots);
 
 } // namespace fh::test

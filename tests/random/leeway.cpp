@@ -117,6 +117,7 @@ private:
     bool hides_offset = false;
     /// A kernel flushes denormals to zero, so a sum may lose that much of each of its terms.
     double terms = 0;
+    double least = FLT_MIN; ///< the smallest f32 that is not flushed
   };
 
   /// Perturbs the array's elements. `number` identifies the run, and `count` counts its random draws so far.
@@ -137,7 +138,7 @@ private:
         x = std::abs(x) < offset ? x + (offset * share) : x * (1 + share);
         if (flushes && array.dtype == f32 && x != 0) x += error.terms * FLT_MIN * direction;
       }
-      if (array.dtype == f32) x = flushes && std::abs(x) < FLT_MIN ? x * 0 : static_cast<float>(x);
+      if (array.dtype == f32) x = flushes && std::abs(x) < error.least ? x * 0 : static_cast<float>(x);
     }
   }
 
@@ -162,6 +163,8 @@ private:
       op.erase();
     }
     let_err(result, 1, rounds_correctly);
+    // This is the bound that docs/accuracy.md gives, and that the test of the maths functions holds.
+    if (function == exp) errors_[result].least = std::exp2(-125.5);
   }
 
   /// A sum errs in proportion to its terms, however they cancel. A long one errs by more, since equal terms

@@ -9,6 +9,7 @@
 #include "tests/support/harness/expected.h"
 
 #include <csignal>
+#include <numbers>
 
 namespace fh::test {
 namespace {
@@ -67,6 +68,33 @@ TEST_CASE("the leeway admits the right results, and seldom one element that is o
     caught += leeway.mismatch(as_raw(results)).empty() ? 0 : 1;
   }
   CHECK(caught >= 38);
+}
+
+TEST_CASE("the leeway lets exp give zero only as near the denormals as its kernel does") {
+  const auto admits_zero = [](double power_of_two) {
+    const auto body = [=](Tensor x) { return exp(x * 0 + power_of_two * std::numbers::ln2) * 0x1p100; };
+    const Instance instance({"tiny", {{f32, {1}}}, body});
+    Leeway leeway(instance, false);
+    std::vector<Arrays> results = leeway.expected();
+    results.back().rbegin()->second.elements[0].real = 0;
+    return leeway.mismatch(as_raw(results)).empty();
+  };
+  CHECK(admits_zero(-125.6));
+  CHECK_FALSE(admits_zero(-125.4));
+}
+
+TEST_CASE("a tensor with an empty axis would still be modest if that axis were padded") {
+  int empty = 0;
+  for (uint64_t seed = 0; seed < 1000; ++seed)
+    for (const Input& input : graph_of(recipe_from(seed)).source.inputs) {
+      if (input.type.max_bytes() > 0) continue;
+      ++empty;
+      int64_t padded = 1;
+      for (const Dim& extent : input.type.shape) padded *= std::max<int64_t>(extent.max(), 1);
+      CAPTURE(seed);
+      CHECK(padded < 1'000'000);
+    }
+  CHECK(empty > 10);
 }
 
 TEST_CASE("a planted fault shrinks to the op that has it") {

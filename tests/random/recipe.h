@@ -16,7 +16,7 @@ enum class Fate : uint8_t {
   kept,
 };
 
-/// Adds some ops to the graph, and one value to the pool that later moves take their operands from.
+/// A move adds some ops to the graph, and one value to the pool that later moves take their operands from.
 struct Move {
   size_t kind = 0;
   Choices choices;
