@@ -9,7 +9,8 @@ target_link_libraries(fhc_mlir INTERFACE MLIR LLVM fh_dsl)
 # LLVM allocates so much that a quicker allocator shortens a model's build by a tenth. The sanitizers need their own.
 find_library(FHC_MIMALLOC mimalloc)
 if(FHC_MIMALLOC AND NOT FHC_SANITIZE)
-  target_link_libraries(fhc_mlir INTERFACE ${FHC_MIMALLOC})
+  # The C++ library comes first, since mimalloc's own `new` aborts without calling the handler for a lack of memory.
+  target_link_libraries(fhc_mlir INTERFACE -lstdc++ ${FHC_MIMALLOC})
 endif()
 # Once optimised, the compiler spends its time in LLVM, so a higher level would only slow its own build.
 # Assertions stay on, since a failed one is better than wrong code.

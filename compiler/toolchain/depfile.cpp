@@ -11,6 +11,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view special_to_make = " \t#:";
 
+/// A colon stays bare, as compilers leave it, since CMake 3.25 would take the backslash for part of the name.
 std::string escaped_for_make(const fs::path& path) {
   std::string word;
   for (const char letter : path.native()) {

@@ -5,8 +5,6 @@
 #include <llvm/Support/Program.h>
 #include <llvm/TargetParser/Host.h>
 
-#include <fstream>
-
 namespace fhc {
 namespace fs = std::filesystem;
 namespace {
@@ -143,25 +141,6 @@ void link_program(std::vector<std::string> arguments, const fs::path& executable
     arguments.push_back(runtime_archive(part, triple));
   llvm::append_range(arguments, runtime_dependencies(triple));
   run_cxx(arguments, triple);
-}
-
-WorkDirectory::WorkDirectory() {
-  llvm::SmallString<128> path;
-  if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("fhc", path))
-    throw std::system_error(error, "cannot create a temporary folder");
-  path_ = path.str().str();
-}
-
-fs::path WorkDirectory::write(std::string_view name, std::string_view contents) const {
-  const fs::path path = path_ / name;
-  if (!(std::ofstream(path, std::ios::binary) << contents << std::flush))
-    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
-  return path;
-}
-
-WorkDirectory::~WorkDirectory() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
 }
 
 } // namespace fhc

@@ -3,6 +3,7 @@
 
 #include "compiler/toolchain/cache.h"
 #include "compiler/toolchain/process.h"
+#include "compiler/toolchain/work_directory.h"
 
 #include <filesystem>
 #include <string>
@@ -43,21 +44,5 @@ void add_cxx(CacheKey& key, std::string_view triple);
 /// Links generated code with the runtime. The `arguments`, which have its objects, come before the archives.
 void link_program(std::vector<std::string> arguments, const std::filesystem::path& executable,
                   std::string_view triple = host_triple());
-
-/// A temporary folder for intermediate files, which the destructor removes with all that it holds.
-class WorkDirectory {
-public:
-  WorkDirectory();
-  WorkDirectory(const WorkDirectory&) = delete;
-  WorkDirectory& operator=(const WorkDirectory&) = delete;
-  ~WorkDirectory();
-
-  std::filesystem::path operator/(std::string_view name) const { return path_ / name; }
-  /// Gives the path of the new file, which is not synced to the disk.
-  std::filesystem::path write(std::string_view name, std::string_view contents) const;
-
-private:
-  std::filesystem::path path_;
-};
 
 } // namespace fhc

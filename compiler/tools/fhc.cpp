@@ -14,6 +14,7 @@
 #include "runtime/support/command_line.h"
 
 #include <llvm/ADT/StringRef.h>
+#include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/Signals.h>
 
 #include <csignal>
@@ -382,11 +383,19 @@ int run(int argc, char** argv) {
   return 0;
 }
 
+/// Neither LLVM nor mimalloc can pass on an exception, so a failed allocation ends the process at once.
+[[noreturn]] void end_out_of_memory(void* /*data*/, const char* /*reason*/, bool /*wants_diagnostics*/) {
+  std::fputs("fhc: error: out of memory\n", stderr);
+  std::_Exit(bad_input);
+}
+
 } // namespace
 
 int main(int argc, char** argv) {
   fh_reserve_standard_streams();
   llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
+  llvm::install_bad_alloc_error_handler(end_out_of_memory);
+  llvm::install_out_of_memory_new_handler();
   std::signal(SIGXFSZ, SIG_IGN); // so that a write past the file size limit is an error, with a message
   try {
     return run(argc, argv);

@@ -12,6 +12,14 @@ from tensors import Tensor
 
 UP = "model.layers.1.mlp.up_proj.weight"
 MISSPELT_UP = "model.layers.1.mlp.upproj.weight"
+WIDE_MODEL = """#include <fh/fh.h>
+int main(int argc, char** argv) {
+  return fh::describe(argc, argv, [](fh::Model& m) {
+    const fh::Entry entry = m.entry("main");
+    entry.output("y", -entry.input("x", fh::f32, {40'000'000}));
+  });
+}
+"""
 
 
 @cache
@@ -43,6 +51,12 @@ class Building(harness.TestCase):
             run(FHC, "build", MODEL, "--weights", weights, "-o", folder / "out", *options), *phrases
         )
         self.assertEqual(list(folder.iterdir()), [])
+
+    def test_a_lack_of_memory_in_fhc_itself(self) -> None:
+        harness.skip_if_sanitized("the address space cannot be capped")
+        (model := new_folder() / "wide.cpp").write_text(WIDE_MODEL)
+        # The evaluator holds several arrays of 320 MB for this model.
+        self.assert_refused(run("prlimit", f"--as={2**30}", FHC, "check", model), "error: out of memory")
 
     def test_missing_tensor(self) -> None:
         self.assert_not_built(with_misspelt_tensor(), UP, MISSPELT_UP)
