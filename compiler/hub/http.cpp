@@ -12,6 +12,8 @@
 namespace fhc::hub {
 namespace {
 
+constexpr uint64_t max_discarded_bytes = 1 << 20;
+
 /// Gives SCHEME://HOST:PORT, or nothing unless the URL is one of HTTP or HTTPS.
 std::optional<std::string> origin_of(const std::string& url) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
@@ -32,7 +34,15 @@ struct Exchange {
   CURL* handle;
   const HttpClient::TakeBody& take;
   Response response;
+  uint64_t discarded = 0;     ///< the bytes so far of the body of a redirect or a refusal
   std::exception_ptr failure; ///< An exception must not pass through libcurl, so it waits here.
+
+  void discard(size_t count) {
+    discarded += count;
+    if (discarded > max_discarded_bytes)
+      throw Unavailable(response.origin + " answers with status " + std::to_string(response.status) +
+                        " and a body of over 1 MiB");
+  }
 
   static size_t take_header(char* bytes, size_t /*one*/, size_t count, void* self) {
     Exchange& exchange = *static_cast<Exchange*>(self);
@@ -48,7 +58,10 @@ struct Exchange {
     Exchange& exchange = *static_cast<Exchange*>(self);
     curl_easy_getinfo(exchange.handle, CURLINFO_RESPONSE_CODE, &exchange.response.status);
     try {
-      if (exchange.response.is_success()) exchange.take(exchange.response, {bytes, count});
+      if (exchange.response.is_success())
+        exchange.take(exchange.response, {bytes, count});
+      else
+        exchange.discard(count);
       return count;
     } catch (...) {
       exchange.failure = std::current_exception();

@@ -331,6 +331,11 @@ class Transfers(HubCase):
             self.hub.redirects[WEIGHTS] = place
             self.assert_refused(self.inspect(), phrase)
 
+    def test_a_redirect_is_not_read_without_end(self) -> None:
+        self.hub.redirects["config.json"] = "README.md"
+        self.hub.redirect_body = bytes((1 << 20) + 1)
+        self.assert_refused(self.inspect(), "status 302 and a body of over 1 MiB")
+
 
 class Tokens(HubCase):
     def test_only_the_endpoint_gets_the_token(self) -> None:

@@ -37,6 +37,7 @@ class MockHub(ThreadingHTTPServer):
         self.requests: list[Request] = []
         self.refusals: dict[str, tuple[int, str]] = {}  # a status and the Hub's code, by a part of the path
         self.redirects: dict[str, str] = {}  # by a file's name
+        self.redirect_body = b"moved"
         self.sent_instead: dict[str, bytes] = {}
         self.listed_instead: dict[str, str] = {}  # hashes
         self.sizes_instead: dict[str, int] = {}
@@ -94,7 +95,7 @@ class Handler(BaseHTTPRequestHandler):
     def send_file(self, name: str, offset: int) -> None:
         hub = self.server
         if name in hub.redirects:
-            return self.answer(302, {"Location": hub.redirects[name]}, b"moved")
+            return self.answer(302, {"Location": hub.redirects[name]}, hub.redirect_body)
         data = hub.sent_instead.get(name, hub.files[name])
         cut = hub.cuts[name].pop(0) if hub.cuts.get(name) else None
         if offset and hub.takes_ranges:
