@@ -64,7 +64,7 @@ std::string spelt(const Segment& segment, int64_t number, Format format) {
 
 void transcribe(const Invocation& invocation, const TranscribeOptions& options) {
   const Format format = options.format;
-  speech::Recording recording(speech::SoundFile(options.file), invocation.model);
+  speech::Recording recording(options.file, invocation.model);
   speech::Transcriber transcriber =
       open_transcriber(invocation, {options.language, options.translates, format != Format::text});
   if (format == Format::json) invocation.print(R"({"segments":[)");
@@ -81,7 +81,7 @@ void transcribe(const Invocation& invocation, const TranscribeOptions& options) 
 std::function<void()> transcription_of(const Invocation& invocation, const std::filesystem::path& file) {
   const auto transcriber = std::make_shared<speech::Transcriber>(open_transcriber(invocation, {}));
   return [transcriber, file, &model = invocation.model] {
-    speech::Recording recording(speech::SoundFile{file}, model);
+    speech::Recording recording(file, model);
     transcriber->transcribe(recording, [](const Segment&) {});
   };
 }

@@ -3,22 +3,26 @@
 #include <algorithm>
 
 namespace fh::speech {
+namespace {
 
-Recording::Recording(SoundFile file, const fh_model& model)
-    : file_(std::move(file)), entry_(host::require_entry(model, "resample")),
-      sizes_(host::smallest_sizes(model)) {
+/// Finds the size that tells `resample` the rate of its input, once that entry is seen to keep the protocol.
+const fh_size& rate_size_of(const fh_model& model, const fh_entry& resample) {
   const fh_size* size = host::find_named(host::table(model.sizes, model.size_count), "rate");
   const auto is_vector = [](std::span<const fh_tensor> tensors) {
     return tensors.size() == 1 && tensors[0].dtype == FH_F32 && tensors[0].rank == 1;
   };
-  if (size == nullptr || !is_vector(host::inputs_of(entry_)) || !is_vector(host::outputs_of(entry_)))
+  if (size == nullptr || !is_vector(host::inputs_of(resample)) || !is_vector(host::outputs_of(resample)))
     throw std::runtime_error(
         "the entry 'resample' must map one vector of f32 to another, and read the size 'rate'");
-  if (file_.rate() < size->min || file_.rate() > size->max)
-    throw std::runtime_error(file_.path().string() + ": its rate of " + std::to_string(file_.rate()) +
-                             " Hz is not from " + std::to_string(size->min) + " to " +
-                             std::to_string(size->max));
-  sizes_[size - model.sizes] = file_.rate();
+  return *size;
+}
+
+} // namespace
+
+Recording::Recording(const std::filesystem::path& file, const fh_model& model)
+    : entry_(host::require_entry(model, "resample")), rate_size_(rate_size_of(model, entry_)),
+      file_(file, {rate_size_.min, rate_size_.max}), sizes_(host::smallest_sizes(model)) {
+  sizes_[&rate_size_ - model.sizes] = file_.rate();
   rate_ = host::shape_of(entry_.outputs[0], sizes_)[0];
   length_ = ((file_.length() * rate_) + file_.rate() - 1) / file_.rate();
   source_.resize(host::shape_of(entry_.inputs[0], sizes_)[0]);

@@ -10,7 +10,7 @@ namespace fh::speech {
 class Recording {
 public:
   /// Throws if the model's entry `resample` does not keep to the protocol, or cannot take the file's rate.
-  Recording(SoundFile file, const fh_model& model);
+  Recording(const std::filesystem::path& file, const fh_model& model);
 
   int64_t rate() const { return rate_; }
   int64_t length() const { return length_; }
@@ -21,8 +21,9 @@ public:
 private:
   void append_second(host::Session& session);
 
-  SoundFile file_;
   const fh_entry& entry_;
+  const fh_size& rate_size_;
+  SoundFile file_;
   host::Sizes sizes_;
   int64_t rate_ = 0;
   int64_t length_ = 0;

@@ -65,11 +65,17 @@ public:
 
 } // namespace
 
-SoundFile::SoundFile(fs::path path) : path_(std::move(path)) {
+SoundFile::SoundFile(fs::path path, Rates rates) : path_(std::move(path)) {
   if (!fs::is_regular_file(path_))
     refuse(fs::exists(path_) ? "it is not a regular file" : "there is no such file");
-  if (fs::is_empty(path_)) return;
+  if (fs::is_empty(path_)) {
+    rate_ = rates.min;
+    return;
+  }
   const Info info = open();
+  if (rate_ < rates.min || rate_ > rates.max)
+    refuse("its rate of " + std::to_string(rate_) + " Hz is not from " + std::to_string(rates.min) + " to " +
+           std::to_string(rates.max));
   const int64_t max_length = max_hours * 3600 * rate_;
   const auto refuse_length = [&] {
     refuse("it is longer than the limit of " + std::to_string(max_hours) + " hours");

@@ -13,11 +13,16 @@ inline constexpr int64_t max_hours = 24;
 
 class SoundFile {
 public:
+  /// The rates in Hz that the caller can take.
+  struct Rates {
+    int64_t min;
+    int64_t max;
+  };
+
   /// Decodes the whole file once, so that one which is damaged or too long is refused before any work on it.
   /// A file of no bytes is a recording of no length.
-  explicit SoundFile(std::filesystem::path path);
+  SoundFile(std::filesystem::path path, Rates rates);
 
-  const std::filesystem::path& path() const { return path_; }
   int64_t rate() const { return rate_; }
   /// Counts the samples of one channel.
   int64_t length() const { return length_; }
@@ -34,7 +39,7 @@ private:
 
   std::filesystem::path path_;
   std::shared_ptr<void> handle_;
-  int64_t rate_ = 16'000;
+  int64_t rate_ = 0;
   int64_t channels_ = 1;
   int64_t length_ = 0;
   std::vector<float> frames_;

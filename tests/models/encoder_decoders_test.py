@@ -122,7 +122,8 @@ class SmallWhisper(harness.TestCase):
             (whole[:5000], "cut short"),
             (as_floats + struct.pack("<f", math.nan) * (len(cases.SAMPLES) // 2), "NaN"),
             (recording(bytes(2 * 86401), rate=1).read_bytes(), "24 hours"),
-            (recording(bytes(200), rate=800_000).read_bytes(), "800000 Hz"),
+            # The rate is refused before the samples are read, or their being cut short would be.
+            (recording(bytes(20_000), rate=800_000).read_bytes()[:5000], "800000 Hz"),
         ):
             (file := new_folder() / "bad.wav").write_bytes(contents)
             with self.subTest(phrase):
