@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <optional>
 #include <ranges>
 #include <set>
@@ -107,14 +108,6 @@ private:
   char delimiter_;
   int64_t line_ = 1;
 };
-
-/// Finds a column among the headings. An exact match is preferred to one that differs in upper and lower
-/// case.
-std::optional<size_t> place_of(const std::string& column, const Fields& headings) {
-  auto found = std::ranges::find(headings, column);
-  if (found == headings.end()) found = std::ranges::find(headings, lower_case(column), lower_case);
-  return found == headings.end() ? std::nullopt : std::optional<size_t>(found - headings.begin());
-}
 
 struct Header {
   Fields headings;
@@ -227,19 +220,32 @@ bool has_row_names(const Header& header) {
   return !names.empty();
 }
 
-/// `line` begins the message if the header lacks the column, or has it twice.
-size_t only_place_of(const std::string& column, const Header& header, const std::string& line) {
+/// Finds each column among the headings, and prefers an exact match to one that differs in upper and lower
+/// case. `line` begins the message if the header lacks a column, or has it twice.
+std::vector<size_t> places_of(const Fields& columns, const Header& header, const std::string& line) {
   const Fields& headings = header.headings;
-  const std::optional<size_t> place = place_of(column, headings);
-  if (!place) {
-    Fields shortened = headings;
-    for (std::string& heading : shortened) heading.resize(std::min<size_t>(heading.size(), 80));
-    throw std::runtime_error(line + ": the header has no column " + excerpt(column) +
-                             suggest(column, shortened) + std::string(header.limit_met));
+  std::map<std::string_view, std::vector<size_t>> places_of_heading;
+  std::map<std::string, std::string_view> first_spelling;
+  for (size_t place = 0; place < headings.size(); ++place) {
+    places_of_heading[headings[place]].push_back(place);
+    first_spelling.emplace(lower_case(headings[place]), headings[place]);
   }
-  if (std::ranges::count(headings, headings[*place]) > 1)
-    throw std::runtime_error(line + ": the header has the column " + excerpt(column) + " twice");
-  return *place;
+  std::vector<size_t> places;
+  for (const std::string& column : columns) {
+    const auto alike = first_spelling.find(lower_case(column));
+    if (alike == first_spelling.end()) {
+      Fields shortened = headings;
+      for (std::string& heading : shortened) heading.resize(std::min<size_t>(heading.size(), 80));
+      throw std::runtime_error(line + ": the header has no column " + excerpt(column) +
+                               suggest(column, shortened) + std::string(header.limit_met));
+    }
+    const std::vector<size_t>& found =
+        places_of_heading.at(places_of_heading.contains(column) ? std::string_view(column) : alike->second);
+    if (found.size() > 1)
+      throw std::runtime_error(line + ": the header has the column " + excerpt(column) + " twice");
+    places.push_back(found[0]);
+  }
+  return places;
 }
 
 } // namespace
@@ -253,8 +259,7 @@ CsvTable::CsvTable(std::string_view bytes, std::string name, std::vector<std::st
   delimiter_ = header.delimiter;
   headings_ = header.headings;
   const auto at = [&](int64_t line) { return name_ + ", line " + to_string(line); };
-  for (const std::string& column : columns_)
-    places_.push_back(only_place_of(column, header, at(header.line)));
+  places_ = places_of(columns_, header, at(header.line));
 
   // Growing would hold each of these twice for a moment. Room that stays unused takes no memory.
   const size_t most_rows = std::ranges::count(text, '\n') + 1;

@@ -178,6 +178,21 @@ TEST_CASE("a date that can be read in two ways is settled by the others, or refu
                     contains("line 3, column 1 ('t'): '2023-02-29' is not a date"));
 }
 
+TEST_CASE("all columns of the widest file are found quickly, also in another case") {
+  std::string header, row;
+  Strings wanted;
+  for (int column = 0; column < 100'000; ++column) {
+    header += (column == 0 ? "Sensor" : ",Sensor") + std::to_string(column);
+    row += (column == 0 ? "" : ",") + std::to_string(column);
+    wanted.push_back("sensor" + std::to_string(99'999 - column));
+  }
+  const std::clock_t start = std::clock();
+  const io::CsvTable table(header + "\n" + row + "\n", "f.csv", wanted);
+  CHECK(std::clock() - start < 20 * CLOCKS_PER_SEC);
+  CHECK(table.cell(0, 0) == "99999");
+  CHECK(table.cell(0, 99'999) == "0");
+}
+
 TEST_CASE("stray quotes do not make the search for the header slow") {
   std::string text;
   for (int line = 0; line < 50'000; ++line) text += "\",\"\n";
