@@ -14,7 +14,7 @@ import bench_peers
 from bench_report import OtherLoad, Report, Speed, note
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "models"))
-from harness import FHC, new_folder, succeed, with_peak_memory
+from harness import FHC, new_folder, sets, succeed, with_peak_memory
 from smollm2 import FOLDER, TEXT
 
 RANK, ROWS, LENGTH = 8, 4, 256
@@ -30,9 +30,7 @@ def measure(options: argparse.Namespace, report: Report) -> None:
     succeed(FHC, "quantize", FOLDER, "--type", "q4_0", "-o", base)
     settings = ["training=true", f"lora.rank={RANK}", f"train.batch={ROWS}", f"train.length={LENGTH}"]
     started = time.monotonic()
-    succeed(
-        FHC, "build", "--weights", base, *(word for x in settings for word in ("--set", x)), "-o", program
-    )
+    succeed(FHC, "build", "--weights", base, *sets(*settings), "-o", program)
     build_seconds = time.monotonic() - started
 
     speed, load = Speed("ms", "PEFT in f32", 2, ""), OtherLoad()

@@ -30,7 +30,7 @@ class Workload(NamedTuple):
     preset: str
     target: float
     entry: str = "train"
-    threads: int = 2
+    threads: int | None = None  # if it does not follow --threads
 
 
 WORKLOADS = {
@@ -59,7 +59,7 @@ def measure(name: str, options: argparse.Namespace, report: Report) -> None:
         return
     note(f"{name}: building, and compiling the peers")
     work, program, models = WORKLOADS[name], new_folder() / name, ROOT / "models"
-    trains = work.entry == "train"
+    trains, threads = work.entry == "train", work.threads or options.threads
     started = time.monotonic()
     succeed(
         FHC,
@@ -74,7 +74,7 @@ def measure(name: str, options: argparse.Namespace, report: Report) -> None:
     build_seconds = time.monotonic() - started
 
     load = OtherLoad()
-    turns = [str(bench_peers.PYTHON), "-B", __file__, name, str(program), str(options.rounds)]
+    turns = [str(bench_peers.PYTHON), "-B", __file__, name, str(program), str(options.rounds), str(threads)]
     speeds, peer_peaks = [], []
     output = subprocess.run(
         turns, env=bench_peers.environment(), check=True, stdout=subprocess.PIPE, text=True
@@ -92,9 +92,9 @@ def measure(name: str, options: argparse.Namespace, report: Report) -> None:
 
     best = report.speeds[name] = min(speeds, key=lambda speed: median(speed.ratios))
     best.other_load = load.cores()
-    settings: list[object] = ["--entry", work.entry, "--threads", work.threads]
+    settings: list[object] = ["--entry", work.entry, "--threads", threads]
     operations = bench_ceilings.work(program, *settings)[work.entry]["f32"]
-    least_seconds = operations / bench_ceilings.ceilings(program, work.threads)["f32"]
+    least_seconds = operations / bench_ceilings.ceilings(program, threads)["f32"]
     best.shares = [least_seconds * (1e3 if trains else 1e6) / each for each in best.ours]
     if trains:
         peak = with_peak_memory(program, "bench", *settings)[1]
@@ -107,10 +107,10 @@ def measure(name: str, options: argparse.Namespace, report: Report) -> None:
         report.rows["jitter"][name] = jitter(program, settings, options.rounds)
 
 
-def take_turns(workload: Workload, program: str, rounds: int) -> None:
+def take_turns(workload: Workload, program: str, rounds: int, threads: int) -> None:
     def time_ours() -> float:
         time.sleep(0.5)  # for the peer's threads to stop spinning
-        options = f"--entry {workload.entry} --threads {workload.threads} --json"
+        options = f"--entry {workload.entry} --threads {threads} --json"
         output = subprocess.run([program, "bench", *options.split()], check=True, stdout=subprocess.PIPE)
         return float(json.loads(output.stdout)["entries"][workload.entry]["median_us"]) / 1e3
 
@@ -131,8 +131,9 @@ def take_turns(workload: Workload, program: str, rounds: int) -> None:
     bench_peers.require_vectors()
     names = vars(import_module("peers.train_peers"))
     names["median"] = timer
+    names["torch"].set_num_threads(threads)
     names[f"bench_{workload.peer}"]()
 
 
 if __name__ == "__main__":
-    take_turns(WORKLOADS[sys.argv[1]], sys.argv[2], int(sys.argv[3]))
+    take_turns(WORKLOADS[sys.argv[1]], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))

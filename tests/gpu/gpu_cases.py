@@ -9,7 +9,7 @@ from pathlib import Path
 
 from checkpoints import Config
 from families import GRANITE_HYBRID, QWEN3_5_TEXT
-from harness import MODEL, ROOT, TOLERANCE, Call
+from harness import MODEL, ROOT, TOLERANCE, Call, assignments
 from sequences_test import settings as assignments_of
 from subjects import FORECASTER, TFT, Subject
 from tensors import Tensor, Tensors, integers
@@ -60,8 +60,7 @@ class Workload:
 
 def preset(name: str, **settings: object) -> list[object]:
     model = next((MODELS / f"{x}.cpp" for x in ("mamba2", "tft") if name.startswith(x)), MODEL)
-    assignments = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
-    return [model, "--config", MODELS / f"{name}.toml", *assignments]
+    return [model, "--config", MODELS / f"{name}.toml", *assignments(settings)]
 
 
 def normal(*shape: int) -> Tensor:

@@ -7,14 +7,14 @@ from pathlib import Path
 import harness
 import tensors
 from checkpoints import LLAMA
-from harness import FHC, Program, build, new_folder, relative_error, run, succeed
+from harness import FHC, Program, build, new_folder, relative_error, run, sets, succeed
 from tensors import Tensor
 
 BASE = LLAMA.with_config(
     vocab_size=256, num_hidden_layers=1, hidden_size=64, intermediate_size=96, attention_bias=False
 )
 SETTINGS = ["training=true", "lora.rank=3", "train.batch=2", "train.length=16", "train.rate=0.01"]
-OPTIONS = [word for setting in SETTINGS for word in ("--set", setting)]
+OPTIONS = sets(*SETTINGS)
 TOKENS = list(b"abcabcabcabcabca")
 
 

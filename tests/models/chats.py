@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from checkpoints import LLAMA
-from harness import FHC, Program, Result, build, new_folder, run, succeed
+from harness import FHC, Program, Result, build, new_folder, run, sets, succeed
 
 START, END = 256, 257
 CHATML = (
@@ -77,8 +77,7 @@ def quantized() -> Path:
 @cache
 def tuner() -> Program:
     """The program keeps its activations in floats, so that its logits are close to a merged model's."""
-    options = [word for setting in SETTINGS for word in ("--set", setting)]
-    return build(quantized(), new_folder() / "tuner", "--float-activations", *options)
+    return build(quantized(), new_folder() / "tuner", "--float-activations", *sets(*SETTINGS))
 
 
 def chat(*texts: str) -> dict[str, Any]:

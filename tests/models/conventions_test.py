@@ -10,7 +10,8 @@ import harness
 import tensors
 from checkpoints import LLAMA, Config
 from conventions import HEAD, PLAIN, TIED, TOKENS, USUAL, written
-from harness import FHC, MODEL, ROOT, Program, build, new_folder, run, succeed
+from encoder_decoders import T5_SIZES
+from harness import FHC, MODEL, ROOT, Program, assignments, build, new_folder, run, succeed
 from networks import BERT, GPT2, OUTPUTS, SHAPES, call, drawn
 from tensors import Tensor, Tensors, integers
 
@@ -196,7 +197,7 @@ class Settings(harness.TestCase):
         (config := new_folder() / "config.json").write_text(json.dumps(usual))
 
         def describe(changed: Config) -> harness.Result:
-            words = [word for key, x in changed.items() for word in ("--set", f"{key}={json.dumps(x)}")]
+            words = assignments({key: json.dumps(x) for key, x in changed.items()})
             options = ("--config", config, "--emit", "mlir", "-o", new_folder() / "out")
             return run(FHC, "build", ROOT / "models" / model, *words, *options)
 
@@ -222,6 +223,9 @@ class Settings(harness.TestCase):
     def test_the_other_models(self) -> None:
         self.assert_each_refused("gpt2.cpp", GPT2.config, {"is_causal": False, "num_attention_heads": 1})
         self.assert_each_refused("bert.cpp", BERT.config, {"is_causal": True})
+        self.assert_each_refused("bert.cpp", BERT.config | {"model_type": "roberta"}, {"pad_token_id": -1})
+        changes: Config = {"relative_attention_num_buckets": 2, "relative_attention_max_distance": 4}
+        self.assert_each_refused("t5.cpp", T5_SIZES, changes)
         changes = {"global_pool": "max", "model_args.output_stride": 8, "model_args.act_layer": "silu"}
         self.assert_each_refused("resnet.cpp", {"architecture": "resnet18"}, changes)
 

@@ -14,6 +14,7 @@ from harness import (
     FHC,
     MODEL,
     ROOT,
+    STAND_IN_DRIVER,
     Result,
     TestCase,
     build,
@@ -30,7 +31,7 @@ from tensors import Tensor
 
 OWN = ROOT / "tests/models/own_gradient.cpp"
 BUILD = FHC.parents[1]
-WITH_GPU = f"LD_LIBRARY_PATH={BUILD / 'tests/ptxsim'}"
+WITH_GPU = f"LD_LIBRARY_PATH={STAND_IN_DRIVER}"
 
 
 def line_of(file: Path, code: str) -> int:

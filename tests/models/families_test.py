@@ -76,7 +76,7 @@ class Logits(harness.TestCase):
                 is_usual = name in USUAL_ON_GPU and gpu == family.gpu
                 if not is_usual and not (family.gpu and os.environ.get("FHC_ALL_FAMILIES")):
                     continue
-                driver = {"LD_LIBRARY_PATH": str(FHC.parents[1] / "tests/ptxsim"), "PTXSIM_DEVICE": gpu}
+                driver = {"LD_LIBRARY_PATH": str(harness.STAND_IN_DRIVER), "PTXSIM_DEVICE": gpu}
                 with self.subTest(name, gpu=gpu), mock.patch.dict(os.environ, driver):
                     arguments = family.arguments(folder_of(name))
                     self.assert_matches(family, Library(*arguments, "--target", f"cuda:{gpu}"))
@@ -258,6 +258,7 @@ class Refusals(harness.TestCase):
         self.assert_each_refused("granitemoehybrid", {"layer_types.0": "x", "mamba_n_heads": 7})
         self.assert_each_refused("qwen3_moe", {"num_experts_per_tok": 6})
         self.assert_each_refused("gemma4-large", {"per_layer_config.1.sliding_window": 3})
+        self.assert_each_refused("gemma4-large", {"rope_parameters.full_attention.partial_rotary_factor": 2})
         gemma = {
             "attn_logit_softcapping": 50,
             "use_bidirectional_attention": "true",

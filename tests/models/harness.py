@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, pairwise
@@ -22,6 +22,7 @@ CACHE = Path(os.environ.get("FHC_CACHE") or Path.home() / ".cache/fhc")
 FHC = Path(os.environ.get("FHC") or ROOT / "build/bin/fhc")
 MODEL = ROOT / "models/llama.cpp"
 EXPECTED = ROOT / "tests/models/expected.safetensors"
+STAND_IN_DRIVER = FHC.parents[1] / "tests/ptxsim"
 TOLERANCE = 1e-4
 # Only a build with FHC_SANITIZE has these wrappers of the compilers.
 IS_SANITIZED = (FHC.parents[1] / "compilers").is_dir()
@@ -61,6 +62,21 @@ def with_peak_memory(*command: object) -> tuple[str, int]:
     result = succeed("time", "--format=%M", *command)
     skip_if_sanitized("freed memory is held back, so a peak means nothing")
     return result.stdout, int(result.stderr.split()[-1]) * 1024
+
+
+def sets(*settings: str) -> list[str]:
+    return [word for setting in settings for word in ("--set", setting)]
+
+
+def assignments(settings: Mapping[str, object]) -> list[str]:
+    return sets(*(f"{key}={value}" for key, value in settings.items()))
+
+
+@cache
+def under_thread_sanitizer() -> tuple[str, ...]:
+    """Gives the words before an instrumented command, which cannot live with very random addresses."""
+    fixed = ("setarch", "-R") if run("setarch", "-R", "true").returncode == 0 else ()
+    return ("env", "TSAN_OPTIONS=halt_on_error=1", *fixed)
 
 
 def symbols_in(program: object) -> str:

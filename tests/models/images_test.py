@@ -11,7 +11,7 @@ from pathlib import Path
 import harness
 import images
 import tensors
-from harness import FHC, ROOT, new_folder, present_or_skip, relative_error, run, succeed
+from harness import FHC, ROOT, assignments, new_folder, present_or_skip, relative_error, run, succeed
 from images import CLASSES, CNN, MOBILENET, PICTURES, VIT, all_pictures, checkpoint, picture_folder, png
 
 EXPECTED = json.loads(images.RECORDED.read_text())
@@ -23,10 +23,6 @@ COLOUR = PICTURES / "colour.jpg"
 def built(*options: object) -> Path:
     succeed(FHC, "build", *options, "-o", program := new_folder() / "program")
     return program
-
-
-def assignments(settings: dict[str, object]) -> list[str]:
-    return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
 
 
 @cache

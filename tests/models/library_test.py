@@ -75,9 +75,7 @@ class Guarantees(harness.TestCase):
         one = instrumented_library()
         self.assertIn("__tsan_atomic64_fetch_add", succeed("nm", one).stdout)
         swaps = link((*C11, "-fsanitize=thread"), "swaps.c", [one])
-        # The sanitizer cannot live with all of a newer kernel's random addresses.
-        fixed = ("setarch", "-R") if run("setarch", "-R", "true").returncode == 0 else ()
-        command = ("env", "TSAN_OPTIONS=halt_on_error=1", *fixed, swaps, packed(one), other_weights())
+        command = (*harness.under_thread_sanitizer(), swaps, packed(one), other_weights())
         self.assertEqual(succeed(*command).stderr, "")
         self.assertIn("ThreadSanitizer: data race", run(*command, "race").stderr)
 

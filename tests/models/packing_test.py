@@ -12,17 +12,13 @@ import harness
 import sequences_test
 from checkpoints import random_bytes
 from families import FAMILIES, folder_of, sample
-from harness import FHC, MODEL, ROOT, Library, new_folder, relative_error, succeed
+from harness import FHC, MODEL, ROOT, Library, new_folder, relative_error, sets, succeed
 from tensors import Tensor, Tensors
 
 # The second example begins within a chunk of a recurrence and ends in the next, and the third is shorter
 # than a convolution. The first two tokens of each are its prompt.
 LENGTHS, PROMPT = [21, 30, 3, 14], 2
 TRAINING = ["training=true", "train.batch=1", "train.rate=0.02", "lora.rank=3"]
-
-
-def sets(*settings: str) -> list[str]:
-    return [word for setting in settings for word in ("--set", setting)]
 
 
 def row_of(examples: Sequence[Sequence[int]]) -> Tensors:
@@ -140,7 +136,7 @@ class MixedPrecision(harness.TestCase):
 
     def test_both_back_ends_round_alike_and_follow_autocast(self) -> None:
         on_cpu = self.assert_follows_autocast()
-        driver = {"LD_LIBRARY_PATH": str(FHC.parents[1] / "tests/ptxsim"), "PTXSIM_DEVICE": "sm_80"}
+        driver = {"LD_LIBRARY_PATH": str(harness.STAND_IN_DRIVER), "PTXSIM_DEVICE": "sm_80"}
         with mock.patch.dict(os.environ, driver):
             on_gpu = self.assert_follows_autocast("--target", "cuda:sm_80")
         self.assertLess(relative_error(on_gpu["loss"].values(), on_cpu["loss"].values()), 1e-3)

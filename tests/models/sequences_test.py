@@ -120,7 +120,7 @@ class Families(harness.TestCase):
         chosen = [name for name, family in FAMILIES.items() if family.gpu]
         for name in chosen if os.environ.get("FHC_ALL_FAMILIES") else ("gpt_oss", "granitemoehybrid"):
             family = FAMILIES[name]
-            driver = {"LD_LIBRARY_PATH": str(FHC.parents[1] / "tests/ptxsim"), "PTXSIM_DEVICE": family.gpu}
+            driver = {"LD_LIBRARY_PATH": str(harness.STAND_IN_DRIVER), "PTXSIM_DEVICE": family.gpu}
             with self.subTest(name), mock.patch.dict(os.environ, driver):
                 options = ("--slots", 3, "--target", f"cuda:{family.gpu}")
                 results = rounds(

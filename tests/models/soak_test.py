@@ -16,7 +16,7 @@ from random import Random
 from unittest.mock import patch
 
 import harness
-from harness import FHC, ROOT, new_folder, run
+from harness import FHC, ROOT, new_folder
 from serve_test import request_bytes
 from servers import CHAT, Server, build_parrot, events_of, eventually, say
 
@@ -151,10 +151,8 @@ class Soak(harness.TestCase):
     def test_many_clients(self) -> None:
         program = build_parrot("--slots", 16) if SECONDS else instrumented_parrot()
         self.assertEqual("__tsan_read8" in harness.succeed("nm", program).stdout, not SECONDS)
-        # The sanitizer cannot live with all of a newer kernel's random addresses.
-        fixed = ("setarch", "-R") if run("setarch", "-R", "true").returncode == 0 else ()
         with Server(
-            program, "--timeout", 2, "--threads", 2, wrapper=("env", "TSAN_OPTIONS=halt_on_error=1", *fixed)
+            program, "--timeout", 2, "--threads", 2, wrapper=harness.under_thread_sanitizer()
         ) as server:
             sizes, counts = [], Counter[str]()
             for _ in range(10 if SECONDS else 1):

@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "models"))
 import bench_llama_cpp
 from bench_serving import llama_server
 from chats import chat, jsonl
-from harness import FHC, ROOT, Program, new_folder, relative_error, succeed
+from harness import FHC, ROOT, Program, new_folder, relative_error, sets, succeed
 from servers import CHAT, Client, Server
 from smollm2 import FOLDER
 
@@ -107,7 +107,7 @@ def questions(wordings: list[str]) -> list[tuple[str, str, str]]:
 
 
 def tuner_of(base: Path, *settings: str) -> Path:
-    path, options = new_folder() / "tuner", [word for setting in settings for word in ("--set", setting)]
+    path, options = new_folder() / "tuner", sets(*settings)
     succeed(
         FHC, "build", "--weights", base, "--config", ROOT / "examples/chat-lora.toml", *options, "-o", path
     )

@@ -337,6 +337,23 @@ TEST_CASE("tokenize takes the file's exact bytes, and adds no BOS") {
   CHECK_THAT(talker.error({"tokenize", "--file", talker.path("absent")}), contains("absent: No such file"));
 }
 
+TEST_CASE("a right guess saves calls, and a wrong one changes nothing") {
+  const Floats bigram = reciter('a');
+  const auto calls_for = [&](const std::string& prompt, bool speculates) {
+    Talker talker(bigram, speculating_language_model());
+    std::vector<std::string> words = {"generate", "--prompt", prompt, "--max-tokens", "20"};
+    if (!speculates) words.emplace_back("--no-speculation");
+    toy_calls = 0;
+    CHECK_THAT(talker.output(words), contains(greedy(bigram, "<" + prompt, 20)));
+    return toy_calls;
+  };
+  // The budget always allows the first guess, however the steps are timed.
+  const std::string repeating = "abcdefghijklmnopqrstuvwxyzab";
+  CHECK(calls_for(repeating, true) <= calls_for(repeating, false) - 3);
+  const std::string misleading = "abcdzzzzzzzzzzzzab";
+  CHECK(calls_for(misleading, true) == calls_for(misleading, false));
+}
+
 TEST_CASE("perplexity scores the second half of each whole window") {
   const Floats bigram = reciter();
   const Talker talker(bigram);

@@ -7,6 +7,7 @@
 namespace fh::test {
 
 int64_t toy_tokens_fed = 0;
+int64_t toy_calls = 0;
 std::vector<int32_t> toy_last_cache;
 
 namespace {
@@ -72,16 +73,28 @@ void write_logits(const float* bigram, uint32_t summary, int64_t token, float* l
     logits[i] = bigram[token * toy_vocabulary + i] + static_cast<float>(absorb(summary, i) >> 24) / 256;
 }
 
+/// Caches the chunk, and writes the logits after each of its last `rows` tokens.
+void feed_cache(const fh_frame* frame, int64_t rows) {
+  auto* cache = static_cast<int32_t*>(frame->state);
+  std::memcpy(cache + frame->sizes[past], frame->inputs[0], frame->sizes[chunk] * 4);
+  toy_last_cache.assign(cache, cache + frame->sizes[past] + frame->sizes[chunk]);
+  toy_tokens_fed += frame->sizes[chunk];
+  ++toy_calls;
+  uint32_t summary = 0;
+  int64_t row = rows - std::ssize(toy_last_cache);
+  for (const int32_t token : toy_last_cache) {
+    summary = absorb(summary, token);
+    if (row >= 0) write_logits(weights_of(frame), summary, token, output_of(frame) + row * toy_vocabulary);
+    ++row;
+  }
+}
+
 void next_cached(const fh_frame* frame, fh_worker* worker) {
-  for_each_task(worker, 1, [&](int64_t) {
-    auto* cache = static_cast<int32_t*>(frame->state);
-    std::memcpy(cache + frame->sizes[past], frame->inputs[0], frame->sizes[chunk] * 4);
-    toy_last_cache.assign(cache, cache + frame->sizes[past] + frame->sizes[chunk]);
-    toy_tokens_fed += frame->sizes[chunk];
-    uint32_t summary = 0;
-    for (const int32_t token : toy_last_cache) summary = absorb(summary, token);
-    write_logits(weights_of(frame), summary, toy_last_cache.back(), output_of(frame));
-  });
+  for_each_task(worker, 1, [&](int64_t) { feed_cache(frame, 1); });
+}
+
+void draft_cached(const fh_frame* frame, fh_worker* worker) {
+  for_each_task(worker, 1, [&](int64_t) { feed_cache(frame, frame->sizes[chunk]); });
 }
 
 void next_recurrent(const fh_frame* frame, fh_worker* worker) {
@@ -115,6 +128,10 @@ constexpr fh_entry logits{"logits", all_logits, 1, &indices[length], 1, &all_tok
                           1,        &all,       0, nullptr,          1, &known};
 constexpr fh_entry cached[]{
     {"next", next_cached, 2, indices, 1, &chunk_tokens, 1, &last, 1, &fits, 1, &known}, logits};
+constexpr fh_extent draft_shape[]{chunk_extent, vocabulary};
+constexpr fh_tensor each{"logits", FH_F32, 2, draft_shape};
+constexpr fh_entry speculating[]{
+    cached[0], {"(draft) next", draft_cached, 2, indices, 1, &chunk_tokens, 1, &each, 1, &fits, 1, &known}};
 constexpr fh_entry recurrent[]{
     {"next", next_recurrent, 1, &indices[chunk], 1, &chunk_tokens, 1, &last, 0, nullptr, 1, &known}, logits};
 constexpr fh_parameter bigram{{"bigram", FH_F32, 2, bigram_shape},
@@ -146,6 +163,10 @@ fh_model affine_model() {
 }
 
 fh_model cached_language_model() { return language::with_entries(language::cached, &language::cache); }
+
+fh_model speculating_language_model() {
+  return language::with_entries(language::speculating, &language::cache);
+}
 
 fh_model recurrent_language_model() {
   return language::with_entries(language::recurrent, &language::summary);

@@ -20,6 +20,8 @@ inline constexpr int toy_context = 96;
 /// A language model with the parameter `bigram`, f32[vocabulary, vocabulary]. Its logits are the last
 /// token's row plus a little that depends on every earlier token and its position.
 fh_model cached_language_model();
+/// The same, with an entry that gives the logits after each token of a draft.
+fh_model speculating_language_model();
 /// The same logits, from a running state: it has no `past`.
 fh_model recurrent_language_model();
 
@@ -28,6 +30,8 @@ std::vector<float> toy_logits(std::span<const float> bigram, std::span<const int
 
 /// Counts the tokens that either language model's `next` takes in.
 extern int64_t toy_tokens_fed;
+/// Counts the calls that feed the cached model's cache.
+extern int64_t toy_calls;
 /// The cached model's cache after its last call.
 extern std::vector<int32_t> toy_last_cache;
 

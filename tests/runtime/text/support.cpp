@@ -83,12 +83,6 @@ void replay_text(const Tokenizer& tokenizer, const json& recorded) {
 
 Ids to_ids(std::span<const TokenId> ids) { return {ids.begin(), ids.end()}; }
 
-std::string repeated(std::string_view unit, std::size_t count) {
-  std::string text;
-  for (std::size_t i = 0; i < count; ++i) text += unit;
-  return text;
-}
-
 std::vector<std::string> split(std::string_view text, std::string_view separator) {
   std::vector<std::string> parts;
   while (!text.empty()) {

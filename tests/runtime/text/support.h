@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/text/codec.h"
+#include "tests/support/strings.h"
 
 #include <filesystem>
 #include <map>
@@ -13,7 +14,6 @@ namespace fh::test {
 using Ids = std::vector<language::TokenId>;
 
 Ids to_ids(std::span<const language::TokenId> ids);
-std::string repeated(std::string_view unit, std::size_t count);
 std::vector<std::string> split(std::string_view text, std::string_view separator);
 
 /// A `tokenizer.json` with a JSON merge patch applied. Its tokens, from id 0: a, b, c, Ġ, ab, bc, Ġa, aa,

@@ -2,6 +2,7 @@
 #include "runtime/data/batches.h"
 #include "runtime/weights/packing.h"
 #include "tests/runtime/train/toy_trainee.h"
+#include "tests/support/strings.h"
 
 #include <cmath>
 #include <cstring>
@@ -10,12 +11,6 @@
 
 namespace fh::test {
 namespace {
-
-std::string repeated(const std::string& text, int count) {
-  std::string all;
-  for (int i = 0; i < count; ++i) all += text;
-  return all;
-}
 
 TEST_CASE("each epoch takes every example once, in an order of its own") {
   const int64_t count = GENERATE(1, 2, 16, 17, 1000);
