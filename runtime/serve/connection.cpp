@@ -45,6 +45,7 @@ public:
     parser.emplace();
     parser->header_limit(max_head_bytes);
     parser->body_limit(std::numeric_limits<uint64_t>::max());
+    head_bytes_ = 0;
     is_streaming = false;
     const Clock::time_point idle_deadline = Clock::now() + timeout_;
     if (input_.size() == 0 && (!wait_for(POLLIN, idle_deadline, Phase::draining) || !receive())) return false;
@@ -65,7 +66,7 @@ public:
       write_head(http::response<http::empty_body>(http::status::continue_, parser->get().version()));
     while (!parser->is_done()) {
       parse_some();
-      refuse_past_limit(parser->get().body().size() + (parser->is_done() ? 0 : input_.size()));
+      refuse_past_limit(parser->get().body().size());
     }
     is_in_step_ = true;
     return std::move(parser->get().body());
@@ -125,10 +126,16 @@ private:
 
   void parse_some() {
     beast::error_code error = http::error::need_more;
-    if (input_.size() > 0) input_.consume(parser->put(input_.data(), error));
-    if (error == http::error::header_limit)
-      throw ApiError(431,
-                     "the request's head is over the limit of " + std::to_string(max_head_bytes) + " bytes");
+    const bool is_in_head = !parser->is_header_done();
+    const size_t parsed = input_.size() > 0 ? parser->put(input_.data(), error) : 0;
+    input_.consume(parsed);
+    // Beast's own limit leaves out what it has parsed already, and it has none for the framing of chunks.
+    head_bytes_ = is_in_head ? head_bytes_ + parsed : 0;
+    const size_t incomplete = error == http::error::need_more ? input_.size() : 0;
+    if (error == http::error::header_limit || head_bytes_ + incomplete > max_head_bytes)
+      throw ApiError(is_in_head ? 431 : 413,
+                     std::string(is_in_head ? "the request's head" : "a chunk's head or the trailer") +
+                         " is over the limit of " + std::to_string(max_head_bytes) + " bytes");
     if (error && error != http::error::need_more)
       throw ApiError(400, "the request is not valid HTTP: " + error.message());
     if (!error) return;
@@ -157,6 +164,7 @@ private:
   std::chrono::seconds timeout_;
   Clock::time_point deadline_;
   beast::flat_buffer input_;
+  size_t head_bytes_ = 0;
   bool is_in_step_ = true; ///< No part of a request is unread.
   bool keeps_alive_ = true;
   bool is_chunked_ = false;

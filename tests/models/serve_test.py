@@ -114,6 +114,9 @@ class Limits(Case):
                 (b"\x16\x03\x01 hello\r\n\r\n", 400, "not valid HTTP"),
                 (head + (b"10000\r\n" + b" " * 0x10000 + b"\r\n") * 20, 413, "limit"),
                 (head + b"1;" + b"a" * (1 << 21), 413, "limit"),
+                (head + b"0\r\na: " + b"b" * 70_000 + b"\r\n\r\n", 413, "trailer"),
+                (head + b"100000\r\n{}" + b" " * 0xFFFFE + b"\r\n0\r\n\r\n", 400, "'messages'"),
+                (b"GET /health HTTP/1.1\r\n" + b"a: b\r\n" * 2800 + b"\r\n", 431, "16384 bytes"),
                 (head + b"7fffffffff\r\n" + b" " * (1 << 21), 413, "limit"),
             ]:
                 with server.connect() as connection:
