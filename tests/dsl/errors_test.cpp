@@ -157,6 +157,9 @@ TEST_CASE_METHOD(Fixture, "errors of declarations") {
 TEST_CASE_METHOD(Fixture, "errors of sizes") {
   const Dim S = m.dim("S", {.max = 9});
   refuses([&] { (T + S) / 2; }, {"div: ", "S + T", "m.dim"});
+  refuses([&] { m.dim("n", {.max = int64_t{1} << 31}); }, {"'n'", "over the limit of 2147483647"});
+  refuses([&] { m.scalar(T * (int64_t{1} << 62), i64); }, {"scalar: a size overflows 64 bits"});
+  refuses([&] { root.parameter("p", {T}, {}); }, {"parameter: 'p'", "must be fixed"});
   refuses([&] { T % 0; }, {"rem: ", "by 0"});
   refuses([&] { ceil_div(3 * T, 2); }, {"ceil_div: ", "3*T by 2"});
   refuses([&] { max(T, S); }, {"max: ", "T and S", "maximum(m.scalar"});

@@ -149,8 +149,10 @@ public:
     require(!name.empty() && name.view()[0] > '9' &&
                 name.view().find_first_not_of(allowed) == std::string_view::npos,
             "the size '", name, "' must be named like a C++ variable");
-    require(bounds.min >= 0 && bounds.min <= bounds.max && bounds.max <= rules::max_extent, "the size '",
-            name, "' cannot range from ", bounds.min, " to ", bounds.max);
+    require(bounds.min >= 0 && bounds.min <= bounds.max, "the size '", name, "' cannot range from ",
+            bounds.min, " to ", bounds.max);
+    require(bounds.max <= rules::max_extent, "the size '", name, "' has the bound ", bounds.max,
+            ", over the limit of ", rules::max_extent);
     const Symbol symbol{name, bounds.min, bounds.max};
     if (std::find(model_.symbols.begin(), model_.symbols.end(), symbol) == model_.symbols.end())
       detail::add_named(model_.symbols, symbol, "size");

@@ -38,6 +38,7 @@ public:
   /// Declares a parameter, and reads it as `dtype` however it is stored. Asking for the name again shares it.
   constexpr Tensor parameter(const Text& name, const Shape& shape, const Fill& fill, DType dtype = f32,
                              Site site = Site::current()) const {
+    const Attribution here(graph(), site);
     return parameter_kept(Quantizing::if_matrix, name, shape, fill, dtype, site);
   }
 

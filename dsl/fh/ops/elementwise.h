@@ -72,6 +72,9 @@ constexpr Tensor dense(Graph& graph, const Numbers& values, DType dtype) {
 constexpr Tensor iota(Graph& graph, const Dim& count) { return add_node(graph, "iota", {i32, {count}}); }
 
 constexpr Tensor size(Graph& graph, const Dim& dim) {
+  // A call computes the size without checks, so its bounds are taken here, which refuses an overflow.
+  static_cast<void>(dim.min());
+  static_cast<void>(dim.max());
   return with_integers(add_node(graph, "size", {i64, {}}, {}, {}, spell_all('(', spell(dim), ')')), dim);
 }
 
