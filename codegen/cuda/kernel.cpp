@@ -1,6 +1,7 @@
 #include "codegen/cuda/kernel.h"
 
 #include "codegen/common/sums.h"
+#include "compiler/ir/properties.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
@@ -36,6 +37,13 @@ Kernel::Kernel(KernelOp op, Builder& builder, const Frame& frame)
 }
 
 Buffer Kernel::shared(DType dtype, int64_t count) {
+  // The kernel's total is checked once it is emitted, but the code for a huge tile would fill the memory
+  // first.
+  if (count > target.max_shared_bytes() / byte_width(dtype))
+    throw std::runtime_error(source_line(code.location) + "one tile of this op needs " +
+                             std::to_string(count * byte_width(dtype)) +
+                             " bytes of a GPU's shared memory, and the limit is " +
+                             std::to_string(target.max_shared_bytes()));
   const int64_t offset =
       std::exchange(shared_bytes_, shared_bytes_ + round_up(count * byte_width(dtype), 128));
   return Buffer(indices, shared_, DType::i8).from(offset, dtype);

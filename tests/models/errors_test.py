@@ -20,6 +20,15 @@ int main(int argc, char** argv) {
   });
 }
 """
+WIDE_HEAD = """#include <fh/fh.h>
+int main(int argc, char** argv) {
+  return fh::describe(argc, argv, [](fh::Model& m) {
+    const fh::Entry entry = m.entry("main");
+    const fh::Tensor x = entry.input("x", fh::f32, {64, 1, m.settings().size("width")});
+    entry.output("y", attention(x, x, x));
+  });
+}
+"""
 
 
 @cache
@@ -57,6 +66,14 @@ class Building(harness.TestCase):
         (model := new_folder() / "wide.cpp").write_text(WIDE_MODEL)
         # The evaluator holds several arrays of 320 MB for this model.
         self.assert_refused(run("prlimit", f"--as={2**30}", FHC, "check", model), "error: out of memory")
+
+    def test_a_head_that_is_too_wide_for_a_gpu(self) -> None:
+        harness.skip_if_sanitized("the address space cannot be capped")
+        (model := new_folder() / "head.cpp").write_text(WIDE_HEAD)
+        command = (FHC, "build", model, "--target=cuda:sm_80", "--emit=ptx", "-o", model.with_suffix(".ptx"))
+        for width in (2048, 2**26):
+            result = run("prlimit", f"--as={2**30}", *command, "--set", f"width={width}")
+            self.assert_refused(result, "head.cpp:6", "shared memory, and the limit is 101376")
 
     def test_missing_tensor(self) -> None:
         self.assert_not_built(with_misspelt_tensor(), UP, MISSPELT_UP)
