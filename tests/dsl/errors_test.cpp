@@ -159,6 +159,8 @@ TEST_CASE_METHOD(Fixture, "errors of sizes") {
   refuses([&] { (T + S) / 2; }, {"div: ", "S + T", "m.dim"});
   refuses([&] { m.dim("n", {.max = int64_t{1} << 31}); }, {"'n'", "over the limit of 2147483647"});
   refuses([&] { m.scalar(T * (int64_t{1} << 62), i64); }, {"scalar: a size overflows 64 bits"});
+  refuses([&] { m.scalar(T * (1 << 30)); }, {"scalar: ", "may not fit in i32", "i64"});
+  refuses([&] { m.range(INT32_MAX, T + INT32_MAX); }, {"range: ", "may not fit in i32"});
   refuses([&] { root.parameter("p", {T}, {}); }, {"parameter: 'p'", "must be fixed"});
   refuses([&] { T % 0; }, {"rem: ", "by 0"});
   refuses([&] { ceil_div(3 * T, 2); }, {"ceil_div: ", "3*T by 2"});

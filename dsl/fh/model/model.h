@@ -181,18 +181,24 @@ public:
   /// Returns the i32 numbers begin, begin + 1, ... below `end`.
   constexpr Tensor range(const Dim& begin, const Dim& end, Site site = Site::current()) {
     const Attribution here(model_.graph, site);
+    for (const Dim& number : {begin, end - 1}) require_i32(number, "begin at 0, and add an offset in i64");
     return detail::iota(model_.graph, end - begin) + scalar(begin);
   }
 
   /// Turns a size into a tensor of one number.
   constexpr Tensor scalar(const Dim& size, DType dtype = i32, Site site = Site::current()) {
     const Attribution here(model_.graph, site);
+    if (dtype == i32) require_i32(size, "ask for i64 or a float");
     return convert(detail::size(model_.graph, size), dtype);
   }
 
   constexpr detail::Declarations& declarations() { return model_; }
 
 private:
+  static constexpr void require_i32(const Dim& size, std::string_view remedy) {
+    require(size.min() >= INT32_MIN && size.max() <= INT32_MAX, size, " may not fit in i32; ", remedy);
+  }
+
   detail::Declarations model_;
 };
 
