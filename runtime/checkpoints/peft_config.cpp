@@ -16,8 +16,31 @@ namespace {
 
 using nlohmann::json;
 
-/// std::regex recurses on each character, so a longer pattern or name could overflow the stack.
+/// std::regex parses by recursion, so a longer pattern could overflow the stack.
 constexpr size_t max_regex_text = 1000;
+constexpr int64_t max_regex_steps = 1'000'000;
+
+/// An iterator over a name that throws once the matcher has compared it too often. std::regex has no limit of
+/// its own, and lookaheads within one another take exponential time.
+struct CountedPlace {
+  using iterator_category = std::bidirectional_iterator_tag;
+  using value_type = char;
+  using difference_type = std::ptrdiff_t;
+  using pointer = const char*;
+  using reference = const char&;
+
+  reference operator*() const { return *at; }
+  CountedPlace& operator++() { return *this = {at + 1, steps}; }
+  CountedPlace& operator--() { return *this = {at - 1, steps}; }
+  bool operator==(const CountedPlace& other) const {
+    if (steps != nullptr && ++*steps > max_regex_steps)
+      throw std::regex_error(std::regex_constants::error_stack);
+    return at == other.at;
+  }
+
+  const char* at = nullptr;
+  int64_t* steps = nullptr;
+};
 
 /// Whether Python would take the value for true.
 bool is_on(const json& value) { return !value.empty() && value != false && value != 0 && value != json(""); }
@@ -100,13 +123,20 @@ fs::path PeftConfig::base() const {
        ", which is no folder here; put the base's folder there, or the adapter's files beside the base's");
 }
 
-bool PeftConfig::matches(const std::string& pattern, const std::string& name) const {
+bool PeftConfig::matches(const std::string& pattern, const std::string& name, bool is_ending) const {
   if (std::max(pattern.size(), name.size()) > max_regex_text)
     fail("a pattern or a module's name is longer than " + std::to_string(max_regex_text) + " bytes");
+  // By default libstdc++ backtracks, which takes exponential time for `(.*)*x` and can overflow the stack.
+  constexpr auto syntax = std::regex::ECMAScript | std::regex::nosubs | std::regex_constants::__polynomial;
+  int64_t steps = 0;
   try {
-    return std::regex_match(name, std::regex(pattern));
+    return std::regex_match(CountedPlace{name.data(), &steps},
+                            CountedPlace{name.data() + name.size(), &steps},
+                            std::regex(is_ending ? R"((.*\.)?()" + pattern + ")" : pattern, syntax));
   } catch (const std::regex_error&) {
-    fail("the regular expression '" + pattern + "' is not supported");
+    fail("the regular expression '" + pattern + "' " +
+         (steps > max_regex_steps ? "takes over " + std::to_string(max_regex_steps) + " steps on a name"
+                                  : "is not supported"));
   }
 }
 
@@ -138,7 +168,7 @@ double PeftConfig::number_for(const std::string& module, const std::string& key,
   };
   if (const auto listed = patterns_.find(patterns); listed != patterns_.end() && at(patterns).is_object())
     for (const std::string& pattern : listed->second)
-      if (matches(R"((.*\.)?()" + pattern + ")", module)) return number(at(patterns).at(pattern), patterns);
+      if (matches(pattern, module, /*is_ending=*/true)) return number(at(patterns).at(pattern), patterns);
   return at(key).is_null() ? pefts_default : number(at(key), key);
 }
 

@@ -39,7 +39,8 @@ public:
 private:
   void require_plain_lora() const;
   const nlohmann::json& at(const std::string& key) const;
-  bool matches(const std::string& pattern, const std::string& name) const;
+  /// With `is_ending`, the pattern may also match just what follows a dot of the name.
+  bool matches(const std::string& pattern, const std::string& name, bool is_ending = false) const;
   bool lists(const std::string& key, const std::string& module) const;
   bool is_in_chosen_layer(const std::string& module) const;
   double number_for(const std::string& module, const std::string& key, const std::string& patterns) const;

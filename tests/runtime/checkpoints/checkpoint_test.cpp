@@ -1,4 +1,5 @@
 #include "runtime/checkpoints/checkpoint.h"
+#include "runtime/checkpoints/peft_config.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 
@@ -21,6 +22,21 @@ void save(const fs::path& path, const std::map<std::string, std::string>& texts)
 std::string text_of(const Checkpoint& checkpoint, std::string_view name) {
   const TensorView* tensor = checkpoint.find(name);
   return tensor != nullptr ? std::string(as_text(tensor->bytes)) : "absent";
+}
+
+TEST_CASE("an adapter's pattern is matched or refused in bounded time") {
+  const TemporaryDirectory folder;
+  const auto scale_with = [&](const std::string& pattern) {
+    folder.write(peft_config_file, R"({"peft_type": "LORA", "alpha_pattern": {")" + pattern + R"(": 16}})");
+    return PeftConfig(folder.path()).scale_of("model.layers.0.self_attn.q_proj", 8);
+  };
+  CHECK(scale_with("(.*)*(.*)*x") == 1);
+  CHECK(scale_with("((|){5000}.)*") == 2);
+  CHECK(scale_with("q_proj|" + std::string(993, 'x')) == 2);
+  CHECK_THROWS_WITH(scale_with(std::string(1001, 'x')), contains("longer than 1000 bytes"));
+  std::string lookaheads = "x";
+  for (int i = 0; i < 20; ++i) lookaheads.insert(0, "(?=.*").append(")");
+  CHECK_THROWS_WITH(scale_with(lookaheads), contains("takes over 1000000 steps"));
 }
 
 TEST_CASE("a checkpoint opens by its folder or its file") {
