@@ -59,7 +59,9 @@ struct Record {
 };
 
 uint64_t stored_bytes(const TensorView& tensor, const GgufCursor& cursor, const std::string& file) {
-  if (!is_possible(tensor.shape)) cursor.fail("has the impossible shape " + shape_text(tensor.shape));
+  if (!is_possible(tensor.shape))
+    cursor.fail("has the impossible shape " + shape_text(tensor.shape) +
+                "; its extents must multiply to less than 2^56");
   const int64_t count = element_count(tensor.shape);
   if (const std::optional<fh_dtype> dtype = find_dtype(tensor.type)) return count * element_bytes(*dtype);
   if (tensor.type == "i16") return count * 2;

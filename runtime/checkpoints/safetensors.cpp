@@ -45,7 +45,9 @@ std::string with_case(std::string text, int (*convert)(int)) {
 
 void check_size(const std::string& file, const TensorView& tensor, uint64_t bytes) {
   if (!is_possible(tensor.shape))
-    reject_tensor(file, tensor, "has the impossibly large shape " + shape_text(tensor.shape));
+    reject_tensor(file, tensor,
+                  "has the impossibly large shape " + shape_text(tensor.shape) +
+                      "; its extents must multiply to less than 2^56");
   const uint64_t bits = element_bits(tensor.type), total_bits = bits * element_count(tensor.shape);
   if (bits != 0 && (total_bits % 8 != 0 || total_bits / 8 != bytes))
     reject_tensor(file, tensor,

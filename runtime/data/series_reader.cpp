@@ -56,6 +56,7 @@ public:
     omissions_.report("is left out", file_.series.size(), note);
     file_.fingerprint = fingerprint(hashes_months);
     mention_policies(note);
+    if (dtype != FH_F64) mention_huge_value(note);
   }
 
 private:
@@ -297,6 +298,19 @@ private:
       note(file_.name + " has " + empty_cells_.text("empty cell") + "; " +
            (layout_.missing == Missing::fill ? "the value before is carried forward" : left_out) +
            " (data.missing)");
+  }
+
+  /// This is no error, since weights with fitted statistics scale such a value without squaring it.
+  void mention_huge_value(const Note& note) const {
+    const auto is_huge = [](double value) { return std::abs(value) > 1e18; };
+    for (const Series& series : file_.series) {
+      const size_t at = std::ranges::find_if(series.values, is_huge) - series.values.begin();
+      if (at == series.values.size()) continue;
+      note(file_.name + ", line " + std::to_string(series.rows[at / series.columns].line) + ": " +
+           io::excerpt(layout_.columns[at % series.columns].name) +
+           " is over 1e18, so a window's scaling may overflow f32 and give no forecast; use a larger unit");
+      return;
+    }
   }
 
   SeriesFile& file_;

@@ -102,7 +102,8 @@ TensorProto parse_tensor(io::Bytes bytes) {
   });
   if (!io::is_possible(tensor.shape))
     throw std::runtime_error("the tensor '" + tensor.name + "' has the shape " +
-                             io::shape_text(tensor.shape));
+                             io::shape_text(tensor.shape) +
+                             "; its extents must be 0 or more, and multiply to less than 2^56");
   // Narrow integers, and the bits of 16-bit floats, are listed as wide integers.
   for (const int64_t& integer : integers) {
     const io::Bytes low = std::as_bytes(std::span(&integer, 1)).first(element_bytes(tensor.element));

@@ -36,14 +36,14 @@ size_t end_of_comment_or_string(std::string_view text, size_t at) {
 }
 
 /// toml++ recurses once for each part of a dotted key and sets no limit, so a long key would overflow the
-/// stack. The dots of nested keys add up: in `a.b = {c.d = 1}` the inner key has two.
+/// stack. Nested keys add up: in `a.b = {c.d = 1}` the inner key is `a.b.c.d`, so a brace counts as a dot.
 void check_key_length(std::string_view text, std::string_view name) {
   constexpr int max_parts = 1024;
   std::vector<int> outer_dots{0}; // one count for each open bracket or brace
   int dots = 0;
   for (size_t at = 0; at < text.size(); at = end_of_comment_or_string(text, at) + 1) {
     const char c = text[at];
-    if (c == '.') ++dots;
+    if (c == '.' || c == '{') ++dots;
     if ((c == '=' || c == ']') && dots >= max_parts)
       throw std::runtime_error(std::string(name) + ": a key has over " + std::to_string(max_parts) +
                                " parts");

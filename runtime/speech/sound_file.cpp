@@ -107,8 +107,12 @@ SoundFile::Info SoundFile::open() {
   Info info{};
   // The library would take the name "-" for stdin.
   void* handle = library.open(fs::absolute(path_).c_str(), mode_for_reading, &info);
-  if (handle == nullptr)
-    refuse(std::string("it is damaged, or not WAV, FLAC or MP3: ") + library.error_text(nullptr));
+  if (handle == nullptr) {
+    // The library's codes for its errors change between versions, so the text has to tell.
+    const std::string reason = library.error_text(nullptr);
+    refuse(reason.starts_with("Too many channels") ? "it has more than the limit of 1024 channels"
+                                                   : "it is damaged, or not WAV, FLAC or MP3: " + reason);
+  }
   handle_.reset(handle, library.close);
   rate_ = info.rate;
   channels_ = info.channels;

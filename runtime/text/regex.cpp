@@ -80,7 +80,12 @@ int count_steps(pcre2_callout_block* block, void* data) {
   return counter.budget->steps_left < 0 ? PCRE2_ERROR_CALLOUT : 0;
 }
 
-std::string describe_failed_match(int error) {
+std::string describe_failed_match(int error, std::size_t text_size) {
+  if (error == PCRE2_ERROR_MATCHLIMIT)
+    return "one match backtracks over the limit of " + std::to_string(match_limit(text_size)) + " steps";
+  if (error == PCRE2_ERROR_JIT_STACKLIMIT) return "one match needs over the limit of 32 KiB of stack";
+  if (error == PCRE2_ERROR_HEAPLIMIT)
+    return "one match needs over the limit of " + std::to_string(max_heap_kibibytes >> 10) + " MiB of memory";
   if (error != PCRE2_ERROR_CALLOUT) return describe(error);
   return "it backtracks or looks ahead too much; the limit is " +
          std::to_string(SplitBudget::steps_per_text) + " steps, and " +
@@ -124,7 +129,7 @@ void Regex::split(std::string_view text, SplitBudget& budget, const WordSink& si
     if (status == PCRE2_ERROR_NOMATCH) break;
     if (status < 0)
       throw Error("the split pattern '" + pattern_ +
-                  "' gave up on this text: " + describe_failed_match(status));
+                  "' gave up on this text: " + describe_failed_match(status, text.size()));
     const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
     cut_at(bounds[0], !drops_gaps_);
     cut_at(bounds[1], true);

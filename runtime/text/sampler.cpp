@@ -44,7 +44,8 @@ TokenId token_at(std::span<const TokenId> tokens, std::size_t place) {
 
 std::size_t first_greatest(std::span<const float> logits, std::span<const TokenId> tokens) {
   if (logits.empty() || logits.size() > max_vocabulary_size)
-    throw Error("cannot sample from " + std::to_string(logits.size()) + " logits");
+    throw Error("cannot sample from " + std::to_string(logits.size()) + " logits; there must be from 1 to " +
+                std::to_string(max_vocabulary_size));
   const float greatest = greatest_logit(logits);
   if (greatest == -INFINITY) throw Error("every logit is -infinity");
   if (std::isfinite(greatest)) return std::ranges::find(logits, greatest) - logits.begin();

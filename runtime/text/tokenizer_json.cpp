@@ -327,8 +327,9 @@ public:
 
 private:
   void add_to_unigram(const JsonLeaf& leaf) {
-    if (leaf.index == 0 && leaf.string && tokens_.size() == log_probabilities_.size() &&
-        tokens_.size() < max_vocabulary_size)
+    if (log_probabilities_.size() == max_vocabulary_size)
+      token_fault_ = "has more than " + std::to_string(max_vocabulary_size) + " tokens";
+    else if (leaf.index == 0 && leaf.string && tokens_.size() == log_probabilities_.size())
       tokens_.push_back(*leaf.string);
     else if (leaf.index == 1 && leaf.number && tokens_.size() == log_probabilities_.size() + 1)
       log_probabilities_.push_back(*leaf.number);

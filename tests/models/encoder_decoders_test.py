@@ -122,6 +122,7 @@ class SmallWhisper(harness.TestCase):
             (whole[:5000], "cut short"),
             (as_floats + struct.pack("<f", math.nan) * (len(cases.SAMPLES) // 2), "NaN"),
             (recording(bytes(2 * 86401), rate=1).read_bytes(), "24 hours"),
+            (recording(bytes(2 * 1025), channels=1025).read_bytes(), "1024 channels"),
             # The rate is refused before the samples are read, or their being cut short would be.
             (recording(bytes(20_000), rate=800_000).read_bytes()[:5000], "800000 Hz"),
         ):

@@ -37,7 +37,7 @@ struct Expression {
   std::string text;
   std::vector<Expression> operands;
   Value value;
-  int height = 1;
+  int height = 0;
 };
 
 /// A target is a name, an attribute of a name, or a tuple of targets.

@@ -39,6 +39,8 @@ std::optional<TokenId> Constraint::sample(Sampler& sampler, std::span<const floa
       has_choice = true;
     }
   if (!has_choice && is_complete()) return std::nullopt;
+  if (!has_choice && matcher_.is_at_deepest_level())
+    throw Error("the reply would be nested deeper than the limit of " + std::to_string(Matcher::max_levels));
   if (!has_choice) throw Error("no token of the tokenizer lets the reply go on as its schema demands");
   const TokenId token = sampler.sample(masked);
   take(token);

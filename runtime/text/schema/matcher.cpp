@@ -15,8 +15,6 @@ namespace {
 
 /// This leaves room for indentation, and ends the run of a model that would write white space for ever.
 constexpr int max_spaces = 64;
-/// Levels are freed recursively, so their number needs a bound.
-constexpr int max_levels = 1024;
 
 /// Only these may be escaped. A model that is denied its word would otherwise spell "small" as "sma\u006cl".
 constexpr std::array<CharacterRange, 4> escapable = {{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}, {0x7F, 0xFFFF}}};

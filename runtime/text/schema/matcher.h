@@ -15,6 +15,9 @@ namespace fh::language::schema {
 /// A Matcher is the top level of that stack. Copies share the levels below it, and so are cheap.
 class Matcher {
 public:
+  /// Levels are freed recursively, so their number needs a bound.
+  static constexpr int max_levels = 1024;
+
   /// The grammar must outlive it.
   explicit Matcher(const Grammar& grammar);
 
@@ -26,6 +29,7 @@ public:
   bool is_complete() const;
   /// Tells whether nothing more can follow.
   bool is_closed() const { return phase_ == Phase::closed; }
+  bool is_at_deepest_level() const { return depth_ == max_levels; }
 
   /// Counts the alternatives that still fit the innermost value. A byte costs time in proportion to them.
   std::size_t candidate_count() const { return candidates_.size(); }

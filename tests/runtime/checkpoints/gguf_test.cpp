@@ -204,7 +204,7 @@ TEST_CASE("a damaged list of tensors is refused with the tensor's name") {
   CHECK_THAT(error_with(tensor("a", {1}, i8_type, 64)), contains("'a' is given twice"));
   CHECK_THAT(error_with(tensor("b", {16, 2}, q8_0_type, 64)), contains("rows of 16 values"));
   CHECK_THAT(error_with(tensor("b", {1ULL << 32, 1ULL << 32}, i8_type, 64)), contains("impossible shape"));
-  CHECK_THAT(error_with(tensor("b", {huge, huge, 0}, i8_type, 64)), contains("impossible shape"));
+  CHECK_THAT(error_with(tensor("b", {huge, huge, 0}, i8_type, 64)), contains("less than 2^56"));
   CHECK_THAT(error_with(tensor("b", {1, 1, 1, 1, 1}, i8_type, 64)), contains("5 axes"));
 }
 

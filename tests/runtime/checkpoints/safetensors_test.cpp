@@ -104,7 +104,7 @@ TEST_CASE("a corrupt header is refused, naming the tensor") {
   CHECK_THAT(b_with("[-2]", "[2,4]"), contains("'b' has no valid shape"));
   CHECK_THAT(b_with("[2.5]", "[2,4]"), contains("'b' has no valid shape"));
   CHECK_THAT(b_with("[4294967296,4294967296]", "[2,2]"), contains("impossibly large"));
-  CHECK_THAT(b_with("[0,4294967296,4294967296]", "[2,2]"), contains("impossibly large"));
+  CHECK_THAT(b_with("[0,4294967296,4294967296]", "[2,2]"), contains("less than 2^56"));
   CHECK_THAT(b_with("[2]", "[4,2]"), contains("'b' has no valid data_offsets"));
   CHECK_THAT(b_with("[2]", "[2]"), contains("'b' has no valid data_offsets"));
   CHECK_THAT(error_with("7"), contains("'b' has no dtype"));

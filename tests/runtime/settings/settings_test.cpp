@@ -82,8 +82,8 @@ TEST_CASE("the limit on a key's parts counts every dot of a key, and no other") 
   };
   CHECK(from_toml(repeated("a.", 1023) + "a = 1.5").size() == 1);
   const std::string half = repeated("a.", 600) + "a", quoted = repeated("',='.", 1024) + "a";
-  const std::vector<std::string> too_long{quoted + " = 1", "[" + quoted + "]",
-                                          half + " = [1, {b = 1, " + half + " = 1}]",
+  const std::vector<std::string> too_long{quoted + " = 1", "a = {" + repeated("a.", 1023) + "a = 1}",
+                                          "[" + quoted + "]", half + " = [1, {b = 1, " + half + " = 1}]",
                                           R"(a = ["""x"""", '\', {)" + quoted + " = 1}]"};
   for (const std::string& text : too_long) CHECK_THROWS_WITH(from_toml(text), contains("over 1024 parts"));
 

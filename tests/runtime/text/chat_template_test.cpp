@@ -137,6 +137,7 @@ TEST_CASE("a template cannot exhaust the stack, the memory or the clock") {
   for (const char* opener : {"(", "[", "not ", "-", "x is y [", "1 if 1 else "})
     CHECK_THROWS_WITH(render("{{ " + repeated(opener, 10'000) + " }}"), contains("nested more than 64 deep"));
   CHECK_THROWS_WITH(render(repeated("{% if 1 %}", 10'000)), contains("nested more than 64 deep"));
+  CHECK_NOTHROW(render("{{ 1" + repeated("+1", 256) + " }}"));
   CHECK_THROWS_WITH(render("{{ 1" + repeated("+1", 10'000) + " }}"), contains("more than 256 operations"));
   CHECK_THROWS_WITH(render(repeated("a", 2'000'000)), contains("larger than 1 MiB"));
   CHECK_THROWS_WITH(render("{% set s = 'ab' %}" + repeated("{% set s = s + s %}", 60)), contains("steps"));

@@ -337,6 +337,10 @@ TEST_CASE("a constraint samples as if the tokens that do not fit were ruled out"
     for (int i = 0; i < 100; ++i) object.sample(sampler, std::vector<float>(17));
   };
   CHECK_THROWS_WITH(sample_on(), contains("no token of the tokenizer"));
+
+  language::schema::Constraint deep(shared("{}"), trie);
+  REQUIRE(deep.take_text(std::string(1024, '[') + std::string(64, ' ')));
+  CHECK_THROWS_WITH(deep.sample(sampler, std::vector<float>(17)), contains("deeper than the limit of 1024"));
 }
 
 } // namespace

@@ -70,7 +70,8 @@ TEST_CASE("NFC composes, reorders and loses nothing") {
 
 TEST_CASE("a pattern that backtracks without end is stopped") {
   const Tokenizer tokenizer = splitting_at("(a|aa)+$");
-  CHECK_THROWS_WITH(encode(tokenizer, repeated("a", 100) + "b"), contains("'(a|aa)+$' gave up"));
+  CHECK_THROWS_WITH(encode(tokenizer, repeated("a", 100) + "b"),
+                    contains("'(a|aa)+$' gave up") && contains("limit of 1001616 steps"));
 }
 
 TEST_CASE("the steps of a split pattern are limited for the whole text") {
@@ -224,7 +225,7 @@ TEST_CASE("a small tokenizer cannot fill the memory") {
                     contains("more than 64 tokens around a text"));
 
   const std::string greedy = "(*NO_JIT)(?:" + repeated("(a?)", 500) + "b)*c";
-  CHECK_THROWS_WITH(encode(splitting_at(greedy), repeated("b", 100) + "c"), contains("heap limit"));
+  CHECK_THROWS_WITH(encode(splitting_at(greedy), repeated("b", 100) + "c"), contains("limit of 64 MiB"));
 }
 
 TEST_CASE("the members of a long key do not each copy it") {

@@ -107,6 +107,13 @@ TEST_CASE_METHOD(ToyForecaster, "bad data and bad settings are refused by their 
   CHECK_FALSE(std::filesystem::exists(path("run.safetensors")));
 }
 
+TEST_CASE_METHOD(ToyForecaster, "a value whose square may overflow is named") {
+  std::vector<std::string> rows = lines();
+  rows[4] = "2024-03-11 3:00,1,-1e20";
+  write_data(rows);
+  CHECK_THAT(run(train("run")).err, contains("line 5: 'x' is over 1e18"));
+}
+
 TEST_CASE_METHOD(ToyForecaster, "a setting past its limit is refused with that limit") {
   const auto [setting, message] = GENERATE(table<std::string, std::string>({
       {"data.history = 10000001", "data.history must be a whole number from 1 to 10000000"},
