@@ -3,6 +3,7 @@
 #include "runtime/support/text_file.h"
 #include "runtime/text/unicode.h"
 
+#include <cstdio>
 #include <istream>
 #include <vector>
 
@@ -21,10 +22,13 @@ std::string read_stdin(std::istream& in, size_t limit) {
 
 std::optional<std::string> read_stdin_line(std::istream& in, size_t limit) {
   std::string line;
-  for (char letter = 0; in.get(letter); line += letter) {
+  // `get` would flush the tied output for every byte; the sentry does it once.
+  if (const std::istream::sentry ready(in, /*noskipws=*/true); !ready) return std::nullopt;
+  for (int letter = 0; (letter = in.rdbuf()->sbumpc()) != EOF; line += static_cast<char>(letter)) {
     if (letter == '\n') return line;
     if (line.size() == limit) throw std::runtime_error("a line of stdin is over the limit of 1 GiB");
   }
+  in.setstate(std::ios::eofbit);
   if (line.empty()) return std::nullopt;
   return line;
 }

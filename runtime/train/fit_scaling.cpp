@@ -2,6 +2,7 @@
 
 #include "runtime/support/reals.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace fh::training {
@@ -65,6 +66,15 @@ int64_t refit(std::vector<double>& means, std::vector<double>& deviations, std::
   return count;
 }
 
+/// A window's deviation comes from squares. Were they infinite, every value would scale to 0, and the run
+/// would learn nothing while its loss stayed finite.
+void require_finite_squares(const fh_parameter* deviation, std::span<const Spread> columns) {
+  if (deviation == nullptr || deviation->tensor.dtype == FH_F64) return;
+  if (std::ranges::any_of(columns, [](const Spread& column) { return column.deviation() > 1e18; }))
+    throw std::runtime_error("a column's deviation is over the limit of 1e18 for scaling by windows; use a "
+                             R"(larger unit, or data.scaling = "standard")");
+}
+
 } // namespace
 
 FittedScaling fit_scaling(const fh_model& model, const Options& options, const Dataset& data,
@@ -79,6 +89,8 @@ FittedScaling fit_scaling(const fh_model& model, const Options& options, const D
     if (input == "past") fitted.mode = mode;
     const bool is_static = mode == ScalingMode::window && input != "past" && input != "known";
     const ScalingMode own_mode = is_static ? ScalingMode::standard : mode;
+    if (own_mode == ScalingMode::window)
+      require_finite_squares(find_parameter(model, deviation_name), columns);
 
     std::vector<double> means = stored_values(start, mean_name),
                         deviations = stored_values(start, deviation_name);

@@ -108,6 +108,18 @@ class Scaling(harness.TestCase):
             relative_error([(x - fmean(past)) / pstdev(past) for x in ours.values()], wanted), 1e-4
         )
 
+    def test_values_whose_squares_overflow_need_fitted_statistics(self) -> None:
+        huge = panel_of({"huge": [cycle(1e20, day) for day in range(400)]})
+        out = new_folder() / "run.safetensors"
+        options, remedy = ("train", "--data", huge, "--out", out), 'scaling = "standard"'
+        self.assert_refused(run(trainer(PANEL), *options), "over the limit of 1e18", remedy)
+        fitting = trainer(Trainee(PANEL.model, PANEL.config + remedy))
+        succeed(fitting, *options)
+        printed = succeed(fitting, "predict", "--data", huge, "--weights", out).stdout
+        found = medians(list(csv.DictReader(io.StringIO(printed))), "huge")
+        for day, median in zip(range(400, 407), found, strict=True):
+            self.assertAlmostEqual(median / cycle(1e20, day), 1, delta=0.1)
+
     def test_quantiles_never_cross(self) -> None:
         rows = forecast(panel(), train("--steps", 1), "--test")
         self.assertGreater(len(rows), 1000)
