@@ -17,12 +17,20 @@ namespace NVVM = mlir::NVVM;
 constexpr unsigned shared_address_space = 3;
 constexpr const char* shared_symbol = "fh_shared";
 
+bool has_result_in_argument(KernelOp op, ArrayRef<Value> tensors) {
+  const size_t arguments = op.getBody()->getNumArguments();
+  return llvm::any_of(tensors.drop_front(arguments), [&](Value result) {
+    return llvm::is_contained(tensors.take_front(arguments), result);
+  });
+}
+
 } // namespace
 
 Kernel::Kernel(KernelOp op, Builder& builder, const Frame& frame)
     : fhc::Kernel(op, builder, frame.tensors, 1), target(frame.target), threads(frame.threads),
-      block(indices.of(frame.block)), blocks(indices.of(frame.blocks)), workspace_(frame.workspace),
-      shared_(shared_memory(builder)), first_wait_(frame.wait), shared_bytes_(frame.taken_shared_bytes) {
+      overwrites_argument(has_result_in_argument(op, frame.tensors)), block(indices.of(frame.block)),
+      blocks(indices.of(frame.blocks)), workspace_(frame.workspace), shared_(shared_memory(builder)),
+      first_wait_(frame.wait), shared_bytes_(frame.taken_shared_bytes) {
   code.is_for_gpu = true;
   elements.share_reductions(*this);
   for (const auto& [name, size] : frame.sizes) indices.define_size(name, size);
@@ -104,9 +112,15 @@ void Kernel::wait_for_earlier() {
 
 void Kernel::barrier() { emit_barrier(code, threads); }
 
-void Kernel::warp_barrier() {
-  NVVM::SyncWarpOp::create(code.ops, code.location, code.constant(code.ops.getI32Type(), -1).value());
+/// Has a bit for each lane of this thread's team.
+Value Kernel::team_mask() {
+  const mlir::Type i32 = code.ops.getI32Type();
+  if (team_size_ == warp_size) return code.constant(i32, -1).value();
+  const Val first_lane = cast_to<arith::TruncIOp>(i32, indices.value(lane) & -team_size_);
+  return (code.constant(i32, (1 << team_size_) - 1) << first_lane).value();
 }
+
+void Kernel::warp_barrier() { NVVM::SyncWarpOp::create(code.ops, code.location, team_mask()); }
 
 Val Kernel::from_other_lane(Val x, int64_t flipped) {
   const mlir::Type i32 = code.ops.getI32Type();
@@ -117,11 +131,7 @@ Val Kernel::from_other_lane(Val x, int64_t flipped) {
   if (bits < 32)
     return cast_to<arith::TruncIOp>(x.element(), from_other_lane(cast_to<arith::ExtUIOp>(i32, x), flipped));
   const auto word = [&](int64_t number) { return code.constant(i32, number).value(); };
-  const Value team = team_size_ == warp_size
-                         ? word(-1)
-                         : (code.constant(i32, (1 << team_size_) - 1)
-                            << cast_to<arith::TruncIOp>(i32, indices.value(lane) & -team_size_))
-                               .value();
+  const Value team = team_mask();
   return code.emit<NVVM::ShflOp>(x.type(), team, x.value(), word(flipped), word(warp_size - 1),
                                  NVVM::ShflKind::bfly, mlir::UnitAttr());
 }

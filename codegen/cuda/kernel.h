@@ -69,7 +69,7 @@ public:
   /// without work, since later launches rely on that.
   void wait_for_earlier();
   void barrier();
-  /// Orders the memory accesses of a warp's lanes, which must all call this.
+  /// Orders the memory accesses of a warp's lanes, or a team's, which must all call this.
   void warp_barrier();
   /// Gives the value of the lane whose number differs in these bits, by a butterfly shuffle. The whole warp
   /// must call this.
@@ -83,6 +83,9 @@ public:
 
   const Target& target;
   const int64_t threads;
+  /// In a vertical fusion, a result may take the place of an argument. Threads that compute an element only
+  /// to help with its reduction read that place too, and must have done so before the element is stored.
+  const bool overwrites_argument;
   Index block; ///< `Frame` describes `block` and `blocks`.
   Index blocks;
   Index thread; ///< This counts within the block.
@@ -100,6 +103,7 @@ private:
   Val fold(ReduceOp reduction, const Dim& extent, Val identity,
            function_ref<Val(Index, const Lanes&)> element, function_ref<Val(Val, Val)> combine) override;
 
+  Value team_mask();
   bool is_uniform(Value value);
   bool is_uniform_control(Operation* op);
   /// Emits a grid-stride loop in which a block takes `in_block` items at a time, and this thread item `own`

@@ -50,7 +50,8 @@ struct Needed {
   SmallVector<ReduceOp> others;
 };
 
-void for_each_by_rows(Kernel& kernel, const Tile& tile, int64_t longest, ElementBody body) {
+void for_each_by_rows(Kernel& kernel, ArrayRef<Value> values, const Tile& tile, int64_t longest,
+                      ElementBody body) {
   IndexBuilder& indices = kernel.indices;
   const Dim width = tile.shape.empty() ? Dim(1) : tile.shape.back();
   Tile starts = tile;
@@ -60,6 +61,11 @@ void for_each_by_rows(Kernel& kernel, const Tile& tile, int64_t longest, Element
   const auto team = std::min<int64_t>(warp_size, llvm::PowerOf2Ceil(std::max(longest, width.max() / lanes)));
   const Index vectors = indices.of(width) / lanes;
   kernel.for_each_by_team(team, indices.of(rows) * min(vectors, 1), rows.max(), [&](const Index& row) {
+    if (width == 1 && kernel.overwrites_argument) {
+      // The whole team computes a row's only element, and one lane stores it.
+      for (const Value value : values) kernel.elements.at(value, starts.at(indices, row));
+      kernel.warp_barrier();
+    }
     kernel.for_each_from(kernel.lane % team, vectors, team, [&](const Index& i) {
       Coordinates coordinates = starts.at(indices, row);
       if (width != 1) coordinates.back() = (coordinates.back() + (i * lanes)).along_lanes(lanes);
@@ -96,7 +102,7 @@ void for_each_element(Kernel& kernel, ArrayRef<Value> values, const Tile& tile, 
   const Needed reductions(values);
   if (reductions.suits_teams()) return for_each_reduced(kernel, values, reductions.in_step, tile, body);
   if (const int64_t longest = reductions.vectors_in_longest_row(); longest > 0)
-    return for_each_by_rows(kernel, tile, longest, body);
+    return for_each_by_rows(kernel, values, tile, longest, body);
   const Dim count = element_count(tile.shape);
   const int64_t lanes = lanes_in(tile, shape_of(values.front()));
   kernel.for_each_by_thread(kernel.indices.of(count) / lanes, count.max() / lanes, [&](const Index& i) {

@@ -130,6 +130,7 @@ void for_each_reduced(Kernel& kernel, ArrayRef<Value> values, ArrayRef<ReduceOp>
         const Index kept = count.is_multiple_of(teams.in_block) ? item : min(item, count - 1);
         const Coordinates at = tile.at(indices, (kept * lanes).along_lanes(lanes));
         for (const Value value : values) kernel.elements.at(value, at, {lanes});
+        if (kernel.overwrites_argument) kernel.barrier();
         kernel.code.when(eq(indices.value(teams.member), 0) & (indices.value(item) < indices.value(count)),
                          [&] { body(at, {lanes}); });
       });

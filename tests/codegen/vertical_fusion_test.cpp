@@ -81,5 +81,24 @@ TEST_CASE("vertical fusions and recurrences on CUDA cores are as exact as single
   CHECK(is_the_same_on_more_threads(*model, instance, results));
 }
 
+// The interpreter reports a race if a thread's read of the old value is not ordered before the store.
+TEST_CASE("a recurrence overwrites a carried value only once every thread of a reduction has read it") {
+  const bool is_nested = GENERATE(false, true);
+  const int64_t width = GENERATE(5, 200);
+  const auto body = [=](Tensor start, Tensor total, Tensor steps) {
+    const auto step = [&](const Tensors& old, const Tensors& now) {
+      const Tensor x = old[0] + now[0];
+      const Tensor part = sum(is_nested ? exp(x - max(x, 0, keep_axes)) : x, 0, keep_axes);
+      return Step{{now[0], old[1] + tanh(part)}, {part}};
+    };
+    const Step last = scan({start, total}, {steps}, step);
+    return Tensors{last.carry[1], last.outputs[0]};
+  };
+  const Instance instance({"carried", {{f32, {width}}, {f32, {1}}, {f32, {2, width}}}, body});
+  const std::shared_ptr<const fh_model> model = compile_and_load(instance.text, "cuda:sm_90");
+  CHECK(has_kernel(*model, "fh_recurrence_"));
+  CHECK(first_mismatch(run(*model, instance), expected_results(instance), instance, Match::gradient).empty());
+}
+
 } // namespace
 } // namespace fh::test
