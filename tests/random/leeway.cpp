@@ -66,13 +66,22 @@ double distance_between(Number a, Number b, DType dtype) {
   return std::isfinite(a.real - b.real) ? std::abs(a.real - b.real) : infinity;
 }
 
+/// Tells whether the compiler will make attention of the graph's ops. It asks a copy, so that a fault of that
+/// pass cannot reach the evaluator.
+bool spells_out_attention(mlir::ModuleOp module) {
+  const mlir::OwningOpRef<mlir::ModuleOp> copy = module.clone();
+  fhc::raise_attention(*copy);
+  return copy.get()->walk([](fhc::AttentionOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+}
+
 } // namespace
 
 class Leeway::RoughEvaluator {
 public:
   RoughEvaluator(const std::string& text, bool is_coarse) : module_(fhc::parse_model(text, *context_)) {
-    const bool decomposes =
-        text.find("fh.grad ") != std::string::npos && text.find("fh.attention ") != std::string::npos;
+    const bool has_gradient = text.find("fh.grad ") != std::string::npos;
+    const bool decomposes = has_gradient && text.find("fh.attention ") != std::string::npos;
+    const bool fuses_gradient = decomposes || (has_gradient && spells_out_attention(*module_));
     if (decomposes) fhc::decompose_attention(*module_);
     fhc::derive_gradients(*module_);
     module_->walk([&](mlir::Operation* op) {
@@ -83,7 +92,7 @@ public:
         errors_[matrix].hides_offset = formats::parse(matrix.getFormat()).offset.exists();
       }
       // The sums over the keys in attention's gradient are products in its kernel.
-      const bool is_product = decomposes || isa<fhc::ContractOp, fhc::AttentionOp>(op);
+      const bool is_product = fuses_gradient || isa<fhc::ContractOp, fhc::AttentionOp>(op);
       if (const int64_t terms = terms_of(op); terms > 0)
         roughen_sum(op, static_cast<double>(terms), is_coarse && is_product);
     });

@@ -83,6 +83,24 @@ TEST_CASE("the leeway lets exp give zero only as near the denormals as its kerne
   CHECK_FALSE(admits_zero(-125.4));
 }
 
+TEST_CASE("in tf32, attention that is spelled out gets the leeway of the fused op's gradient") {
+  // With one key the gradient is 0, but the fused kernel finds it as the difference of two rounded products.
+  const auto body = [](Tensor q, Tensor k, Tensor v) {
+    return grad(sum(contract(softmax(contract(q, k), -1), v)), Tensors{q});
+  };
+  const Input one{f32, {1, 1}};
+  const Instance instance({"one key", {one, one, one}, body});
+  const auto admits = [&](double error, bool is_coarse) {
+    Leeway leeway(instance, is_coarse);
+    std::vector<Arrays> results = leeway.expected();
+    results.back().rbegin()->second.elements[0].real += error;
+    return leeway.mismatch(as_raw(results)).empty();
+  };
+  CHECK(admits(1e-4, true));
+  CHECK_FALSE(admits(1e-4, false));
+  CHECK_FALSE(admits(0.1, true));
+}
+
 TEST_CASE("a tensor with an empty axis would still be modest if that axis were padded") {
   int empty = 0;
   for (uint64_t seed = 0; seed < 1000; ++seed)
