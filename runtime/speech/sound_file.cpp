@@ -69,7 +69,7 @@ SoundFile::SoundFile(fs::path path, Rates rates) : path_(std::move(path)) {
   if (!fs::is_regular_file(path_))
     refuse(fs::exists(path_) ? "it is not a regular file" : "there is no such file");
   if (fs::is_empty(path_)) {
-    rate_ = rates.min;
+    rate_ = std::clamp(rate_, rates.min, rates.max);
     return;
   }
   const Info info = open();

@@ -39,7 +39,7 @@ private:
 
   std::filesystem::path path_;
   std::shared_ptr<void> handle_;
-  int64_t rate_ = 0;
+  int64_t rate_ = 16'000;
   int64_t channels_ = 1;
   int64_t length_ = 0;
   std::vector<float> frames_;
