@@ -1,7 +1,6 @@
 #include "codegen/cuda/kernel.h"
 
 #include "codegen/common/sums.h"
-#include "compiler/ir/properties.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>

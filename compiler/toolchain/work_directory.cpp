@@ -28,10 +28,11 @@ WorkDirectory::WorkDirectory() {
 void WorkDirectory::start_sweeper() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
-  lifeline_ = ends[1];
+  const fh::io::Descriptor awaited(ends[0]);
+  lifeline_ = fh::io::Descriptor(ends[1]);
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, ends[0], STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&files, awaited.get(), STDIN_FILENO);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
@@ -42,7 +43,6 @@ void WorkDirectory::start_sweeper() {
     sweeper_ = 0;
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
-  close(ends[0]);
 }
 
 WorkDirectory::~WorkDirectory() {
@@ -52,13 +52,12 @@ WorkDirectory::~WorkDirectory() {
     kill(sweeper_, SIGKILL);
     llvm::sys::RetryAfterSignal(-1, waitpid, sweeper_, nullptr, 0);
   }
-  if (lifeline_ >= 0) close(lifeline_);
 }
 
 fs::path WorkDirectory::write(std::string_view name, std::string_view contents) const {
   const fs::path path = path_ / name;
   if (!(std::ofstream(path, std::ios::binary) << contents << std::flush))
-    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+    fh::io::throw_file_error("write", path);
   return path;
 }
 

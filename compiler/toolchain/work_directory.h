@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/support/descriptor.h"
+
 #include <filesystem>
 #include <string_view>
 
@@ -25,7 +27,7 @@ private:
 
   std::filesystem::path path_;
   pid_t sweeper_ = 0;
-  int lifeline_ = -1; ///< the end of the sweeper's pipe that closes when this process does
+  fh::io::Descriptor lifeline_; ///< the end of the sweeper's pipe that closes when this process does
 };
 
 } // namespace fhc

@@ -383,7 +383,7 @@ int run(int argc, char** argv) {
   return 0;
 }
 
-/// Neither LLVM nor mimalloc can pass on an exception, so a failed allocation ends the process at once.
+/// LLVM cannot pass on an exception, so a failed allocation ends the process at once.
 [[noreturn]] void end_out_of_memory(void* /*data*/, const char* /*reason*/, bool /*wants_diagnostics*/) {
   std::fputs("fhc: error: out of memory\n", stderr);
   std::_Exit(bad_input);
